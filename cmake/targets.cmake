@@ -1,0 +1,25 @@
+# The library for one folder of src/, from every source in it. USES names the other folders it may include, which is
+# the table that scripts/lint enforces; LINKS names third-party libraries.
+function(davit_library folder)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "USES;LINKS")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(davit_${folder} STATIC ${sources})
+  list(TRANSFORM ARG_USES PREPEND davit_)
+  target_link_libraries(davit_${folder} PUBLIC ${ARG_USES} PRIVATE ${ARG_LINKS})
+  if(NOT folder STREQUAL "base")
+    target_link_libraries(davit_${folder} PUBLIC davit_base)
+    target_precompile_headers(davit_${folder} REUSE_FROM davit_base)
+  endif()
+endfunction()
+
+# Makes the text of FILES, joined as YAML documents, available to TARGET as a string literal in NAME.inc.
+function(davit_embed target name)
+  set(text "")
+  foreach(file IN LISTS ARGN)
+    file(READ ${file} content)
+    string(APPEND text "---\n${content}")
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  file(CONFIGURE OUTPUT embedded/${name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+endfunction()

@@ -1,0 +1,89 @@
+# What every script shares: the project's folders, messages, and installing what is missing.
+# shellcheck shell=bash
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# Downloaded programs and lint results live outside the checkout, so that every clone shares them.
+cache=${DAVIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/davit}
+cd "$root"
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+is_installed() { [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+# need_packages PACKAGE...
+need_packages() {
+  if ! have dpkg-query; then
+    say "this system has no apt; make sure that it has the equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]})) || return 0
+
+  local by_hand="cannot install packages; as root, run: apt-get update && apt-get install ${missing[*]}"
+  if ((EUID != 0)); then
+    have sudo || die "$by_hand"
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  "${as_root[@]}" apt-get -qq update || die "$by_hand"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install \
+    --no-install-recommends "${missing[@]}" >/dev/null || die "$by_hand"
+}
+
+conda_program() { command -v micromamba || command -v mamba || command -v conda; }
+
+# need_conda FOLDER PACKAGE...: puts programs from conda-forge in $cache/FOLDER/bin.
+need_conda() {
+  local prefix=$cache/$1 conda
+  shift
+  [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$*" ]] && return
+  conda=$(conda_program) ||
+    die "cannot install $* without micromamba; get it with: \"\${SHELL}\" <(curl -L micro.mamba.pm/install.sh)"
+  say "installing $*"
+  rm -rf "$prefix"
+  "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null ||
+    die "cannot install $*; try: ${conda##*/} create --prefix $prefix --channel conda-forge $*"
+  echo "$*" >"$prefix/.installed"
+}
+
+# need_python FOLDER REQUIREMENTS: makes $cache/FOLDER a virtual environment that holds them.
+need_python() {
+  local prefix=$cache/$1 requirements=$2
+  cmp --silent "$requirements" "$prefix/.installed" && return
+  need_packages python3-venv
+  say "installing the Python packages in $requirements"
+  python3 -m venv --clear "$prefix"
+  "$prefix/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements" ||
+    die "cannot install Python packages; try: $prefix/bin/pip install --requirement $requirements"
+  cp "$requirements" "$prefix/.installed"
+}
+
+need_build_tools() {
+  # Debian 12's default Boost is older than the 1.81 that it also carries.
+  local boost=libboost-dev
+  if grep --quiet --no-messages '^VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.81-dev; fi
+  need_packages g++ cmake ninja-build ccache mold pkg-config ca-certificates curl "$boost" libcli11-dev \
+    libcurl4-openssl-dev libfmt-dev libre2-dev libsimdjson-dev libspdlog-dev libsqlite3-dev libssl-dev \
+    libxxhash-dev libyaml-dev nlohmann-json3-dev libpugixml-dev
+}
+
+# build [TARGET...]: builds in build/release. Any target but davit turns the tests on.
+build() {
+  need_build_tools
+  local options=()
+  if [[ ${*:-davit} != davit ]]; then
+    need_packages libgtest-dev libgmock-dev
+    options=(-DDAVIT_TESTS=ON)
+  fi
+  cmake --preset release --log-level=WARNING "${options[@]}" >/dev/null
+  cmake --build build/release --parallel "$(nproc)" --target "${@:-davit}"
+}

@@ -1,0 +1,122 @@
+#include "api/endpoint.hpp"
+
+#include "base/quantity.hpp"
+
+namespace davit::api {
+namespace {
+
+constexpr std::string_view grace_annotation = "davit.dev/grace-period";
+constexpr std::string_view mounts_annotation = "davit.dev/worker-mounts";
+constexpr std::string_view pull_secrets_annotation = "davit.dev/image-pull-secrets";
+constexpr std::string_view credentials_annotation = "davit.dev/source-credentials";
+
+std::string without_slashes(std::string_view path) {
+  while (path.starts_with('/')) path.remove_prefix(1);
+  while (path.ends_with('/')) path.remove_suffix(1);
+  return std::string(path);
+}
+
+std::string with_one_leading_slash(std::string_view path) {
+  while (path.starts_with('/')) path.remove_prefix(1);
+  return fmt::format("/{}", path);
+}
+
+ModelSource read_source(const Json& config) {
+  ModelSource source{.location = without_slashes(text_at(config, "modelLocation")),
+                     .prefetch = flag_at(config, "prefetchEnabled")};
+  const std::string& type = text_at(config, "modelSourceType");
+  if (type == "huggingface") {
+    source.type = ModelSource::Type::hugging_face;
+    source.origin = text_at(config, "huggingFaceModel.modelId");
+    source.commit = text_at(config, "huggingFaceModel.commitSHA");
+    source.token = at(config, "huggingFaceModel.tokenSecretRef");
+  } else if (type == "s3") {
+    source.type = ModelSource::Type::s3;
+    source.origin = text_at(config, "s3Storage.bucketName");
+    source.region = text_at(config, "s3Storage.region");
+  } else if (type == "fsx") {
+    source.type = ModelSource::Type::fsx;
+    source.origin = text_at(config, "fsxStorage.fileSystemId");
+    source.dns_name = text_at(config, "fsxStorage.dnsName");
+    source.mount_name = text_at(config, "fsxStorage.mountName");
+  }
+  return source;
+}
+
+std::string read_strategy(const Json& spec) {
+  if (flag_at(spec, "intelligentRoutingSpec.enabled")) {
+    return text_at_or(spec, "intelligentRoutingSpec.routingStrategy", "prefixaware");
+  }
+  return text_at_or(spec, "loadBalancer.routingAlgorithm", "least_outstanding_requests");
+}
+
+// "VOLUME:PATH" or "VOLUME:PATH:ro".
+Result<Json> parse_mount(std::string_view text) {
+  const auto [volume, rest] = cut(text, ':');
+  const auto [path, option] = cut(rest, ':');
+  if (volume.empty() || !path.starts_with('/') || !(option.empty() || option == "ro")) {
+    return fail(Code::invalid, "{} holds \"{}\"", mounts_annotation, text)
+        .next_step("write VOLUME:/PATH or VOLUME:/PATH:ro, with commas between several");
+  }
+  Json mount{{"name", volume}, {"mountPath", path}};
+  if (option == "ro") mount["readOnly"] = true;
+  return mount;
+}
+
+}  // namespace
+
+Endpoint read_endpoint(const Json& object) {
+  const Json& spec = at(object, "spec");
+  const Json& limits = at(spec, "worker.requestLimits");
+  const auto port = static_cast<std::uint16_t>(integer_at(spec, "worker.modelInvocationPort.containerPort"));
+  Endpoint endpoint{
+      .key = key_of(object),
+      .model = text_at(spec, "modelName"),
+      .model_version = text_at(spec, "modelVersion"),
+      .endpoint_name = text_at(spec, "endpointName"),
+      .invocation_path = with_one_leading_slash(text_at_or(spec, "invocationEndpoint", "invocations")),
+      .health_path = text_at_or(spec, "loadBalancer.healthCheckPath", "/ping"),
+      .port = port,
+      .volume = text_at(spec, "worker.modelVolumeMount.name"),
+      .mount_path = text_at_or(spec, "worker.modelVolumeMount.mountPath", "/opt/ml/model"),
+      .replicas = integer_at(spec, "replicas", 1),
+      .initial_replicas = integer_at(spec, "InitialReplicaCount", integer_at(spec, "replicas", 1)),
+      .deadline_seconds = integer_at(spec, "maxDeployTimeInSeconds", 3600),
+      .instance_types = strings_at(spec, "instanceTypes"),
+      .strategy = read_strategy(spec),
+      .source = read_source(at(spec, "modelSourceConfig")),
+      .limits = {.concurrency = static_cast<std::uint32_t>(integer_at(limits, "maxConcurrentRequests")),
+                 .queue = static_cast<std::uint32_t>(integer_at(limits, "maxQueueSize")),
+                 .overflow_status = static_cast<int>(integer_at(limits, "overflowStatusCode", 429))},
+      .metrics = {.enabled = flag_at(spec, "metrics.enabled", true),
+                  .interval_seconds = integer_at(spec, "metrics.metricsScrapeIntervalSeconds", 15),
+                  .path = text_at_or(spec, "metrics.modelMetrics.path", "/metrics"),
+                  .port = static_cast<std::uint16_t>(integer_at(spec, "metrics.modelMetrics.port", port))}};
+  if (const std::string& type = text_at(spec, "instanceType"); !type.empty()) endpoint.instance_types = {type};
+  if (const auto idle = integer_at(spec, "loadBalancer.idleTimeoutSeconds"); idle > 0) endpoint.idle_timeout = idle * 1s;
+  return endpoint;
+}
+
+Result<PodSettings> read_pod_settings(const Json& object) {
+  PodSettings settings{.credentials_secret = annotation_of(object, credentials_annotation),
+                       .gpu_memory = annotation_of(object, gpu_memory_annotation)};
+  if (const std::string& grace = annotation_of(object, grace_annotation); !grace.empty()) {
+    const auto duration = parse_duration(grace);
+    if (!duration) return fail(duration.error()).within(grace_annotation);
+    settings.grace_seconds = *duration / 1s;
+  }
+  if (!settings.gpu_memory.empty() && parse_quantity(settings.gpu_memory).value_or(0) <= 0) {
+    return fail(Code::invalid, "{} holds \"{}\"", gpu_memory_annotation, settings.gpu_memory)
+        .next_step("write an amount of memory, such as 10Gi");
+  }
+  for (const std::string_view mount : split(annotation_of(object, mounts_annotation), ',')) {
+    Json parsed = TRY(parse_mount(trim(mount)));
+    settings.mounts.push_back(std::move(parsed));
+  }
+  for (const std::string_view name : split(annotation_of(object, pull_secrets_annotation), ',')) {
+    settings.pull_secrets.emplace_back(trim(name));
+  }
+  return settings;
+}
+
+}  // namespace davit::api

@@ -1,0 +1,101 @@
+// An InferenceEndpointConfig as typed values, and the names by which its pods are found.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/object.hpp"
+
+namespace davit::api {
+
+// HyperPod's clients find an endpoint's pods by these two labels.
+inline constexpr std::string_view endpoint_label = "app";
+inline constexpr std::string_view service_label = "deploying-service";
+inline constexpr std::string_view service_label_value = "hyperpod-inference";
+inline constexpr std::string_view endpoint_children_selector = "deploying-service=hyperpod-inference";
+
+inline constexpr std::string_view gpu_resource = "nvidia.com/gpu";
+// On an endpoint or a pod: how much of one GPU's memory each replica needs, so that several can share it.
+inline constexpr std::string_view gpu_memory_annotation = "davit.dev/gpu-memory";
+
+inline constexpr std::string_view shm_volume = "shm";
+inline constexpr std::string_view ram_volume = "model-weights-copy";
+inline constexpr std::string_view store_volume = "davit-store";
+inline constexpr std::array reserved_volumes{shm_volume, ram_volume, store_volume};
+
+struct ModelSource {
+  enum class Type : std::uint8_t { hugging_face, s3, fsx, volume };
+
+  Type type = Type::volume;
+  // The hub repository, the bucket or the file system's id.
+  std::string origin;
+  // Inside the origin, with no slash at either end.
+  std::string location;
+  bool prefetch = false;
+
+  std::string commit;
+  // A secretKeyRef, or null.
+  Json token;
+  std::string region;
+  std::string dns_name;
+  std::string mount_name;
+};
+
+struct RequestLimits {
+  // Per replica. Zero is no limit.
+  std::uint32_t concurrency = 0;
+  std::uint32_t queue = 0;
+  int overflow_status = 429;
+};
+
+struct EngineMetrics {
+  bool enabled = true;
+  std::int64_t interval_seconds = 15;
+  std::string path;
+  std::uint16_t port = 0;
+};
+
+struct Endpoint {
+  Key key;
+  std::string model;
+  std::string model_version;
+  // Empty when it has no /endpoints/NAME route.
+  std::string endpoint_name;
+  // Both begin with a slash.
+  std::string invocation_path;
+  std::string health_path;
+  std::uint16_t port = 0;
+  std::string volume;
+  std::string mount_path;
+  std::int64_t replicas = 1;
+  std::int64_t initial_replicas = 1;
+  std::int64_t deadline_seconds = 0;
+  // Most preferred first.
+  Strings instance_types;
+  // As the manifest names it.
+  std::string strategy;
+  std::optional<Duration> idle_timeout;
+  ModelSource source;
+  RequestLimits limits;
+  EngineMetrics metrics;
+};
+
+// Takes any object that passed the schema.
+Endpoint read_endpoint(const Json& object);
+
+// What an endpoint's davit.dev/ annotations add to its pods.
+struct PodSettings {
+  std::int64_t grace_seconds = 300;
+  Json mounts = Json::array();
+  Strings pull_secrets;
+  // A Secret whose keys become the download's environment.
+  std::string credentials_secret;
+  std::string gpu_memory;
+};
+
+Result<PodSettings> read_pod_settings(const Json& object);
+
+}  // namespace davit::api

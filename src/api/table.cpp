@@ -1,0 +1,45 @@
+#include "api/table.hpp"
+
+#include <algorithm>
+
+#include "api/pod.hpp"
+
+namespace davit::api {
+namespace {
+
+Json pod_cell(std::string_view column, const Json& pod) {
+  if (column == "Status") return status_word(pod);
+  if (column == "Restarts") return restarts_of(pod);
+  const auto ready = std::ranges::count_if(list_at(pod, "status.containerStatuses"),
+                                           [](const Json& container) { return flag_at(container, "ready"); });
+  return fmt::format("{}/{}", ready, list_at(pod, "spec.containers").size());
+}
+
+Json computed_cell(const Kind& kind, std::string_view column, const Json& object) {
+  if (kind.name == "Pod") return pod_cell(column, object);
+  if (column == "Data") return members_at(object, "data").size() + members_at(object, "binaryData").size();
+  if (column == "Object") {
+    return fmt::format("{}/{}", lowercase(text_at(object, "involvedObject.kind")), text_at(object, "involvedObject.name"));
+  }
+  return fmt::format("{}/{}", integer_at(object, "status.readyReplicas"), integer_at(object, "spec.replicas"));
+}
+
+}  // namespace
+
+std::vector<Column> columns_of(const Kind& kind) {
+  std::vector<Column> columns = kind.columns;
+  // An Event's name says nothing.
+  columns.insert(columns.begin(), {.name = "Name", .type = "string", .path = "metadata.name", .wide = kind.name == "Event"});
+  return columns;
+}
+
+Json cell_of(const Kind& kind, const Column& column, const Json& object, WallTime now) {
+  if (column.path.empty()) return computed_cell(kind, column.name, object);
+  if (column.type == "integer") return integer_at(object, column.path);
+  const std::string& text = text_at(object, column.path);
+  if (column.type != "date") return text;
+  const auto time = parse_time(text);
+  return time ? format_duration(now - *time) : "<unknown>";
+}
+
+}  // namespace davit::api

@@ -1,0 +1,53 @@
+#include "base/metrics.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace davit::metrics {
+namespace {
+
+std::string escape(std::string_view value) {
+  std::string escaped;
+  for (const char c : value) {
+    if (c == '\\' || c == '"' || c == '\n') escaped += '\\';
+    escaped += c == '\n' ? 'n' : c;
+  }
+  return escaped;
+}
+
+}  // namespace
+
+void LatencyHistogram::observe(Duration duration) {
+  const auto bucket = std::ranges::lower_bound(bounds, to_seconds(duration)) - bounds.begin();
+  counts_[bucket].fetch_add(1, std::memory_order_relaxed);
+  total_.fetch_add(duration.count(), std::memory_order_relaxed);
+}
+
+void Page::sample(const Labels& labels, const LatencyHistogram& histogram) {
+  constexpr auto& bounds = LatencyHistogram::bounds;
+  Labels bucket_labels = labels;
+  bucket_labels.emplace_back("le", "");
+  double count = 0;
+  for (size_t i = 0; i <= bounds.size(); ++i) {
+    count += static_cast<double>(histogram.counts_[i].load());
+    bucket_labels.back().second = i < bounds.size() ? fmt::format("{}", bounds[i]) : "+Inf";
+    line("_bucket", bucket_labels, count);
+  }
+  line("_sum", labels, to_seconds(Duration(histogram.total_.load())));
+  line("_count", labels, count);
+}
+
+Page& Page::family(std::string_view name, std::string_view type, std::string_view help) {
+  family_ = name;
+  text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
+  return *this;
+}
+
+void Page::line(std::string_view suffix, const Labels& labels, double value) {
+  Strings pairs;
+  for (const auto& [name, text] : labels) pairs.push_back(fmt::format("{}=\"{}\"", name, escape(text)));
+  text_ += fmt::format("{}{}{} {}\n", family_, suffix, pairs.empty() ? "" : '{' + join(pairs, ",") + '}', value);
+}
+
+}  // namespace davit::metrics

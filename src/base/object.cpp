@@ -1,0 +1,58 @@
+#include "base/object.hpp"
+
+#include <tuple>
+
+namespace davit {
+
+const std::string& label_of(const Json& object, std::string_view name) {
+  return text_at(member(at(object, "metadata.labels"), name));
+}
+
+const std::string& annotation_of(const Json& object, std::string_view name) {
+  return text_at(member(at(object, "metadata.annotations"), name));
+}
+
+bool is_older(const Json& a, const Json& b) {
+  const auto rank = [](const Json& object) {
+    return std::tie(text_at(object, "metadata.creationTimestamp"), namespace_of(object), name_of(object));
+  };
+  return rank(a) < rank(b);
+}
+
+Json reference_to(const Json& owner) {
+  return {{"apiVersion", text_at(owner, "apiVersion")},
+          {"kind", text_at(owner, "kind")},
+          {"name", name_of(owner)},
+          {"uid", uid_of(owner)},
+          {"controller", true},
+          {"blockOwnerDeletion", true}};
+}
+
+const Json& controller_of(const Json& object) {
+  static const Json none;
+  for (const Json& owner : list_at(object, "metadata.ownerReferences")) {
+    if (flag_at(owner, "controller")) return owner;
+  }
+  return none;
+}
+
+const Json& condition_of(const Json& object, std::string_view type) {
+  return find_item(list_at(object, "status.conditions"), "type", type);
+}
+
+bool condition_holds(const Json& object, std::string_view type) {
+  return text_at(condition_of(object, type), "status") == "True";
+}
+
+Json write_condition(const Condition& condition, const Json& object, WallTime now) {
+  const Json& before = condition_of(object, condition.type);
+  const std::string_view status = condition.holds ? "True" : "False";
+  const bool unchanged = text_at(before, "status") == status;
+  return {{"type", condition.type},
+          {"status", status},
+          {"reason", condition.reason},
+          {"message", condition.message},
+          {"lastTransitionTime", unchanged ? text_at(before, "lastTransitionTime") : format_time(now)}};
+}
+
+}  // namespace davit

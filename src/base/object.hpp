@@ -1,0 +1,53 @@
+// What all Kubernetes objects have in common: a name, owners and conditions.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/clock.hpp"
+#include "base/json.hpp"
+
+namespace davit {
+
+// Names one object of some kind.
+struct Key {
+  // Empty for a kind that has no namespaces.
+  std::string space;
+  std::string name;
+
+  // "namespace/name"
+  [[nodiscard]] std::string text() const { return space.empty() ? name : space + '/' + name; }
+  auto operator<=>(const Key&) const = default;
+};
+
+inline const std::string& name_of(const Json& object) { return text_at(object, "metadata.name"); }
+inline const std::string& namespace_of(const Json& object) { return text_at(object, "metadata.namespace"); }
+inline const std::string& uid_of(const Json& object) { return text_at(object, "metadata.uid"); }
+inline const std::string& version_of(const Json& object) { return text_at(object, "metadata.resourceVersion"); }
+inline Key key_of(const Json& object) { return {namespace_of(object), name_of(object)}; }
+inline bool is_deleting(const Json& object) { return at(object, "metadata.deletionTimestamp").is_string(); }
+
+const std::string& label_of(const Json& object, std::string_view name);
+const std::string& annotation_of(const Json& object, std::string_view name);
+// Orders by creation. Timestamps are whole seconds, so keys settle ties the same way everywhere.
+bool is_older(const Json& a, const Json& b);
+
+// An entry for ownerReferences that makes `owner` the controller.
+Json reference_to(const Json& owner);
+// The entry of ownerReferences that names the controller; null if there is none.
+const Json& controller_of(const Json& object);
+
+struct Condition {
+  std::string type;
+  bool holds = false;
+  std::string reason;
+  std::string message;
+};
+
+// One of status.conditions; null if there is none of that type.
+const Json& condition_of(const Json& object, std::string_view type);
+bool condition_holds(const Json& object, std::string_view type);
+// The entry for `object`'s status. Its transition time is kept while the condition's truth stays the same.
+Json write_condition(const Condition& condition, const Json& object, WallTime now);
+
+}  // namespace davit

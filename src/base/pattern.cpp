@@ -1,0 +1,27 @@
+#include "base/pattern.hpp"
+
+#include <re2/re2.h>
+
+#include <map>
+#include <mutex>
+#include <string>
+
+namespace davit {
+namespace {
+
+// Patterns come from the program and its embedded schemas, which bounds the cache.
+const RE2& compiled(std::string_view pattern) {
+  static std::mutex mutex;
+  static std::map<std::string, RE2, std::less<>> cache;
+  const std::scoped_lock lock(mutex);
+  if (const auto found = cache.find(pattern); found != cache.end()) return found->second;
+  return cache.try_emplace(std::string(pattern), std::string(pattern)).first->second;
+}
+
+}  // namespace
+
+bool matches_pattern(std::string_view text, std::string_view pattern) {
+  return RE2::PartialMatch({text.data(), text.size()}, compiled(pattern));
+}
+
+}  // namespace davit

@@ -1,0 +1,7 @@
+#include "base/version.hpp"
+
+namespace davit {
+
+std::string_view version() { return DAVIT_VERSION; }
+
+}  // namespace davit

@@ -1,0 +1,104 @@
+#include "http/address.hpp"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+
+#include <cstring>
+#include <memory>
+
+#include "base/text.hpp"
+
+namespace davit::http {
+namespace {
+
+void enable(int socket, int level, int option) {
+  const int on = 1;
+  ::setsockopt(socket, level, option, &on, sizeof on);
+}
+
+std::uint16_t bound_port(int socket) {
+  sockaddr_in6 bound{};  // Both families keep the port at the same offset.
+  socklen_t size = sizeof bound;
+  ::getsockname(socket, reinterpret_cast<sockaddr*>(&bound), &size);
+  return ntohs(bound.sin6_port);
+}
+
+}  // namespace
+
+std::string Address::text() const {
+  return host.contains(':') ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
+}
+
+Result<Address> parse_address(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  const auto port = colon == std::string_view::npos ? std::nullopt : parse_number<std::uint16_t>(text.substr(colon + 1));
+  if (!port) return fail(Code::invalid, "\"{}\" is not HOST:PORT", text).next_step("write it like 127.0.0.1:8080");
+  std::string_view host = text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  return Address{host.empty() ? "0.0.0.0" : lowercase(host), *port};
+}
+
+bool is_loopback(std::string_view host) {
+  const std::string name = lowercase(host);
+  in_addr v4{};
+  in6_addr v6{};
+  if (::inet_pton(AF_INET, name.c_str(), &v4) == 1) return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+  if (::inet_pton(AF_INET6, name.c_str(), &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
+  return name == "localhost";
+}
+
+std::string Url::origin() const { return fmt::format("{}://{}", scheme, address.text()); }
+
+Result<Url> parse_url(std::string_view text) {
+  Url url{.scheme = lowercase(cut(text, ':').first)};
+  if ((url.scheme != "http" && url.scheme != "https") || !text.substr(url.scheme.size()).starts_with("://")) {
+    return fail(Code::invalid, "\"{}\" is not a URL", text).next_step("write it like http://127.0.0.1:8000");
+  }
+  const std::string_view rest = text.substr(url.scheme.size() + 3);
+  const size_t path = std::min(rest.find_first_of("/?#"), rest.size());
+  std::string authority(rest.substr(0, path));
+  authority.erase(0, authority.rfind('@') + 1);
+  if (authority.empty()) return fail(Code::invalid, "\"{}\" names no host", text);
+  if (!authority.contains(':') || authority.ends_with(']')) authority += url.scheme == "https" ? ":443" : ":80";
+  url.address = TRY(parse_address(authority));
+  url.path = rest.substr(path);
+  return url;
+}
+
+std::string Listener::url(std::string_view scheme) const { return fmt::format("{}://{}", scheme, address.text()); }
+
+Result<SocketAddress> resolve(const Address& address) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = ::getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &found)) {
+    return fail(Code::unavailable, "cannot resolve {}: {}", address.host, ::gai_strerror(error));
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
+  const addrinfo* chosen = found;
+  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
+  if (chosen == nullptr) chosen = found;
+
+  SocketAddress resolved{.size = chosen->ai_addrlen};
+  std::memcpy(&resolved.storage, chosen->ai_addr, chosen->ai_addrlen);
+  return resolved;
+}
+
+Result<Listener> listen_on(const Address& address) {
+  const SocketAddress resolved = TRY(resolve(address));
+  Descriptor socket(::socket(resolved.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) return fail_system(errno, "listen on", address.text());
+  enable(socket.get(), SOL_SOCKET, SO_REUSEADDR);
+  enable(socket.get(), IPPROTO_TCP, TCP_NODELAY);  // Accepted sockets inherit it.
+  if (::bind(socket.get(), resolved.get(), resolved.size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
+    return fail_system(errno, "listen on", address.text());
+  }
+  const Address bound{address.host, bound_port(socket.get())};
+  return Listener{std::move(socket), bound};
+}
+
+Descriptor accept_from(int listening_socket) {
+  return Descriptor(::accept4(listening_socket, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+}
+
+}  // namespace davit::http

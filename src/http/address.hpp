@@ -1,0 +1,62 @@
+// TCP addresses as people write them (HOST:PORT, URLs), and sockets listening on them.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/files.hpp"
+
+namespace davit::http {
+
+struct Address {
+  // A name or an IP address, without brackets.
+  std::string host;
+  std::uint16_t port = 0;
+
+  [[nodiscard]] std::string text() const;
+  auto operator<=>(const Address&) const = default;
+};
+
+// "HOST:PORT" or "[IPV6]:PORT". An empty host means every interface.
+Result<Address> parse_address(std::string_view text);
+// Whether `host` is "localhost" or a loopback address, judged without a look-up.
+bool is_loopback(std::string_view host);
+
+struct Url {
+  std::string scheme;
+  Address address;
+  // With the query; empty or starting with a slash.
+  std::string path;
+
+  [[nodiscard]] std::string origin() const;
+};
+
+// An http:// or https:// URL. Credentials before the host are dropped.
+Result<Url> parse_url(std::string_view text);
+
+struct SocketAddress {
+  sockaddr_storage storage{};
+  socklen_t size = 0;
+
+  [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
+};
+
+// May block on DNS. IPv4 is preferred, since that is where most engines listen.
+Result<SocketAddress> resolve(const Address& address);
+
+struct Listener {
+  Descriptor socket;
+  // With the port that was chosen, when 0 was asked for.
+  Address address;
+
+  [[nodiscard]] std::string url(std::string_view scheme = "http") const;
+};
+
+Result<Listener> listen_on(const Address& address);
+// The next waiting connection, non-blocking and with Nagle's delay off; none, with errno set, if there is none.
+Descriptor accept_from(int listening_socket);
+
+}  // namespace davit::http

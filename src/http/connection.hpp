@@ -1,0 +1,55 @@
+// A TCP connection on an event loop, for one coroutine at a time. It always keeps a small read pending, so it learns
+// at once that the peer has left, whatever its owner is waiting for.
+#pragma once
+
+#include <coroutine>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "http/buffer.hpp"
+#include "http/event_loop.hpp"
+#include "http/task.hpp"
+
+namespace davit::http {
+
+enum class Io : std::uint8_t { ok, closed, timed_out };
+
+class Connection {
+ public:
+  // Not yet connected.
+  explicit Connection(EventLoop& loop);
+  Connection(EventLoop& loop, Descriptor accepted);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  Task<Io> connect(const SocketAddress& address, Duration timeout);
+  // Appends at least one byte. `expected` is how many more the caller knows to be coming.
+  Task<Io> read(Buffer& into, Duration timeout, size_t expected = 0);
+  // Writes all the pieces with as few system calls as it can. The timeout is for each stall.
+  Task<Io> write(std::span<std::string_view> pieces, Duration timeout);
+  // Waits for the peer to leave, or for `wake`.
+  Task<Io> pause(Duration timeout);
+  // A call that ends a pause with Io::ok. It does nothing at any other time, even once the connection is gone.
+  [[nodiscard]] std::function<void()> waker() const;
+
+  // While one is set, `other` is closed as soon as this connection is.
+  void take_down_with_it(Connection* other);
+  // Whether the connection is open and the peer has sent nothing that was not read.
+  [[nodiscard]] bool is_quiet() const;
+  [[nodiscard]] bool is_open() const;
+  // Tells the peer that nothing more will be written.
+  void finish_writing();
+  // A wait in progress ends with Io::closed, from the loop rather than from inside this call.
+  void close();
+
+ private:
+  class State;
+  // Shared with Asio's pending handlers, which outlive the connection.
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace davit::http

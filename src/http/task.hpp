@@ -1,0 +1,59 @@
+// Coroutines for code that runs on one event loop. They are bare, with no executor or cancellation state, because
+// every request passes through several, and they keep Asio out of the files that use them.
+#pragma once
+
+#include <coroutine>
+#include <exception>
+#include <optional>
+#include <utility>
+
+namespace davit::http {
+
+// Starts when it is called, and must be awaited at once.
+template <class T>
+class [[nodiscard]] Task {
+ public:
+  struct promise_type {
+    struct ResumeCaller : std::suspend_always {
+      std::coroutine_handle<> await_suspend(std::coroutine_handle<promise_type> self) noexcept {
+        return self.promise().caller;
+      }
+    };
+
+    Task get_return_object() { return Task(std::coroutine_handle<promise_type>::from_promise(*this)); }
+    std::suspend_never initial_suspend() noexcept { return {}; }
+    ResumeCaller final_suspend() noexcept { return {}; }
+    void return_value(T value) { result.emplace(std::move(value)); }
+    void unhandled_exception() noexcept { std::terminate(); }
+
+    std::optional<T> result;
+    std::coroutine_handle<> caller = std::noop_coroutine();
+  };
+
+  Task(Task&& other) noexcept : coroutine_(std::exchange(other.coroutine_, nullptr)) {}
+  ~Task() {
+    if (coroutine_) coroutine_.destroy();
+  }
+
+  [[nodiscard]] bool await_ready() const noexcept { return coroutine_.done(); }
+  void await_suspend(std::coroutine_handle<> caller) noexcept { coroutine_.promise().caller = caller; }
+  T await_resume() { return std::move(*coroutine_.promise().result); }
+
+ private:
+  explicit Task(std::coroutine_handle<promise_type> coroutine) : coroutine_(coroutine) {}
+
+  std::coroutine_handle<promise_type> coroutine_;
+};
+
+// The outermost coroutine: nothing awaits it, and it frees itself when it ends.
+struct Detached {
+  struct promise_type {
+    Detached get_return_object() noexcept { return {}; }
+    std::suspend_never initial_suspend() noexcept { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
+    void return_void() noexcept {}
+    void unhandled_exception() noexcept { std::terminate(); }
+  };
+};
+
+}  // namespace davit::http

@@ -1,0 +1,126 @@
+#include "kube/cache.hpp"
+
+#include "base/log.hpp"
+
+namespace davit::kube {
+
+Cache::Cache(const Client& client, Resource resource, Options options)
+    : client_(client),
+      resource_(std::move(resource)),
+      options_(std::move(options)),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+Object Cache::get(const Key& key) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = objects_.find(key);
+  return found == objects_.end() ? nullptr : found->second;
+}
+
+std::vector<Object> Cache::find(const std::string& word) const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Object> found;
+  for (auto entry = index_.lower_bound({word, {}}); entry != index_.end() && entry->first == word; ++entry) {
+    found.push_back(objects_.at(entry->second));
+  }
+  return found;
+}
+
+std::vector<Object> Cache::all() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Object> found;
+  found.reserve(objects_.size());
+  for (const auto& [key, object] : objects_) found.push_back(object);
+  return found;
+}
+
+bool Cache::is_synced() const {
+  const std::scoped_lock lock(mutex_);
+  return synced_;
+}
+
+bool Cache::wait_until_synced(const std::stop_token& stop) const {
+  std::unique_lock lock(mutex_);
+  return became_synced_.wait(lock, stop, [this] { return synced_; });
+}
+
+void Cache::run(const std::stop_token& stop) {
+  Backoff backoff(100ms, 5s);
+  std::string last_complaint;
+  const auto take_event = [this](std::string_view type, Json object) {
+    version_ = version_of(object);
+    if (type == "BOOKMARK") return;
+    const Key key = key_of(object);
+    const Object after = type == "DELETED" ? nullptr : prepare(std::move(object));
+    std::unique_lock lock(mutex_);
+    const Object before = store(key, after);
+    lock.unlock();
+    report(before, after);
+  };
+
+  while (!stop.stop_requested()) {
+    const TimePoint began = Clock::now();
+    const bool listing = version_.empty();
+    const Result<> outcome = listing ? relist(stop) : client_.watch(resource_, options_.query, version_, take_event, stop);
+    if (Clock::now() - began > 10s) backoff.reset();
+    if (outcome) last_complaint.clear();
+    if (outcome && listing) continue;
+    if (failed_with(outcome, Code::expired) || failed_with(outcome, Code::not_found)) version_.clear();
+    if (!outcome && outcome.error().code != Code::expired && !stop.stop_requested() &&
+        std::exchange(last_complaint, outcome.error().text()) != outcome.error().text()) {
+      const bool absent = outcome.error().code == Code::not_found;
+      log::warning("cannot watch {}: {}", resource_.plural, absent ? "their CRD is not installed; waiting for it" : last_complaint);
+    }
+    sleep_for(backoff.next(), stop);
+  }
+}
+
+Result<> Cache::relist(const std::stop_token& stop) {
+  std::map<Key, Object> listed;
+  const auto take = [&](Json object) {
+    Key key = key_of(object);
+    // Sharing what has not changed keeps a second list from doubling the memory.
+    const Object known = get(key);
+    const bool same = known && version_of(*known) == version_of(object) && uid_of(*known) == uid_of(object);
+    listed[std::move(key)] = same ? known : prepare(std::move(object));
+  };
+  version_ = TRY(client_.list(resource_, options_.query, take, stop));
+
+  std::vector<std::pair<Object, Object>> changes;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [key, object] : objects_) listed.try_emplace(key, nullptr);
+    for (const auto& [key, after] : listed) {
+      if (Object before = store(key, after); before != after) changes.emplace_back(std::move(before), after);
+    }
+    synced_ = true;
+  }
+  became_synced_.notify_all();
+  for (const auto& [before, after] : changes) report(before, after);
+  if (options_.on_synced) options_.on_synced();
+  return {};
+}
+
+Object Cache::prepare(Json object) const {
+  if (at(object, "metadata").is_object()) object["metadata"].erase("managedFields");
+  if (options_.trim) options_.trim(object);
+  return std::make_shared<const Json>(std::move(object));
+}
+
+Object Cache::store(const Key& key, Object object) {
+  Object before = std::exchange(objects_[key], object);
+  if (options_.index && before) {
+    for (std::string& word : options_.index(*before)) index_.erase({std::move(word), key});
+  }
+  if (options_.index && object) {
+    for (std::string& word : options_.index(*object)) index_.emplace(std::move(word), key);
+  }
+  if (!object) objects_.erase(key);
+  return before;
+}
+
+void Cache::report(const Object& before, const Object& after) const {
+  if (options_.on_change && before) options_.on_change(*before);
+  if (options_.on_change && after) options_.on_change(*after);
+}
+
+}  // namespace davit::kube

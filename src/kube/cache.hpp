@@ -1,0 +1,64 @@
+// A copy of some of the API's objects that a watch keeps current. While the API is away, it keeps what it last knew.
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <set>
+#include <thread>
+
+#include "kube/client.hpp"
+
+namespace davit::kube {
+
+using Object = std::shared_ptr<const Json>;
+
+class Cache {
+ public:
+  struct Options {
+    Query query;
+    // Called on the watch's thread for each object that was added, changed or removed, once the cache shows it.
+    // A change is reported for the old version too.
+    std::function<void(const Json&)> on_change;
+    // Called whenever a full list has been taken in.
+    std::function<void()> on_synced;
+    // The words by which `find` finds an object.
+    std::function<Strings(const Json&)> index;
+    // Removes what the owner has no use for, to save memory. Managed fields are always removed.
+    std::function<void(Json&)> trim;
+  };
+
+  Cache(const Client& client, Resource resource, Options options);
+
+  // Null if there is none.
+  [[nodiscard]] Object get(const Key& key) const;
+  [[nodiscard]] std::vector<Object> find(const std::string& word) const;
+  [[nodiscard]] std::vector<Object> all() const;
+
+  [[nodiscard]] bool is_synced() const;
+  // False if `stop` came first.
+  bool wait_until_synced(const std::stop_token& stop) const;
+
+ private:
+  void run(const std::stop_token& stop);
+  Result<> relist(const std::stop_token& stop);
+  Object prepare(Json object) const;
+  // Expects the lock to be held, and returns what was there before. A null `object` removes.
+  Object store(const Key& key, Object object);
+  void report(const Object& before, const Object& after) const;
+
+  const Client& client_;
+  Resource resource_;
+  Options options_;
+  // Empty when a list is due. Only the watch's thread uses it.
+  std::string version_;
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable_any became_synced_;
+  bool synced_ = false;
+  std::map<Key, Object> objects_;
+  std::set<std::pair<std::string, Key>> index_;
+  std::jthread thread_;
+};
+
+}  // namespace davit::kube

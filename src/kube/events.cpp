@@ -1,0 +1,36 @@
+#include "kube/events.hpp"
+
+#include "base/digest.hpp"
+#include "base/log.hpp"
+
+namespace davit::kube {
+
+void record_event(const Client& client, const Json& object, Severity severity, std::string_view reason, std::string_view message) {
+  constexpr size_t max_message_bytes = 1000;
+  const std::string identity = sha256_hex(fmt::format("{}\n{}\n{}", uid_of(object), reason, message)).substr(0, 16);
+  const Key key{namespace_of(object), fmt::format("{}-{}", name_of(object).substr(0, 200), identity)};
+  const std::string now = format_time(WallClock::now());
+
+  Json event = events.stub(key);
+  event.update({{"involvedObject",
+                 {{"apiVersion", text_at(object, "apiVersion")},
+                  {"kind", text_at(object, "kind")},
+                  {"namespace", namespace_of(object)},
+                  {"name", name_of(object)},
+                  {"uid", uid_of(object)}}},
+                {"type", severity == Severity::warning ? "Warning" : "Normal"},
+                {"reason", reason},
+                {"message", shorten(message, max_message_bytes)},
+                {"source", {{"component", "davit"}}},
+                {"count", 1},
+                {"firstTimestamp", now},
+                {"lastTimestamp", now}});
+  Result<Json> written = client.create(events, event);
+  if (failed_with(written, Code::already_exists)) {
+    written = client.get(events, key);
+    if (written) written = client.merge_patch(events, key, {{"count", integer_at(*written, "count") + 1}, {"lastTimestamp", now}});
+  }
+  if (!written) log::debug("cannot record an event on {}: {}", key_of(object).text(), written.error().text());
+}
+
+}  // namespace davit::kube

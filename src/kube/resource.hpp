@@ -1,0 +1,45 @@
+// Where a kind of object lives in the API.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/object.hpp"
+
+namespace davit::kube {
+
+struct Resource {
+  std::string api_version;
+  std::string kind;
+  std::string plural;
+  bool namespaced = true;
+
+  // Without a name it is the collection's path, and without a namespace too, that of all namespaces.
+  [[nodiscard]] std::string path(const Key& key, std::string_view subresource = {}) const;
+  // An object with nothing but its type and name.
+  [[nodiscard]] Json stub(const Key& key) const;
+};
+
+// The pieces of a request that narrow a list or a watch. Empty ones select everything.
+struct Query {
+  std::string space;
+  std::string labels;
+  std::string fields;
+};
+
+inline const Resource config_maps{"v1", "ConfigMap", "configmaps"};
+inline const Resource deployments{"apps/v1", "Deployment", "deployments"};
+inline const Resource disruption_budgets{"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"};
+inline const Resource endpoints{"inference.sagemaker.aws.amazon.com/v1", "InferenceEndpointConfig", "inferenceendpointconfigs"};
+inline const Resource events{"v1", "Event", "events"};
+inline const Resource leases{"coordination.k8s.io/v1", "Lease", "leases"};
+inline const Resource network_policies{"networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"};
+inline const Resource nodes{"v1", "Node", "nodes", false};
+inline const Resource pods{"v1", "Pod", "pods"};
+inline const Resource secrets{"v1", "Secret", "secrets"};
+inline const Resource service_accounts{"v1", "ServiceAccount", "serviceaccounts"};
+inline const Resource services{"v1", "Service", "services"};
+inline const Resource volume_claims{"v1", "PersistentVolumeClaim", "persistentvolumeclaims"};
+inline const Resource volumes{"v1", "PersistentVolume", "persistentvolumes", false};
+
+}  // namespace davit::kube

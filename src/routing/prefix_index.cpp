@@ -1,0 +1,39 @@
+#include "routing/prefix_index.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace davit::routing {
+namespace {
+
+// Never zero, which marks a free entry.
+std::uint32_t tag_of(std::uint64_t block) { return static_cast<std::uint32_t>(block >> 32) | 1U; }
+
+}  // namespace
+
+size_t PrefixIndex::match(std::span<const std::uint64_t> blocks) const {
+  if (buckets_.empty()) return 0;
+  // A block is used whenever a later one is, so those held are a prefix, and bisection finds its end.
+  return std::ranges::partition_point(blocks, [this](std::uint64_t block) { return holds(block); }) - blocks.begin();
+}
+
+void PrefixIndex::insert(std::span<const std::uint64_t> blocks) {
+  // Four times the room needed makes it rare for a full bucket to push out a live entry.
+  if (buckets_.empty() && !blocks.empty()) buckets_.resize(std::bit_ceil(4 * capacity_ / Bucket().size()));
+  blocks = blocks.first(std::min(blocks.size(), capacity_));
+  added_ += blocks.size() - match(blocks);
+  for (const std::uint64_t block : blocks) {
+    Bucket& bucket = buckets_[bucket_of(block)];
+    auto* entry = std::ranges::find(bucket, tag_of(block), &Entry::tag);
+    if (entry == bucket.end()) entry = std::ranges::max_element(bucket, {}, [this](const Entry& e) { return age(e); });
+    *entry = {tag_of(block), added_};
+  }
+}
+
+bool PrefixIndex::holds(std::uint64_t block) const {
+  const Bucket& bucket = buckets_[bucket_of(block)];
+  const auto* entry = std::ranges::find(bucket, tag_of(block), &Entry::tag);
+  return entry != bucket.end() && age(*entry) < capacity_;
+}
+
+}  // namespace davit::routing
