@@ -1,5 +1,5 @@
 # Designated initialisers leave members to their defaults on purpose, hence the one exception.
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror -fstack-protector-strong)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror -fstack-protector-strong -pthread)
 add_link_options(-Wl,--as-needed -Wl,-z,relro)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

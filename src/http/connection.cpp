@@ -24,7 +24,7 @@ constexpr size_t max_pieces = 8;
 enum class Event : std::uint8_t { none, readable, writable, woken };
 
 // Drops `count` written bytes, and any empty pieces, from the front.
-void advance(std::span<std::string_view>& pieces, size_t count) {
+void consume(std::span<std::string_view>& pieces, size_t count) {
   while (!pieces.empty() && count >= pieces.front().size()) {
     count -= pieces.front().size();
     pieces = pieces.subspan(1);
@@ -193,14 +193,14 @@ Task<Io> Connection::read(Buffer& into, Duration timeout, size_t expected) {
 }
 
 Task<Io> Connection::write(std::span<std::string_view> pieces, Duration timeout) {
-  for (advance(pieces, 0); !pieces.empty();) {
+  for (consume(pieces, 0); !pieces.empty();) {
     std::array<iovec, max_pieces> vectors{};
     msghdr message{.msg_iov = vectors.data(), .msg_iovlen = std::min(pieces.size(), max_pieces)};
     for (size_t i = 0; i < message.msg_iovlen; ++i) vectors[i] = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
 
     const ssize_t sent = ::sendmsg(state_->handle(), &message, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent >= 0) {
-      advance(pieces, sent);
+      consume(pieces, sent);
       continue;
     }
     if (errno != EAGAIN) co_return Io::closed;

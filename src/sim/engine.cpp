@@ -1,0 +1,81 @@
+#include "sim/engine.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "routing/fingerprint.hpp"
+
+namespace davit::sim {
+namespace {
+
+constexpr std::uint64_t block_tokens = routing::block_bytes / routing::bytes_per_token;
+
+}  // namespace
+
+void Engine::cancel(std::uint64_t id) {
+  std::erase_if(waiting_, [&](const Job& job) { return job.id == id; });
+  std::erase_if(running_, [&](const Sequence& sequence) { return sequence.job.id == id; });
+}
+
+Step Engine::step() {
+  Step step;
+  std::uint64_t budget = profile_.prefill_chunk_tokens;
+  for (size_t i = 0;; ++i) {
+    if (i == running_.size()) {
+      if (budget == 0 || waiting_.empty() || !has_room_for(waiting_.front())) break;
+      admit(std::move(waiting_.front()));
+      waiting_.pop_front();
+    }
+    Sequence& sequence = running_[i];
+    const std::uint64_t prefilled = std::min(budget, sequence.to_prefill);
+    budget -= prefilled;
+    sequence.to_prefill -= prefilled;
+    if (sequence.to_prefill > 0) continue;
+    if (sequence.generated++ == 0) remember(sequence.job.blocks);
+    step.tokens.push_back({sequence.job.id, sequence.cached});
+  }
+  counters_.generated_tokens += step.tokens.size();
+  counters_.finished += std::erase_if(running_, [](const Sequence& done) { return done.generated >= done.job.output_tokens; });
+
+  const auto prefilled = static_cast<double>(profile_.prefill_chunk_tokens - budget);
+  step.took = profile_.step_time + profile_.time_per_sequence * std::ssize(step.tokens) +
+              from_seconds(prefilled / profile_.prefill_tokens_per_second);
+  return step;
+}
+
+double Engine::cache_usage() const {
+  return std::min(1.0, static_cast<double>(tokens_held()) / static_cast<double>(profile_.cache_tokens));
+}
+
+std::uint64_t Engine::tokens_held() const {
+  std::uint64_t held = 0;
+  for (const Sequence& sequence : running_) held += sequence.job.prompt_tokens + sequence.generated;
+  return held;
+}
+
+bool Engine::has_room_for(const Job& job) const {
+  return running_.empty() || (running_.size() < profile_.max_batch && tokens_held() + job.prompt_tokens <= profile_.cache_tokens);
+}
+
+void Engine::admit(Job job) {
+  const auto miss = std::ranges::find_if(job.blocks, [&](std::uint64_t block) { return !cache_.contains(block); });
+  const std::uint64_t cached = std::min(job.prompt_tokens, (miss - job.blocks.begin()) * block_tokens);
+  const std::uint64_t to_prefill = job.prompt_tokens - cached;
+  counters_.prompt_tokens += job.prompt_tokens;
+  counters_.cached_tokens += cached;
+  running_.push_back({.job = std::move(job), .cached = cached, .to_prefill = to_prefill});
+}
+
+void Engine::remember(const std::vector<std::uint64_t>& blocks) {
+  // A prompt's end is evicted before its beginning, without which it is useless.
+  for (const std::uint64_t block : std::views::reverse(blocks)) {
+    if (const auto held = cache_.find(block); held != cache_.end()) cache_order_.erase(held->second);
+    cache_[block] = cache_order_.insert(cache_order_.begin(), block);
+  }
+  while (cache_.size() * block_tokens > profile_.cache_tokens) {
+    cache_.erase(cache_order_.back());
+    cache_order_.pop_back();
+  }
+}
+
+}  // namespace davit::sim

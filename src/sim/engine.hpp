@@ -1,0 +1,91 @@
+// A model of an inference engine: continuous batching, prefill in chunks, and a prefix cache. It has no clock of its
+// own. Each step says how long it would have taken.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <unordered_map>
+#include <vector>
+
+#include "base/clock.hpp"
+
+namespace davit::sim {
+
+// The defaults are those of an 8B model on one data-centre GPU.
+struct Profile {
+  double prefill_tokens_per_second = 20'000;
+  // A step's cost when it decodes, and what each sequence in the batch adds.
+  Duration step_time = 10ms;
+  Duration time_per_sequence = 100us;
+  size_t max_batch = 256;
+  std::uint64_t prefill_chunk_tokens = 2048;
+  std::uint64_t cache_tokens = 400'000;
+};
+
+struct Job {
+  std::uint64_t id = 0;
+  // The prompt's fingerprint.
+  std::vector<std::uint64_t> blocks;
+  std::uint64_t prompt_tokens = 0;
+  // At least one.
+  std::uint64_t output_tokens = 1;
+};
+
+struct Token {
+  std::uint64_t job = 0;
+  // Of the job's prompt.
+  std::uint64_t cached_tokens = 0;
+};
+
+struct Step {
+  Duration took{};
+  // They appear when the step ends.
+  std::vector<Token> tokens;
+};
+
+struct Counters {
+  std::uint64_t prompt_tokens = 0;
+  std::uint64_t cached_tokens = 0;
+  std::uint64_t generated_tokens = 0;
+  std::uint64_t finished = 0;
+};
+
+class Engine {
+ public:
+  explicit Engine(Profile profile) : profile_(profile) {}
+
+  void submit(Job job) { waiting_.push_back(std::move(job)); }
+  void cancel(std::uint64_t id);
+  Step step();
+
+  [[nodiscard]] size_t running() const { return running_.size(); }
+  [[nodiscard]] size_t waiting() const { return waiting_.size(); }
+  [[nodiscard]] bool idle() const { return running_.empty() && waiting_.empty(); }
+  // The share of the cache that running jobs hold.
+  [[nodiscard]] double cache_usage() const;
+  [[nodiscard]] const Counters& counters() const { return counters_; }
+
+ private:
+  struct Sequence {
+    Job job;
+    std::uint64_t cached = 0;
+    std::uint64_t to_prefill = 0;
+    std::uint64_t generated = 0;
+  };
+
+  [[nodiscard]] std::uint64_t tokens_held() const;
+  [[nodiscard]] bool has_room_for(const Job& job) const;
+  void admit(Job job);
+  void remember(const std::vector<std::uint64_t>& blocks);
+
+  Profile profile_;
+  std::deque<Job> waiting_;
+  std::vector<Sequence> running_;
+  // Most recently used first.
+  std::list<std::uint64_t> cache_order_;
+  std::unordered_map<std::uint64_t, std::list<std::uint64_t>::iterator> cache_;
+  Counters counters_;
+};
+
+}  // namespace davit::sim

@@ -1,0 +1,73 @@
+#include "sim/live_engine.hpp"
+
+#include "engines/metrics.hpp"
+
+namespace davit::sim {
+
+LiveEngine::Generation::Generation(LiveEngine& engine, Job job) : engine_(engine) {
+  const std::scoped_lock lock(engine_.mutex_);
+  job.id = id_ = ++engine_.last_id_;
+  engine_.generations_[id_] = this;
+  engine_.engine_.submit(std::move(job));
+  engine_.submitted_.notify_one();
+}
+
+LiveEngine::Generation::~Generation() {
+  const std::scoped_lock lock(engine_.mutex_);
+  engine_.generations_.erase(id_);
+  engine_.engine_.cancel(id_);
+}
+
+std::uint64_t LiveEngine::Generation::await_more_than(std::uint64_t seen, Duration timeout) {
+  std::unique_lock lock(engine_.mutex_);
+  advanced_.wait_for(lock, timeout, [&] { return tokens_ > seen; });
+  return tokens_;
+}
+
+std::uint64_t LiveEngine::Generation::cached_tokens() const {
+  const std::scoped_lock lock(engine_.mutex_);
+  return cached_tokens_;
+}
+
+LiveEngine::LiveEngine(Profile profile) : engine_(profile), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void LiveEngine::run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (submitted_.wait(lock, stop, [this] { return !engine_.idle(); }) && !stop.stop_requested()) {
+    const Step step = engine_.step();
+    lock.unlock();
+    sleep_for(step.took, stop);
+    lock.lock();
+    for (const Token& token : step.tokens) {
+      const auto found = generations_.find(token.job);
+      if (found == generations_.end()) continue;
+      Generation& generation = *found->second;
+      if (generation.tokens_++ == 0) time_to_first_token_.observe(Clock::now() - generation.began_);
+      generation.cached_tokens_ = token.cached_tokens;
+      generation.advanced_.notify_one();
+    }
+  }
+}
+
+std::string LiveEngine::metrics_page(const std::string& model) const {
+  namespace vllm = engines::vllm;
+  const metrics::Labels labels{{"engine", "0"}, {"model_name", model}};
+  const std::scoped_lock lock(mutex_);
+  const Counters& counters = engine_.counters();
+  metrics::Page page;
+  const auto count = [&](std::string_view name, std::string_view help, std::uint64_t value) {
+    page.counter(name, help).sample(labels, static_cast<double>(value));
+  };
+  page.gauge(vllm::running, "Requests in the batch.").sample(labels, static_cast<double>(engine_.running()));
+  page.gauge(vllm::waiting, "Requests that wait for a place in the batch.").sample(labels, static_cast<double>(engine_.waiting()));
+  page.gauge(vllm::cache_usage, "The share of the cache that running requests hold.").sample(labels, engine_.cache_usage());
+  count(vllm::prompt_tokens, "Prompt tokens taken in.", counters.prompt_tokens);
+  count(vllm::generated_tokens, "Tokens generated.", counters.generated_tokens);
+  count(vllm::cache_queries, "Prompt tokens looked up in the cache.", counters.prompt_tokens);
+  count(vllm::cache_hits, "Prompt tokens found in the cache.", counters.cached_tokens);
+  count(vllm::successes, "Requests that ran to their end.", counters.finished);
+  page.histogram(vllm::time_to_first_token, "From a request's arrival to its first token.").sample(labels, time_to_first_token_);
+  return page.text();
+}
+
+}  // namespace davit::sim
