@@ -71,6 +71,7 @@ Endpoint read_endpoint(const Json& object) {
   const auto port = static_cast<std::uint16_t>(integer_at(spec, "worker.modelInvocationPort.containerPort"));
   Endpoint endpoint{
       .key = key_of(object),
+      .created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(WallTime()),
       .model = text_at(spec, "modelName"),
       .model_version = text_at(spec, "modelVersion"),
       .endpoint_name = text_at(spec, "endpointName"),
@@ -95,6 +96,15 @@ Endpoint read_endpoint(const Json& object) {
   if (const std::string& type = text_at(spec, "instanceType"); !type.empty()) endpoint.instance_types = {type};
   if (const auto idle = integer_at(spec, "loadBalancer.idleTimeoutSeconds"); idle > 0) endpoint.idle_timeout = idle * 1s;
   return endpoint;
+}
+
+std::string outage_of(const Json& object) {
+  if (is_deleting(object)) return "it is being deleted";
+  if (integer_at(object, "status.observedGeneration") != integer_at(object, "metadata.generation")) return {};
+  const std::string& reason = text_at(condition_of(object, "Ready"), "reason");
+  if (reason == scaled_to_zero_reason) return "it is scaled to zero";
+  const bool failed = text_at(object, "status.state") == "DeploymentFailed" && reason != restoring_reason;
+  return failed ? fmt::format("its deployment failed ({})", reason) : "";
 }
 
 Result<PodSettings> read_pod_settings(const Json& object) {

@@ -60,6 +60,7 @@ struct EngineMetrics {
 
 struct Endpoint {
   Key key;
+  WallTime created;
   std::string model;
   std::string model_version;
   // Empty when it has no /endpoints/NAME route.
@@ -85,6 +86,13 @@ struct Endpoint {
 
 // Takes any object that passed the schema.
 Endpoint read_endpoint(const Json& object);
+
+// Reasons on the Ready condition that tell the gateway whether a replica is on its way.
+inline constexpr std::string_view scaled_to_zero_reason = "ScaledToZero";
+inline constexpr std::string_view restoring_reason = "Restoring";
+
+// Why no replica will become ready unless someone acts; empty while waiting for one makes sense.
+std::string outage_of(const Json& object);
 
 // What an endpoint's davit.dev/ annotations add to its pods.
 struct PodSettings {

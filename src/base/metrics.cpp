@@ -24,17 +24,23 @@ void LatencyHistogram::observe(Duration duration) {
   total_.fetch_add(duration.count(), std::memory_order_relaxed);
 }
 
-void Page::sample(const Labels& labels, const LatencyHistogram& histogram) {
+void LatencyHistogram::add(const LatencyHistogram& other) {
+  for (size_t i = 0; i < counts_.size(); ++i) counts_[i] += other.counts_[i];
+  total_ += other.total_;
+}
+
+void Page::sample(const Labels& labels, const LatencyHistogram& histogram, Duration unit) {
+  const auto per_second = static_cast<double>(1s / unit);
   constexpr auto& bounds = LatencyHistogram::bounds;
   Labels bucket_labels = labels;
   bucket_labels.emplace_back("le", "");
   double count = 0;
   for (size_t i = 0; i <= bounds.size(); ++i) {
     count += static_cast<double>(histogram.counts_[i].load());
-    bucket_labels.back().second = i < bounds.size() ? fmt::format("{}", bounds[i]) : "+Inf";
+    bucket_labels.back().second = i < bounds.size() ? fmt::format("{}", bounds[i] * per_second) : "+Inf";
     line("_bucket", bucket_labels, count);
   }
-  line("_sum", labels, to_seconds(Duration(histogram.total_.load())));
+  line("_sum", labels, to_seconds(Duration(histogram.total_.load())) * per_second);
   line("_count", labels, count);
 }
 

@@ -23,6 +23,7 @@ class LatencyHistogram {
   static constexpr std::array bounds{0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0};
 
   void observe(Duration duration);
+  void add(const LatencyHistogram& other);
 
  private:
   friend class Page;
@@ -38,7 +39,7 @@ class Page {
   Page& histogram(std::string_view name, std::string_view help) { return family(name, "histogram", help); }
 
   void sample(const Labels& labels, double value) { line("", labels, value); }
-  void sample(const Labels& labels, const LatencyHistogram& histogram);
+  void sample(const Labels& labels, const LatencyHistogram& histogram, Duration unit = 1s);
 
   [[nodiscard]] const std::string& text() const { return text_; }
 

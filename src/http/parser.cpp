@@ -4,6 +4,7 @@
 #include <cstring>
 #include <variant>
 
+#include "base/quantity.hpp"
 #include "base/text.hpp"
 
 namespace davit::http {
@@ -18,7 +19,7 @@ template <bool IsRequest>
 class Collector final : public beast::http::basic_parser<IsRequest> {
  public:
   Collector(Head& head, std::string_view& data) : head_(head), data_(data) {
-    this->header_limit(max_head_bytes);
+    this->header_limit(std::numeric_limits<std::uint32_t>::max());  // `parse_head` has checked.
     this->body_limit(std::numeric_limits<std::uint64_t>::max());
   }
 
@@ -71,6 +72,7 @@ Result<> check_framing(const Head& head, std::string_view input) {
 class Parser::Implementation {
  public:
   Kind kind = Kind::request;
+  size_t max_head_bytes = 0;
   Head head;
   std::string_view data;
   std::variant<Collector<true>, Collector<false>> collector{std::in_place_index<0>, head, data};
@@ -100,16 +102,20 @@ std::string_view Head::value(std::string_view name) const {
   return {};
 }
 
-Parser::Parser(Kind kind) : implementation_(std::make_unique<Implementation>()) { implementation_->kind = kind; }
+Parser::Parser(Kind kind, size_t max_head_bytes) : implementation_(std::make_unique<Implementation>()) {
+  implementation_->kind = kind;
+  implementation_->max_head_bytes = max_head_bytes;
+}
 
 Parser::~Parser() = default;
 
 Result<size_t> Parser::parse_head(std::string_view input) {
   if (input.empty()) return 0;
+  const size_t max_head_bytes = implementation_->max_head_bytes;
   // Beast consumes a head line by line. Given it whole, its views all point into one buffer.
   if (::memmem(input.data(), std::min(input.size(), max_head_bytes), "\r\n\r\n", 4) == nullptr) {
     if (input.size() < max_head_bytes) return 0;
-    return fail(Code::too_large, "the headers are over the limit of {} KiB", max_head_bytes >> 10);
+    return fail(Code::too_large, "the headers are over the limit of {}", format_bytes(max_head_bytes));
   }
   implementation_->restart();
   const size_t used = TRY(implementation_->put(input));
@@ -134,7 +140,7 @@ Result<Parser::Piece> Parser::parse_body(std::string_view input) {
   if (input.empty() || done()) return Piece{};
   implementation_->data = {};
   const size_t used = TRY(implementation_->put(input));
-  if (used == 0 && input.size() > max_head_bytes) return fail(Code::too_large, "a chunk header or trailer is too long");
+  if (used == 0 && input.size() > implementation_->max_head_bytes) return fail(Code::too_large, "a chunk header or trailer is too long");
   return Piece{used, implementation_->data};
 }
 

@@ -11,7 +11,7 @@
 
 namespace davit::http {
 
-inline constexpr size_t max_head_bytes = size_t{64} << 10;
+inline constexpr size_t default_max_head_bytes = size_t{64} << 10;
 
 struct Field {
   std::string_view name;
@@ -37,7 +37,7 @@ class Parser {
  public:
   enum class Kind : std::uint8_t { request, response };
 
-  explicit Parser(Kind kind);
+  explicit Parser(Kind kind, size_t max_head_bytes = default_max_head_bytes);
   ~Parser();
 
   // Starts a new message. Returns the bytes used, or 0 while the head is incomplete. Framing that two servers

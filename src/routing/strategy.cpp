@@ -43,7 +43,7 @@ Choice least_added_delay(std::span<const Load* const> candidates, const Fingerpr
     const double delay = wait + load.in_flight * (stall_share * wait + batch_mate_tokens) + waste;
     if (const std::pair rank{delay, tie_break(load, prompt)}; rank < best_rank) {
       best_rank = rank;
-      best = {i, uncached};
+      best = {i, uncached, uncached < prompt.tokens() ? "cached_prefix" : "least_delay"};
     }
   }
   return best;
@@ -62,7 +62,8 @@ Result<Strategy> parse_strategy(std::string_view name) {
 Choice choose(Strategy strategy, std::span<const Load* const> candidates, const Fingerprint& prompt) {
   if (strategy == Strategy::prefix_aware) return least_added_delay(candidates, prompt);
   const bool by_load = strategy == Strategy::least_outstanding;
-  return {least(candidates, [&](const Load& load) { return std::pair(by_load ? load.in_flight : 0, load.last_turn); })};
+  const size_t index = least(candidates, [&](const Load& load) { return std::pair(by_load ? load.in_flight : 0, load.last_turn); });
+  return {.index = index, .reason = by_load ? "least_outstanding" : "round_robin"};
 }
 
 }  // namespace davit::routing

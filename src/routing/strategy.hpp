@@ -32,6 +32,8 @@ struct Choice {
   // Into the candidates.
   size_t index = 0;
   std::uint64_t uncached_tokens = 0;
+  // One word, for the access log.
+  std::string_view reason;
 };
 
 // `candidates` must not be empty.

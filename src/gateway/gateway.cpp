@@ -1,0 +1,109 @@
+#include "gateway/gateway.hpp"
+
+#include <latch>
+
+#include "base/log.hpp"
+#include "base/version.hpp"
+#include "gateway/session.hpp"
+
+namespace davit::gateway {
+namespace {
+
+constexpr Duration sweep_interval = 1s;
+
+std::vector<std::unique_ptr<Worker>> make_workers(Shared& shared) {
+  std::vector<std::unique_ptr<Worker>> workers;
+  while (workers.size() < shared.settings.threads) workers.push_back(std::make_unique<Worker>(shared));
+  return workers;
+}
+
+void run_on(Worker& worker, const std::function<void()>& work) {
+  std::latch done(1);
+  worker.loop.post([&] {
+    work();
+    done.count_down();
+  });
+  done.wait();
+}
+
+void close_all(const Worker::Clients& clients) {
+  for (http::Connection* client : clients) client->close();
+}
+
+}  // namespace
+
+Gateway::Gateway(Shared& shared, http::Listener inference, http::Listener admin)
+    : shared_(shared),
+      workers_(make_workers(shared)),
+      sweeper_([this](const std::stop_token& stop) {
+        while (sleep_for(sweep_interval, stop)) {
+          for (const auto& worker : workers_) worker->loop.post([&upstreams = worker->upstreams] { upstreams.sweep(Clock::now()); });
+        }
+      }),
+      admin_(std::move(admin), std::bind_front(&Gateway::handle_admin, this), {.max_body_bytes = 0, .max_connections = 64}) {
+  workers_.front()->loop.accept(std::move(inference), std::bind_front(&Gateway::accept, this));
+}
+
+Gateway::~Gateway() {
+  stop_accepting();
+  for (const auto& worker : workers_) run_on(*worker, [&] { close_all(worker->busy); });
+  while (shared_.connections > 0) sleep_for(1ms, {});
+  for (const auto& worker : workers_) run_on(*worker, [&] { worker->upstreams.clear(); });
+}
+
+bool Gateway::is_ready() const { return shared_.directory.get() && shared_.keys.get() && !shared_.draining; }
+
+void Gateway::drain(const std::function<bool()>& impatient) {
+  const auto wait_while = [&](Duration limit, const std::function<bool()>& condition) {
+    for (const TimePoint end = Clock::now() + limit; condition() && Clock::now() < end && !impatient();) sleep_for(10ms, {});
+  };
+  // From here every answer closes its connection, so that clients move to another gateway without a failed request.
+  shared_.draining = true;
+  wait_while(shared_.settings.drain_delay, [] { return true; });
+  stop_accepting();
+  wait_while(50ms, [this] { return shared_.connections > 0; });
+  if (const size_t open = shared_.connections; open > 0) {
+    log::info("waiting up to {} for {}; a second signal stops at once", format_duration(shared_.settings.drain_timeout),
+              counted(static_cast<long long>(open), "request"));
+  }
+  wait_while(shared_.settings.drain_timeout, [this] { return shared_.connections > 0; });
+}
+
+void Gateway::accept(Descriptor socket) {
+  Worker& worker = *workers_[next_worker_++ % workers_.size()];
+  if (&worker == workers_.front().get()) return start_session(worker, std::move(socket));
+  worker.loop.post([&worker, accepted = std::move(socket)]() mutable { start_session(worker, std::move(accepted)); });
+}
+
+void Gateway::stop_accepting() {
+  // The first worker is the one that accepts, so once it has stopped, the others have all they will get.
+  workers_.front()->loop.stop_accepting();
+  for (const auto& worker : workers_) {
+    run_on(*worker, [&] {
+      worker->closing = true;
+      close_all(worker->idle);
+    });
+  }
+}
+
+void Gateway::handle_admin(const http::Incoming& request, http::Responder& responder) const {
+  if (request.path == "/healthz") return responder.send(200, "text/plain", "ok\n");
+  if (request.path == "/metrics") return responder.send(200, metrics::content_type, metrics_page());
+  if (request.path != "/readyz") return responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
+  if (is_ready()) return responder.send(200, "text/plain", "ok\n");
+  responder.send(503, "text/plain", shared_.draining ? "draining\n" : "starting\n");
+}
+
+std::string Gateway::metrics_page() const {
+  metrics::Page page;
+  page.gauge("davit_build_info", "Always 1.").sample({{"version", std::string(version())}}, 1);
+  page.gauge("davit_connections", "Open connections from callers.").sample({}, static_cast<double>(shared_.connections));
+  page.gauge("davit_buffered_bytes", "Large request bodies in memory.").sample({}, static_cast<double>(shared_.buffered_bytes));
+  if (shared_.access_log) {
+    page.counter("davit_access_log_dropped_total", "Lines that could not be written.").sample({}, static_cast<double>(shared_.access_log->dropped()));
+  }
+  if (const auto directory = shared_.directory.get()) shared_.meters.write(*directory, page);
+  return page.text();
+}
+
+}  // namespace davit::gateway

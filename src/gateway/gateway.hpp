@@ -1,0 +1,37 @@
+// The inference listener with its threads, and the admin routes that report on it.
+#pragma once
+
+#include <thread>
+
+#include "gateway/shared.hpp"
+#include "http/server.hpp"
+
+namespace davit::gateway {
+
+struct Worker;
+
+class Gateway {
+ public:
+  // Serves from construction on. `shared` must outlive it.
+  Gateway(Shared& shared, http::Listener inference, http::Listener admin);
+  // Cuts whatever is still open.
+  ~Gateway();
+
+  [[nodiscard]] bool is_ready() const;
+  // Stops taking requests, and waits for those in progress until they end, time runs out or `impatient` says so.
+  void drain(const std::function<bool()>& impatient);
+
+ private:
+  void accept(Descriptor socket);
+  void handle_admin(const http::Incoming& request, http::Responder& responder) const;
+  [[nodiscard]] std::string metrics_page() const;
+  void stop_accepting();
+
+  Shared& shared_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  size_t next_worker_ = 0;
+  std::jthread sweeper_;
+  http::Server admin_;
+};
+
+}  // namespace davit::gateway

@@ -1,0 +1,69 @@
+#include "gateway/keys/ring.hpp"
+
+#include <cmath>
+
+#include "base/digest.hpp"
+
+namespace davit::gateway {
+namespace {
+
+std::unexpected<Refusal> over_limit(std::uint32_t limit, std::string_view unit, Duration wait) {
+  return std::unexpected(Refusal{429, "rate_limit_exceeded", fmt::format("this key is at its limit of {} {}", limit, unit),
+                                 static_cast<int>(std::ceil(to_seconds(wait)))});
+}
+
+}  // namespace
+
+Duration Budget::wait_for(double needed, double per_minute, TimePoint now) {
+  if (per_minute == 0) spent_ = 0;
+  const double per_second = per_minute / 60;
+  spend(-per_second * std::max(0.0, to_seconds(now - refilled_)));
+  refilled_ = std::max(now, refilled_);
+  const double lacking = spent_ + needed - per_minute;
+  return per_minute == 0 || lacking <= 0 ? 0s : from_seconds(lacking / per_second);
+}
+
+KeyRing::KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier) {
+  for (const ApiKey& key : keys) {
+    const bool known = earlier != nullptr && earlier->callers_.contains(key.id);
+    callers_[key.id] = std::make_shared<Caller>(key, known ? earlier->callers_.at(key.id)->usage : std::make_shared<Usage>());
+  }
+}
+
+std::shared_ptr<const Caller> KeyRing::find(std::string_view token) const {
+  const auto found = callers_.find(id_in(token));
+  if (found == callers_.end() || found->second->key.revoked) return nullptr;
+  return sha256_hex(token) == found->second->key.token_hash ? found->second : nullptr;
+}
+
+Verdict<Permit> Permit::acquire(const Caller& caller, std::uint64_t estimated_tokens, std::uint32_t gateways, TimePoint now) {
+  const auto share_of = [&](std::uint32_t limit) { return std::ceil(static_cast<double>(limit) / gateways); };
+  const ApiKey& key = caller.key;
+  Usage& usage = *caller.usage;
+  const std::scoped_lock lock(usage.mutex);
+  if (key.max_concurrency > 0 && usage.in_flight >= share_of(key.max_concurrency)) {
+    return over_limit(key.max_concurrency, "at once", 1s);
+  }
+  if (const Duration wait = usage.requests.wait_for(1, share_of(key.requests_per_minute), now); wait > 0s) {
+    return over_limit(key.requests_per_minute, "requests a minute", wait);
+  }
+  if (const Duration wait = usage.tokens.wait_for(1, share_of(key.tokens_per_minute), now); wait > 0s) {
+    return over_limit(key.tokens_per_minute, "tokens a minute", wait);
+  }
+  ++usage.in_flight;
+  usage.requests.spend(1);
+  usage.tokens.spend(static_cast<double>(estimated_tokens));
+  Permit permit;
+  permit.usage_ = caller.usage;
+  permit.charged_ = estimated_tokens;
+  return permit;
+}
+
+Permit::~Permit() {
+  if (!usage_) return;
+  const std::scoped_lock lock(usage_->mutex);
+  --usage_->in_flight;
+  usage_->tokens.spend(static_cast<double>(used_) - static_cast<double>(charged_));
+}
+
+}  // namespace davit::gateway

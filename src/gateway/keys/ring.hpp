@@ -1,0 +1,70 @@
+// The keys in force, and what each has used of its limits.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "base/clock.hpp"
+#include "gateway/keys/key.hpp"
+#include "gateway/refusal.hpp"
+
+namespace davit::gateway {
+
+// A limit per minute, as a bucket that holds one minute's worth. It keeps what was spent, so the limit may change.
+class Budget {
+ public:
+  // How long until `needed` is left; zero if it is.
+  Duration wait_for(double needed, double per_minute, TimePoint now);
+  void spend(double amount) { spent_ = std::max(0.0, spent_ + amount); }
+
+ private:
+  double spent_ = 0;
+  TimePoint refilled_;
+};
+
+struct Usage {
+  std::mutex mutex;
+  std::uint32_t in_flight = 0;
+  Budget requests;
+  Budget tokens;
+};
+
+struct Caller {
+  ApiKey key;
+  std::shared_ptr<Usage> usage;
+};
+
+class KeyRing {
+ public:
+  // Usage is carried over from `earlier`, which may be null.
+  KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier);
+
+  [[nodiscard]] bool empty() const { return callers_.empty(); }
+  // Null for a token that is unknown or revoked.
+  [[nodiscard]] std::shared_ptr<const Caller> find(std::string_view token) const;
+
+ private:
+  std::map<std::string, std::shared_ptr<const Caller>, std::less<>> callers_;
+};
+
+// One request's share of its key's limits, for as long as it lives.
+class Permit {
+ public:
+  // `estimated_tokens` are charged at once, so that a burst of long prompts cannot all slip in.
+  static Verdict<Permit> acquire(const Caller& caller, std::uint64_t estimated_tokens, std::uint32_t gateways, TimePoint now);
+
+  Permit() = default;
+  Permit(Permit&&) = default;
+  ~Permit();
+
+  // What the request really used. Without this call, it used nothing.
+  void settle(std::uint64_t tokens) { used_ = tokens; }
+
+ private:
+  std::shared_ptr<Usage> usage_;
+  std::uint64_t charged_ = 0;
+  std::uint64_t used_ = 0;
+};
+
+}  // namespace davit::gateway

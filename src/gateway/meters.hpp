@@ -1,0 +1,72 @@
+// The gateway's Prometheus metrics. Labels come only from endpoints and keys, or from names that an engine accepted,
+// and their number is capped, so no caller can make the page grow.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "base/metrics.hpp"
+#include "gateway/directory.hpp"
+
+namespace davit::gateway {
+
+// What became of one request.
+struct Record {
+  int status = 0;
+  // Why the answer is not the engine's, or is not whole; empty if it is.
+  std::string_view error;
+  std::string_view model;
+  std::string_view team;
+  std::string_view key_id;
+  Endpoint endpoint;
+  std::shared_ptr<const Replica> replica;
+  std::string_view why_chosen;
+  int attempts = 0;
+  // From the request's first byte until its last, in the queue, and until the answer's first byte and last.
+  Duration reading{};
+  Duration queued{};
+  std::optional<Duration> first_byte;
+  Duration total{};
+  std::uint64_t prompt_tokens = 0;
+  std::uint64_t output_tokens = 0;
+};
+
+class Meters {
+ public:
+  static constexpr size_t max_series = 2000;
+  // For fixed back ends, whose models have no list.
+  static constexpr size_t max_learned_models = 100;
+
+  struct Series {
+    std::map<int, std::uint64_t> requests;
+    std::map<std::string_view, std::uint64_t> errors;
+    std::uint64_t retries = 0;
+    std::uint64_t prompt_tokens = 0;
+    std::uint64_t output_tokens = 0;
+    metrics::LatencyHistogram duration;
+    metrics::LatencyHistogram queueing;
+    metrics::LatencyHistogram first_token;
+    metrics::LatencyHistogram between_tokens;
+  };
+
+  // For a request whose status is known. The series stays valid for as long as it is held.
+  std::shared_ptr<Series> series_for(const Record& record);
+  void add(const Record& record);
+  // Drops the series of endpoints that are gone, and writes the rest.
+  void write(const Directory& directory, metrics::Page& page);
+
+ private:
+  // Namespace, endpoint, model and team.
+  template <class Text>
+  using Name = std::tuple<Text, Text, Text, Text>;
+
+  const std::shared_ptr<Series>& find_or_add(const Record& record);
+  void write_requests(metrics::Page& page) const;
+  void write_hyperpod(const Directory& directory, metrics::Page& page) const;
+
+  std::mutex mutex_;
+  std::map<Name<std::string>, std::shared_ptr<Series>, std::less<>> series_;
+  std::set<std::string, std::less<>> learned_models_;
+};
+
+}  // namespace davit::gateway

@@ -1,0 +1,37 @@
+// The answers that the gateway gives itself when it cannot pass a request on.
+#pragma once
+
+#include <expected>
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+
+namespace davit::gateway {
+
+// Recorded for a caller that left, as nginx does. It is never sent.
+inline constexpr int caller_left_status = 499;
+
+struct Refusal {
+  int status = 500;
+  // One word for programs, such as "model_not_found".
+  std::string_view code;
+  std::string message;
+  int retry_after_seconds = 0;
+};
+
+template <class T = void>
+using Verdict = std::expected<T, Refusal>;
+
+template <class... Args>
+std::unexpected<Refusal> refuse(int status, std::string_view code, fmt::format_string<Args...> format, Args&&... args) {
+  const bool is_temporary = status == 429 || status == 503;
+  return std::unexpected(Refusal{status, code, fmt::format(format, std::forward<Args>(args)...), is_temporary ? 1 : 0});
+}
+
+inline std::unexpected<Refusal> caller_left() { return refuse(caller_left_status, "caller_left", "the caller left"); }
+
+// JSON in a shape that both OpenAI's and Anthropic's clients raise as an error.
+std::string format_error(const Refusal& refusal, std::string_view request_id);
+
+}  // namespace davit::gateway

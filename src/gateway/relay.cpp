@@ -1,0 +1,230 @@
+#include "gateway/relay.hpp"
+
+#include <charconv>
+
+#include "gateway/headers.hpp"
+#include "http/message.hpp"
+
+namespace davit::gateway {
+namespace {
+
+using http::Io;
+using http::Task;
+using routing::Symptom;
+
+class Digits {
+ public:
+  explicit Digits(std::uint64_t number, int base = 10) : end_(std::to_chars(text_.begin(), text_.end(), number, base).ptr) {}
+  Digits(const Digits&) = delete;
+
+  [[nodiscard]] std::string_view view() const { return {text_.begin(), end_}; }
+
+ private:
+  std::array<char, 20> text_{};
+  const char* end_;
+};
+
+}  // namespace
+
+Relay::Relay(const Call& call, Slot& slot, bool may_decline)
+    : call_(call),
+      settings_(call.worker.shared.settings),
+      slot_(slot),
+      may_decline_(may_decline),
+      estimated_prompt_tokens_(call.body.prompt.size() / routing::bytes_per_token) {}
+
+Relay::~Relay() { call_.client.take_down_with_it(nullptr); }
+
+Task<Outcome> Relay::run() {
+  // A retry is not risked on a connection that the engine may be closing.
+  if (call_.record.attempts == 1) upstream_ = call_.worker.upstreams.take(slot_.replica(), call_.request.began + call_.record.reading + call_.record.queued);
+  reused_ = upstream_ != nullptr;
+  if (!reused_) upstream_ = std::make_unique<Upstream>(call_.worker.loop);
+  call_.client.take_down_with_it(&upstream_->connection);
+  if (!call_.client.is_open()) co_return fail_attempt(Io::closed);
+  if (!reused_) {
+    const Io connected = co_await upstream_->connection.connect(slot_.replica()->socket, settings_.connect_timeout);
+    if (connected != Io::ok) co_return fail_attempt(Io::closed) == Outcome::finished ? Outcome::finished : Outcome::unreachable;
+  }
+  // An engine may answer and close without reading the whole request, so a failed write is not yet a crash.
+  const Io sent = co_await send_request();
+  if (sent == Io::timed_out) co_return fail_attempt(sent);
+  co_return co_await pass_answer();
+}
+
+Task<Io> Relay::send_request() {
+  const Request& request = call_.request;
+  const Replica& replica = *slot_.replica();
+  const std::string_view body = call_.reader.body();
+  std::array<std::string_view, 4> pieces{{{}, body}};
+  std::string name;
+  if (!replica.engine_model.empty() && call_.body.model == slot_.endpoint()->model) {
+    const std::string_view old_name = call_.body.model_bytes;
+    name = call_.body.spell(replica.engine_model);
+    pieces = {{{}, {body.begin(), old_name.begin()}, name, {old_name.end(), body.end()}}};
+  }
+  const Digits length(pieces[1].size() + pieces[2].size() + pieces[3].size());
+  head_.reserve(request.fields.size() + 256);
+  append(head_, {request.method, " ", call_.path, request.query(), " HTTP/1.1\r\nHost: ", replica.host, "\r\n", request.fields,
+                 "X-Request-Id: ", request.id, "\r\nContent-Length: ", length.view(), "\r\n\r\n"});
+  pieces[0] = head_;
+  co_return co_await upstream_->connection.write(pieces, settings_.silence_timeout);
+}
+
+Task<Outcome> Relay::pass_answer() {
+  const http::Parser& parser = upstream_->parser;
+  while (status_ == 0 || !parser.done()) {
+    Io outcome = co_await upstream_->connection.read(input_, patience());
+    if (outcome == Io::ok && status_ == 0 && !take_head()) outcome = Io::closed;
+    if (outcome == Io::ok && status_ == 0) continue;
+    if (status_ == 503 && may_decline_) {
+      slot_.note(Symptom::server_error);
+      co_return Outcome::declined;
+    }
+    const bool ended = outcome == Io::closed && is_whole_at_close();
+    const Result<std::string_view> bytes = outcome == Io::ok ? take_body() : std::string_view();
+    if (!bytes) outcome = Io::closed;
+    if (outcome != Io::ok && !ended) {
+      if (!began_) co_return fail_attempt(outcome);
+      co_await report_break(outcome);
+      co_return Outcome::finished;
+    }
+    const bool last = ended || parser.done();
+    if (bytes->empty() && !last) continue;
+
+    std::array pieces{began_ ? std::string_view() : head_, *bytes, last && chunked_ ? http::last_chunk : std::string_view()};
+    if (!began_) begin_answer(Clock::now());
+    outcome = co_await call_.client.write(pieces, settings_.client_timeout);
+    if (outcome != Io::ok) {
+      call_.request.keep_alive = false;
+      finish(outcome == Io::closed ? "caller_left" : "caller_too_slow");
+      co_return Outcome::finished;
+    }
+    if (ended) break;
+    if (!last) std::string().swap(head_);
+    output_.clear();
+  }
+  finish({});
+  call_.client.take_down_with_it(nullptr);
+  if (parser.done() && parser.head().keep_alive && input_.empty()) call_.worker.upstreams.keep(slot_.replica(), std::move(upstream_), last_piece_);
+  co_return Outcome::finished;
+}
+
+Result<> Relay::take_head() {
+  http::Parser& parser = upstream_->parser;
+  do {
+    const size_t used = TRY(parser.parse_head(input_.view()));
+    if (used == 0) return {};
+    input_.drop_front(used);
+  } while (parser.head().status / 100 == 1);
+
+  const http::Head& head = parser.head();
+  Request& request = call_.request;
+  status_ = head.status;
+  is_event_stream_ = head.value("content-type").starts_with(http::event_stream_type);
+  chunked_ = !head.content_length && !parser.done() && request.is_http_1_1;
+  request.keep_alive = request.keep_alive && !call_.worker.shared.draining;
+  head_.clear();
+  append(head_, {"HTTP/1.1 ", Digits(status_).view(), " ", http::reason_phrase(status_), "\r\nX-Request-Id: ", request.id, "\r\n"});
+  copy_response_fields(head, head_);
+  if (head.content_length) append(head_, {"Content-Length: ", Digits(*head.content_length).view(), "\r\n"});
+  append(head_, {chunked_ ? "Transfer-Encoding: chunked\r\n" : "", request.keep_alive ? "\r\n" : "Connection: close\r\n\r\n"});
+  return {};
+}
+
+// The bytes for the caller. Chunks are framed anew, so that an error event can follow wherever the engine stops.
+Result<std::string_view> Relay::take_body() {
+  const bool as_is = !chunked_ && !upstream_->parser.head().chunked;
+  std::string_view bytes;
+  while (true) {
+    const http::Parser::Piece piece = TRY(upstream_->parser.parse_body(input_.view()));
+    if (piece.used == 0) return as_is ? bytes : output_.view();
+    input_.drop_front(piece.used);
+    if (piece.data.empty()) continue;
+    const TimePoint now = Clock::now();
+    if (series_) series_->between_tokens.observe(now - last_piece_);
+    last_piece_ = now;
+    tokens_.observe(piece.data, is_event_stream_);
+    if (as_is) {
+      bytes = piece.data;
+    } else if (chunked_) {
+      const Digits size(piece.data.size(), 16);
+      for (const std::string_view part : {size.view(), {"\r\n"}, piece.data, {"\r\n"}}) output_.append(part);
+    } else {
+      output_.append(piece.data);
+    }
+  }
+}
+
+// A stream without a length looks the same whether it ended or its engine died, but for its closing event.
+bool Relay::is_whole_at_close() const {
+  if (status_ == 0 || !upstream_->parser.ends_at_close() || !call_.client.is_open()) return false;
+  return !is_event_stream_ || (call_.path.ends_with("/completions") ? tokens_.saw_done() : tokens_.is_at_event_boundary());
+}
+
+void Relay::begin_answer(TimePoint now) {
+  began_ = true;
+  last_piece_ = now;
+  call_.record.status = status_;
+  call_.record.first_byte = now - call_.request.began;
+  call_.reader.release_body();
+  slot_.note_first_byte(status_ >= 500 ? Symptom::server_error : Symptom::none);
+  if (is_event_stream_) series_ = call_.worker.shared.meters.series_for(call_.record);
+}
+
+Outcome Relay::fail_attempt(Io cause) {
+  if (!call_.client.is_open()) {
+    call_.record.status = caller_left_status;
+    finish("caller_left");
+    return Outcome::finished;
+  }
+  // An engine is within its rights to close a connection that was idle.
+  if (!(reused_ && cause == Io::closed && status_ == 0)) slot_.note(Symptom::dead);
+  return cause == Io::timed_out ? Outcome::timed_out : Outcome::crashed;
+}
+
+// Where no event can be added, closing the connection short of the body's end is what tells the caller.
+Task<Io> Relay::report_break(Io cause) {
+  call_.request.keep_alive = false;
+  if (!call_.client.is_open()) {
+    finish("caller_left");
+    co_return Io::closed;
+  }
+  slot_.note(Symptom::dead);
+  const Refusal refusal = explain(cause == Io::timed_out ? Outcome::timed_out : Outcome::crashed);
+  finish(refusal.code);
+  if (!is_event_stream_ || !tokens_.is_at_event_boundary() || upstream_->parser.head().content_length) co_return Io::closed;
+  std::string event = fmt::format("event: error\ndata: {}\n\n", format_error(refusal, call_.request.id));
+  if (chunked_) event = http::format_chunk(event).append(http::last_chunk);
+  std::array pieces{std::string_view(event)};
+  co_return co_await call_.client.write(pieces, settings_.client_timeout);
+}
+
+// A prompt costs its tokens once an engine has taken it, even if the caller then leaves.
+void Relay::finish(std::string_view error) {
+  Record& record = call_.record;
+  record.error = error;
+  if (record.status / 100 != 2 && record.status != caller_left_status) return;
+  record.prompt_tokens = tokens_.prompt_tokens().value_or(estimated_prompt_tokens_);
+  record.output_tokens = tokens_.output_tokens();
+}
+
+Duration Relay::patience() const {
+  if (began_) return slot_.endpoint()->idle_timeout.value_or(settings_.silence_timeout);
+  return slot_.endpoint()->idle_timeout.value_or(call_.body.streamed ? settings_.first_byte_timeout : settings_.answer_timeout);
+}
+
+Refusal Relay::explain(Outcome outcome) const {
+  const std::string& replica = slot_.replica()->name;
+  if (outcome == Outcome::timed_out) {
+    std::string_view setting = call_.body.streamed ? "--first-byte-timeout" : "--answer-timeout";
+    if (began_) setting = "--silence-timeout";
+    if (slot_.endpoint()->idle_timeout) setting = "loadBalancer.idleTimeoutSeconds";
+    return {504, "engine_timeout", fmt::format("the replica {} sent nothing for {} ({})", replica, format_duration(patience()), setting)};
+  }
+  if (outcome == Outcome::unreachable) return {502, "engine_unreachable", fmt::format("cannot connect to the replica {}; check that its engine is running", replica)};
+  if (outcome == Outcome::declined) return {503, "engine_unavailable", fmt::format("the replica {} is not taking requests", replica), 1};
+  return {502, "engine_failed", fmt::format("the replica {} broke off its answer; see its log", replica)};
+}
+
+}  // namespace davit::gateway

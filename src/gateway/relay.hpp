@@ -1,0 +1,79 @@
+// One attempt at a request: sends it to a replica, and passes the answer to the caller as it arrives. Nothing more is
+// read from the engine until the caller has taken what came before, and a caller that leaves takes the engine's
+// connection down with it.
+#pragma once
+
+#include "gateway/body.hpp"
+#include "gateway/request_reader.hpp"
+#include "gateway/token_count.hpp"
+#include "gateway/worker.hpp"
+
+namespace davit::gateway {
+
+// A request that is ready to be forwarded.
+struct Call {
+  Worker& worker;
+  http::Connection& client;
+  RequestReader& reader;
+  Request& request;
+  Record& record;
+  const BodyFacts& body;
+  // The engine's path.
+  std::string_view path;
+};
+
+enum class Outcome : std::uint8_t {
+  // Part or all of an answer reached the caller, or the caller left. The record says which.
+  finished,
+  // With the rest, the caller has been sent nothing.
+  unreachable,
+  crashed,
+  declined,
+  timed_out,
+};
+
+class Relay {
+ public:
+  // With `may_decline`, an engine's 503 is not passed on, since another replica will be tried.
+  Relay(const Call& call, Slot& slot, bool may_decline);
+  Relay(const Relay&) = delete;
+  Relay& operator=(const Relay&) = delete;
+  ~Relay();
+
+  http::Task<Outcome> run();
+  // What to tell the caller if this attempt was the last.
+  [[nodiscard]] Refusal explain(Outcome outcome) const;
+
+ private:
+  http::Task<http::Io> send_request();
+  http::Task<Outcome> pass_answer();
+  http::Task<http::Io> report_break(http::Io cause);
+  [[nodiscard]] Result<> take_head();
+  [[nodiscard]] Result<std::string_view> take_body();
+  [[nodiscard]] bool is_whole_at_close() const;
+  void begin_answer(TimePoint now);
+  Outcome fail_attempt(http::Io cause);
+  void finish(std::string_view error);
+  [[nodiscard]] Duration patience() const;
+
+  const Call& call_;
+  const Settings& settings_;
+  Slot& slot_;
+  bool may_decline_;
+  std::unique_ptr<Upstream> upstream_;
+  bool reused_ = false;
+  http::Buffer input_;
+  http::Buffer output_;
+  // The answer's head. It waits for the body's first byte, so that a failure before then can still be retried.
+  std::string head_;
+  int status_ = 0;
+  bool is_event_stream_ = false;
+  bool chunked_ = false;
+  bool began_ = false;
+  TokenCount tokens_;
+  std::uint64_t estimated_prompt_tokens_;
+  std::shared_ptr<Meters::Series> series_;
+  TimePoint last_piece_;
+};
+
+}  // namespace davit::gateway

@@ -1,0 +1,72 @@
+#include "gateway/request.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/encoding.hpp"
+#include "base/text.hpp"
+#include "gateway/headers.hpp"
+#include "http/address.hpp"
+
+namespace davit::gateway {
+namespace {
+
+constexpr size_t max_id_bytes = 128;
+
+void write_new_id(std::string& id) {
+  thread_local const std::string prefix = "req_" + to_hex(random_bytes(8));
+  thread_local std::uint64_t count = 0;
+  std::array<char, 16> digits{};
+  id.assign(prefix).append(digits.begin(), std::to_chars(digits.begin(), digits.end(), ++count, 16).ptr);
+}
+
+bool is_usable_id(std::string_view id) {
+  return !id.empty() && id.size() <= max_id_bytes && std::ranges::all_of(id, [](char c) { return c > ' ' && c <= '~'; });
+}
+
+bool is_local(std::string_view url) {
+  const auto parsed = http::parse_url(url);
+  return parsed && http::is_loopback(parsed->address.host);
+}
+
+// A page that has pointed its own name at loopback sends no Origin with a GET, but its Host gives it away.
+bool is_from_foreign_page(const http::Head& head) {
+  if (const std::string_view origin = head.value("origin"); !origin.empty()) return !is_local(origin);
+  if (!head.value("user-agent").starts_with("Mozilla/")) return false;
+  return head.value("sec-fetch-site") == "cross-site" || !is_local(fmt::format("http://{}", head.value("host")));
+}
+
+}  // namespace
+
+void Request::start(TimePoint now) {
+  began = now;
+  write_new_id(id);
+  for (std::string* text : {&method, &target, &fields, &content_type, &token, &trace_id}) text->clear();
+  keep_alive = expects_continue = false;
+}
+
+Verdict<> Request::take(const http::Head& head) {
+  method = head.method;
+  target = head.target;
+  is_http_1_1 = head.is_http_1_1;
+  keep_alive = head.keep_alive && is_http_1_1;
+  int hosts = 0;
+  bool may_be_browser = false;
+  for (const auto& [name, value] : head.fields) {
+    const auto is = [&name](std::string_view other) { return name.size() == other.size() && equal_ignoring_case(name, other); };
+    if (is("host")) ++hosts;
+    if (is("content-type")) content_type = value;
+    if (is("expect")) expects_continue = is_http_1_1;
+    if (is("x-request-id") && is_usable_id(value)) id = value;
+    if (is("traceparent")) trace_id = cut(cut(value, '-').second, '-').first;
+    if (is("origin") || (is("user-agent") && value.starts_with("Mozilla/"))) may_be_browser = true;
+    if (is("authorization") && equal_ignoring_case(cut(value, ' ').first, "bearer")) token = trim(cut(value, ' ').second);
+    if ((is("x-api-key") || is("api-key")) && token.empty()) token = value;
+  }
+  if (hosts > 1 || (hosts == 0 && is_http_1_1)) return refuse(400, "malformed_request", "a request needs exactly one Host header");
+  from_foreign_page = may_be_browser && is_from_foreign_page(head);
+  copy_request_fields(head, fields);
+  return {};
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,38 @@
+// What the gateway keeps of a request's head. A connection reuses one, and with it the strings' memory.
+#pragma once
+
+#include <string>
+
+#include "base/clock.hpp"
+#include "gateway/refusal.hpp"
+#include "http/parser.hpp"
+
+namespace davit::gateway {
+
+struct Request {
+  // The caller's X-Request-Id, or a new one.
+  std::string id;
+  std::string method;
+  // The path and the query.
+  std::string target;
+  // The header lines that go to the engine.
+  std::string fields;
+  std::string content_type;
+  std::string token;
+  std::string trace_id;
+  bool keep_alive = false;
+  bool is_http_1_1 = true;
+  bool expects_continue = false;
+  // Whether a browser sent it on behalf of a page that is not on this machine.
+  bool from_foreign_page = false;
+  TimePoint began;
+
+  void start(TimePoint now);
+  Verdict<> take(const http::Head& head);
+
+  [[nodiscard]] std::string_view path() const { return std::string_view(target).substr(0, target.find('?')); }
+  // With its question mark, or empty.
+  [[nodiscard]] std::string_view query() const { return std::string_view(target).substr(path().size()); }
+};
+
+}  // namespace davit::gateway

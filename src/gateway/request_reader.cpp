@@ -1,0 +1,123 @@
+#include "gateway/request_reader.hpp"
+
+#include "base/quantity.hpp"
+#include "http/message.hpp"
+
+namespace davit::gateway {
+namespace {
+
+using http::Io;
+using http::Task;
+
+// A body this small fits the block that its connection holds anyway, so large uploads cannot crowd it out.
+constexpr size_t unbudgeted_bytes = size_t{16} << 10;
+// A body may take the client timeout, and a second more for each of these that has arrived.
+constexpr size_t slowest_bytes_per_second = size_t{8} << 10;
+// A declared length is only a claim, so memory is set aside at most this far ahead of what has arrived.
+constexpr size_t max_read_ahead = size_t{1} << 20;
+constexpr Duration linger_time = 5s;
+
+}  // namespace
+
+RequestReader::RequestReader(http::Connection& client, Shared& shared)
+    : client_(client), shared_(shared), parser_(http::Parser::Kind::request, shared.settings.max_header_bytes) {}
+
+Task<bool> RequestReader::await_request(Duration timeout) {
+  if (!input_.empty()) co_return true;
+  const Io outcome = co_await client_.read(input_, timeout);
+  co_return outcome == Io::ok;
+}
+
+Task<Verdict<>> RequestReader::read_head(Request& request) {
+  is_between_requests_ = false;
+  Result<size_t> used = parser_.parse_head(input_.view());
+  while (used && *used == 0) {
+    const Io outcome = co_await client_.read(input_, request.began + shared_.settings.client_timeout - Clock::now());
+    if (outcome != Io::ok) co_return explain(outcome);
+    used = parser_.parse_head(input_.view());
+  }
+  if (failed_with(used, Code::too_large)) co_return refuse(431, "headers_too_large", "{} (--max-header-size)", used.error().message);
+  if (!used) co_return refuse(400, "malformed_request", "{}", used.error().message);
+  input_.drop_front(*used);
+  is_between_requests_ = parser_.done();
+  co_return request.take(parser_.head());
+}
+
+Task<Verdict<>> RequestReader::read_body(const Request& request) {
+  const bool chunked = parser_.head().chunked;
+  const size_t length = parser_.head().content_length.value_or(0);
+  Verdict<> verdict = check_length(length);
+  if (verdict && request.expects_continue && input_.empty() && !parser_.done()) {
+    std::array pieces{http::continue_line};
+    co_await client_.write(pieces, shared_.settings.client_timeout);
+  }
+  while (verdict) {
+    verdict = chunked ? decode_chunks() : Verdict<>();
+    const size_t held = chunked ? decoded_.size() : std::min(input_.size(), length);
+    if (verdict) verdict = take_budget(held);
+    if (!verdict || (chunked ? parser_.done() : held == length)) break;
+
+    const Duration timeout = shared_.settings.client_timeout;
+    const Duration left = request.began + timeout + 1s * (held / slowest_bytes_per_second) - Clock::now();
+    const Io outcome = co_await client_.read(input_, std::min(timeout, left), chunked ? 0 : std::min(length - held, max_read_ahead));
+    verdict = explain(outcome);
+  }
+  if (!verdict) co_return verdict;
+  body_ = chunked ? decoded_.view() : input_.view().substr(0, length);
+  input_.drop_front(length);
+  is_between_requests_ = true;
+  co_return verdict;
+}
+
+void RequestReader::release_body() {
+  body_ = {};
+  decoded_.clear();
+  if (!is_between_requests_) input_.clear();
+  input_.free_if_empty();
+  return_budget();
+}
+
+Task<bool> RequestReader::discard_input() {
+  client_.finish_writing();
+  const TimePoint deadline = Clock::now() + linger_time;
+  for (Io outcome = Io::ok; outcome == Io::ok && Clock::now() < deadline;) {
+    input_.clear();
+    outcome = co_await client_.read(input_, deadline - Clock::now());
+  }
+  co_return true;
+}
+
+Verdict<> RequestReader::check_length(std::uint64_t length) const {
+  if (length <= shared_.settings.max_body_bytes) return {};
+  return refuse(413, "body_too_large", "the body is over the limit of {} (--max-body-size)", format_bytes(shared_.settings.max_body_bytes));
+}
+
+Verdict<> RequestReader::take_budget(size_t held) {
+  if (held <= unbudgeted_bytes) return {};
+  const size_t more = held - std::exchange(budget_taken_, held);
+  if (shared_.buffered_bytes.fetch_add(more) + more <= shared_.settings.max_buffered_bytes) return {};
+  return refuse(503, "buffers_full", "request bodies fill the limit of {} (--max-buffered-size)", format_bytes(shared_.settings.max_buffered_bytes));
+}
+
+void RequestReader::return_budget() {
+  if (budget_taken_ > 0) shared_.buffered_bytes -= std::exchange(budget_taken_, 0);
+}
+
+Verdict<> RequestReader::decode_chunks() {
+  while (true) {
+    const Result<http::Parser::Piece> piece = parser_.parse_body(input_.view());
+    if (!piece) return refuse(400, "malformed_request", "{}", piece.error().message);
+    if (piece->used == 0) return {};
+    TRY(check_length(decoded_.size() + piece->data.size()));
+    decoded_.append(piece->data);
+    input_.drop_front(piece->used);
+  }
+}
+
+Verdict<> RequestReader::explain(Io outcome) const {
+  if (outcome == Io::ok) return {};
+  if (outcome == Io::closed) return caller_left();
+  return refuse(408, "request_timeout", "the request arrived too slowly (--client-timeout, {})", format_duration(shared_.settings.client_timeout));
+}
+
+}  // namespace davit::gateway

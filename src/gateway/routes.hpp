@@ -1,0 +1,30 @@
+// Decides who is calling and where a request goes. Only inference routes are forwarded, never an engine's own.
+#pragma once
+
+#include "gateway/body.hpp"
+#include "gateway/request.hpp"
+#include "gateway/shared.hpp"
+
+namespace davit::gateway {
+
+// Null for a caller that needs no key.
+Verdict<std::shared_ptr<const Caller>> authenticate(const Request& request, const Settings& settings, const KeyRing& keys);
+
+// What a request's path asks for.
+struct Target {
+  enum class Action : std::uint8_t { forward, list_models, describe_model };
+
+  Action action = Action::forward;
+  // Null when the body's model decides.
+  const Route* route = nullptr;
+  // The engine's path, or else the model to describe.
+  std::string_view path;
+};
+
+// `key` is null for a caller without one. What a key is not granted looks as if it did not exist.
+Verdict<Target> find_target(const Request& request, const Directory& directory, const ApiKey* key);
+Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, const Directory& directory, const ApiKey* key);
+// The JSON answer to a target that is not forwarded.
+Verdict<std::string> describe_models(const Target& target, const Directory& directory, const ApiKey* key);
+
+}  // namespace davit::gateway

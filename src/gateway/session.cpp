@@ -1,0 +1,176 @@
+#include "gateway/session.hpp"
+
+#include "gateway/forward.hpp"
+#include "gateway/routes.hpp"
+#include "http/message.hpp"
+
+namespace davit::gateway {
+namespace {
+
+using http::Task;
+
+class Session {
+ public:
+  Session(Worker& worker, Descriptor socket)
+      : worker_(worker),
+        shared_(worker.shared),
+        client_(worker.loop, std::move(socket)),
+        reader_(client_, shared_),
+        entry_(worker.idle.insert(worker.idle.end(), &client_)),
+        is_surplus_(++shared_.connections > shared_.settings.max_connections && !evict_idle_client()) {}
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() {
+    list_->erase(entry_);
+    --shared_.connections;
+  }
+
+  Task<bool> run() {
+    if (is_surplus_) {
+      request_.start(Clock::now());
+      const Verdict<> verdict = refuse(503, "too_many_connections", "the gateway is at its limit of {} connections (--max-connections)", shared_.settings.max_connections);
+      co_await conclude(verdict, {});
+      co_return co_await reader_.discard_input();
+    }
+    for (Duration patience = shared_.settings.client_timeout;; patience = shared_.settings.keep_alive_timeout) {
+      const bool began = co_await reader_.await_request(patience);
+      if (!began) co_return true;
+      request_.start(Clock::now());
+      co_await serve();
+      move_to(worker_.idle);
+      if (!reader_.is_between_requests()) co_return co_await reader_.discard_input();
+      if (!request_.keep_alive || worker_.closing) co_return true;
+    }
+  }
+
+ private:
+  // What one request holds until it has been recorded.
+  struct Held {
+    std::shared_ptr<const Directory> directory;
+    std::shared_ptr<const Caller> caller;
+    Target target;
+    BodyFacts body;
+    Record record;
+
+    [[nodiscard]] const ApiKey* key() const { return caller ? &caller->key : nullptr; }
+  };
+
+  // Connections that send nothing, or dribble, give way to new ones.
+  bool evict_idle_client() {
+    const auto oldest = std::ranges::find_if(worker_.idle, [](const http::Connection* client) { return client->is_open(); });
+    if (oldest == worker_.idle.end() || *oldest == &client_) return false;
+    (*oldest)->close();
+    return true;
+  }
+
+  void move_to(Worker::Clients& list) {
+    list.splice(list.end(), *std::exchange(list_, &list), entry_);
+  }
+
+  Task<bool> serve() {
+    Held held;
+    Verdict<> verdict = co_await reader_.read_head(request_);
+    move_to(worker_.busy);
+    if (verdict) verdict = admit(held);
+    if (verdict) verdict = co_await reader_.read_body(request_);
+    held.record.reading = Clock::now() - request_.began;
+    if (verdict) verdict = co_await answer(held);
+    reader_.release_body();
+    co_return co_await conclude(verdict, std::move(held.record));
+  }
+
+  // Decided on the head alone, so that a caller without a key is refused before its body takes any memory.
+  Verdict<> admit(Held& held) const {
+    held.directory = shared_.directory.get();
+    const std::shared_ptr<const KeyRing> keys = shared_.keys.get();
+    if (!held.directory || !keys) return refuse(503, "gateway_starting", "the gateway is starting");
+    held.caller = TRY(authenticate(request_, shared_.settings, *keys));
+    if (held.caller) {
+      held.record.team = held.caller->key.team;
+      held.record.key_id = held.caller->key.id;
+    }
+    held.target = TRY(find_target(request_, *held.directory, held.key()));
+    return {};
+  }
+
+  Verdict<const Route*> route(Held& held) const {
+    held.body = TRY(scan_body(reader_.body(), request_.content_type, shared_.settings.max_json_depth));
+    held.record.model = held.body.model;
+    const Route* found = TRY(find_route(held.target, held.body, *held.directory, held.key()));
+    held.record.endpoint = found->endpoint;
+    return found;
+  }
+
+  Task<Verdict<>> answer(Held& held) {
+    if (held.target.action != Target::Action::forward) {
+      const Verdict<std::string> models = describe_models(held.target, *held.directory, held.key());
+      if (!models) co_return std::unexpected(models.error());
+      held.record.status = 200;
+      co_await send_json(200, *models, 0);
+      co_return Verdict<>();
+    }
+    const Verdict<const Route*> found = route(held);
+    if (!found) co_return std::unexpected(found.error());
+    const std::uint64_t estimate = held.body.prompt.size() / routing::bytes_per_token;
+    Verdict<Permit> permit = held.caller ? Permit::acquire(*held.caller, estimate, shared_.gateways, request_.began) : Permit();
+    if (!permit) co_return std::unexpected(permit.error());
+
+    // A long answer must not keep an old directory in memory.
+    const Route chosen = **found;
+    const Key* only = held.target.route == nullptr ? nullptr : &chosen.endpoint->key;
+    held.directory.reset();
+    const Call call{worker_, client_, reader_, request_, held.record, held.body, held.target.path};
+    Verdict<> verdict = co_await forward(call, *chosen.pool, only, held.caller ? held.caller->key.priority : 0);
+    permit->settle(held.record.prompt_tokens + held.record.output_tokens);
+    co_return verdict;
+  }
+
+  Task<bool> conclude(const Verdict<>& verdict, Record record) {
+    if (!verdict) {
+      record.status = verdict.error().status;
+      record.error = verdict.error().code;
+    }
+    record.total = Clock::now() - request_.began;
+    shared_.meters.add(record);
+    if (shared_.access_log) shared_.access_log->add(request_, record);
+    if (verdict || record.status == caller_left_status) co_return true;
+    const std::string error = format_error(verdict.error(), request_.id);
+    co_return co_await send_json(record.status, error, verdict.error().retry_after_seconds);
+  }
+
+  Task<bool> send_json(int status, const std::string& body, int retry_after_seconds) {
+    request_.keep_alive = request_.keep_alive && reader_.is_between_requests() && !shared_.draining;
+    http::Headers headers;
+    headers.emplace_back("Content-Type", http::json_type);
+    headers.emplace_back("Content-Length", std::to_string(body.size()));
+    headers.emplace_back("X-Request-Id", request_.id);
+    if (retry_after_seconds > 0) headers.emplace_back("Retry-After", std::to_string(retry_after_seconds));
+    if (status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
+    if (!request_.keep_alive) headers.emplace_back("Connection", "close");
+    const std::string head = http::format_head(status, headers);
+    std::array<std::string_view, 2> pieces{head, request_.method == "HEAD" ? std::string_view() : body};
+    const http::Io outcome = co_await client_.write(pieces, shared_.settings.client_timeout);
+    request_.keep_alive = request_.keep_alive && outcome == http::Io::ok;
+    co_return true;
+  }
+
+  Worker& worker_;
+  Shared& shared_;
+  http::Connection client_;
+  RequestReader reader_;
+  Request request_;
+  Worker::Clients* list_ = &worker_.idle;
+  Worker::Clients::iterator entry_;
+  bool is_surplus_;
+};
+
+http::Detached run_session(Worker& worker, Descriptor socket) {
+  Session session(worker, std::move(socket));
+  co_await session.run();
+}
+
+}  // namespace
+
+void start_session(Worker& worker, Descriptor socket) { run_session(worker, std::move(socket)); }
+
+}  // namespace davit::gateway

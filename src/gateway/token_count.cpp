@@ -1,0 +1,68 @@
+#include "gateway/token_count.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+namespace davit::gateway {
+namespace {
+
+// Longer than any engine's usage object.
+constexpr size_t usage_window = 512;
+
+// Inside a JSON string a quote is escaped, so a key with its closing quote and colon is never part of a model's text.
+std::optional<std::string_view> after(std::string_view text, std::string_view key) {
+  const auto* found = static_cast<const char*>(::memmem(text.data(), text.size(), key.data(), key.size()));
+  if (found == nullptr) return std::nullopt;
+  text.remove_prefix(found - text.data() + key.size());
+  return text.substr(std::min(text.find_first_not_of(' '), text.size()));
+}
+
+void read_number(std::string_view usage, std::string_view openai_key, std::string_view other_key, std::optional<std::uint64_t>& into) {
+  auto value = after(usage, openai_key);
+  if (!value) value = after(usage, other_key);
+  std::uint64_t number = 0;
+  if (value && std::from_chars(value->begin(), value->end(), number).ec == std::errc{}) into = number;
+}
+
+}  // namespace
+
+void TokenCount::observe(std::string_view piece, bool is_event_stream) {
+  if (!tail_.empty()) find_usage(tail_.append(piece.substr(0, usage_window)));
+  const bool is_all_in_tail = !tail_.empty() && piece.size() <= usage_window;
+  if (!is_all_in_tail) find_usage(piece);
+  if (is_event_stream) count_events(piece);
+
+  const std::string_view recent = is_all_in_tail ? tail_ : piece;
+  const std::string_view end = recent.substr(recent.size() - std::min(recent.size(), usage_window));
+  if (!is_event_stream || !is_at_event_boundary()) {
+    tail_ = std::string(end);
+    return;
+  }
+  saw_done_ = saw_done_ || end.substr(end.size() - std::min<size_t>(end.size(), 12)).contains("[DONE]");
+  tail_.clear();
+}
+
+void TokenCount::count_events(std::string_view piece) {
+  while (!piece.empty()) {
+    const size_t end = std::min(piece.find('\n'), piece.size());
+    if (end > 1 || (end == 1 && piece.front() != '\r')) {
+      if (is_at_event_boundary()) in_comment_ = piece.front() == ':';
+      line_ends_ = 0;
+    }
+    if (end == piece.size()) return;
+    if (line_ends_ < 2 && ++line_ends_ == 2 && !in_comment_) ++events_;
+    piece.remove_prefix(end + 1);
+  }
+}
+
+void TokenCount::find_usage(std::string_view text) {
+  for (auto rest = after(text, R"("usage":)"); rest; rest = after(*rest, R"("usage":)")) {
+    if (!rest->starts_with('{')) continue;
+    const std::string_view usage = rest->substr(0, usage_window);
+    read_number(usage, R"("prompt_tokens":)", R"("input_tokens":)", prompt_);
+    read_number(usage, R"("completion_tokens":)", R"("output_tokens":)", output_);
+  }
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,38 @@
+// Counts the tokens of an answer as its bytes go by. The engine's own usage figures are taken where it gives them.
+// Otherwise each event of a stream counts as one token, which also covers a stream that is cut short.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace davit::gateway {
+
+class TokenCount {
+ public:
+  void observe(std::string_view piece, bool is_event_stream);
+
+  [[nodiscard]] std::optional<std::uint64_t> prompt_tokens() const { return prompt_; }
+  [[nodiscard]] std::uint64_t output_tokens() const { return output_.value_or(events_ - (saw_done_ ? 1 : 0)); }
+  // Whether the stream stands between two events.
+  [[nodiscard]] bool is_at_event_boundary() const { return line_ends_ >= 2; }
+  // Whether OpenAI's closing event has passed.
+  [[nodiscard]] bool saw_done() const { return saw_done_; }
+
+ private:
+  void count_events(std::string_view piece);
+  void find_usage(std::string_view text);
+
+  std::optional<std::uint64_t> prompt_;
+  std::optional<std::uint64_t> output_;
+  std::uint64_t events_ = 0;
+  // How many line ends came last in a row. A stream starts at a boundary.
+  int line_ends_ = 2;
+  bool in_comment_ = false;
+  bool saw_done_ = false;
+  // The end of what has passed, in case a usage object lies across two pieces.
+  std::string tail_;
+};
+
+}  // namespace davit::gateway
