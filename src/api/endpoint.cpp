@@ -5,11 +5,6 @@
 namespace davit::api {
 namespace {
 
-constexpr std::string_view grace_annotation = "davit.dev/grace-period";
-constexpr std::string_view mounts_annotation = "davit.dev/worker-mounts";
-constexpr std::string_view pull_secrets_annotation = "davit.dev/image-pull-secrets";
-constexpr std::string_view credentials_annotation = "davit.dev/source-credentials";
-
 std::string without_slashes(std::string_view path) {
   while (path.starts_with('/')) path.remove_prefix(1);
   while (path.ends_with('/')) path.remove_suffix(1);
@@ -48,6 +43,13 @@ std::string read_strategy(const Json& spec) {
     return text_at_or(spec, "intelligentRoutingSpec.routingStrategy", "prefixaware");
   }
   return text_at_or(spec, "loadBalancer.routingAlgorithm", "least_outstanding_requests");
+}
+
+Result<Duration> read_duration(const Json& object, std::string_view annotation, Duration fallback) {
+  const std::string& text = annotation_of(object, annotation);
+  Result<Duration> duration = text.empty() ? fallback : parse_duration(text);
+  if (!duration) return fail(duration.error()).within(annotation);
+  return duration;
 }
 
 // "VOLUME:PATH" or "VOLUME:PATH:ro".
@@ -110,11 +112,8 @@ std::string outage_of(const Json& object) {
 Result<PodSettings> read_pod_settings(const Json& object) {
   PodSettings settings{.credentials_secret = annotation_of(object, credentials_annotation),
                        .gpu_memory = annotation_of(object, gpu_memory_annotation)};
-  if (const std::string& grace = annotation_of(object, grace_annotation); !grace.empty()) {
-    const auto duration = parse_duration(grace);
-    if (!duration) return fail(duration.error()).within(grace_annotation);
-    settings.grace_seconds = *duration / 1s;
-  }
+  settings.grace_seconds = TRY(read_duration(object, grace_annotation, settings.grace_seconds * 1s)) / 1s;
+  settings.stall_timeout = TRY(read_duration(object, stall_annotation, settings.stall_timeout));
   if (!settings.gpu_memory.empty() && parse_quantity(settings.gpu_memory).value_or(0) <= 0) {
     return fail(Code::invalid, "{} holds \"{}\"", gpu_memory_annotation, settings.gpu_memory)
         .next_step("write an amount of memory, such as 10Gi");

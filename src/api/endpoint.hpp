@@ -20,6 +20,15 @@ inline constexpr std::string_view endpoint_children_selector = "deploying-servic
 inline constexpr std::string_view gpu_resource = "nvidia.com/gpu";
 // On an endpoint or a pod: how much of one GPU's memory each replica needs, so that several can share it.
 inline constexpr std::string_view gpu_memory_annotation = "davit.dev/gpu-memory";
+// Tells a replica that shares a GPU what part of its memory that is.
+inline constexpr std::string_view gpu_fraction_variable = "GPU_MEMORY_FRACTION";
+inline constexpr std::string_view grace_annotation = "davit.dev/grace-period";
+inline constexpr std::string_view mounts_annotation = "davit.dev/worker-mounts";
+inline constexpr std::string_view pull_secrets_annotation = "davit.dev/image-pull-secrets";
+inline constexpr std::string_view credentials_annotation = "davit.dev/source-credentials";
+inline constexpr std::string_view stall_annotation = "davit.dev/stall-timeout";
+// Those that shape an endpoint's pods.
+inline constexpr std::array pod_annotations{gpu_memory_annotation, grace_annotation, mounts_annotation, pull_secrets_annotation, credentials_annotation};
 
 inline constexpr std::string_view shm_volume = "shm";
 inline constexpr std::string_view ram_volume = "model-weights-copy";
@@ -97,6 +106,8 @@ std::string outage_of(const Json& object);
 // What an endpoint's davit.dev/ annotations add to its pods.
 struct PodSettings {
   std::int64_t grace_seconds = 300;
+  // Zero is never.
+  Duration stall_timeout = 5min;
   Json mounts = Json::array();
   Strings pull_secrets;
   // A Secret whose keys become the download's environment.

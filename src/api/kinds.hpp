@@ -34,6 +34,8 @@ struct Kind {
   // OpenAPI, for the whole object with its metadata.
   Json schema;
 
+  // "deployments.apps"
+  [[nodiscard]] std::string qualified_name() const { return group.empty() ? plural : plural + '.' + group; }
   [[nodiscard]] std::string api_version() const { return api_version(versions.front()); }
   [[nodiscard]] std::string api_version(std::string_view version) const;
   [[nodiscard]] bool serves(std::string_view wanted_api_version) const;

@@ -5,6 +5,8 @@ namespace {
 
 // One exit may be bad luck. The same container ending again, before it was ready, is a fault to report.
 constexpr std::int64_t restarts_before_failing = 1;
+// A container that had run for this long was working, however often it has been restarted in its life.
+constexpr Duration healthy_run = 10min;
 constexpr size_t max_output_bytes = 2048;
 
 bool cannot_start(std::string_view reason) {
@@ -24,6 +26,9 @@ std::optional<Obstacle> failure_of(const Json& container) {
   const std::int64_t restarts = integer_at(container, "restartCount");
   const bool on_second_try = restarts == restarts_before_failing && container.contains("/state/running"_json_pointer);
   if (restarts < restarts_before_failing || on_second_try) return std::nullopt;
+  const auto started = parse_time(text_at(exit, "startedAt"));
+  const auto finished = parse_time(text_at(exit, "finishedAt"));
+  if (started && finished && *finished - *started >= healthy_run && text_at(exit, "reason") != "StartError") return std::nullopt;
 
   std::string message = fmt::format("{} exited with code {}", name, integer_at(exit, "exitCode"));
   if (text_at(exit, "reason") == "OOMKilled") message += ", out of memory";

@@ -25,5 +25,7 @@ class Digest {
 };
 
 std::string sha256_hex(std::string_view bytes);
+// As raw bytes.
+std::string hmac_sha256(std::string_view key, std::string_view bytes);
 
 }  // namespace davit

@@ -82,6 +82,10 @@ Hub::Hub(HubModel model, HubAccess access) : model_(std::move(model)), access_(s
 
 bool Hub::is_pinned() const { return is_hex(model_.revision, 40); }
 
+Strings Hub::aliases(const Listing& listing) const {
+  return {HubModel{model_.repository, "", model_.location}.uri(), HubModel{model_.repository, listing.revision, model_.location}.uri()};
+}
+
 Result<std::string> Hub::resolve_commit(const std::stop_token& stop) const {
   return std::string(text_at(TRY(describe_revision(stop)), "sha"));
 }

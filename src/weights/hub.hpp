@@ -36,6 +36,7 @@ class Hub final : public Source {
   [[nodiscard]] Result<std::string> resolve_commit(const std::stop_token& stop) const;
 
   [[nodiscard]] bool is_pinned() const override;
+  [[nodiscard]] Strings aliases(const Listing& listing) const override;
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
   [[nodiscard]] Result<> read(const Listing& listing, const File& file, std::uint64_t offset,
                               const http::BodySink& sink, const std::stop_token& stop) const override;

@@ -57,14 +57,14 @@ class Puller {
     placed_ = read_record(destination_ / record_name);
     const Listing missing = TRY(find_missing(wanted.listing));
     TRY(fetch(missing));
-    if (!request_.store.empty()) TRY(write_record(stored_record(), wanted));
+    if (!request_.store.empty()) TRY(remember(wanted));
     TRY(install(missing, wanted));
     remove_tree(work_);
     return wanted.listing;
   }
 
  private:
-  [[nodiscard]] fs::path stored_record() const { return store_ / "records" / (sha256_hex(request_.uri) + ".json"); }
+  [[nodiscard]] fs::path stored_record(const std::string& uri) const { return store_ / "records" / (sha256_hex(uri) + ".json"); }
   [[nodiscard]] BlobStore blobs() const { return BlobStore(store_ / "blobs"); }
 
   [[nodiscard]] Result<FileLock> lock_destination() const {
@@ -77,7 +77,7 @@ class Puller {
   }
 
   [[nodiscard]] Result<Listing> list() const {
-    const std::optional<Record> known = placed_ && placed_->uri == request_.uri ? placed_ : read_record(stored_record());
+    const std::optional<Record> known = placed_ && placed_->uri == request_.uri ? placed_ : read_record(stored_record(request_.uri));
     if (known && source_.is_pinned()) return known->listing;
     Result<Listing> listing;
     const auto attempt = [&]() -> Result<> {
@@ -86,7 +86,7 @@ class Puller {
     };
     TRY(with_retries(attempt, [] { return 0; }, {}));
     if (!known || !failed_with(listing, Code::unavailable)) return listing;
-    log::warning("using the copy that was fetched earlier: {}", listing.error().message);
+    log::warning("{}; using what was fetched earlier", listing.error().message);
     return known->listing;
   }
 
@@ -112,6 +112,11 @@ class Puller {
     TRY(make_folders(store_));
     TRY(check_space(store_, needed));
     return download(source_, missing, blobs(), request_.on_progress);
+  }
+
+  [[nodiscard]] Result<> remember(const Record& record) const {
+    for (const std::string& alias : source_.aliases(record.listing)) TRY(write_record(stored_record(alias), record));
+    return write_record(stored_record(record.uri), record);
   }
 
   [[nodiscard]] Result<> install(const Listing& missing, const Record& wanted) const {

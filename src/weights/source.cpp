@@ -3,7 +3,9 @@
 #include <fnmatch.h>
 
 #include "base/files.hpp"
+#include "weights/folder.hpp"
 #include "weights/hub.hpp"
+#include "weights/s3_prefix.hpp"
 
 namespace davit::weights {
 namespace {
@@ -43,7 +45,9 @@ Result<std::unique_ptr<Source>> open_source(std::string_view uri) {
     HubModel model = TRY(parse_hub_uri(uri));
     return std::make_unique<Hub>(std::move(model), HubAccess::from_environment());
   }
-  return fail(Code::invalid, "\"{}\" is not a model's address", uri).next_step("write hf://OWNER/MODEL[:REVISION][/PATH]");
+  if (uri.starts_with(s3_scheme)) return S3Prefix::open(uri);
+  if (uri.starts_with(folder_scheme)) return std::make_unique<Folder>(uri.substr(folder_scheme.size()));
+  return fail(Code::invalid, "\"{}\" is not a model's address", uri).next_step("write hf://OWNER/MODEL[:REVISION][/PATH], s3://BUCKET/PREFIX or file://FOLDER");
 }
 
 Result<std::vector<File>> select_files(std::vector<File> files, const std::string& location) {

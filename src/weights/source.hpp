@@ -38,6 +38,8 @@ class Source {
 
   // Whether every listing is the same, so that a remembered one needs no second look.
   [[nodiscard]] virtual bool is_pinned() const = 0;
+  // Other URIs that may be given `listing` while the source cannot be reached.
+  [[nodiscard]] virtual Strings aliases(const Listing& /*listing*/) const { return {}; }
   [[nodiscard]] virtual Result<Listing> list(const std::stop_token& stop) const = 0;
   // Asks for the bytes from `offset` on. A server that ignores the range answers 200 in place of 206.
   [[nodiscard]] virtual Result<> read(const Listing& listing, const File& file, std::uint64_t offset,

@@ -1,0 +1,25 @@
+#include "aws/refusal.hpp"
+
+#include <pugixml.hpp>
+
+#include "base/json.hpp"
+
+namespace davit::aws {
+
+Failure refusal(std::string_view service, const http::Response& response) {
+  const Json json = parse_json(response.body).value_or(Json());
+  std::string name = text_at(json, "__type");
+  std::string message = text_at_or(json, "message", text_at(json, "Message"));
+  if (pugi::xml_document xml; json.is_null() && xml.load_string(response.body.c_str())) {
+    const pugi::xml_node error = xml.select_node("//Error").node();
+    name = error.child_value("Code");
+    message = error.child_value("Message");
+  }
+  Code code = Code::invalid;
+  if (response.status == 401 || response.status == 403) code = Code::denied;
+  if (response.status == 404 || name.ends_with("NotFound")) code = Code::not_found;
+  if (response.status >= 500 || response.status == 429 || name.contains("Throttl")) code = Code::unavailable;
+  return fail(code, "{} answered {}{}{}{}{}", service, response.status, name.empty() ? "" : " ", name, message.empty() ? "" : ": ", shorten(message, 300));
+}
+
+}  // namespace davit::aws

@@ -1,0 +1,70 @@
+#include "aws/settings.hpp"
+
+#include "base/files.hpp"
+
+namespace davit::aws {
+namespace {
+
+std::string first_given(std::initializer_list<std::string> values) {
+  for (const std::string& value : values) {
+    if (!value.empty()) return value;
+  }
+  return {};
+}
+
+void read_sections(const std::string& path, Settings& settings) {
+  const std::string text = read_file(path).value_or("");
+  std::string section;
+  for (const std::string_view raw : split(text, '\n')) {
+    const std::string_view line = trim(raw.starts_with("\xEF\xBB\xBF") ? raw.substr(3) : raw);
+    if (line.starts_with('[')) {
+      const std::string_view title = trim(cut(line.substr(1), ']').first);
+      section = title.starts_with("profile ") ? trim(cut(title, ' ').second) : title;
+    } else if (const auto [name, value] = cut(line, '='); !value.empty() && !line.starts_with('#') && !line.starts_with(';')) {
+      settings.profiles[section][lowercase(trim(name))] = trim(value);
+    }
+  }
+}
+
+}  // namespace
+
+Settings Settings::load(StringMap environment) {
+  Settings settings{.environment = std::move(environment)};
+  const std::string folder = settings.variable("HOME") + "/.aws";
+  read_sections(first_given({settings.variable("AWS_CONFIG_FILE"), folder + "/config"}), settings);
+  read_sections(first_given({settings.variable("AWS_SHARED_CREDENTIALS_FILE"), folder + "/credentials"}), settings);
+  return settings;
+}
+
+std::string Settings::variable(std::string_view name) const {
+  const auto found = environment.find(name);
+  return found == environment.end() ? "" : std::string(trim(found->second));
+}
+
+std::string Settings::profile_value(std::string_view profile, std::string_view name) const {
+  const auto section = profiles.find(profile);
+  if (section == profiles.end()) return {};
+  const auto found = section->second.find(name);
+  return found == section->second.end() ? "" : found->second;
+}
+
+std::string Settings::profile() const { return first_given({variable("AWS_PROFILE"), variable("AWS_DEFAULT_PROFILE"), "default"}); }
+
+std::string Settings::region() const {
+  return first_given({variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), profile_value(profile(), "region"), "us-east-1"});
+}
+
+std::string Settings::custom_endpoint(std::string_view service) const {
+  std::string name = "AWS_ENDPOINT_URL_";
+  for (const char c : service) name += static_cast<char>(std::toupper(c));
+  std::string url = first_given({variable(name), variable("AWS_ENDPOINT_URL"), profile_value(profile(), "endpoint_url")});
+  while (url.ends_with('/')) url.pop_back();
+  return url;
+}
+
+std::string Settings::endpoint(std::string_view service) const {
+  const std::string_view suffix = region().starts_with("cn-") ? ".cn" : "";
+  return first_given({custom_endpoint(service), fmt::format("https://{}.{}.amazonaws.com{}", service, region(), suffix)});
+}
+
+}  // namespace davit::aws

@@ -1,0 +1,84 @@
+#include "controllers/children.hpp"
+
+#include "base/digest.hpp"
+
+namespace davit::controllers {
+namespace {
+
+constexpr std::string_view applied_annotation = "davit.dev/applied";
+
+std::string hash_of(const Json& value) { return sha256_hex(to_text(value)).substr(0, 16); }
+
+// The replica count is another writer's, so it is no part of what is compared.
+std::string hash_without_replicas(Json spec) {
+  if (spec.is_object()) spec.erase("replicas");
+  return hash_of(spec);
+}
+
+std::string hash_of_wanted(const Json& wanted) { return hash_of({at(wanted, "metadata"), hash_without_replicas(at(wanted, "spec"))}); }
+
+void reduce(Json& child) {
+  child["spec"] = {{"replicas", at(child, "spec.replicas")}, {"hash", hash_without_replicas(at(child, "spec"))}};
+}
+
+kube::Object reduced(Json child) {
+  reduce(child);
+  return std::make_shared<const Json>(std::move(child));
+}
+
+}  // namespace
+
+Children::Children(const kube::Client& client, kube::Resource resource, kube::Query query, std::function<void(const Json&)> on_change)
+    : client_(client),
+      resource_(std::move(resource)),
+      cache_(client, resource_,
+             {.query = std::move(query),
+              .on_change = [this, notify = std::move(on_change)](const Json& child) {
+                if (!cache_.get(key_of(child))) {
+                  const std::scoped_lock lock(mutex_);
+                  accepted_specs_.erase(key_of(child));
+                }
+                notify(child);
+              },
+              .trim = reduce}) {}
+
+Result<kube::Object> Children::find(const Key& key, const Json& owner) const {
+  kube::Object child = cache_.get(key);
+  if (!child) {
+    Result<Json> stored = client_.get(resource_, key);
+    if (failed_with(stored, Code::not_found)) return nullptr;
+    child = reduced(TRY(std::move(stored)));
+  }
+  const Json& controller = controller_of(*child);
+  if (text_at(controller, "uid") == uid_of(owner) || !resource_.namespaced) return child;
+  if (text_at(controller, "kind") == text_at(owner, "kind") && text_at(controller, "name") == name_of(owner)) {
+    return fail(Code::conflict, "the {} of an earlier object of this name is still being removed", resource_.kind);
+  }
+  return fail(Code::already_exists, "metadata.name: a {} called {} exists already, and is not Davit's", resource_.kind, key.name)
+      .next_step("remove it, or choose another name");
+}
+
+bool Children::is_current(const Json& wanted, const kube::Object& live) {
+  if (!live || annotation_of(*live, applied_annotation) != hash_of_wanted(wanted)) return false;
+  const std::string& spec = text_at(*live, "spec.hash");
+  const std::scoped_lock lock(mutex_);
+  return accepted_specs_.try_emplace(key_of(*live), spec).first->second == spec;
+}
+
+Result<kube::Object> Children::write(Json wanted, const kube::Object& live) {
+  const std::string hash = hash_of_wanted(wanted);
+  wanted["metadata"]["annotations"][applied_annotation] = hash;
+  if (live) wanted["metadata"]["resourceVersion"] = version_of(*live);
+  kube::Object written = reduced(TRY(client_.apply(resource_, wanted, field_manager)));
+  const std::scoped_lock lock(mutex_);
+  accepted_specs_[key_of(*written)] = text_at(*written, "spec.hash");
+  return written;
+}
+
+Result<> Children::ensure(const Json& wanted, const Json& owner) {
+  const kube::Object live = TRY(find(key_of(wanted), owner));
+  if (!is_current(wanted, live)) TRY(write(wanted, live));
+  return {};
+}
+
+}  // namespace davit::controllers

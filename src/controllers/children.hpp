@@ -1,0 +1,36 @@
+// The objects of one kind that a controller makes. It writes one only when what it wants has changed, or when someone
+// else has edited the spec, and never takes over an object that another owner made.
+#pragma once
+
+#include "kube/cache.hpp"
+
+namespace davit::controllers {
+
+inline constexpr std::string_view field_manager = "davit";
+
+class Children {
+ public:
+  // In the cache, a child's spec is reduced to its replica count.
+  Children(const kube::Client& client, kube::Resource resource, kube::Query query, std::function<void(const Json&)> on_change);
+
+  [[nodiscard]] const kube::Cache& cache() const { return cache_; }
+
+  // Null if there is none. The cache holds only labelled objects and may lag, so a miss is checked with the API.
+  // Fails with Code::already_exists if the name is taken by an object that `owner` does not control.
+  [[nodiscard]] Result<kube::Object> find(const Key& key, const Json& owner) const;
+  // `live` is what `find` gave.
+  [[nodiscard]] bool is_current(const Json& wanted, const kube::Object& live);
+  // Fails with Code::conflict if `live` is out of date.
+  Result<kube::Object> write(Json wanted, const kube::Object& live);
+  Result<> ensure(const Json& wanted, const Json& owner);
+
+ private:
+  const kube::Client& client_;
+  kube::Resource resource_;
+  std::mutex mutex_;
+  // The hash of each child's spec, as it stood after the last write or at first sight.
+  std::map<Key, std::string> accepted_specs_;
+  kube::Cache cache_;
+};
+
+}  // namespace davit::controllers

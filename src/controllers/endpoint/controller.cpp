@@ -1,0 +1,220 @@
+#include "controllers/endpoint/controller.hpp"
+
+#include "base/log.hpp"
+#include "controllers/endpoint/notices.hpp"
+#include "controllers/endpoint/render.hpp"
+#include "controllers/endpoint/status.hpp"
+#include "kube/events.hpp"
+
+namespace davit::controllers::endpoint {
+namespace {
+
+constexpr std::string_view scale_manager = "davit-replicas";
+constexpr std::string_view assignable_mark = "sagemaker.amazonaws.com/user-assignable";
+// For what no watch reports: a mended service account or quota, a freed name, a pod that outstays its grace period.
+constexpr Duration recheck_interval = 5s;
+
+Key endpoint_of(const Json& child) {
+  const std::string& space = namespace_of(child);
+  return {space.empty() ? label_of(child, namespace_label) : space, label_of(child, api::endpoint_label)};
+}
+
+Strings claimed_names(const Json& object) {
+  Strings names{"model " + text_at(object, "spec.modelName")};
+  if (const std::string& name = text_at(object, "spec.endpointName"); !name.empty()) names.push_back("endpoint " + name);
+  return names;
+}
+
+void trim_endpoint(Json& object) {
+  if (at(object, "metadata.annotations").is_object()) object["metadata"]["annotations"].erase("kubectl.kubernetes.io/last-applied-configuration");
+}
+
+void trim_pod(Json& pod) {
+  pod.erase("spec");
+  for (const char* field : {"annotations", "ownerReferences"}) pod["metadata"].erase(field);
+}
+
+// Whether the user, and not time, must mend it.
+bool is_verdict(const Error& error) { return !error.retryable(); }
+
+}  // namespace
+
+Controller::Controller(const kube::Client& client, Options options)
+    : client_(client),
+      options_(std::move(options)),
+      resolver_(client, [this](const Key& key) { queue_.add(key); }),
+      endpoints_(client, kube::endpoints,
+                 {.query = {.space = options_.space}, .on_change = std::bind_front(&Controller::on_endpoint_change, this), .index = claimed_names, .trim = trim_endpoint}),
+      pods_(client, kube::pods,
+            {.query = children_query(),
+             .on_change = [this](const Json& pod) {
+               on_child_change(pod);
+               pods_due_.add(key_of(pod));
+             },
+             .index = [](const Json& pod) { return Strings{endpoint_of(pod).text()}; },
+             .trim = trim_pod}),
+      deployments_(client, kube::deployments, children_query(), std::bind_front(&Controller::on_child_change, this)),
+      companions_(watch_companions()),
+      engine_watch_(client, pods_due_, endpoints_, pods_, [this](const Key& key) { queue_.add(key); }),
+      loop_(queue_, {.name = "endpoint",
+                     .caches = {&endpoints_, &pods_, &deployments_.cache()},
+                     .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); },
+                     .workers = 4}) {}
+
+kube::Query Controller::children_query() const { return {.space = options_.space, .labels = std::string(api::endpoint_children_selector)}; }
+
+std::map<std::string, Children> Controller::watch_companions() {
+  std::vector resources{kube::services};
+  if (options_.has_nodes) resources.insert(resources.end(), {kube::disruption_budgets, kube::volume_claims});
+  if (options_.has_nodes && options_.space.empty()) resources.push_back(kube::volumes);
+  if (!options_.engine_peers.is_null()) resources.push_back(kube::network_policies);
+  std::map<std::string, Children> companions;
+  for (const kube::Resource& resource : resources) {
+    companions.try_emplace(resource.kind, client_, resource, children_query(), std::bind_front(&Controller::on_child_change, this));
+  }
+  return companions;
+}
+
+void Controller::on_endpoint_change(const Json& object) {
+  queue_.add(key_of(object));
+  const kube::Object present = endpoints_.get(key_of(object));
+  const bool is_status_only = present && integer_at(object, "status.observedGeneration") == integer_at(*present, "metadata.generation");
+  if (is_status_only) return;
+  for (const kube::Object& rival : rivals_of(object)) {
+    const bool shares_pool_only = namespace_of(*rival) == namespace_of(object) && text_at(*rival, "spec.endpointName").empty();
+    if (!shares_pool_only || !condition_holds(*rival, "NamesClaimed")) queue_.add(key_of(*rival));
+  }
+}
+
+void Controller::on_child_change(const Json& child) { queue_.add(endpoint_of(child)); }
+
+Result<> Controller::reconcile(const Key& key) {
+  const kube::Object object = endpoints_.get(key);
+  TRY(remove_volumes(key, object));
+  if (!object || is_deleting(*object)) resolver_.forget(key);
+  if (!object) return {};
+
+  Observed observed{.deployment = deployments_.cache().get(key), .pods = pods_.find(key.text())};
+  if (observed.deployment && text_at(controller_of(*observed.deployment), "uid") != uid_of(*object)) observed = {};
+  Attempt attempt{.memo = observed.deployment ? Memo::read(*observed.deployment) : Memo()};
+  const Result<> outcome = is_deleting(*object) ? remove_deployment(*object, observed) : converge(*object, observed, attempt);
+  if (!outcome && !is_verdict(outcome.error())) return outcome;
+  if (!outcome) attempt.error = outcome.error();
+
+  const bool may_be_mended_unseen = !outcome && outcome.error().code != Code::invalid;
+  if (may_be_mended_unseen || is_deleting(*object)) queue_.add(key, recheck_interval);
+  if (!attempt.memo.starved_since.empty() && attempt.memo.rejection.empty()) queue_.add(key, 1s);
+  for (const kube::Object& pod : observed.pods) pods_due_.add(key_of(*pod));
+  return report(*object, attempt, observed);
+}
+
+Result<> Controller::converge(const Json& object, Observed& observed, Attempt& attempt) {
+  Inputs inputs = TRY(read_inputs(object, options_));
+  observed.deployment = TRY(deployments_.find(inputs.endpoint.key, object));
+  if (observed.deployment && is_deleting(*observed.deployment)) {
+    attempt.waiting_for = "the deleted Deployment to go";
+    return {};
+  }
+  const Memo before = observed.deployment ? Memo::read(*observed.deployment) : Memo();
+  Memo after = before;
+  attempt.waiting_for = TRY(resolver_.resolve(inputs, after));
+  if (!attempt.waiting_for.empty()) return {};
+  after = advance_rollout(std::move(after), inputs, observed, WallClock::now());
+  if (after.wanted_revision() != before.wanted_revision()) TRY(check_service_account(inputs));
+
+  // These come first, so that no pod starts before the policy that guards it.
+  for (const Json& companion : render_companions(inputs)) {
+    const auto children = companions_.find(text_at(companion, "kind"));
+    if (children == companions_.end()) {
+      return fail(Code::invalid, "spec.modelSourceConfig: an fsx source needs a PersistentVolume, which an operator for one namespace cannot make")
+          .next_step("name a claim in a kubernetesVolume source");
+    }
+    TRY(children->second.ensure(companion, object));
+  }
+  TRY(write_deployment(inputs, observed, before, after));
+  attempt.memo = std::move(after);
+  return {};
+}
+
+Result<> Controller::write_deployment(const Inputs& inputs, Observed& observed, const Memo& before, const Memo& after) {
+  Json wanted = render_deployment(inputs, after);
+  if (deployments_.is_current(wanted, observed.deployment)) return {};
+  kube::Object live = observed.deployment;
+  if (live) {
+    // The count passes to a manager of its own even when it stays the same. The apply below would otherwise drop a
+    // field that only it owns, and so reset the count.
+    Json scale = kube::Resource{"autoscaling/v1", "Scale"}.stub(key_of(*live));
+    scale["metadata"]["resourceVersion"] = version_of(*live);
+    scale["spec"]["replicas"] = after.replicas == before.replicas ? observed.desired_replicas() : after.replicas;
+    live = std::make_shared<const Json>(TRY(client_.apply(kube::deployments, scale, scale_manager, "scale")));
+  } else {
+    wanted["spec"]["replicas"] = inputs.endpoint.initial_replicas;
+  }
+  observed.deployment = TRY(deployments_.write(std::move(wanted), live));
+  if (after.in_place && !before.in_place) {
+    kube::record_event(client_, inputs.object, kube::Severity::normal, "ReplacingInPlace",
+                       "there is no room for an extra replica, so each stops before its successor starts");
+  }
+  return {};
+}
+
+Result<> Controller::check_service_account(const Inputs& inputs) const {
+  const Key key{inputs.endpoint.key.space, text_at(inputs.spec("kubernetes.serviceAccountName"))};
+  const std::string_view field = "spec.kubernetes.serviceAccountName";
+  if (key.name.empty()) return {};
+  if (!options_.custom_service_accounts) {
+    return fail(Code::invalid, "{}: custom service accounts are turned off", field).next_step("an administrator can set the chart's customServiceAccounts");
+  }
+  if (key.space == options_.own_space) return fail(Code::invalid, "{}: the accounts of Davit's own namespace cannot be used", field);
+  const Result<Json> account = client_.get(kube::service_accounts, key);
+  if (!account) return fail(account.error()).within(field);
+  if (label_of(*account, assignable_mark) == "true" || annotation_of(*account, assignable_mark) == "true") return {};
+  return fail(Code::denied, "{}: {} has not opted in", field, key.name).next_step("label it {}=true", assignable_mark);
+}
+
+// The garbage collector would do this too, but only once other controllers' finalizers have let the endpoint go.
+Result<> Controller::remove_deployment(const Json& object, const Observed& observed) const {
+  const bool orphans = std::ranges::count(strings_at(object, "metadata.finalizers"), "orphan") > 0;
+  if (orphans || !observed.deployment || is_deleting(*observed.deployment)) return {};
+  return kube::ignore_missing(client_.remove(kube::deployments, key_of(object), {.propagation = "Foreground", .uid = uid_of(*observed.deployment)}));
+}
+
+// Only the API object goes. The file system is the user's, and is retained.
+Result<> Controller::remove_volumes(const Key& key, const kube::Object& object) const {
+  const auto volumes = companions_.find(kube::volumes.kind);
+  if (volumes == companions_.end()) return {};
+  for (const kube::Object& volume : volumes->second.cache().all()) {
+    if (endpoint_of(*volume) != key || is_deleting(*volume) || label_of(*volume, owner_label).empty()) continue;
+    const bool is_wanted = object && label_of(*volume, owner_label) == uid_of(*object) && text_at(*volume, "status.phase") != "Released";
+    if (!is_wanted) TRY(kube::ignore_missing(client_.remove(kube::volumes, key_of(*volume), {.uid = uid_of(*volume)})));
+  }
+  return {};
+}
+
+std::vector<kube::Object> Controller::rivals_of(const Json& object) const {
+  std::vector<kube::Object> rivals;
+  for (const std::string& name : claimed_names(object)) std::ranges::move(endpoints_.find(name), std::back_inserter(rivals));
+  return rivals;
+}
+
+Result<> Controller::report(const Json& object, const Attempt& attempt, const Observed& observed) {
+  const WallTime now = WallClock::now();
+  const Findings findings{.state = is_deleting(object) ? judge_deletion(attempt, observed, now) : judge_deployment(object, attempt, observed),
+                          .notices = collect_notices(object, options_, attempt, observed, rivals_of(object)),
+                          .metrics_error = engine_watch_.error_of(observed.pods)};
+  Json updated = object;
+  updated["status"] = render_status(object, findings, observed, now);
+  if (updated["status"] == at(object, "status")) return {};
+  TRY(client_.replace(kube::endpoints, updated, "status"));
+
+  const State& state = findings.state;
+  if (state.name == text_at(object, "status.state") && state.reason == text_at(condition_of(object, state.name), "reason")) return {};
+  const bool failed = state.name.ends_with("Failed");
+  log::write(failed ? log::Level::warning : log::Level::info, fmt::format("{}: {}: {}", key_of(object).text(), state.name, state.message));
+  if (state.name != text_at(object, "status.state")) {
+    kube::record_event(client_, object, failed ? kube::Severity::warning : kube::Severity::normal, state.name, cut(state.message, '\n').first);
+  }
+  return {};
+}
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,45 @@
+// Keeps every InferenceEndpointConfig's children and status true to its spec.
+#pragma once
+
+#include "controllers/children.hpp"
+#include "controllers/endpoint/engine_watch.hpp"
+#include "controllers/endpoint/resolver.hpp"
+#include "controllers/endpoint/state.hpp"
+
+namespace davit::controllers::endpoint {
+
+// Works from construction on.
+class Controller {
+ public:
+  Controller(const kube::Client& client, Options options);
+
+ private:
+  [[nodiscard]] kube::Query children_query() const;
+  std::map<std::string, Children> watch_companions();
+  void on_endpoint_change(const Json& object);
+  void on_child_change(const Json& child);
+
+  Result<> reconcile(const Key& key);
+  Result<> converge(const Json& object, Observed& observed, Attempt& attempt);
+  Result<> write_deployment(const Inputs& inputs, Observed& observed, const Memo& before, const Memo& after);
+  [[nodiscard]] Result<> check_service_account(const Inputs& inputs) const;
+  [[nodiscard]] Result<> remove_deployment(const Json& object, const Observed& observed) const;
+  [[nodiscard]] Result<> remove_volumes(const Key& key, const kube::Object& object) const;
+  [[nodiscard]] std::vector<kube::Object> rivals_of(const Json& object) const;
+  Result<> report(const Json& object, const Attempt& attempt, const Observed& observed);
+
+  const kube::Client& client_;
+  Options options_;
+  kube::WorkQueue queue_;
+  kube::WorkQueue pods_due_;
+  Resolver resolver_;
+  kube::Cache endpoints_;
+  kube::Cache pods_;
+  Children deployments_;
+  // By kind.
+  std::map<std::string, Children> companions_;
+  EngineWatch engine_watch_;
+  kube::ControlLoop loop_;
+};
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,125 @@
+#include "controllers/endpoint/delivery.hpp"
+
+#include "base/digest.hpp"
+#include "weights/hub.hpp"
+
+namespace davit::controllers::endpoint {
+namespace {
+
+using Type = api::ModelSource::Type;
+
+constexpr std::string_view target_path = "/davit/model";
+constexpr std::string_view source_path = "/davit/source";
+constexpr std::string_view store_path = "/davit/store";
+
+Json mount(std::string_view volume, std::string_view path, const std::string& sub_path = {}) {
+  Json entry{{"name", volume}, {"mountPath", path}};
+  set_unless_empty(entry, "subPath", sub_path);
+  return entry;
+}
+
+Json token_variable(const api::ModelSource& source) { return {{"name", "HF_TOKEN"}, {"valueFrom", {{"secretKeyRef", source.token}}}}; }
+
+// Kubernetes would otherwise read "$(" in a file's name as a variable.
+std::string literal(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) escaped.append(c == '$' ? 2 : 1, c);
+  return escaped;
+}
+
+Json pull_container(const Inputs& inputs, std::string_view name, const std::string& uri, std::string_view volume) {
+  return {{"name", name},
+          {"image", inputs.options.helper_image},
+          {"imagePullPolicy", "IfNotPresent"},
+          {"command", Json::array({"davit", "pull"})},
+          {"args", {literal(uri), "--to", target_path}},
+          {"volumeMounts", Json::array({mount(volume, target_path)})},
+          {"terminationMessagePolicy", "FallbackToLogsOnError"},
+          {"securityContext", {{"allowPrivilegeEscalation", false}, {"readOnlyRootFilesystem", true}, {"capabilities", {{"drop", {"ALL"}}}}}}};
+}
+
+// Folders on a node, and most claims, belong to root.
+void run_as_root(Json& container) { container["securityContext"]["runAsUser"] = 0; }
+
+Json fetch_container(const Inputs& inputs, std::string_view volume) {
+  const api::ModelSource& source = inputs.endpoint.source;
+  const std::string uri = source.type == Type::s3 ? fmt::format("s3://{}/{}", source.origin, source.location)
+                                                  : weights::HubModel{source.origin, source.commit, source.location}.uri();
+  Json container = pull_container(inputs, "fetch-model", uri, volume);
+  Json environment;
+  if (inputs.settings.credentials_secret.empty()) {
+    for (const auto& [name, value] : inputs.options.helper_environment) environment.push_back({{"name", name}, {"value", value}});
+  } else {
+    container["envFrom"] = Json::array({{{"secretRef", {{"name", inputs.settings.credentials_secret}}}}});
+  }
+  if (!source.token.is_null()) environment.push_back(token_variable(source));
+  if (!source.region.empty()) environment.push_back({{"name", "AWS_REGION"}, {"value", source.region}});
+  set_unless_empty(container, "env", environment);
+  if (!inputs.options.store_path.empty()) {
+    container["args"].insert(container["args"].end(), {"--store", store_path});
+    container["volumeMounts"].push_back(mount(api::store_volume, store_path));
+    run_as_root(container);
+  }
+  return container;
+}
+
+Json copy_container(const Inputs& inputs, const std::string& sub_path) {
+  Json container = pull_container(inputs, "prefetch-model", fmt::format("file://{}", source_path), api::ram_volume);
+  container["volumeMounts"].push_back(mount(inputs.endpoint.volume, source_path, sub_path));
+  run_as_root(container);
+  return container;
+}
+
+// Each namespace has its own part of a node's store, so that none can name another's private files.
+Json store_volume(const Inputs& inputs) {
+  const fs::path path = fs::path(inputs.options.store_path) / (inputs.options.has_nodes ? inputs.endpoint.key.space : "");
+  return {{"name", api::store_volume}, {"hostPath", {{"path", path.native()}, {"type", "DirectoryOrCreate"}}}};
+}
+
+}  // namespace
+
+Delivery plan_delivery(const Inputs& inputs) {
+  const api::Endpoint& endpoint = inputs.endpoint;
+  const api::ModelSource& source = endpoint.source;
+  const bool is_users_volume = !find_item(list_at(inputs.spec("kubernetes.volumes")), "name", endpoint.volume).is_null();
+  const bool is_fetched = (source.type == Type::hugging_face || source.type == Type::s3) && !engine_downloads(inputs);
+  const bool is_fetched_into_ram = is_fetched && source.prefetch && !is_users_volume;
+  const std::string sub_path = source.type == Type::fsx ? source.location : "";
+
+  Delivery delivery{.mount = source.prefetch ? mount(api::ram_volume, endpoint.mount_path) : mount(endpoint.volume, endpoint.mount_path, sub_path)};
+  if (source.type == Type::fsx && !is_users_volume) {
+    delivery.volumes.push_back({{"name", endpoint.volume}, {"persistentVolumeClaim", {{"claimName", fsx_claim_name(inputs)}}}});
+  } else if (!is_users_volume && !is_fetched_into_ram) {
+    delivery.volumes.push_back({{"name", endpoint.volume}, {"emptyDir", Json::object()}});
+  }
+  if (source.prefetch) delivery.volumes.push_back({{"name", api::ram_volume}, {"emptyDir", {{"medium", "Memory"}}}});
+
+  if (is_fetched) {
+    Json& fetch = delivery.init_containers.emplace_back(fetch_container(inputs, is_fetched_into_ram ? api::ram_volume : endpoint.volume));
+    if (is_users_volume) run_as_root(fetch);
+    if (!inputs.options.store_path.empty()) delivery.volumes.push_back(store_volume(inputs));
+  } else if (!source.token.is_null()) {
+    delivery.environment.push_back(token_variable(source));
+  }
+  if (source.prefetch && !is_fetched_into_ram) delivery.init_containers.push_back(copy_container(inputs, sub_path));
+  return delivery;
+}
+
+bool engine_downloads(const Inputs& inputs) {
+  const api::Endpoint& endpoint = inputs.endpoint;
+  if (endpoint.source.type != Type::hugging_face || endpoint.source.prefetch) return false;
+  Strings words = strings_at(inputs.spec("worker.command"));
+  std::ranges::move(strings_at(inputs.spec("worker.args")), std::back_inserter(words));
+  const bool names_model = join(words, " ").contains(endpoint.source.origin);
+  for (const Json& variable : list_at(inputs.spec("worker.environmentVariables"))) words.push_back(text_at(variable, "value"));
+  const std::string everything = join(words, " ");
+  return names_model && !everything.contains(endpoint.mount_path) && !everything.contains("MODEL_PATH");
+}
+
+std::string fsx_claim_name(const Inputs& inputs) {
+  const api::ModelSource& source = inputs.endpoint.source;
+  const std::string identity = join({uid_of(inputs.object), source.origin, source.dns_name, source.mount_name}, "\n");
+  return fmt::format("inference-fsx-pvc-{}-{}", inputs.endpoint.key.name, sha256_hex(identity).substr(0, 10));
+}
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,25 @@
+// How a model's files reach the folder where the engine expects them.
+#pragma once
+
+#include "controllers/endpoint/inputs.hpp"
+
+namespace davit::controllers::endpoint {
+
+struct Delivery {
+  // Davit's own, to go before the user's.
+  Json::array_t volumes;
+  Json::array_t init_containers;
+  // The worker's.
+  Json mount;
+  Json::array_t environment;
+};
+
+Delivery plan_delivery(const Inputs& inputs);
+
+// Whether the engine is told the hub's name for the model, and not the folder, so that it downloads for itself.
+bool engine_downloads(const Inputs& inputs);
+
+// For an fsx source. The name depends on the file system, because a claim cannot be pointed at another.
+std::string fsx_claim_name(const Inputs& inputs);
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,72 @@
+#include "controllers/endpoint/inputs.hpp"
+
+#include "api/endpoint_rules.hpp"
+#include "base/digest.hpp"
+
+namespace davit::controllers::endpoint {
+namespace {
+
+void erase_at(Json& object, std::string_view path) {
+  const size_t dot = path.rfind('.');
+  if (!at(object, path).is_null()) place_at(object, path.substr(0, dot)).erase(std::string(path.substr(dot + 1)));
+}
+
+Result<> check_source(const api::Endpoint& endpoint, const Options& options) {
+  const api::ModelSource& source = endpoint.source;
+  if (source.type != api::ModelSource::Type::fsx) return {};
+  if (!options.has_nodes) {
+    return fail(Code::invalid, "spec.modelSourceConfig: an fsx source needs a cluster with the FSx CSI driver")
+        .next_step("mount the file system here, and name the folder in a kubernetesVolume source with a hostPath");
+  }
+  // The driver mounts whatever the DNS name points to, whichever id comes with it.
+  const bool names_another = !source.dns_name.empty() && !(source.dns_name.starts_with(source.origin + ".fsx.") && source.dns_name.ends_with(".amazonaws.com"));
+  const Result<> granted = options.grants.check(endpoint.key.space, "fileSystems", names_another ? source.dns_name : source.origin);
+  if (!granted) return fail(granted.error()).within("spec.modelSourceConfig.fsxStorage");
+  return {};
+}
+
+}  // namespace
+
+Json Inputs::selector() const { return {{api::endpoint_label, endpoint.key.name}, {api::service_label, api::service_label_value}}; }
+
+Json Inputs::labels() const {
+  Json all = members_at(object, "metadata.labels");
+  all.update(selector());
+  return all;
+}
+
+Result<Inputs> read_inputs(const Json& object, const Options& options) {
+  api::Problems problems;
+  api::check_endpoint(object, problems);
+  Strings lines;
+  for (const api::Problem& problem : problems) lines.push_back(problem.text());
+  if (!lines.empty()) return fail(Code::invalid, "{}", join(lines, "\n"));
+
+  Json applicable = object;
+  applicable.erase("status");
+  for (const Options::Inapplicable& group : options.inapplicable) {
+    for (const std::string& path : group.paths) erase_at(applicable, path);
+  }
+  api::Endpoint endpoint = api::read_endpoint(applicable);
+  TRY(check_source(endpoint, options));
+  api::PodSettings settings = TRY(api::read_pod_settings(object));
+  return Inputs{std::move(applicable), std::move(endpoint), std::move(settings), options};
+}
+
+std::string revision_of(const Inputs& inputs) {
+  Json parts{{"labels", inputs.labels()}, {"healthCheckPath", inputs.endpoint.health_path}};
+  const auto add = [&](const std::string& name, Json value) { set_unless_empty(parts, name, std::move(value)); };
+  for (const char* field : {"worker", "kubernetes", "modelSourceConfig", "modelVersion", "nodeAffinity", "tags", "metrics"}) {
+    add(field, inputs.spec(field));
+  }
+  parts["worker"].erase("requestLimits");
+  for (const std::string& type : inputs.endpoint.instance_types) {
+    const auto mapped = inputs.options.instance_types.find(type);
+    parts["instanceTypes"].push_back(mapped == inputs.options.instance_types.end() ? Json(type) : Json(mapped->second));
+  }
+  for (const std::string_view annotation : api::pod_annotations) add(std::string(annotation), annotation_of(inputs.object, annotation));
+  add("store", inputs.options.store_path);
+  return sha256_hex(to_text(parts)).substr(0, 10);
+}
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,31 @@
+// Everything that an endpoint's children are made from.
+#pragma once
+
+#include "api/endpoint.hpp"
+#include "controllers/endpoint/options.hpp"
+
+namespace davit::controllers::endpoint {
+
+struct Inputs {
+  // The object, without the fields that cannot work here.
+  Json object;
+  // Its source is completed by look-ups before anything is rendered.
+  api::Endpoint endpoint;
+  api::PodSettings settings;
+  const Options& options;
+
+  [[nodiscard]] const Json& spec(std::string_view path) const { return at(at(object, "spec"), path); }
+  // What selects the endpoint's pods.
+  [[nodiscard]] Json selector() const;
+  // The selector, and the user's labels.
+  [[nodiscard]] Json labels() const;
+};
+
+// Fails, naming the field, for an object that cannot work.
+Result<Inputs> read_inputs(const Json& object, const Options& options);
+
+// Changes exactly when the user's pods should be replaced. Davit's version and its helper image are no part of it, so
+// an upgrade restarts no model.
+std::string revision_of(const Inputs& inputs);
+
+}  // namespace davit::controllers::endpoint

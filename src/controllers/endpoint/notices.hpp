@@ -1,0 +1,12 @@
+// Conditions that tell a user what Davit did differently from what a manifest asks, though the endpoint may work.
+#pragma once
+
+#include "controllers/endpoint/state.hpp"
+
+namespace davit::controllers::endpoint {
+
+// `rivals` are the endpoints that share a model's or an endpoint's name with this one.
+std::vector<Condition> collect_notices(const Json& object, const Options& options, const Attempt& attempt,
+                                       const Observed& observed, const std::vector<kube::Object>& rivals);
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,38 @@
+// How the place where the endpoint controller runs differs from others. The defaults are a cluster's.
+#pragma once
+
+#include "controllers/grants.hpp"
+
+namespace davit::controllers::endpoint {
+
+struct Options {
+  // Empty for all namespaces.
+  std::string space;
+  // The image whose `davit` fetches weights in init containers, and the variables that it is given.
+  std::string helper_image = "davit";
+  StringMap helper_environment;
+  // A folder on each node that keeps fetched files for later pods; empty if there is none.
+  std::string store_path;
+  Grants grants;
+
+  // Whether pods are scheduled on nodes, where they can be spread, evicted and given CSI volumes.
+  bool has_nodes = true;
+  // Node labels for instance types that no node carries under their own name.
+  std::map<std::string, StringMap, std::less<>> instance_types;
+  // Whether a pod must wait for its own connections to end, for want of a runtime that drains it.
+  bool drains_in_hook = true;
+  // The peers that may reach engines; null for no NetworkPolicy.
+  Json engine_peers;
+  bool custom_service_accounts = false;
+  // Davit's own namespace, whose service accounts no endpoint may use.
+  std::string own_space;
+
+  struct Inapplicable {
+    Strings paths;
+    std::string reason;
+  };
+  // Fields that cannot work here. They are left out of pods, and reported.
+  std::vector<Inapplicable> inapplicable;
+};
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,59 @@
+#include "controllers/endpoint/placement.hpp"
+
+namespace davit::controllers::endpoint {
+namespace {
+
+Json one_of(std::string_view label, const Strings& values) { return {{"key", label}, {"operator", "In"}, {"values", values}}; }
+
+Json term_for(const std::string& type, const Options& options) {
+  Json requirements;
+  if (const auto mapped = options.instance_types.find(type); mapped != options.instance_types.end()) {
+    for (const auto& [label, value] : mapped->second) requirements.push_back(one_of(label, {value}));
+    // A term without requirements matches no node, where a type mapped to no labels should match all.
+    if (requirements.empty()) requirements.push_back({{"key", "kubernetes.io/hostname"}, {"operator", "Exists"}});
+  } else {
+    // HyperPod's nodes keep the prefix, and plain EKS nodes lack it.
+    requirements.push_back(one_of(instance_type_label, type.starts_with("ml.") ? Strings{type, type.substr(3)} : Strings{type}));
+  }
+  return {{"matchExpressions", requirements}};
+}
+
+Json affinity_for_types(const Inputs& inputs) {
+  const Strings& types = inputs.endpoint.instance_types;
+  Json affinity;
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Json term = term_for(types[i], inputs.options);
+    affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"].push_back(term);
+    if (i + 1 == types.size()) break;
+    const size_t weight = std::max<size_t>(100 * (types.size() - 1 - i) / (types.size() - 1), 1);
+    affinity["preferredDuringSchedulingIgnoredDuringExecution"].push_back({{"weight", weight}, {"preference", term}});
+  }
+  return affinity;
+}
+
+Json tolerations(const Inputs& inputs) {
+  Json all = list_at(inputs.spec("kubernetes.tolerations"));
+  const Json& resources = inputs.spec("worker.resources");
+  const bool uses_gpus = at(resources, "limits").contains(api::gpu_resource) || at(resources, "requests").contains(api::gpu_resource) ||
+                         !list_at(resources, "claims").empty();
+  if (uses_gpus) all.push_back({{"key", api::gpu_resource}, {"operator", "Exists"}, {"effect", "NoSchedule"}});
+  return all;
+}
+
+}  // namespace
+
+Json render_placement(const Inputs& inputs) {
+  Json fields = Json::object();
+  if (!inputs.options.has_nodes) return fields;
+  const Json affinity = inputs.endpoint.instance_types.empty() ? inputs.spec("nodeAffinity") : affinity_for_types(inputs);
+  if (!affinity.empty()) fields["affinity"]["nodeAffinity"] = affinity;
+  set_unless_empty(fields, "tolerations", tolerations(inputs));
+  // Nodes that lack a constraint's label are scored last, so zones, which not all clusters label, are left out.
+  fields["topologySpreadConstraints"].push_back({{"maxSkew", 1},
+                                                 {"topologyKey", "kubernetes.io/hostname"},
+                                                 {"whenUnsatisfiable", "ScheduleAnyway"},
+                                                 {"labelSelector", {{"matchLabels", inputs.selector()}}}});
+  return fields;
+}
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,13 @@
+// The parts of a pod that choose its node.
+#pragma once
+
+#include "controllers/endpoint/inputs.hpp"
+
+namespace davit::controllers::endpoint {
+
+inline constexpr std::string_view instance_type_label = "node.kubernetes.io/instance-type";
+
+// Fields of a pod's spec: affinity, tolerations and spreading.
+Json render_placement(const Inputs& inputs);
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,149 @@
+#include "controllers/endpoint/pod_template.hpp"
+
+#include "api/validation.hpp"
+#include "controllers/endpoint/delivery.hpp"
+#include "controllers/endpoint/placement.hpp"
+#include "engines/flags.hpp"
+
+namespace davit::controllers::endpoint {
+namespace {
+
+constexpr std::string_view shm_path = "/dev/shm";
+
+void extend(Json::array_t& list, const Json::array_t& more) { list.insert(list.end(), more.begin(), more.end()); }
+
+// Davit's come first, so that the user's can refer to them. A name that the user sets is the user's.
+Json environment(const Inputs& inputs, const Delivery& delivery) {
+  const Json::array_t& users = list_at(inputs.spec("worker.environmentVariables"));
+  Json::array_t all = delivery.environment;
+  all.push_back({{"name", "POD_IP"}, {"valueFrom", {{"fieldRef", {{"fieldPath", "status.podIP"}}}}}});
+  all.push_back({{"name", "MODEL_PATH"}, {"value", inputs.endpoint.mount_path}});
+  if (inputs.spec("worker.args").empty()) all.push_back({{"name", "MODEL_ID"}, {"value", inputs.endpoint.mount_path}});
+  std::erase_if(all, [&](const Json& variable) { return !find_item(users, "name", text_at(variable, "name")).is_null(); });
+  extend(all, users);
+  return all;
+}
+
+// Kubernetes wants a limit for every device, where manifests often give only the request.
+Json resources(const Inputs& inputs) {
+  Json all = members_at(inputs.spec("worker.resources"));
+  for (const auto& [name, amount] : members_at(inputs.spec("worker.resources.requests"))) {
+    if (name.contains('/') && !at(all, "limits").contains(name)) all["limits"][name] = amount;
+  }
+  return all;
+}
+
+// A probe that gives only timings, and the readiness probe when there is none, asks for the health check path.
+Json probes(const Inputs& inputs) {
+  Json all = members_at(inputs.spec("worker.probes"));
+  if (!all.contains("readinessProbe")) all["readinessProbe"] = {{"periodSeconds", 2}, {"timeoutSeconds", 5}, {"failureThreshold", 5}};
+  for (Json& probe : all) {
+    if (probe.contains("exec") || probe.contains("grpc") || probe.contains("httpGet") || probe.contains("tcpSocket")) continue;
+    probe["httpGet"] = {{"path", inputs.endpoint.health_path}, {"port", inputs.endpoint.port}};
+  }
+  return all;
+}
+
+// Gateways see that the pod is leaving within moments, finish its streams and close their connections. Only then does
+// the engine get SIGTERM, which makes most engines drop what they are doing.
+Json drain_hook(std::uint16_t port) {
+  const std::string script = fmt::format(
+      "sleep 2; while grep -qs ':{:04X} [0-9A-F]*:[0-9A-F]* 01 ' /proc/net/tcp /proc/net/tcp6; do sleep 1; done", port);
+  return {{"preStop", {{"exec", {{"command", {"sh", "-c", script}}}}}}};
+}
+
+void pass_gpu_share(Json& container) {
+  Strings command_line = strings_at(container, "command");
+  std::ranges::move(strings_at(container, "args"), std::back_inserter(command_line));
+  const std::string_view flag = engines::missing_memory_flag(command_line);
+  if (!flag.empty()) container["args"].push_back(fmt::format("{}=$({})", flag, api::gpu_fraction_variable));
+}
+
+Json worker(const Inputs& inputs, const Delivery& delivery) {
+  const api::Endpoint& endpoint = inputs.endpoint;
+  Json::array_t mounts = list_at(inputs.settings.mounts);
+  mounts.insert(mounts.begin(), delivery.mount);
+  if (find_item(mounts, "mountPath", shm_path).is_null()) mounts.push_back({{"name", api::shm_volume}, {"mountPath", shm_path}});
+  const Json port{{"name", text_at_or(inputs.spec("worker"), "modelInvocationPort.name", "http")}, {"containerPort", endpoint.port}, {"protocol", "TCP"}};
+
+  Json container{{"name", endpoint.key.name},
+                 {"image", inputs.spec("worker.image")},
+                 {"env", environment(inputs, delivery)},
+                 {"ports", Json::array({port})},
+                 {"volumeMounts", mounts},
+                 {"terminationMessagePolicy", "FallbackToLogsOnError"}};
+  for (const char* field : {"command", "args", "workingDir"}) set_unless_empty(container, field, at(inputs.spec("worker"), field));
+  if (!container.contains("command") && !container.contains("args")) container["args"] = Json::array({"--model", endpoint.mount_path});
+  if (!inputs.settings.gpu_memory.empty() && !inputs.options.has_nodes) pass_gpu_share(container);
+  set_unless_empty(container, "resources", resources(inputs));
+  container.update(probes(inputs));
+  if (inputs.options.drains_in_hook) container["lifecycle"] = drain_hook(endpoint.port);
+  return container;
+}
+
+// They see the weights where the worker will, and a failure shows their last output as the worker's does.
+Json::array_t users_init_containers(const Inputs& inputs, const Delivery& delivery, const Json::array_t& volumes) {
+  Json::array_t containers = list_at(inputs.spec("kubernetes.initContainers"));
+  const bool went_straight_to_ram = find_item(volumes, "name", inputs.endpoint.volume).is_null();
+  for (Json& container : containers) {
+    container.emplace("terminationMessagePolicy", "FallbackToLogsOnError");
+    if (!went_straight_to_ram || !container.contains("volumeMounts")) continue;
+    for (Json& mount : container["volumeMounts"]) {
+      if (text_at(mount, "name") == inputs.endpoint.volume) mount["name"] = delivery.mount["name"];
+    }
+  }
+  return containers;
+}
+
+Json annotations(const Inputs& inputs) {
+  const api::Endpoint& endpoint = inputs.endpoint;
+  Json all = Json::object();
+  if (endpoint.metrics.enabled) {
+    all = {{"prometheus.io/scrape", "true"},
+           {"prometheus.io/path", endpoint.metrics.path},
+           {"prometheus.io/port", std::to_string(endpoint.metrics.port)},
+           {"prometheus.io/interval", fmt::format("{}s", endpoint.metrics.interval_seconds)}};
+  }
+  set_unless_empty(all, "davit.dev/model-version", endpoint.model_version);
+  set_unless_empty(all, std::string(api::gpu_memory_annotation), inputs.settings.gpu_memory);
+  // AWS allows tag names that Kubernetes does not, so those travel together.
+  Json other_tags;
+  for (const Json& tag : list_at(inputs.spec("tags"))) {
+    const std::string name = "tags.davit.dev/" + text_at(tag, "name");
+    (api::is_qualified_name(name) ? all[name] : other_tags[text_at(tag, "name")]) = text_at(tag, "value");
+  }
+  if (!other_tags.is_null()) all["davit.dev/tags"] = to_text(other_tags);
+  all.update(members_at(inputs.spec("kubernetes.podTemplateAnnotations")));
+  return all;
+}
+
+}  // namespace
+
+Json render_pod_template(const Inputs& inputs) {
+  const Delivery delivery = plan_delivery(inputs);
+  Json::array_t volumes = delivery.volumes;
+  volumes.push_back({{"name", api::shm_volume}, {"emptyDir", {{"medium", "Memory"}}}});
+  extend(volumes, list_at(inputs.spec("kubernetes.volumes")));
+  Json::array_t init_containers = delivery.init_containers;
+  extend(init_containers, users_init_containers(inputs, delivery, volumes));
+
+  Json spec = render_placement(inputs);
+  // Service links would turn a Service called vllm into VLLM_PORT, which vLLM reads as its own setting.
+  spec.update({{"containers", Json::array({worker(inputs, delivery)})},
+               {"volumes", volumes},
+               {"enableServiceLinks", false},
+               {"terminationGracePeriodSeconds", inputs.settings.grace_seconds}});
+  set_unless_empty(spec, "initContainers", init_containers);
+  for (const char* field : {"schedulerName", "serviceAccountName"}) set_unless_empty(spec, field, at(inputs.spec("kubernetes"), field));
+  for (const std::string& secret : inputs.settings.pull_secrets) spec["imagePullSecrets"].push_back({{"name", secret}});
+  for (const Json& claim : list_at(inputs.spec("worker.resources.claims"))) {
+    spec["resourceClaims"].push_back({{"name", text_at(claim, "name")}, {"resourceClaimTemplateName", text_at(claim, "name")}});
+  }
+
+  Json metadata{{"labels", inputs.labels()}};
+  metadata["labels"][revision_label] = revision_of(inputs);
+  set_unless_empty(metadata, "annotations", annotations(inputs));
+  return {{"metadata", metadata}, {"spec", spec}};
+}
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,13 @@
+// The pod that runs one replica of an endpoint.
+#pragma once
+
+#include "controllers/endpoint/inputs.hpp"
+
+namespace davit::controllers::endpoint {
+
+// Holds `revision_of` the inputs that a pod was made from.
+inline constexpr std::string_view revision_label = "davit.dev/revision";
+
+Json render_pod_template(const Inputs& inputs);
+
+}  // namespace davit::controllers::endpoint

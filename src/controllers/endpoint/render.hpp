@@ -1,0 +1,19 @@
+// The objects that an endpoint becomes.
+#pragma once
+
+#include "controllers/endpoint/rollout.hpp"
+
+namespace davit::controllers::endpoint {
+
+// On a PersistentVolume, which no object in a namespace can own: the namespace and the uid of its endpoint.
+inline constexpr std::string_view namespace_label = "davit.dev/namespace";
+inline constexpr std::string_view owner_label = "davit.dev/owner";
+
+// It has no replica count. That is given once, at creation.
+Json render_deployment(const Inputs& inputs, const Memo& memo);
+// All but the Deployment.
+std::vector<Json> render_companions(const Inputs& inputs);
+// Everything, as at creation.
+std::vector<Json> render(const Inputs& inputs);
+
+}  // namespace davit::controllers::endpoint

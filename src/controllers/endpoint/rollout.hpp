@@ -1,0 +1,48 @@
+// Decides which pod template a Deployment should have, and how it may get there. A new replica normally starts before
+// an old one stops. Where there is no room for it, replicas are replaced in place; and since a failure then costs
+// capacity, the template that last served is put back.
+#pragma once
+
+#include "controllers/endpoint/inputs.hpp"
+#include "kube/cache.hpp"
+
+namespace davit::controllers::endpoint {
+
+// What the controller remembers. It is kept on the Deployment, so that it changes in the same write as the template.
+struct Memo {
+  Json wanted;
+  // The template before it that had a serving pod; null if there is none.
+  Json fallback;
+  bool in_place = false;
+  // Why the wanted template was given up; empty unless it was.
+  std::string rejection;
+  // Since when a new replica has had no room, with no old one about to free any.
+  std::string starved_since;
+  // The spec.replicas that was last acted on. Until it changes, the count is left to whoever else sets it.
+  std::int64_t replicas = 0;
+  // The source's origin, and what was looked up about it.
+  std::string origin;
+  Json looked_up;
+
+  [[nodiscard]] const Json& active() const { return rejection.empty() ? wanted : fallback; }
+  [[nodiscard]] std::string wanted_revision() const;
+  [[nodiscard]] std::string active_revision() const;
+
+  static Memo read(const Json& deployment);
+  void write(Json& deployment) const;
+};
+
+struct Observed {
+  // Null if there is none.
+  kube::Object deployment;
+  std::vector<kube::Object> pods;
+
+  [[nodiscard]] std::int64_t desired_replicas() const { return deployment ? integer_at(*deployment, "spec.replicas") : 0; }
+  // Whether the Deployment's status speaks of its present spec.
+  [[nodiscard]] bool is_settled() const;
+  [[nodiscard]] bool is_past_deadline() const;
+};
+
+Memo advance_rollout(Memo memo, const Inputs& inputs, const Observed& observed, WallTime now);
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,30 @@
+// Which of its eight states an endpoint is in, and why.
+#pragma once
+
+#include "controllers/endpoint/rollout.hpp"
+
+namespace davit::controllers::endpoint {
+
+struct State {
+  // Such as "DeploymentComplete".
+  std::string name;
+  // One word, and then the words and numbers.
+  std::string reason;
+  std::string message;
+};
+
+// What became of the controller's attempt to bring the children up to date.
+struct Attempt {
+  Memo memo;
+  // What it waits for; empty if nothing.
+  std::string waiting_for;
+  // Why it cannot go on.
+  std::optional<Error> error;
+};
+
+State judge_deployment(const Json& object, const Attempt& attempt, const Observed& observed);
+State judge_deletion(const Attempt& attempt, const Observed& observed, WallTime now);
+
+std::int64_t count_serving(const Observed& observed);
+
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,37 @@
+// The API of one machine, with its data folder. Only one can be open on a folder at a time.
+#pragma once
+
+#include <memory>
+#include <thread>
+
+#include "http/address.hpp"
+#include "kube/config.hpp"
+#include "standalone/folders.hpp"
+
+namespace davit::standalone {
+
+class Store;
+class Registry;
+class ApiServer;
+
+class ControlPlane {
+ public:
+  // Creates the folder if need be. Fails with Code::conflict while another process has it.
+  static Result<FileLock> lock(const Folders& folders);
+  // Serves until it is destroyed, and writes the folder's kubeconfig. The caller holds the lock.
+  static Result<std::unique_ptr<ControlPlane>> start(const Folders& folders, http::Listener listener);
+
+  ControlPlane();
+  ~ControlPlane();
+
+  [[nodiscard]] const kube::Config& config() const { return config_; }
+
+ private:
+  kube::Config config_;
+  std::unique_ptr<Store> store_;
+  std::unique_ptr<Registry> registry_;
+  std::jthread collector_;
+  std::unique_ptr<ApiServer> server_;
+};
+
+}  // namespace davit::standalone

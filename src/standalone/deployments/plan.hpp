@@ -1,0 +1,23 @@
+// The next step that brings a Deployment's pods towards its spec, by Kubernetes's rules. One machine needs no
+// ReplicaSets: a pod's label says which template it was made from.
+#pragma once
+
+#include "kube/cache.hpp"
+
+namespace davit::standalone {
+
+inline constexpr std::string_view template_label = "pod-template-hash";
+
+struct Plan {
+  std::int64_t create = 0;
+  std::vector<kube::Object> remove;
+  Json status;
+  // When time alone may change the plan.
+  std::optional<Duration> recheck;
+};
+
+std::string template_hash(const Json& deployment);
+// `pods` are those that the Deployment controls.
+Plan plan_rollout(const Json& deployment, const std::vector<kube::Object>& pods, WallTime now);
+
+}  // namespace davit::standalone

@@ -1,0 +1,174 @@
+#include "standalone/pods/container.hpp"
+
+#include "base/log.hpp"
+#include "kube/events.hpp"
+#include "standalone/pods/listeners.hpp"
+#include "standalone/pods/log_file.hpp"
+
+namespace davit::standalone {
+namespace {
+
+// A run this long was a success, and the next restart is prompt again.
+constexpr Duration steady_run = 1min;
+constexpr Duration setup_retry_interval = 1s;
+// What is wrong with a program that fails its liveness probe is seldom mended by waiting for it.
+constexpr Duration unhealthy_grace = 10s;
+constexpr size_t last_output_lines = 15;
+constexpr size_t last_output_bytes = 2000;
+
+Json waiting(std::string_view reason, std::string_view message = {}) {
+  Json state{{"reason", reason}};
+  set_unless_empty(state, "message", message);
+  return {{"waiting", state}};
+}
+
+}  // namespace
+
+Container::Container(const PodHost& host, const Json& spec, Restart restart, const std::atomic<TimePoint>& kill_at, std::function<void()> on_change)
+    : host_(host),
+      spec_(spec),
+      restart_(restart),
+      kill_at_(kill_at),
+      on_change_(std::move(on_change)),
+      log_(host.folders.log(uid_of(host.pod), text_at(spec, "name"))),
+      status_({{"name", text_at(spec, "name")}, {"image", text_at(spec, "image")}, {"imageID", ""}, {"ready", false}, {"started", false},
+               {"restartCount", 0}, {"state", waiting("PodInitializing")}}) {}
+
+bool Container::supervise(const std::stop_token& stop) {
+  Backoff backoff(250ms, 30s);
+  while (!stop.stop_requested()) {
+    const WallTime started = WallClock::now();
+    const Result<int> exit_code = run_once(stop);
+    if (!exit_code) {
+      const Json state = waiting("CreateContainerConfigError", exit_code.error().text());
+      if (at(status(), "state") != state) warn("Failed", exit_code.error().text());
+      update({{"state", state}});
+      sleep_for(setup_retry_interval, stop);
+      continue;
+    }
+    const Json exit{{"terminated", describe_exit(*exit_code, started)}};
+    if (stop.stop_requested() || restart_ == Restart::never || (restart_ == Restart::on_failure && *exit_code == 0)) {
+      update({{"state", exit}, {"ready", false}, {"started", false}});
+      return *exit_code == 0;
+    }
+    if (WallClock::now() - started > steady_run) backoff.reset();
+    const Duration pause = backoff.next();
+    update({{"state", waiting("CrashLoopBackOff", "restarting after " + format_duration(pause))}, {"lastState", exit}, {"ready", false}, {"started", false}});
+    warn("BackOff", fmt::format("exited with code {}, and will be restarted", *exit_code));
+    sleep_for(pause, stop);
+  }
+  return false;
+}
+
+Json Container::status() const {
+  const std::scoped_lock lock(mutex_);
+  return status_;
+}
+
+Result<int> Container::run_once(const std::stop_token& stop) {
+  const Launch launch = TRY(prepare_launch(host_, spec_));
+  if (const auto program = locate_program(launch.command); !program) {
+    return fail(program.error()).next_step("install it, or give its full path in command");
+  }
+  TRY(make_folders(log_.parent_path()));
+  retire_log(log_, host_.folders.log(uid_of(host_.pod), text_at(spec_, "name"), true));
+  TRY(write_file(log_, "", 0600));
+  const std::unique_ptr<KeptProcess> process = TRY(KeptProcess::start(launch.command, log_));
+  update({{"state", {{"running", {{"startedAt", format_time(WallClock::now())}}}}}, {"restartCount", runs_++}});
+
+  const Probed target{spec_, launch, host_.address()};
+  const Duration grace = integer_at(host_.pod, "spec.terminationGracePeriodSeconds") * 1s;
+  if (const Result<> hooked = perform(at(spec_, "lifecycle.postStart"), target, grace, stop); !hooked) {
+    warn("FailedPostStartHook", hooked.error().text());
+    return process->kill();
+  }
+  if (const std::optional<int> exit_code = monitor(*process, target, stop)) return *exit_code;
+  update({{"ready", false}});
+  if (stop.stop_requested()) return shut_down(*process, target, grace);
+  const std::int64_t asked = integer_at(spec_, "livenessProbe.terminationGracePeriodSeconds");
+  return shut_down(*process, target, asked > 0 ? asked * 1s : std::min(grace, unhealthy_grace));
+}
+
+std::optional<int> Container::monitor(KeptProcess& process, const Probed& target, const std::stop_token& stop) {
+  const TimePoint began = Clock::now();
+  ProbeState startup(at(spec_, "startupProbe"), false, began);
+  ProbeState readiness(at(spec_, "readinessProbe"), false, began);
+  ProbeState liveness(at(spec_, "livenessProbe"), true, began);
+  Backoff listener_pace(500ms, 10s);
+  TimePoint listeners_due = list_at(spec_, "ports").empty() ? TimePoint::max() : began + listener_pace.next();
+
+  while (!stop.stop_requested() && !startup.has_failed() && !liveness.has_failed()) {
+    update({{"started", startup.is_passing()}, {"ready", startup.is_passing() && readiness.is_passing()}});
+    const TimePoint due = std::min(listeners_due, startup.is_passing() ? std::min(readiness.due(), liveness.due()) : startup.due());
+    if (const std::optional<int> exit_code = process.wait(due - Clock::now(), stop)) return exit_code;
+
+    if (Clock::now() >= listeners_due) listeners_due = check_listeners(process) ? TimePoint::max() : Clock::now() + listener_pace.next();
+    if (!startup.is_passing()) {
+      probe(startup, "startup", target, stop);
+    } else {
+      probe(readiness, "readiness", target, stop);
+      probe(liveness, "liveness", target, stop);
+    }
+  }
+  return std::nullopt;
+}
+
+void Container::probe(ProbeState& state, std::string_view name, const Probed& target, const std::stop_token& stop) {
+  if (Clock::now() < state.due()) return;
+  const Result<> outcome = perform(state.spec(), target, state.timeout(), stop);
+  if (stop.stop_requested()) return;
+  const bool had_failed = state.has_failed();
+  state.record(outcome.has_value(), Clock::now());
+  if (!had_failed && state.has_failed()) warn("Unhealthy", fmt::format("fails its {} probe: {}", name, outcome.error().message));
+}
+
+bool Container::check_listeners(const KeptProcess& process) {
+  bool listens = false;
+  for (const http::Address& listener : listeners_below(process.keeper())) {
+    const auto is_this_port = [&](const Json& port) { return integer_at(port, "containerPort") == listener.port; };
+    if (std::ranges::none_of(list_at(spec_, "ports"), is_this_port)) continue;
+    listens = true;
+    if (listener.host == host_.address()) continue;
+    const std::string message = fmt::format(
+        "listens on {}, beyond its own address, so {}; make it listen on $(POD_IP), as with --host $(POD_IP)", listener.text(),
+        http::is_loopback(listener.host) ? "probes and the gateway cannot reach it" : "the network can reach it without a key and a second replica cannot start");
+    log::warning("{} {}", key_of(host_.pod).text(), message);
+    warn("ListensBeyondPod", message);
+  }
+  return listens;
+}
+
+int Container::shut_down(KeptProcess& process, const Probed& target, Duration grace) {
+  const TimePoint latest = Clock::now() + grace;
+  const auto time_left = [&] { return std::min(latest, kill_at_.load()) - Clock::now(); };
+  if (const Result<> hooked = perform(at(spec_, "lifecycle.preStop"), target, time_left(), {}); !hooked) warn("FailedPreStopHook", hooked.error().text());
+  process.terminate();
+  while (time_left() > 0s) {
+    if (const std::optional<int> exit_code = process.wait(std::min<Duration>(time_left(), 100ms), {})) return *exit_code;
+  }
+  return process.kill();
+}
+
+Json Container::describe_exit(int exit_code, WallTime started) const {
+  Json exit{{"exitCode", exit_code}, {"reason", exit_code == 0 ? "Completed" : "Error"}, {"startedAt", format_time(started)}, {"finishedAt", format_time(WallClock::now())}};
+  if (exit_code == 0 && restart_ != Restart::always) return exit;
+  const std::string output = without_stamps(last_lines(LogReader(log_).read(), last_output_lines));
+  // The round trip replaces bytes that are not UTF-8, as the API will, so that the status compares equal to its copy.
+  set_unless_empty(exit, "message", parse_json(to_text(output.substr(output.size() - std::min(output.size(), last_output_bytes)))).value_or(Json()));
+  return exit;
+}
+
+void Container::update(const Json& fields) {
+  std::unique_lock lock(mutex_);
+  const Json before = status_;
+  status_.update(fields);
+  const bool changed = status_ != before;
+  lock.unlock();
+  if (changed) on_change_();
+}
+
+void Container::warn(std::string_view reason, const std::string& message) const {
+  kube::record_event(host_.client, host_.pod, kube::Severity::warning, reason, fmt::format("{}: {}", text_at(spec_, "name"), message));
+}
+
+}  // namespace davit::standalone

@@ -1,0 +1,49 @@
+// One container of a pod: starts its program, probes it, restarts it, and stops it with TERM and then KILL.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "standalone/pods/keeper.hpp"
+#include "standalone/pods/probe.hpp"
+
+namespace davit::standalone {
+
+class Container {
+ public:
+  enum class Restart : std::uint8_t { always, on_failure, never };
+
+  // `kill_at` is when a program that was asked to stop is killed. It may be brought forward at any time.
+  Container(const PodHost& host, const Json& spec, Restart restart, const std::atomic<TimePoint>& kill_at, std::function<void()> on_change);
+
+  // Returns once `stop` is requested or no restart is due. True if the program ended well.
+  bool supervise(const std::stop_token& stop);
+  // An entry for containerStatuses. Any thread may ask.
+  [[nodiscard]] Json status() const;
+  [[nodiscard]] Restart restart() const { return restart_; }
+
+ private:
+  // The exit code. An error means that the program never began.
+  Result<int> run_once(const std::stop_token& stop);
+  // Probes the program until it exits. Empty if it must be stopped instead.
+  std::optional<int> monitor(KeptProcess& process, const Probed& target, const std::stop_token& stop);
+  void probe(ProbeState& state, std::string_view name, const Probed& target, const std::stop_token& stop);
+  // False while it does not listen on its port yet.
+  bool check_listeners(const KeptProcess& process);
+  int shut_down(KeptProcess& process, const Probed& target, Duration grace);
+  [[nodiscard]] Json describe_exit(int exit_code, WallTime started) const;
+  void update(const Json& fields);
+  void warn(std::string_view reason, const std::string& message) const;
+
+  const PodHost& host_;
+  const Json& spec_;
+  Restart restart_;
+  const std::atomic<TimePoint>& kill_at_;
+  std::function<void()> on_change_;
+  fs::path log_;
+  std::int64_t runs_ = 0;
+  mutable std::mutex mutex_;
+  Json status_;
+};
+
+}  // namespace davit::standalone

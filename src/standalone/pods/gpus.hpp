@@ -1,0 +1,34 @@
+// The machine's NVIDIA GPUs, and which pod has how much of each.
+#pragma once
+
+#include <vector>
+
+#include "base/json.hpp"
+
+namespace davit::standalone {
+
+struct Gpu {
+  std::string index;
+  std::string uuid;
+  // Zero where the driver does not say, as with unified memory.
+  std::uint64_t memory = 0;
+};
+
+// Those that nvidia-smi lists and this process's own CUDA_VISIBLE_DEVICES allows.
+Result<std::vector<Gpu>> find_gpus();
+
+struct GpuGrant {
+  Strings indexes;
+  // Of a shared GPU, in bytes and as a part of its whole. Zero for whole GPUs.
+  std::uint64_t memory = 0;
+  double fraction = 0;
+
+  // What tells a container which devices it has.
+  [[nodiscard]] StringMap environment() const;
+};
+
+bool asks_for_devices(const Json& pod);
+// A refusal is worded as Kubernetes's scheduler words it, with the numbers added.
+Result<GpuGrant> assign_gpus(const Json& pod, const std::vector<Gpu>& gpus, const std::vector<GpuGrant>& granted);
+
+}  // namespace davit::standalone

@@ -1,0 +1,38 @@
+// Runs the API's pods as processes: the scheduler and the kubelet of one machine.
+#pragma once
+
+#include "kube/control_loop.hpp"
+#include "standalone/pods/pod_run.hpp"
+
+namespace davit::standalone {
+
+class Runtime {
+ public:
+  // A pod that is leaving is left running, within its grace period, for as long as `is_in_use` says so of its uid.
+  Runtime(const kube::Client& client, Folders folders, std::function<bool(const std::string&)> is_in_use);
+  // Stops every pod. Their objects and folders stay, for the next start.
+  ~Runtime();
+
+ private:
+  Result<> reconcile(const Key& key);
+  Result<> start(const Json& pod);
+  [[nodiscard]] Result<GpuGrant> find_devices(const Json& pod);
+  [[nodiscard]] std::string choose_address(const Json& pod) const;
+  void wind_down(PodRun& run, const kube::Object& pod);
+  void release(const Key& key);
+  [[nodiscard]] Result<> write_status(const Json& pod, Json status) const;
+  void remove_stray_folders() const;
+
+  const kube::Client& client_;
+  Folders folders_;
+  std::function<bool(const std::string&)> is_in_use_;
+  kube::WorkQueue queue_;
+  // These three belong to the loop's one worker.
+  std::vector<Gpu> gpus_;
+  std::map<Key, PodRun> runs_;
+  bool has_swept_ = false;
+  kube::Cache pods_;
+  std::optional<kube::ControlLoop> loop_;
+};
+
+}  // namespace davit::standalone

@@ -1,0 +1,93 @@
+#include "standalone/server/admission.hpp"
+
+#include "api/validation.hpp"
+#include "base/encoding.hpp"
+#include "base/object.hpp"
+#include "kube/selector.hpp"
+
+namespace davit::standalone {
+namespace {
+
+constexpr size_t max_object_bytes = size_t{3} << 19;  // As etcd.
+
+Json generation_of(Json object) {
+  for (const char* field : {"metadata", "status"}) object.erase(field);
+  return object;
+}
+
+void set_server_fields(const api::Kind& kind, Json& object, const Json& live, WallTime now) {
+  Json& metadata = object["metadata"];
+  for (const char* field : {"uid", "resourceVersion", "creationTimestamp", "generation", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields"}) {
+    set_unless_empty(metadata, field, member(at(live, "metadata"), field));
+  }
+  for (const char* field : {"labels", "annotations", "finalizers", "ownerReferences"}) set_unless_empty(metadata, field, member(metadata, field));
+  if (live.is_null()) metadata.update({{"uid", random_uuid()}, {"creationTimestamp", format_time(now)}});
+  if (kind.has_status && generation_of(object) != generation_of(live)) metadata["generation"] = integer_at(metadata, "generation") + 1;
+}
+
+void apply_kinds_own_rules(const api::Kind& kind, Json& object, const Json& live) {
+  if (kind.name == "Secret") move_string_data(object);
+  if (live.is_null() && kind.name == "Pod") object["status"] = {{"phase", "Pending"}};
+  if (live.is_null() && kind.name == "Namespace") object["status"] = {{"phase", "Active"}};
+}
+
+api::Problems check_change(const api::Kind& kind, const Json& live, const Json& object) {
+  api::Problems problems = api::validate_change(kind, live, object);
+  for (const Json& finalizer : list_at(object, "metadata.finalizers")) {
+    if (is_deleting(live) && std::ranges::count(list_at(live, "metadata.finalizers"), finalizer) == 0) {
+      problems.push_back({"metadata.finalizers", "none can be added while the object is being deleted"});
+    }
+  }
+  return problems;
+}
+
+Result<> refuse(const api::Kind& kind, const Json& object, const api::Problems& problems) {
+  Strings lines;
+  for (const api::Problem& problem : problems) lines.push_back(problem.text());
+  if (lines.empty()) return {};
+  return fail(Code::invalid, "{} \"{}\" is invalid: {}", kind.name, name_of(object), join(lines, "\n"));
+}
+
+}  // namespace
+
+Json confine(const api::Kind& kind, std::string_view subresource, Json proposed, const Json& live) {
+  if (subresource == "status") {
+    Json whole = live;
+    set_unless_empty(whole, "status", at(proposed, "status"));
+    return whole;
+  }
+  if (kind.has_status) set_unless_empty(proposed, "status", at(live, "status"));
+  return proposed;
+}
+
+Result<> admit(const api::Kind& kind, Json& object, const Json& live, bool strict, WallTime now) {
+  object["apiVersion"] = kind.api_version();
+  if (!strict) api::drop_unknown_fields(kind.schema, object);
+  api::apply_defaults(kind.schema, object);
+  TRY(refuse(kind, object, api::validate(kind, object)));
+  apply_kinds_own_rules(kind, object, live);
+  set_server_fields(kind, object, live, now);
+  if (!live.is_null()) TRY(refuse(kind, object, check_change(kind, live, object)));
+  if (to_text(object).size() > max_object_bytes) return fail(Code::too_large, "{} \"{}\" is over the limit of 1.5 MiB", kind.name, name_of(object));
+  return {};
+}
+
+void move_string_data(Json& secret) {
+  const Json::object_t& plain = members_at(secret, "stringData");
+  if (!std::ranges::all_of(plain, [](const auto& entry) { return entry.second.is_string(); })) return;  // For validation to refuse.
+  for (const auto& [key, value] : plain) place_at(secret, "data").update({{key, to_base64(text_at(value))}});
+  if (at(secret, "stringData").is_object()) secret.erase("stringData");
+}
+
+Json scale_of(const Json& object) {
+  Json metadata;
+  for (const char* field : {"name", "namespace", "uid", "resourceVersion", "creationTimestamp"}) metadata[field] = member(at(object, "metadata"), field);
+  const std::string selector = text_at_or(object, "status.selector", kube::format_selector(at(object, "spec.selector")));
+  return {{"apiVersion", "autoscaling/v1"},
+          {"kind", "Scale"},
+          {"metadata", metadata},
+          {"spec", {{"replicas", integer_at(object, "spec.replicas")}}},
+          {"status", {{"replicas", integer_at(object, "status.replicas")}, {"selector", selector}}}};
+}
+
+}  // namespace davit::standalone

@@ -1,0 +1,29 @@
+// The Kubernetes API of one machine. It can start programs, so every route needs the token.
+#pragma once
+
+#include "standalone/folders.hpp"
+#include "standalone/server/call.hpp"
+
+namespace davit::standalone {
+
+class ApiServer {
+ public:
+  ApiServer(Registry& registry, Folders folders, http::Listener listener, http::TlsContext tls, const std::string& token);
+  ~ApiServer() { stopping_.request_stop(); }
+
+ private:
+  void handle(const http::Incoming& request, http::Responder& responder) const;
+  [[nodiscard]] Result<> serve(const Call& call, http::Responder& responder) const;
+  [[nodiscard]] Result<Json> write(const Call& call) const;
+  [[nodiscard]] Result<Json> patch(const Call& call, const Json& body) const;
+  [[nodiscard]] Result<Json> remove(const Call& call, Json options) const;
+
+  Registry& registry_;
+  Folders folders_;
+  // Comparing hashes takes the same time however much of a guess is right.
+  std::string authorization_hash_;
+  std::stop_source stopping_;
+  http::Server server_;
+};
+
+}  // namespace davit::standalone

@@ -1,0 +1,128 @@
+#include "standalone/server/call.hpp"
+
+#include <span>
+
+#include "api/table.hpp"
+#include "base/encoding.hpp"
+#include "base/yaml.hpp"
+#include "standalone/server/protobuf.hpp"
+
+namespace davit::standalone {
+namespace {
+
+Failure unknown_path(std::string_view path) { return fail(Code::not_found, "davit up does not serve {}", shorten(path, 200)); }
+
+bool has_subresource(const api::Kind& kind, std::string_view name) {
+  return name.empty() || (name == "status" && kind.has_status) || (name == "scale" && kind.has_scale) || (name == "log" && kind.name == "Pod");
+}
+
+Json table_of(const Call& call, const std::vector<Object>& objects, Json metadata) {
+  const api::Kind& kind = call.target.kind;
+  const std::vector<api::Column> columns = api::columns_of(kind);
+  Json table{{"apiVersion", "meta.k8s.io/v1"}, {"kind", "Table"}, {"metadata", std::move(metadata)}, {"rows", Json::array()}};
+  for (const api::Column& column : columns) {
+    table["columnDefinitions"].push_back({{"name", column.name}, {"type", column.type}, {"format", column.name == "Name" ? "name" : ""}, {"description", ""}, {"priority", column.wide ? 1 : 0}});
+  }
+  for (const Object& object : objects) {
+    const Json partial{{"apiVersion", "meta.k8s.io/v1"}, {"kind", "PartialObjectMetadata"}, {"metadata", at(*object, "metadata")}};
+    Json row{{"object", call.request.parameter("includeObject") == "Object" ? *object : partial}};
+    for (const api::Column& column : columns) row["cells"].push_back(api::cell_of(kind, column, *object, WallClock::now()));
+    table["rows"].push_back(std::move(row));
+  }
+  return table;
+}
+
+bool wants_table(const Call& call) { return call.request.header("accept").contains("as=Table") && call.target.subresource != "scale"; }
+
+std::pair<int, std::string_view> status_and_reason(Code code) {
+  switch (code) {
+    case Code::invalid: return {422, "Invalid"};
+    case Code::denied: return {403, "Forbidden"};
+    case Code::not_found: return {404, "NotFound"};
+    case Code::already_exists: return {409, "AlreadyExists"};
+    case Code::conflict: return {409, "Conflict"};
+    case Code::expired: return {410, "Expired"};
+    case Code::too_large: return {413, "RequestEntityTooLarge"};
+    case Code::no_space: return {507, "InsufficientStorage"};
+    default: return {500, "InternalError"};
+  }
+}
+
+}  // namespace
+
+bool Call::flag(std::string_view parameter) const { return equal_ignoring_case(request.parameter(parameter), "true") || request.parameter(parameter) == "1"; }
+
+bool Call::selects(const Json& object) const {
+  const Key& key = target.key;
+  return (key.space.empty() || namespace_of(object) == key.space) && (key.name.empty() || name_of(object) == key.name) &&
+         labels.matches_labels(object) && fields.matches_fields(object);
+}
+
+Result<Json> Call::body() const {
+  const std::string_view type = request.header("content-type");
+  if (request.body.empty()) return Json();
+  if (type.starts_with(protobuf_type)) return read_protobuf(request.body);
+  if (Result<Json> json = parse_json(request.body); json || !type.contains("yaml")) return json;
+  std::vector<yaml::Document> documents = TRY(yaml::parse(request.body, "the body"));
+  if (documents.size() != 1) return fail(Code::invalid, "the body must hold one object");
+  return std::move(documents.front().value);
+}
+
+WriteOptions Call::write_options() const {
+  const std::string_view manager = request.parameter("fieldManager");
+  return {.manager = shorten(manager.empty() ? cut(request.header("user-agent"), '/').first : manager, 128),
+          .dry_run = !request.parameter("dryRun").empty(),
+          .strict = request.parameter("fieldValidation") == "Strict",
+          .force = flag("force")};
+}
+
+Json Call::present(Json object) const {
+  if (target.subresource != "scale") object["apiVersion"] = api_version;
+  if (!wants_table(*this)) return object;
+  const Json metadata{{"resourceVersion", version_of(object)}};
+  return table_of(*this, {std::make_shared<const Json>(std::move(object))}, metadata);
+}
+
+Json Call::present_list(const std::vector<Object>& objects, Json metadata) const {
+  if (wants_table(*this)) return table_of(*this, objects, std::move(metadata));
+  Json list{{"apiVersion", api_version}, {"kind", target.kind.name + "List"}, {"metadata", std::move(metadata)}, {"items", Json::array()}};
+  for (const Object& object : objects) list["items"].push_back(present(*object));
+  return list;
+}
+
+// /api/v1 or /apis/GROUP/VERSION, then [/namespaces/NS]/PLURAL[/NAME[/SUBRESOURCE]].
+Result<Call> read_call(const http::Incoming& request) {
+  Strings parts;
+  for (const std::string_view part : split(request.path, '/')) {
+    if (!part.empty()) parts.push_back(percent_decode(part));
+  }
+  const size_t prefix = request.path.starts_with("/apis/") ? 3 : 2;
+  if (parts.size() <= prefix || !(prefix == 3 || parts[0] == "api")) return unknown_path(request.path);
+  const std::string api_version = prefix == 3 ? parts[1] + '/' + parts[2] : parts[1];
+  std::span<const std::string> rest = std::span(parts).subspan(prefix);
+  Key key;
+  if (rest.size() > 2 && rest[0] == "namespaces" && rest[2] != "status") {
+    key.space = rest[1];
+    rest = rest.subspan(2);
+  }
+  const auto kind = std::ranges::find_if(api::all_kinds(), [&](const api::Kind& each) { return each.plural == rest[0] && each.serves(api_version); });
+  if (rest.size() > 1) key.name = rest[1];
+  const std::string subresource = rest.size() > 2 ? rest[2] : "";
+  if (kind == api::all_kinds().end() || rest.size() > 3 || !has_subresource(*kind, subresource) ||
+      (kind->namespaced ? key.space.empty() && !key.name.empty() : !key.space.empty())) {
+    return unknown_path(request.path);
+  }
+  kube::Selector labels = TRY(kube::Selector::parse(request.parameter("labelSelector")));
+  kube::Selector fields = TRY(kube::Selector::parse(request.parameter("fieldSelector")));
+  return Call{request, {*kind, key, subresource}, api_version, std::move(labels), std::move(fields)};
+}
+
+Json status_of(const Error& error, const Call* call) {
+  const bool is_bad_request = error.code == Code::invalid && !error.message.contains(" is invalid: ");
+  const auto [code, reason] = is_bad_request ? std::pair<int, std::string_view>(400, "BadRequest") : status_and_reason(error.code);
+  Json status{{"apiVersion", "v1"}, {"kind", "Status"}, {"metadata", Json::object()}, {"status", "Failure"}, {"message", error.text()}, {"reason", reason}, {"code", code}};
+  if (call != nullptr && error.code == Code::not_found) status["details"] = {{"name", call->target.key.name}, {"kind", call->target.kind.plural}};
+  return status;
+}
+
+}  // namespace davit::standalone

@@ -1,0 +1,12 @@
+// A pod's /log subresource.
+#pragma once
+
+#include "standalone/folders.hpp"
+#include "standalone/server/call.hpp"
+
+namespace davit::standalone {
+
+// An error means that nothing has been sent.
+Result<> send_log(const Registry& registry, const Folders& folders, const Call& call, http::Responder& responder);
+
+}  // namespace davit::standalone

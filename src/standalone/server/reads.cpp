@@ -1,0 +1,93 @@
+#include "standalone/server/reads.hpp"
+
+#include "base/encoding.hpp"
+
+namespace davit::standalone {
+namespace {
+
+// Clients take a longer silence for a dead connection.
+constexpr Duration bookmark_interval = 30s;
+constexpr Duration hang_up_check_interval = 5s;
+constexpr int default_watch_seconds = 1800;
+
+class Watch {
+ public:
+  Watch(const Call& call, http::Responder& responder) : call_(call), responder_(responder) {}
+
+  bool send(std::string_view type, const Json& object) { return responder_.write(to_text({{"type", type}, {"object", object}}) + '\n'); }
+
+  // An object that comes to match the selectors is added, as far as this watch knows, and one that stops is deleted.
+  void report(const Change& change) {
+    if (change.kind != &call_.target.kind) return;
+    const bool was_seen = change.before && call_.selects(*change.before);
+    if (change.after && call_.selects(*change.after)) {
+      send(was_seen ? "MODIFIED" : "ADDED", call_.present(*change.after));
+    } else if (was_seen) {
+      Json last = *change.before;
+      last["metadata"]["resourceVersion"] = std::to_string(change.version);
+      send("DELETED", call_.present(std::move(last)));
+    }
+  }
+
+  void bookmark(std::uint64_t version, bool ends_initial_events = false) {
+    Json object{{"apiVersion", call_.api_version}, {"kind", call_.target.kind.name}, {"metadata", {{"resourceVersion", std::to_string(version)}}}};
+    if (ends_initial_events) object["metadata"]["annotations"]["k8s.io/initial-events-end"] = "true";
+    if (call_.flag("allowWatchBookmarks")) send("BOOKMARK", object);
+  }
+
+ private:
+  const Call& call_;
+  http::Responder& responder_;
+};
+
+}  // namespace
+
+Result<Json> list_objects(const Store& store, const Call& call) {
+  Store::Snapshot snapshot = store.list(call.target.kind, call.target.key.space);
+  std::erase_if(snapshot.objects, [&](const Object& object) { return !call.selects(*object); });
+  Json metadata{{"resourceVersion", std::to_string(snapshot.version)}};
+
+  if (const std::string_view token = call.request.parameter("continue"); !token.empty()) {
+    const Strings place = strings_at(parse_json(from_base64(token).value_or("")).value_or(Json()));
+    if (place.size() != 3) return fail(Code::invalid, "the continue token is not one of this server's");
+    metadata["resourceVersion"] = place[0];
+    std::erase_if(snapshot.objects, [last = Key{place[1], place[2]}](const Object& object) { return key_of(*object) <= last; });
+  }
+  if (const size_t limit = parse_number<size_t>(call.request.parameter("limit")).value_or(0); limit > 0 && snapshot.objects.size() > limit) {
+    snapshot.objects.resize(limit);
+    const Key last = key_of(*snapshot.objects.back());
+    metadata["continue"] = to_base64(to_text(Json::array({metadata["resourceVersion"], last.space, last.name})));
+  }
+  return call.present_list(snapshot.objects, std::move(metadata));
+}
+
+void watch_objects(const Store& store, const Call& call, http::Responder& responder, const std::stop_token& stop) {
+  Watch watch(call, responder);
+  responder.begin(http::json_type);
+  std::uint64_t version = parse_number<std::uint64_t>(call.request.parameter("resourceVersion")).value_or(0);
+  if (version == 0 || call.flag("sendInitialEvents")) {
+    const Store::Snapshot snapshot = store.list(call.target.kind);
+    version = snapshot.version;
+    for (const Object& object : snapshot.objects) watch.report({.kind = &call.target.kind, .after = object});
+    if (call.flag("sendInitialEvents")) watch.bookmark(version, true);
+  }
+
+  const int seconds = parse_number<int>(call.request.parameter("timeoutSeconds")).value_or(0);
+  const TimePoint end = Clock::now() + (seconds > 0 ? seconds : default_watch_seconds) * 1s;
+  TimePoint bookmark_due = Clock::now() + bookmark_interval;
+  while (!stop.stop_requested() && Clock::now() < end && !responder.caller_leaves_within(0s)) {
+    const auto changes = store.changes_after(version, std::min(hang_up_check_interval, end - Clock::now()), stop);
+    if (!changes) {
+      watch.send("ERROR", status_of(changes.error(), nullptr));
+      return;
+    }
+    for (const Change& change : *changes) watch.report(change);
+    version += changes->size();
+    if (Clock::now() < bookmark_due) continue;
+    watch.bookmark(version);
+    bookmark_due = Clock::now() + bookmark_interval;
+  }
+  watch.bookmark(version);
+}
+
+}  // namespace davit::standalone

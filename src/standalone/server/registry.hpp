@@ -1,0 +1,49 @@
+// The API's writing verbs, with Kubernetes's rules for versions, finalizers and graceful deletion. One runs at a time.
+#pragma once
+
+#include "standalone/server/ownership.hpp"
+#include "standalone/server/store.hpp"
+
+namespace davit::standalone {
+
+inline constexpr std::string_view foreground_finalizer = "foregroundDeletion";
+inline constexpr std::string_view orphan_finalizer = "orphan";
+
+struct Target {
+  const api::Kind& kind;
+  Key key;
+  // Empty, "status" or "scale".
+  std::string subresource;
+};
+
+struct WriteOptions {
+  std::string manager = "davit-up";
+  bool dry_run = false;
+  bool strict = false;
+  bool force = false;
+};
+
+class Registry {
+ public:
+  explicit Registry(Store& store) : store_(store) {}
+
+  [[nodiscard]] const Store& store() const { return store_; }
+
+  [[nodiscard]] Result<Json> get(const Target& target) const;
+  Result<Json> create(const api::Kind& kind, Json object, const WriteOptions& options = {});
+  // `edit` turns what `get` would give into what should be stored.
+  Result<Json> update(const Target& target, const std::function<Result<Json>(Json)>& edit, const WriteOptions& options = {});
+  Result<Json> apply(const Target& target, const Json& wanted, const WriteOptions& options);
+  // `options` is a DeleteOptions object.
+  Result<Json> remove(const Target& target, const Json& options);
+
+ private:
+  [[nodiscard]] Result<Object> find(const Target& target) const;
+  [[nodiscard]] Result<> check_namespace(const Target& target) const;
+  Result<Json> commit(const Target& target, Json object, const Json& live, bool dry_run);
+
+  Store& store_;
+  std::mutex writing_;
+};
+
+}  // namespace davit::standalone

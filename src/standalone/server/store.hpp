@@ -1,0 +1,54 @@
+// Every object in memory, backed by the database, with the recent changes that watches replay.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+
+#include "api/kinds.hpp"
+#include "kube/cache.hpp"
+#include "standalone/server/database.hpp"
+
+namespace davit::standalone {
+
+using kube::Object;
+
+struct Change {
+  std::uint64_t version = 0;
+  const api::Kind* kind = nullptr;
+  // Null for a creation and for a removal.
+  Object before;
+  Object after;
+};
+
+class Store {
+ public:
+  static Result<std::unique_ptr<Store>> open(const fs::path& path);
+  explicit Store(Database database) : database_(std::move(database)) {}
+
+  // Null if there is none.
+  [[nodiscard]] Object get(const api::Kind& kind, const Key& key) const;
+
+  struct Snapshot {
+    // In the order of their keys.
+    std::vector<Object> objects;
+    std::uint64_t version = 0;
+  };
+  // An empty `space` is all namespaces.
+  [[nodiscard]] Snapshot list(const api::Kind& kind, const std::string& space = {}) const;
+
+  // Gives the object its resourceVersion; null removes it. Only one thread may write at a time.
+  Result<Object> write(const api::Kind& kind, const Key& key, Json object);
+
+  // Waits up to `timeout` for the first. Code::expired means that some have been forgotten.
+  [[nodiscard]] Result<std::vector<Change>> changes_after(std::uint64_t version, Duration timeout, const std::stop_token& stop) const;
+
+ private:
+  Database database_;
+  mutable std::mutex mutex_;
+  mutable std::condition_variable_any changed_;
+  std::map<const api::Kind*, std::map<Key, Object>> objects_;
+  std::uint64_t version_ = 0;
+  std::deque<Change> history_;
+};
+
+}  // namespace davit::standalone
