@@ -1,1 +1,20 @@
-int main(){}
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "standalone/pods/keeper.hpp"
+
+int main(int argc, char** argv) {
+  // A peer that has gone, or a file that is full, is an error to report and no reason to die.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  if (argc > 0 && argv[0] == davit::standalone::keeper_name)
+    return davit::standalone::run_keeper({argv + 1, argv + argc});
+
+  using namespace davit::cli;
+  return run(argc, argv, [](Command& davit) {
+    for (const auto add : {add_up, add_apply, add_get, add_describe, add_logs, add_scale, add_wait, add_delete,
+                           add_keys, add_validate, add_render, add_pull, add_gateway, add_operator, add_sim_engine}) {
+      add(davit);
+    }
+  });
+}

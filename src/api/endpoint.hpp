@@ -28,7 +28,8 @@ inline constexpr std::string_view pull_secrets_annotation = "davit.dev/image-pul
 inline constexpr std::string_view credentials_annotation = "davit.dev/source-credentials";
 inline constexpr std::string_view stall_annotation = "davit.dev/stall-timeout";
 // Those that shape an endpoint's pods.
-inline constexpr std::array pod_annotations{gpu_memory_annotation, grace_annotation, mounts_annotation, pull_secrets_annotation, credentials_annotation};
+inline constexpr std::array pod_annotations{gpu_memory_annotation, grace_annotation, mounts_annotation,
+                                            pull_secrets_annotation, credentials_annotation};
 
 inline constexpr std::string_view shm_volume = "shm";
 inline constexpr std::string_view ram_volume = "model-weights-copy";

@@ -22,7 +22,8 @@ class Rules {
 
   // The CRD repeats these in CEL, with the same opening words.
   void check_combinations() {
-    const int placements = int{has("spec.instanceType")} + int{has("spec.instanceTypes")} + int{has("spec.nodeAffinity")};
+    const int placements =
+        int{has("spec.instanceType")} + int{has("spec.instanceTypes")} + int{has("spec.nodeAffinity")};
     require(placements <= 1, "spec", "give only one of instanceType, instanceTypes and nodeAffinity; remove the rest");
     require(!has("spec.dnsConfig") || has("spec.tlsConfig.customCertificateConfig"), "spec.dnsConfig",
             "dnsConfig needs tlsConfig.customCertificateConfig, which names the domain; add it");
@@ -33,7 +34,8 @@ class Rules {
               "maxReplicaCount is below minReplicaCount; raise it");
     }
     const std::string l2 = "spec.kvCacheSpec.l2CacheSpec";
-    require(!has(l2) || has(l2 + ".l2CacheBackend"), l2, "l2CacheSpec needs l2CacheBackend; add redis or tieredstorage");
+    require(!has(l2) || has(l2 + ".l2CacheBackend"), l2,
+            "l2CacheSpec needs l2CacheBackend; add redis or tieredstorage");
     require(lowercase(text_at(object_, l2 + ".l2CacheBackend")) != "redis" || has(l2 + ".l2CacheLocalUrl"), l2,
             "the redis backend needs l2CacheLocalUrl; add it, as redis://HOST:PORT");
   }
@@ -76,7 +78,8 @@ class Rules {
             "a huggingface source needs huggingFaceModel; add it, with a modelId");
     require(type != "s3" || has(path + ".s3Storage"), path,
             "an s3 source needs s3Storage; add it, with a bucketName and a region");
-    require(type != "fsx" || has(path + ".fsxStorage"), path, "an fsx source needs fsxStorage; add it, with a fileSystemId");
+    require(type != "fsx" || has(path + ".fsxStorage"), path,
+            "an fsx source needs fsxStorage; add it, with a fileSystemId");
     if (type != "kubernetesVolume") return;
     require(text_at(object_, path + ".modelLocation").empty(), path + ".modelLocation",
             "a kubernetesVolume source is mounted whole and takes no modelLocation; remove it");
@@ -106,8 +109,10 @@ class Rules {
   void check_probes() {
     constexpr std::array actions{"exec", "grpc", "httpGet", "tcpSocket"};
     for (const auto& [name, probe] : members_at(object_, "spec.worker.probes")) {
-      const auto given = std::ranges::count_if(actions, [&, &p = probe](const char* action) { return p.contains(action); });
-      require(given <= 1, "spec.worker.probes." + name, "a probe does one thing; keep one of exec, grpc, httpGet and tcpSocket");
+      const auto given =
+          std::ranges::count_if(actions, [&, &p = probe](const char* action) { return p.contains(action); });
+      require(given <= 1, "spec.worker.probes." + name,
+              "a probe does one thing; keep one of exec, grpc, httpGet and tcpSocket");
     }
   }
 
@@ -115,14 +120,16 @@ class Rules {
     const Json& pod_fields = at(kind_called("Pod").schema, "properties.spec.properties");
     for (const std::string field : {"initContainers", "volumes"}) {
       const Json::array_t& items = list_at(object_, "spec.kubernetes." + field);
-      const bool well_formed = std::ranges::none_of(items, [](const Json& item) { return text_at(item, "name").empty(); });
+      const bool well_formed =
+          std::ranges::none_of(items, [](const Json& item) { return text_at(item, "name").empty(); });
       if (well_formed) check(pod_fields[field], items, "spec.kubernetes." + field, problems_);
     }
     for (const std::string_view reserved : reserved_volumes) {
       const std::string message = fmt::format("Davit uses the volume name \"{}\" itself; choose another", reserved);
       require(find_item(list_at(object_, "spec.kubernetes.volumes"), "name", reserved).is_null(),
               "spec.kubernetes.volumes", message);
-      require(text_at(object_, "spec.worker.modelVolumeMount.name") != reserved, "spec.worker.modelVolumeMount.name", message);
+      require(text_at(object_, "spec.worker.modelVolumeMount.name") != reserved, "spec.worker.modelVolumeMount.name",
+              message);
     }
   }
 
@@ -141,8 +148,9 @@ void check_endpoint(const Json& object, Problems& problems) {
 void check_endpoint_change(const Json& before, const Json& after, Problems& problems) {
   const std::string path = "spec.intelligentRoutingSpec.enabled";
   if (flag_at(before, path) == flag_at(after, path)) return;
-  problems.push_back({path, "intelligentRoutingSpec.enabled cannot change once the endpoint exists; create a second "
-                            "endpoint with the same modelName, then delete this one"});
+  problems.push_back({path,
+                      "intelligentRoutingSpec.enabled cannot change once the endpoint exists; create a second "
+                      "endpoint with the same modelName, then delete this one"});
 }
 
 }  // namespace davit::api

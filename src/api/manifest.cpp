@@ -20,12 +20,14 @@ Problem explain_unknown_kind(const Json& object) {
   Strings names;
   for (const Kind& kind : all_kinds()) {
     if (kind.name == name) {
-      return {"apiVersion", fmt::format("{} has no version \"{}\"; use {}", name, text_at(object, "apiVersion"), kind.api_version())};
+      return {"apiVersion",
+              fmt::format("{} has no version \"{}\"; use {}", name, text_at(object, "apiVersion"), kind.api_version())};
     }
     names.push_back(kind.name);
   }
   const std::string guess = did_you_mean(name, names);
-  return {"kind", fmt::format("unknown kind \"{}\"; {}", name, guess.empty() ? "Davit knows " + join(names, ", ") : guess)};
+  return {"kind",
+          fmt::format("unknown kind \"{}\"; {}", name, guess.empty() ? "Davit knows " + join(names, ", ") : guess)};
 }
 
 void drop_server_fields(Json& object) {
@@ -43,7 +45,8 @@ class Reader {
   void read(const yaml::Document& document, const Json& value, const std::string& path) {
     if (text_at(value, "kind").ends_with("List") && at(value, "items").is_array()) {
       size_t index = 0;
-      for (const Json& item : value["items"]) read(document, item, fmt::format("{}[{}]", member_path(path, "items"), index++));
+      for (const Json& item : value["items"])
+        read(document, item, fmt::format("{}[{}]", member_path(path, "items"), index++));
       return;
     }
     const Kind* kind = find_kind(text_at(value, "apiVersion"), text_at(value, "kind"));

@@ -28,7 +28,8 @@ std::optional<Obstacle> failure_of(const Json& container) {
   if (restarts < restarts_before_failing || on_second_try) return std::nullopt;
   const auto started = parse_time(text_at(exit, "startedAt"));
   const auto finished = parse_time(text_at(exit, "finishedAt"));
-  if (started && finished && *finished - *started >= healthy_run && text_at(exit, "reason") != "StartError") return std::nullopt;
+  if (started && finished && *finished - *started >= healthy_run && text_at(exit, "reason") != "StartError")
+    return std::nullopt;
 
   std::string message = fmt::format("{} exited with code {}", name, integer_at(exit, "exitCode"));
   if (text_at(exit, "reason") == "OOMKilled") message += ", out of memory";
@@ -84,7 +85,8 @@ std::optional<Obstacle> obstacle_of(const Json& pod) {
   }
   for (const Json& container : list_at(pod, "status.initContainerStatuses")) {
     if (flag_at(container, "ready")) continue;
-    return Obstacle{.reason = "Initializing", .message = fmt::format("waiting for {} to finish", text_at(container, "name"))};
+    return Obstacle{.reason = "Initializing",
+                    .message = fmt::format("waiting for {} to finish", text_at(container, "name"))};
   }
   return Obstacle{.reason = "Starting", .message = "waiting for the engine to pass its readiness probe"};
 }

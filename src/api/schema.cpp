@@ -15,7 +15,8 @@ bool keeps_unknown_fields(const Json& schema) {
 }
 
 std::string_view type_of(const Json& schema) {
-  return flag_at(schema, "x-kubernetes-int-or-string") ? "integer or string" : std::string_view(text_at(schema, "type"));
+  return flag_at(schema, "x-kubernetes-int-or-string") ? "integer or string"
+                                                       : std::string_view(text_at(schema, "type"));
 }
 
 bool is_whole(const Json& value) {
@@ -40,8 +41,10 @@ std::string with_article(std::string_view type) {
 
 std::string wrong_type(const Json& value, std::string_view type) {
   const std::string found = fmt::format("expected {}, found {}", with_article(type), with_article(value.type_name()));
-  if (type.ends_with("string") && value.is_boolean()) return found + "; YAML reads yes, no, on and off so too: use quotes";
-  if (type.ends_with("string") && value.is_number()) return fmt::format("{}; write it in quotes, as \"{}\"", found, to_text(value));
+  if (type.ends_with("string") && value.is_boolean())
+    return found + "; YAML reads yes, no, on and off so too: use quotes";
+  if (type.ends_with("string") && value.is_number())
+    return fmt::format("{}; write it in quotes, as \"{}\"", found, to_text(value));
   if (type == "integer" && value.is_number()) return found + " with a fraction; write a whole number";
   if (type == "array") return found + "; begin each item with a dash, or put them in [brackets]";
   if (type == "object") return found + "; write \"name: value\" lines, indented below it";
@@ -136,7 +139,8 @@ class Checker {
   }
 
   void check_text(const Json& schema, const std::string& text, const std::string& path) {
-    if (const Strings choices = strings_at(schema, "enum"); !choices.empty() && std::ranges::count(choices, text) == 0) {
+    if (const Strings choices = strings_at(schema, "enum");
+        !choices.empty() && std::ranges::count(choices, text) == 0) {
       const std::string guess = did_you_mean(text, choices);
       report(path, fmt::format("unknown value \"{}\"; {}", shorten(text, 80),
                                guess.empty() ? "use one of " + join(choices, ", ") : guess));

@@ -19,7 +19,8 @@ Json computed_cell(const Kind& kind, std::string_view column, const Json& object
   if (kind.name == "Pod") return pod_cell(column, object);
   if (column == "Data") return members_at(object, "data").size() + members_at(object, "binaryData").size();
   if (column == "Object") {
-    return fmt::format("{}/{}", lowercase(text_at(object, "involvedObject.kind")), text_at(object, "involvedObject.name"));
+    return fmt::format("{}/{}", lowercase(text_at(object, "involvedObject.kind")),
+                       text_at(object, "involvedObject.name"));
   }
   return fmt::format("{}/{}", integer_at(object, "status.readyReplicas"), integer_at(object, "spec.replicas"));
 }
@@ -29,7 +30,8 @@ Json computed_cell(const Kind& kind, std::string_view column, const Json& object
 std::vector<Column> columns_of(const Kind& kind) {
   std::vector<Column> columns = kind.columns;
   // An Event's name says nothing.
-  columns.insert(columns.begin(), {.name = "Name", .type = "string", .path = "metadata.name", .wide = kind.name == "Event"});
+  columns.insert(columns.begin(),
+                 {.name = "Name", .type = "string", .path = "metadata.name", .wide = kind.name == "Event"});
   return columns;
 }
 

@@ -47,7 +47,8 @@ void check_labels(const Json& object, Problems& problems) {
       }
     }
     if (bytes > max_annotation_bytes) {
-      problems.push_back({std::string(path), "these are too long; keep them under " + format_bytes(max_annotation_bytes)});
+      problems.push_back(
+          {std::string(path), "these are too long; keep them under " + format_bytes(max_annotation_bytes)});
     }
   }
 }

@@ -14,7 +14,10 @@ http::ClientOptions transport_options(const Settings& settings) {
 }  // namespace
 
 Client::Client(std::string service)
-    : service_(std::move(service)), settings_(Settings::load(current_environment())), transport_(transport_options(settings_)), credentials_(settings_) {}
+    : service_(std::move(service)),
+      settings_(Settings::load(current_environment())),
+      transport_(transport_options(settings_)),
+      credentials_(settings_) {}
 
 Result<http::Response> Client::send(http::Request request) const {
   const Credentials credentials = TRY(credentials_.get(WallClock::now(), request.stop));
@@ -22,13 +25,18 @@ Result<http::Response> Client::send(http::Request request) const {
   http::Response response = TRY(transport_.send(request));
   if (response.ok()) return response;
 
-  if (const std::string_view region = response.header("x-amz-bucket-region"); !region.empty() && region != settings_.region()) {
-    return fail(Code::invalid, "the bucket is in {}, not {}", region, settings_.region()).next_step("set s3Storage.region, or AWS_REGION");
+  if (const std::string_view region = response.header("x-amz-bucket-region");
+      !region.empty() && region != settings_.region()) {
+    return fail(Code::invalid, "the bucket is in {}, not {}", region, settings_.region())
+        .next_step("set s3Storage.region, or AWS_REGION");
   }
   if (response.status != 401 && response.status != 403) return refusal(service_, response);
-  return refusal(service_, response).next_step("{}", credentials.access_key.empty()
-      ? "no AWS credentials were found; give them in the environment, a profile, or the pod's service account"
-      : "check the credentials and what they may do");
+  return refusal(service_, response)
+      .next_step(
+          "{}",
+          credentials.access_key.empty()
+              ? "no AWS credentials were found; give them in the environment, a profile, or the pod's service account"
+              : "check the credentials and what they may do");
 }
 
 }  // namespace davit::aws

@@ -22,7 +22,8 @@ Result<Credentials> read_credentials(const Json& fields, std::string_view origin
                           .secret_key = text_at(fields, "SecretAccessKey"),
                           .session_token = text_at_or(fields, "SessionToken", text_at(fields, "Token")),
                           .expires = parse_time(text_at(fields, "Expiration")).value_or(WallTime::max())};
-  if (credentials.access_key.empty() || credentials.secret_key.empty()) return fail(Code::denied, "{} gave no AWS credentials", origin);
+  if (credentials.access_key.empty() || credentials.secret_key.empty())
+    return fail(Code::denied, "{} gave no AWS credentials", origin);
   return credentials;
 }
 
@@ -35,7 +36,8 @@ Result<std::string> fetch(const http::Client& client, const http::Request& reque
 // The token goes in the clear only to this machine, or to the agents of ECS and EKS.
 bool may_hold_token(const http::Url& url) {
   const std::string& host = url.address.host;
-  return url.scheme == "https" || http::is_loopback(host) || host == "169.254.170.2" || host == "169.254.170.23" || host == "fd00:ec2::23";
+  return url.scheme == "https" || http::is_loopback(host) || host == "169.254.170.2" || host == "169.254.170.23" ||
+         host == "fd00:ec2::23";
 }
 
 }  // namespace
@@ -54,22 +56,26 @@ Result<Credentials> CredentialChain::get(WallTime now, const std::stop_token& st
 }
 
 Result<Credentials> CredentialChain::find(const std::stop_token& stop) const {
-  const Credentials given{settings_.variable("AWS_ACCESS_KEY_ID"), settings_.variable("AWS_SECRET_ACCESS_KEY"), settings_.variable("AWS_SESSION_TOKEN")};
+  const Credentials given{settings_.variable("AWS_ACCESS_KEY_ID"), settings_.variable("AWS_SECRET_ACCESS_KEY"),
+                          settings_.variable("AWS_SESSION_TOKEN")};
   if (!given.access_key.empty() && given.secret_key.empty()) {
     return fail(Code::denied, "AWS_ACCESS_KEY_ID is set without AWS_SECRET_ACCESS_KEY").next_step("set both");
   }
   if (!given.access_key.empty()) return given;
-  std::optional found = TRY(from_web_identity(settings_.variable("AWS_ROLE_ARN"), settings_.variable("AWS_WEB_IDENTITY_TOKEN_FILE"), stop));
+  std::optional found = TRY(
+      from_web_identity(settings_.variable("AWS_ROLE_ARN"), settings_.variable("AWS_WEB_IDENTITY_TOKEN_FILE"), stop));
   if (!found) found = TRY(from_profile(settings_.profile(), 0, stop));
   if (!found) found = TRY(from_container(stop));
   if (!found) found = TRY(from_instance(stop));
   return found.value_or(Credentials());
 }
 
-CredentialChain::Found CredentialChain::from_profile(const std::string& profile, int depth, const std::stop_token& stop) const {
+CredentialChain::Found CredentialChain::from_profile(const std::string& profile, int depth,
+                                                     const std::stop_token& stop) const {
   const auto value = [&](std::string_view name) { return settings_.profile_value(profile, name); };
   if (profile != "default" && !settings_.profiles.contains(profile)) {
-    return fail(Code::denied, "there is no AWS profile \"{}\"", profile).next_step("check AWS_PROFILE and ~/.aws/config");
+    return fail(Code::denied, "there is no AWS profile \"{}\"", profile)
+        .next_step("check AWS_PROFILE and ~/.aws/config");
   }
   if (depth > max_profile_depth) return fail(Code::denied, "the AWS profile \"{}\" is its own source", profile);
   const Credentials own{value("aws_access_key_id"), value("aws_secret_access_key"), value("aws_session_token")};
@@ -79,14 +85,19 @@ CredentialChain::Found CredentialChain::from_profile(const std::string& profile,
 
   if (!role.empty()) {
     const std::string source = value("credential_source");
-    Found caller = source == "EcsContainer" ? from_container(stop) : source == "Ec2InstanceMetadata" ? from_instance(stop) : from_profile(value("source_profile"), depth + 1, stop);
+    Found caller = source == "EcsContainer"          ? from_container(stop)
+                   : source == "Ec2InstanceMetadata" ? from_instance(stop)
+                                                     : from_profile(value("source_profile"), depth + 1, stop);
     if (!caller) return caller;
-    if (!*caller) return fail(Code::denied, "the AWS profile \"{}\" has no credentials to assume its role with", profile);
-    const std::string external = value("external_id").empty() ? "" : "&ExternalId=" + percent_encode(value("external_id"));
+    if (!*caller)
+      return fail(Code::denied, "the AWS profile \"{}\" has no credentials to assume its role with", profile);
+    const std::string external =
+        value("external_id").empty() ? "" : "&ExternalId=" + percent_encode(value("external_id"));
     return assume_role(fmt::format("Action=AssumeRole&RoleArn={}{}", percent_encode(role), external), **caller, stop);
   }
   if (const std::string command = value("credential_process"); !command.empty()) {
-    const Finished finished = TRY(run({.arguments = {"sh", "-c", command}, .environment = settings_.environment}, 1min));
+    const Finished finished =
+        TRY(run({.arguments = {"sh", "-c", command}, .environment = settings_.environment}, 1min));
     return TRY(read_credentials(parse_json(finished.output).value_or(Json()), "credential_process"));
   }
   if (value("sso_session").empty() && value("sso_start_url").empty()) return std::nullopt;
@@ -96,14 +107,18 @@ CredentialChain::Found CredentialChain::from_profile(const std::string& profile,
 
 CredentialChain::Found CredentialChain::from_container(const std::stop_token& stop) const {
   const std::string relative = settings_.variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
-  http::Request request{.url = relative.empty() ? settings_.variable("AWS_CONTAINER_CREDENTIALS_FULL_URI") : "http://169.254.170.2" + relative, .timeout = 5s, .stop = stop};
+  http::Request request{.url = relative.empty() ? settings_.variable("AWS_CONTAINER_CREDENTIALS_FULL_URI")
+                                                : "http://169.254.170.2" + relative,
+                        .timeout = 5s,
+                        .stop = stop};
   if (request.url.empty()) return std::nullopt;
   if (!may_hold_token(TRY(http::parse_url(request.url)))) {
     return fail(Code::denied, "AWS_CONTAINER_CREDENTIALS_FULL_URI must use HTTPS, or name the container's agent");
   }
   // The file is replaced as its token ages, so it is read each time.
   const std::string file = settings_.variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
-  const std::string token = file.empty() ? settings_.variable("AWS_CONTAINER_AUTHORIZATION_TOKEN") : TRY(read_file(file));
+  const std::string token =
+      file.empty() ? settings_.variable("AWS_CONTAINER_AUTHORIZATION_TOKEN") : TRY(read_file(file));
   if (!token.empty()) request.headers.emplace_back("Authorization", trim(token));
   const std::string_view origin = "the container's credential agent";
   return TRY(read_credentials(parse_json(TRY(fetch(local_, request, origin))).value_or(Json()), origin));
@@ -116,7 +131,11 @@ CredentialChain::Found CredentialChain::from_instance(const std::stop_token& sto
   if (server.ends_with('/')) server.pop_back();
   const std::string_view origin = "the instance metadata service";
 
-  http::Request request{.method = "PUT", .url = server + "/latest/api/token", .headers = {{"X-aws-ec2-metadata-token-ttl-seconds", "60"}}, .timeout = metadata_timeout, .stop = stop};
+  http::Request request{.method = "PUT",
+                        .url = server + "/latest/api/token",
+                        .headers = {{"X-aws-ec2-metadata-token-ttl-seconds", "60"}},
+                        .timeout = metadata_timeout,
+                        .stop = stop};
   const Result<std::string> token = fetch(local_, request, origin);
   if (!token) return std::nullopt;
   request.method = "GET";
@@ -128,21 +147,30 @@ CredentialChain::Found CredentialChain::from_instance(const std::stop_token& sto
   return TRY(read_credentials(parse_json(TRY(fetch(local_, request, origin))).value_or(Json()), origin));
 }
 
-CredentialChain::Found CredentialChain::from_web_identity(const std::string& role, const std::string& token_file, const std::stop_token& stop) const {
+CredentialChain::Found CredentialChain::from_web_identity(const std::string& role, const std::string& token_file,
+                                                          const std::stop_token& stop) const {
   if (role.empty() || token_file.empty()) return std::nullopt;
   const std::string token = TRY(read_file(token_file));
-  return assume_role(fmt::format("Action=AssumeRoleWithWebIdentity&RoleArn={}&WebIdentityToken={}", percent_encode(role), percent_encode(trim(token))), {}, stop);
+  return assume_role(fmt::format("Action=AssumeRoleWithWebIdentity&RoleArn={}&WebIdentityToken={}",
+                                 percent_encode(role), percent_encode(trim(token))),
+                     {}, stop);
 }
 
-CredentialChain::Found CredentialChain::assume_role(std::string form, const Credentials& caller, const std::stop_token& stop) const {
+CredentialChain::Found CredentialChain::assume_role(std::string form, const Credentials& caller,
+                                                    const std::stop_token& stop) const {
   const std::string session = settings_.variable("AWS_ROLE_SESSION_NAME");
   form += "&Version=2011-06-15&RoleSessionName=" + percent_encode(session.empty() ? "davit" : session);
-  http::Request request{.method = "POST", .url = settings_.endpoint("sts") + '/', .headers = {{"Content-Type", "application/x-www-form-urlencoded"}}, .body = std::move(form), .stop = stop};
+  http::Request request{.method = "POST",
+                        .url = settings_.endpoint("sts") + '/',
+                        .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
+                        .body = std::move(form),
+                        .stop = stop};
   TRY(sign(request, caller, {"sts", settings_.region()}, WallClock::now()));
   pugi::xml_document answer;
   answer.load_string(TRY(fetch(remote_, request, "STS")).c_str());
   Json fields;
-  for (const pugi::xml_node field : answer.select_node("//Credentials").node()) fields[field.name()] = field.child_value();
+  for (const pugi::xml_node field : answer.select_node("//Credentials").node())
+    fields[field.name()] = field.child_value();
   return TRY(read_credentials(fields, "STS"));
 }
 

@@ -25,7 +25,8 @@ class CredentialChain {
   [[nodiscard]] Found from_profile(const std::string& profile, int depth, const std::stop_token& stop) const;
   [[nodiscard]] Found from_container(const std::stop_token& stop) const;
   [[nodiscard]] Found from_instance(const std::stop_token& stop) const;
-  [[nodiscard]] Found from_web_identity(const std::string& role, const std::string& token_file, const std::stop_token& stop) const;
+  [[nodiscard]] Found from_web_identity(const std::string& role, const std::string& token_file,
+                                        const std::stop_token& stop) const;
   [[nodiscard]] Found assume_role(std::string form, const Credentials& caller, const std::stop_token& stop) const;
 
   Settings settings_;

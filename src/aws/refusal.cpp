@@ -19,7 +19,8 @@ Failure refusal(std::string_view service, const http::Response& response) {
   if (response.status == 401 || response.status == 403) code = Code::denied;
   if (response.status == 404 || name.ends_with("NotFound")) code = Code::not_found;
   if (response.status >= 500 || response.status == 429 || name.contains("Throttl")) code = Code::unavailable;
-  return fail(code, "{} answered {}{}{}{}{}", service, response.status, name.empty() ? "" : " ", name, message.empty() ? "" : ": ", shorten(message, 300));
+  return fail(code, "{} answered {}{}{}{}{}", service, response.status, name.empty() ? "" : " ", name,
+              message.empty() ? "" : ": ", shorten(message, 300));
 }
 
 }  // namespace davit::aws

@@ -16,28 +16,33 @@ Bucket::Bucket(const std::string& name) {
   const std::string endpoint = client_.settings().endpoint("s3");
   // Other servers seldom have a DNS name for each bucket, and AWS's certificate does not cover one with dots.
   const bool in_path = !client_.settings().custom_endpoint("s3").empty() || name.contains('.');
-  url_ = in_path ? fmt::format("{}/{}", endpoint, name) : fmt::format("https://{}.{}", name, endpoint.substr(endpoint.find("s3.")));
+  url_ = in_path ? fmt::format("{}/{}", endpoint, name)
+                 : fmt::format("https://{}.{}", name, endpoint.substr(endpoint.find("s3.")));
 }
 
 Result<std::vector<S3Object>> Bucket::list(const std::string& prefix, const std::stop_token& stop) const {
   std::vector<S3Object> objects;
   std::string next;
   for (int page = 0; page < max_pages; ++page) {
-    const std::string url = fmt::format("{}/?list-type=2&prefix={}{}", url_, percent_encode(prefix), next.empty() ? "" : "&continuation-token=" + percent_encode(next));
+    const std::string url = fmt::format("{}/?list-type=2&prefix={}{}", url_, percent_encode(prefix),
+                                        next.empty() ? "" : "&continuation-token=" + percent_encode(next));
     pugi::xml_document answer;
     answer.load_string(TRY(client_.send({.url = url, .stop = stop})).body.c_str());
     const pugi::xml_node result = answer.child("ListBucketResult");
-    if (!result) return fail(Code::invalid, "the server's answer is no list of objects").next_step("check AWS_ENDPOINT_URL");
+    if (!result)
+      return fail(Code::invalid, "the server's answer is no list of objects").next_step("check AWS_ENDPOINT_URL");
     for (const pugi::xml_node entry : result.children("Contents")) {
       objects.push_back({entry.child_value("Key"), entry.child("Size").text().as_ullong(), entry.child_value("ETag")});
     }
     next = result.child_value("NextContinuationToken");
     if (!result.child("IsTruncated").text().as_bool()) return objects;
   }
-  return fail(Code::too_large, "there are over {} objects below \"{}\"", objects.size(), prefix).next_step("give the model's own folder");
+  return fail(Code::too_large, "there are over {} objects below \"{}\"", objects.size(), prefix)
+      .next_step("give the model's own folder");
 }
 
-Result<> Bucket::read(const std::string& key, std::uint64_t offset, const http::BodySink& sink, const std::stop_token& stop) const {
+Result<> Bucket::read(const std::string& key, std::uint64_t offset, const http::BodySink& sink,
+                      const std::stop_token& stop) const {
   http::Request request{.url = fmt::format("{}/{}", url_, percent_encode(key, "/")), .stop = stop, .sink = sink};
   if (offset > 0) request.headers.emplace_back("Range", fmt::format("bytes={}-", offset));
   TRY(client_.send(std::move(request)));

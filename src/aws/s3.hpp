@@ -17,7 +17,8 @@ class Bucket {
 
   [[nodiscard]] Result<std::vector<S3Object>> list(const std::string& prefix, const std::stop_token& stop) const;
   // The sink sees the object's ETag among the headers.
-  [[nodiscard]] Result<> read(const std::string& key, std::uint64_t offset, const http::BodySink& sink, const std::stop_token& stop) const;
+  [[nodiscard]] Result<> read(const std::string& key, std::uint64_t offset, const http::BodySink& sink,
+                              const std::stop_token& stop) const;
 
  private:
   Client client_{"s3"};

@@ -20,7 +20,8 @@ void read_sections(const std::string& path, Settings& settings) {
     if (line.starts_with('[')) {
       const std::string_view title = trim(cut(line.substr(1), ']').first);
       section = title.starts_with("profile ") ? trim(cut(title, ' ').second) : title;
-    } else if (const auto [name, value] = cut(line, '='); !value.empty() && !line.starts_with('#') && !line.starts_with(';')) {
+    } else if (const auto [name, value] = cut(line, '=');
+               !value.empty() && !line.starts_with('#') && !line.starts_with(';')) {
       settings.profiles[section][lowercase(trim(name))] = trim(value);
     }
   }
@@ -48,23 +49,28 @@ std::string Settings::profile_value(std::string_view profile, std::string_view n
   return found == section->second.end() ? "" : found->second;
 }
 
-std::string Settings::profile() const { return first_given({variable("AWS_PROFILE"), variable("AWS_DEFAULT_PROFILE"), "default"}); }
+std::string Settings::profile() const {
+  return first_given({variable("AWS_PROFILE"), variable("AWS_DEFAULT_PROFILE"), "default"});
+}
 
 std::string Settings::region() const {
-  return first_given({variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), profile_value(profile(), "region"), "us-east-1"});
+  return first_given(
+      {variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), profile_value(profile(), "region"), "us-east-1"});
 }
 
 std::string Settings::custom_endpoint(std::string_view service) const {
   std::string name = "AWS_ENDPOINT_URL_";
   for (const char c : service) name += static_cast<char>(std::toupper(c));
-  std::string url = first_given({variable(name), variable("AWS_ENDPOINT_URL"), profile_value(profile(), "endpoint_url")});
+  std::string url =
+      first_given({variable(name), variable("AWS_ENDPOINT_URL"), profile_value(profile(), "endpoint_url")});
   while (url.ends_with('/')) url.pop_back();
   return url;
 }
 
 std::string Settings::endpoint(std::string_view service) const {
   const std::string_view suffix = region().starts_with("cn-") ? ".cn" : "";
-  return first_given({custom_endpoint(service), fmt::format("https://{}.{}.amazonaws.com{}", service, region(), suffix)});
+  return first_given(
+      {custom_endpoint(service), fmt::format("https://{}.{}.amazonaws.com{}", service, region(), suffix)});
 }
 
 }  // namespace davit::aws

@@ -31,7 +31,8 @@ std::string canonical_query(std::string_view query) {
 
 std::string collapse_spaces(std::string_view value) {
   std::string collapsed(trim(value));
-  collapsed.erase(std::ranges::unique(collapsed, [](char a, char b) { return a == ' ' && b == ' '; }).begin(), collapsed.end());
+  collapsed.erase(std::ranges::unique(collapsed, [](char a, char b) { return a == ' ' && b == ' '; }).begin(),
+                  collapsed.end());
   return collapsed;
 }
 
@@ -51,7 +52,8 @@ Result<> sign(http::Request& request, const Credentials& credentials, const Scop
   request.headers.emplace_back("Host", host_header(url));
   request.headers.emplace_back("X-Amz-Date", time);
   if (scope.service == "s3") request.headers.emplace_back("X-Amz-Content-SHA256", body_hash);
-  if (!credentials.session_token.empty()) request.headers.emplace_back("X-Amz-Security-Token", credentials.session_token);
+  if (!credentials.session_token.empty())
+    request.headers.emplace_back("X-Amz-Security-Token", credentials.session_token);
 
   std::map<std::string, Strings> values;
   for (const auto& [name, value] : request.headers) values[lowercase(name)].push_back(collapse_spaces(value));
@@ -62,14 +64,17 @@ Result<> sign(http::Request& request, const Credentials& credentials, const Scop
     lines += fmt::format("{}:{}\n", name, join(all, ","));
   }
   const auto [path, query] = cut(url.path, '?');
-  const std::string canonical = join({request.method, canonical_path(path, scope), canonical_query(query), lines, join(names, ";"), body_hash}, "\n");
+  const std::string canonical = join(
+      {request.method, canonical_path(path, scope), canonical_query(query), lines, join(names, ";"), body_hash}, "\n");
 
   const Strings steps{time.substr(0, 8), scope.region, scope.service, "aws4_request"};
   std::string key = "AWS4" + credentials.secret_key;
   for (const std::string& step : steps) key = hmac_sha256(key, step);
-  const std::string signature = to_hex(hmac_sha256(key, join({"AWS4-HMAC-SHA256", time, join(steps, "/"), sha256_hex(canonical)}, "\n")));
-  request.headers.emplace_back("Authorization", fmt::format("AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}",
-                                                            credentials.access_key, join(steps, "/"), join(names, ";"), signature));
+  const std::string signature =
+      to_hex(hmac_sha256(key, join({"AWS4-HMAC-SHA256", time, join(steps, "/"), sha256_hex(canonical)}, "\n")));
+  request.headers.emplace_back("Authorization",
+                               fmt::format("AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}",
+                                           credentials.access_key, join(steps, "/"), join(names, ";"), signature));
   return {};
 }
 

@@ -37,8 +37,9 @@ std::optional<std::string> from_base64(std::string_view text) {
   if (dense.size() % 4 != 0 || padding > 2 || (padding > 0 && dense.back() != '=')) return std::nullopt;
 
   std::string bytes(dense.size() / 4 * 3, '\0');
-  const int length = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                     reinterpret_cast<const unsigned char*>(dense.data()), static_cast<int>(dense.size()));
+  const int length =
+      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                      reinterpret_cast<const unsigned char*>(dense.data()), static_cast<int>(dense.size()));
   if (length < static_cast<int>(padding)) return std::nullopt;
   bytes.resize(length - padding);
   return bytes;

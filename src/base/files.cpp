@@ -26,8 +26,8 @@ Result<> write_and_flush(const fs::path& path, std::string_view bytes, mode_t mo
 }
 
 bool is_same_file(int fd, const fs::path& path) {
-  struct stat opened {};
-  struct stat named {};
+  struct stat opened{};
+  struct stat named{};
   return ::fstat(fd, &opened) == 0 && ::stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
 }
 

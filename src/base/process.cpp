@@ -111,7 +111,8 @@ Result<Finished> run(const Command& command, Duration timeout, int error_stream)
   constexpr size_t output_limit = size_t{1} << 20;
   const TimePoint deadline = Clock::now() + timeout;
   Pipe output = TRY(make_pipe());
-  const pid_t child = TRY(spawn(TRY(find_program(command)), command, {.output = output.write_end.get(), .error = error_stream}));
+  const pid_t child =
+      TRY(spawn(TRY(find_program(command)), command, {.output = output.write_end.get(), .error = error_stream}));
   output.write_end = {};
 
   Finished finished;
@@ -158,7 +159,7 @@ StopSignals::StopSignals() {
   ::sigemptyset(&signals);
   for (const int number : {SIGINT, SIGTERM}) ::sigaddset(&signals, number);
   // Under nohup, a hang-up stays ignored.
-  struct sigaction hangup {};
+  struct sigaction hangup{};
   if (::sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN) ::sigaddset(&signals, SIGHUP);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   signals_ = Descriptor(::signalfd(-1, &signals, SFD_CLOEXEC));

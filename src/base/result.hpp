@@ -12,6 +12,8 @@
 namespace davit {
 
 enum class Code : std::uint8_t {
+  // A command was called wrongly.
+  misuse,
   invalid,
   denied,
   not_found,

@@ -74,7 +74,8 @@ std::string shorten(std::string_view text, size_t limit) {
 
 std::string printable(std::string_view text) {
   std::string result(text);
-  std::ranges::replace_if(result, [](unsigned char c) { return (c < ' ' && c != '\n' && c != '\t') || c == 0x7F; }, '?');
+  std::ranges::replace_if(
+      result, [](unsigned char c) { return (c < ' ' && c != '\n' && c != '\t') || c == 0x7F; }, '?');
   return result;
 }
 

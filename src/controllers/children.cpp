@@ -15,7 +15,9 @@ std::string hash_without_replicas(Json spec) {
   return hash_of(spec);
 }
 
-std::string hash_of_wanted(const Json& wanted) { return hash_of({at(wanted, "metadata"), hash_without_replicas(at(wanted, "spec"))}); }
+std::string hash_of_wanted(const Json& wanted) {
+  return hash_of({at(wanted, "metadata"), hash_without_replicas(at(wanted, "spec"))});
+}
 
 void reduce(Json& child) {
   child["spec"] = {{"replicas", at(child, "spec.replicas")}, {"hash", hash_without_replicas(at(child, "spec"))}};
@@ -28,18 +30,20 @@ kube::Object reduced(Json child) {
 
 }  // namespace
 
-Children::Children(const kube::Client& client, kube::Resource resource, kube::Query query, std::function<void(const Json&)> on_change)
+Children::Children(const kube::Client& client, kube::Resource resource, kube::Query query,
+                   std::function<void(const Json&)> on_change)
     : client_(client),
       resource_(std::move(resource)),
       cache_(client, resource_,
              {.query = std::move(query),
-              .on_change = [this, notify = std::move(on_change)](const Json& child) {
-                if (!cache_.get(key_of(child))) {
-                  const std::scoped_lock lock(mutex_);
-                  accepted_specs_.erase(key_of(child));
-                }
-                notify(child);
-              },
+              .on_change =
+                  [this, notify = std::move(on_change)](const Json& child) {
+                    if (!cache_.get(key_of(child))) {
+                      const std::scoped_lock lock(mutex_);
+                      accepted_specs_.erase(key_of(child));
+                    }
+                    notify(child);
+                  },
               .trim = reduce}) {}
 
 Result<kube::Object> Children::find(const Key& key, const Json& owner) const {
@@ -54,7 +58,8 @@ Result<kube::Object> Children::find(const Key& key, const Json& owner) const {
   if (text_at(controller, "kind") == text_at(owner, "kind") && text_at(controller, "name") == name_of(owner)) {
     return fail(Code::conflict, "the {} of an earlier object of this name is still being removed", resource_.kind);
   }
-  return fail(Code::already_exists, "metadata.name: a {} called {} exists already, and is not Davit's", resource_.kind, key.name)
+  return fail(Code::already_exists, "metadata.name: a {} called {} exists already, and is not Davit's", resource_.kind,
+              key.name)
       .next_step("remove it, or choose another name");
 }
 

@@ -11,7 +11,8 @@ inline constexpr std::string_view field_manager = "davit";
 class Children {
  public:
   // In the cache, a child's spec is reduced to its replica count.
-  Children(const kube::Client& client, kube::Resource resource, kube::Query query, std::function<void(const Json&)> on_change);
+  Children(const kube::Client& client, kube::Resource resource, kube::Query query,
+           std::function<void(const Json&)> on_change);
 
   [[nodiscard]] const kube::Cache& cache() const { return cache_; }
 

@@ -10,7 +10,8 @@ namespace {
 
 Json schema() {
   Json subjects;
-  for (const char* subject : {"buckets", "certificates", "cloudWatch", "domains", "fileSystems", "sourceUrls", "triggerAddresses", "zones"}) {
+  for (const char* subject :
+       {"buckets", "certificates", "cloudWatch", "domains", "fileSystems", "sourceUrls", "triggerAddresses", "zones"}) {
     subjects[subject] = {{"type", "array"}, {"items", {{"type", "string"}}}};
   }
   return {{"type", "object"}, {"additionalProperties", {{"type", "object"}, {"properties", subjects}}}};
@@ -21,7 +22,8 @@ Json schema() {
 Result<Grants> Grants::load(const fs::path& path) {
   const std::vector<yaml::Document> documents = TRY(yaml::parse(TRY(read_file(path)), path.native()));
   if (documents.empty()) return Grants();
-  if (documents.size() > 1) return fail(Code::invalid, "{} holds several documents", path.native()).next_step("join them into one");
+  if (documents.size() > 1)
+    return fail(Code::invalid, "{} holds several documents", path.native()).next_step("join them into one");
   api::Problems problems;
   api::check(schema(), documents.front().value, "", problems);
   if (problems.empty()) return Grants(documents.front().value);

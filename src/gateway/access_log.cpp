@@ -16,7 +16,8 @@ double milliseconds(Duration duration) { return to_seconds(duration) * 1000; }
 
 std::string format_line(const Request& request, const Record& record) {
   std::string line = fmt::format(R"({{"time":"{}","request_id":{},"method":{},"path":{},"status":{})",
-                                 format_precise_time(WallClock::now()), quote(request.id), quote(request.method), quote(request.path()), record.status);
+                                 format_precise_time(WallClock::now()), quote(request.id), quote(request.method),
+                                 quote(request.path()), record.status);
   const auto add = [&](std::string_view name, std::string_view text) {
     if (!text.empty()) fmt::format_to(std::back_inserter(line), R"(,"{}":{})", name, quote(text));
   };
@@ -29,11 +30,13 @@ std::string format_line(const Request& request, const Record& record) {
   if (record.endpoint) add("endpoint", record.endpoint->key.name);
   if (record.replica) add("replica", record.replica->name);
   add("reason", record.why_chosen);
-  if (record.first_byte) fmt::format_to(std::back_inserter(line), R"(,"first_byte_ms":{:.3f})", milliseconds(*record.first_byte));
-  fmt::format_to(std::back_inserter(line),
-                 R"(,"read_ms":{:.3f},"queue_ms":{:.3f},"total_ms":{:.3f},"attempts":{},"prompt_tokens":{},"output_tokens":{}}})",
-                 milliseconds(record.reading), milliseconds(record.queued), milliseconds(record.total), record.attempts,
-                 record.prompt_tokens, record.output_tokens);
+  if (record.first_byte)
+    fmt::format_to(std::back_inserter(line), R"(,"first_byte_ms":{:.3f})", milliseconds(*record.first_byte));
+  fmt::format_to(
+      std::back_inserter(line),
+      R"(,"read_ms":{:.3f},"queue_ms":{:.3f},"total_ms":{:.3f},"attempts":{},"prompt_tokens":{},"output_tokens":{}}})",
+      milliseconds(record.reading), milliseconds(record.queued), milliseconds(record.total), record.attempts,
+      record.prompt_tokens, record.output_tokens);
   return line + '\n';
 }
 
@@ -45,7 +48,8 @@ Result<std::unique_ptr<AccessLog>> AccessLog::open(const std::string& path) {
   return std::make_unique<AccessLog>(std::move(file));
 }
 
-AccessLog::AccessLog(Descriptor output) : output_(std::move(output)), writer_([this](const std::stop_token& stop) { run(stop); }) {}
+AccessLog::AccessLog(Descriptor output)
+    : output_(std::move(output)), writer_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void AccessLog::add(const Request& request, const Record& record) {
   const std::string line = format_line(request, record);

@@ -49,7 +49,8 @@ error_code scan_json(json::parser& parser, std::string_view body, size_t max_dep
   if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
   const size_t capacity = body.size() + http::Buffer::padding;
   // The parser checks its own limit in debug builds only, so it is set beyond what `walk` can reach.
-  if (parser.capacity() < body.size() || parser.max_depth() < max_depth + 2) SIMDJSON_TRY(parser.allocate(body.size(), max_depth + 2));
+  if (parser.capacity() < body.size() || parser.max_depth() < max_depth + 2)
+    SIMDJSON_TRY(parser.allocate(body.size(), max_depth + 2));
   json::document document;
   SIMDJSON_TRY(parser.iterate(body.data(), body.size(), capacity).get(document));
   for (auto field : document.get_object()) {
@@ -67,7 +68,8 @@ error_code scan_json(json::parser& parser, std::string_view body, size_t max_dep
     }
     if (std::string_view* place = place_for(key, facts)) *place = trim(bytes);
     if (key == "stream") facts.streamed = bytes.starts_with("true");
-    if (std::string_view name; key == "model") facts.model = value.get_string().get(name) == simdjson::SUCCESS ? name : "";
+    if (std::string_view name; key == "model")
+      facts.model = value.get_string().get(name) == simdjson::SUCCESS ? name : "";
   }
   return simdjson::SUCCESS;
 }

@@ -10,7 +10,8 @@ std::vector<Route> Directory::pools() const {
 }
 
 Result<Directory> fixed_directory(const Strings& urls, Pool::Rules rules, api::RequestLimits limits) {
-  Member member{.endpoint = std::make_shared<api::Endpoint>(api::Endpoint{.invocation_path = "/invocations", .limits = limits})};
+  Member member{
+      .endpoint = std::make_shared<api::Endpoint>(api::Endpoint{.invocation_path = "/invocations", .limits = limits})};
   for (const std::string& text : urls) {
     const http::Url url = TRY(http::parse_url(text.contains("://") ? text : "http://" + text));
     if (url.scheme != "http" || !(url.path.empty() || url.path == "/" || url.path == "/v1" || url.path == "/v1/")) {

@@ -31,8 +31,8 @@ std::string name_in(const Json& listing, const std::string& model) {
 
 }  // namespace
 
-Discovery::Discovery(const kube::Client& client, Published<Directory>& directory, Options options)
-    : directory_(directory),
+Discovery::Discovery(const kube::Client& client, Shared& shared, Options options)
+    : shared_(shared),
       options_(std::move(options)),
       engine_models_([this](const Key& /*pod*/) { queue_.add(everything); }),
       endpoints_(client, kube::endpoints,
@@ -42,15 +42,20 @@ Discovery::Discovery(const kube::Client& client, Published<Directory>& directory
       pods_(client, kube::pods,
             {.query = {.space = options_.space, .labels = std::string(api::endpoint_children_selector)},
              .on_change = [this](const Json& /*pod*/) { queue_.add(everything); },
-             .index = [](const Json& pod) { return Strings{Key{namespace_of(pod), label_of(pod, api::endpoint_label)}.text()}; },
+             .index =
+                 [](const Json& pod) {
+                   return Strings{Key{namespace_of(pod), label_of(pod, api::endpoint_label)}.text()};
+                 },
              .trim = trim_pod}),
       peers_(options_.peers.labels.empty()
                  ? nullptr
-                 : std::make_unique<kube::Cache>(client, kube::pods,
-                                                 kube::Cache::Options{.query = options_.peers,
-                                                                      .on_change = [this](const Json& /*pod*/) { queue_.add(everything); },
-                                                                      .trim = trim_pod})),
-      loop_(queue_, {.name = "discovering", .caches = {&endpoints_, &pods_},
+                 : std::make_unique<kube::Cache>(
+                       client, kube::pods,
+                       kube::Cache::Options{.query = options_.peers,
+                                            .on_change = [this](const Json& /*pod*/) { queue_.add(everything); },
+                                            .trim = trim_pod})),
+      loop_(queue_, {.name = "discovering",
+                     .caches = {&endpoints_, &pods_},
                      .reconcile = [this](const Key& /*key*/, const std::stop_token& /*stop*/) -> Result<> {
                        rebuild();
                        return {};
@@ -88,22 +93,24 @@ void Discovery::rebuild() {
   for (const auto& [key, pool] : pools_) {
     std::vector<Member>& own = members[key];
     const auto strategy = routing::parse_strategy(own.empty() ? "" : own.front().endpoint->strategy);
-    pool->update({strategy.value_or(routing::Strategy::prefix_aware), gateways, options_.max_held}, own);
+    pool->update({strategy.value_or(routing::Strategy::prefix_aware), gateways, shared_.settings.max_held}, own);
   }
   std::erase_if(pools_, [&](const auto& entry) { return members[entry.first].empty(); });
-  directory_.set(std::move(directory));
+  shared_.directory.set(std::move(directory));
   retire_all_but(std::move(found));
-  if (options_.on_gateways) options_.on_gateways(gateways);
+  shared_.gateways = gateways;
 }
 
 std::uint32_t Discovery::count_gateways() const {
   if (!peers_) return 1;
-  const auto serving = std::ranges::count_if(peers_->all(), [](const kube::Object& pod) { return api::is_serving(*pod); });
+  const auto serving =
+      std::ranges::count_if(peers_->all(), [](const kube::Object& pod) { return api::is_serving(*pod); });
   return std::max(static_cast<std::uint32_t>(serving), 1U);
 }
 
 Member Discovery::describe(const Json& object, KnownPods& found) {
-  Member member{.endpoint = std::make_shared<api::Endpoint>(api::read_endpoint(object)), .outage = api::outage_of(object)};
+  Member member{.endpoint = std::make_shared<api::Endpoint>(api::read_endpoint(object)),
+                .outage = api::outage_of(object)};
   for (const kube::Object& pod : pods_.find(key_of(object).text())) {
     if (!api::is_serving(*pod) || is_deleting(object)) continue;
     const std::shared_ptr<Replica> replica = replica_for(*pod, *member.endpoint);
@@ -117,7 +124,8 @@ Member Discovery::describe(const Json& object, KnownPods& found) {
 std::shared_ptr<Replica> Discovery::replica_for(const Json& pod, const api::Endpoint& endpoint) {
   const http::Address address = address_of(pod, endpoint);
   const auto ask = [this, address, model = endpoint.model](const std::stop_token& stop) -> Result<Json> {
-    const http::Response answer = TRY(engines_.send({.url = fmt::format("http://{}/v1/models", address.text()), .timeout = 2s, .stop = stop}));
+    const http::Response answer =
+        TRY(engines_.send({.url = fmt::format("http://{}/v1/models", address.text()), .timeout = 2s, .stop = stop}));
     if (answer.status == 503) return fail(Code::unavailable, "the engine is still loading");
     return name_in(parse_json(answer.body).value_or(Json()), model);
   };
@@ -127,7 +135,8 @@ std::shared_ptr<Replica> Discovery::replica_for(const Json& pod, const api::Endp
 
   if (const auto known = known_.find(uid_of(pod)); known != known_.end() && known->second.replica) {
     const std::shared_ptr<Replica>& replica = known->second.replica;
-    if (known->second.model == endpoint.model && replica->engine_model == engine_model && replica->address == address) return replica;
+    if (known->second.model == endpoint.model && replica->engine_model == engine_model && replica->address == address)
+      return replica;
   }
   std::shared_ptr<Replica> replica = make_replica(name_of(pod), address).value_or(nullptr);
   if (!replica) return nullptr;

@@ -1,8 +1,7 @@
 // Keeps the directory in step with the API's endpoints and their pods. While the API is away, nothing changes.
 #pragma once
 
-#include "base/published.hpp"
-#include "gateway/directory.hpp"
+#include "gateway/shared.hpp"
 #include "kube/lookups.hpp"
 
 namespace davit::gateway {
@@ -12,14 +11,11 @@ class Discovery {
   struct Options {
     // Empty for all namespaces.
     std::string space;
-    size_t max_held = 0;
     // Selects the pods of all gateways, this one included, which share each limit. Empty if this one is alone.
     kube::Query peers;
-    // Told how many gateways there are.
-    std::function<void(std::uint32_t)> on_gateways;
   };
 
-  Discovery(const kube::Client& client, Published<Directory>& directory, Options options);
+  Discovery(const kube::Client& client, Shared& shared, Options options);
 
   // Whether a request is, or may yet be, sent to the pod with this uid.
   [[nodiscard]] bool uses(const std::string& pod_uid) const;
@@ -37,7 +33,7 @@ class Discovery {
   std::shared_ptr<Replica> replica_for(const Json& pod, const api::Endpoint& endpoint);
   void retire_all_but(KnownPods found);
 
-  Published<Directory>& directory_;
+  Shared& shared_;
   Options options_;
   http::Client engines_{{.use_proxy = false}};
   // By namespace and model.

@@ -66,7 +66,8 @@ Task<Verdict<>> forward(const Call& call, Pool& pool, const Key* only, int prior
     const Outcome outcome = co_await relay.run();
     if (outcome == Outcome::finished) co_return Verdict<>();
     crashes += outcome == Outcome::crashed ? 1 : 0;
-    if (record.attempts == max_attempts || !may_retry(outcome, crashes, pool)) co_return std::unexpected(relay.explain(outcome));
+    if (record.attempts == max_attempts || !may_retry(outcome, crashes, pool))
+      co_return std::unexpected(relay.explain(outcome));
     claim.avoid = record.replica.get();
   }
 }

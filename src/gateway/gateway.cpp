@@ -27,21 +27,23 @@ void run_on(Worker& worker, const std::function<void()>& work) {
 }
 
 void close_all(const Worker::Clients& clients) {
-  for (http::Connection* client : clients) client->close();
+  for (http::Channel* client : clients) client->close();
 }
 
 }  // namespace
 
-Gateway::Gateway(Shared& shared, http::Listener inference, http::Listener admin)
+Gateway::Gateway(Shared& shared, Listeners listeners)
     : shared_(shared),
       workers_(make_workers(shared)),
       sweeper_([this](const std::stop_token& stop) {
         while (sleep_for(sweep_interval, stop)) {
-          for (const auto& worker : workers_) worker->loop.post([&upstreams = worker->upstreams] { upstreams.sweep(Clock::now()); });
+          for (const auto& worker : workers_)
+            worker->loop.post([&upstreams = worker->upstreams] { upstreams.sweep(Clock::now()); });
         }
       }),
-      admin_(std::move(admin), std::bind_front(&Gateway::handle_admin, this), {.max_body_bytes = 0, .max_connections = 64}) {
-  workers_.front()->loop.accept(std::move(inference), std::bind_front(&Gateway::accept, this));
+      admin_(std::move(listeners.admin), std::bind_front(&Gateway::handle_admin, this),
+             {.max_body_bytes = 0, .max_connections = 64}) {
+  workers_.front()->loop.accept(std::move(listeners.inference), std::bind_front(&Gateway::accept, this));
 }
 
 Gateway::~Gateway() {
@@ -55,7 +57,8 @@ bool Gateway::is_ready() const { return shared_.directory.get() && shared_.keys.
 
 void Gateway::drain(const std::function<bool()>& impatient) {
   const auto wait_while = [&](Duration limit, const std::function<bool()>& condition) {
-    for (const TimePoint end = Clock::now() + limit; condition() && Clock::now() < end && !impatient();) sleep_for(10ms, {});
+    for (const TimePoint end = Clock::now() + limit; condition() && Clock::now() < end && !impatient();)
+      sleep_for(10ms, {});
   };
   // From here every answer closes its connection, so that clients move to another gateway without a failed request.
   shared_.draining = true;
@@ -89,7 +92,8 @@ void Gateway::stop_accepting() {
 void Gateway::handle_admin(const http::Incoming& request, http::Responder& responder) const {
   if (request.path == "/healthz") return responder.send(200, "text/plain", "ok\n");
   if (request.path == "/metrics") return responder.send(200, metrics::content_type, metrics_page());
-  if (request.path != "/readyz") return responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
+  if (request.path != "/readyz")
+    return responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
   if (is_ready()) return responder.send(200, "text/plain", "ok\n");
   responder.send(503, "text/plain", shared_.draining ? "draining\n" : "starting\n");
 }
@@ -97,10 +101,13 @@ void Gateway::handle_admin(const http::Incoming& request, http::Responder& respo
 std::string Gateway::metrics_page() const {
   metrics::Page page;
   page.gauge("davit_build_info", "Always 1.").sample({{"version", std::string(version())}}, 1);
-  page.gauge("davit_connections", "Open connections from callers.").sample({}, static_cast<double>(shared_.connections));
-  page.gauge("davit_buffered_bytes", "Large request bodies in memory.").sample({}, static_cast<double>(shared_.buffered_bytes));
+  page.gauge("davit_connections", "Open connections from callers.")
+      .sample({}, static_cast<double>(shared_.connections));
+  page.gauge("davit_buffered_bytes", "Large request bodies in memory.")
+      .sample({}, static_cast<double>(shared_.buffered_bytes));
   if (shared_.access_log) {
-    page.counter("davit_access_log_dropped_total", "Lines that could not be written.").sample({}, static_cast<double>(shared_.access_log->dropped()));
+    page.counter("davit_access_log_dropped_total", "Lines that could not be written.")
+        .sample({}, static_cast<double>(shared_.access_log->dropped()));
   }
   if (const auto directory = shared_.directory.get()) shared_.meters.write(*directory, page);
   return page.text();

@@ -10,10 +10,17 @@ namespace davit::gateway {
 
 struct Worker;
 
+struct Listeners {
+  http::Listener inference;
+  http::Listener admin;
+  std::string url;
+  std::string admin_url;
+};
+
 class Gateway {
  public:
   // Serves from construction on. `shared` must outlive it.
-  Gateway(Shared& shared, http::Listener inference, http::Listener admin);
+  Gateway(Shared& shared, Listeners listeners);
   // Cuts whatever is still open.
   ~Gateway();
 

@@ -11,14 +11,17 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array never_copied{"connection"sv, "content-length"sv, "keep-alive"sv, "proxy-authenticate"sv,
-                                  "proxy-authorization"sv, "proxy-connection"sv, "te"sv, "trailer"sv,
-                                  "transfer-encoding"sv, "upgrade"sv, "x-request-id"sv};
+constexpr std::array never_copied{
+    "connection"sv,          "content-length"sv,   "keep-alive"sv,  "proxy-authenticate"sv,
+    "proxy-authorization"sv, "proxy-connection"sv, "te"sv,          "trailer"sv,
+    "transfer-encoding"sv,   "upgrade"sv,          "x-request-id"sv};
 // Without Accept-Encoding the answer comes uncompressed, so that its tokens can be counted.
-constexpr std::array not_for_engines{"accept-encoding"sv, "api-key"sv, "authorization"sv, "expect"sv, "host"sv, "x-api-key"sv};
+constexpr std::array not_for_engines{"accept-encoding"sv, "api-key"sv, "authorization"sv,
+                                     "expect"sv,          "host"sv,    "x-api-key"sv};
 
 bool is_among(std::span<const std::string_view> names, std::string_view name) {
-  return std::ranges::any_of(names, [&](std::string_view other) { return other.size() == name.size() && equal_ignoring_case(other, name); });
+  return std::ranges::any_of(
+      names, [&](std::string_view other) { return other.size() == name.size() && equal_ignoring_case(other, name); });
 }
 
 // The Connection field may name more fields that end at this hop.
@@ -34,7 +37,8 @@ std::vector<std::string_view> named_by_connection(const http::Head& head) {
 void copy_fields(const http::Head& head, std::span<const std::string_view> left_out, std::string& into) {
   const std::vector<std::string_view> hop_by_hop = named_by_connection(head);
   for (const http::Field& field : head.fields) {
-    if (is_among(never_copied, field.name) || is_among(left_out, field.name) || is_among(hop_by_hop, field.name)) continue;
+    if (is_among(never_copied, field.name) || is_among(left_out, field.name) || is_among(hop_by_hop, field.name))
+      continue;
     append(into, {field.name, ": ", field.value, "\r\n"});
   }
 }

@@ -30,14 +30,16 @@ void write_pools(const Directory& directory, metrics::Page& page) {
   std::vector<Pool::Gauges> members;
   page.gauge("davit_requests_waiting", "Requests that wait for a replica to free or to start.");
   for (const Route& route : pools) {
-    page.sample({{"namespace", route.endpoint->key.space}, {"model", route.endpoint->model}}, static_cast<double>(route.pool->waiting()));
+    page.sample({{"namespace", route.endpoint->key.space}, {"model", route.endpoint->model}},
+                static_cast<double>(route.pool->waiting()));
     std::ranges::move(route.pool->gauges(), std::back_inserter(members));
   }
   const auto each = [&](std::string_view name, std::string_view help, size_t Pool::Gauges::* value) {
     page.gauge(name, help);
     for (const Pool::Gauges& member : members) {
       const api::Endpoint& endpoint = *member.endpoint;
-      page.sample({{"namespace", endpoint.key.space}, {"endpoint", endpoint.key.name}, {"model", endpoint.model}}, static_cast<double>(member.*value));
+      page.sample({{"namespace", endpoint.key.space}, {"endpoint", endpoint.key.name}, {"model", endpoint.model}},
+                  static_cast<double>(member.*value));
     }
   };
   each("davit_requests_in_flight", "Requests that replicas are working on.", &Pool::Gauges::in_flight);
@@ -45,7 +47,8 @@ void write_pools(const Directory& directory, metrics::Page& page) {
   each("davit_replicas_ejected", "Ready replicas that are avoided after failures.", &Pool::Gauges::sick);
   page.gauge("model_concurrent_requests", "Requests in flight, under HyperPod's name.");
   for (const Pool::Gauges& member : members) {
-    if (!directory.fixed && member.endpoint->metrics.enabled) page.sample(hyperpod_labels(*member.endpoint), static_cast<double>(member.in_flight));
+    if (!directory.fixed && member.endpoint->metrics.enabled)
+      page.sample(hyperpod_labels(*member.endpoint), static_cast<double>(member.in_flight));
   }
 }
 
@@ -61,8 +64,10 @@ const std::shared_ptr<Meters::Series>& Meters::find_or_add(const Record& record)
   if (record.endpoint && !record.endpoint->model.empty()) {
     name = {record.endpoint->key.space, record.endpoint->key.name, record.endpoint->model, record.team};
   } else if (record.endpoint) {
-    const bool may_learn = record.status / 100 == 2 && learned_models_.size() < max_learned_models && record.model.size() <= max_model_label_bytes;
-    const bool known = learned_models_.contains(record.model) || (may_learn && learned_models_.emplace(record.model).second);
+    const bool may_learn = record.status / 100 == 2 && learned_models_.size() < max_learned_models &&
+                           record.model.size() <= max_model_label_bytes;
+    const bool known =
+        learned_models_.contains(record.model) || (may_learn && learned_models_.emplace(record.model).second);
     std::get<2>(name) = known ? record.model : "other";
   }
   if (const auto found = series_.find(name); found != series_.end()) return found->second;
@@ -99,26 +104,32 @@ void Meters::write(const Directory& directory, metrics::Page& page) {
 void Meters::write_requests(metrics::Page& page) const {
   page.counter("davit_requests_total", "Requests by the status that the caller got; 499 if it left first.");
   for (const auto& [name, series] : series_) {
-    for (const auto& [status, count] : series->requests) page.sample(with(labels_of(name), "code", std::to_string(status)), static_cast<double>(count));
+    for (const auto& [status, count] : series->requests)
+      page.sample(with(labels_of(name), "code", std::to_string(status)), static_cast<double>(count));
   }
   page.counter("davit_request_errors_total", "Requests that the gateway refused, or whose answer was cut short.");
   for (const auto& [name, series] : series_) {
-    for (const auto& [reason, count] : series->errors) page.sample(with(labels_of(name), "reason", std::string(reason)), static_cast<double>(count));
+    for (const auto& [reason, count] : series->errors)
+      page.sample(with(labels_of(name), "reason", std::string(reason)), static_cast<double>(count));
   }
   const auto counter = [&](std::string_view family, std::string_view help, std::uint64_t Series::* value) {
     page.counter(family, help);
     for (const auto& [name, series] : series_) page.sample(labels_of(name), static_cast<double>((*series).*value));
   };
   counter("davit_retries_total", "Attempts after a request's first.", &Series::retries);
-  counter("davit_prompt_tokens_total", "Prompt tokens, as the engine counted them or else estimated.", &Series::prompt_tokens);
-  counter("davit_output_tokens_total", "Output tokens, as the engine counted them or else estimated.", &Series::output_tokens);
-  const auto histogram = [&](std::string_view family, std::string_view help, metrics::LatencyHistogram Series::* value) {
+  counter("davit_prompt_tokens_total", "Prompt tokens, as the engine counted them or else estimated.",
+          &Series::prompt_tokens);
+  counter("davit_output_tokens_total", "Output tokens, as the engine counted them or else estimated.",
+          &Series::output_tokens);
+  const auto histogram = [&](std::string_view family, std::string_view help,
+                             metrics::LatencyHistogram Series::* value) {
     page.histogram(family, help);
     for (const auto& [name, series] : series_) page.sample(labels_of(name), (*series).*value);
   };
   histogram("davit_request_duration_seconds", "From a request's first byte to its answer's last.", &Series::duration);
   histogram("davit_queue_duration_seconds", "Time spent waiting for a replica.", &Series::queueing);
-  histogram("davit_time_to_first_token_seconds", "From a request's first byte to its answer's first.", &Series::first_token);
+  histogram("davit_time_to_first_token_seconds", "From a request's first byte to its answer's first.",
+            &Series::first_token);
   histogram("davit_time_between_tokens_seconds", "Gaps between the pieces of a stream.", &Series::between_tokens);
 }
 

@@ -7,7 +7,9 @@ namespace {
 
 constexpr double retry_credit_per_request = 0.2;
 
-bool may_serve(const Member& member, const Claim& claim) { return claim.only == nullptr || member.endpoint->key == *claim.only; }
+bool may_serve(const Member& member, const Claim& claim) {
+  return claim.only == nullptr || member.endpoint->key == *claim.only;
+}
 
 // Lower is better. Only the best rank that the pool has is used, so a request waits for a busy healthy replica in
 // preference to taking a sick one, and yet a pool that is all sick is still tried.
@@ -60,7 +62,8 @@ size_t Pool::waiting() const {
 }
 
 void Pool::enter(Slot& slot) {
-  if (slot.claim_.avoid == nullptr) retry_credit_ = std::min(max_retry_credit, retry_credit_ + retry_credit_per_request);
+  if (slot.claim_.avoid == nullptr)
+    retry_credit_ = std::min(max_retry_credit, retry_credit_ + retry_credit_per_request);
   // A replica's rest ends with no event to mark it, and those who were waiting come first.
   dispatch_waiting();
   if (dispatch(slot)) return;
@@ -127,7 +130,8 @@ void Pool::dispatch_waiting() {
 }
 
 bool Pool::has_replica_for(const Claim& claim) const {
-  return std::ranges::any_of(members_, [&](const Member& member) { return may_serve(member, claim) && !member.replicas.empty(); });
+  return std::ranges::any_of(
+      members_, [&](const Member& member) { return may_serve(member, claim) && !member.replicas.empty(); });
 }
 
 int Pool::overflow_status(const Claim& claim) const {
@@ -144,8 +148,9 @@ Verdict<> Pool::check_prospects(const Claim& claim) const {
   }
   if (out == nullptr) return refuse(503, "model_unavailable", "the model's endpoint was removed");
   const Key& key = out->endpoint->key;
-  return refuse(503, "model_unavailable", "the endpoint {} has no replica, because {}; see `davit describe iec {} -n {}`",
-                key.name, out->outage, key.name, key.space);
+  return refuse(503, "model_unavailable",
+                "the endpoint {} has no replica, because {}; see `davit describe iec {} -n {}`", key.name, out->outage,
+                key.name, key.space);
 }
 
 Verdict<> Pool::check_room(const Claim& claim) const {
@@ -198,8 +203,10 @@ void Slot::give_up(std::string_view timeout_flag, Duration waited) {
   if (!place_) return;
   pool_.queue_.erase(*std::exchange(place_, std::nullopt));
   const bool held = !pool_.has_replica_for(claim_);
-  Refusal refusal{held ? 503 : pool_.overflow_status(claim_), held ? "model_starting" : "queue_timeout",
-                  fmt::format("no replica was {} within {} ({})", held ? "ready" : "free", format_duration(waited), timeout_flag), 1};
+  Refusal refusal{
+      held ? 503 : pool_.overflow_status(claim_), held ? "model_starting" : "queue_timeout",
+      fmt::format("no replica was {} within {} ({})", held ? "ready" : "free", format_duration(waited), timeout_flag),
+      1};
   verdict_ = std::unexpected(std::move(refusal));
 }
 

@@ -68,7 +68,9 @@ class Pool {
   [[nodiscard]] Verdict<> check_room(const Claim& claim) const;
   [[nodiscard]] bool has_replica_for(const Claim& claim) const;
   [[nodiscard]] int overflow_status(const Claim& claim) const;
-  [[nodiscard]] std::uint32_t share_of(std::uint32_t limit) const { return (limit + rules_.gateways - 1) / rules_.gateways; }
+  [[nodiscard]] std::uint32_t share_of(std::uint32_t limit) const {
+    return (limit + rules_.gateways - 1) / rules_.gateways;
+  }
 
   static constexpr double max_retry_credit = 1000;
 

@@ -17,7 +17,8 @@ std::string_view type_of(int status) {
 }  // namespace
 
 std::string format_error(const Refusal& refusal, std::string_view request_id) {
-  const Json error{{"message", refusal.message}, {"type", type_of(refusal.status)}, {"param", nullptr}, {"code", refusal.code}};
+  const Json error{
+      {"message", refusal.message}, {"type", type_of(refusal.status)}, {"param", nullptr}, {"code", refusal.code}};
   return to_text({{"type", "error"}, {"error", error}, {"request_id", request_id}});
 }
 

@@ -14,7 +14,8 @@ using routing::Symptom;
 
 class Digits {
  public:
-  explicit Digits(std::uint64_t number, int base = 10) : end_(std::to_chars(text_.begin(), text_.end(), number, base).ptr) {}
+  explicit Digits(std::uint64_t number, int base = 10)
+      : end_(std::to_chars(text_.begin(), text_.end(), number, base).ptr) {}
   Digits(const Digits&) = delete;
 
   [[nodiscard]] std::string_view view() const { return {text_.begin(), end_}; }
@@ -37,14 +38,17 @@ Relay::~Relay() { call_.client.take_down_with_it(nullptr); }
 
 Task<Outcome> Relay::run() {
   // A retry is not risked on a connection that the engine may be closing.
-  if (call_.record.attempts == 1) upstream_ = call_.worker.upstreams.take(slot_.replica(), call_.request.began + call_.record.reading + call_.record.queued);
+  if (call_.record.attempts == 1)
+    upstream_ =
+        call_.worker.upstreams.take(slot_.replica(), call_.request.began + call_.record.reading + call_.record.queued);
   reused_ = upstream_ != nullptr;
   if (!reused_) upstream_ = std::make_unique<Upstream>(call_.worker.loop);
   call_.client.take_down_with_it(&upstream_->connection);
   if (!call_.client.is_open()) co_return fail_attempt(Io::closed);
   if (!reused_) {
     const Io connected = co_await upstream_->connection.connect(slot_.replica()->socket, settings_.connect_timeout);
-    if (connected != Io::ok) co_return fail_attempt(Io::closed) == Outcome::finished ? Outcome::finished : Outcome::unreachable;
+    if (connected != Io::ok)
+      co_return fail_attempt(Io::closed) == Outcome::finished ? Outcome::finished : Outcome::unreachable;
   }
   // An engine may answer and close without reading the whole request, so a failed write is not yet a crash.
   const Io sent = co_await send_request();
@@ -65,8 +69,8 @@ Task<Io> Relay::send_request() {
   }
   const Digits length(pieces[1].size() + pieces[2].size() + pieces[3].size());
   head_.reserve(request.fields.size() + 256);
-  append(head_, {request.method, " ", call_.path, request.query(), " HTTP/1.1\r\nHost: ", replica.host, "\r\n", request.fields,
-                 "X-Request-Id: ", request.id, "\r\nContent-Length: ", length.view(), "\r\n\r\n"});
+  append(head_, {request.method, " ", call_.path, request.query(), " HTTP/1.1\r\nHost: ", replica.host, "\r\n",
+                 request.fields, "X-Request-Id: ", request.id, "\r\nContent-Length: ", length.view(), "\r\n\r\n"});
   pieces[0] = head_;
   co_return co_await upstream_->connection.write(pieces, settings_.silence_timeout);
 }
@@ -92,7 +96,8 @@ Task<Outcome> Relay::pass_answer() {
     const bool last = ended || parser.done();
     if (bytes->empty() && !last) continue;
 
-    std::array pieces{began_ ? std::string_view() : head_, *bytes, last && chunked_ ? http::last_chunk : std::string_view()};
+    std::array pieces{began_ ? std::string_view() : head_, *bytes,
+                      last && chunked_ ? http::last_chunk : std::string_view()};
     if (!began_) begin_answer(Clock::now());
     outcome = co_await call_.client.write(pieces, settings_.client_timeout);
     if (outcome != Io::ok) {
@@ -106,7 +111,8 @@ Task<Outcome> Relay::pass_answer() {
   }
   finish({});
   call_.client.take_down_with_it(nullptr);
-  if (parser.done() && parser.head().keep_alive && input_.empty()) call_.worker.upstreams.keep(slot_.replica(), std::move(upstream_), last_piece_);
+  if (parser.done() && parser.head().keep_alive && input_.empty())
+    call_.worker.upstreams.keep(slot_.replica(), std::move(upstream_), last_piece_);
   co_return Outcome::finished;
 }
 
@@ -125,10 +131,12 @@ Result<> Relay::take_head() {
   chunked_ = !head.content_length && !parser.done() && request.is_http_1_1;
   request.keep_alive = request.keep_alive && !call_.worker.shared.draining;
   head_.clear();
-  append(head_, {"HTTP/1.1 ", Digits(status_).view(), " ", http::reason_phrase(status_), "\r\nX-Request-Id: ", request.id, "\r\n"});
+  append(head_, {"HTTP/1.1 ", Digits(status_).view(), " ", http::reason_phrase(status_),
+                 "\r\nX-Request-Id: ", request.id, "\r\n"});
   copy_response_fields(head, head_);
   if (head.content_length) append(head_, {"Content-Length: ", Digits(*head.content_length).view(), "\r\n"});
-  append(head_, {chunked_ ? "Transfer-Encoding: chunked\r\n" : "", request.keep_alive ? "\r\n" : "Connection: close\r\n\r\n"});
+  append(head_,
+         {chunked_ ? "Transfer-Encoding: chunked\r\n" : "", request.keep_alive ? "\r\n" : "Connection: close\r\n\r\n"});
   return {};
 }
 
@@ -159,7 +167,8 @@ Result<std::string_view> Relay::take_body() {
 // A stream without a length looks the same whether it ended or its engine died, but for its closing event.
 bool Relay::is_whole_at_close() const {
   if (status_ == 0 || !upstream_->parser.ends_at_close() || !call_.client.is_open()) return false;
-  return !is_event_stream_ || (call_.path.ends_with("/completions") ? tokens_.saw_done() : tokens_.is_at_event_boundary());
+  return !is_event_stream_ ||
+         (call_.path.ends_with("/completions") ? tokens_.saw_done() : tokens_.is_at_event_boundary());
 }
 
 void Relay::begin_answer(TimePoint now) {
@@ -193,7 +202,8 @@ Task<Io> Relay::report_break(Io cause) {
   slot_.note(Symptom::dead);
   const Refusal refusal = explain(cause == Io::timed_out ? Outcome::timed_out : Outcome::crashed);
   finish(refusal.code);
-  if (!is_event_stream_ || !tokens_.is_at_event_boundary() || upstream_->parser.head().content_length) co_return Io::closed;
+  if (!is_event_stream_ || !tokens_.is_at_event_boundary() || upstream_->parser.head().content_length)
+    co_return Io::closed;
   std::string event = fmt::format("event: error\ndata: {}\n\n", format_error(refusal, call_.request.id));
   if (chunked_) event = http::format_chunk(event).append(http::last_chunk);
   std::array pieces{std::string_view(event)};
@@ -211,7 +221,8 @@ void Relay::finish(std::string_view error) {
 
 Duration Relay::patience() const {
   if (began_) return slot_.endpoint()->idle_timeout.value_or(settings_.silence_timeout);
-  return slot_.endpoint()->idle_timeout.value_or(call_.body.streamed ? settings_.first_byte_timeout : settings_.answer_timeout);
+  return slot_.endpoint()->idle_timeout.value_or(call_.body.streamed ? settings_.first_byte_timeout
+                                                                     : settings_.answer_timeout);
 }
 
 Refusal Relay::explain(Outcome outcome) const {
@@ -220,10 +231,14 @@ Refusal Relay::explain(Outcome outcome) const {
     std::string_view setting = call_.body.streamed ? "--first-byte-timeout" : "--answer-timeout";
     if (began_) setting = "--silence-timeout";
     if (slot_.endpoint()->idle_timeout) setting = "loadBalancer.idleTimeoutSeconds";
-    return {504, "engine_timeout", fmt::format("the replica {} sent nothing for {} ({})", replica, format_duration(patience()), setting)};
+    return {504, "engine_timeout",
+            fmt::format("the replica {} sent nothing for {} ({})", replica, format_duration(patience()), setting)};
   }
-  if (outcome == Outcome::unreachable) return {502, "engine_unreachable", fmt::format("cannot connect to the replica {}; check that its engine is running", replica)};
-  if (outcome == Outcome::declined) return {503, "engine_unavailable", fmt::format("the replica {} is not taking requests", replica), 1};
+  if (outcome == Outcome::unreachable)
+    return {502, "engine_unreachable",
+            fmt::format("cannot connect to the replica {}; check that its engine is running", replica)};
+  if (outcome == Outcome::declined)
+    return {503, "engine_unavailable", fmt::format("the replica {} is not taking requests", replica), 1};
   return {502, "engine_failed", fmt::format("the replica {} broke off its answer; see its log", replica)};
 }
 

@@ -13,7 +13,7 @@ namespace davit::gateway {
 // A request that is ready to be forwarded.
 struct Call {
   Worker& worker;
-  http::Connection& client;
+  http::Channel& client;
   RequestReader& reader;
   Request& request;
   Record& record;

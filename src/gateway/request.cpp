@@ -21,7 +21,8 @@ void write_new_id(std::string& id) {
 }
 
 bool is_usable_id(std::string_view id) {
-  return !id.empty() && id.size() <= max_id_bytes && std::ranges::all_of(id, [](char c) { return c > ' ' && c <= '~'; });
+  return !id.empty() && id.size() <= max_id_bytes &&
+         std::ranges::all_of(id, [](char c) { return c > ' ' && c <= '~'; });
 }
 
 bool is_local(std::string_view url) {
@@ -53,17 +54,21 @@ Verdict<> Request::take(const http::Head& head) {
   int hosts = 0;
   bool may_be_browser = false;
   for (const auto& [name, value] : head.fields) {
-    const auto is = [&name](std::string_view other) { return name.size() == other.size() && equal_ignoring_case(name, other); };
+    const auto is = [&name](std::string_view other) {
+      return name.size() == other.size() && equal_ignoring_case(name, other);
+    };
     if (is("host")) ++hosts;
     if (is("content-type")) content_type = value;
     if (is("expect")) expects_continue = is_http_1_1;
     if (is("x-request-id") && is_usable_id(value)) id = value;
     if (is("traceparent")) trace_id = cut(cut(value, '-').second, '-').first;
     if (is("origin") || (is("user-agent") && value.starts_with("Mozilla/"))) may_be_browser = true;
-    if (is("authorization") && equal_ignoring_case(cut(value, ' ').first, "bearer")) token = trim(cut(value, ' ').second);
+    if (is("authorization") && equal_ignoring_case(cut(value, ' ').first, "bearer"))
+      token = trim(cut(value, ' ').second);
     if ((is("x-api-key") || is("api-key")) && token.empty()) token = value;
   }
-  if (hosts > 1 || (hosts == 0 && is_http_1_1)) return refuse(400, "malformed_request", "a request needs exactly one Host header");
+  if (hosts > 1 || (hosts == 0 && is_http_1_1))
+    return refuse(400, "malformed_request", "a request needs exactly one Host header");
   from_foreign_page = may_be_browser && is_from_foreign_page(head);
   copy_request_fields(head, fields);
   return {};

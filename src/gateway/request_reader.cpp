@@ -19,7 +19,7 @@ constexpr Duration linger_time = 5s;
 
 }  // namespace
 
-RequestReader::RequestReader(http::Connection& client, Shared& shared)
+RequestReader::RequestReader(http::Channel& client, Shared& shared)
     : client_(client), shared_(shared), parser_(http::Parser::Kind::request, shared.settings.max_header_bytes) {}
 
 Task<bool> RequestReader::await_request(Duration timeout) {
@@ -36,7 +36,8 @@ Task<Verdict<>> RequestReader::read_head(Request& request) {
     if (outcome != Io::ok) co_return explain(outcome);
     used = parser_.parse_head(input_.view());
   }
-  if (failed_with(used, Code::too_large)) co_return refuse(431, "headers_too_large", "{} (--max-header-size)", used.error().message);
+  if (failed_with(used, Code::too_large))
+    co_return refuse(431, "headers_too_large", "{} (--max-header-size)", used.error().message);
   if (!used) co_return refuse(400, "malformed_request", "{}", used.error().message);
   input_.drop_front(*used);
   is_between_requests_ = parser_.done();
@@ -59,7 +60,8 @@ Task<Verdict<>> RequestReader::read_body(const Request& request) {
 
     const Duration timeout = shared_.settings.client_timeout;
     const Duration left = request.began + timeout + 1s * (held / slowest_bytes_per_second) - Clock::now();
-    const Io outcome = co_await client_.read(input_, std::min(timeout, left), chunked ? 0 : std::min(length - held, max_read_ahead));
+    const Io outcome =
+        co_await client_.read(input_, std::min(timeout, left), chunked ? 0 : std::min(length - held, max_read_ahead));
     verdict = explain(outcome);
   }
   if (!verdict) co_return verdict;
@@ -89,14 +91,16 @@ Task<bool> RequestReader::discard_input() {
 
 Verdict<> RequestReader::check_length(std::uint64_t length) const {
   if (length <= shared_.settings.max_body_bytes) return {};
-  return refuse(413, "body_too_large", "the body is over the limit of {} (--max-body-size)", format_bytes(shared_.settings.max_body_bytes));
+  return refuse(413, "body_too_large", "the body is over the limit of {} (--max-body-size)",
+                format_bytes(shared_.settings.max_body_bytes));
 }
 
 Verdict<> RequestReader::take_budget(size_t held) {
   if (held <= unbudgeted_bytes) return {};
   const size_t more = held - std::exchange(budget_taken_, held);
   if (shared_.buffered_bytes.fetch_add(more) + more <= shared_.settings.max_buffered_bytes) return {};
-  return refuse(503, "buffers_full", "request bodies fill the limit of {} (--max-buffered-size)", format_bytes(shared_.settings.max_buffered_bytes));
+  return refuse(503, "buffers_full", "request bodies fill the limit of {} (--max-buffered-size)",
+                format_bytes(shared_.settings.max_buffered_bytes));
 }
 
 void RequestReader::return_budget() {
@@ -117,7 +121,8 @@ Verdict<> RequestReader::decode_chunks() {
 Verdict<> RequestReader::explain(Io outcome) const {
   if (outcome == Io::ok) return {};
   if (outcome == Io::closed) return caller_left();
-  return refuse(408, "request_timeout", "the request arrived too slowly (--client-timeout, {})", format_duration(shared_.settings.client_timeout));
+  return refuse(408, "request_timeout", "the request arrived too slowly (--client-timeout, {})",
+                format_duration(shared_.settings.client_timeout));
 }
 
 }  // namespace davit::gateway

@@ -3,13 +3,13 @@
 
 #include "gateway/request.hpp"
 #include "gateway/shared.hpp"
-#include "http/connection.hpp"
+#include "http/channel.hpp"
 
 namespace davit::gateway {
 
 class RequestReader {
  public:
-  RequestReader(http::Connection& client, Shared& shared);
+  RequestReader(http::Channel& client, Shared& shared);
   RequestReader(const RequestReader&) = delete;
   RequestReader& operator=(const RequestReader&) = delete;
   ~RequestReader() { return_budget(); }
@@ -34,7 +34,7 @@ class RequestReader {
   Verdict<> decode_chunks();
   [[nodiscard]] Verdict<> explain(http::Io outcome) const;
 
-  http::Connection& client_;
+  http::Channel& client_;
   Shared& shared_;
   http::Parser parser_;
   http::Buffer input_;

@@ -10,18 +10,37 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view models_path = "/v1/models";
-constexpr std::array inference_paths{
-    "/v1/chat/completions"sv, "/v1/completions"sv, "/v1/embeddings"sv, "/v1/responses"sv, "/v1/messages"sv,
-    "/v1/messages/count_tokens"sv, "/v1/audio/speech"sv, "/v1/audio/transcriptions"sv, "/v1/audio/translations"sv,
-    "/v1/images/edits"sv, "/v1/images/generations"sv, "/v1/moderations"sv, "/v1/rerank"sv, "/v2/rerank"sv, "/rerank"sv,
-    "/v1/score"sv, "/score"sv, "/classify"sv, "/pooling"sv, "/tokenize"sv, "/detokenize"sv};
+constexpr std::array inference_paths{"/v1/chat/completions"sv,
+                                     "/v1/completions"sv,
+                                     "/v1/embeddings"sv,
+                                     "/v1/responses"sv,
+                                     "/v1/messages"sv,
+                                     "/v1/messages/count_tokens"sv,
+                                     "/v1/audio/speech"sv,
+                                     "/v1/audio/transcriptions"sv,
+                                     "/v1/audio/translations"sv,
+                                     "/v1/images/edits"sv,
+                                     "/v1/images/generations"sv,
+                                     "/v1/moderations"sv,
+                                     "/v1/rerank"sv,
+                                     "/v2/rerank"sv,
+                                     "/rerank"sv,
+                                     "/v1/score"sv,
+                                     "/score"sv,
+                                     "/classify"sv,
+                                     "/pooling"sv,
+                                     "/tokenize"sv,
+                                     "/detokenize"sv};
 
-bool may_use(const ApiKey* key, const Route& route) { return key == nullptr || key->grants(route.endpoint->key.space, route.endpoint->model); }
+bool may_use(const ApiKey* key, const Route& route) {
+  return key == nullptr || key->grants(route.endpoint->key.space, route.endpoint->model);
+}
 
 const Route* route_for_model(std::string_view model, const Directory& directory, const ApiKey* key) {
   const auto found = directory.by_model.find(model);
   if (found == directory.by_model.end()) return nullptr;
-  const auto route = std::ranges::find_if(found->second, [&](const Route& candidate) { return may_use(key, candidate); });
+  const auto route =
+      std::ranges::find_if(found->second, [&](const Route& candidate) { return may_use(key, candidate); });
   return route == found->second.end() ? nullptr : &*route;
 }
 
@@ -43,7 +62,8 @@ std::unexpected<Refusal> unknown_model(std::string_view model, const Directory& 
 // "/endpoints/NAME/invocations" or "/namespaces/NS/endpoints/NAME/PATH". Any other path names no endpoint.
 Verdict<Target> find_endpoint(std::string_view path, const Directory& directory, const ApiKey* key) {
   const auto usable = [&](const auto& routes, const auto& name) -> Verdict<const Route*> {
-    if (const auto found = routes.find(name); found != routes.end() && may_use(key, found->second)) return &found->second;
+    if (const auto found = routes.find(name); found != routes.end() && may_use(key, found->second))
+      return &found->second;
     return refuse(404, "endpoint_not_found", "there is no endpoint at {}", shorten(path, 200));
   };
   if (!path.starts_with("/endpoints/") && !path.starts_with("/namespaces/")) return Target{.path = path};
@@ -59,13 +79,16 @@ Verdict<Target> find_endpoint(std::string_view path, const Directory& directory,
 
 }  // namespace
 
-Verdict<std::shared_ptr<const Caller>> authenticate(const Request& request, const Settings& settings, const KeyRing& keys) {
+Verdict<std::shared_ptr<const Caller>> authenticate(const Request& request, const Settings& settings,
+                                                    const KeyRing& keys) {
   if (settings.no_auth) return nullptr;
   if (settings.open_without_keys && keys.empty()) {
     if (!request.from_foreign_page) return nullptr;
-    return refuse(403, "foreign_origin", "a web page that is not on this machine needs a key; make one with `davit keys create`");
+    return refuse(403, "foreign_origin",
+                  "a web page that is not on this machine needs a key; make one with `davit keys create`");
   }
-  if (request.token.empty()) return refuse(401, "missing_api_key", "this gateway needs a key; send it as Authorization: Bearer KEY");
+  if (request.token.empty())
+    return refuse(401, "missing_api_key", "this gateway needs a key; send it as Authorization: Bearer KEY");
   if (auto caller = keys.find(request.token)) return caller;
   return refuse(401, "invalid_api_key", "the key is unknown or was revoked; `davit keys list` shows those in force");
 }
@@ -77,7 +100,8 @@ Verdict<Target> find_target(const Request& request, const Directory& directory, 
                             (known != nullptr && target.path == known->endpoint->invocation_path);
   const bool names_a_model = target.path.starts_with("/v1/models/") && !directory.fixed;
   if (!is_inference && target.path != models_path && !names_a_model) {
-    return refuse(404, "unknown_route", "{} is not an inference route; try /v1/chat/completions", shorten(request.path(), 200));
+    return refuse(404, "unknown_route", "{} is not an inference route; try /v1/chat/completions",
+                  shorten(request.path(), 200));
   }
   if (const std::string_view method = is_inference ? "POST" : "GET"; request.method != method) {
     return refuse(405, "method_not_allowed", "{} takes {}", shorten(request.path(), 200), method);
@@ -89,11 +113,14 @@ Verdict<Target> find_target(const Request& request, const Directory& directory, 
   return target;
 }
 
-Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, const Directory& directory, const ApiKey* key) {
+Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, const Directory& directory,
+                                 const ApiKey* key) {
   if (target.route != nullptr) return target.route;
-  if (directory.fixed && (key == nullptr || target.path == models_path || key->grants("", body.model))) return &*directory.fixed;
+  if (directory.fixed && (key == nullptr || target.path == models_path || key->grants("", body.model)))
+    return &*directory.fixed;
   if (!body.fault.empty()) return refuse(400, "invalid_json", "the body names no model, because {}", body.fault);
-  if (body.model.empty()) return refuse(400, "missing_model", "the body has no \"model\"; GET /v1/models lists the names");
+  if (body.model.empty())
+    return refuse(400, "missing_model", "the body has no \"model\"; GET /v1/models lists the names");
   if (const Route* route = route_for_model(body.model, directory, key)) return route;
   return unknown_model(body.model, directory, key);
 }
@@ -101,7 +128,10 @@ Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, co
 Verdict<std::string> describe_models(const Target& target, const Directory& directory, const ApiKey* key) {
   const auto describe = [](const Route& route) {
     const api::Endpoint& endpoint = *route.endpoint;
-    return Json{{"id", endpoint.model}, {"object", "model"}, {"created", WallClock::to_time_t(endpoint.created)}, {"owned_by", endpoint.key.space}};
+    return Json{{"id", endpoint.model},
+                {"object", "model"},
+                {"created", WallClock::to_time_t(endpoint.created)},
+                {"owned_by", endpoint.key.space}};
   };
   if (target.action == Target::Action::describe_model) {
     const std::string model = percent_decode(target.path);
@@ -112,7 +142,8 @@ Verdict<std::string> describe_models(const Target& target, const Directory& dire
   if (target.route != nullptr) {
     models.push_back(describe(*target.route));
   } else {
-    for (const std::string& model : visible_models(directory, key)) models.push_back(describe(*route_for_model(model, directory, key)));
+    for (const std::string& model : visible_models(directory, key))
+      models.push_back(describe(*route_for_model(model, directory, key)));
   }
   return to_text({{"object", "list"}, {"data", models}});
 }

@@ -8,7 +8,8 @@
 namespace davit::gateway {
 
 // Null for a caller that needs no key.
-Verdict<std::shared_ptr<const Caller>> authenticate(const Request& request, const Settings& settings, const KeyRing& keys);
+Verdict<std::shared_ptr<const Caller>> authenticate(const Request& request, const Settings& settings,
+                                                    const KeyRing& keys);
 
 // What a request's path asks for.
 struct Target {
@@ -23,7 +24,8 @@ struct Target {
 
 // `key` is null for a caller without one. What a key is not granted looks as if it did not exist.
 Verdict<Target> find_target(const Request& request, const Directory& directory, const ApiKey* key);
-Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, const Directory& directory, const ApiKey* key);
+Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, const Directory& directory,
+                                 const ApiKey* key);
 // The JSON answer to a target that is not forwarded.
 Verdict<std::string> describe_models(const Target& target, const Directory& directory, const ApiKey* key);
 

@@ -14,7 +14,7 @@ class Session {
   Session(Worker& worker, Descriptor socket)
       : worker_(worker),
         shared_(worker.shared),
-        client_(worker.loop, std::move(socket)),
+        client_(worker.loop, std::move(socket), shared_.certificates ? shared_.certificates->context() : nullptr),
         reader_(client_, shared_),
         entry_(worker.idle.insert(worker.idle.end(), &client_)),
         is_surplus_(++shared_.connections > shared_.settings.max_connections && !evict_idle_client()) {}
@@ -28,7 +28,9 @@ class Session {
   Task<bool> run() {
     if (is_surplus_) {
       request_.start(Clock::now());
-      const Verdict<> verdict = refuse(503, "too_many_connections", "the gateway is at its limit of {} connections (--max-connections)", shared_.settings.max_connections);
+      const Verdict<> verdict =
+          refuse(503, "too_many_connections", "the gateway is at its limit of {} connections (--max-connections)",
+                 shared_.settings.max_connections);
       co_await conclude(verdict, {});
       co_return co_await reader_.discard_input();
     }
@@ -57,15 +59,14 @@ class Session {
 
   // Connections that send nothing, or dribble, give way to new ones.
   bool evict_idle_client() {
-    const auto oldest = std::ranges::find_if(worker_.idle, [](const http::Connection* client) { return client->is_open(); });
+    const auto oldest =
+        std::ranges::find_if(worker_.idle, [](const http::Channel* client) { return client->is_open(); });
     if (oldest == worker_.idle.end() || *oldest == &client_) return false;
     (*oldest)->close();
     return true;
   }
 
-  void move_to(Worker::Clients& list) {
-    list.splice(list.end(), *std::exchange(list_, &list), entry_);
-  }
+  void move_to(Worker::Clients& list) { list.splice(list.end(), *std::exchange(list_, &list), entry_); }
 
   Task<bool> serve() {
     Held held;
@@ -112,7 +113,8 @@ class Session {
     const Verdict<const Route*> found = route(held);
     if (!found) co_return std::unexpected(found.error());
     const std::uint64_t estimate = held.body.prompt.size() / routing::bytes_per_token;
-    Verdict<Permit> permit = held.caller ? Permit::acquire(*held.caller, estimate, shared_.gateways, request_.began) : Permit();
+    Verdict<Permit> permit =
+        held.caller ? Permit::acquire(*held.caller, estimate, shared_.gateways, request_.began) : Permit();
     if (!permit) co_return std::unexpected(permit.error());
 
     // A long answer must not keep an old directory in memory.
@@ -156,7 +158,7 @@ class Session {
 
   Worker& worker_;
   Shared& shared_;
-  http::Connection client_;
+  http::Channel client_;
   RequestReader reader_;
   Request request_;
   Worker::Clients* list_ = &worker_.idle;

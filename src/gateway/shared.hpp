@@ -9,6 +9,7 @@
 #include "gateway/keys/ring.hpp"
 #include "gateway/meters.hpp"
 #include "gateway/settings.hpp"
+#include "http/certificates.hpp"
 
 namespace davit::gateway {
 
@@ -20,7 +21,8 @@ struct Shared {
   // How many gateways share each limit.
   std::atomic<std::uint32_t> gateways = 1;
   Meters meters;
-  // Null if there is none.
+  // These are null if there is none.
+  std::unique_ptr<http::Certificates> certificates;
   std::unique_ptr<AccessLog> access_log;
 
   std::atomic<size_t> connections = 0;

@@ -18,7 +18,8 @@ std::optional<std::string_view> after(std::string_view text, std::string_view ke
   return text.substr(std::min(text.find_first_not_of(' '), text.size()));
 }
 
-void read_number(std::string_view usage, std::string_view openai_key, std::string_view other_key, std::optional<std::uint64_t>& into) {
+void read_number(std::string_view usage, std::string_view openai_key, std::string_view other_key,
+                 std::optional<std::uint64_t>& into) {
   auto value = after(usage, openai_key);
   if (!value) value = after(usage, other_key);
   std::uint64_t number = 0;

@@ -35,7 +35,8 @@ void IdleUpstreams::keep(const std::shared_ptr<Replica>& replica, std::unique_pt
 void IdleUpstreams::sweep(TimePoint now) {
   for (auto& [key, shelf] : shelves_) {
     const std::shared_ptr<Replica> replica = shelf.replica.lock();
-    std::erase_if(shelf.upstreams, [&](const auto& upstream) { return !replica || replica->retired || !is_usable(*upstream, now); });
+    std::erase_if(shelf.upstreams,
+                  [&](const auto& upstream) { return !replica || replica->retired || !is_usable(*upstream, now); });
   }
   std::erase_if(shelves_, [](const auto& entry) { return entry.second.upstreams.empty(); });
 }

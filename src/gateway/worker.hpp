@@ -5,11 +5,12 @@
 
 #include "gateway/shared.hpp"
 #include "gateway/upstreams.hpp"
+#include "http/channel.hpp"
 
 namespace davit::gateway {
 
 struct Worker {
-  using Clients = std::list<http::Connection*>;
+  using Clients = std::list<http::Channel*>;
 
   explicit Worker(Shared& common) : shared(common) {}
 

@@ -32,7 +32,8 @@ std::string Address::text() const {
 
 Result<Address> parse_address(std::string_view text) {
   const size_t colon = text.rfind(':');
-  const auto port = colon == std::string_view::npos ? std::nullopt : parse_number<std::uint16_t>(text.substr(colon + 1));
+  const auto port =
+      colon == std::string_view::npos ? std::nullopt : parse_number<std::uint16_t>(text.substr(colon + 1));
   if (!port) return fail(Code::invalid, "\"{}\" is not HOST:PORT", text).next_step("write it like 127.0.0.1:8080");
   std::string_view host = text.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);

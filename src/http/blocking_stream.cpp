@@ -24,7 +24,8 @@ BlockingStream::BlockingStream(int socket, const TlsContext& tls)
 bool BlockingStream::read(std::string& into, TimePoint deadline) {
   std::array<char, block_size> block{};
   while (true) {
-    const long got = tls_ ? SSL_read(tls_.get(), block.data(), block_size) : ::recv(socket_, block.data(), block_size, 0);
+    const long got =
+        tls_ ? SSL_read(tls_.get(), block.data(), block_size) : ::recv(socket_, block.data(), block_size, 0);
     if (got > 0) {
       into.append(block.data(), got);
       return true;
@@ -35,8 +36,9 @@ bool BlockingStream::read(std::string& into, TimePoint deadline) {
 
 bool BlockingStream::write(std::string_view bytes, TimePoint deadline) {
   while (!bytes.empty()) {
-    const long sent = tls_ ? SSL_write(tls_.get(), bytes.data(), static_cast<int>(std::min<size_t>(bytes.size(), block_size)))
-                           : ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    const long sent =
+        tls_ ? SSL_write(tls_.get(), bytes.data(), static_cast<int>(std::min<size_t>(bytes.size(), block_size)))
+             : ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (sent > 0) {
       bytes.remove_prefix(sent);
     } else if (!wait_to_repeat(sent, POLLOUT, deadline)) {

@@ -1,13 +1,13 @@
 #include "http/connection.hpp"
 
-#include <netinet/tcp.h>
-
-#include <array>
 #include <boost/asio/basic_stream_socket.hpp>
 #include <boost/asio/basic_waitable_timer.hpp>
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
+#include <netinet/tcp.h>
+
+#include <array>
 
 namespace davit::http {
 namespace {
@@ -72,8 +72,9 @@ class Connection::State : public std::enable_shared_from_this<State> {
   }
 
   void watch_for_room() {
-    socket_.async_wait(asio::socket_base::wait_write,
-                       [self = shared_from_this()](const error_code& error) { if (!error) self->signal(Event::writable); });
+    socket_.async_wait(asio::socket_base::wait_write, [self = shared_from_this()](const error_code& error) {
+      if (!error) self->signal(Event::writable);
+    });
   }
 
   void keep_reading() {
@@ -129,13 +130,16 @@ class Connection::State : public std::enable_shared_from_this<State> {
     keep_reading();
   }
 
-  // Moving a timer costs a system call, so it is moved only to make it earlier. One that fires early goes back to sleep.
+  // Moving a timer costs a system call, so it is moved only to make it earlier. One that fires early goes back to
+  // sleep.
   void set_deadline(TimePoint deadline) {
     deadline_ = deadline;
     if (deadline >= timer_due_) return;
     timer_due_ = deadline;
     timer_.expires_at(deadline);
-    timer_.async_wait([self = shared_from_this()](const error_code& error) { if (!error) self->on_timer(); });
+    timer_.async_wait([self = shared_from_this()](const error_code& error) {
+      if (!error) self->on_timer();
+    });
   }
 
   void on_timer() {
@@ -179,7 +183,8 @@ Task<Io> Connection::connect(const SocketAddress& address, Duration timeout) {
   const Io waited = co_await state_->until(Event::writable, timeout);
   if (waited != Io::ok) co_return waited;
   socklen_t size = sizeof value;
-  co_return ::getsockopt(state_->handle(), SOL_SOCKET, SO_ERROR, &value, &size) == 0 && value == 0 ? Io::ok : Io::closed;
+  co_return ::getsockopt(state_->handle(), SOL_SOCKET, SO_ERROR, &value, &size) == 0 && value == 0 ? Io::ok
+                                                                                                   : Io::closed;
 }
 
 Task<Io> Connection::read(Buffer& into, Duration timeout, size_t expected) {
@@ -196,7 +201,8 @@ Task<Io> Connection::write(std::span<std::string_view> pieces, Duration timeout)
   for (consume(pieces, 0); !pieces.empty();) {
     std::array<iovec, max_pieces> vectors{};
     msghdr message{.msg_iov = vectors.data(), .msg_iovlen = std::min(pieces.size(), max_pieces)};
-    for (size_t i = 0; i < message.msg_iovlen; ++i) vectors[i] = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
+    for (size_t i = 0; i < message.msg_iovlen; ++i)
+      vectors[i] = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
 
     const ssize_t sent = ::sendmsg(state_->handle(), &message, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent >= 0) {
@@ -209,6 +215,10 @@ Task<Io> Connection::write(std::span<std::string_view> pieces, Duration timeout)
     if (waited != Io::ok) co_return waited;
   }
   co_return Io::ok;
+}
+
+void Connection::send_if_possible(std::string_view bytes) {
+  ::send(state_->handle(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 Task<Io> Connection::pause(Duration timeout) {

@@ -31,6 +31,8 @@ class Connection {
   Task<Io> read(Buffer& into, Duration timeout, size_t expected = 0);
   // Writes all the pieces with as few system calls as it can. The timeout is for each stall.
   Task<Io> write(std::span<std::string_view> pieces, Duration timeout);
+  // Writes what fits at once, and drops the rest.
+  void send_if_possible(std::string_view bytes);
   // Waits for the peer to leave, or for `wake`.
   Task<Io> pause(Duration timeout);
   // A call that ends a pause with Io::ok. It does nothing at any other time, even once the connection is gone.

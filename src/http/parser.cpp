@@ -1,6 +1,7 @@
 #include "http/parser.hpp"
 
 #include <boost/beast/http/basic_parser.hpp>
+
 #include <cstring>
 #include <variant>
 
@@ -34,7 +35,8 @@ class Collector final : public beast::http::basic_parser<IsRequest> {
     head_.status = status;
     head_.is_http_1_1 = version == 11;
   }
-  void on_field_impl(beast::http::field /*field*/, string_view name, string_view value, error_code& /*error*/) override {
+  void on_field_impl(beast::http::field /*field*/, string_view name, string_view value,
+                     error_code& /*error*/) override {
     if (!this->is_header_done()) head_.fields.push_back({name, value});  // Later ones are trailers.
   }
   size_t on_body_impl(string_view body, error_code& /*error*/) override {
@@ -90,7 +92,8 @@ class Parser::Implementation {
     error_code error;
     const boost::asio::const_buffer buffer(input.data(), input.size());
     const size_t used = std::visit([&](auto& parser) { return parser.put(buffer, error); }, collector);
-    if (error && error != beast::http::error::need_more) return fail(Code::invalid, "malformed HTTP: {}", error.message());
+    if (error && error != beast::http::error::need_more)
+      return fail(Code::invalid, "malformed HTTP: {}", error.message());
     return used;
   }
 };
@@ -140,7 +143,8 @@ Result<Parser::Piece> Parser::parse_body(std::string_view input) {
   if (input.empty() || done()) return Piece{};
   implementation_->data = {};
   const size_t used = TRY(implementation_->put(input));
-  if (used == 0 && input.size() > implementation_->max_head_bytes) return fail(Code::too_large, "a chunk header or trailer is too long");
+  if (used == 0 && input.size() > implementation_->max_head_bytes)
+    return fail(Code::too_large, "a chunk header or trailer is too long");
   return Piece{used, implementation_->data};
 }
 

@@ -98,7 +98,9 @@ bool Responder::write(std::string_view data) { return healthy_ && (data.empty() 
 
 bool Responder::finish() { return healthy_ && (!streaming_ || transmit(last_chunk)); }
 
-bool Responder::transmit(std::string_view bytes) { return healthy_ = stream_.write(bytes, Clock::now() + write_timeout); }
+bool Responder::transmit(std::string_view bytes) {
+  return healthy_ = stream_.write(bytes, Clock::now() + write_timeout);
+}
 
 Server::Server(Listener listener, Handler handler, ServerOptions options)
     : listener_(std::move(listener)),

@@ -22,7 +22,9 @@ Failure tls_failure(std::string_view action) {
   return fail(Code::invalid, "cannot {}: {}", action, reason == nullptr ? "unknown TLS error" : reason);
 }
 
-auto reader_of(const std::string& pem) { return own<BIO_free>(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size()))); }
+auto reader_of(const std::string& pem) {
+  return own<BIO_free>(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
+}
 
 auto read_certificate(const std::string& pem) {
   return own<X509_free>(PEM_read_bio_X509(reader_of(pem).get(), nullptr, nullptr, nullptr));
@@ -90,12 +92,21 @@ bool certifies(const Identity& identity, const std::string& host, WallTime time)
 
 Result<TlsContext> make_server_context(const Identity& identity) {
   TlsContext context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
-  const auto certificate = read_certificate(identity.certificate);
-  const auto key = own<EVP_PKEY_free>(PEM_read_bio_PrivateKey(reader_of(identity.key).get(), nullptr, nullptr, nullptr));
+  const auto chain = reader_of(identity.certificate);
+  const auto next_in_chain = [&] { return own<X509_free>(PEM_read_bio_X509(chain.get(), nullptr, nullptr, nullptr)); };
+  const auto certificate = next_in_chain();
+  // Without a password of its own, OpenSSL would ask the terminal for one.
+  std::string no_password;
+  const auto key =
+      own<EVP_PKEY_free>(PEM_read_bio_PrivateKey(reader_of(identity.key).get(), nullptr, nullptr, no_password.data()));
   if (!context || !certificate || !key || SSL_CTX_use_certificate(context.get(), certificate.get()) != 1 ||
-      SSL_CTX_use_PrivateKey(context.get(), key.get()) != 1) {
+      SSL_CTX_use_PrivateKey(context.get(), key.get()) != 1 || SSL_CTX_check_private_key(context.get()) != 1) {
     return tls_failure("use the certificate");
   }
+  while (const auto issuer = next_in_chain()) SSL_CTX_add1_chain_cert(context.get(), issuer.get());
+  ERR_clear_error();
+  SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION);
+  SSL_CTX_set_cipher_list(context.get(), "ECDHE+AESGCM:ECDHE+CHACHA20");
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
   SSL_CTX_set_mode(context.get(), SSL_MODE_RELEASE_BUFFERS);
   return context;

@@ -60,7 +60,8 @@ void Cache::run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const TimePoint began = Clock::now();
     const bool listing = version_.empty();
-    const Result<> outcome = listing ? relist(stop) : client_.watch(resource_, options_.query, version_, take_event, stop);
+    const Result<> outcome =
+        listing ? relist(stop) : client_.watch(resource_, options_.query, version_, take_event, stop);
     if (Clock::now() - began > 10s) backoff.reset();
     if (outcome) last_complaint.clear();
     if (outcome && listing) continue;
@@ -68,7 +69,8 @@ void Cache::run(const std::stop_token& stop) {
     if (!outcome && outcome.error().code != Code::expired && !stop.stop_requested() &&
         std::exchange(last_complaint, outcome.error().text()) != outcome.error().text()) {
       const bool absent = outcome.error().code == Code::not_found;
-      log::warning("cannot watch {}: {}", resource_.plural, absent ? "their CRD is not installed; waiting for it" : last_complaint);
+      log::warning("cannot watch {}: {}", resource_.plural,
+                   absent ? "their CRD is not installed; waiting for it" : last_complaint);
     }
     sleep_for(backoff.next(), stop);
   }

@@ -10,15 +10,14 @@ namespace {
 constexpr int page_size = 250;
 constexpr int max_throttled_attempts = 6;
 constexpr Duration longest_retry_after = 30s;
-// A write in flight must end before a lost leader's successor begins.
-constexpr Duration write_timeout = 10s;
 // A server sends a bookmark each minute, so a longer silence is a dead connection.
 constexpr Duration watch_silence_limit = 90s;
 constexpr int watch_seconds = 600;
 constexpr size_t max_event_bytes = size_t{16} << 20;
 
 Error error_from_status(std::int64_t status, const Json& body, std::string_view raw_body) {
-  Error error{.message = text_at_or(body, "message", fmt::format("the API server answered {} {}", status, shorten(trim(raw_body), 200)))};
+  Error error{.message = text_at_or(
+                  body, "message", fmt::format("the API server answered {} {}", status, shorten(trim(raw_body), 200)))};
   switch (status) {
     case 401: error.next_step = "check the credentials in the kubeconfig"; [[fallthrough]];
     case 403: error.code = Code::denied; break;
@@ -47,7 +46,8 @@ Client::Client(Config config, std::function<bool()> may_write)
 Result<http::Response> Client::send(const http::Request& request) const {
   bool may_refresh = true;
   for (int attempt = 1;; ++attempt) {
-    if (request.method != "GET" && may_write_ && !may_write_()) return fail(Code::unavailable, "this process is not the leader");
+    if (request.method != "GET" && may_write_ && !may_write_())
+      return fail(Code::unavailable, "this process is not the leader");
     const Credentials::Current caller = TRY(credentials_.get());
     http::Request full = request;
     full.url = server_ + request.url;
@@ -65,7 +65,8 @@ Result<http::Response> Client::send(const http::Request& request) const {
   }
 }
 
-Result<Json> Client::write(std::string method, std::string path, std::string_view content_type, const Json& body) const {
+Result<Json> Client::write(std::string method, std::string path, std::string_view content_type,
+                           const Json& body) const {
   const http::Request request{.method = std::move(method),
                               .url = std::move(path),
                               .headers = {{"Content-Type", std::string(content_type)}},
@@ -82,7 +83,8 @@ Result<Json> Client::get(const Resource& resource, const Key& key, std::string_v
 Result<std::string> Client::list(const Resource& resource, const Query& query, const std::function<void(Json)>& each,
                                  const std::stop_token& stop) const {
   for (std::string next;;) {
-    const std::string path = fmt::format("{}&limit={}&continue={}", collection_path(resource, query), page_size, percent_encode(next));
+    const std::string path =
+        fmt::format("{}&limit={}&continue={}", collection_path(resource, query), page_size, percent_encode(next));
     Json page = TRY(parse_json(TRY(send({.url = path, .stop = stop})).body));
     for (Json& item : place_at(page, "items")) {
       if (!item.is_object()) continue;
@@ -101,8 +103,8 @@ Result<std::vector<Json>> Client::list(const Resource& resource, const Query& qu
   return objects;
 }
 
-Result<> Client::watch(const Resource& resource, const Query& query, const std::string& version, const OnEvent& on_event,
-                       const std::stop_token& stop) const {
+Result<> Client::watch(const Resource& resource, const Query& query, const std::string& version,
+                       const OnEvent& on_event, const std::stop_token& stop) const {
   std::string pending;
   const auto take_lines = [&](const http::Response& /*head*/, std::string_view piece) -> Result<> {
     for (size_t end = piece.find('\n'); end != std::string_view::npos; end = piece.find('\n')) {
@@ -145,12 +147,14 @@ Result<Json> Client::replace(const Resource& resource, const Json& object, std::
 
 Result<Json> Client::apply(const Resource& resource, const Json& object, std::string_view manager,
                            std::string_view subresource, bool dry_run) const {
-  const std::string path = fmt::format("{}?fieldManager={}&force=true&fieldValidation=Strict{}",
-                                       resource.path(key_of(object), subresource), manager, dry_run ? "&dryRun=All" : "");
+  const std::string path =
+      fmt::format("{}?fieldManager={}&force=true&fieldValidation=Strict{}", resource.path(key_of(object), subresource),
+                  manager, dry_run ? "&dryRun=All" : "");
   return write("PATCH", path, "application/apply-patch+yaml", object);
 }
 
-Result<Json> Client::merge_patch(const Resource& resource, const Key& key, const Json& patch, std::string_view subresource) const {
+Result<Json> Client::merge_patch(const Resource& resource, const Key& key, const Json& patch,
+                                 std::string_view subresource) const {
   return write("PATCH", resource.path(key, subresource), "application/merge-patch+json", patch);
 }
 

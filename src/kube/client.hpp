@@ -10,6 +10,9 @@
 
 namespace davit::kube {
 
+// A write in flight must end before a lost leader's successor begins.
+inline constexpr Duration write_timeout = 8s;
+
 struct DeleteOptions {
   // "Background" or "Foreground". The second keeps the object until what it owns is gone.
   std::string propagation = "Background";
@@ -47,7 +50,8 @@ class Client {
   // Server-side apply. `manager` takes the fields over from any other.
   Result<Json> apply(const Resource& resource, const Json& object, std::string_view manager,
                      std::string_view subresource = {}, bool dry_run = false) const;
-  Result<Json> merge_patch(const Resource& resource, const Key& key, const Json& patch, std::string_view subresource = {}) const;
+  Result<Json> merge_patch(const Resource& resource, const Key& key, const Json& patch,
+                           std::string_view subresource = {}) const;
   Result<Json> remove(const Resource& resource, const Key& key, const DeleteOptions& options = {}) const;
 
  private:

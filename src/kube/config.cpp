@@ -64,7 +64,8 @@ Result<Config> read_config(const std::vector<Section>& files) {
   for (const Section& file : files) {
     if (current.empty()) current = text_at(file.value, "current-context");
   }
-  if (current.empty()) return fail(Code::invalid, "it has no current-context").next_step("run kubectl config use-context");
+  if (current.empty())
+    return fail(Code::invalid, "it has no current-context").next_step("run kubectl config use-context");
   const Json context = TRY(find_section(files, "context", current)).value;
   const Section cluster = TRY(find_section(files, "cluster", text_at(context, "cluster")));
 
@@ -100,14 +101,17 @@ Result<Config> load_in_cluster_config(const fs::path& account) {
 }
 
 std::string write_kubeconfig(const Config& config) {
-  const auto only = [](const std::string& type, const Json& value) { return Json::array({{{"name", "davit"}, {type, value}}}); };
+  const auto only = [](const std::string& type, const Json& value) {
+    return Json::array({{{"name", "davit"}, {type, value}}});
+  };
   const Json cluster{{"server", config.server}, {"certificate-authority-data", to_base64(config.transport.authority)}};
-  return yaml::write({{"apiVersion", "v1"},
-                      {"kind", "Config"},
-                      {"current-context", "davit"},
-                      {"clusters", only("cluster", cluster)},
-                      {"users", only("user", {{"token", config.token}})},
-                      {"contexts", only("context", {{"cluster", "davit"}, {"user", "davit"}, {"namespace", config.space}})}});
+  return yaml::write(
+      {{"apiVersion", "v1"},
+       {"kind", "Config"},
+       {"current-context", "davit"},
+       {"clusters", only("cluster", cluster)},
+       {"users", only("user", {{"token", config.token}})},
+       {"contexts", only("context", {{"cluster", "davit"}, {"user", "davit"}, {"namespace", config.space}})}});
 }
 
 }  // namespace davit::kube

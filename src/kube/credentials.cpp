@@ -17,7 +17,9 @@ Command plugin_command(const Config& config) {
   for (const Json& variable : list_at(config.plugin, "env")) {
     command.environment[text_at(variable, "name")] = text_at(variable, "value");
   }
-  Json request{{"apiVersion", text_at(config.plugin, "apiVersion")}, {"kind", "ExecCredential"}, {"spec", {{"interactive", false}}}};
+  Json request{{"apiVersion", text_at(config.plugin, "apiVersion")},
+               {"kind", "ExecCredential"},
+               {"spec", {{"interactive", false}}}};
   if (flag_at(config.plugin, "provideClusterInfo")) request["spec"]["cluster"] = {{"server", config.server}};
   command.environment["KUBERNETES_EXEC_INFO"] = to_text(request);
   return command;
@@ -61,7 +63,8 @@ Result<> Credentials::run_plugin() {
   }
   const Json status = at(parse_json(finished->output).value_or(Json()), "status");
   if (finished->exit_code != 0 || !(status.contains("token") || status.contains("clientCertificateData"))) {
-    return fail(Code::denied, "the credential plugin {} exited with code {} and gave no credentials", name, finished->exit_code)
+    return fail(Code::denied, "the credential plugin {} exited with code {} and gave no credentials", name,
+                finished->exit_code)
         .next_step("sign in to the cluster's provider again");
   }
   current_.token = text_at(status, "token");

@@ -5,7 +5,8 @@
 
 namespace davit::kube {
 
-void record_event(const Client& client, const Json& object, Severity severity, std::string_view reason, std::string_view message) {
+void record_event(const Client& client, const Json& object, Severity severity, std::string_view reason,
+                  std::string_view message) {
   constexpr size_t max_message_bytes = 1000;
   const std::string identity = sha256_hex(fmt::format("{}\n{}\n{}", uid_of(object), reason, message)).substr(0, 16);
   const Key key{namespace_of(object), fmt::format("{}-{}", name_of(object).substr(0, 200), identity)};
@@ -28,7 +29,8 @@ void record_event(const Client& client, const Json& object, Severity severity, s
   Result<Json> written = client.create(events, event);
   if (failed_with(written, Code::already_exists)) {
     written = client.get(events, key);
-    if (written) written = client.merge_patch(events, key, {{"count", integer_at(*written, "count") + 1}, {"lastTimestamp", now}});
+    if (written)
+      written = client.merge_patch(events, key, {{"count", integer_at(*written, "count") + 1}, {"lastTimestamp", now}});
   }
   if (!written) log::debug("cannot record an event on {}: {}", key_of(object).text(), written.error().text());
 }

@@ -10,6 +10,7 @@ namespace davit::kube {
 enum class Severity : std::uint8_t { normal, warning };
 
 // A repeat raises the count of the earlier Event. Failure is only logged, since nothing may depend on an Event.
-void record_event(const Client& client, const Json& object, Severity severity, std::string_view reason, std::string_view message);
+void record_event(const Client& client, const Json& object, Severity severity, std::string_view reason,
+                  std::string_view message);
 
 }  // namespace davit::kube

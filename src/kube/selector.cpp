@@ -49,7 +49,8 @@ bool Selector::Requirement::is_met_by(const Json& value) const {
 
 bool Selector::matches_labels(const Json& object) const {
   const Json& labels = at(object, "metadata.labels");
-  return std::ranges::all_of(requirements_, [&](const Requirement& each) { return each.is_met_by(member(labels, each.key)); });
+  return std::ranges::all_of(requirements_,
+                             [&](const Requirement& each) { return each.is_met_by(member(labels, each.key)); });
 }
 
 bool Selector::matches_fields(const Json& object) const {
@@ -62,7 +63,8 @@ bool Selector::matches_fields(const Json& object) const {
 
 std::string format_selector(const Json& selector) {
   Strings parts;
-  for (const auto& [key, value] : string_map_at(selector, "matchLabels")) parts.push_back(fmt::format("{}={}", key, value));
+  for (const auto& [key, value] : string_map_at(selector, "matchLabels"))
+    parts.push_back(fmt::format("{}={}", key, value));
   for (const Json& expression : list_at(selector, "matchExpressions")) {
     const std::string& key = text_at(expression, "key");
     const std::string operation = lowercase(text_at(expression, "operator"));

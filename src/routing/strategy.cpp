@@ -62,7 +62,8 @@ Result<Strategy> parse_strategy(std::string_view name) {
 Choice choose(Strategy strategy, std::span<const Load* const> candidates, const Fingerprint& prompt) {
   if (strategy == Strategy::prefix_aware) return least_added_delay(candidates, prompt);
   const bool by_load = strategy == Strategy::least_outstanding;
-  const size_t index = least(candidates, [&](const Load& load) { return std::pair(by_load ? load.in_flight : 0, load.last_turn); });
+  const size_t index =
+      least(candidates, [&](const Load& load) { return std::pair(by_load ? load.in_flight : 0, load.last_turn); });
   return {.index = index, .reason = by_load ? "least_outstanding" : "round_robin"};
 }
 

@@ -35,7 +35,8 @@ Step Engine::step() {
     step.tokens.push_back({sequence.job.id, sequence.cached});
   }
   counters_.generated_tokens += step.tokens.size();
-  counters_.finished += std::erase_if(running_, [](const Sequence& done) { return done.generated >= done.job.output_tokens; });
+  counters_.finished +=
+      std::erase_if(running_, [](const Sequence& done) { return done.generated >= done.job.output_tokens; });
 
   const auto prefilled = static_cast<double>(profile_.prefill_chunk_tokens - budget);
   step.took = profile_.step_time + profile_.time_per_sequence * std::ssize(step.tokens) +
@@ -54,7 +55,8 @@ std::uint64_t Engine::tokens_held() const {
 }
 
 bool Engine::has_room_for(const Job& job) const {
-  return running_.empty() || (running_.size() < profile_.max_batch && tokens_held() + job.prompt_tokens <= profile_.cache_tokens);
+  return running_.empty() ||
+         (running_.size() < profile_.max_batch && tokens_held() + job.prompt_tokens <= profile_.cache_tokens);
 }
 
 void Engine::admit(Job job) {

@@ -29,7 +29,8 @@ std::uint64_t LiveEngine::Generation::cached_tokens() const {
   return cached_tokens_;
 }
 
-LiveEngine::LiveEngine(Profile profile) : engine_(profile), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+LiveEngine::LiveEngine(Profile profile)
+    : engine_(profile), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void LiveEngine::run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
@@ -59,14 +60,17 @@ std::string LiveEngine::metrics_page(const std::string& model) const {
     page.counter(name, help).sample(labels, static_cast<double>(value));
   };
   page.gauge(vllm::running, "Requests in the batch.").sample(labels, static_cast<double>(engine_.running()));
-  page.gauge(vllm::waiting, "Requests that wait for a place in the batch.").sample(labels, static_cast<double>(engine_.waiting()));
-  page.gauge(vllm::cache_usage, "The share of the cache that running requests hold.").sample(labels, engine_.cache_usage());
+  page.gauge(vllm::waiting, "Requests that wait for a place in the batch.")
+      .sample(labels, static_cast<double>(engine_.waiting()));
+  page.gauge(vllm::cache_usage, "The share of the cache that running requests hold.")
+      .sample(labels, engine_.cache_usage());
   count(vllm::prompt_tokens, "Prompt tokens taken in.", counters.prompt_tokens);
   count(vllm::generated_tokens, "Tokens generated.", counters.generated_tokens);
   count(vllm::cache_queries, "Prompt tokens looked up in the cache.", counters.prompt_tokens);
   count(vllm::cache_hits, "Prompt tokens found in the cache.", counters.cached_tokens);
   count(vllm::successes, "Requests that ran to their end.", counters.finished);
-  page.histogram(vllm::time_to_first_token, "From a request's arrival to its first token.").sample(labels, time_to_first_token_);
+  page.histogram(vllm::time_to_first_token, "From a request's arrival to its first token.")
+      .sample(labels, time_to_first_token_);
   return page.text();
 }
 

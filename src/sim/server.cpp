@@ -9,7 +9,8 @@ constexpr std::int64_t max_output_tokens = 1'000'000;
 constexpr Duration hang_up_check_interval = 50ms;
 
 void refuse(http::Responder& responder, int status, std::string_view message) {
-  const Json error{{"message", message}, {"type", status < 500 ? "invalid_request_error" : "server_error"}, {"code", status}};
+  const Json error{
+      {"message", message}, {"type", status < 500 ? "invalid_request_error" : "server_error"}, {"code", status}};
   responder.send(status, http::json_type, to_text({{"error", error}}));
 }
 
@@ -55,7 +56,8 @@ void Server::handle(const http::Incoming& request, http::Responder& responder) {
     const Json model{{"id", options_.model}, {"object", "model"}, {"created", 0}, {"owned_by", "davit"}};
     return responder.send(200, http::json_type, to_text({{"object", "list"}, {"data", Json::array({model})}}));
   }
-  if (request.method != "POST" || (path != "/v1/chat/completions" && path != "/v1/completions" && path != "/invocations")) {
+  if (request.method != "POST" ||
+      (path != "/v1/chat/completions" && path != "/v1/completions" && path != "/invocations")) {
     return refuse(responder, 404, "there is no such route");
   }
   const Result<Json> body = parse_json(request.body);
@@ -70,8 +72,8 @@ void Server::complete(const Json& body, http::Responder& responder) {
   const bool chat = at(body, "messages").is_array();
   const Json& prompt = at(body, chat ? "messages" : "prompt");
   if (prompt.is_null()) return refuse(responder, 400, "give messages or a prompt");
-  const std::int64_t wanted = integer_at(body, "max_completion_tokens",
-                                         integer_at(body, "max_tokens", static_cast<std::int64_t>(options_.output_tokens)));
+  const std::int64_t wanted = integer_at(
+      body, "max_completion_tokens", integer_at(body, "max_tokens", static_cast<std::int64_t>(options_.output_tokens)));
   if (wanted < 1 || wanted > max_output_tokens) {
     return refuse(responder, 400, fmt::format("max_tokens must be from 1 to {}", max_output_tokens));
   }
@@ -81,7 +83,8 @@ void Server::complete(const Json& body, http::Responder& responder) {
   fingerprint.set_prompt(plain_text(prompt));
   const std::uint64_t prompt_tokens = std::max<std::uint64_t>(fingerprint.tokens(), 1);
 
-  LiveEngine::Generation generation(engine_, {.blocks = fingerprint.blocks(), .prompt_tokens = prompt_tokens, .output_tokens = total});
+  LiveEngine::Generation generation(
+      engine_, {.blocks = fingerprint.blocks(), .prompt_tokens = prompt_tokens, .output_tokens = total});
   const Answer answer{chat,
                       {{"id", fmt::format("sim-{}", generation.id())},
                        {"model", options_.model},

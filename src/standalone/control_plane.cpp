@@ -19,15 +19,19 @@ struct Secrets {
 Result<Secrets> load_secrets(const Folders& folders, const std::string& host) {
   const Json stored = parse_json(read_file(folders.identity()).value_or("")).value_or(Json());
   Secrets secrets{{text_at(stored, "certificate"), text_at(stored, "key")}, text_at(stored, "token")};
-  if (!secrets.token.empty() && http::certifies(secrets.identity, host, WallClock::now() + renewal_margin)) return secrets;
+  if (!secrets.token.empty() && http::certifies(secrets.identity, host, WallClock::now() + renewal_margin))
+    return secrets;
   secrets.identity = TRY(http::make_self_signed({host}, certificate_lifetime));
   if (secrets.token.empty()) secrets.token = to_hex(random_bytes(32));
-  TRY(write_file(folders.identity(), to_text({{"certificate", secrets.identity.certificate}, {"key", secrets.identity.key}, {"token", secrets.token}}), 0600));
+  TRY(write_file(
+      folders.identity(),
+      to_text({{"certificate", secrets.identity.certificate}, {"key", secrets.identity.key}, {"token", secrets.token}}),
+      0600));
   return secrets;
 }
 
 // No process outlives the last run, whatever the stored pods say.
-Result<> prepare(Registry& registry) {
+Result<> prepare(Registry& registry, const Strings& namespaces) {
   const api::Kind& pods = api::kind_called("Pod");
   for (const Object& pod : registry.store().list(pods).objects) {
     if (text_at(*pod, "status.phase") != "Running") continue;
@@ -36,8 +40,10 @@ Result<> prepare(Registry& registry) {
       return object;
     }));
   }
-  const Result<Json> created = registry.create(api::kind_called("Namespace"), {{"metadata", {{"name", "default"}}}});
-  if (!created && created.error().code != Code::already_exists) return fail(created.error());
+  for (const std::string& name : namespaces) {
+    const api::Kind& kind = api::kind_called("Namespace");
+    if (!registry.store().get(kind, {.name = name})) TRY(registry.create(kind, {{"metadata", {{"name", name}}}}));
+  }
   return {};
 }
 
@@ -55,20 +61,26 @@ Result<FileLock> ControlPlane::lock(const Folders& folders) {
   }
   Result<FileLock> lock = FileLock::try_acquire(folders.lock());
   if (!failed_with(lock, Code::conflict)) return lock;
-  return fail(Code::conflict, "another davit up is already running on {}", folders.root.native()).next_step("stop it, or give another --data-dir");
+  return fail(Code::conflict, "another davit up is already running on {}", folders.root.native())
+      .next_step("stop it, or give another --data-dir");
 }
 
-Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const Folders& folders, http::Listener listener) {
+Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const Folders& folders, http::Listener listener,
+                                                          const Strings& namespaces) {
   auto plane = std::make_unique<ControlPlane>();
   const Secrets secrets = TRY(load_secrets(folders, listener.address.host));
   http::TlsContext tls = TRY(http::make_server_context(secrets.identity));
-  plane->config_ = {.server = listener.url("https"), .transport = {.authority = secrets.identity.certificate, .use_proxy = false}, .token = secrets.token};
+  plane->config_ = {.server = listener.url("https"),
+                    .transport = {.authority = secrets.identity.certificate, .use_proxy = false},
+                    .token = secrets.token};
   plane->store_ = TRY(Store::open(folders.database()));
   plane->registry_ = std::make_unique<Registry>(*plane->store_);
-  TRY(prepare(*plane->registry_));
+  TRY(prepare(*plane->registry_, namespaces));
 
-  plane->collector_ = std::jthread([&registry = *plane->registry_](const std::stop_token& stop) { collect_garbage(registry, stop); });
-  plane->server_ = std::make_unique<ApiServer>(*plane->registry_, folders, std::move(listener), std::move(tls), secrets.token);
+  plane->collector_ =
+      std::jthread([&registry = *plane->registry_](const std::stop_token& stop) { collect_garbage(registry, stop); });
+  plane->server_ =
+      std::make_unique<ApiServer>(*plane->registry_, folders, std::move(listener), std::move(tls), secrets.token);
   TRY(write_file(folders.kubeconfig(), kube::write_kubeconfig(plane->config_), 0600));
   return plane;
 }

@@ -19,7 +19,9 @@ class ControlPlane {
   // Creates the folder if need be. Fails with Code::conflict while another process has it.
   static Result<FileLock> lock(const Folders& folders);
   // Serves until it is destroyed, and writes the folder's kubeconfig. The caller holds the lock.
-  static Result<std::unique_ptr<ControlPlane>> start(const Folders& folders, http::Listener listener);
+  // `namespaces` are created if they are missing.
+  static Result<std::unique_ptr<ControlPlane>> start(const Folders& folders, http::Listener listener,
+                                                     const Strings& namespaces);
 
   ControlPlane();
   ~ControlPlane();

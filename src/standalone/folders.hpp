@@ -14,7 +14,9 @@ struct Folders {
   // The API's certificate, key and token.
   [[nodiscard]] fs::path identity() const { return root / "identity.json"; }
   [[nodiscard]] fs::path models() const { return root / "models"; }
-  [[nodiscard]] fs::path claim(const std::string& space, const std::string& name) const { return root / "claims" / space / name; }
+  [[nodiscard]] fs::path claim(const std::string& space, const std::string& name) const {
+    return root / "claims" / space / name;
+  }
   [[nodiscard]] fs::path pods() const { return root / "pods"; }
   [[nodiscard]] fs::path pod(const std::string& uid) const { return pods() / uid; }
   [[nodiscard]] fs::path log(const std::string& uid, const std::string& container, bool previous = false) const {

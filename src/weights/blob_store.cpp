@@ -19,7 +19,8 @@ class Checker {
  public:
   explicit Checker(const File& file) : expected_(cut(file.id, '-').second) {
     if (file.id.starts_with("sha256-")) digest_.emplace(Digest::Algorithm::sha256);
-    if (file.id.starts_with("git-")) digest_.emplace(Digest::Algorithm::sha1).add(fmt::format("blob {}", file.size) + '\0');
+    if (file.id.starts_with("git-"))
+      digest_.emplace(Digest::Algorithm::sha1).add(fmt::format("blob {}", file.size) + '\0');
   }
 
   void add(std::string_view bytes) {
@@ -29,7 +30,8 @@ class Checker {
 
   void add_rest_of(int fd) {
     std::string block(block_size, '\0');
-    for (ssize_t got = 0; (got = ::read(fd, block.data(), block.size())) > 0;) add({block.data(), static_cast<size_t>(got)});
+    for (ssize_t got = 0; (got = ::read(fd, block.data(), block.size())) > 0;)
+      add({block.data(), static_cast<size_t>(got)});
   }
 
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
@@ -81,7 +83,8 @@ std::uint64_t BlobStore::bytes_held(const File& file) const {
   return std::min(file.size, std::max(partial, size_of(path_of(file))));
 }
 
-Result<> BlobStore::fetch(const Source& source, const Listing& listing, const File& file, const std::stop_token& stop) const {
+Result<> BlobStore::fetch(const Source& source, const Listing& listing, const File& file,
+                          const std::stop_token& stop) const {
   if (holds(path_of(file), file)) return {};
   TRY(make_folders(folder_));
   const fs::path lock_path = folder_ / (file.id + ".lock");
@@ -106,7 +109,7 @@ Result<> seal(const fs::path& path) {
 }
 
 bool holds(const fs::path& path, const File& file) {
-  struct stat status {};
+  struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || std::cmp_not_equal(status.st_size, file.size)) return false;
   return status.st_mtim.tv_sec == seal_time || has_content(path, file);
 }

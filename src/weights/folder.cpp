@@ -23,7 +23,8 @@ Result<Listing> Folder::list(const std::stop_token& /*stop*/) const {
     }
   }
   if (error) return fail_system(error.value(), "list", root_.native());
-  if (listing.files.empty()) return fail(Code::not_found, "{} holds no files", root_.native()).next_step("check the model's location");
+  if (listing.files.empty())
+    return fail(Code::not_found, "{} holds no files", root_.native()).next_step("check the model's location");
   return listing;
 }
 

@@ -83,7 +83,8 @@ Hub::Hub(HubModel model, HubAccess access) : model_(std::move(model)), access_(s
 bool Hub::is_pinned() const { return is_hex(model_.revision, 40); }
 
 Strings Hub::aliases(const Listing& listing) const {
-  return {HubModel{model_.repository, "", model_.location}.uri(), HubModel{model_.repository, listing.revision, model_.location}.uri()};
+  return {HubModel{model_.repository, "", model_.location}.uri(),
+          HubModel{model_.repository, listing.revision, model_.location}.uri()};
 }
 
 Result<std::string> Hub::resolve_commit(const std::stop_token& stop) const {
@@ -98,7 +99,8 @@ Result<Listing> Hub::list(const std::stop_token& stop) const {
     // Some mirrors serve only the revision, which names the files and says nothing else about them.
     if (!at(revision, "siblings").is_array()) return fail(files.error());
     files.emplace();
-    for (const Json& sibling : list_at(revision, "siblings")) files->push_back({.remote_path = text_at(sibling, "rfilename")});
+    for (const Json& sibling : list_at(revision, "siblings"))
+      files->push_back({.remote_path = text_at(sibling, "rfilename")});
   }
   files = select_files(std::move(*files), model_.location);
   if (!files) return fail(files.error()).within(model_.repository);
@@ -117,10 +119,12 @@ Result<> Hub::read(const Listing& listing, const File& file, std::uint64_t offse
 }
 
 Result<Json> Hub::describe_revision(const std::stop_token& stop) const {
-  const std::string url = fmt::format("{}/api/models/{}/revision/{}", access_.endpoint, model_.repository, percent_encode(model_.revision));
+  const std::string url =
+      fmt::format("{}/api/models/{}/revision/{}", access_.endpoint, model_.repository, percent_encode(model_.revision));
   Json revision = parse_json(TRY(call({.url = url, .stop = stop})).body).value_or(Json());
   if (is_hex(text_at(revision, "sha"), 40)) return revision;
-  return fail(Code::unavailable, "{} named no commit for {}", access_.endpoint, model_.repository).next_step("check HF_ENDPOINT");
+  return fail(Code::unavailable, "{} named no commit for {}", access_.endpoint, model_.repository)
+      .next_step("check HF_ENDPOINT");
 }
 
 Result<std::vector<File>> Hub::list_tree(const std::string& commit, const std::stop_token& stop) const {
@@ -129,7 +133,8 @@ Result<std::vector<File>> Hub::list_tree(const std::string& commit, const std::s
   for (int page = 0; !url.empty(); ++page) {
     const http::Response response = TRY(call({.url = url, .stop = stop}));
     const Json entries = TRY(parse_json(response.body));
-    if (!entries.is_array() || page == max_pages) return fail(Code::unavailable, "the hub's list of files is malformed");
+    if (!entries.is_array() || page == max_pages)
+      return fail(Code::unavailable, "the hub's list of files is malformed");
     for (const Json& entry : entries) {
       if (text_at(entry, "type") != "file") continue;
       const std::string& path = text_at(entry, "path");
@@ -153,18 +158,21 @@ Result<> Hub::describe_file(const std::string& commit, File& file, const std::st
 }
 
 std::string Hub::file_url(const std::string& commit, const File& file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", access_.endpoint, model_.repository, commit, percent_encode(file.remote_path, "/"));
+  return fmt::format("{}/{}/resolve/{}/{}", access_.endpoint, model_.repository, commit,
+                     percent_encode(file.remote_path, "/"));
 }
 
 Result<http::Response> Hub::call(http::Request request) const {
-  if (access_.offline) return fail(Code::unavailable, "{} is not stored here, and HF_HUB_OFFLINE is set", model_.repository);
+  if (access_.offline)
+    return fail(Code::unavailable, "{} is not stored here, and HF_HUB_OFFLINE is set", model_.repository);
   const http::Headers plain_headers = request.headers;
   for (int calls = 1;; ++calls) {
     const bool at_hub = is_hub(request.url);
     request.headers = plain_headers;
     if (at_hub && !access_.token.empty()) request.headers.emplace_back("Authorization", "Bearer " + access_.token);
     Result<http::Response> response = client_.send(request);
-    if (!response) return fail(response.error()).next_step("check the network, HF_ENDPOINT, and the proxy and CA settings");
+    if (!response)
+      return fail(response.error()).next_step("check the network, HF_ENDPOINT, and the proxy and CA settings");
     const bool describes_target = request.method == "HEAD" && !response->header("x-linked-size").empty();
     if (response->ok() || describes_target) return response;
 
@@ -187,7 +195,8 @@ Failure Hub::explain(const http::Response& refusal) const {
   const std::string_view code = refusal.header("x-error-code");
   const std::string& name = model_.repository;
   if (code == "RevisionNotFound") {
-    return fail(Code::not_found, "{} has no revision \"{}\"", name, model_.revision).next_step("check the branch, tag or commit");
+    return fail(Code::not_found, "{} has no revision \"{}\"", name, model_.revision)
+        .next_step("check the branch, tag or commit");
   }
   if (code == "GatedRepo") {
     return fail(Code::denied, "{} is gated", name)

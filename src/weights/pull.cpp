@@ -21,7 +21,8 @@ Result<> check_space(const fs::path& folder, std::uint64_t needed) {
   std::error_code error;
   const std::uint64_t free = fs::space(folder, error).available;
   if (error || needed <= free) return {};
-  return fail(Code::no_space, "the model needs {} more, and {} has {} free", format_bytes(needed), folder.native(), format_bytes(free))
+  return fail(Code::no_space, "the model needs {} more, and {} has {} free", format_bytes(needed), folder.native(),
+              format_bytes(free))
       .next_step("free some space, or choose another folder");
 }
 
@@ -40,7 +41,8 @@ class Puller {
   Puller(const Source& source, const Pull& request, fs::path destination)
       : source_(source), request_(request), destination_(std::move(destination)) {
     // An existing folder may be a mount point, which nothing can be renamed onto or into from outside.
-    const fs::path beside = destination_.parent_path() / fmt::format(".{}{}", destination_.filename().native(), work_suffix);
+    const fs::path beside =
+        destination_.parent_path() / fmt::format(".{}{}", destination_.filename().native(), work_suffix);
     work_ = path_exists(destination_) && !path_exists(beside) ? destination_ / work_suffix : beside;
     store_ = request.store.empty() ? work_ : request.store;
   }
@@ -64,7 +66,9 @@ class Puller {
   }
 
  private:
-  [[nodiscard]] fs::path stored_record(const std::string& uri) const { return store_ / "records" / (sha256_hex(uri) + ".json"); }
+  [[nodiscard]] fs::path stored_record(const std::string& uri) const {
+    return store_ / "records" / (sha256_hex(uri) + ".json");
+  }
   [[nodiscard]] BlobStore blobs() const { return BlobStore(store_ / "blobs"); }
 
   [[nodiscard]] Result<FileLock> lock_destination() const {
@@ -77,7 +81,8 @@ class Puller {
   }
 
   [[nodiscard]] Result<Listing> list() const {
-    const std::optional<Record> known = placed_ && placed_->uri == request_.uri ? placed_ : read_record(stored_record(request_.uri));
+    const std::optional<Record> known =
+        placed_ && placed_->uri == request_.uri ? placed_ : read_record(stored_record(request_.uri));
     if (known && source_.is_pinned()) return known->listing;
     Result<Listing> listing;
     const auto attempt = [&]() -> Result<> {

@@ -27,7 +27,8 @@ std::optional<Record> read_record(const fs::path& path) {
 Result<> write_record(const fs::path& path, const Record& record) {
   Json stored{{"format", format_version}, {"uri", record.uri}, {"revision", record.listing.revision}};
   for (const File& file : record.listing.files) {
-    stored["files"].push_back({{"path", file.path}, {"remotePath", file.remote_path}, {"size", file.size}, {"id", file.id}});
+    stored["files"].push_back(
+        {{"path", file.path}, {"remotePath", file.remote_path}, {"size", file.size}, {"id", file.id}});
   }
   TRY(make_folders(path.parent_path()));
   return write_file(path, to_text(stored, 1) + '\n');

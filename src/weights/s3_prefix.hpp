@@ -13,7 +13,8 @@ class S3Prefix final : public Source {
  public:
   // "s3://BUCKET[/LOCATION]"
   static Result<std::unique_ptr<Source>> open(std::string_view uri);
-  S3Prefix(const std::string& bucket, std::string location) : name_(bucket), bucket_(bucket), location_(std::move(location)) {}
+  S3Prefix(const std::string& bucket, std::string location)
+      : name_(bucket), bucket_(bucket), location_(std::move(location)) {}
 
   [[nodiscard]] bool is_pinned() const override { return false; }
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;

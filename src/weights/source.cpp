@@ -17,8 +17,8 @@ std::string place_of(const std::string& path, const std::string& location) {
   if (location.empty()) return path;
   if (path.starts_with(location + '/')) return path.substr(location.size() + 1);
   if (path == location) return path.substr(path.rfind('/') + 1);
-  if (::fnmatch(location.c_str(), path.c_str(), 0) != 0) return {};
-  return path.substr(location.rfind('/', location.find_first_of("*?[\\")) + 1);
+  if (::fnmatch(location.c_str(), path.c_str(), FNM_EXTMATCH) != 0) return {};
+  return path.substr(location.rfind('/', location.find_first_of(glob_characters)) + 1);
 }
 
 std::string advise(const std::vector<File>& files, const std::string& location) {
@@ -47,7 +47,8 @@ Result<std::unique_ptr<Source>> open_source(std::string_view uri) {
   }
   if (uri.starts_with(s3_scheme)) return S3Prefix::open(uri);
   if (uri.starts_with(folder_scheme)) return std::make_unique<Folder>(uri.substr(folder_scheme.size()));
-  return fail(Code::invalid, "\"{}\" is not a model's address", uri).next_step("write hf://OWNER/MODEL[:REVISION][/PATH], s3://BUCKET/PREFIX or file://FOLDER");
+  return fail(Code::invalid, "\"{}\" is not a model's address", uri)
+      .next_step("write hf://OWNER/MODEL[:REVISION][/PATH], s3://BUCKET/PREFIX or file://FOLDER");
 }
 
 Result<std::vector<File>> select_files(std::vector<File> files, const std::string& location) {
@@ -55,7 +56,8 @@ Result<std::vector<File>> select_files(std::vector<File> files, const std::strin
   for (File& file : files) {
     file.path = place_of(file.remote_path, location);
     if (file.path.empty()) continue;
-    if (!stays_inside(file.path)) return fail(Code::invalid, "the file \"{}\" would lie outside the model's folder", file.remote_path);
+    if (!stays_inside(file.path))
+      return fail(Code::invalid, "the file \"{}\" would lie outside the model's folder", file.remote_path);
     chosen.push_back(file);
   }
   if (!chosen.empty()) return chosen;

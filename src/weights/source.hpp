@@ -49,6 +49,9 @@ class Source {
 // Credentials and endpoints come from the environment.
 Result<std::unique_ptr<Source>> open_source(std::string_view uri);
 
+// Globs are those of bash's extglob, such as "*.json" and "@(a|b)", and a star also matches slashes.
+inline constexpr std::string_view glob_characters = "*?[\\@+!";
+
 // Keeps the files that `location` picks, which is a file, a folder, a glob or empty, and gives each its place in the
 // model's folder: its path below the location's last fixed folder.
 Result<std::vector<File>> select_files(std::vector<File> files, const std::string& location);

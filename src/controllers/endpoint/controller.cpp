@@ -21,12 +21,14 @@ Key endpoint_of(const Json& child) {
 
 Strings claimed_names(const Json& object) {
   Strings names{"model " + text_at(object, "spec.modelName")};
-  if (const std::string& name = text_at(object, "spec.endpointName"); !name.empty()) names.push_back("endpoint " + name);
+  if (const std::string& name = text_at(object, "spec.endpointName"); !name.empty())
+    names.push_back("endpoint " + name);
   return names;
 }
 
 void trim_endpoint(Json& object) {
-  if (at(object, "metadata.annotations").is_object()) object["metadata"]["annotations"].erase("kubectl.kubernetes.io/last-applied-configuration");
+  if (at(object, "metadata.annotations").is_object())
+    object["metadata"]["annotations"].erase("kubectl.kubernetes.io/last-applied-configuration");
 }
 
 void trim_pod(Json& pod) {
@@ -44,13 +46,17 @@ Controller::Controller(const kube::Client& client, Options options)
       options_(std::move(options)),
       resolver_(client, [this](const Key& key) { queue_.add(key); }),
       endpoints_(client, kube::endpoints,
-                 {.query = {.space = options_.space}, .on_change = std::bind_front(&Controller::on_endpoint_change, this), .index = claimed_names, .trim = trim_endpoint}),
+                 {.query = {.space = options_.space},
+                  .on_change = std::bind_front(&Controller::on_endpoint_change, this),
+                  .index = claimed_names,
+                  .trim = trim_endpoint}),
       pods_(client, kube::pods,
             {.query = children_query(),
-             .on_change = [this](const Json& pod) {
-               on_child_change(pod);
-               pods_due_.add(key_of(pod));
-             },
+             .on_change =
+                 [this](const Json& pod) {
+                   on_child_change(pod);
+                   pods_due_.add(key_of(pod));
+                 },
              .index = [](const Json& pod) { return Strings{endpoint_of(pod).text()}; },
              .trim = trim_pod}),
       deployments_(client, kube::deployments, children_query(), std::bind_front(&Controller::on_child_change, this)),
@@ -61,7 +67,9 @@ Controller::Controller(const kube::Client& client, Options options)
                      .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); },
                      .workers = 4}) {}
 
-kube::Query Controller::children_query() const { return {.space = options_.space, .labels = std::string(api::endpoint_children_selector)}; }
+kube::Query Controller::children_query() const {
+  return {.space = options_.space, .labels = std::string(api::endpoint_children_selector)};
+}
 
 std::map<std::string, Children> Controller::watch_companions() {
   std::vector resources{kube::services};
@@ -70,7 +78,8 @@ std::map<std::string, Children> Controller::watch_companions() {
   if (!options_.engine_peers.is_null()) resources.push_back(kube::network_policies);
   std::map<std::string, Children> companions;
   for (const kube::Resource& resource : resources) {
-    companions.try_emplace(resource.kind, client_, resource, children_query(), std::bind_front(&Controller::on_child_change, this));
+    companions.try_emplace(resource.kind, client_, resource, children_query(),
+                           std::bind_front(&Controller::on_child_change, this));
   }
   return companions;
 }
@@ -78,10 +87,12 @@ std::map<std::string, Children> Controller::watch_companions() {
 void Controller::on_endpoint_change(const Json& object) {
   queue_.add(key_of(object));
   const kube::Object present = endpoints_.get(key_of(object));
-  const bool is_status_only = present && integer_at(object, "status.observedGeneration") == integer_at(*present, "metadata.generation");
+  const bool is_status_only =
+      present && integer_at(object, "status.observedGeneration") == integer_at(*present, "metadata.generation");
   if (is_status_only) return;
   for (const kube::Object& rival : rivals_of(object)) {
-    const bool shares_pool_only = namespace_of(*rival) == namespace_of(object) && text_at(*rival, "spec.endpointName").empty();
+    const bool shares_pool_only =
+        namespace_of(*rival) == namespace_of(object) && text_at(*rival, "spec.endpointName").empty();
     if (!shares_pool_only || !condition_holds(*rival, "NamesClaimed")) queue_.add(key_of(*rival));
   }
 }
@@ -97,7 +108,8 @@ Result<> Controller::reconcile(const Key& key) {
   Observed observed{.deployment = deployments_.cache().get(key), .pods = pods_.find(key.text())};
   if (observed.deployment && text_at(controller_of(*observed.deployment), "uid") != uid_of(*object)) observed = {};
   Attempt attempt{.memo = observed.deployment ? Memo::read(*observed.deployment) : Memo()};
-  const Result<> outcome = is_deleting(*object) ? remove_deployment(*object, observed) : converge(*object, observed, attempt);
+  const Result<> outcome =
+      is_deleting(*object) ? remove_deployment(*object, observed) : converge(*object, observed, attempt);
   if (!outcome && !is_verdict(outcome.error())) return outcome;
   if (!outcome) attempt.error = outcome.error();
 
@@ -126,7 +138,9 @@ Result<> Controller::converge(const Json& object, Observed& observed, Attempt& a
   for (const Json& companion : render_companions(inputs)) {
     const auto children = companions_.find(text_at(companion, "kind"));
     if (children == companions_.end()) {
-      return fail(Code::invalid, "spec.modelSourceConfig: an fsx source needs a PersistentVolume, which an operator for one namespace cannot make")
+      return fail(Code::invalid,
+                  "spec.modelSourceConfig: an fsx source needs a PersistentVolume, which an operator for one namespace "
+                  "cannot make")
           .next_step("name a claim in a kubernetesVolume source");
     }
     TRY(children->second.ensure(companion, object));
@@ -163,9 +177,11 @@ Result<> Controller::check_service_account(const Inputs& inputs) const {
   const std::string_view field = "spec.kubernetes.serviceAccountName";
   if (key.name.empty()) return {};
   if (!options_.custom_service_accounts) {
-    return fail(Code::invalid, "{}: custom service accounts are turned off", field).next_step("an administrator can set the chart's customServiceAccounts");
+    return fail(Code::invalid, "{}: custom service accounts are turned off", field)
+        .next_step("an administrator can set the chart's customServiceAccounts");
   }
-  if (key.space == options_.own_space) return fail(Code::invalid, "{}: the accounts of Davit's own namespace cannot be used", field);
+  if (key.space == options_.own_space)
+    return fail(Code::invalid, "{}: the accounts of Davit's own namespace cannot be used", field);
   const Result<Json> account = client_.get(kube::service_accounts, key);
   if (!account) return fail(account.error()).within(field);
   if (label_of(*account, assignable_mark) == "true" || annotation_of(*account, assignable_mark) == "true") return {};
@@ -176,7 +192,8 @@ Result<> Controller::check_service_account(const Inputs& inputs) const {
 Result<> Controller::remove_deployment(const Json& object, const Observed& observed) const {
   const bool orphans = std::ranges::count(strings_at(object, "metadata.finalizers"), "orphan") > 0;
   if (orphans || !observed.deployment || is_deleting(*observed.deployment)) return {};
-  return kube::ignore_missing(client_.remove(kube::deployments, key_of(object), {.propagation = "Foreground", .uid = uid_of(*observed.deployment)}));
+  return kube::ignore_missing(client_.remove(kube::deployments, key_of(object),
+                                             {.propagation = "Foreground", .uid = uid_of(*observed.deployment)}));
 }
 
 // Only the API object goes. The file system is the user's, and is retained.
@@ -185,7 +202,8 @@ Result<> Controller::remove_volumes(const Key& key, const kube::Object& object) 
   if (volumes == companions_.end()) return {};
   for (const kube::Object& volume : volumes->second.cache().all()) {
     if (endpoint_of(*volume) != key || is_deleting(*volume) || label_of(*volume, owner_label).empty()) continue;
-    const bool is_wanted = object && label_of(*volume, owner_label) == uid_of(*object) && text_at(*volume, "status.phase") != "Released";
+    const bool is_wanted =
+        object && label_of(*volume, owner_label) == uid_of(*object) && text_at(*volume, "status.phase") != "Released";
     if (!is_wanted) TRY(kube::ignore_missing(client_.remove(kube::volumes, key_of(*volume), {.uid = uid_of(*volume)})));
   }
   return {};
@@ -193,13 +211,15 @@ Result<> Controller::remove_volumes(const Key& key, const kube::Object& object) 
 
 std::vector<kube::Object> Controller::rivals_of(const Json& object) const {
   std::vector<kube::Object> rivals;
-  for (const std::string& name : claimed_names(object)) std::ranges::move(endpoints_.find(name), std::back_inserter(rivals));
+  for (const std::string& name : claimed_names(object))
+    std::ranges::move(endpoints_.find(name), std::back_inserter(rivals));
   return rivals;
 }
 
 Result<> Controller::report(const Json& object, const Attempt& attempt, const Observed& observed) {
   const WallTime now = WallClock::now();
-  const Findings findings{.state = is_deleting(object) ? judge_deletion(attempt, observed, now) : judge_deployment(object, attempt, observed),
+  const Findings findings{.state = is_deleting(object) ? judge_deletion(attempt, observed, now)
+                                                       : judge_deployment(object, attempt, observed),
                           .notices = collect_notices(object, options_, attempt, observed, rivals_of(object)),
                           .metrics_error = engine_watch_.error_of(observed.pods)};
   Json updated = object;
@@ -208,11 +228,15 @@ Result<> Controller::report(const Json& object, const Attempt& attempt, const Ob
   TRY(client_.replace(kube::endpoints, updated, "status"));
 
   const State& state = findings.state;
-  if (state.name == text_at(object, "status.state") && state.reason == text_at(condition_of(object, state.name), "reason")) return {};
+  if (state.name == text_at(object, "status.state") &&
+      state.reason == text_at(condition_of(object, state.name), "reason"))
+    return {};
   const bool failed = state.name.ends_with("Failed");
-  log::write(failed ? log::Level::warning : log::Level::info, fmt::format("{}: {}: {}", key_of(object).text(), state.name, state.message));
+  log::write(failed ? log::Level::warning : log::Level::info,
+             fmt::format("{}: {}: {}", key_of(object).text(), state.name, state.message));
   if (state.name != text_at(object, "status.state")) {
-    kube::record_event(client_, object, failed ? kube::Severity::warning : kube::Severity::normal, state.name, cut(state.message, '\n').first);
+    kube::record_event(client_, object, failed ? kube::Severity::warning : kube::Severity::normal, state.name,
+                       cut(state.message, '\n').first);
   }
   return {};
 }

@@ -18,7 +18,9 @@ Json mount(std::string_view volume, std::string_view path, const std::string& su
   return entry;
 }
 
-Json token_variable(const api::ModelSource& source) { return {{"name", "HF_TOKEN"}, {"valueFrom", {{"secretKeyRef", source.token}}}}; }
+Json token_variable(const api::ModelSource& source) {
+  return {{"name", "HF_TOKEN"}, {"valueFrom", {{"secretKeyRef", source.token}}}};
+}
 
 // Kubernetes would otherwise read "$(" in a file's name as a variable.
 std::string literal(std::string_view text) {
@@ -28,14 +30,16 @@ std::string literal(std::string_view text) {
 }
 
 Json pull_container(const Inputs& inputs, std::string_view name, const std::string& uri, std::string_view volume) {
-  return {{"name", name},
-          {"image", inputs.options.helper_image},
-          {"imagePullPolicy", "IfNotPresent"},
-          {"command", Json::array({"davit", "pull"})},
-          {"args", {literal(uri), "--to", target_path}},
-          {"volumeMounts", Json::array({mount(volume, target_path)})},
-          {"terminationMessagePolicy", "FallbackToLogsOnError"},
-          {"securityContext", {{"allowPrivilegeEscalation", false}, {"readOnlyRootFilesystem", true}, {"capabilities", {{"drop", {"ALL"}}}}}}};
+  return {
+      {"name", name},
+      {"image", inputs.options.helper_image},
+      {"imagePullPolicy", "IfNotPresent"},
+      {"command", Json::array({"davit", "pull"})},
+      {"args", {literal(uri), "--to", target_path}},
+      {"volumeMounts", Json::array({mount(volume, target_path)})},
+      {"terminationMessagePolicy", "FallbackToLogsOnError"},
+      {"securityContext",
+       {{"allowPrivilegeEscalation", false}, {"readOnlyRootFilesystem", true}, {"capabilities", {{"drop", {"ALL"}}}}}}};
 }
 
 // Folders on a node, and most claims, belong to root.
@@ -43,12 +47,14 @@ void run_as_root(Json& container) { container["securityContext"]["runAsUser"] = 
 
 Json fetch_container(const Inputs& inputs, std::string_view volume) {
   const api::ModelSource& source = inputs.endpoint.source;
-  const std::string uri = source.type == Type::s3 ? fmt::format("s3://{}/{}", source.origin, source.location)
-                                                  : weights::HubModel{source.origin, source.commit, source.location}.uri();
+  const std::string uri = source.type == Type::s3
+                              ? fmt::format("s3://{}/{}", source.origin, source.location)
+                              : weights::HubModel{source.origin, source.commit, source.location}.uri();
   Json container = pull_container(inputs, "fetch-model", uri, volume);
   Json environment;
   if (inputs.settings.credentials_secret.empty()) {
-    for (const auto& [name, value] : inputs.options.helper_environment) environment.push_back({{"name", name}, {"value", value}});
+    for (const auto& [name, value] : inputs.options.helper_environment)
+      environment.push_back({{"name", name}, {"value", value}});
   } else {
     container["envFrom"] = Json::array({{{"secretRef", {{"name", inputs.settings.credentials_secret}}}}});
   }
@@ -72,7 +78,8 @@ Json copy_container(const Inputs& inputs, const std::string& sub_path) {
 
 // Each namespace has its own part of a node's store, so that none can name another's private files.
 Json store_volume(const Inputs& inputs) {
-  const fs::path path = fs::path(inputs.options.store_path) / (inputs.options.has_nodes ? inputs.endpoint.key.space : "");
+  const fs::path path =
+      fs::path(inputs.options.store_path) / (inputs.options.has_nodes ? inputs.endpoint.key.space : "");
   return {{"name", api::store_volume}, {"hostPath", {{"path", path.native()}, {"type", "DirectoryOrCreate"}}}};
 }
 
@@ -81,21 +88,25 @@ Json store_volume(const Inputs& inputs) {
 Delivery plan_delivery(const Inputs& inputs) {
   const api::Endpoint& endpoint = inputs.endpoint;
   const api::ModelSource& source = endpoint.source;
-  const bool is_users_volume = !find_item(list_at(inputs.spec("kubernetes.volumes")), "name", endpoint.volume).is_null();
+  const bool is_users_volume =
+      !find_item(list_at(inputs.spec("kubernetes.volumes")), "name", endpoint.volume).is_null();
   const bool is_fetched = (source.type == Type::hugging_face || source.type == Type::s3) && !engine_downloads(inputs);
   const bool is_fetched_into_ram = is_fetched && source.prefetch && !is_users_volume;
   const std::string sub_path = source.type == Type::fsx ? source.location : "";
 
-  Delivery delivery{.mount = source.prefetch ? mount(api::ram_volume, endpoint.mount_path) : mount(endpoint.volume, endpoint.mount_path, sub_path)};
+  Delivery delivery{.mount = source.prefetch ? mount(api::ram_volume, endpoint.mount_path)
+                                             : mount(endpoint.volume, endpoint.mount_path, sub_path)};
   if (source.type == Type::fsx && !is_users_volume) {
-    delivery.volumes.push_back({{"name", endpoint.volume}, {"persistentVolumeClaim", {{"claimName", fsx_claim_name(inputs)}}}});
+    delivery.volumes.push_back(
+        {{"name", endpoint.volume}, {"persistentVolumeClaim", {{"claimName", fsx_claim_name(inputs)}}}});
   } else if (!is_users_volume && !is_fetched_into_ram) {
     delivery.volumes.push_back({{"name", endpoint.volume}, {"emptyDir", Json::object()}});
   }
   if (source.prefetch) delivery.volumes.push_back({{"name", api::ram_volume}, {"emptyDir", {{"medium", "Memory"}}}});
 
   if (is_fetched) {
-    Json& fetch = delivery.init_containers.emplace_back(fetch_container(inputs, is_fetched_into_ram ? api::ram_volume : endpoint.volume));
+    Json& fetch = delivery.init_containers.emplace_back(
+        fetch_container(inputs, is_fetched_into_ram ? api::ram_volume : endpoint.volume));
     if (is_users_volume) run_as_root(fetch);
     if (!inputs.options.store_path.empty()) delivery.volumes.push_back(store_volume(inputs));
   } else if (!source.token.is_null()) {
@@ -111,7 +122,8 @@ bool engine_downloads(const Inputs& inputs) {
   Strings words = strings_at(inputs.spec("worker.command"));
   std::ranges::move(strings_at(inputs.spec("worker.args")), std::back_inserter(words));
   const bool names_model = join(words, " ").contains(endpoint.source.origin);
-  for (const Json& variable : list_at(inputs.spec("worker.environmentVariables"))) words.push_back(text_at(variable, "value"));
+  for (const Json& variable : list_at(inputs.spec("worker.environmentVariables")))
+    words.push_back(text_at(variable, "value"));
   const std::string everything = join(words, " ");
   return names_model && !everything.contains(endpoint.mount_path) && !everything.contains("MODEL_PATH");
 }

@@ -20,8 +20,8 @@ class StallTimer {
 class EngineWatch {
  public:
   // `on_news` is told each endpoint whose `error_of` may have changed.
-  EngineWatch(const kube::Client& client, kube::WorkQueue& pods_due, const kube::Cache& endpoints, const kube::Cache& pods,
-              std::function<void(const Key&)> on_news);
+  EngineWatch(const kube::Client& client, kube::WorkQueue& pods_due, const kube::Cache& endpoints,
+              const kube::Cache& pods, std::function<void(const Key&)> on_news);
 
   // Why the metrics of one of these pods cannot be read; empty if all can.
   [[nodiscard]] std::string error_of(const std::vector<kube::Object>& pods) const;

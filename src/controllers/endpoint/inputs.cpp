@@ -19,15 +19,19 @@ Result<> check_source(const api::Endpoint& endpoint, const Options& options) {
         .next_step("mount the file system here, and name the folder in a kubernetesVolume source with a hostPath");
   }
   // The driver mounts whatever the DNS name points to, whichever id comes with it.
-  const bool names_another = !source.dns_name.empty() && !(source.dns_name.starts_with(source.origin + ".fsx.") && source.dns_name.ends_with(".amazonaws.com"));
-  const Result<> granted = options.grants.check(endpoint.key.space, "fileSystems", names_another ? source.dns_name : source.origin);
+  const bool names_another = !source.dns_name.empty() && !(source.dns_name.starts_with(source.origin + ".fsx.") &&
+                                                           source.dns_name.ends_with(".amazonaws.com"));
+  const Result<> granted =
+      options.grants.check(endpoint.key.space, "fileSystems", names_another ? source.dns_name : source.origin);
   if (!granted) return fail(granted.error()).within("spec.modelSourceConfig.fsxStorage");
   return {};
 }
 
 }  // namespace
 
-Json Inputs::selector() const { return {{api::endpoint_label, endpoint.key.name}, {api::service_label, api::service_label_value}}; }
+Json Inputs::selector() const {
+  return {{api::endpoint_label, endpoint.key.name}, {api::service_label, api::service_label_value}};
+}
 
 Json Inputs::labels() const {
   Json all = members_at(object, "metadata.labels");
@@ -56,7 +60,8 @@ Result<Inputs> read_inputs(const Json& object, const Options& options) {
 std::string revision_of(const Inputs& inputs) {
   Json parts{{"labels", inputs.labels()}, {"healthCheckPath", inputs.endpoint.health_path}};
   const auto add = [&](const std::string& name, Json value) { set_unless_empty(parts, name, std::move(value)); };
-  for (const char* field : {"worker", "kubernetes", "modelSourceConfig", "modelVersion", "nodeAffinity", "tags", "metrics"}) {
+  for (const char* field :
+       {"worker", "kubernetes", "modelSourceConfig", "modelVersion", "nodeAffinity", "tags", "metrics"}) {
     add(field, inputs.spec(field));
   }
   parts["worker"].erase("requestLimits");
@@ -64,7 +69,8 @@ std::string revision_of(const Inputs& inputs) {
     const auto mapped = inputs.options.instance_types.find(type);
     parts["instanceTypes"].push_back(mapped == inputs.options.instance_types.end() ? Json(type) : Json(mapped->second));
   }
-  for (const std::string_view annotation : api::pod_annotations) add(std::string(annotation), annotation_of(inputs.object, annotation));
+  for (const std::string_view annotation : api::pod_annotations)
+    add(std::string(annotation), annotation_of(inputs.object, annotation));
   add("store", inputs.options.store_path);
   return sha256_hex(to_text(parts)).substr(0, 10);
 }

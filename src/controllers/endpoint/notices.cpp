@@ -13,7 +13,8 @@ const Options::Inapplicable beyond_this_version{
      "spec.modelCacheConfig"},
     "this version of Davit does not act on it"};
 const Options::Inapplicable for_sidecars{
-    {"spec.metricsCollectorResources", "spec.metricsSidecarResources", "spec.s3UploaderResources"}, "Davit runs no sidecars"};
+    {"spec.metricsCollectorResources", "spec.metricsSidecarResources", "spec.s3UploaderResources"},
+    "Davit runs no sidecars"};
 
 Strings idle_source_fields(const Inputs& inputs) {
   Strings notes;
@@ -31,20 +32,24 @@ Condition fields_in_effect(const Json& object, const Options& options) {
   const Result<Inputs> inputs = read_inputs(object, options);
   Strings notes = inputs ? idle_source_fields(*inputs) : Strings();
   std::vector<Options::Inapplicable> groups = options.inapplicable;
+  groups.insert(groups.end(), options.unenforced.begin(), options.unenforced.end());
   groups.insert(groups.end(), {beyond_this_version, for_sidecars});
   for (Options::Inapplicable& group : groups) {
     std::erase_if(group.paths, [&](const std::string& path) { return at(object, path).empty(); });
     if (!group.paths.empty()) notes.push_back(fmt::format("{}: {}", join(group.paths, ", "), group.reason));
   }
   if (options.has_nodes && !annotation_of(object, api::gpu_memory_annotation).empty()) {
-    notes.push_back(fmt::format("{}: on a cluster, GPUs are shared through the device plugin's own resources", api::gpu_memory_annotation));
+    notes.push_back(fmt::format("{}: on a cluster, GPUs are shared through the device plugin's own resources",
+                                api::gpu_memory_annotation));
   }
   const std::string strategy = api::read_endpoint(object).strategy;
   if (strategy == "kvaware" || strategy == "session") {
-    notes.push_back(fmt::format("spec.intelligentRoutingSpec.routingStrategy: this version of Davit routes {} as prefixaware", strategy));
+    notes.push_back(fmt::format(
+        "spec.intelligentRoutingSpec.routingStrategy: this version of Davit routes {} as prefixaware", strategy));
   }
   if (text_at(object, "spec.worker.modelInvocationPort.name") == "grpc") {
-    notes.emplace_back("spec.worker.modelInvocationPort.name: the gateway speaks HTTP, so gRPC callers must use the Service");
+    notes.emplace_back(
+        "spec.worker.modelInvocationPort.name: the gateway speaks HTTP, so gRPC callers must use the Service");
   }
   if (notes.empty()) return {"FieldsInEffect", true, "AllInEffect", "every field takes effect"};
   return {"FieldsInEffect", false, "SomeWithoutEffect", join(notes, "\n")};
@@ -57,39 +62,49 @@ Condition names_claimed(const Json& object, const std::vector<kube::Object>& riv
   const Json* first_with_model = &object;
   bool name_taken = false;
   for (const kube::Object& rival : rivals) {
-    if (text_at(*rival, "spec.modelName") == model && is_older(*rival, *first_with_model)) first_with_model = rival.get();
-    name_taken = name_taken || (!name.empty() && text_at(*rival, "spec.endpointName") == name && is_older(*rival, object));
+    if (text_at(*rival, "spec.modelName") == model && is_older(*rival, *first_with_model))
+      first_with_model = rival.get();
+    name_taken =
+        name_taken || (!name.empty() && text_at(*rival, "spec.endpointName") == name && is_older(*rival, object));
   }
   const std::string own_path = fmt::format("/namespaces/{}/endpoints/{}/", namespace_of(object), name_of(object));
   if (name_taken) {
-    return {"NamesClaimed", false, "EndpointNameTaken", fmt::format("an older endpoint is called {}; rename this one, or call it below {}", name, own_path)};
+    return {"NamesClaimed", false, "EndpointNameTaken",
+            fmt::format("an older endpoint is called {}; rename this one, or call it below {}", name, own_path)};
   }
   if (namespace_of(*first_with_model) != namespace_of(object)) {
     return {"NamesClaimed", false, "ModelNameTaken",
-            fmt::format("another namespace served the model {} first; reach this one with a key for this namespace only, or below {}", model, own_path)};
+            fmt::format("another namespace served the model {} first; reach this one with a key for this namespace "
+                        "only, or below {}",
+                        model, own_path)};
   }
   return {"NamesClaimed", true, "Claimed", fmt::format("requests for the model {} come here", model)};
 }
 
 std::optional<Condition> model_pinned(const Json& object, const Memo& memo) {
   const api::ModelSource source = api::read_endpoint(object).source;
-  if (source.type != api::ModelSource::Type::hugging_face || !source.commit.empty() || memo.origin != source.origin) return std::nullopt;
+  if (source.type != api::ModelSource::Type::hugging_face || !source.commit.empty() || memo.origin != source.origin)
+    return std::nullopt;
   if (const std::string& commit = text_at(memo.looked_up, "commit"); !commit.empty()) {
     return Condition{"ModelPinned", true, "Resolved", "all replicas run commit " + commit};
   }
   return Condition{"ModelPinned", false, "LeftToPods",
-                   fmt::format("each replica asks the hub for the newest commit, because {}; set commitSHA to pin one", text_at(memo.looked_up, "unpinned"))};
+                   fmt::format("each replica asks the hub for the newest commit, because {}; set commitSHA to pin one",
+                               text_at(memo.looked_up, "unpinned"))};
 }
 
 std::optional<Condition> instance_type_available(const Json& object, const Observed& observed) {
   const Strings types = api::read_endpoint(object).instance_types;
   for (const kube::Object& pod : observed.pods) {
     const auto obstacle = api::obstacle_of(*pod);
-    if (types.empty() || !obstacle || !obstacle->message.contains("node affinity") || obstacle->message.contains("Insufficient")) continue;
-    return Condition{"InstanceTypeAvailable", false, "NoMatchingNode",
-                     fmt::format("no free node has {} set to {}; add one, or have an administrator map the type to node "
-                                 "labels in the chart's instanceTypes",
-                                 instance_type_label, join(types, " or "))};
+    if (types.empty() || !obstacle || !obstacle->message.contains("node affinity") ||
+        obstacle->message.contains("Insufficient"))
+      continue;
+    return Condition{
+        "InstanceTypeAvailable", false, "NoMatchingNode",
+        fmt::format("no free node has {} set to {}; add one, or have an administrator map the type to node "
+                    "labels in the chart's instanceTypes",
+                    instance_type_label, join(types, " or "))};
   }
   return std::nullopt;
 }

@@ -33,6 +33,8 @@ struct Options {
   };
   // Fields that cannot work here. They are left out of pods, and reported.
   std::vector<Inapplicable> inapplicable;
+  // Fields that reach pods, where nothing enforces them. They are reported too.
+  std::vector<Inapplicable> unenforced;
 };
 
 }  // namespace davit::controllers::endpoint

@@ -3,7 +3,9 @@
 namespace davit::controllers::endpoint {
 namespace {
 
-Json one_of(std::string_view label, const Strings& values) { return {{"key", label}, {"operator", "In"}, {"values", values}}; }
+Json one_of(std::string_view label, const Strings& values) {
+  return {{"key", label}, {"operator", "In"}, {"values", values}};
+}
 
 Json term_for(const std::string& type, const Options& options) {
   Json requirements;
@@ -13,7 +15,8 @@ Json term_for(const std::string& type, const Options& options) {
     if (requirements.empty()) requirements.push_back({{"key", "kubernetes.io/hostname"}, {"operator", "Exists"}});
   } else {
     // HyperPod's nodes keep the prefix, and plain EKS nodes lack it.
-    requirements.push_back(one_of(instance_type_label, type.starts_with("ml.") ? Strings{type, type.substr(3)} : Strings{type}));
+    requirements.push_back(
+        one_of(instance_type_label, type.starts_with("ml.") ? Strings{type, type.substr(3)} : Strings{type}));
   }
   return {{"matchExpressions", requirements}};
 }
@@ -34,8 +37,8 @@ Json affinity_for_types(const Inputs& inputs) {
 Json tolerations(const Inputs& inputs) {
   Json all = list_at(inputs.spec("kubernetes.tolerations"));
   const Json& resources = inputs.spec("worker.resources");
-  const bool uses_gpus = at(resources, "limits").contains(api::gpu_resource) || at(resources, "requests").contains(api::gpu_resource) ||
-                         !list_at(resources, "claims").empty();
+  const bool uses_gpus = at(resources, "limits").contains(api::gpu_resource) ||
+                         at(resources, "requests").contains(api::gpu_resource) || !list_at(resources, "claims").empty();
   if (uses_gpus) all.push_back({{"key", api::gpu_resource}, {"operator", "Exists"}, {"effect", "NoSchedule"}});
   return all;
 }
@@ -45,7 +48,8 @@ Json tolerations(const Inputs& inputs) {
 Json render_placement(const Inputs& inputs) {
   Json fields = Json::object();
   if (!inputs.options.has_nodes) return fields;
-  const Json affinity = inputs.endpoint.instance_types.empty() ? inputs.spec("nodeAffinity") : affinity_for_types(inputs);
+  const Json affinity =
+      inputs.endpoint.instance_types.empty() ? inputs.spec("nodeAffinity") : affinity_for_types(inputs);
   if (!affinity.empty()) fields["affinity"]["nodeAffinity"] = affinity;
   set_unless_empty(fields, "tolerations", tolerations(inputs));
   // Nodes that lack a constraint's label are scored last, so zones, which not all clusters label, are left out.

@@ -19,7 +19,8 @@ Json environment(const Inputs& inputs, const Delivery& delivery) {
   all.push_back({{"name", "POD_IP"}, {"valueFrom", {{"fieldRef", {{"fieldPath", "status.podIP"}}}}}});
   all.push_back({{"name", "MODEL_PATH"}, {"value", inputs.endpoint.mount_path}});
   if (inputs.spec("worker.args").empty()) all.push_back({{"name", "MODEL_ID"}, {"value", inputs.endpoint.mount_path}});
-  std::erase_if(all, [&](const Json& variable) { return !find_item(users, "name", text_at(variable, "name")).is_null(); });
+  std::erase_if(all,
+                [&](const Json& variable) { return !find_item(users, "name", text_at(variable, "name")).is_null(); });
   extend(all, users);
   return all;
 }
@@ -36,9 +37,11 @@ Json resources(const Inputs& inputs) {
 // A probe that gives only timings, and the readiness probe when there is none, asks for the health check path.
 Json probes(const Inputs& inputs) {
   Json all = members_at(inputs.spec("worker.probes"));
-  if (!all.contains("readinessProbe")) all["readinessProbe"] = {{"periodSeconds", 2}, {"timeoutSeconds", 5}, {"failureThreshold", 5}};
+  if (!all.contains("readinessProbe"))
+    all["readinessProbe"] = {{"periodSeconds", 2}, {"timeoutSeconds", 5}, {"failureThreshold", 5}};
   for (Json& probe : all) {
-    if (probe.contains("exec") || probe.contains("grpc") || probe.contains("httpGet") || probe.contains("tcpSocket")) continue;
+    if (probe.contains("exec") || probe.contains("grpc") || probe.contains("httpGet") || probe.contains("tcpSocket"))
+      continue;
     probe["httpGet"] = {{"path", inputs.endpoint.health_path}, {"port", inputs.endpoint.port}};
   }
   return all;
@@ -63,8 +66,11 @@ Json worker(const Inputs& inputs, const Delivery& delivery) {
   const api::Endpoint& endpoint = inputs.endpoint;
   Json::array_t mounts = list_at(inputs.settings.mounts);
   mounts.insert(mounts.begin(), delivery.mount);
-  if (find_item(mounts, "mountPath", shm_path).is_null()) mounts.push_back({{"name", api::shm_volume}, {"mountPath", shm_path}});
-  const Json port{{"name", text_at_or(inputs.spec("worker"), "modelInvocationPort.name", "http")}, {"containerPort", endpoint.port}, {"protocol", "TCP"}};
+  if (find_item(mounts, "mountPath", shm_path).is_null())
+    mounts.push_back({{"name", api::shm_volume}, {"mountPath", shm_path}});
+  const Json port{{"name", text_at_or(inputs.spec("worker"), "modelInvocationPort.name", "http")},
+                  {"containerPort", endpoint.port},
+                  {"protocol", "TCP"}};
 
   Json container{{"name", endpoint.key.name},
                  {"image", inputs.spec("worker.image")},
@@ -72,8 +78,10 @@ Json worker(const Inputs& inputs, const Delivery& delivery) {
                  {"ports", Json::array({port})},
                  {"volumeMounts", mounts},
                  {"terminationMessagePolicy", "FallbackToLogsOnError"}};
-  for (const char* field : {"command", "args", "workingDir"}) set_unless_empty(container, field, at(inputs.spec("worker"), field));
-  if (!container.contains("command") && !container.contains("args")) container["args"] = Json::array({"--model", endpoint.mount_path});
+  for (const char* field : {"command", "args", "workingDir"})
+    set_unless_empty(container, field, at(inputs.spec("worker"), field));
+  if (!container.contains("command") && !container.contains("args"))
+    container["args"] = Json::array({"--model", endpoint.mount_path});
   if (!inputs.settings.gpu_memory.empty() && !inputs.options.has_nodes) pass_gpu_share(container);
   set_unless_empty(container, "resources", resources(inputs));
   container.update(probes(inputs));
@@ -134,10 +142,12 @@ Json render_pod_template(const Inputs& inputs) {
                {"enableServiceLinks", false},
                {"terminationGracePeriodSeconds", inputs.settings.grace_seconds}});
   set_unless_empty(spec, "initContainers", init_containers);
-  for (const char* field : {"schedulerName", "serviceAccountName"}) set_unless_empty(spec, field, at(inputs.spec("kubernetes"), field));
+  for (const char* field : {"schedulerName", "serviceAccountName"})
+    set_unless_empty(spec, field, at(inputs.spec("kubernetes"), field));
   for (const std::string& secret : inputs.settings.pull_secrets) spec["imagePullSecrets"].push_back({{"name", secret}});
   for (const Json& claim : list_at(inputs.spec("worker.resources.claims"))) {
-    spec["resourceClaims"].push_back({{"name", text_at(claim, "name")}, {"resourceClaimTemplateName", text_at(claim, "name")}});
+    spec["resourceClaims"].push_back(
+        {{"name", text_at(claim, "name")}, {"resourceClaimTemplateName", text_at(claim, "name")}});
   }
 
   Json metadata{{"labels", inputs.labels()}};

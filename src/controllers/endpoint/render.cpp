@@ -11,7 +11,8 @@ constexpr std::string_view nominal_fsx_size = "1200Gi";
 Json child(const kube::Resource& resource, const Inputs& inputs, const std::string& name, Json spec) {
   Json object = resource.stub({inputs.endpoint.key.space, name});
   object["metadata"]["labels"] = inputs.labels();
-  if (!uid_of(inputs.object).empty()) object["metadata"]["ownerReferences"] = Json::array({reference_to(inputs.object)});
+  if (!uid_of(inputs.object).empty())
+    object["metadata"]["ownerReferences"] = Json::array({reference_to(inputs.object)});
   object["spec"] = std::move(spec);
   return object;
 }
@@ -19,13 +20,16 @@ Json child(const kube::Resource& resource, const Inputs& inputs, const std::stri
 Json service(const Inputs& inputs) {
   const std::string name = text_at_or(inputs.spec("worker"), "modelInvocationPort.name", "http");
   const Json port{{"name", name}, {"port", inputs.endpoint.port}, {"targetPort", name}, {"protocol", "TCP"}};
-  return child(kube::services, inputs, inputs.endpoint.key.name + "-routing-service", {{"selector", inputs.selector()}, {"ports", Json::array({port})}});
+  return child(kube::services, inputs, inputs.endpoint.key.name + "-routing-service",
+               {{"selector", inputs.selector()}, {"ports", Json::array({port})}});
 }
 
 // A minimum would keep a node with a single replica from ever draining.
 Json disruption_budget(const Inputs& inputs) {
   return child(kube::disruption_budgets, inputs, inputs.endpoint.key.name,
-               {{"selector", {{"matchLabels", inputs.selector()}}}, {"maxUnavailable", 1}, {"unhealthyPodEvictionPolicy", "AlwaysAllow"}});
+               {{"selector", {{"matchLabels", inputs.selector()}}},
+                {"maxUnavailable", 1},
+                {"unhealthyPodEvictionPolicy", "AlwaysAllow"}});
 }
 
 Json network_policy(const Inputs& inputs) {
@@ -48,9 +52,10 @@ void add_fsx_volume(const Inputs& inputs, std::vector<Json>& children) {
                     {"persistentVolumeReclaimPolicy", "Retain"},
                     {"mountOptions", {"flock"}},
                     {"claimRef", {{"namespace", space}, {"name", name}}},
-                    {"csi", {{"driver", "fsx.csi.aws.com"},
-                             {"volumeHandle", source.origin},
-                             {"volumeAttributes", {{"dnsname", source.dns_name}, {"mountname", source.mount_name}}}}}};
+                    {"csi",
+                     {{"driver", "fsx.csi.aws.com"},
+                      {"volumeHandle", source.origin},
+                      {"volumeAttributes", {{"dnsname", source.dns_name}, {"mountname", source.mount_name}}}}}};
   volume["spec"].update(common);
   Json claim{{"volumeName", name}, {"resources", {{"requests", {{"storage", nominal_fsx_size}}}}}};
   claim.update(common);

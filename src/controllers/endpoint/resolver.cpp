@@ -31,7 +31,8 @@ void fill(std::string& field, const Json& looked_up, std::string_view name) {
 
 }  // namespace
 
-Resolver::Resolver(const kube::Client& client, std::function<void(const Key&)> on_answer) : client_(client), lookups_(std::move(on_answer)) {}
+Resolver::Resolver(const kube::Client& client, std::function<void(const Key&)> on_answer)
+    : client_(client), lookups_(std::move(on_answer)) {}
 
 Result<std::string> Resolver::resolve(Inputs& inputs, Memo& memo) {
   const Key& key = inputs.endpoint.key;
@@ -44,7 +45,8 @@ Result<std::string> Resolver::resolve(Inputs& inputs, Memo& memo) {
     Json answer{{"unpinned", fmt::format("{} is set", api::credentials_annotation)}};
     if (source.type == Type::fsx || inputs.settings.credentials_secret.empty()) {
       const auto call = [this, endpoint = inputs.endpoint](const std::stop_token& stop) {
-        return endpoint.source.type == Type::fsx ? find_file_system(endpoint.source.origin, stop) : find_commit(endpoint, stop);
+        return endpoint.source.type == Type::fsx ? find_file_system(endpoint.source.origin, stop)
+                                                 : find_commit(endpoint, stop);
       };
       const auto outcome = lookups_.ask(key, uid_of(inputs.object) + to_text(inputs.spec("modelSourceConfig")), call);
       if (!outcome) return fmt::format("the look-up of {}", source.origin);
@@ -66,10 +68,14 @@ Result<Json> Resolver::find_commit(const api::Endpoint& endpoint, const std::sto
     const std::string& name = text_at(source.token, "name");
     const std::string& entry = text_at(source.token, "key");
     const Result<Json> secret = client_.get(kube::secrets, {endpoint.key.space, name});
-    if (!secret && secret.error().code != Code::not_found) return Json{{"unpinned", "the operator cannot read the token"}};
+    if (!secret && secret.error().code != Code::not_found)
+      return Json{{"unpinned", "the operator cannot read the token"}};
     const std::string stored = secret ? text_at(member(at(*secret, "data"), entry)) : "";
     if (stored.empty() && !flag_at(source.token, "optional")) {
-      return fail(Code::not_found, "spec.modelSourceConfig.huggingFaceModel.tokenSecretRef: there is no Secret \"{}\" with the key \"{}\"", name, entry)
+      return fail(Code::not_found,
+                  "spec.modelSourceConfig.huggingFaceModel.tokenSecretRef: there is no Secret \"{}\" with the key "
+                  "\"{}\"",
+                  name, entry)
           .next_step("create it in the namespace {}", endpoint.key.space);
     }
     if (!stored.empty()) access.token = trim(from_base64(stored).value_or(""));

@@ -30,8 +30,10 @@ Census take_census(const Observed& observed, const std::string& revision) {
       ++census.leaving;
     } else if (label_of(*pod, revision_label) != revision) {
       ++census.older;
-    } else if (const auto obstacle = api::obstacle_of(*pod); obstacle && obstacle->kind == api::Obstacle::Kind::unscheduled) {
-      if (obstacle->message.contains("Insufficient") || obstacle->message.contains("cannot allocate all claims")) census.no_room = obstacle->message;
+    } else if (const auto obstacle = api::obstacle_of(*pod);
+               obstacle && obstacle->kind == api::Obstacle::Kind::unscheduled) {
+      if (obstacle->message.contains("Insufficient") || obstacle->message.contains("cannot allocate all claims"))
+        census.no_room = obstacle->message;
     } else {
       ++census.scheduled;
       census.serving += obstacle ? 0 : 1;
@@ -70,7 +72,8 @@ void Memo::write(Json& deployment) const {
 }
 
 bool Observed::is_settled() const {
-  return deployment && integer_at(*deployment, "status.observedGeneration") >= integer_at(*deployment, "metadata.generation");
+  return deployment &&
+         integer_at(*deployment, "status.observedGeneration") >= integer_at(*deployment, "metadata.generation");
 }
 
 bool Observed::is_past_deadline() const {
@@ -96,7 +99,8 @@ Memo advance_rollout(Memo memo, const Inputs& inputs, const Observed& observed, 
   }
   const bool may_roll_back = memo.in_place && !memo.fallback.is_null() && census.serving == 0;
   const bool has_made_way = may_roll_back && census.scheduled == 0 && census.older < observed.desired_replicas();
-  const bool starved = !census.no_room.empty() && census.leaving == 0 && (memo.in_place ? has_made_way : census.older > 0);
+  const bool starved =
+      !census.no_room.empty() && census.leaving == 0 && (memo.in_place ? has_made_way : census.older > 0);
   if (starved == memo.starved_since.empty()) memo.starved_since = starved ? format_time(now) : "";
   const Duration starved_for = now - parse_time(memo.starved_since).value_or(now);
 

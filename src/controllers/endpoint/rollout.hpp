@@ -37,7 +37,9 @@ struct Observed {
   kube::Object deployment;
   std::vector<kube::Object> pods;
 
-  [[nodiscard]] std::int64_t desired_replicas() const { return deployment ? integer_at(*deployment, "spec.replicas") : 0; }
+  [[nodiscard]] std::int64_t desired_replicas() const {
+    return deployment ? integer_at(*deployment, "spec.replicas") : 0;
+  }
   // Whether the Deployment's status speaks of its present spec.
   [[nodiscard]] bool is_settled() const;
   [[nodiscard]] bool is_past_deadline() const;

@@ -58,14 +58,17 @@ State judge_replicas(const Json& object, const Replicas& replicas, const Observe
     return {"DeploymentComplete", desired == 0 ? std::string(api::scaled_to_zero_reason) : "Success", count};
   }
   if (condition_holds(*observed.deployment, "ReplicaFailure")) {
-    return {"DeploymentFailed", "FailedCreate", text_at(condition_of(*observed.deployment, "ReplicaFailure"), "message")};
+    return {"DeploymentFailed", "FailedCreate",
+            text_at(condition_of(*observed.deployment, "ReplicaFailure"), "message")};
   }
   const Obstacle obstacle = replicas.obstacle.value_or(Obstacle{.reason = "InProgress"});
   const std::string message = obstacle.message.empty() ? count : fmt::format("{}; {}", count, obstacle.message);
-  if (obstacle.kind == Obstacle::Kind::failing && replicas.serving == 0) return {"DeploymentFailed", obstacle.reason, message};
+  if (obstacle.kind == Obstacle::Kind::failing && replicas.serving == 0)
+    return {"DeploymentFailed", obstacle.reason, message};
   if (observed.is_past_deadline()) {
     const std::int64_t seconds = api::read_endpoint(object).deadline_seconds;
-    return {"DeploymentFailed", "ProgressDeadlineExceeded", fmt::format("no progress within maxDeployTimeInSeconds ({}): {}", seconds, message)};
+    return {"DeploymentFailed", "ProgressDeadlineExceeded",
+            fmt::format("no progress within maxDeployTimeInSeconds ({}): {}", seconds, message)};
   }
   const bool nothing_runs = replicas.scheduled + replicas.older == 0 && desired > 0;
   return {nothing_runs ? "DeploymentPending" : "DeploymentInProgress", obstacle.reason, message};
@@ -75,24 +78,29 @@ State judge_replicas(const Json& object, const Replicas& replicas, const Observe
 
 State judge_deployment(const Json& object, const Attempt& attempt, const Observed& observed) {
   if (attempt.error) return {"DeploymentFailed", std::string(reason_for(*attempt.error)), attempt.error->text()};
-  if (!attempt.waiting_for.empty() || !observed.deployment) return {"DeploymentPending", "Waiting", "waiting for " + attempt.waiting_for};
+  if (!attempt.waiting_for.empty() || !observed.deployment)
+    return {"DeploymentPending", "Waiting", "waiting for " + attempt.waiting_for};
   const Replicas replicas = survey(observed, attempt.memo.active_revision());
   if (attempt.memo.rejection.empty()) return judge_replicas(object, replicas, observed);
   const bool fails_too = replicas.obstacle && replicas.obstacle->kind == Obstacle::Kind::failing;
   return {"DeploymentFailed", fails_too ? replicas.obstacle->reason : std::string(api::restoring_reason),
-          fmt::format("the edit was rolled back, and is tried again at the next change to the worker or to modelVersion: {}",
-                      attempt.memo.rejection)};
+          fmt::format(
+              "the edit was rolled back, and is tried again at the next change to the worker or to modelVersion: {}",
+              attempt.memo.rejection)};
 }
 
 State judge_deletion(const Attempt& attempt, const Observed& observed, WallTime now) {
   if (attempt.error) return {"DeletionFailed", std::string(reason_for(*attempt.error)), attempt.error->text()};
-  if (!observed.deployment && observed.pods.empty()) return {"DeletionComplete", "Success", "all replicas have stopped"};
+  if (!observed.deployment && observed.pods.empty())
+    return {"DeletionComplete", "Success", "all replicas have stopped"};
   const std::string count = counted(std::ssize(observed.pods), "replica");
-  if (observed.deployment && !is_deleting(*observed.deployment)) return {"DeletionPending", "Pending", count + " to stop"};
+  if (observed.deployment && !is_deleting(*observed.deployment))
+    return {"DeletionPending", "Pending", count + " to stop"};
   for (const kube::Object& pod : observed.pods) {
     const auto due = parse_time(text_at(*pod, "metadata.deletionTimestamp"));
     if (!due || now < *due + stuck_margin) continue;
-    return {"DeletionFailed", "PodStuck", fmt::format("{} has outlived its grace period; check its node and its finalizers", name_of(*pod))};
+    return {"DeletionFailed", "PodStuck",
+            fmt::format("{} has outlived its grace period; check its node and its finalizers", name_of(*pod))};
   }
   return {"DeletionInProgress", "InProgress", fmt::format("waiting for {} to drain and stop", count)};
 }

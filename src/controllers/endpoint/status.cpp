@@ -6,8 +6,10 @@ namespace {
 Json conditions(const Json& object, const Findings& findings, const Observed& observed, WallTime now) {
   const State& state = findings.state;
   const std::int64_t serving = count_serving(observed);
-  std::vector<Condition> all{serving > 0 && !is_deleting(object) ? Condition{"Ready", true, "Serving", counted(serving, "replica") + " serving"}
-                                                                 : Condition{"Ready", false, state.reason, std::string(cut(state.message, '\n').first)}};
+  std::vector<Condition> all{
+      serving > 0 && !is_deleting(object)
+          ? Condition{"Ready", true, "Serving", counted(serving, "replica") + " serving"}
+          : Condition{"Ready", false, state.reason, std::string(cut(state.message, '\n').first)}};
   // Upstream has a condition for each state, and leaves earlier ones true. Here only the present one is.
   for (const std::string name : {"DeploymentInProgress", "DeploymentComplete", "DeploymentFailed"}) {
     if (name != state.name) all.push_back({name, false, state.name, ""});
@@ -32,7 +34,8 @@ Json deployment_status(const Json& object, const State& state, const Observed& o
               {"lastUpdated", text_at(before, "lastUpdated")}};
   if (observed.deployment) {
     const Json& native = at(*observed.deployment, "status");
-    for (const char* count : {"replicas", "readyReplicas", "availableReplicas", "unavailableReplicas", "updatedReplicas", "observedGeneration"}) {
+    for (const char* count : {"replicas", "readyReplicas", "availableReplicas", "unavailableReplicas",
+                              "updatedReplicas", "observedGeneration"}) {
       status["status"][count] = integer_at(native, count);
     }
     set_unless_empty(status["status"], "conditions", at(native, "conditions"));
@@ -61,14 +64,16 @@ std::string_view registration_state(const Json& object, const State& state, cons
 
 Json render_status(const Json& object, const Findings& findings, const Observed& observed, WallTime now) {
   const api::Endpoint endpoint = api::read_endpoint(object);
-  Json status{{"state", findings.state.name},
-              {"observedGeneration", integer_at(object, "metadata.generation")},
-              {"replicas", observed.deployment ? integer_at(*observed.deployment, "status.replicas") : 0},
-              {"selector", fmt::format("{}={},{}", api::endpoint_label, endpoint.key.name, api::endpoint_children_selector)},
-              {"conditions", conditions(object, findings, observed, now)},
-              {"deploymentStatus", deployment_status(object, findings.state, observed, now)},
-              {"metricsStatus", metrics_status(endpoint.metrics, findings.metrics_error)}};
-  if (!endpoint.endpoint_name.empty()) status["endpoints"]["sagemaker"]["state"] = registration_state(object, findings.state, observed);
+  Json status{
+      {"state", findings.state.name},
+      {"observedGeneration", integer_at(object, "metadata.generation")},
+      {"replicas", observed.deployment ? integer_at(*observed.deployment, "status.replicas") : 0},
+      {"selector", fmt::format("{}={},{}", api::endpoint_label, endpoint.key.name, api::endpoint_children_selector)},
+      {"conditions", conditions(object, findings, observed, now)},
+      {"deploymentStatus", deployment_status(object, findings.state, observed, now)},
+      {"metricsStatus", metrics_status(endpoint.metrics, findings.metrics_error)}};
+  if (!endpoint.endpoint_name.empty())
+    status["endpoints"]["sagemaker"]["state"] = registration_state(object, findings.state, observed);
   return status;
 }
 

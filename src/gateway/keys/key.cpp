@@ -11,7 +11,9 @@ namespace {
 
 constexpr std::string_view token_prefix = "dvt-";
 
-bool is_granted(const Strings& granted, std::string_view name) { return granted.empty() || std::ranges::count(granted, name) > 0; }
+bool is_granted(const Strings& granted, std::string_view name) {
+  return granted.empty() || std::ranges::count(granted, name) > 0;
+}
 
 }  // namespace
 
@@ -62,7 +64,8 @@ Result<ApiKey> read_key(const Json& stored) {
   // A field of the wrong type would read as empty, which for a grant or a limit means no bound at all.
   const Json understood = write_key(key);
   for (const auto& [field, value] : members_at(stored)) {
-    if (member(understood, field) != value) return fail(Code::invalid, "the key {} has a bad field \"{}\"", key.id, field);
+    if (member(understood, field) != value)
+      return fail(Code::invalid, "the key {} has a bad field \"{}\"", key.id, field);
   }
   return key;
 }

@@ -8,7 +8,8 @@ namespace davit::gateway {
 namespace {
 
 std::unexpected<Refusal> over_limit(std::uint32_t limit, std::string_view unit, Duration wait) {
-  return std::unexpected(Refusal{429, "rate_limit_exceeded", fmt::format("this key is at its limit of {} {}", limit, unit),
+  return std::unexpected(Refusal{429, "rate_limit_exceeded",
+                                 fmt::format("this key is at its limit of {} {}", limit, unit),
                                  static_cast<int>(std::ceil(to_seconds(wait)))});
 }
 
@@ -26,7 +27,8 @@ Duration Budget::wait_for(double needed, double per_minute, TimePoint now) {
 KeyRing::KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier) {
   for (const ApiKey& key : keys) {
     const bool known = earlier != nullptr && earlier->callers_.contains(key.id);
-    callers_[key.id] = std::make_shared<Caller>(key, known ? earlier->callers_.at(key.id)->usage : std::make_shared<Usage>());
+    callers_[key.id] =
+        std::make_shared<Caller>(key, known ? earlier->callers_.at(key.id)->usage : std::make_shared<Usage>());
   }
 }
 
@@ -36,7 +38,8 @@ std::shared_ptr<const Caller> KeyRing::find(std::string_view token) const {
   return sha256_hex(token) == found->second->key.token_hash ? found->second : nullptr;
 }
 
-Verdict<Permit> Permit::acquire(const Caller& caller, std::uint64_t estimated_tokens, std::uint32_t gateways, TimePoint now) {
+Verdict<Permit> Permit::acquire(const Caller& caller, std::uint64_t estimated_tokens, std::uint32_t gateways,
+                                TimePoint now) {
   const auto share_of = [&](std::uint32_t limit) { return std::ceil(static_cast<double>(limit) / gateways); };
   const ApiKey& key = caller.key;
   Usage& usage = *caller.usage;

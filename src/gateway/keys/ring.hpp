@@ -52,7 +52,8 @@ class KeyRing {
 class Permit {
  public:
   // `estimated_tokens` are charged at once, so that a burst of long prompts cannot all slip in.
-  static Verdict<Permit> acquire(const Caller& caller, std::uint64_t estimated_tokens, std::uint32_t gateways, TimePoint now);
+  static Verdict<Permit> acquire(const Caller& caller, std::uint64_t estimated_tokens, std::uint32_t gateways,
+                                 TimePoint now);
 
   Permit() = default;
   Permit(Permit&&) = default;

@@ -18,7 +18,10 @@ std::int64_t resolve_share(const Json& share, std::int64_t replicas, bool round_
 class Planner {
  public:
   Planner(const Json& deployment, const Pods& pods, WallTime now)
-      : deployment_(deployment), now_(now), replicas_(integer_at(deployment, "spec.replicas")), hash_(template_hash(deployment)) {
+      : deployment_(deployment),
+        now_(now),
+        replicas_(integer_at(deployment, "spec.replicas")),
+        hash_(template_hash(deployment)) {
     for (const kube::Object& pod : pods) {
       const bool is_current = label_of(*pod, template_label) == hash_;
       if (is_deleting(*pod)) {
@@ -58,10 +61,13 @@ class Planner {
     return std::ranges::count_if(pods, [this](const kube::Object& pod) { return is_available(pod); });
   }
 
-  [[nodiscard]] std::int64_t surge() const { return resolve_share(at(deployment_, "spec.strategy.rollingUpdate.maxSurge"), replicas_, true); }
+  [[nodiscard]] std::int64_t surge() const {
+    return resolve_share(at(deployment_, "spec.strategy.rollingUpdate.maxSurge"), replicas_, true);
+  }
 
   [[nodiscard]] std::int64_t min_available() const {
-    const std::int64_t unavailable = resolve_share(at(deployment_, "spec.strategy.rollingUpdate.maxUnavailable"), replicas_, false);
+    const std::int64_t unavailable =
+        resolve_share(at(deployment_, "spec.strategy.rollingUpdate.maxUnavailable"), replicas_, false);
     return std::max<std::int64_t>(replicas_ - (unavailable == 0 && surge() == 0 ? 1 : unavailable), 0);
   }
 
@@ -79,7 +85,9 @@ class Planner {
   }
 
   void write_status() {
-    const auto serving = [](const Pods& pods) { return std::ranges::count_if(pods, [](const kube::Object& pod) { return api::is_serving(*pod); }); };
+    const auto serving = [](const Pods& pods) {
+      return std::ranges::count_if(pods, [](const kube::Object& pod) { return api::is_serving(*pod); });
+    };
     const std::int64_t available = available_in(current_) + available_in(old_);
     const std::int64_t ready = serving(current_) + serving(old_);
     plan_.status = {{"observedGeneration", integer_at(deployment_, "metadata.generation")},
@@ -89,8 +97,10 @@ class Planner {
                     {"availableReplicas", available},
                     {"unavailableReplicas", std::max<std::int64_t>(replicas_ - available, 0)}};
     const bool enough = available >= min_available();
-    Json availability = write_condition({"Available", enough, enough ? "MinimumReplicasAvailable" : "MinimumReplicasUnavailable",
-                                         fmt::format("{} must be available", counted(min_available(), "replica"))}, deployment_, now_);
+    Json availability =
+        write_condition({"Available", enough, enough ? "MinimumReplicasAvailable" : "MinimumReplicasUnavailable",
+                         fmt::format("{} must be available", counted(min_available(), "replica"))},
+                        deployment_, now_);
     availability["lastUpdateTime"] = availability["lastTransitionTime"];
     plan_.status["conditions"] = Json::array({availability, progress()});
     if (ready > available) plan_.recheck = 1s;
@@ -102,7 +112,9 @@ class Planner {
     const std::string message = "template " + hash_;
     const bool is_same_rollout = text_at(before, "message") == message;
     if (is_same_rollout && text_at(before, "reason") == "NewReplicaSetAvailable") return before;
-    const auto rose = [this](const std::string& count) { return integer_at(plan_.status, count) > integer_at(deployment_, "status." + count); };
+    const auto rose = [this](const std::string& count) {
+      return integer_at(plan_.status, count) > integer_at(deployment_, "status." + count);
+    };
     const bool is_complete = old_.empty() && std::ssize(current_) == replicas_ && available_in(current_) == replicas_;
     const bool advanced = !is_same_rollout || is_complete || rose("updatedReplicas") || rose("readyReplicas");
     const WallTime updated = advanced ? now_ : parse_time(text_at(before, "lastUpdateTime")).value_or(now_);
@@ -111,7 +123,8 @@ class Planner {
 
     const bool is_late = !advanced && left <= 0s;
     const std::string reason = is_late ? "ProgressDeadlineExceeded" : "ReplicaSetUpdated";
-    Json condition = write_condition({"Progressing", !is_late, is_complete ? "NewReplicaSetAvailable" : reason, message}, deployment_, now_);
+    Json condition = write_condition(
+        {"Progressing", !is_late, is_complete ? "NewReplicaSetAvailable" : reason, message}, deployment_, now_);
     condition["lastUpdateTime"] = format_time(updated);
     return condition;
   }
@@ -128,8 +141,12 @@ class Planner {
 
 }  // namespace
 
-std::string template_hash(const Json& deployment) { return sha256_hex(to_text(at(deployment, "spec.template"))).substr(0, 8); }
+std::string template_hash(const Json& deployment) {
+  return sha256_hex(to_text(at(deployment, "spec.template"))).substr(0, 8);
+}
 
-Plan plan_rollout(const Json& deployment, const std::vector<kube::Object>& pods, WallTime now) { return Planner(deployment, pods, now).make(); }
+Plan plan_rollout(const Json& deployment, const std::vector<kube::Object>& pods, WallTime now) {
+  return Planner(deployment, pods, now).make();
+}
 
 }  // namespace davit::standalone

@@ -24,15 +24,21 @@ Json waiting(std::string_view reason, std::string_view message = {}) {
 
 }  // namespace
 
-Container::Container(const PodHost& host, const Json& spec, Restart restart, const std::atomic<TimePoint>& kill_at, std::function<void()> on_change)
+Container::Container(const PodHost& host, const Json& spec, Restart restart, const std::atomic<TimePoint>& kill_at,
+                     std::function<void()> on_change)
     : host_(host),
       spec_(spec),
       restart_(restart),
       kill_at_(kill_at),
       on_change_(std::move(on_change)),
       log_(host.folders.log(uid_of(host.pod), text_at(spec, "name"))),
-      status_({{"name", text_at(spec, "name")}, {"image", text_at(spec, "image")}, {"imageID", ""}, {"ready", false}, {"started", false},
-               {"restartCount", 0}, {"state", waiting("PodInitializing")}}) {}
+      status_({{"name", text_at(spec, "name")},
+               {"image", text_at(spec, "image")},
+               {"imageID", ""},
+               {"ready", false},
+               {"started", false},
+               {"restartCount", 0},
+               {"state", waiting("PodInitializing")}}) {}
 
 bool Container::supervise(const std::stop_token& stop) {
   Backoff backoff(250ms, 30s);
@@ -53,7 +59,10 @@ bool Container::supervise(const std::stop_token& stop) {
     }
     if (WallClock::now() - started > steady_run) backoff.reset();
     const Duration pause = backoff.next();
-    update({{"state", waiting("CrashLoopBackOff", "restarting after " + format_duration(pause))}, {"lastState", exit}, {"ready", false}, {"started", false}});
+    update({{"state", waiting("CrashLoopBackOff", "restarting after " + format_duration(pause))},
+            {"lastState", exit},
+            {"ready", false},
+            {"started", false}});
     warn("BackOff", fmt::format("exited with code {}, and will be restarted", *exit_code));
     sleep_for(pause, stop);
   }
@@ -99,10 +108,12 @@ std::optional<int> Container::monitor(KeptProcess& process, const Probed& target
 
   while (!stop.stop_requested() && !startup.has_failed() && !liveness.has_failed()) {
     update({{"started", startup.is_passing()}, {"ready", startup.is_passing() && readiness.is_passing()}});
-    const TimePoint due = std::min(listeners_due, startup.is_passing() ? std::min(readiness.due(), liveness.due()) : startup.due());
+    const TimePoint due =
+        std::min(listeners_due, startup.is_passing() ? std::min(readiness.due(), liveness.due()) : startup.due());
     if (const std::optional<int> exit_code = process.wait(due - Clock::now(), stop)) return exit_code;
 
-    if (Clock::now() >= listeners_due) listeners_due = check_listeners(process) ? TimePoint::max() : Clock::now() + listener_pace.next();
+    if (Clock::now() >= listeners_due)
+      listeners_due = check_listeners(process) ? TimePoint::max() : Clock::now() + listener_pace.next();
     if (!startup.is_passing()) {
       probe(startup, "startup", target, stop);
     } else {
@@ -119,7 +130,8 @@ void Container::probe(ProbeState& state, std::string_view name, const Probed& ta
   if (stop.stop_requested()) return;
   const bool had_failed = state.has_failed();
   state.record(outcome.has_value(), Clock::now());
-  if (!had_failed && state.has_failed()) warn("Unhealthy", fmt::format("fails its {} probe: {}", name, outcome.error().message));
+  if (!had_failed && state.has_failed())
+    warn("Unhealthy", fmt::format("fails its {} probe: {}", name, outcome.error().message));
 }
 
 bool Container::check_listeners(const KeptProcess& process) {
@@ -130,8 +142,10 @@ bool Container::check_listeners(const KeptProcess& process) {
     listens = true;
     if (listener.host == host_.address()) continue;
     const std::string message = fmt::format(
-        "listens on {}, beyond its own address, so {}; make it listen on $(POD_IP), as with --host $(POD_IP)", listener.text(),
-        http::is_loopback(listener.host) ? "probes and the gateway cannot reach it" : "the network can reach it without a key and a second replica cannot start");
+        "listens on {}, beyond its own address, so {}; make it listen on $(POD_IP), as with --host $(POD_IP)",
+        listener.text(),
+        http::is_loopback(listener.host) ? "probes and the gateway cannot reach it"
+                                         : "the network can reach it without a key and a second replica cannot start");
     log::warning("{} {}", key_of(host_.pod).text(), message);
     warn("ListensBeyondPod", message);
   }
@@ -141,20 +155,27 @@ bool Container::check_listeners(const KeptProcess& process) {
 int Container::shut_down(KeptProcess& process, const Probed& target, Duration grace) {
   const TimePoint latest = Clock::now() + grace;
   const auto time_left = [&] { return std::min(latest, kill_at_.load()) - Clock::now(); };
-  if (const Result<> hooked = perform(at(spec_, "lifecycle.preStop"), target, time_left(), {}); !hooked) warn("FailedPreStopHook", hooked.error().text());
+  if (const Result<> hooked = perform(at(spec_, "lifecycle.preStop"), target, time_left(), {}); !hooked)
+    warn("FailedPreStopHook", hooked.error().text());
   process.terminate();
   while (time_left() > 0s) {
-    if (const std::optional<int> exit_code = process.wait(std::min<Duration>(time_left(), 100ms), {})) return *exit_code;
+    if (const std::optional<int> exit_code = process.wait(std::min<Duration>(time_left(), 100ms), {}))
+      return *exit_code;
   }
   return process.kill();
 }
 
 Json Container::describe_exit(int exit_code, WallTime started) const {
-  Json exit{{"exitCode", exit_code}, {"reason", exit_code == 0 ? "Completed" : "Error"}, {"startedAt", format_time(started)}, {"finishedAt", format_time(WallClock::now())}};
+  Json exit{{"exitCode", exit_code},
+            {"reason", exit_code == 0 ? "Completed" : "Error"},
+            {"startedAt", format_time(started)},
+            {"finishedAt", format_time(WallClock::now())}};
   if (exit_code == 0 && restart_ != Restart::always) return exit;
   const std::string output = without_stamps(last_lines(LogReader(log_).read(), last_output_lines));
   // The round trip replaces bytes that are not UTF-8, as the API will, so that the status compares equal to its copy.
-  set_unless_empty(exit, "message", parse_json(to_text(output.substr(output.size() - std::min(output.size(), last_output_bytes)))).value_or(Json()));
+  set_unless_empty(
+      exit, "message",
+      parse_json(to_text(output.substr(output.size() - std::min(output.size(), last_output_bytes)))).value_or(Json()));
   return exit;
 }
 
@@ -168,7 +189,8 @@ void Container::update(const Json& fields) {
 }
 
 void Container::warn(std::string_view reason, const std::string& message) const {
-  kube::record_event(host_.client, host_.pod, kube::Severity::warning, reason, fmt::format("{}: {}", text_at(spec_, "name"), message));
+  kube::record_event(host_.client, host_.pod, kube::Severity::warning, reason,
+                     fmt::format("{}: {}", text_at(spec_, "name"), message));
 }
 
 }  // namespace davit::standalone

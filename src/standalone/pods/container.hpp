@@ -14,7 +14,8 @@ class Container {
   enum class Restart : std::uint8_t { always, on_failure, never };
 
   // `kill_at` is when a program that was asked to stop is killed. It may be brought forward at any time.
-  Container(const PodHost& host, const Json& spec, Restart restart, const std::atomic<TimePoint>& kill_at, std::function<void()> on_change);
+  Container(const PodHost& host, const Json& spec, Restart restart, const std::atomic<TimePoint>& kill_at,
+            std::function<void()> on_change);
 
   // Returns once `stop` is requested or no restart is due. True if the program ended well.
   bool supervise(const std::stop_token& stop);

@@ -33,7 +33,8 @@ class Keeper {
 
   int run(const Descriptor& signals) {
     for (bool davit_is_there = true; davit_is_there && !exit_code_;) {
-      std::array<pollfd, 3> sources{{{output_.get(), POLLIN, 0}, {signals.get(), POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
+      std::array<pollfd, 3> sources{
+          {{output_.get(), POLLIN, 0}, {signals.get(), POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
       ::poll(sources.data(), sources.size(), -1);
       if (sources[0].revents != 0) copy_output();
       if (sources[1].revents != 0 && read_some(signals.get())) reap_ended();
@@ -56,8 +57,10 @@ class Keeper {
   }
 
   void copy_output() {
-    if (const auto text = read_some(output_.get())) log_.write(*text);
-    else output_ = {};
+    if (const auto text = read_some(output_.get()))
+      log_.write(*text);
+    else
+      output_ = {};
   }
 
   // Whether any child is left.
@@ -81,7 +84,8 @@ Result<int> keep(const Strings& arguments, LogWriter& log) {
   const Descriptor signals = watch_for_exits();
   Pipe output = TRY(make_pipe());
   const Command command{.arguments = {arguments.begin() + 2, arguments.end()}, .environment = current_environment()};
-  const pid_t program = TRY(spawn(arguments[1], command, {.output = output.write_end.get(), .error = output.write_end.get()}));
+  const pid_t program =
+      TRY(spawn(arguments[1], command, {.output = output.write_end.get(), .error = output.write_end.get()}));
   output.write_end = {};
   return Keeper(program, std::move(output.read_end), log).run(signals);
 }
@@ -98,7 +102,9 @@ int run_keeper(const Strings& arguments) {
   return exit_code.value_or(cannot_run_code);
 }
 
-Result<fs::path> locate_program(const Command& command) { return command.arguments.front() == "davit" ? own_binary : find_program(command); }
+Result<fs::path> locate_program(const Command& command) {
+  return command.arguments.front() == "davit" ? own_binary : find_program(command);
+}
 
 Result<std::unique_ptr<KeptProcess>> KeptProcess::start(const Command& command, const fs::path& log) {
   const fs::path program = TRY(locate_program(command));
@@ -107,7 +113,8 @@ Result<std::unique_ptr<KeptProcess>> KeptProcess::start(const Command& command, 
   keeper.dies_with_thread = false;
   Pipe lifeline = TRY(make_pipe());
   Pipe exit_signal = TRY(make_pipe());
-  const pid_t pid = TRY(spawn(own_binary, keeper, {.input = lifeline.read_end.get(), .output = exit_signal.write_end.get()}));
+  const pid_t pid =
+      TRY(spawn(own_binary, keeper, {.input = lifeline.read_end.get(), .output = exit_signal.write_end.get()}));
   return std::make_unique<KeptProcess>(pid, std::move(lifeline.write_end), std::move(exit_signal.read_end));
 }
 
@@ -119,7 +126,9 @@ std::optional<int> KeptProcess::wait(Duration timeout, const std::stop_token& st
   const Descriptor stopped(::eventfd(0, EFD_CLOEXEC));
   const std::stop_callback interrupt(stop, [&] { ::eventfd_write(stopped.get(), 1); });
   std::array<pollfd, 2> sources{{{exit_signal_.get(), POLLIN, 0}, {stopped.get(), POLLIN, 0}}};
-  ::poll(sources.data(), sources.size(), static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Duration>(timeout, 0s, 24h)).count()));
+  ::poll(
+      sources.data(), sources.size(),
+      static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Duration>(timeout, 0s, 24h)).count()));
   if (sources[0].revents != 0) exit_code_ = reap(keeper_);
   return exit_code_;
 }

@@ -24,13 +24,16 @@ Result<StringMap> read_variable_file(const PodHost& host, const Json& reference)
 
 // Empty for an optional value that is absent.
 Result<std::optional<std::string>> read_value(const PodHost& host, const Json& source, const Json& container) {
-  if (source.contains("fieldRef") || source.contains("resourceFieldRef")) return TRY(read_own_field(host, source, container));
+  if (source.contains("fieldRef") || source.contains("resourceFieldRef"))
+    return TRY(read_own_field(host, source, container));
   if (source.size() != 1) return fail(Code::invalid, "valueFrom needs exactly one source");
   const Json& reference = source.front();
   const bool optional = flag_at(reference, "optional");
   const std::string name = text_at_or(reference, "name", text_at(reference, "path"));
-  const StringMap entries = TRY(source.contains("fileKeyRef") ? read_variable_file(host, reference)
-                                                              : read_entries(host, source.contains("secretKeyRef") ? kube::secrets : kube::config_maps, name, optional));
+  const StringMap entries = TRY(
+      source.contains("fileKeyRef")
+          ? read_variable_file(host, reference)
+          : read_entries(host, source.contains("secretKeyRef") ? kube::secrets : kube::config_maps, name, optional));
   if (const auto entry = entries.find(text_at(reference, "key")); entry != entries.end()) return entry->second;
   if (optional) return std::nullopt;
   return fail(Code::not_found, "{} has no key \"{}\"", name, text_at(reference, "key")).next_step("add it");
@@ -41,7 +44,8 @@ Result<StringMap> read_variables(const PodHost& host, const Json& container, con
   for (const Json& source : list_at(container, "envFrom")) {
     const bool is_secret = source.contains("secretRef");
     const Json& reference = at(source, is_secret ? "secretRef" : "configMapRef");
-    const StringMap entries = TRY(read_entries(host, is_secret ? kube::secrets : kube::config_maps, text_at(reference, "name"), flag_at(reference, "optional")));
+    const StringMap entries = TRY(read_entries(host, is_secret ? kube::secrets : kube::config_maps,
+                                               text_at(reference, "name"), flag_at(reference, "optional")));
     for (const auto& [key, value] : entries) variables[text_at(source, "prefix") + key] = value;
   }
   for (const Json& variable : list_at(container, "env")) {
@@ -86,14 +90,16 @@ Command Launch::beside(const Strings& arguments) const {
 
 Result<Launch> prepare_launch(const PodHost& host, const Json& container) {
   if (list_at(container, "command").empty()) {
-    return fail(Code::invalid, "it has no command, so it needs a container runtime to run the image {}", text_at(container, "image"))
+    return fail(Code::invalid, "it has no command, so it needs a container runtime to run the image {}",
+                text_at(container, "image"))
         .next_step("set command to a program on this machine, or apply the manifest to a cluster");
   }
   Launch launch{.mounts = TRY(prepare_mounts(host, container))};
   Command& command = launch.command;
   command.environment = TRY(read_variables(host, container, launch.mounts));
   for (const char* list : {"command", "args"}) {
-    for (const std::string& word : strings_at(container, list)) command.arguments.push_back(expand_variables(map_mounts(word, launch.mounts), command.environment));
+    for (const std::string& word : strings_at(container, list))
+      command.arguments.push_back(expand_variables(map_mounts(word, launch.mounts), command.environment));
   }
   command.environment.merge(current_environment());
 
@@ -101,7 +107,8 @@ Result<Launch> prepare_launch(const PodHost& host, const Json& container) {
   TRY(make_folders(scratch));
   command.working_directory = scratch / map_mounts(text_at(container, "workingDir"), launch.mounts);
   if (!path_exists(command.working_directory)) {
-    return fail(Code::not_found, "the workingDir {} does not exist on this machine", text_at(container, "workingDir")).next_step("create it, or remove the field");
+    return fail(Code::not_found, "the workingDir {} does not exist on this machine", text_at(container, "workingDir"))
+        .next_step("create it, or remove the field");
   }
   return launch;
 }

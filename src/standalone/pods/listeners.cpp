@@ -25,7 +25,8 @@ http::Address read_address(std::string_view text) {
   std::array<char, INET6_ADDRSTRLEN> name{};
   ::inet_ntop(host.size() == 8 ? AF_INET : AF_INET6, words.data(), name.data(), name.size());
   const std::string_view written = name.data();
-  return {std::string(written.starts_with("::ffff:") ? written.substr(7) : written), static_cast<std::uint16_t>(from_hex(port))};
+  return {std::string(written.starts_with("::ffff:") ? written.substr(7) : written),
+          static_cast<std::uint16_t>(from_hex(port))};
 }
 
 }  // namespace
@@ -34,7 +35,8 @@ std::vector<http::Address> listeners_below(pid_t ancestor) {
   std::set<std::string> open_files;
   std::error_code error;
   for (const pid_t process : descendants_of(ancestor)) {
-    for (fs::directory_iterator file(fmt::format("/proc/{}/fd", process), error); file != end(file); file.increment(error)) {
+    for (fs::directory_iterator file(fmt::format("/proc/{}/fd", process), error); file != end(file);
+         file.increment(error)) {
       open_files.insert(fs::read_symlink(*file, error));
     }
   }
@@ -44,7 +46,8 @@ std::vector<http::Address> listeners_below(pid_t ancestor) {
     for (const std::string_view line : split(table, '\n')) {
       std::vector<std::string_view> cells = split(line, ' ');
       std::erase(cells, "");
-      if (cells.size() > 9 && cells[3] == listening_state && open_files.contains(fmt::format("socket:[{}]", cells[9]))) listeners.push_back(read_address(cells[1]));
+      if (cells.size() > 9 && cells[3] == listening_state && open_files.contains(fmt::format("socket:[{}]", cells[9])))
+        listeners.push_back(read_address(cells[1]));
     }
   }
   return listeners;

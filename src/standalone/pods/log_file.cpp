@@ -20,8 +20,8 @@ Descriptor open_for_reading(const fs::path& path) {
 }
 
 bool is_file_at(const Descriptor& file, const fs::path& path) {
-  struct stat opened {};
-  struct stat named {};
+  struct stat opened{};
+  struct stat named{};
   return ::fstat(file.get(), &opened) == 0 && ::stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
 }
 
@@ -59,7 +59,8 @@ void LogWriter::open() {
   size_ = 0;
 }
 
-LogReader::LogReader(fs::path path) : path_(std::move(path)), file_(open_for_reading(path_)), unread_(read_file(older(path_)).value_or("")) {}
+LogReader::LogReader(fs::path path)
+    : path_(std::move(path)), file_(open_for_reading(path_)), unread_(read_file(older(path_)).value_or("")) {}
 
 std::string LogReader::read() {
   // A file that was moved aside for a new run ends the log. One that was rotated has a successor.

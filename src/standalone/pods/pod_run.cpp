@@ -14,21 +14,28 @@ Restart restart_of(const Json& pod, const Json& container, bool is_init) {
 
 }  // namespace
 
-PodRun::PodRun(PodHost host, std::function<void()> on_change) : host_(std::move(host)), on_change_(std::move(on_change)) {
-  for (const Json& spec : list_at(host_.pod, "spec.initContainers")) init_containers_.emplace_back(host_, spec, restart_of(host_.pod, spec, true), kill_at_, on_change_);
-  for (const Json& spec : list_at(host_.pod, "spec.containers")) containers_.emplace_back(host_, spec, restart_of(host_.pod, spec, false), kill_at_, on_change_);
+PodRun::PodRun(PodHost host, std::function<void()> on_change)
+    : host_(std::move(host)), on_change_(std::move(on_change)) {
+  for (const Json& spec : list_at(host_.pod, "spec.initContainers"))
+    init_containers_.emplace_back(host_, spec, restart_of(host_.pod, spec, true), kill_at_, on_change_);
+  for (const Json& spec : list_at(host_.pod, "spec.containers"))
+    containers_.emplace_back(host_, spec, restart_of(host_.pod, spec, false), kill_at_, on_change_);
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
 Json PodRun::status(const Json& live, WallTime now) const {
-  Json status{{"podIP", host_.address()}, {"podIPs", Json::array({{{"ip", host_.address()}}})}, {"hostIP", "127.0.0.1"}, {"startTime", format_time(started_)}};
+  Json status{{"podIP", host_.address()},
+              {"podIPs", Json::array({{{"ip", host_.address()}}})},
+              {"hostIP", "127.0.0.1"},
+              {"startTime", format_time(started_)}};
   const bool initialised = initialised_;
   status["phase"] = initialised ? "Running" : "Pending";
   if (finished_) status["phase"] = succeeded_ ? "Succeeded" : "Failed";
   for (const Container& container : init_containers_) {
     Json entry = container.status();
     // For one that runs to its end, being ready means having got there.
-    if (container.restart() != Restart::always) entry["ready"] = integer_at(entry, "state.terminated.exitCode", -1) == 0;
+    if (container.restart() != Restart::always)
+      entry["ready"] = integer_at(entry, "state.terminated.exitCode", -1) == 0;
     status["initContainerStatuses"].push_back(std::move(entry));
   }
   bool ready = true;
@@ -36,7 +43,8 @@ Json PodRun::status(const Json& live, WallTime now) const {
     status["containerStatuses"].push_back(container.status());
     ready = ready && flag_at(status["containerStatuses"].back(), "ready");
   }
-  for (const Condition& condition : {Condition{"PodScheduled", true}, {"Initialized", initialised}, {"ContainersReady", ready}, {"Ready", ready}}) {
+  for (const Condition& condition :
+       {Condition{"PodScheduled", true}, {"Initialized", initialised}, {"ContainersReady", ready}, {"Ready", ready}}) {
     status["conditions"].push_back(write_condition(condition, live, now));
   }
   return status;

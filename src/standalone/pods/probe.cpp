@@ -9,8 +9,10 @@ namespace {
 
 Result<http::Address> address_in(const Json& action, const Probed& target) {
   const Json& port = at(action, "port");
-  const std::int64_t number = port.is_string() ? integer_at(find_item(list_at(target.container, "ports"), "name", text_at(port)), "containerPort", parse_number<int>(text_at(port)).value_or(0))
-                                               : integer_at(port, "");
+  const std::int64_t number = port.is_string()
+                                  ? integer_at(find_item(list_at(target.container, "ports"), "name", text_at(port)),
+                                               "containerPort", parse_number<int>(text_at(port)).value_or(0))
+                                  : integer_at(port, "");
   if (number < 1 || number > UINT16_MAX) return fail(Code::invalid, "the container has no port {}", to_text(port));
   return http::Address{text_at_or(action, "host", target.address), static_cast<std::uint16_t>(number)};
 }
@@ -18,9 +20,14 @@ Result<http::Address> address_in(const Json& action, const Probed& target) {
 Result<> get(const Json& action, const Probed& target, Duration timeout, const std::stop_token& stop) {
   static const http::Client client({.verify_peer = false, .use_proxy = false});
   const std::string& path = text_at(action, "path");
-  http::Request request{.url = fmt::format("{}://{}{}{}", lowercase(text_at_or(action, "scheme", "http")), TRY(address_in(action, target)).text(), path.starts_with('/') ? "" : "/", path),
-                        .headers = {{"Connection", "close"}}, .timeout = timeout, .stop = stop};
-  for (const Json& header : list_at(action, "httpHeaders")) request.headers.emplace_back(text_at(header, "name"), text_at(header, "value"));
+  http::Request request{
+      .url = fmt::format("{}://{}{}{}", lowercase(text_at_or(action, "scheme", "http")),
+                         TRY(address_in(action, target)).text(), path.starts_with('/') ? "" : "/", path),
+      .headers = {{"Connection", "close"}},
+      .timeout = timeout,
+      .stop = stop};
+  for (const Json& header : list_at(action, "httpHeaders"))
+    request.headers.emplace_back(text_at(header, "name"), text_at(header, "value"));
   const int status = TRY(client.send(request)).status;
   if (status >= 400) return fail(Code::unavailable, "GET {} answered {}", path, status);
   return {};
@@ -32,7 +39,8 @@ Result<> connect(const Json& action, const Probed& target, Duration timeout) {
   const Descriptor socket(::socket(resolved.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   int error = ::connect(socket.get(), resolved.get(), resolved.size) == 0 ? 0 : errno;
   socklen_t size = sizeof error;
-  if (error == EINPROGRESS && wait_for(socket.get(), POLLOUT, timeout)) ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+  if (error == EINPROGRESS && wait_for(socket.get(), POLLOUT, timeout))
+    ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
   if (error != 0) return fail(Code::unavailable, "cannot connect to {}", address.text());
   return {};
 }
@@ -42,10 +50,17 @@ Result<> check_grpc(const Json& action, const Probed& target, Duration timeout, 
   constexpr size_t max_service_bytes = 125;
   constexpr std::string_view serving{"\0\0\0\0\2\x08\1", 7};
   const std::string service = text_at(action, "service").substr(0, max_service_bytes);
-  const std::string frame = std::string(4, '\0') + static_cast<char>(service.size() + 2) + '\x0A' + static_cast<char>(service.size()) + service;
-  const http::Request request{.method = "POST", .url = fmt::format("http://{}/grpc.health.v1.Health/Check", TRY(address_in(action, target)).text()),
-                              .headers = {{"Content-Type", "application/grpc"}, {"TE", "trailers"}}, .body = frame, .timeout = timeout, .stop = stop};
-  if (TRY(http::Client({.use_proxy = false, .http2_only = true}).send(request)).body != serving) return fail(Code::unavailable, "gRPC reports that it is not serving");
+  const std::string frame = std::string(4, '\0') + static_cast<char>(service.size() + 2) + '\x0A' +
+                            static_cast<char>(service.size()) + service;
+  const http::Request request{
+      .method = "POST",
+      .url = fmt::format("http://{}/grpc.health.v1.Health/Check", TRY(address_in(action, target)).text()),
+      .headers = {{"Content-Type", "application/grpc"}, {"TE", "trailers"}},
+      .body = frame,
+      .timeout = timeout,
+      .stop = stop};
+  if (TRY(http::Client({.use_proxy = false, .http2_only = true}).send(request)).body != serving)
+    return fail(Code::unavailable, "gRPC reports that it is not serving");
   return {};
 }
 

@@ -25,8 +25,14 @@ Runtime::Runtime(const kube::Client& client, Folders folders, std::function<bool
     : client_(client),
       folders_(std::move(folders)),
       is_in_use_(std::move(is_in_use)),
-      pods_(client, kube::pods, {.on_change = [this](const Json& pod) { queue_.add(key_of(pod)); }, .on_synced = [this] { queue_.add({}); }}),
-      loop_(std::in_place, queue_, kube::ControlLoop::Options{.name = "pod", .caches = {&pods_}, .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {}
+      pods_(
+          client, kube::pods,
+          {.on_change = [this](const Json& pod) { queue_.add(key_of(pod)); }, .on_synced = [this] { queue_.add({}); }}),
+      loop_(std::in_place, queue_,
+            kube::ControlLoop::Options{
+                .name = "pod",
+                .caches = {&pods_},
+                .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {}
 
 Runtime::~Runtime() {
   loop_.reset();
@@ -46,7 +52,8 @@ Result<> Runtime::reconcile(const Key& key) {
     const bool is_same = pod && uid_of(*pod) == uid_of(run.host().pod);
     const bool is_wanted = is_same && !is_deleting(*pod);
     if (!is_wanted) wind_down(run, is_same ? pod : nullptr);
-    if (is_wanted || !run.has_finished()) return is_same ? write_status(*pod, run.status(*pod, WallClock::now())) : Result<>();
+    if (is_wanted || !run.has_finished())
+      return is_same ? write_status(*pod, run.status(*pod, WallClock::now())) : Result<>();
     release(key);
   }
   if (!pod) return {};
@@ -62,7 +69,8 @@ Result<> Runtime::start(const Json& pod) {
     queue_.add(key, unscheduled_retry_interval);
     const Condition unscheduled{"PodScheduled", false, "Unschedulable", grant.error().text()};
     if (text_at(condition_of(pod, unscheduled.type), "message") == unscheduled.message) return {};
-    TRY(write_status(pod, {{"phase", "Pending"}, {"conditions", Json::array({write_condition(unscheduled, pod, WallClock::now())})}}));
+    TRY(write_status(pod, {{"phase", "Pending"},
+                           {"conditions", Json::array({write_condition(unscheduled, pod, WallClock::now())})}}));
     kube::record_event(client_, pod, kube::Severity::warning, "FailedScheduling", unscheduled.message);
     return {};
   }
@@ -84,7 +92,8 @@ Result<GpuGrant> Runtime::find_devices(const Json& pod) {
   }
   Result<GpuGrant> grant = assign_gpus(pod, gpus_, granted);
   if (found || !failed_with(grant, Code::unavailable)) return grant;
-  return fail(grant.error()).next_step("{}; install NVIDIA's driver, or remove the GPU from the resources", found.error().message);
+  return fail(grant.error())
+      .next_step("{}; install NVIDIA's driver, or remove the GPU from the resources", found.error().message);
 }
 
 // At random, so that two data folders can be served on one machine. 127.0.x.x and 127.255.x.x are left alone.
@@ -92,7 +101,8 @@ std::string Runtime::choose_address(const Json& pod) const {
   const std::string bytes = random_bytes(3);
   const auto part = [&](size_t i) { return 1 + static_cast<unsigned char>(bytes[i]) % 254; };
   std::string address = fmt::format("127.{}.{}.{}", part(0), part(1), part(2));
-  const bool is_taken = std::ranges::any_of(runs_, [&](const auto& entry) { return entry.second.host().address() == address; });
+  const bool is_taken =
+      std::ranges::any_of(runs_, [&](const auto& entry) { return entry.second.host().address() == address; });
   return is_taken ? choose_address(pod) : address;
 }
 

@@ -3,7 +3,10 @@
 namespace davit::standalone {
 namespace {
 
-bool is_name_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_' || c == '.' || static_cast<unsigned char>(c) > 127; }
+bool is_name_character(char c) {
+  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_' || c == '.' ||
+         static_cast<unsigned char>(c) > 127;
+}
 
 // Not in the middle of a longer path or of a URL, though right after "file://".
 bool may_begin_path(std::string_view before) {
@@ -38,7 +41,8 @@ std::string map_mounts(std::string_view text, const StringMap& real_paths) {
     // In reverse order, a mount comes before any that it lies inside.
     const auto mount = std::find_if(real_paths.rbegin(), real_paths.rend(), [&](const auto& entry) {
       const size_t end = i + entry.first.size();
-      return text.substr(i).starts_with(entry.first) && may_begin_path(text.substr(0, i)) && (end == text.size() || !is_name_character(text[end]));
+      return text.substr(i).starts_with(entry.first) && may_begin_path(text.substr(0, i)) &&
+             (end == text.size() || !is_name_character(text[end]));
     });
     const bool found = mount != real_paths.rend();
     mapped += found ? mount->second : text.substr(i, 1);

@@ -22,10 +22,13 @@ Result<fs::path> memory_folder(const fs::path& link) {
 Result<fs::path> host_path(const Json& source) {
   const fs::path path = text_at(source, "path");
   const std::string& type = text_at(source, "type");
-  if (!path.is_absolute()) return fail(Code::invalid, "the hostPath {} is relative", path.native()).next_step("begin it with /");
+  if (!path.is_absolute())
+    return fail(Code::invalid, "the hostPath {} is relative", path.native()).next_step("begin it with /");
   if (type == "FileOrCreate" && !path_exists(path)) TRY(write_file(path, ""));
   if (type == "DirectoryOrCreate") TRY(make_folders(path));
-  if (!path_exists(path)) return fail(Code::not_found, "the hostPath {} does not exist", path.native()).next_step("create it, or correct the path");
+  if (!path_exists(path))
+    return fail(Code::not_found, "the hostPath {} does not exist", path.native())
+        .next_step("create it, or correct the path");
   return path;
 }
 
@@ -39,24 +42,30 @@ Result<> write_item(const fs::path& folder, const Json& item, std::string_view c
 
 // `holder` is a volume, or one source of a projected volume.
 Result<> write_files(const PodHost& host, const Json& holder, const fs::path& folder, std::int64_t mode) {
-  for (const Json& item : list_at(holder, "downwardAPI.items")) TRY(write_item(folder, item, TRY(read_own_field(host, item, nullptr)), mode));
+  for (const Json& item : list_at(holder, "downwardAPI.items"))
+    TRY(write_item(folder, item, TRY(read_own_field(host, item, nullptr)), mode));
   if (holder.contains("downwardAPI")) return {};
   const bool is_secret = holder.contains("secret");
   const Json& source = at(holder, is_secret ? "secret" : "configMap");
   if (source.is_null()) {
     return fail(Code::invalid, "its type needs a cluster")
-        .next_step("on one machine use hostPath, emptyDir, persistentVolumeClaim, configMap, secret, downwardAPI or projected");
+        .next_step(
+            "on one machine use hostPath, emptyDir, persistentVolumeClaim, configMap, secret, downwardAPI or "
+            "projected");
   }
   const std::string name = text_at_or(source, "secretName", text_at(source, "name"));
-  const StringMap entries = TRY(read_entries(host, is_secret ? kube::secrets : kube::config_maps, name, flag_at(source, "optional")));
+  const StringMap entries =
+      TRY(read_entries(host, is_secret ? kube::secrets : kube::config_maps, name, flag_at(source, "optional")));
   Json::array_t items = list_at(source, "items");
   if (items.empty()) {
     for (const auto& [key, value] : entries) items.push_back({{"key", key}, {"path", key}});
   }
   for (const Json& item : items) {
     const auto entry = entries.find(text_at(item, "key"));
-    if (entry != entries.end()) TRY(write_item(folder, item, entry->second, integer_at(source, "defaultMode", mode)));
-    else if (!flag_at(source, "optional")) return fail(Code::not_found, "{} has no key \"{}\"", name, text_at(item, "key"));
+    if (entry != entries.end())
+      TRY(write_item(folder, item, entry->second, integer_at(source, "defaultMode", mode)));
+    else if (!flag_at(source, "optional"))
+      return fail(Code::not_found, "{} has no key \"{}\"", name, text_at(item, "key"));
   }
   return {};
 }
@@ -67,7 +76,8 @@ Result<fs::path> prepare(const PodHost& host, const Json& volume) {
   TRY(make_folders(folder.parent_path()));
   if (text_at(volume, "emptyDir.medium") == "Memory") return memory_folder(folder);
   if (volume.contains("persistentVolumeClaim")) {
-    const Json claim = TRY(host.client.get(kube::volume_claims, {namespace_of(host.pod), text_at(volume, "persistentVolumeClaim.claimName")}));
+    const Json claim = TRY(host.client.get(
+        kube::volume_claims, {namespace_of(host.pod), text_at(volume, "persistentVolumeClaim.claimName")}));
     folder = host.folders.claim(namespace_of(claim), name_of(claim));
   }
   TRY(make_folders(folder));

@@ -8,7 +8,8 @@ namespace davit::standalone {
 
 class ApiServer {
  public:
-  ApiServer(Registry& registry, Folders folders, http::Listener listener, http::TlsContext tls, const std::string& token);
+  ApiServer(Registry& registry, Folders folders, http::Listener listener, http::TlsContext tls,
+            const std::string& token);
   ~ApiServer() { stopping_.request_stop(); }
 
  private:

@@ -10,29 +10,41 @@
 namespace davit::standalone {
 namespace {
 
-Failure unknown_path(std::string_view path) { return fail(Code::not_found, "davit up does not serve {}", shorten(path, 200)); }
+Failure unknown_path(std::string_view path) {
+  return fail(Code::not_found, "davit up does not serve {}", shorten(path, 200));
+}
 
 bool has_subresource(const api::Kind& kind, std::string_view name) {
-  return name.empty() || (name == "status" && kind.has_status) || (name == "scale" && kind.has_scale) || (name == "log" && kind.name == "Pod");
+  return name.empty() || (name == "status" && kind.has_status) || (name == "scale" && kind.has_scale) ||
+         (name == "log" && kind.name == "Pod");
 }
 
 Json table_of(const Call& call, const std::vector<Object>& objects, Json metadata) {
   const api::Kind& kind = call.target.kind;
   const std::vector<api::Column> columns = api::columns_of(kind);
-  Json table{{"apiVersion", "meta.k8s.io/v1"}, {"kind", "Table"}, {"metadata", std::move(metadata)}, {"rows", Json::array()}};
+  Json table{
+      {"apiVersion", "meta.k8s.io/v1"}, {"kind", "Table"}, {"metadata", std::move(metadata)}, {"rows", Json::array()}};
   for (const api::Column& column : columns) {
-    table["columnDefinitions"].push_back({{"name", column.name}, {"type", column.type}, {"format", column.name == "Name" ? "name" : ""}, {"description", ""}, {"priority", column.wide ? 1 : 0}});
+    table["columnDefinitions"].push_back({{"name", column.name},
+                                          {"type", column.type},
+                                          {"format", column.name == "Name" ? "name" : ""},
+                                          {"description", ""},
+                                          {"priority", column.wide ? 1 : 0}});
   }
   for (const Object& object : objects) {
-    const Json partial{{"apiVersion", "meta.k8s.io/v1"}, {"kind", "PartialObjectMetadata"}, {"metadata", at(*object, "metadata")}};
+    const Json partial{
+        {"apiVersion", "meta.k8s.io/v1"}, {"kind", "PartialObjectMetadata"}, {"metadata", at(*object, "metadata")}};
     Json row{{"object", call.request.parameter("includeObject") == "Object" ? *object : partial}};
-    for (const api::Column& column : columns) row["cells"].push_back(api::cell_of(kind, column, *object, WallClock::now()));
+    for (const api::Column& column : columns)
+      row["cells"].push_back(api::cell_of(kind, column, *object, WallClock::now()));
     table["rows"].push_back(std::move(row));
   }
   return table;
 }
 
-bool wants_table(const Call& call) { return call.request.header("accept").contains("as=Table") && call.target.subresource != "scale"; }
+bool wants_table(const Call& call) {
+  return call.request.header("accept").contains("as=Table") && call.target.subresource != "scale";
+}
 
 std::pair<int, std::string_view> status_and_reason(Code code) {
   switch (code) {
@@ -50,12 +62,15 @@ std::pair<int, std::string_view> status_and_reason(Code code) {
 
 }  // namespace
 
-bool Call::flag(std::string_view parameter) const { return equal_ignoring_case(request.parameter(parameter), "true") || request.parameter(parameter) == "1"; }
+bool Call::flag(std::string_view parameter) const {
+  return equal_ignoring_case(request.parameter(parameter), "true") || request.parameter(parameter) == "1";
+}
 
 bool Call::selects(const Json& object) const {
   const Key& key = target.key;
-  return (key.space.empty() || namespace_of(object) == key.space) && (key.name.empty() || name_of(object) == key.name) &&
-         labels.matches_labels(object) && fields.matches_fields(object);
+  return (key.space.empty() || namespace_of(object) == key.space) &&
+         (key.name.empty() || name_of(object) == key.name) && labels.matches_labels(object) &&
+         fields.matches_fields(object);
 }
 
 Result<Json> Call::body() const {
@@ -85,7 +100,10 @@ Json Call::present(Json object) const {
 
 Json Call::present_list(const std::vector<Object>& objects, Json metadata) const {
   if (wants_table(*this)) return table_of(*this, objects, std::move(metadata));
-  Json list{{"apiVersion", api_version}, {"kind", target.kind.name + "List"}, {"metadata", std::move(metadata)}, {"items", Json::array()}};
+  Json list{{"apiVersion", api_version},
+            {"kind", target.kind.name + "List"},
+            {"metadata", std::move(metadata)},
+            {"items", Json::array()}};
   for (const Object& object : objects) list["items"].push_back(present(*object));
   return list;
 }
@@ -105,7 +123,8 @@ Result<Call> read_call(const http::Incoming& request) {
     key.space = rest[1];
     rest = rest.subspan(2);
   }
-  const auto kind = std::ranges::find_if(api::all_kinds(), [&](const api::Kind& each) { return each.plural == rest[0] && each.serves(api_version); });
+  const auto kind = std::ranges::find_if(
+      api::all_kinds(), [&](const api::Kind& each) { return each.plural == rest[0] && each.serves(api_version); });
   if (rest.size() > 1) key.name = rest[1];
   const std::string subresource = rest.size() > 2 ? rest[2] : "";
   if (kind == api::all_kinds().end() || rest.size() > 3 || !has_subresource(*kind, subresource) ||
@@ -119,9 +138,13 @@ Result<Call> read_call(const http::Incoming& request) {
 
 Json status_of(const Error& error, const Call* call) {
   const bool is_bad_request = error.code == Code::invalid && !error.message.contains(" is invalid: ");
-  const auto [code, reason] = is_bad_request ? std::pair<int, std::string_view>(400, "BadRequest") : status_and_reason(error.code);
-  Json status{{"apiVersion", "v1"}, {"kind", "Status"}, {"metadata", Json::object()}, {"status", "Failure"}, {"message", error.text()}, {"reason", reason}, {"code", code}};
-  if (call != nullptr && error.code == Code::not_found) status["details"] = {{"name", call->target.key.name}, {"kind", call->target.kind.plural}};
+  const auto [code, reason] =
+      is_bad_request ? std::pair<int, std::string_view>(400, "BadRequest") : status_and_reason(error.code);
+  Json status{{"apiVersion", "v1"},  {"kind", "Status"},        {"metadata", Json::object()},
+              {"status", "Failure"}, {"message", error.text()}, {"reason", reason},
+              {"code", code}};
+  if (call != nullptr && error.code == Code::not_found)
+    status["details"] = {{"name", call->target.key.name}, {"kind", call->target.kind.plural}};
   return status;
 }
 

@@ -10,7 +10,9 @@ namespace {
 constexpr std::string_view kubernetes_minor = "34";
 constexpr std::string_view openapi_root = "/openapi/v3";
 
-std::string path_of(const api::Kind& kind, const std::string& version) { return (kind.group.empty() ? "/api/" : "/apis/") + kind.api_version(version); }
+std::string path_of(const api::Kind& kind, const std::string& version) {
+  return (kind.group.empty() ? "/api/" : "/apis/") + kind.api_version(version);
+}
 
 // Calls `each` with every kind that is served below `path`, and the version that the path names.
 void for_kinds_at(std::string_view path, const std::function<void(const api::Kind&, const std::string&)>& each) {
@@ -38,15 +40,22 @@ Json resources_at(std::string_view path) {
   for_kinds_at(path, [&](const api::Kind& kind, const std::string& version) {
     list.update({{"kind", "APIResourceList"}, {"apiVersion", "v1"}, {"groupVersion", kind.api_version(version)}});
     const auto add = [&](std::string_view suffix, const Strings& verbs, const Json& more) {
-      Json resource{{"name", kind.plural + std::string(suffix)}, {"singularName", ""}, {"namespaced", kind.namespaced}, {"kind", kind.name}, {"verbs", verbs}};
+      Json resource{{"name", kind.plural + std::string(suffix)},
+                    {"singularName", ""},
+                    {"namespaced", kind.namespaced},
+                    {"kind", kind.name},
+                    {"verbs", verbs}};
       if (!more.is_null()) resource.update(more);
       list["resources"].push_back(std::move(resource));
     };
-    add("", {"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}, {{"singularName", lowercase(kind.name)}, {"shortNames", kind.short_names}});
-    if (kind.name == "Pod" || kind.name == "Service" || kind.name == "Deployment") list["resources"].back()["categories"] = {"all"};
+    add("", {"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"},
+        {{"singularName", lowercase(kind.name)}, {"shortNames", kind.short_names}});
+    if (kind.name == "Pod" || kind.name == "Service" || kind.name == "Deployment")
+      list["resources"].back()["categories"] = {"all"};
     if (kind.name == "Pod") add("/log", {"get"}, nullptr);
     if (kind.has_status) add("/status", {"get", "patch", "update"}, nullptr);
-    if (kind.has_scale) add("/scale", {"get", "patch", "update"}, {{"group", "autoscaling"}, {"version", "v1"}, {"kind", "Scale"}});
+    if (kind.has_scale)
+      add("/scale", {"get", "patch", "update"}, {{"group", "autoscaling"}, {"version", "v1"}, {"kind", "Scale"}});
   });
   return list;
 }
@@ -63,7 +72,8 @@ Json openapi_at(std::string_view path) {
                          {"parameters", Json::array({parameter})},
                          {"requestBody", {{"content", {{"application/merge-patch+json", Json::object()}}}}},
                          {"responses", {{"200", {{"description", "The object."}}}}}};
-    const std::string url = fmt::format("{}{}/{}/{{name}}", path, kind.namespaced ? "/namespaces/{namespace}" : "", kind.plural);
+    const std::string url =
+        fmt::format("{}{}/{}/{{name}}", path, kind.namespaced ? "/namespaces/{namespace}" : "", kind.plural);
     document["paths"][url] = {{"patch", operation}};
     Json& schema = document["components"]["schemas"][kind.name] = kind.schema;
     schema["x-kubernetes-group-version-kind"] = Json::array({identity});
@@ -76,10 +86,18 @@ Json openapi_at(std::string_view path) {
 Json describe_api(std::string_view path) {
   if (path.ends_with('/')) path.remove_suffix(1);
   if (path == "/version") {
-    return {{"major", "1"}, {"minor", kubernetes_minor}, {"gitVersion", fmt::format("v1.{}.0+davit.{}", kubernetes_minor, version())},
-            {"gitCommit", ""}, {"gitTreeState", ""}, {"buildDate", ""}, {"goVersion", ""}, {"compiler", ""}, {"platform", "linux"}};
+    return {{"major", "1"},
+            {"minor", kubernetes_minor},
+            {"gitVersion", fmt::format("v1.{}.0+davit.{}", kubernetes_minor, version())},
+            {"gitCommit", ""},
+            {"gitTreeState", ""},
+            {"buildDate", ""},
+            {"goVersion", ""},
+            {"compiler", ""},
+            {"platform", "linux"}};
   }
-  if (path == "/api") return {{"kind", "APIVersions"}, {"versions", {"v1"}}, {"serverAddressByClientCIDRs", Json::array()}};
+  if (path == "/api")
+    return {{"kind", "APIVersions"}, {"versions", {"v1"}}, {"serverAddressByClientCIDRs", Json::array()}};
   Json document;
   if (path == "/apis") {
     document = {{"kind", "APIGroupList"}, {"apiVersion", "v1"}};

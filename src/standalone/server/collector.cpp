@@ -46,14 +46,16 @@ class Sweep {
     return !owners.empty() && std::ranges::all_of(owners, [&](const Json& reference) {
       const api::Kind* kind = api::find_kind(text_at(reference, "apiVersion"), text_at(reference, "kind"));
       if (kind == nullptr) return false;
-      const Object owner = registry_.store().get(*kind, {kind->namespaced ? namespace_of(*item.object) : "", text_at(reference, "name")});
+      const Object owner = registry_.store().get(
+          *kind, {kind->namespaced ? namespace_of(*item.object) : "", text_at(reference, "name")});
       return !owner || uid_of(*owner) != text_at(reference, "uid");
     });
   }
 
   static bool has_expired(const Item& item) {
     if (item.kind->name != "Event") return false;
-    const auto seen = parse_time(text_at_or(*item.object, "lastTimestamp", text_at(*item.object, "metadata.creationTimestamp")));
+    const auto seen =
+        parse_time(text_at_or(*item.object, "lastTimestamp", text_at(*item.object, "metadata.creationTimestamp")));
     return !seen || WallClock::now() - *seen > event_lifetime;
   }
 
@@ -69,15 +71,19 @@ class Sweep {
   Result<> finish_deletion(const Item& owner) {
     const std::vector<Item> dependents = dependents_of(owner);
     for (const Item& item : dependents) {
-      const bool has_other_owner = owner.kind->name != "Namespace" && list_at(*item.object, "metadata.ownerReferences").size() > 1;
+      const bool has_other_owner =
+          owner.kind->name != "Namespace" && list_at(*item.object, "metadata.ownerReferences").size() > 1;
       if (owner.waits_on(orphan_finalizer) || has_other_owner) {
-        TRY(erase_from(item, "ownerReferences", [&](const Json& reference) { return text_at(reference, "uid") == uid_of(*owner.object); }));
+        TRY(erase_from(item, "ownerReferences",
+                       [&](const Json& reference) { return text_at(reference, "uid") == uid_of(*owner.object); }));
       } else if (!is_deleting(*item.object)) {
         TRY(remove(item, dependents_of(item).empty() ? "Background" : "Foreground"));
       }
     }
     if (!dependents.empty()) return {};
-    return erase_from(owner, "finalizers", [](const Json& name) { return text_at(name) == foreground_finalizer || text_at(name) == orphan_finalizer; });
+    return erase_from(owner, "finalizers", [](const Json& name) {
+      return text_at(name) == foreground_finalizer || text_at(name) == orphan_finalizer;
+    });
   }
 
   Result<> erase_from(const Item& item, const std::string& list, const std::function<bool(const Json&)>& unwanted) {
@@ -90,7 +96,8 @@ class Sweep {
   }
 
   Result<> remove(const Item& item, std::string_view policy) {
-    return kube::ignore_missing(registry_.remove(item.target(), {{"propagationPolicy", policy}, {"preconditions", {{"uid", uid_of(*item.object)}}}}));
+    return kube::ignore_missing(registry_.remove(
+        item.target(), {{"propagationPolicy", policy}, {"preconditions", {{"uid", uid_of(*item.object)}}}}));
   }
 
   Registry& registry_;

@@ -11,7 +11,8 @@ constexpr int format_version = 1;
 
 }  // namespace
 
-Database::Database(fs::path path, sqlite3* connection) : path_(std::move(path)), connection_(connection, sqlite3_close) {}
+Database::Database(fs::path path, sqlite3* connection)
+    : path_(std::move(path)), connection_(connection, sqlite3_close) {}
 
 Result<Database> Database::open(const fs::path& path) {
   // It holds Secrets, and SQLite gives its side files the same mode.
@@ -31,14 +32,18 @@ Result<> Database::prepare_schema() const {
     return {};
   }));
   if (found > format_version) {
-    return fail(Code::invalid, "{} was written by a newer Davit (format {})", path_.native(), found).next_step("use that version, or another --data-dir");
+    return fail(Code::invalid, "{} was written by a newer Davit (format {})", path_.native(), found)
+        .next_step("use that version, or another --data-dir");
   }
-  for (const char* setting : {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA secure_delete = ON", "PRAGMA cache_size = -256"}) {
+  for (const char* setting : {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA secure_delete = ON",
+                              "PRAGMA cache_size = -256"}) {
     TRY(execute(setting));
   }
   if (found == format_version) return {};
   return transaction([this]() -> Result<> {
-    TRY(execute("CREATE TABLE objects (kind TEXT, namespace TEXT, name TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, namespace, name))"));
+    TRY(
+        execute("CREATE TABLE objects (kind TEXT, namespace TEXT, name TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, "
+                "namespace, name))"));
     TRY(execute("CREATE TABLE last_write AS SELECT '1' AS version"));
     return execute(fmt::format("PRAGMA user_version = {}", format_version).c_str());
   });
@@ -61,8 +66,9 @@ Result<std::uint64_t> Database::load(const std::function<void(std::string_view, 
 
 Result<> Database::write(std::string_view kind, const Key& key, std::string_view body, std::uint64_t version) const {
   return transaction([&]() -> Result<> {
-    TRY(body.empty() ? execute("DELETE FROM objects WHERE kind = ? AND namespace = ? AND name = ?", {kind, key.space, key.name})
-                     : execute("REPLACE INTO objects VALUES (?, ?, ?, ?)", {kind, key.space, key.name, body}));
+    TRY(body.empty()
+            ? execute("DELETE FROM objects WHERE kind = ? AND namespace = ? AND name = ?", {kind, key.space, key.name})
+            : execute("REPLACE INTO objects VALUES (?, ?, ?, ?)", {kind, key.space, key.name, body}));
     return execute("UPDATE last_write SET version = ?", {std::to_string(version)});
   });
 }
@@ -73,7 +79,8 @@ Result<> Database::execute(const char* sql, std::initializer_list<std::string_vi
   const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
   if (code != SQLITE_OK) return explain(code);
   int index = 0;
-  for (const std::string_view value : values) sqlite3_bind_text64(statement, ++index, value.data(), value.size(), SQLITE_STATIC, SQLITE_UTF8);
+  for (const std::string_view value : values)
+    sqlite3_bind_text64(statement, ++index, value.data(), value.size(), SQLITE_STATIC, SQLITE_UTF8);
   while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
     Row row;
     for (int column = 0; column < sqlite3_column_count(statement); ++column) {
@@ -97,9 +104,11 @@ Result<> Database::transaction(const std::function<Result<>()>& work) const {
 
 Failure Database::explain(int code) const {
   const int cause = sqlite3_system_errno(connection_.get());
-  if (code == SQLITE_FULL || (code == SQLITE_IOERR && cause != 0)) return fail_system(code == SQLITE_FULL ? ENOSPC : cause, "write", path_.native());
+  if (code == SQLITE_FULL || (code == SQLITE_IOERR && cause != 0))
+    return fail_system(code == SQLITE_FULL ? ENOSPC : cause, "write", path_.native());
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
-    return fail(Code::internal, "{} is damaged", path_.native()).next_step("restore it from a backup, or move it away and apply the manifests again");
+    return fail(Code::internal, "{} is damaged", path_.native())
+        .next_step("restore it from a backup, or move it away and apply the manifests again");
   }
   return fail(Code::internal, "cannot use {}: {}", path_.native(), sqlite3_errmsg(connection_.get()));
 }

@@ -18,7 +18,8 @@ class Database {
   // Hands over every object, and returns the last version that was written.
   Result<std::uint64_t> load(const std::function<void(std::string_view kind, Json object)>& each) const;
   // An empty `body` removes the object.
-  [[nodiscard]] Result<> write(std::string_view kind, const Key& key, std::string_view body, std::uint64_t version) const;
+  [[nodiscard]] Result<> write(std::string_view kind, const Key& key, std::string_view body,
+                               std::uint64_t version) const;
 
  private:
   using Row = std::vector<std::string_view>;
@@ -27,7 +28,8 @@ class Database {
   Database(fs::path path, sqlite3* connection);
 
   [[nodiscard]] Result<> prepare_schema() const;
-  [[nodiscard]] Result<> execute(const char* sql, std::initializer_list<std::string_view> values = {}, const OnRow& on_row = {}) const;
+  [[nodiscard]] Result<> execute(const char* sql, std::initializer_list<std::string_view> values = {},
+                                 const OnRow& on_row = {}) const;
   [[nodiscard]] Result<> transaction(const std::function<Result<>()>& work) const;
   [[nodiscard]] Failure explain(int code) const;
 

@@ -34,7 +34,8 @@ void flatten(const Json& schema, const Json& value, Path& path, Leaves& leaves) 
 bool can_be_owned(const Path& path) {
   if (path.empty() || path[0] == "f:apiVersion" || path[0] == "f:kind") return false;
   const auto is = [&](std::string_view name) { return path.size() > 1 && path[1] == name; };
-  return path[0] != "f:metadata" || is("f:labels") || is("f:annotations") || is("f:finalizers") || is("f:ownerReferences");
+  return path[0] != "f:metadata" || is("f:labels") || is("f:annotations") || is("f:finalizers") ||
+         is("f:ownerReferences");
 }
 
 Leaves leaves_of(const Json& schema, const Json& object) {
@@ -45,7 +46,9 @@ Leaves leaves_of(const Json& schema, const Json& object) {
   return leaves;
 }
 
-bool begins_with(const Path& path, const Path& prefix) { return std::ranges::mismatch(prefix, path).in1 == prefix.end(); }
+bool begins_with(const Path& path, const Path& prefix) {
+  return std::ranges::mismatch(prefix, path).in1 == prefix.end();
+}
 
 void read_fields(const Json& tree, Path& path, std::set<Path>& fields) {
   if (tree.empty() || tree.contains(".")) fields.insert(path);
@@ -61,7 +64,8 @@ void add_field(Json& tree, const Path& path, const std::set<Path>& all) {
   Json* node = &tree;
   for (const std::string& step : path) node = &(*node)[step];
   *node = Json::object();
-  if (const auto next = all.upper_bound(path); next != all.end() && begins_with(*next, path)) (*node)["."] = Json::object();
+  if (const auto next = all.upper_bound(path); next != all.end() && begins_with(*next, path))
+    (*node)["."] = Json::object();
 }
 
 void erase_field(const Json& schema, Json& value, std::span<const std::string> path) {
@@ -70,18 +74,24 @@ void erase_field(const Json& schema, Json& value, std::span<const std::string> p
     const auto item = std::ranges::find_if(value, [&](const Json& each) { return item_name(schema, each) == step; });
     if (item == value.end()) return;
     // An item that stays keeps the fields that identify it.
-    const bool is_key = path.size() == 2 && std::ranges::count(strings_at(schema, "x-kubernetes-list-map-keys"), path[1].substr(2)) > 0;
-    if (path.size() == 1) value.erase(item);
-    else if (!is_key) erase_field(at(schema, "items"), *item, path.subspan(1));
+    const bool is_key =
+        path.size() == 2 && std::ranges::count(strings_at(schema, "x-kubernetes-list-map-keys"), path[1].substr(2)) > 0;
+    if (path.size() == 1)
+      value.erase(item);
+    else if (!is_key)
+      erase_field(at(schema, "items"), *item, path.subspan(1));
   } else if (const std::string key = step.substr(2); value.contains(key)) {
-    if (path.size() == 1) value.erase(key);
-    else erase_field(api::member_schema(schema, key), value[key], path.subspan(1));
+    if (path.size() == 1)
+      value.erase(key);
+    else
+      erase_field(api::member_schema(schema, key), value[key], path.subspan(1));
   }
 }
 
 std::string show(const Path& path) {
   std::string text;
-  for (const std::string& step : path) text += step.starts_with("f:") ? '.' + step.substr(2) : '[' + step.substr(2) + ']';
+  for (const std::string& step : path)
+    text += step.starts_with("f:") ? '.' + step.substr(2) : '[' + step.substr(2) + ']';
   return text;
 }
 
@@ -89,7 +99,8 @@ std::string show(const Path& path) {
 
 Ownership::Ownership(const Json& schema, const Json& live) : schema_(schema), live_(live) {
   for (const Json& stored : list_at(live, "metadata.managedFields")) {
-    Entry& entry = entry_of({text_at(stored, "manager"), text_at(stored, "operation") == "Apply", text_at(stored, "subresource")});
+    Entry& entry =
+        entry_of({text_at(stored, "manager"), text_at(stored, "operation") == "Apply", text_at(stored, "subresource")});
     Path path;
     read_fields(at(stored, "fieldsV1"), path, entry.fields);
     entry.stored = stored;
@@ -137,7 +148,10 @@ void Ownership::write(Json& object, WallTime now) const {
       return next == present.end() || !begins_with(next->first, path);
     });
     if (fields.empty()) continue;
-    Json stored{{"manager", entry.writer.manager}, {"operation", entry.writer.applies ? "Apply" : "Update"}, {"apiVersion", object["apiVersion"]}, {"fieldsType", "FieldsV1"}};
+    Json stored{{"manager", entry.writer.manager},
+                {"operation", entry.writer.applies ? "Apply" : "Update"},
+                {"apiVersion", object["apiVersion"]},
+                {"fieldsType", "FieldsV1"}};
     for (const Path& path : fields) add_field(stored["fieldsV1"], path, fields);
     set_unless_empty(stored, "subresource", entry.writer.subresource);
     stored["time"] = entry.changed_values || entry.stored.is_null() ? format_time(now) : text_at(entry.stored, "time");
@@ -157,7 +171,8 @@ std::set<Path> Ownership::changed_by(const Json& object) const {
   for (const auto& [path, value] : leaves_of(schema_, object)) {
     const auto old = before.lower_bound(path);
     const bool existed = old != before.end() && begins_with(old->first, path);
-    if (!existed || (value != nullptr && (old->first != path || old->second == nullptr || *old->second != *value))) changed.insert(path);
+    if (!existed || (value != nullptr && (old->first != path || old->second == nullptr || *old->second != *value)))
+      changed.insert(path);
   }
   return changed;
 }
@@ -166,11 +181,13 @@ Result<> Ownership::check_conflicts(const Writer& writer, const std::set<Path>& 
   Strings conflicts;
   for (const Entry& other : entries_) {
     for (const Path& path : changed) {
-      if (other.writer != writer && other.fields.contains(path)) conflicts.push_back(fmt::format("conflict with \"{}\": {}", other.writer.manager, show(path)));
+      if (other.writer != writer && other.fields.contains(path))
+        conflicts.push_back(fmt::format("conflict with \"{}\": {}", other.writer.manager, show(path)));
     }
   }
   if (conflicts.empty()) return {};
-  return fail(Code::conflict, "Apply failed with {}: {}", counted(std::ssize(conflicts), "conflict"), join(conflicts, ", "));
+  return fail(Code::conflict, "Apply failed with {}: {}", counted(std::ssize(conflicts), "conflict"),
+              join(conflicts, ", "));
 }
 
 bool Ownership::is_owned(const Path& prefix) const {

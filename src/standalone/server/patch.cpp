@@ -61,7 +61,8 @@ struct Merger {
 
   static void follow(const Json& schema, Json& object, const std::string& directive, const Json& argument) {
     const auto is_named = [&](const Json& item) { return std::ranges::count(list_at(argument), item) > 0; };
-    if (directive == "$retainKeys") std::erase_if(object.get_ref<Json::object_t&>(), [&](const auto& entry) { return !is_named(entry.first); });
+    if (directive == "$retainKeys")
+      std::erase_if(object.get_ref<Json::object_t&>(), [&](const auto& entry) { return !is_named(entry.first); });
     const std::string field(cut(directive, '/').second);
     if (!member(object, field).is_array()) return;
     if (directive.starts_with(order_directive)) reorder(api::member_schema(schema, field), object[field], argument);
@@ -71,15 +72,21 @@ struct Merger {
 
 }  // namespace
 
-Json merge(const Json& schema, Json base, const Json& overlay) { return Merger{}.value(schema, std::move(base), overlay); }
+Json merge(const Json& schema, Json base, const Json& overlay) {
+  return Merger{}.value(schema, std::move(base), overlay);
+}
 
-Json merge_in_order(const Json& schema, Json base, const Json& overlay) { return Merger{true}.value(schema, std::move(base), overlay); }
+Json merge_in_order(const Json& schema, Json base, const Json& overlay) {
+  return Merger{true}.value(schema, std::move(base), overlay);
+}
 
 Result<Json> apply_json_patch(const Json& base, const Json& operations) {
   // Each copy can double the object.
-  const auto copies = std::ranges::count_if(list_at(operations), [](const Json& operation) { return text_at(operation, "op") == "copy"; });
+  const auto copies = std::ranges::count_if(list_at(operations),
+                                            [](const Json& operation) { return text_at(operation, "op") == "copy"; });
   if (operations.size() > max_operations || copies > max_copies) {
-    return fail(Code::too_large, "a JSON patch may have {} operations, and {} of them copies", max_operations, max_copies);
+    return fail(Code::too_large, "a JSON patch may have {} operations, and {} of them copies", max_operations,
+                max_copies);
   }
   try {
     return base.patch(operations);

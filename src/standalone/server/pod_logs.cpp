@@ -14,7 +14,8 @@ Result<std::string> choose_container(const Json& pod, std::string_view wanted) {
   }
   if (wanted.empty()) return names.front();
   if (std::ranges::count(names, wanted) > 0) return std::string(wanted);
-  return fail(Code::invalid, "the pod {} has no container \"{}\"", name_of(pod), wanted).next_step("choose one of {}", join(names, ", "));
+  return fail(Code::invalid, "the pod {} has no container \"{}\"", name_of(pod), wanted)
+      .next_step("choose one of {}", join(names, ", "));
 }
 
 const Json& container_status(const Json& pod, const std::string& name) {
@@ -24,7 +25,8 @@ const Json& container_status(const Json& pod, const std::string& name) {
 
 // Stamps sort as text, so the earliest wanted is one too.
 std::string earliest_stamp(const http::Incoming& request) {
-  if (const auto seconds = parse_number<int>(request.parameter("sinceSeconds"))) return format_precise_time(WallClock::now() - *seconds * 1s);
+  if (const auto seconds = parse_number<int>(request.parameter("sinceSeconds")))
+    return format_precise_time(WallClock::now() - *seconds * 1s);
   return format_precise_time(parse_time(request.parameter("sinceTime")).value_or(WallTime()));
 }
 
@@ -37,14 +39,16 @@ Result<> send_log(const Registry& registry, const Folders& folders, const Call& 
   const bool previous = call.flag("previous");
   const fs::path path = folders.log(uid_of(pod), container, previous);
   if (!path_exists(path)) {
-    if (previous) return fail(Code::invalid, "the container \"{}\" in {} has had no earlier run", container, name_of(pod));
+    if (previous)
+      return fail(Code::invalid, "the container \"{}\" in {} has had no earlier run", container, name_of(pod));
     return fail(Code::invalid, "the container \"{}\" in {} is waiting to start", container, name_of(pod));
   }
 
   const std::string earliest = earliest_stamp(request);
   size_t bytes_left = parse_number<size_t>(request.parameter("limitBytes")).value_or(SIZE_MAX);
   const auto send = [&](std::string_view stamped_lines) {
-    std::string text = call.flag("timestamps") ? std::string(lines_since(stamped_lines, earliest)) : without_stamps(lines_since(stamped_lines, earliest));
+    std::string text = call.flag("timestamps") ? std::string(lines_since(stamped_lines, earliest))
+                                               : without_stamps(lines_since(stamped_lines, earliest));
     text.resize(std::min(text.size(), bytes_left));
     bytes_left -= text.size();
     return responder.write(text) && bytes_left > 0;

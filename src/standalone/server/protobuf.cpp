@@ -16,13 +16,22 @@ struct Field {
 };
 
 // The numbers are those of Kubernetes's generated.proto files.
-const std::vector<Field> metadata_fields{{1, "name", Type::text}, {2, "generateName", Type::text}, {3, "namespace", Type::text},
-                                         {5, "uid", Type::text}, {6, "resourceVersion", Type::text}, {11, "labels", Type::text_map},
-                                         {12, "annotations", Type::text_map}, {14, "finalizers", Type::texts}};
+const std::vector<Field> metadata_fields{{1, "name", Type::text},
+                                         {2, "generateName", Type::text},
+                                         {3, "namespace", Type::text},
+                                         {5, "uid", Type::text},
+                                         {6, "resourceVersion", Type::text},
+                                         {11, "labels", Type::text_map},
+                                         {12, "annotations", Type::text_map},
+                                         {14, "finalizers", Type::texts}};
 const std::map<std::string_view, std::vector<Field>> fields_by_kind{
     {"Namespace", {}},
     {"ConfigMap", {{2, "data", Type::text_map}, {3, "binaryData", Type::byte_map}, {4, "immutable", Type::flag}}},
-    {"Secret", {{2, "data", Type::byte_map}, {3, "type", Type::text}, {4, "stringData", Type::text_map}, {5, "immutable", Type::flag}}}};
+    {"Secret",
+     {{2, "data", Type::byte_map},
+      {3, "type", Type::text},
+      {4, "stringData", Type::text_map},
+      {5, "immutable", Type::flag}}}};
 
 // A number's value is its own bytes.
 using Message = std::multimap<std::uint64_t, std::string_view>;
@@ -45,7 +54,8 @@ Result<Message> split_message(std::string_view input) {
     const std::string_view start = input;
     const std::uint64_t number = TRY(take_number(input));
     const bool is_number = tag % 8 == 0;
-    if (!is_number && (tag % 8 != 2 || number > input.size())) return fail(Code::invalid, "the protobuf body is malformed");
+    if (!is_number && (tag % 8 != 2 || number > input.size()))
+      return fail(Code::invalid, "the protobuf body is malformed");
     message.emplace(tag / 8, is_number ? std::string_view(start.begin(), input.begin()) : input.substr(0, number));
     if (!is_number) input.remove_prefix(number);
   }
@@ -81,7 +91,8 @@ Result<Json> read_protobuf(std::string_view body) {
   const Message envelope = TRY(split_message(body.substr(magic.size())));
   const std::string_view kind = only(TRY(split_message(only(envelope, 1))), 2);
   const auto fields = fields_by_kind.find(kind);
-  if (fields == fields_by_kind.end()) return fail(Code::invalid, "a {} must be sent as JSON", kind).next_step("use kubectl apply");
+  if (fields == fields_by_kind.end())
+    return fail(Code::invalid, "a {} must be sent as JSON", kind).next_step("use kubectl apply");
   const Message message = TRY(split_message(only(envelope, 2)));
   Json object = TRY(read_fields(message, fields->second));
   object["metadata"] = TRY(read_fields(TRY(split_message(only(message, 1))), metadata_fields));

@@ -14,7 +14,9 @@ class Watch {
  public:
   Watch(const Call& call, http::Responder& responder) : call_(call), responder_(responder) {}
 
-  bool send(std::string_view type, const Json& object) { return responder_.write(to_text({{"type", type}, {"object", object}}) + '\n'); }
+  bool send(std::string_view type, const Json& object) {
+    return responder_.write(to_text({{"type", type}, {"object", object}}) + '\n');
+  }
 
   // An object that comes to match the selectors is added, as far as this watch knows, and one that stops is deleted.
   void report(const Change& change) {
@@ -30,7 +32,9 @@ class Watch {
   }
 
   void bookmark(std::uint64_t version, bool ends_initial_events = false) {
-    Json object{{"apiVersion", call_.api_version}, {"kind", call_.target.kind.name}, {"metadata", {{"resourceVersion", std::to_string(version)}}}};
+    Json object{{"apiVersion", call_.api_version},
+                {"kind", call_.target.kind.name},
+                {"metadata", {{"resourceVersion", std::to_string(version)}}}};
     if (ends_initial_events) object["metadata"]["annotations"]["k8s.io/initial-events-end"] = "true";
     if (call_.flag("allowWatchBookmarks")) send("BOOKMARK", object);
   }
@@ -51,9 +55,11 @@ Result<Json> list_objects(const Store& store, const Call& call) {
     const Strings place = strings_at(parse_json(from_base64(token).value_or("")).value_or(Json()));
     if (place.size() != 3) return fail(Code::invalid, "the continue token is not one of this server's");
     metadata["resourceVersion"] = place[0];
-    std::erase_if(snapshot.objects, [last = Key{place[1], place[2]}](const Object& object) { return key_of(*object) <= last; });
+    std::erase_if(snapshot.objects,
+                  [last = Key{place[1], place[2]}](const Object& object) { return key_of(*object) <= last; });
   }
-  if (const size_t limit = parse_number<size_t>(call.request.parameter("limit")).value_or(0); limit > 0 && snapshot.objects.size() > limit) {
+  if (const size_t limit = parse_number<size_t>(call.request.parameter("limit")).value_or(0);
+      limit > 0 && snapshot.objects.size() > limit) {
     snapshot.objects.resize(limit);
     const Key last = key_of(*snapshot.objects.back());
     metadata["continue"] = to_base64(to_text(Json::array({metadata["resourceVersion"], last.space, last.name})));

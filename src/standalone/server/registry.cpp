@@ -8,13 +8,16 @@ namespace {
 
 const Json nothing;
 
-Json view(const Target& target, const Json& object) { return target.subresource == "scale" ? scale_of(object) : object; }
+Json view(const Target& target, const Json& object) {
+  return target.subresource == "scale" ? scale_of(object) : object;
+}
 
 Result<> check_preconditions(const Target& target, const Json& given, const Json& live) {
   for (const char* field : {"uid", "resourceVersion"}) {
     const std::string& expected = text_at(given, field);
     if (expected.empty() || expected == text_at(at(live, "metadata"), field)) continue;
-    return fail(Code::conflict, "{} \"{}\" has been modified since that {} was read", target.kind.qualified_name(), target.key.name, field)
+    return fail(Code::conflict, "{} \"{}\" has been modified since that {} was read", target.kind.qualified_name(),
+                target.key.name, field)
         .next_step("read it again, and repeat the change");
   }
   return {};
@@ -29,7 +32,8 @@ Result<> identify(const Target& target, Json& body) {
     return fail(Code::invalid, "the body is not a {}", kind);
   }
   const std::string& space = target.kind.namespaced ? namespace_of(body) : target.key.space;
-  if (text_at_or(body, "metadata.name", target.key.name) != target.key.name || !(space.empty() || space == target.key.space)) {
+  if (text_at_or(body, "metadata.name", target.key.name) != target.key.name ||
+      !(space.empty() || space == target.key.space)) {
     return fail(Code::invalid, "the body is {}, but the path names {}", key_of(body).text(), target.key.text());
   }
   body["kind"] = kind;
@@ -44,17 +48,20 @@ Json replicas_in(const Json& scale) {
 }
 
 bool is_finished_with(const Json& object) {
-  return is_deleting(object) && list_at(object, "metadata.finalizers").empty() && integer_at(object, "metadata.deletionGracePeriodSeconds") == 0;
+  return is_deleting(object) && list_at(object, "metadata.finalizers").empty() &&
+         integer_at(object, "metadata.deletionGracePeriodSeconds") == 0;
 }
 
 // Only a pod has something to wind down. A later request may shorten its time, and never lengthen it.
 void mark_for_deletion(const api::Kind& kind, Json& object, const Json& options) {
   Json& metadata = object["metadata"];
-  const std::int64_t asked = integer_at(options, "gracePeriodSeconds", integer_at(object, "spec.terminationGracePeriodSeconds"));
+  const std::int64_t asked =
+      integer_at(options, "gracePeriodSeconds", integer_at(object, "spec.terminationGracePeriodSeconds"));
   const std::int64_t grace = kind.name == "Pod" ? std::clamp<std::int64_t>(asked, 0, INT32_MAX) : 0;
   const bool is_first = !is_deleting(object);
   if (is_first || grace < integer_at(metadata, "deletionGracePeriodSeconds")) {
-    metadata.update({{"deletionTimestamp", format_time(WallClock::now() + grace * 1s)}, {"deletionGracePeriodSeconds", grace}});
+    metadata.update(
+        {{"deletionTimestamp", format_time(WallClock::now() + grace * 1s)}, {"deletionGracePeriodSeconds", grace}});
   }
   if (!is_first) return;
   if (metadata.contains("generation")) metadata["generation"] = integer_at(metadata, "generation") + 1;
@@ -81,14 +88,16 @@ Result<Json> Registry::create(const api::Kind& kind, Json object, const WriteOpt
   TRY(check_namespace(target));
   object = confine(kind, "", std::move(object), nothing);
   TRY(admit(kind, object, nothing, options.strict, WallClock::now()));
-  if (store_.get(kind, target.key)) return fail(Code::already_exists, "{} \"{}\" already exists", kind.qualified_name(), target.key.name);
+  if (store_.get(kind, target.key))
+    return fail(Code::already_exists, "{} \"{}\" already exists", kind.qualified_name(), target.key.name);
   Ownership ownership(kind.schema, nothing);
   ownership.update({options.manager}, object);
   ownership.write(object, WallClock::now());
   return commit(target, std::move(object), nothing, options.dry_run);
 }
 
-Result<Json> Registry::update(const Target& target, const std::function<Result<Json>(Json)>& edit, const WriteOptions& options) {
+Result<Json> Registry::update(const Target& target, const std::function<Result<Json>(Json)>& edit,
+                              const WriteOptions& options) {
   const std::scoped_lock lock(writing_);
   const Object live = TRY(find(target));
   Json object = TRY(edit(view(target, *live)));
@@ -132,7 +141,8 @@ Result<Json> Registry::remove(const Target& target, const Json& options) {
   const std::scoped_lock lock(writing_);
   const Object live = TRY(find(target));
   TRY(check_preconditions(target, at(options, "preconditions"), *live));
-  if (target.kind.name == "Namespace" && target.key.name == "default") return fail(Code::denied, "the namespace \"default\" may not be deleted");
+  if (target.kind.name == "Namespace" && target.key.name == "default")
+    return fail(Code::denied, "the namespace \"default\" may not be deleted");
   Json object = *live;
   mark_for_deletion(target.kind, object, options);
   return commit(target, std::move(object), *live, !list_at(options, "dryRun").empty());
@@ -146,7 +156,8 @@ Result<Object> Registry::find(const Target& target) const {
 Result<> Registry::check_namespace(const Target& target) const {
   if (!target.kind.namespaced) return {};
   const Object space = TRY(find({api::kind_called("Namespace"), {.name = target.key.space}}));
-  if (is_deleting(*space)) return fail(Code::denied, "nothing can be created in the namespace {}, which is being deleted", target.key.space);
+  if (is_deleting(*space))
+    return fail(Code::denied, "nothing can be created in the namespace {}, which is being deleted", target.key.space);
   return {};
 }
 

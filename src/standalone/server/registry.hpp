@@ -32,7 +32,8 @@ class Registry {
   [[nodiscard]] Result<Json> get(const Target& target) const;
   Result<Json> create(const api::Kind& kind, Json object, const WriteOptions& options = {});
   // `edit` turns what `get` would give into what should be stored.
-  Result<Json> update(const Target& target, const std::function<Result<Json>(Json)>& edit, const WriteOptions& options = {});
+  Result<Json> update(const Target& target, const std::function<Result<Json>(Json)>& edit,
+                      const WriteOptions& options = {});
   Result<Json> apply(const Target& target, const Json& wanted, const WriteOptions& options);
   // `options` is a DeleteOptions object.
   Result<Json> remove(const Target& target, const Json& options);

@@ -40,7 +40,8 @@ class Store {
   Result<Object> write(const api::Kind& kind, const Key& key, Json object);
 
   // Waits up to `timeout` for the first. Code::expired means that some have been forgotten.
-  [[nodiscard]] Result<std::vector<Change>> changes_after(std::uint64_t version, Duration timeout, const std::stop_token& stop) const;
+  [[nodiscard]] Result<std::vector<Change>> changes_after(std::uint64_t version, Duration timeout,
+                                                          const std::stop_token& stop) const;
 
  private:
   Database database_;

@@ -1,0 +1,95 @@
+#include "base/log.hpp"
+#include "cli/commands.hpp"
+#include "cli/connection.hpp"
+#include "cli/daemon.hpp"
+#include "cli/gateway_options.hpp"
+#include "gateway/discovery.hpp"
+#include "gateway/keys/store.hpp"
+
+namespace davit::cli {
+namespace {
+
+void serve(gateway::Shared& shared, gateway::Listeners listeners, const StopSignals& signals) {
+  const std::string addresses =
+      fmt::format("serving on {}, with admin routes on {}", listeners.url, listeners.admin_url);
+  gateway::Gateway gateway(shared, std::move(listeners));
+  serve_until_signalled(gateway, signals, [&] { log::info("{}", addresses); });
+}
+
+struct Gateway {
+  GatewayOptions options;
+  Strings backends;
+  std::string strategy = "prefixaware";
+  std::string keys_file;
+  api::RequestLimits limits;
+  Connection connection;
+  std::string watched_namespace;
+  std::string peer_labels;
+
+  [[nodiscard]] Result<> run() const {
+    const StopSignals signals = become_daemon();
+    gateway::Shared shared;
+    return backends.empty() ? serve_cluster(shared, signals) : serve_backends(shared, signals);
+  }
+
+  Result<> serve_backends(gateway::Shared& shared, const StopSignals& signals) const {
+    if (!http::is_loopback(options.address.host) && keys_file.empty() && !options.settings.no_auth) {
+      return fail(Code::misuse, "{} can be reached from other machines, so it needs keys", options.address.text())
+          .next_step("make one with `davit keys create --keys FILE` and give --keys FILE, or give --no-auth");
+    }
+    const gateway::Pool::Rules rules{.strategy = TRY(routing::parse_strategy(strategy))};
+    shared.directory.set(TRY(gateway::fixed_directory(backends, rules, limits)));
+    gateway::Listeners listeners = TRY(options.prepare(shared));
+    const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_file(keys_file);
+    if (keys_file.empty()) {
+      shared.keys.set({{}, nullptr});
+    } else {
+      shared.settings.open_without_keys = false;
+      TRY(keys->publish_to(shared.keys));
+    }
+    serve(shared, std::move(listeners), signals);
+    return {};
+  }
+
+  Result<> serve_cluster(gateway::Shared& shared, const StopSignals& signals) const {
+    if (!keys_file.empty() || limits.concurrency > 0 || limits.queue > 0) {
+      return fail(Code::misuse, "--keys, --max-concurrent and --max-queue go with --backend")
+          .next_step("on a cluster, use `davit keys` and worker.requestLimits");
+    }
+    const kube::Config config = TRY(connection.load());
+    const std::string own_namespace = connection.own_namespace(config);
+    gateway::Listeners listeners = TRY(options.prepare(shared));
+    const kube::Client client(config);
+    const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_secrets(client, own_namespace);
+    TRY(keys->publish_to(shared.keys));
+    const gateway::Discovery discovery(
+        client, shared, {.space = watched_namespace, .peers = {.space = own_namespace, .labels = peer_labels}});
+    serve(shared, std::move(listeners), signals);
+    return {};
+  }
+};
+
+}  // namespace
+
+void add_gateway(Command& davit) {
+  Command command = davit.add("gateway", "Run the gateway alone, over fixed engines or over a cluster",
+                              "davit gateway --backend http://127.0.0.1:8001 --backend http://127.0.0.1:8002");
+  auto& gateway = command.runs<Gateway>();
+  gateway.options.add_options(command);
+
+  command.heading("Over fixed engines");
+  command.option("--backend", gateway.backends, "An engine; it is sent requests for any model").shown_as("URL");
+  command.option("--strategy", gateway.strategy, "How to choose among them")
+      .one_of({"prefixaware", "roundrobin", "round_robin", "least_outstanding_requests"});
+  command.option("--keys", gateway.keys_file, "The file that `davit keys --keys` writes").shown_as("FILE");
+  command.number("--max-concurrent", gateway.limits.concurrency, 1, INT32_MAX, "Requests at once for each engine");
+  command.number("--max-queue", gateway.limits.queue, 0, INT32_MAX, "Requests that may wait, for each engine");
+
+  command.heading("Over a cluster");
+  gateway.connection.add_options(command);
+  command.option("--watch-namespace", gateway.watched_namespace, "Serve only this namespace").shown_as("NAME");
+  command.option("--peers", gateway.peer_labels, "The labels of all gateways' pods, which share each limit")
+      .shown_as("SELECTOR");
+}
+
+}  // namespace davit::cli

@@ -1,0 +1,66 @@
+#include "cli/gateway_options.hpp"
+
+#include "cli/daemon.hpp"
+
+namespace davit::cli {
+
+void GatewayOptions::add_options(Command& command) {
+  constexpr std::int64_t many = 10'000'000;
+  settings.threads = std::clamp(std::thread::hardware_concurrency(), 1U, 4U);
+  command.option("--listen", address, "Where to take inference requests");
+  command.option("--admin-listen", admin_address, "Where to serve /healthz, /readyz and /metrics");
+  command.number("--threads", settings.threads, 1, 256, "Threads for requests");
+  command.flag("--no-auth", settings.no_auth, "Ask no caller for a key, even beyond loopback");
+  command.option("--tls-cert", certificates, "A certificate chain in PEM; repeat it for more names").shown_as("FILE");
+  command.option("--tls-key", certificate_keys, "The key of each certificate, in the same order").shown_as("FILE");
+  command
+      .option("--access-log", access_log, "Write a JSON line for each request to this file, or - for standard output")
+      .shown_as("FILE");
+
+  command.heading("Limits");
+  command.bytes("--max-body-size", settings.max_body_bytes, "One request's body");
+  command.bytes("--max-header-size", settings.max_header_bytes, "One request's headers");
+  command.bytes("--max-buffered-size", settings.max_buffered_bytes, "All request bodies in memory");
+  command.number("--max-json-depth", settings.max_json_depth, 2, 1000, "Nesting in a body");
+  command.number("--max-connections", settings.max_connections, 1, many, "Open connections from callers");
+  command.number("--max-held", settings.max_held, 0, many, "Requests that wait for one model to start");
+
+  command.heading("Deadlines");
+  command.option("--client-timeout", settings.client_timeout,
+                 "For a request's headers, and for each stall of a caller");
+  command.option("--keep-alive-timeout", settings.keep_alive_timeout, "Between requests on a connection");
+  command.option("--queue-timeout", settings.queue_timeout, "For a busy replica to free");
+  command.option("--hold-timeout", settings.hold_timeout, "For a model to start");
+  command.option("--connect-timeout", settings.connect_timeout, "To connect to an engine");
+  command.option("--first-byte-timeout", settings.first_byte_timeout, "For a stream to begin");
+  command.option("--silence-timeout", settings.silence_timeout, "Between the pieces of an answer");
+  command.option("--answer-timeout", settings.answer_timeout, "For an answer that is not streamed");
+  command.option("--drain-delay", settings.drain_delay, "After SIGTERM, to go on accepting");
+  command.option("--drain-timeout", settings.drain_timeout, "After that, for answers to end");
+}
+
+Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) const {
+  if (certificates.size() != certificate_keys.size())
+    return fail(Code::misuse, "give one --tls-key for each --tls-cert");
+  shared.settings = settings;
+  shared.settings.open_without_keys = http::is_loopback(address.host);
+  std::vector<http::IdentityFiles> identities;
+  for (size_t i = 0; i < certificates.size(); ++i) identities.push_back({certificates[i], certificate_keys[i]});
+  if (!identities.empty()) shared.certificates = TRY(http::Certificates::load(std::move(identities)));
+  if (!access_log.empty()) shared.access_log = TRY(gateway::AccessLog::open(access_log));
+  http::Listener inference = TRY(listen_for("--listen", address));
+  http::Listener admin = TRY(listen_for("--admin-listen", admin_address));
+  std::string url = inference.url(shared.certificates ? "https" : "http");
+  std::string admin_url = admin.url();
+  return gateway::Listeners{std::move(inference), std::move(admin), std::move(url), std::move(admin_url)};
+}
+
+void serve_until_signalled(gateway::Gateway& gateway, const StopSignals& signals,
+                           const std::function<void()>& on_ready) {
+  for (Backoff pace(1ms, 20ms); !gateway.is_ready() && !signals.pending();) sleep_for(pace.next(), {});
+  if (gateway.is_ready()) on_ready();
+  signals.wait();
+  gateway.drain([&] { return signals.pending(); });
+}
+
+}  // namespace davit::cli

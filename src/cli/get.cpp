@@ -1,0 +1,73 @@
+#include "base/pattern.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "cli/selection.hpp"
+#include "cli/tables.hpp"
+
+namespace davit::cli {
+namespace {
+
+struct Get {
+  Selection selection;
+  std::string format;
+  bool no_headers = false;
+
+  [[nodiscard]] Result<> run() const {
+    if (!matches_pattern(format, "^(|wide|name|json|yaml|jsonpath=.*)$")) {
+      return fail(Code::misuse, "\"{}\" is not an output format", format)
+          .next_step("use wide, name, json, yaml or jsonpath=PATH");
+    }
+    return selection.connection.with_client([this](const kube::Client& client) -> Result<> {
+      const std::vector<Selected> selected = TRY(selection.fetch(client));
+      if (format.empty() || format == "wide") {
+        print_tables(selected, client.default_namespace());
+      } else if (format == "name") {
+        for (const Selected& each : selected) print_line(display_name(*each.kind, name_of(each.object)));
+      } else {
+        return print_document(selected);
+      }
+      return {};
+    });
+  }
+
+  [[nodiscard]] Result<> print_document(const std::vector<Selected>& selected) const {
+    std::vector<Json> objects;
+    for (const Selected& each : selected) objects.push_back(each.object);
+    const Strings& words = selection.words;
+    const bool names_one = objects.size() == 1 && (!selection.files.empty() || words.size() > 1 ||
+                                                   (!words.empty() && words.front().contains('/')));
+    const Json document = names_one ? objects.front() : list_of(std::move(objects));
+    print(format.starts_with("jsonpath") ? TRY(follow_json_path(document, cut(format, '=').second))
+                                         : format_object(document, format));
+    return {};
+  }
+
+  void print_tables(const std::vector<Selected>& selected, const std::string& space) const {
+    if (selected.empty() && !selection.ignore_missing)
+      fmt::print(stderr, "No resources found{}.\n", selection.all_namespaces ? "" : " in the namespace " + space);
+    Strings tables;
+    for (auto first = selected.begin(); first != selected.end();) {
+      const api::Kind& kind = *first->kind;
+      std::vector<Json> objects;
+      for (; first != selected.end() && first->kind == &kind; ++first) objects.push_back(first->object);
+      std::vector<Strings> rows =
+          rows_of(kind, std::move(objects), {.wide = format == "wide", .with_namespace = selection.all_namespaces});
+      if (no_headers) rows.erase(rows.begin());
+      tables.push_back(format_table(rows));
+    }
+    print(join(tables, "\n"));
+  }
+};
+
+}  // namespace
+
+void add_get(Command& davit) {
+  Command command = davit.add("get", "List objects; by default, the endpoints", "davit get pods -l app=chat -o wide");
+  auto& get = command.runs<Get>();
+  get.selection.add_options(command);
+  command.option("-o,--output", get.format, "wide, name, json, yaml or jsonpath=PATH").shown_as("FORMAT");
+  command.flag("--no-headers", get.no_headers, "Leave out the table's heading");
+  command.flag("--ignore-not-found", get.selection.ignore_missing, "Pass over names that do not exist");
+}
+
+}  // namespace davit::cli

@@ -1,0 +1,77 @@
+#include <unistd.h>
+
+#include "base/encoding.hpp"
+#include "base/log.hpp"
+#include "base/metrics.hpp"
+#include "cli/commands.hpp"
+#include "cli/connection.hpp"
+#include "cli/daemon.hpp"
+#include "cli/operator_options.hpp"
+#include "controllers/endpoint/controller.hpp"
+#include "http/server.hpp"
+#include "kube/lease.hpp"
+
+namespace davit::cli {
+namespace {
+
+// A standby is ready too: it is what makes a rollout of the operator itself safe.
+void serve_admin(const kube::Lease& lease, const http::Incoming& request, http::Responder& responder) {
+  if (request.path == "/healthz" || request.path == "/readyz") return responder.send(200, "text/plain", "ok\n");
+  if (request.path != "/metrics")
+    return responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
+  metrics::Page page;
+  page.gauge("davit_operator_leader", "Whether this operator is the one that writes.")
+      .sample({}, lease.may_write() ? 1 : 0);
+  responder.send(200, metrics::content_type, page.text());
+}
+
+struct Operator {
+  Connection connection;
+  OperatorOptions options;
+  http::Address admin_address;
+
+  [[nodiscard]] Result<> run() const {
+    const StopSignals signals = become_daemon();
+    const kube::Config config = TRY(connection.load());
+    const controllers::endpoint::Options resolved = TRY(options.resolve(connection.own_namespace(config)));
+    const kube::Client elector(config);
+    kube::Lease lease(elector, {config.space, "davit-operator"},
+                      fmt::format("{}_{}", environment("HOSTNAME"), to_hex(random_bytes(4))));
+    const kube::Client client(config, [&lease] { return lease.may_write(); });
+    std::optional<http::Server> admin;
+    if (!admin_address.host.empty())
+      admin.emplace(TRY(http::listen_on(admin_address)), std::bind_front(serve_admin, std::cref(lease)));
+
+    const std::jthread candidate([&](const std::stop_token& stop) {
+      log::info("waiting for the lease {}/davit-operator", config.space);
+      while (!stop.stop_requested() && lease.acquire(stop)) {
+        log::info("leading");
+        const controllers::endpoint::Controller controller(client, resolved);
+        lease.keep(stop);
+        log::info("no longer leading");
+      }
+      lease.release();
+    });
+    signals.wait();
+    return {};
+  }
+};
+
+}  // namespace
+
+void add_operator(Command& davit) {
+  Command command = davit.add("operator", "Run the controllers for a cluster",
+                              "davit operator --kubeconfig ~/.kube/config --grant-all");
+  auto& arguments = command.runs<Operator>();
+  OperatorOptions& options = arguments.options;
+  arguments.connection.add_options(command);
+  command.option("--watch-namespace", options.given.space, "Serve only this namespace").shown_as("NAME");
+  command.option("--admin-listen", arguments.admin_address, "Where to serve /healthz, /readyz and /metrics");
+  command.option("--grants", options.grants_file, "What each namespace may do with Davit's identity").shown_as("FILE");
+  command.flag("--grant-all", options.grant_all, "Grant every namespace everything");
+  command.flag("--custom-service-accounts", options.given.custom_service_accounts,
+               "Let endpoints use service accounts that have opted in");
+  options.add_pod_options(command);
+}
+
+}  // namespace davit::cli

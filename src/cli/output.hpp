@@ -1,0 +1,22 @@
+// What commands print.
+#pragma once
+
+#include "base/json.hpp"
+
+namespace davit::cli {
+
+// Writes to standard output at once. A reader that has left, as `head` does, ends the program quietly.
+void print(std::string_view text);
+// One line, with whatever could steer a terminal made harmless.
+void print_line(std::string_view text);
+
+// Columns, each as wide as its widest cell.
+std::string format_table(const std::vector<Strings>& rows, std::string_view indent = {});
+// `format` is "json" or "yaml".
+std::string format_object(const Json& object, std::string_view format);
+Json list_of(std::vector<Json> objects);
+
+// The values at a path such as "{.items[*].status.conditions[?(@.type=="Ready")].status}", with spaces between.
+Result<std::string> follow_json_path(const Json& object, std::string_view path);
+
+}  // namespace davit::cli

@@ -1,0 +1,51 @@
+#include "controllers/endpoint/render.hpp"
+
+#include "api/schema.hpp"
+#include "cli/commands.hpp"
+#include "cli/operator_options.hpp"
+#include "cli/output.hpp"
+#include "cli/selection.hpp"
+
+namespace davit::cli {
+namespace {
+
+namespace endpoint = controllers::endpoint;
+
+struct Render {
+  Strings files;
+  std::string space;
+  std::string format = "yaml";
+  OperatorOptions operator_options{.grant_all = true};
+
+  [[nodiscard]] Result<> run() const {
+    const endpoint::Options options = TRY(operator_options.resolve(std::string(system_namespace)));
+    std::vector<api::Manifest> manifests = TRY(api::read_manifests(files));
+    std::vector<Json> children;
+    for (api::Manifest& manifest : manifests) {
+      if (manifest.kind->name != kube::endpoints.kind) continue;
+      manifest.object["metadata"]["namespace"] = TRY(key_for(manifest, space, space.empty() ? "default" : space)).space;
+      api::apply_defaults(manifest.kind->schema, manifest.object);
+      const Result<endpoint::Inputs> inputs = endpoint::read_inputs(manifest.object, options);
+      if (!inputs) return fail(inputs.error()).within(manifest.origin);
+      std::ranges::move(endpoint::render(*inputs), std::back_inserter(children));
+    }
+    print(format_object(list_of(std::move(children)), format));
+    return {};
+  }
+};
+
+}  // namespace
+
+void add_render(Command& davit) {
+  Command command = davit.add("render", "Print the objects that endpoints become on a cluster, without a server",
+                              "davit render -f chat.yaml -o json");
+  auto& render = command.runs<Render>();
+  command.option("-f,--filename", render.files, "A manifest, a folder of them, or - for standard input")
+      .shown_as("FILE")
+      .required();
+  command.option("-n,--namespace", render.space, "For objects that name none").shown_as("NAME");
+  command.option("-o,--output", render.format, "The format").one_of({"yaml", "json"});
+  render.operator_options.add_pod_options(command);
+}
+
+}  // namespace davit::cli

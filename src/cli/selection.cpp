@@ -1,0 +1,93 @@
+#include "cli/selection.hpp"
+
+#include "kube/selector.hpp"
+
+namespace davit::cli {
+
+void Selection::add_options(Command& command) {
+  command.option("WHAT", words, "KIND [NAME...], or KIND/NAME...; iec is short for inferenceendpointconfigs")
+      .shown_as("");
+  command.option("-f,--filename", files, "The objects in a manifest, in a folder of them, or on standard input (-)")
+      .shown_as("FILE");
+  command.option("-l,--selector", labels, "Only objects with these labels").shown_as("KEY=VALUE");
+  command.flag("-A,--all-namespaces", all_namespaces, "Look in every namespace");
+  connection.add_options(command);
+}
+
+Result<std::vector<Reference>> Selection::references(const kube::Client& client) const {
+  std::vector<Reference> found;
+  const auto add = [&](std::string_view word, std::string_view name) -> Result<> {
+    const Result<const api::Kind*> kind = api::parse_kind(word);
+    if (!kind) return fail({Code::misuse, kind.error().message, kind.error().next_step});
+    const bool everywhere = !(*kind)->namespaced || (all_namespaces && name.empty());
+    found.push_back({*kind, {everywhere ? "" : client.default_namespace(), std::string(name)}});
+    return {};
+  };
+  if (!files.empty()) {
+    if (!words.empty()) return fail(Code::misuse, "give either -f or names, and not both");
+    const std::vector<api::Manifest> manifests = TRY(api::read_manifests(files));
+    for (const api::Manifest& manifest : manifests) {
+      Key key = TRY(key_for(manifest, connection.space, client.default_namespace()));
+      found.push_back({manifest.kind, std::move(key)});
+    }
+  } else if (words.empty() || words.front().contains('/')) {
+    for (const std::string& word : words) {
+      if (cut(word, '/').second.empty())
+        return fail(Code::misuse, "\"{}\" lacks a kind or a name", word).next_step("write KIND/NAME");
+      TRY(add(cut(word, '/').first, cut(word, '/').second));
+    }
+    if (words.empty()) TRY(add("iec", ""));
+  } else {
+    for (const std::string_view kind :
+         split(words.front() == "all" ? "iec,deployments,pods,services" : std::string_view(words.front()), ',')) {
+      for (size_t i = 1; i < std::max<size_t>(words.size(), 2); ++i) TRY(add(kind, i < words.size() ? words[i] : ""));
+    }
+  }
+  return found;
+}
+
+Result<std::vector<Selected>> Selection::fetch(const kube::Client& client) const {
+  std::vector<Selected> selected;
+  const std::vector<Reference> wanted = TRY(references(client));
+  for (const Reference& reference : wanted) {
+    const auto keep = [&](Json object) {
+      object["metadata"].erase("managedFields");
+      selected.push_back({reference.kind, std::move(object)});
+    };
+    if (reference.key.name.empty()) {
+      TRY(client.list(resource_of(*reference.kind), {.space = reference.key.space, .labels = labels}, keep));
+      continue;
+    }
+    Result<Json> object = client.get(resource_of(*reference.kind), reference.key);
+    if (!failed_with(object, Code::not_found))
+      keep(TRY(std::move(object)));
+    else if (!ignore_missing)
+      return fail(object.error()).next_step("`davit get {} -A` lists those there are", reference.kind->plural);
+  }
+  return selected;
+}
+
+Result<> Selection::require_names(const kube::Client& client, bool all) const {
+  if (!files.empty() || (!words.empty() && (all || !labels.empty()))) return {};
+  if (!TRY(references(client)).front().key.name.empty()) return {};
+  return fail(Code::misuse, "no object was named").next_step("give KIND NAME, -f FILE, or KIND with -l or --all");
+}
+
+Result<Key> key_for(const api::Manifest& manifest, const std::string& given, const std::string& fallback) {
+  const std::string& own = namespace_of(manifest.object);
+  if (!manifest.kind->namespaced) return Key{.name = name_of(manifest.object)};
+  if (own.empty() || given.empty() || own == given) return Key{own.empty() ? fallback : own, name_of(manifest.object)};
+  return fail(Code::invalid, "{}: metadata.namespace is {}, but -n says {}", manifest.origin, own, given)
+      .next_step("remove one of them");
+}
+
+Result<std::vector<Json>> pods_of(const kube::Client& client, const Selected& owner) {
+  const std::string labels = owner.kind->name == "Deployment" ? kube::format_selector(at(owner.object, "spec.selector"))
+                                                              : text_at(owner.object, "status.selector");
+  if (labels.empty()) return {};
+  std::vector<Json> pods = TRY(client.list(kube::pods, {.space = namespace_of(owner.object), .labels = labels}));
+  std::ranges::sort(pods, is_older);
+  return pods;
+}
+
+}  // namespace davit::cli

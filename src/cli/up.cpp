@@ -1,0 +1,93 @@
+#include "base/log.hpp"
+#include "cli/apply.hpp"
+#include "cli/commands.hpp"
+#include "cli/connection.hpp"
+#include "cli/daemon.hpp"
+#include "cli/gateway_options.hpp"
+#include "controllers/endpoint/controller.hpp"
+#include "gateway/discovery.hpp"
+#include "gateway/keys/store.hpp"
+#include "standalone/control_plane.hpp"
+#include "standalone/deployments/controller.hpp"
+#include "standalone/pods/runtime.hpp"
+
+namespace davit::cli {
+namespace {
+
+controllers::endpoint::Options one_machine(const standalone::Folders& folders) {
+  return {
+      .store_path = folders.models(),
+      .grants = controllers::Grants::all(),
+      .has_nodes = false,
+      .drains_in_hook = false,
+      .inapplicable = {{{"spec.instanceType", "spec.instanceTypes", "spec.nodeAffinity",
+                         "spec.kubernetes.schedulerName", "spec.kubernetes.tolerations"},
+                        "one machine has no nodes to choose from"},
+                       {{"spec.kubernetes.serviceAccountName", "spec.worker.resources.claims"}, "it needs a cluster"}},
+      .unenforced = {{{"spec.worker.resources.limits.cpu", "spec.worker.resources.limits.memory"},
+                      "the process runtime does not confine a program"}}};
+}
+
+struct Up {
+  Strings files;
+  std::string data_folder = default_data_folder();
+  http::Address api_address{"127.0.0.1", 0};
+  std::string runtime = "process";
+  GatewayOptions options;
+
+  [[nodiscard]] Result<> run() const {
+    const StopSignals signals = become_daemon();
+    if (!http::is_loopback(api_address.host)) {
+      return fail(Code::misuse, "--api-listen must be a loopback address, because the API can start programs")
+          .next_step("reach it from elsewhere through ssh -L");
+    }
+    const std::vector<api::Manifest> manifests =
+        files.empty() ? std::vector<api::Manifest>() : TRY(api::read_manifests(files));
+    const standalone::Folders folders{fs::absolute(data_folder).lexically_normal()};
+    const FileLock lock = TRY(standalone::ControlPlane::lock(folders));
+    gateway::Shared shared;
+    gateway::Listeners listeners = TRY(options.prepare(shared));
+    const auto plane = TRY(standalone::ControlPlane::start(folders, TRY(listen_for("--api-listen", api_address)),
+                                                           {"default", std::string(system_namespace)}));
+    const kube::Client client(plane->config());
+    TRY(apply_manifests(client, manifests, {.create_namespaces = true},
+                        [](std::string_view line) { log::info("{}", line); }));
+
+    const std::unique_ptr<gateway::KeyStore> keys =
+        gateway::KeyStore::in_secrets(client, std::string(system_namespace));
+    TRY(keys->publish_to(shared.keys));
+    const gateway::Discovery discovery(client, shared, {});
+    const standalone::Runtime pods(client, folders, std::bind_front(&gateway::Discovery::uses, &discovery));
+    const standalone::DeploymentController deployments(client);
+    const controllers::endpoint::Controller endpoints(client, one_machine(folders));
+
+    const std::string addresses = fmt::format("serving on {}, with admin routes on {} and the kubeconfig {}",
+                                              listeners.url, listeners.admin_url, folders.kubeconfig().native());
+    gateway::Gateway gateway(shared, std::move(listeners));
+    serve_until_signalled(gateway, signals, [&] {
+      log::info("{}", addresses);
+      if (!shared.settings.open_without_keys && !shared.settings.no_auth && shared.keys.get()->empty()) {
+        log::warning(
+            "{} is beyond loopback, so every request is refused until `davit keys create` makes a key; --no-auth turns "
+            "that off",
+            options.address.text());
+      }
+    });
+    log::info("stopping");
+    return {};
+  }
+};
+
+}  // namespace
+
+void add_up(Command& davit) {
+  Command command = davit.add("up", "Run everything on this machine, in the foreground", "davit up -f chat.yaml");
+  auto& up = command.runs<Up>();
+  command.option("-f,--filename", up.files, "A manifest to apply at the start, or a folder of them").shown_as("FILE");
+  command.option("--data-dir", up.data_folder, "Where objects, models and logs are kept").shown_as("DIR");
+  command.option("--api-listen", up.api_address, "Where to serve the Kubernetes API; port 0 is any free one");
+  command.option("--runtime", up.runtime, "What runs pods").one_of({"process"});
+  up.options.add_options(command);
+}
+
+}  // namespace davit::cli

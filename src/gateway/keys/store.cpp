@@ -1,0 +1,132 @@
+#include "gateway/keys/store.hpp"
+
+#include "base/encoding.hpp"
+#include "base/log.hpp"
+#include "kube/control_loop.hpp"
+
+namespace davit::gateway {
+namespace {
+
+constexpr int file_format = 1;
+constexpr Duration file_check_interval = 250ms;
+constexpr std::string_view key_label = "davit.dev/key";
+
+void publish_keys(const std::vector<ApiKey>& keys, Published<KeyRing>& ring) {
+  ring.set(KeyRing(keys, ring.get().get()));
+}
+
+class KeyFile final : public KeyStore {
+ public:
+  explicit KeyFile(fs::path path) : path_(std::move(path)) {}
+
+  [[nodiscard]] Result<std::vector<ApiKey>> list() const override {
+    const Result<std::string> text = read_file(path_);
+    if (!text) return fail(text.error()).next_step("make it with `davit keys create --keys {}`", path_.native());
+    Result<std::vector<ApiKey>> keys = parse(*text);
+    if (!keys) return fail(keys.error()).within(path_.native());
+    return keys;
+  }
+
+  [[nodiscard]] Result<> save(const ApiKey& key) const override {
+    const FileLock lock = TRY(FileLock::acquire(path_.native() + ".lock"));
+    std::vector<ApiKey> keys = path_exists(path_) ? TRY(list()) : std::vector<ApiKey>();
+    const auto earlier = std::ranges::find(keys, key.id, &ApiKey::id);
+    (earlier == keys.end() ? keys.emplace_back() : *earlier) = key;
+    Json stored{{"format", file_format}};
+    for (const ApiKey& each : keys) stored["keys"].push_back(write_key(each));
+    return write_file(path_, to_text(stored, 2) + '\n', 0600);
+  }
+
+  Result<> publish_to(Published<KeyRing>& ring) override {
+    std::string content = read_file(path_).value_or("");
+    publish_keys(TRY(list()), ring);
+    watcher_ = std::jthread([this, &ring, content](const std::stop_token& stop) mutable {
+      while (sleep_for(file_check_interval, stop)) {
+        if (std::string now = read_file(path_).value_or(""); std::exchange(content, now) == now) continue;
+        const Result<std::vector<ApiKey>> keys = list();
+        if (keys)
+          publish_keys(*keys, ring);
+        else
+          log::warning("keeping the earlier keys: {}", keys.error().message);
+      }
+    });
+    return {};
+  }
+
+ private:
+  static Result<std::vector<ApiKey>> parse(std::string_view text) {
+    std::vector<ApiKey> keys;
+    if (trim(text).empty()) return keys;
+    const Json stored = TRY(parse_json(text));
+    if (integer_at(stored, "format") != file_format || !at(stored, "keys").is_array())
+      return fail(Code::invalid, "it is not a file of keys in format {}", file_format);
+    for (const Json& entry : list_at(stored, "keys")) keys.push_back(TRY(read_key(entry)));
+    return keys;
+  }
+
+  fs::path path_;
+  std::jthread watcher_;
+};
+
+class KeySecrets final : public KeyStore {
+ public:
+  KeySecrets(const kube::Client& client, std::string space)
+      : client_(client), query_{.space = std::move(space), .labels = std::string(key_label)} {}
+
+  [[nodiscard]] Result<std::vector<ApiKey>> list() const override {
+    std::vector<ApiKey> keys;
+    TRY(client_.list(kube::secrets, query_, [&](const Json& secret) { keys.push_back(read(secret)); }));
+    return keys;
+  }
+
+  [[nodiscard]] Result<> save(const ApiKey& key) const override {
+    Json secret = kube::secrets.stub({query_.space, "davit-key-" + key.id});
+    secret["metadata"]["labels"][key_label] = "true";
+    secret["data"]["key"] = to_base64(to_text(write_key(key)));
+    const Result<Json> written = client_.apply(kube::secrets, secret, "davit-keys");
+    if (failed_with(written, Code::not_found))
+      return fail(written.error()).next_step("name the namespace that Davit is installed in with -n");
+    TRY(written);
+    return {};
+  }
+
+  Result<> publish_to(Published<KeyRing>& ring) override {
+    const auto rebuild = [this, &ring](const Key& /*key*/, const std::stop_token& /*stop*/) -> Result<> {
+      std::vector<ApiKey> keys;
+      for (const kube::Object& secret : cache_->all()) keys.push_back(read(*secret));
+      publish_keys(keys, ring);
+      return {};
+    };
+    cache_.emplace(
+        client_, kube::secrets,
+        kube::Cache::Options{.query = query_, .on_change = [this](const Json& /*secret*/) { queue_.add({}); }});
+    loop_.emplace(queue_, kube::ControlLoop::Options{.name = "keys", .caches = {&*cache_}, .reconcile = rebuild});
+    queue_.add({});
+    return {};
+  }
+
+ private:
+  // A damaged key counts as revoked, which neither admits its holder nor leaves a loopback listener open.
+  static ApiKey read(const Json& secret) {
+    const Result<ApiKey> key =
+        read_key(parse_json(from_base64(text_at(secret, "data.key")).value_or("")).value_or(Json()));
+    if (!key) log::warning("the Secret {} is ignored: {}", key_of(secret).text(), key.error().text());
+    return key.value_or(ApiKey{.id = name_of(secret), .revoked = true});
+  }
+
+  const kube::Client& client_;
+  kube::Query query_;
+  kube::WorkQueue queue_;
+  std::optional<kube::Cache> cache_;
+  std::optional<kube::ControlLoop> loop_;
+};
+
+}  // namespace
+
+std::unique_ptr<KeyStore> KeyStore::in_file(fs::path path) { return std::make_unique<KeyFile>(std::move(path)); }
+
+std::unique_ptr<KeyStore> KeyStore::in_secrets(const kube::Client& client, std::string space) {
+  return std::make_unique<KeySecrets>(client, std::move(space));
+}
+
+}  // namespace davit::gateway

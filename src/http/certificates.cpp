@@ -1,0 +1,68 @@
+#include "http/certificates.hpp"
+
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include "base/digest.hpp"
+#include "base/log.hpp"
+
+namespace davit::http {
+namespace {
+
+constexpr Duration check_interval = 1s;
+
+}  // namespace
+
+Result<std::unique_ptr<Certificates>> Certificates::load(std::vector<IdentityFiles> files) {
+  auto certificates = std::make_unique<Certificates>(std::move(files));
+  TRY(certificates->reload());
+  certificates->watcher_ = std::jthread([self = certificates.get()](const std::stop_token& stop) {
+    while (sleep_for(check_interval, stop)) {
+      if (const Result<> reloaded = self->reload(); !reloaded)
+        log::warning("keeping the earlier certificates: {}", reloaded.error().text());
+    }
+  });
+  return certificates;
+}
+
+// A certificate and its key are seldom replaced at the same instant, so nothing changes until all of them fit.
+Result<> Certificates::reload() {
+  Digest digest(Digest::Algorithm::sha256);
+  for (const IdentityFiles& pair : files_)
+    digest.add(read_file(pair.certificate).value_or("") + read_file(pair.key).value_or(""));
+  if (const std::string now = digest.finish(); std::exchange(fingerprint_, now) == now) return {};
+
+  std::vector<TlsContext> contexts;
+  for (const IdentityFiles& pair : files_) {
+    std::string certificate = TRY(read_file(pair.certificate));
+    std::string key = TRY(read_file(pair.key));
+    const Result<TlsContext> context = make_server_context({std::move(certificate), std::move(key)});
+    if (!context)
+      return fail(context.error())
+          .within(pair.certificate.native())
+          .next_step("give a PEM chain, and its own key without a password");
+    SSL_CTX_set_tlsext_servername_callback(context->get(), choose);
+    SSL_CTX_set_tlsext_servername_arg(context->get(), this);
+    contexts.push_back(*context);
+  }
+  if (contexts_.get()) log::info("serving new certificates");
+  contexts_.set(std::move(contexts));
+  return {};
+}
+
+int Certificates::choose(ssl_st* session, int* /*alert*/, void* self) {
+  const char* name = SSL_get_servername(session, TLSEXT_NAMETYPE_host_name);
+  if (name == nullptr) return SSL_TLSEXT_ERR_OK;
+  const auto contexts = static_cast<const Certificates*>(self)->contexts_.get();
+  // A certificate for the very name is preferred to a wildcard.
+  for (const unsigned flags : {X509_CHECK_FLAG_NO_WILDCARDS, 0}) {
+    for (const TlsContext& context : *contexts) {
+      if (X509_check_host(SSL_CTX_get0_certificate(context.get()), name, 0, flags, nullptr) != 1) continue;
+      SSL_set_SSL_CTX(session, context.get());
+      return SSL_TLSEXT_ERR_OK;
+    }
+  }
+  return SSL_TLSEXT_ERR_OK;
+}
+
+}  // namespace davit::http

@@ -1,0 +1,99 @@
+#include "http/channel.hpp"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+namespace davit::http {
+namespace {
+
+constexpr size_t record_size = size_t{16} << 10;
+
+int read_buffer(BIO* bio, char* data, size_t size, size_t* taken) {
+  auto& buffer = *static_cast<Buffer*>(BIO_get_data(bio));
+  *taken = buffer.view().copy(data, size);
+  buffer.drop_front(*taken);
+  buffer.free_if_empty();
+  BIO_clear_retry_flags(bio);
+  if (*taken == 0) BIO_set_retry_read(bio);
+  return *taken > 0 ? 1 : 0;
+}
+
+int write_buffer(BIO* bio, const char* data, size_t size, size_t* written) {
+  static_cast<Buffer*>(BIO_get_data(bio))->append({data, size});
+  *written = size;
+  return 1;
+}
+
+// OpenSSL's own memory BIO never shrinks, where a Buffer holds nothing while a stream is idle.
+BIO* bio_over(Buffer& buffer) {
+  static const BIO_METHOD* const method = [] {
+    BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "davit buffer");
+    BIO_meth_set_read_ex(made, read_buffer);
+    BIO_meth_set_write_ex(made, write_buffer);
+    BIO_meth_set_ctrl(made, [](BIO* /*bio*/, int command, long /*number*/, void* /*data*/) {
+      return command == BIO_CTRL_FLUSH ? 1L : 0L;
+    });
+    return made;
+  }();
+  BIO* bio = BIO_new(method);
+  BIO_set_data(bio, &buffer);
+  BIO_set_init(bio, 1);
+  return bio;
+}
+
+}  // namespace
+
+Channel::Channel(EventLoop& loop, Descriptor accepted, const TlsContext& tls)
+    : Connection(loop, std::move(accepted)), session_(tls ? SSL_new(tls.get()) : nullptr, SSL_free) {
+  if (tls && !session_) close();
+  if (!session_) return;
+  SSL_set_bio(session_.get(), bio_over(incoming_), bio_over(outgoing_));
+  SSL_set_accept_state(session_.get());
+}
+
+// The closing alert is a courtesy, so it is sent only if that takes no waiting.
+Channel::~Channel() {
+  if (!session_ || !outgoing_.empty() || SSL_is_init_finished(session_.get()) == 0) return;
+  SSL_shutdown(session_.get());
+  ERR_clear_error();
+  send_if_possible(outgoing_.view());
+}
+
+Task<Io> Channel::decrypt(Buffer& into, Duration timeout) {
+  const TimePoint deadline = Clock::now() + timeout;
+  const size_t before = into.size();
+  while (true) {
+    size_t count = 0;
+    while (SSL_read_ex(session_.get(), into.prepare(record_size).data(), record_size, &count) == 1) into.commit(count);
+    const bool wants_more = SSL_get_error(session_.get(), 0) == SSL_ERROR_WANT_READ;
+    ERR_clear_error();
+    into.free_if_empty();
+    Io outcome = co_await flush(timeout);
+    if (!wants_more) close();
+    if (into.size() > before) co_return Io::ok;
+    if (outcome == Io::ok) outcome = co_await Connection::read(incoming_, deadline - Clock::now());
+    if (outcome != Io::ok) co_return outcome;
+  }
+}
+
+Task<Io> Channel::encrypt(std::span<std::string_view> pieces, Duration timeout) {
+  // Joined, a token and its framing make one record and not three.
+  Buffer plain;
+  for (const std::string_view piece : pieces) plain.append(piece);
+  size_t count = 0;
+  if (!plain.empty() && SSL_write_ex(session_.get(), plain.view().data(), plain.size(), &count) != 1) {
+    ERR_clear_error();
+    co_return Io::closed;
+  }
+  plain.clear();
+  co_return co_await flush(timeout);
+}
+
+Task<Io> Channel::flush(Duration timeout) {
+  std::array pieces{outgoing_.view()};
+  const Io outcome = co_await Connection::write(pieces, timeout);
+  if (outcome == Io::ok) outgoing_.clear();
+  co_return outcome;
+}
+
+}  // namespace davit::http

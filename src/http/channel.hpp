@@ -1,0 +1,44 @@
+// A connection that a server has accepted, read and written in the clear whether or not it carries TLS.
+#pragma once
+
+#include "http/connection.hpp"
+#include "http/tls.hpp"
+
+struct ssl_st;
+
+namespace davit::http {
+
+class Channel : private Connection {
+ public:
+  // `tls` is null for a plain connection. The handshake happens within the first read, and its timeout.
+  Channel(EventLoop& loop, Descriptor accepted, const TlsContext& tls);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  Task<Io> read(Buffer& into, Duration timeout, size_t expected = 0) {
+    return session_ ? decrypt(into, timeout) : Connection::read(into, timeout, expected);
+  }
+  Task<Io> write(std::span<std::string_view> pieces, Duration timeout) {
+    return session_ ? encrypt(pieces, timeout) : Connection::write(pieces, timeout);
+  }
+
+  using Connection::close;
+  using Connection::finish_writing;
+  using Connection::is_open;
+  using Connection::pause;
+  using Connection::take_down_with_it;
+  using Connection::waker;
+
+ private:
+  Task<Io> decrypt(Buffer& into, Duration timeout);
+  Task<Io> encrypt(std::span<std::string_view> pieces, Duration timeout);
+  Task<Io> flush(Duration timeout);
+
+  std::unique_ptr<ssl_st, void (*)(ssl_st*)> session_;
+  // Records that OpenSSL has yet to read, and those it has written.
+  Buffer incoming_;
+  Buffer outgoing_;
+};
+
+}  // namespace davit::http
