@@ -129,8 +129,10 @@ Result<> Controller::converge(const Json& object, Observed& observed, Attempt& a
   }
   const Memo before = observed.deployment ? Memo::read(*observed.deployment) : Memo();
   Memo after = before;
-  attempt.waiting_for = TRY(resolver_.resolve(inputs, after));
-  if (!attempt.waiting_for.empty()) return {};
+  const Result<std::string> resolved = resolver_.resolve(inputs, after);
+  attempt.waiting_for = resolved.value_or("");
+  // A pod names its commit, but only a claim for its file system, and can wait for the volume behind that.
+  if (inputs.endpoint.source.type != api::ModelSource::Type::fsx && !TRY(resolved).empty()) return {};
   after = advance_rollout(std::move(after), inputs, observed, WallClock::now());
   if (after.wanted_revision() != before.wanted_revision()) TRY(check_service_account(inputs));
 
@@ -147,6 +149,7 @@ Result<> Controller::converge(const Json& object, Observed& observed, Attempt& a
   }
   TRY(write_deployment(inputs, observed, before, after));
   attempt.memo = std::move(after);
+  TRY(resolved);
   return {};
 }
 

@@ -129,8 +129,7 @@ bool engine_downloads(const Inputs& inputs) {
 }
 
 std::string fsx_claim_name(const Inputs& inputs) {
-  const api::ModelSource& source = inputs.endpoint.source;
-  const std::string identity = join({uid_of(inputs.object), source.origin, source.dns_name, source.mount_name}, "\n");
+  const std::string identity = uid_of(inputs.object) + to_text(inputs.spec("modelSourceConfig.fsxStorage"));
   return fmt::format("inference-fsx-pvc-{}-{}", inputs.endpoint.key.name, sha256_hex(identity).substr(0, 10));
 }
 

@@ -59,7 +59,7 @@ void add_fsx_volume(const Inputs& inputs, std::vector<Json>& children) {
   volume["spec"].update(common);
   Json claim{{"volumeName", name}, {"resources", {{"requests", {{"storage", nominal_fsx_size}}}}}};
   claim.update(common);
-  children.push_back(std::move(volume));
+  if (!source.dns_name.empty() && !source.mount_name.empty()) children.push_back(std::move(volume));
   children.push_back(child(kube::volume_claims, inputs, name, claim));
 }
 

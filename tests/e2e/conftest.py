@@ -1,0 +1,63 @@
+import os
+
+import pytest
+
+from support.control_plane import control_plane
+from support.home import Machine
+from support.programs import Daemon, Gateway
+from support.servers import Hub, Server
+
+
+@pytest.fixture
+def hub(keep, env):
+    files = {"config.json": b"{}", "model.bin": os.urandom(1 << 20), "gguf/a b.gguf": b"a", "gguf/é.gguf": b"b"}
+    hub = keep(Hub(files))
+    env["HF_ENDPOINT"] = hub.url
+    return hub
+
+
+@pytest.fixture
+def up(keep, env):
+    return lambda *arguments: keep(Machine(*arguments, env=env))
+
+
+@pytest.fixture
+def machine(up):
+    return up()
+
+
+@pytest.fixture
+def engine(keep):
+    return lambda *behaviour, **options: keep(Server(*behaviour, **options))
+
+
+@pytest.fixture
+def gateway(keep, env):
+    """Starts a gateway over engines, which are mocks or URLs. With round robin, the first is asked first."""
+
+    def start(engines, *flags, strategy="roundrobin"):
+        backends = [word for each in engines for word in ("--backend", getattr(each, "url", each))]
+        return keep(Gateway("gateway", *backends, "--strategy", strategy, *flags, env=env))
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def real_api(tmp_path_factory):
+    with control_plane(tmp_path_factory.mktemp("control-plane")) as home:
+        flags = ["--grant-all", "--custom-service-accounts", "--instance-type", "ml.mapped:pool=gpu"]
+        with Daemon("operator", *flags, env=home.env):
+            yield home
+
+
+@pytest.fixture
+def cluster(real_api):
+    """A namespace on a real API server with an operator. Its pods never run."""
+    return real_api.in_new_namespace()
+
+
+@pytest.fixture(params=["machine", "cluster"])
+def home(request):
+    """Each home in turn."""
+    found = request.getfixturevalue(request.param)
+    return found.in_new_namespace() if request.param == "machine" else found

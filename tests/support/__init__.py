@@ -1,0 +1,56 @@
+"""What the end-to-end and cluster tests share."""
+
+import os
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+DAVIT = os.environ.get("DAVIT", str(ROOT / "build/release/davit"))
+
+
+def until(condition, timeout=60):
+    """The condition's first true value. An AssertionError from it counts as not yet."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            if value := condition():
+                return value
+            assert time.monotonic() < deadline, f"still {value!r} after {timeout} s"
+        except AssertionError:
+            if time.monotonic() >= deadline:
+                raise
+        time.sleep(0.03)
+
+
+def unavailable(reason):
+    """Skips a test for want of something outside the project, which CI must have."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def shared(path):
+    """A file of upstream's. They are kept beside the project, and are no part of it."""
+    found = Path(os.environ.get("DAVIT_SHARED", ROOT.parent / "shared")) / path
+    if not found.exists():
+        unavailable(f"needs {found}")
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def sealed_environment(home, **more):
+    """An environment in which no default leads beyond loopback or to the user's own files."""
+    nowhere = "http://127.0.0.1:9"
+    return {
+        "PATH": os.environ["PATH"],
+        "HOME": str(home),
+        "HF_ENDPOINT": nowhere,
+        "AWS_ENDPOINT_URL": nowhere,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        **{name: str(value) for name, value in more.items()},
+    }

@@ -1,0 +1,96 @@
+"""A Kubernetes API and the commands that use it, which are the same for `davit up` and for a cluster."""
+
+import base64
+import json
+import ssl
+import uuid
+from pathlib import Path
+
+import httpx
+import yaml
+
+from support import until
+from support.programs import Gateway, run
+
+GROUPS = {"deployments": "apis/apps/v1", "inferenceendpointconfigs": "apis/inference.sagemaker.aws.amazon.com/v1"}
+
+
+def connect(kubeconfig):
+    config = yaml.safe_load(Path(kubeconfig).read_text())
+    cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+    trusted = base64.b64decode(cluster.get("certificate-authority-data", "")).decode()
+    tls = ssl.create_default_context(cafile=cluster.get("certificate-authority"), cadata=trusted or None)
+    if "client-certificate" in user:
+        tls.load_cert_chain(user["client-certificate"], user["client-key"])
+    headers = {"Authorization": f"Bearer {user['token']}"} if "token" in user else {}
+    return httpx.Client(base_url=cluster["server"], verify=tls, headers=headers, timeout=60, trust_env=False)
+
+
+class Home:
+    def __init__(self, kubeconfig, env, namespace="default"):
+        self.kubeconfig = kubeconfig
+        self.env = env | {"KUBECONFIG": str(kubeconfig)}
+        self.namespace = namespace
+        self.api = connect(kubeconfig)
+
+    def in_new_namespace(self):
+        name = f"test-{uuid.uuid4().hex[:8]}"
+        self.api.post("/api/v1/namespaces", json={"metadata": {"name": name}}).raise_for_status()
+        return Home(self.kubeconfig, self.env, name)
+
+    def path(self, plural, *more):
+        return "/".join(["", GROUPS.get(plural, "api/v1"), "namespaces", self.namespace, plural, *more])
+
+    def davit(self, command, *arguments, **options):
+        return run(command, "-n", self.namespace, *arguments, env=self.env, **options)
+
+    def kubectl(self, *arguments, **options):
+        return run("-n", self.namespace, *arguments, program="kubectl", env=self.env, **options)
+
+    def apply(self, *objects, **options):
+        return self.davit("apply", "-f", "-", stdin="\n---\n".join(map(json.dumps, objects)), **options)
+
+    def get(self, plural, name):
+        """None if there is no such object."""
+        answer = self.api.get(self.path(plural, name))
+        return None if answer.status_code == 404 else answer.raise_for_status().json()
+
+    def list(self, plural, **parameters):
+        return self.api.get(self.path(plural), params=parameters).raise_for_status().json()["items"]
+
+    def patch(self, path, body, kind="merge-patch+json", **parameters):
+        headers = {"Content-Type": f"application/{kind}"}
+        return self.api.patch(path, content=json.dumps(body), headers=headers, params=parameters)
+
+    def endpoint(self, name="chat"):
+        return self.get("inferenceendpointconfigs", name)
+
+    def pods(self, name="chat"):
+        return self.list("pods", labelSelector=f"app={name}")
+
+    def await_condition(self, kind, name="chat", status="True", saying="", timeout=120):
+        """The condition, once it speaks of the endpoint's present spec."""
+
+        def found():
+            endpoint = self.endpoint(name)
+            conditions = endpoint.get("status", {}).get("conditions", [])
+            wanted = (kind, status, endpoint["metadata"]["generation"])
+            for each in conditions:
+                if (each["type"], each["status"], each["observedGeneration"]) == wanted and saying in each["message"]:
+                    return each
+            raise AssertionError(f"no {wanted} saying {saying!r} among {conditions}")
+
+        return until(found, timeout)
+
+    def serve(self, manifest, *others):
+        self.apply(manifest, *others)
+        self.await_condition("DeploymentComplete", manifest["metadata"]["name"])
+
+
+class Machine(Gateway, Home):
+    """`davit up` on a data folder of its own."""
+
+    def __init__(self, *arguments, env):
+        self.data = Path(env["HOME"]) / "data folder"
+        Gateway.__init__(self, "up", "--data-dir", self.data, *arguments, env=env)
+        Home.__init__(self, self.data / "kubeconfig", env)

@@ -1,0 +1,75 @@
+"""Runs the binary, as a command or as a server."""
+
+import re
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import httpx
+
+from support import DAVIT, until
+
+
+def run(*arguments, env, program=DAVIT, stdin=None, code=0, timeout=180):
+    """Standard output and error together. Fails the test unless the exit code is `code`."""
+    done = subprocess.run(
+        [program, *map(str, arguments)], env=env, input=stdin or "", capture_output=True, text=True, timeout=timeout
+    )
+    assert done.returncode == code, f"{arguments} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done.stdout if code == 0 else done.stdout + done.stderr
+
+
+class Daemon:
+    def __init__(self, *arguments, env, program=DAVIT):
+        with tempfile.NamedTemporaryFile(dir=env["HOME"], prefix=Path(program).name, suffix=".log", delete=False) as log:
+            self.log_path = Path(log.name)
+            self.process = subprocess.Popen([program, *map(str, arguments)], env=env, stdout=log, stderr=log)
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def await_log(self, pattern):
+        until(lambda: re.search(pattern, self.log()) or self.process.poll() is not None)
+        found = re.search(pattern, self.log())
+        assert found, self.log()
+        return found
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(120)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+
+class Gateway(Daemon):
+    """`davit gateway` or `davit up`, on ports of its own."""
+
+    def __init__(self, command, *arguments, env):
+        listen = [] if "--listen" in arguments else ["--listen", "127.0.0.1:0"]
+        super().__init__(command, *listen, "--admin-listen", "127.0.0.1:0", *arguments, env=env)
+        self.url, self.admin_url = self.await_log(r"serving on (\S+), with admin routes on (\S+)").groups()
+        self.port = httpx.URL(self.url).port
+        self.http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)
+
+    def chat(self, model="chat", content="hello", headers=None, **fields):
+        body = {"model": model, "messages": [{"role": "user", "content": content}], **fields}
+        return self.http.post("/v1/chat/completions", json=body, headers=headers)
+
+    def metric(self, name, **labels):
+        return metric(self.admin_url, name, **labels)
+
+
+def metrics_page(url):
+    return httpx.get(f"{url}/metrics", trust_env=False).raise_for_status().text
+
+
+def metric(url, name, **labels):
+    """The sum over the series that have these labels."""
+    samples = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", metrics_page(url), re.MULTILINE)
+    return sum(float(value) for text, value in samples if all(f'{k}="{v}"' in text for k, v in labels.items()))
