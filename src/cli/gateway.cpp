@@ -25,6 +25,7 @@ struct Gateway {
   Connection connection;
   std::string watched_namespace;
   std::string peer_labels;
+  bool no_endpoints = false;
 
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
@@ -62,8 +63,13 @@ struct Gateway {
     const kube::Client client(config);
     const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_secrets(client, own_namespace);
     TRY(keys->publish_to(shared.keys));
-    const gateway::Discovery discovery(
-        client, shared, {.space = watched_namespace, .peers = {.space = own_namespace, .labels = peer_labels}});
+    const gateway::Discovery::Options scope{.space = watched_namespace, .peers = {own_namespace, peer_labels}};
+    std::optional<gateway::Discovery> discovery;
+    if (no_endpoints) {
+      shared.directory.set({});
+    } else {
+      discovery.emplace(client, shared, scope);
+    }
     serve(shared, std::move(listeners), signals);
     return {};
   }
@@ -88,6 +94,7 @@ void add_gateway(Command& davit) {
   command.heading("Over a cluster");
   gateway.connection.add_options(command);
   command.option("--watch-namespace", gateway.watched_namespace, "Serve only this namespace").shown_as("NAME");
+  command.flag("--no-endpoints", gateway.no_endpoints, "Serve no InferenceEndpointConfigs");
   command.option("--peers", gateway.peer_labels, "The labels of all gateways' pods, which share each limit")
       .shown_as("SELECTOR");
 }

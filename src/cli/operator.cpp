@@ -29,6 +29,7 @@ struct Operator {
   Connection connection;
   OperatorOptions options;
   http::Address admin_address;
+  bool no_endpoints = false;
 
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
@@ -39,14 +40,18 @@ struct Operator {
                       fmt::format("{}_{}", environment("HOSTNAME"), to_hex(random_bytes(4))));
     const kube::Client client(config, [&lease] { return lease.may_write(); });
     std::optional<http::Server> admin;
-    if (!admin_address.host.empty())
-      admin.emplace(TRY(http::listen_on(admin_address)), std::bind_front(serve_admin, std::cref(lease)));
+    if (!admin_address.host.empty()) {
+      http::Listener listener = TRY(listen_for("--admin-listen", admin_address));
+      log::info("admin routes on {}", listener.url());
+      admin.emplace(std::move(listener), std::bind_front(serve_admin, std::cref(lease)));
+    }
 
     const std::jthread candidate([&](const std::stop_token& stop) {
       log::info("waiting for the lease {}/davit-operator", config.space);
       while (!stop.stop_requested() && lease.acquire(stop)) {
         log::info("leading");
-        const controllers::endpoint::Controller controller(client, resolved);
+        std::optional<controllers::endpoint::Controller> endpoints;
+        if (!no_endpoints) endpoints.emplace(client, resolved);
         lease.keep(stop);
         log::info("no longer leading");
       }
@@ -66,6 +71,7 @@ void add_operator(Command& davit) {
   OperatorOptions& options = arguments.options;
   arguments.connection.add_options(command);
   command.option("--watch-namespace", options.given.space, "Serve only this namespace").shown_as("NAME");
+  command.flag("--no-endpoints", arguments.no_endpoints, "Leave InferenceEndpointConfigs alone");
   command.option("--admin-listen", arguments.admin_address, "Where to serve /healthz, /readyz and /metrics");
   command.option("--grants", options.grants_file, "What each namespace may do with Davit's identity").shown_as("FILE");
   command.flag("--grant-all", options.grant_all, "Grant every namespace everything");

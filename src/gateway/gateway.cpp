@@ -26,8 +26,9 @@ void run_on(Worker& worker, const std::function<void()>& work) {
   done.wait();
 }
 
-void close_all(const Worker::Clients& clients) {
-  for (http::Channel* client : clients) client->close();
+void sweep(Worker& worker) {
+  worker.upstreams.sweep(Clock::now());
+  worker.shed_surplus();
 }
 
 }  // namespace
@@ -37,8 +38,7 @@ Gateway::Gateway(Shared& shared, Listeners listeners)
       workers_(make_workers(shared)),
       sweeper_([this](const std::stop_token& stop) {
         while (sleep_for(sweep_interval, stop)) {
-          for (const auto& worker : workers_)
-            worker->loop.post([&upstreams = worker->upstreams] { upstreams.sweep(Clock::now()); });
+          for (const auto& worker : workers_) worker->loop.post([own = worker.get()] { sweep(*own); });
         }
       }),
       admin_(std::move(listeners.admin), std::bind_front(&Gateway::handle_admin, this),
@@ -48,7 +48,12 @@ Gateway::Gateway(Shared& shared, Listeners listeners)
 
 Gateway::~Gateway() {
   stop_accepting();
-  for (const auto& worker : workers_) run_on(*worker, [&] { close_all(worker->busy); });
+  for (const auto& worker : workers_) {
+    run_on(*worker, [&] {
+      for (const Worker::Client& client : worker->owing) client.channel->close();
+      for (const Worker::Client& client : worker->busy) client.channel->close();
+    });
+  }
   while (shared_.connections > 0) sleep_for(1ms, {});
   for (const auto& worker : workers_) run_on(*worker, [&] { worker->upstreams.clear(); });
 }
@@ -84,7 +89,9 @@ void Gateway::stop_accepting() {
   for (const auto& worker : workers_) {
     run_on(*worker, [&] {
       worker->closing = true;
-      close_all(worker->idle);
+      for (const Worker::Client& client : worker->owing) {
+        if (!client.has_begun) client.channel->close();
+      }
     });
   }
 }
@@ -101,6 +108,7 @@ void Gateway::handle_admin(const http::Incoming& request, http::Responder& respo
 std::string Gateway::metrics_page() const {
   metrics::Page page;
   page.gauge("davit_build_info", "Always 1.").sample({{"version", std::string(version())}}, 1);
+  page.gauge("davit_gateways", "How many gateways share each limit.").sample({}, shared_.gateways);
   page.gauge("davit_connections", "Open connections from callers.")
       .sample({}, static_cast<double>(shared_.connections));
   page.gauge("davit_buffered_bytes", "Large request bodies in memory.")

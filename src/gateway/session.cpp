@@ -16,17 +16,19 @@ class Session {
         shared_(worker.shared),
         client_(worker.loop, std::move(socket), shared_.certificates ? shared_.certificates->context() : nullptr),
         reader_(client_, shared_),
-        entry_(worker.idle.insert(worker.idle.end(), &client_)),
-        is_surplus_(++shared_.connections > shared_.settings.max_connections && !evict_idle_client()) {}
+        entry_(worker.owing.insert(worker.owing.end(), {&client_})) {
+    ++shared_.connections;
+    worker_.shed_surplus(&client_);
+  }
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() {
-    list_->erase(entry_);
+    worker_.owing.erase(entry_);
     --shared_.connections;
   }
 
   Task<bool> run() {
-    if (is_surplus_) {
+    if (shared_.busy_connections >= shared_.settings.max_connections) {
       request_.start(Clock::now());
       const Verdict<> verdict =
           refuse(503, "too_many_connections", "the gateway is at its limit of {} connections (--max-connections)",
@@ -39,7 +41,6 @@ class Session {
       if (!began) co_return true;
       request_.start(Clock::now());
       co_await serve();
-      move_to(worker_.idle);
       if (!reader_.is_between_requests()) co_return co_await reader_.discard_input();
       if (!request_.keep_alive || worker_.closing) co_return true;
     }
@@ -57,27 +58,23 @@ class Session {
     [[nodiscard]] const ApiKey* key() const { return caller ? &caller->key : nullptr; }
   };
 
-  // Connections that send nothing, or dribble, give way to new ones.
-  bool evict_idle_client() {
-    const auto oldest =
-        std::ranges::find_if(worker_.idle, [](const http::Channel* client) { return client->is_open(); });
-    if (oldest == worker_.idle.end() || *oldest == &client_) return false;
-    (*oldest)->close();
-    return true;
-  }
-
-  void move_to(Worker::Clients& list) { list.splice(list.end(), *std::exchange(list_, &list), entry_); }
-
   Task<bool> serve() {
     Held held;
+    entry_->has_begun = true;
     Verdict<> verdict = co_await reader_.read_head(request_);
-    move_to(worker_.busy);
     if (verdict) verdict = admit(held);
     if (verdict) verdict = co_await reader_.read_body(request_);
     held.record.reading = Clock::now() - request_.began;
+
+    worker_.busy.splice(worker_.busy.end(), worker_.owing, entry_);
+    ++shared_.busy_connections;
     if (verdict) verdict = co_await answer(held);
     reader_.release_body();
-    co_return co_await conclude(verdict, std::move(held.record));
+    co_await conclude(verdict, std::move(held.record));
+    --shared_.busy_connections;
+    worker_.owing.splice(worker_.owing.end(), worker_.busy, entry_);
+    entry_->has_begun = false;
+    co_return true;
   }
 
   // Decided on the head alone, so that a caller without a key is refused before its body takes any memory.
@@ -161,9 +158,7 @@ class Session {
   http::Channel client_;
   RequestReader reader_;
   Request request_;
-  Worker::Clients* list_ = &worker_.idle;
   Worker::Clients::iterator entry_;
-  bool is_surplus_;
 };
 
 http::Detached run_session(Worker& worker, Descriptor socket) {

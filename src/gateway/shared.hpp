@@ -26,6 +26,8 @@ struct Shared {
   std::unique_ptr<AccessLog> access_log;
 
   std::atomic<size_t> connections = 0;
+  // Those whose request has arrived whole, and is being served.
+  std::atomic<size_t> busy_connections = 0;
   std::atomic<size_t> buffered_bytes = 0;
   std::atomic<bool> draining = false;
 };

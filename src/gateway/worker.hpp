@@ -10,14 +10,22 @@
 namespace davit::gateway {
 
 struct Worker {
-  using Clients = std::list<http::Channel*>;
+  struct Client {
+    http::Channel* channel = nullptr;
+    // Whether any of its next request has arrived.
+    bool has_begun = false;
+  };
+  using Clients = std::list<Client>;
 
   explicit Worker(Shared& common) : shared(common) {}
 
+  // Past the limit on connections, those that send nothing, or dribble, give way: the longest-waiting first.
+  void shed_surplus(const http::Channel* spared = nullptr);
+
   Shared& shared;
   IdleUpstreams upstreams;
-  // Connections that owe a request's head, longest-waiting first, and those whose request is being served.
-  Clients idle;
+  // Connections that owe a request, or the rest of one, longest-waiting first, and those whose request is being served.
+  Clients owing;
   Clients busy;
   // Set once a drain has closed the idle connections.
   bool closing = false;

@@ -85,7 +85,9 @@ Result<> Cache::relist(const std::stop_token& stop) {
     const bool same = known && version_of(*known) == version_of(object) && uid_of(*known) == uid_of(object);
     listed[std::move(key)] = same ? known : prepare(std::move(object));
   };
-  version_ = TRY(client_.list(resource_, options_.query, take, stop));
+  const Result<std::string> version = client_.list(resource_, options_.query, take, stop);
+  // A kind whose CRD is absent has no objects, and that is known.
+  if (!version && version.error().code != Code::not_found) return fail(version.error());
 
   std::vector<std::pair<Object, Object>> changes;
   {
@@ -99,6 +101,7 @@ Result<> Cache::relist(const std::stop_token& stop) {
   became_synced_.notify_all();
   for (const auto& [before, after] : changes) report(before, after);
   if (options_.on_synced) options_.on_synced();
+  version_ = TRY(version);
   return {};
 }
 

@@ -123,7 +123,7 @@ def test_a_commit_and_a_location_pick_the_files(hub, up):
     machine = up()
     machine.serve(from_hub(source=source, worker=LISTS_WEIGHTS))
     assert machine.davit("logs", "chat").startswith("a b.gguf\né.gguf\n")
-    (in_ram,) = [volume.readlink() for volume in machine.data.glob("pods/*/volumes/*") if volume.is_symlink()]
+    (in_ram,) = [volume.readlink() for volume in machine.data.glob("pods/*/volumes/model-weights-copy")]
     machine.davit("delete", "iec/chat")
     assert not in_ram.exists()
 

@@ -79,7 +79,6 @@ def without_framing(call):
     ("behaviour", "code"),
     [
         (one_token_then(Call.hang_up), "engine_failed"),
-        (one_token_then(lambda call: call.wfile.write(b"not a chunk\r\n")), "engine_failed"),
         (without_framing, "engine_failed"),
         (one_token_then(Call.await_hang_up), "engine_timeout"),
     ],

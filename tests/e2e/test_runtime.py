@@ -67,7 +67,7 @@ def test_volumes_become_folders(machine, tmp_path):
     }
     printed = output_of(
         machine,
-        'cat "/secret/key" "/config/deep/file" "/host/file" "/both/key" "/both/space"; echo kept >"/claim/file"',
+        "cat /secret/key /config/deep/file /host/file /both/key /both/space; echo kept >/claim/file",
         core("Secret", "token", stringData={"key": "secret "}),
         core("ConfigMap", "settings", data={"key": "config "}),
         core("PersistentVolumeClaim", "data"),

@@ -91,12 +91,12 @@ def control_plane(folder, controllers="garbagecollector,namespace,deployment,rep
                 "authorization-mode": "RBAC",
                 "disable-admission-plugins": "ServiceAccount",
                 "service-account-issuer": "https://127.0.0.1",
-                "service-account-key-file": key,
+                "service-account-key-file": certificate,
                 "service-account-signing-key-file": key,
             },
         )
         home = Home(kubeconfig, env)
-        until(lambda: is_ready(home), timeout=180)
+        until(lambda: is_ready(home), timeout=90)
         # The garbage collector notices a new kind only at its start and every half minute after.
         if crds:
             install_crds(home)

@@ -102,11 +102,10 @@ def git_hash(content):
 class Hub(Server):
     """The Hugging Face hub with one repository. Files over a kilobyte redirect to a second server, as LFS files do."""
 
-    REPOSITORY = "acme/tiny"
-
     def __init__(self, files, host="127.0.0.1"):
         super().__init__(self.route, host)
         self.storage = Server(self.send_file, host)
+        self.repository = "acme/tiny"
         self.commits = {}
         self.token = None
         self.has_tree = True
@@ -122,9 +121,9 @@ class Hub(Server):
 
     def route(self, call):
         path = unquote(urlsplit(call.path).path)
-        if f"/{self.REPOSITORY}/" not in path or (self.token and call.headers["Authorization"] != f"Bearer {self.token}"):
+        if f"/{self.repository}/" not in path or (self.token and call.headers["Authorization"] != f"Bearer {self.token}"):
             return call.answer(status=401, headers={"X-Error-Code": "RepoNotFound"})
-        action, revision, name = (path.split(f"/{self.REPOSITORY}/")[1] + "/").split("/", 2)
+        action, revision, name = (path.split(f"/{self.repository}/")[1] + "/").split("/", 2)
         commit = self.head if revision == "main" else revision
         if commit not in self.commits:
             return call.answer(status=404, headers={"X-Error-Code": "RevisionNotFound"})

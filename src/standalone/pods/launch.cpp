@@ -74,6 +74,7 @@ Result<StringMap> prepare_mounts(const PodHost& host, const Json& container) {
       real /= inner;
       if (!path_exists(real)) TRY(make_folders(real));
     }
+    real = TRY(plain_alias(host, real));
     mounts[path] = real;
   }
   return mounts;

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/digest.hpp"
+#include "base/pattern.hpp"
 #include "standalone/pods/references.hpp"
 
 namespace davit::standalone {
@@ -71,9 +73,9 @@ Result<> write_files(const PodHost& host, const Json& holder, const fs::path& fo
 }
 
 Result<fs::path> prepare(const PodHost& host, const Json& volume) {
-  if (volume.contains("hostPath")) return host_path(volume["hostPath"]);
   fs::path folder = host.folder() / "volumes" / text_at(volume, "name");
   TRY(make_folders(folder.parent_path()));
+  if (volume.contains("hostPath")) return host_path(volume["hostPath"]);
   if (text_at(volume, "emptyDir.medium") == "Memory") return memory_folder(folder);
   if (volume.contains("persistentVolumeClaim")) {
     const Json claim = TRY(host.client.get(
@@ -97,6 +99,16 @@ Result<fs::path> prepare_volume(const PodHost& host, const std::string& name) {
   Result<fs::path> folder = prepare(host, volume);
   if (!folder) return fail(folder.error()).within("the volume " + name);
   return folder;
+}
+
+Result<fs::path> plain_alias(const PodHost& host, const fs::path& path) {
+  if (matches_pattern(path.native(), R"(^[-\w./@+]*$)")) return path;
+  // No volume's name begins with a dot.
+  const fs::path alias = TRY(memory_folder(host.folder() / "volumes/.aliases")) / sha256_hex(path.native()).substr(0, 12);
+  std::error_code error;
+  fs::create_symlink(path, alias, error);
+  if (error && error != std::errc::file_exists) return fail_system(error.value(), "create", alias.native());
+  return alias;
 }
 
 void release_memory_volumes(const fs::path& pod_folder) {

@@ -103,9 +103,11 @@ Result<> Database::transaction(const std::function<Result<>()>& work) const {
 }
 
 Failure Database::explain(int code) const {
-  const int cause = sqlite3_system_errno(connection_.get());
-  if (code == SQLITE_FULL || (code == SQLITE_IOERR && cause != 0))
-    return fail_system(code == SQLITE_FULL ? ENOSPC : cause, "write", path_.native());
+  if (code == SQLITE_FULL) return fail_system(ENOSPC, "write", path_.native());
+  // This is also how SQLite reports a quota.
+  if (code == SQLITE_IOERR) {
+    return fail(Code::no_space, "the disk refused to read or write {}", path_.native()).next_step("check it, or free some space");
+  }
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
     return fail(Code::internal, "{} is damaged", path_.native())
         .next_step("restore it from a backup, or move it away and apply the manifests again");

@@ -1,0 +1,84 @@
+{{- define "davit.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* Each template below takes a list of the chart's root and a component: "operator" or "gateway". */}}
+
+{{- define "davit.selector" -}}
+app.kubernetes.io/name: davit
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "davit.name" -}}
+{{ (first .).Release.Name }}-{{ last . }}
+{{- end }}
+
+{{- define "davit.metadata" -}}
+name: {{ include "davit.name" . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels: {{- include "davit.selector" . | nindent 2 }}
+{{- end }}
+
+{{- define "davit.podMetadata" -}}
+labels: {{- include "davit.selector" . | nindent 2 }}
+annotations:
+  prometheus.io/scrape: "true"
+  prometheus.io/port: "8081"
+{{- end }}
+
+{{- define "davit.pod" -}}
+{{- $own := get (first .).Values (last .) -}}
+serviceAccountName: {{ include "davit.name" . }}
+enableServiceLinks: false
+imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
+nodeSelector: {{ toJson $own.nodeSelector }}
+tolerations: {{ toJson $own.tolerations }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {{- include "davit.selector" . | nindent 8 }}
+{{- end }}
+
+{{- define "davit.container" -}}
+name: {{ last . }}
+image: {{ include "davit.image" (first .) | quote }}
+imagePullPolicy: {{ (first .).Values.image.pullPolicy }}
+command: [davit, {{ last . }}]
+resources: {{ toJson (get (first .).Values (last .)).resources }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+readinessProbe: {httpGet: {path: /readyz, port: admin}, periodSeconds: 2, timeoutSeconds: 5}
+livenessProbe: {httpGet: {path: /healthz, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
+{{- end }}
+
+{{/* A role and its binding. Takes the root, the component, a suffix, a namespace (empty for all) and the rules. */}}
+{{- define "davit.role" -}}
+{{- $root := index . 0 }}
+{{- $account := include "davit.name" (list $root (index . 1)) }}
+{{- $space := index . 3 }}
+{{- $kind := empty $space | ternary "ClusterRole" "Role" }}
+{{- $metadata := dict "name" (printf "%s-%s-%s" $root.Release.Namespace $account (index . 2)) }}
+{{- if $space }}{{ $_ := set $metadata "namespace" $space }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{ toJson $metadata }}
+rules: {{- index . 4 | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{ toJson $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $metadata.name | quote }}}
+subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ $root.Release.Namespace | quote }}}]
+{{- end }}

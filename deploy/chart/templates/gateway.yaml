@@ -1,0 +1,73 @@
+{{- $it := list . "gateway" -}}
+{{- $gateway := .Values.gateway -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "davit.metadata" $it | nindent 2 }}
+spec:
+  replicas: {{ $gateway.replicas }}
+  strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
+  selector:
+    matchLabels: {{- include "davit.selector" $it | nindent 6 }}
+  template:
+    metadata: {{- include "davit.podMetadata" $it | nindent 6 }}
+    spec:
+      {{- include "davit.pod" $it | nindent 6 }}
+      terminationGracePeriodSeconds: {{ add $gateway.drainDelaySeconds $gateway.drainTimeoutSeconds 5 }}
+      volumes:
+        {{- range $index, $secret := $gateway.tlsSecrets }}
+        - {name: tls-{{ $index }}, secret: {secretName: {{ $secret | quote }}}}
+        {{- end }}
+      containers:
+        - {{- include "davit.container" $it | nindent 10 }}
+          ports: [{name: inference, containerPort: 8080}, {name: admin, containerPort: 8081}]
+          volumeMounts:
+            {{- range $index, $_ := $gateway.tlsSecrets }}
+            - {name: tls-{{ $index }}, mountPath: /tls/{{ $index }}, readOnly: true}
+            {{- end }}
+          args:
+            - --listen=:8080
+            - --admin-listen=:8081
+            - --peers=app.kubernetes.io/instance={{ .Release.Name }},app.kubernetes.io/component=gateway
+            - --drain-delay={{ $gateway.drainDelaySeconds }}s
+            - --drain-timeout={{ $gateway.drainTimeoutSeconds }}s
+            {{- if not .Values.apis.inferenceEndpointConfig }}
+            - --no-endpoints
+            {{- end }}
+            {{- with .Values.watchNamespace }}
+            - --watch-namespace={{ . }}
+            {{- end }}
+            {{- if not $gateway.auth }}
+            - --no-auth
+            {{- end }}
+            {{- if $gateway.accessLog }}
+            - --access-log=-
+            {{- end }}
+            {{- range $index, $_ := $gateway.tlsSecrets }}
+            - --tls-cert=/tls/{{ $index }}/tls.crt
+            - --tls-key=/tls/{{ $index }}/tls.key
+            {{- end }}
+            {{- range $gateway.args }}
+            - {{ quote . }}
+            {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "davit.metadata" $it | nindent 2 }}
+  annotations: {{ toJson $gateway.service.annotations }}
+spec:
+  type: {{ $gateway.service.type }}
+  selector: {{- include "davit.selector" $it | nindent 4 }}
+  ports:
+    - name: {{ empty $gateway.tlsSecrets | ternary "http" "https" }}
+      port: {{ $gateway.service.port | default (empty $gateway.tlsSecrets | ternary 80 443) }}
+      targetPort: inference
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "davit.metadata" $it | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "davit.selector" $it | nindent 6 }}

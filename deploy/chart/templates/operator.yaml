@@ -1,0 +1,59 @@
+{{- $it := list . "operator" -}}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "davit.metadata" $it | nindent 2 }}
+data:
+  grants.yaml: {{ toJson .Values.grants | quote }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "davit.metadata" $it | nindent 2 }}
+spec:
+  replicas: {{ .Values.operator.replicas }}
+  selector:
+    matchLabels: {{- include "davit.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      {{- include "davit.podMetadata" $it | nindent 6 }}
+        davit.dev/grants-hash: {{ toJson .Values.grants | sha256sum | quote }}
+    spec:
+      {{- include "davit.pod" $it | nindent 6 }}
+      volumes: [{name: grants, configMap: {name: {{ include "davit.name" $it }}}}]
+      containers:
+        - {{- include "davit.container" $it | nindent 10 }}
+          ports: [{name: admin, containerPort: 8081}]
+          volumeMounts: [{name: grants, mountPath: /etc/davit, readOnly: true}]
+          args:
+            - --admin-listen=:8081
+            - --grants=/etc/davit/grants.yaml
+            - --helper-image={{ include "davit.image" . }}
+            {{- if not .Values.apis.inferenceEndpointConfig }}
+            - --no-endpoints
+            {{- end }}
+            {{- with .Values.watchNamespace }}
+            - --watch-namespace={{ . }}
+            {{- end }}
+            {{- if .Values.customServiceAccounts }}
+            - --custom-service-accounts
+            {{- end }}
+            {{- with .Values.weights.storePath }}
+            - {{ print "--store-path=" . | quote }}
+            {{- end }}
+            {{- range $name, $value := .Values.weights.env }}
+            - {{ print "--helper-env=" $name "=" (toString $value) | quote }}
+            {{- end }}
+            {{- range $type, $labels := .Values.instanceTypes }}
+            {{- $pairs := list }}
+            {{- range $name, $value := $labels }}{{ $pairs = append $pairs (print $name "=" (toString $value)) }}{{ end }}
+            - {{ print "--instance-type=" $type ":" (join "," $pairs) | quote }}
+            {{- end }}
+            {{- if .Values.networkPolicy.enabled }}
+            - {{ print "--engine-peers=" (toJson .Values.networkPolicy.peers) | quote }}
+            {{- else }}
+            - --no-network-policy
+            {{- end }}
+          {{- $variables := .Values.operator.env }}
+          {{- range $name, $value := .Values.weights.env }}
+          {{- $variables = prepend $variables (dict "name" $name "value" (toString $value)) }}
+          {{- end }}
+          env: {{ toJson $variables }}

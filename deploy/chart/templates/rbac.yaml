@@ -1,0 +1,54 @@
+{{- define "davit.rules.operator.own" -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [davit-operator], verbs: [get, update]}
+{{- end }}
+
+{{- define "davit.rules.operator.endpoints" -}}
+- {apiGroups: [inference.sagemaker.aws.amazon.com], resources: [inferenceendpointconfigs], verbs: [list, watch]}
+- apiGroups: [inference.sagemaker.aws.amazon.com]
+  resources: [inferenceendpointconfigs/status, inferenceendpointconfigs/finalizers]
+  verbs: [update]
+- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [apps], resources: [deployments/scale], verbs: [patch]}
+- {apiGroups: [""], resources: [services, persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch]}
+- {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
+# A pod is deleted when its engine has stalled.
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+# By name only: the hub token that an endpoint refers to.
+- {apiGroups: [""], resources: [secrets], verbs: [get]}
+{{- if .Values.customServiceAccounts }}
+- {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
+{{- end }}
+{{- if .Values.networkPolicy.enabled }}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, patch]}
+{{- end }}
+{{- if not .Values.watchNamespace }}
+- {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
+{{- end }}
+{{- end }}
+
+{{- define "davit.rules.gateway.own" -}}
+# Keys, and the other gateways, with which limits are shared.
+- {apiGroups: [""], resources: [secrets, pods], verbs: [list, watch]}
+{{- end }}
+
+{{- define "davit.rules.gateway.endpoints" -}}
+- {apiGroups: [inference.sagemaker.aws.amazon.com], resources: [inferenceendpointconfigs], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+{{- end }}
+
+{{- range $component := list "operator" "gateway" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "davit.metadata" (list $ $component) | nindent 2 }}
+  annotations: {{ toJson ((get $.Values $component).serviceAccountAnnotations | default dict) }}
+{{- $own := include (printf "davit.rules.%s.own" $component) $ }}
+{{ include "davit.role" (list $ $component "own" $.Release.Namespace $own) }}
+{{- if $.Values.apis.inferenceEndpointConfig }}
+{{- $rules := include (printf "davit.rules.%s.endpoints" $component) $ }}
+{{ include "davit.role" (list $ $component "endpoints" $.Values.watchNamespace $rules) }}
+{{- end }}
+{{- end }}

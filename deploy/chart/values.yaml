@@ -1,0 +1,74 @@
+image:
+  # Built from deploy/Containerfile. Pods that fetch weights run it too, so every namespace must be able to pull it.
+  repository: davit
+  # The chart's appVersion when empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# One switch for each API that Davit implements. One that is off gets no controller, no routes and no permissions.
+apis:
+  inferenceEndpointConfig: true
+
+# Installs each CRD that the cluster lacks. Turn it off if you may not read CRDs.
+installCRDs: true
+
+# Serve only this namespace, with Roles in place of ClusterRoles. Empty serves all.
+watchNamespace: ""
+
+# What each namespace ("*" is all) may do with Davit's identity, as glob patterns by subject. For example:
+#   team-a: {fileSystems: [fs-0123456789abcdef0]}
+grants: {}
+
+# Node labels for instance types that no node has. For example:
+#   ml.g5.2xlarge: {nvidia.com/gpu.product: NVIDIA-A10G}
+instanceTypes: {}
+
+# Lets endpoints use service accounts that are labelled sagemaker.amazonaws.com/user-assignable=true.
+customServiceAccounts: false
+
+weights:
+  # A folder on each node that keeps fetched files for later pods. It is a hostPath, which Pod Security may forbid.
+  storePath: ""
+  # Variables for fetching, such as HF_ENDPOINT, AWS_ENDPOINT_URL or https_proxy. Tenants can read them.
+  env: {}
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers that may reach engines besides Davit, such as Prometheus.
+  peers: []
+
+operator:
+  replicas: 1
+  # Such as eks.amazonaws.com/role-arn, for looking up FSx file systems.
+  serviceAccountAnnotations: {}
+  env: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+
+gateway:
+  replicas: 2
+  # With this off, anyone who can reach the Service can use every model.
+  auth: true
+  # Secrets of type kubernetes.io/tls in Davit's namespace. With any, the gateway speaks only HTTPS.
+  tlsSecrets: []
+  accessLog: true
+  # How long a stopping gateway goes on accepting, while load balancers notice, and then lets answers finish.
+  drainDelaySeconds: 10
+  drainTimeoutSeconds: 300
+  # Any other flags of `davit gateway`.
+  args: []
+  service:
+    type: ClusterIP
+    # 80, or 443 with TLS, when null.
+    port: null
+    annotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    # Above --max-buffered-size, which is 1 GiB.
+    limits: {memory: 2Gi}
+  nodeSelector: {}
+  tolerations: []

@@ -1,0 +1,116 @@
+"""Davit, installed by Helm on two nodes."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+
+from support import ROOT, unavailable, until
+from support.load import SteadyStreams, official_client, open_stream, text_of
+from support.manifests import endpoint, from_hub, variables
+
+GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
+
+
+def nodes_of(pods):
+    return sorted(pod["spec"].get("nodeName", "") for pod in pods if "deletionTimestamp" not in pod["metadata"])
+
+
+def test_the_readmes_example_answers_through_the_service(tenant, release, hub, real_model):
+    if not isinstance(real_model, Path):
+        raise real_model
+    manifest = yaml.safe_load((ROOT / "examples/chat.yaml").read_text())
+    manifest["spec"]["worker"]["image"] = "localhost/llama:test"
+    source = manifest["spec"]["modelSourceConfig"]
+    hub.repository = source["huggingFaceModel"]["modelId"]
+    hub.push({source["modelLocation"]: real_model.read_bytes()})
+    tenant.serve(manifest)
+    assert nodes_of(tenant.pods()) == ["node1", "node2"]
+
+    assert httpx.get(f"{release.url}/v1/models", trust_env=False).status_code == 401
+    client = official_client(release.url, release.token)
+    assert "Paris" in text_of(open_stream(client, content="What is the capital of France?", max_tokens=12, temperature=0))
+    assert "model loaded" in tenant.davit("logs", "chat")
+
+
+def test_planned_changes_and_an_operator_kill_fail_no_request(tenant, release):
+    tenant.serve(endpoint("steady", replicas=2))
+    with SteadyStreams(release.url, release.token, "steady", tokens=300) as load:
+        tenant.serve(endpoint("steady", replicas=2, worker={"environmentVariables": variables(EDITED="yes")}))
+        load.await_more()
+
+        tenant.kubectl("drain", "node1", "--delete-emptydir-data", "--timeout=150s")
+        tenant.kubectl("uncordon", "node1")
+        tenant.await_condition("DeploymentComplete", "steady")
+        assert nodes_of(tenant.pods("steady")) == ["node2", "node2"]
+        load.await_more()
+
+        before = {pod["metadata"]["uid"] for pod in tenant.pods("steady")}
+        (operator,) = release.pods("operator")
+        release.home.kubectl("delete", "pod", operator["metadata"]["name"], "--force", "--grace-period=0")
+        tenant.davit("scale", "iec/steady", "--replicas", 3)
+        tenant.await_condition("DeploymentComplete", "steady")
+        assert before < {pod["metadata"]["uid"] for pod in tenant.pods("steady")}
+
+        old_gateways = {pod["metadata"]["uid"] for pod in release.pods("gateway")}
+        release.home.kubectl("rollout", "restart", "deployment/davit-gateway")
+        until(lambda: not old_gateways & {pod["metadata"]["uid"] for pod in release.pods("gateway")}, timeout=120)
+
+
+def test_with_no_spare_gpu_a_rollout_replaces_in_place_and_a_bad_one_is_undone(tenant, release):
+    tenant.patch("/api/v1/nodes/node1/status", {"status": {"capacity": {"nvidia.com/gpu": "1"}}}).raise_for_status()
+    tenant.serve(endpoint("single", worker=GPU))
+    with SteadyStreams(release.url, release.token, "single"):
+        tenant.serve(endpoint("single", worker={**GPU, "args": ["--load-time", "1s"]}))
+        tenant.apply(endpoint("single", worker={**GPU, "args": ["--no-such-flag"]}))
+        tenant.await_condition("DeploymentFailed", "single", saying='unexpected "--no-such-flag"')
+        tenant.await_condition("Ready", "single")
+    assert [pod["spec"]["containers"][0]["args"] for pod in tenant.pods("single")] == [["--load-time", "1s"]]
+
+
+def test_instance_types_are_mapped_or_reported(tenant):
+    tenant.apply(endpoint("typed", instanceType="ml.g5.xlarge"))
+    tenant.await_condition("InstanceTypeAvailable", "typed", status="False", saying="the chart's instanceTypes")
+    tenant.serve(endpoint("typed", instanceTypes=["ml.g5.xlarge", "ml.mapped"]))
+    assert nodes_of(tenant.pods("typed")) == ["node2"]
+
+
+def test_prefetched_weights_and_shared_memory_are_in_ram(tenant, hub):
+    hub.push({"config.json": b"weights"})
+    tenant.serve(from_hub("ram", hub.repository, {"prefetchEnabled": True}))
+    script = 'cat "$MODEL_PATH/config.json"; stat -f -c " %T" "$MODEL_PATH" /dev/shm'
+    assert tenant.kubectl("exec", "deployment/ram", "--", "sh", "-c", script).split() == ["weights", "tmpfs", "tmpfs"]
+
+
+def test_the_network_policy_admits_exactly_davits_pods(tenant, release):
+    """The test nodes have no plugin that enforces policies, so this checks what the policy selects."""
+    tenant.serve(endpoint("guarded"))
+    policy = json.loads(tenant.kubectl("get", "networkpolicy", "guarded", "-o", "json"))["spec"]
+    assert policy["podSelector"]["matchLabels"].items() <= tenant.pods("guarded")[0]["metadata"]["labels"].items()
+    (peer,) = policy["ingress"][0]["from"]
+    assert peer["namespaceSelector"]["matchLabels"] == {"kubernetes.io/metadata.name": release.home.namespace}
+    for pod in release.pods("gateway") + release.pods("operator"):
+        assert peer["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize(
+    ("component", "action"),
+    [("operator", "list secrets"), ("operator", "create pods"), ("gateway", "get secrets"), ("gateway", "patch deployments")],
+)
+def test_davit_may_do_no_more_than_it_needs(tenant, release, component, action):
+    account = f"system:serviceaccount:{release.home.namespace}:davit-{component}"
+    assert tenant.kubectl("auth", "can-i", *action.split(), "--as", account, code=1).startswith("no")
+
+
+def test_amazons_client_creates_lists_describes_reads_logs_and_deletes(tenant, hub, tmp_path):
+    python = os.environ.get("HYPERPOD_PYTHON") or unavailable("needs sagemaker-hyperpod; scripts/test installs it")
+    hub.push({"config.json": b"{}"})
+    env = tenant.env | {"AWS_DEFAULT_REGION": "us-east-2", "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
+    script = Path(__file__).with_name("hyperpod_client.py")
+    done = subprocess.run([python, script, tenant.namespace, hub.repository], env=env, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stdout + done.stderr
+    until(lambda: tenant.list("deployments") == [] and tenant.endpoint("amazon") is None)

@@ -1,0 +1,194 @@
+"""`davit operator` and `davit gateway` against a real API server. No pod runs here, so tests play the kubelet."""
+
+import json
+import signal
+import sys
+
+import pytest
+import yaml
+
+from support import until
+from support.control_plane import control_plane, install_crds, write_kubeconfig
+from support.load import connect, post
+from support.manifests import core, endpoint, from_hub, variables
+from support.programs import Daemon, Gateway, metric, run
+from support.servers import Call
+
+FSX = {"modelSourceType": "fsx", "fsxStorage": {"fileSystemId": "fs-1"}, "modelLocation": "llama"}
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
+    """An API server with no operator, so that each test can start its own."""
+    with control_plane(tmp_path_factory.mktemp("control-plane")) as home:
+        yield home
+
+
+@pytest.fixture
+def space(plane):
+    return plane.in_new_namespace()
+
+
+@pytest.fixture
+def operator(space, keep):
+    def start(*flags, whole_cluster=False, **variables):
+        scope = [] if whole_cluster else ["--watch-namespace", space.namespace]
+        return keep(Daemon("operator", "-n", space.namespace, *scope, *flags, env=space.env | variables))
+
+    return start
+
+
+def set_pod_status(home, pod, **status):
+    home.patch(home.path("pods", pod["metadata"]["name"], "status"), {"status": status}).raise_for_status()
+
+
+def test_a_standby_takes_over_and_an_upgrade_restarts_no_model(space, operator):
+    first = operator("--helper-image", "davit:1")
+    first.await_log("leading")
+    second = operator("--helper-image", "davit:2")
+    pinned = {"huggingFaceModel": {"commitSHA": "a" * 40}}
+    space.serve(from_hub(source=pinned, replicas=0))
+    before = space.get("deployments", "chat")["spec"]["template"]
+    assert "leading" not in second.log()
+
+    assert first.stop() == 0
+    space.serve(from_hub(source=pinned, replicas=0, maxDeployTimeInSeconds=99))
+    assert space.get("deployments", "chat")["spec"]["template"] == before
+    space.serve(from_hub(source=pinned, replicas=0, modelVersion="2"))
+    assert space.get("deployments", "chat")["spec"]["template"]["spec"]["initContainers"][0]["image"] == "davit:2"
+
+
+def test_a_leader_that_cannot_renew_stops_writing(space, operator, tmp_path):
+    def allow(resources):
+        rules = [{"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}]
+        space.kubectl("apply", "-f", "-", stdin=json.dumps(core("Role", "operator", apiVersion="rbac.authorization.k8s.io/v1", rules=rules)))
+
+    allow(["*"])
+    space.kubectl("create", "serviceaccount", "operator")
+    space.kubectl("create", "rolebinding", "operator", "--role=operator", f"--serviceaccount={space.namespace}:operator")
+    kubeconfig = kubeconfig_for(space, tmp_path, {"token": space.kubectl("create", "token", "operator").strip()})
+    leader = operator("--admin-listen", "127.0.0.1:0", KUBECONFIG=kubeconfig)
+    admin = leader.await_log(r"admin routes on (\S+)")[1]
+    space.serve(endpoint(replicas=0))
+
+    allow(["inferenceendpointconfigs", "*/status", "*/scale", "deployments", "pods", "services", "events"])
+    until(lambda: metric(admin, "davit_operator_leader") == 0)
+    space.apply(endpoint(replicas=0, maxDeployTimeInSeconds=99))
+    leader.await_log("not the leader")
+    assert space.get("deployments", "chat")["spec"]["progressDeadlineSeconds"] == 3600
+    allow(["*"])
+    space.await_condition("DeploymentComplete")
+
+
+def kubeconfig_for(home, folder, user):
+    return str(write_kubeconfig(folder / "kubeconfig", str(home.api.base_url), home.kubeconfig.parent / "api.crt", user))
+
+
+def test_every_kind_of_kubeconfig_credential(plane, tmp_path):
+    token = plane.api.headers["Authorization"].split()[1]
+    (tmp_path / "token").write_text(f"{token}\n")
+    credential = {"apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential", "status": {"token": token}}
+    plugin = {
+        "apiVersion": credential["apiVersion"],
+        "command": sys.executable,
+        "args": ["-c", "import os; assert os.environ['KUBERNETES_EXEC_INFO']; print(os.environ['ANSWER'])"],
+        "env": variables(ANSWER=json.dumps(credential)),
+    }
+    for user in ({"tokenFile": "token"}, {"exec": plugin}):
+        assert "default" in run("get", "namespaces", "--kubeconfig", kubeconfig_for(plane, tmp_path, user), env=plane.env)
+    certificate = {f"client-{part}": str(plane.kubeconfig.parent / f"clients.{suffix}") for part, suffix in [("certificate", "crt"), ("key", "key")]}
+    refusal = run("get", "namespaces", "--kubeconfig", kubeconfig_for(plane, tmp_path, certificate), env=plane.env, code=1)
+    assert 'User "clients" cannot list' in refusal
+
+
+def test_an_absent_crd_is_waited_for(tmp_path, keep):
+    home = keep(control_plane(tmp_path, controllers=None, crds=False))
+    keep(Daemon("operator", env=home.env)).await_log("CRD is not installed")
+    front = keep(Gateway("gateway", env=home.env))
+    install_crds(home)
+    home.apply(endpoint())
+    until(lambda: home.get("deployments", "chat"))
+    until(lambda: front.http.get("/v1/models/chat").is_success)
+
+
+def test_fsx_needs_a_grant_and_its_volume_goes_with_the_endpoint(space, operator, engine, tmp_path):
+    system = {"FileSystemId": "fs-1", "DNSName": "fs-1.fsx.test", "LustreConfiguration": {"MountName": "abc"}}
+    aws = engine(lambda call: call.answer({"FileSystems": [system]}))
+    grants = tmp_path / "grants.yaml"
+    grants.write_text(yaml.safe_dump({space.namespace: {"fileSystems": ["fs-1"]}, "other": {"fileSystems": ["*"]}}))
+    operator("--grants", grants, whole_cluster=True, AWS_ENDPOINT_URL=aws.url, AWS_ACCESS_KEY_ID="a", AWS_SECRET_ACCESS_KEY="b")
+
+    for storage in ({"fileSystemId": "fs-2"}, {"fileSystemId": "fs-1", "dnsName": "fs-2.fsx.us-east-1.amazonaws.com"}):
+        space.apply(endpoint(replicas=0, kubernetes=None, modelSourceConfig=FSX | {"fsxStorage": storage}))
+        space.await_condition("DeploymentFailed", saying=f"add it to grants.{space.namespace}.fileSystems")
+    assert (aws.calls, space.get("deployments", "chat")) == ([], None)
+
+    space.serve(endpoint(replicas=0, kubernetes=None, modelSourceConfig=FSX))
+    assert "/fsx/aws4_request" in aws.calls[0].headers["Authorization"]
+    (claim,) = space.list("persistentvolumeclaims")
+    volume = f"/api/v1/persistentvolumes/{claim['spec']['volumeName']}"
+    assert space.api.get(volume).json()["spec"]["csi"] == {
+        "driver": "fsx.csi.aws.com",
+        "volumeHandle": "fs-1",
+        "volumeAttributes": {"dnsname": "fs-1.fsx.test", "mountname": "abc"},
+    }
+    mount = space.get("deployments", "chat")["spec"]["template"]["spec"]["containers"][0]["volumeMounts"][0]
+    assert mount["subPath"] == "llama"
+    space.davit("delete", "iec/chat", "--cascade", "background")
+    until(lambda: "deletionTimestamp" in space.api.get(volume).json()["metadata"])
+
+
+def test_a_service_account_must_opt_in(cluster, space, operator):
+    manifest = endpoint(replicas=0, kubernetes={"serviceAccountName": "reader"})
+    operator()
+    space.apply(manifest)
+    space.await_condition("DeploymentFailed", saying="custom service accounts are turned off")
+
+    cluster.kubectl("create", "serviceaccount", "reader")
+    cluster.apply(manifest)
+    cluster.await_condition("DeploymentFailed", saying="has not opted in")
+    cluster.kubectl("label", "serviceaccount", "reader", "sagemaker.amazonaws.com/user-assignable=true")
+    cluster.await_condition("DeploymentComplete")
+    assert cluster.get("deployments", "chat")["spec"]["template"]["spec"]["serviceAccountName"] == "reader"
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"worker": {"resources": {"requests": {"cpu": 2}, "limits": {"cpu": 1}}}}, "spec.worker.resources.requests.cpu"),
+        ({"worker": {"probes": {"livenessProbe": {"successThreshold": 2}}}}, "livenessProbe.successThreshold"),
+    ],
+)
+def test_an_object_that_cannot_work_fails_alone(cluster, spec, words):
+    cluster.api.post(cluster.path("inferenceendpointconfigs"), json=endpoint(**spec)).raise_for_status()
+    cluster.await_condition("DeploymentFailed", saying=words)
+    cluster.serve(endpoint("other", replicas=0))
+    cluster.patch(cluster.path("inferenceendpointconfigs", "chat"), {"spec": {"replicas": 0, "worker": {"probes": None, "resources": {"limits": None}}}})
+    cluster.await_condition("DeploymentComplete")
+
+
+def test_gateways_follow_pods_and_share_a_limit(space, operator, engine, keep):
+    mock = engine(lambda call: Call.await_hang_up(call) if b"hold" in call.body else call.answer())
+    ready = {"podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}], "conditions": [{"type": "Ready", "status": "True"}]}
+    worker = {"modelInvocationPort": {"containerPort": mock.server_port}, "requestLimits": {"maxConcurrentRequests": 3}}
+    running = operator()
+    space.apply(endpoint(worker=worker, metrics={"enabled": False}))
+    (pod,) = until(space.pods)
+    set_pod_status(space, pod, **ready)
+    for name in "ab":
+        peer = core("Pod", name, metadata={"labels": {"role": "gateway"}}, spec={"containers": [{"name": "a", "image": "a"}]})
+        space.apply(peer)
+        set_pod_status(space, peer, **ready)
+    space.await_condition("DeploymentComplete")
+    running.stop(signal.SIGKILL)
+
+    front = keep(Gateway("gateway", "-n", space.namespace, "--watch-namespace", space.namespace, "--peers", "role=gateway", env=space.env))
+    until(lambda: front.metric("davit_gateways") == 2)
+    for _ in range(2):
+        keep(connect(front.url, post(b'{"model":"chat","prompt":"hold"}')))
+    until(lambda: front.metric("davit_requests_in_flight") == 2)
+    assert front.chat().status_code == 429
+    space.davit("delete", "pod", "b")
+    until(lambda: front.chat().status_code == 200)
+    set_pod_status(space, pod, conditions=[{"type": "Ready", "status": "False"}])
+    until(lambda: front.metric("davit_replicas") == 0)

@@ -1,0 +1,38 @@
+"""The chart, installed."""
+
+import base64
+import json
+
+from support import ROOT, until
+from support.home import Home
+from support.manifests import merged
+from support.programs import run
+
+
+class Release:
+    def __init__(self, cluster, values, namespace="davit-system"):
+        self.home = Home(cluster.kubeconfig, cluster.env, namespace)
+        self.values = merged({"image": {"repository": "localhost/shipped", "tag": "test"}}, values)
+        # The strictest profile, which Davit's own pods must meet.
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        cluster.api.post("/api/v1/namespaces", json={"metadata": {"name": namespace, "labels": labels}})
+
+    def helm(self, *arguments, **options):
+        return run(*arguments, "-n", self.home.namespace, program="helm", env=self.home.env, **options)
+
+    def install(self):
+        self.helm("upgrade", "--install", "davit", ROOT / "deploy/chart", "--wait", "-f", "-", stdin=json.dumps(self.values))
+        service = self.home.get("services", "davit-gateway")["spec"]
+        self.url = f"http://{service['clusterIP']}:{service['ports'][0]['port']}"
+        self.token = base64.b64decode(self.home.get("secrets", "davit-first-token")["data"]["token"]).decode()
+
+    def pods(self, component):
+        return self.home.list("pods", labelSelector=f"app.kubernetes.io/component={component}")
+
+    def __enter__(self):
+        self.install()
+        return self
+
+    def __exit__(self, *_):
+        self.helm("uninstall", "davit")
+        until(lambda: self.home.list("pods") == [], timeout=120)
