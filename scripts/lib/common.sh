@@ -87,3 +87,9 @@ build() {
   cmake --preset release --log-level=WARNING "${options[@]}" >/dev/null
   cmake --build build/release --parallel "$(nproc)" --target "${@:-davit}"
 }
+
+need_kubernetes() {
+  need_packages openssl
+  need_conda kubernetes kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm etcd coredns
+  export PATH=$cache/kubernetes/bin:$PATH
+}

@@ -28,14 +28,6 @@ class Session {
   }
 
   Task<bool> run() {
-    if (shared_.busy_connections >= shared_.settings.max_connections) {
-      request_.start(Clock::now());
-      const Verdict<> verdict =
-          refuse(503, "too_many_connections", "the gateway is at its limit of {} connections (--max-connections)",
-                 shared_.settings.max_connections);
-      co_await conclude(verdict, {});
-      co_return co_await reader_.discard_input();
-    }
     for (Duration patience = shared_.settings.client_timeout;; patience = shared_.settings.keep_alive_timeout) {
       const bool began = co_await reader_.await_request(patience);
       if (!began) co_return true;
@@ -79,6 +71,9 @@ class Session {
 
   // Decided on the head alone, so that a caller without a key is refused before its body takes any memory.
   Verdict<> admit(Held& held) const {
+    if (const size_t limit = shared_.settings.max_connections; shared_.busy_connections >= limit) {
+      return refuse(503, "too_many_connections", "all {} connections are in use (--max-connections)", limit);
+    }
     held.directory = shared_.directory.get();
     const std::shared_ptr<const KeyRing> keys = shared_.keys.get();
     if (!held.directory || !keys) return refuse(503, "gateway_starting", "the gateway is starting");

@@ -14,7 +14,8 @@ class PrefixIndex {
   static constexpr size_t default_capacity = 16384;
 
   // A block is forgotten once `capacity` others have been added since it was last used, as by an LRU cache.
-  explicit PrefixIndex(size_t capacity = default_capacity) : capacity_(capacity) {}
+  explicit PrefixIndex(size_t capacity) : capacity_(capacity) {}
+  PrefixIndex() = default;
 
   // How many leading blocks are held.
   [[nodiscard]] size_t match(std::span<const std::uint64_t> blocks) const;
@@ -33,7 +34,7 @@ class PrefixIndex {
   [[nodiscard]] std::uint32_t age(const Entry& entry) const { return entry.tag == 0 ? ~0U : added_ - entry.used_at; }
   [[nodiscard]] size_t bucket_of(std::uint64_t block) const { return block & (buckets_.size() - 1); }
 
-  size_t capacity_;
+  size_t capacity_ = default_capacity;
   std::uint32_t added_ = 0;
   // Allocated at the first insert, so that other strategies pay nothing.
   std::vector<Bucket> buckets_;

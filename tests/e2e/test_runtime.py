@@ -34,10 +34,11 @@ def test_every_source_of_a_variable(machine):
     writer = {"name": "write", "image": "none", "command": ["sh", "-c", "echo \"K='filed'\" >/scratch/env"], "volumeMounts": scratch}
     printed = output_of(
         machine,
-        'echo "$A|$B|$C|$D|$E|$F|${G-unset}|$H|$ALL_key|$(A)"',
+        'echo "$A|$B|$C|$D|$E|$F|${G-unset}|$H|$ALL_key|$0"',
         core("Secret", "token", stringData={"key": "s $(B)"}),
         core("ConfigMap", "settings", data={"key": "c"}),
         pod={"volumes": [{"name": "scratch", "emptyDir": {}}], "initContainers": [writer]},
+        args=["$(A)"],
         resources={"limits": {"cpu": "300m"}},
         envFrom=[{"prefix": "ALL_", "configMapRef": {"name": "settings"}}],
         env=[
@@ -51,7 +52,7 @@ def test_every_source_of_a_variable(machine):
             sourced("H", fieldRef={"fieldPath": "metadata.namespace"}),
         ],
     )
-    assert printed.startswith("ac$(B)|c|s $(B)|chat|300|filed|unset|default|c|ac")
+    assert printed == "ac$(B)|c|s $(B)|chat|300|filed|unset|default|c|ac$(B)"
 
 
 def test_volumes_become_folders(machine, tmp_path):

@@ -102,5 +102,5 @@ def control_plane(folder, controllers="garbagecollector,namespace,deployment,rep
             install_crds(home)
         if controllers:
             flags = {"kubeconfig": kubeconfig, "leader-elect": "false", "secure-port": 0, "controllers": controllers}
-            start("kube-controller-manager", flags)
+            start("kube-controller-manager", flags | {"kube-api-qps": 500, "kube-api-burst": 500})
         yield home

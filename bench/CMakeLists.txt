@@ -1,0 +1,3 @@
+add_executable(bench_peer peer.cpp)
+target_link_libraries(bench_peer PRIVATE davit_http)
+target_precompile_headers(bench_peer REUSE_FROM davit_base)

@@ -1,0 +1,68 @@
+"""What the benchmarks share: processes on loopback, and what /proc says that they use."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+BUILD = Path(__file__).resolve().parents[1] / "build/release"
+DAVIT = BUILD / "davit"
+Words = Sequence[str | int | Path]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def wait_until(condition: Callable[[], object], timeout: float = 120, interval: float = 0.02) -> None:
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(condition)
+        time.sleep(interval)
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def command(words: Words, core: int | None = None) -> list[str]:
+    pinning = [] if core is None else ["taskset", "--cpu-list", str(sorted(os.sched_getaffinity(0))[core])]
+    return [*pinning, *map(str, words)]
+
+
+@contextlib.contextmanager
+def running(words: Words, folder: Path, core: int | None = None, **variables: str) -> Iterator[int]:
+    """Yields the process id. Nothing that it could call by default lies beyond loopback."""
+    nowhere = {"HF_ENDPOINT": "http://127.0.0.1:9", "HF_HUB_OFFLINE": "1", "AWS_EC2_METADATA_DISABLED": "true"}
+    environment = {"PATH": os.environ["PATH"], "HOME": str(folder), **nowhere, **variables}
+    with (folder / "output.log").open("a") as log:
+        process = subprocess.Popen(command(words, core), env=environment, cwd=folder, stdout=log, stderr=log)
+    try:
+        yield process.pid
+    finally:
+        process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(10)
+        process.kill()
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time of all its threads, to the nanosecond where /proc/PID/stat counts in ticks."""
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def resident_bytes(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    heading, *rest = rows
+    for row in (heading, ["---"] * len(heading), *rest):
+        print("|", " | ".join(row), "|", flush=True)
+    print()

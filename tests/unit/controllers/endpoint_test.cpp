@@ -1,0 +1,79 @@
+#include "controllers/endpoint/engine_watch.hpp"
+#include "controllers/endpoint/pod_template.hpp"
+#include "controllers/endpoint/state.hpp"
+#include "support.hpp"
+
+namespace davit::controllers::endpoint {
+namespace {
+
+const Options options;
+const WallTime start = WallClock::from_time_t(2'000'000'000);
+
+Inputs inputs_for(std::string_view image, std::string_view more = "{}") {
+  Json object = from_yaml(R"(
+metadata: {name: chat, namespace: default}
+spec:
+  modelName: chat
+  modelSourceConfig: {modelSourceType: huggingface, huggingFaceModel: {modelId: acme/tiny}}
+  worker: {modelInvocationPort: {containerPort: 8000}, modelVolumeMount: {name: weights}})");
+  object["spec"]["worker"]["image"] = image;
+  object["spec"].merge_patch(from_yaml(more));
+  return read_inputs(object, options).value();
+}
+
+kube::Object pod_of(const Inputs& inputs, std::string_view condition) {
+  Json pod{{"status", {{"conditions", Json::array({from_yaml(condition)})}}}};
+  pod["metadata"]["labels"][revision_label] = revision_of(inputs);
+  return std::make_shared<const Json>(pod);
+}
+
+kube::Object serving(const Inputs& inputs) { return pod_of(inputs, "{type: Ready, status: 'True'}"); }
+kube::Object without_room(const Inputs& inputs) { return pod_of(inputs, "{type: PodScheduled, status: 'False', message: Insufficient gpu}"); }
+
+Observed one_replica(std::vector<kube::Object> pods) { return {std::make_shared<const Json>(from_yaml("spec: {replicas: 1}")), std::move(pods)}; }
+
+// Stored revisions are compared with new ones after every upgrade, so a change to this value restarts every model.
+TEST(Revision, NeverChangesForTheSameManifest) { EXPECT_EQ(revision_of(inputs_for("a")), "REVISION"); }
+
+TEST(Revision, IgnoresWhatOnlyTheGatewayOrTheDeploymentUses) {
+  const std::string plain = revision_of(inputs_for("a"));
+  EXPECT_EQ(revision_of(inputs_for("a", "{replicas: 9, modelName: b, worker: {requestLimits: {maxQueueSize: 1}}}")), plain);
+  EXPECT_NE(revision_of(inputs_for("a", "{modelVersion: b}")), plain);
+}
+
+TEST(Rollout, GoesInPlaceAfterAMomentAndBackIfTheNewPodNeverFits) {
+  const Inputs old = inputs_for("a");
+  const Inputs edited = inputs_for("b");
+  Memo memo = advance_rollout(advance_rollout({}, old, {}, start), edited, one_replica({serving(old)}), start);
+  const auto advance = [&](const std::vector<kube::Object>& pods, Duration later) { memo = advance_rollout(memo, edited, one_replica(pods), start + later); };
+
+  advance({serving(old), without_room(edited)}, 0s);
+  EXPECT_FALSE(memo.in_place);
+  advance({serving(old), without_room(edited)}, 5s);
+  EXPECT_TRUE(memo.in_place);
+  advance({without_room(edited)}, 10s);
+  EXPECT_EQ(memo.active_revision(), revision_of(edited));
+  advance({without_room(edited)}, 40s);
+  EXPECT_EQ(memo.active_revision(), revision_of(old));
+  EXPECT_EQ(memo.rejection, "Insufficient gpu");
+}
+
+TEST(Deletion, PassesThroughItsStates) {
+  const auto deleting = std::make_shared<const Json>(Json{{"metadata", {{"deletionTimestamp", format_time(start)}}}});
+  EXPECT_EQ(judge_deletion({}, one_replica({}), start).name, "DeletionPending");
+  EXPECT_EQ(judge_deletion({}, {deleting, {deleting}}, start).name, "DeletionInProgress");
+  EXPECT_EQ(judge_deletion({}, {deleting, {deleting}}, start + 2min).name, "DeletionFailed");
+  EXPECT_EQ(judge_deletion({}, {}, start).name, "DeletionComplete");
+}
+
+TEST(StallTimer, RunsOnlyWhileThereIsWorkAndNoProgress) {
+  StallTimer timer;
+  TimePoint now;
+  const auto a_minute_later = [&](engines::Reading reading) { return timer.observe(reading, now += 1min) / 1min; };
+  EXPECT_THAT((std::array{a_minute_later({0, 5}), a_minute_later({0, 5}), a_minute_later({1, 5}), a_minute_later({1, 5}), a_minute_later({1, 5}),
+                          a_minute_later({1, 6}), a_minute_later({.running = 1}), a_minute_later({.running = 1})}),
+              ElementsAre(0, 0, 0, 1, 2, 0, 0, 0));
+}
+
+}  // namespace
+}  // namespace davit::controllers::endpoint

@@ -1,0 +1,92 @@
+#include "gateway/body.hpp"
+
+#include <random>
+
+#include "gateway/token_count.hpp"
+#include "http/buffer.hpp"
+#include "routing/prefix_index.hpp"
+#include "support.hpp"
+
+namespace davit::gateway {
+namespace {
+
+class Scanned {
+ public:
+  explicit Scanned(std::string_view body, std::string_view content_type = "") {
+    buffer_.append(body);
+    facts_ = scan_body(buffer_.view(), content_type, 16).value_or(BodyFacts{.fault = "too deep"});
+  }
+
+  const BodyFacts* operator->() const { return &facts_; }
+
+  [[nodiscard]] std::vector<std::uint64_t> blocks() const {
+    routing::Fingerprint fingerprint;
+    facts_.fingerprint(fingerprint);
+    return fingerprint.blocks();
+  }
+
+ private:
+  http::Buffer buffer_;
+  BodyFacts facts_;
+};
+
+size_t common_blocks(const std::string& first, const std::string& second) {
+  routing::PrefixIndex index;
+  index.insert(Scanned(first).blocks());
+  return index.match(Scanned(second).blocks());
+}
+
+TEST(Body, FindsTheModelThatAnEngineWouldSee) {
+  const Scanned body(R"({"x":{"model":"inner"}, "model":"first", "mod\u0065l" : "org\/m" , "stream": true, "prompt": [1, 2] })");
+  EXPECT_EQ(body->model, "org/m");
+  EXPECT_EQ(body->model_bytes, R"("org\/m")");
+  EXPECT_EQ(body->prompt, "[1, 2]");
+  EXPECT_TRUE(body->streamed);
+  EXPECT_EQ(body->spell("a\"b"), R"("a\"b")");
+}
+
+TEST(Body, FindsTheModelInAForm) {
+  const Scanned form("--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"model\"\r\n\r\nx\r\n"
+                     "--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nwhisper\r\n--b--\r\n",
+                     "multipart/form-data; boundary=\"b\"");
+  EXPECT_EQ(form->model, "whisper");
+}
+
+TEST(Body, APrefixMatchEndsAtAnImageAndNeedsTheSameTools) {
+  const auto chat = [](char image, char tool) {
+    return fmt::format(R"({{"tools":["{}"],"messages":[{{"text":"{:600}"}},{{"image_url":"{}"}},{{"text":"{:600}"}}]}})", tool, "", image, "");
+  };
+  EXPECT_EQ(common_blocks(chat('a', 't'), chat('a', 't')), 4);
+  EXPECT_EQ(common_blocks(chat('a', 't'), chat('b', 't')), 2);
+  EXPECT_EQ(common_blocks(chat('a', 't'), chat('a', 'u')), 0);
+}
+
+TEST(Body, AgreesWithAFullParserOnMangledBodies) {
+  const std::string valid = R"({"model":"m","messages":[{"a":"\"[","b":[[],{}]}],"tools":{"k":[1,true]},"stream":false})";
+  std::mt19937 random(valid.size());
+  for (int round = 0; round < 20'000; ++round) {
+    std::string body = valid;
+    for (size_t edits = 1 + random() % 3; edits > 0; --edits) body.replace(random() % body.size(), random() % 3, random() % 2, valid[random() % valid.size()]);
+    const Scanned scanned(body);
+    if (const Result<Json> parsed = parse_json(body); parsed && parsed->is_object()) {
+      ASSERT_EQ(scanned->fault, "") << body;
+      ASSERT_EQ(scanned->model, text_at(*parsed, "model")) << body;
+    }
+  }
+}
+
+TEST(TokenCount, DoesNotDependOnWhereAStreamIsCut) {
+  const std::string events = ": ping\r\n\r\ndata: {\"usage\":null}\r\n\r\ndata: {\"text\":\"b\"}\n\n";
+  const std::string usage = "data: {\"usage\": {\"prompt_tokens\": 120, \"completion_tokens\": 345}}\n\n";
+  for (const auto& [stream, output] : {std::pair(events + "data: [DONE]\n\n", 2), std::pair(events + usage + "data: [DONE]\n\n", 345)}) {
+    for (size_t size = 1; size <= stream.size(); ++size) {
+      TokenCount count;
+      for (size_t at = 0; at < stream.size(); at += size) count.observe(std::string_view(stream).substr(at, size), true);
+      ASSERT_EQ(count.output_tokens(), output) << size;
+      ASSERT_TRUE(count.saw_done() && count.is_at_event_boundary()) << size;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace davit::gateway
