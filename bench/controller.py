@@ -18,7 +18,9 @@ CHILDREN = "inferenceendpointconfigs|deployments|services|poddisruptionbudgets|n
 
 def count_writes(home: Any) -> int:
     """By any client, to endpoints or their children. The operator's lease is renewed apart from these."""
-    pattern = rf'^apiserver_request_total{{.*resource="(?:{CHILDREN})".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*}} (\S+)$'
+    pattern = (
+        rf'^apiserver_request_total{{.*resource="(?:{CHILDREN})".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*}} (\S+)$'
+    )
     return int(sum(map(float, re.findall(pattern, home.api.get("/metrics").text, re.MULTILINE))))
 
 
@@ -26,7 +28,9 @@ def time_edits(home: Any, endpoints: int) -> list[float]:
     """Milliseconds from sending each edit until a watch shows it in the Deployment."""
     version = home.api.get(home.path("deployments"), params={"limit": 1}).json()["metadata"]["resourceVersion"]
     times = []
-    with home.api.stream("GET", home.path("deployments"), params={"watch": "true", "resourceVersion": version}) as watch:
+    with home.api.stream(
+        "GET", home.path("deployments"), params={"watch": "true", "resourceVersion": version}
+    ) as watch:
         events = watch.iter_lines()
         for number in range(EDITS):
             mark, began = f"edit-{endpoints}-{number}", time.monotonic()
@@ -48,7 +52,15 @@ def await_quiet(home: Any) -> None:
 
 
 def main() -> None:
-    rows = [["Endpoints", "edit to Deployment, median", "p99", "operator's memory", f"writes in {IDLE_SECONDS} idle seconds"]]
+    rows = [
+        [
+            "Endpoints",
+            "edit to Deployment, median",
+            "p99",
+            "operator's memory",
+            f"writes in {IDLE_SECONDS} idle seconds",
+        ]
+    ]
     with (
         tempfile.TemporaryDirectory() as folder,
         control_plane(Path(folder), controllers="deployment,replicaset") as home,
@@ -56,14 +68,20 @@ def main() -> None:
     ):
         for first, count in ((0, 100), (100, 1000)):
             for number in range(first, count):
-                home.api.post(home.path("inferenceendpointconfigs"), json=endpoint(f"model-{number}")).raise_for_status()
+                home.api.post(
+                    home.path("inferenceendpointconfigs"), json=endpoint(f"model-{number}")
+                ).raise_for_status()
             await_quiet(home)
             times = time_edits(home, count)
             await_quiet(home)
             before = count_writes(home)
             time.sleep(IDLE_SECONDS)
-            latencies = [f"{value:.0f} ms" for value in (statistics.median(times), statistics.quantiles(times, n=100)[98])]
-            rows.append([f"{count:,}", *latencies, f"{resident_bytes(pid) / 1e6:.0f} MB", str(count_writes(home) - before)])
+            latencies = [
+                f"{value:.0f} ms" for value in (statistics.median(times), statistics.quantiles(times, n=100)[98])
+            ]
+            rows.append(
+                [f"{count:,}", *latencies, f"{resident_bytes(pid) / 1e6:.0f} MB", str(count_writes(home) - before)]
+            )
     print_table(rows)
 
 

@@ -12,7 +12,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from measuring import BUILD, command, cpu_seconds, free_port, is_listening, print_table, resident_bytes, running, wait_until
+from measuring import (
+    BUILD,
+    command,
+    cpu_seconds,
+    free_port,
+    is_listening,
+    print_table,
+    resident_bytes,
+    running,
+    wait_until,
+)
 from proxies import PROXIES
 
 PEER = BUILD / "bench_peer"
@@ -29,7 +39,12 @@ class Case:
     tokens: int | None = None
 
 
-CASES = [Case("1 KB", 1 << 10, 20_000), Case("16 KB", 16 << 10, 8000), Case("128 KB", 128 << 10, 2000), Case("chunk", 1 << 10, 256, 200)]
+CASES = [
+    Case("1 KB", 1 << 10, 20_000),
+    Case("16 KB", 16 << 10, 8000),
+    Case("128 KB", 128 << 10, 2000),
+    Case("chunk", 1 << 10, 256, 200),
+]
 
 
 def write_body(case: Case, folder: Path) -> Path:
@@ -108,7 +123,12 @@ def measure_memory(names: list[str], folder: Path) -> None:
     names = [name for name in names if not name.endswith("router")]
     rows = [["Memory for each of", *names]]
     for streams in (1000, 10_000):
-        rows.append([f"{streams:,} open streams", *(f"{bytes_each_stream(name, streams, folder) / 1000:.1f} KB" for name in names)])
+        rows.append(
+            [
+                f"{streams:,} open streams",
+                *(f"{bytes_each_stream(name, streams, folder) / 1000:.1f} KB" for name in names),
+            ]
+        )
     print_table(rows)
 
 

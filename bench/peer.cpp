@@ -38,7 +38,8 @@ Task<bool> send(http::Connection& connection, std::string_view head, std::string
 Task<bool> receive(http::Connection& connection, http::Parser& parser, http::Buffer& input, std::string& opening) {
   opening.clear();
   for (bool has_head = false; !has_head || !parser.done();) {
-    const auto piece = has_head ? parser.parse_body(input.view()) : http::Parser::Piece{parser.parse_head(input.view()).value_or(0)};
+    const auto piece =
+        has_head ? parser.parse_body(input.view()) : http::Parser::Piece{parser.parse_head(input.view()).value_or(0)};
     if (!piece) co_return false;
     opening += piece->data.substr(0, 256 - opening.size());
     input.drop_front(piece->used);
@@ -52,7 +53,8 @@ Task<bool> receive(http::Connection& connection, http::Parser& parser, http::Buf
 }
 
 Task<bool> stream(http::Connection& caller, int tokens) {
-  static const std::string head = http::format_head(200, {{"Content-Type", "text/event-stream"}, {"Transfer-Encoding", "chunked"}});
+  static const std::string head =
+      http::format_head(200, {{"Content-Type", "text/event-stream"}, {"Transfer-Encoding", "chunked"}});
   static const std::string event = http::format_chunk(token_event);
   static const std::string done = http::format_chunk("data: [DONE]\n\n");
   bool open = co_await send(caller, head, event);
@@ -64,7 +66,8 @@ Task<bool> stream(http::Connection& caller, int tokens) {
 }
 
 http::Detached serve(http::EventLoop& loop, Descriptor socket) {
-  static const std::string head = http::format_head(200, {{"Content-Type", "application/json"}, {"Content-Length", std::to_string(whole_answer.size())}});
+  static const std::string head = http::format_head(
+      200, {{"Content-Type", "application/json"}, {"Content-Length", std::to_string(whole_answer.size())}});
   http::Connection caller(loop, std::move(socket));
   http::Parser parser(http::Parser::Kind::request);
   http::Buffer input;
@@ -72,7 +75,8 @@ http::Detached serve(http::EventLoop& loop, Descriptor socket) {
   for (bool open = true; open;) {
     open = co_await receive(caller, parser, input, opening);
     if (!open) break;
-    if (const size_t at = opening.find("\"max_tokens\":"); at != std::string::npos && opening.contains("\"stream\":true")) {
+    if (const size_t at = opening.find("\"max_tokens\":");
+        at != std::string::npos && opening.contains("\"stream\":true")) {
       open = co_await stream(caller, std::stoi(opening.substr(at + 13)));
     } else {
       open = co_await send(caller, head, whole_answer);
@@ -88,8 +92,11 @@ struct Load {
 };
 
 http::Detached ask(http::EventLoop& loop, Load& load, std::latch& finished) {
-  const std::string head = fmt::format("POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nUser-Agent: OpenAI/Python\r\nAccept: application/json\r\n"
-                                       "Content-Type: application/json\r\nContent-Length: {}\r\n\r\n", load.body.size());
+  const std::string head = fmt::format(
+      "POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nUser-Agent: OpenAI/Python\r\nAccept: "
+      "application/json\r\n"
+      "Content-Type: application/json\r\nContent-Length: {}\r\n\r\n",
+      load.body.size());
   std::string body = load.body;
   const size_t mark = body.find("########");
   http::Connection proxy(loop);
@@ -115,7 +122,8 @@ Result<> run(const Strings& words) {
     sleep_for(24h, {});
     return {};
   }
-  if (words.size() != 5 || words[0] != "load") return fail(Code::misuse, "see the comment at the top of bench/peer.cpp");
+  if (words.size() != 5 || words[0] != "load")
+    return fail(Code::misuse, "see the comment at the top of bench/peer.cpp");
   const int clients = parse_number<int>(words[2]).value_or(1);
   Load load{.address = TRY(http::resolve(local(words[1]))), .to_send = parse_number<int>(words[3]).value_or(1)};
   load.body = TRY(read_file(words[4]));

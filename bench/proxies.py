@@ -16,7 +16,18 @@ def urls(engines: list[int]) -> list[str]:
 def davit(port: int, engines: list[int], _folder: Path) -> Words:
     listeners = ["--listen", f"127.0.0.1:{port}", "--admin-listen", "127.0.0.1:0"]
     limits = ["--max-concurrent", "20000", "--max-queue", "1000"]
-    return [DAVIT, "gateway", *listeners, *limits, "--threads", 1, "--strategy", "prefixaware", "--backend", *urls(engines)]
+    return [
+        DAVIT,
+        "gateway",
+        *listeners,
+        *limits,
+        "--threads",
+        1,
+        "--strategy",
+        "prefixaware",
+        "--backend",
+        *urls(engines),
+    ]
 
 
 def nginx(port: int, engines: list[int], folder: Path) -> Words:
@@ -52,7 +63,16 @@ def haproxy(port: int, engines: list[int], folder: Path) -> Words:
 
 
 def router_flags(port: int, engines: list[int]) -> Words:
-    addresses: Words = ["--host", "127.0.0.1", "--port", port, "--prometheus-host", "127.0.0.1", "--prometheus-port", free_port()]
+    addresses: Words = [
+        "--host",
+        "127.0.0.1",
+        "--port",
+        port,
+        "--prometheus-host",
+        "127.0.0.1",
+        "--prometheus-port",
+        free_port(),
+    ]
     tuning = ["--policy", "cache_aware", "--log-level", "error", "--worker-startup-check-interval", "1"]
     return [*addresses, *tuning, "--worker-urls", *urls(engines)]
 

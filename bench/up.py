@@ -34,7 +34,10 @@ def started(*flags: str | Path) -> Iterator[tuple[int, float]]:
 
 def main() -> None:
     rows = [["`davit up` with", "ready, median", "ready, slowest", "idle memory", "idle CPU"]]
-    cases: dict[str, list[str | Path]] = {"nothing": [], "two replicas": ["-f", BUILD.parents[1] / "examples/simulated.yaml"]}
+    cases: dict[str, list[str | Path]] = {
+        "nothing": [],
+        "two replicas": ["-f", BUILD.parents[1] / "examples/simulated.yaml"],
+    }
     for name, flags in cases.items():
         times = []
         for _ in range(STARTS):
@@ -46,7 +49,9 @@ def main() -> None:
             time.sleep(IDLE_SECONDS)
             share = (cpu_seconds(pid) - before) / IDLE_SECONDS
             memory = f"{resident_bytes(pid) / 1e6:.0f} MB"
-        rows.append([name, f"{statistics.median(times):.0f} ms", f"{max(times):.0f} ms", memory, f"{share:.2%} of a core"])
+        rows.append(
+            [name, f"{statistics.median(times):.0f} ms", f"{max(times):.0f} ms", memory, f"{share:.2%} of a core"]
+        )
     print_table(rows)
 
 

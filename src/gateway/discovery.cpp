@@ -124,8 +124,11 @@ Member Discovery::describe(const Json& object, KnownPods& found) {
 std::shared_ptr<Replica> Discovery::replica_for(const Json& pod, const api::Endpoint& endpoint) {
   const http::Address address = address_of(pod, endpoint);
   const auto ask = [this, address, model = endpoint.model](const std::stop_token& stop) -> Result<Json> {
-    const http::Response answer =
-        TRY(engines_.send({.url = fmt::format("http://{}/v1/models", address.text()), .timeout = 2s, .stop = stop}));
+    // A pod that is leaving waits for its last connection to close.
+    const http::Response answer = TRY(engines_.send({.url = fmt::format("http://{}/v1/models", address.text()),
+                                                     .headers = {{"Connection", "close"}},
+                                                     .timeout = 2s,
+                                                     .stop = stop}));
     if (answer.status == 503) return fail(Code::unavailable, "the engine is still loading");
     return name_in(parse_json(answer.body).value_or(Json()), model);
   };

@@ -107,6 +107,7 @@ class Client::Session {
     Transfer transfer{.request = request};
     set(CURLOPT_URL, request.url.c_str());
     set(CURLOPT_HTTPHEADER, headers.get());
+    set(CURLOPT_FORBID_REUSE, header_value(request.headers, "connection") == "close" ? 1L : 0L);
     set(CURLOPT_HEADERDATA, &transfer);
     set(CURLOPT_WRITEDATA, &transfer);
     set_method(request);

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -74,11 +75,9 @@ def nodes(tmp_path_factory, real_model):
             llama = Path(os.environ["LLAMA_PREFIX"])
             # These are loaded at run time, so ldd does not list them.
             (folder / "llama/usr/lib").mkdir(parents=True)
-            for name in ("core", "intel_lp64", "intel_thread", "def", "mc3", "avx2", "avx512"):
-                for library in llama.glob(f"lib/libmkl_{name}.so.*"):
+            for library in llama.glob("lib/libmkl_*.so.*"):
+                if not re.search("ilp64|_gf_|tbb|vml|scalapack|blacs", library.name):
                     shutil.copy(library, folder / "llama/usr/lib")
-            for library in llama.glob("lib/libiomp5.so"):
-                shutil.copy(library, folder / "llama/usr/lib")
             add_image("llama", llama / "bin/llama-server")
         with joined(call(*cluster, "network")):
             yield Home(folder / "state/admin.kubeconfig", sealed_environment(folder))

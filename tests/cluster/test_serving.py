@@ -33,7 +33,9 @@ def test_the_readmes_example_answers_through_the_service(tenant, release, hub, r
 
     assert httpx.get(f"{release.url}/v1/models", trust_env=False).status_code == 401
     client = official_client(release.url, release.token)
-    assert "Paris" in text_of(open_stream(client, content="What is the capital of France?", max_tokens=12, temperature=0))
+    assert "Paris" in text_of(
+        open_stream(client, content="What is the capital of France?", max_tokens=12, temperature=0)
+    )
     assert "model loaded" in tenant.davit("logs", "chat")
 
 
@@ -99,7 +101,12 @@ def test_the_network_policy_admits_exactly_davits_pods(tenant, release):
 
 @pytest.mark.parametrize(
     ("component", "action"),
-    [("operator", "list secrets"), ("operator", "create pods"), ("gateway", "get secrets"), ("gateway", "patch deployments")],
+    [
+        ("operator", "list secrets"),
+        ("operator", "create pods"),
+        ("gateway", "get secrets"),
+        ("gateway", "patch deployments"),
+    ],
 )
 def test_davit_may_do_no_more_than_it_needs(tenant, release, component, action):
     account = f"system:serviceaccount:{release.home.namespace}:davit-{component}"
@@ -109,8 +116,14 @@ def test_davit_may_do_no_more_than_it_needs(tenant, release, component, action):
 def test_amazons_client_creates_lists_describes_reads_logs_and_deletes(tenant, hub, tmp_path):
     python = os.environ.get("HYPERPOD_PYTHON") or unavailable("needs sagemaker-hyperpod; scripts/test installs it")
     hub.push({"config.json": b"{}"})
-    env = tenant.env | {"AWS_DEFAULT_REGION": "us-east-2", "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
+    env = tenant.env | {
+        "AWS_DEFAULT_REGION": "us-east-2",
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+    }
     script = Path(__file__).with_name("hyperpod_client.py")
-    done = subprocess.run([python, script, tenant.namespace, hub.repository], env=env, capture_output=True, text=True, timeout=400)
+    done = subprocess.run(
+        [python, script, tenant.namespace, hub.repository], env=env, capture_output=True, text=True, timeout=400
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     until(lambda: tenant.list("deployments") == [] and tenant.endpoint("amazon") is None)

@@ -18,7 +18,9 @@ CRD = "inferenceendpointconfigs.inference.sagemaker.aws.amazon.com"
 
 def upstream_crd():
     """Without its conversion webhook, which only upstream's operator serves."""
-    crd = yaml.safe_load(shared("upstream/crds/inference.sagemaker.aws.amazon.com_inferenceendpointconfigs.yaml").read_text())
+    crd = yaml.safe_load(
+        shared("upstream/crds/inference.sagemaker.aws.amazon.com_inferenceendpointconfigs.yaml").read_text()
+    )
     del crd["spec"]["conversion"]
     return json.dumps(crd)
 
@@ -48,7 +50,9 @@ def test_the_chart_installs_twice_beside_upstreams_crd_and_leaves_users_objects(
     install_crds(nodes, "-", upstream_crd())
     theirs = nodes.kubectl("get", "crd", CRD, "-o", "jsonpath={.spec}")
     inside, outside = nodes.in_new_namespace(), nodes.in_new_namespace()
-    with Release(nodes, {"watchNamespace": inside.namespace, "gateway": {"drainDelaySeconds": 0}}, "davit-scoped") as release:
+    with Release(
+        nodes, {"watchNamespace": inside.namespace, "gateway": {"drainDelaySeconds": 0}}, "davit-scoped"
+    ) as release:
         token = release.token
         release.install()
         assert release.token == token

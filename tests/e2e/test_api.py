@@ -125,7 +125,10 @@ def test_json_and_strategic_patches(home):
     container = patched.json()["spec"]["template"]["spec"]["containers"][0]
     assert (container["image"], container["env"]) == ("none", variables(B="2", C="4"))
 
-    operations = [{"op": "test", "path": "/spec/replicas", "value": 0}, {"op": "add", "path": "/spec/paused", "value": True}]
+    operations = [
+        {"op": "test", "path": "/spec/replicas", "value": 0},
+        {"op": "add", "path": "/spec/paused", "value": True},
+    ]
     assert home.patch(path, operations, "json-patch+json").json()["spec"]["paused"]
     assert home.patch(path, [operations[0] | {"value": 7}], "json-patch+json").is_client_error
 
@@ -169,7 +172,9 @@ def test_a_block_dropped_from_an_apply_takes_its_defaults_along(home):
 def test_scale_and_status_change_only_their_own_part(home):
     created = create(home, ENDPOINTS, endpoint(replicas=0) | {"status": {"replicas": 9}}).json()
     assert "status" not in created
-    after_status = home.patch(home.path(ENDPOINTS, "chat", "status"), {"spec": {"replicas": 5}, "status": {"replicas": 7}})
+    after_status = home.patch(
+        home.path(ENDPOINTS, "chat", "status"), {"spec": {"replicas": 5}, "status": {"replicas": 7}}
+    )
     assert (after_status.json()["spec"]["replicas"], after_status.json()["status"]["replicas"]) == (0, 7)
     assert after_status.json()["metadata"]["generation"] == 1
 
@@ -258,7 +263,9 @@ def test_an_edit_keeps_a_count_that_someone_else_scaled(home):
     version = home.get("deployments", "chat")["metadata"]["resourceVersion"]
     home.apply(endpoint(replicas=1, worker={"environmentVariables": variables(EDITED="yes")}))
 
-    with home.api.stream("GET", home.path("deployments"), params={"watch": "true", "resourceVersion": version}) as stream:
+    with home.api.stream(
+        "GET", home.path("deployments"), params={"watch": "true", "resourceVersion": version}
+    ) as stream:
         for line in stream.iter_lines():
             seen = json.loads(line)["object"]
             assert seen["spec"]["replicas"] == 4
@@ -272,7 +279,9 @@ def test_an_edit_keeps_a_count_that_someone_else_scaled(home):
 def test_children_that_are_edited_or_deleted_are_put_right(home):
     home.serve(endpoint(replicas=0))
     image = "/spec/template/spec/containers/0/image"
-    home.patch(home.path("deployments", "chat"), [{"op": "replace", "path": image, "value": "other"}], "json-patch+json")
+    home.patch(
+        home.path("deployments", "chat"), [{"op": "replace", "path": image, "value": "other"}], "json-patch+json"
+    )
     home.api.delete(home.path("services", "chat-routing-service"))
     until(lambda: home.get("services", "chat-routing-service"))
     until(lambda: home.get("deployments", "chat")["spec"]["template"]["spec"]["containers"][0]["image"] != "other")

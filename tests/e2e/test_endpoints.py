@@ -94,7 +94,9 @@ def test_fields_without_effect_here_are_named(machine):
 
 def test_metrics_that_cannot_be_read_are_reported(machine):
     machine.serve(endpoint(metrics={"modelMetrics": {"path": "/stats", "port": 8000}}))
-    assert "/stats on port 8000 gave 404" in until(lambda: machine.endpoint()["status"]["metricsStatus"].get("errorMessage"))
+    assert "/stats on port 8000 gave 404" in until(
+        lambda: machine.endpoint()["status"]["metricsStatus"].get("errorMessage")
+    )
     machine.serve(endpoint(metrics={"enabled": False}))
     assert machine.endpoint()["status"]["metricsStatus"] == {"enabled": False, "state": "Disabled"}
 
@@ -141,7 +143,10 @@ def test_a_refused_token_is_reported_until_the_secret_is_mended(hub, up):
 
 @pytest.mark.parametrize(
     ("edit", "words"),
-    [({"model": "acme/typo"}, "no public model acme/typo"), ({"source": {"modelLocation": "modl.bin"}}, 'did you mean "model.bin"?')],
+    [
+        ({"model": "acme/typo"}, "no public model acme/typo"),
+        ({"source": {"modelLocation": "modl.bin"}}, 'did you mean "model.bin"?'),
+    ],
 )
 def test_an_edit_to_an_unknown_model_leaves_the_old_one_serving(hub, up, edit, words):
     machine = up()

@@ -26,7 +26,9 @@ def keys_file(tmp_path):
 
 @pytest.fixture
 def new_key(env, keys_file):
-    return lambda *flags: {"Authorization": "Bearer " + run("keys", "create", "--keys", keys_file, *flags, env=env).strip()}
+    return lambda *flags: {
+        "Authorization": "Bearer " + run("keys", "create", "--keys", keys_file, *flags, env=env).strip()
+    }
 
 
 def test_missing_wrong_and_revoked_keys_reach_no_engine(engine, gateway, env, keys_file, new_key):
@@ -86,7 +88,11 @@ def test_a_higher_priority_leaves_the_queue_first(engine, gateway, keys_file, ne
         answers = []
         for count, key in enumerate(keys, 1):
             answers.append(pool.submit(front.chat, headers=key))
-            until(lambda count=count: front.metric("davit_requests_in_flight") + front.metric("davit_requests_waiting") == count)
+            until(
+                lambda count=count: (
+                    front.metric("davit_requests_in_flight") + front.metric("davit_requests_waiting") == count
+                )
+            )
         for turn in range(4):
             gate.put(turn)
     assert [answer.result().json() for answer in answers] == [0, 3, 2, 1]
@@ -200,7 +206,11 @@ def test_a_real_prometheus_reads_the_metrics(machine, env, keep, tmp_path):
     job = {"job_name": "davit", "scrape_interval": "1s", "static_configs": [{"targets": [machine.admin_url[7:]]}]}
     (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
     address = f"127.0.0.1:{free_port()}"
-    flags = [f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/series", f"--web.listen-address={address}"]
+    flags = [
+        f"--config.file={tmp_path}/prometheus.yml",
+        f"--storage.tsdb.path={tmp_path}/series",
+        f"--web.listen-address={address}",
+    ]
     keep(Daemon(*flags, program="prometheus", env=env)).await_log("Server is ready")
 
     def output_tokens():

@@ -20,7 +20,9 @@ def code_of(answer):
     return answer.status_code, answer.json()["error"]["code"]
 
 
-@pytest.mark.parametrize(("behaviour", "seen"), [(Call.await_hang_up, b""), (one_token_then(Call.await_hang_up), b"data")])
+@pytest.mark.parametrize(
+    ("behaviour", "seen"), [(Call.await_hang_up, b""), (one_token_then(Call.await_hang_up), b"data")]
+)
 def test_a_caller_that_leaves_frees_the_engine_and_the_slot(engine, gateway, behaviour, seen):
     mock = engine(behaviour)
     front = gateway([mock], "--max-concurrent", "1", "--max-queue", "1")
@@ -30,7 +32,9 @@ def test_a_caller_that_leaves_frees_the_engine_and_the_slot(engine, gateway, beh
             read_until(client, seen)
     until(lambda: len(mock.hang_ups) == 20)
     until(lambda: front.metric("davit_request_errors_total", reason="caller_left") == 20)
-    assert [front.metric(name) for name in ("davit_requests_in_flight", "davit_replicas_ejected", "davit_retries_total")] == [0, 0, 0]
+    assert [
+        front.metric(name) for name in ("davit_requests_in_flight", "davit_replicas_ejected", "davit_retries_total")
+    ] == [0, 0, 0]
 
 
 def test_a_caller_that_leaves_the_queue_never_reaches_an_engine(engine, gateway):
@@ -53,7 +57,11 @@ def test_the_queue_is_bounded_and_takes_the_first_replica_that_frees(engine, gat
         answers = []
         for count in range(1, 5):
             answers.append(pool.submit(front.chat))
-            until(lambda count=count: front.metric("davit_requests_in_flight") + front.metric("davit_requests_waiting") == count)
+            until(
+                lambda count=count: (
+                    front.metric("davit_requests_in_flight") + front.metric("davit_requests_waiting") == count
+                )
+            )
         refused = front.chat()
         assert (code_of(refused), refused.headers["Retry-After"]) == ((429, "queue_full"), "1")
         for number in range(3):
@@ -120,7 +128,8 @@ def test_a_silent_engine_times_out_without_a_retry_and_spares_the_rest(engine, g
 
 
 @pytest.mark.parametrize(
-    "behaviour", [Call.hang_up, lambda call: (call.begin_stream(), call.hang_up()), lambda call: call.answer(status=503)]
+    "behaviour",
+    [Call.hang_up, lambda call: (call.begin_stream(), call.hang_up()), lambda call: call.answer(status=503)],
 )
 def test_a_failure_before_the_first_byte_is_retried_elsewhere(engine, gateway, behaviour):
     front = gateway([engine(behaviour), engine()])
@@ -149,9 +158,13 @@ def test_with_every_replica_dead_the_error_says_so(gateway):
 
 
 def test_callers_mistakes_pass_through_and_harm_no_replica(engine, gateway):
-    engines = [engine(lambda call: call.answer({"error": "too long"}, 400 if b"long" in call.body else 200)) for _ in "ab"]
+    engines = [
+        engine(lambda call: call.answer({"error": "too long"}, 400 if b"long" in call.body else 200)) for _ in "ab"
+    ]
     front = gateway(engines)
-    assert {(answer.status_code, answer.text) for answer in (front.chat(content="long") for _ in range(50))} == {(400, '{"error": "too long"}')}
+    assert {(answer.status_code, answer.text) for answer in (front.chat(content="long") for _ in range(50))} == {
+        (400, '{"error": "too long"}')
+    }
     assert front.chat().status_code == 200
     assert (sum(len(each.calls) for each in engines), front.metric("davit_replicas_ejected")) == (51, 0)
 

@@ -45,8 +45,16 @@ def test_only_end_to_end_headers_cross(engine, gateway):
     dropped = {"Authorization": "Bearer k", "X-Api-Key": "k", "Connection": "X-Hop", "X-Hop": "1", "TE": "trailers"}
     answer = gateway([mock]).chat(headers={"traceparent": trace, "X-Request-Id": "mine", **dropped})
     seen = mock.calls[0].headers
-    assert (seen["traceparent"], seen["X-Request-Id"], [name for name in dropped if name in seen]) == (trace, "mine", [])
-    assert (answer.headers["X-Engine"], answer.headers["X-Request-Id"], answer.headers.get("Keep-Alive")) == ("a", "mine", None)
+    assert (seen["traceparent"], seen["X-Request-Id"], [name for name in dropped if name in seen]) == (
+        trace,
+        "mine",
+        [],
+    )
+    assert (answer.headers["X-Engine"], answer.headers["X-Request-Id"], answer.headers.get("Keep-Alive")) == (
+        "a",
+        "mine",
+        None,
+    )
 
 
 def test_each_token_is_passed_on_before_the_next_is_made(engine, gateway):

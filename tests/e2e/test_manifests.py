@@ -65,7 +65,9 @@ def test_a_file_saved_another_way_renders_the_same(env, tmp_path, save):
 
 
 def test_the_examples_are_valid(env):
-    assert run("validate", "-f", ROOT / "examples", env=env).count("is valid") == len(list(ROOT.glob("examples/*.yaml")))
+    assert run("validate", "-f", ROOT / "examples", env=env).count("is valid") == len(
+        list(ROOT.glob("examples/*.yaml"))
+    )
 
 
 @pytest.mark.parametrize(
@@ -154,7 +156,11 @@ PREFETCH = {"prefetchEnabled": True}
         (from_hub(worker={"args": ["$(MODEL_PATH)", "--alias", "acme/tiny"]}), ["hf://acme/tiny"], {"emptyDir": {}}),
         (endpoint(modelSourceConfig=S3, kubernetes=None), ["s3://b/llama"], {"emptyDir": {}}),
         (endpoint(modelSourceConfig=PREFETCH), ["file:///davit/source"], {"emptyDir": {"medium": "Memory"}}),
-        (endpoint(modelSourceConfig=FSX | PREFETCH, kubernetes=None), ["file:///davit/source"], {"emptyDir": {"medium": "Memory"}}),
+        (
+            endpoint(modelSourceConfig=FSX | PREFETCH, kubernetes=None),
+            ["file:///davit/source"],
+            {"emptyDir": {"medium": "Memory"}},
+        ),
     ],
 )
 def test_how_weights_reach_the_worker(env, manifest, pulls, volume):
@@ -195,7 +201,9 @@ def compare(classes, annotation, schema, path):
         default = yaml.safe_load(given[1]) if given and given[1] != "None" else None
         assert own.get("default") == default, f"{path}.{field}"
         yield f"{path}.{field}"
-        yield from compare(classes, declaration.split(" = ")[0].removesuffix(" [docs]").replace(" ", ""), own, f"{path}.{field}")
+        yield from compare(
+            classes, declaration.split(" = ")[0].removesuffix(" [docs]").replace(" ", ""), own, f"{path}.{field}"
+        )
 
 
 def test_the_crd_has_every_field_of_the_contract_with_its_type_and_default():

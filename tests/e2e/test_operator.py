@@ -61,11 +61,18 @@ def test_a_standby_takes_over_and_an_upgrade_restarts_no_model(space, operator):
 def test_a_leader_that_cannot_renew_stops_writing(space, operator, tmp_path):
     def allow(resources):
         rules = [{"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}]
-        space.kubectl("apply", "-f", "-", stdin=json.dumps(core("Role", "operator", apiVersion="rbac.authorization.k8s.io/v1", rules=rules)))
+        space.kubectl(
+            "apply",
+            "-f",
+            "-",
+            stdin=json.dumps(core("Role", "operator", apiVersion="rbac.authorization.k8s.io/v1", rules=rules)),
+        )
 
     allow(["*"])
     space.kubectl("create", "serviceaccount", "operator")
-    space.kubectl("create", "rolebinding", "operator", "--role=operator", f"--serviceaccount={space.namespace}:operator")
+    space.kubectl(
+        "create", "rolebinding", "operator", "--role=operator", f"--serviceaccount={space.namespace}:operator"
+    )
     kubeconfig = kubeconfig_for(space, tmp_path, {"token": space.kubectl("create", "token", "operator").strip()})
     leader = operator("--admin-listen", "127.0.0.1:0", KUBECONFIG=kubeconfig)
     admin = leader.await_log(r"admin routes on (\S+)")[1]
@@ -81,13 +88,19 @@ def test_a_leader_that_cannot_renew_stops_writing(space, operator, tmp_path):
 
 
 def kubeconfig_for(home, folder, user):
-    return str(write_kubeconfig(folder / "kubeconfig", str(home.api.base_url), home.kubeconfig.parent / "api.crt", user))
+    return str(
+        write_kubeconfig(folder / "kubeconfig", str(home.api.base_url), home.kubeconfig.parent / "api.crt", user)
+    )
 
 
 def test_every_kind_of_kubeconfig_credential(plane, tmp_path):
     token = plane.api.headers["Authorization"].split()[1]
     (tmp_path / "token").write_text(f"{token}\n")
-    credential = {"apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential", "status": {"token": token}}
+    credential = {
+        "apiVersion": "client.authentication.k8s.io/v1beta1",
+        "kind": "ExecCredential",
+        "status": {"token": token},
+    }
     plugin = {
         "apiVersion": credential["apiVersion"],
         "command": sys.executable,
@@ -95,9 +108,16 @@ def test_every_kind_of_kubeconfig_credential(plane, tmp_path):
         "env": variables(ANSWER=json.dumps(credential)),
     }
     for user in ({"tokenFile": "token"}, {"exec": plugin}):
-        assert "default" in run("get", "namespaces", "--kubeconfig", kubeconfig_for(plane, tmp_path, user), env=plane.env)
-    certificate = {f"client-{part}": str(plane.kubeconfig.parent / f"clients.{suffix}") for part, suffix in [("certificate", "crt"), ("key", "key")]}
-    refusal = run("get", "namespaces", "--kubeconfig", kubeconfig_for(plane, tmp_path, certificate), env=plane.env, code=1)
+        assert "default" in run(
+            "get", "namespaces", "--kubeconfig", kubeconfig_for(plane, tmp_path, user), env=plane.env
+        )
+    certificate = {
+        f"client-{part}": str(plane.kubeconfig.parent / f"clients.{suffix}")
+        for part, suffix in [("certificate", "crt"), ("key", "key")]
+    }
+    refusal = run(
+        "get", "namespaces", "--kubeconfig", kubeconfig_for(plane, tmp_path, certificate), env=plane.env, code=1
+    )
     assert 'User "clients" cannot list' in refusal
 
 
@@ -116,7 +136,14 @@ def test_fsx_needs_a_grant_and_its_volume_goes_with_the_endpoint(space, operator
     aws = engine(lambda call: call.answer({"FileSystems": [system]}))
     grants = tmp_path / "grants.yaml"
     grants.write_text(yaml.safe_dump({space.namespace: {"fileSystems": ["fs-1"]}, "other": {"fileSystems": ["*"]}}))
-    operator("--grants", grants, whole_cluster=True, AWS_ENDPOINT_URL=aws.url, AWS_ACCESS_KEY_ID="a", AWS_SECRET_ACCESS_KEY="b")
+    operator(
+        "--grants",
+        grants,
+        whole_cluster=True,
+        AWS_ENDPOINT_URL=aws.url,
+        AWS_ACCESS_KEY_ID="a",
+        AWS_SECRET_ACCESS_KEY="b",
+    )
 
     for storage in ({"fileSystemId": "fs-2"}, {"fileSystemId": "fs-1", "dnsName": "fs-2.fsx.us-east-1.amazonaws.com"}):
         space.apply(endpoint(replicas=0, kubernetes=None, modelSourceConfig=FSX | {"fsxStorage": storage}))
@@ -155,7 +182,10 @@ def test_a_service_account_must_opt_in(cluster, space, operator):
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
-        ({"worker": {"resources": {"requests": {"cpu": 2}, "limits": {"cpu": 1}}}}, "spec.worker.resources.requests.cpu"),
+        (
+            {"worker": {"resources": {"requests": {"cpu": 2}, "limits": {"cpu": 1}}}},
+            "spec.worker.resources.requests.cpu",
+        ),
         ({"worker": {"probes": {"livenessProbe": {"successThreshold": 2}}}}, "livenessProbe.successThreshold"),
     ],
 )
@@ -163,7 +193,10 @@ def test_an_object_that_cannot_work_fails_alone(cluster, spec, words):
     cluster.api.post(cluster.path("inferenceendpointconfigs"), json=endpoint(**spec)).raise_for_status()
     cluster.await_condition("DeploymentFailed", saying=words)
     cluster.serve(endpoint("other", replicas=0))
-    cluster.patch(cluster.path("inferenceendpointconfigs", "chat"), {"spec": {"replicas": 0, "worker": {"probes": None, "resources": {"limits": None}}}})
+    cluster.patch(
+        cluster.path("inferenceendpointconfigs", "chat"),
+        {"spec": {"replicas": 0, "worker": {"probes": None, "resources": {"limits": None}}}},
+    )
     cluster.await_condition("DeploymentComplete")
 
 
@@ -176,13 +209,26 @@ def test_gateways_follow_pods_and_share_a_limit(space, operator, engine, keep):
     (pod,) = until(space.pods)
     set_pod_status(space, pod, **ready)
     for name in "ab":
-        peer = core("Pod", name, metadata={"labels": {"role": "gateway"}}, spec={"containers": [{"name": "a", "image": "a"}]})
+        peer = core(
+            "Pod", name, metadata={"labels": {"role": "gateway"}}, spec={"containers": [{"name": "a", "image": "a"}]}
+        )
         space.apply(peer)
         set_pod_status(space, peer, **ready)
     space.await_condition("DeploymentComplete")
     running.stop(signal.SIGKILL)
 
-    front = keep(Gateway("gateway", "-n", space.namespace, "--watch-namespace", space.namespace, "--peers", "role=gateway", env=space.env))
+    front = keep(
+        Gateway(
+            "gateway",
+            "-n",
+            space.namespace,
+            "--watch-namespace",
+            space.namespace,
+            "--peers",
+            "role=gateway",
+            env=space.env,
+        )
+    )
     until(lambda: front.metric("davit_gateways") == 2)
     for _ in range(2):
         keep(connect(front.url, post(b'{"model":"chat","prompt":"hold"}')))

@@ -22,7 +22,9 @@ def target(tmp_path):
 
 @pytest.fixture
 def pull(env, hub, target):
-    return lambda suffix="", *flags, to=target, **options: run("pull", f"hf://acme/tiny{suffix}", "--to", to, *flags, env=env, **options)
+    return lambda suffix="", *flags, to=target, **options: run(
+        "pull", f"hf://acme/tiny{suffix}", "--to", to, *flags, env=env, **options
+    )
 
 
 @pytest.mark.parametrize("has_tree", [True, False])

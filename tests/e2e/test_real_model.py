@@ -17,7 +17,9 @@ def test_a_real_model_answers_and_does_so_again_after_kill_9(up, env):
     assert len(machine.pods()) == 2
 
     def answer(url):
-        stream = open_stream(official_client(url), content="What is the capital of France?", max_tokens=12, temperature=0)
+        stream = open_stream(
+            official_client(url), content="What is the capital of France?", max_tokens=12, temperature=0
+        )
         return text_of(stream)
 
     assert "Paris" in answer(machine.url)

@@ -15,7 +15,9 @@ GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
 
 def output_of(machine, script, *others, pod=None, **container):
     """What a container prints before it settles down."""
-    machine.apply(deployment(pod=pod, command=["sh", "-c", f"{script}; echo; echo done; exec sleep 1000"], **container), *others)
+    machine.apply(
+        deployment(pod=pod, command=["sh", "-c", f"{script}; echo; echo done; exec sleep 1000"], **container), *others
+    )
     until(lambda: machine.davit("logs", "deployment/chat").endswith("done\n"))
     return machine.davit("logs", "deployment/chat").removesuffix("done\n").strip()
 
@@ -31,7 +33,12 @@ def test_every_source_of_a_variable(machine):
         return {"name": name, "valueFrom": source}
 
     scratch = [{"name": "scratch", "mountPath": "/scratch"}]
-    writer = {"name": "write", "image": "none", "command": ["sh", "-c", "echo \"K='filed'\" >/scratch/env"], "volumeMounts": scratch}
+    writer = {
+        "name": "write",
+        "image": "none",
+        "command": ["sh", "-c", "echo \"K='filed'\" >/scratch/env"],
+        "volumeMounts": scratch,
+    }
     printed = output_of(
         machine,
         'echo "$A|$B|$C|$D|$E|$F|${G-unset}|$H|$ALL_key|$0"',
@@ -73,7 +80,9 @@ def test_volumes_become_folders(machine, tmp_path):
         core("ConfigMap", "settings", data={"key": "config "}),
         core("PersistentVolumeClaim", "data"),
         pod={"volumes": [{"name": name, **source} for name, source in volumes.items()]},
-        volumeMounts=[{"name": name, "mountPath": f"/{name}", "subPath": "inner" if name == "host" else ""} for name in volumes],
+        volumeMounts=[
+            {"name": name, "mountPath": f"/{name}", "subPath": "inner" if name == "host" else ""} for name in volumes
+        ],
     )
     assert printed == "secret config host secret default"
     machine.davit("delete", "deployment/chat")
@@ -224,7 +233,9 @@ http.server.HTTPServer((os.environ["POD_IP"], 8000), Handler).serve_forever()
 
 def test_an_engine_that_is_healthy_but_stalled_is_replaced(machine):
     worker = {"command": [sys.executable, "-c", STALLING_ENGINE]}
-    machine.serve(endpoint("chat", {"davit.dev/stall-timeout": "1s"}, worker=worker, metrics={"metricsScrapeIntervalSeconds": 5}))
+    machine.serve(
+        endpoint("chat", {"davit.dev/stall-timeout": "1s"}, worker=worker, metrics={"metricsScrapeIntervalSeconds": 5})
+    )
     first = Path("/proc", machine.davit("logs", "chat").split()[0])
     until(lambda: not first.exists())
     assert "made no progress" in machine.davit("describe", "iec/chat")

@@ -27,15 +27,27 @@ def seaweed(tmp_path_factory):
     if not shutil.which("weed"):
         unavailable("needs SeaweedFS's weed on PATH; scripts/test installs it")
     folder = tmp_path_factory.mktemp("seaweed")
-    identity = {"name": "test", "actions": ["Admin"], "credentials": [{"accessKey": "dummy", "secretKey": "dummy-secret"}]}
+    identity = {
+        "name": "test",
+        "actions": ["Admin"],
+        "credentials": [{"accessKey": "dummy", "secretKey": "dummy-secret"}],
+    }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")}
+    ports = {
+        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
     flags = [f"-{name}={port}" for name, port in ports.items()]
     flags += ["-s3", f"-s3.config={folder}/s3.json", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
     flags += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.minFreeSpace=0", "-s3.port.iceberg=0"]
     url = f"http://127.0.0.1:{ports['s3.port']}"
-    client = boto3.client("s3", "us-east-1", endpoint_url=url, aws_access_key_id="dummy", aws_secret_access_key="dummy-secret",
-                          config=Config(proxies={}, retries={"max_attempts": 0}))
+    client = boto3.client(
+        "s3",
+        "us-east-1",
+        endpoint_url=url,
+        aws_access_key_id="dummy",
+        aws_secret_access_key="dummy-secret",
+        config=Config(proxies={}, retries={"max_attempts": 0}),
+    )
 
     def create_bucket():
         try:
@@ -64,7 +76,11 @@ def test_a_prefix_is_pulled_from_seaweedfs(seaweed, env, tmp_path):
 
 
 def test_an_endpoint_fetches_with_its_own_credentials(seaweed, machine):
-    source = {"modelSourceType": "s3", "s3Storage": {"bucketName": "models", "region": "us-east-1"}, "modelLocation": "my model"}
+    source = {
+        "modelSourceType": "s3",
+        "s3Storage": {"bucketName": "models", "region": "us-east-1"},
+        "modelLocation": "my model",
+    }
     machine.serve(
         endpoint("chat", {"davit.dev/source-credentials": "bucket"}, kubernetes=None, modelSourceConfig=source),
         core("Secret", "bucket", stringData=KEYS | {"AWS_ENDPOINT_URL": seaweed[0]}),
@@ -74,7 +90,12 @@ def test_an_endpoint_fetches_with_its_own_credentials(seaweed, machine):
 
 
 def issued(name):
-    return {"AccessKeyId": name, "SecretAccessKey": "secret", "SessionToken": f"{name}-token", "Expiration": "2999-01-01T00:00:00Z"}
+    return {
+        "AccessKeyId": name,
+        "SecretAccessKey": "secret",
+        "SessionToken": f"{name}-token",
+        "Expiration": "2999-01-01T00:00:00Z",
+    }
 
 
 def imitate_aws(call):
@@ -89,7 +110,9 @@ def imitate_aws(call):
     if call.command == "POST":
         form = parse_qs(call.body.decode())
         fields = issued(form["RoleArn"][0] + form.get("WebIdentityToken", [""])[0])
-        return call.answer(f"<R><Credentials>{''.join(f'<{k}>{v}</{k}>' for k, v in fields.items())}</Credentials></R>".encode())
+        return call.answer(
+            f"<R><Credentials>{''.join(f'<{k}>{v}</{k}>' for k, v in fields.items())}</Credentials></R>".encode()
+        )
     if call.path == "/agent":
         return call.answer(issued(f"agent-{call.headers['Authorization']}"))
     if call.command == "PUT":
@@ -128,7 +151,13 @@ credential_process = cat "$HOME/issued.json"
         ({"AWS_PROFILE": "assumed"}, "role"),
         ({"AWS_PROFILE": "process"}, "process"),
         ({"AWS_ROLE_ARN": "web-", "AWS_WEB_IDENTITY_TOKEN_FILE": "{home}/token"}, "web-proof"),
-        ({"AWS_CONTAINER_CREDENTIALS_FULL_URI": "{url}/agent", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": "{home}/token"}, "agent-proof"),
+        (
+            {
+                "AWS_CONTAINER_CREDENTIALS_FULL_URI": "{url}/agent",
+                "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": "{home}/token",
+            },
+            "agent-proof",
+        ),
         ({"AWS_EC2_METADATA_SERVICE_ENDPOINT": "{url}", "AWS_EC2_METADATA_DISABLED": "false"}, "instance-node"),
         ({"AWS_EC2_METADATA_SERVICE_ENDPOINT": "{url}"}, None),
     ],
@@ -140,7 +169,13 @@ def test_credentials_are_found_and_sign_as_botocore_does(engine, env, variables,
     (home / "token").write_text("proof\n")
     (home / "issued.json").write_text(json.dumps(issued("process")))
     env |= {name: value.format(home=home, url=aws.url) for name, value in variables.items()}
-    assert "3 files" in run("pull", "s3://models", "--to", home / "model", env=env | {"AWS_ENDPOINT_URL": aws.url, "AWS_REGION": "eu-west-1"})
+    assert "3 files" in run(
+        "pull",
+        "s3://models",
+        "--to",
+        home / "model",
+        env=env | {"AWS_ENDPOINT_URL": aws.url, "AWS_REGION": "eu-west-1"},
+    )
 
     to_s3 = [call for call in aws.calls if call.path.startswith("/models/")]
     assert len(to_s3) == 6
@@ -149,13 +184,19 @@ def test_credentials_are_found_and_sign_as_botocore_does(engine, env, variables,
         return
     for call in to_s3:
         assert f"Credential={access_key}/" in call.headers["Authorization"]
-        assert call.headers["X-Amz-Security-Token"] == (None if access_key in ("given", "plain") else f"{access_key}-token")
+        assert call.headers["X-Amz-Security-Token"] == (
+            None if access_key in ("given", "plain") else f"{access_key}-token"
+        )
         assert_signed_like_botocore(aws.url, call, S3SigV4Auth(Credentials(access_key, "secret"), "s3", "eu-west-1"))
     if access_key == "role":
-        assert_signed_like_botocore(aws.url, aws.calls[0], SigV4Auth(Credentials("plain", "secret"), "sts", "eu-west-1"))
+        assert_signed_like_botocore(
+            aws.url, aws.calls[0], SigV4Auth(Credentials("plain", "secret"), "sts", "eu-west-1")
+        )
 
 
 def test_an_object_that_changes_during_a_pull_is_not_published(engine, env, tmp_path):
     aws = engine(lambda call: imitate_aws(call) if "?" in call.path else call.answer(b"y", headers={"ETag": '"2"'}))
-    assert "changed while" in run("pull", "s3://models", "--to", tmp_path / "model", env=env | {"AWS_ENDPOINT_URL": aws.url}, code=1)
+    assert "changed while" in run(
+        "pull", "s3://models", "--to", tmp_path / "model", env=env | {"AWS_ENDPOINT_URL": aws.url}, code=1
+    )
     assert not (tmp_path / "model").exists()

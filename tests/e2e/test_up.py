@@ -52,7 +52,9 @@ def test_acknowledged_writes_survive_kill_9(up):
 
 def test_no_child_outlives_kill_9_and_the_model_returns(up, tmp_path):
     # One descendant leaves its session, and the engine ignores TERM.
-    script = f"setsid sleep 1000 & echo $! $$$$ >{tmp_path}/pids; trap '' TERM; exec /proc/$PPID/exe {' '.join(SIM[1:])}"
+    script = (
+        f"setsid sleep 1000 & echo $! $$$$ >{tmp_path}/pids; trap '' TERM; exec /proc/$PPID/exe {' '.join(SIM[1:])}"
+    )
     machine = up()
     machine.serve(endpoint(worker={"command": ["sh", "-c", script]}))
     processes = [Path("/proc", pid) for pid in (tmp_path / "pids").read_text().split()]

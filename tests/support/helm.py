@@ -21,7 +21,9 @@ class Release:
         return run(*arguments, "-n", self.home.namespace, program="helm", env=self.home.env, **options)
 
     def install(self):
-        self.helm("upgrade", "--install", "davit", ROOT / "deploy/chart", "--wait", "-f", "-", stdin=json.dumps(self.values))
+        self.helm(
+            "upgrade", "--install", "davit", ROOT / "deploy/chart", "--wait", "-f", "-", stdin=json.dumps(self.values)
+        )
         service = self.home.get("services", "davit-gateway")["spec"]
         self.url = f"http://{service['clusterIP']}:{service['ports'][0]['port']}"
         self.token = base64.b64decode(self.home.get("secrets", "davit-first-token")["data"]["token"]).decode()

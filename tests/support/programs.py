@@ -22,7 +22,9 @@ def run(*arguments, env, program=DAVIT, stdin=None, code=0, timeout=180):
 
 class Daemon:
     def __init__(self, *arguments, env, program=DAVIT):
-        with tempfile.NamedTemporaryFile(dir=env["HOME"], prefix=Path(program).name, suffix=".log", delete=False) as log:
+        with tempfile.NamedTemporaryFile(
+            dir=env["HOME"], prefix=Path(program).name, suffix=".log", delete=False
+        ) as log:
             self.log_path = Path(log.name)
             self.process = subprocess.Popen([program, *map(str, arguments)], env=env, stdout=log, stderr=log)
 

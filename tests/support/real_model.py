@@ -16,6 +16,8 @@ def require_real_model():
     if not (shutil.which("llama-server") and shutil.which("convert-to-gguf")):
         unavailable("needs llama-server and convert-to-gguf on PATH; scripts/test puts them there")
     with tempfile.TemporaryDirectory() as folder:
-        tried = subprocess.run([DAVIT, "pull", f"{MODEL}/config.json", "--to", folder], capture_output=True, env=os.environ)
+        tried = subprocess.run(
+            [DAVIT, "pull", f"{MODEL}/config.json", "--to", folder], capture_output=True, env=os.environ
+        )
     if tried.returncode != 0:
         unavailable(f"needs the Hugging Face hub: {tried.stderr.decode()}")

@@ -121,7 +121,9 @@ class Hub(Server):
 
     def route(self, call):
         path = unquote(urlsplit(call.path).path)
-        if f"/{self.repository}/" not in path or (self.token and call.headers["Authorization"] != f"Bearer {self.token}"):
+        if f"/{self.repository}/" not in path or (
+            self.token and call.headers["Authorization"] != f"Bearer {self.token}"
+        ):
             return call.answer(status=401, headers={"X-Error-Code": "RepoNotFound"})
         action, revision, name = (path.split(f"/{self.repository}/")[1] + "/").split("/", 2)
         commit = self.head if revision == "main" else revision

@@ -42,12 +42,14 @@ class ScratchFolder {
 
 class LocalServer {
  public:
-  explicit LocalServer(http::Handler handler) : LocalServer(http::listen_on({"127.0.0.1", 0}).value(), std::move(handler)) {}
+  explicit LocalServer(http::Handler handler)
+      : LocalServer(http::listen_on({"127.0.0.1", 0}).value(), std::move(handler)) {}
 
   [[nodiscard]] const std::string& url() const { return url_; }
 
  private:
-  LocalServer(http::Listener listener, http::Handler handler) : url_(listener.url()), server_(std::move(listener), std::move(handler)) {}
+  LocalServer(http::Listener listener, http::Handler handler)
+      : url_(listener.url()), server_(std::move(listener), std::move(handler)) {}
 
   std::string url_;
   http::Server server_;

@@ -104,7 +104,8 @@ Result<fs::path> prepare_volume(const PodHost& host, const std::string& name) {
 Result<fs::path> plain_alias(const PodHost& host, const fs::path& path) {
   if (matches_pattern(path.native(), R"(^[-\w./@+]*$)")) return path;
   // No volume's name begins with a dot.
-  const fs::path alias = TRY(memory_folder(host.folder() / "volumes/.aliases")) / sha256_hex(path.native()).substr(0, 12);
+  const fs::path alias =
+      TRY(memory_folder(host.folder() / "volumes/.aliases")) / sha256_hex(path.native()).substr(0, 12);
   std::error_code error;
   fs::create_symlink(path, alias, error);
   if (error && error != std::errc::file_exists) return fail_system(error.value(), "create", alias.native());

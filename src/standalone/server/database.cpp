@@ -106,7 +106,8 @@ Failure Database::explain(int code) const {
   if (code == SQLITE_FULL) return fail_system(ENOSPC, "write", path_.native());
   // This is also how SQLite reports a quota.
   if (code == SQLITE_IOERR) {
-    return fail(Code::no_space, "the disk refused to read or write {}", path_.native()).next_step("check it, or free some space");
+    return fail(Code::no_space, "the disk refused to read or write {}", path_.native())
+        .next_step("check it, or free some space");
   }
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
     return fail(Code::internal, "{} is damaged", path_.native())

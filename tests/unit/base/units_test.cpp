@@ -5,7 +5,8 @@ namespace davit {
 namespace {
 
 TEST(Quantity, ReadsEverySuffix) {
-  for (const auto& [text, amount] : std::map<std::string, double>{{"500m", 0.5}, {"2", 2}, {"1k", 1e3}, {"1.5Gi", 1610612736}, {"1e3", 1e3}, {"1E", 1e18}}) {
+  for (const auto& [text, amount] : std::map<std::string, double>{
+           {"500m", 0.5}, {"2", 2}, {"1k", 1e3}, {"1.5Gi", 1610612736}, {"1e3", 1e3}, {"1E", 1e18}}) {
     EXPECT_DOUBLE_EQ(parse_quantity(text).value(), amount) << text;
   }
   for (const char* text : {"", "Gi", "1GB", "1 Gi", "nan", "inf"}) EXPECT_FALSE(parse_quantity(text)) << text;
@@ -18,7 +19,8 @@ TEST(Duration, NeedsAUnit) {
 }
 
 TEST(Time, TakesZonesAndFractionsIntoAccount) {
-  EXPECT_EQ(format_precise_time(parse_time("2026-03-01T01:00:00.5+02:00").value_or(WallTime())), "2026-02-28T23:00:00.500000000Z");
+  EXPECT_EQ(format_precise_time(parse_time("2026-03-01T01:00:00.5+02:00").value_or(WallTime())),
+            "2026-02-28T23:00:00.500000000Z");
   EXPECT_FALSE(parse_time("2026-03-01"));
 }
 

@@ -4,14 +4,17 @@ namespace davit {
 namespace {
 
 TEST(Yaml, ReadsScalarsAsKubectlDoes) {
-  EXPECT_EQ(to_text(from_yaml("[yes, 'yes', Off, ~, 0x10, 010, 1_000, 1.5, 1.2.3, '7', 10Gi]")), R"([true,"yes",false,null,16,8,1000,1.5,"1.2.3","7","10Gi"])");
+  EXPECT_EQ(to_text(from_yaml("[yes, 'yes', Off, ~, 0x10, 010, 1_000, 1.5, 1.2.3, '7', 10Gi]")),
+            R"([true,"yes",false,null,16,8,1000,1.5,"1.2.3","7","10Gi"])");
 }
 
 TEST(Yaml, AMergeKeyYieldsToTheMapsOwnMembers) {
   EXPECT_EQ(from_yaml("a: &a {x: 1, z: 2}\nb: {x: 3, <<: *a}")["b"], from_yaml("{x: 3, z: 2}"));
 }
 
-TEST(Yaml, RefusesARepeatedKeyAtItsPlace) { EXPECT_THAT(error_of(yaml::parse("a: 1\nb: 2\na: 3", "f")), HasSubstr("f:3:1: ")); }
+TEST(Yaml, RefusesARepeatedKeyAtItsPlace) {
+  EXPECT_THAT(error_of(yaml::parse("a: 1\nb: 2\na: 3", "f")), HasSubstr("f:3:1: "));
+}
 
 TEST(Yaml, RefusesAliasesThatMultiplyAndNestingWithoutEnd) {
   std::string text = "a0: &a0 [x, x]\n";
@@ -21,7 +24,8 @@ TEST(Yaml, RefusesAliasesThatMultiplyAndNestingWithoutEnd) {
 }
 
 TEST(Yaml, ReadsBackWhatItWrites) {
-  for (const char* text : {"", " a", "no", "1e3", "null", "a: b", "- a", "#a", "a #b", "a\nb\n", "\n a", "\t", "é\x01", "'\"\\", "---"}) {
+  for (const char* text :
+       {"", " a", "no", "1e3", "null", "a: b", "- a", "#a", "a #b", "a\nb\n", "\n a", "\t", "é\x01", "'\"\\", "---"}) {
     const Json value{{text, Json::array({text, {{"key", text}}, Json::array(), Json::object()})}};
     EXPECT_EQ(from_yaml(yaml::write(value)), value) << yaml::write(value);
   }

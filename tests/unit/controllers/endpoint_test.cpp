@@ -28,16 +28,21 @@ kube::Object pod_of(const Inputs& inputs, std::string_view condition) {
 }
 
 kube::Object serving(const Inputs& inputs) { return pod_of(inputs, "{type: Ready, status: 'True'}"); }
-kube::Object without_room(const Inputs& inputs) { return pod_of(inputs, "{type: PodScheduled, status: 'False', message: Insufficient gpu}"); }
+kube::Object without_room(const Inputs& inputs) {
+  return pod_of(inputs, "{type: PodScheduled, status: 'False', message: Insufficient gpu}");
+}
 
-Observed one_replica(std::vector<kube::Object> pods) { return {std::make_shared<const Json>(from_yaml("spec: {replicas: 1}")), std::move(pods)}; }
+Observed one_replica(std::vector<kube::Object> pods) {
+  return {std::make_shared<const Json>(from_yaml("spec: {replicas: 1}")), std::move(pods)};
+}
 
 // Stored revisions are compared with new ones after every upgrade, so a change to this value restarts every model.
-TEST(Revision, NeverChangesForTheSameManifest) { EXPECT_EQ(revision_of(inputs_for("a")), "REVISION"); }
+TEST(Revision, NeverChangesForTheSameManifest) { EXPECT_EQ(revision_of(inputs_for("a")), "a36943a52b"); }
 
 TEST(Revision, IgnoresWhatOnlyTheGatewayOrTheDeploymentUses) {
   const std::string plain = revision_of(inputs_for("a"));
-  EXPECT_EQ(revision_of(inputs_for("a", "{replicas: 9, modelName: b, worker: {requestLimits: {maxQueueSize: 1}}}")), plain);
+  EXPECT_EQ(revision_of(inputs_for("a", "{replicas: 9, modelName: b, worker: {requestLimits: {maxQueueSize: 1}}}")),
+            plain);
   EXPECT_NE(revision_of(inputs_for("a", "{modelVersion: b}")), plain);
 }
 
@@ -45,7 +50,9 @@ TEST(Rollout, GoesInPlaceAfterAMomentAndBackIfTheNewPodNeverFits) {
   const Inputs old = inputs_for("a");
   const Inputs edited = inputs_for("b");
   Memo memo = advance_rollout(advance_rollout({}, old, {}, start), edited, one_replica({serving(old)}), start);
-  const auto advance = [&](const std::vector<kube::Object>& pods, Duration later) { memo = advance_rollout(memo, edited, one_replica(pods), start + later); };
+  const auto advance = [&](const std::vector<kube::Object>& pods, Duration later) {
+    memo = advance_rollout(memo, edited, one_replica(pods), start + later);
+  };
 
   advance({serving(old), without_room(edited)}, 0s);
   EXPECT_FALSE(memo.in_place);
@@ -70,8 +77,9 @@ TEST(StallTimer, RunsOnlyWhileThereIsWorkAndNoProgress) {
   StallTimer timer;
   TimePoint now;
   const auto a_minute_later = [&](engines::Reading reading) { return timer.observe(reading, now += 1min) / 1min; };
-  EXPECT_THAT((std::array{a_minute_later({0, 5}), a_minute_later({0, 5}), a_minute_later({1, 5}), a_minute_later({1, 5}), a_minute_later({1, 5}),
-                          a_minute_later({1, 6}), a_minute_later({.running = 1}), a_minute_later({.running = 1})}),
+  EXPECT_THAT((std::array{a_minute_later({0, 5}), a_minute_later({0, 5}), a_minute_later({1, 5}),
+                          a_minute_later({1, 5}), a_minute_later({1, 5}), a_minute_later({1, 6}),
+                          a_minute_later({.running = 1}), a_minute_later({.running = 1})}),
               ElementsAre(0, 0, 0, 1, 2, 0, 0, 0));
 }
 

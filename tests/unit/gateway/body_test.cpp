@@ -37,7 +37,8 @@ size_t common_blocks(const std::string& first, const std::string& second) {
 }
 
 TEST(Body, FindsTheModelThatAnEngineWouldSee) {
-  const Scanned body(R"({"x":{"model":"inner"}, "model":"first", "mod\u0065l" : "org\/m" , "stream": true, "prompt": [1, 2] })");
+  const Scanned body(
+      R"({"x":{"model":"inner"}, "model":"first", "mod\u0065l" : "org\/m" , "stream": true, "prompt": [1, 2] })");
   EXPECT_EQ(body->model, "org/m");
   EXPECT_EQ(body->model_bytes, R"("org\/m")");
   EXPECT_EQ(body->prompt, "[1, 2]");
@@ -46,15 +47,18 @@ TEST(Body, FindsTheModelThatAnEngineWouldSee) {
 }
 
 TEST(Body, FindsTheModelInAForm) {
-  const Scanned form("--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"model\"\r\n\r\nx\r\n"
-                     "--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nwhisper\r\n--b--\r\n",
-                     "multipart/form-data; boundary=\"b\"");
+  const Scanned form(
+      "--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"model\"\r\n\r\nx\r\n"
+      "--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nwhisper\r\n--b--\r\n",
+      "multipart/form-data; boundary=\"b\"");
   EXPECT_EQ(form->model, "whisper");
 }
 
 TEST(Body, APrefixMatchEndsAtAnImageAndNeedsTheSameTools) {
   const auto chat = [](char image, char tool) {
-    return fmt::format(R"({{"tools":["{}"],"messages":[{{"text":"{:600}"}},{{"image_url":"{}"}},{{"text":"{:600}"}}]}})", tool, "", image, "");
+    return fmt::format(
+        R"({{"tools":["{}"],"messages":[{{"text":"{:600}"}},{{"image_url":"{}"}},{{"text":"{:600}"}}]}})", tool, "",
+        image, "");
   };
   EXPECT_EQ(common_blocks(chat('a', 't'), chat('a', 't')), 4);
   EXPECT_EQ(common_blocks(chat('a', 't'), chat('b', 't')), 2);
@@ -62,11 +66,13 @@ TEST(Body, APrefixMatchEndsAtAnImageAndNeedsTheSameTools) {
 }
 
 TEST(Body, AgreesWithAFullParserOnMangledBodies) {
-  const std::string valid = R"({"model":"m","messages":[{"a":"\"[","b":[[],{}]}],"tools":{"k":[1,true]},"stream":false})";
+  const std::string valid =
+      R"({"model":"m","messages":[{"a":"\"[","b":[[],{}]}],"tools":{"k":[1,true]},"stream":false})";
   std::mt19937 random(valid.size());
   for (int round = 0; round < 20'000; ++round) {
     std::string body = valid;
-    for (size_t edits = 1 + random() % 3; edits > 0; --edits) body.replace(random() % body.size(), random() % 3, random() % 2, valid[random() % valid.size()]);
+    for (size_t edits = 1 + random() % 3; edits > 0; --edits)
+      body.replace(random() % body.size(), random() % 3, random() % 2, valid[random() % valid.size()]);
     const Scanned scanned(body);
     if (const Result<Json> parsed = parse_json(body); parsed && parsed->is_object()) {
       ASSERT_EQ(scanned->fault, "") << body;
@@ -78,10 +84,12 @@ TEST(Body, AgreesWithAFullParserOnMangledBodies) {
 TEST(TokenCount, DoesNotDependOnWhereAStreamIsCut) {
   const std::string events = ": ping\r\n\r\ndata: {\"usage\":null}\r\n\r\ndata: {\"text\":\"b\"}\n\n";
   const std::string usage = "data: {\"usage\": {\"prompt_tokens\": 120, \"completion_tokens\": 345}}\n\n";
-  for (const auto& [stream, output] : {std::pair(events + "data: [DONE]\n\n", 2), std::pair(events + usage + "data: [DONE]\n\n", 345)}) {
+  for (const auto& [stream, output] :
+       {std::pair(events + "data: [DONE]\n\n", 2), std::pair(events + usage + "data: [DONE]\n\n", 345)}) {
     for (size_t size = 1; size <= stream.size(); ++size) {
       TokenCount count;
-      for (size_t at = 0; at < stream.size(); at += size) count.observe(std::string_view(stream).substr(at, size), true);
+      for (size_t at = 0; at < stream.size(); at += size)
+        count.observe(std::string_view(stream).substr(at, size), true);
       ASSERT_EQ(count.output_tokens(), output) << size;
       ASSERT_TRUE(count.saw_done() && count.is_at_event_boundary()) << size;
     }

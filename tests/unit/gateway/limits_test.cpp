@@ -7,7 +7,8 @@ namespace {
 
 TEST(Pool, RetriesRunOutAndAreEarnedBackByRequests) {
   const Route route = fixed_directory({"127.0.0.1:9"}, {}, {}).value().pools().front();
-  while (route.pool->spend_retry()) {}
+  while (route.pool->spend_retry()) {
+  }
   const routing::Fingerprint prompt;
   const Claim claim{.prompt = &prompt};
   for (int i = 0; i < 6; ++i) const Slot slot(*route.pool, claim);
@@ -22,7 +23,8 @@ TEST(Permit, AMinutesRequestsComeBackEvenlyAndAreSharedAmongGateways) {
     const Verdict<Permit> permit = Permit::acquire(caller, 0, 2, start + later);
     return permit ? 0 : permit.error().retry_after_seconds;
   };
-  EXPECT_THAT((std::array{retry_after(0s), retry_after(0s), retry_after(0s), retry_after(20500ms), retry_after(31s)}), ElementsAre(0, 0, 30, 10, 0));
+  EXPECT_THAT((std::array{retry_after(0s), retry_after(0s), retry_after(0s), retry_after(20500ms), retry_after(31s)}),
+              ElementsAre(0, 0, 30, 10, 0));
 }
 
 TEST(Permit, AnEstimateIsRefundedWhenTheRequestUsedNothing) {

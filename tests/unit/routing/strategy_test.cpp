@@ -44,7 +44,7 @@ TEST(PrefixIndex, ForgetsWhatWasLeastRecentlyUsed) {
   const Fingerprint dropped = prompt_of(std::string(4 * block_bytes, 'b'));
   index.insert(dropped.blocks());
   for (int i = 0; i < 50'000; ++i) {
-    index.insert(prompt_of(fmt::format("{:300}", "") .replace(0, 6, std::to_string(100'000 + i))).blocks());
+    index.insert(prompt_of(fmt::format("{:300}", "").replace(0, 6, std::to_string(100'000 + i))).blocks());
     if (i % 100 == 0) index.insert(kept.blocks());
   }
   EXPECT_EQ(index.match(kept.blocks()), 4);
@@ -54,7 +54,8 @@ TEST(PrefixIndex, ForgetsWhatWasLeastRecentlyUsed) {
 TEST(Health, EjectsAfterErrorsInARowAndAllowsOneTrialAfterEachRest) {
   const TimePoint start;
   Health health;
-  for (const Symptom symptom : {Symptom::server_error, Symptom::server_error, Symptom::none, Symptom::server_error, Symptom::server_error}) {
+  for (const Symptom symptom :
+       {Symptom::server_error, Symptom::server_error, Symptom::none, Symptom::server_error, Symptom::server_error}) {
     health.observe(symptom, start);
   }
   EXPECT_FALSE(health.is_sick());

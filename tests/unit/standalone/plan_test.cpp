@@ -12,7 +12,8 @@ std::pair<std::int64_t, std::string> plan_for(std::string_view spec, std::string
   for (const char letter : letters) {
     Json pod{{"metadata", {{"name", std::string(1, letter)}}}};
     pod["metadata"]["labels"][template_label] = std::tolower(letter) == 'n' ? template_hash(deployment) : "old";
-    pod["status"]["conditions"].push_back({{"type", "Ready"}, {"status", std::isupper(letter) != 0 ? "True" : "False"}});
+    pod["status"]["conditions"].push_back(
+        {{"type", "Ready"}, {"status", std::isupper(letter) != 0 ? "True" : "False"}});
     pods.push_back(std::make_shared<const Json>(pod));
   }
   const Plan plan = plan_rollout(deployment, pods, {});
