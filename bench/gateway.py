@@ -48,7 +48,7 @@ CASES = [
 
 
 def write_body(case: Case, folder: Path) -> Path:
-    """A conversation with a turn for each kilobyte. Its first half is the same in every request, and the rest is new."""
+    """A conversation with a turn for each kilobyte. Its first half is common to all requests, and the rest is new."""
     words = random.Random(0)
     vocabulary = ["the", "model", "answers", "a", "question", "about", "Paris,", "and", "then", '"why"', "it", "is.\n"]
     turns = [" ".join(words.choices(vocabulary, k=85)) for _ in range(2)] if case.body_bytes == 1 << 10 else []

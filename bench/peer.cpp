@@ -5,9 +5,12 @@
 //
 // A body that asks for a stream gets events, as many as its max_tokens, a few milliseconds apart. With max_tokens 0 the
 // stream stays open after its first event. The load client numbers its bodies wherever they hold "########".
+#include <unistd.h>
+
 #include <latch>
 
 #include "base/json.hpp"
+#include "http/acceptor.hpp"
 #include "http/connection.hpp"
 #include "http/message.hpp"
 #include "http/parser.hpp"
@@ -118,9 +121,11 @@ http::Address local(const std::string& port) { return {"127.0.0.1", parse_number
 Result<> run(const Strings& words) {
   http::EventLoop loop;
   if (words.size() == 2 && words[0] == "engine") {
-    loop.accept(TRY(http::listen_on(local(words[1]))), [&loop](Descriptor socket) { serve(loop, std::move(socket)); });
-    sleep_for(24h, {});
-    return {};
+    http::Listener listener = TRY(http::listen_on(local(words[1])));
+    std::optional<http::Acceptor> acceptor;
+    const auto accepted = [&loop](Descriptor socket) { serve(loop, std::move(socket)); };
+    loop.post([&] { acceptor.emplace(loop, std::move(listener), accepted); });
+    while (true) ::pause();
   }
   if (words.size() != 5 || words[0] != "load")
     return fail(Code::misuse, "see the comment at the top of bench/peer.cpp");

@@ -44,7 +44,8 @@ def nginx(port: int, engines: list[int], folder: Path) -> Words:
             server {{
                 listen 127.0.0.1:{port} backlog=4096;
                 location / {{
-                    proxy_pass http://engines; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off;
+                    proxy_pass http://engines; proxy_buffering off;
+                    proxy_http_version 1.1; proxy_set_header Connection "";
                 }}
             }}
         }}""")

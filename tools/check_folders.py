@@ -1,4 +1,4 @@
-"""Checks that each folder of src/ includes only what src/CMakeLists.txt lets it use, and keeps Asio in its place."""
+"""Checks that each folder of src/ includes only what src/CMakeLists.txt lets it use, and keeps Boost in its place."""
 
 import re
 import sys

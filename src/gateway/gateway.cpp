@@ -1,6 +1,6 @@
 #include "gateway/gateway.hpp"
 
-#include <latch>
+#include <future>
 
 #include "base/log.hpp"
 #include "base/version.hpp"
@@ -18,11 +18,9 @@ std::vector<std::unique_ptr<Worker>> make_workers(Shared& shared) {
 }
 
 void run_on(Worker& worker, const std::function<void()>& work) {
-  std::latch done(1);
-  worker.loop.post([&] {
-    work();
-    done.count_down();
-  });
+  std::packaged_task<void()> task(work);
+  std::future<void> done = task.get_future();
+  worker.loop.post(std::move(task));
   done.wait();
 }
 
@@ -43,7 +41,8 @@ Gateway::Gateway(Shared& shared, Listeners listeners)
       }),
       admin_(std::move(listeners.admin), std::bind_front(&Gateway::handle_admin, this),
              {.max_body_bytes = 0, .max_connections = 64}) {
-  workers_.front()->loop.accept(std::move(listeners.inference), std::bind_front(&Gateway::accept, this));
+  Worker& first = *workers_.front();
+  run_on(first, [&] { acceptor_.emplace(first.loop, std::move(listeners.inference), std::bind_front(&Gateway::accept, this)); });
 }
 
 Gateway::~Gateway() {
@@ -85,7 +84,7 @@ void Gateway::accept(Descriptor socket) {
 
 void Gateway::stop_accepting() {
   // The first worker is the one that accepts, so once it has stopped, the others have all they will get.
-  workers_.front()->loop.stop_accepting();
+  run_on(*workers_.front(), [this] { acceptor_.reset(); });
   for (const auto& worker : workers_) {
     run_on(*worker, [&] {
       worker->closing = true;

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "gateway/shared.hpp"
+#include "http/acceptor.hpp"
 #include "http/server.hpp"
 
 namespace davit::gateway {
@@ -36,6 +37,8 @@ class Gateway {
 
   Shared& shared_;
   std::vector<std::unique_ptr<Worker>> workers_;
+  // These two belong to the first worker's thread.
+  std::optional<http::Acceptor> acceptor_;
   size_t next_worker_ = 0;
   std::jthread sweeper_;
   http::Server admin_;

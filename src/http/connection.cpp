@@ -1,10 +1,6 @@
 #include "http/connection.hpp"
 
-#include <boost/asio/basic_stream_socket.hpp>
-#include <boost/asio/basic_waitable_timer.hpp>
-#include <boost/asio/generic/stream_protocol.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/post.hpp>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 
 #include <array>
@@ -12,14 +8,10 @@
 namespace davit::http {
 namespace {
 
-namespace asio = boost::asio;
-using boost::system::error_code;
-using Executor = asio::io_context::executor_type;
-using Protocol = asio::generic::stream_protocol;
-
-// Large enough for a short request or a streamed token; small enough to hold for ten thousand idle streams.
-constexpr size_t landing_size = 2048;
+constexpr size_t min_read_size = 4096;
 constexpr size_t max_pieces = 8;
+// A peer that always has more to give lets other connections have a turn after this many reads.
+constexpr int max_reads_in_a_row = 16;
 
 enum class Event : std::uint8_t { none, readable, writable, woken };
 
@@ -34,21 +26,20 @@ void consume(std::span<std::string_view>& pieces, size_t count) {
 
 }  // namespace
 
-class Connection::State : public std::enable_shared_from_this<State> {
+class Connection::State final : EventLoop::Watcher {
  public:
-  explicit State(EventLoop& loop) : socket_(loop.context().get_executor()), timer_(loop.context().get_executor()) {}
+  using Watcher::Watcher;
 
   bool adopt(Descriptor socket) {
-    error_code error;
-    if (socket) socket_.assign(Protocol(AF_INET, IPPROTO_TCP), socket.get(), error);
-    if (socket && !error) socket.release();
-    return socket_.is_open();
+    if (socket && watch(socket.get())) socket_ = std::move(socket);
+    return is_open();
   }
 
-  int handle() { return socket_.native_handle(); }
-  [[nodiscard]] bool is_open() const { return socket_.is_open() && !peer_left_; }
-  [[nodiscard]] bool is_quiet() const { return is_open() && landed_ == 0; }
+  [[nodiscard]] int handle() const { return socket_.get(); }
+  [[nodiscard]] bool is_open() const { return socket_ && !peer_left_; }
+  [[nodiscard]] bool is_quiet() const { return is_open() && !readable_; }
   void set_dependent(State* other) { dependent_ = other; }
+  bool must_yield() { return ++reads_in_a_row_ > max_reads_in_a_row; }
 
   // Suspends until `event`, a close or the deadline.
   auto until(Event event, Duration timeout) {
@@ -63,7 +54,9 @@ class Connection::State : public std::enable_shared_from_this<State> {
     };
     outcome_ = Io::closed;
     awaited_ = event;
-    if (is_open()) set_deadline(Clock::now() + timeout);
+    reads_in_a_row_ = 0;
+    deadline_ = Clock::now() + timeout;
+    wake_by(deadline_);
     return Awaiter{*this};
   }
 
@@ -71,99 +64,60 @@ class Connection::State : public std::enable_shared_from_this<State> {
     if (awaited_ == event) resume(Io::ok);
   }
 
-  void watch_for_room() {
-    socket_.async_wait(asio::socket_base::wait_write, [self = shared_from_this()](const error_code& error) {
-      if (!error) self->signal(Event::writable);
-    });
-  }
-
-  void keep_reading() {
-    if (reading_ || !is_open() || landed_ == landing_size) return;
-    reading_ = true;
-    socket_.async_read_some(asio::buffer(landing_.data() + landed_, landing_size - landed_),
-                            [self = shared_from_this(), offset = landed_](const error_code& error, size_t count) {
-                              self->on_read(error, offset, count);
-                            });
-  }
-
-  // Moves what has arrived into `into`; false if nothing has.
-  bool take(Buffer& into, size_t expected) {
-    const bool more_waiting = !reading_ && socket_.is_open() && (landed_ == landing_size || expected > landed_);
-    if (landed_ == 0 && !more_waiting) return false;
-    const size_t before = into.size();
-    into.append({landing_.data(), std::exchange(landed_, 0)});
-    if (more_waiting) {
-      // The bulk of a large message goes straight to its buffer.
-      const std::span<char> room = into.prepare(std::max(expected, 4 * landing_size));
-      into.commit(std::max<ssize_t>(::recv(handle(), room.data(), room.size(), MSG_DONTWAIT), 0));
-    }
-    return into.size() > before;
+  // False if nothing has arrived.
+  bool receive(Buffer& into, size_t expected) {
+    if (!readable_ || !socket_) return false;
+    const std::span<char> room = into.prepare(expected > 0 ? expected : min_read_size);
+    const ssize_t count = ::recv(handle(), room.data(), room.size(), MSG_DONTWAIT);
+    // A short read has emptied the socket, and the next byte will bring a new event.
+    readable_ = std::cmp_equal(count, room.size());
+    if (count == 0 || (count < 0 && errno != EAGAIN)) peer_left_ = true;
+    into.commit(std::max<ssize_t>(count, 0));
+    return count > 0;
   }
 
   void close() {
-    if (!socket_.is_open()) return;
-    error_code ignored;
-    socket_.close(ignored);
-    timer_.cancel();
-    if (waiter_) asio::post(timer_.get_executor(), [self = shared_from_this()] { self->resume(Io::closed); });
+    if (!socket_) return;
+    unwatch();
+    socket_ = {};
+    if (waiter_) wake_by(Clock::now());
     if (dependent_ != nullptr) dependent_->close();
   }
 
  private:
+  // The coroutine may destroy the connection, so nothing may follow a call to this.
   void resume(Io outcome) {
     outcome_ = outcome;
     if (waiter_) std::exchange(waiter_, nullptr).resume();
   }
 
-  void on_read(const error_code& error, size_t offset, size_t count) {
-    reading_ = false;
-    if (error) {
-      peer_left_ = true;
-      if (dependent_ != nullptr) dependent_->close();
+  void on_events(std::uint32_t events) override {
+    readable_ = readable_ || (events & EPOLLIN) != 0;
+    peer_left_ = peer_left_ || (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    if (peer_left_ && dependent_ != nullptr) dependent_->close();
+    if ((awaited_ == Event::readable && readable_) || (awaited_ == Event::writable && (events & EPOLLOUT) != 0)) {
+      resume(Io::ok);
+    } else if (peer_left_) {
       resume(Io::closed);
-      return;
-    }
-    // Earlier bytes may have been taken while this read was pending.
-    if (offset != landed_) std::memmove(landing_.data() + landed_, landing_.data() + offset, count);
-    landed_ += count;
-    signal(Event::readable);
-    keep_reading();
-  }
-
-  // Moving a timer costs a system call, so it is moved only to make it earlier. One that fires early goes back to
-  // sleep.
-  void set_deadline(TimePoint deadline) {
-    deadline_ = deadline;
-    if (deadline >= timer_due_) return;
-    timer_due_ = deadline;
-    timer_.expires_at(deadline);
-    timer_.async_wait([self = shared_from_this()](const error_code& error) {
-      if (!error) self->on_timer();
-    });
-  }
-
-  void on_timer() {
-    timer_due_ = TimePoint::max();
-    if (!waiter_ || !is_open()) return;
-    if (Clock::now() < deadline_) {
-      set_deadline(deadline_);
-    } else {
-      resume(Io::timed_out);
     }
   }
 
-  asio::basic_stream_socket<Protocol, Executor> socket_;
-  asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor> timer_;
+  // A timer is only ever moved earlier, which spares most waits any work. One that fires early goes back to sleep.
+  void on_time() override {
+    if (!is_open()) return resume(Io::closed);
+    if (Clock::now() >= deadline_) return resume(Io::timed_out);
+    if (waiter_) wake_by(deadline_);
+  }
+
+  Descriptor socket_;
   TimePoint deadline_;
-  TimePoint timer_due_ = TimePoint::max();
   std::coroutine_handle<> waiter_;
   State* dependent_ = nullptr;
+  int reads_in_a_row_ = 0;
   Event awaited_ = Event::none;
   Io outcome_ = Io::ok;
-  bool reading_ = false;
+  bool readable_ = false;
   bool peer_left_ = false;
-  size_t landed_ = 0;
-  std::array<char, landing_size> landing_{};
 };
 
 Connection::Connection(EventLoop& loop) : state_(std::make_shared<State>(loop)) {}
@@ -179,18 +133,16 @@ Task<Io> Connection::connect(const SocketAddress& address, Duration timeout) {
   if (::connect(socket.get(), address.get(), address.size) != 0 && errno != EINPROGRESS) co_return Io::closed;
   if (!state_->adopt(std::move(socket))) co_return Io::closed;
 
-  state_->watch_for_room();
   const Io waited = co_await state_->until(Event::writable, timeout);
   if (waited != Io::ok) co_return waited;
   socklen_t size = sizeof value;
-  co_return ::getsockopt(state_->handle(), SOL_SOCKET, SO_ERROR, &value, &size) == 0 && value == 0 ? Io::ok
-                                                                                                   : Io::closed;
+  co_return ::getsockopt(state_->handle(), SOL_SOCKET, SO_ERROR, &value, &size) == 0 && value == 0 ? Io::ok : Io::closed;
 }
 
 Task<Io> Connection::read(Buffer& into, Duration timeout, size_t expected) {
-  while (!state_->take(into, expected)) {
+  if (state_->must_yield()) co_await state_->until(Event::woken, 0s);
+  while (!state_->receive(into, expected)) {
     into.free_if_empty();
-    state_->keep_reading();
     const Io waited = co_await state_->until(Event::readable, timeout);
     if (waited != Io::ok) co_return waited;
   }
@@ -201,8 +153,9 @@ Task<Io> Connection::write(std::span<std::string_view> pieces, Duration timeout)
   for (consume(pieces, 0); !pieces.empty();) {
     std::array<iovec, max_pieces> vectors{};
     msghdr message{.msg_iov = vectors.data(), .msg_iovlen = std::min(pieces.size(), max_pieces)};
-    for (size_t i = 0; i < message.msg_iovlen; ++i)
+    for (size_t i = 0; i < message.msg_iovlen; ++i) {
       vectors[i] = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
+    }
 
     const ssize_t sent = ::sendmsg(state_->handle(), &message, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent >= 0) {
@@ -210,7 +163,6 @@ Task<Io> Connection::write(std::span<std::string_view> pieces, Duration timeout)
       continue;
     }
     if (errno != EAGAIN) co_return Io::closed;
-    state_->watch_for_room();
     const Io waited = co_await state_->until(Event::writable, timeout);
     if (waited != Io::ok) co_return waited;
   }
@@ -221,10 +173,7 @@ void Connection::send_if_possible(std::string_view bytes) {
   ::send(state_->handle(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-Task<Io> Connection::pause(Duration timeout) {
-  state_->keep_reading();
-  co_return co_await state_->until(Event::woken, timeout);
-}
+Task<Io> Connection::pause(Duration timeout) { co_return co_await state_->until(Event::woken, timeout); }
 
 std::function<void()> Connection::waker() const {
   return [weak = std::weak_ptr(state_)] {
@@ -234,7 +183,6 @@ std::function<void()> Connection::waker() const {
 
 void Connection::take_down_with_it(Connection* other) {
   state_->set_dependent(other == nullptr ? nullptr : other->state_.get());
-  state_->keep_reading();
 }
 
 bool Connection::is_quiet() const { return state_->is_quiet(); }

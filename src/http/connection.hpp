@@ -1,5 +1,5 @@
-// A TCP connection on an event loop, for one coroutine at a time. It always keeps a small read pending, so it learns
-// at once that the peer has left, whatever its owner is waiting for.
+// A TCP connection on an event loop, for one coroutine at a time. It learns at once that the peer has left, whatever
+// its owner is waiting for.
 #pragma once
 
 #include <coroutine>
@@ -9,6 +9,7 @@
 #include <span>
 #include <string_view>
 
+#include "http/address.hpp"
 #include "http/buffer.hpp"
 #include "http/event_loop.hpp"
 #include "http/task.hpp"
@@ -50,7 +51,7 @@ class Connection {
 
  private:
   class State;
-  // Shared with Asio's pending handlers, which outlive the connection.
+  // Shared so that a waker can tell when it is gone.
   std::shared_ptr<State> state_;
 };
 

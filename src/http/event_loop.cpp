@@ -1,62 +1,92 @@
 #include "http/event_loop.hpp"
 
-#include <boost/asio/executor_work_guard.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/asio/steady_timer.hpp>
-
-#include <thread>
+#include <sys/eventfd.h>
 
 namespace davit::http {
 
-namespace asio = boost::asio;
+EventLoop::Watcher::~Watcher() {
+  if (due_ != TimePoint::max()) loop_.timers_.erase({due_, this});
+  unwatch();
+}
 
-struct EventLoop::State {
-  // Other threads only post, so the reactor needs no locks.
-  asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
-  asio::executor_work_guard<asio::io_context::executor_type> keep_running{context.get_executor()};
-  asio::posix::stream_descriptor listener{context};
-  asio::steady_timer pause{context};
-  std::function<void(Descriptor)> accepted;
-  std::jthread thread{[this] { context.run(); }};
+bool EventLoop::Watcher::watch(int descriptor) {
+  epoll_event interest{.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, .data = {.ptr = this}};
+  descriptor_ = descriptor;
+  return ::epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_ADD, descriptor, &interest) == 0;
+}
 
-  void accept_all() {
-    if (!listener.is_open()) return;
-    while (Descriptor socket = accept_from(listener.native_handle())) accepted(std::move(socket));
-    const auto again = [this](const boost::system::error_code& /*error*/) { accept_all(); };
-    if (errno == EAGAIN) {
-      listener.async_wait(asio::posix::descriptor_base::wait_read, again);
-    } else {
-      // Out of descriptors, the listener stays readable, and waiting on it would spin.
-      pause.expires_after(20ms);
-      pause.async_wait(again);
-    }
+// Closing would not be enough: a child between fork and exec still shares the descriptor, which keeps it in the set.
+void EventLoop::Watcher::unwatch() {
+  if (descriptor_ < 0) return;
+  ::epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_DEL, std::exchange(descriptor_, -1), nullptr);
+  for (epoll_event& event : loop_.undelivered_) {
+    if (event.data.ptr == this) event.events = 0;
   }
-};
+}
 
-EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
+void EventLoop::Watcher::wake_by(TimePoint time) {
+  if (time >= due_) return;
+  loop_.timers_.erase({due_, this});
+  due_ = time;
+  loop_.timers_.emplace(due_, this);
+}
+
+EventLoop::EventLoop() : epoll_(::epoll_create1(EPOLL_CLOEXEC)), doorbell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  // Each write is a new edge, so the doorbell never needs reading.
+  epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.ptr = nullptr}};
+  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, doorbell_.get(), &interest) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot create an event loop");
+  }
+  thread_ = std::jthread([this] { run(); });
+}
 
 EventLoop::~EventLoop() {
-  stop_accepting();
-  post([state = state_.get()] { state->keep_running.reset(); });
-  state_->thread.join();
+  post([this] { stopping_ = true; });
 }
 
-void EventLoop::post(std::move_only_function<void()> work) { asio::post(state_->context, std::move(work)); }
-
-void EventLoop::accept(Listener listener, std::function<void(Descriptor)> accepted) {
-  post([this, socket = std::move(listener.socket), callback = std::move(accepted)]() mutable {
-    state_->accepted = std::move(callback);
-    state_->listener.assign(socket.release());
-    state_->accept_all();
-  });
+void EventLoop::post(std::move_only_function<void()> work) {
+  const std::scoped_lock lock(mutex_);
+  if (posted_.empty()) ::eventfd_write(doorbell_.get(), 1);
+  posted_.push_back(std::move(work));
 }
 
-void EventLoop::stop_accepting() {
-  post([this] { state_->listener.close(); });
+void EventLoop::run() {
+  std::array<epoll_event, 256> events{};
+  while (!stopping_) {
+    const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), milliseconds_to_wait());
+    for (undelivered_ = std::span(events).first(std::max(count, 0)); !undelivered_.empty();) {
+      const epoll_event event = undelivered_.front();
+      undelivered_ = undelivered_.subspan(1);
+      if (event.data.ptr == nullptr) {
+        run_posted();
+      } else if (event.events != 0) {
+        static_cast<Watcher*>(event.data.ptr)->on_events(event.events);
+      }
+    }
+    run_timers();
+  }
 }
 
-asio::io_context& EventLoop::context() { return state_->context; }
+void EventLoop::run_posted() {
+  std::unique_lock lock(mutex_);
+  auto all = std::exchange(posted_, {});
+  lock.unlock();
+  for (auto& work : all) work();
+}
+
+void EventLoop::run_timers() {
+  const TimePoint now = Clock::now();
+  while (!timers_.empty() && timers_.begin()->first <= now) {
+    Watcher* watcher = timers_.extract(timers_.begin()).value().second;
+    watcher->due_ = TimePoint::max();
+    watcher->on_time();
+  }
+}
+
+int EventLoop::milliseconds_to_wait() const {
+  if (timers_.empty()) return -1;
+  const Duration left = std::clamp<Duration>(timers_.begin()->first - Clock::now(), 0s, 1h);
+  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
+}
 
 }  // namespace davit::http

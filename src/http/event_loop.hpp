@@ -1,36 +1,74 @@
-// One thread's Asio loop. Everything made on a loop is used from that thread only.
+// One thread's loop over epoll. Everything made on a loop is used from that thread only.
+//
+// It is not Asio's because Asio follows every read with another that finds nothing, which is a third of the system calls
+// that relaying a token takes.
 #pragma once
 
+#include <sys/epoll.h>
+
 #include <functional>
-#include <memory>
+#include <mutex>
+#include <set>
+#include <span>
+#include <thread>
 
-#include "http/address.hpp"
-
-namespace boost::asio {
-class io_context;
-}
+#include "base/clock.hpp"
+#include "base/files.hpp"
 
 namespace davit::http {
 
 class EventLoop {
  public:
+  // Something that waits for a descriptor or for a time. It may destroy itself, or any other, when it is called.
+  class Watcher {
+   public:
+    explicit Watcher(EventLoop& loop) : loop_(loop) {}
+    Watcher(const Watcher&) = delete;
+    Watcher& operator=(const Watcher&) = delete;
+    virtual ~Watcher();
+
+   protected:
+    // Only changes are reported, so the watcher must remember what it has not acted on.
+    bool watch(int descriptor);
+    // Call it before closing the descriptor.
+    void unwatch();
+    // Asks for `on_time`, unless it has been asked for sooner already.
+    void wake_by(TimePoint time);
+
+   private:
+    friend class EventLoop;
+
+    virtual void on_events(std::uint32_t events) = 0;
+    virtual void on_time() = 0;
+
+    EventLoop& loop_;
+    int descriptor_ = -1;
+    TimePoint due_ = TimePoint::max();
+  };
+
   // Starts the thread.
   EventLoop();
-  // Waits for the loop to run out of work, so whatever is open on it must be closing.
+  // Runs what has been posted. Every watcher must be gone by then.
   ~EventLoop();
 
   // Runs `work` on the loop's thread. Any thread may call this.
   void post(std::move_only_function<void()> work);
 
-  // Hands each new connection to `accepted`, on the loop's thread, until `stop_accepting` closes the listener.
-  void accept(Listener listener, std::function<void(Descriptor)> accepted);
-  void stop_accepting();
-
-  boost::asio::io_context& context();
-
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void run();
+  void run_posted();
+  void run_timers();
+  [[nodiscard]] int milliseconds_to_wait() const;
+
+  Descriptor epoll_;
+  Descriptor doorbell_;
+  std::set<std::pair<TimePoint, Watcher*>> timers_;
+  // Events that have been fetched and not yet handed out.
+  std::span<epoll_event> undelivered_;
+  bool stopping_ = false;
+  std::mutex mutex_;
+  std::vector<std::move_only_function<void()>> posted_;
+  std::jthread thread_;
 };
 
 }  // namespace davit::http

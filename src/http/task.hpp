@@ -1,5 +1,5 @@
 // Coroutines for code that runs on one event loop. They are bare, with no executor or cancellation state, because
-// every request passes through several, and they keep Asio out of the files that use them.
+// every request passes through several.
 #pragma once
 
 #include <coroutine>

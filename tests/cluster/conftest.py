@@ -41,7 +41,7 @@ def joined(network):
 
 @pytest.fixture(scope="session")
 def real_model(tmp_path_factory):
-    """A GGUF of the real model, or else the skip for the test that needs it. It is fetched before the network closes."""
+    """A GGUF of the real model, fetched before the network closes, or else the skip for the test that needs it."""
     try:
         require_real_model()
     except pytest.skip.Exception as skip:

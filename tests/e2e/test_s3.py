@@ -103,7 +103,8 @@ def imitate_aws(call):
     if call.path.startswith("/models/?"):
         page = int(parse_qs(call.path).get("continuation-token", ["+0"])[0])
         entry = f"<Key>{ODD_NAMES[page].replace('&', '&amp;')}</Key><Size>1</Size><ETag>&quot;1&quot;</ETag>"
-        more = f"<IsTruncated>{str(page < 2).lower()}</IsTruncated><NextContinuationToken>+{page + 1}</NextContinuationToken>"
+        more = f"<IsTruncated>{str(page < 2).lower()}</IsTruncated>"
+        more += f"<NextContinuationToken>+{page + 1}</NextContinuationToken>"
         return call.answer(f"<ListBucketResult><Contents>{entry}</Contents>{more}</ListBucketResult>".encode())
     if call.path.startswith("/models/"):
         return call.answer(b"x", headers={"ETag": '"1"'})
