@@ -14,6 +14,8 @@ from pathlib import Path
 
 from measuring import (
     BUILD,
+    MOST_FILES,
+    MOST_STREAMS,
     command,
     cpu_seconds,
     free_port,
@@ -122,7 +124,7 @@ def bytes_each_stream(name: str, streams: int, folder: Path) -> float:
 def measure_memory(names: list[str], folder: Path) -> None:
     names = [name for name in names if not name.endswith("router")]
     rows = [["Memory for each of", *names]]
-    for streams in (1000, 10_000):
+    for streams in (1000, MOST_STREAMS):
         rows.append(
             [
                 f"{streams:,} open streams",
@@ -137,8 +139,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", default=list(PROXIES)[1:], choices=list(PROXIES)[1:])
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_FILES, MOST_FILES))
     with tempfile.TemporaryDirectory() as folder:
         measure_cpu(["Davit", *arguments.peers], arguments.rounds, Path(folder))
         measure_memory(["Davit", *arguments.peers], Path(folder))

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import socket
 import subprocess
 import time
@@ -10,6 +11,9 @@ from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[1] / "build/release"
 DAVIT = BUILD / "davit"
+MOST_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+# A proxy needs two descriptors for each.
+MOST_STREAMS = min(10_000, (MOST_FILES - 200) // 2)
 Words = Sequence[str | int | Path]
 
 

@@ -127,8 +127,9 @@ Result<> run(const Strings& words) {
     loop.post([&] { acceptor.emplace(loop, std::move(listener), accepted); });
     while (true) ::pause();
   }
-  if (words.size() != 5 || words[0] != "load")
+  if (words.size() != 5 || words[0] != "load") {
     return fail(Code::misuse, "see the comment at the top of bench/peer.cpp");
+  }
   const int clients = parse_number<int>(words[2]).value_or(1);
   Load load{.address = TRY(http::resolve(local(words[1]))), .to_send = parse_number<int>(words[3]).value_or(1)};
   load.body = TRY(read_file(words[4]));

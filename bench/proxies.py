@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from measuring import DAVIT, Words, free_port
+from measuring import DAVIT, MOST_STREAMS, Words, free_port
 
 Proxy = Callable[[int, list[int], Path], Words]
 
@@ -54,7 +54,7 @@ def nginx(port: int, engines: list[int], folder: Path) -> Words:
 
 def haproxy(port: int, engines: list[int], folder: Path) -> Words:
     lines = [
-        *("global", "nbthread 1", "maxconn 12000", "tune.bufsize 65536"),
+        *("global", "nbthread 1", f"maxconn {MOST_STREAMS + 20}", "tune.bufsize 65536"),
         *("defaults", "mode http", "timeout connect 3s", "timeout client 2m", "timeout server 2m", "http-reuse always"),
         *("listen engines", f"bind 127.0.0.1:{port}", "balance roundrobin"),
         *(f"server engine{engine} 127.0.0.1:{engine}" for engine in engines),

@@ -96,8 +96,9 @@ Endpoint read_endpoint(const Json& object) {
                   .path = text_at_or(spec, "metrics.modelMetrics.path", "/metrics"),
                   .port = static_cast<std::uint16_t>(integer_at(spec, "metrics.modelMetrics.port", port))}};
   if (const std::string& type = text_at(spec, "instanceType"); !type.empty()) endpoint.instance_types = {type};
-  if (const auto idle = integer_at(spec, "loadBalancer.idleTimeoutSeconds"); idle > 0)
+  if (const auto idle = integer_at(spec, "loadBalancer.idleTimeoutSeconds"); idle > 0) {
     endpoint.idle_timeout = idle * 1s;
+  }
   return endpoint;
 }
 

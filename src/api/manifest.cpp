@@ -45,8 +45,9 @@ class Reader {
   void read(const yaml::Document& document, const Json& value, const std::string& path) {
     if (text_at(value, "kind").ends_with("List") && at(value, "items").is_array()) {
       size_t index = 0;
-      for (const Json& item : value["items"])
+      for (const Json& item : value["items"]) {
         read(document, item, fmt::format("{}[{}]", member_path(path, "items"), index++));
+      }
       return;
     }
     const Kind* kind = find_kind(text_at(value, "apiVersion"), text_at(value, "kind"));

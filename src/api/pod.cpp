@@ -28,8 +28,9 @@ std::optional<Obstacle> failure_of(const Json& container) {
   if (restarts < restarts_before_failing || on_second_try) return std::nullopt;
   const auto started = parse_time(text_at(exit, "startedAt"));
   const auto finished = parse_time(text_at(exit, "finishedAt"));
-  if (started && finished && *finished - *started >= healthy_run && text_at(exit, "reason") != "StartError")
+  if (started && finished && *finished - *started >= healthy_run && text_at(exit, "reason") != "StartError") {
     return std::nullopt;
+  }
 
   std::string message = fmt::format("{} exited with code {}", name, integer_at(exit, "exitCode"));
   if (text_at(exit, "reason") == "OOMKilled") message += ", out of memory";

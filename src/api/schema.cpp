@@ -41,10 +41,12 @@ std::string with_article(std::string_view type) {
 
 std::string wrong_type(const Json& value, std::string_view type) {
   const std::string found = fmt::format("expected {}, found {}", with_article(type), with_article(value.type_name()));
-  if (type.ends_with("string") && value.is_boolean())
+  if (type.ends_with("string") && value.is_boolean()) {
     return found + "; YAML reads yes, no, on and off so too: use quotes";
-  if (type.ends_with("string") && value.is_number())
+  }
+  if (type.ends_with("string") && value.is_number()) {
     return fmt::format("{}; write it in quotes, as \"{}\"", found, to_text(value));
+  }
   if (type == "integer" && value.is_number()) return found + " with a fraction; write a whole number";
   if (type == "array") return found + "; begin each item with a dash, or put them in [brackets]";
   if (type == "object") return found + "; write \"name: value\" lines, indented below it";
@@ -131,7 +133,7 @@ class Checker {
   }
 
   void check_number(const Json& schema, double number, const std::string& path) {
-    const double limit = text_at(schema, "format") == "int32" ? std::numeric_limits<std::int32_t>::max() : INFINITY;
+    const double limit = text_at(schema, "format") == "int32" ? double{INT32_MAX} : HUGE_VAL;
     const double least = as_quantity(at(schema, "minimum")).value_or(-limit);
     const double most = as_quantity(at(schema, "maximum")).value_or(limit);
     if (number < least) report(path, fmt::format("{} is too small; the least allowed is {}", number, least));

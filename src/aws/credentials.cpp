@@ -22,8 +22,9 @@ Result<Credentials> read_credentials(const Json& fields, std::string_view origin
                           .secret_key = text_at(fields, "SecretAccessKey"),
                           .session_token = text_at_or(fields, "SessionToken", text_at(fields, "Token")),
                           .expires = parse_time(text_at(fields, "Expiration")).value_or(WallTime::max())};
-  if (credentials.access_key.empty() || credentials.secret_key.empty())
+  if (credentials.access_key.empty() || credentials.secret_key.empty()) {
     return fail(Code::denied, "{} gave no AWS credentials", origin);
+  }
   return credentials;
 }
 
@@ -56,8 +57,8 @@ Result<Credentials> CredentialChain::get(WallTime now, const std::stop_token& st
 }
 
 Result<Credentials> CredentialChain::find(const std::stop_token& stop) const {
-  const Credentials given{settings_.variable("AWS_ACCESS_KEY_ID"), settings_.variable("AWS_SECRET_ACCESS_KEY"),
-                          settings_.variable("AWS_SESSION_TOKEN")};
+  Credentials given{settings_.variable("AWS_ACCESS_KEY_ID"), settings_.variable("AWS_SECRET_ACCESS_KEY"),
+                    settings_.variable("AWS_SESSION_TOKEN")};
   if (!given.access_key.empty() && given.secret_key.empty()) {
     return fail(Code::denied, "AWS_ACCESS_KEY_ID is set without AWS_SECRET_ACCESS_KEY").next_step("set both");
   }
@@ -78,7 +79,7 @@ CredentialChain::Found CredentialChain::from_profile(const std::string& profile,
         .next_step("check AWS_PROFILE and ~/.aws/config");
   }
   if (depth > max_profile_depth) return fail(Code::denied, "the AWS profile \"{}\" is its own source", profile);
-  const Credentials own{value("aws_access_key_id"), value("aws_secret_access_key"), value("aws_session_token")};
+  Credentials own{value("aws_access_key_id"), value("aws_secret_access_key"), value("aws_session_token")};
   const std::string role = value("role_arn");
   if (!own.access_key.empty() && (role.empty() || depth > 0)) return own;
   if (!value("web_identity_token_file").empty()) return from_web_identity(role, value("web_identity_token_file"), stop);
@@ -89,8 +90,9 @@ CredentialChain::Found CredentialChain::from_profile(const std::string& profile,
                    : source == "Ec2InstanceMetadata" ? from_instance(stop)
                                                      : from_profile(value("source_profile"), depth + 1, stop);
     if (!caller) return caller;
-    if (!*caller)
+    if (!*caller) {
       return fail(Code::denied, "the AWS profile \"{}\" has no credentials to assume its role with", profile);
+    }
     const std::string external =
         value("external_id").empty() ? "" : "&ExternalId=" + percent_encode(value("external_id"));
     return assume_role(fmt::format("Action=AssumeRole&RoleArn={}{}", percent_encode(role), external), **caller, stop);
@@ -169,8 +171,9 @@ CredentialChain::Found CredentialChain::assume_role(std::string form, const Cred
   pugi::xml_document answer;
   answer.load_string(TRY(fetch(remote_, request, "STS")).c_str());
   Json fields;
-  for (const pugi::xml_node field : answer.select_node("//Credentials").node())
+  for (const pugi::xml_node field : answer.select_node("//Credentials").node()) {
     fields[field.name()] = field.child_value();
+  }
   return TRY(read_credentials(fields, "STS"));
 }
 

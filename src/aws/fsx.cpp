@@ -15,8 +15,9 @@ Result<FileSystem> describe_file_system(const std::string& id, const std::stop_t
   const Json answer = TRY(parse_json(TRY(client.send(request)).body));
   const Json& found = find_item(list_at(answer, "FileSystems"), "FileSystemId", id);
   FileSystem system{text_at(found, "DNSName"), text_at(found, "LustreConfiguration.MountName")};
-  if (system.dns_name.empty() || system.mount_name.empty())
+  if (system.dns_name.empty() || system.mount_name.empty()) {
     return fail(Code::not_found, "it is not a Lustre file system");
+  }
   return system;
 }
 

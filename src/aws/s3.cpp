@@ -29,8 +29,9 @@ Result<std::vector<S3Object>> Bucket::list(const std::string& prefix, const std:
     pugi::xml_document answer;
     answer.load_string(TRY(client_.send({.url = url, .stop = stop})).body.c_str());
     const pugi::xml_node result = answer.child("ListBucketResult");
-    if (!result)
+    if (!result) {
       return fail(Code::invalid, "the server's answer is no list of objects").next_step("check AWS_ENDPOINT_URL");
+    }
     for (const pugi::xml_node entry : result.children("Contents")) {
       objects.push_back({entry.child_value("Key"), entry.child("Size").text().as_ullong(), entry.child_value("ETag")});
     }

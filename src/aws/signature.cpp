@@ -52,8 +52,9 @@ Result<> sign(http::Request& request, const Credentials& credentials, const Scop
   request.headers.emplace_back("Host", host_header(url));
   request.headers.emplace_back("X-Amz-Date", time);
   if (scope.service == "s3") request.headers.emplace_back("X-Amz-Content-SHA256", body_hash);
-  if (!credentials.session_token.empty())
+  if (!credentials.session_token.empty()) {
     request.headers.emplace_back("X-Amz-Security-Token", credentials.session_token);
+  }
 
   std::map<std::string, Strings> values;
   for (const auto& [name, value] : request.headers) values[lowercase(name)].push_back(collapse_spaces(value));

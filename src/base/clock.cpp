@@ -50,7 +50,8 @@ Result<Duration> parse_duration(std::string_view text) {
     double count = -1;
     rest.remove_prefix(std::from_chars(rest.begin(), rest.end(), count, std::chars_format::fixed).ptr - rest.begin());
     const auto* unit = std::ranges::find_if(units, [&](const auto& known) { return rest.starts_with(known.first); });
-    if (unit == units.end() || !(count >= 0 && count * unit->second < longest_seconds)) {
+    const bool is_sound = unit != units.end() && count >= 0 && count * unit->second < longest_seconds;
+    if (!is_sound) {
       return fail(Code::invalid, "\"{}\" is not a duration", text).next_step("write it like 30s, 5m or 1h30m");
     }
     seconds += count * unit->second;

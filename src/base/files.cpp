@@ -96,7 +96,7 @@ Result<> publish(const fs::path& from, const fs::path& to) {
 
 Result<> make_folders(const fs::path& path) {
   std::error_code error;
-  fs::create_directories(path, error);
+  if (!path.empty()) fs::create_directories(path, error);
   if (error) return fail_system(error.value(), "create the folder", path.native());
   return {};
 }

@@ -124,7 +124,7 @@ Json& place_at(Json& root, std::string_view path) {
 }
 
 void set_unless_empty(Json& object, const std::string& key, Json value) {
-  if (!value.empty() && value != "") {
+  if (value.is_string() ? !text_at(value).empty() : !value.empty()) {
     object[key] = std::move(value);
   } else if (object.is_object()) {
     object.erase(key);

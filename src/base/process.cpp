@@ -56,7 +56,7 @@ StringMap current_environment() {
 Result<fs::path> find_program(const Command& command) {
   const std::string& name = command.arguments.at(0);
   if (name.contains('/')) {
-    const fs::path path = fs::absolute(command.working_directory / name);
+    fs::path path = fs::absolute(command.working_directory / name);
     if (is_program(path)) return path;
     return fail(Code::not_found, "{} is not an executable file", path.native());
   }

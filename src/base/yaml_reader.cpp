@@ -171,8 +171,9 @@ class Reader {
 
   // Keys already present win over merged ones.
   static bool merge_into(Json& object, const Json& source) {
-    if (source.is_array())
+    if (source.is_array()) {
       return std::ranges::all_of(source, [&](const Json& item) { return merge_into(object, item); });
+    }
     for (const auto& [key, value] : members_at(source)) object.emplace(key, value);
     return source.is_object();
   }

@@ -105,8 +105,9 @@ Option Command::whole_number(const std::string& names, const std::function<void(
   return parsed(names, help, initial,
                 [=](const std::string& text) -> Result<> {
                   const auto number = parse_number<std::int64_t>(text);
-                  if (!number || *number < least || *number > most)
+                  if (!number || *number < least || *number > most) {
                     return fail(Code::misuse, "write a whole number from {} to {}", least, most);
+                  }
                   set(*number);
                   return {};
                 })

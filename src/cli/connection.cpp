@@ -25,8 +25,9 @@ Result<kube::Config> Connection::load() const {
        {standalone::Folders{default_data_folder()}.kubeconfig(), fs::path(environment("HOME")) / ".kube/config"}) {
     if (path.empty() && path_exists(usual)) path = usual;
   }
-  if (path.empty() && !is_pod)
+  if (path.empty() && !is_pod) {
     return fail(Code::not_found, "there is no kubeconfig").next_step("start `davit up`, or name one with --kubeconfig");
+  }
   kube::Config config = TRY(is_pod ? kube::load_in_cluster_config() : kube::load_kubeconfig(path));
   if (!space.empty()) config.space = space;
   return config;
@@ -39,8 +40,9 @@ std::string Connection::own_namespace(const kube::Config& config) const {
 
 Result<> Connection::with_client(const std::function<Result<>(const kube::Client&)>& work) const {
   Result<> outcome = work(kube::Client(TRY(load())));
-  if (!failed_with(outcome, Code::unavailable) || !outcome.error().message.starts_with("cannot connect"))
+  if (!failed_with(outcome, Code::unavailable) || !outcome.error().message.starts_with("cannot connect")) {
     return outcome;
+  }
   return fail(outcome.error())
       .next_step("check that `davit up` or the cluster is running, or name another with --kubeconfig");
 }

@@ -23,8 +23,9 @@ std::string summary(const Selected& selected) {
     if (!value.empty()) rows.push_back({label, value});
   };
   Strings labels;
-  for (const auto& [name, value] : string_map_at(object, "metadata.labels"))
+  for (const auto& [name, value] : string_map_at(object, "metadata.labels")) {
     labels.push_back(fmt::format("{}={}", name, value));
+  }
   add("Namespace:", namespace_of(object));
   add("Labels:", join(labels, "\n"));
   add("Created:", text_at(object, "metadata.creationTimestamp"));
@@ -51,9 +52,10 @@ std::string conditions(const Json& object) {
   for (const Json& condition : list_at(object, "status.conditions")) {
     const bool is_past_state =
         text_at(condition, "type").starts_with("Deployment") && text_at(condition, "status") == "False";
-    if (!is_past_state)
+    if (!is_past_state) {
       rows.push_back({text_at(condition, "type"), text_at(condition, "status"), text_at(condition, "reason"),
                       text_at(condition, "message")});
+    }
   }
   return section("Conditions", rows);
 }

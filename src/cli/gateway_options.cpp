@@ -1,8 +1,25 @@
 #include "cli/gateway_options.hpp"
 
+#include <unistd.h>
+
+#include "base/log.hpp"
 #include "cli/daemon.hpp"
 
 namespace davit::cli {
+
+namespace {
+
+// A busy connection has a second one, to its engine. A few descriptors are left for everything else.
+size_t fit_to_open_files(size_t connections) {
+  const auto files = static_cast<size_t>(::sysconf(_SC_OPEN_MAX));
+  const size_t most = (files - std::min<size_t>(files / 4, 128)) / 2;
+  if (most < connections) {
+    log::info("taking at most {} connections, since only {} files may be open (ulimit -n)", most, files);
+  }
+  return std::min(connections, most);
+}
+
+}  // namespace
 
 void GatewayOptions::add_options(Command& command) {
   constexpr std::int64_t many = 10'000'000;
@@ -40,9 +57,11 @@ void GatewayOptions::add_options(Command& command) {
 }
 
 Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) const {
-  if (certificates.size() != certificate_keys.size())
+  if (certificates.size() != certificate_keys.size()) {
     return fail(Code::misuse, "give one --tls-key for each --tls-cert");
+  }
   shared.settings = settings;
+  shared.settings.max_connections = fit_to_open_files(settings.max_connections);
   shared.settings.open_without_keys = http::is_loopback(address.host);
   std::vector<http::IdentityFiles> identities;
   for (size_t i = 0; i < certificates.size(); ++i) identities.push_back({certificates[i], certificate_keys[i]});

@@ -43,8 +43,9 @@ struct Get {
   }
 
   void print_tables(const std::vector<Selected>& selected, const std::string& space) const {
-    if (selected.empty() && !selection.ignore_missing)
+    if (selected.empty() && !selection.ignore_missing) {
       fmt::print(stderr, "No resources found{}.\n", selection.all_namespaces ? "" : " in the namespace " + space);
+    }
     Strings tables;
     for (auto first = selected.begin(); first != selected.end();) {
       const api::Kind& kind = *first->kind;

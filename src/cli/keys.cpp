@@ -43,8 +43,9 @@ struct Create {
   std::string format;
 
   Result<> run() {
-    if (!matches_pattern(key.team, R"(^\w[-\w.]{0,62}$)"))
+    if (!matches_pattern(key.team, R"(^\w[-\w.]{0,62}$)")) {
       return fail(Code::misuse, "a team's name is up to 63 letters, digits, '-', '_' and '.'");
+    }
     const std::string token = gateway::issue(key);
     TRY(place.with_store([this](const KeyStore& store) { return store.save(key); }));
     Json shown = without_hash(key);
@@ -89,8 +90,9 @@ struct Revoke {
       const std::string_view id = gateway::id_in(name).empty() ? name : gateway::id_in(name);
       std::vector<ApiKey> keys = TRY(store.list());
       const auto key = std::ranges::find(keys, id, &ApiKey::id);
-      if (key == keys.end())
+      if (key == keys.end()) {
         return fail(Code::not_found, "there is no key {}", id).next_step("`davit keys list` shows the ids");
+      }
       key->revoked = true;
       TRY(store.save(*key));
       print_line(fmt::format("key {} revoked", id));

@@ -41,8 +41,9 @@ struct Logs {
     return selection.connection.with_client([this](const kube::Client& client) {
       const TimePoint patience = Clock::now() + (follow ? 1min : 0s);
       Result<> outcome = show(client);
-      while (failed_with(outcome, Code::conflict) && Clock::now() < patience && sleep_for(start_check_interval, {}))
+      while (failed_with(outcome, Code::conflict) && Clock::now() < patience && sleep_for(start_check_interval, {})) {
         outcome = show(client);
+      }
       return outcome;
     });
   }
@@ -59,9 +60,10 @@ struct Logs {
     if (selected.size() != 1) return fail(Code::misuse, "name one pod, endpoint or Deployment");
     if (selected.front().kind->name == "Pod") return selected.front().object;
     const std::vector<Json> pods = TRY(pods_of(client, selected.front()));
-    if (pods.empty())
+    if (pods.empty()) {
       return fail(Code::conflict, "{} has no pods", name_of(selected.front().object))
           .next_step("`davit describe` says why");
+    }
     return *std::ranges::max_element(pods, {}, interest_in);
   }
 
@@ -71,8 +73,9 @@ struct Logs {
                                          percent_encode(container.empty() ? busiest_container(pod) : container), follow,
                                          previous, timestamps);
     if (tail >= 0) parameters += fmt::format("&tailLines={}", tail);
-    if (since > 0s)
+    if (since > 0s) {
       parameters += fmt::format("&sinceSeconds={}", std::chrono::ceil<std::chrono::seconds>(since).count());
+    }
     const bool is_terminal = ::isatty(STDOUT_FILENO) != 0;
     Result<> outcome = client.read_log(key_of(pod), parameters, [&](std::string_view text) {
       print(is_terminal ? printable(text) : std::string(text));

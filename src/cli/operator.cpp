@@ -17,8 +17,9 @@ namespace {
 // A standby is ready too: it is what makes a rollout of the operator itself safe.
 void serve_admin(const kube::Lease& lease, const http::Incoming& request, http::Responder& responder) {
   if (request.path == "/healthz" || request.path == "/readyz") return responder.send(200, "text/plain", "ok\n");
-  if (request.path != "/metrics")
+  if (request.path != "/metrics") {
     return responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
+  }
   metrics::Page page;
   page.gauge("davit_operator_leader", "Whether this operator is the one that writes.")
       .sample({}, lease.may_write() ? 1 : 0);
@@ -36,8 +37,11 @@ struct Operator {
     const kube::Config config = TRY(connection.load());
     const controllers::endpoint::Options resolved = TRY(options.resolve(connection.own_namespace(config)));
     const kube::Client elector(config);
-    kube::Lease lease(elector, {config.space, "davit-operator"},
-                      fmt::format("{}_{}", environment("HOSTNAME"), to_hex(random_bytes(4))));
+    // Beside an installed operator, one that is run by hand must compete for the same lease.
+    const bool is_installed =
+        elector.get({"v1", "Namespace", "namespaces", false}, {.name = resolved.own_space}).has_value();
+    const Key lease_key{is_installed ? resolved.own_space : config.space, "davit-operator"};
+    kube::Lease lease(elector, lease_key, fmt::format("{}_{}", environment("HOSTNAME"), to_hex(random_bytes(4))));
     const kube::Client client(config, [&lease] { return lease.may_write(); });
     std::optional<http::Server> admin;
     if (!admin_address.host.empty()) {
@@ -47,7 +51,7 @@ struct Operator {
     }
 
     const std::jthread candidate([&](const std::stop_token& stop) {
-      log::info("waiting for the lease {}/davit-operator", config.space);
+      log::info("waiting for the lease {}", lease_key.text());
       while (!stop.stop_requested() && lease.acquire(stop)) {
         log::info("leading");
         std::optional<controllers::endpoint::Controller> endpoints;

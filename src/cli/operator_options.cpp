@@ -38,12 +38,14 @@ void OperatorOptions::add_pod_options(Command& command) {
 Result<controllers::endpoint::Options> OperatorOptions::resolve(const std::string& own_namespace) const {
   controllers::endpoint::Options options = given;
   options.own_space = own_namespace;
-  for (const std::string& variable : helper_variables)
+  for (const std::string& variable : helper_variables) {
     options.helper_environment.insert(TRY(split_pair(variable, "--helper-env")));
+  }
   for (const std::string& mapping : instance_types) {
     const auto [type, labels] = cut(mapping, ':');
-    if (!mapping.contains(':'))
+    if (!mapping.contains(':')) {
       return fail(Code::misuse, "--instance-type: \"{}\" is not TYPE:LABEL=VALUE,...", mapping);
+    }
     StringMap& selector = options.instance_types[std::string(type)];
     for (const std::string_view label : split(labels, ',')) selector.insert(TRY(split_pair(label, "--instance-type")));
   }

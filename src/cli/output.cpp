@@ -70,9 +70,10 @@ Json list_of(std::vector<Json> objects) {
 
 Result<std::string> follow_json_path(const Json& object, std::string_view path) {
   if (path.starts_with('{') && path.ends_with('}')) path = path.substr(1, path.size() - 2);
-  if (!path.starts_with('.') || path.contains('}'))
+  if (!path.starts_with('.') || path.contains('}')) {
     return fail(Code::misuse, "cannot read the JSONPath \"{}\"", path)
         .next_step("write one path, such as {{.status.state}}");
+  }
   Values values{&object};
   while (!path.empty()) {
     const bool is_subscript = path.starts_with('[');
@@ -81,10 +82,11 @@ Result<std::string> follow_json_path(const Json& object, std::string_view path) 
     if (is_subscript) path = cut(path, ']').second;
     Values next;
     for (const Json* value : values) {
-      if (is_subscript)
+      if (is_subscript) {
         select_items(*value, step, next);
-      else if (value->contains(step))
+      } else if (value->contains(step)) {
         next.push_back(&member(*value, step));
+      }
     }
     values = std::move(next);
   }

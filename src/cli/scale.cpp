@@ -15,11 +15,19 @@ struct Scale {
       TRY(selection.require_names(client, all));
       std::vector<Selected> selected = TRY(selection.fetch(client));
       std::erase_if(selected, [](const Selected& each) { return !each.kind->has_scale; });
-      if (selected.empty())
+      if (selected.empty()) {
         return fail(Code::not_found, "there is nothing to scale").next_step("name an endpoint or a Deployment");
+      }
       for (const Selected& each : selected) {
         TRY(client.merge_patch(resource_of(*each.kind), key_of(each.object), {{"spec", {{"replicas", replicas}}}},
                                "scale"));
+        // The count may differ from an unchanged spec.replicas, by InitialReplicaCount or by a scale of the Deployment.
+        if (each.kind->custom && integer_at(each.object, "spec.replicas") == replicas &&
+            integer_at(each.object, "status.replicas") != replicas &&
+            text_at(each.object, "status.deploymentStatus.reason") == "NativeDeploymentObjectFound") {
+          TRY(client.merge_patch(kube::deployments, key_of(each.object), {{"spec", {{"replicas", replicas}}}},
+                                 "scale"));
+        }
         print_line(display_name(*each.kind, name_of(each.object)) + " scaled");
       }
       return {};

@@ -23,6 +23,10 @@ Result<std::vector<Reference>> Selection::references(const kube::Client& client)
     found.push_back({*kind, {everywhere ? "" : client.default_namespace(), std::string(name)}});
     return {};
   };
+  // An unset shell variable must not come to mean every object.
+  if (std::ranges::any_of(words, &std::string::empty)) {
+    return fail(Code::misuse, "an argument is empty").next_step("give a kind or a name");
+  }
   if (!files.empty()) {
     if (!words.empty()) return fail(Code::misuse, "give either -f or names, and not both");
     const std::vector<api::Manifest> manifests = TRY(api::read_manifests(files));
@@ -32,8 +36,9 @@ Result<std::vector<Reference>> Selection::references(const kube::Client& client)
     }
   } else if (words.empty() || words.front().contains('/')) {
     for (const std::string& word : words) {
-      if (cut(word, '/').second.empty())
+      if (cut(word, '/').second.empty()) {
         return fail(Code::misuse, "\"{}\" lacks a kind or a name", word).next_step("write KIND/NAME");
+      }
       TRY(add(cut(word, '/').first, cut(word, '/').second));
     }
     if (words.empty()) TRY(add("iec", ""));
@@ -59,10 +64,11 @@ Result<std::vector<Selected>> Selection::fetch(const kube::Client& client) const
       continue;
     }
     Result<Json> object = client.get(resource_of(*reference.kind), reference.key);
-    if (!failed_with(object, Code::not_found))
+    if (!failed_with(object, Code::not_found)) {
       keep(TRY(std::move(object)));
-    else if (!ignore_missing)
+    } else if (!ignore_missing) {
       return fail(object.error()).next_step("`davit get {} -A` lists those there are", reference.kind->plural);
+    }
   }
   return selected;
 }

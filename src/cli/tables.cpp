@@ -7,8 +7,9 @@ namespace davit::cli {
 std::vector<Strings> rows_of(const api::Kind& kind, std::vector<Json> objects, TableStyle style) {
   std::vector<api::Column> columns = api::columns_of(kind);
   std::erase_if(columns, [&](const api::Column& column) { return column.wide && !style.wide; });
-  if (style.with_namespace && kind.namespaced)
+  if (style.with_namespace && kind.namespaced) {
     columns.insert(columns.begin(), {.name = "Namespace", .path = "metadata.namespace"});
+  }
   if (kind.name == "Event") {
     std::ranges::stable_sort(objects, {}, [](const Json& event) {
       return std::pair(text_at(event, "lastTimestamp"),
@@ -23,8 +24,9 @@ std::vector<Strings> rows_of(const api::Kind& kind, std::vector<Json> objects, T
   }
   for (const Json& object : objects) {
     Strings& row = rows.emplace_back();
-    for (const api::Column& column : columns)
+    for (const api::Column& column : columns) {
       row.push_back(plain_text(api::cell_of(kind, column, object, WallClock::now())));
+    }
   }
   return rows;
 }

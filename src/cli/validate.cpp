@@ -11,8 +11,9 @@ struct Validate {
 
   [[nodiscard]] Result<> run() const {
     const std::vector<api::Manifest> manifests = TRY(api::read_manifests(files));
-    for (const api::Manifest& manifest : manifests)
+    for (const api::Manifest& manifest : manifests) {
       print_line(display_name(*manifest.kind, name_of(manifest.object)) + " is valid");
+    }
     return {};
   }
 };

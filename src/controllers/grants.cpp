@@ -22,8 +22,9 @@ Json schema() {
 Result<Grants> Grants::load(const fs::path& path) {
   const std::vector<yaml::Document> documents = TRY(yaml::parse(TRY(read_file(path)), path.native()));
   if (documents.empty()) return Grants();
-  if (documents.size() > 1)
+  if (documents.size() > 1) {
     return fail(Code::invalid, "{} holds several documents", path.native()).next_step("join them into one");
+  }
   api::Problems problems;
   api::check(schema(), documents.front().value, "", problems);
   if (problems.empty()) return Grants(documents.front().value);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/files.hpp"
+#include "base/pattern.hpp"
 
 namespace davit::engines {
 
@@ -17,6 +18,10 @@ std::string_view missing_memory_flag(const Strings& command_line) {
   std::string given = join(command_line, " ");
   std::ranges::replace(given, '_', '-');
   return given.contains(flag) ? "" : flag;
+}
+
+bool may_take_whole_gpu(std::string_view text) {
+  return matches_pattern(text, "vllm|sglang") && !matches_pattern(text, "gpu.memory.utilization|mem.fraction.static");
 }
 
 }  // namespace davit::engines

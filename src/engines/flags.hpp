@@ -11,4 +11,7 @@ namespace davit::engines {
 // the engine is not known, is started through a shell, or has been given the flag already.
 std::string_view missing_memory_flag(const Strings& command_line);
 
+// Whether `text`, which may be a shell script, mentions such an engine and not its flag.
+bool may_take_whole_gpu(std::string_view text);
+
 }  // namespace davit::engines

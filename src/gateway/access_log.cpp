@@ -30,8 +30,9 @@ std::string format_line(const Request& request, const Record& record) {
   if (record.endpoint) add("endpoint", record.endpoint->key.name);
   if (record.replica) add("replica", record.replica->name);
   add("reason", record.why_chosen);
-  if (record.first_byte)
+  if (record.first_byte) {
     fmt::format_to(std::back_inserter(line), R"(,"first_byte_ms":{:.3f})", milliseconds(*record.first_byte));
+  }
   fmt::format_to(
       std::back_inserter(line),
       R"(,"read_ms":{:.3f},"queue_ms":{:.3f},"total_ms":{:.3f},"attempts":{},"prompt_tokens":{},"output_tokens":{}}})",

@@ -17,21 +17,32 @@ static_assert(http::Buffer::padding >= simdjson::SIMDJSON_PADDING);
 constexpr size_t max_body_for_shared_parser = size_t{1} << 20;
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
+// An image or a sound costs about a thousand tokens, whatever its size in base64.
+constexpr size_t media_as_text_bytes = 1000 * routing::bytes_per_token;
+
+bool is_media(std::string_view token) {
+  if (token.size() <= media_as_text_bytes) return false;
+  const auto is_base64 = [](unsigned char c) { return std::isalnum(c) != 0 || c == '+' || c == '/' || c == '\\'; };
+  return token.starts_with("\"data:") || std::ranges::all_of(token.substr(1, 256), is_base64);
+}
+
 // Steps over a value, visiting only its brackets, so a long string costs no more than a short one.
-error_code walk(json::value value, size_t depth_left) {
-  const char opening = value.raw_json_token().front();
+error_code walk(json::value value, size_t depth_left, size_t& media_bytes) {
+  const std::string_view token = value.raw_json_token();
+  const char opening = token.front();
+  if (is_media(token)) media_bytes += token.size() - media_as_text_bytes;
   if (opening != '{' && opening != '[') return simdjson::SUCCESS;
   if (depth_left == 0) return simdjson::DEPTH_ERROR;
   json::value inner;
   if (opening == '[') {
     for (auto item : value.get_array()) {
       SIMDJSON_TRY(item.get(inner));
-      SIMDJSON_TRY(walk(inner, depth_left - 1));
+      SIMDJSON_TRY(walk(inner, depth_left - 1, media_bytes));
     }
   } else {
     for (auto field : value.get_object()) {
       SIMDJSON_TRY(field.value().get(inner));
-      SIMDJSON_TRY(walk(inner, depth_left - 1));
+      SIMDJSON_TRY(walk(inner, depth_left - 1, media_bytes));
     }
   }
   return simdjson::SUCCESS;
@@ -49,8 +60,9 @@ error_code scan_json(json::parser& parser, std::string_view body, size_t max_dep
   if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
   const size_t capacity = body.size() + http::Buffer::padding;
   // The parser checks its own limit in debug builds only, so it is set beyond what `walk` can reach.
-  if (parser.capacity() < body.size() || parser.max_depth() < max_depth + 2)
+  if (parser.capacity() < body.size() || parser.max_depth() < max_depth + 2) {
     SIMDJSON_TRY(parser.allocate(body.size(), max_depth + 2));
+  }
   json::document document;
   SIMDJSON_TRY(parser.iterate(body.data(), body.size(), capacity).get(document));
   for (auto field : document.get_object()) {
@@ -60,16 +72,20 @@ error_code scan_json(json::parser& parser, std::string_view body, size_t max_dep
     SIMDJSON_TRY(field.value().get(value));
     std::string_view bytes = value.raw_json_token();
     if (bytes.empty()) return simdjson::TAPE_ERROR;
+    size_t media_bytes = 0;
     if (bytes.front() == '{' || bytes.front() == '[') {
-      SIMDJSON_TRY(walk(value, max_depth - 1));
+      SIMDJSON_TRY(walk(value, max_depth - 1, media_bytes));
       const char* end = nullptr;
       SIMDJSON_TRY(document.current_location().get(end));
       bytes = {bytes.data(), end};
     }
-    if (std::string_view* place = place_for(key, facts)) *place = trim(bytes);
+    std::string_view* place = place_for(key, facts);
+    if (place != nullptr) *place = trim(bytes);
+    if (place == &facts.prompt) facts.estimated_tokens = (facts.prompt.size() - media_bytes) / routing::bytes_per_token;
     if (key == "stream") facts.streamed = bytes.starts_with("true");
-    if (std::string_view name; key == "model")
+    if (std::string_view name; key == "model") {
       facts.model = value.get_string().get(name) == simdjson::SUCCESS ? name : "";
+    }
   }
   return simdjson::SUCCESS;
 }
@@ -92,7 +108,7 @@ void scan_form(std::string_view body, std::string_view content_type, BodyFacts& 
       return head.contains(fmt::format(" name=\"{}\"", name)) || head.contains(fmt::format(" name={}\r", name));
     };
     const std::string_view value = part.substr(head_size + 4);
-    if (is_named("model")) facts.model = facts.model_bytes = value;
+    if (is_named("model") && simdjson::validate_utf8(value)) facts.model = facts.model_bytes = value;
     if (is_named("stream")) facts.streamed = equal_ignoring_case(value, "true");
   }
 }

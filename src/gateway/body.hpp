@@ -17,6 +17,7 @@ struct BodyFacts {
   bool is_form = false;
   bool streamed = false;
   std::string_view prompt;
+  std::uint64_t estimated_tokens = 0;
   // What an engine places before the prompt, or uses to keep caches apart.
   std::string_view tools;
   std::string_view system;

@@ -138,8 +138,9 @@ std::shared_ptr<Replica> Discovery::replica_for(const Json& pod, const api::Endp
 
   if (const auto known = known_.find(uid_of(pod)); known != known_.end() && known->second.replica) {
     const std::shared_ptr<Replica>& replica = known->second.replica;
-    if (known->second.model == endpoint.model && replica->engine_model == engine_model && replica->address == address)
+    if (known->second.model == endpoint.model && replica->engine_model == engine_model && replica->address == address) {
       return replica;
+    }
   }
   std::shared_ptr<Replica> replica = make_replica(name_of(pod), address).value_or(nullptr);
   if (!replica) return nullptr;

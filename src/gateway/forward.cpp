@@ -36,8 +36,8 @@ Task<bool> await_replica(const Call& call, Slot& slot) {
 }
 
 // A request that kills engines must not go round the fleet, and one that timed out may still be running.
-bool may_retry(Outcome outcome, int crashes, Pool& pool) {
-  if (outcome == Outcome::timed_out || crashes > 1) return false;
+bool may_retry(Outcome outcome, int deliveries, Pool& pool) {
+  if (outcome == Outcome::timed_out || outcome == Outcome::out_of_sockets || deliveries > 1) return false;
   return outcome == Outcome::unreachable || pool.spend_retry();
 }
 
@@ -49,7 +49,7 @@ Task<Verdict<>> forward(const Call& call, Pool& pool, const Key* only, int prior
   if (pool.strategy() == routing::Strategy::prefix_aware) call.body.fingerprint(prompt);
   Claim claim{.prompt = &prompt, .only = only, .priority = priority};
 
-  for (int crashes = 0;;) {
+  for (int deliveries = 0;;) {
     Slot slot(pool, claim);
     if (slot.was_queued()) {
       const bool still_here = co_await await_replica(call, slot);
@@ -62,12 +62,13 @@ Task<Verdict<>> forward(const Call& call, Pool& pool, const Key* only, int prior
     record.replica = slot.replica();
     record.why_chosen = slot.choice().reason;
 
-    Relay relay(call, slot, record.attempts == 1 && slot.had_alternatives());
+    Relay relay(call, slot, deliveries == 0 && slot.had_alternatives());
     const Outcome outcome = co_await relay.run();
     if (outcome == Outcome::finished) co_return Verdict<>();
-    crashes += outcome == Outcome::crashed ? 1 : 0;
-    if (record.attempts == max_attempts || !may_retry(outcome, crashes, pool))
+    deliveries += outcome == Outcome::unreachable ? 0 : 1;
+    if (record.attempts == max_attempts || !may_retry(outcome, deliveries, pool)) {
       co_return std::unexpected(relay.explain(outcome));
+    }
     claim.avoid = record.replica.get();
   }
 }

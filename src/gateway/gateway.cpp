@@ -42,7 +42,9 @@ Gateway::Gateway(Shared& shared, Listeners listeners)
       admin_(std::move(listeners.admin), std::bind_front(&Gateway::handle_admin, this),
              {.max_body_bytes = 0, .max_connections = 64}) {
   Worker& first = *workers_.front();
-  run_on(first, [&] { acceptor_.emplace(first.loop, std::move(listeners.inference), std::bind_front(&Gateway::accept, this)); });
+  run_on(first, [&] {
+    acceptor_.emplace(first.loop, std::move(listeners.inference), std::bind_front(&Gateway::accept, this));
+  });
 }
 
 Gateway::~Gateway() {
@@ -61,8 +63,9 @@ bool Gateway::is_ready() const { return shared_.directory.get() && shared_.keys.
 
 void Gateway::drain(const std::function<bool()>& impatient) {
   const auto wait_while = [&](Duration limit, const std::function<bool()>& condition) {
-    for (const TimePoint end = Clock::now() + limit; condition() && Clock::now() < end && !impatient();)
+    for (const TimePoint end = Clock::now() + limit; condition() && Clock::now() < end && !impatient();) {
       sleep_for(10ms, {});
+    }
   };
   // From here every answer closes its connection, so that clients move to another gateway without a failed request.
   shared_.draining = true;
@@ -98,8 +101,9 @@ void Gateway::stop_accepting() {
 void Gateway::handle_admin(const http::Incoming& request, http::Responder& responder) const {
   if (request.path == "/healthz") return responder.send(200, "text/plain", "ok\n");
   if (request.path == "/metrics") return responder.send(200, metrics::content_type, metrics_page());
-  if (request.path != "/readyz")
+  if (request.path != "/readyz") {
     return responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
+  }
   if (is_ready()) return responder.send(200, "text/plain", "ok\n");
   responder.send(503, "text/plain", shared_.draining ? "draining\n" : "starting\n");
 }

@@ -37,8 +37,9 @@ std::vector<std::string_view> named_by_connection(const http::Head& head) {
 void copy_fields(const http::Head& head, std::span<const std::string_view> left_out, std::string& into) {
   const std::vector<std::string_view> hop_by_hop = named_by_connection(head);
   for (const http::Field& field : head.fields) {
-    if (is_among(never_copied, field.name) || is_among(left_out, field.name) || is_among(hop_by_hop, field.name))
+    if (is_among(never_copied, field.name) || is_among(left_out, field.name) || is_among(hop_by_hop, field.name)) {
       continue;
+    }
     append(into, {field.name, ": ", field.value, "\r\n"});
   }
 }

@@ -47,8 +47,9 @@ void write_pools(const Directory& directory, metrics::Page& page) {
   each("davit_replicas_ejected", "Ready replicas that are avoided after failures.", &Pool::Gauges::sick);
   page.gauge("model_concurrent_requests", "Requests in flight, under HyperPod's name.");
   for (const Pool::Gauges& member : members) {
-    if (!directory.fixed && member.endpoint->metrics.enabled)
+    if (!directory.fixed && member.endpoint->metrics.enabled) {
       page.sample(hyperpod_labels(*member.endpoint), static_cast<double>(member.in_flight));
+    }
   }
 }
 
@@ -104,13 +105,15 @@ void Meters::write(const Directory& directory, metrics::Page& page) {
 void Meters::write_requests(metrics::Page& page) const {
   page.counter("davit_requests_total", "Requests by the status that the caller got; 499 if it left first.");
   for (const auto& [name, series] : series_) {
-    for (const auto& [status, count] : series->requests)
+    for (const auto& [status, count] : series->requests) {
       page.sample(with(labels_of(name), "code", std::to_string(status)), static_cast<double>(count));
+    }
   }
   page.counter("davit_request_errors_total", "Requests that the gateway refused, or whose answer was cut short.");
   for (const auto& [name, series] : series_) {
-    for (const auto& [reason, count] : series->errors)
+    for (const auto& [reason, count] : series->errors) {
       page.sample(with(labels_of(name), "reason", std::string(reason)), static_cast<double>(count));
+    }
   }
   const auto counter = [&](std::string_view family, std::string_view help, std::uint64_t Series::* value) {
     page.counter(family, help);

@@ -62,8 +62,9 @@ size_t Pool::waiting() const {
 }
 
 void Pool::enter(Slot& slot) {
-  if (slot.claim_.avoid == nullptr)
+  if (slot.claim_.avoid == nullptr) {
     retry_credit_ = std::min(max_retry_credit, retry_credit_ + retry_credit_per_request);
+  }
   // A replica's rest ends with no event to mark it, and those who were waiting come first.
   dispatch_waiting();
   if (dispatch(slot)) return;
@@ -153,17 +154,28 @@ Verdict<> Pool::check_prospects(const Claim& claim) const {
                 key.name, key.space);
 }
 
+// The waiting requests that want the same replicas. Those held for an endpoint that is starting fill no other's queue.
+size_t Pool::count_rivals(const Claim& claim) const {
+  if (members_.size() == 1) return queue_.size();
+  return std::ranges::count_if(queue_, [&](const auto& entry) {
+    const Claim& other = entry.second->claim_;
+    if (claim.only != nullptr && other.only != nullptr) return *claim.only == *other.only;
+    return has_replica_for(other) == has_replica_for(claim);
+  });
+}
+
 Verdict<> Pool::check_room(const Claim& claim) const {
+  const size_t waiting = count_rivals(claim);
   if (!has_replica_for(claim)) {
-    if (queue_.size() < rules_.max_held) return {};
+    if (waiting < rules_.max_held) return {};
     return refuse(503, "model_starting", "the model is starting, and {} already wait for it (--max-held)",
-                  counted(std::ssize(queue_), "request"));
+                  counted(static_cast<long long>(waiting), "request"));
   }
   size_t room = 0;
   for (const Member& member : members_) {
     if (may_serve(member, claim)) room += member.replicas.size() * share_of(member.endpoint->limits.queue);
   }
-  if (queue_.size() < room) return {};
+  if (waiting < room) return {};
   Refusal refusal{overflow_status(claim), "queue_full",
                   fmt::format("every replica is at worker.requestLimits.maxConcurrentRequests, and the queue of {} is "
                               "full (maxQueueSize)",

@@ -66,6 +66,7 @@ class Pool {
   void dispatch_waiting();
   [[nodiscard]] Verdict<> check_prospects(const Claim& claim) const;
   [[nodiscard]] Verdict<> check_room(const Claim& claim) const;
+  [[nodiscard]] size_t count_rivals(const Claim& claim) const;
   [[nodiscard]] bool has_replica_for(const Claim& claim) const;
   [[nodiscard]] int overflow_status(const Claim& claim) const;
   [[nodiscard]] std::uint32_t share_of(std::uint32_t limit) const {

@@ -25,30 +25,35 @@ class Digits {
   const char* end_;
 };
 
+// An engine can refuse a bad request while its model is dead.
+Symptom symptom_of(int status) {
+  if (status >= 500) return Symptom::server_error;
+  return status >= 400 ? Symptom::unknown : Symptom::none;
+}
+
 }  // namespace
 
 Relay::Relay(const Call& call, Slot& slot, bool may_decline)
-    : call_(call),
-      settings_(call.worker.shared.settings),
-      slot_(slot),
-      may_decline_(may_decline),
-      estimated_prompt_tokens_(call.body.prompt.size() / routing::bytes_per_token) {}
+    : call_(call), settings_(call.worker.shared.settings), slot_(slot), may_decline_(may_decline) {}
 
 Relay::~Relay() { call_.client.take_down_with_it(nullptr); }
 
 Task<Outcome> Relay::run() {
   // A retry is not risked on a connection that the engine may be closing.
-  if (call_.record.attempts == 1)
+  if (call_.record.attempts == 1) {
     upstream_ =
         call_.worker.upstreams.take(slot_.replica(), call_.request.began + call_.record.reading + call_.record.queued);
+  }
   reused_ = upstream_ != nullptr;
   if (!reused_) upstream_ = std::make_unique<Upstream>(call_.worker.loop);
   call_.client.take_down_with_it(&upstream_->connection);
   if (!call_.client.is_open()) co_return fail_attempt(Io::closed);
   if (!reused_) {
     const Io connected = co_await upstream_->connection.connect(slot_.replica()->socket, settings_.connect_timeout);
-    if (connected != Io::ok)
-      co_return fail_attempt(Io::closed) == Outcome::finished ? Outcome::finished : Outcome::unreachable;
+    if (connected != Io::ok) {
+      const Outcome outcome = fail_attempt(connected == Io::timed_out ? Io::closed : connected);
+      co_return outcome == Outcome::crashed ? Outcome::unreachable : outcome;
+    }
   }
   // An engine may answer and close without reading the whole request, so a failed write is not yet a crash.
   const Io sent = co_await send_request();
@@ -111,8 +116,9 @@ Task<Outcome> Relay::pass_answer() {
   }
   finish({});
   call_.client.take_down_with_it(nullptr);
-  if (parser.done() && parser.head().keep_alive && input_.empty())
+  if (parser.done() && parser.head().keep_alive && input_.empty()) {
     call_.worker.upstreams.keep(slot_.replica(), std::move(upstream_), last_piece_);
+  }
   co_return Outcome::finished;
 }
 
@@ -167,8 +173,10 @@ Result<std::string_view> Relay::take_body() {
 // A stream without a length looks the same whether it ended or its engine died, but for its closing event.
 bool Relay::is_whole_at_close() const {
   if (status_ == 0 || !upstream_->parser.ends_at_close() || !call_.client.is_open()) return false;
-  return !is_event_stream_ ||
-         (call_.path.ends_with("/completions") ? tokens_.saw_done() : tokens_.is_at_event_boundary());
+  if (!is_event_stream_) return true;
+  const bool has_closing_event =
+      call_.path.ends_with("/completions") || call_.path == "/v1/messages" || call_.path == "/v1/responses";
+  return began_ && tokens_.is_at_event_boundary() && (tokens_.saw_done() || !has_closing_event);
 }
 
 void Relay::begin_answer(TimePoint now) {
@@ -177,7 +185,7 @@ void Relay::begin_answer(TimePoint now) {
   call_.record.status = status_;
   call_.record.first_byte = now - call_.request.began;
   call_.reader.release_body();
-  slot_.note_first_byte(status_ >= 500 ? Symptom::server_error : Symptom::none);
+  slot_.note_first_byte(symptom_of(status_));
   if (is_event_stream_) series_ = call_.worker.shared.meters.series_for(call_.record);
 }
 
@@ -188,7 +196,9 @@ Outcome Relay::fail_attempt(Io cause) {
     return Outcome::finished;
   }
   // An engine is within its rights to close a connection that was idle.
-  if (!(reused_ && cause == Io::closed && status_ == 0)) slot_.note(Symptom::dead);
+  const bool was_stale = reused_ && cause == Io::closed && status_ == 0;
+  if (!was_stale && cause != Io::exhausted) slot_.note(Symptom::dead);
+  if (cause == Io::exhausted) return Outcome::out_of_sockets;
   return cause == Io::timed_out ? Outcome::timed_out : Outcome::crashed;
 }
 
@@ -202,8 +212,9 @@ Task<Io> Relay::report_break(Io cause) {
   slot_.note(Symptom::dead);
   const Refusal refusal = explain(cause == Io::timed_out ? Outcome::timed_out : Outcome::crashed);
   finish(refusal.code);
-  if (!is_event_stream_ || !tokens_.is_at_event_boundary() || upstream_->parser.head().content_length)
+  if (!is_event_stream_ || !tokens_.is_at_event_boundary() || upstream_->parser.head().content_length) {
     co_return Io::closed;
+  }
   std::string event = fmt::format("event: error\ndata: {}\n\n", format_error(refusal, call_.request.id));
   if (chunked_) event = http::format_chunk(event).append(http::last_chunk);
   std::array pieces{std::string_view(event)};
@@ -215,7 +226,7 @@ void Relay::finish(std::string_view error) {
   Record& record = call_.record;
   record.error = error;
   if (record.status / 100 != 2 && record.status != caller_left_status) return;
-  record.prompt_tokens = tokens_.prompt_tokens().value_or(estimated_prompt_tokens_);
+  record.prompt_tokens = tokens_.prompt_tokens().value_or(call_.body.estimated_tokens);
   record.output_tokens = tokens_.output_tokens();
 }
 
@@ -234,11 +245,16 @@ Refusal Relay::explain(Outcome outcome) const {
     return {504, "engine_timeout",
             fmt::format("the replica {} sent nothing for {} ({})", replica, format_duration(patience()), setting)};
   }
-  if (outcome == Outcome::unreachable)
+  if (outcome == Outcome::out_of_sockets) {
+    return {503, "gateway_overloaded", "the gateway is out of file descriptors; raise its limit on open files", 1};
+  }
+  if (outcome == Outcome::unreachable) {
     return {502, "engine_unreachable",
             fmt::format("cannot connect to the replica {}; check that its engine is running", replica)};
-  if (outcome == Outcome::declined)
+  }
+  if (outcome == Outcome::declined) {
     return {503, "engine_unavailable", fmt::format("the replica {} is not taking requests", replica), 1};
+  }
   return {502, "engine_failed", fmt::format("the replica {} broke off its answer; see its log", replica)};
 }
 

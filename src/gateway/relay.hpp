@@ -30,6 +30,7 @@ enum class Outcome : std::uint8_t {
   crashed,
   declined,
   timed_out,
+  out_of_sockets,
 };
 
 class Relay {
@@ -71,7 +72,6 @@ class Relay {
   bool chunked_ = false;
   bool began_ = false;
   TokenCount tokens_;
-  std::uint64_t estimated_prompt_tokens_;
   std::shared_ptr<Meters::Series> series_;
   TimePoint last_piece_;
 };

@@ -63,12 +63,14 @@ Verdict<> Request::take(const http::Head& head) {
     if (is("x-request-id") && is_usable_id(value)) id = value;
     if (is("traceparent")) trace_id = cut(cut(value, '-').second, '-').first;
     if (is("origin") || (is("user-agent") && value.starts_with("Mozilla/"))) may_be_browser = true;
-    if (is("authorization") && equal_ignoring_case(cut(value, ' ').first, "bearer"))
+    if (is("authorization") && equal_ignoring_case(cut(value, ' ').first, "bearer")) {
       token = trim(cut(value, ' ').second);
+    }
     if ((is("x-api-key") || is("api-key")) && token.empty()) token = value;
   }
-  if (hosts > 1 || (hosts == 0 && is_http_1_1))
+  if (hosts > 1 || (hosts == 0 && is_http_1_1)) {
     return refuse(400, "malformed_request", "a request needs exactly one Host header");
+  }
   from_foreign_page = may_be_browser && is_from_foreign_page(head);
   copy_request_fields(head, fields);
   return {};

@@ -36,8 +36,9 @@ Task<Verdict<>> RequestReader::read_head(Request& request) {
     if (outcome != Io::ok) co_return explain(outcome);
     used = parser_.parse_head(input_.view());
   }
-  if (failed_with(used, Code::too_large))
+  if (failed_with(used, Code::too_large)) {
     co_return refuse(431, "headers_too_large", "{} (--max-header-size)", used.error().message);
+  }
   if (!used) co_return refuse(400, "malformed_request", "{}", used.error().message);
   input_.drop_front(*used);
   is_between_requests_ = parser_.done();
@@ -75,7 +76,10 @@ void RequestReader::release_body() {
   body_ = {};
   decoded_.clear();
   if (!is_between_requests_) input_.clear();
-  input_.free_if_empty();
+  // The start of a next request must not keep this one's memory.
+  const std::string next(input_.view());
+  input_.clear();
+  if (!next.empty()) input_.append(next);
   return_budget();
 }
 

@@ -62,8 +62,9 @@ std::unexpected<Refusal> unknown_model(std::string_view model, const Directory& 
 // "/endpoints/NAME/invocations" or "/namespaces/NS/endpoints/NAME/PATH". Any other path names no endpoint.
 Verdict<Target> find_endpoint(std::string_view path, const Directory& directory, const ApiKey* key) {
   const auto usable = [&](const auto& routes, const auto& name) -> Verdict<const Route*> {
-    if (const auto found = routes.find(name); found != routes.end() && may_use(key, found->second))
+    if (const auto found = routes.find(name); found != routes.end() && may_use(key, found->second)) {
       return &found->second;
+    }
     return refuse(404, "endpoint_not_found", "there is no endpoint at {}", shorten(path, 200));
   };
   if (!path.starts_with("/endpoints/") && !path.starts_with("/namespaces/")) return Target{.path = path};
@@ -87,8 +88,9 @@ Verdict<std::shared_ptr<const Caller>> authenticate(const Request& request, cons
     return refuse(403, "foreign_origin",
                   "a web page that is not on this machine needs a key; make one with `davit keys create`");
   }
-  if (request.token.empty())
+  if (request.token.empty()) {
     return refuse(401, "missing_api_key", "this gateway needs a key; send it as Authorization: Bearer KEY");
+  }
   if (auto caller = keys.find(request.token)) return caller;
   return refuse(401, "invalid_api_key", "the key is unknown or was revoked; `davit keys list` shows those in force");
 }
@@ -116,11 +118,13 @@ Verdict<Target> find_target(const Request& request, const Directory& directory, 
 Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, const Directory& directory,
                                  const ApiKey* key) {
   if (target.route != nullptr) return target.route;
-  if (directory.fixed && (key == nullptr || target.path == models_path || key->grants("", body.model)))
+  if (directory.fixed && (key == nullptr || target.path == models_path || key->grants("", body.model))) {
     return &*directory.fixed;
+  }
   if (!body.fault.empty()) return refuse(400, "invalid_json", "the body names no model, because {}", body.fault);
-  if (body.model.empty())
+  if (body.model.empty()) {
     return refuse(400, "missing_model", "the body has no \"model\"; GET /v1/models lists the names");
+  }
   if (const Route* route = route_for_model(body.model, directory, key)) return route;
   return unknown_model(body.model, directory, key);
 }
@@ -142,8 +146,9 @@ Verdict<std::string> describe_models(const Target& target, const Directory& dire
   if (target.route != nullptr) {
     models.push_back(describe(*target.route));
   } else {
-    for (const std::string& model : visible_models(directory, key))
+    for (const std::string& model : visible_models(directory, key)) {
       models.push_back(describe(*route_for_model(model, directory, key)));
+    }
   }
   return to_text({{"object", "list"}, {"data", models}});
 }

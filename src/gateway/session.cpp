@@ -104,9 +104,9 @@ class Session {
     }
     const Verdict<const Route*> found = route(held);
     if (!found) co_return std::unexpected(found.error());
-    const std::uint64_t estimate = held.body.prompt.size() / routing::bytes_per_token;
     Verdict<Permit> permit =
-        held.caller ? Permit::acquire(*held.caller, estimate, shared_.gateways, request_.began) : Permit();
+        held.caller ? Permit::acquire(*held.caller, held.body.estimated_tokens, shared_.gateways, request_.began)
+                    : Permit();
     if (!permit) co_return std::unexpected(permit.error());
 
     // A long answer must not keep an old directory in memory.

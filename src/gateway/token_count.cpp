@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/text.hpp"
+
 namespace davit::gateway {
 namespace {
 
@@ -26,13 +28,25 @@ void read_number(std::string_view usage, std::string_view openai_key, std::strin
   if (value && std::from_chars(value->begin(), value->end(), number).ec == std::errc{}) into = number;
 }
 
+bool is_closing(std::string_view event) {
+  return event == "message_stop" || event == "response.completed" || event == "response.failed" ||
+         event == "response.incomplete";
+}
+
 }  // namespace
 
+// Anthropic's protocol gives a figure at the start too, which a stream that is cut short never corrects.
+std::uint64_t TokenCount::output_tokens() const {
+  if (!output_) return events_ - std::min<std::uint64_t>(events_, saw_done_ ? 1 : 0);
+  return *output_ + (saw_done_ ? 0 : events_ - events_at_usage_);
+}
+
 void TokenCount::observe(std::string_view piece, bool is_event_stream) {
-  if (!tail_.empty()) find_usage(tail_.append(piece.substr(0, usage_window)));
+  bool has_usage = !tail_.empty() && find_usage(tail_.append(piece.substr(0, usage_window)));
   const bool is_all_in_tail = !tail_.empty() && piece.size() <= usage_window;
-  if (!is_all_in_tail) find_usage(piece);
+  if (!is_all_in_tail) has_usage = find_usage(piece) || has_usage;
   if (is_event_stream) count_events(piece);
+  if (has_usage) events_at_usage_ = events_;
 
   const std::string_view recent = is_all_in_tail ? tail_ : piece;
   const std::string_view end = recent.substr(recent.size() - std::min(recent.size(), usage_window));
@@ -49,6 +63,7 @@ void TokenCount::count_events(std::string_view piece) {
     const size_t end = std::min(piece.find('\n'), piece.size());
     if (end > 1 || (end == 1 && piece.front() != '\r')) {
       if (is_at_event_boundary()) in_comment_ = piece.front() == ':';
+      if (is_at_event_boundary() && piece.starts_with("event:")) saw_done_ = is_closing(trim(piece.substr(6, end - 6)));
       line_ends_ = 0;
     }
     if (end == piece.size()) return;
@@ -57,13 +72,16 @@ void TokenCount::count_events(std::string_view piece) {
   }
 }
 
-void TokenCount::find_usage(std::string_view text) {
+bool TokenCount::find_usage(std::string_view text) {
+  bool found = false;
   for (auto rest = after(text, R"("usage":)"); rest; rest = after(*rest, R"("usage":)")) {
     if (!rest->starts_with('{')) continue;
     const std::string_view usage = rest->substr(0, usage_window);
     read_number(usage, R"("prompt_tokens":)", R"("input_tokens":)", prompt_);
     read_number(usage, R"("completion_tokens":)", R"("output_tokens":)", output_);
+    found = true;
   }
+  return found;
 }
 
 }  // namespace davit::gateway

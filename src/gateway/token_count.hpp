@@ -14,19 +14,20 @@ class TokenCount {
   void observe(std::string_view piece, bool is_event_stream);
 
   [[nodiscard]] std::optional<std::uint64_t> prompt_tokens() const { return prompt_; }
-  [[nodiscard]] std::uint64_t output_tokens() const { return output_.value_or(events_ - (saw_done_ ? 1 : 0)); }
+  [[nodiscard]] std::uint64_t output_tokens() const;
   // Whether the stream stands between two events.
   [[nodiscard]] bool is_at_event_boundary() const { return line_ends_ >= 2; }
-  // Whether OpenAI's closing event has passed.
+  // Whether the closing event of OpenAI's or Anthropic's protocol has passed.
   [[nodiscard]] bool saw_done() const { return saw_done_; }
 
  private:
   void count_events(std::string_view piece);
-  void find_usage(std::string_view text);
+  bool find_usage(std::string_view text);
 
   std::optional<std::uint64_t> prompt_;
   std::optional<std::uint64_t> output_;
   std::uint64_t events_ = 0;
+  std::uint64_t events_at_usage_ = 0;
   // How many line ends came last in a row. A stream starts at a boundary.
   int line_ends_ = 2;
   bool in_comment_ = false;

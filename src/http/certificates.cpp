@@ -18,8 +18,9 @@ Result<std::unique_ptr<Certificates>> Certificates::load(std::vector<IdentityFil
   TRY(certificates->reload());
   certificates->watcher_ = std::jthread([self = certificates.get()](const std::stop_token& stop) {
     while (sleep_for(check_interval, stop)) {
-      if (const Result<> reloaded = self->reload(); !reloaded)
+      if (const Result<> reloaded = self->reload(); !reloaded) {
         log::warning("keeping the earlier certificates: {}", reloaded.error().text());
+      }
     }
   });
   return certificates;
@@ -28,8 +29,9 @@ Result<std::unique_ptr<Certificates>> Certificates::load(std::vector<IdentityFil
 // A certificate and its key are seldom replaced at the same instant, so nothing changes until all of them fit.
 Result<> Certificates::reload() {
   Digest digest(Digest::Algorithm::sha256);
-  for (const IdentityFiles& pair : files_)
+  for (const IdentityFiles& pair : files_) {
     digest.add(read_file(pair.certificate).value_or("") + read_file(pair.key).value_or(""));
+  }
   if (const std::string now = digest.finish(); std::exchange(fingerprint_, now) == now) return {};
 
   std::vector<TlsContext> contexts;
@@ -37,10 +39,11 @@ Result<> Certificates::reload() {
     std::string certificate = TRY(read_file(pair.certificate));
     std::string key = TRY(read_file(pair.key));
     const Result<TlsContext> context = make_server_context({std::move(certificate), std::move(key)});
-    if (!context)
+    if (!context) {
       return fail(context.error())
           .within(pair.certificate.native())
           .next_step("give a PEM chain, and its own key without a password");
+    }
     SSL_CTX_set_tlsext_servername_callback(context->get(), choose);
     SSL_CTX_set_tlsext_servername_arg(context->get(), this);
     contexts.push_back(*context);

@@ -49,6 +49,7 @@ Channel::Channel(EventLoop& loop, Descriptor accepted, const TlsContext& tls)
   if (!session_) return;
   SSL_set_bio(session_.get(), bio_over(incoming_), bio_over(outgoing_));
   SSL_set_accept_state(session_.get());
+  on_unexpected_input([this] { check_for_goodbye(); });
 }
 
 // The closing alert is a courtesy, so it is sent only if that takes no waiting.
@@ -87,6 +88,17 @@ Task<Io> Channel::encrypt(std::span<std::string_view> pieces, Duration timeout) 
   }
   plain.clear();
   co_return co_await flush(timeout);
+}
+
+// Some clients hang up with TLS's closing alert, and leave the socket open until they get the server's.
+void Channel::check_for_goodbye() {
+  // A write in progress points into `outgoing_`, which OpenSSL may add to.
+  if (!incoming_.empty() || !outgoing_.empty() || SSL_is_init_finished(session_.get()) == 0) return;
+  read_if_possible(incoming_);
+  char next = 0;
+  const int peeked = SSL_peek(session_.get(), &next, 1);
+  if (peeked <= 0 && SSL_get_error(session_.get(), peeked) != SSL_ERROR_WANT_READ) close();
+  ERR_clear_error();
 }
 
 Task<Io> Channel::flush(Duration timeout) {

@@ -34,6 +34,7 @@ class Channel : private Connection {
   Task<Io> decrypt(Buffer& into, Duration timeout);
   Task<Io> encrypt(std::span<std::string_view> pieces, Duration timeout);
   Task<Io> flush(Duration timeout);
+  void check_for_goodbye();
 
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> session_;
   // Records that OpenSSL has yet to read, and those it has written.

@@ -39,6 +39,7 @@ class Connection::State final : EventLoop::Watcher {
   [[nodiscard]] bool is_open() const { return socket_ && !peer_left_; }
   [[nodiscard]] bool is_quiet() const { return is_open() && !readable_; }
   void set_dependent(State* other) { dependent_ = other; }
+  void on_unexpected_input(std::function<void()> notify) { on_unexpected_input_ = std::move(notify); }
   bool must_yield() { return ++reads_in_a_row_ > max_reads_in_a_row; }
 
   // Suspends until `event`, a close or the deadline.
@@ -94,6 +95,7 @@ class Connection::State final : EventLoop::Watcher {
   void on_events(std::uint32_t events) override {
     readable_ = readable_ || (events & EPOLLIN) != 0;
     peer_left_ = peer_left_ || (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    if (readable_ && awaited_ != Event::readable && on_unexpected_input_) on_unexpected_input_();
     if (peer_left_ && dependent_ != nullptr) dependent_->close();
     if ((awaited_ == Event::readable && readable_) || (awaited_ == Event::writable && (events & EPOLLOUT) != 0)) {
       resume(Io::ok);
@@ -113,6 +115,7 @@ class Connection::State final : EventLoop::Watcher {
   TimePoint deadline_;
   std::coroutine_handle<> waiter_;
   State* dependent_ = nullptr;
+  std::function<void()> on_unexpected_input_;
   int reads_in_a_row_ = 0;
   Event awaited_ = Event::none;
   Io outcome_ = Io::ok;
@@ -128,6 +131,7 @@ Connection::~Connection() { close(); }
 
 Task<Io> Connection::connect(const SocketAddress& address, Duration timeout) {
   Descriptor socket(::socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) co_return Io::exhausted;
   int value = 1;
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &value, sizeof value);
   if (::connect(socket.get(), address.get(), address.size) != 0 && errno != EINPROGRESS) co_return Io::closed;
@@ -136,7 +140,8 @@ Task<Io> Connection::connect(const SocketAddress& address, Duration timeout) {
   const Io waited = co_await state_->until(Event::writable, timeout);
   if (waited != Io::ok) co_return waited;
   socklen_t size = sizeof value;
-  co_return ::getsockopt(state_->handle(), SOL_SOCKET, SO_ERROR, &value, &size) == 0 && value == 0 ? Io::ok : Io::closed;
+  co_return ::getsockopt(state_->handle(), SOL_SOCKET, SO_ERROR, &value, &size) == 0 && value == 0 ? Io::ok
+                                                                                                   : Io::closed;
 }
 
 Task<Io> Connection::read(Buffer& into, Duration timeout, size_t expected) {
@@ -148,6 +153,10 @@ Task<Io> Connection::read(Buffer& into, Duration timeout, size_t expected) {
   }
   co_return Io::ok;
 }
+
+void Connection::read_if_possible(Buffer& into) { state_->receive(into, 0); }
+
+void Connection::on_unexpected_input(std::function<void()> notify) { state_->on_unexpected_input(std::move(notify)); }
 
 Task<Io> Connection::write(std::span<std::string_view> pieces, Duration timeout) {
   for (consume(pieces, 0); !pieces.empty();) {

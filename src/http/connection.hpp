@@ -16,7 +16,13 @@
 
 namespace davit::http {
 
-enum class Io : std::uint8_t { ok, closed, timed_out };
+enum class Io : std::uint8_t {
+  ok,
+  closed,
+  timed_out,
+  // This process could not make a socket, which says nothing about the peer.
+  exhausted,
+};
 
 class Connection {
  public:
@@ -30,6 +36,10 @@ class Connection {
   Task<Io> connect(const SocketAddress& address, Duration timeout);
   // Appends at least one byte. `expected` is how many more the caller knows to be coming.
   Task<Io> read(Buffer& into, Duration timeout, size_t expected = 0);
+  // Appends what has arrived, if anything has.
+  void read_if_possible(Buffer& into);
+  // `notify` is called when bytes arrive while no read waits for them.
+  void on_unexpected_input(std::function<void()> notify);
   // Writes all the pieces with as few system calls as it can. The timeout is for each stall.
   Task<Io> write(std::span<std::string_view> pieces, Duration timeout);
   // Writes what fits at once, and drops the rest.

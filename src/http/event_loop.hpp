@@ -1,7 +1,7 @@
 // One thread's loop over epoll. Everything made on a loop is used from that thread only.
 //
-// It is not Asio's because Asio follows every read with another that finds nothing, which is a third of the system calls
-// that relaying a token takes.
+// It is not Asio's because Asio follows every read with another that finds nothing, which is a third of the system
+// calls that relaying a token takes.
 #pragma once
 
 #include <sys/epoll.h>

@@ -92,8 +92,9 @@ class Parser::Implementation {
     error_code error;
     const boost::asio::const_buffer buffer(input.data(), input.size());
     const size_t used = std::visit([&](auto& parser) { return parser.put(buffer, error); }, collector);
-    if (error && error != beast::http::error::need_more)
+    if (error && error != beast::http::error::need_more) {
       return fail(Code::invalid, "malformed HTTP: {}", error.message());
+    }
     return used;
   }
 };
@@ -143,8 +144,9 @@ Result<Parser::Piece> Parser::parse_body(std::string_view input) {
   if (input.empty() || done()) return Piece{};
   implementation_->data = {};
   const size_t used = TRY(implementation_->put(input));
-  if (used == 0 && input.size() > implementation_->max_head_bytes)
+  if (used == 0 && input.size() > implementation_->max_head_bytes) {
     return fail(Code::too_large, "a chunk header or trailer is too long");
+  }
   return Piece{used, implementation_->data};
 }
 

@@ -117,9 +117,10 @@ Server::~Server() {
 
 void Server::accept_connections(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
-    wait_for(listener_.socket.get(), POLLIN, 10s);
+    const bool is_called = wait_for(listener_.socket.get(), POLLIN, 10s);
     workers_.remove_if([](const Worker& worker) { return worker.finished.load(); });
-    // Past the limit, or out of descriptors, callers wait in the kernel's backlog.
+    if (is_called && workers_.size() >= options_.max_connections) make_room();
+    // With every connection busy, or out of descriptors, callers wait in the kernel's backlog.
     Descriptor socket = workers_.size() < options_.max_connections ? accept_from(listener_.socket.get()) : Descriptor();
     if (!socket) {
       sleep_for(10ms, stop);
@@ -127,18 +128,28 @@ void Server::accept_connections(const std::stop_token& stop) {
     }
     Worker& worker = workers_.emplace_back(std::move(socket));
     worker.thread = std::jthread([this, &worker] {
-      serve(worker.socket.get());
+      serve(worker);
       ::shutdown(worker.socket.get(), SHUT_RDWR);
       worker.finished = true;
     });
   }
 }
 
-void Server::serve(int socket) const {
-  BlockingStream stream(socket, options_.tls);
+// A connection that sends nothing must not shut out a health check.
+void Server::make_room() {
+  const auto idlest =
+      std::ranges::min_element(workers_, {}, [](const Worker& worker) { return worker.idle_since.load(); });
+  if (idlest->idle_since.load() == TimePoint::max()) return;
+  ::shutdown(idlest->socket.get(), SHUT_RDWR);
+  workers_.erase(idlest);
+}
+
+void Server::serve(Worker& worker) const {
+  BlockingStream stream(worker.socket.get(), options_.tls);
   RequestReader reader(stream, options_.max_body_bytes);
   while (true) {
     const Result<Incoming> request = reader.next();
+    if (request) worker.idle_since = TimePoint::max();
     Responder responder(stream);
     if (!request) {
       if (request.error().code == Code::unavailable) return;
@@ -153,6 +164,7 @@ void Server::serve(int socket) const {
       return;
     }
     if (!responder.finish() || !reader.keep_alive() || request->method == "HEAD") return;
+    worker.idle_since = Clock::now();
   }
 }
 

@@ -69,12 +69,15 @@ class Server {
  private:
   struct Worker {
     Descriptor socket;
+    // Since when it has waited for a request; never, while it handles one.
+    std::atomic<TimePoint> idle_since = Clock::now();
     std::atomic<bool> finished = false;
     std::jthread thread;
   };
 
   void accept_connections(const std::stop_token& stop);
-  void serve(int socket) const;
+  void make_room();
+  void serve(Worker& worker) const;
 
   Listener listener_;
   Handler handler_;

@@ -111,7 +111,7 @@ Object Cache::prepare(Json object) const {
   return std::make_shared<const Json>(std::move(object));
 }
 
-Object Cache::store(const Key& key, Object object) {
+Object Cache::store(const Key& key, const Object& object) {
   Object before = std::exchange(objects_[key], object);
   if (options_.index && before) {
     for (std::string& word : options_.index(*before)) index_.erase({std::move(word), key});

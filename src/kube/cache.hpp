@@ -44,7 +44,7 @@ class Cache {
   Result<> relist(const std::stop_token& stop);
   Object prepare(Json object) const;
   // Expects the lock to be held, and returns what was there before. A null `object` removes.
-  Object store(const Key& key, Object object);
+  Object store(const Key& key, const Object& object);
   void report(const Object& before, const Object& after) const;
 
   const Client& client_;

@@ -46,8 +46,9 @@ Client::Client(Config config, std::function<bool()> may_write)
 Result<http::Response> Client::send(const http::Request& request) const {
   bool may_refresh = true;
   for (int attempt = 1;; ++attempt) {
-    if (request.method != "GET" && may_write_ && !may_write_())
+    if (request.method != "GET" && may_write_ && !may_write_()) {
       return fail(Code::unavailable, "this process is not the leader");
+    }
     const Credentials::Current caller = TRY(credentials_.get());
     http::Request full = request;
     full.url = server_ + request.url;

@@ -64,8 +64,9 @@ Result<Config> read_config(const std::vector<Section>& files) {
   for (const Section& file : files) {
     if (current.empty()) current = text_at(file.value, "current-context");
   }
-  if (current.empty())
+  if (current.empty()) {
     return fail(Code::invalid, "it has no current-context").next_step("run kubectl config use-context");
+  }
   const Json context = TRY(find_section(files, "context", current)).value;
   const Section cluster = TRY(find_section(files, "cluster", text_at(context, "cluster")));
 

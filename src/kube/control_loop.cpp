@@ -5,8 +5,9 @@
 namespace davit::kube {
 
 ControlLoop::ControlLoop(WorkQueue& queue, Options options) : queue_(queue), options_(std::move(options)) {
-  for (size_t i = 0; i < options_.workers; ++i)
+  for (size_t i = 0; i < options_.workers; ++i) {
     workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  }
 }
 
 ControlLoop::~ControlLoop() {

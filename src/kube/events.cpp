@@ -29,8 +29,9 @@ void record_event(const Client& client, const Json& object, Severity severity, s
   Result<Json> written = client.create(events, event);
   if (failed_with(written, Code::already_exists)) {
     written = client.get(events, key);
-    if (written)
+    if (written) {
       written = client.merge_patch(events, key, {{"count", integer_at(*written, "count") + 1}, {"lastTimestamp", now}});
+    }
   }
   if (!written) log::debug("cannot record an event on {}: {}", key_of(object).text(), written.error().text());
 }

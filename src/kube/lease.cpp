@@ -50,8 +50,9 @@ Result<bool> Lease::claim() {
 
   if (const std::string holder = text_at(lease, "spec.holderIdentity"); holder != identity_) {
     writable_until_ = TimePoint();
-    if (!holder.empty() && Clock::now() - seen_since_ < integer_at(lease, "spec.leaseDurationSeconds") * 1s)
+    if (!holder.empty() && Clock::now() - seen_since_ < integer_at(lease, "spec.leaseDurationSeconds") * 1s) {
       return false;
+    }
     place_at(lease, "spec.acquireTime") = microsecond_time();
     lease["spec"]["leaseTransitions"] = integer_at(lease, "spec.leaseTransitions", -1) + 1;
   }
@@ -66,8 +67,9 @@ Result<bool> Lease::claim() {
 
 void Lease::complain(const Error& error) {
   const bool lost_race = error.code == Code::conflict || error.code == Code::already_exists;
-  if (!lost_race && std::exchange(last_complaint_, error.text()) != error.text())
+  if (!lost_race && std::exchange(last_complaint_, error.text()) != error.text()) {
     log::warning("cannot hold the lease {}: {}", key_.text(), error.text());
+  }
 }
 
 }  // namespace davit::kube

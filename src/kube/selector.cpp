@@ -63,8 +63,9 @@ bool Selector::matches_fields(const Json& object) const {
 
 std::string format_selector(const Json& selector) {
   Strings parts;
-  for (const auto& [key, value] : string_map_at(selector, "matchLabels"))
+  for (const auto& [key, value] : string_map_at(selector, "matchLabels")) {
     parts.push_back(fmt::format("{}={}", key, value));
+  }
   for (const Json& expression : list_at(selector, "matchExpressions")) {
     const std::string& key = text_at(expression, "key");
     const std::string operation = lowercase(text_at(expression, "operator"));

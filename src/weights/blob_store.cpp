@@ -19,8 +19,9 @@ class Checker {
  public:
   explicit Checker(const File& file) : expected_(cut(file.id, '-').second) {
     if (file.id.starts_with("sha256-")) digest_.emplace(Digest::Algorithm::sha256);
-    if (file.id.starts_with("git-"))
+    if (file.id.starts_with("git-")) {
       digest_.emplace(Digest::Algorithm::sha1).add(fmt::format("blob {}", file.size) + '\0');
+    }
   }
 
   void add(std::string_view bytes) {
@@ -30,8 +31,9 @@ class Checker {
 
   void add_rest_of(int fd) {
     std::string block(block_size, '\0');
-    for (ssize_t got = 0; (got = ::read(fd, block.data(), block.size())) > 0;)
+    for (ssize_t got = 0; (got = ::read(fd, block.data(), block.size())) > 0;) {
       add({block.data(), static_cast<size_t>(got)});
+    }
   }
 
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }

@@ -51,8 +51,9 @@ Result<> download(const Source& source, const Listing& listing, const BlobStore&
   };
 
   std::vector<std::future<void>> workers;
-  while (workers.size() < std::min(parallel_files, listing.files.size()))
+  while (workers.size() < std::min(parallel_files, listing.files.size())) {
     workers.push_back(std::async(std::launch::async, work));
+  }
   for (std::future<void>& worker : workers) {
     while (worker.wait_for(progress_interval) == std::future_status::timeout) report();
     worker.get();

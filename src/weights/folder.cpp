@@ -10,10 +10,14 @@ namespace davit::weights {
 Result<Listing> Folder::list(const std::stop_token& /*stop*/) const {
   Listing listing;
   std::error_code error;
-  for (fs::recursive_directory_iterator entry(root_, error); !error && entry != end(entry); entry.increment(error)) {
+  for (fs::recursive_directory_iterator entry(root_, fs::directory_options::follow_directory_symlink, error);
+       !error && entry != end(entry); entry.increment(error)) {
     const std::string name = entry->path().filename();
     if (name.contains(".davit-") || name == "lost+found") {
       entry.disable_recursion_pending();
+    } else if (!path_exists(*entry)) {
+      return fail(Code::not_found, "{} is a link that leads nowhere", entry->path().native())
+          .next_step("mount its target too");
     } else if (std::error_code ignored; entry->is_regular_file(ignored)) {
       const std::string path = entry->path().lexically_relative(root_);
       const auto modified = entry->last_write_time(ignored).time_since_epoch().count();
@@ -23,8 +27,9 @@ Result<Listing> Folder::list(const std::stop_token& /*stop*/) const {
     }
   }
   if (error) return fail_system(error.value(), "list", root_.native());
-  if (listing.files.empty())
+  if (listing.files.empty()) {
     return fail(Code::not_found, "{} holds no files", root_.native()).next_step("check the model's location");
+  }
   return listing;
 }
 

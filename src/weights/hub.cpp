@@ -99,8 +99,9 @@ Result<Listing> Hub::list(const std::stop_token& stop) const {
     // Some mirrors serve only the revision, which names the files and says nothing else about them.
     if (!at(revision, "siblings").is_array()) return fail(files.error());
     files.emplace();
-    for (const Json& sibling : list_at(revision, "siblings"))
+    for (const Json& sibling : list_at(revision, "siblings")) {
       files->push_back({.remote_path = text_at(sibling, "rfilename")});
+    }
   }
   files = select_files(std::move(*files), model_.location);
   if (!files) return fail(files.error()).within(model_.repository);
@@ -133,8 +134,9 @@ Result<std::vector<File>> Hub::list_tree(const std::string& commit, const std::s
   for (int page = 0; !url.empty(); ++page) {
     const http::Response response = TRY(call({.url = url, .stop = stop}));
     const Json entries = TRY(parse_json(response.body));
-    if (!entries.is_array() || page == max_pages)
+    if (!entries.is_array() || page == max_pages) {
       return fail(Code::unavailable, "the hub's list of files is malformed");
+    }
     for (const Json& entry : entries) {
       if (text_at(entry, "type") != "file") continue;
       const std::string& path = text_at(entry, "path");
@@ -163,16 +165,18 @@ std::string Hub::file_url(const std::string& commit, const File& file) const {
 }
 
 Result<http::Response> Hub::call(http::Request request) const {
-  if (access_.offline)
+  if (access_.offline) {
     return fail(Code::unavailable, "{} is not stored here, and HF_HUB_OFFLINE is set", model_.repository);
+  }
   const http::Headers plain_headers = request.headers;
   for (int calls = 1;; ++calls) {
     const bool at_hub = is_hub(request.url);
     request.headers = plain_headers;
     if (at_hub && !access_.token.empty()) request.headers.emplace_back("Authorization", "Bearer " + access_.token);
     Result<http::Response> response = client_.send(request);
-    if (!response)
+    if (!response) {
       return fail(response.error()).next_step("check the network, HF_ENDPOINT, and the proxy and CA settings");
+    }
     const bool describes_target = request.method == "HEAD" && !response->header("x-linked-size").empty();
     if (response->ok() || describes_target) return response;
 

@@ -48,7 +48,7 @@ class Puller {
   }
 
   Result<Listing> run() {
-    placed_ = read_record(destination_ / record_name);
+    placed_ = read_own_record();
     const Record wanted{request_.uri, TRY(list())};
     if (placed_ && placed_->uri == wanted.uri && placed_->listing.files.size() == wanted.listing.files.size() &&
         TRY(find_missing(wanted.listing)).files.empty()) {
@@ -56,7 +56,7 @@ class Puller {
     }
 
     const FileLock lock = TRY(lock_destination());
-    placed_ = read_record(destination_ / record_name);
+    placed_ = read_own_record();
     const Listing missing = TRY(find_missing(wanted.listing));
     TRY(fetch(missing));
     if (!request_.store.empty()) TRY(remember(wanted));
@@ -70,6 +70,14 @@ class Puller {
     return store_ / "records" / (sha256_hex(uri) + ".json");
   }
   [[nodiscard]] BlobStore blobs() const { return BlobStore(store_ / "blobs"); }
+
+  // Another model's record does not count, so its files are as safe as the user's own.
+  [[nodiscard]] std::optional<Record> read_own_record() const {
+    std::optional<Record> record = read_record(destination_ / record_name);
+    const bool is_own = record && (record->uri == request_.uri ||
+                                   std::ranges::count(source_.aliases(record->listing), record->uri) > 0);
+    return is_own ? record : std::nullopt;
+  }
 
   [[nodiscard]] Result<FileLock> lock_destination() const {
     while (true) {
@@ -138,6 +146,7 @@ class Puller {
       if (find_file(wanted.listing, file.path) == nullptr) remove_tree(destination_ / file.path);
     }
     for (const File& file : missing.files) {
+      if (path_exists(destination_ / file.path)) log::info("replacing {}", (destination_ / file.path).native());
       TRY(make_folders((destination_ / file.path).parent_path()));
       TRY(publish(staged / file.path, destination_ / file.path));
     }

@@ -8,8 +8,9 @@ namespace davit::weights {
 Result<std::unique_ptr<Source>> S3Prefix::open(std::string_view uri) {
   auto [bucket, location] = cut(uri.substr(s3_scheme.size()), '/');
   while (location.ends_with('/')) location.remove_suffix(1);
-  if (matches_pattern(bucket, R"(^\w[-\w.]*$)"))
+  if (matches_pattern(bucket, R"(^\w[-\w.]*$)")) {
     return std::make_unique<S3Prefix>(std::string(bucket), std::string(location));
+  }
   return fail(Code::invalid, "\"{}\" names no bucket", uri).next_step("write s3://BUCKET/PREFIX");
 }
 
@@ -19,8 +20,9 @@ Result<Listing> S3Prefix::list(const std::stop_token& stop) const {
   if (!objects) return fail(objects.error()).within("the bucket " + name_);
   std::vector<File> files;
   for (const aws::S3Object& object : *objects) {
-    if (!object.key.ends_with('/'))
+    if (!object.key.ends_with('/')) {
       files.push_back({.remote_path = object.key, .size = object.size, .id = id_of(object.key, object.etag)});
+    }
   }
   Result<std::vector<File>> chosen = select_files(std::move(files), location_);
   if (!chosen) return fail(chosen.error()).within("the bucket " + name_);

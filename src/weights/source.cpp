@@ -56,8 +56,9 @@ Result<std::vector<File>> select_files(std::vector<File> files, const std::strin
   for (File& file : files) {
     file.path = place_of(file.remote_path, location);
     if (file.path.empty()) continue;
-    if (!stays_inside(file.path))
+    if (!stays_inside(file.path)) {
       return fail(Code::invalid, "the file \"{}\" would lie outside the model's folder", file.remote_path);
+    }
     chosen.push_back(file);
   }
   if (!chosen.empty()) return chosen;

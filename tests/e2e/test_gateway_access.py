@@ -1,5 +1,6 @@
 """Keys, TLS and metrics."""
 
+import contextlib
 import json
 import queue
 import socket
@@ -139,6 +140,33 @@ def test_tls_chooses_by_name_and_reloads_without_dropping_connections(engine, ga
     pairs[1][1].write_text("half written")
     front.await_log("keeping the earlier certificates")
     assert secure(front, renewed, "x.b.test").version() == "TLSv1.3"
+
+
+def test_a_caller_that_hangs_up_with_only_the_tls_alert_is_noticed(engine, gateway, tmp_path):
+    certificate, key = make_certificate(tmp_path, "a", "DNS:a.test")
+    mock = engine(Call.await_hang_up)
+    with secure(
+        gateway([mock], "--tls-cert", certificate, "--tls-key", key), certificate.read_text(), "a.test"
+    ) as client:
+        client.sendall(post())
+        mock.await_calls(1)
+        client.setblocking(False)
+        with contextlib.suppress(OSError):
+            client.unwrap()
+        until(lambda: mock.hang_ups)
+
+
+def test_silent_connections_do_not_shut_out_health_checks(engine, gateway, keep):
+    front = gateway([engine()])
+    for _ in range(100):
+        keep(connect(front.admin_url))
+    assert httpx.get(f"{front.admin_url}/healthz", timeout=60, trust_env=False).is_success
+
+
+def test_a_keys_file_can_be_named_without_a_folder(env, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("keys", "create", "--keys", "keys.json", env=env)
+    assert "active" in run("keys", "list", "--keys", "keys.json", env=env)
 
 
 def test_old_tls_and_mismatched_keys_are_refused(engine, gateway, env, tmp_path):

@@ -169,6 +169,18 @@ def test_callers_mistakes_pass_through_and_harm_no_replica(engine, gateway):
     assert (sum(len(each.calls) for each in engines), front.metric("davit_replicas_ejected")) == (51, 0)
 
 
+def test_a_4xx_does_not_bring_an_ejected_replica_back(engine, gateway):
+    front = gateway([engine(lambda call: call.answer(status=400 if b"long" in call.body else 500))])
+    assert [front.chat(content=text).status_code for text in ("a", "a", "a", "long")] == [500, 500, 500, 400]
+    assert front.metric("davit_replicas_ejected") == 1
+
+
+@pytest.mark.parametrize(("last", "is_whole"), [(b"content_block_delta", False), (b"message_stop", True)])
+def test_an_unframed_anthropic_stream_is_whole_only_with_its_closing_event(engine, gateway, last, is_whole):
+    mock = engine(lambda call: (without_framing(call), call.wfile.write(b"event: %s\ndata: {}\n\n" % last)))
+    assert ("event: error" not in gateway([mock]).http.post("/v1/messages", json={}).text) == is_whole
+
+
 def test_sigterm_drains(engine, gateway):
     gate = queue.Queue()
     mock = engine(lambda call: call.answer(gate.get(timeout=60)) if call.body == b"hold" else call.answer())

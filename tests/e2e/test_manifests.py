@@ -22,6 +22,7 @@ BAD_MANIFESTS = [
     ({"kvCacheSpec": {"l2CacheSpec": {}}}, "l2CacheSpec needs l2CacheBackend"),
     ({"kvCacheSpec": {"l2CacheSpec": {"l2CacheBackend": "Redis"}}}, "the redis backend needs l2CacheLocalUrl"),
     ({"replicas": -1}, "spec.replicas"),
+    ({"replicas": 2**31}, "spec.replicas"),
     ({"modelName": None}, "modelName"),
     ({"worker": {"modelInvocationPort": {"containerPort": "http"}}}, "containerPort"),
 ]

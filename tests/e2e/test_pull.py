@@ -135,6 +135,25 @@ def test_a_new_commit_replaces_the_old_files_and_spares_the_users(hub, pull, tar
     assert files_in(target) == {"config.json": b"{ }", "notes.txt": b"mine"}
 
 
+def test_pulling_another_model_into_a_folder_removes_nothing(pull, target):
+    pull("/config.json")
+    pull("/gguf")
+    assert sorted(files_in(target)) == ["a b.gguf", "config.json", "é.gguf"]
+
+
+def test_a_folders_links_are_followed_and_a_broken_one_is_named(env, tmp_path, target):
+    for name in ("source", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "elsewhere/vocab").write_bytes(b"words")
+    (tmp_path / "source/tokenizer").symlink_to("../elsewhere")
+    run("pull", f"file://{tmp_path}/source", "--to", target, env=env)
+    assert files_in(target) == {"tokenizer/vocab": b"words"}
+    (tmp_path / "source/weights").symlink_to("../absent")
+    assert "weights is a link that leads nowhere" in run(
+        "pull", f"file://{tmp_path}/source", "--to", target, env=env, code=1
+    )
+
+
 def test_a_model_larger_than_the_disk_is_refused_before_any_download(hub, pull):
     huge = [{"type": "file", "path": "model.bin", "size": 1 << 60, "oid": "0" * 40}]
     hub.behaviour = lambda call: call.answer(huge) if "/tree/" in call.path else hub.route(call)

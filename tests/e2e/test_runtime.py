@@ -218,6 +218,22 @@ def test_with_no_spare_gpu_a_replica_is_replaced_in_place_while_requests_wait(wi
     machine.serve(endpoint(worker={**GPU, "environmentVariables": variables(MENDED="yes")}))
 
 
+def test_a_waiting_model_takes_no_gpu_from_a_rollout_or_a_restart(with_gpus, up):
+    machine = with_gpus(1)
+    machine.serve(endpoint(worker=GPU))
+    machine.apply(endpoint("aaa", worker=GPU))
+    machine.await_condition("DeploymentPending", "aaa", saying="Insufficient")
+    machine.serve(endpoint(worker=GPU, modelVersion="2"))
+    machine.stop()
+    assert up("--hold-timeout", "30s").chat().status_code == 200
+
+
+def test_a_gpu_share_that_cannot_be_passed_on_is_reported(with_gpus):
+    machine = with_gpus(1)
+    machine.apply(endpoint("chat", {"davit.dev/gpu-memory": "10Gi"}, worker={"command": ["sh", "-c", "vllm serve"]}))
+    machine.await_condition("FieldsInEffect", status="False", saying="pass it $(GPU_MEMORY_FRACTION) yourself")
+
+
 STALLING_ENGINE = """
 import http.server, os, signal
 signal.signal(signal.SIGTERM, signal.SIG_IGN)

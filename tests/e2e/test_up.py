@@ -171,6 +171,20 @@ def test_wait_says_how_things_stand_when_time_runs_out(machine):
     assert "no object was named" in machine.davit("delete", "iec", code=2)
 
 
+def test_an_empty_name_deletes_nothing(machine):
+    machine.apply(core("ConfigMap", "a"), core("ConfigMap", "b"))
+    for words in (["configmaps", "a", ""], [""]):
+        assert "an argument is empty" in machine.davit("delete", *words, code=2)
+    assert len(machine.list("configmaps")) == 2
+
+
+def test_scale_takes_effect_when_only_the_initial_count_differs(machine):
+    machine.serve(endpoint(InitialReplicaCount=2))
+    assert len(machine.pods()) == 2
+    machine.davit("scale", "iec/chat", "--replicas", 1)
+    until(lambda: len(machine.pods()) == 1)
+
+
 def test_logs_are_followed_by_davit_and_kubectl(machine, tmp_path):
     gate = tmp_path / "gate"
     machine.apply(deployment(command=["sh", "-c", f"seq 3; until test -e {gate}; do sleep 0.05; done; echo last"]))

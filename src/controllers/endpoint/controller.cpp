@@ -21,14 +21,16 @@ Key endpoint_of(const Json& child) {
 
 Strings claimed_names(const Json& object) {
   Strings names{"model " + text_at(object, "spec.modelName")};
-  if (const std::string& name = text_at(object, "spec.endpointName"); !name.empty())
+  if (const std::string& name = text_at(object, "spec.endpointName"); !name.empty()) {
     names.push_back("endpoint " + name);
+  }
   return names;
 }
 
 void trim_endpoint(Json& object) {
-  if (at(object, "metadata.annotations").is_object())
+  if (at(object, "metadata.annotations").is_object()) {
     object["metadata"]["annotations"].erase("kubectl.kubernetes.io/last-applied-configuration");
+  }
 }
 
 void trim_pod(Json& pod) {
@@ -183,8 +185,9 @@ Result<> Controller::check_service_account(const Inputs& inputs) const {
     return fail(Code::invalid, "{}: custom service accounts are turned off", field)
         .next_step("an administrator can set the chart's customServiceAccounts");
   }
-  if (key.space == options_.own_space)
+  if (key.space == options_.own_space) {
     return fail(Code::invalid, "{}: the accounts of Davit's own namespace cannot be used", field);
+  }
   const Result<Json> account = client_.get(kube::service_accounts, key);
   if (!account) return fail(account.error()).within(field);
   if (label_of(*account, assignable_mark) == "true" || annotation_of(*account, assignable_mark) == "true") return {};
@@ -214,8 +217,9 @@ Result<> Controller::remove_volumes(const Key& key, const kube::Object& object) 
 
 std::vector<kube::Object> Controller::rivals_of(const Json& object) const {
   std::vector<kube::Object> rivals;
-  for (const std::string& name : claimed_names(object))
+  for (const std::string& name : claimed_names(object)) {
     std::ranges::move(endpoints_.find(name), std::back_inserter(rivals));
+  }
   return rivals;
 }
 
@@ -232,8 +236,9 @@ Result<> Controller::report(const Json& object, const Attempt& attempt, const Ob
 
   const State& state = findings.state;
   if (state.name == text_at(object, "status.state") &&
-      state.reason == text_at(condition_of(object, state.name), "reason"))
+      state.reason == text_at(condition_of(object, state.name), "reason")) {
     return {};
+  }
   const bool failed = state.name.ends_with("Failed");
   log::write(failed ? log::Level::warning : log::Level::info,
              fmt::format("{}: {}: {}", key_of(object).text(), state.name, state.message));

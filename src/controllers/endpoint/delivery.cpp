@@ -53,8 +53,9 @@ Json fetch_container(const Inputs& inputs, std::string_view volume) {
   Json container = pull_container(inputs, "fetch-model", uri, volume);
   Json environment;
   if (inputs.settings.credentials_secret.empty()) {
-    for (const auto& [name, value] : inputs.options.helper_environment)
+    for (const auto& [name, value] : inputs.options.helper_environment) {
       environment.push_back({{"name", name}, {"value", value}});
+    }
   } else {
     container["envFrom"] = Json::array({{{"secretRef", {{"name", inputs.settings.credentials_secret}}}}});
   }
@@ -122,8 +123,9 @@ bool engine_downloads(const Inputs& inputs) {
   Strings words = strings_at(inputs.spec("worker.command"));
   std::ranges::move(strings_at(inputs.spec("worker.args")), std::back_inserter(words));
   const bool names_model = join(words, " ").contains(endpoint.source.origin);
-  for (const Json& variable : list_at(inputs.spec("worker.environmentVariables")))
+  for (const Json& variable : list_at(inputs.spec("worker.environmentVariables"))) {
     words.push_back(text_at(variable, "value"));
+  }
   const std::string everything = join(words, " ");
   return names_model && !everything.contains(endpoint.mount_path) && !everything.contains("MODEL_PATH");
 }

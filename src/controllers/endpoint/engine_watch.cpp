@@ -36,8 +36,9 @@ EngineWatch::EngineWatch(const kube::Client& client, kube::WorkQueue& pods_due, 
 std::string EngineWatch::error_of(const std::vector<kube::Object>& pods) const {
   const std::scoped_lock lock(mutex_);
   for (const kube::Object& pod : pods) {
-    if (const auto found = entries_.find(key_of(*pod)); found != entries_.end() && !found->second.error.empty())
+    if (const auto found = entries_.find(key_of(*pod)); found != entries_.end() && !found->second.error.empty()) {
       return found->second.error;
+    }
   }
   return {};
 }

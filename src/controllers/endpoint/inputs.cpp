@@ -69,8 +69,9 @@ std::string revision_of(const Inputs& inputs) {
     const auto mapped = inputs.options.instance_types.find(type);
     parts["instanceTypes"].push_back(mapped == inputs.options.instance_types.end() ? Json(type) : Json(mapped->second));
   }
-  for (const std::string_view annotation : api::pod_annotations)
+  for (const std::string_view annotation : api::pod_annotations) {
     add(std::string(annotation), annotation_of(inputs.object, annotation));
+  }
   add("store", inputs.options.store_path);
   return sha256_hex(to_text(parts)).substr(0, 10);
 }

@@ -3,6 +3,8 @@
 #include "api/pod.hpp"
 #include "controllers/endpoint/delivery.hpp"
 #include "controllers/endpoint/placement.hpp"
+#include "controllers/endpoint/pod_template.hpp"
+#include "engines/flags.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
@@ -42,6 +44,13 @@ Condition fields_in_effect(const Json& object, const Options& options) {
     notes.push_back(fmt::format("{}: on a cluster, GPUs are shared through the device plugin's own resources",
                                 api::gpu_memory_annotation));
   }
+  if (inputs && !options.has_nodes && !inputs->settings.gpu_memory.empty()) {
+    const std::string worker = to_text(at(render_pod_template(*inputs), "spec.containers"));
+    if (engines::may_take_whole_gpu(worker) && !worker.contains(api::gpu_fraction_variable)) {
+      notes.push_back(fmt::format("{}: the engine is started through another program, so pass it $({}) yourself",
+                                  api::gpu_memory_annotation, api::gpu_fraction_variable));
+    }
+  }
   const std::string strategy = api::read_endpoint(object).strategy;
   if (strategy == "kvaware" || strategy == "session") {
     notes.push_back(fmt::format(
@@ -62,8 +71,9 @@ Condition names_claimed(const Json& object, const std::vector<kube::Object>& riv
   const Json* first_with_model = &object;
   bool name_taken = false;
   for (const kube::Object& rival : rivals) {
-    if (text_at(*rival, "spec.modelName") == model && is_older(*rival, *first_with_model))
+    if (text_at(*rival, "spec.modelName") == model && is_older(*rival, *first_with_model)) {
       first_with_model = rival.get();
+    }
     name_taken =
         name_taken || (!name.empty() && text_at(*rival, "spec.endpointName") == name && is_older(*rival, object));
   }
@@ -83,8 +93,9 @@ Condition names_claimed(const Json& object, const std::vector<kube::Object>& riv
 
 std::optional<Condition> model_pinned(const Json& object, const Memo& memo) {
   const api::ModelSource source = api::read_endpoint(object).source;
-  if (source.type != api::ModelSource::Type::hugging_face || !source.commit.empty() || memo.origin != source.origin)
+  if (source.type != api::ModelSource::Type::hugging_face || !source.commit.empty() || memo.origin != source.origin) {
     return std::nullopt;
+  }
   if (const std::string& commit = text_at(memo.looked_up, "commit"); !commit.empty()) {
     return Condition{"ModelPinned", true, "Resolved", "all replicas run commit " + commit};
   }
@@ -98,8 +109,9 @@ std::optional<Condition> instance_type_available(const Json& object, const Obser
   for (const kube::Object& pod : observed.pods) {
     const auto obstacle = api::obstacle_of(*pod);
     if (types.empty() || !obstacle || !obstacle->message.contains("node affinity") ||
-        obstacle->message.contains("Insufficient"))
+        obstacle->message.contains("Insufficient")) {
       continue;
+    }
     return Condition{
         "InstanceTypeAvailable", false, "NoMatchingNode",
         fmt::format("no free node has {} set to {}; add one, or have an administrator map the type to node "

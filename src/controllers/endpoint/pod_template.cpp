@@ -37,11 +37,13 @@ Json resources(const Inputs& inputs) {
 // A probe that gives only timings, and the readiness probe when there is none, asks for the health check path.
 Json probes(const Inputs& inputs) {
   Json all = members_at(inputs.spec("worker.probes"));
-  if (!all.contains("readinessProbe"))
+  if (!all.contains("readinessProbe")) {
     all["readinessProbe"] = {{"periodSeconds", 2}, {"timeoutSeconds", 5}, {"failureThreshold", 5}};
+  }
   for (Json& probe : all) {
-    if (probe.contains("exec") || probe.contains("grpc") || probe.contains("httpGet") || probe.contains("tcpSocket"))
+    if (probe.contains("exec") || probe.contains("grpc") || probe.contains("httpGet") || probe.contains("tcpSocket")) {
       continue;
+    }
     probe["httpGet"] = {{"path", inputs.endpoint.health_path}, {"port", inputs.endpoint.port}};
   }
   return all;
@@ -66,8 +68,9 @@ Json worker(const Inputs& inputs, const Delivery& delivery) {
   const api::Endpoint& endpoint = inputs.endpoint;
   Json::array_t mounts = list_at(inputs.settings.mounts);
   mounts.insert(mounts.begin(), delivery.mount);
-  if (find_item(mounts, "mountPath", shm_path).is_null())
+  if (find_item(mounts, "mountPath", shm_path).is_null()) {
     mounts.push_back({{"name", api::shm_volume}, {"mountPath", shm_path}});
+  }
   const Json port{{"name", text_at_or(inputs.spec("worker"), "modelInvocationPort.name", "http")},
                   {"containerPort", endpoint.port},
                   {"protocol", "TCP"}};
@@ -78,10 +81,12 @@ Json worker(const Inputs& inputs, const Delivery& delivery) {
                  {"ports", Json::array({port})},
                  {"volumeMounts", mounts},
                  {"terminationMessagePolicy", "FallbackToLogsOnError"}};
-  for (const char* field : {"command", "args", "workingDir"})
+  for (const char* field : {"command", "args", "workingDir"}) {
     set_unless_empty(container, field, at(inputs.spec("worker"), field));
-  if (!container.contains("command") && !container.contains("args"))
+  }
+  if (!container.contains("command") && !container.contains("args")) {
     container["args"] = Json::array({"--model", endpoint.mount_path});
+  }
   if (!inputs.settings.gpu_memory.empty() && !inputs.options.has_nodes) pass_gpu_share(container);
   set_unless_empty(container, "resources", resources(inputs));
   container.update(probes(inputs));
@@ -142,8 +147,9 @@ Json render_pod_template(const Inputs& inputs) {
                {"enableServiceLinks", false},
                {"terminationGracePeriodSeconds", inputs.settings.grace_seconds}});
   set_unless_empty(spec, "initContainers", init_containers);
-  for (const char* field : {"schedulerName", "serviceAccountName"})
+  for (const char* field : {"schedulerName", "serviceAccountName"}) {
     set_unless_empty(spec, field, at(inputs.spec("kubernetes"), field));
+  }
   for (const std::string& secret : inputs.settings.pull_secrets) spec["imagePullSecrets"].push_back({{"name", secret}});
   for (const Json& claim : list_at(inputs.spec("worker.resources.claims"))) {
     spec["resourceClaims"].push_back(

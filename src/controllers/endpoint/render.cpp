@@ -11,8 +11,9 @@ constexpr std::string_view nominal_fsx_size = "1200Gi";
 Json child(const kube::Resource& resource, const Inputs& inputs, const std::string& name, Json spec) {
   Json object = resource.stub({inputs.endpoint.key.space, name});
   object["metadata"]["labels"] = inputs.labels();
-  if (!uid_of(inputs.object).empty())
+  if (!uid_of(inputs.object).empty()) {
     object["metadata"]["ownerReferences"] = Json::array({reference_to(inputs.object)});
+  }
   object["spec"] = std::move(spec);
   return object;
 }

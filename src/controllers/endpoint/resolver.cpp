@@ -68,8 +68,9 @@ Result<Json> Resolver::find_commit(const api::Endpoint& endpoint, const std::sto
     const std::string& name = text_at(source.token, "name");
     const std::string& entry = text_at(source.token, "key");
     const Result<Json> secret = client_.get(kube::secrets, {endpoint.key.space, name});
-    if (!secret && secret.error().code != Code::not_found)
+    if (!secret && secret.error().code != Code::not_found) {
       return Json{{"unpinned", "the operator cannot read the token"}};
+    }
     const std::string stored = secret ? text_at(member(at(*secret, "data"), entry)) : "";
     if (stored.empty() && !flag_at(source.token, "optional")) {
       return fail(Code::not_found,

@@ -32,8 +32,9 @@ Census take_census(const Observed& observed, const std::string& revision) {
       ++census.older;
     } else if (const auto obstacle = api::obstacle_of(*pod);
                obstacle && obstacle->kind == api::Obstacle::Kind::unscheduled) {
-      if (obstacle->message.contains("Insufficient") || obstacle->message.contains("cannot allocate all claims"))
+      if (obstacle->message.contains("Insufficient") || obstacle->message.contains("cannot allocate all claims")) {
         census.no_room = obstacle->message;
+      }
     } else {
       ++census.scheduled;
       census.serving += obstacle ? 0 : 1;
@@ -93,6 +94,8 @@ Memo advance_rollout(Memo memo, const Inputs& inputs, const Observed& observed, 
     return memo;
   }
   if (!memo.rejection.empty()) return memo;
+  // A template that has never worked is not worth keeping, and an administrator may have mended Davit's part of it.
+  if (census.serving == 0 && !census.failure.empty()) memo.wanted = render_pod_template(inputs);
   if (census.older == 0 && census.serving > 0) {
     memo.in_place = false;
     memo.fallback = nullptr;

@@ -63,8 +63,9 @@ State judge_replicas(const Json& object, const Replicas& replicas, const Observe
   }
   const Obstacle obstacle = replicas.obstacle.value_or(Obstacle{.reason = "InProgress"});
   const std::string message = obstacle.message.empty() ? count : fmt::format("{}; {}", count, obstacle.message);
-  if (obstacle.kind == Obstacle::Kind::failing && replicas.serving == 0)
+  if (obstacle.kind == Obstacle::Kind::failing && replicas.serving == 0) {
     return {"DeploymentFailed", obstacle.reason, message};
+  }
   if (observed.is_past_deadline()) {
     const std::int64_t seconds = api::read_endpoint(object).deadline_seconds;
     return {"DeploymentFailed", "ProgressDeadlineExceeded",
@@ -78,8 +79,9 @@ State judge_replicas(const Json& object, const Replicas& replicas, const Observe
 
 State judge_deployment(const Json& object, const Attempt& attempt, const Observed& observed) {
   if (attempt.error) return {"DeploymentFailed", std::string(reason_for(*attempt.error)), attempt.error->text()};
-  if (!attempt.waiting_for.empty() || !observed.deployment)
+  if (!attempt.waiting_for.empty() || !observed.deployment) {
     return {"DeploymentPending", "Waiting", "waiting for " + attempt.waiting_for};
+  }
   const Replicas replicas = survey(observed, attempt.memo.active_revision());
   if (attempt.memo.rejection.empty()) return judge_replicas(object, replicas, observed);
   const bool fails_too = replicas.obstacle && replicas.obstacle->kind == Obstacle::Kind::failing;
@@ -91,11 +93,13 @@ State judge_deployment(const Json& object, const Attempt& attempt, const Observe
 
 State judge_deletion(const Attempt& attempt, const Observed& observed, WallTime now) {
   if (attempt.error) return {"DeletionFailed", std::string(reason_for(*attempt.error)), attempt.error->text()};
-  if (!observed.deployment && observed.pods.empty())
+  if (!observed.deployment && observed.pods.empty()) {
     return {"DeletionComplete", "Success", "all replicas have stopped"};
+  }
   const std::string count = counted(std::ssize(observed.pods), "replica");
-  if (observed.deployment && !is_deleting(*observed.deployment))
+  if (observed.deployment && !is_deleting(*observed.deployment)) {
     return {"DeletionPending", "Pending", count + " to stop"};
+  }
   for (const kube::Object& pod : observed.pods) {
     const auto due = parse_time(text_at(*pod, "metadata.deletionTimestamp"));
     if (!due || now < *due + stuck_margin) continue;

@@ -72,8 +72,9 @@ Json render_status(const Json& object, const Findings& findings, const Observed&
       {"conditions", conditions(object, findings, observed, now)},
       {"deploymentStatus", deployment_status(object, findings.state, observed, now)},
       {"metricsStatus", metrics_status(endpoint.metrics, findings.metrics_error)}};
-  if (!endpoint.endpoint_name.empty())
+  if (!endpoint.endpoint_name.empty()) {
     status["endpoints"]["sagemaker"]["state"] = registration_state(object, findings.state, observed);
+  }
   return status;
 }
 

@@ -64,8 +64,9 @@ Result<ApiKey> read_key(const Json& stored) {
   // A field of the wrong type would read as empty, which for a grant or a limit means no bound at all.
   const Json understood = write_key(key);
   for (const auto& [field, value] : members_at(stored)) {
-    if (member(understood, field) != value)
+    if (member(understood, field) != value) {
       return fail(Code::invalid, "the key {} has a bad field \"{}\"", key.id, field);
+    }
   }
   return key;
 }

@@ -44,10 +44,11 @@ class KeyFile final : public KeyStore {
       while (sleep_for(file_check_interval, stop)) {
         if (std::string now = read_file(path_).value_or(""); std::exchange(content, now) == now) continue;
         const Result<std::vector<ApiKey>> keys = list();
-        if (keys)
+        if (keys) {
           publish_keys(*keys, ring);
-        else
+        } else {
           log::warning("keeping the earlier keys: {}", keys.error().message);
+        }
       }
     });
     return {};
@@ -58,8 +59,9 @@ class KeyFile final : public KeyStore {
     std::vector<ApiKey> keys;
     if (trim(text).empty()) return keys;
     const Json stored = TRY(parse_json(text));
-    if (integer_at(stored, "format") != file_format || !at(stored, "keys").is_array())
+    if (integer_at(stored, "format") != file_format || !at(stored, "keys").is_array()) {
       return fail(Code::invalid, "it is not a file of keys in format {}", file_format);
+    }
     for (const Json& entry : list_at(stored, "keys")) keys.push_back(TRY(read_key(entry)));
     return keys;
   }
@@ -84,8 +86,9 @@ class KeySecrets final : public KeyStore {
     secret["metadata"]["labels"][key_label] = "true";
     secret["data"]["key"] = to_base64(to_text(write_key(key)));
     const Result<Json> written = client_.apply(kube::secrets, secret, "davit-keys");
-    if (failed_with(written, Code::not_found))
+    if (failed_with(written, Code::not_found)) {
       return fail(written.error()).next_step("name the namespace that Davit is installed in with -n");
+    }
     TRY(written);
     return {};
   }

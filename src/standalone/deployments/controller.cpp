@@ -45,8 +45,9 @@ Result<> DeploymentController::reconcile(const Key& key) {
   std::vector<kube::Object> pods;
   TRY(client_.list(kube::pods, {.space = key.space, .labels = kube::format_selector(at(*deployment, "spec.selector"))},
                    [&](Json pod) {
-                     if (text_at(controller_of(pod), "uid") == uid_of(*deployment))
+                     if (text_at(controller_of(pod), "uid") == uid_of(*deployment)) {
                        pods.push_back(std::make_shared<const Json>(std::move(pod)));
+                     }
                    }));
 
   const WallTime now = WallClock::now();
@@ -60,12 +61,14 @@ Result<> DeploymentController::reconcile(const Key& key) {
   for (std::int64_t i = 0; i < plan.create && created; ++i) {
     if (const Result<Json> pod = client_.create(kube::pods, new_pod(*deployment)); !pod) created = fail(pod.error());
   }
-  for (const kube::Object& pod : plan.remove)
+  for (const kube::Object& pod : plan.remove) {
     TRY(kube::ignore_missing(client_.remove(kube::pods, key_of(*pod), {.uid = uid_of(*pod)})));
+  }
 
-  if (!created)
+  if (!created) {
     plan.status["conditions"].push_back(
         write_condition({"ReplicaFailure", true, "FailedCreate", created.error().text()}, *deployment, now));
+  }
   if (plan.status != at(*deployment, "status")) {
     (*deployment)["status"] = std::move(plan.status);
     TRY(client_.replace(kube::deployments, *deployment, "status"));

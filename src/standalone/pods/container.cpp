@@ -112,8 +112,9 @@ std::optional<int> Container::monitor(KeptProcess& process, const Probed& target
         std::min(listeners_due, startup.is_passing() ? std::min(readiness.due(), liveness.due()) : startup.due());
     if (const std::optional<int> exit_code = process.wait(due - Clock::now(), stop)) return exit_code;
 
-    if (Clock::now() >= listeners_due)
+    if (Clock::now() >= listeners_due) {
       listeners_due = check_listeners(process) ? TimePoint::max() : Clock::now() + listener_pace.next();
+    }
     if (!startup.is_passing()) {
       probe(startup, "startup", target, stop);
     } else {
@@ -130,8 +131,9 @@ void Container::probe(ProbeState& state, std::string_view name, const Probed& ta
   if (stop.stop_requested()) return;
   const bool had_failed = state.has_failed();
   state.record(outcome.has_value(), Clock::now());
-  if (!had_failed && state.has_failed())
+  if (!had_failed && state.has_failed()) {
     warn("Unhealthy", fmt::format("fails its {} probe: {}", name, outcome.error().message));
+  }
 }
 
 bool Container::check_listeners(const KeptProcess& process) {
@@ -155,12 +157,14 @@ bool Container::check_listeners(const KeptProcess& process) {
 int Container::shut_down(KeptProcess& process, const Probed& target, Duration grace) {
   const TimePoint latest = Clock::now() + grace;
   const auto time_left = [&] { return std::min(latest, kill_at_.load()) - Clock::now(); };
-  if (const Result<> hooked = perform(at(spec_, "lifecycle.preStop"), target, time_left(), {}); !hooked)
+  if (const Result<> hooked = perform(at(spec_, "lifecycle.preStop"), target, time_left(), {}); !hooked) {
     warn("FailedPreStopHook", hooked.error().text());
+  }
   process.terminate();
   while (time_left() > 0s) {
-    if (const std::optional<int> exit_code = process.wait(std::min<Duration>(time_left(), 100ms), {}))
+    if (const std::optional<int> exit_code = process.wait(std::min<Duration>(time_left(), 100ms), {})) {
       return *exit_code;
+    }
   }
   return process.kill();
 }

@@ -52,8 +52,9 @@ Room room_on(const Gpu& gpu, const std::vector<GpuGrant>& granted) {
 Result<GpuGrant> share(std::uint64_t needed, std::vector<Room> rooms) {
   std::ranges::stable_sort(rooms, {}, &Room::memory);
   const auto room = std::ranges::lower_bound(rooms, needed, {}, &Room::memory);
-  if (room != rooms.end())
+  if (room != rooms.end()) {
     return GpuGrant{{room->gpu->index}, needed, static_cast<double>(needed) / static_cast<double>(room->gpu->memory)};
+  }
   return fail(Code::unavailable, "Insufficient GPU memory: the pod needs {}, and the emptiest of {} has {} free",
               format_bytes(needed), counted(std::ssize(rooms), "GPU"),
               format_bytes(rooms.empty() ? 0 : rooms.back().memory));
@@ -66,8 +67,9 @@ Result<std::vector<Gpu>> find_gpus() {
       .arguments = {"nvidia-smi", "--query-gpu=index,uuid,memory.total", "--format=csv,noheader,nounits"},
       .environment = current_environment()};
   const Finished listed = TRY(run(query, 30s));
-  if (listed.exit_code != 0)
+  if (listed.exit_code != 0) {
     return fail(Code::unavailable, "nvidia-smi failed: {}", cut(trim(listed.output), '\n').first);
+  }
   std::vector<Gpu> gpus;
   for (const std::string_view line : split(listed.output, '\n')) {
     const std::vector<std::string_view> cells = split(line, ',');
@@ -82,8 +84,9 @@ Result<std::vector<Gpu>> find_gpus() {
 StringMap GpuGrant::environment() const {
   // CUDA numbers devices by speed unless it is told to follow nvidia-smi.
   StringMap variables{{"CUDA_VISIBLE_DEVICES", join(indexes, ",")}, {"CUDA_DEVICE_ORDER", "PCI_BUS_ID"}};
-  if (memory > 0)
+  if (memory > 0) {
     variables.emplace(api::gpu_fraction_variable, fmt::format("{:.3f}", std::floor(fraction * 1000) / 1000));
+  }
   return variables;
 }
 
@@ -92,8 +95,9 @@ bool asks_for_devices(const Json& pod) { return !devices_of(pod).empty() || shar
 Result<GpuGrant> assign_gpus(const Json& pod, const std::vector<Gpu>& gpus, const std::vector<GpuGrant>& granted) {
   double wanted = 0;
   for (const auto& [name, count] : devices_of(pod)) {
-    if (name != api::gpu_resource)
+    if (name != api::gpu_resource) {
       return fail(Code::invalid, "this machine offers no {}", name).next_step("remove it from the resources");
+    }
     wanted = count;
   }
   std::vector<Room> rooms;
@@ -106,8 +110,9 @@ Result<GpuGrant> assign_gpus(const Json& pod, const std::vector<Gpu>& gpus, cons
 
   GpuGrant grant;
   for (const Room& room : rooms) {
-    if (room.is_untouched && static_cast<double>(grant.indexes.size()) < wanted)
+    if (room.is_untouched && static_cast<double>(grant.indexes.size()) < wanted) {
       grant.indexes.push_back(room.gpu->index);
+    }
   }
   if (static_cast<double>(grant.indexes.size()) >= wanted) return grant;
   return fail(Code::unavailable, "Insufficient {}: the pod needs {}, and {} of this machine's {} are free",

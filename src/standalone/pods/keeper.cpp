@@ -57,10 +57,11 @@ class Keeper {
   }
 
   void copy_output() {
-    if (const auto text = read_some(output_.get()))
+    if (const auto text = read_some(output_.get())) {
       log_.write(*text);
-    else
+    } else {
       output_ = {};
+    }
   }
 
   // Whether any child is left.

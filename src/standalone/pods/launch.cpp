@@ -24,8 +24,9 @@ Result<StringMap> read_variable_file(const PodHost& host, const Json& reference)
 
 // Empty for an optional value that is absent.
 Result<std::optional<std::string>> read_value(const PodHost& host, const Json& source, const Json& container) {
-  if (source.contains("fieldRef") || source.contains("resourceFieldRef"))
+  if (source.contains("fieldRef") || source.contains("resourceFieldRef")) {
     return TRY(read_own_field(host, source, container));
+  }
   if (source.size() != 1) return fail(Code::invalid, "valueFrom needs exactly one source");
   const Json& reference = source.front();
   const bool optional = flag_at(reference, "optional");
@@ -99,8 +100,9 @@ Result<Launch> prepare_launch(const PodHost& host, const Json& container) {
   Command& command = launch.command;
   command.environment = TRY(read_variables(host, container, launch.mounts));
   for (const char* list : {"command", "args"}) {
-    for (const std::string& word : strings_at(container, list))
+    for (const std::string& word : strings_at(container, list)) {
       command.arguments.push_back(expand_variables(map_mounts(word, launch.mounts), command.environment));
+    }
   }
   command.environment.merge(current_environment());
 

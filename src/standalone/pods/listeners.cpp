@@ -46,8 +46,10 @@ std::vector<http::Address> listeners_below(pid_t ancestor) {
     for (const std::string_view line : split(table, '\n')) {
       std::vector<std::string_view> cells = split(line, ' ');
       std::erase(cells, "");
-      if (cells.size() > 9 && cells[3] == listening_state && open_files.contains(fmt::format("socket:[{}]", cells[9])))
+      if (cells.size() > 9 && cells[3] == listening_state &&
+          open_files.contains(fmt::format("socket:[{}]", cells[9]))) {
         listeners.push_back(read_address(cells[1]));
+      }
     }
   }
   return listeners;

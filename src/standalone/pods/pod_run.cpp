@@ -16,10 +16,12 @@ Restart restart_of(const Json& pod, const Json& container, bool is_init) {
 
 PodRun::PodRun(PodHost host, std::function<void()> on_change)
     : host_(std::move(host)), on_change_(std::move(on_change)) {
-  for (const Json& spec : list_at(host_.pod, "spec.initContainers"))
+  for (const Json& spec : list_at(host_.pod, "spec.initContainers")) {
     init_containers_.emplace_back(host_, spec, restart_of(host_.pod, spec, true), kill_at_, on_change_);
-  for (const Json& spec : list_at(host_.pod, "spec.containers"))
+  }
+  for (const Json& spec : list_at(host_.pod, "spec.containers")) {
     containers_.emplace_back(host_, spec, restart_of(host_.pod, spec, false), kill_at_, on_change_);
+  }
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
@@ -34,8 +36,9 @@ Json PodRun::status(const Json& live, WallTime now) const {
   for (const Container& container : init_containers_) {
     Json entry = container.status();
     // For one that runs to its end, being ready means having got there.
-    if (container.restart() != Restart::always)
+    if (container.restart() != Restart::always) {
       entry["ready"] = integer_at(entry, "state.terminated.exitCode", -1) == 0;
+    }
     status["initContainerStatuses"].push_back(std::move(entry));
   }
   bool ready = true;

@@ -26,8 +26,9 @@ Result<> get(const Json& action, const Probed& target, Duration timeout, const s
       .headers = {{"Connection", "close"}},
       .timeout = timeout,
       .stop = stop};
-  for (const Json& header : list_at(action, "httpHeaders"))
+  for (const Json& header : list_at(action, "httpHeaders")) {
     request.headers.emplace_back(text_at(header, "name"), text_at(header, "value"));
+  }
   const int status = TRY(client.send(request)).status;
   if (status >= 400) return fail(Code::unavailable, "GET {} answered {}", path, status);
   return {};
@@ -39,8 +40,9 @@ Result<> connect(const Json& action, const Probed& target, Duration timeout) {
   const Descriptor socket(::socket(resolved.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   int error = ::connect(socket.get(), resolved.get(), resolved.size) == 0 ? 0 : errno;
   socklen_t size = sizeof error;
-  if (error == EINPROGRESS && wait_for(socket.get(), POLLOUT, timeout))
+  if (error == EINPROGRESS && wait_for(socket.get(), POLLOUT, timeout)) {
     ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+  }
   if (error != 0) return fail(Code::unavailable, "cannot connect to {}", address.text());
   return {};
 }
@@ -59,8 +61,9 @@ Result<> check_grpc(const Json& action, const Probed& target, Duration timeout, 
       .body = frame,
       .timeout = timeout,
       .stop = stop};
-  if (TRY(http::Client({.use_proxy = false, .http2_only = true}).send(request)).body != serving)
+  if (TRY(http::Client({.use_proxy = false, .http2_only = true}).send(request)).body != serving) {
     return fail(Code::unavailable, "gRPC reports that it is not serving");
+  }
   return {};
 }
 

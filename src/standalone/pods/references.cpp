@@ -16,8 +16,9 @@ std::string host_name() {
 }
 
 Result<std::string> read_field(const Json& pod, const std::string& path) {
-  if (const auto [map, subscript] = cut(path, '['); subscript.starts_with('\''))
+  if (const auto [map, subscript] = cut(path, '['); subscript.starts_with('\'')) {
     return text_at(member(at(pod, map), cut(subscript.substr(1), '\'').first));
+  }
   if (path == "metadata.labels" || path == "metadata.annotations") {
     Strings lines;
     for (const auto& [name, value] : members_at(pod, path)) lines.push_back(fmt::format("{}={}", name, to_text(value)));
@@ -34,8 +35,9 @@ Result<std::string> read_field(const Json& pod, const std::string& path) {
 // A limit that is not set is all that the machine has.
 double machine_total(const PodHost& host, std::string_view resource) {
   if (resource == "cpu") return static_cast<double>(::sysconf(_SC_NPROCESSORS_ONLN));
-  if (resource == "memory")
+  if (resource == "memory") {
     return static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE));
+  }
   std::error_code error;
   return resource == "ephemeral-storage" ? static_cast<double>(fs::space(host.folders.root, error).capacity) : 0;
 }
@@ -44,9 +46,10 @@ Result<std::string> read_resource(const PodHost& host, const Json& reference, co
   const Json& named = find_item(list_at(host.pod, "spec.containers"), "name", text_at(reference, "containerName"));
   const Json& resources = at(named.is_null() ? own : named, "resources");
   const auto [bound, resource] = cut(text_at(reference, "resource"), '.');
-  if (bound != "limits" && bound != "requests")
+  if (bound != "limits" && bound != "requests") {
     return fail(Code::invalid, "\"{}\" is not a resource that resourceFieldRef can name",
                 text_at(reference, "resource"));
+  }
   const auto limit = as_quantity(member(at(resources, "limits"), resource));
   const auto request = as_quantity(member(at(resources, "requests"), resource));
   const double amount =
@@ -70,8 +73,9 @@ Result<StringMap> read_entries(const PodHost& host, const kube::Resource& resour
   if (!object) return fail(object.error());
   const bool is_secret = resource.kind == kube::secrets.kind;
   StringMap entries = is_secret ? StringMap() : string_map_at(*object, "data");
-  for (const auto& [key, encoded] : string_map_at(*object, is_secret ? "data" : "binaryData"))
+  for (const auto& [key, encoded] : string_map_at(*object, is_secret ? "data" : "binaryData")) {
     entries[key] = from_base64(encoded).value_or("");
+  }
   return entries;
 }
 

@@ -14,6 +14,14 @@ constexpr Duration drain_check_interval = 50ms;
 // A driver may be installed, or mended, while a pod waits for it.
 constexpr Duration unscheduled_retry_interval = 30s;
 
+// A pod that is replaced in place gives its GPU to its successor, and not to another model that was waiting for one.
+constexpr Duration successors_head_start = 1s;
+
+std::vector<kube::Object> oldest_first(std::vector<kube::Object> pods) {
+  std::ranges::sort(pods, [](const kube::Object& a, const kube::Object& b) { return is_older(*a, *b); });
+  return pods;
+}
+
 void remove_pod_folder(const fs::path& folder) {
   release_memory_volumes(folder);
   remove_tree(folder);
@@ -45,15 +53,16 @@ Runtime::~Runtime() {
 }
 
 Result<> Runtime::reconcile(const Key& key) {
-  if (!std::exchange(has_swept_, true)) remove_stray_folders();
+  if (!std::exchange(has_resumed_, true)) resume();
   const kube::Object pod = pods_.get(key);
   if (const auto found = runs_.find(key); found != runs_.end()) {
     PodRun& run = found->second;
     const bool is_same = pod && uid_of(*pod) == uid_of(run.host().pod);
     const bool is_wanted = is_same && !is_deleting(*pod);
     if (!is_wanted) wind_down(run, is_same ? pod : nullptr);
-    if (is_wanted || !run.has_finished())
+    if (is_wanted || !run.has_finished()) {
       return is_same ? write_status(*pod, run.status(*pod, WallClock::now())) : Result<>();
+    }
     release(key);
   }
   if (!pod) return {};
@@ -116,12 +125,23 @@ void Runtime::wind_down(PodRun& run, const kube::Object& pod) {
 
 // Only now are its GPUs free, since a process holds their memory until it has gone.
 void Runtime::release(const Key& key) {
+  const Json owner = controller_of(runs_.at(key).host().pod);
   remove_pod_folder(runs_.at(key).host().folder());
   runs_.erase(key);
-  std::vector<kube::Object> pods = pods_.all();
-  std::ranges::sort(pods, [](const kube::Object& a, const kube::Object& b) { return is_older(*a, *b); });
-  for (const kube::Object& pod : pods) {
-    if (!runs_.contains(key_of(*pod))) queue_.add(key_of(*pod));
+  for (const kube::Object& pod : oldest_first(pods_.all())) {
+    if (!runs_.contains(key_of(*pod))) {
+      queue_.add(key_of(*pod), controller_of(*pod) == owner ? 0s : successors_head_start);
+    }
+  }
+}
+
+// Pods that had their GPUs before a restart get them again, ahead of those that were waiting.
+void Runtime::resume() {
+  remove_stray_folders();
+  for (const kube::Object& pod : oldest_first(pods_.all())) {
+    const bool was_waiting = text_at(condition_of(*pod, "PodScheduled"), "status") == "False";
+    // One that fails here is in the queue too.
+    if (!was_waiting && !is_deleting(*pod) && !api::has_ended(*pod)) std::ignore = start(*pod);
   }
 }
 

@@ -21,6 +21,7 @@ class Runtime {
   void wind_down(PodRun& run, const kube::Object& pod);
   void release(const Key& key);
   [[nodiscard]] Result<> write_status(const Json& pod, Json status) const;
+  void resume();
   void remove_stray_folders() const;
 
   const kube::Client& client_;
@@ -30,7 +31,7 @@ class Runtime {
   // These three belong to the loop's one worker.
   std::vector<Gpu> gpus_;
   std::map<Key, PodRun> runs_;
-  bool has_swept_ = false;
+  bool has_resumed_ = false;
   kube::Cache pods_;
   std::optional<kube::ControlLoop> loop_;
 };

@@ -24,13 +24,15 @@ Result<fs::path> memory_folder(const fs::path& link) {
 Result<fs::path> host_path(const Json& source) {
   const fs::path path = text_at(source, "path");
   const std::string& type = text_at(source, "type");
-  if (!path.is_absolute())
+  if (!path.is_absolute()) {
     return fail(Code::invalid, "the hostPath {} is relative", path.native()).next_step("begin it with /");
+  }
   if (type == "FileOrCreate" && !path_exists(path)) TRY(write_file(path, ""));
   if (type == "DirectoryOrCreate") TRY(make_folders(path));
-  if (!path_exists(path))
+  if (!path_exists(path)) {
     return fail(Code::not_found, "the hostPath {} does not exist", path.native())
         .next_step("create it, or correct the path");
+  }
   return path;
 }
 
@@ -44,8 +46,9 @@ Result<> write_item(const fs::path& folder, const Json& item, std::string_view c
 
 // `holder` is a volume, or one source of a projected volume.
 Result<> write_files(const PodHost& host, const Json& holder, const fs::path& folder, std::int64_t mode) {
-  for (const Json& item : list_at(holder, "downwardAPI.items"))
+  for (const Json& item : list_at(holder, "downwardAPI.items")) {
     TRY(write_item(folder, item, TRY(read_own_field(host, item, nullptr)), mode));
+  }
   if (holder.contains("downwardAPI")) return {};
   const bool is_secret = holder.contains("secret");
   const Json& source = at(holder, is_secret ? "secret" : "configMap");
@@ -64,10 +67,11 @@ Result<> write_files(const PodHost& host, const Json& holder, const fs::path& fo
   }
   for (const Json& item : items) {
     const auto entry = entries.find(text_at(item, "key"));
-    if (entry != entries.end())
+    if (entry != entries.end()) {
       TRY(write_item(folder, item, entry->second, integer_at(source, "defaultMode", mode)));
-    else if (!flag_at(source, "optional"))
+    } else if (!flag_at(source, "optional")) {
       return fail(Code::not_found, "{} has no key \"{}\"", name, text_at(item, "key"));
+    }
   }
   return {};
 }

@@ -21,11 +21,13 @@ void set_server_fields(const api::Kind& kind, Json& object, const Json& live, Wa
                             "deletionGracePeriodSeconds", "managedFields"}) {
     set_unless_empty(metadata, field, member(at(live, "metadata"), field));
   }
-  for (const char* field : {"labels", "annotations", "finalizers", "ownerReferences"})
+  for (const char* field : {"labels", "annotations", "finalizers", "ownerReferences"}) {
     set_unless_empty(metadata, field, member(metadata, field));
+  }
   if (live.is_null()) metadata.update({{"uid", random_uuid()}, {"creationTimestamp", format_time(now)}});
-  if (kind.has_status && (live.is_null() || intent_of(object) != intent_of(live)))
+  if (kind.has_status && (live.is_null() || intent_of(object) != intent_of(live))) {
     metadata["generation"] = integer_at(metadata, "generation") + 1;
+  }
 }
 
 void apply_kinds_own_rules(const api::Kind& kind, Json& object, const Json& live) {
@@ -71,23 +73,26 @@ Result<> admit(const api::Kind& kind, Json& object, const Json& live, bool stric
   apply_kinds_own_rules(kind, object, live);
   set_server_fields(kind, object, live, now);
   if (!live.is_null()) TRY(refuse(kind, object, check_change(kind, live, object)));
-  if (to_text(object).size() > max_object_bytes)
+  if (to_text(object).size() > max_object_bytes) {
     return fail(Code::too_large, "{} \"{}\" is over the limit of 1.5 MiB", kind.name, name_of(object));
+  }
   return {};
 }
 
 void move_string_data(Json& secret) {
   const Json::object_t& plain = members_at(secret, "stringData");
-  if (!std::ranges::all_of(plain, [](const auto& entry) { return entry.second.is_string(); }))
+  if (!std::ranges::all_of(plain, [](const auto& entry) { return entry.second.is_string(); })) {
     return;  // For validation to refuse.
-  for (const auto& [key, value] : plain) place_at(secret, "data").update({{key, to_base64(text_at(value))}});
+    for (const auto& [key, value] : plain) place_at(secret, "data").update({{key, to_base64(text_at(value))}});
+  }
   if (at(secret, "stringData").is_object()) secret.erase("stringData");
 }
 
 Json scale_of(const Json& object) {
   Json metadata;
-  for (const char* field : {"name", "namespace", "uid", "resourceVersion", "creationTimestamp"})
+  for (const char* field : {"name", "namespace", "uid", "resourceVersion", "creationTimestamp"}) {
     metadata[field] = member(at(object, "metadata"), field);
+  }
   const std::string selector =
       text_at_or(object, "status.selector", kube::format_selector(at(object, "spec.selector")));
   return {{"apiVersion", "autoscaling/v1"},

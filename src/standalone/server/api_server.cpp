@@ -28,16 +28,18 @@ void ApiServer::handle(const http::Incoming& request, http::Responder& responder
     status.update({{"code", 401}, {"reason", "Unauthorized"}});
     return send_status(responder, status);
   }
-  if (request.path == "/healthz" || request.path == "/readyz" || request.path == "/livez")
+  if (request.path == "/healthz" || request.path == "/readyz" || request.path == "/livez") {
     return responder.send(200, "text/plain", "ok");
+  }
   const Result<Call> call = read_call(request);
   if (!call) {
     const Json document = request.method == "GET" ? describe_api(request.path) : Json();
     if (document.is_null()) return send_status(responder, status_of(call.error(), nullptr));
     return responder.send(200, http::json_type, to_text(document));
   }
-  if (const Result<> served = serve(*call, responder); !served)
+  if (const Result<> served = serve(*call, responder); !served) {
     send_status(responder, status_of(served.error(), &*call));
+  }
 }
 
 Result<> ApiServer::serve(const Call& call, http::Responder& responder) const {
@@ -88,8 +90,9 @@ Result<Json> ApiServer::write(const Call& call) const {
 Result<Json> ApiServer::patch(const Call& call, const Json& body) const {
   const std::string_view type = trim(cut(call.request.header("content-type"), ';').first);
   if (type == "application/apply-patch+yaml") {
-    if (call.request.parameter("fieldManager").empty())
+    if (call.request.parameter("fieldManager").empty()) {
       return fail(Code::invalid, "an apply needs the parameter fieldManager");
+    }
     return registry_.apply(call.target, body, call.write_options());
   }
   const auto edit = [&](Json live) -> Result<Json> {
@@ -104,17 +107,20 @@ Result<Json> ApiServer::patch(const Call& call, const Json& body) const {
 
 Result<Json> ApiServer::remove(const Call& call, Json options) const {
   const http::Incoming& request = call.request;
-  if (const auto grace = parse_number<std::int64_t>(request.parameter("gracePeriodSeconds")))
+  if (const auto grace = parse_number<std::int64_t>(request.parameter("gracePeriodSeconds"))) {
     place_at(options, "gracePeriodSeconds") = *grace;
-  if (const auto policy = request.parameter("propagationPolicy"); !policy.empty())
+  }
+  if (const auto policy = request.parameter("propagationPolicy"); !policy.empty()) {
     place_at(options, "propagationPolicy") = policy;
+  }
   if (call.write_options().dry_run) place_at(options, "dryRun") = {"All"};
   if (!call.target.key.name.empty()) return call.present(TRY(registry_.remove(call.target, options)));
 
   std::vector<Object> objects = registry_.store().list(call.target.kind).objects;
   std::erase_if(objects, [&](const Object& object) { return !call.selects(*object); });
-  for (const Object& object : objects)
+  for (const Object& object : objects) {
     TRY(kube::ignore_missing(registry_.remove({call.target.kind, key_of(*object)}, options)));
+  }
   return call.present_list(objects, Json::object());
 }
 

@@ -35,8 +35,9 @@ Json table_of(const Call& call, const std::vector<Object>& objects, Json metadat
     const Json partial{
         {"apiVersion", "meta.k8s.io/v1"}, {"kind", "PartialObjectMetadata"}, {"metadata", at(*object, "metadata")}};
     Json row{{"object", call.request.parameter("includeObject") == "Object" ? *object : partial}};
-    for (const api::Column& column : columns)
+    for (const api::Column& column : columns) {
       row["cells"].push_back(api::cell_of(kind, column, *object, WallClock::now()));
+    }
     table["rows"].push_back(std::move(row));
   }
   return table;
@@ -143,8 +144,9 @@ Json status_of(const Error& error, const Call* call) {
   Json status{{"apiVersion", "v1"},  {"kind", "Status"},        {"metadata", Json::object()},
               {"status", "Failure"}, {"message", error.text()}, {"reason", reason},
               {"code", code}};
-  if (call != nullptr && error.code == Code::not_found)
+  if (call != nullptr && error.code == Code::not_found) {
     status["details"] = {{"name", call->target.key.name}, {"kind", call->target.kind.plural}};
+  }
   return status;
 }
 

@@ -50,12 +50,14 @@ Json resources_at(std::string_view path) {
     };
     add("", {"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"},
         {{"singularName", lowercase(kind.name)}, {"shortNames", kind.short_names}});
-    if (kind.name == "Pod" || kind.name == "Service" || kind.name == "Deployment")
+    if (kind.name == "Pod" || kind.name == "Service" || kind.name == "Deployment") {
       list["resources"].back()["categories"] = {"all"};
+    }
     if (kind.name == "Pod") add("/log", {"get"}, nullptr);
     if (kind.has_status) add("/status", {"get", "patch", "update"}, nullptr);
-    if (kind.has_scale)
+    if (kind.has_scale) {
       add("/scale", {"get", "patch", "update"}, {{"group", "autoscaling"}, {"version", "v1"}, {"kind", "Scale"}});
+    }
   });
   return list;
 }
@@ -96,8 +98,9 @@ Json describe_api(std::string_view path) {
             {"compiler", ""},
             {"platform", "linux"}};
   }
-  if (path == "/api")
+  if (path == "/api") {
     return {{"kind", "APIVersions"}, {"versions", {"v1"}}, {"serverAddressByClientCIDRs", Json::array()}};
+  }
   Json document;
   if (path == "/apis") {
     document = {{"kind", "APIGroupList"}, {"apiVersion", "v1"}};

@@ -79,8 +79,9 @@ Result<> Database::execute(const char* sql, std::initializer_list<std::string_vi
   const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
   if (code != SQLITE_OK) return explain(code);
   int index = 0;
-  for (const std::string_view value : values)
+  for (const std::string_view value : values) {
     sqlite3_bind_text64(statement, ++index, value.data(), value.size(), SQLITE_STATIC, SQLITE_UTF8);
+  }
   while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
     Row row;
     for (int column = 0; column < sqlite3_column_count(statement); ++column) {

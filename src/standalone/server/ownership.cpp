@@ -64,8 +64,9 @@ void add_field(Json& tree, const Path& path, const std::set<Path>& all) {
   Json* node = &tree;
   for (const std::string& step : path) node = &(*node)[step];
   *node = Json::object();
-  if (const auto next = all.upper_bound(path); next != all.end() && begins_with(*next, path))
+  if (const auto next = all.upper_bound(path); next != all.end() && begins_with(*next, path)) {
     (*node)["."] = Json::object();
+  }
 }
 
 void erase_field(const Json& schema, Json& value, std::span<const std::string> path) {
@@ -76,22 +77,25 @@ void erase_field(const Json& schema, Json& value, std::span<const std::string> p
     // An item that stays keeps the fields that identify it.
     const bool is_key =
         path.size() == 2 && std::ranges::count(strings_at(schema, "x-kubernetes-list-map-keys"), path[1].substr(2)) > 0;
-    if (path.size() == 1)
+    if (path.size() == 1) {
       value.erase(item);
-    else if (!is_key)
+    } else if (!is_key) {
       erase_field(at(schema, "items"), *item, path.subspan(1));
+    }
   } else if (const std::string key = step.substr(2); value.contains(key)) {
-    if (path.size() == 1)
+    if (path.size() == 1) {
       value.erase(key);
-    else
+    } else {
       erase_field(api::member_schema(schema, key), value[key], path.subspan(1));
+    }
   }
 }
 
 std::string show(const Path& path) {
   std::string text;
-  for (const std::string& step : path)
+  for (const std::string& step : path) {
     text += step.starts_with("f:") ? '.' + step.substr(2) : '[' + step.substr(2) + ']';
+  }
   return text;
 }
 
@@ -171,8 +175,9 @@ std::set<Path> Ownership::changed_by(const Json& object) const {
   for (const auto& [path, value] : leaves_of(schema_, object)) {
     const auto old = before.lower_bound(path);
     const bool existed = old != before.end() && begins_with(old->first, path);
-    if (!existed || (value != nullptr && (old->first != path || old->second == nullptr || *old->second != *value)))
+    if (!existed || (value != nullptr && (old->first != path || old->second == nullptr || *old->second != *value))) {
       changed.insert(path);
+    }
   }
   return changed;
 }
@@ -181,8 +186,9 @@ Result<> Ownership::check_conflicts(const Writer& writer, const std::set<Path>& 
   Strings conflicts;
   for (const Entry& other : entries_) {
     for (const Path& path : changed) {
-      if (other.writer != writer && other.fields.contains(path))
+      if (other.writer != writer && other.fields.contains(path)) {
         conflicts.push_back(fmt::format("conflict with \"{}\": {}", other.writer.manager, show(path)));
+      }
     }
   }
   if (conflicts.empty()) return {};

@@ -61,8 +61,9 @@ struct Merger {
 
   static void follow(const Json& schema, Json& object, const std::string& directive, const Json& argument) {
     const auto is_named = [&](const Json& item) { return std::ranges::count(list_at(argument), item) > 0; };
-    if (directive == "$retainKeys")
+    if (directive == "$retainKeys") {
       std::erase_if(object.get_ref<Json::object_t&>(), [&](const auto& entry) { return !is_named(entry.first); });
+    }
     const std::string field(cut(directive, '/').second);
     if (!member(object, field).is_array()) return;
     if (directive.starts_with(order_directive)) reorder(api::member_schema(schema, field), object[field], argument);

@@ -25,8 +25,9 @@ const Json& container_status(const Json& pod, const std::string& name) {
 
 // Stamps sort as text, so the earliest wanted is one too.
 std::string earliest_stamp(const http::Incoming& request) {
-  if (const auto seconds = parse_number<int>(request.parameter("sinceSeconds")))
+  if (const auto seconds = parse_number<int>(request.parameter("sinceSeconds"))) {
     return format_precise_time(WallClock::now() - *seconds * 1s);
+  }
   return format_precise_time(parse_time(request.parameter("sinceTime")).value_or(WallTime()));
 }
 
@@ -39,8 +40,9 @@ Result<> send_log(const Registry& registry, const Folders& folders, const Call& 
   const bool previous = call.flag("previous");
   const fs::path path = folders.log(uid_of(pod), container, previous);
   if (!path_exists(path)) {
-    if (previous)
+    if (previous) {
       return fail(Code::invalid, "the container \"{}\" in {} has had no earlier run", container, name_of(pod));
+    }
     return fail(Code::invalid, "the container \"{}\" in {} is waiting to start", container, name_of(pod));
   }
 

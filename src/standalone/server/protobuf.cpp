@@ -54,8 +54,9 @@ Result<Message> split_message(std::string_view input) {
     const std::string_view start = input;
     const std::uint64_t number = TRY(take_number(input));
     const bool is_number = tag % 8 == 0;
-    if (!is_number && (tag % 8 != 2 || number > input.size()))
+    if (!is_number && (tag % 8 != 2 || number > input.size())) {
       return fail(Code::invalid, "the protobuf body is malformed");
+    }
     message.emplace(tag / 8, is_number ? std::string_view(start.begin(), input.begin()) : input.substr(0, number));
     if (!is_number) input.remove_prefix(number);
   }
@@ -91,8 +92,9 @@ Result<Json> read_protobuf(std::string_view body) {
   const Message envelope = TRY(split_message(body.substr(magic.size())));
   const std::string_view kind = only(TRY(split_message(only(envelope, 1))), 2);
   const auto fields = fields_by_kind.find(kind);
-  if (fields == fields_by_kind.end())
+  if (fields == fields_by_kind.end()) {
     return fail(Code::invalid, "a {} must be sent as JSON", kind).next_step("use kubectl apply");
+  }
   const Message message = TRY(split_message(only(envelope, 2)));
   Json object = TRY(read_fields(message, fields->second));
   object["metadata"] = TRY(read_fields(TRY(split_message(only(message, 1))), metadata_fields));

@@ -88,8 +88,9 @@ Result<Json> Registry::create(const api::Kind& kind, Json object, const WriteOpt
   TRY(check_namespace(target));
   object = confine(kind, "", std::move(object), nothing);
   TRY(admit(kind, object, nothing, options.strict, WallClock::now()));
-  if (store_.get(kind, target.key))
+  if (store_.get(kind, target.key)) {
     return fail(Code::already_exists, "{} \"{}\" already exists", kind.qualified_name(), target.key.name);
+  }
   Ownership ownership(kind.schema, nothing);
   ownership.update({options.manager}, object);
   ownership.write(object, WallClock::now());
@@ -141,8 +142,9 @@ Result<Json> Registry::remove(const Target& target, const Json& options) {
   const std::scoped_lock lock(writing_);
   const Object live = TRY(find(target));
   TRY(check_preconditions(target, at(options, "preconditions"), *live));
-  if (target.kind.name == "Namespace" && target.key.name == "default")
+  if (target.kind.name == "Namespace" && target.key.name == "default") {
     return fail(Code::denied, "the namespace \"default\" may not be deleted");
+  }
   Json object = *live;
   mark_for_deletion(target.kind, object, options);
   return commit(target, std::move(object), *live, !list_at(options, "dryRun").empty());
@@ -156,8 +158,9 @@ Result<Object> Registry::find(const Target& target) const {
 Result<> Registry::check_namespace(const Target& target) const {
   if (!target.kind.namespaced) return {};
   const Object space = TRY(find({api::kind_called("Namespace"), {.name = target.key.space}}));
-  if (is_deleting(*space))
+  if (is_deleting(*space)) {
     return fail(Code::denied, "nothing can be created in the namespace {}, which is being deleted", target.key.space);
+  }
   return {};
 }
 

@@ -60,8 +60,9 @@ Result<std::vector<Change>> Store::changes_after(std::uint64_t version, Duration
                                                  const std::stop_token& stop) const {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, stop, timeout, [&] { return version_ != version; });
-  if (version > version_ || version_ - version > history_.size())
+  if (version > version_ || version_ - version > history_.size()) {
     return fail(Code::expired, "too old resource version: {} ({})", version, version_);
+  }
   return std::vector(history_.end() - static_cast<std::ptrdiff_t>(version_ - version), history_.end());
 }
 

@@ -12,8 +12,9 @@ TEST(Metrics, AddsSeriesButNeverAliases) {
 }
 
 TEST(Metrics, WhatIsMissingOrNotANumberIsUnknown) {
-  for (const char* page : {"", "vllm:num_requests_running NaN", "vllm:num_requests_running_max 3"})
+  for (const char* page : {"", "vllm:num_requests_running NaN", "vllm:num_requests_running_max 3"}) {
     EXPECT_FALSE(read_metrics(page).running) << page;
+  }
 }
 
 TEST(Flags, TheMemoryShareIsPassedOnlyWhereItIsUnderstoodAndMissing) {

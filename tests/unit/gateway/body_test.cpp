@@ -65,14 +65,29 @@ TEST(Body, APrefixMatchEndsAtAnImageAndNeedsTheSameTools) {
   EXPECT_EQ(common_blocks(chat('a', 't'), chat('a', 'u')), 0);
 }
 
+TEST(Body, AnImageIsEstimatedAtAThousandTokensWhateverItsSize) {
+  const std::string image(4'000'000, 'A');
+  for (const char* opening : {"data:image/png;base64,", ""}) {
+    EXPECT_EQ(Scanned(fmt::format(R"({{"messages":["{}{}"]}})", opening, image))->estimated_tokens, 1000);
+  }
+}
+
+TEST(TokenCount, AddsTheEventsAfterAnOpeningFigureWhenAStreamIsCut) {
+  TokenCount count;
+  count.observe("event: message_start\ndata: {\"usage\":{\"input_tokens\":9,\"output_tokens\":1}}\n\n", true);
+  for (int i = 0; i < 200; ++i) count.observe("event: content_block_delta\ndata: {}\n\n", true);
+  EXPECT_EQ(count.output_tokens(), 201);
+}
+
 TEST(Body, AgreesWithAFullParserOnMangledBodies) {
   const std::string valid =
       R"({"model":"m","messages":[{"a":"\"[","b":[[],{}]}],"tools":{"k":[1,true]},"stream":false})";
   std::mt19937 random(valid.size());
   for (int round = 0; round < 20'000; ++round) {
     std::string body = valid;
-    for (size_t edits = 1 + random() % 3; edits > 0; --edits)
+    for (size_t edits = 1 + random() % 3; edits > 0; --edits) {
       body.replace(random() % body.size(), random() % 3, random() % 2, valid[random() % valid.size()]);
+    }
     const Scanned scanned(body);
     if (const Result<Json> parsed = parse_json(body); parsed && parsed->is_object()) {
       ASSERT_EQ(scanned->fault, "") << body;
@@ -88,8 +103,9 @@ TEST(TokenCount, DoesNotDependOnWhereAStreamIsCut) {
        {std::pair(events + "data: [DONE]\n\n", 2), std::pair(events + usage + "data: [DONE]\n\n", 345)}) {
     for (size_t size = 1; size <= stream.size(); ++size) {
       TokenCount count;
-      for (size_t at = 0; at < stream.size(); at += size)
+      for (size_t at = 0; at < stream.size(); at += size) {
         count.observe(std::string_view(stream).substr(at, size), true);
+      }
       ASSERT_EQ(count.output_tokens(), output) << size;
       ASSERT_TRUE(count.saw_done() && count.is_at_event_boundary()) << size;
     }

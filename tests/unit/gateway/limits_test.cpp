@@ -16,6 +16,19 @@ TEST(Pool, RetriesRunOutAndAreEarnedBackByRequests) {
   EXPECT_FALSE(route.pool->spend_retry());
 }
 
+TEST(Pool, RequestsHeldForOneEndpointLeaveAnothersQueueFree) {
+  const Endpoint busy = std::make_shared<api::Endpoint>(api::Endpoint{.key = {.name = "busy"}, .limits = {1, 1}});
+  const Endpoint starting = std::make_shared<api::Endpoint>(api::Endpoint{.key = {.name = "starting"}});
+  Pool pool;
+  pool.update({.max_held = 9}, {{busy, {make_replica("a", {"127.0.0.1", 9}).value()}}, {starting}});
+  const routing::Fingerprint prompt;
+  const Claim for_starting{.prompt = &prompt, .only = &starting->key};
+  const Claim for_any{.prompt = &prompt};
+  const std::array<Slot, 4> slots{{{pool, for_starting}, {pool, for_any}, {pool, for_any}, {pool, for_any}}};
+  EXPECT_TRUE(slots[2].was_queued());
+  EXPECT_FALSE(slots[3].verdict());
+}
+
 TEST(Permit, AMinutesRequestsComeBackEvenlyAndAreSharedAmongGateways) {
   const Caller caller{{.requests_per_minute = 3}, std::make_shared<Usage>()};
   const TimePoint start = Clock::now();

@@ -16,16 +16,19 @@ TEST(Cache, ResumesFromABookmarkAndAfterA410ForgetsWhatWasDeletedMeanwhile) {
   std::atomic<bool> resumed_at_bookmark = false;
   const LocalServer api([&](const http::Incoming& request, http::Responder& responder) {
     if (request.parameter("continue") == "more") return responder.send(200, http::json_type, page("kept", "1"));
-    if (request.parameter("watch").empty())
+    if (request.parameter("watch").empty()) {
       return responder.send(200, http::json_type, ++lists == 1 ? page("dead", "1", "more") : page("kept", "9"));
+    }
     responder.begin(http::json_type);
     const std::string_view version = request.parameter("resourceVersion");
-    if (version == "1")
+    if (version == "1") {
       responder.write(R"({"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"5"}}})"
                       "\n");
-    if (version == "5")
+    }
+    if (version == "5") {
       resumed_at_bookmark = responder.write(R"({"type":"ERROR","object":{"code":410}})"
                                             "\n");
+    }
     if (version == "9") std::ignore = responder.caller_leaves_within(1min);
   });
   const Client client(config_for(api));

@@ -12,8 +12,9 @@ TEST(Substitution, ExpandsAsKubernetesDoes) {
 TEST(Substitution, MapsOnlyWholeMountPaths) {
   const StringMap mounts{{"/model", "/X"}, {"/model/lora", "/Y"}};
   EXPECT_EQ(map_mounts("--a=/model/b /model/lora:/model file:///model", mounts), "--a=/X/b /Y:/X file:///X");
-  for (const char* text : {"/models", "/opt/model", "org/model", "http://model/a", "$(HOME)/model"})
+  for (const char* text : {"/models", "/opt/model", "org/model", "http://model/a", "$(HOME)/model"}) {
     EXPECT_EQ(map_mounts(text, mounts), text);
+  }
 }
 
 TEST(Log, AReaderMissesNothingAcrossRotations) {
