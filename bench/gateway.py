@@ -53,8 +53,8 @@ def write_body(case: Case, folder: Path) -> Path:
     """A conversation with a turn for each kilobyte. Its first half is common to all requests, and the rest is new."""
     words = random.Random(0)
     vocabulary = ["the", "model", "answers", "a", "question", "about", "Paris,", "and", "then", '"why"', "it", "is.\n"]
-    turns = [" ".join(words.choices(vocabulary, k=85)) for _ in range(2)] if case.body_bytes == 1 << 10 else []
-    turns = turns or [" ".join(words.choices(vocabulary, k=188)) for _ in range(case.body_bytes >> 10)]
+    turns = [" ".join(words.choices(vocabulary, k=83)) for _ in range(2)] if case.body_bytes == 1 << 10 else []
+    turns = turns or [" ".join(words.choices(vocabulary, k=174)) for _ in range(case.body_bytes >> 10)]
     turns[len(turns) // 2] = "########" + turns[len(turns) // 2]
     messages = [{"role": ("assistant", "user")[number % 2], "content": turn} for number, turn in enumerate(turns)]
     streaming = {} if case.tokens is None else {"stream": True, "max_tokens": case.tokens}

@@ -7,6 +7,8 @@ from pathlib import Path
 from measuring import DAVIT, MOST_STREAMS, Words, free_port
 
 Proxy = Callable[[int, list[int], Path], Words]
+# Davit makes these settings for itself. They keep freed memory, which spares a large body its page faults.
+MALLOC_TUNING = ["env", f"MALLOC_MMAP_THRESHOLD_={2 << 20}", f"MALLOC_TRIM_THRESHOLD_={16 << 20}"]
 
 
 def urls(engines: list[int]) -> list[str]:
@@ -49,7 +51,7 @@ def nginx(port: int, engines: list[int], folder: Path) -> Words:
                 }}
             }}
         }}""")
-    return ["nginx", "-c", folder / "nginx.conf", "-e", "stderr"]
+    return [*MALLOC_TUNING, "nginx", "-c", folder / "nginx.conf", "-e", "stderr"]
 
 
 def haproxy(port: int, engines: list[int], folder: Path) -> Words:
@@ -60,7 +62,7 @@ def haproxy(port: int, engines: list[int], folder: Path) -> Words:
         *(f"server engine{engine} 127.0.0.1:{engine}" for engine in engines),
     ]
     (folder / "haproxy.cfg").write_text("\n".join(lines) + "\n")
-    return ["haproxy", "-db", "-f", folder / "haproxy.cfg"]
+    return [*MALLOC_TUNING, "haproxy", "-db", "-f", folder / "haproxy.cfg"]
 
 
 def router_flags(port: int, engines: list[int]) -> Words:
@@ -82,7 +84,7 @@ def router(name: str) -> Proxy:
     def words(port: int, engines: list[int], _folder: Path) -> Words:
         python = Path(os.environ["BENCH_PEERS"], name, "bin/python")
         module = f"{name.replace('-', '_')}.launch_router"
-        return ["env", "TOKIO_WORKER_THREADS=1", python, "-m", module, *router_flags(port, engines)]
+        return [*MALLOC_TUNING, "TOKIO_WORKER_THREADS=1", python, "-m", module, *router_flags(port, engines)]
 
     return words
 

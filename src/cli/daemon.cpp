@@ -8,6 +8,9 @@ namespace davit::cli {
 StopSignals become_daemon() {
   // Most threads here only wait, and an arena each would keep what every one of them once needed.
   ::mallopt(M_ARENA_MAX, 4);
+  // Memory for a large request is kept for the next, which would otherwise fault in every page of it again.
+  ::mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 16 << 20);
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
     // Engines inherit this, and some programs size tables by it.
     files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 1 << 20));

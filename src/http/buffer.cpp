@@ -28,7 +28,7 @@ std::span<char> Buffer::prepare(size_t count) {
     const size_t held = size();
     const size_t capacity = std::max({pooled_capacity, held + count, 2 * held});
     auto block = allocate(capacity);
-    std::ranges::copy(view(), block.get());
+    view().copy(block.get(), held);
     clear();
     block_ = std::move(block);
     capacity_ = capacity;
@@ -38,7 +38,7 @@ std::span<char> Buffer::prepare(size_t count) {
 }
 
 void Buffer::append(std::string_view bytes) {
-  std::ranges::copy(bytes, prepare(bytes.size()).data());
+  bytes.copy(prepare(bytes.size()).data(), bytes.size());
   commit(bytes.size());
 }
 

@@ -1,12 +1,29 @@
 #include "routing/fingerprint.hpp"
 
-#define XXH_INLINE_ALL
 #include <xxhash.h>
+// Where the library has it, this makes the same calls use the widest vectors that the processor has.
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 namespace davit::routing {
+namespace {
+
+constexpr auto block_ends = [] {
+  std::array<size_t, max_blocks + 1> ends{};
+  for (size_t i = 0; i < max_blocks; ++i) {
+    ends[i + 1] = ends[i] + std::clamp(std::bit_floor(ends[i]) / 4, min_block_bytes, max_block_bytes);
+  }
+  return ends;
+}();
+
+}  // namespace
+
+size_t bytes_in(size_t blocks) { return block_ends[blocks]; }
 
 std::uint64_t hash(std::string_view bytes, std::uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
@@ -16,11 +33,11 @@ void Fingerprint::add_context(std::string_view bytes) { seed_ = hash(bytes, seed
 
 void Fingerprint::set_prompt(std::string_view bytes) {
   bytes_ = bytes.size();
-  blocks_.resize(std::min(bytes.size() / block_bytes, max_blocks));
+  blocks_.resize(std::ranges::upper_bound(block_ends, bytes.size()) - block_ends.begin() - 1);
   std::uint64_t chain = seed_;
   for (size_t i = 0; i < blocks_.size(); ++i) {
     // A seed makes XXH3 derive a new secret for each long input. Hashing the block alone and then chaining is faster.
-    const std::array pair{chain, XXH3_64bits(bytes.data() + i * block_bytes, block_bytes)};
+    const std::array pair{chain, XXH3_64bits(bytes.data() + block_ends[i], block_ends[i + 1] - block_ends[i])};
     blocks_[i] = chain = XXH3_64bits(pair.data(), sizeof pair);
   }
 }

@@ -7,11 +7,17 @@
 
 namespace davit::routing {
 
-// The gateway does not tokenise. Four bytes a token is typical of English and code, and a block is then 64 tokens.
+// The gateway does not tokenise. Four bytes a token is typical of English and code.
 inline constexpr size_t bytes_per_token = 4;
-inline constexpr size_t block_bytes = 256;
+// Blocks grow along a prompt from 64 tokens to 1,024, each at most a quarter of what came before it. A long prompt so
+// costs few look-ups, and a match is still measured closely for its length.
+inline constexpr size_t min_block_bytes = 256;
+inline constexpr size_t max_block_bytes = 4096;
 // About half a million tokens. The rest of a longer prompt counts as never cached.
-inline constexpr size_t max_blocks = 8192;
+inline constexpr size_t max_blocks = 512;
+
+// The length of a prompt's first `blocks` blocks.
+size_t bytes_in(size_t blocks);
 
 class Fingerprint {
  public:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "routing/fingerprint.hpp"
+
 namespace davit::routing {
 namespace {
 
@@ -20,13 +22,17 @@ size_t PrefixIndex::match(std::span<const std::uint64_t> blocks) const {
 void PrefixIndex::insert(std::span<const std::uint64_t> blocks) {
   // Four times the room needed makes it rare for a full bucket to push out a live entry.
   if (buckets_.empty() && !blocks.empty()) buckets_.resize(std::bit_ceil(4 * capacity_ / Bucket().size()));
-  blocks = blocks.first(std::min(blocks.size(), capacity_));
-  added_ += blocks.size() - match(blocks);
+  for (const std::uint64_t block : blocks) __builtin_prefetch(&buckets_[bucket_of(block)]);
+  added_ += (bytes_in(blocks.size()) - bytes_in(match(blocks))) / min_block_bytes;
   for (const std::uint64_t block : blocks) {
+    // The block's own entry, or else the oldest. Which that is cannot be predicted, so it is found without a branch.
     Bucket& bucket = buckets_[bucket_of(block)];
-    auto* entry = std::ranges::find(bucket, tag_of(block), &Entry::tag);
-    if (entry == bucket.end()) entry = std::ranges::max_element(bucket, {}, [this](const Entry& e) { return age(e); });
-    *entry = {tag_of(block), added_};
+    std::uint64_t best = 0;
+    for (size_t i = 0; i < bucket.size(); ++i) {
+      const std::uint64_t is_own = bucket[i].tag == tag_of(block) ? 1 : 0;
+      best = std::max(best, (is_own << 40) | (std::uint64_t{age(bucket[i])} << 8) | i);
+    }
+    bucket[best & 0xFF] = {tag_of(block), added_};
   }
 }
 

@@ -13,7 +13,8 @@ class PrefixIndex {
   // A million tokens, which is the order of a data-centre GPU's cache.
   static constexpr size_t default_capacity = 16384;
 
-  // A block is forgotten once `capacity` others have been added since it was last used, as by an LRU cache.
+  // As by an LRU cache, a block is forgotten once `capacity` of the smallest blocks, or as many bytes in larger ones,
+  // have been added since it was last used.
   explicit PrefixIndex(size_t capacity) : capacity_(capacity) {}
   PrefixIndex() = default;
 

@@ -17,7 +17,7 @@ size_t least(std::span<const Load* const> candidates, Key key) {
 }
 
 std::uint64_t uncached_tokens(const Load& load, const Fingerprint& prompt) {
-  return prompt.tokens() - load.prefixes.match(prompt.blocks()) * (block_bytes / bytes_per_token);
+  return prompt.tokens() - bytes_in(load.prefixes.match(prompt.blocks())) / bytes_per_token;
 }
 
 // Among equals, a new prefix goes where rendezvous hashing sends it. A prompt too short to have one takes turns.

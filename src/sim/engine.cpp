@@ -3,14 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "routing/fingerprint.hpp"
-
 namespace davit::sim {
-namespace {
-
-constexpr std::uint64_t block_tokens = routing::block_bytes / routing::bytes_per_token;
-
-}  // namespace
 
 void Engine::cancel(std::uint64_t id) {
   std::erase_if(waiting_, [&](const Job& job) { return job.id == id; });

@@ -23,9 +23,11 @@ struct Profile {
   std::uint64_t cache_tokens = 400'000;
 };
 
+inline constexpr std::uint64_t block_tokens = 64;
+
 struct Job {
   std::uint64_t id = 0;
-  // The prompt's fingerprint.
+  // A hash for each whole block of the prompt, which covers those before it too.
   std::vector<std::uint64_t> blocks;
   std::uint64_t prompt_tokens = 0;
   // At least one.

@@ -33,6 +33,17 @@ struct Answer {
   }
 };
 
+Job job_for(std::string_view prompt, std::string_view context, std::uint64_t output_tokens) {
+  constexpr size_t block_bytes = block_tokens * routing::bytes_per_token;
+  Job job{.prompt_tokens = std::max<size_t>(prompt.size() / routing::bytes_per_token, 1),
+          .output_tokens = output_tokens};
+  for (std::uint64_t chain = routing::hash(context); prompt.size() >= block_bytes; prompt.remove_prefix(block_bytes)) {
+    chain = routing::hash(prompt.substr(0, block_bytes), chain);
+    job.blocks.push_back(chain);
+  }
+  return job;
+}
+
 std::string token_text(std::uint64_t number) { return fmt::format("{}{}", number == 1 ? "" : " ", number); }
 
 std::string event(const Json& data) { return fmt::format("data: {}\n\n", to_text(data)); }
@@ -78,13 +89,9 @@ void Server::complete(const Json& body, http::Responder& responder) {
     return refuse(responder, 400, fmt::format("max_tokens must be from 1 to {}", max_output_tokens));
   }
   const auto total = static_cast<std::uint64_t>(wanted);
-  routing::Fingerprint fingerprint;
-  fingerprint.add_context(to_text(at(body, "tools")) + text_at(body, "cache_salt"));
-  fingerprint.set_prompt(plain_text(prompt));
-  const std::uint64_t prompt_tokens = std::max<std::uint64_t>(fingerprint.tokens(), 1);
-
-  LiveEngine::Generation generation(
-      engine_, {.blocks = fingerprint.blocks(), .prompt_tokens = prompt_tokens, .output_tokens = total});
+  Job job = job_for(plain_text(prompt), to_text(at(body, "tools")) + text_at(body, "cache_salt"), total);
+  const std::uint64_t prompt_tokens = job.prompt_tokens;
+  LiveEngine::Generation generation(engine_, std::move(job));
   const Answer answer{chat,
                       {{"id", fmt::format("sim-{}", generation.id())},
                        {"model", options_.model},

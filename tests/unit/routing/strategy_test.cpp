@@ -38,10 +38,17 @@ TEST(PrefixAware, SpreadsNewPrefixesWhateverTheOrderOfTheReplicas) {
   EXPECT_NEAR(static_cast<double>(to_second), 100, 30);
 }
 
+TEST(Fingerprint, MeasuresAMatchToWithinAFifthOrAKilotoken) {
+  for (size_t size = 2048; size < 1'000'000; size += size / 7) {
+    const size_t missed = size - bytes_in(prompt_of(std::string(size, 'a')).blocks().size());
+    EXPECT_LE(missed, std::min(size / 5, max_block_bytes)) << size;
+  }
+}
+
 TEST(PrefixIndex, ForgetsWhatWasLeastRecentlyUsed) {
   PrefixIndex index(1000);
-  const Fingerprint kept = prompt_of(std::string(4 * block_bytes, 'a'));
-  const Fingerprint dropped = prompt_of(std::string(4 * block_bytes, 'b'));
+  const Fingerprint kept = prompt_of(std::string(4 * min_block_bytes, 'a'));
+  const Fingerprint dropped = prompt_of(std::string(4 * min_block_bytes, 'b'));
   index.insert(dropped.blocks());
   for (int i = 0; i < 50'000; ++i) {
     index.insert(prompt_of(fmt::format("{:300}", "").replace(0, 6, std::to_string(100'000 + i))).blocks());
