@@ -56,8 +56,10 @@ def write_body(case: Case, folder: Path) -> Path:
     turns = [" ".join(words.choices(vocabulary, k=83)) for _ in range(2)] if case.body_bytes == 1 << 10 else []
     turns = turns or [" ".join(words.choices(vocabulary, k=174)) for _ in range(case.body_bytes >> 10)]
     turns[len(turns) // 2] = "########" + turns[len(turns) // 2]
+    if case.tokens is not None:
+        turns[0] = f"stream {case.tokens} {turns[0]}"
     messages = [{"role": ("assistant", "user")[number % 2], "content": turn} for number, turn in enumerate(turns)]
-    streaming = {} if case.tokens is None else {"stream": True, "max_tokens": case.tokens}
+    streaming = {} if case.tokens is None else {"stream": True}
     path = folder / f"{case.name}.json"
     path.write_text(json.dumps({"model": "m", **streaming, "messages": messages}, separators=(",", ":")))
     return path

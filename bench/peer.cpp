@@ -3,8 +3,9 @@
 //   bench_peer engine PORT                             reads each body whole, then answers
 //   bench_peer load PORT CLIENTS REQUESTS BODY_FILE    prints how many answers were whole and 200
 //
-// A body that asks for a stream gets events, as many as its max_tokens, a few milliseconds apart. With max_tokens 0 the
-// stream stays open after its first event. The load client numbers its bodies wherever they hold "########".
+// A prompt that opens with "stream N" is answered with N events, a few milliseconds apart; with 0, the stream stays
+// open after its first. That is in the prompt because some proxies reorder a body's fields. The load client numbers its
+// bodies wherever they hold "########".
 #include <unistd.h>
 
 #include <latch>
@@ -31,20 +32,31 @@ constexpr std::string_view token_event =
     R"("index":0,"delta":{"content":" token"},"logprobs":null,"finish_reason":null}]})"
     "\n\n";
 
+std::optional<int> tokens_asked(std::string_view body) {
+  const size_t at = body.find("\"stream ");
+  return at == std::string_view::npos ? std::nullopt : parse_number<int>(cut(body.substr(at + 8), ' ').first);
+}
+
 Task<bool> send(http::Connection& connection, std::string_view head, std::string_view rest = {}) {
   std::array pieces{head, rest};
   const Io outcome = co_await connection.write(pieces, patience);
   co_return outcome == Io::ok;
 }
 
-// Reads one message to its end, and keeps the beginning of its body.
-Task<bool> receive(http::Connection& connection, http::Parser& parser, http::Buffer& input, std::string& opening) {
-  opening.clear();
+struct Received {
+  std::string opening;
+  size_t bytes = 0;
+};
+
+// Reads one message to its end.
+Task<bool> receive(http::Connection& connection, http::Parser& parser, http::Buffer& input, Received& body) {
+  body = {};
   for (bool has_head = false; !has_head || !parser.done();) {
     const auto piece =
         has_head ? parser.parse_body(input.view()) : http::Parser::Piece{parser.parse_head(input.view()).value_or(0)};
     if (!piece) co_return false;
-    opening += piece->data.substr(0, 256 - opening.size());
+    body.opening += piece->data.substr(0, 256 - body.opening.size());
+    body.bytes += piece->data.size();
     input.drop_front(piece->used);
     has_head = has_head || piece->used > 0;
     if (piece->used > 0) continue;
@@ -74,13 +86,12 @@ http::Detached serve(http::EventLoop& loop, Descriptor socket) {
   http::Connection caller(loop, std::move(socket));
   http::Parser parser(http::Parser::Kind::request);
   http::Buffer input;
-  std::string opening;
+  Received received;
   for (bool open = true; open;) {
-    open = co_await receive(caller, parser, input, opening);
+    open = co_await receive(caller, parser, input, received);
     if (!open) break;
-    if (const size_t at = opening.find("\"max_tokens\":");
-        at != std::string::npos && opening.contains("\"stream\":true")) {
-      open = co_await stream(caller, std::stoi(opening.substr(at + 13)));
+    if (const std::optional<int> tokens = tokens_asked(received.opening)) {
+      open = co_await stream(caller, *tokens);
     } else {
       open = co_await send(caller, head, whole_answer);
     }
@@ -105,13 +116,14 @@ http::Detached ask(http::EventLoop& loop, Load& load, std::latch& finished) {
   http::Connection proxy(loop);
   http::Parser parser(http::Parser::Kind::response);
   http::Buffer input;
-  std::string opening;
+  Received received;
+  const size_t least_bytes = tokens_asked(body).value_or(1) * token_event.size();
   const Io connected = co_await proxy.connect(load.address, patience);
   for (bool open = connected == Io::ok; open && load.to_send > 0;) {
     body.replace(mark, 8, fmt::format("{:08}", load.to_send--));
     open = co_await send(proxy, head, body);
-    if (open) open = co_await receive(proxy, parser, input, opening);
-    load.answered += open && parser.head().status == 200 ? 1 : 0;
+    if (open) open = co_await receive(proxy, parser, input, received);
+    load.answered += open && parser.head().status == 200 && received.bytes >= least_bytes ? 1 : 0;
   }
   finished.count_down();
 }

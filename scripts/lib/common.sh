@@ -72,7 +72,7 @@ need_build_tools() {
   local boost=libboost-dev
   if grep --quiet --no-messages '^VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.81-dev; fi
   need_packages g++ cmake ninja-build ccache mold pkg-config ca-certificates curl "$boost" libcli11-dev \
-    libcurl4-openssl-dev libfmt-dev libre2-dev libsimdjson-dev libspdlog-dev libsqlite3-dev libssl-dev \
+    libcurl4-openssl-dev libfmt-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
     libxxhash-dev libyaml-dev nlohmann-json3-dev libpugixml-dev
 }
 

@@ -1,52 +1,26 @@
 #include "gateway/body.hpp"
 
-#include <simdjson.h>
-
 #include "base/json.hpp"
-#include "http/buffer.hpp"
+#include "gateway/skim.hpp"
 
 namespace davit::gateway {
 namespace {
 
-namespace json = simdjson::ondemand;
-using simdjson::error_code;
-
-static_assert(http::Buffer::padding >= simdjson::SIMDJSON_PADDING);
-
-// A parser keeps memory in proportion to the largest body it has seen.
-constexpr size_t max_body_for_shared_parser = size_t{1} << 20;
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+// About what an image or a sound costs, whatever its size.
+constexpr size_t tokens_per_medium = 1000;
+// Far longer than any name, so that a huge one is not parsed only to be refused.
+constexpr size_t max_name_bytes = 4096;
 
-// An image or a sound costs about a thousand tokens, whatever its size in base64.
-constexpr size_t media_as_text_bytes = 1000 * routing::bytes_per_token;
-
-bool is_media(std::string_view token) {
-  if (token.size() <= media_as_text_bytes) return false;
-  const auto is_base64 = [](unsigned char c) { return std::isalnum(c) != 0 || c == '+' || c == '/' || c == '\\'; };
-  return token.starts_with("\"data:") || std::ranges::all_of(token.substr(1, 256), is_base64);
+// What a JSON string says; empty for any other value.
+std::string text_of(std::string_view written) {
+  if (!written.starts_with('"') || written.size() > max_name_bytes) return {};
+  const std::string_view inside = written.substr(1, written.size() - 2);
+  const bool is_plain = std::ranges::all_of(inside, [](char c) { return c >= ' ' && c <= '~' && c != '\\'; });
+  return is_plain ? std::string(inside) : text_at(parse_json(written).value_or(Json()));
 }
 
-// Steps over a value, visiting only its brackets, so a long string costs no more than a short one.
-error_code walk(json::value value, size_t depth_left, size_t& media_bytes) {
-  const std::string_view token = value.raw_json_token();
-  const char opening = token.front();
-  if (is_media(token)) media_bytes += token.size() - media_as_text_bytes;
-  if (opening != '{' && opening != '[') return simdjson::SUCCESS;
-  if (depth_left == 0) return simdjson::DEPTH_ERROR;
-  json::value inner;
-  if (opening == '[') {
-    for (auto item : value.get_array()) {
-      SIMDJSON_TRY(item.get(inner));
-      SIMDJSON_TRY(walk(inner, depth_left - 1, media_bytes));
-    }
-  } else {
-    for (auto field : value.get_object()) {
-      SIMDJSON_TRY(field.value().get(inner));
-      SIMDJSON_TRY(walk(inner, depth_left - 1, media_bytes));
-    }
-  }
-  return simdjson::SUCCESS;
-}
+bool is_utf8(std::string_view text) { return text_of(to_text(text)) == text; }
 
 std::string_view* place_for(std::string_view key, BodyFacts& facts) {
   if (key == "model") return &facts.model_bytes;
@@ -56,38 +30,21 @@ std::string_view* place_for(std::string_view key, BodyFacts& facts) {
   return key == "cache_salt" ? &facts.cache_salt : nullptr;
 }
 
-error_code scan_json(json::parser& parser, std::string_view body, size_t max_depth, BodyFacts& facts) {
+Skimmer::State scan_json(std::string_view body, size_t max_depth, BodyFacts& facts) {
   if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
-  const size_t capacity = body.size() + http::Buffer::padding;
-  // The parser checks its own limit in debug builds only, so it is set beyond what `walk` can reach.
-  if (parser.capacity() < body.size() || parser.max_depth() < max_depth + 2) {
-    SIMDJSON_TRY(parser.allocate(body.size(), max_depth + 2));
-  }
-  json::document document;
-  SIMDJSON_TRY(parser.iterate(body.data(), body.size(), capacity).get(document));
-  for (auto field : document.get_object()) {
-    std::string_view key;
-    json::value value;
-    SIMDJSON_TRY(field.unescaped_key().get(key));
-    SIMDJSON_TRY(field.value().get(value));
-    std::string_view bytes = value.raw_json_token();
-    if (bytes.empty()) return simdjson::TAPE_ERROR;
-    size_t media_bytes = 0;
-    if (bytes.front() == '{' || bytes.front() == '[') {
-      SIMDJSON_TRY(walk(value, max_depth - 1, media_bytes));
-      const char* end = nullptr;
-      SIMDJSON_TRY(document.current_location().get(end));
-      bytes = {bytes.data(), end};
-    }
+  Skimmer skimmer(body, max_depth);
+  for (Skimmer::Member member; skimmer.next(member);) {
+    const std::string key = text_of(member.key);
     std::string_view* place = place_for(key, facts);
-    if (place != nullptr) *place = trim(bytes);
-    if (place == &facts.prompt) facts.estimated_tokens = (facts.prompt.size() - media_bytes) / routing::bytes_per_token;
-    if (key == "stream") facts.streamed = bytes.starts_with("true");
-    if (std::string_view name; key == "model") {
-      facts.model = value.get_string().get(name) == simdjson::SUCCESS ? name : "";
+    if (place != nullptr) *place = member.value;
+    if (place == &facts.prompt) {
+      facts.estimated_tokens =
+          (member.value.size() - member.media_bytes) / routing::bytes_per_token + member.media * tokens_per_medium;
     }
+    if (key == "stream") facts.streamed = member.value == "true";
   }
-  return simdjson::SUCCESS;
+  facts.model = text_of(facts.model_bytes);
+  return skimmer.state();
 }
 
 void scan_form(std::string_view body, std::string_view content_type, BodyFacts& facts) {
@@ -108,7 +65,7 @@ void scan_form(std::string_view body, std::string_view content_type, BodyFacts& 
       return head.contains(fmt::format(" name=\"{}\"", name)) || head.contains(fmt::format(" name={}\r", name));
     };
     const std::string_view value = part.substr(head_size + 4);
-    if (is_named("model") && simdjson::validate_utf8(value)) facts.model = facts.model_bytes = value;
+    if (is_named("model") && is_utf8(value)) facts.model = facts.model_bytes = value;
     if (is_named("stream")) facts.streamed = equal_ignoring_case(value, "true");
   }
 }
@@ -132,14 +89,10 @@ Verdict<BodyFacts> scan_body(std::string_view body, std::string_view content_typ
     return facts;
   }
   if (body.empty()) return BodyFacts{.fault = "it is empty"};
-  thread_local json::parser shared;
-  json::parser own;
-  const error_code error = scan_json(body.size() <= max_body_for_shared_parser ? shared : own, body, max_depth, facts);
-  if (error == simdjson::SUCCESS) return facts;
-  if (error == simdjson::DEPTH_ERROR) {
-    return refuse(400, "json_too_deep", "the body is nested deeper than {} levels (--max-json-depth)", max_depth);
-  }
-  return BodyFacts{.fault = error == simdjson::UTF8_ERROR ? "it is not UTF-8" : "it is not a well-formed JSON object"};
+  const Skimmer::State state = scan_json(body, max_depth, facts);
+  if (state == Skimmer::State::finished) return facts;
+  if (state == Skimmer::State::malformed) return BodyFacts{.fault = "it is not a well-formed JSON object"};
+  return refuse(400, "json_too_deep", "the body is nested deeper than {} levels (--max-json-depth)", max_depth);
 }
 
 }  // namespace davit::gateway

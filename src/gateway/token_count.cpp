@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstring>
 
 #include "base/text.hpp"
 
@@ -14,9 +13,11 @@ constexpr size_t usage_window = 512;
 
 // Inside a JSON string a quote is escaped, so a key with its closing quote and colon is never part of a model's text.
 std::optional<std::string_view> after(std::string_view text, std::string_view key) {
-  const auto* found = static_cast<const char*>(::memmem(text.data(), text.size(), key.data(), key.size()));
-  if (found == nullptr) return std::nullopt;
-  text.remove_prefix(found - text.data() + key.size());
+  // Quotes are everywhere in JSON, so the search starts from the key's first letter.
+  size_t at = text.find(key.substr(1), 1);
+  while (at != std::string_view::npos && text[at - 1] != '"') at = text.find(key.substr(1), at + 1);
+  if (at == std::string_view::npos) return std::nullopt;
+  text.remove_prefix(at - 1 + key.size());
   return text.substr(std::min(text.find_first_not_of(' '), text.size()));
 }
 

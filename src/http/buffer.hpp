@@ -9,7 +9,7 @@ namespace davit::http {
 
 class Buffer {
  public:
-  // This many readable bytes always follow the content, which lets simdjson scan it in place.
+  // This many readable bytes always follow the content, so that it can be scanned in whole vectors.
   static constexpr size_t padding = 64;
 
   Buffer() = default;

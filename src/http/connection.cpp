@@ -2,6 +2,8 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -22,6 +24,22 @@ void consume(std::span<std::string_view>& pieces, size_t count) {
     pieces = pieces.subspan(1);
   }
   if (!pieces.empty()) pieces.front().remove_prefix(count);
+}
+
+// The C library's wrappers make each call a point of thread cancellation, at the cost of two atomic operations.
+ssize_t send_some(int socket, std::span<const std::string_view> pieces) {
+  constexpr int flags = MSG_NOSIGNAL | MSG_DONTWAIT;
+  std::array<iovec, max_pieces> vectors{};
+  msghdr message{.msg_iov = vectors.data()};
+  for (const std::string_view piece : pieces.first(std::min(pieces.size(), max_pieces))) {
+    if (!piece.empty()) vectors[message.msg_iovlen++] = {const_cast<char*>(piece.data()), piece.size()};
+  }
+  if (message.msg_iovlen > 1) return ::syscall(SYS_sendmsg, socket, &message, flags);
+  return ::syscall(SYS_sendto, socket, vectors[0].iov_base, vectors[0].iov_len, flags, nullptr, 0);
+}
+
+ssize_t receive_some(int socket, std::span<char> room) {
+  return ::syscall(SYS_recvfrom, socket, room.data(), room.size(), MSG_DONTWAIT, nullptr, nullptr);
 }
 
 }  // namespace
@@ -56,7 +74,7 @@ class Connection::State final : EventLoop::Watcher {
     outcome_ = Io::closed;
     awaited_ = event;
     reads_in_a_row_ = 0;
-    deadline_ = Clock::now() + timeout;
+    deadline_ = woke_at() + timeout;
     wake_by(deadline_);
     return Awaiter{*this};
   }
@@ -69,7 +87,7 @@ class Connection::State final : EventLoop::Watcher {
   bool receive(Buffer& into, size_t expected) {
     if (!readable_ || !socket_) return false;
     const std::span<char> room = into.prepare(expected > 0 ? expected : min_read_size);
-    const ssize_t count = ::recv(handle(), room.data(), room.size(), MSG_DONTWAIT);
+    const ssize_t count = receive_some(handle(), room);
     // A short read has emptied the socket, and the next byte will bring a new event.
     readable_ = std::cmp_equal(count, room.size());
     if (count == 0 || (count < 0 && errno != EAGAIN)) peer_left_ = true;
@@ -107,7 +125,7 @@ class Connection::State final : EventLoop::Watcher {
   // A timer is only ever moved earlier, which spares most waits any work. One that fires early goes back to sleep.
   void on_time() override {
     if (!is_open()) return resume(Io::closed);
-    if (Clock::now() >= deadline_) return resume(Io::timed_out);
+    if (woke_at() >= deadline_) return resume(Io::timed_out);
     if (waiter_) wake_by(deadline_);
   }
 
@@ -145,7 +163,7 @@ Task<Io> Connection::connect(const SocketAddress& address, Duration timeout) {
 }
 
 Task<Io> Connection::read(Buffer& into, Duration timeout, size_t expected) {
-  if (state_->must_yield()) co_await state_->until(Event::woken, 0s);
+  if (state_->must_yield()) co_await state_->until(Event::woken, 1ns);
   while (!state_->receive(into, expected)) {
     into.free_if_empty();
     const Io waited = co_await state_->until(Event::readable, timeout);
@@ -160,13 +178,7 @@ void Connection::on_unexpected_input(std::function<void()> notify) { state_->on_
 
 Task<Io> Connection::write(std::span<std::string_view> pieces, Duration timeout) {
   for (consume(pieces, 0); !pieces.empty();) {
-    std::array<iovec, max_pieces> vectors{};
-    msghdr message{.msg_iov = vectors.data(), .msg_iovlen = std::min(pieces.size(), max_pieces)};
-    for (size_t i = 0; i < message.msg_iovlen; ++i) {
-      vectors[i] = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
-    }
-
-    const ssize_t sent = ::sendmsg(state_->handle(), &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    const ssize_t sent = send_some(state_->handle(), pieces);
     if (sent >= 0) {
       consume(pieces, sent);
       continue;

@@ -54,6 +54,7 @@ void EventLoop::run() {
   std::array<epoll_event, 256> events{};
   while (!stopping_) {
     const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), milliseconds_to_wait());
+    woke_at_ = Clock::now();
     for (undelivered_ = std::span(events).first(std::max(count, 0)); !undelivered_.empty();) {
       const epoll_event event = undelivered_.front();
       undelivered_ = undelivered_.subspan(1);
@@ -75,8 +76,7 @@ void EventLoop::run_posted() {
 }
 
 void EventLoop::run_timers() {
-  const TimePoint now = Clock::now();
-  while (!timers_.empty() && timers_.begin()->first <= now) {
+  while (!timers_.empty() && timers_.begin()->first <= woke_at_) {
     Watcher* watcher = timers_.extract(timers_.begin()).value().second;
     watcher->due_ = TimePoint::max();
     watcher->on_time();
@@ -85,7 +85,7 @@ void EventLoop::run_timers() {
 
 int EventLoop::milliseconds_to_wait() const {
   if (timers_.empty()) return -1;
-  const Duration left = std::clamp<Duration>(timers_.begin()->first - Clock::now(), 0s, 1h);
+  const Duration left = std::clamp<Duration>(timers_.begin()->first - woke_at_, 0s, 1h);
   return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
 }
 

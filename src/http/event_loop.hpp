@@ -32,6 +32,8 @@ class EventLoop {
     bool watch(int descriptor);
     // Call it before closing the descriptor.
     void unwatch();
+    // The loop reads the clock once for each round of events.
+    [[nodiscard]] TimePoint woke_at() const { return loop_.woke_at_; }
     // Asks for `on_time`, unless it has been asked for sooner already.
     void wake_by(TimePoint time);
 
@@ -65,6 +67,7 @@ class EventLoop {
   std::set<std::pair<TimePoint, Watcher*>> timers_;
   // Events that have been fetched and not yet handed out.
   std::span<epoll_event> undelivered_;
+  TimePoint woke_at_ = Clock::now();
   bool stopping_ = false;
   std::mutex mutex_;
   std::vector<std::move_only_function<void()>> posted_;

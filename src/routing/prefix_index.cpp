@@ -15,6 +15,8 @@ std::uint32_t tag_of(std::uint64_t block) { return static_cast<std::uint32_t>(bl
 
 size_t PrefixIndex::match(std::span<const std::uint64_t> blocks) const {
   if (buckets_.empty()) return 0;
+  // Fetched together, the buckets cost one wait for memory, where each step of the search would cost another.
+  for (const std::uint64_t block : blocks) __builtin_prefetch(&buckets_[bucket_of(block)]);
   // A block is used whenever a later one is, so those held are a prefix, and bisection finds its end.
   return std::ranges::partition_point(blocks, [this](std::uint64_t block) { return holds(block); }) - blocks.begin();
 }
@@ -22,7 +24,6 @@ size_t PrefixIndex::match(std::span<const std::uint64_t> blocks) const {
 void PrefixIndex::insert(std::span<const std::uint64_t> blocks) {
   // Four times the room needed makes it rare for a full bucket to push out a live entry.
   if (buckets_.empty() && !blocks.empty()) buckets_.resize(std::bit_ceil(4 * capacity_ / Bucket().size()));
-  for (const std::uint64_t block : blocks) __builtin_prefetch(&buckets_[bucket_of(block)]);
   added_ += (bytes_in(blocks.size()) - bytes_in(match(blocks))) / min_block_bytes;
   for (const std::uint64_t block : blocks) {
     // The block's own entry, or else the oldest. Which that is cannot be predicted, so it is found without a branch.

@@ -79,6 +79,16 @@ TEST(TokenCount, AddsTheEventsAfterAnOpeningFigureWhenAStreamIsCut) {
   EXPECT_EQ(count.output_tokens(), 201);
 }
 
+TEST(Body, FindsAStringsEndAfterAnyRunOfBackslashesAtAnyOffset) {
+  for (size_t offset = 0; offset < 200; ++offset) {
+    for (size_t backslashes = 0; backslashes < 4; ++backslashes) {
+      const std::string prompt =
+          to_text(std::string(offset, ' ') + std::string(backslashes, '\\') + (offset % 2 == 0 ? "\"}" : ""));
+      ASSERT_EQ(Scanned(fmt::format(R"({{"prompt":{},"model":"m"}})", prompt))->prompt, prompt);
+    }
+  }
+}
+
 TEST(Body, AgreesWithAFullParserOnMangledBodies) {
   const std::string valid =
       R"({"model":"m","messages":[{"a":"\"[","b":[[],{}]}],"tools":{"k":[1,true]},"stream":false})";
