@@ -41,7 +41,7 @@ std::string summary(const Selected& selected) {
 std::string content(const Selected& selected) {
   Json shown = selected.object;
   for (const char* field : {"apiVersion", "kind", "metadata", "status"}) shown.erase(field);
-  if (selected.kind->name == "Secret") {
+  if (selected.kind->name == "Secret" && shown.contains("data")) {
     for (Json& value : place_at(shown, "data")) value = format_bytes(from_base64(text_at(value)).value_or("").size());
   }
   return shown.empty() ? "" : '\n' + printable(yaml::write(shown));

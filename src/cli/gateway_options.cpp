@@ -61,7 +61,6 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) cons
     return fail(Code::misuse, "give one --tls-key for each --tls-cert");
   }
   shared.settings = settings;
-  shared.settings.max_connections = fit_to_open_files(settings.max_connections);
   shared.settings.open_without_keys = http::is_loopback(address.host);
   std::vector<http::IdentityFiles> identities;
   for (size_t i = 0; i < certificates.size(); ++i) identities.push_back({certificates[i], certificate_keys[i]});
@@ -69,6 +68,7 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) cons
   if (!access_log.empty()) shared.access_log = TRY(gateway::AccessLog::open(access_log));
   http::Listener inference = TRY(listen_for("--listen", address));
   http::Listener admin = TRY(listen_for("--admin-listen", admin_address));
+  shared.settings.max_connections = fit_to_open_files(settings.max_connections);
   std::string url = inference.url(shared.certificates ? "https" : "http");
   std::string admin_url = admin.url();
   return gateway::Listeners{std::move(inference), std::move(admin), std::move(url), std::move(admin_url)};

@@ -2,6 +2,8 @@
 // else has edited the spec, and never takes over an object that another owner made.
 #pragma once
 
+#include <mutex>
+
 #include "kube/cache.hpp"
 
 namespace davit::controllers {

@@ -1,6 +1,8 @@
 // Keeps the directory in step with the API's endpoints and their pods. While the API is away, nothing changes.
 #pragma once
 
+#include <mutex>
+
 #include "gateway/shared.hpp"
 #include "kube/lookups.hpp"
 

@@ -2,6 +2,7 @@
 // errors. Declare it after the queue and the caches, so that it stops first.
 #pragma once
 
+#include <mutex>
 #include <thread>
 #include <vector>
 

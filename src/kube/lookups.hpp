@@ -2,6 +2,8 @@
 // object. Each key has one question at a time, and a failed one is asked again until it is answered or forgotten.
 #pragma once
 
+#include <mutex>
+
 #include "kube/control_loop.hpp"
 
 namespace davit::kube {

@@ -3,6 +3,7 @@
 
 #include <condition_variable>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <stop_token>

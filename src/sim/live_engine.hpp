@@ -3,6 +3,7 @@
 
 #include <condition_variable>
 #include <map>
+#include <mutex>
 #include <thread>
 
 #include "base/metrics.hpp"

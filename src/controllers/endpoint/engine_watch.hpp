@@ -2,6 +2,8 @@
 // that has requests and makes no progress is replaced.
 #pragma once
 
+#include <mutex>
+
 #include "engines/metrics.hpp"
 #include "kube/control_loop.hpp"
 

@@ -81,10 +81,9 @@ Result<> admit(const api::Kind& kind, Json& object, const Json& live, bool stric
 
 void move_string_data(Json& secret) {
   const Json::object_t& plain = members_at(secret, "stringData");
-  if (!std::ranges::all_of(plain, [](const auto& entry) { return entry.second.is_string(); })) {
-    return;  // For validation to refuse.
-    for (const auto& [key, value] : plain) place_at(secret, "data").update({{key, to_base64(text_at(value))}});
-  }
+  // A value that is not text stays where it is, for validation to refuse.
+  if (!std::ranges::all_of(plain, [](const auto& entry) { return entry.second.is_string(); })) return;
+  for (const auto& [key, value] : plain) place_at(secret, "data").update({{key, to_base64(text_at(value))}});
   if (at(secret, "stringData").is_object()) secret.erase("stringData");
 }
 

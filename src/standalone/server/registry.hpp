@@ -1,6 +1,8 @@
 // The API's writing verbs, with Kubernetes's rules for versions, finalizers and graceful deletion. One runs at a time.
 #pragma once
 
+#include <mutex>
+
 #include "standalone/server/ownership.hpp"
 #include "standalone/server/store.hpp"
 

@@ -3,6 +3,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <mutex>
 
 #include "api/kinds.hpp"
 #include "kube/cache.hpp"
