@@ -14,7 +14,7 @@ namespace davit::api {
 namespace {
 
 // Leaves room for "-routing-service" in a Service's 63 characters.
-constexpr size_t max_name_length = 47;
+constexpr size_t max_endpoint_name_length = 47;
 
 class Rules {
  public:
@@ -44,10 +44,11 @@ class Rules {
   void check_children() {
     const std::string& name = name_of(object_);
     const bool is_a_name = matches_pattern(name, "^[a-z0-9][-.a-z0-9]*$");
-    require(!is_a_name || (name.size() <= max_name_length && matches_pattern(name, "^[a-z][^.]*$")), "metadata.name",
+    require(!is_a_name || (name.size() <= max_endpoint_name_length && matches_pattern(name, "^[a-z][^.]*$")),
+            "metadata.name",
             fmt::format("the name is also part of a Service's; begin it with a letter, use no dots, and keep it to {} "
                         "characters",
-                        max_name_length));
+                        max_endpoint_name_length));
     const std::string location = "spec.modelSourceConfig.modelLocation";
     require(std::ranges::count(split(text_at(object_, location), '/'), "..") == 0, location,
             "the location leaves its source; remove the \"..\"");

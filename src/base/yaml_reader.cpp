@@ -64,10 +64,21 @@ class Reader {
     if (parser_.context != nullptr) {
       message += fmt::format(" {} that starts on line {}", parser_.context, parser_.context_mark.line + 1);
     }
+    return error_at(position_from(parser_.problem_mark), message).next_step("{}", advice());
+  }
+
+  // What pasting from a web page or a chat leaves behind cannot be seen in the error's own line.
+  [[nodiscard]] std::string advice() const {
     const auto lines = split(text_, '\n');
-    const bool has_tab = parser_.problem_mark.line < lines.size() && lines[parser_.problem_mark.line].contains('\t');
-    return error_at(position_from(parser_.problem_mark), message)
-        .next_step("{}", has_tab ? "indent with spaces, not tabs" : "check the indentation and quotes there");
+    const size_t faulty = parser_.problem_mark.line;
+    for (size_t line = faulty == 0 ? 0 : faulty - 1; line <= faulty && line < lines.size(); ++line) {
+      if (lines[line].contains("\u00A0")) {
+        return fmt::format("line {} has a non-breaking space; type an ordinary one", line + 1);
+      }
+      if (lines[line].contains('\t')) return "indent with spaces, not tabs";
+      if (lines[line].starts_with("```")) return "remove the lines of backticks";
+    }
+    return "check the indentation and quotes there";
   }
 
   Result<yaml_event_type_t> advance() {

@@ -1,5 +1,8 @@
 #include "cli/apply.hpp"
 
+#include <algorithm>
+#include <set>
+
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/pattern.hpp"
 #include "cli/commands.hpp"
 #include "cli/connection.hpp"

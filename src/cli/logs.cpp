@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "api/pod.hpp"
 #include "base/encoding.hpp"
 #include "cli/commands.hpp"

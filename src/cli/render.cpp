@@ -1,5 +1,7 @@
 #include "controllers/endpoint/render.hpp"
 
+#include <algorithm>
+
 #include "api/schema.hpp"
 #include "cli/commands.hpp"
 #include "cli/operator_options.hpp"

@@ -1,5 +1,7 @@
 #include "cli/selection.hpp"
 
+#include <algorithm>
+
 #include "kube/selector.hpp"
 
 namespace davit::cli {

@@ -1,5 +1,7 @@
 #include "cli/tables.hpp"
 
+#include <algorithm>
+
 #include "api/table.hpp"
 
 namespace davit::cli {

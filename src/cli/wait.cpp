@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cli/await.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"

@@ -1,5 +1,7 @@
 #include "gateway/body.hpp"
 
+#include <algorithm>
+
 #include "base/json.hpp"
 #include "gateway/skim.hpp"
 

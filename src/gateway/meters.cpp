@@ -1,5 +1,7 @@
 #include "gateway/meters.hpp"
 
+#include <algorithm>
+
 namespace davit::gateway {
 namespace {
 

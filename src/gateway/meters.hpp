@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "base/metrics.hpp"
 #include "gateway/directory.hpp"

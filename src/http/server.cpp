@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include <algorithm>
+
 #include "base/encoding.hpp"
 #include "base/log.hpp"
 #include "base/quantity.hpp"

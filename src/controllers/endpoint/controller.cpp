@@ -1,5 +1,7 @@
 #include "controllers/endpoint/controller.hpp"
 
+#include <algorithm>
+
 #include "base/log.hpp"
 #include "controllers/endpoint/notices.hpp"
 #include "controllers/endpoint/render.hpp"

@@ -1,5 +1,7 @@
 #include "controllers/endpoint/delivery.hpp"
 
+#include <algorithm>
+
 #include "base/digest.hpp"
 #include "weights/hub.hpp"
 

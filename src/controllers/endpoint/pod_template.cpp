@@ -1,5 +1,7 @@
 #include "controllers/endpoint/pod_template.hpp"
 
+#include <algorithm>
+
 #include "api/validation.hpp"
 #include "controllers/endpoint/delivery.hpp"
 #include "controllers/endpoint/placement.hpp"

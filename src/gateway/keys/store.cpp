@@ -1,5 +1,7 @@
 #include "gateway/keys/store.hpp"
 
+#include <algorithm>
+
 #include "base/encoding.hpp"
 #include "base/log.hpp"
 #include "kube/control_loop.hpp"

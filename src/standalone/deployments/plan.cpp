@@ -1,5 +1,7 @@
 #include "standalone/deployments/plan.hpp"
 
+#include <algorithm>
+
 #include "api/pod.hpp"
 #include "base/digest.hpp"
 
@@ -43,7 +45,7 @@ class Planner {
   Plan make() {
     const std::int64_t surplus = std::max<std::int64_t>(std::ssize(current_) - replicas_, 0);
     plan_.remove.assign(current_.begin(), current_.begin() + surplus);
-    if (surplus == 0 && !(flag_at(deployment_, "spec.paused") && !old_.empty())) {
+    if (surplus == 0 && (old_.empty() || !flag_at(deployment_, "spec.paused"))) {
       text_at(deployment_, "spec.strategy.type") == "Recreate" ? recreate() : roll();
     }
     write_status();

@@ -1,5 +1,7 @@
 #include "standalone/pods/container.hpp"
 
+#include <algorithm>
+
 #include "base/log.hpp"
 #include "kube/events.hpp"
 #include "standalone/pods/listeners.hpp"

@@ -1,5 +1,7 @@
 #include "standalone/pods/gpus.hpp"
 
+#include <algorithm>
+
 #include "api/endpoint.hpp"
 #include "base/process.hpp"
 #include "base/quantity.hpp"

@@ -95,7 +95,7 @@ Result<int> keep(const Strings& arguments, LogWriter& log) {
 
 int run_keeper(const Strings& arguments) {
   if (arguments.size() < 3) return cannot_run_code;
-  ::prctl(PR_SET_NAME, keeper_name.data());
+  ::prctl(PR_SET_NAME, std::string(keeper_name).c_str());
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   LogWriter log(arguments[0]);
   const Result<int> exit_code = keep(arguments, log);

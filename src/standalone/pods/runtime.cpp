@@ -1,5 +1,8 @@
 #include "standalone/pods/runtime.hpp"
 
+#include <algorithm>
+#include <set>
+
 #include "api/pod.hpp"
 #include "base/encoding.hpp"
 #include "kube/events.hpp"

@@ -22,7 +22,7 @@ Result<fs::path> memory_folder(const fs::path& link) {
 }
 
 Result<fs::path> host_path(const Json& source) {
-  const fs::path path = text_at(source, "path");
+  fs::path path = text_at(source, "path");
   const std::string& type = text_at(source, "type");
   if (!path.is_absolute()) {
     return fail(Code::invalid, "the hostPath {} is relative", path.native()).next_step("begin it with /");
@@ -108,8 +108,7 @@ Result<fs::path> prepare_volume(const PodHost& host, const std::string& name) {
 Result<fs::path> plain_alias(const PodHost& host, const fs::path& path) {
   if (matches_pattern(path.native(), R"(^[-\w./@+]*$)")) return path;
   // No volume's name begins with a dot.
-  const fs::path alias =
-      TRY(memory_folder(host.folder() / "volumes/.aliases")) / sha256_hex(path.native()).substr(0, 12);
+  fs::path alias = TRY(memory_folder(host.folder() / "volumes/.aliases")) / sha256_hex(path.native()).substr(0, 12);
   std::error_code error;
   fs::create_symlink(path, alias, error);
   if (error && error != std::errc::file_exists) return fail_system(error.value(), "create", alias.native());

@@ -1,5 +1,7 @@
 #include "standalone/server/admission.hpp"
 
+#include <algorithm>
+
 #include "api/validation.hpp"
 #include "base/encoding.hpp"
 #include "base/object.hpp"

@@ -1,5 +1,6 @@
 #include "standalone/server/call.hpp"
 
+#include <algorithm>
 #include <span>
 
 #include "api/table.hpp"
@@ -116,7 +117,7 @@ Result<Call> read_call(const http::Incoming& request) {
     if (!part.empty()) parts.push_back(percent_decode(part));
   }
   const size_t prefix = request.path.starts_with("/apis/") ? 3 : 2;
-  if (parts.size() <= prefix || !(prefix == 3 || parts[0] == "api")) return unknown_path(request.path);
+  if (parts.size() <= prefix || (prefix == 2 && parts[0] != "api")) return unknown_path(request.path);
   const std::string api_version = prefix == 3 ? parts[1] + '/' + parts[2] : parts[1];
   std::span<const std::string> rest = std::span(parts).subspan(prefix);
   Key key;

@@ -1,5 +1,7 @@
 #include "standalone/server/catalogue.hpp"
 
+#include <algorithm>
+
 #include "api/kinds.hpp"
 #include "base/version.hpp"
 

@@ -1,5 +1,7 @@
 #include "standalone/server/collector.hpp"
 
+#include <algorithm>
+
 #include "base/log.hpp"
 
 namespace davit::standalone {

@@ -1,5 +1,6 @@
 #include "standalone/server/ownership.hpp"
 
+#include <algorithm>
 #include <span>
 
 #include "api/schema.hpp"

@@ -1,5 +1,7 @@
 #include "standalone/server/patch.hpp"
 
+#include <algorithm>
+
 #include "api/schema.hpp"
 #include "standalone/server/lists.hpp"
 

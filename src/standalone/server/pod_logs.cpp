@@ -1,5 +1,7 @@
 #include "standalone/server/pod_logs.hpp"
 
+#include <algorithm>
+
 #include "standalone/pods/log_file.hpp"
 
 namespace davit::standalone {

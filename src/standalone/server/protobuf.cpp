@@ -1,5 +1,7 @@
 #include "standalone/server/protobuf.hpp"
 
+#include <algorithm>
+
 #include "base/encoding.hpp"
 
 namespace davit::standalone {
@@ -68,7 +70,7 @@ std::string_view only(const Message& message, std::uint64_t number) {
   return found == message.end() ? std::string_view() : found->second;
 }
 
-Result<Json> read_fields(const Message& message, const std::vector<Field>& fields) {
+Result<Json> read_message(const Message& message, const std::vector<Field>& fields) {
   Json object = Json::object();
   for (const auto& [number, bytes] : message) {
     const auto field = std::ranges::find(fields, number, &Field::number);
@@ -96,8 +98,8 @@ Result<Json> read_protobuf(std::string_view body) {
     return fail(Code::invalid, "a {} must be sent as JSON", kind).next_step("use kubectl apply");
   }
   const Message message = TRY(split_message(only(envelope, 2)));
-  Json object = TRY(read_fields(message, fields->second));
-  object["metadata"] = TRY(read_fields(TRY(split_message(only(message, 1))), metadata_fields));
+  Json object = TRY(read_message(message, fields->second));
+  object["metadata"] = TRY(read_message(TRY(split_message(only(message, 1))), metadata_fields));
   object["kind"] = kind;
   return object;
 }

@@ -1,5 +1,7 @@
 #include "standalone/server/store.hpp"
 
+#include <algorithm>
+
 namespace davit::standalone {
 namespace {
 

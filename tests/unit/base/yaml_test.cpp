@@ -16,6 +16,12 @@ TEST(Yaml, RefusesARepeatedKeyAtItsPlace) {
   EXPECT_THAT(error_of(yaml::parse("a: 1\nb: 2\na: 3", "f")), HasSubstr("f:3:1: "));
 }
 
+TEST(Yaml, NamesWhatPastingLeavesBehind) {
+  EXPECT_THAT(error_of(yaml::parse("a:\u00A01\nb: 2", "f")), HasSubstr("line 1 has a non-breaking space"));
+  EXPECT_THAT(error_of(yaml::parse("a:\n\tb: 2", "f")), HasSubstr("not tabs"));
+  EXPECT_THAT(error_of(yaml::parse("```yaml\na: 1\n```", "f")), HasSubstr("backticks"));
+}
+
 TEST(Yaml, RefusesAliasesThatMultiplyAndNestingWithoutEnd) {
   std::string text = "a0: &a0 [x, x]\n";
   for (int level = 1; level < 40; ++level) text += fmt::format("a{0}: &a{0} [*a{1}, *a{1}]\n", level, level - 1);
