@@ -23,3 +23,17 @@ function(davit_embed target name)
   file(CONFIGURE OUTPUT embedded/${name}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
 endfunction()
+
+# A library of the messages in one .proto file. Its header counts as a system header, so that no linter reads it.
+function(davit_protocol target file)
+  cmake_path(GET file STEM name)
+  cmake_path(GET file PARENT_PATH folder)
+  set(output ${PROJECT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${output})
+  add_custom_command(OUTPUT ${output}/${name}.pb.cc ${output}/${name}.pb.h DEPENDS ${file}
+                     COMMAND protobuf::protoc --proto_path=${folder} --cpp_out=${output} ${file})
+  add_custom_target(${target}_sources DEPENDS ${output}/${name}.pb.h)
+  add_library(${target} STATIC ${output}/${name}.pb.cc)
+  target_include_directories(${target} SYSTEM PUBLIC ${output})
+  target_link_libraries(${target} PUBLIC protobuf::libprotobuf-lite)
+endfunction()

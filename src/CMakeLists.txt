@@ -7,7 +7,7 @@ davit_library(kube USES http)
 davit_library(aws USES http LINKS pugixml::pugixml)
 davit_library(weights USES aws)
 davit_library(sim USES routing engines http)
-davit_library(gateway USES api kube routing engines)
+davit_library(gateway USES api kube routing engines LINKS davit_ext_proc PkgConfig::grpc PkgConfig::zmq)
 davit_library(controllers USES api kube engines weights)
 davit_library(standalone USES api kube LINKS SQLite::SQLite3)
 davit_library(cli USES controllers gateway sim standalone LINKS CLI11::CLI11)
@@ -16,6 +16,8 @@ target_include_directories(davit_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(davit_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads)
 target_precompile_headers(davit_base PRIVATE <algorithm> <chrono> <condition_variable> <expected> <filesystem>
                           <functional> <mutex> <set> <thread> <fmt/core.h> <nlohmann/json.hpp>)
+
+davit_protocol(davit_ext_proc ${CMAKE_CURRENT_SOURCE_DIR}/gateway/picker/ext_proc.proto)
 
 file(GLOB crds CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/deploy/crds/*.yaml)
 davit_embed(davit_api kinds ${crds} ${CMAKE_CURRENT_SOURCE_DIR}/api/builtin_kinds.yaml)

@@ -23,8 +23,11 @@ def read_units(build: Path) -> dict[tuple[Path, tuple[str, ...]], list[Path]]:
     """The source files, by their folder and their compiler flags."""
     units = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        flags = [word for word in shlex.split(entry["command"]) if re.match(r"-(D|I|std=|pthread)", word)]
+        words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
+        flags = [word for word in words if re.match(r"-(D|I|isystem|std=|pthread)", word)]
         path = Path(entry["file"])
+        if path.is_relative_to(build.resolve()):
+            continue
         units[ROOT / "tests" if path.is_relative_to(ROOT / "tests") else path.parent, tuple(flags)].append(path)
     return units
 
@@ -33,7 +36,7 @@ def included_files(path: Path, found: set[Path]) -> set[Path]:
     """The project's own files that go into `path`."""
     found.add(path)
     for name in re.findall(r'^#include "(.+)"', path.read_text(), re.M):
-        for header in (ROOT / "src" / name, ROOT / "tests/unit" / name):
+        for header in (path.parent / name, ROOT / "src" / name, ROOT / "tests/unit" / name):
             if header.exists() and header not in found:
                 included_files(header, found)
     return found

@@ -9,9 +9,14 @@ image:
 # One switch for each API that Davit implements. One that is off gets no controller, no routes and no permissions.
 apis:
   inferenceEndpointConfig: true
+  # With InferenceObjective, InferenceModelRewrite and InferenceModel.
+  inferencePool: true
 
 # Installs each CRD that the cluster lacks. Turn it off if you may not read CRDs.
 installCRDs: true
+# The plural of InferencePool in inference.networking.x-k8s.io, for a cluster that has no such CRD yet: llmserverpools or
+# inferencepools. Both take every alpha manifest.
+experimentalPoolPlural: llmserverpools
 
 # Serve only this namespace, with Roles in place of ClusterRoles. Empty serves all.
 watchNamespace: ""
@@ -36,6 +41,14 @@ weights:
 networkPolicy:
   enabled: true
   # NetworkPolicy peers that may reach engines besides Davit, such as Prometheus.
+  peers: []
+
+# The gateways as an endpoint picker for other proxies, on port 9002 of the Service RELEASE-picker.
+picker:
+  enabled: false
+  # With a self-signed certificate, which is what proxies expect unless told otherwise.
+  tls: true
+  # NetworkPolicy peers that may call it.
   peers: []
 
 operator:

@@ -73,7 +73,8 @@ need_build_tools() {
   if grep --quiet --no-messages '^VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.81-dev; fi
   need_packages g++ cmake ninja-build ccache mold pkg-config ca-certificates curl "$boost" libcli11-dev \
     libcurl4-openssl-dev libfmt-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
-    libxxhash-dev libyaml-dev nlohmann-json3-dev libpugixml-dev
+    libxxhash-dev libyaml-dev nlohmann-json3-dev libpugixml-dev \
+    libgrpc++-dev libprotobuf-dev protobuf-compiler libzmq3-dev cppzmq-dev
 }
 
 # build [TARGET...]: builds in build/release. Any target but davit turns the tests on.

@@ -38,11 +38,15 @@ ModelSource read_source(const Json& config) {
   return source;
 }
 
-std::string read_strategy(const Json& spec) {
-  if (flag_at(spec, "intelligentRoutingSpec.enabled")) {
-    return text_at_or(spec, "intelligentRoutingSpec.routingStrategy", "prefixaware");
-  }
-  return text_at_or(spec, "loadBalancer.routingAlgorithm", "least_outstanding_requests");
+RoutingSettings read_routing(const Json& object) {
+  const Json& spec = at(object, "spec");
+  RoutingSettings routing = read_routing_annotations(object).value_or(RoutingSettings());
+  routing.strategy = flag_at(spec, "intelligentRoutingSpec.enabled")
+                         ? text_at_or(spec, "intelligentRoutingSpec.routingStrategy", "prefixaware")
+                         : text_at_or(spec, "loadBalancer.routingAlgorithm", "least_outstanding_requests");
+  const Json& variable = find_item(list_at(spec, "worker.environmentVariables"), "name", "SESSION_KEY");
+  routing.session_key = text_at_or(variable, "value", routing.session_key);
+  return routing;
 }
 
 Result<Duration> read_duration(const Json& object, std::string_view annotation, Duration fallback) {
@@ -86,7 +90,7 @@ Endpoint read_endpoint(const Json& object) {
       .initial_replicas = integer_at(spec, "InitialReplicaCount", integer_at(spec, "replicas", 1)),
       .deadline_seconds = integer_at(spec, "maxDeployTimeInSeconds", 3600),
       .instance_types = strings_at(spec, "instanceTypes"),
-      .strategy = read_strategy(spec),
+      .routing = read_routing(object),
       .source = read_source(at(spec, "modelSourceConfig")),
       .limits = {.concurrency = static_cast<std::uint32_t>(integer_at(limits, "maxConcurrentRequests")),
                  .queue = static_cast<std::uint32_t>(integer_at(limits, "maxQueueSize")),
@@ -112,6 +116,7 @@ std::string outage_of(const Json& object) {
 }
 
 Result<PodSettings> read_pod_settings(const Json& object) {
+  TRY(read_routing_annotations(object));
   PodSettings settings{.credentials_secret = annotation_of(object, credentials_annotation),
                        .gpu_memory = annotation_of(object, gpu_memory_annotation)};
   settings.grace_seconds = TRY(read_duration(object, grace_annotation, settings.grace_seconds * 1s)) / 1s;

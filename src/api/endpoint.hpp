@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/object.hpp"
+#include "api/routing_settings.hpp"
 
 namespace davit::api {
 
@@ -28,8 +28,9 @@ inline constexpr std::string_view pull_secrets_annotation = "davit.dev/image-pul
 inline constexpr std::string_view credentials_annotation = "davit.dev/source-credentials";
 inline constexpr std::string_view stall_annotation = "davit.dev/stall-timeout";
 // Those that shape an endpoint's pods.
-inline constexpr std::array pod_annotations{gpu_memory_annotation, grace_annotation, mounts_annotation,
-                                            pull_secrets_annotation, credentials_annotation};
+inline constexpr std::array pod_annotations{gpu_memory_annotation,   grace_annotation,       mounts_annotation,
+                                            pull_secrets_annotation, credentials_annotation, events_port_annotation,
+                                            replay_port_annotation};
 
 inline constexpr std::string_view shm_volume = "shm";
 inline constexpr std::string_view ram_volume = "model-weights-copy";
@@ -86,8 +87,7 @@ struct Endpoint {
   std::int64_t deadline_seconds = 0;
   // Most preferred first.
   Strings instance_types;
-  // As the manifest names it.
-  std::string strategy;
+  RoutingSettings routing;
   std::optional<Duration> idle_timeout;
   ModelSource source;
   RequestLimits limits;

@@ -57,6 +57,12 @@ std::vector<Kind> read_kinds() {
     if (document.value.is_object()) kinds.push_back(read_kind(at(document.value, "spec"), true, common));
     for (const Json& builtin : list_at(document.value)) kinds.push_back(read_kind(builtin, false, common));
   }
+  // llm-d has taken two kinds into its own group unchanged.
+  for (Kind moved : std::vector(kinds)) {
+    if (moved.name != "InferenceObjective" && moved.name != "InferenceModelRewrite") continue;
+    moved.group = "llm-d.ai";
+    kinds.push_back(std::move(moved));
+  }
   return kinds;
 }
 
@@ -84,15 +90,20 @@ const Kind* find_kind(std::string_view api_version, std::string_view name) {
   return nullptr;
 }
 
-Result<const Kind*> parse_kind(std::string_view word) {
+Result<std::vector<const Kind*>> parse_kind(std::string_view word) {
   const std::string wanted = lowercase(cut(word, '.').first);
+  std::vector<const Kind*> kinds;
   Strings plurals;
   for (const Kind& kind : all_kinds()) {
-    if (wanted == kind.plural || wanted == lowercase(kind.name) || std::ranges::count(kind.short_names, wanted) > 0) {
-      return &kind;
+    if (wanted == kind.plural || wanted == lowercase(kind.name) || wanted == lowercase(kind.name) + 's' ||
+        std::ranges::count(kind.short_names, wanted) > 0) {
+      kinds.push_back(&kind);
     }
-    plurals.push_back(kind.plural);
+    if (std::ranges::count(plurals, kind.plural) == 0) plurals.push_back(kind.plural);
   }
+  const auto named = std::ranges::find_if(kinds, [&](const Kind* kind) { return word.ends_with('.' + kind->group); });
+  if (named != kinds.end()) return std::vector{*named};
+  if (!kinds.empty()) return kinds;
   const std::string guess = did_you_mean(wanted, plurals);
   return fail(Code::invalid, "unknown kind \"{}\"", word)
       .next_step("{}", guess.empty() ? "use one of " + join(plurals, ", ") : guess);

@@ -46,7 +46,7 @@ const std::vector<Kind>& all_kinds();
 const Kind& kind_called(std::string_view name);
 // Null if there is none.
 const Kind* find_kind(std::string_view api_version, std::string_view name);
-// What a person means by "pods", "Deployment", "iec" or "deployments.apps".
-Result<const Kind*> parse_kind(std::string_view word);
+// What a person means by "pods", "Deployment", "iec" or "deployments.apps". Without a group, a word may mean several.
+Result<std::vector<const Kind*>> parse_kind(std::string_view word);
 
 }  // namespace davit::api

@@ -23,7 +23,7 @@ Problem explain_unknown_kind(const Json& object) {
       return {"apiVersion",
               fmt::format("{} has no version \"{}\"; use {}", name, text_at(object, "apiVersion"), kind.api_version())};
     }
-    names.push_back(kind.name);
+    if (std::ranges::count(names, kind.name) == 0) names.push_back(kind.name);
   }
   const std::string guess = did_you_mean(name, names);
   return {"kind",

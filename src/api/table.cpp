@@ -37,6 +37,11 @@ std::vector<Column> columns_of(const Kind& kind) {
 
 Json cell_of(const Kind& kind, const Column& column, const Json& object, WallTime now) {
   if (column.path.empty()) return computed_cell(kind, column.name, object);
+  // The only filters in the CRDs' columns pick a condition by its type.
+  if (const size_t filter = column.path.rfind("@.type==\""); filter != std::string::npos) {
+    const auto [type, rest] = cut(cut(std::string_view(column.path).substr(filter), '"').second, '"');
+    return text_at(condition_of(object, type), cut(rest, '.').second);
+  }
   if (column.type == "integer") return integer_at(object, column.path);
   const std::string& text = text_at(object, column.path);
   if (column.type != "date") return text;

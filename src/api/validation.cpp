@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/endpoint_rules.hpp"
+#include "api/pool.hpp"
 #include "base/object.hpp"
 #include "base/pattern.hpp"
 #include "base/quantity.hpp"
@@ -99,12 +100,15 @@ bool is_qualified_name(std::string_view text) {
   return !text.empty() && matches_pattern(text, label_value);
 }
 
+bool is_label_value(std::string_view text) { return matches_pattern(text, label_value); }
+
 Problems validate(const Kind& kind, const Json& object) {
   Problems problems;
   check(kind.schema, object, "", problems);
   check_name(kind, object, problems);
   check_labels(object, problems);
   if (kind.name == "InferenceEndpointConfig") check_endpoint(object, problems);
+  if (kind.name == "InferencePool") check_pool(object, problems);
   if (kind.name == "Deployment") check_deployment(object, problems);
   if (kind.name == "Pod") check_pod_spec(object, "spec", problems);
   if (kind.name == "Secret" || kind.name == "ConfigMap") check_data_keys(object, problems);

@@ -13,5 +13,6 @@ Problems validate_change(const Kind& kind, const Json& before, const Json& after
 
 // Whether `text` may be the key of a label or an annotation.
 bool is_qualified_name(std::string_view text);
+bool is_label_value(std::string_view text);
 
 }  // namespace davit::api

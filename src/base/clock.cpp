@@ -39,8 +39,8 @@ std::optional<WallTime> parse_time(std::string_view text) {
 }
 
 Result<Duration> parse_duration(std::string_view text) {
-  static constexpr std::array<std::pair<std::string_view, double>, 5> units{
-      {{"ms", 1e-3}, {"us", 1e-6}, {"s", 1}, {"m", 60}, {"h", 3600}}};
+  static constexpr std::array<std::pair<std::string_view, double>, 6> units{
+      {{"ms", 1e-3}, {"us", 1e-6}, {"ns", 1e-9}, {"s", 1}, {"m", 60}, {"h", 3600}}};
   constexpr double longest_seconds = 1e9;
   if (text == "0") return Duration::zero();
 
@@ -57,7 +57,7 @@ Result<Duration> parse_duration(std::string_view text) {
     seconds += count * unit->second;
     rest.remove_prefix(unit->first.size());
   } while (!rest.empty());
-  return from_seconds(seconds);
+  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
 }
 
 std::string format_duration(Duration duration) {

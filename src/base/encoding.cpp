@@ -1,6 +1,7 @@
 #include "base/encoding.hpp"
 
 #include <fmt/core.h>
+#include <iconv.h>
 #include <openssl/evp.h>
 #include <sys/random.h>
 
@@ -71,6 +72,21 @@ std::string percent_decode(std::string_view text) {
     }
   }
   return decoded;
+}
+
+std::string decode_text(std::string bytes) {
+  if (bytes.starts_with("\xEF\xBB\xBF")) return bytes.erase(0, 3);
+  if (!bytes.starts_with("\xFF\xFE") && !bytes.starts_with("\xFE\xFF")) return bytes;
+  std::string text(bytes.size() * 3 / 2, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  size_t in_left = bytes.size();
+  size_t out_left = text.size();
+  iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
+  const bool failed = std::cmp_equal(::iconv(converter, &in, &in_left, &out, &out_left), SIZE_MAX);
+  ::iconv_close(converter);
+  text.resize(text.size() - out_left);
+  return failed ? bytes : text;
 }
 
 std::string random_bytes(size_t count) {

@@ -19,6 +19,9 @@ std::string percent_encode(std::string_view text, std::string_view keep = {});
 // A percent sign that starts no escape stands for itself.
 std::string percent_decode(std::string_view text);
 
+// A text file's content as UTF-8 without a byte order mark. UTF-16 is recognised by its mark.
+std::string decode_text(std::string bytes);
+
 // These are fit for secrets.
 std::string random_bytes(size_t count);
 std::string random_uuid();

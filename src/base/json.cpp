@@ -27,6 +27,16 @@ bool nests_too_deeply(std::string_view text) {
   return depth > max_nesting;
 }
 
+// The library's own way of finding whether input is well formed, with a bound on its recursion.
+struct DepthCheck : nlohmann::detail::json_sax_acceptor<Json> {
+  int depth = 0;
+
+  bool start_object(size_t /*size*/) { return ++depth <= max_nesting; }
+  bool start_array(size_t /*size*/) { return ++depth <= max_nesting; }
+  bool end_object() { return depth-- > 0; }
+  bool end_array() { return depth-- > 0; }
+};
+
 template <class T>
 const T& typed_at(const Json& root, std::string_view path) {
   static const T empty;
@@ -35,6 +45,14 @@ const T& typed_at(const Json& root, std::string_view path) {
 }
 
 }  // namespace
+
+Result<Json> parse_message_pack(std::string_view bytes) {
+  DepthCheck check;
+  if (!Json::sax_parse(bytes, &check, Json::input_format_t::msgpack)) {
+    return fail(Code::invalid, "it is not MessagePack");
+  }
+  return Json::from_msgpack(bytes, true, false);
+}
 
 Result<Json> parse_json(std::string_view text) {
   if (nests_too_deeply(text)) return fail(Code::invalid, "JSON is nested more than {} levels deep", max_nesting);

@@ -22,6 +22,7 @@ using StringMap = std::map<std::string, std::string, std::less<>>;
 inline constexpr int max_nesting = 100;
 
 Result<Json> parse_json(std::string_view text);
+Result<Json> parse_message_pack(std::string_view bytes);
 // Bytes that are not UTF-8 become replacement characters.
 std::string to_text(const Json& value, int indent = -1);
 // A string as it is; anything else as JSON.

@@ -19,6 +19,12 @@ bool is_older(const Json& a, const Json& b) {
   return rank(a) < rank(b);
 }
 
+void drop_last_applied(Json& object) {
+  if (at(object, "metadata.annotations").is_object()) {
+    object["metadata"]["annotations"].erase("kubectl.kubernetes.io/last-applied-configuration");
+  }
+}
+
 Json reference_to(const Json& owner) {
   return {{"apiVersion", text_at(owner, "apiVersion")},
           {"kind", text_at(owner, "kind")},
@@ -36,8 +42,17 @@ const Json& controller_of(const Json& object) {
   return none;
 }
 
+const Json::array_t& conditions_of(const Json& object) {
+  for (const std::string_view path : {"status.parents", "status.parent"}) {
+    for (const Json& parent : list_at(object, path)) {
+      if (text_at(parent, "parentRef.group") == own_parent_group) return list_at(parent, "conditions");
+    }
+  }
+  return list_at(object, "status.conditions");
+}
+
 const Json& condition_of(const Json& object, std::string_view type) {
-  return find_item(list_at(object, "status.conditions"), "type", type);
+  return find_item(conditions_of(object), "type", type);
 }
 
 bool condition_holds(const Json& object, std::string_view type) {

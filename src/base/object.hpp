@@ -32,6 +32,9 @@ const std::string& annotation_of(const Json& object, std::string_view name);
 // Orders by creation. Timestamps are whole seconds, so keys settle ties the same way everywhere.
 bool is_older(const Json& a, const Json& b);
 
+// Removes kubectl's copy of the manifest, which doubles the memory that an object takes.
+void drop_last_applied(Json& object);
+
 // An entry for ownerReferences that makes `owner` the controller.
 Json reference_to(const Json& owner);
 // The entry of ownerReferences that names the controller; null if there is none.
@@ -44,7 +47,10 @@ struct Condition {
   std::string message;
 };
 
-// One of status.conditions; null if there is none of that type.
+// Those of status.conditions. A kind that has an entry for each gateway instead gives those of Davit's entry.
+const Json::array_t& conditions_of(const Json& object);
+inline constexpr std::string_view own_parent_group = "davit.dev";
+// One of them; null if there is none of that type.
 const Json& condition_of(const Json& object, std::string_view type);
 bool condition_holds(const Json& object, std::string_view type);
 // The entry for `object`'s status. Its transition time is kept while the condition's truth stays the same.

@@ -29,7 +29,7 @@ Json without_bookkeeping(Json object) {
 
 // What happened, in a word.
 Result<std::string_view> apply_one(const kube::Client& client, const api::Manifest& manifest, bool dry_run) {
-  kube::Resource resource = resource_of(*manifest.kind);
+  kube::Resource resource = resource_of(client, *manifest.kind);
   resource.api_version = text_at(manifest.object, "apiVersion");
   const Result<Json> before = client.get(resource, key_of(manifest.object));
   if (!before && before.error().code != Code::not_found) return fail(before.error());
@@ -56,9 +56,9 @@ Result<std::set<std::string>> find_new_namespaces(const kube::Client& client, st
   }
   std::set<std::string> missing;
   for (const auto& [name, declared] : is_declared) {
-    if (!failed_with(client.get(resource_of(kind), {.name = name}), Code::not_found)) continue;
+    if (!failed_with(client.get(resource_of(client, kind), {.name = name}), Code::not_found)) continue;
     missing.insert(name);
-    if (!declared) manifests.push_back({&kind, resource_of(kind).stub({.name = name}), "the namespace"});
+    if (!declared) manifests.push_back({&kind, resource_of(client, kind).stub({.name = name}), "the namespace"});
   }
   return missing;
 }

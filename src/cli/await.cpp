@@ -16,7 +16,7 @@ std::string standing_of(const Json& object) {
 
 Result<> await_object(const kube::Client& client, const Reference& object, TimePoint deadline,
                       const std::function<Result<bool>(const Json&)>& is_met) {
-  const kube::Resource resource = resource_of(*object.kind);
+  const kube::Resource resource = resource_of(client, *object.kind);
   const kube::Query query{.space = object.key.space, .fields = "metadata.name=" + object.key.name};
   while (true) {
     Json latest;

@@ -69,8 +69,10 @@ Option Command::option(const std::string& names, Strings& values, const std::str
 }
 
 Option Command::option(const std::string& names, Duration& value, const std::string& help) {
-  const std::string initial =
-      value > 0s && value < 1s ? fmt::format("{}ms", to_seconds(value) * 1000) : format_duration(value);
+  std::string initial = format_duration(value);
+  if (value > 0s && value < 1s) {
+    initial = value < 1us ? fmt::format("{}ns", value / 1ns) : fmt::format("{}ms", to_seconds(value) * 1000);
+  }
   return parsed(names, help, initial,
                 [&value](const std::string& text) -> Result<> {
                   value = TRY(parse_duration(text));
@@ -98,6 +100,18 @@ Option Command::bytes(const std::string& names, size_t& value, const std::string
                   return {};
                 })
       .shown_as("SIZE");
+}
+
+Option Command::decimal(const std::string& names, double& value, double least, double most, const std::string& help) {
+  return parsed(names, help, fmt::format("{}", value),
+                [&value, least, most](const std::string& text) -> Result<> {
+                  const std::optional<double> number = parse_number<double>(text);
+                  const bool is_within = number >= least && number <= most;
+                  if (!is_within) return fail(Code::misuse, "write a number from {} to {}", least, most);
+                  value = *number;
+                  return {};
+                })
+      .shown_as("X");
 }
 
 Option Command::whole_number(const std::string& names, const std::function<void(std::int64_t)>& set, std::int64_t least,

@@ -46,6 +46,7 @@ class Command {
   Option option(const std::string& names, Duration& value, const std::string& help);
   Option option(const std::string& names, http::Address& value, const std::string& help);
   Option bytes(const std::string& names, size_t& value, const std::string& help);
+  Option decimal(const std::string& names, double& value, double least, double most, const std::string& help);
   template <class Number>
   Option number(const std::string& names, Number& value, std::int64_t least, std::int64_t most,
                 const std::string& help) {

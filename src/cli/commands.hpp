@@ -19,6 +19,7 @@ void add_render(Command& davit);
 void add_pull(Command& davit);
 void add_gateway(Command& davit);
 void add_operator(Command& davit);
+void add_simulate(Command& davit);
 void add_sim_engine(Command& davit);
 
 }  // namespace davit::cli

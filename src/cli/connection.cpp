@@ -1,5 +1,6 @@
 #include "cli/connection.hpp"
 
+#include "api/pool.hpp"
 #include "standalone/folders.hpp"
 
 namespace davit::cli {
@@ -47,8 +48,9 @@ Result<> Connection::with_client(const std::function<Result<>(const kube::Client
       .next_step("check that `davit up` or the cluster is running, or name another with --kubeconfig");
 }
 
-kube::Resource resource_of(const api::Kind& kind) {
-  return {kind.api_version(), kind.name, kind.plural, kind.namespaced};
+kube::Resource resource_of(const kube::Client& client, const api::Kind& kind) {
+  const kube::Resource own{kind.api_version(), kind.name, kind.plural, kind.namespaced};
+  return kind.group == api::old_pool_group ? client.locate(kind.group, kind.name).value_or(own) : own;
 }
 
 std::string display_name(const api::Kind& kind, const std::string& name) {

@@ -28,7 +28,8 @@ struct Connection {
   [[nodiscard]] Result<> with_client(const std::function<Result<>(const kube::Client&)>& work) const;
 };
 
-kube::Resource resource_of(const api::Kind& kind);
+// It asks the server where the CRDs that may define the kind differ in their plurals or versions.
+kube::Resource resource_of(const kube::Client& client, const api::Kind& kind);
 // "deployment.apps/chat", as kubectl prints it.
 std::string display_name(const api::Kind& kind, const std::string& name);
 

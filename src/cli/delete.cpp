@@ -22,7 +22,7 @@ struct Delete {
         kube::DeleteOptions options{.propagation = cascade, .uid = uid_of(each.object)};
         options.propagation.front() = static_cast<char>(std::toupper(cascade.front()));
         if (grace_seconds >= 0) options.grace_seconds = grace_seconds;
-        TRY(kube::ignore_missing(client.remove(resource_of(*each.kind), key_of(each.object), options)));
+        TRY(kube::ignore_missing(client.remove(resource_of(client, *each.kind), key_of(each.object), options)));
         print_line(display_name(*each.kind, name_of(each.object)) + " deleted");
       }
       const TimePoint deadline = Clock::now() + timeout;

@@ -49,7 +49,7 @@ std::string content(const Selected& selected) {
 
 std::string conditions(const Json& object) {
   std::vector<Strings> rows{{"TYPE", "STATUS", "REASON", "MESSAGE"}};
-  for (const Json& condition : list_at(object, "status.conditions")) {
+  for (const Json& condition : conditions_of(object)) {
     const bool is_past_state =
         text_at(condition, "type").starts_with("Deployment") && text_at(condition, "status") == "False";
     if (!is_past_state) {

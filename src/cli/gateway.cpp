@@ -3,6 +3,7 @@
 #include "cli/connection.hpp"
 #include "cli/daemon.hpp"
 #include "cli/gateway_options.hpp"
+#include "gateway/backends.hpp"
 #include "gateway/discovery.hpp"
 #include "gateway/keys/store.hpp"
 
@@ -18,19 +19,19 @@ void serve(gateway::Shared& shared, gateway::Listeners listeners, const StopSign
 
 struct Gateway {
   GatewayOptions options;
-  Strings backends;
+  gateway::Backends backends{.policy = {.session_key = environment("SESSION_KEY")}};
   std::string strategy = "prefixaware";
   std::string keys_file;
-  api::RequestLimits limits;
   Connection connection;
   std::string watched_namespace;
   std::string peer_labels;
   bool no_endpoints = false;
+  bool no_pools = false;
 
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
     gateway::Shared shared;
-    return backends.empty() ? serve_cluster(shared, signals) : serve_backends(shared, signals);
+    return backends.urls.empty() ? serve_cluster(shared, signals) : serve_backends(shared, signals);
   }
 
   Result<> serve_backends(gateway::Shared& shared, const StopSignals& signals) const {
@@ -38,8 +39,10 @@ struct Gateway {
       return fail(Code::misuse, "{} can be reached from other machines, so it needs keys", options.address.text())
           .next_step("make one with `davit keys create --keys FILE` and give --keys FILE, or give --no-auth");
     }
-    const gateway::Pool::Rules rules{.strategy = TRY(routing::parse_strategy(strategy))};
-    shared.directory.set(TRY(gateway::fixed_directory(backends, rules, limits)));
+    gateway::Backends chosen = backends;
+    chosen.policy.strategy = TRY(routing::parse_strategy(strategy));
+    gateway::Monitor monitor;
+    shared.directory.set(TRY(gateway::fixed_directory(chosen, options.settings, monitor)));
     gateway::Listeners listeners = TRY(options.prepare(shared));
     const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_file(keys_file);
     if (keys_file.empty()) {
@@ -53,7 +56,7 @@ struct Gateway {
   }
 
   Result<> serve_cluster(gateway::Shared& shared, const StopSignals& signals) const {
-    if (!keys_file.empty() || limits.concurrency > 0 || limits.queue > 0) {
+    if (!keys_file.empty() || backends.limits.concurrency > 0 || backends.limits.queue > 0) {
       return fail(Code::misuse, "--keys, --max-concurrent and --max-queue go with --backend")
           .next_step("on a cluster, use `davit keys` and worker.requestLimits");
     }
@@ -63,13 +66,11 @@ struct Gateway {
     const kube::Client client(config);
     const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_secrets(client, own_namespace);
     TRY(keys->publish_to(shared.keys));
-    const gateway::Discovery::Options scope{.space = watched_namespace, .peers = {own_namespace, peer_labels}};
-    std::optional<gateway::Discovery> discovery;
-    if (no_endpoints) {
-      shared.directory.set({});
-    } else {
-      discovery.emplace(client, shared, scope);
-    }
+    const gateway::Discovery discovery(client, shared,
+                                       {.space = watched_namespace,
+                                        .peers = {own_namespace, peer_labels},
+                                        .serves_endpoints = !no_endpoints,
+                                        .serves_pools = !no_pools});
     serve(shared, std::move(listeners), signals);
     return {};
   }
@@ -84,17 +85,23 @@ void add_gateway(Command& davit) {
   gateway.options.add_options(command);
 
   command.heading("Over fixed engines");
-  command.option("--backend", gateway.backends, "An engine; it is sent requests for any model").shown_as("URL");
-  command.option("--strategy", gateway.strategy, "How to choose among them")
-      .one_of({"prefixaware", "roundrobin", "round_robin", "least_outstanding_requests"});
+  command.option("--backend", gateway.backends.urls, "An engine; it is sent requests for any model").shown_as("URL");
+  command.option("--strategy", gateway.strategy, "How to choose among them").one_of(routing::strategy_names());
+  command.option("--session-key", gateway.backends.policy.session_key, "The header or body field that names a session")
+      .shown_as("NAME");
+  command.option("--kv-events", gateway.backends.events, "Where each engine publishes cache events, in their order")
+      .shown_as("HOST:PORT");
+  command.option("--kv-replay", gateway.backends.replays, "Where each replays them").shown_as("HOST:PORT");
   command.option("--keys", gateway.keys_file, "The file that `davit keys --keys` writes").shown_as("FILE");
-  command.number("--max-concurrent", gateway.limits.concurrency, 1, INT32_MAX, "Requests at once for each engine");
-  command.number("--max-queue", gateway.limits.queue, 0, INT32_MAX, "Requests that may wait, for each engine");
+  command.number("--max-concurrent", gateway.backends.limits.concurrency, 1, INT32_MAX,
+                 "Requests at once for each engine");
+  command.number("--max-queue", gateway.backends.limits.queue, 0, INT32_MAX, "Requests that may wait, for each engine");
 
   command.heading("Over a cluster");
   gateway.connection.add_options(command);
   command.option("--watch-namespace", gateway.watched_namespace, "Serve only this namespace").shown_as("NAME");
   command.flag("--no-endpoints", gateway.no_endpoints, "Serve no InferenceEndpointConfigs");
+  command.flag("--no-pools", gateway.no_pools, "Serve no InferencePools");
   command.option("--peers", gateway.peer_labels, "The labels of all gateways' pods, which share each limit")
       .shown_as("SELECTOR");
 }

@@ -34,13 +34,18 @@ void GatewayOptions::add_options(Command& command) {
       .option("--access-log", access_log, "Write a JSON line for each request to this file, or - for standard output")
       .shown_as("FILE");
 
+  command.heading("Endpoint picker");
+  command.option("--picker-listen", picker.address, "Where to serve Envoy's ext_proc, which asks for no key");
+  command.flag("--picker-tls", picker.tls, "Serve it over TLS, with a self-signed certificate");
+  command.option("--picker-pool", picker.pool, "The InferencePool for calls that name none").shown_as("NAMESPACE/NAME");
+
   command.heading("Limits");
   command.bytes("--max-body-size", settings.max_body_bytes, "One request's body");
   command.bytes("--max-header-size", settings.max_header_bytes, "One request's headers");
   command.bytes("--max-buffered-size", settings.max_buffered_bytes, "All request bodies in memory");
   command.number("--max-json-depth", settings.max_json_depth, 2, 1000, "Nesting in a body");
   command.number("--max-connections", settings.max_connections, 1, many, "Open connections from callers");
-  command.number("--max-held", settings.max_held, 0, many, "Requests that wait for one model to start");
+  command.number("--max-held", settings.max_held, 0, many, "Requests that wait for one model to start or to free");
 
   command.heading("Deadlines");
   command.option("--client-timeout", settings.client_timeout,
@@ -60,6 +65,12 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) cons
   if (certificates.size() != certificate_keys.size()) {
     return fail(Code::misuse, "give one --tls-key for each --tls-cert");
   }
+  if (picker.address.host.empty() && (picker.tls || !picker.pool.empty())) {
+    return fail(Code::misuse, "--picker-tls and --picker-pool go with --picker-listen");
+  }
+  if (!picker.pool.empty() && cut(picker.pool, '/').second.empty()) {
+    return fail(Code::misuse, "--picker-pool takes NAMESPACE/NAME");
+  }
   shared.settings = settings;
   shared.settings.open_without_keys = http::is_loopback(address.host);
   std::vector<http::IdentityFiles> identities;
@@ -71,7 +82,14 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) cons
   shared.settings.max_connections = fit_to_open_files(settings.max_connections);
   std::string url = inference.url(shared.certificates ? "https" : "http");
   std::string admin_url = admin.url();
-  return gateway::Listeners{std::move(inference), std::move(admin), std::move(url), std::move(admin_url)};
+  gateway::Listeners listeners{std::move(inference), std::move(admin), std::move(url), std::move(admin_url)};
+  if (picker.address.host.empty()) return listeners;
+  // gRPC would not say why it cannot listen.
+  gateway::picker::Options checked = picker;
+  checked.address = TRY(listen_for("--picker-listen", picker.address)).address;
+  listeners.picker = TRY(gateway::picker::Server::start(shared, checked));
+  log::info("the endpoint picker is on {}", checked.address.text());
+  return listeners;
 }
 
 void serve_until_signalled(gateway::Gateway& gateway, const StopSignals& signals,

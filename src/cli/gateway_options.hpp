@@ -14,6 +14,7 @@ struct GatewayOptions {
   std::string access_log;
   Strings certificates;
   Strings certificate_keys;
+  gateway::picker::Options picker;
 
   void add_options(Command& command);
 

@@ -8,6 +8,7 @@
 #include "cli/daemon.hpp"
 #include "cli/operator_options.hpp"
 #include "controllers/endpoint/controller.hpp"
+#include "controllers/pool/controller.hpp"
 #include "http/server.hpp"
 #include "kube/lease.hpp"
 
@@ -31,6 +32,7 @@ struct Operator {
   OperatorOptions options;
   http::Address admin_address;
   bool no_endpoints = false;
+  bool no_pools = false;
 
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
@@ -56,6 +58,8 @@ struct Operator {
         log::info("leading");
         std::optional<controllers::endpoint::Controller> endpoints;
         if (!no_endpoints) endpoints.emplace(client, resolved);
+        std::optional<controllers::pool::Controller> pools;
+        if (!no_pools) pools.emplace(client, resolved.space);
         lease.keep(stop);
         log::info("no longer leading");
       }
@@ -76,6 +80,7 @@ void add_operator(Command& davit) {
   arguments.connection.add_options(command);
   command.option("--watch-namespace", options.given.space, "Serve only this namespace").shown_as("NAME");
   command.flag("--no-endpoints", arguments.no_endpoints, "Leave InferenceEndpointConfigs alone");
+  command.flag("--no-pools", arguments.no_pools, "Leave InferencePools alone");
   command.option("--admin-listen", arguments.admin_address, "Where to serve /healthz, /readyz and /metrics");
   command.option("--grants", options.grants_file, "What each namespace may do with Davit's identity").shown_as("FILE");
   command.flag("--grant-all", options.grant_all, "Grant every namespace everything");

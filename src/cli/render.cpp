@@ -7,6 +7,7 @@
 #include "cli/operator_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
+#include "controllers/pool/render.hpp"
 
 namespace davit::cli {
 namespace {
@@ -24,9 +25,16 @@ struct Render {
     std::vector<api::Manifest> manifests = TRY(api::read_manifests(files));
     std::vector<Json> children;
     for (api::Manifest& manifest : manifests) {
-      if (manifest.kind->name != kube::endpoints.kind) continue;
+      const bool is_pool = manifest.kind->name == "InferencePool";
+      if (!is_pool && manifest.kind->name != kube::endpoints.kind) continue;
       manifest.object["metadata"]["namespace"] = TRY(key_for(manifest, space, space.empty() ? "default" : space)).space;
       api::apply_defaults(manifest.kind->schema, manifest.object);
+      if (is_pool) {
+        if (auto service = controllers::pool::render_service(manifest.object, {})) {
+          children.push_back(std::move(*service));
+        }
+        continue;
+      }
       const Result<endpoint::Inputs> inputs = endpoint::read_inputs(manifest.object, options);
       if (!inputs) return fail(inputs.error()).within(manifest.origin);
       std::ranges::move(endpoint::render(*inputs), std::back_inserter(children));
@@ -39,8 +47,9 @@ struct Render {
 }  // namespace
 
 void add_render(Command& davit) {
-  Command command = davit.add("render", "Print the objects that endpoints become on a cluster, without a server",
-                              "davit render -f chat.yaml -o json");
+  Command command =
+      davit.add("render", "Print the objects that endpoints and pools become on a cluster, without a server",
+                "davit render -f chat.yaml -o json");
   auto& render = command.runs<Render>();
   command.option("-f,--filename", render.files, "A manifest, a folder of them, or - for standard input")
       .shown_as("FILE")

@@ -19,8 +19,8 @@ struct Scale {
         return fail(Code::not_found, "there is nothing to scale").next_step("name an endpoint or a Deployment");
       }
       for (const Selected& each : selected) {
-        TRY(client.merge_patch(resource_of(*each.kind), key_of(each.object), {{"spec", {{"replicas", replicas}}}},
-                               "scale"));
+        TRY(client.merge_patch(resource_of(client, *each.kind), key_of(each.object),
+                               {{"spec", {{"replicas", replicas}}}}, "scale"));
         // The count may differ from an unchanged spec.replicas, by InitialReplicaCount or by a scale of the Deployment.
         if (each.kind->custom && integer_at(each.object, "spec.replicas") == replicas &&
             integer_at(each.object, "status.replicas") != replicas &&

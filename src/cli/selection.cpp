@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/pool.hpp"
 #include "kube/selector.hpp"
 
 namespace davit::cli {
@@ -19,10 +20,18 @@ void Selection::add_options(Command& command) {
 Result<std::vector<Reference>> Selection::references(const kube::Client& client) const {
   std::vector<Reference> found;
   const auto add = [&](std::string_view word, std::string_view name) -> Result<> {
-    const Result<const api::Kind*> kind = api::parse_kind(word);
-    if (!kind) return fail({Code::misuse, kind.error().message, kind.error().next_step});
-    const bool everywhere = !(*kind)->namespaced || (all_namespaces && name.empty());
-    found.push_back({*kind, {everywhere ? "" : client.default_namespace(), std::string(name)}});
+    const Result<std::vector<const api::Kind*>> kinds = api::parse_kind(word);
+    if (!kinds) return fail({Code::misuse, kinds.error().message, kinds.error().next_step});
+    const bool everywhere = !kinds->front()->namespaced || (all_namespaces && name.empty());
+    const Key key{everywhere ? "" : client.default_namespace(), std::string(name)};
+    // Of several kinds with one name, those are meant that the server has, or that have such an object.
+    const size_t before = found.size();
+    for (const api::Kind* kind : kinds->size() > 1 ? *kinds : std::vector<const api::Kind*>()) {
+      const bool is_meant = name.empty() ? client.locate(kind->group, kind->name).has_value()
+                                         : client.get(resource_of(client, *kind), key).has_value();
+      if (is_meant) found.push_back({kind, key});
+    }
+    if (found.size() == before) found.push_back({kinds->front(), key});
     return {};
   };
   // An unset shell variable must not come to mean every object.
@@ -62,10 +71,10 @@ Result<std::vector<Selected>> Selection::fetch(const kube::Client& client) const
       selected.push_back({reference.kind, std::move(object)});
     };
     if (reference.key.name.empty()) {
-      TRY(client.list(resource_of(*reference.kind), {.space = reference.key.space, .labels = labels}, keep));
+      TRY(client.list(resource_of(client, *reference.kind), {.space = reference.key.space, .labels = labels}, keep));
       continue;
     }
-    Result<Json> object = client.get(resource_of(*reference.kind), reference.key);
+    Result<Json> object = client.get(resource_of(client, *reference.kind), reference.key);
     if (!failed_with(object, Code::not_found)) {
       keep(TRY(std::move(object)));
     } else if (!ignore_missing) {
@@ -90,8 +99,9 @@ Result<Key> key_for(const api::Manifest& manifest, const std::string& given, con
 }
 
 Result<std::vector<Json>> pods_of(const kube::Client& client, const Selected& owner) {
-  const std::string labels = owner.kind->name == "Deployment" ? kube::format_selector(at(owner.object, "spec.selector"))
-                                                              : text_at(owner.object, "status.selector");
+  std::string labels = text_at(owner.object, "status.selector");
+  if (owner.kind->name == "Deployment") labels = kube::format_selector(at(owner.object, "spec.selector"));
+  if (owner.kind->name == "InferencePool") labels = kube::format_labels(api::read_pool(owner.object).selector);
   if (labels.empty()) return {};
   std::vector<Json> pods = TRY(client.list(kube::pods, {.space = namespace_of(owner.object), .labels = labels}));
   std::ranges::sort(pods, is_older);

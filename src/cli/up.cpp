@@ -5,6 +5,7 @@
 #include "cli/daemon.hpp"
 #include "cli/gateway_options.hpp"
 #include "controllers/endpoint/controller.hpp"
+#include "controllers/pool/controller.hpp"
 #include "gateway/discovery.hpp"
 #include "gateway/keys/store.hpp"
 #include "standalone/control_plane.hpp"
@@ -60,6 +61,7 @@ struct Up {
     const standalone::Runtime pods(client, folders, std::bind_front(&gateway::Discovery::uses, &discovery));
     const standalone::DeploymentController deployments(client);
     const controllers::endpoint::Controller endpoints(client, one_machine(folders));
+    const controllers::pool::Controller pools(client, "");
 
     const std::string addresses = fmt::format("serving on {}, with admin routes on {} and the kubeconfig {}",
                                               listeners.url, listeners.admin_url, folders.kubeconfig().native());

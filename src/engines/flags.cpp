@@ -3,21 +3,48 @@
 #include <algorithm>
 
 #include "base/files.hpp"
+#include "base/json.hpp"
 #include "base/pattern.hpp"
 
 namespace davit::engines {
 
-std::string_view missing_memory_flag(const Strings& command_line) {
-  // "vllm serve", or "python -m vllm.entrypoints...".
+namespace {
+
+// "vllm" or "sglang", from "vllm serve" or "python -m vllm.entrypoints..."; empty for any other.
+std::string engine_of(const Strings& command_line) {
   const bool is_module = command_line.size() > 2 && command_line[1] == "-m";
   const std::string program = command_line.empty() ? "" : fs::path(command_line[is_module ? 2 : 0]).filename();
   const std::string_view engine = cut(program, '.').first;
-  if (engine != "vllm" && engine != "sglang") return {};
+  return engine == "vllm" || engine == "sglang" ? std::string(engine) : "";
+}
 
-  const std::string_view flag = engine == "vllm" ? "--gpu-memory-utilization" : "--mem-fraction-static";
+bool mentions(const Strings& command_line, std::string_view flag) {
   std::string given = join(command_line, " ");
   std::ranges::replace(given, '_', '-');
-  return given.contains(flag) ? "" : flag;
+  return given.contains(flag);
+}
+
+}  // namespace
+
+std::string_view missing_memory_flag(const Strings& command_line) {
+  const std::string engine = engine_of(command_line);
+  const std::string_view flag = engine == "vllm" ? "--gpu-memory-utilization" : "--mem-fraction-static";
+  return engine.empty() || mentions(command_line, flag) ? "" : flag;
+}
+
+bool publishes_cache_events(const Strings& command_line) { return mentions(command_line, "--kv-events-config"); }
+
+std::string missing_events_flag(const Strings& command_line, std::uint16_t port, std::uint16_t replay_port) {
+  const std::string engine = engine_of(command_line);
+  if (engine.empty() || publishes_cache_events(command_line) || port == 0) return {};
+  Json settings{{"publisher", "zmq"}, {"endpoint", fmt::format("tcp://*:{}", port)}};
+  if (replay_port != 0) settings["replay_endpoint"] = fmt::format("tcp://*:{}", replay_port);
+  if (engine == "vllm") settings["enable_kv_cache_events"] = true;
+  return "--kv-events-config=" + to_text(settings);
+}
+
+Strings entrypoint_of(std::string_view image) {
+  return matches_pattern(image, "(^|/)vllm-openai([:@]|$)") ? Strings{"vllm"} : Strings();
 }
 
 bool may_take_whole_gpu(std::string_view text) {

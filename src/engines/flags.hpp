@@ -1,6 +1,7 @@
 // What each engine calls its command-line settings.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 #include "base/text.hpp"
@@ -10,6 +11,13 @@ namespace davit::engines {
 // The flag that limits an engine to a fraction of its GPU's memory, where it would otherwise take nearly all. Empty if
 // the engine is not known, is started through a shell, or has been given the flag already.
 std::string_view missing_memory_flag(const Strings& command_line);
+
+bool publishes_cache_events(const Strings& command_line);
+// The flag that has an engine publish cache events on every interface, with its value. Empty in the same cases as
+// above. A port of zero is none.
+std::string missing_events_flag(const Strings& command_line, std::uint16_t port, std::uint16_t replay_port);
+// What an image runs when it is given no command, as far as that tells the engine; empty if it is not known.
+Strings entrypoint_of(std::string_view image);
 
 // Whether `text`, which may be a shell script, mentions such an engine and not its flag.
 bool may_take_whole_gpu(std::string_view text);

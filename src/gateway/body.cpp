@@ -40,6 +40,7 @@ Skimmer::State scan_json(std::string_view body, size_t max_depth, BodyFacts& fac
     std::string_view* place = place_for(key, facts);
     if (place != nullptr) *place = member.value;
     if (place == &facts.prompt) {
+      facts.has_media = member.media > 0;
       facts.estimated_tokens =
           (member.value.size() - member.media_bytes) / routing::bytes_per_token + member.media * tokens_per_medium;
     }
@@ -74,15 +75,31 @@ void scan_form(std::string_view body, std::string_view content_type, BodyFacts& 
 
 }  // namespace
 
-void BodyFacts::fingerprint(routing::Fingerprint& into) const {
+void BodyFacts::fingerprint(std::string_view served_model, routing::Fingerprint& into) const {
   into.clear();
-  for (const std::string_view context : {std::string_view(model), cache_salt, tools, system}) {
+  for (const std::string_view context : {served_model, cache_salt, tools, system}) {
     if (!context.empty()) into.add_context(context);
   }
   into.set_prompt(prompt);
 }
 
-std::string BodyFacts::spell(const std::string& name) const { return is_form ? name : to_text(name); }
+RenamedBody::RenamedBody(std::string_view body, const BodyFacts& facts, std::string_view model) : before_(body) {
+  if (model == facts.model || facts.model_bytes.empty()) return;
+  before_ = {body.begin(), facts.model_bytes.begin()};
+  name_ = facts.is_form ? std::string(model) : to_text(model);
+  after_ = {facts.model_bytes.end(), body.end()};
+}
+
+std::string find_field(std::string_view body, std::string_view name) {
+  if (body.empty()) return {};
+  if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
+  Skimmer skimmer(body, std::numeric_limits<size_t>::max());
+  for (Skimmer::Member member; skimmer.next(member);) {
+    if (text_of(member.key) != name) continue;
+    return parse_number<double>(member.value) ? std::string(member.value) : text_of(member.value);
+  }
+  return {};
+}
 
 Verdict<BodyFacts> scan_body(std::string_view body, std::string_view content_type, size_t max_depth) {
   BodyFacts facts;

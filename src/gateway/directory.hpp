@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "gateway/policy.hpp"
 #include "gateway/pool.hpp"
 
 namespace davit::gateway {
@@ -12,19 +13,21 @@ struct Route {
   std::shared_ptr<Pool> pool;
   // For a model's name, the oldest of the endpoints that serve it.
   Endpoint endpoint;
+  std::shared_ptr<const Policy> policy;
 };
 
 struct Directory {
-  // One route for each namespace that has the model, oldest first.
+  // Oldest first, which settles whose a name is.
   std::map<std::string, std::vector<Route>, std::less<>> by_model;
   std::map<std::string, Route, std::less<>> by_endpoint_name;
   std::map<Key, Route> by_key;
+  // InferencePools, by their own names and by those of the Services that they name as their pickers.
+  std::map<Key, Route> by_pool_key;
+  std::multimap<Key, Route> by_picker;
   // With --backend, the one pool that takes any model's name.
   std::optional<Route> fixed;
-
-  [[nodiscard]] std::vector<Route> pools() const;
+  // One route for each pool.
+  std::vector<Route> pools;
 };
-
-Result<Directory> fixed_directory(const Strings& urls, Pool::Rules rules, api::RequestLimits limits);
 
 }  // namespace davit::gateway

@@ -1,5 +1,7 @@
 #include "gateway/forward.hpp"
 
+#include "gateway/tokenize.hpp"
+
 namespace davit::gateway {
 namespace {
 
@@ -9,27 +11,17 @@ using http::Task;
 constexpr int max_attempts = 5;
 // Before trying again the replica that has just failed, for want of another.
 constexpr Duration retry_pause = 100ms;
-// A held request looks this often for whether it has become a queued one, which has a shorter deadline.
-constexpr Duration recheck_interval = 1s;
 
 // False if the caller left.
 Task<bool> await_replica(const Call& call, Slot& slot) {
   const Settings& settings = call.worker.shared.settings;
   const std::function<void()> wake = [&loop = call.worker.loop, resume = call.client.waker()] { loop.post(resume); };
   const TimePoint began = Clock::now();
-  TimePoint queued_since = began;
   Io outcome = Io::ok;
-  while (outcome != Io::closed && slot.must_wait(wake)) {
-    const TimePoint now = Clock::now();
-    const bool held = slot.is_held();
-    if (held) queued_since = now;
-    const Duration limit = held ? settings.hold_timeout : settings.queue_timeout;
-    const Duration left = (held ? began : queued_since) + limit - now;
-    if (left <= 0s) {
-      slot.give_up(held ? "--hold-timeout" : "--queue-timeout", limit);
-    } else {
-      outcome = co_await call.client.pause(std::min(left, recheck_interval));
-    }
+  while (outcome != Io::closed) {
+    const std::optional<Duration> wait = slot.time_to_wait({settings.queue_timeout, settings.hold_timeout}, wake);
+    if (!wait) break;
+    outcome = co_await call.client.pause(*wait);
   }
   call.record.queued += Clock::now() - began;
   co_return outcome != Io::closed;
@@ -43,11 +35,16 @@ bool may_retry(Outcome outcome, int deliveries, Pool& pool) {
 
 }  // namespace
 
-Task<Verdict<>> forward(const Call& call, Pool& pool, const Key* only, int priority) {
+Task<Verdict<>> forward(const Call& call, const Route& route, bool is_pinned, const ApiKey* key) {
   Record& record = call.record;
-  routing::Fingerprint prompt;
-  if (pool.strategy() == routing::Strategy::prefix_aware) call.body.fingerprint(prompt);
-  Claim claim{.prompt = &prompt, .only = only, .priority = priority};
+  Pool& pool = *route.pool;
+  const Inquiry inquiry{call.body, call.reader.body(), call.path,
+                        [&call](std::string_view name) { return call.request.field(name); }, key};
+  routing::Request claim = route.policy->describe(inquiry);
+  if (is_pinned) claim.group = group_of(route.endpoint->key);
+  if (route.policy->strategy == routing::Strategy::kv_aware) {
+    claim.token_blocks = co_await tokenize(inquiry, claim, pool, call.worker.loop, call.worker.upstreams);
+  }
 
   for (int deliveries = 0;;) {
     Slot slot(pool, claim);
@@ -60,7 +57,7 @@ Task<Verdict<>> forward(const Call& call, Pool& pool, const Key* only, int prior
     ++record.attempts;
     record.endpoint = slot.endpoint();
     record.replica = slot.replica();
-    record.why_chosen = slot.choice().reason;
+    record.why_chosen = slot.reason();
 
     Relay relay(call, slot, deliveries == 0 && slot.had_alternatives());
     const Outcome outcome = co_await relay.run();

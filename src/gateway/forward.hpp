@@ -5,7 +5,8 @@
 
 namespace davit::gateway {
 
-// A refusal means that the caller has been sent nothing yet. `only` is null if any of the pool's endpoints will do.
-http::Task<Verdict<>> forward(const Call& call, Pool& pool, const Key* only, int priority);
+// A refusal means that the caller has been sent nothing yet. With `is_pinned`, only the route's own endpoint will do,
+// of all in its pool. `key` is null for a caller without one.
+http::Task<Verdict<>> forward(const Call& call, const Route& route, bool is_pinned, const ApiKey* key);
 
 }  // namespace davit::gateway

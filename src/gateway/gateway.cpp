@@ -34,6 +34,7 @@ void sweep(Worker& worker) {
 Gateway::Gateway(Shared& shared, Listeners listeners)
     : shared_(shared),
       workers_(make_workers(shared)),
+      picker_(std::move(listeners.picker)),
       sweeper_([this](const std::stop_token& stop) {
         while (sleep_for(sweep_interval, stop)) {
           for (const auto& worker : workers_) worker->loop.post([own = worker.get()] { sweep(*own); });
@@ -72,11 +73,11 @@ void Gateway::drain(const std::function<bool()>& impatient) {
   wait_while(shared_.settings.drain_delay, [] { return true; });
   stop_accepting();
   wait_while(50ms, [this] { return shared_.connections > 0; });
-  if (const size_t open = shared_.connections; open > 0) {
+  if (const size_t open = shared_.connections + shared_.picker_streams; open > 0) {
     log::info("waiting up to {} for {}; a second signal stops at once", format_duration(shared_.settings.drain_timeout),
               counted(static_cast<long long>(open), "request"));
   }
-  wait_while(shared_.settings.drain_timeout, [this] { return shared_.connections > 0; });
+  wait_while(shared_.settings.drain_timeout, [this] { return shared_.connections + shared_.picker_streams > 0; });
 }
 
 void Gateway::accept(Descriptor socket) {

@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "gateway/picker/server.hpp"
 #include "gateway/shared.hpp"
 #include "http/acceptor.hpp"
 #include "http/server.hpp"
@@ -16,6 +17,8 @@ struct Listeners {
   http::Listener admin;
   std::string url;
   std::string admin_url;
+  // Null if there is none.
+  std::unique_ptr<picker::Server> picker;
 };
 
 class Gateway {
@@ -40,6 +43,7 @@ class Gateway {
   // These two belong to the first worker's thread.
   std::optional<http::Acceptor> acceptor_;
   size_t next_worker_ = 0;
+  std::unique_ptr<picker::Server> picker_;
   std::jthread sweeper_;
   http::Server admin_;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "gateway/pool_metrics.hpp"
+
 namespace davit::gateway {
 namespace {
 
@@ -17,42 +19,6 @@ Labels labels_of(const auto& name) {
 Labels with(Labels labels, std::string_view name, std::string value) {
   labels.emplace_back(name, std::move(value));
   return labels;
-}
-
-Labels hyperpod_labels(const api::Endpoint& endpoint) {
-  return {{"namespace", endpoint.key.space},
-          {"resource_name", endpoint.key.name},
-          {"resource_type", "InferenceEndpointConfig"},
-          {"model_name", endpoint.model},
-          {"model_version", endpoint.model_version}};
-}
-
-void write_pools(const Directory& directory, metrics::Page& page) {
-  const std::vector<Route> pools = directory.pools();
-  std::vector<Pool::Gauges> members;
-  page.gauge("davit_requests_waiting", "Requests that wait for a replica to free or to start.");
-  for (const Route& route : pools) {
-    page.sample({{"namespace", route.endpoint->key.space}, {"model", route.endpoint->model}},
-                static_cast<double>(route.pool->waiting()));
-    std::ranges::move(route.pool->gauges(), std::back_inserter(members));
-  }
-  const auto each = [&](std::string_view name, std::string_view help, size_t Pool::Gauges::* value) {
-    page.gauge(name, help);
-    for (const Pool::Gauges& member : members) {
-      const api::Endpoint& endpoint = *member.endpoint;
-      page.sample({{"namespace", endpoint.key.space}, {"endpoint", endpoint.key.name}, {"model", endpoint.model}},
-                  static_cast<double>(member.*value));
-    }
-  };
-  each("davit_requests_in_flight", "Requests that replicas are working on.", &Pool::Gauges::in_flight);
-  each("davit_replicas", "Replicas that are ready.", &Pool::Gauges::replicas);
-  each("davit_replicas_ejected", "Ready replicas that are avoided after failures.", &Pool::Gauges::sick);
-  page.gauge("model_concurrent_requests", "Requests in flight, under HyperPod's name.");
-  for (const Pool::Gauges& member : members) {
-    if (!directory.fixed && member.endpoint->metrics.enabled) {
-      page.sample(hyperpod_labels(*member.endpoint), static_cast<double>(member.in_flight));
-    }
-  }
 }
 
 }  // namespace
@@ -71,7 +37,7 @@ const std::shared_ptr<Meters::Series>& Meters::find_or_add(const Record& record)
                            record.model.size() <= max_model_label_bytes;
     const bool known =
         learned_models_.contains(record.model) || (may_learn && learned_models_.emplace(record.model).second);
-    std::get<2>(name) = known ? record.model : "other";
+    name = {record.endpoint->key.space, record.endpoint->key.name, known ? record.model : "other", record.team};
   }
   if (const auto found = series_.find(name); found != series_.end()) return found->second;
   if (series_.size() >= max_series) name = {"", "", "other", "other"};
@@ -98,7 +64,7 @@ void Meters::write(const Directory& directory, metrics::Page& page) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(series_, [&](const auto& entry) {
     const Key key{std::get<0>(entry.first), std::get<1>(entry.first)};
-    return !key.name.empty() && !directory.by_key.contains(key);
+    return !key.name.empty() && !directory.by_key.contains(key) && !directory.by_pool_key.contains(key);
   });
   write_requests(page);
   write_hyperpod(directory, page);
@@ -151,6 +117,7 @@ void Meters::write_hyperpod(const Directory& directory, metrics::Page& page) con
   for (const auto& [name, series] : series_) {
     const auto route = directory.by_key.find({std::get<0>(name), std::get<1>(name)});
     if (route == directory.by_key.end() || !route->second.endpoint->metrics.enabled) continue;
+    if (std::get<2>(name) != route->second.endpoint->model) continue;
     Total& total = totals[route->first];
     total.labels = hyperpod_labels(*route->second.endpoint);
     for (const auto& [status, count] : series->requests) {

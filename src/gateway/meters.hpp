@@ -35,7 +35,7 @@ struct Record {
 class Meters {
  public:
   static constexpr size_t max_series = 2000;
-  // For fixed back ends, whose models have no list.
+  // For fixed back ends and InferencePools, whose models have no fixed list.
   static constexpr size_t max_learned_models = 100;
 
   struct Series {

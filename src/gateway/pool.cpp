@@ -2,38 +2,78 @@
 
 #include <algorithm>
 
+#include "gateway/slot.hpp"
+
 namespace davit::gateway {
 namespace {
 
-constexpr double retry_credit_per_request = 0.2;
+using routing::Ticket;
 
-bool may_serve(const Member& member, const Claim& claim) {
-  return claim.only == nullptr || member.endpoint->key == *claim.only;
+constexpr double retry_credit_per_request = 0.2;
+// A pool counts as busy for this long after a request came.
+constexpr Duration afterglow = 5s;
+
+bool may_serve(const Member& member, const routing::Request& request) {
+  return request.group == 0 || group_of(member.endpoint->key) == request.group;
 }
 
-// Lower is better. Only the best rank that the pool has is used, so a request waits for a busy healthy replica in
-// preference to taking a sick one, and yet a pool that is all sick is still tried.
-int rank_of(const Replica& replica, const Claim& claim, TimePoint now) {
-  if (&replica == claim.avoid) return 2;
-  return replica.health.may_take_request(now) ? 0 : 1;
+bool has(const Strings& names, std::string_view name) { return std::ranges::find(names, name) != names.end(); }
+
+// An engine that does not list the endpoint's name for the model is sent its own first base model's.
+void settle_name(Replica& replica) {
+  const std::string& model = replica.endpoint->model;
+  if (!replica.engine_model.empty()) replica.models.pop_back();
+  replica.engine_model.clear();
+  if (model.empty() || replica.models.empty() || has(replica.models, model)) return;
+  const auto base =
+      std::ranges::find_if(replica.models, [&](const auto& name) { return !has(replica.adapters, name); });
+  replica.engine_model = base == replica.models.end() ? replica.models.front() : *base;
+  replica.models.push_back(model);
 }
 
 }  // namespace
 
+Pool::Pool() : router_([](Ticket& ticket) { static_cast<Slot&>(ticket).take_replica(); }) {}
+
 void Pool::update(Rules rules, std::vector<Member> members) {
   const std::scoped_lock lock(mutex_);
   rules_ = rules;
-  strategy_ = rules.strategy;
   members_ = std::move(members);
-  dispatch_waiting();
-  std::erase_if(queue_, [this](const auto& entry) {
-    Slot& slot = *entry.second;
-    slot.verdict_ = check_prospects(slot.claim_);
-    if (slot.verdict_) return false;
-    slot.place_.reset();
-    if (slot.wake_) slot.wake_();
-    return true;
-  });
+  std::vector<routing::Replica*> replicas;
+  for (const Member& member : members_) {
+    for (const auto& replica : member.replicas) {
+      replica->endpoint = member.endpoint;
+      replica->group = group_of(member.endpoint->key);
+      replica->limit = share_of(member.endpoint->limits.concurrency);
+      settle_name(*replica);
+      replicas.push_back(replica.get());
+    }
+  }
+  replica_count_ = replicas.size();
+  router_.update(rules.routing, std::move(replicas), Clock::now());
+  for (Ticket* ticket : router_.line().tickets()) {
+    if (const Verdict<> prospects = check_prospects(*ticket->request); !prospects) {
+      turn_away(static_cast<Slot&>(*ticket), prospects.error());
+    }
+  }
+}
+
+void Pool::observe(Replica& replica, std::optional<routing::Report> report) {
+  const std::scoped_lock lock(mutex_);
+  router_.observe(replica, std::move(report), Clock::now());
+}
+
+void Pool::set_catalogue(Replica& replica, const Catalogue& catalogue) {
+  const std::scoped_lock lock(mutex_);
+  replica.models = catalogue.models;
+  replica.adapters = catalogue.adapters;
+  replica.engine_model.clear();
+  if (replica.endpoint) settle_name(replica);
+}
+
+void Pool::under_lock(const std::function<void()>& change) const {
+  const std::scoped_lock lock(mutex_);
+  change();
 }
 
 bool Pool::spend_retry() {
@@ -43,189 +83,128 @@ bool Pool::spend_retry() {
   return true;
 }
 
-std::vector<Pool::Gauges> Pool::gauges() const {
+bool Pool::has_replica_for(const routing::Request& request) const {
   const std::scoped_lock lock(mutex_);
-  std::vector<Gauges> all;
+  return router_.has_replica_for(request);
+}
+
+std::optional<Pool::Tokenizer> Pool::tokenizer_for(const routing::Request& request) {
+  const std::scoped_lock lock(mutex_);
+  const TimePoint now = Clock::now();
+  std::vector<Replica*> able;
   for (const Member& member : members_) {
-    Gauges& gauges = all.emplace_back(member.endpoint, member.replicas.size());
     for (const auto& replica : member.replicas) {
-      gauges.sick += replica->health.is_sick() ? 1 : 0;
-      gauges.in_flight += replica->load.in_flight;
+      if (has(replica->adapters, request.model)) return std::nullopt;
+      const bool is_fit =
+          replica->block_size > 0 && !replica->health.is_sick() && now >= replica->tokenizer_rests_until.load();
+      if (is_fit && (replica->models.empty() || has(replica->models, request.model))) able.push_back(replica.get());
     }
   }
-  return all;
+  if (able.empty()) return std::nullopt;
+  Replica& chosen = *able[tokenizer_turn_++ % able.size()];
+  const std::string_view name = chosen.name_for(request.model);
+  return Tokenizer{chosen.shared_from_this(), chosen.block_size, std::string(name)};
+}
+
+std::optional<Duration> Pool::reading_interval() const {
+  const std::scoped_lock lock(mutex_);
+  if (slots_ == 0 && Clock::now() - last_entry_ > afterglow) return std::nullopt;
+  return routing::reading_interval(replica_count_);
+}
+
+std::vector<Member> Pool::members() const {
+  const std::scoped_lock lock(mutex_);
+  return members_;
 }
 
 size_t Pool::waiting() const {
   const std::scoped_lock lock(mutex_);
-  return queue_.size();
+  return router_.line().size();
 }
 
 void Pool::enter(Slot& slot) {
-  if (slot.claim_.avoid == nullptr) {
-    retry_credit_ = std::min(max_retry_credit, retry_credit_ + retry_credit_per_request);
-  }
-  // A replica's rest ends with no event to mark it, and those who were waiting come first.
-  dispatch_waiting();
-  if (dispatch(slot)) return;
-  slot.verdict_ = check_prospects(slot.claim_);
-  if (slot.verdict_) slot.verdict_ = check_room(slot.claim_);
-  if (!slot.verdict_) return;
-  slot.was_queued_ = true;
-  slot.place_ = {-slot.claim_.priority, ++turns_};
-  queue_.emplace(*slot.place_, &slot);
+  const routing::Request& request = *slot.request;
+  ++slots_;
+  slot.queued_since_ = last_entry_ = Clock::now();
+  if (request.avoid == nullptr) retry_credit_ = std::min(max_retry_credit, retry_credit_ + retry_credit_per_request);
+  router_.enter(slot, last_entry_);
+  if (!slot.place) return;
+  if (const Verdict<> prospects = check_prospects(request); !prospects) return turn_away(slot, prospects.error());
+  make_room(slot, last_entry_);
+  slot.was_queued_ = slot.place.has_value();
 }
 
-bool Pool::dispatch(Slot& slot) {
-  const Claim& claim = slot.claim_;
-  const TimePoint now = Clock::now();
-  size_t replicas = 0;
-  int best_rank = std::numeric_limits<int>::max();
-  loads_.clear();
-  candidates_.clear();
+// Where a newcomer makes one too many, the least deserving of those that want the same replicas gives way. Requests
+// held for an endpoint that is starting fill no other's queue.
+void Pool::make_room(Slot& newcomer, TimePoint now) {
+  const routing::Request& request = *newcomer.request;
+  const bool held = !router_.has_replica_for(request);
+  const auto is_rival = [&](const Ticket& other) {
+    if (members_.size() == 1) return true;
+    if (request.group != 0 && other.request->group != 0) return request.group == other.request->group;
+    return router_.has_replica_for(*other.request) != held;
+  };
+  const routing::WaitingLine& line = router_.line();
+  const std::optional<size_t> room = held ? std::nullopt : room_for(request);
+  const size_t most = room.value_or(rules_.max_held);
+  if (line.size() <= most) return;
+  std::vector<Ticket*> rivals = line.tickets();
+  std::erase_if(rivals, [&](const Ticket* other) { return !is_rival(*other); });
+  if (rivals.size() <= most) return;
+
+  Slot& last = static_cast<Slot&>(*line.first_to_shed(is_rival));
+  if (held) {
+    return turn_away(last, {503, "model_starting",
+                            fmt::format("the model is starting, and {} already wait for it (--max-held)",
+                                        counted(static_cast<long long>(most), "request")),
+                            1});
+  }
+  if (room) {
+    return turn_away(last, {overflow_status(request), "queue_full",
+                            "every replica is at worker.requestLimits.maxConcurrentRequests, and the queue is full "
+                            "(maxQueueSize)",
+                            1});
+  }
+  // No limit was asked for, so only what is marked as sheddable is refused. The rest goes on to queue in the engines.
+  if (last.request->priority >= 0 && router_.insist(*rivals.front(), now)) return;
+  turn_away(last,
+            {overflow_status(request), "shed", "the model is saturated, and this request has the lowest priority", 1});
+}
+
+void Pool::turn_away(Slot& slot, Refusal refusal) {
+  router_.withdraw(slot);
+  slot.verdict_ = std::unexpected(std::move(refusal));
+  if (slot.wake_) slot.wake_();
+}
+
+// How many may wait under the endpoints' limits; empty if one of them has none.
+std::optional<size_t> Pool::room_for(const routing::Request& request) const {
+  size_t room = 0;
   for (const Member& member : members_) {
-    if (!may_serve(member, claim)) continue;
-    replicas += member.replicas.size();
-    const std::uint32_t limit = share_of(member.endpoint->limits.concurrency);
+    if (!may_serve(member, request)) continue;
     for (const auto& replica : member.replicas) {
-      const int rank = rank_of(*replica, claim, now);
-      if (rank < best_rank) {
-        best_rank = rank;
-        loads_.clear();
-        candidates_.clear();
-      }
-      if (rank > best_rank || (limit > 0 && replica->load.in_flight >= limit)) continue;
-      loads_.push_back(&replica->load);
-      candidates_.emplace_back(&member, &replica);
+      if (replica->limit == 0) return std::nullopt;
+      room += share_of(member.endpoint->limits.queue);
+      // What an engine is too busy to take yet still counts as within its limit.
+      if (!replica->is_at_limit() && !replica->health.is_sick()) room += replica->limit - replica->in_flight;
     }
   }
-  if (loads_.empty()) return false;
-
-  slot.choice_ = routing::choose(rules_.strategy, loads_, *claim.prompt);
-  slot.endpoint_ = candidates_[slot.choice_.index].first->endpoint;
-  slot.replica_ = *candidates_[slot.choice_.index].second;
-  slot.had_alternatives_ = replicas > 1;
-  slot.booked_tokens_ = slot.choice_.uncached_tokens;
-  routing::Load& load = slot.replica_->load;
-  ++load.in_flight;
-  load.prefill_tokens += slot.booked_tokens_;
-  load.last_turn = ++turns_;
-  if (rules_.strategy == routing::Strategy::prefix_aware) load.prefixes.insert(claim.prompt->blocks());
-  slot.replica_->health.note_dispatch(now);
-  return true;
+  return room;
 }
 
-void Pool::dispatch_waiting() {
-  for (auto entry = queue_.begin(); entry != queue_.end();) {
-    Slot& slot = *entry->second;
-    if (dispatch(slot)) {
-      slot.place_.reset();
-      if (slot.wake_) slot.wake_();
-      entry = queue_.erase(entry);
-    } else if (slot.claim_.avoid == nullptr && (slot.claim_.only == nullptr || members_.size() == 1)) {
-      return;  // It would have taken any replica, so none is free.
-    } else {
-      ++entry;
-    }
-  }
-}
-
-bool Pool::has_replica_for(const Claim& claim) const {
-  return std::ranges::any_of(
-      members_, [&](const Member& member) { return may_serve(member, claim) && !member.replicas.empty(); });
-}
-
-int Pool::overflow_status(const Claim& claim) const {
-  const auto oldest = std::ranges::find_if(members_, [&](const Member& member) { return may_serve(member, claim); });
+int Pool::overflow_status(const routing::Request& request) const {
+  const auto oldest = std::ranges::find_if(members_, [&](const Member& member) { return may_serve(member, request); });
   return oldest == members_.end() ? 429 : oldest->endpoint->limits.overflow_status;
 }
 
-Verdict<> Pool::check_prospects(const Claim& claim) const {
+Verdict<> Pool::check_prospects(const routing::Request& request) const {
   const Member* out = nullptr;
   for (const Member& member : members_) {
-    if (!may_serve(member, claim)) continue;
+    if (!may_serve(member, request)) continue;
     if (!member.replicas.empty() || member.outage.empty()) return {};
     out = &member;
   }
-  if (out == nullptr) return refuse(503, "model_unavailable", "the model's endpoint was removed");
-  const Key& key = out->endpoint->key;
-  return refuse(503, "model_unavailable",
-                "the endpoint {} has no replica, because {}; see `davit describe iec {} -n {}`", key.name, out->outage,
-                key.name, key.space);
-}
-
-// The waiting requests that want the same replicas. Those held for an endpoint that is starting fill no other's queue.
-size_t Pool::count_rivals(const Claim& claim) const {
-  if (members_.size() == 1) return queue_.size();
-  return std::ranges::count_if(queue_, [&](const auto& entry) {
-    const Claim& other = entry.second->claim_;
-    if (claim.only != nullptr && other.only != nullptr) return *claim.only == *other.only;
-    return has_replica_for(other) == has_replica_for(claim);
-  });
-}
-
-Verdict<> Pool::check_room(const Claim& claim) const {
-  const size_t waiting = count_rivals(claim);
-  if (!has_replica_for(claim)) {
-    if (waiting < rules_.max_held) return {};
-    return refuse(503, "model_starting", "the model is starting, and {} already wait for it (--max-held)",
-                  counted(static_cast<long long>(waiting), "request"));
-  }
-  size_t room = 0;
-  for (const Member& member : members_) {
-    if (may_serve(member, claim)) room += member.replicas.size() * share_of(member.endpoint->limits.queue);
-  }
-  if (waiting < room) return {};
-  Refusal refusal{overflow_status(claim), "queue_full",
-                  fmt::format("every replica is at worker.requestLimits.maxConcurrentRequests, and the queue of {} is "
-                              "full (maxQueueSize)",
-                              room),
-                  1};
-  return std::unexpected(std::move(refusal));
-}
-
-Slot::Slot(Pool& pool, const Claim& claim) : pool_(pool), claim_(claim) {
-  const std::scoped_lock lock(pool_.mutex_);
-  pool_.enter(*this);
-}
-
-Slot::~Slot() {
-  const std::scoped_lock lock(pool_.mutex_);
-  if (place_) pool_.queue_.erase(*place_);
-  if (!replica_) return;
-  --replica_->load.in_flight;
-  replica_->load.prefill_tokens -= booked_tokens_;
-  if (symptom_ != routing::Symptom::unknown) replica_->health.observe(symptom_, Clock::now());
-  pool_.dispatch_waiting();
-}
-
-bool Slot::must_wait(const std::function<void()>& wake) {
-  const std::scoped_lock lock(pool_.mutex_);
-  if (!wake_) wake_ = wake;
-  return place_.has_value();
-}
-
-bool Slot::is_held() const {
-  const std::scoped_lock lock(pool_.mutex_);
-  return !pool_.has_replica_for(claim_);
-}
-
-void Slot::give_up(std::string_view timeout_flag, Duration waited) {
-  const std::scoped_lock lock(pool_.mutex_);
-  if (!place_) return;
-  pool_.queue_.erase(*std::exchange(place_, std::nullopt));
-  const bool held = !pool_.has_replica_for(claim_);
-  Refusal refusal{
-      held ? 503 : pool_.overflow_status(claim_), held ? "model_starting" : "queue_timeout",
-      fmt::format("no replica was {} within {} ({})", held ? "ready" : "free", format_duration(waited), timeout_flag),
-      1};
-  verdict_ = std::unexpected(std::move(refusal));
-}
-
-void Slot::note_first_byte(routing::Symptom symptom) {
-  const std::scoped_lock lock(pool_.mutex_);
-  replica_->load.prefill_tokens -= std::exchange(booked_tokens_, 0);
-  replica_->health.observe(symptom, symptom == routing::Symptom::none ? TimePoint() : Clock::now());
+  return refuse(503, "model_unavailable", "{}", out == nullptr ? "the model's endpoint was removed" : out->outage);
 }
 
 }  // namespace davit::gateway

@@ -25,12 +25,6 @@ class Digits {
   const char* end_;
 };
 
-// An engine can refuse a bad request while its model is dead.
-Symptom symptom_of(int status) {
-  if (status >= 500) return Symptom::server_error;
-  return status >= 400 ? Symptom::unknown : Symptom::none;
-}
-
 }  // namespace
 
 Relay::Relay(const Call& call, Slot& slot, bool may_decline)
@@ -64,19 +58,12 @@ Task<Outcome> Relay::run() {
 Task<Io> Relay::send_request() {
   const Request& request = call_.request;
   const Replica& replica = *slot_.replica();
-  const std::string_view body = call_.reader.body();
-  std::array<std::string_view, 4> pieces{{{}, body}};
-  std::string name;
-  if (!replica.engine_model.empty() && call_.body.model == slot_.endpoint()->model) {
-    const std::string_view old_name = call_.body.model_bytes;
-    name = call_.body.spell(replica.engine_model);
-    pieces = {{{}, {body.begin(), old_name.begin()}, name, {old_name.end(), body.end()}}};
-  }
-  const Digits length(pieces[1].size() + pieces[2].size() + pieces[3].size());
+  const RenamedBody body(call_.reader.body(), call_.body, slot_.model());
+  const Digits length(body.size());
   head_.reserve(request.fields.size() + 256);
   append(head_, {request.method, " ", call_.path, request.query(), " HTTP/1.1\r\nHost: ", replica.host, "\r\n",
                  request.fields, "X-Request-Id: ", request.id, "\r\nContent-Length: ", length.view(), "\r\n\r\n"});
-  pieces[0] = head_;
+  std::array pieces = body.after(head_);
   co_return co_await upstream_->connection.write(pieces, settings_.silence_timeout);
 }
 
@@ -115,6 +102,7 @@ Task<Outcome> Relay::pass_answer() {
     output_.clear();
   }
   finish({});
+  if (status_ / 100 == 2) slot_.note(tokens_.usage());
   call_.client.take_down_with_it(nullptr);
   if (parser.done() && parser.head().keep_alive && input_.empty()) {
     call_.worker.upstreams.keep(slot_.replica(), std::move(upstream_), last_piece_);

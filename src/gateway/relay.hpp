@@ -5,6 +5,7 @@
 
 #include "gateway/body.hpp"
 #include "gateway/request_reader.hpp"
+#include "gateway/slot.hpp"
 #include "gateway/token_count.hpp"
 #include "gateway/worker.hpp"
 

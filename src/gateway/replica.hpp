@@ -6,30 +6,60 @@
 
 #include "api/endpoint.hpp"
 #include "http/address.hpp"
-#include "routing/health.hpp"
-#include "routing/strategy.hpp"
+#include "routing/replica.hpp"
 
 namespace davit::gateway {
 
+// An InferencePool, and a list of fixed back ends, are endpoints with no model's name.
 using Endpoint = std::shared_ptr<const api::Endpoint>;
 
-struct Replica {
+// Where an engine answers. A replica of which any of this changes is replaced.
+struct Whereabouts {
+  http::Address address;
+  // The path is empty if metrics are not to be read.
+  std::uint16_t metrics_port = 0;
+  std::string metrics_path;
+  // ZeroMQ addresses; empty if cache events, or their replay, are not to be asked for.
+  std::string events;
+  std::string replay;
+
+  bool operator==(const Whereabouts&) const = default;
+};
+
+// What it inherits is guarded by its pool's mutex.
+struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
   // The pod's name, or the back end's address.
   std::string name;
-  http::Address address;
+  Whereabouts where;
   http::SocketAddress socket;
+  http::SocketAddress metrics_socket;
   // The Host header.
   std::string host;
-  // What the engine calls the model, if that is not the endpoint's name for it.
+
+  // These two are guarded likewise. The second is what the engine calls the endpoint's model, if that differs.
+  Endpoint endpoint;
   std::string engine_model;
 
   // Set once the replica takes no new requests, so that idle connections to it are closed.
   std::atomic<bool> retired = false;
-  // Guarded by the pool's mutex.
-  routing::Load load;
-  routing::Health health;
+  // How often it gave something that could not be used.
+  std::atomic<std::uint64_t> bad_metrics = 0;
+  std::atomic<std::uint64_t> bad_events = 0;
+  std::atomic<std::uint64_t> lost_events = 0;
+  std::atomic<std::uint64_t> bad_tokens = 0;
+  // It is asked for no tokens until then.
+  std::atomic<TimePoint> tokenizer_rests_until;
+
+  // What the engine must be sent for `model`. It reads the guarded part.
+  [[nodiscard]] std::string_view name_for(std::string_view model) const {
+    return !engine_model.empty() && model == endpoint->model ? engine_model : model;
+  }
 };
 
-Result<std::shared_ptr<Replica>> make_replica(std::string name, const http::Address& address);
+Result<std::shared_ptr<Replica>> make_replica(std::string name, const Whereabouts& where);
+
+// The same in every gateway.
+inline std::uint64_t replica_id(const http::Address& address) { return routing::hash(address.text()); }
+inline std::uint64_t group_of(const Key& endpoint) { return routing::hash(endpoint.text()) | 1U; }
 
 }  // namespace davit::gateway

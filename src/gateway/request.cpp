@@ -1,7 +1,6 @@
 #include "gateway/request.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/encoding.hpp"
 #include "base/text.hpp"
@@ -13,11 +12,13 @@ namespace {
 
 constexpr size_t max_id_bytes = 128;
 
+// Some engines refuse an id that is not a UUID. Each thread draws one, and counts in its last twelve digits.
 void write_new_id(std::string& id) {
-  thread_local const std::string prefix = "req_" + to_hex(random_bytes(8));
+  thread_local const std::string drawn = random_uuid();
   thread_local std::uint64_t count = 0;
-  std::array<char, 16> digits{};
-  id.assign(prefix).append(digits.begin(), std::to_chars(digits.begin(), digits.end(), ++count, 16).ptr);
+  id = drawn;
+  ++count;
+  for (size_t i = 0; i < 12; ++i) id[id.size() - 1 - i] = "0123456789abcdef"[(count >> (4 * i)) & 15];
 }
 
 bool is_usable_id(std::string_view id) {
@@ -44,6 +45,15 @@ void Request::start(TimePoint now) {
   write_new_id(id);
   for (std::string* text : {&method, &target, &fields, &content_type, &token, &trace_id}) text->clear();
   keep_alive = expects_continue = false;
+}
+
+std::string_view Request::field(std::string_view name) const {
+  for (std::string_view rest = fields; rest.size() > name.size(); rest = cut(rest, '\n').second) {
+    if (rest[name.size()] == ':' && equal_ignoring_case(rest.substr(0, name.size()), name)) {
+      return trim(cut(rest.substr(name.size() + 1), '\r').first);
+    }
+  }
+  return {};
 }
 
 Verdict<> Request::take(const http::Head& head) {

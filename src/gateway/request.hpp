@@ -30,6 +30,8 @@ struct Request {
   void start(TimePoint now);
   Verdict<> take(const http::Head& head);
 
+  // The first value of a header that goes to the engine; empty if it is absent.
+  [[nodiscard]] std::string_view field(std::string_view name) const;
   [[nodiscard]] std::string_view path() const { return std::string_view(target).substr(0, target.find('?')); }
   // With its question mark, or empty.
   [[nodiscard]] std::string_view query() const { return std::string_view(target).substr(path().size()); }

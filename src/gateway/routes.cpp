@@ -32,15 +32,27 @@ constexpr std::array inference_paths{"/v1/chat/completions"sv,
                                      "/tokenize"sv,
                                      "/detokenize"sv};
 
-bool may_use(const ApiKey* key, const Route& route) {
-  return key == nullptr || key->grants(route.endpoint->key.space, route.endpoint->model);
+bool may_use(const ApiKey* key, const Route& route, std::string_view model) {
+  return key == nullptr || key->grants(route.endpoint->key.space, model);
+}
+
+// Which of a pool's models is wanted is known only from the body.
+bool may_address(const ApiKey* key, const Route& route) {
+  const api::Endpoint& endpoint = *route.endpoint;
+  return endpoint.model.empty() ? key == nullptr || key->grants_namespace(endpoint.key.space)
+                                : may_use(key, route, endpoint.model);
+}
+
+bool is_served_by(const Route& route, std::string_view model, const Directory& directory) {
+  const auto found = directory.by_model.find(model);
+  return found != directory.by_model.end() && std::ranges::count(found->second, route.pool, &Route::pool) > 0;
 }
 
 const Route* route_for_model(std::string_view model, const Directory& directory, const ApiKey* key) {
   const auto found = directory.by_model.find(model);
   if (found == directory.by_model.end()) return nullptr;
   const auto route =
-      std::ranges::find_if(found->second, [&](const Route& candidate) { return may_use(key, candidate); });
+      std::ranges::find_if(found->second, [&](const Route& candidate) { return may_use(key, candidate, model); });
   return route == found->second.end() ? nullptr : &*route;
 }
 
@@ -59,13 +71,13 @@ std::unexpected<Refusal> unknown_model(std::string_view model, const Directory& 
                 guess.empty() ? "GET /v1/models lists those there are" : guess);
 }
 
-// "/endpoints/NAME/invocations" or "/namespaces/NS/endpoints/NAME/PATH". Any other path names no endpoint.
+// "/endpoints/NAME/invocations", or "/namespaces/NS/KIND/NAME/PATH" for endpoints and pools. Any other path names none.
 Verdict<Target> find_endpoint(std::string_view path, const Directory& directory, const ApiKey* key) {
   const auto usable = [&](const auto& routes, const auto& name) -> Verdict<const Route*> {
-    if (const auto found = routes.find(name); found != routes.end() && may_use(key, found->second)) {
+    if (const auto found = routes.find(name); found != routes.end() && may_address(key, found->second)) {
       return &found->second;
     }
-    return refuse(404, "endpoint_not_found", "there is no endpoint at {}", shorten(path, 200));
+    return refuse(404, "endpoint_not_found", "there is no endpoint or pool at {}", shorten(path, 200));
   };
   if (!path.starts_with("/endpoints/") && !path.starts_with("/namespaces/")) return Target{.path = path};
   const std::vector<std::string_view> parts = split(path, '/');
@@ -73,8 +85,11 @@ Verdict<Target> find_endpoint(std::string_view path, const Directory& directory,
     const Route* route = TRY(usable(directory.by_endpoint_name, parts[2]));
     return Target{.route = route, .path = route->endpoint->invocation_path};
   }
-  if (parts.size() < 6 || parts[1] != "namespaces" || parts[3] != "endpoints") return Target{.path = path};
-  const Route* route = TRY(usable(directory.by_key, Key{std::string(parts[2]), std::string(parts[4])}));
+  if (parts.size() < 6 || parts[1] != "namespaces" || (parts[3] != "endpoints" && parts[3] != "pools")) {
+    return Target{.path = path};
+  }
+  const auto& routes = parts[3] == "pools" ? directory.by_pool_key : directory.by_key;
+  const Route* route = TRY(usable(routes, Key{std::string(parts[2]), std::string(parts[4])}));
   return Target{.route = route, .path = {parts[4].end(), path.end()}};
 }
 
@@ -117,7 +132,10 @@ Verdict<Target> find_target(const Request& request, const Directory& directory, 
 
 Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, const Directory& directory,
                                  const ApiKey* key) {
-  if (target.route != nullptr) return target.route;
+  if (target.route != nullptr) {
+    if (!target.route->endpoint->model.empty() || may_use(key, *target.route, body.model)) return target.route;
+    return unknown_model(body.model, directory, key);
+  }
   if (directory.fixed && (key == nullptr || target.path == models_path || key->grants("", body.model))) {
     return &*directory.fixed;
   }
@@ -130,25 +148,22 @@ Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, co
 }
 
 Verdict<std::string> describe_models(const Target& target, const Directory& directory, const ApiKey* key) {
-  const auto describe = [](const Route& route) {
+  const auto describe = [](const std::string& model, const Route& route) {
     const api::Endpoint& endpoint = *route.endpoint;
-    return Json{{"id", endpoint.model},
+    return Json{{"id", model},
                 {"object", "model"},
                 {"created", WallClock::to_time_t(endpoint.created)},
                 {"owned_by", endpoint.key.space}};
   };
   if (target.action == Target::Action::describe_model) {
     const std::string model = percent_decode(target.path);
-    if (const Route* route = route_for_model(model, directory, key)) return to_text(describe(*route));
+    if (const Route* route = route_for_model(model, directory, key)) return to_text(describe(model, *route));
     return unknown_model(model, directory, key);
   }
   Json models = Json::array();
-  if (target.route != nullptr) {
-    models.push_back(describe(*target.route));
-  } else {
-    for (const std::string& model : visible_models(directory, key)) {
-      models.push_back(describe(*route_for_model(model, directory, key)));
-    }
+  for (const std::string& model : visible_models(directory, key)) {
+    const Route& route = target.route != nullptr ? *target.route : *route_for_model(model, directory, key);
+    if (is_served_by(route, model, directory) && may_use(key, route, model)) models.push_back(describe(model, route));
   }
   return to_text({{"object", "list"}, {"data", models}});
 }

@@ -111,10 +111,9 @@ class Session {
 
     // A long answer must not keep an old directory in memory.
     const Route chosen = **found;
-    const Key* only = held.target.route == nullptr ? nullptr : &chosen.endpoint->key;
     held.directory.reset();
     const Call call{worker_, client_, reader_, request_, held.record, held.body, held.target.path};
-    Verdict<> verdict = co_await forward(call, *chosen.pool, only, held.caller ? held.caller->key.priority : 0);
+    Verdict<> verdict = co_await forward(call, chosen, held.target.route != nullptr, held.key());
     permit->settle(held.record.prompt_tokens + held.record.output_tokens);
     co_return verdict;
   }

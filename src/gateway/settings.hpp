@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "base/clock.hpp"
+#include "gateway/pool.hpp"
 
 namespace davit::gateway {
 
@@ -16,7 +16,7 @@ struct Settings {
   size_t max_connections = 32'768;
   // Request bodies in memory, over all connections.
   size_t max_buffered_bytes = size_t{1} << 30;
-  // Per model, while it has no ready replica.
+  // Per model, while it has no ready replica or its engines are saturated.
   size_t max_held = 1024;
 
   // For a request's head, for each pause in its body, and for each stall in reading the answer.
@@ -39,6 +39,10 @@ struct Settings {
   bool open_without_keys = true;
   // Whether keys are never asked for.
   bool no_auth = false;
+
+  [[nodiscard]] Pool::Rules rules_for(routing::Strategy strategy) const {
+    return {{.strategy = strategy, .overdue_after = queue_timeout / 2}, max_held};
+  }
 };
 
 }  // namespace davit::gateway

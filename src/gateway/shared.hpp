@@ -28,6 +28,7 @@ struct Shared {
   std::atomic<size_t> connections = 0;
   // Those whose request has arrived whole, and is being served.
   std::atomic<size_t> busy_connections = 0;
+  std::atomic<size_t> picker_streams = 0;
   std::atomic<size_t> buffered_bytes = 0;
   std::atomic<bool> draining = false;
 };

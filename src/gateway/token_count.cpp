@@ -68,7 +68,8 @@ void TokenCount::count_events(std::string_view piece) {
       line_ends_ = 0;
     }
     if (end == piece.size()) return;
-    if (line_ends_ < 2 && ++line_ends_ == 2 && !in_comment_) ++events_;
+    if (line_ends_ == 1 && !in_comment_) ++events_;
+    line_ends_ = std::min(line_ends_ + 1, 2);
     piece.remove_prefix(end + 1);
   }
 }
@@ -80,6 +81,7 @@ bool TokenCount::find_usage(std::string_view text) {
     const std::string_view usage = rest->substr(0, usage_window);
     read_number(usage, R"("prompt_tokens":)", R"("input_tokens":)", prompt_);
     read_number(usage, R"("completion_tokens":)", R"("output_tokens":)", output_);
+    read_number(usage, R"("cached_tokens":)", R"("cache_n":)", cached_);
     found = true;
   }
   return found;

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "routing/replica.hpp"
+
 namespace davit::gateway {
 
 class TokenCount {
@@ -15,6 +17,7 @@ class TokenCount {
 
   [[nodiscard]] std::optional<std::uint64_t> prompt_tokens() const { return prompt_; }
   [[nodiscard]] std::uint64_t output_tokens() const;
+  [[nodiscard]] routing::Usage usage() const { return {prompt_, cached_, static_cast<double>(output_tokens())}; }
   // Whether the stream stands between two events.
   [[nodiscard]] bool is_at_event_boundary() const { return line_ends_ >= 2; }
   // Whether the closing event of OpenAI's or Anthropic's protocol has passed.
@@ -25,6 +28,7 @@ class TokenCount {
   bool find_usage(std::string_view text);
 
   std::optional<std::uint64_t> prompt_;
+  std::optional<std::uint64_t> cached_;
   std::optional<std::uint64_t> output_;
   std::uint64_t events_ = 0;
   std::uint64_t events_at_usage_ = 0;

@@ -6,9 +6,15 @@ namespace davit::kube {
 
 Cache::Cache(const Client& client, Resource resource, Options options)
     : client_(client),
-      resource_(std::move(resource)),
+      wanted_(std::move(resource)),
       options_(std::move(options)),
+      resource_(wanted_),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+Resource Cache::resource() const {
+  const std::scoped_lock lock(mutex_);
+  return resource_;
+}
 
 Object Cache::get(const Key& key) const {
   const std::scoped_lock lock(mutex_);
@@ -69,8 +75,9 @@ void Cache::run(const std::stop_token& stop) {
     if (!outcome && outcome.error().code != Code::expired && !stop.stop_requested() &&
         std::exchange(last_complaint, outcome.error().text()) != outcome.error().text()) {
       const bool absent = outcome.error().code == Code::not_found;
-      log::warning("cannot watch {}: {}", resource_.plural,
-                   absent ? "their CRD is not installed; waiting for it" : last_complaint);
+      log::write(absent && wanted_.plural.empty() ? log::Level::debug : log::Level::warning,
+                 fmt::format("cannot watch {}: {}", resource_.plural.empty() ? resource_.kind : resource_.plural,
+                             absent ? "their CRD is not installed; waiting for it" : last_complaint));
     }
     sleep_for(backoff.next(), stop);
   }
@@ -85,7 +92,7 @@ Result<> Cache::relist(const std::stop_token& stop) {
     const bool same = known && version_of(*known) == version_of(object) && uid_of(*known) == uid_of(object);
     listed[std::move(key)] = same ? known : prepare(std::move(object));
   };
-  const Result<std::string> version = client_.list(resource_, options_.query, take, stop);
+  const Result<std::string> version = list(take, stop);
   // A kind whose CRD is absent has no objects, and that is known.
   if (!version && version.error().code != Code::not_found) return fail(version.error());
 
@@ -103,6 +110,15 @@ Result<> Cache::relist(const std::stop_token& stop) {
   if (options_.on_synced) options_.on_synced();
   version_ = TRY(version);
   return {};
+}
+
+Result<std::string> Cache::list(const std::function<void(Json)>& each, const std::stop_token& stop) {
+  if (wanted_.plural.empty()) {
+    Resource located = TRY(client_.locate(wanted_.api_version, wanted_.kind, stop));
+    const std::scoped_lock lock(mutex_);
+    resource_ = std::move(located);
+  }
+  return client_.list(resource_, options_.query, each, stop);
 }
 
 Object Cache::prepare(Json object) const {

@@ -29,8 +29,10 @@ class Cache {
     std::function<void(Json&)> trim;
   };
 
+  // A resource without a plural is located before each list, and is not missed while its CRD is absent.
   Cache(const Client& client, Resource resource, Options options);
 
+  [[nodiscard]] Resource resource() const;
   // Null if there is none.
   [[nodiscard]] Object get(const Key& key) const;
   [[nodiscard]] std::vector<Object> find(const std::string& word) const;
@@ -43,19 +45,21 @@ class Cache {
  private:
   void run(const std::stop_token& stop);
   Result<> relist(const std::stop_token& stop);
+  Result<std::string> list(const std::function<void(Json)>& each, const std::stop_token& stop);
   Object prepare(Json object) const;
   // Expects the lock to be held, and returns what was there before. A null `object` removes.
   Object store(const Key& key, const Object& object);
   void report(const Object& before, const Object& after) const;
 
   const Client& client_;
-  Resource resource_;
+  const Resource wanted_;
   Options options_;
   // Empty when a list is due. Only the watch's thread uses it.
   std::string version_;
 
   mutable std::mutex mutex_;
   mutable std::condition_variable_any became_synced_;
+  Resource resource_;
   bool synced_ = false;
   std::map<Key, Object> objects_;
   std::set<std::pair<std::string, Key>> index_;

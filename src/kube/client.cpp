@@ -76,6 +76,29 @@ Result<Json> Client::write(std::string method, std::string path, std::string_vie
   return parse_json(TRY(send(request)).body);
 }
 
+Result<Resource> Client::locate(std::string_view group, std::string_view kind, const std::stop_token& stop) const {
+  const auto read = [&](std::string_view path) -> Result<Json> {
+    return parse_json(TRY(send({.url = fmt::format("/apis/{}", path), .stop = stop})).body);
+  };
+  const Json versions = TRY(read(group));
+  Resource found{.kind = std::string(kind)};
+  for (const Json& version : list_at(versions, "versions")) {
+    const Result<Json> listing = read(text_at(version, "groupVersion"));
+    if (failed_with(listing, Code::not_found)) continue;
+    if (!listing) return fail(listing.error());
+    for (const Json& resource : list_at(*listing, "resources")) {
+      if (text_at(resource, "kind") != kind || text_at(resource, "name").contains('/')) continue;
+      if (found.versions.empty()) {
+        found = {text_at(version, "groupVersion"), found.kind, text_at(resource, "name"),
+                 flag_at(resource, "namespaced")};
+      }
+      found.versions.push_back(text_at(version, "version"));
+    }
+  }
+  if (found.versions.empty()) return fail(Code::not_found, "the server has no kind {} in {}", kind, group);
+  return found;
+}
+
 Result<Json> Client::get(const Resource& resource, const Key& key, std::string_view subresource) const {
   if (key.name.empty()) return fail(Code::not_found, "no {} was named", resource.kind);
   return parse_json(TRY(send({.url = resource.path(key, subresource)})).body);

@@ -29,6 +29,9 @@ class Client {
 
   [[nodiscard]] const std::string& default_namespace() const { return space_; }
 
+  // Asks the server for a kind's plural and its preferred version. Code::not_found means that no CRD defines it.
+  Result<Resource> locate(std::string_view group, std::string_view kind, const std::stop_token& stop = {}) const;
+
   Result<Json> get(const Resource& resource, const Key& key, std::string_view subresource = {}) const;
   // Hands over the objects a page at a time, and returns the version to watch from.
   Result<std::string> list(const Resource& resource, const Query& query, const std::function<void(Json)>& each,

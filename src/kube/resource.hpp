@@ -13,6 +13,8 @@ struct Resource {
   std::string kind;
   std::string plural;
   bool namespaced = true;
+  // Every version of the kind that the server has; empty unless the server was asked.
+  Strings versions;
 
   // Without a name it is the collection's path, and without a namespace too, that of all namespaces.
   [[nodiscard]] std::string path(const Key& key, std::string_view subresource = {}) const;
@@ -42,5 +44,14 @@ inline const Resource service_accounts{"v1", "ServiceAccount", "serviceaccounts"
 inline const Resource services{"v1", "Service", "services"};
 inline const Resource volume_claims{"v1", "PersistentVolumeClaim", "persistentvolumeclaims"};
 inline const Resource volumes{"v1", "PersistentVolume", "persistentvolumes", false};
+
+// These have no plural, and in place of a version only their group, since both depend on which CRD is installed.
+inline const std::vector<Resource> pool_kinds{{"inference.networking.k8s.io", "InferencePool"},
+                                              {"inference.networking.x-k8s.io", "InferencePool"}};
+inline const std::vector<Resource> pool_companion_kinds{{"inference.networking.x-k8s.io", "InferenceObjective"},
+                                                        {"inference.networking.x-k8s.io", "InferenceModelRewrite"},
+                                                        {"inference.networking.x-k8s.io", "InferenceModel"},
+                                                        {"llm-d.ai", "InferenceObjective"},
+                                                        {"llm-d.ai", "InferenceModelRewrite"}};
 
 }  // namespace davit::kube

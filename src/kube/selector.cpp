@@ -61,6 +61,8 @@ bool Selector::matches_fields(const Json& object) const {
   });
 }
 
+std::string format_labels(const StringMap& labels) { return format_selector({{"matchLabels", labels}}); }
+
 std::string format_selector(const Json& selector) {
   Strings parts;
   for (const auto& [key, value] : string_map_at(selector, "matchLabels")) {

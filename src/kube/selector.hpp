@@ -30,6 +30,8 @@ class Selector {
   std::vector<Requirement> requirements_;
 };
 
+// Plain equalities as text. Keys and values must be valid as labels.
+std::string format_labels(const StringMap& labels);
 // A LabelSelector object, with its matchLabels and matchExpressions, as text.
 std::string format_selector(const Json& selector);
 

@@ -29,6 +29,18 @@ std::uint64_t hash(std::string_view bytes, std::uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
+std::uint64_t combine(std::uint64_t first, std::uint64_t second) {
+  const std::array pair{first, second};
+  return XXH3_64bits(pair.data(), sizeof pair);
+}
+
+TokenBlocks::TokenBlocks(std::span<const std::uint32_t> tokens, std::uint32_t tokens_per_block)
+    : block_size(tokens_per_block), token_count(tokens.size()) {
+  for (; tokens.size() >= block_size; tokens = tokens.subspan(block_size)) {
+    hashes.push_back(XXH3_64bits(tokens.data(), tokens.first(block_size).size_bytes()));
+  }
+}
+
 void Fingerprint::add_context(std::string_view bytes) { seed_ = hash(bytes, seed_); }
 
 void Fingerprint::set_prompt(std::string_view bytes) {
@@ -37,8 +49,7 @@ void Fingerprint::set_prompt(std::string_view bytes) {
   std::uint64_t chain = seed_;
   for (size_t i = 0; i < blocks_.size(); ++i) {
     // A seed makes XXH3 derive a new secret for each long input. Hashing the block alone and then chaining is faster.
-    const std::array pair{chain, XXH3_64bits(bytes.data() + block_ends[i], block_ends[i + 1] - block_ends[i])};
-    blocks_[i] = chain = XXH3_64bits(pair.data(), sizeof pair);
+    blocks_[i] = chain = combine(chain, XXH3_64bits(bytes.data() + block_ends[i], block_ends[i + 1] - block_ends[i]));
   }
 }
 

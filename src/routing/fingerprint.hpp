@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -29,7 +30,7 @@ class Fingerprint {
 
   // Each hash covers its block and all before it.
   [[nodiscard]] const std::vector<std::uint64_t>& blocks() const { return blocks_; }
-  [[nodiscard]] std::uint64_t tokens() const { return bytes_ / bytes_per_token; }
+  [[nodiscard]] size_t bytes() const { return bytes_; }
 
  private:
   std::uint64_t seed_ = 0;
@@ -37,6 +38,19 @@ class Fingerprint {
   std::vector<std::uint64_t> blocks_;
 };
 
+// A run of tokens cut as an engine cuts it. Each hash covers only its own block, so that the same hashes describe a
+// prompt and an engine's report of what it has stored.
+struct TokenBlocks {
+  TokenBlocks() = default;
+  TokenBlocks(std::span<const std::uint32_t> tokens, std::uint32_t tokens_per_block);
+
+  std::vector<std::uint64_t> hashes;
+  std::uint32_t block_size = 0;
+  // With those of a last partial block.
+  size_t token_count = 0;
+};
+
 std::uint64_t hash(std::string_view bytes, std::uint64_t seed = 0);
+std::uint64_t combine(std::uint64_t first, std::uint64_t second);
 
 }  // namespace davit::routing

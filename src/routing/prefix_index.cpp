@@ -1,46 +1,63 @@
 #include "routing/prefix_index.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
 
 #include "routing/fingerprint.hpp"
 
 namespace davit::routing {
 namespace {
 
+constexpr double tokens_per_tick = double{min_block_bytes} / bytes_per_token;
+
 // Never zero, which marks a free entry.
 std::uint32_t tag_of(std::uint64_t block) { return static_cast<std::uint32_t>(block >> 32) | 1U; }
 
 }  // namespace
 
-size_t PrefixIndex::match(std::span<const std::uint64_t> blocks) const {
-  if (buckets_.empty()) return 0;
-  // Fetched together, the buckets cost one wait for memory, where each step of the search would cost another.
-  for (const std::uint64_t block : blocks) __builtin_prefetch(&buckets_[bucket_of(block)]);
+size_t PrefixIndex::match_within(std::span<const std::uint64_t> blocks, double tokens, size_t guess) const {
   // A block is used whenever a later one is, so those held are a prefix, and bisection finds its end.
-  return std::ranges::partition_point(blocks, [this](std::uint64_t block) { return holds(block); }) - blocks.begin();
+  const auto holds = [&](std::uint64_t block) { return age_of(block) < tokens; };
+  const auto end_among = [&](std::span<const std::uint64_t> some) -> size_t {
+    return std::ranges::partition_point(some, holds) - some.begin();
+  };
+  if (guess < blocks.size() && holds(blocks[guess])) return guess + 1 + end_among(blocks.subspan(guess + 1));
+  if (guess == 0 || holds(blocks[guess - 1])) return guess;
+  return holds(blocks.front()) ? end_among(blocks.first(guess - 1)) : 0;
+}
+
+double PrefixIndex::age_of(std::uint64_t block) const {
+  if (buckets_.empty()) return INFINITY;
+  const auto& entries = buckets_[block % bucket_count].entries;
+  const auto* entry = std::ranges::find(entries, tag_of(block), &Entry::tag);
+  return entry == entries.end() ? INFINITY : age(*entry) * tokens_per_tick;
+}
+
+void PrefixIndex::prefetch(std::uint64_t block) const {
+  if (!buckets_.empty()) __builtin_prefetch(&buckets_[block % bucket_count]);
 }
 
 void PrefixIndex::insert(std::span<const std::uint64_t> blocks) {
-  // Four times the room needed makes it rare for a full bucket to push out a live entry.
-  if (buckets_.empty() && !blocks.empty()) buckets_.resize(std::bit_ceil(4 * capacity_ / Bucket().size()));
-  added_ += (bytes_in(blocks.size()) - bytes_in(match(blocks))) / min_block_bytes;
+  if (blocks.empty()) return;
+  buckets_.resize(bucket_count);
+  for (const std::uint64_t block : blocks) prefetch(block);
+  // Using a block again puts it ahead of all that are younger, which for an old one is most of them.
+  const size_t young = match_within(blocks, capacity_ / 2);
+  clock_ += (bytes_in(blocks.size()) - bytes_in(young)) / min_block_bytes;
   for (const std::uint64_t block : blocks) {
     // The block's own entry, or else the oldest. Which that is cannot be predicted, so it is found without a branch.
-    Bucket& bucket = buckets_[bucket_of(block)];
+    auto& entries = buckets_[block % bucket_count].entries;
     std::uint64_t best = 0;
-    for (size_t i = 0; i < bucket.size(); ++i) {
-      const std::uint64_t is_own = bucket[i].tag == tag_of(block) ? 1 : 0;
-      best = std::max(best, (is_own << 40) | (std::uint64_t{age(bucket[i])} << 8) | i);
+    for (size_t i = 0; i < entries.size(); ++i) {
+      const std::uint64_t is_own = entries[i].tag == tag_of(block) ? 1 : 0;
+      best = std::max(best, (is_own << 40) | (std::uint64_t{age(entries[i])} << 8) | i);
     }
-    bucket[best & 0xFF] = {tag_of(block), added_};
+    entries[best & 0xFF] = {tag_of(block), clock_};
   }
 }
 
-bool PrefixIndex::holds(std::uint64_t block) const {
-  const Bucket& bucket = buckets_[bucket_of(block)];
-  const auto* entry = std::ranges::find(bucket, tag_of(block), &Entry::tag);
-  return entry != bucket.end() && age(*entry) < capacity_;
+void PrefixIndex::age_by(double tokens) {
+  clock_ += static_cast<std::uint32_t>(std::lround(std::min(tokens, capacity_) / tokens_per_tick));
 }
 
 }  // namespace davit::routing

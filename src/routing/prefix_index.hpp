@@ -8,35 +8,48 @@
 
 namespace davit::routing {
 
+// A block's age is how many tokens have entered the cache since it was last used. As in an LRU cache, it is taken to
+// be held for as long as that is less than the capacity.
 class PrefixIndex {
  public:
-  // A million tokens, which is the order of a data-centre GPU's cache.
-  static constexpr size_t default_capacity = 16384;
+  // The order of a data-centre GPU's cache. It stands until the engine or its answers show otherwise.
+  static constexpr double default_capacity = 1'000'000;
 
-  // As by an LRU cache, a block is forgotten once `capacity` of the smallest blocks, or as many bytes in larger ones,
-  // have been added since it was last used.
-  explicit PrefixIndex(size_t capacity) : capacity_(capacity) {}
-  PrefixIndex() = default;
+  // How many leading blocks are held. The search is shortest when that is `guess`.
+  [[nodiscard]] size_t match(std::span<const std::uint64_t> blocks, size_t guess = 0) const {
+    return match_within(blocks, capacity_, guess);
+  }
+  // The same for a cache of another size.
+  [[nodiscard]] size_t match_within(std::span<const std::uint64_t> blocks, double tokens, size_t guess = 0) const;
+  // Infinite for a block that is not remembered.
+  [[nodiscard]] double age_of(std::uint64_t block) const;
+  void prefetch(std::uint64_t block) const;
 
-  // How many leading blocks are held.
-  [[nodiscard]] size_t match(std::span<const std::uint64_t> blocks) const;
   void insert(std::span<const std::uint64_t> blocks);
+  // For tokens that entered the cache by another way.
+  void age_by(double tokens);
+  void clear() { buckets_.clear(); }
+
+  [[nodiscard]] double capacity() const { return capacity_; }
+  void set_capacity(double tokens) { capacity_ = tokens; }
 
  private:
   struct Entry {
     std::uint32_t tag = 0;
-    // The value of `added_` at the last use.
+    // The value of `clock_` at the last use.
     std::uint32_t used_at = 0;
   };
-  // One cache line.
-  using Bucket = std::array<Entry, 8>;
+  struct alignas(64) Bucket {
+    std::array<Entry, 8> entries;
+  };
+  // 256 KiB, which describes from two million tokens of short prompts to thirty million of long ones.
+  static constexpr size_t bucket_count = 4096;
 
-  [[nodiscard]] bool holds(std::uint64_t block) const;
-  [[nodiscard]] std::uint32_t age(const Entry& entry) const { return entry.tag == 0 ? ~0U : added_ - entry.used_at; }
-  [[nodiscard]] size_t bucket_of(std::uint64_t block) const { return block & (buckets_.size() - 1); }
+  [[nodiscard]] std::uint32_t age(const Entry& entry) const { return entry.tag == 0 ? ~0U : clock_ - entry.used_at; }
 
-  size_t capacity_ = default_capacity;
-  std::uint32_t added_ = 0;
+  double capacity_ = default_capacity;
+  // Counts the smallest blocks.
+  std::uint32_t clock_ = 0;
   // Allocated at the first insert, so that other strategies pay nothing.
   std::vector<Bucket> buckets_;
 };

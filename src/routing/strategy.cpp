@@ -1,70 +1,75 @@
 #include "routing/strategy.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
+
+#include "routing/added_delay.hpp"
 
 namespace davit::routing {
 namespace {
 
-// The share of a wait that is passed on to each request already running, whose decoding a prefill stalls.
-constexpr double stall_share = 0.25;
-// What sharing a batch with one more request costs, in tokens of prefill.
-constexpr double batch_mate_tokens = 128;
+constexpr std::array<std::pair<std::string_view, Strategy>, 6> strategies{
+    {{"prefixaware", Strategy::prefix_aware},
+     {"kvaware", Strategy::kv_aware},
+     {"session", Strategy::session},
+     {"roundrobin", Strategy::round_robin},
+     {"round_robin", Strategy::round_robin},
+     {"least_outstanding_requests", Strategy::least_outstanding}}};
+
+// A session leaves its replica once that has this many times the mean load, and a few requests more.
+constexpr double session_load_factor = 1.25;
+constexpr double session_load_slack = 2;
 
 template <class Key>
-size_t least(std::span<const Load* const> candidates, Key key) {
-  return std::ranges::min_element(candidates, {}, [&](const Load* load) { return key(*load); }) - candidates.begin();
+Replica* least(std::span<Replica* const> candidates, Key key) {
+  return *std::ranges::min_element(candidates, {}, [&](const Replica* replica) { return key(*replica); });
 }
 
-std::uint64_t uncached_tokens(const Load& load, const Fingerprint& prompt) {
-  return prompt.tokens() - bytes_in(load.prefixes.match(prompt.blocks())) / bytes_per_token;
+// Loading an adapter costs about as much as sharing a batch with a few more requests.
+Replica* least_outstanding(std::span<Replica* const> candidates, const Request& request) {
+  return least(candidates, [&](const Replica& replica) {
+    return std::pair(
+        replica.in_flight + std::round(replica.foreign_requests) + 8 * adapter_delay(replica, request.model),
+        replica.last_turn);
+  });
 }
 
-// Among equals, a new prefix goes where rendezvous hashing sends it. A prompt too short to have one takes turns.
-std::uint64_t tie_break(const Load& load, const Fingerprint& prompt) {
-  if (prompt.blocks().empty()) return load.last_turn;
-  return hash({reinterpret_cast<const char*>(&load.id), sizeof load.id}, prompt.blocks().front());
-}
-
-// The replica where this request adds the least delay, its own and others', counted in tokens of prefill.
-Choice least_added_delay(std::span<const Load* const> candidates, const Fingerprint& prompt) {
-  double mean_in_flight = 0;
-  for (const Load* load : candidates) mean_in_flight += load->in_flight;
-  mean_in_flight /= static_cast<double>(candidates.size());
-
-  Choice best;
-  std::pair best_rank{std::numeric_limits<double>::infinity(), std::uint64_t{0}};
-  for (size_t i = 0; i < candidates.size(); ++i) {
-    const Load& load = *candidates[i];
-    const std::uint64_t uncached = uncached_tokens(load, prompt);
-    const auto wait = static_cast<double>(load.prefill_tokens + uncached);
-    // Recomputing a prefix that another replica holds uses capacity that a busy fleet needs.
-    const double waste = mean_in_flight * static_cast<double>(uncached);
-    const double delay = wait + load.in_flight * (stall_share * wait + batch_mate_tokens) + waste;
-    if (const std::pair rank{delay, tie_break(load, prompt)}; rank < best_rank) {
-      best_rank = rank;
-      best = {i, uncached, uncached < prompt.tokens() ? "cached_prefix" : "least_delay"};
-    }
-  }
-  return best;
+// Rendezvous hashing, so that a replica's coming or going moves only its own share of the sessions.
+Choice by_session(std::span<Replica* const> candidates, const Request& request) {
+  double total = 1;
+  for (const Replica* replica : candidates) total += replica->in_flight;
+  const double bound =
+      std::ceil(session_load_factor * total / static_cast<double>(candidates.size())) + session_load_slack;
+  const auto distance = [&](const Replica& replica) { return combine(request.session, replica.id); };
+  Replica* chosen = least(
+      candidates, [&](const Replica& replica) { return std::pair(replica.in_flight >= bound, distance(replica)); });
+  return {chosen, request.tokens, chosen == least(candidates, distance) ? "session" : "session_overflow"};
 }
 
 }  // namespace
 
-Result<Strategy> parse_strategy(std::string_view name) {
-  if (name == "prefixaware") return Strategy::prefix_aware;
-  if (name == "roundrobin" || name == "round_robin") return Strategy::round_robin;
-  if (name == "least_outstanding_requests") return Strategy::least_outstanding;
-  return fail(Code::invalid, "unknown routing strategy \"{}\"", name)
-      .next_step("use prefixaware, roundrobin or least_outstanding_requests");
+Strings strategy_names() {
+  Strings names;
+  for (const auto& [name, strategy] : strategies) names.emplace_back(name);
+  return names;
 }
 
-Choice choose(Strategy strategy, std::span<const Load* const> candidates, const Fingerprint& prompt) {
-  if (strategy == Strategy::prefix_aware) return least_added_delay(candidates, prompt);
-  const bool by_load = strategy == Strategy::least_outstanding;
-  const size_t index =
-      least(candidates, [&](const Load& load) { return std::pair(by_load ? load.in_flight : 0, load.last_turn); });
-  return {.index = index, .reason = by_load ? "least_outstanding" : "round_robin"};
+Result<Strategy> parse_strategy(std::string_view name) {
+  for (const auto& [known, strategy] : strategies) {
+    if (name == known) return strategy;
+  }
+  return fail(Code::invalid, "unknown routing strategy \"{}\"", shorten(name, 80))
+      .next_step("use one of {}", join(strategy_names(), ", "));
+}
+
+Choice choose(Strategy strategy, std::span<Replica* const> candidates, const Request& request,
+              const Situation& situation) {
+  if (uses_caches(strategy)) return least_added_delay(candidates, request, situation);
+  if (strategy == Strategy::session && request.session != 0) return by_session(candidates, request);
+  if (strategy == Strategy::round_robin) {
+    return {least(candidates, [](const Replica& replica) { return replica.last_turn; }), request.tokens, "round_robin"};
+  }
+  return {least_outstanding(candidates, request), request.tokens, "least_outstanding"};
 }
 
 }  // namespace davit::routing

@@ -5,6 +5,15 @@
 
 namespace davit::sim {
 
+Profile Profile::faster(double factor) const {
+  Profile other = *this;
+  other.prefill_tokens_per_second *= factor;
+  for (Duration* time : {&other.step_time, &other.time_per_sequence, &other.time_per_context_token}) {
+    *time = std::chrono::round<Duration>(*time / factor);
+  }
+  return other;
+}
+
 void Engine::cancel(std::uint64_t id) {
   std::erase_if(waiting_, [&](const Job& job) { return job.id == id; });
   std::erase_if(running_, [&](const Sequence& sequence) { return sequence.job.id == id; });
@@ -13,6 +22,7 @@ void Engine::cancel(std::uint64_t id) {
 Step Engine::step() {
   Step step;
   std::uint64_t budget = profile_.prefill_chunk_tokens;
+  std::uint64_t context = 0;
   for (size_t i = 0;; ++i) {
     if (i == running_.size()) {
       if (budget == 0 || waiting_.empty() || !has_room_for(waiting_.front())) break;
@@ -24,8 +34,10 @@ Step Engine::step() {
     budget -= prefilled;
     sequence.to_prefill -= prefilled;
     if (sequence.to_prefill > 0) continue;
-    if (sequence.generated++ == 0) remember(sequence.job.blocks);
-    step.tokens.push_back({sequence.job.id, sequence.cached});
+    if (sequence.generated++ == 0) remember(sequence.job.blocks, step);
+    context += sequence.job.prompt_tokens + sequence.generated;
+    step.tokens.push_back(
+        {sequence.job.id, sequence.cached, sequence.generated == 1, sequence.generated >= sequence.job.output_tokens});
   }
   counters_.generated_tokens += step.tokens.size();
   counters_.finished +=
@@ -33,6 +45,7 @@ Step Engine::step() {
 
   const auto prefilled = static_cast<double>(profile_.prefill_chunk_tokens - budget);
   step.took = profile_.step_time + profile_.time_per_sequence * std::ssize(step.tokens) +
+              profile_.time_per_context_token * static_cast<std::int64_t>(context) +
               from_seconds(prefilled / profile_.prefill_tokens_per_second);
   return step;
 }
@@ -54,20 +67,21 @@ bool Engine::has_room_for(const Job& job) const {
 
 void Engine::admit(Job job) {
   const auto miss = std::ranges::find_if(job.blocks, [&](std::uint64_t block) { return !cache_.contains(block); });
-  const std::uint64_t cached = std::min(job.prompt_tokens, (miss - job.blocks.begin()) * block_tokens);
+  const std::uint64_t cached = std::min(job.prompt_tokens, (miss - job.blocks.begin()) * profile_.block_tokens);
   const std::uint64_t to_prefill = job.prompt_tokens - cached;
   counters_.prompt_tokens += job.prompt_tokens;
   counters_.cached_tokens += cached;
   running_.push_back({.job = std::move(job), .cached = cached, .to_prefill = to_prefill});
 }
 
-void Engine::remember(const std::vector<std::uint64_t>& blocks) {
+void Engine::remember(const std::vector<std::uint64_t>& blocks, Step& step) {
   // A prompt's end is evicted before its beginning, without which it is useless.
   for (const std::uint64_t block : std::views::reverse(blocks)) {
     if (const auto held = cache_.find(block); held != cache_.end()) cache_order_.erase(held->second);
     cache_[block] = cache_order_.insert(cache_order_.begin(), block);
   }
-  while (cache_.size() * block_tokens > profile_.cache_tokens) {
+  while (cache_.size() * profile_.block_tokens > profile_.cache_tokens) {
+    step.evicted.push_back(cache_order_.back());
     cache_.erase(cache_order_.back());
     cache_order_.pop_back();
   }

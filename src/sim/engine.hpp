@@ -15,15 +15,18 @@ namespace davit::sim {
 // The defaults are those of an 8B model on one data-centre GPU.
 struct Profile {
   double prefill_tokens_per_second = 20'000;
-  // A step's cost when it decodes, and what each sequence in the batch adds.
+  // A step's cost when it decodes, and what each sequence in the batch and each token of its context add.
   Duration step_time = 10ms;
   Duration time_per_sequence = 100us;
+  Duration time_per_context_token{};
   size_t max_batch = 256;
   std::uint64_t prefill_chunk_tokens = 2048;
   std::uint64_t cache_tokens = 400'000;
-};
+  std::uint64_t block_tokens = 64;
 
-inline constexpr std::uint64_t block_tokens = 64;
+  // The same engine on hardware that is `factor` times as fast.
+  [[nodiscard]] Profile faster(double factor) const;
+};
 
 struct Job {
   std::uint64_t id = 0;
@@ -38,12 +41,16 @@ struct Token {
   std::uint64_t job = 0;
   // Of the job's prompt.
   std::uint64_t cached_tokens = 0;
+  bool is_first = false;
+  bool is_last = false;
 };
 
 struct Step {
   Duration took{};
   // They appear when the step ends.
   std::vector<Token> tokens;
+  // Blocks that left the cache. Those of a job enter it with the job's first token.
+  std::vector<std::uint64_t> evicted;
 };
 
 struct Counters {
@@ -66,6 +73,7 @@ class Engine {
   [[nodiscard]] bool idle() const { return running_.empty() && waiting_.empty(); }
   // The share of the cache that running jobs hold.
   [[nodiscard]] double cache_usage() const;
+  [[nodiscard]] const Profile& profile() const { return profile_; }
   [[nodiscard]] const Counters& counters() const { return counters_; }
 
  private:
@@ -79,7 +87,7 @@ class Engine {
   [[nodiscard]] std::uint64_t tokens_held() const;
   [[nodiscard]] bool has_room_for(const Job& job) const;
   void admit(Job job);
-  void remember(const std::vector<std::uint64_t>& blocks);
+  void remember(const std::vector<std::uint64_t>& blocks, Step& step);
 
   Profile profile_;
   std::deque<Job> waiting_;

@@ -33,11 +33,15 @@ LiveEngine::LiveEngine(Profile profile)
     : engine_(profile), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void LiveEngine::run(const std::stop_token& stop) {
+  constexpr Duration catch_up_limit = 500us;
   std::unique_lock lock(mutex_);
+  TimePoint due;
   while (submitted_.wait(lock, stop, [this] { return !engine_.idle(); }) && !stop.stop_requested()) {
     const Step step = engine_.step();
+    // Steps follow a schedule, so that the time taken to wake does not add up.
+    due = std::max(due, Clock::now() - catch_up_limit) + step.took;
     lock.unlock();
-    sleep_for(step.took, stop);
+    sleep_for(due - Clock::now(), stop);
     lock.lock();
     for (const Token& token : step.tokens) {
       const auto found = generations_.find(token.job);
@@ -64,6 +68,11 @@ std::string LiveEngine::metrics_page(const std::string& model) const {
       .sample(labels, static_cast<double>(engine_.waiting()));
   page.gauge(vllm::cache_usage, "The share of the cache that running requests hold.")
       .sample(labels, engine_.cache_usage());
+  const Profile& profile = engine_.profile();
+  page.gauge(vllm::cache_config, "The cache's size, in its labels.")
+      .sample({{"block_size", std::to_string(profile.block_tokens)},
+               {"num_gpu_blocks", std::to_string(profile.cache_tokens / profile.block_tokens)}},
+              1);
   count(vllm::prompt_tokens, "Prompt tokens taken in.", counters.prompt_tokens);
   count(vllm::generated_tokens, "Tokens generated.", counters.generated_tokens);
   count(vllm::cache_queries, "Prompt tokens looked up in the cache.", counters.prompt_tokens);

@@ -34,7 +34,7 @@ struct Answer {
 };
 
 Job job_for(std::string_view prompt, std::string_view context, std::uint64_t output_tokens) {
-  constexpr size_t block_bytes = block_tokens * routing::bytes_per_token;
+  constexpr size_t block_bytes = Profile().block_tokens * routing::bytes_per_token;
   Job job{.prompt_tokens = std::max<size_t>(prompt.size() / routing::bytes_per_token, 1),
           .output_tokens = output_tokens};
   for (std::uint64_t chain = routing::hash(context); prompt.size() >= block_bytes; prompt.remove_prefix(block_bytes)) {

@@ -66,9 +66,8 @@ def test_a_file_saved_another_way_renders_the_same(env, tmp_path, save):
 
 
 def test_the_examples_are_valid(env):
-    assert run("validate", "-f", ROOT / "examples", env=env).count("is valid") == len(
-        list(ROOT.glob("examples/*.yaml"))
-    )
+    objects = sum(path.read_text().count("\nkind: ") for path in ROOT.glob("examples/*.yaml"))
+    assert run("validate", "-f", ROOT / "examples", env=env).count("is valid") == objects
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,12 @@ import yaml
 from support import until
 from support.programs import Gateway, run
 
-GROUPS = {"deployments": "apis/apps/v1", "inferenceendpointconfigs": "apis/inference.sagemaker.aws.amazon.com/v1"}
+GROUPS = {
+    "deployments": "apis/apps/v1",
+    "inferenceendpointconfigs": "apis/inference.sagemaker.aws.amazon.com/v1",
+    "inferencepools": "apis/inference.networking.k8s.io/v1",
+    "llmserverpools": "apis/inference.networking.x-k8s.io/v1alpha1",
+}
 
 
 def connect(kubeconfig):

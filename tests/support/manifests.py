@@ -61,3 +61,28 @@ def deployment(name="chat", replicas=1, pod=None, **container):
 
 def variables(**values):
     return [{"name": name, "value": value} for name, value in values.items()]
+
+
+OLD_GROUP = "inference.networking.x-k8s.io"
+
+
+def pool(form="v1", name="pool", labels=None, ports=(8000,), annotations=None, **more):
+    """An InferencePool of the form "v1", "v1alpha2", "v1alpha1" or "llmserverpool"."""
+    labels = {"app": "chat"} if labels is None else labels
+    alpha = {"selector": labels, "targetPortNumber": ports[0], "extensionRef": {"name": "picker"}}
+    version, spec = {
+        "v1": (
+            "inference.networking.k8s.io/v1",
+            {"selector": {"matchLabels": labels}, "targetPorts": [{"number": port} for port in ports]},
+        ),
+        "v1alpha2": (f"{OLD_GROUP}/v1alpha2", alpha),
+        "v1alpha1": (f"{OLD_GROUP}/v1alpha1", alpha),
+        "llmserverpool": (f"{OLD_GROUP}/v1alpha1", {"modelServerSelector": labels, "targetPort": ports[0]}),
+    }[form]
+    metadata = merged({"name": name}, {"annotations": annotations})
+    return {"apiVersion": version, "kind": "InferencePool", "metadata": metadata, "spec": merged(spec, more)}
+
+
+def companion(kind, name, group=OLD_GROUP, **spec):
+    spec = merged({"poolRef": {"name": "pool"}}, spec)
+    return {"apiVersion": f"{group}/v1alpha2", "kind": kind, "metadata": {"name": name}, "spec": spec}

@@ -20,6 +20,10 @@ class Call(BaseHTTPRequestHandler):
 
     def handle_request(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.command == "GET" and self.path == "/metrics":
+            self.server.scrapes += 1
+            page = self.server.metrics
+            return self.answer(status=404) if page is None else self.answer(page.encode())
         self.server.calls.append(Seen(self))
         try:
             self.server.behaviour(self)
@@ -80,6 +84,9 @@ class Server(ThreadingHTTPServer):
         self.behaviour = behaviour
         self.calls = []
         self.hang_ups = []
+        # The page for /metrics, whose readings are counted apart from other calls.
+        self.metrics = None
+        self.scrapes = 0
         self.url = f"http://{host}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 

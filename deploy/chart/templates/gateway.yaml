@@ -19,7 +19,12 @@ spec:
         {{- end }}
       containers:
         - {{- include "davit.container" $it | nindent 10 }}
-          ports: [{name: inference, containerPort: 8080}, {name: admin, containerPort: 8081}]
+          ports:
+            - {name: inference, containerPort: 8080}
+            - {name: admin, containerPort: 8081}
+            {{- if .Values.picker.enabled }}
+            - {name: picker, containerPort: 9002}
+            {{- end }}
           volumeMounts:
             {{- range $index, $_ := $gateway.tlsSecrets }}
             - {name: tls-{{ $index }}, mountPath: /tls/{{ $index }}, readOnly: true}
@@ -32,6 +37,15 @@ spec:
             - --drain-timeout={{ $gateway.drainTimeoutSeconds }}s
             {{- if not .Values.apis.inferenceEndpointConfig }}
             - --no-endpoints
+            {{- end }}
+            {{- if not .Values.apis.inferencePool }}
+            - --no-pools
+            {{- end }}
+            {{- if .Values.picker.enabled }}
+            - --picker-listen=:9002
+            {{- if .Values.picker.tls }}
+            - --picker-tls
+            {{- end }}
             {{- end }}
             {{- with .Values.watchNamespace }}
             - --watch-namespace={{ . }}

@@ -30,6 +30,9 @@ spec:
             {{- if not .Values.apis.inferenceEndpointConfig }}
             - --no-endpoints
             {{- end }}
+            {{- if not .Values.apis.inferencePool }}
+            - --no-pools
+            {{- end }}
             {{- with .Values.watchNamespace }}
             - --watch-namespace={{ . }}
             {{- end }}

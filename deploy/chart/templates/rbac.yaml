@@ -38,6 +38,23 @@
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 {{- end }}
 
+{{- define "davit.rules.gateway.pools" -}}
+- apiGroups: [inference.networking.k8s.io, inference.networking.x-k8s.io, llm-d.ai]
+  resources: [inferencepools, llmserverpools, inferenceobjectives, inferencemodelrewrites, inferencemodels]
+  verbs: [list, watch]
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+{{- end }}
+
+{{- define "davit.rules.operator.pools" -}}
+{{ include "davit.rules.gateway.pools" . }}
+- apiGroups: [inference.networking.k8s.io, inference.networking.x-k8s.io, llm-d.ai]
+  resources:
+    [inferencepools/status, inferencepools/finalizers, llmserverpools/status, llmserverpools/finalizers,
+     inferenceobjectives/status, inferencemodelrewrites/status, inferencemodels/status]
+  verbs: [update]
+- {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
+{{- end }}
+
 {{- range $component := list "operator" "gateway" }}
 ---
 apiVersion: v1
@@ -47,8 +64,10 @@ metadata:
   annotations: {{ toJson ((get $.Values $component).serviceAccountAnnotations | default dict) }}
 {{- $own := include (printf "davit.rules.%s.own" $component) $ }}
 {{ include "davit.role" (list $ $component "own" $.Release.Namespace $own) }}
-{{- if $.Values.apis.inferenceEndpointConfig }}
-{{- $rules := include (printf "davit.rules.%s.endpoints" $component) $ }}
-{{ include "davit.role" (list $ $component "endpoints" $.Values.watchNamespace $rules) }}
+{{- range $api, $enabled := dict "endpoints" $.Values.apis.inferenceEndpointConfig "pools" $.Values.apis.inferencePool }}
+{{- if $enabled }}
+{{- $rules := include (printf "davit.rules.%s.%s" $component $api) $ }}
+{{ include "davit.role" (list $ $component $api $.Values.watchNamespace $rules) }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -29,12 +29,6 @@ Strings claimed_names(const Json& object) {
   return names;
 }
 
-void trim_endpoint(Json& object) {
-  if (at(object, "metadata.annotations").is_object()) {
-    object["metadata"]["annotations"].erase("kubectl.kubernetes.io/last-applied-configuration");
-  }
-}
-
 void trim_pod(Json& pod) {
   pod.erase("spec");
   for (const char* field : {"annotations", "ownerReferences"}) pod["metadata"].erase(field);
@@ -53,7 +47,7 @@ Controller::Controller(const kube::Client& client, Options options)
                  {.query = {.space = options_.space},
                   .on_change = std::bind_front(&Controller::on_endpoint_change, this),
                   .index = claimed_names,
-                  .trim = trim_endpoint}),
+                  .trim = drop_last_applied}),
       pods_(client, kube::pods,
             {.query = children_query(),
              .on_change =

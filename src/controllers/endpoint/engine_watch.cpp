@@ -76,8 +76,8 @@ Result<> EngineWatch::check(const Key& key, const std::stop_token& stop) {
   lock.unlock();
   if (is_news) on_news_(endpoint.key);
 
-  const Duration stalled =
-      entry.timer.observe(is_readable ? engines::read_metrics(page->body) : engines::Reading(), Clock::now());
+  const Duration stalled = entry.timer.observe(
+      engines::read_metrics(is_readable ? page->body : "").value_or(engines::Reading()), Clock::now());
   const Duration limit = TRY(api::read_pod_settings(*object)).stall_timeout;
   if (limit == 0s || stalled < limit) return {};
   kube::record_event(client_, *object, kube::Severity::warning, "Stalled",

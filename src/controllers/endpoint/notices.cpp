@@ -30,6 +30,13 @@ Strings idle_source_fields(const Inputs& inputs) {
   return notes;
 }
 
+bool has_cache_events(const Inputs& inputs) {
+  const Json pod = render_pod_template(inputs);
+  return inputs.endpoint.routing.events_port != 0 &&
+         engines::publishes_cache_events(
+             command_line_of(find_item(list_at(pod, "spec.containers"), "name", inputs.endpoint.key.name)));
+}
+
 Condition fields_in_effect(const Json& object, const Options& options) {
   const Result<Inputs> inputs = read_inputs(object, options);
   Strings notes = inputs ? idle_source_fields(*inputs) : Strings();
@@ -51,10 +58,10 @@ Condition fields_in_effect(const Json& object, const Options& options) {
                                   api::gpu_memory_annotation, api::gpu_fraction_variable));
     }
   }
-  const std::string strategy = api::read_endpoint(object).strategy;
-  if (strategy == "kvaware" || strategy == "session") {
-    notes.push_back(fmt::format(
-        "spec.intelligentRoutingSpec.routingStrategy: this version of Davit routes {} as prefixaware", strategy));
+  if (inputs && inputs->endpoint.routing.strategy == "kvaware" && !has_cache_events(*inputs)) {
+    notes.emplace_back(
+        "spec.intelligentRoutingSpec.routingStrategy: the engine is not known to publish cache events, without which "
+        "kvaware works as prefixaware; give vLLM or SGLang --kv-events-config");
   }
   if (text_at(object, "spec.worker.modelInvocationPort.name") == "grpc") {
     notes.emplace_back(

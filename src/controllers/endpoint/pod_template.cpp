@@ -59,10 +59,14 @@ Json drain_hook(std::uint16_t port) {
   return {{"preStop", {{"exec", {{"command", {"sh", "-c", script}}}}}}};
 }
 
+void ask_for_cache_events(const api::RoutingSettings& routing, Json& container) {
+  const std::string flag =
+      engines::missing_events_flag(command_line_of(container), routing.events_port, routing.replay_port);
+  if (!flag.empty()) container["args"].push_back(flag);
+}
+
 void pass_gpu_share(Json& container) {
-  Strings command_line = strings_at(container, "command");
-  std::ranges::move(strings_at(container, "args"), std::back_inserter(command_line));
-  const std::string_view flag = engines::missing_memory_flag(command_line);
+  const std::string_view flag = engines::missing_memory_flag(command_line_of(container));
   if (!flag.empty()) container["args"].push_back(fmt::format("{}=$({})", flag, api::gpu_fraction_variable));
 }
 
@@ -90,6 +94,10 @@ Json worker(const Inputs& inputs, const Delivery& delivery) {
     container["args"] = Json::array({"--model", endpoint.mount_path});
   }
   if (!inputs.settings.gpu_memory.empty() && !inputs.options.has_nodes) pass_gpu_share(container);
+  // An engine can only be told to publish on every interface, which replicas on one machine would have to share.
+  if (endpoint.routing.strategy == "kvaware" && inputs.options.has_nodes) {
+    ask_for_cache_events(endpoint.routing, container);
+  }
   set_unless_empty(container, "resources", resources(inputs));
   container.update(probes(inputs));
   if (inputs.options.drains_in_hook) container["lifecycle"] = drain_hook(endpoint.port);
@@ -133,6 +141,13 @@ Json annotations(const Inputs& inputs) {
 }
 
 }  // namespace
+
+Strings command_line_of(const Json& container) {
+  Strings words = strings_at(container, "command");
+  if (words.empty()) words = engines::entrypoint_of(text_at(container, "image"));
+  std::ranges::move(strings_at(container, "args"), std::back_inserter(words));
+  return words;
+}
 
 Json render_pod_template(const Inputs& inputs) {
   const Delivery delivery = plan_delivery(inputs);

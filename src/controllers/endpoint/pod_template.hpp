@@ -9,5 +9,6 @@ namespace davit::controllers::endpoint {
 inline constexpr std::string_view revision_label = "davit.dev/revision";
 
 Json render_pod_template(const Inputs& inputs);
+Strings command_line_of(const Json& container);
 
 }  // namespace davit::controllers::endpoint

@@ -77,8 +77,9 @@ TEST(StallTimer, RunsOnlyWhileThereIsWorkAndNoProgress) {
   StallTimer timer;
   TimePoint now;
   const auto a_minute_later = [&](engines::Reading reading) { return timer.observe(reading, now += 1min) / 1min; };
-  EXPECT_THAT((std::array{a_minute_later({0, 5}), a_minute_later({0, 5}), a_minute_later({1, 5}),
-                          a_minute_later({1, 5}), a_minute_later({1, 5}), a_minute_later({1, 6}),
+  EXPECT_THAT((std::array{a_minute_later({.running = 0, .progress = 5}), a_minute_later({.running = 0, .progress = 5}),
+                          a_minute_later({.running = 1, .progress = 5}), a_minute_later({.running = 1, .progress = 5}),
+                          a_minute_later({.running = 1, .progress = 5}), a_minute_later({.running = 1, .progress = 6}),
                           a_minute_later({.running = 1}), a_minute_later({.running = 1})}),
               ElementsAre(0, 0, 0, 1, 2, 0, 0, 0));
 }

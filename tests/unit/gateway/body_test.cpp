@@ -21,7 +21,7 @@ class Scanned {
 
   [[nodiscard]] std::vector<std::uint64_t> blocks() const {
     routing::Fingerprint fingerprint;
-    facts_.fingerprint(fingerprint);
+    facts_.fingerprint("m", fingerprint);
     return fingerprint.blocks();
   }
 
@@ -43,7 +43,13 @@ TEST(Body, FindsTheModelThatAnEngineWouldSee) {
   EXPECT_EQ(body->model_bytes, R"("org\/m")");
   EXPECT_EQ(body->prompt, "[1, 2]");
   EXPECT_TRUE(body->streamed);
-  EXPECT_EQ(body->spell("a\"b"), R"("a\"b")");
+}
+
+TEST(Body, ANewNameIsEscapedAndNothingElseChanges) {
+  const std::string text = R"({"a": 1.0,  "model" : "m" })" + std::string(64, ' ');
+  const std::string_view body = trim(text);
+  const RenamedBody renamed(body, scan_body(body, "", 9).value(), "a\"b");
+  EXPECT_THAT(renamed.after("head"), ElementsAre("head", R"({"a": 1.0,  "model" : )", R"("a\"b")", " }"));
 }
 
 TEST(Body, FindsTheModelInAForm) {

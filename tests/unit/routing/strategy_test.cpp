@@ -1,78 +1,114 @@
-#include "routing/strategy.hpp"
-
-#include "routing/health.hpp"
-#include "support.hpp"
+#include "routing/fleet.hpp"
 
 namespace davit::routing {
 namespace {
 
-Fingerprint prompt_of(const std::string& text) {
-  Fingerprint fingerprint;
-  fingerprint.set_prompt(text);
-  return fingerprint;
-}
-
-size_t choice(const Load& first, const Load& second, const Fingerprint& prompt) {
-  return choose(Strategy::prefix_aware, std::array{&first, &second}, prompt).index;
-}
+constexpr Router::Options prefix_aware{.strategy = Strategy::prefix_aware};
 
 TEST(PrefixAware, PrefersTheCacheUntilItsQueueCostsMore) {
-  const Load cold{.id = 1};
-  Load warm{.id = 2, .in_flight = 2};
-  const Fingerprint prompt = prompt_of(std::string(8000, 'a'));
-  warm.prefixes.insert(prompt.blocks());
-  EXPECT_EQ(choice(cold, warm, prompt), 1);
-  warm.prefill_tokens = 20'000;
-  EXPECT_EQ(choice(cold, warm, prompt), 0);
+  Fleet fleet(prefix_aware, 2);
+  const auto warm = fleet.ask(prompt("a"));
+  EXPECT_EQ(fleet.place_of(fleet.send(prompt("a", 30'000))), warm);
+  EXPECT_NE(fleet.ask(prompt("a")), warm);
+  fleet.router.note_first_byte(fleet.tickets[1], Symptom::none, fleet.now);
+  EXPECT_EQ(fleet.ask(prompt("a", 20'000)), warm);
 }
 
-TEST(PrefixAware, SpreadsNewPrefixesWhateverTheOrderOfTheReplicas) {
-  const Load one{.id = 1};
-  const Load two{.id = 2};
-  size_t to_second = 0;
+TEST(PrefixAware, GatewaysAgreeOnANewPrefixAndSpreadThoseAfterACommonStart) {
+  Fleet one({Strategy::prefix_aware, 2}, 4);
+  Fleet other({Strategy::prefix_aware, 2}, 4);
+  const std::string common(2048, 's');
+  for (Fleet* fleet : {&one, &other}) {
+    for (Replica& replica : fleet->replicas) replica.prefixes.insert(prompt(common, 512).prompt.blocks());
+  }
+  std::array<int, 4> counts{};
   for (int i = 0; i < 200; ++i) {
-    const Fingerprint prompt = prompt_of(fmt::format("{:300}", i % 7) + "x");
-    EXPECT_NE(choice(one, two, prompt), choice(two, one, prompt));
-    to_second += choice(one, two, prompt_of(fmt::format("{:<300}", i)));
+    const Request request = prompt(common + std::to_string(i));
+    const auto place = one.ask(request);
+    ASSERT_EQ(other.ask(request), place) << i;
+    ++counts.at(place);
   }
-  EXPECT_NEAR(static_cast<double>(to_second), 100, 30);
+  EXPECT_GT(std::ranges::min(counts), 30);
 }
 
-TEST(Fingerprint, MeasuresAMatchToWithinAFifthOrAKilotoken) {
-  for (size_t size = 2048; size < 1'000'000; size += size / 7) {
-    const size_t missed = size - bytes_in(prompt_of(std::string(size, 'a')).blocks().size());
-    EXPECT_LE(missed, std::min(size / 5, max_block_bytes)) << size;
+TEST(PrefixAware, LearnsEachReplicasPaceFromOrdersOfMagnitudeAway) {
+  Fleet fleet(prefix_aware, 1);
+  for (int i = 0; i < 40; ++i) {
+    const size_t tokens = 500 + (100 * (i % 7));
+    Fleet::Sent& sent = fleet.send(prompt(std::to_string(i), tokens));
+    fleet.router.note_first_byte(sent, Symptom::none, fleet.now += 5ms * tokens + 100ms);
+    fleet.router.leave(sent, Symptom::unknown, Usage{.output_tokens = 50}, fleet.now += 50 * 100ms);
+  }
+  EXPECT_NEAR(fleet.replicas[0].pace.seconds_per_prefill_token(), 0.005, 0.0005);
+  EXPECT_NEAR(fleet.replicas[0].pace.seconds_per_step(800), 0.1, 0.01);
+}
+
+TEST(PrefixAware, OneSlowStartDoesNotSidelineAReplica) {
+  Fleet fleet(prefix_aware, 2);
+  std::array<int, 2> counts{};
+  for (int i = 0; i < 1000; ++i) {
+    Fleet::Sent& sent = fleet.send(prompt(std::to_string(i)));
+    if (i >= 800) ++counts.at(fleet.place_of(sent));
+    fleet.now += i == 20 ? 1min : 50ms + 1ms * (i % 7);
+    fleet.finish(sent);
+  }
+  EXPECT_GT(std::ranges::min(counts), 70);
+}
+
+TEST(PrefixAware, LearnsACachesSizeFromTheHitsThatAnswersReport) {
+  Fleet fleet(prefix_aware, 1);
+  std::deque<std::uint64_t> cache;
+  for (std::uint64_t i = 0; i < 600; ++i) {
+    const std::uint64_t name = combine(i, 0) % 60;
+    const bool hit = std::erase(cache, name) > 0;
+    cache.push_front(name);
+    cache.resize(std::min<size_t>(cache.size(), 20));
+    fleet.finish(fleet.send(prompt(std::to_string(name), 2048)), {2048, hit ? 2048 : 0});
+  }
+  EXPECT_NEAR(fleet.replicas[0].prefixes.capacity(), 20 * 2048, 20'000);
+}
+
+TEST(PrefixAware, AReplicaThatCannotBeReadIsNotTakenForIdle) {
+  for (const Strategy strategy : {Strategy::prefix_aware, Strategy::least_outstanding}) {
+    Fleet fleet({.strategy = strategy}, 2);
+    fleet.router.observe(fleet.replicas[0], Report{.running = 30}, fleet.now);
+    fleet.router.observe(fleet.replicas[1], Report{.running = 5}, fleet.now);
+    fleet.router.observe(fleet.replicas[0], std::nullopt, fleet.now);
+    for (int i = 0; i < 8; ++i) EXPECT_EQ(fleet.ask(prompt(std::to_string(i))), 1);
   }
 }
 
-TEST(PrefixIndex, ForgetsWhatWasLeastRecentlyUsed) {
-  PrefixIndex index(1000);
-  const Fingerprint kept = prompt_of(std::string(4 * min_block_bytes, 'a'));
-  const Fingerprint dropped = prompt_of(std::string(4 * min_block_bytes, 'b'));
-  index.insert(dropped.blocks());
-  for (int i = 0; i < 50'000; ++i) {
-    index.insert(prompt_of(fmt::format("{:300}", "").replace(0, 6, std::to_string(100'000 + i))).blocks());
-    if (i % 100 == 0) index.insert(kept.blocks());
+TEST(Adapters, GoWhereTheyAreListedAndThenWhereTheyAreLoaded) {
+  for (const Strategy strategy : {Strategy::prefix_aware, Strategy::least_outstanding}) {
+    Fleet fleet({.strategy = strategy}, 4);
+    for (size_t i = 0; i < 4; ++i) {
+      fleet.replicas[i].models = i == 0 ? Strings{"base"} : Strings{"base", "sql"};
+      if (i > 0) fleet.replicas[i].adapters = {"sql"};
+      const Strings active = i == 2 ? Strings{"sql"} : Strings(i / 2, "other");
+      fleet.router.observe(fleet.replicas[i], Report{.active_adapters = active, .max_adapters = 1}, fleet.now);
+    }
+    EXPECT_EQ(fleet.ask({.model = "sql"}), 2);
+    EXPECT_EQ(fleet.ask({.model = "sql", .avoid = &fleet.replicas[2]}), 1);
   }
-  EXPECT_EQ(index.match(kept.blocks()), 4);
-  EXPECT_EQ(index.match(dropped.blocks()), 0);
 }
 
-TEST(Health, EjectsAfterErrorsInARowAndAllowsOneTrialAfterEachRest) {
-  const TimePoint start;
-  Health health;
-  for (const Symptom symptom :
-       {Symptom::server_error, Symptom::server_error, Symptom::none, Symptom::server_error, Symptom::server_error}) {
-    health.observe(symptom, start);
+TEST(Session, ALostReplicaMovesOnlyItsOwnSessions) {
+  Fleet four({.strategy = Strategy::session}, 4);
+  Fleet three({.strategy = Strategy::session}, 3);
+  int moved = 0;
+  for (std::uint64_t session = 1; session <= 400; ++session) {
+    const auto before = four.ask({.session = session});
+    moved += before == 3 ? 1 : 0;
+    EXPECT_TRUE(before == 3 || three.ask({.session = session}) == before);
   }
-  EXPECT_FALSE(health.is_sick());
-  health.observe(Symptom::server_error, start);
-  EXPECT_FALSE(health.may_take_request(start + 999ms));
-  EXPECT_TRUE(health.may_take_request(start + 1s));
-  health.note_dispatch(start + 1s);
-  EXPECT_FALSE(health.may_take_request(start + 2s));
-  health.observe(Symptom::none, start + 2s);
-  EXPECT_TRUE(health.may_take_request(start + 2s));
+  EXPECT_NEAR(moved, 100, 30);
+}
+
+TEST(Session, OneBusySessionSpillsOverAtABoundedLoad) {
+  Fleet fleet({.strategy = Strategy::session}, 4);
+  for (int i = 0; i < 100; ++i) fleet.send({.session = 7});
+  EXPECT_EQ(fleet.tickets[2].choice.reason, "session");
+  EXPECT_LE(std::ranges::max_element(fleet.replicas, {}, &Replica::in_flight)->in_flight, 34);
 }
 
 }  // namespace

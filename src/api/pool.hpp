@@ -1,0 +1,56 @@
+// An InferencePool of any of its four forms, as one type.
+#pragma once
+
+#include "api/endpoint.hpp"
+#include "api/schema.hpp"
+
+namespace davit::api {
+
+inline constexpr std::string_view pool_group = "inference.networking.k8s.io";
+inline constexpr std::string_view old_pool_group = "inference.networking.x-k8s.io";
+
+inline constexpr std::string_view strategy_annotation = "davit.dev/routing-strategy";
+inline constexpr std::string_view metrics_port_annotation = "davit.dev/metrics-port";
+inline constexpr std::string_view metrics_path_annotation = "davit.dev/metrics-path";
+
+struct PickerReference {
+  std::string group;
+  std::string kind;
+  std::string name;
+  // Zero if it is not given.
+  std::int64_t port = 0;
+};
+
+struct Pool {
+  // The first two share a version, and are told apart by their fields.
+  enum class Form : std::uint8_t { server_pool, alpha, v1 };
+
+  Form form = Form::v1;
+  std::string group;
+  Key key;
+  WallTime created;
+  // Empty if it selects nothing, which `fault` then explains.
+  StringMap selector;
+  // Empty if each pod's own first port is meant.
+  std::vector<std::uint16_t> ports;
+  std::optional<PickerReference> picker;
+  bool speaks_h2c = false;
+  RoutingSettings routing;
+  // The port is zero for each replica's own.
+  EngineMetrics metrics;
+  // Why it cannot serve, whatever its pods do.
+  std::optional<Condition> fault;
+
+  // Those on which `pod` serves.
+  [[nodiscard]] std::vector<std::uint16_t> ports_of(const Json& pod) const;
+};
+
+// Takes any object that passed some version's schema.
+Pool read_pool(const Json& object);
+// The rules that no schema states. The CRDs repeat in CEL those that do not concern annotations.
+void check_pool(const Json& object, Problems& problems);
+
+// Keeps only what tells whether and where a pod serves.
+void trim_serving_pod(Json& pod);
+
+}  // namespace davit::api

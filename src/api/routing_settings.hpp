@@ -1,0 +1,26 @@
+// How the requests of an endpoint or a pool are routed, as far as its davit.dev/ annotations say.
+#pragma once
+
+#include "base/object.hpp"
+
+namespace davit::api {
+
+inline constexpr std::string_view session_key_annotation = "davit.dev/session-key";
+inline constexpr std::string_view events_port_annotation = "davit.dev/kv-events-port";
+inline constexpr std::string_view replay_port_annotation = "davit.dev/kv-replay-port";
+
+struct RoutingSettings {
+  // As manifests name it.
+  std::string strategy;
+  // The header or body field that names a session; empty for the usual ones.
+  std::string session_key;
+  // Where engines publish cache events and replay them, by default as vLLM does. Zero is nowhere.
+  std::uint16_t events_port = 5557;
+  std::uint16_t replay_port = 5558;
+};
+
+// All but the strategy.
+Result<RoutingSettings> read_routing_annotations(const Json& object);
+Result<std::uint16_t> read_port_annotation(const Json& object, std::string_view annotation, std::uint16_t fallback);
+
+}  // namespace davit::api

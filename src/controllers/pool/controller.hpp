@@ -1,0 +1,40 @@
+// Keeps the status of every InferencePool and of what attaches to it, and the Services that pools imply. Routing over a
+// pool is the gateway's work, and does not wait for this.
+#pragma once
+
+#include <set>
+
+#include "controllers/children.hpp"
+#include "controllers/pool/status.hpp"
+#include "kube/caches.hpp"
+#include "kube/control_loop.hpp"
+#include "kube/pod_selections.hpp"
+
+namespace davit::controllers::pool {
+
+// Works from construction on. Pools of a namespace can claim each other's pods, so a namespace is reconciled whole.
+class Controller {
+ public:
+  // `space` is empty for all namespaces.
+  Controller(const kube::Client& client, const std::string& space);
+
+ private:
+  [[nodiscard]] kube::Cache::Options watching(const std::string& space);
+  Result<> reconcile(const std::string& space);
+  Result<> converge(const Json& object, Observed observed);
+  Result<> keep_service(const Json& object, const Observed& observed);
+  [[nodiscard]] Result<std::string> find_picker_fault(const api::Pool& pool) const;
+  [[nodiscard]] Result<> write_status(const kube::Caches& caches, const Json& object, Json status) const;
+
+  const kube::Client& client_;
+  // The owners of pod selections, by namespace. Only the loop's one thread uses it.
+  std::map<std::string, std::set<Key>> selecting_;
+  kube::WorkQueue queue_;
+  kube::Caches pools_;
+  kube::Caches companions_;
+  kube::PodSelections selections_;
+  Children services_;
+  kube::ControlLoop loop_;
+};
+
+}  // namespace davit::controllers::pool

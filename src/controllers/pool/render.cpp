@@ -1,0 +1,31 @@
+#include "controllers/pool/render.hpp"
+
+#include <algorithm>
+
+#include "base/digest.hpp"
+#include "base/pattern.hpp"
+#include "kube/resource.hpp"
+
+namespace davit::controllers::pool {
+
+std::string service_name(const std::string& pool_name) {
+  if (matches_pattern(pool_name, "^[a-z][-a-z0-9]{0,62}$")) return pool_name;
+  std::string start = pool_name.substr(0, 48);
+  std::ranges::replace(start, '.', '-');
+  return fmt::format("pool-{}-{}", start, sha256_hex(pool_name).substr(0, 8));
+}
+
+std::optional<Json> render_service(const Json& object, const Json& pod) {
+  const api::Pool pool = api::read_pool(object);
+  if (pool.form != api::Pool::Form::server_pool || pool.fault) return std::nullopt;
+  const std::uint16_t port = pool.ports_of(pod).front();
+  Json service = kube::services.stub({pool.key.space, service_name(pool.key.name)});
+  service["metadata"]["labels"] = {{service_label, "true"}};
+  if (!uid_of(object).empty()) service["metadata"]["ownerReferences"] = Json::array({reference_to(object)});
+  service["spec"] = {
+      {"selector", pool.selector},
+      {"ports", Json::array({{{"name", "http"}, {"port", port}, {"targetPort", port}, {"protocol", "TCP"}}})}};
+  return service;
+}
+
+}  // namespace davit::controllers::pool

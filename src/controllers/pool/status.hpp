@@ -1,0 +1,24 @@
+// A pool's status in the shape that its version has, with other controllers' entries left as they are.
+#pragma once
+
+#include "api/pool.hpp"
+#include "kube/cache.hpp"
+
+namespace davit::controllers::pool {
+
+struct Observed {
+  std::vector<kube::Object> pods;
+  // For each pod that something else also routes to, what that is.
+  StringMap shared_pods;
+  // Why the picker that the pool names cannot be used, and why its Service could not be made; empty if all is well.
+  std::string picker_fault;
+  std::string service_fault;
+  // Those that the server has of the pool's kind.
+  Strings versions;
+};
+
+Json render_status(const Json& object, const Observed& observed, WallTime now);
+// For an objective or a rewrite.
+Json render_companion_status(const Json& object, bool has_pool, WallTime now);
+
+}  // namespace davit::controllers::pool

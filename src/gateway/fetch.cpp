@@ -1,0 +1,56 @@
+#include "gateway/fetch.hpp"
+
+namespace davit::gateway {
+namespace {
+
+using http::Io;
+
+constexpr size_t max_answer_bytes = size_t{32} << 20;
+
+// Takes what has arrived. True once the answer is whole.
+Result<bool> take(http::Parser& parser, http::Buffer& input, Fetched& answer) {
+  if (answer.status == 0) {
+    const size_t used = TRY(parser.parse_head(input.view()));
+    if (used == 0) return false;
+    input.drop_front(used);
+    answer.status = parser.head().status;
+  }
+  while (!parser.done()) {
+    const http::Parser::Piece piece = TRY(parser.parse_body(input.view()));
+    if (piece.used == 0) return false;
+    answer.body += piece.data;
+    input.drop_front(piece.used);
+    if (answer.body.size() > max_answer_bytes) return fail(Code::too_large, "the answer is longer than 32 MiB");
+  }
+  answer.reusable = parser.head().keep_alive && input.empty();
+  return true;
+}
+
+}  // namespace
+
+http::Task<Result<Fetched>> fetch(Upstream& upstream, const http::SocketAddress& address,
+                                  std::span<std::string_view> request, Duration timeout) {
+  const TimePoint deadline = Clock::now() + timeout;
+  http::Connection& connection = upstream.connection;
+  Io outcome = Io::ok;
+  if (!connection.is_open()) outcome = co_await connection.connect(address, timeout);
+  if (outcome == Io::ok) outcome = co_await connection.write(request, deadline - Clock::now());
+
+  Fetched answer;
+  http::Buffer input;
+  while (outcome == Io::ok) {
+    outcome = co_await connection.read(input, deadline - Clock::now());
+    if (outcome == Io::closed && answer.status != 0 && upstream.parser.ends_at_close()) co_return answer;
+    if (outcome != Io::ok) break;
+    const Result<bool> is_whole = take(upstream.parser, input, answer);
+    if (!is_whole) co_return std::unexpected(is_whole.error());
+    if (*is_whole) co_return answer;
+    if (Clock::now() > deadline) outcome = Io::timed_out;
+  }
+  if (outcome == Io::timed_out) {
+    co_return fail(Code::expired, "there was no answer within {}", format_duration(timeout));
+  }
+  co_return fail(Code::unavailable, "the connection failed");
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,184 @@
+#include "gateway/monitor.hpp"
+
+#include "base/log.hpp"
+#include "engines/metrics.hpp"
+#include "gateway/fetch.hpp"
+#include "http/alarm.hpp"
+
+namespace davit::gateway {
+namespace {
+
+using http::Task;
+
+constexpr Duration call_timeout = 2s;
+// How soon a watch notices that its pool has become busy, or that its replica has left.
+constexpr Duration longest_sleep = 250ms;
+// Between readings of an idle pool, the second for each replica that the gateway has in all.
+constexpr Duration idle_interval = 1s;
+constexpr Duration idle_interval_per_replica = 10ms;
+// Adapters are loaded while an engine runs.
+constexpr Duration catalogue_interval = 5s;
+constexpr size_t max_models = 1000;
+constexpr size_t max_model_bytes = 512;
+
+Catalogue read_catalogue(const Json& listing) {
+  Catalogue catalogue;
+  for (const Json& model : list_at(listing, "data")) {
+    const std::string& name = text_at(model, "id");
+    if (name.empty() || name.size() > max_model_bytes || catalogue.models.size() == max_models) continue;
+    catalogue.models.push_back(name);
+    if (!text_at(model, "parent").empty()) catalogue.adapters.push_back(name);
+  }
+  return catalogue;
+}
+
+// Code::not_found stands for a server that has no metrics of an engine's, which is no fault.
+Result<routing::Report> read_report(const Result<Fetched>& page) {
+  if (!page) return fail(page.error());
+  if (page->status != 200) {
+    const bool has_none = page->status < 500 || page->status == 501;
+    return fail(has_none ? Code::not_found : Code::unavailable, "the answer was {}", page->status);
+  }
+  engines::Reading reading = TRY(engines::read_metrics(page->body));
+  if (!reading.running || !reading.waiting) {
+    return fail(Code::not_found, "the page has no known count of running and waiting requests");
+  }
+  return routing::Report{.running = *reading.running,
+                         .waiting = *reading.waiting,
+                         .cache_usage = reading.cache_usage.value_or(0),
+                         .computed_tokens = reading.computed_tokens,
+                         .cache_tokens = reading.cache_tokens,
+                         .ranks = reading.ranks,
+                         .active_adapters = std::move(reading.active_adapters),
+                         .max_adapters = reading.max_adapters};
+}
+
+}  // namespace
+
+class Monitor::Watch {
+ public:
+  Watch(Monitor& monitor, Subject subject)
+      : monitor_(monitor), subject_(std::move(subject)), replica_(*subject_.replica), alarm_(monitor.loop_) {}
+
+  Task<bool> run() {
+    while (is_wanted()) {
+      if (Clock::now() >= catalogue_due_ && (subject_.on_catalogue || has_had_metrics_)) co_await ask_for_models();
+      if (is_wanted() && Clock::now() >= reading_due()) co_await read_metrics();
+      // A pod that is leaving waits for its last connection to close, and an engine closes those that are idle.
+      const Duration until_reading = reading_due() - Clock::now();
+      if (until_reading > idle_interval / 2) upstream_.reset();
+      if (is_wanted()) co_await alarm_.sleep(std::min(until_reading, longest_sleep));
+    }
+    co_return true;
+  }
+
+  void interrupt() {
+    if (upstream_) upstream_->connection.close();
+    alarm_.wake();
+  }
+
+ private:
+  [[nodiscard]] bool is_wanted() const { return !replica_.retired && !monitor_.stopping_; }
+
+  [[nodiscard]] TimePoint reading_due() const {
+    if (replica_.where.metrics_path.empty()) return TimePoint::max();
+    const Duration idle = std::max<Duration>(idle_interval, idle_interval_per_replica * monitor_.watches_.size());
+    return read_at_ + std::max(subject_.pool->reading_interval().value_or(idle), rest_);
+  }
+
+  Task<Result<Fetched>> get(const http::SocketAddress& address, std::string_view path) {
+    const std::string head = fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\nAccept: */*\r\n\r\n", path, replica_.host);
+    std::array pieces{std::string_view(head)};
+    if (!upstream_ || !upstream_->connection.is_quiet()) upstream_ = std::make_unique<Upstream>(monitor_.loop_);
+    Result<Fetched> answer = co_await fetch(*upstream_, address, pieces, call_timeout);
+    if (!answer || !answer->reusable || replica_.where.metrics_port != replica_.where.address.port) upstream_.reset();
+    co_return answer;
+  }
+
+  Task<bool> ask_for_models() {
+    const Result<Fetched> answer = co_await get(replica_.socket, "/v1/models");
+    const bool is_answer = answer && (answer->status < 500 || answer->status == 501);
+    const Catalogue listed = is_answer ? read_catalogue(parse_json(answer->body).value_or(Json())) : Catalogue();
+    if (is_answer) retries_.reset();
+    const Duration interval = listed.models.empty() ? 12 * catalogue_interval : catalogue_interval;
+    catalogue_due_ = Clock::now() + (is_answer ? interval : retries_.next());
+    if (catalogue_ && (!is_answer || listed == *catalogue_)) co_return true;
+    catalogue_ = listed;
+    subject_.pool->set_catalogue(replica_, listed);
+    if (subject_.on_catalogue && is_wanted()) subject_.on_catalogue(listed);
+    co_return true;
+  }
+
+  Task<bool> read_metrics() {
+    const Result<Fetched> page = co_await get(replica_.metrics_socket, replica_.where.metrics_path);
+    if (!is_wanted()) co_return true;
+    Result<routing::Report> report = read_report(page);
+    read_at_ = Clock::now();
+    if (report) {
+      rests_.reset();
+      rest_ = {};
+      has_had_metrics_ = true;
+    } else {
+      note_failure(report.error());
+    }
+    subject_.pool->observe(replica_, report ? std::optional(std::move(*report)) : std::nullopt);
+    co_return true;
+  }
+
+  void note_failure(const Error& error) {
+    const bool has_none = error.code == Code::not_found && !has_had_metrics_;
+    rest_ = has_none ? rests_.next() : idle_interval;
+    if (!has_none) ++replica_.bad_metrics;
+    if (error.message == complaint_ || read_at_ < quiet_until_) return;
+    complaint_ = error.message;
+    quiet_until_ = read_at_ + 10s;
+    log::write(has_none ? log::Level::info : log::Level::warning,
+               fmt::format("{}: cannot read {}, so only this gateway's own load on it is known: {}", replica_.name,
+                           replica_.where.metrics_path, complaint_));
+  }
+
+  Monitor& monitor_;
+  Subject subject_;
+  Replica& replica_;
+  http::Alarm alarm_;
+  std::unique_ptr<Upstream> upstream_;
+
+  std::optional<Catalogue> catalogue_;
+  TimePoint catalogue_due_;
+  Backoff retries_{500ms, catalogue_interval};
+
+  TimePoint read_at_;
+  Duration rest_{};
+  Backoff rests_{2s, 1min};
+  bool has_had_metrics_ = false;
+  std::string complaint_;
+  TimePoint quiet_until_;
+};
+
+Monitor::Monitor() = default;
+
+Monitor::~Monitor() {
+  loop_.post([this] {
+    stopping_ = true;
+    for (Watch* watch : std::list(watches_)) watch->interrupt();
+  });
+  while (unfinished_ > 0) sleep_for(1ms, {});
+}
+
+void Monitor::watch(Subject subject) {
+  if (subject.wants_events) feeds_.follow(subject.pool, subject.replica);
+  ++unfinished_;
+  loop_.post([this, own = std::move(subject)]() mutable { run(std::move(own)); });
+}
+
+http::Detached Monitor::run(Subject subject) {
+  {
+    Watch watch(*this, std::move(subject));
+    const auto place = watches_.insert(watches_.end(), &watch);
+    co_await watch.run();
+    watches_.erase(place);
+  }
+  --unfinished_;
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,44 @@
+// Follows what each replica's engine says of itself: its metrics, the models that it lists, and its cache events.
+#pragma once
+
+#include <list>
+
+#include "gateway/cache_feed.hpp"
+#include "http/event_loop.hpp"
+#include "http/task.hpp"
+
+namespace davit::gateway {
+
+class Monitor {
+ public:
+  struct Subject {
+    std::shared_ptr<Pool> pool;
+    std::shared_ptr<Replica> replica;
+    bool wants_events = false;
+    // Called on the monitor's thread after the engine was first asked for its models, whatever came of that, and
+    // whenever they change. Without it, only an engine whose metrics can be read is asked.
+    std::function<void(const Catalogue&)> on_catalogue;
+  };
+
+  Monitor();
+  Monitor(const Monitor&) = delete;
+  Monitor& operator=(const Monitor&) = delete;
+  ~Monitor();
+
+  // Until the replica is retired.
+  void watch(Subject subject);
+
+ private:
+  class Watch;
+
+  http::Detached run(Subject subject);
+
+  CacheFeeds feeds_;
+  // These two belong to the loop's thread.
+  std::list<Watch*> watches_;
+  bool stopping_ = false;
+  std::atomic<size_t> unfinished_ = 0;
+  http::EventLoop loop_;
+};
+
+}  // namespace davit::gateway

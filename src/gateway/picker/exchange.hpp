@@ -1,0 +1,21 @@
+// One HTTP request as a proxy describes it: the picker names a replica for it, and then watches the answer go by.
+#pragma once
+
+#include "gateway/picker/stream.hpp"
+#include "gateway/shared.hpp"
+#include "gateway/upstreams.hpp"
+
+namespace davit::gateway::picker {
+
+// What the exchanges of one event loop share.
+struct Context {
+  Shared& shared;
+  // NAMESPACE/NAME of the pool for calls that name none; may be empty.
+  std::string default_pool;
+  IdleUpstreams upstreams;
+};
+
+// Runs on `loop` until the stream has been finished.
+http::Detached run_exchange(Context& context, http::EventLoop& loop, Stream& stream);
+
+}  // namespace davit::gateway::picker

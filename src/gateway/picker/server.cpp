@@ -1,0 +1,100 @@
+#include "gateway/picker/server.hpp"
+
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <future>
+
+#include "gateway/picker/exchange.hpp"
+#include "http/tls.hpp"
+
+namespace davit::gateway::picker {
+namespace {
+
+constexpr const char* service_name = "envoy.service.ext_proc.v3.ExternalProcessor";
+constexpr Duration upkeep_interval = 100ms;
+// For the headers and framing around a body that comes as one message.
+constexpr size_t message_overhead = size_t{1} << 20;
+
+Result<std::shared_ptr<grpc::ServerCredentials>> credentials_for(const Options& options) {
+  if (!options.tls) return grpc::InsecureServerCredentials();
+  const http::Identity identity = TRY(http::make_self_signed({"davit-picker"}, 24h * 3650));
+  grpc::SslServerCredentialsOptions tls;
+  tls.pem_key_cert_pairs.push_back({identity.key, identity.certificate});
+  return grpc::SslServerCredentials(tls);
+}
+
+}  // namespace
+
+class Server::State final : grpc::CallbackGenericService {
+ public:
+  State(Shared& shared, const Options& options) : context_{shared, options.pool} {}
+
+  ~State() override {
+    upkeep_ = {};
+    if (server_) server_->Shutdown(WallClock::now());
+    std::promise<void> cleared;
+    loop_.post([&] {
+      context_.upstreams.clear();
+      cleared.set_value();
+    });
+    cleared.get_future().wait();
+  }
+
+  Result<> listen(const http::Address& address, const std::shared_ptr<grpc::ServerCredentials>& credentials) {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::ServerBuilder builder;
+    int port = 0;
+    builder.AddListeningPort(address.text(), credentials, &port);
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.SetMaxReceiveMessageSize(
+        static_cast<int>(std::min<size_t>(context_.shared.settings.max_body_bytes + message_overhead, INT32_MAX)));
+    builder.RegisterCallbackGenericService(this);
+    server_ = builder.BuildAndStart();
+    if (!server_ || port == 0) return fail(Code::unavailable, "the picker cannot listen on {}", address.text());
+
+    server_->GetHealthCheckService()->SetServingStatus("liveness", true);
+    keep_up();
+    upkeep_ = std::jthread([this](const std::stop_token& stop) {
+      while (sleep_for(upkeep_interval, stop)) keep_up();
+    });
+    return {};
+  }
+
+ private:
+  grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* call) override {
+    if (call->method() != fmt::format("/{}/Process", service_name)) return CallbackGenericService::CreateReactor(call);
+    Stream* stream = std::make_unique<Stream>(loop_, *call).release();
+    loop_.post([this, stream] { run_exchange(context_, loop_, *stream); });
+    return stream;
+  }
+
+  void keep_up() {
+    loop_.post([this] { context_.upstreams.sweep(Clock::now()); });
+    const bool is_ready = context_.shared.directory.get() && !context_.shared.draining;
+    if (std::exchange(was_ready_, is_ready) == is_ready) return;
+    for (const char* name : {"", "readiness", service_name}) {
+      server_->GetHealthCheckService()->SetServingStatus(name, is_ready);
+    }
+  }
+
+  Context context_;
+  http::EventLoop loop_;
+  std::unique_ptr<grpc::Server> server_;
+  std::optional<bool> was_ready_;
+  std::jthread upkeep_;
+};
+
+Result<std::unique_ptr<Server>> Server::start(Shared& shared, const Options& options) {
+  auto state = std::make_unique<State>(shared, options);
+  TRY(state->listen(options.address, TRY(credentials_for(options))));
+  return std::make_unique<Server>(std::move(state));
+}
+
+Server::Server(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Server::~Server() = default;
+
+}  // namespace davit::gateway::picker

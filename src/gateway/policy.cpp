@@ -1,0 +1,83 @@
+#include "gateway/policy.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+namespace davit::gateway {
+namespace {
+
+constexpr size_t max_team_bytes = 128;
+
+std::string_view either(std::string_view first, std::string_view second) { return first.empty() ? second : first; }
+
+// llm-d's name for a header, or the one that it had before.
+std::string_view gateway_header(const Inquiry& inquiry, std::string_view name, std::string_view older_name) {
+  return either(inquiry.header(name), inquiry.header(older_name));
+}
+
+// A rule that names the model comes before any that takes all. Then the oldest object wins, and its first rule.
+const api::RewriteRule* rule_for(std::string_view model, const std::vector<api::Companion>& companions) {
+  const api::RewriteRule* catch_all = nullptr;
+  for (const api::Companion& companion : companions) {
+    for (const api::RewriteRule& rule : companion.rules) {
+      if (std::ranges::find(rule.models, model) != rule.models.end()) return &rule;
+      if (rule.models.empty() && catch_all == nullptr) catch_all = &rule;
+    }
+  }
+  return catch_all;
+}
+
+// A session always draws the same target, so that a conversation does not change models halfway.
+std::string_view draw_target(const api::RewriteRule& rule, std::uint64_t session) {
+  static std::atomic<std::uint64_t> draws = 0;
+  std::uint64_t total = 0;
+  for (const auto& target : rule.targets) total += target.weight;
+  std::uint64_t lot = routing::combine(session == 0 ? ++draws : session, total) % std::max<std::uint64_t>(total, 1);
+  for (const auto& target : rule.targets) {
+    if (lot < target.weight) return target.model;
+    lot -= target.weight;
+  }
+  return {};
+}
+
+std::int64_t objective_priority(const Inquiry& inquiry, const std::vector<api::Companion>& companions) {
+  const std::string_view named =
+      gateway_header(inquiry, "x-llm-d-inference-objective", "x-gateway-inference-objective");
+  std::int64_t of_model = 0;
+  for (const api::Companion& companion : companions) {
+    if (!companion.objective.empty() && companion.objective == named) return companion.priority;
+    if (!companion.model.empty() && companion.model == inquiry.facts.model) of_model = companion.priority;
+  }
+  return of_model;
+}
+
+std::uint64_t session_of(const Inquiry& inquiry, const std::string& key) {
+  std::string value(inquiry.header(key.empty() ? "x-session-id" : key));
+  if (value.empty() && !inquiry.facts.is_form) value = find_field(inquiry.body, key.empty() ? "user" : key);
+  return value.empty() ? 0 : routing::hash(value) | 1U;
+}
+
+}  // namespace
+
+routing::Request Policy::describe(const Inquiry& inquiry) const {
+  const BodyFacts& facts = inquiry.facts;
+  // Other protocols open their streams before the prompt has been read.
+  routing::Request request{.tokens = static_cast<double>(facts.estimated_tokens),
+                           .streamed = facts.streamed && inquiry.path.ends_with("/completions"),
+                           .model = facts.model};
+  const api::RewriteRule* rule = facts.model.empty() ? nullptr : rule_for(facts.model, companions);
+  if (strategy == routing::Strategy::session || rule != nullptr) request.session = session_of(inquiry, session_key);
+  if (rule != nullptr) request.model = either(draw_target(*rule, request.session), facts.model);
+  if (routing::uses_caches(strategy)) facts.fingerprint(request.model, request.prompt);
+
+  // Any caller can name an objective, so it counts only among keys of equal priority.
+  if (!companions.empty()) request.priority = objective_priority(inquiry, companions);
+  if (inquiry.key != nullptr) request.priority += inquiry.key->priority * (std::int64_t{1} << 32);
+  request.team = inquiry.key != nullptr
+                     ? inquiry.key->team
+                     : gateway_header(inquiry, "x-llm-d-inference-fairness-id", "x-gateway-inference-fairness-id")
+                           .substr(0, max_team_bytes);
+  return request;
+}
+
+}  // namespace davit::gateway

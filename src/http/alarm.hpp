@@ -1,0 +1,58 @@
+// Lets a coroutine on an event loop sleep until a time, or until something wakes it.
+#pragma once
+
+#include <coroutine>
+#include <memory>
+
+#include "http/event_loop.hpp"
+
+namespace davit::http {
+
+class Alarm final : EventLoop::Watcher {
+ public:
+  explicit Alarm(EventLoop& loop) : Watcher(loop), loop_(loop) {}
+
+  // Awaiting it gives false if the time ran out.
+  auto sleep(Duration longest) {
+    struct Awaiter : std::suspend_always {
+      Alarm& alarm;
+      void await_suspend(std::coroutine_handle<> coroutine) { alarm.sleeper_ = coroutine; }
+      [[nodiscard]] bool await_resume() const { return alarm.was_woken_; }
+    };
+    deadline_ = Clock::now() + longest;
+    wake_by(deadline_);
+    return Awaiter{{}, *this};
+  }
+
+  // Does nothing while nobody sleeps. The sleeper may destroy the alarm.
+  void wake() { resume(true); }
+  // Does the same from any thread, even once the alarm is gone.
+  [[nodiscard]] std::function<void()> waker() const {
+    return [&loop = loop_, weak = std::weak_ptr(self_)] {
+      loop.post([weak] {
+        Alarm* alarm = weak.expired() ? nullptr : *weak.lock();
+        if (alarm != nullptr) alarm->wake();
+      });
+    };
+  }
+
+ private:
+  void resume(bool woken) {
+    was_woken_ = woken;
+    if (sleeper_) std::exchange(sleeper_, nullptr).resume();
+  }
+
+  void on_events(std::uint32_t /*events*/) override {}
+  void on_time() override {
+    if (woke_at() >= deadline_) return resume(false);
+    if (sleeper_) wake_by(deadline_);
+  }
+
+  EventLoop& loop_;
+  std::shared_ptr<Alarm*> self_ = std::make_shared<Alarm*>(this);
+  std::coroutine_handle<> sleeper_;
+  TimePoint deadline_;
+  bool was_woken_ = false;
+};
+
+}  // namespace davit::http

@@ -1,0 +1,154 @@
+#include "routing/replica.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace davit::routing {
+namespace {
+
+// An engine's step is taken to hold the greater of these much prefill.
+constexpr double step_tokens = 4096;
+constexpr double step_seconds = 0.25;
+// A shorter prefix says too little about the cache, and its own length too little about tokens.
+constexpr double telling_tokens = 256;
+constexpr double least_capacity = 4096;
+constexpr double greatest_capacity = 1e8;
+// A request waits for half of the step in progress, and then takes one.
+constexpr double steps_to_first_token = 1.5;
+
+double tokens_in(size_t blocks, const Request& request) {
+  return blocks == 0
+             ? 0
+             : request.tokens * static_cast<double>(bytes_in(blocks)) / static_cast<double>(request.prompt.bytes());
+}
+
+}  // namespace
+
+Booking Replica::book(const Request& request, double uncached, std::uint64_t turn, TimePoint now) {
+  sent_tokens_ += uncached;
+  Booking booking{
+      .turn = turn, .sent_at = now, .uncached = uncached, .ahead = prefill_left(now), .sent_tokens = sent_tokens_};
+  const std::vector<std::uint64_t>& blocks = request.prompt.blocks();
+  if (const size_t remembered = capacity_is_reported_ ? 0 : prefixes.match_within(blocks, INFINITY); remembered > 0) {
+    const size_t trusted = prefixes.match(blocks, remembered);
+    booking.remembered = tokens_in(remembered, request);
+    booking.remembered_age = prefixes.age_of(blocks[remembered - 1]);
+    booking.trusted = tokens_in(trusted, request);
+    booking.trusted_age = trusted == 0 ? 0 : prefixes.age_of(blocks[trusted - 1]);
+  }
+  prefixes.insert(blocks);
+
+  if (request.streamed) {
+    backlog.add_watched(turn, uncached, now);
+  } else {
+    backlog.add_unwatched(uncached, pace.seconds_per_prefill_token(), now);
+  }
+  peak_in_flight_ = std::max(peak_in_flight_, ++in_flight);
+  context_tokens += request.tokens;
+  uncounted_tokens_ += uncached;
+  ++unanswered_;
+  ++queue_growth_;
+  last_turn = turn;
+  health.note_dispatch(now);
+  return booking;
+}
+
+void Replica::note_first_byte(const Request& request, Booking& booking, bool is_answer, TimePoint now) {
+  booking.first_byte_at = now;
+  --unanswered_;
+  if (!request.streamed) return;
+  backlog.remove_watched(booking.turn, is_answer, now);
+  if (!is_answer) return;
+  pace.observe({booking.ahead + booking.uncached, steps_to_first_token, context_tokens}, now - booking.sent_at);
+}
+
+void Replica::release(const Request& request, const Booking& booking, const std::optional<Usage>& usage,
+                      TimePoint now) {
+  if (!booking.first_byte_at) {
+    --unanswered_;
+    if (request.streamed) backlog.remove_watched(booking.turn, false, now);
+  }
+  if (usage && booking.first_byte_at) {
+    // Prompts that arrived meanwhile stalled it.
+    Work work{std::max(0.0, sent_tokens_ - booking.sent_tokens - prefill_left(now)), usage->output_tokens,
+              context_tokens};
+    if (!request.streamed) work.prefill_tokens += booking.ahead + booking.uncached;
+    const TimePoint began = request.streamed ? *booking.first_byte_at : booking.sent_at;
+    if (!request.streamed || usage->output_tokens > 4) pace.observe(work, now - began);
+  }
+  if (usage && usage->prompt_tokens > 0 && request.tokens >= telling_tokens) {
+    const double scale = std::clamp(*usage->prompt_tokens / request.tokens, 0.1, 10.0);
+    token_scale_ += (scale - token_scale_) / 8;
+    if (usage->cached_tokens) learn_capacity(booking, *usage->cached_tokens / scale);
+  }
+  --queue_growth_;
+  context_tokens = --in_flight == 0 ? 0 : context_tokens - request.tokens;
+}
+
+// A miss shows that the cache is smaller than the prefix was old, and a hit that it is larger.
+void Replica::learn_capacity(const Booking& booking, double cached) {
+  double shown = prefixes.capacity();
+  if (booking.trusted >= telling_tokens && cached < booking.trusted / 2) {
+    // A prefix may also be missed because it was still being computed, so one miss moves the estimate only so far.
+    shown = std::max(booking.trusted_age, shown / 2);
+  } else if (booking.remembered - booking.trusted >= telling_tokens &&
+             cached > (booking.trusted + booking.remembered) / 2) {
+    shown = booking.remembered_age * 1.25;
+  }
+  prefixes.set_capacity(std::clamp(std::sqrt(shown * prefixes.capacity()), least_capacity, greatest_capacity));
+}
+
+void Replica::observe(std::optional<Report> reading, TimePoint now) {
+  if (!reading) {
+    // What was last seen fades, and never drops to nothing at once.
+    foreign_requests *= 0.9;
+    report.reset();
+    return;
+  }
+  foreign_requests = std::max(0.0, reading->running + reading->waiting - peak_in_flight_);
+  if (reading->cache_tokens) prefixes.set_capacity(*reading->cache_tokens / token_scale_);
+  capacity_is_reported_ = reading->cache_tokens.has_value();
+
+  if (report && report->computed_tokens && reading->computed_tokens) {
+    const double computed = (*reading->computed_tokens - *report->computed_tokens) / token_scale_;
+    // A counter that falls belongs to an engine that has started again.
+    if (computed < 0) prefixes.clear();
+    const double own = std::clamp(computed, 0.0, uncounted_tokens_);
+    uncounted_tokens_ -= own;
+    if (computed > own) {
+      prefixes.age_by(computed - own);
+      sent_tokens_ += computed - own;
+      const TimePoint midway = read_at_ + (now - read_at_) / 2;
+      if (foreign_requests > 0) backlog.add_unwatched(computed - own, pace.seconds_per_prefill_token(), midway);
+    }
+  }
+  // What the engine has begun on is counted by now, or else was found in its cache.
+  if (reading->waiting == 0 && peak_in_flight_ <= reading->running) uncounted_tokens_ = 0;
+
+  queue_persists_ = reading->waiting > 0 && report && report->waiting > 0;
+  queue_growth_ = 0;
+  read_at_ = now;
+  peak_in_flight_ = in_flight;
+  report = std::move(reading);
+}
+
+// A short queue in the engine lets it refill its batch without waiting for the gateway. Some of that queue must be this
+// gateway's, or other callers could shut it out.
+bool Replica::is_full() const {
+  if (!report || !queue_persists_) return false;
+  const double spare = static_cast<double>(report->ranks) + std::floor(report->running / 4);
+  return report->waiting + queue_growth_ >= spare && unanswered_ >= spare;
+}
+
+// Without metrics, the address may hide any number of engines, and holding requests back could leave them idle.
+bool Replica::can_begin(double tokens, double crowd, TimePoint now) const {
+  if (!report || backlog.watched_count() < report->ranks) return true;
+  const double cost = pace.seconds_per_prefill_token();
+  const double step = std::max(step_tokens, step_seconds / cost);
+  const double left = backlog.watched_left(cost, now);
+  // A prompt that is sent just as the last one ends delays no other, and has the latest choice of replica. Short ones
+  // share a step, and the more that wait, the more that full steps matter.
+  return left <= step / 16 || left + tokens <= step * std::min(0.5 + crowd / 4, 2.0);
+}
+
+}  // namespace davit::routing

@@ -1,0 +1,117 @@
+// All that the router knows of one replica: what it was sent, how it answered, and what its engine reports.
+#pragma once
+
+#include <optional>
+
+#include "base/text.hpp"
+#include "routing/backlog.hpp"
+#include "routing/health.hpp"
+#include "routing/held_blocks.hpp"
+#include "routing/pace.hpp"
+#include "routing/prefix_index.hpp"
+#include "routing/request.hpp"
+
+namespace davit::routing {
+
+// One reading of an engine's metrics. Tokens are the engine's own.
+struct Report {
+  double running = 0;
+  double waiting = 0;
+  // The share of the cache that running requests hold.
+  double cache_usage = 0;
+  // Prompt tokens that missed the cache, since the engine started.
+  std::optional<double> computed_tokens;
+  std::optional<double> cache_tokens;
+  // How many data-parallel engines answer at the one address.
+  size_t ranks = 1;
+  // The LoRA adapters in use or on their way, and how many fit at once; zero if that is not known.
+  Strings active_adapters;
+  size_t max_adapters = 0;
+};
+
+// What an answer said of its own tokens, in the engine's count.
+struct Usage {
+  std::optional<double> prompt_tokens;
+  std::optional<double> cached_tokens;
+  double output_tokens = 0;
+};
+
+// One request's share of a replica's load.
+struct Booking {
+  std::uint64_t turn = 0;
+  TimePoint sent_at;
+  double uncached = 0;
+  // The backlog that it found, and the replica's count of tokens sent once it had joined.
+  double ahead = 0;
+  double sent_tokens = 0;
+  // How much of the prompt the index remembered at any age, and that age. The answer shows whether it was still held.
+  double remembered = 0;
+  double remembered_age = 0;
+  // The same for the part that is young enough to be counted on.
+  double trusted = 0;
+  double trusted_age = 0;
+  std::optional<TimePoint> first_byte_at;
+};
+
+struct Replica {
+  // The same in every gateway, so that they hash alike.
+  std::uint64_t id = 0;
+  std::uint64_t group = 0;
+  // Requests at once; zero for no limit.
+  std::uint32_t limit = 0;
+  // What the engine lists. With no models, it is taken to serve any.
+  Strings models;
+  Strings adapters;
+
+  Health health;
+  Pace pace;
+  Backlog backlog;
+  PrefixIndex prefixes;
+  HeldBlocks held;
+  // The size of the blocks in `held`; zero until the engine has stored one.
+  std::uint32_t block_size = 0;
+
+  // This gateway's requests, and their prompts' tokens.
+  std::uint32_t in_flight = 0;
+  double context_tokens = 0;
+  // When it was last chosen, as a count of the router's dispatches.
+  std::uint64_t last_turn = 0;
+  // Prefill of waiting requests that have chosen it, during one pass over them.
+  double promised_tokens = 0;
+  // Requests that reached it by another way, such as another gateway.
+  double foreign_requests = 0;
+  // Empty while the engine's metrics cannot be read.
+  std::optional<Report> report;
+
+  Booking book(const Request& request, double uncached, std::uint64_t turn, TimePoint now);
+  // `is_answer` is false for an error, which says nothing of the replica's pace.
+  void note_first_byte(const Request& request, Booking& booking, bool is_answer, TimePoint now);
+  // `usage` is given for an answer that ran to its end.
+  void release(const Request& request, const Booking& booking, const std::optional<Usage>& usage, TimePoint now);
+  void observe(std::optional<Report> reading, TimePoint now);
+
+  [[nodiscard]] double prefill_left(TimePoint now) const { return backlog.left(pace.seconds_per_prefill_token(), now); }
+  [[nodiscard]] bool is_at_limit() const { return limit > 0 && in_flight >= limit; }
+  // Whether requests already queue inside the engine, where their order can no longer be changed.
+  [[nodiscard]] bool is_full() const;
+  // Whether it would soon turn to this much more prefill. `crowd` is how many requests wait for each replica.
+  [[nodiscard]] bool can_begin(double tokens, double crowd, TimePoint now) const;
+
+ private:
+  void learn_capacity(const Booking& booking, double cached);
+
+  // The engine's tokens for each that the router estimates.
+  double token_scale_ = 1;
+  bool capacity_is_reported_ = false;
+  double sent_tokens_ = 0;
+  // Sent, and not yet seen in the engine's count of computed tokens.
+  double uncounted_tokens_ = 0;
+  std::uint32_t unanswered_ = 0;
+  // Since the last reading: the most that were in flight, and those sent less those that the engine turned to.
+  std::uint32_t peak_in_flight_ = 0;
+  double queue_growth_ = 0;
+  TimePoint read_at_;
+  bool queue_persists_ = false;
+};
+
+}  // namespace davit::routing

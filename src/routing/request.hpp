@@ -1,0 +1,39 @@
+// What the router is told about a request.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "routing/fingerprint.hpp"
+
+namespace davit::routing {
+
+struct Replica;
+
+// Whatever it points to must outlive the request's ticket.
+struct Request {
+  // Empty for strategies that ignore caches.
+  Fingerprint prompt;
+  // The prompt in the engine's own blocks, where its tokens could be had.
+  TokenBlocks token_blocks;
+  // An estimate, which counts an image as what it costs and not as its bytes.
+  double tokens = 0;
+  // Whether the answer's first byte marks the end of prefill.
+  bool streamed = false;
+  std::string_view model;
+  // A hash of the session's key; zero if there is none.
+  std::uint64_t session = 0;
+
+  // Higher goes first. Below zero, it is shed when the engines are saturated.
+  std::int64_t priority = 0;
+  std::string_view team;
+
+  // The only group of replicas that may serve it; zero for any.
+  std::uint64_t group = 0;
+  // The ids of the only replicas that may, in order; empty for any.
+  std::span<const std::uint64_t> subset;
+  // The replica that has just failed it. That one is chosen only if there is no other.
+  const Replica* avoid = nullptr;
+};
+
+}  // namespace davit::routing

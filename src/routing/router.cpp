@@ -1,0 +1,177 @@
+#include "routing/router.hpp"
+
+#include <algorithm>
+
+namespace davit::routing {
+namespace {
+
+// A request lets shorter ones pass for this many times its own prefill.
+constexpr double patience_per_work = 10;
+// A pass over the line weighs about this many pairs of a request and a replica.
+constexpr size_t offers_per_pass = 2048;
+// A replica that is passed over for this many times its share of turns begins to be thought ordinary again.
+constexpr size_t neglected_rounds = 10;
+// What a request costs its team beyond its prompt, in tokens.
+constexpr double cost_of_answer = 256;
+
+bool is_allowed(const Replica& replica, const Request& request) {
+  return (request.group == 0 || replica.group == request.group) &&
+         (request.subset.empty() || std::ranges::binary_search(request.subset, replica.id));
+}
+
+bool lists(const Replica& replica, std::string_view model) {
+  return replica.models.empty() || std::ranges::find(replica.models, model) != replica.models.end();
+}
+
+// Lower is better. Only the best rank that the pool has is used, so a request waits for a busy healthy replica in
+// preference to taking a sick one, and yet a pool that is all sick is still tried.
+int rank_of(const Replica& replica, const Request& request, TimePoint now) {
+  const int stranger = lists(replica, request.model) ? 0 : 3;
+  if (&replica == request.avoid) return stranger + 2;
+  return stranger + (replica.health.may_take_request(now) ? 0 : 1);
+}
+
+}  // namespace
+
+void Router::update(Options options, std::vector<Replica*> replicas, TimePoint now) {
+  options_ = options;
+  situation_.gateways = options.gateways;
+  replicas_ = std::move(replicas);
+  for (Replica* replica : replicas_) replica->pace.share_costs_with(pace_);
+  advance(now);
+}
+
+void Router::enter(Ticket& ticket, TimePoint now) {
+  const Request& request = *ticket.request;
+  Choice choice;
+  if (line_.empty()) {
+    choice = try_dispatch(ticket, Manner::patient, now);
+    if (ticket.choice.replica != nullptr) return;
+  } else if (find_candidates(request, Manner::insistent, now); !candidates_.empty()) {
+    situation_.now = now;
+    choice = choose(options_.strategy, candidates_, request, situation_);
+  }
+  const double work = choice.replica != nullptr ? choice.uncached_tokens : request.tokens;
+  const double seconds = work * pace_.seconds_per_prefill_token();
+  const Duration delay = from_seconds(std::min(patience_per_work * seconds, to_seconds(options_.overdue_after)));
+  ticket.place = {request.priority, std::string(request.team), now, now + delay, ++turns_, work + cost_of_answer};
+  line_.add(ticket, *ticket.place);
+  if (line_.size() > 1) advance(now);
+}
+
+void Router::note_first_byte(Ticket& ticket, Symptom symptom, TimePoint now) {
+  Replica& replica = *ticket.choice.replica;
+  replica.health.observe(symptom, now);
+  replica.note_first_byte(*ticket.request, ticket.booking, symptom == Symptom::none, now);
+  advance(now);
+}
+
+void Router::leave(Ticket& ticket, Symptom symptom, const std::optional<Usage>& usage, TimePoint now) {
+  withdraw(ticket);
+  Replica* replica = std::exchange(ticket.choice.replica, nullptr);
+  if (replica == nullptr) return;
+  replica->health.observe(symptom, now);
+  replica->release(*ticket.request, ticket.booking, usage, now);
+  advance(now);
+}
+
+void Router::observe(Replica& replica, std::optional<Report> report, TimePoint now) {
+  replica.observe(std::move(report), now);
+  advance(now);
+}
+
+void Router::advance(TimePoint now) {
+  if (line_.empty()) return;
+  const auto any_is_ready = [&] {
+    return std::ranges::any_of(replicas_, [&](const Replica* replica) { return is_ready(*replica, 0, now); });
+  };
+  if (!any_is_ready()) return;
+  bool has_hope = true;
+  size_t offers = 0;
+  line_.serve(now - options_.overdue_after, [&](Ticket& ticket) {
+    if (!has_hope || offers > offers_per_pass) return WaitingLine::Outcome::stop;
+    const Choice choice = try_dispatch(ticket, Manner::patient, now);
+    if (ticket.choice.replica != nullptr) {
+      has_hope = any_is_ready();
+      return WaitingLine::Outcome::served;
+    }
+    // Those behind it must see the line that has formed for this replica, or a popular prefix would never spread.
+    if (choice.replica != nullptr) choice.replica->promised_tokens += choice.uncached_tokens;
+    offers += candidates_.size();
+    return WaitingLine::Outcome::passed_over;
+  });
+  for (Replica* replica : replicas_) replica->promised_tokens = 0;
+}
+
+bool Router::insist(Ticket& ticket, TimePoint now) {
+  const WaitingLine::Place place = *ticket.place;
+  if (try_dispatch(ticket, Manner::insistent, now).replica == nullptr) return false;
+  line_.remove(place);
+  return true;
+}
+
+void Router::withdraw(Ticket& ticket) {
+  if (ticket.place) line_.remove(*std::exchange(ticket.place, std::nullopt));
+}
+
+bool Router::has_replica_for(const Request& request) const {
+  return std::ranges::any_of(replicas_, [&](const Replica* replica) { return is_allowed(*replica, request); });
+}
+
+std::vector<const Replica*> Router::fallbacks_for(const Ticket& ticket, size_t count, TimePoint now) {
+  find_candidates(*ticket.request, Manner::insistent, now);
+  std::erase(candidates_, ticket.choice.replica);
+  const auto end = candidates_.begin() + static_cast<std::ptrdiff_t>(std::min(count, candidates_.size()));
+  std::ranges::partial_sort(candidates_, end, {}, &Replica::in_flight);
+  return {candidates_.begin(), end};
+}
+
+// Returns how many replicas the request is allowed, whether or not they are candidates.
+size_t Router::find_candidates(const Request& request, Manner manner, TimePoint now) {
+  candidates_.clear();
+  size_t allowed = 0;
+  int best_rank = std::numeric_limits<int>::max();
+  for (Replica* replica : replicas_) {
+    if (!is_allowed(*replica, request)) continue;
+    ++allowed;
+    const int rank = rank_of(*replica, request, now);
+    if (rank < best_rank) {
+      best_rank = rank;
+      candidates_.clear();
+    }
+    if (rank > best_rank || replica->is_at_limit()) continue;
+    // A rule that weighs delay may find a busy replica worth waiting for. The others take the first that frees.
+    const bool is_passed_over = manner == Manner::patient && !uses_caches(options_.strategy) && replica->is_full();
+    if (!is_passed_over) candidates_.push_back(replica);
+  }
+  return allowed;
+}
+
+Choice Router::try_dispatch(Ticket& ticket, Manner manner, TimePoint now) {
+  const Request& request = *ticket.request;
+  ticket.alternatives = find_candidates(request, manner, now);
+  if (candidates_.empty()) return {};
+  situation_.now = now;
+  const Choice choice = choose(options_.strategy, candidates_, request, situation_);
+  if (manner == Manner::patient && !is_ready(*choice.replica, choice.uncached_tokens, now)) return choice;
+
+  const double weight = std::max(1.0 / 128, 1 / static_cast<double>(++turns_));
+  situation_.mean_prompt_tokens += weight * (request.tokens - situation_.mean_prompt_tokens);
+  situation_.mean_uncached_tokens += weight * (choice.uncached_tokens - situation_.mean_uncached_tokens);
+  situation_.mean_saved_tokens += weight * (choice.saved_tokens - situation_.mean_saved_tokens);
+  ticket.place.reset();
+  ticket.choice = choice;
+  ticket.booking = choice.replica->book(request, choice.uncached_tokens, turns_, now);
+  Replica& other = *replicas_[turns_ % replicas_.size()];
+  if (turns_ - other.last_turn > neglected_rounds * replicas_.size()) other.pace.fade();
+  on_dispatch_(ticket);
+  return choice;
+}
+
+bool Router::is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const {
+  if (replica.is_at_limit() || replica.is_full()) return false;
+  const double crowd = static_cast<double>(line_.size()) / static_cast<double>(replicas_.size());
+  return !uses_caches(options_.strategy) || replica.can_begin(uncached_tokens, crowd, now);
+}
+
+}  // namespace davit::routing

@@ -1,0 +1,79 @@
+// Decides when and where each request of one pool goes. It has no clock, lock or socket, so the gateway, the endpoint
+// picker and the simulator all drive the same code.
+#pragma once
+
+#include "routing/strategy.hpp"
+#include "routing/waiting_line.hpp"
+
+namespace davit::routing {
+
+// How often to read the metrics of each busy replica in a pool of this size. Nothing else tells a router that time has
+// passed.
+inline Duration reading_interval(size_t replicas) { return std::max<Duration>(100ms, 2ms * replicas); }
+
+// A request's standing with a router, from `enter` until `leave`. It must not move meanwhile.
+struct Ticket {
+  const Request* request = nullptr;
+  // Set while it waits.
+  std::optional<WaitingLine::Place> place;
+  // Its replica is null until it has been given one.
+  Choice choice;
+  Booking booking;
+  // How many replicas it could have gone to, busy or not.
+  size_t alternatives = 0;
+};
+
+class Router {
+ public:
+  struct Options {
+    Strategy strategy = Strategy::least_outstanding;
+    std::uint32_t gateways = 1;
+    // After this long, a request gets turns whatever its priority.
+    Duration overdue_after = 30s;
+  };
+  // Told of each ticket as it is given a replica.
+  using OnDispatch = std::function<void(Ticket&)>;
+
+  explicit Router(OnDispatch on_dispatch) : on_dispatch_(std::move(on_dispatch)) {}
+
+  // A replica that is left out must live on until its tickets have left.
+  void update(Options options, std::vector<Replica*> replicas, TimePoint now);
+
+  // Gives the ticket a replica, or else a place in line.
+  void enter(Ticket& ticket, TimePoint now);
+  void note_first_byte(Ticket& ticket, Symptom symptom, TimePoint now);
+  void leave(Ticket& ticket, Symptom symptom, const std::optional<Usage>& usage, TimePoint now);
+  // `report` is empty if the replica's metrics could not be read.
+  void observe(Replica& replica, std::optional<Report> report, TimePoint now);
+  // Gives replicas to the waiting tickets that can have one by now.
+  void advance(TimePoint now);
+
+  // Sends a waiting ticket on, however busy the engines are. False if every replica for it is at its limit.
+  bool insist(Ticket& ticket, TimePoint now);
+  void withdraw(Ticket& ticket);
+
+  [[nodiscard]] const WaitingLine& line() const { return line_; }
+  [[nodiscard]] bool has_replica_for(const Request& request) const;
+  // The other replicas that could serve a dispatched ticket, least loaded first.
+  [[nodiscard]] std::vector<const Replica*> fallbacks_for(const Ticket& ticket, size_t count, TimePoint now);
+
+ private:
+  enum class Manner : std::uint8_t { patient, insistent };
+
+  size_t find_candidates(const Request& request, Manner manner, TimePoint now);
+  // The choice has no replica if none is free. Otherwise it is where the ticket went, or what it waits for.
+  Choice try_dispatch(Ticket& ticket, Manner manner, TimePoint now);
+  [[nodiscard]] bool is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const;
+
+  OnDispatch on_dispatch_;
+  Options options_;
+  std::vector<Replica*> replicas_;
+  WaitingLine line_;
+  // That of an ordinary replica.
+  Pace pace_;
+  Situation situation_;
+  std::uint64_t turns_ = 0;
+  std::vector<Replica*> candidates_;
+};
+
+}  // namespace davit::routing

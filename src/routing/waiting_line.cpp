@@ -1,0 +1,96 @@
+#include "routing/waiting_line.hpp"
+
+#include <algorithm>
+#include <queue>
+
+namespace davit::routing {
+namespace {
+
+constexpr size_t turns_per_overdue = 8;
+
+}  // namespace
+
+void WaitingLine::add(Ticket& ticket, const Place& place) {
+  Entry& entry = by_arrival_[place.number] = {&ticket, place};
+  Band& band = bands_[place.priority];
+  Team& team = band.teams[place.team];
+  if (team.waiting.empty()) team.served = std::max(team.served, band.level);
+  team.waiting[{place.due, place.number}] = &entry;
+}
+
+void WaitingLine::remove(const Place& place) {
+  const auto band = bands_.find(place.priority);
+  auto& teams = band->second.teams;
+  teams.at(place.team).waiting.erase({place.due, place.number});
+  // A team that is ahead is remembered while others wait, or it could stay first by waiting one request at a time.
+  std::erase_if(
+      teams, [&](const auto& team) { return team.second.waiting.empty() && team.second.served <= band->second.level; });
+  if (std::ranges::all_of(teams, [](const auto& team) { return team.second.waiting.empty(); })) bands_.erase(band);
+  by_arrival_.erase(std::uint64_t{place.number});
+}
+
+void WaitingLine::serve(TimePoint overdue, const std::function<Outcome(Ticket&)>& offer) {
+  if (!empty() && turns_since_overdue_ + 1 >= turns_per_overdue) {
+    const Entry& oldest = by_arrival_.begin()->second;
+    if (oldest.place.arrived < overdue && offer(*oldest.ticket) == Outcome::served) {
+      turns_since_overdue_ = 0;
+      remove(oldest.place);
+    }
+  }
+  std::vector<Entry*> served;
+  for (auto& [priority, band] : bands_) {
+    if (!serve_band(band, offer, served)) break;
+  }
+  turns_since_overdue_ += served.size();
+  for (const Entry* entry : served) remove(entry->place);
+}
+
+// False if told to stop.
+bool WaitingLine::serve_band(Band& band, const std::function<Outcome(Ticket&)>& offer, std::vector<Entry*>& served) {
+  struct Cursor {
+    Team* team;
+    decltype(Team::waiting)::iterator next;
+
+    bool operator>(const Cursor& other) const {
+      return std::tie(team->served, next->first) > std::tie(other.team->served, other.next->first);
+    }
+  };
+  std::priority_queue<Cursor, std::vector<Cursor>, std::greater<>> cursors;
+  for (auto& [name, team] : band.teams) {
+    if (!team.waiting.empty()) cursors.push({&team, team.waiting.begin()});
+  }
+  while (!cursors.empty()) {
+    auto [team, next] = cursors.top();
+    cursors.pop();
+    Entry& entry = *next->second;
+    const Outcome outcome = offer(*entry.ticket);
+    if (outcome == Outcome::stop) return false;
+    if (outcome == Outcome::served) {
+      band.level = std::max(band.level, team->served);
+      team->served += entry.place.cost;
+      served.push_back(&entry);
+    }
+    if (++next != team->waiting.end()) cursors.push({team, next});
+  }
+  return true;
+}
+
+Ticket* WaitingLine::first_to_shed(const std::function<bool(const Ticket&)>& may_shed) const {
+  const auto rank = [this](const Place& place) {
+    return std::tuple(-place.priority, bands_.at(place.priority).teams.at(place.team).waiting.size(), place.number);
+  };
+  const Entry* worst = nullptr;
+  for (const auto& [number, entry] : by_arrival_) {
+    if (may_shed(*entry.ticket) && (worst == nullptr || rank(entry.place) > rank(worst->place))) worst = &entry;
+  }
+  return worst == nullptr ? nullptr : worst->ticket;
+}
+
+std::vector<Ticket*> WaitingLine::tickets() const {
+  std::vector<Ticket*> all;
+  all.reserve(size());
+  for (const auto& [number, entry] : by_arrival_) all.push_back(entry.ticket);
+  return all;
+}
+
+}  // namespace davit::routing

@@ -1,0 +1,70 @@
+// The order in which waiting requests are offered replicas: by priority, then fairly between teams, then the least work
+// first, with time spent waiting counted against work.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/clock.hpp"
+
+namespace davit::routing {
+
+struct Ticket;
+
+class WaitingLine {
+ public:
+  struct Place {
+    std::int64_t priority = 0;
+    std::string team;
+    TimePoint arrived;
+    // The arrival, put off in proportion to the work. Whatever arrives after it goes behind, so a long prompt's wait
+    // has a bound.
+    TimePoint due;
+    // Rises with each arrival.
+    std::uint64_t number = 0;
+    // What serving it counts against its team, in tokens.
+    double cost = 0;
+  };
+  enum class Outcome : std::uint8_t { served, passed_over, stop };
+
+  void add(Ticket& ticket, const Place& place);
+  void remove(const Place& place);
+
+  // Offers tickets in order, and removes those that are served. One turn in eight goes to the longest wait, if it
+  // began before `overdue`, so that the lowest priority is slowed and never stopped.
+  void serve(TimePoint overdue, const std::function<Outcome(Ticket&)>& offer);
+  // Of the tickets that `may_shed` accepts, the newest of the team that has the most waiting, at the lowest priority.
+  [[nodiscard]] Ticket* first_to_shed(const std::function<bool(const Ticket&)>& may_shed) const;
+  // By arrival.
+  [[nodiscard]] std::vector<Ticket*> tickets() const;
+
+  [[nodiscard]] size_t size() const { return by_arrival_.size(); }
+  [[nodiscard]] bool empty() const { return by_arrival_.empty(); }
+
+ private:
+  struct Entry {
+    Ticket* ticket = nullptr;
+    Place place;
+  };
+  struct Team {
+    std::map<std::pair<TimePoint, std::uint64_t>, Entry*> waiting;
+    // Tokens served, on its band's scale.
+    double served = 0;
+  };
+  struct Band {
+    std::map<std::string, Team> teams;
+    // What the team served last had been served before. A team that begins to wait starts here, so it can neither
+    // save up turns nor owe them.
+    double level = 0;
+  };
+
+  bool serve_band(Band& band, const std::function<Outcome(Ticket&)>& offer, std::vector<Entry*>& served);
+
+  std::map<std::uint64_t, Entry> by_arrival_;
+  std::map<std::int64_t, Band, std::greater<>> bands_;
+  size_t turns_since_overdue_ = 0;
+};
+
+}  // namespace davit::routing

@@ -1,0 +1,92 @@
+#include "sim/gateways.hpp"
+
+#include <algorithm>
+
+namespace davit::sim {
+
+Gateways::Gateways(Options options, size_t engines) : options_(options), reported_(engines) {
+  const auto on_dispatch = [this](routing::Ticket& ticket) {
+    const auto& passage = static_cast<Passage&>(ticket);
+    send(passage.id, ticket.choice.replica - passage.gateway->replicas.data());
+  };
+  while (gateways_.size() < options.count) {
+    Gateway& gateway = gateways_.emplace_back(routing::Router(on_dispatch), std::vector<routing::Replica>(engines));
+    std::vector<routing::Replica*> replicas;
+    for (routing::Replica& replica : gateway.replicas) {
+      replica.id = routing::hash(std::to_string(replicas.size()));
+      replica.held.forget(true);
+      replica.block_size = trace_block_tokens;
+      replicas.push_back(&replica);
+    }
+    gateway.router.update({.strategy = options.strategy, .gateways = options.count}, std::move(replicas), {});
+  }
+}
+
+void Gateways::on_arrival(const Call& call, TimePoint now) {
+  Passage& passage = passages_[call.job.id];
+  passage.id = call.job.id;
+  passage.request = &passage.facts;
+  passage.gateway = &gateways_[routing::combine(call.job.id, 0) % gateways_.size()];
+  describe(call, passage.facts);
+  passage.gateway->router.enter(passage, now);
+}
+
+void Gateways::describe(const Call& call, routing::Request& request) {
+  const Job& job = call.job;
+  request.tokens = static_cast<double>(job.prompt_tokens);
+  request.streamed = options_.streamed;
+  request.session = call.session;
+  if (!routing::uses_caches(options_.strategy)) return;
+
+  // Text that is the same wherever the trace says that the prompts were.
+  constexpr size_t words_per_block = trace_block_tokens * routing::bytes_per_token / sizeof(std::uint64_t);
+  text_.clear();
+  for (const std::uint64_t block : job.blocks) text_.insert(text_.end(), words_per_block, block);
+  text_.insert(text_.end(), words_per_block, job.id);
+  request.prompt.set_prompt(
+      {reinterpret_cast<const char*>(text_.data()), job.prompt_tokens * routing::bytes_per_token});
+
+  if (options_.strategy != routing::Strategy::kv_aware) return;
+  routing::TokenBlocks& exact = request.token_blocks;
+  exact.hashes = job.blocks;
+  exact.block_size = trace_block_tokens;
+  exact.token_count = job.prompt_tokens;
+  routing::HeldBlocks::chain_in_place(exact.hashes);
+}
+
+void Gateways::on_token(const Call& call, size_t /*engine*/, const Token& token, TimePoint now) {
+  Passage& passage = passages_.at(token.job);
+  routing::Router& router = passage.gateway->router;
+  if (options_.streamed ? token.is_first : token.is_last) router.note_first_byte(passage, routing::Symptom::none, now);
+  if (!token.is_last) return;
+  const routing::Usage usage{.output_tokens = static_cast<double>(call.job.output_tokens)};
+  router.leave(passage, routing::Symptom::unknown, usage, now);
+  passages_.erase(call.job.id);
+}
+
+void Gateways::on_metrics(size_t engine, const Engine& state, TimePoint now) {
+  const routing::Report report{
+      .running = static_cast<double>(state.running()),
+      .waiting = static_cast<double>(state.waiting()),
+      .cache_usage = state.cache_usage(),
+      .computed_tokens = static_cast<double>(state.counters().prompt_tokens - state.counters().cached_tokens),
+      .cache_tokens = static_cast<double>(state.profile().cache_tokens)};
+  for (Gateway& gateway : gateways_) gateway.router.observe(gateway.replicas[engine], report, now);
+}
+
+void Gateways::on_cache_events(size_t engine, std::span<const std::uint64_t> stored_prompt,
+                               std::span<const std::uint64_t> evicted) {
+  if (options_.strategy != routing::Strategy::kv_aware) return;
+  std::unordered_set<std::uint64_t>& reported = reported_[engine];
+  const auto first_new = std::ranges::find_if(stored_prompt, [&](auto block) { return !reported.contains(block); });
+  const std::span stored(first_new, stored_prompt.end());
+  const auto parent = first_new == stored_prompt.begin() ? std::nullopt : std::optional(first_new[-1]);
+  reported.insert(stored.begin(), stored.end());
+  for (const std::uint64_t block : evicted) reported.erase(block);
+  for (Gateway& gateway : gateways_) {
+    gateway.replicas[engine].held.store(stored, stored, parent);
+    gateway.replicas[engine].held.remove(evicted);
+  }
+}
+
+}  // namespace davit::sim

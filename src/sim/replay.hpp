@@ -1,0 +1,75 @@
+// Plays a trace against a fleet of engine models in virtual time.
+#pragma once
+
+#include <span>
+
+#include "sim/engine.hpp"
+#include "sim/trace.hpp"
+
+namespace davit::sim {
+
+// A model of some 30B parameters on two data-centre GPUs.
+inline constexpr Profile large_engine{.prefill_tokens_per_second = 16'000,
+                                      .step_time = 12ms,
+                                      .time_per_sequence = 0s,
+                                      .time_per_context_token = 40ns,
+                                      .prefill_chunk_tokens = 4096,
+                                      .cache_tokens = 1'000'000,
+                                      .block_tokens = trace_block_tokens};
+
+// A request as the fleet sees it. Its job's id is its position in the trace.
+struct Call {
+  Job job;
+  // The same for requests that seem to continue one conversation.
+  std::uint64_t session = 0;
+};
+
+struct Dispatch {
+  std::uint64_t request = 0;
+  size_t engine = 0;
+};
+
+// What stands between the callers and the engines. It is told only what a real one could know.
+class Balancer {
+ public:
+  Balancer() = default;
+  Balancer(const Balancer&) = delete;
+  Balancer& operator=(const Balancer&) = delete;
+  virtual ~Balancer() = default;
+
+  virtual void on_arrival(const Call& call, TimePoint now) = 0;
+  // For an answer's first token and its last.
+  virtual void on_token(const Call& call, size_t engine, const Token& token, TimePoint now) = 0;
+  virtual void on_metrics(size_t engine, const Engine& state, TimePoint now) = 0;
+  virtual void on_cache_events(size_t /*engine*/, std::span<const std::uint64_t> /*stored_prompt*/,
+                               std::span<const std::uint64_t> /*evicted*/) {}
+  [[nodiscard]] virtual Duration metrics_interval() const = 0;
+
+  std::vector<Dispatch> take_dispatches() { return std::exchange(dispatches_, {}); }
+
+ protected:
+  void send(std::uint64_t request, size_t engine) { dispatches_.push_back({request, engine}); }
+
+ private:
+  std::vector<Dispatch> dispatches_;
+};
+
+// In seconds.
+struct Spread {
+  double mean = 0;
+  double p50 = 0;
+  double p90 = 0;
+  double p99 = 0;
+};
+
+struct Outcome {
+  // The share of prompt tokens that were found in a cache.
+  double hit_ratio = 0;
+  Spread first_token;
+  Spread total;
+};
+
+// Each profile's blocks must be the trace's.
+Outcome replay(const Trace& trace, std::span<const Profile> fleet, Balancer& balancer);
+
+}  // namespace davit::sim

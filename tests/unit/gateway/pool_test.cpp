@@ -1,0 +1,84 @@
+#include <deque>
+
+#include "gateway/slot.hpp"
+#include "support.hpp"
+
+namespace davit::gateway {
+namespace {
+
+Member member(const std::string& name, api::RequestLimits limits, size_t replicas = 1) {
+  Member made{std::make_shared<api::Endpoint>(api::Endpoint{.key = {.name = name}, .limits = limits})};
+  while (made.replicas.size() < replicas) made.replicas.push_back(make_replica(name, {{"127.0.0.1", 9}}).value());
+  return made;
+}
+
+// An engine that runs one request, and has had another waiting at two readings in a row.
+void saturate(Pool& pool) {
+  for (int i = 0; i < 2; ++i) pool.observe(*pool.members()[0].replicas[0], routing::Report{.running = 1, .waiting = 1});
+}
+
+const routing::Request plain;
+
+TEST(Pool, RetriesRunOutAndAreEarnedBackByRequests) {
+  Pool pool;
+  pool.update({}, {member("a", {})});
+  while (pool.spend_retry()) {
+  }
+  for (int i = 0; i < 6; ++i) const Slot slot(pool, plain);
+  EXPECT_TRUE(pool.spend_retry());
+  EXPECT_FALSE(pool.spend_retry());
+}
+
+TEST(Pool, RequestsHeldForOneEndpointLeaveAnothersQueueFree) {
+  Pool pool;
+  pool.update({.max_held = 9}, {member("busy", {1, 1}), member("starting", {}, 0)});
+  const routing::Request for_starting{.group = group_of({.name = "starting"})};
+  const std::array<Slot, 4> slots{{{pool, for_starting}, {pool, plain}, {pool, plain}, {pool, plain}}};
+  EXPECT_TRUE(slots[0].verdict());
+  EXPECT_TRUE(slots[2].was_queued());
+  EXPECT_FALSE(slots[3].verdict());
+}
+
+TEST(Pool, AFullQueueShedsItsLowestPriorityForAHigherOne) {
+  Pool pool;
+  pool.update({}, {member("a", {1, 2})});
+  const routing::Request high{.priority = 1};
+  const routing::Request low{.priority = -1};
+  const std::array<Slot, 5> slots{{{pool, plain}, {pool, low}, {pool, plain}, {pool, high}, {pool, plain}}};
+  EXPECT_EQ(slots[1].verdict().error().code, "queue_full");
+  EXPECT_TRUE(slots[2].verdict() && slots[3].verdict());
+  EXPECT_FALSE(slots[4].verdict());
+}
+
+TEST(Pool, WithoutLimitsASaturatedEngineCostsOnlySheddableRequests) {
+  Pool pool;
+  pool.update({.max_held = 1}, {member("a", {})});
+  const Slot running(pool, plain);
+  const Slot in_engine(pool, plain);
+  saturate(pool);
+  const routing::Request low{.priority = -1};
+  const Slot sheddable(pool, low);
+  EXPECT_TRUE(sheddable.was_queued());
+  const Slot first(pool, plain);
+  EXPECT_EQ(sheddable.verdict().error().code, "shed");
+  EXPECT_FALSE(first.replica());
+
+  Slot second(pool, plain);
+  EXPECT_TRUE(first.replica());
+  EXPECT_FALSE(second.time_to_wait({}, [] {}));
+  EXPECT_TRUE(second.replica());
+}
+
+TEST(Pool, WaitingForASaturatedEngineCountsAgainstItsLimit) {
+  Pool pool;
+  pool.update({.max_held = 100}, {member("a", {4, 1})});
+  std::deque<Slot> slots;
+  for (int i = 0; i < 6; ++i) {
+    if (i == 2) saturate(pool);
+    EXPECT_EQ(slots.emplace_back(pool, plain).verdict().has_value(), i < 5) << i;
+  }
+  EXPECT_EQ(pool.waiting(), 3);
+}
+
+}  // namespace
+}  // namespace davit::gateway
