@@ -26,15 +26,6 @@ constexpr double full_cache_seconds = 1;
 // Loading an adapter into a free slot, and waiting for one to free.
 constexpr double adapter_load_seconds = 0.5;
 constexpr double adapter_swap_seconds = 2;
-// Far enough for a look-up's memory to have arrived when it is needed.
-constexpr size_t prefetch_distance = 8;
-
-struct Cached {
-  double tokens = 0;
-  // Whether the tokens are by the engine's own account, and whether that account is whole.
-  bool is_reported = false;
-  bool is_certain = false;
-};
 
 struct Fleet {
   double requests = 0;
@@ -56,50 +47,54 @@ Fleet means_of(std::span<Replica* const> candidates) {
   return {fleet.requests / count, fleet.foreign_requests / std::max(reporting, 1.0), count / tokens_per_second};
 }
 
-// Looks a prompt up in one replica after another. Most hold the same part of it, so each search starts where the last
-// one ended.
-class Search {
- public:
-  explicit Search(const Request& request) : request_(request), blocks_(request.prompt.blocks()) {}
+double share(size_t part, size_t whole) {
+  return part == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
+}
 
-  void prepare(const Replica& replica) const {
-    if (last_ < blocks_.size()) replica.prefixes.prefetch(blocks_[last_]);
-    if (last_ > 0) replica.prefixes.prefetch(blocks_[last_ - 1]);
-  }
-
-  Cached look_in(const Replica& replica) {
-    const TokenBlocks& exact = request_.token_blocks;
-    const bool has_events = !exact.hashes.empty() && exact.block_size == replica.block_size;
-    // An engine reports a prompt only once it turns to it, so what was sent last is still taken on trust.
-    const bool is_certain = has_events && replica.held.is_complete();
-    const double horizon = is_certain ? replica.backlog.watched_tokens() : replica.prefixes.capacity();
-    last_ = replica.prefixes.match_within(blocks_, horizon, last_);
-    longest_ = std::max(longest_, last_);
-    const double guessed = last_ == 0 ? 0 : share(bytes_in(last_), request_.prompt.bytes());
-    const double reported =
-        has_events ? share(replica.held.match(exact.hashes) * exact.block_size, exact.token_count) : 0;
-    return {request_.tokens * std::max(guessed, reported), reported > 0 && reported >= guessed, is_certain};
-  }
-
-  // The first block that no replica is known to hold. It names what is new about the prompt, in every gateway alike.
-  [[nodiscard]] std::optional<std::uint64_t> first_new_block() const {
-    return longest_ < blocks_.size() ? std::optional(blocks_[longest_]) : std::nullopt;
-  }
-
- private:
-  static double share(size_t part, size_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
-
-  const Request& request_;
-  std::span<const std::uint64_t> blocks_;
-  size_t last_ = 0;
-  size_t longest_ = 0;
-};
-
+// What one replica would make of a request.
 struct Offer {
   Replica* replica = nullptr;
-  Cached cached;
+  Bisection search;
+  // Whether the engine's events can be compared with the prompt, and whether they account for its whole cache.
+  bool has_events = false;
+  bool is_certain = false;
+  double cached_tokens = 0;
+  bool is_reported = false;
   double delay = 0;
 };
+
+void find_cached(std::span<Replica* const> candidates, const Request& request, std::vector<Offer>& offers) {
+  const std::vector<std::uint64_t>& blocks = request.prompt.blocks();
+  const TokenBlocks& exact = request.token_blocks;
+  // Most replicas hold the same part of a prompt.
+  const size_t guess = candidates.front()->prefixes.match(blocks);
+  for (Replica* replica : candidates) {
+    const bool has_events = !exact.hashes.empty() && exact.block_size == replica->block_size;
+    offers.push_back({replica, {blocks.size(), guess}, has_events, has_events && replica->held.is_complete()});
+  }
+
+  // The searches advance together, so that their waits for memory overlap.
+  for (bool all_done = blocks.empty(); !std::exchange(all_done, true);) {
+    for (Offer& offer : offers) {
+      if (offer.search.is_done()) continue;
+      const Replica& replica = *offer.replica;
+      // An engine reports a prompt only once it turns to it, so what was sent last is still taken on trust.
+      const double horizon = offer.is_certain ? replica.backlog.watched_tokens() : replica.prefixes.capacity();
+      offer.search.narrow(replica.prefixes.age_of(blocks[offer.search.next()]) < horizon);
+      if (offer.search.is_done()) continue;
+      replica.prefixes.prefetch(blocks[offer.search.next()]);
+      all_done = false;
+    }
+  }
+
+  for (Offer& offer : offers) {
+    const double guessed = share(bytes_in(offer.search.result()), request.prompt.bytes());
+    const size_t held = offer.has_events ? offer.replica->held.match(exact.hashes) : 0;
+    const double reported = share(held * exact.block_size, exact.token_count);
+    offer.cached_tokens = request.tokens * std::max(guessed, reported);
+    offer.is_reported = held > 0 && reported >= guessed;
+  }
+}
 
 double added_delay(const Replica& replica, double uncached, const Fleet& fleet, const Situation& situation) {
   // A replica that cannot be read is taken to be as busy as the rest.
@@ -143,17 +138,19 @@ double adapter_delay(const Replica& replica, std::string_view model) {
 Choice least_added_delay(std::span<Replica* const> candidates, const Request& request, const Situation& situation) {
   thread_local std::vector<Offer> offers;
   offers.clear();
-  Search search(request);
+  find_cached(candidates, request, offers);
+  size_t longest = 0;
   double most_cached = 0;
   double total_cached = 0;
-  for (size_t i = 0; i < candidates.size(); ++i) {
-    if (i + prefetch_distance < candidates.size()) search.prepare(*candidates[i + prefetch_distance]);
-    offers.push_back({candidates[i], search.look_in(*candidates[i])});
-    most_cached = std::max(most_cached, offers.back().cached.tokens);
-    total_cached += offers.back().cached.tokens;
+  for (const Offer& offer : offers) {
+    longest = std::max(longest, offer.search.result());
+    most_cached = std::max(most_cached, offer.cached_tokens);
+    total_cached += offer.cached_tokens;
   }
 
-  const std::optional<std::uint64_t> novelty = search.first_new_block();
+  // The first block that no replica is known to hold names what is new about the prompt, in every gateway alike.
+  const std::vector<std::uint64_t>& blocks = request.prompt.blocks();
+  const std::optional<std::uint64_t> novelty = longest < blocks.size() ? std::optional(blocks[longest]) : std::nullopt;
   const auto distance = [&](const Replica* replica) {
     return novelty ? combine(*novelty, replica->id) : replica->last_turn;
   };
@@ -162,8 +159,8 @@ Choice least_added_delay(std::span<Replica* const> candidates, const Request& re
 
   double least = INFINITY;
   for (Offer& offer : offers) {
-    double uncached = request.tokens - offer.cached.tokens;
-    if (offer.replica == home && !offer.cached.is_certain) {
+    double uncached = request.tokens - offer.cached_tokens;
+    if (offer.replica == home && !offer.is_certain) {
       uncached -= home_share(situation) * (request.tokens - most_cached);
     }
     offer.delay =
@@ -172,12 +169,12 @@ Choice least_added_delay(std::span<Replica* const> candidates, const Request& re
   }
   std::erase_if(offers, [&](const Offer& offer) { return offer.delay > least + tie_seconds; });
   const auto best = std::ranges::min_element(
-      offers, {}, [&](const Offer& offer) { return std::pair(-offer.cached.tokens, distance(offer.replica)); });
+      offers, {}, [&](const Offer& offer) { return std::pair(-offer.cached_tokens, distance(offer.replica)); });
 
-  std::string_view reason = best->cached.tokens > 0 ? "cached_prefix" : "least_delay";
-  if (best->cached.is_reported) reason = "reported_prefix";
-  return {best->replica, request.tokens - best->cached.tokens, reason,
-          std::max(0.0, best->cached.tokens - total_cached / static_cast<double>(offers.size()))};
+  std::string_view reason = best->cached_tokens > 0 ? "cached_prefix" : "least_delay";
+  if (best->is_reported) reason = "reported_prefix";
+  return {best->replica, request.tokens - best->cached_tokens, reason,
+          std::max(0.0, best->cached_tokens - total_cached / static_cast<double>(candidates.size()))};
 }
 
 }  // namespace davit::routing

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "routing/fingerprint.hpp"
 
@@ -15,15 +16,17 @@ std::uint32_t tag_of(std::uint64_t block) { return static_cast<std::uint32_t>(bl
 
 }  // namespace
 
+size_t Bisection::next() const {
+  for (const size_t likely : {guess_, guess_ - 1, size_t{0}}) {
+    if (likely >= low_ && likely < high_) return likely;
+  }
+  return std::midpoint(low_, high_);
+}
+
 size_t PrefixIndex::match_within(std::span<const std::uint64_t> blocks, double tokens, size_t guess) const {
-  // A block is used whenever a later one is, so those held are a prefix, and bisection finds its end.
-  const auto holds = [&](std::uint64_t block) { return age_of(block) < tokens; };
-  const auto end_among = [&](std::span<const std::uint64_t> some) -> size_t {
-    return std::ranges::partition_point(some, holds) - some.begin();
-  };
-  if (guess < blocks.size() && holds(blocks[guess])) return guess + 1 + end_among(blocks.subspan(guess + 1));
-  if (guess == 0 || holds(blocks[guess - 1])) return guess;
-  return holds(blocks.front()) ? end_among(blocks.first(guess - 1)) : 0;
+  Bisection search(blocks.size(), guess);
+  while (!search.is_done()) search.narrow(age_of(blocks[search.next()]) < tokens);
+  return search.result();
 }
 
 double PrefixIndex::age_of(std::uint64_t block) const {

@@ -8,6 +8,24 @@
 
 namespace davit::routing {
 
+// Finds how many of a prompt's blocks are held, a step at a time. A block is used whenever a later one is, so those
+// held are a prefix. It takes two steps if that has `guess` blocks.
+class Bisection {
+ public:
+  Bisection(size_t blocks, size_t guess) : high_(blocks), guess_(guess) {}
+
+  [[nodiscard]] bool is_done() const { return low_ == high_; }
+  // The block to look up.
+  [[nodiscard]] size_t next() const;
+  void narrow(bool is_held) { (is_held ? low_ : high_) = next() + (is_held ? 1 : 0); }
+  [[nodiscard]] size_t result() const { return low_; }
+
+ private:
+  size_t low_ = 0;
+  size_t high_;
+  size_t guess_;
+};
+
 // A block's age is how many tokens have entered the cache since it was last used. As in an LRU cache, it is taken to
 // be held for as long as that is less than the capacity.
 class PrefixIndex {

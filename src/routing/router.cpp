@@ -7,7 +7,8 @@ namespace {
 
 // A request lets shorter ones pass for this many times its own prefill.
 constexpr double patience_per_work = 10;
-// A pass over the line weighs about this many pairs of a request and a replica.
+// A pass over the line ends once this many requests have preferred to go on waiting, or fewer in a large pool.
+constexpr size_t most_passed_over = 64;
 constexpr size_t offers_per_pass = 2048;
 // A replica that is passed over for this many times its share of turns begins to be thought ordinary again.
 constexpr size_t neglected_rounds = 10;
@@ -87,17 +88,19 @@ void Router::advance(TimePoint now) {
   };
   if (!any_is_ready()) return;
   bool has_hope = true;
-  size_t offers = 0;
+  size_t patience = std::clamp<size_t>(offers_per_pass / replicas_.size(), 4, most_passed_over);
   line_.serve(now - options_.overdue_after, [&](Ticket& ticket) {
-    if (!has_hope || offers > offers_per_pass) return WaitingLine::Outcome::stop;
+    if (!has_hope || patience == 0) return WaitingLine::Outcome::stop;
     const Choice choice = try_dispatch(ticket, Manner::patient, now);
     if (ticket.choice.replica != nullptr) {
       has_hope = any_is_ready();
       return WaitingLine::Outcome::served;
     }
     // Those behind it must see the line that has formed for this replica, or a popular prefix would never spread.
-    if (choice.replica != nullptr) choice.replica->promised_tokens += choice.uncached_tokens;
-    offers += candidates_.size();
+    if (choice.replica != nullptr) {
+      choice.replica->promised_tokens += choice.uncached_tokens;
+      --patience;
+    }
     return WaitingLine::Outcome::passed_over;
   });
   for (Replica* replica : replicas_) replica->promised_tokens = 0;
