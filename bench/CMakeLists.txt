@@ -9,3 +9,7 @@ target_precompile_headers(bench_rules REUSE_FROM davit_base)
 add_executable(bench_pick routing/pick.cpp)
 target_link_libraries(bench_pick PRIVATE davit_routing)
 target_precompile_headers(bench_pick REUSE_FROM davit_base)
+
+add_executable(bench_scalers scaling/policies.cpp)
+target_link_libraries(bench_scalers PRIVATE davit_sim)
+target_precompile_headers(bench_scalers REUSE_FROM davit_base)

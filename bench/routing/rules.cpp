@@ -83,7 +83,7 @@ Result<> run_all(const fs::path& traces) {
   for (const Workload& workload : all) {
     for (const Peer& peer : peers()) run(workload, peer.name, true, *peer.make(workload.fleet));
     for (const auto& [name, options] : own) {
-      sim::Gateways gateways(options, workload.fleet.size());
+      sim::Gateways gateways(options);
       run(workload, name, false, gateways);
     }
   }

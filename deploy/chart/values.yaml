@@ -11,6 +11,7 @@ apis:
   inferenceEndpointConfig: true
   # With InferenceObjective, InferenceModelRewrite and InferenceModel.
   inferencePool: true
+  variantAutoscaling: true
 
 # Installs each CRD that the cluster lacks. Turn it off if you may not read CRDs.
 installCRDs: true
@@ -64,6 +65,8 @@ operator:
 
 gateway:
   replicas: 2
+  # The most that endpoints can ask for with intelligentRoutingSpec.autoScalingSpec.
+  maxReplicas: 10
   # With this off, anyone who can reach the Service can use every model.
   auth: true
   # Secrets of type kubernetes.io/tls in Davit's namespace. With any, the gateway speaks only HTTPS.

@@ -1,5 +1,6 @@
 #include "api/endpoint.hpp"
 
+#include "api/autoscaling.hpp"
 #include "base/quantity.hpp"
 
 namespace davit::api {
@@ -91,6 +92,7 @@ Endpoint read_endpoint(const Json& object) {
       .deadline_seconds = integer_at(spec, "maxDeployTimeInSeconds", 3600),
       .instance_types = strings_at(spec, "instanceTypes"),
       .routing = read_routing(object),
+      .first_token_target = read_scaling_settings(object).value_or(ScalingSettings()).first_token_target,
       .source = read_source(at(spec, "modelSourceConfig")),
       .limits = {.concurrency = static_cast<std::uint32_t>(integer_at(limits, "maxConcurrentRequests")),
                  .queue = static_cast<std::uint32_t>(integer_at(limits, "maxQueueSize")),
@@ -110,13 +112,18 @@ std::string outage_of(const Json& object) {
   if (is_deleting(object)) return "it is being deleted";
   if (integer_at(object, "status.observedGeneration") != integer_at(object, "metadata.generation")) return {};
   const std::string& reason = text_at(condition_of(object, "Ready"), "reason");
-  if (reason == scaled_to_zero_reason) return "it is scaled to zero";
+  const Json& autoscaling = condition_of(object, autoscaling_condition);
+  const bool wakes = autoscaling.is_null() ? at(object, "spec.autoScalingSpec").is_object()
+                                           : text_at(autoscaling, "reason") != foreign_autoscaler_reason;
+  const bool may_grow = wakes && integer_at(object, "spec.autoScalingSpec.maxReplicaCount", 1) > 0;
+  if (reason == scaled_to_zero_reason) return may_grow ? "" : "it is scaled to zero";
   const bool failed = text_at(object, "status.state") == "DeploymentFailed" && reason != restoring_reason;
   return failed ? fmt::format("its deployment failed ({})", reason) : "";
 }
 
 Result<PodSettings> read_pod_settings(const Json& object) {
   TRY(read_routing_annotations(object));
+  TRY(read_scaling_settings(object));
   PodSettings settings{.credentials_secret = annotation_of(object, credentials_annotation),
                        .gpu_memory = annotation_of(object, gpu_memory_annotation)};
   settings.grace_seconds = TRY(read_duration(object, grace_annotation, settings.grace_seconds * 1s)) / 1s;

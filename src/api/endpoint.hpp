@@ -17,6 +17,9 @@ inline constexpr std::string_view service_label = "deploying-service";
 inline constexpr std::string_view service_label_value = "hyperpod-inference";
 inline constexpr std::string_view endpoint_children_selector = "deploying-service=hyperpod-inference";
 
+// The field manager that alone writes replica counts.
+inline constexpr std::string_view scale_manager = "davit-replicas";
+
 inline constexpr std::string_view gpu_resource = "nvidia.com/gpu";
 // On an endpoint or a pod: how much of one GPU's memory each replica needs, so that several can share it.
 inline constexpr std::string_view gpu_memory_annotation = "davit.dev/gpu-memory";
@@ -88,6 +91,7 @@ struct Endpoint {
   // Most preferred first.
   Strings instance_types;
   RoutingSettings routing;
+  Duration first_token_target = 2s;
   std::optional<Duration> idle_timeout;
   ModelSource source;
   RequestLimits limits;
@@ -97,8 +101,9 @@ struct Endpoint {
 // Takes any object that passed the schema.
 Endpoint read_endpoint(const Json& object);
 
-// Reasons on the Ready condition that tell the gateway whether a replica is on its way.
+// Reasons on conditions that tell the gateway whether a replica is on its way.
 inline constexpr std::string_view scaled_to_zero_reason = "ScaledToZero";
+inline constexpr std::string_view foreign_autoscaler_reason = "LeftToAnother";
 inline constexpr std::string_view restoring_reason = "Restoring";
 
 // Why no replica will become ready unless someone acts; empty while waiting for one makes sense.

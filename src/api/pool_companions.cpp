@@ -26,6 +26,7 @@ Companion read_companion(const Json& object) {
   if (text_at_or(spec, "poolRef.kind", "InferencePool") == "InferencePool") {
     companion.pool = {namespace_of(object), text_at(spec, "poolRef.name")};
   }
+  companion.created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(WallTime());
   if (kind == "InferenceObjective") {
     companion.objective = name_of(object);
     companion.priority =

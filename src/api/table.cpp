@@ -43,6 +43,7 @@ Json cell_of(const Kind& kind, const Column& column, const Json& object, WallTim
     return text_at(condition_of(object, type), cut(rest, '.').second);
   }
   if (column.type == "integer") return integer_at(object, column.path);
+  if (at(object, column.path).is_number()) return plain_text(at(object, column.path));
   const std::string& text = text_at(object, column.path);
   if (column.type != "date") return text;
   const auto time = parse_time(text);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/autoscaling.hpp"
 #include "api/endpoint_rules.hpp"
 #include "api/pool.hpp"
 #include "base/object.hpp"
@@ -108,6 +109,7 @@ Problems validate(const Kind& kind, const Json& object) {
   check_name(kind, object, problems);
   check_labels(object, problems);
   if (kind.name == "InferenceEndpointConfig") check_endpoint(object, problems);
+  if (kind.name == "VariantAutoscaling") check_variant(object, problems);
   if (kind.name == "InferencePool") check_pool(object, problems);
   if (kind.name == "Deployment") check_deployment(object, problems);
   if (kind.name == "Pod") check_pod_spec(object, "spec", problems);

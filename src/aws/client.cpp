@@ -19,15 +19,15 @@ Client::Client(std::string service)
       transport_(transport_options(settings_)),
       credentials_(settings_) {}
 
-Result<http::Response> Client::send(http::Request request) const {
+Result<http::Response> Client::send(http::Request request, const std::string& region) const {
   const Credentials credentials = TRY(credentials_.get(WallClock::now(), request.stop));
-  TRY(sign(request, credentials, {service_, settings_.region()}, WallClock::now()));
+  TRY(sign(request, credentials, {service_, region.empty() ? settings_.region() : region}, WallClock::now()));
   http::Response response = TRY(transport_.send(request));
   if (response.ok()) return response;
 
-  if (const std::string_view region = response.header("x-amz-bucket-region");
-      !region.empty() && region != settings_.region()) {
-    return fail(Code::invalid, "the bucket is in {}, not {}", region, settings_.region())
+  if (const std::string_view actual = response.header("x-amz-bucket-region");
+      !actual.empty() && actual != settings_.region()) {
+    return fail(Code::invalid, "the bucket is in {}, not {}", actual, settings_.region())
         .next_step("set s3Storage.region, or AWS_REGION");
   }
   if (response.status != 401 && response.status != 403) return refusal(service_, response);

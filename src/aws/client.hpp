@@ -11,8 +11,8 @@ class Client {
   explicit Client(std::string service);
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
-  // Any status but 2xx is an error.
-  Result<http::Response> send(http::Request request) const;
+  // Any status but 2xx is an error. An empty region is that of the settings.
+  Result<http::Response> send(http::Request request, const std::string& region = {}) const;
 
  private:
   std::string service_;

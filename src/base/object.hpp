@@ -45,6 +45,8 @@ struct Condition {
   bool holds = false;
   std::string reason;
   std::string message;
+
+  bool operator==(const Condition&) const = default;
 };
 
 // Those of status.conditions. A kind that has an entry for each gateway instead gives those of Davit's entry.

@@ -4,6 +4,7 @@
 #include "cli/daemon.hpp"
 #include "cli/gateway_options.hpp"
 #include "gateway/backends.hpp"
+#include "gateway/demand_stream.hpp"
 #include "gateway/discovery.hpp"
 #include "gateway/keys/store.hpp"
 
@@ -27,6 +28,7 @@ struct Gateway {
   std::string peer_labels;
   bool no_endpoints = false;
   bool no_pools = false;
+  bool no_variants = false;
 
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
@@ -70,7 +72,9 @@ struct Gateway {
                                        {.space = watched_namespace,
                                         .peers = {own_namespace, peer_labels},
                                         .serves_endpoints = !no_endpoints,
-                                        .serves_pools = !no_pools});
+                                        .serves_pools = !no_pools,
+                                        .serves_variants = !no_variants});
+    const gateway::Registration registration(client, own_namespace, listeners.admin.address, shared.demand_token);
     serve(shared, std::move(listeners), signals);
     return {};
   }
@@ -102,6 +106,7 @@ void add_gateway(Command& davit) {
   command.option("--watch-namespace", gateway.watched_namespace, "Serve only this namespace").shown_as("NAME");
   command.flag("--no-endpoints", gateway.no_endpoints, "Serve no InferenceEndpointConfigs");
   command.flag("--no-pools", gateway.no_pools, "Serve no InferencePools");
+  command.flag("--no-variants", gateway.no_variants, "Hold no requests for VariantAutoscalings");
   command.option("--peers", gateway.peer_labels, "The labels of all gateways' pods, which share each limit")
       .shown_as("SELECTOR");
 }

@@ -1,7 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/engine_options.hpp"
 #include "cli/output.hpp"
-#include "sim/gateways.hpp"
+#include "cli/scaling_trial.hpp"
 
 namespace davit::cli {
 namespace {
@@ -56,6 +56,7 @@ struct Simulate {
   Strings strategies;
   std::uint32_t gateways = 1;
   bool no_stream = false;
+  ScalingTrial trial;
   std::string format = "table";
 
   Result<> run() {
@@ -71,11 +72,19 @@ struct Simulate {
                 {"skipped_rows", trace.skipped},
                 {"duration_seconds", to_seconds(trace.arrivals.back().at)},
                 {"replicas", fleet.size()}};
+    if (!trial.variants.empty()) {
+      const routing::Strategy strategy =
+          TRY(routing::parse_strategy(strategies.empty() ? "prefixaware" : strategies.front()));
+      report.erase("replicas");
+      report["fleets"] = TRY(trial.run(trace, engine, {strategy, gateways, !no_stream}));
+      print(format == "json" ? format_object(report, format) : trial.to_table(report["fleets"]));
+      return {};
+    }
     if (strategies.empty()) {
       strategies = {"prefixaware", "kvaware", "session", "least_outstanding_requests", "roundrobin"};
     }
     for (const std::string& name : strategies) {
-      sim::Gateways balancer({TRY(routing::parse_strategy(name)), gateways, !no_stream}, fleet.size());
+      sim::Gateways balancer({TRY(routing::parse_strategy(name)), gateways, !no_stream});
       const sim::Outcome outcome = sim::replay(trace, fleet, balancer);
       report["strategies"].push_back({{"strategy", name},
                                       {"hit_ratio", outcome.hit_ratio},
@@ -90,8 +99,9 @@ struct Simulate {
 }  // namespace
 
 void add_simulate(Command& davit) {
-  Command command = davit.add("simulate", "Replay recorded traffic through the router, on a fleet of modelled engines",
-                              "davit simulate --trace conversation.jsonl --replicas 8 --speed 2.5");
+  Command command =
+      davit.add("simulate", "Replay recorded traffic through the router and the scaler, on a fleet of modelled engines",
+                "davit simulate --trace conversation.jsonl --replicas 8 --speed 2.5");
   auto& simulate = command.runs<Simulate>();
   command.option("--trace", simulate.trace_file, "Mooncake's JSON Lines or Azure's CSV").shown_as("FILE").required();
   command.decimal("--speed", simulate.speed, 0.01, 10'000, "How many times faster than recorded the requests come");
@@ -104,6 +114,7 @@ void add_simulate(Command& davit) {
   command.option("--replicas", simulate.replicas, "A count, or groups with their speeds, such as 4x1.5,4x0.5")
       .shown_as("FLEET");
   add_engine_options(command, simulate.engine);
+  simulate.trial.add_options(command);
 }
 
 }  // namespace davit::cli

@@ -4,8 +4,10 @@
 #include "cli/connection.hpp"
 #include "cli/daemon.hpp"
 #include "cli/gateway_options.hpp"
+#include "controllers/autoscale/controller.hpp"
 #include "controllers/endpoint/controller.hpp"
 #include "controllers/pool/controller.hpp"
+#include "gateway/demand_stream.hpp"
 #include "gateway/discovery.hpp"
 #include "gateway/keys/store.hpp"
 #include "standalone/control_plane.hpp"
@@ -24,9 +26,18 @@ controllers::endpoint::Options one_machine(const standalone::Folders& folders) {
       .inapplicable = {{{"spec.instanceType", "spec.instanceTypes", "spec.nodeAffinity",
                          "spec.kubernetes.schedulerName", "spec.kubernetes.tolerations"},
                         "one machine has no nodes to choose from"},
+                       {{"spec.intelligentRoutingSpec.autoScalingSpec"}, "one machine has one gateway"},
                        {{"spec.kubernetes.serviceAccountName", "spec.worker.resources.claims"}, "it needs a cluster"}},
       .unenforced = {{{"spec.worker.resources.limits.cpu", "spec.worker.resources.limits.memory"},
                       "the process runtime does not confine a program"}}};
+}
+
+// One that was killed has left its registration, and would count as silent.
+Result<> forget_earlier_gateways(const kube::Client& client) {
+  const std::vector<Json> earlier =
+      TRY(client.list(kube::secrets, {std::string(system_namespace), std::string(scaling::gateway_label)}));
+  for (const Json& secret : earlier) TRY(kube::ignore_missing(client.remove(kube::secrets, key_of(secret))));
+  return {};
 }
 
 struct Up {
@@ -60,7 +71,14 @@ struct Up {
     const gateway::Discovery discovery(client, shared, {});
     const standalone::Runtime pods(client, folders, std::bind_front(&gateway::Discovery::uses, &discovery));
     const standalone::DeploymentController deployments(client);
-    const controllers::endpoint::Controller endpoints(client, one_machine(folders));
+    controllers::ScalingBoard board;
+    shared.other_metrics = [&board] { return board.gauges(); };
+    const controllers::endpoint::Controller endpoints(client, one_machine(folders), board);
+    TRY(forget_earlier_gateways(client));
+    const gateway::Registration registration(client, std::string(system_namespace), listeners.admin.address,
+                                             shared.demand_token);
+    const controllers::autoscale::Controller autoscaler(
+        client, {.own_space = std::string(system_namespace), .grants = controllers::Grants::all()}, board);
     const controllers::pool::Controller pools(client, "");
 
     const std::string addresses = fmt::format("serving on {}, with admin routes on {} and the kubeconfig {}",

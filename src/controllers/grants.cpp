@@ -10,8 +10,8 @@ namespace {
 
 Json schema() {
   Json subjects;
-  for (const char* subject :
-       {"buckets", "certificates", "cloudWatch", "domains", "fileSystems", "sourceUrls", "triggerAddresses", "zones"}) {
+  for (const char* subject : {"buckets", "certificates", "cloudWatch", "domains", "fileSystems", "priorities",
+                              "sourceUrls", "triggerAddresses", "zones"}) {
     subjects[subject] = {{"type", "array"}, {"items", {{"type", "string"}}}};
   }
   return {{"type", "object"}, {"additionalProperties", {{"type", "object"}, {"properties", subjects}}}};

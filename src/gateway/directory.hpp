@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "gateway/policy.hpp"
 #include "gateway/pool.hpp"
@@ -17,7 +18,7 @@ struct Route {
 };
 
 struct Directory {
-  // Oldest first, which settles whose a name is.
+  // The first has the name.
   std::map<std::string, std::vector<Route>, std::less<>> by_model;
   std::map<std::string, Route, std::less<>> by_endpoint_name;
   std::map<Key, Route> by_key;
@@ -28,6 +29,11 @@ struct Directory {
   std::optional<Route> fixed;
   // One route for each pool.
   std::vector<Route> pools;
+  std::map<const Pool*, Strings> models_of;
+  // InferencePools that a VariantAutoscaling may bring pods to.
+  std::set<const Pool*> autoscaled;
+  // Davit's own.
+  std::string own_namespace;
 };
 
 }  // namespace davit::gateway

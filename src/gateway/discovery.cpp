@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
+#include "api/autoscaling.hpp"
 #include "api/pod.hpp"
 #include "base/encoding.hpp"
 #include "base/log.hpp"
+#include "kube/selector.hpp"
 
 namespace davit::gateway {
 namespace {
 
 const Key everything{.name = "routes"};
 
-std::vector<kube::Resource> only_if(bool wanted, std::vector<kube::Resource> kinds) {
-  return wanted ? std::move(kinds) : std::vector<kube::Resource>();
-}
+using kube::only_if;
 
 Strings endpoint_of(const Json& pod) { return {Key{namespace_of(pod), label_of(pod, api::endpoint_label)}.text()}; }
 
@@ -47,35 +47,6 @@ void add_missing(Strings& names, const Strings& more) {
 
 }  // namespace
 
-// A directory in the making.
-struct Discovery::Draft {
-  struct Plan {
-    Route route;
-    std::vector<Member> members;
-  };
-
-  // By their pools.
-  std::map<Key, std::vector<api::Companion>> companions;
-  Directory directory;
-  std::map<const Pool*, Plan> plans;
-  // An adapter's name is only its engine's word, so it yields to any model's.
-  std::vector<std::pair<std::string, Route>> adapters;
-  // False while some pod has yet to be listed, or some engine to be asked for its models.
-  bool is_whole = true;
-
-  void claim(const std::string& model, const Route& route) {
-    std::vector<Route>& routes = directory.by_model[model];
-    if (std::ranges::count(routes, route.pool, &Route::pool) == 0) routes.push_back(route);
-  }
-
-  void add(const Route& route, Member member, const Catalogue& listed) {
-    const auto [plan, is_new] = plans.try_emplace(route.pool.get(), route);
-    if (is_new) directory.pools.push_back(route);
-    plan->second.members.push_back(std::move(member));
-    for (const std::string& adapter : listed.adapters) adapters.emplace_back(adapter, plan->second.route);
-  }
-};
-
 Discovery::Discovery(const kube::Client& client, Shared& shared, Options options)
     : shared_(shared),
       options_(std::move(options)),
@@ -90,6 +61,8 @@ Discovery::Discovery(const kube::Client& client, Shared& shared, Options options
              watching({.space = options_.space}, drop_last_applied)),
       companions_(client, only_if(options_.serves_pools, kube::pool_companion_kinds),
                   watching({.space = options_.space}, drop_last_applied)),
+      variants_(client, only_if(options_.serves_pools && options_.serves_variants, {kube::variants}),
+                watching({.space = options_.space}, drop_last_applied)),
       selections_(client, api::trim_serving_pod, [this](const std::string& /*space*/) { queue_.add(everything); }),
       loop_(queue_, {.name = "discovering",
                      .caches = required_caches(),
@@ -109,7 +82,7 @@ kube::Cache::Options Discovery::watching(kube::Query query, std::function<void(J
 
 std::vector<const kube::Cache*> Discovery::required_caches() const {
   std::vector<const kube::Cache*> all;
-  for (const kube::Caches* each : {&endpoints_, &pods_, &pools_, &companions_}) {
+  for (const kube::Caches* each : {&endpoints_, &pods_, &pools_, &companions_, &variants_}) {
     std::ranges::copy(each->caches(), std::back_inserter(all));
   }
   return all;
@@ -129,21 +102,31 @@ void Discovery::rebuild() {
   std::ranges::move(endpoints_.all(), std::back_inserter(objects));
   std::ranges::stable_sort(objects, [](const kube::Object& a, const kube::Object& b) { return is_older(*a, *b); });
 
-  Draft draft;
+  Draft draft{};
+  draft.directory.own_namespace = options_.peers.space;
+  std::map<Key, std::vector<api::Companion>> companions;
   for (const kube::Object& object : companions_.all()) {
     const api::Companion companion = api::read_companion(*object);
-    draft.companions[companion.pool].push_back(companion);
+    companions[companion.pool].push_back(companion);
   }
   for (const kube::Object& object : objects) {
-    text_at(*object, "kind") == kube::endpoints.kind ? add_endpoint(*object, draft)
-                                                     : add_pool(api::read_pool(*object), draft);
+    if (text_at(*object, "kind") == kube::endpoints.kind) {
+      add_endpoint(*object, draft);
+    } else {
+      add_pool(api::read_pool(*object), companions[key_of(*object)], draft);
+    }
   }
-  for (const auto& [adapter, route] : draft.adapters) draft.claim(adapter, route);
+  const std::set<std::string> conflicts = draft.settle();
+  for (const std::string& conflict : conflicts) {
+    if (!conflicts_.contains(conflict)) log::warning("{}", conflict);
+  }
+  conflicts_ = conflicts;
 
   const std::uint32_t gateways = count_gateways();
   for (auto& [pool, plan] : draft.plans) {
     Pool::Rules rules = shared_.settings.rules_for(plan.route.policy->strategy);
     rules.routing.gateways = gateways;
+    rules.routing.first_token_target = plan.route.endpoint->first_token_target;
     plan.route.pool->update(rules, std::move(plan.members));
   }
   const auto close_if_gone = [&](const std::shared_ptr<Pool>& pool) {
@@ -155,7 +138,6 @@ void Discovery::rebuild() {
     if (!draft.directory.by_pool_key.contains(entry.first)) selections_.release(entry.first);
     return close_if_gone(entry.second.pool);
   });
-  report_shadowed(draft.directory);
   // A gateway that is starting must not deny a model only because it has yet to hear of it.
   if (draft.is_whole || shared_.directory.get()) shared_.directory.set(std::move(draft.directory));
   roster_.retire_the_rest();
@@ -170,7 +152,7 @@ void Discovery::add_endpoint(const Json& object, Draft& draft) {
                                 endpoint.key.name, outage, endpoint.key.space);
   }
   std::shared_ptr<Pool>& pool = endpoint_pools_[{endpoint.key.space, endpoint.model}];
-  if (!pool) pool = std::make_shared<Pool>();
+  if (!pool) pool = make_pool();
   const auto oldest = draft.plans.find(pool.get());
   const Route route{pool, member.endpoint,
                     oldest != draft.plans.end()
@@ -185,47 +167,90 @@ void Discovery::add_endpoint(const Json& object, Draft& draft) {
         static_cast<std::uint16_t>(ports.empty() ? endpoint.port : integer_at(ports.front(), "containerPort"));
     enrol(*pod, {&port, 1}, pool, member, listed);
   }
-  draft.claim(endpoint.model, route);
+  draft.claim(endpoint.model, route, endpoint.created);
+  for (const std::string& adapter : listed.adapters) {
+    draft.claim(adapter, route, endpoint.created, Draft::Standing::adapter);
+  }
   if (!endpoint.endpoint_name.empty()) draft.directory.by_endpoint_name.try_emplace(endpoint.endpoint_name, route);
   draft.directory.by_key[endpoint.key] = route;
-  draft.add(route, std::move(member), listed);
+  draft.add(route, std::move(member));
 }
 
-void Discovery::add_pool(const api::Pool& spec, Draft& draft) {
+void Discovery::add_pool(const api::Pool& spec, const std::vector<api::Companion>& companions, Draft& draft) {
   KnownPool& known = inference_pools_[spec.key];
-  Member member{.endpoint = std::make_shared<api::Endpoint>(api::Endpoint{.key = spec.key,
-                                                                          .created = spec.created,
-                                                                          .invocation_path = "/invocations",
-                                                                          .routing = spec.routing,
-                                                                          .metrics = spec.metrics})};
-  Policy policy{strategy_of(*member.endpoint), spec.routing.session_key};
-  std::ranges::copy_if(draft.companions[spec.key], std::back_inserter(policy.companions),
+  if (!known.pool) known.pool = make_pool();
+  api::Endpoint endpoint{.key = spec.key,
+                         .created = spec.created,
+                         .invocation_path = "/invocations",
+                         .routing = spec.routing,
+                         .metrics = spec.metrics};
+  const bool is_autoscaled = adopt_variants(spec, known, endpoint.first_token_target);
+  Policy policy{strategy_of(endpoint), spec.routing.session_key};
+  std::ranges::copy_if(companions, std::back_inserter(policy.companions),
                        [&](const api::Companion& companion) { return companion.pool_group == spec.group; });
+  Member member{.endpoint = std::make_shared<api::Endpoint>(std::move(endpoint))};
   const Route route{known.pool, member.endpoint, std::make_shared<Policy>(std::move(policy))};
 
-  const std::optional<std::vector<kube::Object>> pods = selections_.select(spec.key, spec.selector);
+  const std::optional<std::vector<kube::Object>> pods =
+      selections_.select(spec.key, kube::format_labels(spec.selector));
   Catalogue listed;
   draft.is_whole = draft.is_whole && pods;
   for (const kube::Object& pod : pods.value_or(std::vector<kube::Object>())) {
     if (!enrol(*pod, spec.ports_of(*pod), known.pool, member, listed)) draft.is_whole = false;
   }
-  if (!listed.models.empty()) known.catalogue = listed;
-  if (pods && pods->empty()) {
+  // A name that is first heard of now dates from now, whatever the pool's age. At the gateway's start, the pods' is all
+  // that is known.
+  WallTime since = WallClock::now();
+  for (const kube::Object& pod : shared_.directory.get() || !pods ? std::vector<kube::Object>() : *pods) {
+    since = std::min(since, parse_time(text_at(*pod, "metadata.creationTimestamp")).value_or(since));
+  }
+  if (!listed.models.empty()) {
+    std::erase_if(known.models, [&](const auto& entry) { return std::ranges::count(listed.models, entry.first) == 0; });
+    for (const std::string& model : listed.models) known.models.try_emplace(model, since);
+    known.adapters = listed.adapters;
+  }
+
+  const bool is_empty = pods && pods->empty();
+  if (is_autoscaled) draft.directory.autoscaled.insert(known.pool.get());
+  if (is_empty && !is_autoscaled) {
     member.outage = fmt::format("the pool {0} selects no pods; see `davit describe inferencepool {0} -n {1}`",
                                 spec.key.name, spec.key.space);
   }
-
-  for (const std::string& model : known.catalogue.models) {
-    if (std::ranges::count(known.catalogue.adapters, model) == 0) draft.claim(model, route);
+  const Draft::Standing standing = member.outage.empty() ? Draft::Standing::firm : Draft::Standing::lapsed;
+  for (const auto& [model, first_listed] : known.models) {
+    const bool is_adapter = std::ranges::count(known.adapters, model) > 0;
+    draft.claim(model, route, first_listed, is_adapter ? std::max(standing, Draft::Standing::adapter) : standing);
   }
   for (const api::Companion& companion : route.policy->companions) {
     for (const api::RewriteRule& rule : companion.rules) {
-      for (const std::string& alias : rule.models) draft.claim(alias, route);
+      for (const std::string& alias : rule.models) {
+        draft.claim(alias, route, std::max(spec.created, companion.created), standing);
+      }
     }
   }
   draft.directory.by_pool_key[spec.key] = route;
   if (spec.picker) draft.directory.by_picker.emplace(Key{spec.key.space, spec.picker->name}, route);
-  draft.add(route, std::move(member), known.catalogue);
+  draft.add(route, std::move(member));
+}
+
+// A pool that is asleep has no engine to list its models, so a gateway that starts then must be told them. The
+// autoscaler notes on each variant the labels of the pods that it would start.
+bool Discovery::adopt_variants(const api::Pool& spec, KnownPool& known, Duration& first_token_target) const {
+  bool has_any = false;
+  for (const kube::Object& variant : variants_.all()) {
+    const StringMap labels =
+        string_map_at(parse_json(annotation_of(*variant, api::pod_labels_annotation)).value_or(Json()));
+    if (namespace_of(*variant) != spec.key.space || spec.selector.empty() ||
+        !std::ranges::includes(labels, spec.selector)) {
+      continue;
+    }
+    const WallTime created = parse_time(text_at(*variant, "metadata.creationTimestamp")).value_or(WallClock::now());
+    if (known.models.empty()) known.models[text_at(*variant, "spec.modelID")] = std::max(created, spec.created);
+    if (!std::exchange(has_any, true)) {
+      first_token_target = api::read_scaling_settings(*variant).value_or(api::ScalingSettings()).first_token_target;
+    }
+  }
+  return has_any;
 }
 
 // Adds a serving pod's replicas to the member, and their models to the list. False if some engine has yet to answer.
@@ -245,28 +270,14 @@ bool Discovery::enrol(const Json& pod, std::span<const std::uint16_t> ports, con
   return all_answered;
 }
 
+std::shared_ptr<Pool> Discovery::make_pool() {
+  return std::make_shared<Pool>([&bell = shared_.held_bell] { bell.ring(); });
+}
+
 std::uint32_t Discovery::count_gateways() const {
   const auto serving =
       std::ranges::count_if(peers_.all(), [](const kube::Object& pod) { return api::is_serving(*pod); });
   return std::max(static_cast<std::uint32_t>(serving), 1U);
-}
-
-// Only a gateway knows which models a pool's engines list, so no condition can say this.
-void Discovery::report_shadowed(const Directory& directory) {
-  std::set<std::string> complaints;
-  for (const auto& [model, routes] : directory.by_model) {
-    for (const Route& route : std::span(routes).subspan(1)) {
-      if (!route.endpoint->model.empty()) continue;
-      const Key& key = route.endpoint->key;
-      complaints.insert(
-          fmt::format("{}: the model {} was claimed earlier by {}; call this pool below /namespaces/{}/pools/{}/",
-                      key.text(), printable(model), routes.front().endpoint->key.text(), key.space, key.name));
-    }
-  }
-  for (const std::string& complaint : complaints) {
-    if (!complaints_.contains(complaint)) log::warning("{}", complaint);
-  }
-  complaints_ = std::move(complaints);
 }
 
 }  // namespace davit::gateway

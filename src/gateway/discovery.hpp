@@ -4,6 +4,7 @@
 #include <set>
 
 #include "api/pool.hpp"
+#include "gateway/draft.hpp"
 #include "gateway/roster.hpp"
 #include "gateway/shared.hpp"
 #include "kube/caches.hpp"
@@ -21,6 +22,7 @@ class Discovery {
     kube::Query peers;
     bool serves_endpoints = true;
     bool serves_pools = true;
+    bool serves_variants = true;
   };
 
   Discovery(const kube::Client& client, Shared& shared, Options options);
@@ -29,12 +31,12 @@ class Discovery {
   [[nodiscard]] bool uses(const std::string& pod_uid) const { return roster_.uses(pod_uid); }
 
  private:
-  struct Draft;
   // What lasts of an InferencePool from one directory to the next.
   struct KnownPool {
-    std::shared_ptr<Pool> pool = std::make_shared<Pool>();
-    // As last listed, so that they stay known while no replica is ready.
-    Catalogue catalogue;
+    std::shared_ptr<Pool> pool;
+    // As last listed, so that they stay known while no replica is ready, each with the time that it first was.
+    std::map<std::string, WallTime> models;
+    Strings adapters;
   };
 
   [[nodiscard]] kube::Cache::Options watching(kube::Query query, std::function<void(Json&)> trim);
@@ -42,18 +44,19 @@ class Discovery {
 
   void rebuild();
   void add_endpoint(const Json& object, Draft& draft);
-  void add_pool(const api::Pool& spec, Draft& draft);
+  void add_pool(const api::Pool& spec, const std::vector<api::Companion>& companions, Draft& draft);
+  bool adopt_variants(const api::Pool& spec, KnownPool& known, Duration& first_token_target) const;
   bool enrol(const Json& pod, std::span<const std::uint16_t> ports, const std::shared_ptr<Pool>& pool, Member& member,
              Catalogue& listed);
   [[nodiscard]] std::uint32_t count_gateways() const;
-  void report_shadowed(const Directory& directory);
+  std::shared_ptr<Pool> make_pool();
 
   Shared& shared_;
   Options options_;
   // By namespace and model.
   std::map<Key, std::shared_ptr<Pool>> endpoint_pools_;
   std::map<Key, KnownPool> inference_pools_;
-  std::set<std::string> complaints_;
+  std::set<std::string> conflicts_;
 
   kube::WorkQueue queue_;
   Roster roster_;
@@ -62,6 +65,7 @@ class Discovery {
   kube::Caches peers_;
   kube::Caches pools_;
   kube::Caches companions_;
+  kube::Caches variants_;
   kube::PodSelections selections_;
   kube::ControlLoop loop_;
 };

@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/version.hpp"
+#include "gateway/demand_stream.hpp"
 #include "gateway/session.hpp"
 
 namespace davit::gateway {
@@ -49,6 +50,7 @@ Gateway::Gateway(Shared& shared, Listeners listeners)
 }
 
 Gateway::~Gateway() {
+  shared_.held_bell.close();
   stop_accepting();
   for (const auto& worker : workers_) {
     run_on(*worker, [&] {
@@ -102,6 +104,7 @@ void Gateway::stop_accepting() {
 void Gateway::handle_admin(const http::Incoming& request, http::Responder& responder) const {
   if (request.path == "/healthz") return responder.send(200, "text/plain", "ok\n");
   if (request.path == "/metrics") return responder.send(200, metrics::content_type, metrics_page());
+  if (request.path == "/demand") return stream_demand(shared_, request, responder);
   if (request.path != "/readyz") {
     return responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
   }
@@ -122,7 +125,7 @@ std::string Gateway::metrics_page() const {
         .sample({}, static_cast<double>(shared_.access_log->dropped()));
   }
   if (const auto directory = shared_.directory.get()) shared_.meters.write(*directory, page);
-  return page.text();
+  return page.text() + (shared_.other_metrics ? shared_.other_metrics() : "");
 }
 
 }  // namespace davit::gateway

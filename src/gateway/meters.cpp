@@ -54,9 +54,26 @@ void Meters::add(const Record& record) {
   series.retries += std::max(record.attempts - 1, 0);
   series.prompt_tokens += record.prompt_tokens;
   series.output_tokens += record.output_tokens;
+  series.total_time += record.total;
   series.duration.observe(record.total);
   if (record.endpoint) series.queueing.observe(record.queued);
   if (record.first_byte && record.status / 100 == 2) series.first_token.observe(*record.first_byte);
+}
+
+std::map<Key, scaling::Invocations> Meters::invocations() {
+  const std::scoped_lock lock(mutex_);
+  std::map<Key, scaling::Invocations> totals;
+  for (const auto& [name, series] : series_) {
+    scaling::Invocations& total = totals[{std::get<0>(name), std::get<1>(name)}];
+    total.seconds += to_seconds(series->total_time);
+    for (const auto& [status, count] : series->requests) {
+      total.count += static_cast<double>(count);
+      if (status >= 400 && status != caller_left_status) {
+        (status < 500 ? total.client_errors : total.server_errors) += static_cast<double>(count);
+      }
+    }
+  }
+  return totals;
 }
 
 void Meters::write(const Directory& directory, metrics::Page& page) {

@@ -41,6 +41,7 @@ class Meters {
   struct Series {
     std::map<int, std::uint64_t> requests;
     std::map<std::string_view, std::uint64_t> errors;
+    Duration total_time{};
     std::uint64_t retries = 0;
     std::uint64_t prompt_tokens = 0;
     std::uint64_t output_tokens = 0;
@@ -53,6 +54,8 @@ class Meters {
   // For a request whose status is known. The series stays valid for as long as it is held.
   std::shared_ptr<Series> series_for(const Record& record);
   void add(const Record& record);
+  // Running totals, by endpoint.
+  std::map<Key, scaling::Invocations> invocations();
   // Drops the series of endpoints that are gone, and writes the rest.
   void write(const Directory& directory, metrics::Page& page);
 

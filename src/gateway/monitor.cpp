@@ -97,8 +97,11 @@ class Monitor::Watch {
 
   Task<bool> ask_for_models() {
     const Result<Fetched> answer = co_await get(replica_.socket, "/v1/models");
-    const bool is_answer = answer && (answer->status < 500 || answer->status == 501);
-    const Catalogue listed = is_answer ? read_catalogue(parse_json(answer->body).value_or(Json())) : Catalogue();
+    const Catalogue listed = answer ? read_catalogue(parse_json(answer->body).value_or(Json())) : Catalogue();
+    // An engine that has listed models does not come to serve any by failing to.
+    const bool may_have_none = !catalogue_ || catalogue_->models.empty();
+    const bool is_answer =
+        !listed.models.empty() || (may_have_none && answer && answer->status < 500 && answer->status != 429);
     if (is_answer) retries_.reset();
     const Duration interval = listed.models.empty() ? 12 * catalogue_interval : catalogue_interval;
     catalogue_due_ = Clock::now() + (is_answer ? interval : retries_.next());

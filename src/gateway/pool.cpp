@@ -33,7 +33,8 @@ void settle_name(Replica& replica) {
 
 }  // namespace
 
-Pool::Pool() : router_([](Ticket& ticket) { static_cast<Slot&>(ticket).take_replica(); }) {}
+Pool::Pool(std::function<void()> on_held)
+    : on_held_(std::move(on_held)), router_([](Ticket& ticket) { static_cast<Slot&>(ticket).take_replica(); }) {}
 
 void Pool::update(Rules rules, std::vector<Member> members) {
   const std::scoped_lock lock(mutex_);
@@ -112,6 +113,23 @@ std::optional<Duration> Pool::reading_interval() const {
   return routing::reading_interval(replica_count_);
 }
 
+scaling::Demand Pool::demand(routing::Traffic& reported) const {
+  const std::scoped_lock lock(mutex_);
+  // The ports of one pod are named POD:PORT.
+  scaling::Demand demand = scaling::demand_on(router_, reported, [](const routing::Replica& replica) {
+    return std::string(cut(static_cast<const Replica&>(replica).name, ':').first);
+  });
+  for (const Member& member : members_) {
+    scaling::EndpointDemand& endpoint = demand.endpoints.emplace_back(member.endpoint->key.name);
+    for (const auto& replica : member.replicas) endpoint.in_flight += replica->in_flight;
+    if (!member.replicas.empty()) continue;
+    endpoint.held =
+        static_cast<double>(std::ranges::count(router_.line().tickets(), group_of(member.endpoint->key),
+                                               [](const Ticket* ticket) { return ticket->request->group; }));
+  }
+  return demand;
+}
+
 std::vector<Member> Pool::members() const {
   const std::scoped_lock lock(mutex_);
   return members_;
@@ -139,6 +157,7 @@ void Pool::enter(Slot& slot) {
 void Pool::make_room(Slot& newcomer, TimePoint now) {
   const routing::Request& request = *newcomer.request;
   const bool held = !router_.has_replica_for(request);
+  if (held && on_held_) on_held_();
   const auto is_rival = [&](const Ticket& other) {
     if (members_.size() == 1) return true;
     if (request.group != 0 && other.request->group != 0) return request.group == other.request->group;

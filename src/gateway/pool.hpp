@@ -9,7 +9,7 @@
 
 #include "gateway/refusal.hpp"
 #include "gateway/replica.hpp"
-#include "routing/router.hpp"
+#include "scaling/demand.hpp"
 
 namespace davit::gateway {
 
@@ -38,7 +38,8 @@ class Pool {
     size_t max_held = 0;
   };
 
-  Pool();
+  // `on_held` is called, under the pool's lock, when a request must wait for a replica to start.
+  explicit Pool(std::function<void()> on_held = {});
 
   void update(Rules rules, std::vector<Member> members);
   void observe(Replica& replica, std::optional<routing::Report> report);
@@ -60,6 +61,8 @@ class Pool {
   // How long to wait between two readings of a replica's metrics; empty while the pool is idle.
   [[nodiscard]] std::optional<Duration> reading_interval() const;
 
+  // `reported` is as for scaling::demand_on.
+  scaling::Demand demand(routing::Traffic& reported) const;
   [[nodiscard]] std::vector<Member> members() const;
   [[nodiscard]] size_t waiting() const;
 
@@ -78,6 +81,7 @@ class Pool {
 
   static constexpr double max_retry_credit = 1000;
 
+  std::function<void()> on_held_;
   mutable std::mutex mutex_;
   Rules rules_;
   std::vector<Member> members_;
@@ -85,6 +89,7 @@ class Pool {
   routing::Router router_;
   size_t slots_ = 0;
   TimePoint last_entry_;
+  TimePoint rechecked_at_;
   size_t tokenizer_turn_ = 0;
   double retry_credit_ = max_retry_credit;
 };

@@ -3,6 +3,8 @@
 
 #include <atomic>
 
+#include "base/doorbell.hpp"
+#include "base/encoding.hpp"
 #include "base/published.hpp"
 #include "gateway/access_log.hpp"
 #include "gateway/directory.hpp"
@@ -21,6 +23,11 @@ struct Shared {
   // How many gateways share each limit.
   std::atomic<std::uint32_t> gateways = 1;
   Meters meters;
+  // For the operator's stream of demand. The bell rings when a request has no replica to wait for.
+  const std::string demand_token = to_hex(random_bytes(24));
+  Doorbell held_bell;
+  // More for the metrics page; may be null.
+  std::function<std::string()> other_metrics;
   // These are null if there is none.
   std::unique_ptr<http::Certificates> certificates;
   std::unique_ptr<AccessLog> access_log;

@@ -37,7 +37,10 @@ void Slot::take_replica() {
 std::optional<Duration> Slot::time_to_wait(Patience patience, const std::function<void()>& wake) {
   const std::scoped_lock lock(pool_.mutex_);
   const TimePoint now = Clock::now();
-  if (place && wake_) pool_.router_.advance(now);
+  if (place && wake_ && now - pool_.rechecked_at_ > recheck_interval / 4) {
+    pool_.rechecked_at_ = now;
+    pool_.router_.advance(now);
+  }
   if (!place) return std::nullopt;
   if (!wake_) wake_ = wake;
 

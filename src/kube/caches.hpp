@@ -5,6 +5,10 @@
 
 namespace davit::kube {
 
+inline std::vector<Resource> only_if(bool wanted, std::vector<Resource> kinds) {
+  return wanted ? std::move(kinds) : std::vector<Resource>();
+}
+
 class Caches {
  public:
   Caches(const Client& client, const std::vector<Resource>& kinds, const Cache::Options& options);

@@ -190,6 +190,13 @@ Result<Json> Client::remove(const Resource& resource, const Key& key, const Dele
   return write("DELETE", resource.path(key), http::json_type, body);
 }
 
+std::string home_namespace(const Client& client, const std::string& wanted) {
+  if (wanted == client.default_namespace()) return wanted;
+  const bool is_absent =
+      failed_with(client.get({"v1", "Namespace", "namespaces", false}, {.name = wanted}), Code::not_found);
+  return is_absent ? client.default_namespace() : wanted;
+}
+
 Result<> ignore_missing(const Result<Json>& removed) {
   if (removed || removed.error().code == Code::not_found) return {};
   return fail(removed.error());

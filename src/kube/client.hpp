@@ -68,6 +68,10 @@ class Client {
   mutable Credentials credentials_;
 };
 
+// `wanted`, unless the server says that there is no such namespace, as when Davit is run by hand; then the client's
+// own.
+std::string home_namespace(const Client& client, const std::string& wanted);
+
 // Turns the outcome of a removal into success when the object was already gone.
 Result<> ignore_missing(const Result<Json>& removed);
 

@@ -14,7 +14,7 @@ class PodSelections {
 
   // Makes `owner` want this selector's pods, in place of any it wanted before. Empty until they have been listed. No
   // labels select no pods.
-  std::optional<std::vector<Object>> select(const Key& owner, const StringMap& labels);
+  std::optional<std::vector<Object>> select(const Key& owner, const std::string& labels);
   void release(const Key& owner);
 
  private:
@@ -22,7 +22,7 @@ class PodSelections {
   std::function<void(Json&)> trim_;
   std::function<void(const std::string&)> on_change_;
   std::mutex mutex_;
-  std::map<Key, std::pair<StringMap, std::unique_ptr<Cache>>> watches_;
+  std::map<Key, std::pair<std::string, std::unique_ptr<Cache>>> watches_;
 };
 
 }  // namespace davit::kube

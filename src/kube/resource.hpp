@@ -46,6 +46,9 @@ inline const Resource volume_claims{"v1", "PersistentVolumeClaim", "persistentvo
 inline const Resource volumes{"v1", "PersistentVolume", "persistentvolumes", false};
 
 // These have no plural, and in place of a version only their group, since both depend on which CRD is installed.
+inline const Resource variants{"llmd.ai", "VariantAutoscaling"};
+inline const std::vector<Resource> foreign_autoscalers{{"autoscaling", "HorizontalPodAutoscaler"},
+                                                       {"keda.sh", "ScaledObject"}};
 inline const std::vector<Resource> pool_kinds{{"inference.networking.k8s.io", "InferencePool"},
                                               {"inference.networking.x-k8s.io", "InferencePool"}};
 inline const std::vector<Resource> pool_companion_kinds{{"inference.networking.x-k8s.io", "InferenceObjective"},

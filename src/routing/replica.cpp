@@ -126,6 +126,14 @@ void Replica::observe(std::optional<Report> reading, TimePoint now) {
   if (reading->waiting == 0 && peak_in_flight_ <= reading->running) uncounted_tokens_ = 0;
 
   queue_persists_ = reading->waiting > 0 && report && report->waiting > 0;
+  // An engine that is reading prompts also keeps a queue, but one whose batch is full runs no more than before.
+  const bool is_reading = report && reading->computed_tokens > report->computed_tokens.value_or(0) + step_tokens / 8;
+  if (queue_persists_ && !is_reading && reading->running == report->running && reading->running >= most_running_ &&
+      reading->running > 0) {
+    seats = reading->running;
+  }
+  most_running_ = std::max(most_running_, reading->running);
+  if (seats < most_running_) seats.reset();
   queue_growth_ = 0;
   read_at_ = now;
   peak_in_flight_ = in_flight;

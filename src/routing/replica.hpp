@@ -80,6 +80,10 @@ struct Replica {
   double promised_tokens = 0;
   // Requests that reached it by another way, such as another gateway.
   double foreign_requests = 0;
+  // How many requests its engine runs at once; empty until it has been seen to refuse more.
+  std::optional<double> seats;
+  // Of recent requests that came here for its cache.
+  double reused_tokens = 0;
   // Empty while the engine's metrics cannot be read.
   std::optional<Report> report;
 
@@ -110,6 +114,7 @@ struct Replica {
   // Since the last reading: the most that were in flight, and those sent less those that the engine turned to.
   std::uint32_t peak_in_flight_ = 0;
   double queue_growth_ = 0;
+  double most_running_ = 0;
   TimePoint read_at_;
   bool queue_persists_ = false;
 };

@@ -44,6 +44,11 @@ void Router::update(Options options, std::vector<Replica*> replicas, TimePoint n
 
 void Router::enter(Ticket& ticket, TimePoint now) {
   const Request& request = *ticket.request;
+  ticket.arrived = now;
+  if (request.avoid == nullptr) {
+    ++traffic_.requests;
+    traffic_.prompt_tokens += request.tokens;
+  }
   Choice choice;
   if (line_.empty()) {
     choice = try_dispatch(ticket, Manner::patient, now);
@@ -64,6 +69,7 @@ void Router::note_first_byte(Ticket& ticket, Symptom symptom, TimePoint now) {
   Replica& replica = *ticket.choice.replica;
   replica.health.observe(symptom, now);
   replica.note_first_byte(*ticket.request, ticket.booking, symptom == Symptom::none, now);
+  if (ticket.request->streamed) count_start(ticket, now);
   advance(now);
 }
 
@@ -72,6 +78,10 @@ void Router::leave(Ticket& ticket, Symptom symptom, const std::optional<Usage>& 
   Replica* replica = std::exchange(ticket.choice.replica, nullptr);
   if (replica == nullptr) return;
   replica->health.observe(symptom, now);
+  if (usage) {
+    answers_ = std::min(answers_ + 1, 256.0);
+    situation_.mean_output_tokens += (std::max(usage->output_tokens, 1.0) - situation_.mean_output_tokens) / answers_;
+  }
   replica->release(*ticket.request, ticket.booking, usage, now);
   advance(now);
 }
@@ -153,7 +163,10 @@ size_t Router::find_candidates(const Request& request, Manner manner, TimePoint 
 Choice Router::try_dispatch(Ticket& ticket, Manner manner, TimePoint now) {
   const Request& request = *ticket.request;
   ticket.alternatives = find_candidates(request, manner, now);
-  if (candidates_.empty()) return {};
+  const auto is_free = [&](const Replica* replica) { return is_ready(*replica, 0, now); };
+  // One that waits for replicas that are all busy must not use up the pass of those that wait for others.
+  const bool is_hopeless = manner == Manner::patient && ticket.place && std::ranges::none_of(candidates_, is_free);
+  if (candidates_.empty() || is_hopeless) return {};
   situation_.now = now;
   const Choice choice = choose(options_.strategy, candidates_, request, situation_);
   if (manner == Manner::patient && !is_ready(*choice.replica, choice.uncached_tokens, now)) return choice;
@@ -165,10 +178,25 @@ Choice Router::try_dispatch(Ticket& ticket, Manner manner, TimePoint now) {
   ticket.place.reset();
   ticket.choice = choice;
   ticket.booking = choice.replica->book(request, choice.uncached_tokens, turns_, now);
+  if (!request.streamed) {
+    const double seconds =
+        (ticket.booking.ahead + choice.uncached_tokens) * choice.replica->pace.seconds_per_prefill_token();
+    count_start(ticket, now + from_seconds(seconds));
+  }
+  choice.replica->reused_tokens += choice.saved_tokens;
   Replica& other = *replicas_[turns_ % replicas_.size()];
   if (turns_ - other.last_turn > neglected_rounds * replicas_.size()) other.pace.fade();
+  other.reused_tokens *= 0.95;
   on_dispatch_(ticket);
   return choice;
+}
+
+// A prompt so long that it would be late on an idle replica says nothing of how many there should be.
+void Router::count_start(const Ticket& ticket, TimePoint first_token) {
+  const Duration own = from_seconds(ticket.booking.uncached * ticket.choice.replica->pace.seconds_per_prefill_token());
+  const Duration took = first_token - ticket.arrived;
+  ++traffic_.started;
+  if (took > options_.first_token_target && took - own > options_.first_token_target / 2) ++traffic_.late;
 }
 
 bool Router::is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const {

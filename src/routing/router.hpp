@@ -19,8 +19,18 @@ struct Ticket {
   // Its replica is null until it has been given one.
   Choice choice;
   Booking booking;
+  TimePoint arrived;
   // How many replicas it could have gone to, busy or not.
   size_t alternatives = 0;
+};
+
+// Running totals.
+struct Traffic {
+  double requests = 0;
+  double prompt_tokens = 0;
+  // Those that have had their first token, and those of them that had it late for want of a free replica.
+  double started = 0;
+  double late = 0;
 };
 
 class Router {
@@ -30,6 +40,7 @@ class Router {
     std::uint32_t gateways = 1;
     // After this long, a request gets turns whatever its priority.
     Duration overdue_after = 30s;
+    Duration first_token_target = 2s;
   };
   // Told of each ticket as it is given a replica.
   using OnDispatch = std::function<void(Ticket&)>;
@@ -52,6 +63,9 @@ class Router {
   bool insist(Ticket& ticket, TimePoint now);
   void withdraw(Ticket& ticket);
 
+  [[nodiscard]] const Traffic& traffic() const { return traffic_; }
+  [[nodiscard]] const Situation& situation() const { return situation_; }
+  [[nodiscard]] const std::vector<Replica*>& replicas() const { return replicas_; }
   [[nodiscard]] const WaitingLine& line() const { return line_; }
   [[nodiscard]] bool has_replica_for(const Request& request) const;
   // The other replicas that could serve a dispatched ticket, least loaded first.
@@ -65,6 +79,8 @@ class Router {
   Choice try_dispatch(Ticket& ticket, Manner manner, TimePoint now);
   [[nodiscard]] bool is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const;
 
+  void count_start(const Ticket& ticket, TimePoint first_token);
+
   OnDispatch on_dispatch_;
   Options options_;
   std::vector<Replica*> replicas_;
@@ -72,6 +88,8 @@ class Router {
   // That of an ordinary replica.
   Pace pace_;
   Situation situation_;
+  Traffic traffic_;
+  double answers_ = 0;
   std::uint64_t turns_ = 0;
   std::vector<Replica*> candidates_;
 };

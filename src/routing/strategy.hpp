@@ -34,6 +34,7 @@ struct Situation {
   double mean_prompt_tokens = 0;
   double mean_uncached_tokens = 0;
   double mean_saved_tokens = 0;
+  double mean_output_tokens = 0;
 };
 
 // `candidates` must not be empty.

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <queue>
+#include <ranges>
 
 namespace davit::routing {
 namespace {
 
 constexpr size_t turns_per_overdue = 8;
+// The very oldest may be waiting for a replica that is not the free one.
+constexpr size_t overdue_offers = 8;
 
 }  // namespace
 
@@ -30,12 +33,12 @@ void WaitingLine::remove(const Place& place) {
 }
 
 void WaitingLine::serve(TimePoint overdue, const std::function<Outcome(Ticket&)>& offer) {
-  if (!empty() && turns_since_overdue_ + 1 >= turns_per_overdue) {
-    const Entry& oldest = by_arrival_.begin()->second;
-    if (oldest.place.arrived < overdue && offer(*oldest.ticket) == Outcome::served) {
-      turns_since_overdue_ = 0;
-      remove(oldest.place);
-    }
+  for (const auto& [number, entry] : by_arrival_ | std::views::take(overdue_offers)) {
+    if (turns_since_overdue_ + 1 < turns_per_overdue || entry.place.arrived >= overdue) break;
+    if (offer(*entry.ticket) != Outcome::served) continue;
+    turns_since_overdue_ = 0;
+    remove(entry.place);
+    break;
   }
   std::vector<Entry*> served;
   for (auto& [priority, band] : bands_) {
@@ -66,7 +69,7 @@ bool WaitingLine::serve_band(Band& band, const std::function<Outcome(Ticket&)>& 
     const Outcome outcome = offer(*entry.ticket);
     if (outcome == Outcome::stop) return false;
     if (outcome == Outcome::served) {
-      band.level = std::max(band.level, team->served);
+      band.level = std::max(band.level, team->served) + entry.place.cost / static_cast<double>(cursors.size() + 1) / 2;
       team->served += entry.place.cost;
       served.push_back(&entry);
     }

@@ -55,8 +55,8 @@ class WaitingLine {
   };
   struct Band {
     std::map<std::string, Team> teams;
-    // What the team served last had been served before. A team that begins to wait starts here, so it can neither
-    // save up turns nor owe them.
+    // It follows what the waiting teams have been served. A team that begins to wait starts here, so it can neither
+    // save up turns nor owe them, and a stream of new teams cannot keep an old one back.
     double level = 0;
   };
 

@@ -63,6 +63,8 @@ struct Counters {
 class Engine {
  public:
   explicit Engine(Profile profile) : profile_(profile) {}
+  // A copy would point into the original's cache.
+  Engine(Engine&&) = default;
 
   void submit(Job job) { waiting_.push_back(std::move(job)); }
   void cancel(std::uint64_t id);

@@ -4,21 +4,38 @@
 
 namespace davit::sim {
 
-Gateways::Gateways(Options options, size_t engines) : options_(options), reported_(engines) {
+Gateways::Gateways(Options options) : options_(options) {
   const auto on_dispatch = [this](routing::Ticket& ticket) {
-    const auto& passage = static_cast<Passage&>(ticket);
-    send(passage.id, ticket.choice.replica - passage.gateway->replicas.data());
+    send(static_cast<Passage&>(ticket).id, static_cast<Replica*>(ticket.choice.replica)->engine);
   };
-  while (gateways_.size() < options.count) {
-    Gateway& gateway = gateways_.emplace_back(routing::Router(on_dispatch), std::vector<routing::Replica>(engines));
-    std::vector<routing::Replica*> replicas;
-    for (routing::Replica& replica : gateway.replicas) {
-      replica.id = routing::hash(std::to_string(replicas.size()));
+  while (gateways_.size() < options.count) gateways_.emplace_back(routing::Router(on_dispatch));
+}
+
+scaling::Demand Gateways::take_demand() {
+  scaling::Demand total;
+  for (Gateway& gateway : gateways_) {
+    total.add(scaling::demand_on(gateway.router, gateway.reported, [](const routing::Replica& replica) {
+      return std::to_string(static_cast<const Replica&>(replica).engine);
+    }));
+  }
+  return total;
+}
+
+void Gateways::on_fleet(std::span<const size_t> ready, TimePoint now) {
+  if (!ready.empty()) reported_.resize(std::max(reported_.size(), ready.back() + 1));
+  for (Gateway& gateway : gateways_) {
+    while (gateway.replicas.size() < reported_.size()) {
+      Replica& replica = gateway.replicas.emplace_back();
+      replica.engine = gateway.replicas.size() - 1;
+      replica.id = routing::hash(std::to_string(replica.engine));
       replica.held.forget(true);
       replica.block_size = trace_block_tokens;
-      replicas.push_back(&replica);
     }
-    gateway.router.update({.strategy = options.strategy, .gateways = options.count}, std::move(replicas), {});
+    std::vector<routing::Replica*> replicas;
+    for (const size_t engine : ready) replicas.push_back(&gateway.replicas[engine]);
+    gateway.router.update(
+        {.strategy = options_.strategy, .gateways = options_.count, .first_token_target = options_.first_token_target},
+        std::move(replicas), now);
   }
 }
 

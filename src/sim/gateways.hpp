@@ -17,21 +17,32 @@ class Gateways final : public Balancer {
     // Each request goes to one of them at random.
     std::uint32_t count = 1;
     bool streamed = true;
+    Duration first_token_target = 2s;
   };
 
-  Gateways(Options options, size_t engines);
+  explicit Gateways(Options options);
 
+  // What they would report to the scaler now.
+  scaling::Demand take_demand();
+
+  void on_fleet(std::span<const size_t> ready, TimePoint now) override;
   void on_arrival(const Call& call, TimePoint now) override;
   void on_token(const Call& call, size_t engine, const Token& token, TimePoint now) override;
   void on_metrics(size_t engine, const Engine& state, TimePoint now) override;
   void on_cache_events(size_t engine, std::span<const std::uint64_t> stored_prompt,
                        std::span<const std::uint64_t> evicted) override;
-  [[nodiscard]] Duration metrics_interval() const override { return routing::reading_interval(reported_.size()); }
+  [[nodiscard]] Duration metrics_interval() const override {
+    return routing::reading_interval(gateways_.front().router.replicas().size());
+  }
 
  private:
+  struct Replica : routing::Replica {
+    size_t engine = 0;
+  };
   struct Gateway {
     routing::Router router;
-    std::vector<routing::Replica> replicas;
+    std::deque<Replica> replicas;
+    routing::Traffic reported;
   };
   struct Passage : routing::Ticket {
     std::uint64_t id = 0;

@@ -10,7 +10,7 @@
 namespace davit::sim {
 namespace {
 
-Spread spread_of(std::vector<double> seconds) {
+Spread spread_of(std::vector<double>& seconds) {
   std::ranges::sort(seconds);
   const auto count = static_cast<double>(seconds.size());
   const auto at = [&](double share) { return seconds[static_cast<size_t>(std::ceil(share * count)) - 1]; };
@@ -35,8 +35,13 @@ class Sessions {
 
 class Replay {
  public:
-  Replay(const Trace& trace, std::span<const Profile> fleet, Balancer& balancer) : trace_(trace), balancer_(balancer) {
-    for (const Profile& profile : fleet) engines_.push_back({Engine(profile)});
+  Replay(const Trace& trace, std::vector<Hardware> fleet, Balancer& balancer, Sizer sizer)
+      : trace_(trace),
+        balancer_(balancer),
+        sizer_(std::move(sizer)),
+        fleet_(std::move(fleet), start),
+        engines_(fleet_.members()) {
+    balancer_.on_fleet(ready_ = fleet_.ready(), start);
   }
 
   Outcome run() {
@@ -45,8 +50,10 @@ class Replay {
       const TimePoint step_end = steps_.empty() ? TimePoint::max() : steps_.top().first;
       // An idle fleet is read once, just before it next has work.
       if (calls_.empty()) reading_due_ = std::max(reading_due_, arrival - balancer_.metrics_interval());
-      const TimePoint now = std::min({arrival, step_end, reading_due_});
-      if (now == reading_due_) {
+      const TimePoint now = std::min({arrival, step_end, reading_due_, sizing_due_});
+      if (now == sizing_due_) {
+        resize(now, next < trace_.arrivals.size());
+      } else if (now == reading_due_) {
         read_metrics(now);
       } else if (now == step_end) {
         end_step(now);
@@ -58,17 +65,15 @@ class Replay {
         if (!engines_[engine].step) begin_step(engine, now);
       }
     }
-    return {cached_tokens_ / prompt_tokens_, spread_of(std::move(first_tokens_)), spread_of(std::move(totals_))};
+    outcome_.hit_ratio = cached_tokens_ / prompt_tokens_;
+    outcome_.first_token = spread_of(outcome_.first_tokens);
+    outcome_.total = spread_of(totals_);
+    return std::move(outcome_);
   }
 
  private:
   static constexpr TimePoint start{1h};
 
-  struct Slot {
-    Engine engine;
-    // The one in progress.
-    std::optional<Step> step;
-  };
   using StepEnd = std::pair<TimePoint, size_t>;
 
   void arrive(std::uint64_t id, TimePoint now) {
@@ -83,13 +88,25 @@ class Replay {
     balancer_.on_arrival(call, now);
   }
 
+  void resize(TimePoint now, bool is_billed) {
+    const std::vector<scaling::Variant> variants = fleet_.variants();
+    const scaling::Counts counts = sizer_ ? sizer_(variants, now) : scaling::Counts();
+    fleet_.resize(counts, now);
+    if (const std::vector<size_t> ready = fleet_.ready(); ready != ready_) balancer_.on_fleet(ready_ = ready, now);
+    if (is_billed) {
+      outcome_.cost = fleet_.cost();
+      outcome_.sizes.push_back(sizer_ ? std::reduce(counts.begin(), counts.end()) : static_cast<int>(ready_.size()));
+    }
+    sizing_due_ = now + 1s;
+  }
+
   void read_metrics(TimePoint now) {
-    for (size_t i = 0; i < engines_.size(); ++i) balancer_.on_metrics(i, engines_[i].engine, now);
+    for (const size_t i : ready_) balancer_.on_metrics(i, engines_[i].engine, now);
     reading_due_ = now + balancer_.metrics_interval();
   }
 
   void begin_step(size_t engine, TimePoint now) {
-    Slot& slot = engines_[engine];
+    Fleet::Member& slot = engines_[engine];
     slot.step = slot.engine.step();
     steps_.emplace(now + slot.step->took, engine);
   }
@@ -112,7 +129,7 @@ class Replay {
     const Call& call = calls_.at(token.job);
     const double seconds = to_seconds(now - start - trace_.arrivals[token.job].at);
     balancer_.on_token(call, engine, token, now);
-    if (token.is_first) first_tokens_.push_back(seconds);
+    if (token.is_first) outcome_.first_tokens.push_back(seconds);
     if (!token.is_last) return;
     totals_.push_back(seconds);
     prompt_tokens_ += static_cast<double>(call.job.prompt_tokens);
@@ -122,13 +139,17 @@ class Replay {
 
   const Trace& trace_;
   Balancer& balancer_;
-  std::vector<Slot> engines_;
+  Sizer sizer_;
+  Fleet fleet_;
+  std::vector<Fleet::Member>& engines_;
+  std::vector<size_t> ready_;
+  TimePoint sizing_due_ = start + 1s;
   std::priority_queue<StepEnd, std::vector<StepEnd>, std::greater<>> steps_;
   TimePoint reading_due_;
   Sessions sessions_;
   // Those that have arrived and not ended.
   std::unordered_map<std::uint64_t, Call> calls_;
-  std::vector<double> first_tokens_;
+  Outcome outcome_;
   std::vector<double> totals_;
   double prompt_tokens_ = 0;
   double cached_tokens_ = 0;
@@ -136,8 +157,19 @@ class Replay {
 
 }  // namespace
 
+double Outcome::share_within(Duration target) const {
+  const auto within = std::ranges::upper_bound(first_tokens, to_seconds(target)) - first_tokens.begin();
+  return static_cast<double>(within) / static_cast<double>(first_tokens.size());
+}
+
+Outcome replay(const Trace& trace, std::vector<Hardware> fleet, Balancer& balancer, Sizer sizer) {
+  return Replay(trace, std::move(fleet), balancer, std::move(sizer)).run();
+}
+
 Outcome replay(const Trace& trace, std::span<const Profile> fleet, Balancer& balancer) {
-  return Replay(trace, fleet, balancer).run();
+  std::vector<Hardware> each;
+  for (const Profile& profile : fleet) each.push_back({.profile = profile});
+  return replay(trace, std::move(each), balancer);
 }
 
 }  // namespace davit::sim

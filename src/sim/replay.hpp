@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "sim/engine.hpp"
+#include "sim/fleet.hpp"
 #include "sim/trace.hpp"
 
 namespace davit::sim {
@@ -37,6 +37,8 @@ class Balancer {
   Balancer& operator=(const Balancer&) = delete;
   virtual ~Balancer() = default;
 
+  // The engines that take requests from now on. An engine's number is never used again.
+  virtual void on_fleet(std::span<const size_t> /*ready*/, TimePoint /*now*/) {}
   virtual void on_arrival(const Call& call, TimePoint now) = 0;
   // For an answer's first token and its last.
   virtual void on_token(const Call& call, size_t engine, const Token& token, TimePoint now) = 0;
@@ -67,9 +69,21 @@ struct Outcome {
   double hit_ratio = 0;
   Spread first_token;
   Spread total;
+  // For each request, in seconds and in order of size.
+  std::vector<double> first_tokens;
+  // Until the last request came.
+  double cost = 0;
+  // The replicas that were asked for, in all, at each second.
+  std::vector<int> sizes;
+
+  [[nodiscard]] double share_within(Duration target) const;
 };
 
-// Each profile's blocks must be the trace's.
+// Asked each second for the count of each variant.
+using Sizer = std::function<scaling::Counts(std::span<const scaling::Variant>, TimePoint)>;
+
+// Each profile's blocks must be the trace's. Without a sizer, the fleet stays as it begins.
+Outcome replay(const Trace& trace, std::vector<Hardware> fleet, Balancer& balancer, Sizer sizer = {});
 Outcome replay(const Trace& trace, std::span<const Profile> fleet, Balancer& balancer);
 
 }  // namespace davit::sim

@@ -62,6 +62,9 @@ std::vector<std::string_view> cells_of(std::string_view line, char separator) {
 std::optional<Duration> read_time(std::string text) {
   if (const size_t space = text.find(' '); space != std::string::npos) text[space] = 'T';
   std::ranges::replace(text, ',', '.');
+  if (const int year = parse_number<int>(cut(text, '-').first).value_or(0); year < 1970 || year > 2096) {
+    return std::nullopt;
+  }
   const std::optional<WallTime> zoned = parse_time(text);
   const std::optional<WallTime> time = zoned ? zoned : parse_time(text + 'Z');
   return time ? std::optional(time->time_since_epoch()) : std::nullopt;

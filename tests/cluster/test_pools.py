@@ -36,4 +36,4 @@ def test_the_example_pool_serves_and_is_picked_from(tenant, release):
     until(lambda: all(picked() for _ in range(10)))
     with SteadyStreams(release.url, release.token, "chat"):
         pass
-    tenant.davit("delete", "deployment", "engines")
+    tenant.davit("delete", "deployment,inferencepool", "engines")

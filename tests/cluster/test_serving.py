@@ -127,3 +127,12 @@ def test_amazons_client_creates_lists_describes_reads_logs_and_deletes(tenant, h
     )
     assert done.returncode == 0, done.stdout + done.stderr
     until(lambda: tenant.list("deployments") == [] and tenant.endpoint("amazon") is None)
+
+
+def test_an_endpoint_sleeps_and_a_request_wakes_it(tenant, release):
+    sleepy = {"minReplicaCount": 0, "cooldownPeriod": 2, "initialCooldownPeriod": 0}
+    tenant.apply(endpoint("sleepy", autoScalingSpec=sleepy, replicas=0))
+    tenant.await_condition("Autoscaling", "sleepy")
+    assert text_of(open_stream(official_client(release.url, release.token), "sleepy", max_tokens=2)) == "1 2"
+    tenant.await_replicas(0, "sleepy")
+    until(lambda: tenant.list("configmaps", fieldSelector="metadata.name!=kube-root-ca.crt"))

@@ -3,6 +3,7 @@
 import collections
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -248,6 +249,7 @@ def test_the_picker_finds_the_pool_by_name_service_subset_or_model(cluster, fron
     both, space = ["127.0.1.1", "127.0.1.2"], cluster.namespace
     assert hosts(named=f"{space}/other") == hosts(model="other") == hosts(subset=["127.0.1.4"]) == ["127.0.1.4"]
     assert hosts(f"outbound|9002||epp.{space}.svc.cluster.local", model="x") == hosts(f"epp.{space}:9002") == both
+    assert hosts("epp.elsewhere.svc:9002") == 503
     assert (hosts(model="x"), hosts(named=f"{space}/gone"), hosts(named=f"{space}/empty")) == (404, 503, 503)
 
 
@@ -269,6 +271,21 @@ def test_a_key_reaches_only_the_models_and_namespaces_of_a_pool_that_it_is_grant
 
     assert status("sql", "--grant-model", "sql") == {200}
     assert status("chat", "--grant-model", "sql") == status("chat", "--grant-namespace", "elsewhere") == {404}
+
+
+def test_an_older_pool_cannot_take_over_a_name_that_an_endpoint_has(cluster, front, served):
+    time.sleep(1.1)  # Objects' ages are whole seconds.
+    cluster.serve(endpoint("payroll", replicas=0))
+    until(lambda: "scaled to zero" in front.chat("payroll").text)
+    served[0].models.append("payroll")
+    front.await_log("the model payroll was claimed earlier by .*/payroll")
+    rule = {
+        "matches": [{"model": {"value": name}} for name in ("payroll", "alias")],
+        "targets": [{"modelRewrite": "chat"}],
+    }
+    cluster.apply(companion("InferenceModelRewrite", "grab", rules=[rule]))
+    until(lambda: "alias" in models(front))
+    assert "scaled to zero" in front.chat("payroll").text
 
 
 def test_kvaware_has_vllm_publish_its_events_or_says_that_it_cannot(cluster):

@@ -53,6 +53,7 @@ def test_what_is_no_trace_or_no_fleet_is_refused(simulate):
     assert "holds no requests" in simulate("", code=1)
     assert "TIMESTAMP,ContextTokens" in simulate(b"\x1f\x8b\x08\x00binary", code=1)
     assert "spans" in simulate(csv([*ROWS, ("2031-01-01 00:00:00", 1, 1)]), code=1)
+    assert '"skipped_rows": 1' in simulate(csv([*ROWS, ("0001-01-01 00:00:00", 1, 1)]), "-o", "json")
     for fleet in ("0", "1001", "4x", "2xnan", ""):
         assert "--replicas" in simulate(csv(), "--replicas", fleet, code=2)
 
@@ -64,3 +65,14 @@ def test_a_public_trace_shows_what_routing_by_prefix_is_worth(env):
     hits, first_token = ({name: float(row[i][:-1]) for name, row in rows.items()} for i in (0, 1))
     assert hits["prefixaware"] > 45 > 20 > hits["roundrobin"]
     assert first_token["prefixaware"] < first_token["roundrobin"] / 5
+
+
+def test_autoscaling_is_priced_beside_a_fixed_fleet(simulate):
+    times = [second / 20 for second in range(2400)] + list(range(120, 1200, 5))
+    trace = "\n".join(json.dumps({"timestamp": at * 1000, "input_length": 2000, "output_length": 20}) for at in times)
+    variants = ["--variant", "small,price=1,min=0,max=2", "--variant", "large,price=4,speed=2,min=0"]
+    scaled, fixed = json.loads(simulate(trace, *variants, "--start-time", "10s", "-o", "json"))["fleets"]
+    assert "2 small" in fixed["fleet"]
+    assert scaled["cost"] < fixed["cost"] * 0.7
+    assert 0.5 < scaled["within_target"] < fixed["within_target"]
+    assert "--variant" in simulate(trace, "--variant", "a,price=free", code=2)

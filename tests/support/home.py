@@ -15,6 +15,7 @@ from support.programs import Gateway, run
 GROUPS = {
     "deployments": "apis/apps/v1",
     "inferenceendpointconfigs": "apis/inference.sagemaker.aws.amazon.com/v1",
+    "variantautoscalings": "apis/llmd.ai/v1alpha1",
     "inferencepools": "apis/inference.networking.k8s.io/v1",
     "llmserverpools": "apis/inference.networking.x-k8s.io/v1alpha1",
 }
@@ -86,6 +87,16 @@ class Home:
             raise AssertionError(f"no {wanted} saying {saying!r} among {conditions}")
 
         return until(found, timeout)
+
+    def replicas(self, name="chat"):
+        """What the Deployment is asked for; None until it exists."""
+        return (self.get("deployments", name) or {"spec": {}})["spec"].get("replicas")
+
+    def await_replicas(self, count, name="chat"):
+        until(lambda: self.replicas(name) == count)
+
+    def events(self, reason):
+        return [each["message"] for each in self.list("events") if each["reason"] == reason]
 
     def serve(self, manifest, *others):
         self.apply(manifest, *others)

@@ -86,3 +86,24 @@ def pool(form="v1", name="pool", labels=None, ports=(8000,), annotations=None, *
 def companion(kind, name, group=OLD_GROUP, **spec):
     spec = merged({"poolRef": {"name": "pool"}}, spec)
     return {"apiVersion": f"{group}/v1alpha2", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def variant(name="chat", annotations=None, **spec):
+    base = {"scaleTargetRef": {"kind": "Deployment", "name": name}, "modelID": "chat"}
+    metadata = merged({"name": name}, {"annotations": annotations})
+    return {
+        "apiVersion": "llmd.ai/v1alpha1",
+        "kind": "VariantAutoscaling",
+        "metadata": metadata,
+        "spec": merged(base, spec),
+    }
+
+
+def engines(name="chat", replicas=1, flags=(), **container):
+    """A Deployment of simulated engines that serve the model "chat", and have the label pool=chat."""
+    address = [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
+    probe = {"httpGet": {"path": "/health", "port": 8000}, "periodSeconds": 1}
+    made = deployment(
+        name, replicas, command=[*SIM, "--model", "chat", *flags], env=address, readinessProbe=probe, **container
+    )
+    return merged(made, {"spec": {"template": {"metadata": {"labels": {"pool": "chat"}}}}})

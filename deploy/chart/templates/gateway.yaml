@@ -4,7 +4,10 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "davit.metadata" $it | nindent 2 }}
 spec:
-  replicas: {{ $gateway.replicas }}
+  {{- /* Once the operator has sized the gateways, an upgrade keeps their number. */}}
+  {{- $live := lookup "apps/v1" "Deployment" .Release.Namespace (include "davit.name" $it) }}
+  {{- $isSized := dig "metadata" "managedFields" list $live | toJson | contains "davit-replicas" }}
+  replicas: {{ $isSized | ternary (dig "spec" "replicas" 0 $live) $gateway.replicas }}
   strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   selector:
     matchLabels: {{- include "davit.selector" $it | nindent 6 }}
@@ -25,6 +28,10 @@ spec:
             {{- if .Values.picker.enabled }}
             - {name: picker, containerPort: 9002}
             {{- end }}
+          env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
           volumeMounts:
             {{- range $index, $_ := $gateway.tlsSecrets }}
             - {name: tls-{{ $index }}, mountPath: /tls/{{ $index }}, readOnly: true}
@@ -40,6 +47,9 @@ spec:
             {{- end }}
             {{- if not .Values.apis.inferencePool }}
             - --no-pools
+            {{- end }}
+            {{- if not .Values.apis.variantAutoscaling }}
+            - --no-variants
             {{- end }}
             {{- if .Values.picker.enabled }}
             - --picker-listen=:9002

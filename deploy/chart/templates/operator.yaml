@@ -33,6 +33,12 @@ spec:
             {{- if not .Values.apis.inferencePool }}
             - --no-pools
             {{- end }}
+            {{- if not .Values.apis.variantAutoscaling }}
+            - --no-variants
+            {{- end }}
+            - --gateways={{ include "davit.name" (list . "gateway") }}
+            - --min-gateways={{ max .Values.gateway.replicas 1 }}
+            - --max-gateways={{ .Values.gateway.maxReplicas }}
             {{- with .Values.watchNamespace }}
             - --watch-namespace={{ . }}
             {{- end }}

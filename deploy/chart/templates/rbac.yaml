@@ -1,6 +1,32 @@
 {{- define "davit.rules.operator.own" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [davit-operator], verbs: [get, update]}
+# Gateways register in Secrets, and those of dead ones are removed.
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+- {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ include "davit.name" (list . "gateway") }}], verbs: [get, patch]}
+{{- end }}
+
+{{- define "davit.rules.autoscaling" -}}
+- {apiGroups: [apps], resources: [deployments/scale], verbs: [get, patch]}
+- {apiGroups: [autoscaling, keda.sh], resources: [horizontalpodautoscalers, scaledobjects], verbs: [list, watch]}
+# A pod is marked when it is the one to go.
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+# By name only: what has been learned about a model.
+- {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
+{{- end }}
+
+{{- define "davit.rules.operator.variants" -}}
+{{ include "davit.rules.autoscaling" . }}
+- {apiGroups: [llmd.ai], resources: [variantautoscalings], verbs: [list, watch, patch]}
+- {apiGroups: [llmd.ai], resources: [variantautoscalings/status], verbs: [update]}
+- {apiGroups: ["*"], resources: ["*/scale"], verbs: [get, patch]}
+- {apiGroups: [apps, leaderworkerset.x-k8s.io], resources: [deployments, statefulsets, leaderworkersets], verbs: [get]}
+- {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
+{{- end }}
+
+{{- define "davit.rules.gateway.variants" -}}
+- {apiGroups: [llmd.ai], resources: [variantautoscalings], verbs: [list, watch]}
 {{- end }}
 
 {{- define "davit.rules.operator.endpoints" -}}
@@ -9,7 +35,7 @@
   resources: [inferenceendpointconfigs/status, inferenceendpointconfigs/finalizers]
   verbs: [update]
 - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [apps], resources: [deployments/scale], verbs: [patch]}
+{{ include "davit.rules.autoscaling" . }}
 - {apiGroups: [""], resources: [services, persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch]}
 - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
@@ -31,6 +57,8 @@
 {{- define "davit.rules.gateway.own" -}}
 # Keys, and the other gateways, with which limits are shared.
 - {apiGroups: [""], resources: [secrets, pods], verbs: [list, watch]}
+# Its own registration with the operator.
+- {apiGroups: [""], resources: [secrets], verbs: [create, update, delete]}
 {{- end }}
 
 {{- define "davit.rules.gateway.endpoints" -}}
@@ -64,7 +92,7 @@ metadata:
   annotations: {{ toJson ((get $.Values $component).serviceAccountAnnotations | default dict) }}
 {{- $own := include (printf "davit.rules.%s.own" $component) $ }}
 {{ include "davit.role" (list $ $component "own" $.Release.Namespace $own) }}
-{{- range $api, $enabled := dict "endpoints" $.Values.apis.inferenceEndpointConfig "pools" $.Values.apis.inferencePool }}
+{{- range $api, $enabled := dict "endpoints" $.Values.apis.inferenceEndpointConfig "pools" $.Values.apis.inferencePool "variants" $.Values.apis.variantAutoscaling }}
 {{- if $enabled }}
 {{- $rules := include (printf "davit.rules.%s.%s" $component $api) $ }}
 {{ include "davit.role" (list $ $component $api $.Values.watchNamespace $rules) }}

@@ -11,7 +11,6 @@
 namespace davit::controllers::endpoint {
 namespace {
 
-constexpr std::string_view scale_manager = "davit-replicas";
 constexpr std::string_view assignable_mark = "sagemaker.amazonaws.com/user-assignable";
 // For what no watch reports: a mended service account or quota, a freed name, a pod that outstays its grace period.
 constexpr Duration recheck_interval = 5s;
@@ -39,9 +38,10 @@ bool is_verdict(const Error& error) { return !error.retryable(); }
 
 }  // namespace
 
-Controller::Controller(const kube::Client& client, Options options)
+Controller::Controller(const kube::Client& client, Options options, ScalingBoard& board)
     : client_(client),
       options_(std::move(options)),
+      board_(board),
       resolver_(client, [this](const Key& key) { queue_.add(key); }),
       endpoints_(client, kube::endpoints,
                  {.query = {.space = options_.space},
@@ -63,7 +63,11 @@ Controller::Controller(const kube::Client& client, Options options)
       loop_(queue_, {.name = "endpoint",
                      .caches = {&endpoints_, &pods_, &deployments_.cache()},
                      .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); },
-                     .workers = 4}) {}
+                     .workers = 4}) {
+  board_.listen([this](const Key& key) { queue_.add(key); });
+}
+
+Controller::~Controller() { board_.listen({}); }
 
 kube::Query Controller::children_query() const {
   return {.space = options_.space, .labels = std::string(api::endpoint_children_selector)};
@@ -160,8 +164,10 @@ Result<> Controller::write_deployment(const Inputs& inputs, Observed& observed, 
     // field that only it owns, and so reset the count.
     Json scale = kube::Resource{"autoscaling/v1", "Scale"}.stub(key_of(*live));
     scale["metadata"]["resourceVersion"] = version_of(*live);
-    scale["spec"]["replicas"] = after.replicas == before.replicas ? observed.desired_replicas() : after.replicas;
-    live = std::make_shared<const Json>(TRY(client_.apply(kube::deployments, scale, scale_manager, "scale")));
+    const bool is_autoscaled = inputs.spec("autoScalingSpec").is_object() || board_.condition_of(key_of(*live));
+    scale["spec"]["replicas"] =
+        after.replicas == before.replicas || is_autoscaled ? observed.desired_replicas() : after.replicas;
+    live = std::make_shared<const Json>(TRY(client_.apply(kube::deployments, scale, api::scale_manager, "scale")));
   } else {
     wanted["spec"]["replicas"] = inputs.endpoint.initial_replicas;
   }
@@ -221,10 +227,11 @@ std::vector<kube::Object> Controller::rivals_of(const Json& object) const {
 
 Result<> Controller::report(const Json& object, const Attempt& attempt, const Observed& observed) {
   const WallTime now = WallClock::now();
-  const Findings findings{.state = is_deleting(object) ? judge_deletion(attempt, observed, now)
-                                                       : judge_deployment(object, attempt, observed),
-                          .notices = collect_notices(object, options_, attempt, observed, rivals_of(object)),
-                          .metrics_error = engine_watch_.error_of(observed.pods)};
+  Findings findings{.state = is_deleting(object) ? judge_deletion(attempt, observed, now)
+                                                 : judge_deployment(object, attempt, observed),
+                    .notices = collect_notices(object, options_, attempt, observed, rivals_of(object)),
+                    .metrics_error = engine_watch_.error_of(observed.pods)};
+  if (const auto autoscaling = board_.condition_of(key_of(object))) findings.notices.push_back(*autoscaling);
   Json updated = object;
   updated["status"] = render_status(object, findings, observed, now);
   if (updated["status"] == at(object, "status")) return {};

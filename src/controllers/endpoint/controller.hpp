@@ -5,13 +5,17 @@
 #include "controllers/endpoint/engine_watch.hpp"
 #include "controllers/endpoint/resolver.hpp"
 #include "controllers/endpoint/state.hpp"
+#include "controllers/scaling_board.hpp"
 
 namespace davit::controllers::endpoint {
 
 // Works from construction on.
 class Controller {
  public:
-  Controller(const kube::Client& client, Options options);
+  Controller(const kube::Client& client, Options options, ScalingBoard& board);
+  Controller(const Controller&) = delete;
+  Controller& operator=(const Controller&) = delete;
+  ~Controller();
 
  private:
   [[nodiscard]] kube::Query children_query() const;
@@ -30,6 +34,7 @@ class Controller {
 
   const kube::Client& client_;
   Options options_;
+  ScalingBoard& board_;
   kube::WorkQueue queue_;
   kube::WorkQueue pods_due_;
   Resolver resolver_;

@@ -10,9 +10,8 @@ namespace davit::controllers::endpoint {
 namespace {
 
 const Options::Inapplicable beyond_this_version{
-    {"spec.autoScalingSpec", "spec.intelligentRoutingSpec.autoScalingSpec", "spec.kvCacheSpec", "spec.dataCapture",
-     "spec.tlsConfig", "spec.dnsConfig", "spec.pdSpec", "spec.dynamoSpec", "spec.inferenceGateway",
-     "spec.modelCacheConfig"},
+    {"spec.kvCacheSpec", "spec.dataCapture", "spec.tlsConfig", "spec.dnsConfig", "spec.pdSpec", "spec.dynamoSpec",
+     "spec.inferenceGateway", "spec.modelCacheConfig"},
     "this version of Davit does not act on it"};
 const Options::Inapplicable for_sidecars{
     {"spec.metricsCollectorResources", "spec.metricsSidecarResources", "spec.s3UploaderResources"},

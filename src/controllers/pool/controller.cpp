@@ -4,6 +4,7 @@
 
 #include "api/pool_companions.hpp"
 #include "controllers/pool/render.hpp"
+#include "kube/selector.hpp"
 
 namespace davit::controllers::pool {
 namespace {
@@ -40,7 +41,8 @@ Result<> Controller::reconcile(const std::string& space) {
   bool all_listed = true;
   for (const kube::Object& object : objects) {
     const api::Pool pool = api::read_pool(*object);
-    const auto pods = selections_.select(*selecting.emplace(space, title_of(pool)).first, pool.selector);
+    const auto pods =
+        selections_.select(*selecting.emplace(space, title_of(pool)).first, kube::format_labels(pool.selector));
     all_listed = all_listed && pods;
     observed.push_back(
         {.pods = pods.value_or(std::vector<kube::Object>()), .versions = pools_.resource_of(*object).versions});

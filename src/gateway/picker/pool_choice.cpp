@@ -24,14 +24,23 @@ Verdict<Route> choose_pool(const Clues& clues, const Directory& directory) {
   }
 
   std::vector<Route> routes;
-  const auto [first, last] = directory.by_picker.equal_range(service_in(clues.authority));
+  const Key service = service_in(clues.authority);
+  const auto [first, last] = directory.by_picker.equal_range(service);
   for (auto entry = first; entry != last; ++entry) routes.push_back(entry->second);
-  if (routes.empty()) routes = directory.pools;
-  if (routes.size() > 1 && clues.subset) {
+  if (routes.size() == 1) return routes.front();
+  if (routes.empty()) {
+    // A proxy that calls a namespace's own picker must not be sent to another's pods when its pool is missing.
+    routes = directory.pools;
+    const bool is_tenants = clues.authority.contains(".svc") && service.space != directory.own_namespace;
+    if (is_tenants) {
+      std::erase_if(routes, [&](const Route& route) { return route.endpoint->key.space != service.space; });
+    }
+  }
+  if (clues.subset) {
     std::erase_if(routes, [&](const Route& route) { return replicas_among(*clues.subset, *route.pool).empty(); });
   }
   if (routes.empty()) return refuse(503, "no_endpoint", "no pool has a ready endpoint that the proxy allows");
-  if (routes.size() == 1) return routes.front();
+  if (routes.size() == 1 && clues.subset) return routes.front();
 
   if (const auto claims = directory.by_model.find(clues.model); claims != directory.by_model.end()) {
     const auto claim = std::ranges::find_first_of(claims->second, routes, {}, &Route::pool, &Route::pool);

@@ -53,6 +53,27 @@ TEST(Router, ATeamCannotStayFirstByWaitingOneRequestAtATime) {
   EXPECT_EQ(turns, 3);
 }
 
+TEST(Router, AStreamOfNewTeamsDoesNotKeepAnOldOneBack) {
+  Line line;
+  for (int i = 0; i < 20; ++i) line.send({.model = "o", .team = "old"});
+  std::deque<std::string> teams;
+  int turns = 0;
+  for (int i = 0; i < 20; ++i) {
+    line.send({.team = teams.emplace_back(std::to_string(i))});
+    turns += line.next().model == "o" ? 1 : 0;
+  }
+  EXPECT_GE(turns, 2);
+}
+
+TEST(Router, ALongLineForOneModelKeepsNoOtherFromAFreeReplica) {
+  Fleet fleet({.strategy = Strategy::prefix_aware}, 2);
+  fleet.replicas[0].models = {"a"};
+  fleet.replicas[1].models = {"b"};
+  for (int i = 0; i < 2; ++i) fleet.router.observe(fleet.replicas[0], Report{.running = 1, .waiting = 1}, fleet.now);
+  for (int i = 0; i < 200; ++i) fleet.send({.model = "a"});
+  EXPECT_EQ(fleet.place_of(fleet.send({.model = "b"})), 1);
+}
+
 TEST(Router, NeitherALongPromptNorALowPriorityStarves) {
   for (const auto& [starved, limit] : {std::pair{Request{.tokens = 10'000}, 11s}, {Request{.priority = -1}, 31s}}) {
     Line line;

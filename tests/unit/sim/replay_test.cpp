@@ -7,7 +7,7 @@ namespace {
 using routing::Strategy;
 
 Outcome run(const Trace& trace, Strategy strategy, const std::vector<Profile>& fleet) {
-  Gateways gateways({.strategy = strategy}, fleet.size());
+  Gateways gateways({.strategy = strategy});
   return replay(trace, fleet, gateways);
 }
 

@@ -1,0 +1,87 @@
+// An autoScalingSpec and a VariantAutoscaling as typed values, and the annotations that go with either.
+#pragma once
+
+#include "api/schema.hpp"
+#include "base/object.hpp"
+
+namespace davit::api {
+
+inline constexpr std::string_view ttft_annotation = "davit.dev/ttft-target";
+inline constexpr std::string_view priority_annotation = "davit.dev/priority";
+inline constexpr std::string_view idle_annotation = "davit.dev/idle-timeout";
+inline constexpr std::string_view down_delay_annotation = "davit.dev/scale-down-delay";
+// Written by the autoscaler on a VariantAutoscaling: the labels of its target's pods, as JSON.
+inline constexpr std::string_view pod_labels_annotation = "davit.dev/pod-labels";
+
+// The condition on an endpoint that says who sets its replica count.
+inline constexpr std::string_view autoscaling_condition = "Autoscaling";
+
+struct Trigger {
+  enum class Source : std::uint8_t { prometheus, cloudwatch };
+
+  Source source = Source::prometheus;
+  std::string name;
+  double target = 0;
+  double activation = 0;
+  bool is_average = true;
+  bool is_cached = true;
+  // A tenant of the Prometheus server, or the CloudWatch metric's namespace.
+  std::string space;
+
+  std::string address;
+  std::string query;
+  std::vector<std::pair<std::string, std::string>> headers;
+
+  std::string metric;
+  StringMap dimensions;
+  std::string statistic;
+  Duration period{};
+  Duration window{};
+  // The value when there is no data.
+  double when_empty = 0;
+
+  // Why it cannot be used; empty if it can.
+  std::string fault;
+
+  bool operator==(const Trigger&) const = default;
+};
+
+struct AutoScaling {
+  int least = 1;
+  int most = 5;
+  Duration polling = 30s;
+  Duration cooldown = 5min;
+  Duration initial_cooldown = 5min;
+  Duration up_delay = 0s;
+  Duration down_delay = 5min;
+  std::vector<Trigger> triggers;
+};
+
+AutoScaling read_auto_scaling(const Json& spec);
+
+struct ScalingSettings {
+  Duration first_token_target = 2s;
+  // Higher takes GPUs from lower.
+  int priority = 0;
+  // These two are for variants, which have no fields for them.
+  Duration idle_timeout = 10min;
+  Duration down_delay = 5min;
+};
+
+Result<ScalingSettings> read_scaling_settings(const Json& object);
+
+struct ScaleTarget {
+  // Empty for Kubernetes' own workloads.
+  std::string api_version;
+  std::string kind;
+  Key key;
+
+  // The same for an endpoint and its Deployment.
+  [[nodiscard]] std::string identity() const;
+};
+
+// Of a VariantAutoscaling, a HorizontalPodAutoscaler or a ScaledObject.
+ScaleTarget read_scale_target(const Json& object);
+void check_variant(const Json& object, Problems& problems);
+
+}  // namespace davit::api

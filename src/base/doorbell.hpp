@@ -1,0 +1,40 @@
+// Lets any thread wake others that have work to look for. No ring is missed, and several count as one.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "base/clock.hpp"
+
+namespace davit {
+
+class Doorbell {
+ public:
+  void ring() {
+    const std::scoped_lock lock(mutex_);
+    ++rings_;
+    rung_.notify_all();
+  }
+
+  void close() {
+    const std::scoped_lock lock(mutex_);
+    is_closed_ = true;
+    rung_.notify_all();
+  }
+
+  // Waits for more rings than `heard`, which is then brought up to date, or until `deadline`. False once it is closed.
+  bool wait(std::uint64_t& heard, TimePoint deadline) {
+    std::unique_lock lock(mutex_);
+    rung_.wait_until(lock, deadline, [&] { return is_closed_ || rings_ != heard; });
+    heard = rings_;
+    return !is_closed_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable rung_;
+  std::uint64_t rings_ = 0;
+  bool is_closed_ = false;
+};
+
+}  // namespace davit

@@ -1,0 +1,25 @@
+// Sizes the subjects of one model on Davit's own signal.
+#pragma once
+
+#include "controllers/autoscale/memory.hpp"
+#include "controllers/autoscale/subject.hpp"
+
+namespace davit::controllers::autoscale {
+
+class ByDemand {
+ public:
+  ByDemand(const kube::Client& client, const Key& model) : memory_(client, model) {}
+
+  // Every subject has a target. The oldest comes first, and its settings hold for all.
+  void size(std::span<Subject* const> subjects, const Round& round);
+
+ private:
+  Memory memory_;
+  // Empty until what was learned before has been loaded.
+  std::optional<scaling::Scaler> scaler_;
+  // For how many seconds in a row the engines have had far more requests than the gateways sent.
+  int bypassed_seconds_ = 0;
+  bool has_been_used_ = false;
+};
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,72 @@
+// Sets the replica counts of everything that has an autoScalingSpec or a VariantAutoscaling. Models compete for GPUs,
+// so all are sized in one round: each second, and at once when a gateway holds a request.
+#pragma once
+
+#include "base/doorbell.hpp"
+#include "base/recurring.hpp"
+#include "controllers/autoscale/by_demand.hpp"
+#include "controllers/autoscale/by_triggers.hpp"
+#include "controllers/autoscale/report.hpp"
+#include "controllers/scaling_board.hpp"
+#include "kube/caches.hpp"
+#include "scaling/gpu_sharing.hpp"
+
+namespace davit::controllers::autoscale {
+
+struct Options {
+  // Empty for all namespaces.
+  std::string space;
+  // Where gateways register.
+  std::string own_space;
+  Grants grants;
+  bool sizes_endpoints = true;
+  bool sizes_variants = true;
+  // The gateways' Deployment, which intelligentRoutingSpec.autoScalingSpec sizes within these bounds; empty if none.
+  std::string gateways;
+  int least_gateways = 2;
+  int most_gateways = 10;
+};
+
+// Works from construction on.
+class Controller {
+ public:
+  Controller(const kube::Client& client, Options options, ScalingBoard& board);
+  Controller(const Controller&) = delete;
+  Controller& operator=(const Controller&) = delete;
+  ~Controller();
+
+ private:
+  void run();
+  void run_round(const Round& round);
+  Target* resolve(const api::ScaleTarget& reference, const Round& round, std::optional<Error>& unresolved);
+  void size(std::vector<Subject>& subjects, const Round& round);
+  void size_gateways(const Round& round);
+  void share_gpus(std::vector<Subject>& subjects, TimePoint now);
+  void act(Subject& subject, TimePoint now);
+  [[nodiscard]] Result<> update_variant(const Subject& subject, const Ledger& ledger) const;
+  void report(const std::vector<Subject>& subjects, const Orders& orders);
+
+  const kube::Client& client_;
+  Options options_;
+  ScalingBoard& board_;
+  Doorbell bell_;
+  kube::Caches endpoints_;
+  kube::Caches variants_;
+  kube::Caches rivals_;
+  kube::PodSelections selections_;
+  DemandFeed feed_;
+  Sources sources_;
+  FindByEndpointName by_endpoint_name_;
+
+  // These belong to the thread. What a round does not use is dropped at its end.
+  Recurring<std::string, Target> targets_;
+  Recurring<Key, ByDemand> by_demand_;
+  Recurring<std::string, ByTriggers> by_triggers_;
+  Ledgers ledgers_;
+  bool has_sized_gateways_ = false;
+  scaling::GpuSharing gpus_;
+  metrics::LatencyHistogram rounds_;
+  std::jthread thread_;
+};
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,39 @@
+// Holds a stream from each gateway that has registered, and adds up what they report.
+#pragma once
+
+#include "kube/cache.hpp"
+#include "scaling/demand.hpp"
+
+namespace davit::controllers::autoscale {
+
+struct Heard {
+  // One for each pool with any traffic.
+  std::vector<scaling::Demand> pools;
+  size_t gateways = 0;
+  // Those of them whose traffic is unknown.
+  size_t silent = 0;
+};
+
+class DemandFeed {
+ public:
+  // `on_held` is called, on another thread, when a report shows requests that have no replica to wait for.
+  DemandFeed(const kube::Client& client, const std::string& space, std::function<void()> on_held);
+  ~DemandFeed();
+
+  // With `consume`, what is counted is not counted again.
+  Heard read(bool consume);
+
+ private:
+  class Stream;
+
+  void follow(const Key& secret);
+
+  const kube::Client& client_;
+  std::function<void()> on_held_;
+  http::Client transport_{{.use_proxy = false}};
+  std::mutex mutex_;
+  std::map<Key, std::unique_ptr<Stream>> streams_;
+  kube::Cache registrations_;
+};
+
+}  // namespace davit::controllers::autoscale

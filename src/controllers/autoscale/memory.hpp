@@ -1,0 +1,30 @@
+// Keeps what was learned about a model in a ConfigMap of its namespace, which is written rarely.
+#pragma once
+
+#include "kube/client.hpp"
+#include "scaling/scaler.hpp"
+
+namespace davit::controllers::autoscale {
+
+// Whatever is missing or out of range has its first value, since anyone in the namespace can edit it.
+scaling::Learned parse_learned(std::string_view text);
+std::string format_learned(const scaling::Learned& learned);
+
+class Memory {
+ public:
+  // The key is the namespace and the model's name.
+  Memory(const kube::Client& client, const Key& model);
+
+  Result<scaling::Learned> load();
+  // Writes if enough has changed. The ConfigMap goes when `owner` does.
+  void save(const scaling::Learned& learned, const Json& owner, TimePoint now);
+
+ private:
+  const kube::Client& client_;
+  std::string model_;
+  Key key_;
+  scaling::Learned saved_;
+  TimePoint rests_until_;
+};
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,98 @@
+#include "controllers/autoscale/sources.hpp"
+
+#include <cmath>
+
+#include "aws/client.hpp"
+#include "aws/cloudwatch.hpp"
+#include "base/encoding.hpp"
+#include "engines/metrics.hpp"
+#include "http/address.hpp"
+
+namespace davit::controllers::autoscale {
+namespace {
+
+// That of the HPA, which asks afresh each time unless metrics are cached.
+constexpr Duration sync_period = 15s;
+constexpr Duration engine_interval = 1s;
+
+Result<http::Response> send_query(const api::Trigger& trigger, const http::Client& client,
+                                  const std::stop_token& stop) {
+  http::Request request{.url = fmt::format("{}/api/v1/query?query={}", trigger.address, percent_encode(trigger.query)),
+                        .headers = trigger.headers,
+                        .timeout = 10s,
+                        .stop = stop};
+  if (!trigger.space.empty()) request.url += "&namespace=" + percent_encode(trigger.space);
+  const http::Url url = TRY(http::parse_url(trigger.address));
+  if (!url.path.starts_with("/workspaces/ws-")) return client.send(request);
+
+  // Amazon's Prometheus, at aps-workspaces.REGION.amazonaws.com.
+  static const aws::Client amazon("aps");
+  const std::string_view host = url.address.host;
+  return amazon.send(std::move(request),
+                     host.starts_with("aps-workspaces.") ? std::string(cut(cut(host, '.').second, '.').first) : "");
+}
+
+Result<double> read_prometheus(const api::Trigger& trigger, const http::Client& client, const std::stop_token& stop) {
+  const http::Response answer = TRY(send_query(trigger, client, stop));
+  const Json body = parse_json(answer.body).value_or(Json());
+  if (!answer.ok() || text_at(body, "status") != "success") {
+    return fail(Code::unavailable, "Prometheus answered {} {}", answer.status, shorten(text_at(body, "error"), 200));
+  }
+  const Json::array_t& result = list_at(body, "data.result");
+  const bool is_scalar = text_at(body, "data.resultType") == "scalar";
+  if (!is_scalar && result.size() != 1) {
+    return result.empty() ? fail(Code::not_found, "the query gives no series")
+                                .next_step("end it with `or vector(0)` if that means none")
+                          : fail(Code::invalid, "the query gives several series").next_step("sum them");
+  }
+  const Json::array_t& sample = is_scalar ? result : list_at(result.front(), "value");
+  return sample.size() == 2 ? parse_number<double>(text_at(sample[1])).value_or(NAN) : NAN;
+}
+
+Result<double> read_trigger(const api::Trigger& trigger, const http::Client& client, const std::stop_token& stop) {
+  double value = 0;
+  if (trigger.source == api::Trigger::Source::prometheus) {
+    value = TRY(read_prometheus(trigger, client, stop));
+  } else {
+    const aws::MetricQuery query{trigger.space,     trigger.metric, trigger.dimensions,
+                                 trigger.statistic, trigger.period, trigger.window};
+    value = TRY(aws::read_metric(query, WallClock::now(), stop)).value_or(trigger.when_empty);
+  }
+  if (!std::isfinite(value)) return fail(Code::invalid, "its value is not a finite number");
+  return value;
+}
+
+}  // namespace
+
+Result<> check_grant(const api::Trigger& trigger, const std::string& space, const Grants& grants) {
+  return trigger.source == api::Trigger::Source::prometheus ? grants.check(space, "triggerAddresses", trigger.address)
+                                                            : grants.check(space, "cloudWatch", trigger.space);
+}
+
+Poller<double>::Latest Sources::read(const api::Trigger& trigger, Duration polling) {
+  if (!triggers_) triggers_.emplace(4);
+  const Duration interval = trigger.is_cached ? polling : std::min(polling, sync_period);
+  const Json question{trigger.address,        trigger.query,      trigger.headers,   trigger.space,
+                      trigger.metric,         trigger.dimensions, trigger.statistic, trigger.period.count(),
+                      trigger.window.count(), trigger.when_empty, interval.count()};
+  return triggers_->ask(to_text(question), interval,
+                        [this, trigger](const std::stop_token& stop) { return read_trigger(trigger, servers_, stop); });
+}
+
+Poller<scaling::EngineLoad>::Latest Sources::read_engine(const std::string& uid, const std::string& url) {
+  if (!loads_) loads_.emplace(8);
+  return loads_->ask(
+      uid + url, engine_interval, [this, url](const std::stop_token& stop) -> Result<scaling::EngineLoad> {
+        // A pod that is leaving waits for its last connection to close.
+        const http::Response page =
+            TRY(engines_.send({.url = url, .headers = {{"Connection", "close"}}, .timeout = 3s, .stop = stop}));
+        if (!page.ok()) return fail(Code::unavailable, "its metrics answer {}", page.status);
+        const engines::Reading reading = TRY(engines::read_metrics(page.body));
+        if (!reading.waiting || (!reading.running && !reading.cache_usage)) {
+          return fail(Code::not_found, "its metrics have no known count of running and waiting requests");
+        }
+        return scaling::EngineLoad{reading.running.value_or(0), *reading.waiting, reading.cache_usage.value_or(0)};
+      });
+}
+
+}  // namespace davit::controllers::autoscale

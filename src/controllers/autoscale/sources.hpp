@@ -1,0 +1,28 @@
+// The numbers that the autoscaler fetches: triggers' metrics, and engines' own.
+#pragma once
+
+#include "api/autoscaling.hpp"
+#include "controllers/autoscale/poller.hpp"
+#include "controllers/grants.hpp"
+#include "scaling/scaler.hpp"
+
+namespace davit::controllers::autoscale {
+
+// Fails, naming the grant to add, unless the namespace may have Davit read it.
+Result<> check_grant(const api::Trigger& trigger, const std::string& space, const Grants& grants);
+
+class Sources {
+ public:
+  Poller<double>::Latest read(const api::Trigger& trigger, Duration polling);
+  // `uid` is that of the pod at `url`.
+  Poller<scaling::EngineLoad>::Latest read_engine(const std::string& uid, const std::string& url);
+
+ private:
+  http::Client servers_;
+  http::Client engines_{{.use_proxy = false}};
+  // Each starts its threads when it is first needed.
+  std::optional<Poller<double>> triggers_;
+  std::optional<Poller<scaling::EngineLoad>> loads_;
+};
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,74 @@
+// One target that Davit sizes, the object that asks for that, and what one round has made of it.
+#pragma once
+
+#include "controllers/autoscale/demand_feed.hpp"
+#include "controllers/autoscale/sources.hpp"
+#include "controllers/autoscale/target.hpp"
+
+namespace davit::controllers::autoscale {
+
+struct Subject {
+  // An endpoint, or a VariantAutoscaling.
+  kube::Object object;
+  api::ScaleTarget reference;
+  std::string model;
+  // A variant's fields are given in these terms too.
+  api::AutoScaling scaling;
+  api::ScalingSettings settings;
+  double price = 10;
+  // The endpoint that the target belongs to; null if there is none.
+  kube::Object endpoint;
+  // Another autoscaler of the target, to which its count is left; empty if there is none.
+  std::string rival;
+  // What is wrong with its settings, and is worked around.
+  Strings faults;
+
+  // Null while it cannot be read, which `unresolved` then explains.
+  Target* target = nullptr;
+  std::optional<Error> unresolved;
+  // What it should have; empty if there is no decision. The rest is empty if that is what it has.
+  std::optional<int> replicas;
+  std::string reason;
+  std::string explanation;
+  // What it goes by, and why some of that cannot be known.
+  std::string signal;
+  std::string blind_spot;
+  // For sharing GPUs.
+  int needed = 0;
+  bool has_waiting_requests = false;
+  // By pod. The least is the first to go.
+  std::map<std::string, double> worth;
+
+  [[nodiscard]] bool is_variant() const { return text_at(*object, "kind") == "VariantAutoscaling"; }
+};
+
+// The caches that say what is to be sized.
+struct Orders {
+  std::vector<kube::Object> variants;
+  // Those with an autoScalingSpec, oldest first.
+  std::vector<kube::Object> endpoints;
+  std::vector<kube::Object> rivals;
+  std::function<kube::Object(const Key&)> find_endpoint;
+};
+
+// A target's count belongs to the first of another autoscaler, its oldest VariantAutoscaling, and its autoScalingSpec.
+std::vector<Subject> list_subjects(const Orders& orders);
+
+// What all that is sized in one round have in common.
+struct Round {
+  TimePoint now;
+  // Once a second. Other rounds only answer a held request, and take no sample.
+  bool is_tick = false;
+  Heard heard;
+  Sources& sources;
+
+  // All that the gateways report of the pools that hold any of these; empty if there is none.
+  [[nodiscard]] std::optional<scaling::Demand> demand_for(std::span<Subject* const> subjects) const;
+  // Empty unless a gateway is silent.
+  [[nodiscard]] std::string silence() const;
+};
+
+// The loads of a subject's serving pods. It sets the blind spot if one that matters cannot be read.
+std::vector<scaling::EngineLoad> read_engines(Subject& subject, const Round& round, bool are_required);
+
+}  // namespace davit::controllers::autoscale

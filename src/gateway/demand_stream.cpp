@@ -1,0 +1,107 @@
+#include "gateway/demand_stream.hpp"
+
+#include "base/digest.hpp"
+#include "base/encoding.hpp"
+
+namespace davit::gateway {
+namespace {
+
+// A burst of held requests makes one report, and not one each.
+constexpr Duration least_interval = 20ms;
+
+class Reporter {
+ public:
+  explicit Reporter(Shared& shared) : shared_(shared) {}
+
+  // The first has the present, and no counts.
+  std::vector<scaling::Demand> report(const Directory& directory) {
+    const std::map<Key, scaling::Invocations> totals = shared_.meters.invocations();
+    std::map<std::shared_ptr<Pool>, routing::Traffic> traffic;
+    std::vector<scaling::Demand> pools;
+    for (const Route& route : directory.pools) {
+      scaling::Demand demand = route.pool->demand(traffic[route.pool] = traffic_[route.pool]);
+      demand.space = route.endpoint->key.space;
+      bool has_ended_any = false;
+      for (scaling::EndpointDemand& endpoint : demand.endpoints) {
+        const auto total = totals.find({demand.space, endpoint.name});
+        if (total != totals.end()) endpoint.invocations = total->second.since(invocations_[total->first]);
+        has_ended_any = has_ended_any || endpoint.invocations.count > 0;
+      }
+      if (is_first_) demand.clear_counts();
+      if (!demand.is_active() && !has_ended_any && !directory.autoscaled.contains(route.pool.get())) continue;
+      if (const auto names = directory.models_of.find(route.pool.get()); names != directory.models_of.end()) {
+        demand.models = names->second;
+      }
+      pools.push_back(std::move(demand));
+    }
+    traffic_ = std::move(traffic);
+    invocations_ = totals;
+    is_first_ = false;
+    return pools;
+  }
+
+ private:
+  Shared& shared_;
+  bool is_first_ = true;
+  // As last reported.
+  std::map<std::shared_ptr<Pool>, routing::Traffic> traffic_;
+  std::map<Key, scaling::Invocations> invocations_;
+};
+
+}  // namespace
+
+void stream_demand(Shared& shared, const http::Incoming& request, http::Responder& responder) {
+  if (sha256_hex(request.header("authorization")) != sha256_hex("Bearer " + shared.demand_token)) {
+    return responder.send(401, "text/plain", "this route is for Davit's operator\n");
+  }
+  if (!shared.directory.get()) return responder.send(503, "text/plain", "starting\n");
+  responder.begin("application/x-ndjson");
+  Reporter reporter(shared);
+  TimePoint due = Clock::now();
+  for (std::uint64_t rings = 0; shared.held_bell.wait(rings, due);) {
+    if (Clock::now() >= due) due = std::max(due + 1s, Clock::now());
+    if (!responder.write(scaling::write_report(reporter.report(*shared.directory.get())))) return;
+    if (responder.caller_leaves_within(least_interval)) return;
+  }
+}
+
+Registration::Registration(const kube::Client& client, const std::string& space, const http::Address& admin,
+                           const std::string& token)
+    : client_(client) {
+  // On a cluster the chart gives the pod's address and identity, and the Secret goes when the pod does.
+  const std::string pod_ip = environment("POD_IP");
+  const bool is_wildcard = admin.host == "0.0.0.0" || admin.host == "::";
+  const http::Address address{is_wildcard ? (pod_ip.empty() ? "127.0.0.1" : pod_ip) : admin.host, admin.port};
+  const Key key{kube::home_namespace(client, space),
+                "davit-gateway-" + sha256_hex(environment("POD_UID") + address.text()).substr(0, 12)};
+  secret_ = kube::secrets.stub(key);
+  secret_["metadata"]["labels"] = {{scaling::gateway_label, "true"}};
+  secret_["data"] = {{"url", to_base64(fmt::format("http://{}/demand", address.text()))}, {"token", to_base64(token)}};
+  if (const std::string uid = environment("POD_UID"); !uid.empty()) {
+    secret_["metadata"]["ownerReferences"] = {
+        {{"apiVersion", "v1"}, {"kind", "Pod"}, {"name", environment("POD_NAME")}, {"uid", uid}}};
+  }
+
+  const auto look = [this, key] { queue_.add(key); };
+  cache_.emplace(client, kube::secrets,
+                 kube::Cache::Options{.query = {.space = key.space, .fields = "metadata.name=" + key.name},
+                                      .on_change = [look](const Json& /*secret*/) { look(); },
+                                      .on_synced = look});
+  loop_.emplace(
+      queue_,
+      kube::ControlLoop::Options{
+          .name = "registering", .reconcile = [this](const Key& own, const std::stop_token& /*stop*/) -> Result<> {
+            const kube::Object stored = cache_->get(own);
+            if (stored && at(*stored, "data") == secret_["data"]) return {};
+            TRY(stored ? client_.replace(kube::secrets, secret_) : client_.create(kube::secrets, secret_));
+            return {};
+          }});
+}
+
+Registration::~Registration() {
+  loop_.reset();
+  // If this fails, the operator removes it once it has been silent for long enough.
+  std::ignore = client_.remove(kube::secrets, key_of(secret_));
+}
+
+}  // namespace davit::gateway

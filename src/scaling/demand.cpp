@@ -1,0 +1,123 @@
+#include "scaling/demand.hpp"
+
+#include <algorithm>
+
+namespace davit::scaling {
+
+// Fields may be missing, since the operator and the gateways are upgraded at different moments.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Shape, prompt, uncached, output)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ReplicaDemand, name, per_prefill_token, per_step, per_context_token,
+                                                seats, cache_tokens, in_flight, reuse_share)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Invocations, count, client_errors, server_errors, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EndpointDemand, name, held, in_flight, invocations)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Demand, space, models, requests, prompt_tokens, started, late, typical,
+                                                running, waiting, replicas, endpoints)
+
+namespace {
+
+// vLLM's default limit on a batch.
+constexpr double default_seats = 256;
+
+template <class Item>
+Item& named(std::vector<Item>& items, const Item& like) {
+  const auto found = std::ranges::find(items, like.name, &Item::name);
+  return found != items.end() ? *found : items.emplace_back(like.name);
+}
+
+void add_counts(const Demand& from, Demand& to) {
+  to.requests += from.requests;
+  to.prompt_tokens += from.prompt_tokens;
+  to.started += from.started;
+  to.late += from.late;
+  for (const EndpointDemand& endpoint : from.endpoints) {
+    Invocations& total = named(to.endpoints, endpoint).invocations;
+    total.count += endpoint.invocations.count;
+    total.client_errors += endpoint.invocations.client_errors;
+    total.server_errors += endpoint.invocations.server_errors;
+    total.seconds += endpoint.invocations.seconds;
+  }
+}
+
+}  // namespace
+
+// Its prefill and the reading of its context are its own. The fixed part of each step is shared with a full batch.
+double ReplicaDemand::seconds_for(const Shape& shape) const {
+  const double context = shape.prompt + shape.output / 2;
+  const double batch = std::max(1.0, std::min(seats, cache_tokens / std::max(context, 1.0)));
+  return shape.uncached * per_prefill_token + shape.output * (context * per_context_token + per_step / batch);
+}
+
+Invocations Invocations::since(const Invocations& before) const {
+  if (count < before.count) return *this;
+  return {count - before.count, client_errors - before.client_errors, server_errors - before.server_errors,
+          seconds - before.seconds};
+}
+
+void Demand::add(const Demand& other) {
+  if (other.requests + other.running >= requests + running) typical = other.typical;
+  add_counts(other, *this);
+  running += other.running;
+  waiting += other.waiting;
+  for (const ReplicaDemand& replica : other.replicas) {
+    ReplicaDemand& own = named(replicas, replica);
+    const double in_flight = own.in_flight + replica.in_flight;
+    if (replica.in_flight >= own.in_flight) own = replica;
+    own.in_flight = in_flight;
+  }
+  for (const EndpointDemand& endpoint : other.endpoints) {
+    named(endpoints, endpoint).held += endpoint.held;
+    named(endpoints, endpoint).in_flight += endpoint.in_flight;
+  }
+}
+
+void Demand::follow_with(Demand later) {
+  add_counts(*this, later);
+  *this = std::move(later);
+}
+
+void Demand::clear_counts() {
+  requests = prompt_tokens = started = late = 0;
+  for (EndpointDemand& endpoint : endpoints) endpoint.invocations = {};
+}
+
+Demand demand_on(const routing::Router& router, routing::Traffic& reported,
+                 const std::function<std::string(const routing::Replica&)>& name_of) {
+  const routing::Traffic& traffic = router.traffic();
+  const routing::Situation& recent = router.situation();
+  Demand demand{.requests = traffic.requests - reported.requests,
+                .prompt_tokens = traffic.prompt_tokens - reported.prompt_tokens,
+                .started = traffic.started - reported.started,
+                .late = traffic.late - reported.late,
+                .typical = {recent.mean_prompt_tokens, recent.mean_uncached_tokens, recent.mean_output_tokens},
+                .waiting = static_cast<double>(router.line().size())};
+  reported = traffic;
+  double reuse = 0;
+  for (const routing::Replica* replica : router.replicas()) reuse += replica->reused_tokens;
+  for (const routing::Replica* replica : router.replicas()) {
+    const double step = replica->pace.seconds_per_step(0);
+    const double limit = replica->limit > 0 ? replica->limit * recent.gateways : default_seats;
+    demand.running += replica->in_flight;
+    demand.replicas.push_back({.name = name_of(*replica),
+                               .per_prefill_token = replica->pace.seconds_per_prefill_token(),
+                               .per_step = step,
+                               .per_context_token = replica->pace.seconds_per_step(1) - step,
+                               .seats = std::min(limit, replica->seats.value_or(limit)),
+                               .cache_tokens = replica->prefixes.capacity(),
+                               .in_flight = static_cast<double>(replica->in_flight),
+                               .reuse_share = reuse > 0 ? replica->reused_tokens / reuse : 0});
+  }
+  return demand;
+}
+
+std::string write_report(const std::vector<Demand>& pools) { return to_text({{"pools", pools}}) + '\n'; }
+
+Result<std::vector<Demand>> read_report(std::string_view line) {
+  const Json report = TRY(parse_json(line));
+  try {
+    return report.at("pools").get<std::vector<Demand>>();
+  } catch (const Json::exception& error) {
+    return fail(Code::invalid, "the report is malformed: {}", error.what());
+  }
+}
+
+}  // namespace davit::scaling

@@ -1,0 +1,89 @@
+// What a gateway tells the scaler: for each pool with any traffic, what came since its last report and what is there
+// now.
+#pragma once
+
+#include "base/object.hpp"
+#include "routing/router.hpp"
+
+namespace davit::scaling {
+
+// On the Secrets in which gateways say where their reports can be had.
+inline constexpr std::string_view gateway_label = "davit.dev/gateway";
+
+// The mean request of some traffic, in tokens.
+struct Shape {
+  double prompt = 0;
+  double uncached = 0;
+  double output = 0;
+};
+
+struct ReplicaDemand {
+  // Its pod's.
+  std::string name;
+  // In seconds, as the router has learned them.
+  double per_prefill_token = 0;
+  double per_step = 0;
+  double per_context_token = 0;
+  // How many requests it can run at once, and how many tokens their contexts may have.
+  double seats = 0;
+  double cache_tokens = 0;
+  double in_flight = 0;
+  // How much of the pool's recent reuse of prefixes it served, from 0 to 1.
+  double reuse_share = 0;
+
+  // The share of a second that one such request takes up, when the replica is as full as it can be.
+  [[nodiscard]] double seconds_for(const Shape& shape) const;
+};
+
+// As SageMaker counts them.
+struct Invocations {
+  double count = 0;
+  double client_errors = 0;
+  double server_errors = 0;
+  double seconds = 0;
+
+  // What these running totals have gained. Totals that have started again are taken whole.
+  [[nodiscard]] Invocations since(const Invocations& before) const;
+};
+
+struct EndpointDemand {
+  std::string name;
+  // Requests that wait for this endpoint alone to have a replica.
+  double held = 0;
+  double in_flight = 0;
+  Invocations invocations;
+};
+
+struct Demand {
+  std::string space;
+  // The names that reach the pool.
+  Strings models;
+
+  // Since the last report.
+  double requests = 0;
+  double prompt_tokens = 0;
+  double started = 0;
+  double late = 0;
+
+  Shape typical;
+  double running = 0;
+  double waiting = 0;
+  std::vector<ReplicaDemand> replicas;
+  std::vector<EndpointDemand> endpoints;
+
+  [[nodiscard]] bool is_active() const { return requests + started + running + waiting > 0; }
+  // Takes in another gateway's report of the same moment.
+  void add(const Demand& other);
+  // Takes in a later report from the same gateway.
+  void follow_with(Demand later);
+  void clear_counts();
+};
+
+// `reported` is the router's traffic as of the last report, and is brought up to date.
+Demand demand_on(const routing::Router& router, routing::Traffic& reported,
+                 const std::function<std::string(const routing::Replica&)>& name_of);
+
+std::string write_report(const std::vector<Demand>& pools);
+Result<std::vector<Demand>> read_report(std::string_view line);
+
+}  // namespace davit::scaling

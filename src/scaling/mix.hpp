@@ -1,0 +1,26 @@
+// The cheapest numbers of replicas of several variants that together carry a load.
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace davit::scaling {
+
+struct Offer {
+  // Of one replica. The capacity must be above zero.
+  double price = 1;
+  double capacity = 1;
+  int least = 0;
+  int most = 0;
+};
+
+using Counts = std::vector<int>;
+
+// Every variant is at its most if no mix is enough. The search is exact, unless a dozen variants cost so nearly the
+// same for their capacity that it takes a million steps; it then gives the best that it has found.
+Counts cheapest_mix(std::span<const Offer> offers, double load);
+
+double price_of(std::span<const Offer> offers, const Counts& counts);
+double capacity_of(std::span<const Offer> offers, const Counts& counts);
+
+}  // namespace davit::scaling

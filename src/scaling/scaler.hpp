@@ -1,0 +1,108 @@
+// Sizes the variants of one model together, from the work that arrives for it. It has no clock and does no I/O, so the
+// operator and the simulator run the same code.
+#pragma once
+
+#include <map>
+
+#include "scaling/demand.hpp"
+#include "scaling/load.hpp"
+#include "scaling/mix.hpp"
+#include "scaling/window.hpp"
+
+namespace davit::scaling {
+
+// What one engine's metrics say.
+struct EngineLoad {
+  double running = 0;
+  double waiting = 0;
+  double cache_usage = 0;
+};
+
+struct Variant {
+  std::string name;
+  double price = 1;
+  int least = 1;
+  int most = 1;
+  // As last asked for. Of those, some are ready, and some cannot be scheduled or keep failing. The rest are starting.
+  int desired = 0;
+  int ready = 0;
+  int blocked = 0;
+  // Requests wait that no other variant may serve.
+  bool is_called_for = false;
+  // The names of its ready pods, and the readings of those that can be read.
+  Strings pods;
+  std::vector<EngineLoad> engines;
+};
+
+// What is worth keeping across restarts.
+struct Learned {
+  // The share of its time that a replica can be busy and still meet the target.
+  double utilisation = 0.75;
+  double start_seconds = 60;
+  // On a replica of speed one.
+  double seconds_per_request = 0.1;
+  // By variant: what a replica carries, in relation to the others, and how many requests it runs at once.
+  std::map<std::string, double> speeds;
+  std::map<std::string, double> seats;
+};
+
+struct Rules {
+  Duration first_token_target = 2s;
+  // How long a need must last before replicas are added, and be gone before they are removed.
+  Duration up_delay = 0s;
+  Duration down_delay = 5min;
+  // How long it must be idle before it sleeps, if every variant may; empty for never.
+  std::optional<Duration> idle_delay = 5min;
+};
+
+struct Decision {
+  // For each variant: what to ask for, and how many the present load could not do without.
+  Counts counts;
+  Counts needed;
+  // One word, and the arithmetic. Both are empty if the counts are as they were.
+  std::string reason;
+  std::string explanation;
+};
+
+class Scaler {
+ public:
+  explicit Scaler(Learned learned = {}) : learned_(std::move(learned)) {}
+
+  // One of these two is called each second: with what the gateways saw, or where traffic passes them by, with only the
+  // variants' engines. `is_whole` is false if a source is silent, so that the load may be higher than it seems.
+  void observe(const Demand& demand, std::span<const Variant> variants, bool is_whole, TimePoint now);
+  void observe_engines(std::span<const Variant> variants, bool is_whole, TimePoint now);
+  // Requests are waiting, or an engine is at work.
+  void note_activity(TimePoint now) { active_at_ = now; }
+  void note_start(Duration took, TimePoint now);
+
+  Decision decide(std::span<const Variant> variants, const Rules& rules, TimePoint now);
+
+  [[nodiscard]] const Learned& learned() const { return learned_; }
+
+ private:
+  [[nodiscard]] double speed_of(const Variant& variant) const;
+  // Takes each variant's cost for the same work, where it is known, and returns that of a replica of speed one.
+  std::optional<double> compare(std::span<const Variant> variants, const std::vector<std::optional<double>>& costs);
+  void record(Sample sample, std::span<const Variant> variants, bool is_whole, TimePoint now);
+  [[nodiscard]] double find_need(double level, const Rules& rules, double supply, bool is_starting) const;
+  [[nodiscard]] std::vector<Offer> offers_of(std::span<const Variant> variants) const;
+  [[nodiscard]] std::string describe(double need, const Rules& rules) const;
+
+  Learned learned_;
+  bool has_seen_start_ = false;
+  LoadHistory history_;
+  // In words, for explanations.
+  std::string inputs_;
+  // Replicas that serve the model and are not this scaler's.
+  double others_ = 0;
+  bool is_whole_ = false;
+  std::optional<TimePoint> active_at_;
+  // Since when it could have slept, had it been idle: since it was first seen, a replica became ready, or a source
+  // was silent.
+  std::optional<TimePoint> watched_since_;
+  Window rises_;
+  Window peaks_;
+};
+
+}  // namespace davit::scaling

@@ -1,0 +1,58 @@
+// The engines of a replay: which are starting, serving or draining, and what they have cost.
+#pragma once
+
+#include <optional>
+
+#include "scaling/scaler.hpp"
+#include "sim/engine.hpp"
+
+namespace davit::sim {
+
+// One kind of replica.
+struct Hardware {
+  std::string name;
+  Profile profile;
+  // For an hour of one replica, from its start until it has drained.
+  double price = 1;
+  int least = 1;
+  int most = 1;
+  // How many are ready when the trace begins.
+  int initial = 1;
+  Duration start_time{};
+};
+
+class Fleet {
+ public:
+  enum class Phase : std::uint8_t { off, starting, ready, draining };
+  struct Member {
+    size_t variant = 0;
+    Engine engine;
+    // The one in progress.
+    std::optional<Step> step;
+    Phase phase = Phase::off;
+    TimePoint ready_at;
+  };
+
+  Fleet(std::vector<Hardware> hardware, TimePoint now);
+
+  // Brings the phases and the cost up to date, and asks for these counts. Starting replicas go first, and then those
+  // with the least work.
+  void resize(const scaling::Counts& counts, TimePoint now);
+
+  [[nodiscard]] std::vector<Member>& members() { return members_; }
+  [[nodiscard]] const std::vector<Hardware>& hardware() const { return hardware_; }
+  [[nodiscard]] std::vector<size_t> ready() const;
+  // As a scaler sees them. A pod is named by its position among the members.
+  [[nodiscard]] std::vector<scaling::Variant> variants() const;
+  [[nodiscard]] double cost() const { return cost_; }
+
+ private:
+  void resize_variant(size_t variant, int count, TimePoint now);
+
+  std::vector<Hardware> hardware_;
+  std::vector<Member> members_;
+  TimePoint billed_until_;
+  double cost_ = 0;
+};
+
+}  // namespace davit::sim

@@ -1,0 +1,16 @@
+#include "sim/scaling.hpp"
+
+namespace davit::sim {
+
+Sizer davit_sizer(Gateways& gateways, scaling::Rules rules, Duration start_time) {
+  return [&gateways, rules, start_time, scaler = scaling::Scaler(), ready_before = std::optional<int>()](
+             std::span<const scaling::Variant> variants, TimePoint now) mutable {
+    int ready = 0;
+    for (const scaling::Variant& variant : variants) ready += variant.ready;
+    if (ready > std::exchange(ready_before, ready).value_or(ready)) scaler.note_start(start_time, now);
+    scaler.observe(gateways.take_demand(), variants, true, now);
+    return scaler.decide(variants, rules, now).counts;
+  };
+}
+
+}  // namespace davit::sim

@@ -1,0 +1,11 @@
+// Davit's scaler in a replay, fed by the replay's gateways as it is in production.
+#pragma once
+
+#include "sim/gateways.hpp"
+
+namespace davit::sim {
+
+// `gateways` must outlive it.
+Sizer davit_sizer(Gateways& gateways, scaling::Rules rules, Duration start_time);
+
+}  // namespace davit::sim

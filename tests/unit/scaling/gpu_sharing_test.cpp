@@ -1,0 +1,58 @@
+#include "scaling/gpu_sharing.hpp"
+
+#include "support.hpp"
+
+namespace davit::scaling {
+namespace {
+
+GpuUser user(const std::string& name, int priority, int placed, int needed, const std::string& space = "a") {
+  return {.name = name,
+          .model = name,
+          .space = space,
+          .gpus = 1,
+          .priority = priority,
+          .least = 1,
+          .needed = needed,
+          .placed = placed,
+          .unplaced = std::max(needed - placed, 0),
+          .has_waiting_requests = needed > placed};
+}
+
+std::map<std::string, int> ceilings_for(const std::vector<GpuUser>& users) {
+  GpuSharing sharing;
+  sharing.share(users, TimePoint(1h));
+  std::map<std::string, int> lowered;
+  for (const auto& [name, ceiling] : sharing.share(users, TimePoint(1h + 2s))) {
+    if (ceiling.replicas < std::ranges::find(users, name, &GpuUser::name)->placed) lowered[name] = ceiling.replicas;
+  }
+  return lowered;
+}
+
+using Ceilings = std::map<std::string, int>;
+
+TEST(GpuSharing, TakesIdleReplicasThenThoseOfLowerPriorityAndKeepsMinimums) {
+  const std::vector others{user("idle", 9, 3, 0), user("equal", 5, 4, 4), user("low", 1, 3, 3),
+                           user("lowest", 0, 2, 2)};
+  const auto with_taker = [&](int needed) {
+    std::vector users = others;
+    users.push_back(user("taker", 5, 0, needed));
+    return ceilings_for(users);
+  };
+  EXPECT_EQ(with_taker(1), (Ceilings{{"idle", 2}}));
+  EXPECT_EQ(with_taker(3), (Ceilings{{"idle", 1}, {"lowest", 1}}));
+  EXPECT_EQ(with_taker(99), (Ceilings{{"idle", 1}, {"lowest", 1}, {"low", 1}}));
+}
+
+TEST(GpuSharing, TakesNothingThatWouldNotHelpOrThatAPriorityWasNotGrantedFor) {
+  GpuUser large = user("taker", 5, 0, 1);
+  large.gpus = 4;
+  EXPECT_EQ(ceilings_for({large, user("idle", 0, 3, 0)}), Ceilings());
+  GpuUser other_kind = user("idle", 0, 9, 0);
+  other_kind.accelerator = "T4";
+  large.accelerator = "H100";
+  EXPECT_EQ(ceilings_for({large, other_kind}), Ceilings());
+  EXPECT_EQ(ceilings_for({user("taker", 5, 0, 1), user("busy", 0, 3, 3, "b")}), Ceilings());
+}
+
+}  // namespace
+}  // namespace davit::scaling
