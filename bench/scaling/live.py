@@ -67,6 +67,5 @@ def wake_llama() -> None:
             with ThreadPoolExecutor(REQUESTS) as threads:
                 answers = list(threads.map(lambda _: machine.chat(max_tokens=8), range(REQUESTS)))
             took = time.monotonic() - began
-    print(
-        f"A sleeping llama.cpp endpoint answered {sum(each.is_success for each in answers)} of {REQUESTS} requests in {took:.0f} s.\n"
-    )
+    answered = sum(each.is_success for each in answers)
+    print(f"A sleeping llama.cpp endpoint answered {answered} of {REQUESTS} requests in {took:.0f} s.\n")

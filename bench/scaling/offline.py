@@ -17,9 +17,7 @@ def compare_scalers() -> None:
     runs = json_lines([BUILD / "bench_scalers", TRACES])
     step, steady = (run["sizes"] for run in runs if "sizes" in run)
     soon = next(second for second, size in enumerate(step[STEP_AT:], 1) if size >= step[-1])
-    print(
-        f"Step: from {step[STEP_AT - 1]} to the final {step[-1]} replicas in {soon} s, with at most {max(step[STEP_AT:])}."
-    )
+    print(f"Step: from {step[STEP_AT - 1]} to the final {step[-1]} replicas in {soon} s; at most {max(step)}.")
     print(f"Steady: {len(list(itertools.groupby(steady[SETTLED_AT:]))) - 1} changes in the hour after settling.\n")
 
     curves = [
