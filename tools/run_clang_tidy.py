@@ -55,7 +55,7 @@ def tidy(sources: list[Path], flags: tuple[str, ...]) -> str:
     concepts = ["-D__cpp_concepts=202002L", "-w"]
     words = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", str(sources[0]), "--", *flags, *concepts, *together]
     done = subprocess.run(words, capture_output=True, text=True)
-    if re.search("error: .*(redefinition|ambiguous)", done.stdout) and len(sources) > 1:
+    if re.search("error: .*(redefinition|ambiguous|conflicting types)", done.stdout) and len(sources) > 1:
         # Two of them have private names in common.
         return tidy(sources[: len(sources) // 2], flags) + tidy(sources[len(sources) // 2 :], flags)
     return "" if done.returncode == 0 else done.stdout or done.stderr

@@ -41,9 +41,10 @@ void measure(size_t replica_count) {
   router.update({.strategy = routing::Strategy::prefix_aware}, all, Clock::now());
 
   std::vector<double> microseconds;
+  std::string text;
   for (size_t i = 0; i < rounds * prompt_count; ++i) {
     // A body that has just been read is in the processor's cache.
-    const std::string text = texts[i % prompt_count];
+    text = texts[i % prompt_count];
     const TimePoint began = Clock::now();
     const routing::Request request = request_for(text);
     routing::Ticket ticket{.request = &request};

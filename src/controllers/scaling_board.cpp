@@ -1,9 +1,12 @@
 #include "controllers/scaling_board.hpp"
 
+#include "api/autoscaling.hpp"
+
 namespace davit::controllers {
 
 void ScalingBoard::post(std::map<Key, Condition> conditions, metrics::Page gauges) {
   const std::scoped_lock lock(mutex_);
+  is_posted_ = true;
   gauges_ = std::move(gauges);
   conditions_.swap(conditions);
   if (!listener_) return;
@@ -14,9 +17,25 @@ void ScalingBoard::post(std::map<Key, Condition> conditions, metrics::Page gauge
   for (const auto& [key, gone] : conditions) listener_(key);
 }
 
-std::optional<Condition> ScalingBoard::condition_of(const Key& endpoint) const {
+void ScalingBoard::withdraw() {
   const std::scoped_lock lock(mutex_);
-  const auto found = conditions_.find(endpoint);
+  is_posted_ = false;
+  conditions_.clear();
+  gauges_ = {};
+}
+
+bool ScalingBoard::is_posted() const {
+  const std::scoped_lock lock(mutex_);
+  return is_posted_;
+}
+
+std::optional<Condition> ScalingBoard::condition_of(const Json& endpoint) const {
+  const std::scoped_lock lock(mutex_);
+  if (const Json& last = davit::condition_of(endpoint, api::autoscaling_condition); !is_posted_ && !last.is_null()) {
+    return Condition{text_at(last, "type"), text_at(last, "status") == "True", text_at(last, "reason"),
+                     text_at(last, "message")};
+  }
+  const auto found = conditions_.find(key_of(endpoint));
   return found == conditions_.end() ? std::nullopt : std::optional(found->second);
 }
 

@@ -7,6 +7,9 @@ namespace davit::scaling {
 namespace {
 
 constexpr Duration settling_time = 3s;
+// If that much room has not helped, something else is in the way, and all is given back for a while.
+constexpr int most_futile_takes = 3;
+constexpr Duration rest_time = 5min;
 
 bool competes(const GpuUser& taker, const GpuUser& other) {
   const bool same_kind =
@@ -75,14 +78,19 @@ std::map<std::string, Ceiling> GpuSharing::share(std::span<const GpuUser> users,
     const bool is_room_coming = std::ranges::any_of(
         users, [&](const GpuUser& user) { return user.leaving > 0 && claim.ceilings.contains(user.name); });
     if (is_room_coming) claim.settles_at = now + settling_time;
+    if (std::exchange(claim.placed, taker->placed) < taker->placed) claim.takes = 0;
+    if (now >= claim.settles_at && claim.takes >= most_futile_takes) {
+      claim = {.settles_at = now + rest_time, .placed = claim.placed};
+    }
     if (now >= claim.settles_at) {
       take(*taker, users, ceilings, claim);
+      claim.takes += claim.ceilings.empty() ? 0 : 1;
       claim.settles_at = now + settling_time;
     }
     for (const GpuUser& user : users) {
       if (!competes(*taker, user)) continue;
       // Pods of a lower priority must not be first in line for what is freed.
-      if (outranks(*taker, user)) limit(user, std::max(user.placed, user.least));
+      if (outranks(*taker, user) && !claim.ceilings.empty()) limit(user, std::max(user.placed, user.least));
       const auto given = claim.ceilings.find(user.name);
       if (given != claim.ceilings.end()) {
         limit(user, outranks(*taker, user) ? given->second : std::max(given->second, user.needed));

@@ -50,6 +50,9 @@ class GpuSharing {
     // It takes nothing more before this, so that a scheduler can place what has been freed.
     TimePoint settles_at;
     std::map<std::string, int> ceilings;
+    // How often it has taken since the last of its replicas was placed.
+    int takes = 0;
+    int placed = 0;
   };
 
   static void take(const GpuUser& taker, std::span<const GpuUser> users, const std::map<std::string, Ceiling>& earlier,

@@ -10,6 +10,7 @@ namespace {
 // cost.
 constexpr double dead_band = 1.1;
 constexpr double worthwhile_saving = 0.97;
+constexpr int seconds_until_known = 4;
 // The least load that needs a replica.
 constexpr double any_load = 1e-6;
 // For an engine that has shown no limit on its batch.
@@ -91,6 +92,8 @@ void Scaler::observe_engines(std::span<const Variant> variants, bool is_whole, T
   for (const Variant& variant : variants) {
     double& seats = learned_.seats.try_emplace(variant.name, 0).first->second;
     for (const EngineLoad& engine : variant.engines) {
+      // Some count what is merely cached as in use.
+      if (engine.running + engine.waiting == 0) continue;
       // An engine that keeps a queue shows how many it can run, and one that runs more shows that it can.
       if ((engine.waiting > 0 && seats == 0) || (seats > 0 && engine.running > seats)) seats = engine.running;
       const double by_cache =
@@ -143,8 +146,10 @@ std::optional<double> Scaler::compare(std::span<const Variant> variants,
 }
 
 void Scaler::record(Sample sample, std::span<const Variant> variants, bool is_whole, TimePoint now) {
-  is_whole_ = is_whole;
+  whole_seconds_ = is_whole ? std::min(whole_seconds_ + 1, seconds_until_known) : 0;
+  is_whole_ = whole_seconds_ == seconds_until_known;
   if (!is_whole) watched_since_ = now;
+  if (!is_whole && sample.load == 0) return;
   sample.supply = others_;
   for (const Variant& variant : variants) sample.supply += variant.ready * speed_of(variant);
   // A burst that is over before a replica could start is no reason to ask for one.

@@ -96,7 +96,9 @@ class Scaler {
   std::string inputs_;
   // Replicas that serve the model and are not this scaler's.
   double others_ = 0;
+  // Whether the load has been known for the last few seconds.
   bool is_whole_ = false;
+  int whole_seconds_ = 0;
   std::optional<TimePoint> active_at_;
   // Since when it could have slept, had it been idle: since it was first seen, a replica became ready, or a source
   // was silent.

@@ -17,7 +17,7 @@ double replicas_for(const TriggerReading& reading, const TriggerRule::State& sta
   const double ratio = truncated(*reading.value) / reading.target;
   if (std::abs((reading.is_average ? ratio / state.desired : ratio) - 1) <= tolerance + 1e-9) return state.desired;
   if (!reading.is_average && state.ready == 0) return state.desired;
-  return std::ceil((reading.is_average ? ratio : ratio * state.ready) - 1e-9);
+  return std::max(0.0, std::ceil((reading.is_average ? ratio : ratio * state.ready) - 1e-9));
 }
 
 std::string describe(const TriggerReading& reading, const TriggerRule::State& state) {
@@ -33,7 +33,7 @@ TriggerRule::Proposal TriggerRule::propose(std::span<const TriggerReading> readi
                                            const Settings& settings, TimePoint now) {
   const auto active =
       std::ranges::find_if(readings, [](const TriggerReading& each) { return each.value > each.activation; });
-  const bool any_fails = std::ranges::any_of(readings, [](const TriggerReading& each) { return !each.value; });
+  const bool any_fails = !std::ranges::all_of(readings, &TriggerReading::is_known);
   if (active != readings.end() || state.has_held_requests) active_at_ = now;
   if (!watched_since_ || state.is_in_use || state.is_starting) watched_since_ = now;
 
@@ -68,7 +68,8 @@ TriggerRule::Proposal TriggerRule::follow_metrics(std::span<const TriggerReading
   double wanted = 0;
   Strings reasons;
   for (const TriggerReading& reading : readings) {
-    wanted = std::max<double>(wanted, reading.value ? replicas_for(reading, state) : state.desired);
+    wanted = std::max<double>(wanted, reading.value ? replicas_for(reading, state) : 0);
+    if (!reading.is_known()) wanted = std::max<double>(wanted, state.desired);
     reasons.push_back(describe(reading, state));
   }
   // What came before the first reading is unknown, and may have needed all that there is.

@@ -17,6 +17,10 @@ struct TriggerReading {
   double target = 1;
   bool is_average = true;
   double activation = 0;
+  // Counted over only part of its period, so that it may be higher.
+  bool is_partial = false;
+
+  [[nodiscard]] bool is_known() const { return value && !is_partial; }
 };
 
 class TriggerRule {

@@ -64,7 +64,7 @@ class Engine {
  public:
   explicit Engine(Profile profile) : profile_(profile) {}
   // A copy would point into the original's cache.
-  Engine(Engine&&) = default;
+  Engine(Engine&&) noexcept = default;
 
   void submit(Job job) { waiting_.push_back(std::move(job)); }
   void cancel(std::uint64_t id);

@@ -29,6 +29,9 @@ Result<std::uint64_t> token_count(std::optional<double> count, std::string_view 
 }
 
 Result<Arrival> read_json_row(std::string_view line) {
+  if (!trim(line).starts_with('{')) {
+    return fail(Code::invalid, "it is neither a JSON object nor a heading with the three columns");
+  }
   const Json row = TRY(parse_json(line));
   const double seconds = number_in(member(row, "timestamp")).value_or(-1) / 1000;
   if (!(seconds >= 0 && seconds < max_seconds)) return fail(Code::invalid, "timestamp is not a count of milliseconds");
@@ -39,7 +42,8 @@ Result<Arrival> read_json_row(std::string_view line) {
   if (!ids.is_array() && !ids.is_null()) return fail(Code::invalid, "hash_ids is not a list");
   for (const Json& id : list_at(ids)) {
     if (!id.is_number() && !id.is_string()) return fail(Code::invalid, "hash_ids holds something that is not an id");
-    arrival.blocks.push_back(routing::hash(plain_text(id)));
+    arrival.blocks.push_back(
+        routing::hash(id.is_number_float() ? fmt::format("{}", id.get<double>()) : plain_text(id)));
   }
   return arrival;
 }

@@ -125,3 +125,21 @@ def test_twelve_models_share_forty_gpus(up, env, tmp_path):
     assert machine.chat("m11").is_success
     assert all(machine.replicas(f"m{number}") == 1 for number in range(2, 10))
     assert len(machine.events("GaveUpGpus")) == 2
+
+
+def test_spec_replicas_holds_again_once_the_autoscaler_is_gone(machine):
+    machine.apply(
+        endpoint(autoScalingSpec=SLEEPY), endpoint("other"), variant("other", QUICK, minReplicas=0, modelID="other")
+    )
+    until(lambda: machine.replicas() == machine.replicas("other") == 0)
+    machine.apply(endpoint())
+    machine.davit("delete", "va", "other")
+    until(lambda: machine.replicas() == machine.replicas("other") == 1)
+
+
+def test_an_endpoint_that_is_called_by_its_own_name_stays_beside_a_sibling(machine):
+    machine.apply(endpoint("a", modelName="chat", autoScalingSpec=SLEEPY | {"minReplicaCount": 1}))
+    machine.serve(endpoint("b", modelName="chat", replicas=0, autoScalingSpec=SLEEPY))
+    with SteadyStreams(f"{machine.url}/namespaces/default/endpoints/b", clients=1, tokens=100) as load:
+        until(lambda: load.answered >= 8)
+        assert [each["count"] for each in machine.list("events") if each["message"].startswith("from ")] == [1]

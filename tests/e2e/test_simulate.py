@@ -42,7 +42,7 @@ def test_a_trace_saved_another_way_gives_the_same_result(simulate, saved):
 def test_bad_rows_are_counted_and_named_and_the_rest_replayed(simulate, tmp_path, env):
     good = {"timestamp": 0, "input_length": 1024, "output_length": 2, "hash_ids": [1, 2]}
     bad = [{"input_length": -1}, {"output_length": 1e30}, {"timestamp": "soon"}, {"hash_ids": 3}]
-    rows = [json.dumps(good | changes) for changes in [{}, *bad, {"timestamp": 9000}]]
+    rows = [json.dumps(good | changes) for changes in [{}, *bad, {"timestamp": 9000, "hash_ids": [1.0, "2"]}]]
     report = json.loads(simulate("\n".join([*rows, '{"timest']), "-o", "json", "--replicas", "1"))
     assert (report["requests"], report["skipped_rows"], report["duration_seconds"]) == (2, 5, 9)
     assert {each["hit_ratio"] for each in report["strategies"]} == {0.5}

@@ -22,12 +22,26 @@ scaling::Variant variant_of(Subject& subject, const scaling::Demand& demand, con
     subject.worth[replica.name] =
         std::max(subject.worth[replica.name], replica.in_flight) + replica.reuse_share * (demand.running + 1);
   }
-  const auto own = std::ranges::find(demand.endpoints, subject.reference.key.name, &scaling::EndpointDemand::name);
-  variant.is_called_for = subject.endpoint && own != demand.endpoints.end() && own->held > 0;
   return variant;
 }
 
 }  // namespace
+
+// An endpoint's own callers cannot be served by its siblings, so it stays until its own cooldown has passed.
+bool ByDemand::is_called_for(const Subject& subject, const scaling::Variant& variant, const scaling::Demand& demand,
+                             TimePoint now) {
+  if (!subject.endpoint) return false;
+  const auto found = std::ranges::find(demand.endpoints, subject.reference.key.name, &scaling::EndpointDemand::name);
+  const scaling::EndpointDemand own = found == demand.endpoints.end() ? scaling::EndpointDemand() : *found;
+  const auto called = own.held > 0 ? called_at_.try_emplace(variant.name).first : called_at_.find(variant.name);
+  if (called == called_at_.end()) return false;
+  if (own.held + own.in_flight + own.invocations.count > 0 || variant.ready + variant.blocked == 0) {
+    called->second = now;
+  }
+  if (now - called->second <= subject.scaling.cooldown) return true;
+  called_at_.erase(called);
+  return false;
+}
 
 void ByDemand::size(std::span<Subject* const> subjects, const Round& round) {
   if (!scaler_) {
@@ -45,6 +59,7 @@ void ByDemand::size(std::span<Subject* const> subjects, const Round& round) {
   std::string blind_spot = round.silence();
   for (Subject* subject : subjects) {
     variants.push_back(variant_of(*subject, demand, round, is_behind_gateway));
+    variants.back().is_called_for = is_called_for(*subject, variants.back(), demand, round.now);
     for (const auto& load : variants.back().engines) {
       engines = {engines.running + load.running, engines.waiting + load.waiting};
     }

@@ -14,12 +14,17 @@ class ByDemand {
   void size(std::span<Subject* const> subjects, const Round& round);
 
  private:
+  bool is_called_for(const Subject& subject, const scaling::Variant& variant, const scaling::Demand& demand,
+                     TimePoint now);
+
   Memory memory_;
   // Empty until what was learned before has been loaded.
   std::optional<scaling::Scaler> scaler_;
   // For how many seconds in a row the engines have had far more requests than the gateways sent.
   int bypassed_seconds_ = 0;
   bool has_been_used_ = false;
+  // For each endpoint that was woken by its own name: when it was last in use.
+  std::map<std::string, TimePoint> called_at_;
 };
 
 }  // namespace davit::controllers::autoscale

@@ -62,11 +62,14 @@ void ByTriggers::size(Subject& subject, const Round& round, const FindByEndpoint
   for (size_t i = 0; i < meters_.size(); ++i) {
     const api::Trigger& trigger = scaling.triggers[i];
     Meter& meter = meters_[i];
-    if (meter.trigger != trigger) meter = {trigger};
+    if (meter.trigger.dimensions != trigger.dimensions) meter = {};
+    if (std::exchange(meter.trigger, trigger) != trigger) meter.due = {};
+    bool is_partial = false;
     const std::uint64_t serial = meter.serial;
     std::optional<Result<double>> outcome;
     if (const kube::Object endpoint = own_endpoint(trigger, namespace_of(*subject.object), find)) {
       outcome = read_counts(meter, key_of(*endpoint), subject, round);
+      is_partial = round.now - meter.counting_since < std::min(trigger.period, scaling::InvocationLog::longest_period);
     } else {
       const Poller<double>::Latest latest = round.sources.read(trigger, scaling.polling);
       outcome = latest.outcome;
@@ -74,7 +77,7 @@ void ByTriggers::size(Subject& subject, const Round& round, const FindByEndpoint
     }
     are_fresh = are_fresh || meter.serial != serial;
     readings.push_back({trigger.name, outcome && *outcome ? std::optional(**outcome) : std::nullopt, trigger.target,
-                        trigger.is_average, trigger.activation});
+                        trigger.is_average, trigger.activation, is_partial});
     if (outcome && !*outcome && subject.blind_spot.empty()) {
       subject.blind_spot = fmt::format("the trigger {}: {}", trigger.name, outcome->error().text());
     }
@@ -106,7 +109,9 @@ void ByTriggers::size(Subject& subject, const Round& round, const FindByEndpoint
   subject.replicas = proposal.replicas;
   subject.reason = proposal.reason;
   subject.explanation = proposal.explanation;
-  subject.needed = rule_.is_idle(round.now) ? 0 : proposal.replicas;
+  subject.needed = rule_.is_idle(round.now) && std::ranges::all_of(readings, &scaling::TriggerReading::is_known)
+                       ? 0
+                       : proposal.replicas;
 }
 
 }  // namespace davit::controllers::autoscale

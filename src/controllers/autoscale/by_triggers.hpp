@@ -25,6 +25,7 @@ class ByTriggers {
     std::uint64_t serial = 0;
     // For a trigger that the gateways' counts answer.
     scaling::InvocationLog log;
+    TimePoint counting_since = Clock::now();
     std::optional<double> value;
     TimePoint due;
   };

@@ -12,7 +12,8 @@ constexpr Duration retry_interval = 2s;
 
 void trim_endpoint(Json& object) {
   Json spec;
-  for (const char* field : {"modelName", "endpointName", "autoScalingSpec", "intelligentRoutingSpec", "metrics"}) {
+  for (const char* field :
+       {"modelName", "endpointName", "autoScalingSpec", "intelligentRoutingSpec", "metrics", "instanceType"}) {
     spec[field] = at(object, fmt::format("spec.{}", field));
   }
   object["spec"] = std::move(spec);
@@ -59,7 +60,7 @@ Controller::Controller(const kube::Client& client, Options options, ScalingBoard
 Controller::~Controller() {
   bell_.close();
   thread_ = {};
-  board_.post({}, {});
+  board_.withdraw();
 }
 
 void Controller::run() {
@@ -96,6 +97,7 @@ void Controller::run_round(const Round& round) {
   targets_.end_round();
   by_demand_.end_round();
   by_triggers_.end_round();
+  sources_.end_round();
 }
 
 Target* Controller::resolve(const api::ScaleTarget& reference, const Round& round, std::optional<Error>& unresolved) {
@@ -134,7 +136,11 @@ void Controller::size_gateways(const Round& round) {
   Subject highest{.reference = {.kind = "Deployment", .key = {options_.own_space, options_.gateways}},
                   .replicas = options_.least_gateways};
   highest.target = resolve(highest.reference, round, highest.unresolved);
-  if (highest.target == nullptr) return;
+  const auto is_rival = [&](const kube::Object& other) {
+    return api::read_scale_target(*other).identity() == highest.reference.identity();
+  };
+  if (highest.target == nullptr || std::ranges::any_of(rivals_.all(), is_rival)) return;
+  std::set<std::pair<std::string, std::string>> faults;
   for (const kube::Object& endpoint : endpoints) {
     Subject subject{.object = endpoint,
                     .scaling = api::read_auto_scaling(at(*endpoint, "spec.intelligentRoutingSpec.autoScalingSpec")),
@@ -145,14 +151,22 @@ void Controller::size_gateways(const Round& round) {
       by_triggers_.get("gateways " + uid_of(*endpoint)).size(subject, round, by_endpoint_name_);
     }
     subject.replicas = subject.replicas.value_or(subject.scaling.least);
+    if (!subject.blind_spot.empty()) subject.faults.push_back(subject.blind_spot);
+    for (const std::string& fault : subject.faults) {
+      if (!gateway_faults_.contains(*faults.emplace(uid_of(*endpoint), fault).first)) {
+        kube::record_event(client_, *endpoint, kube::Severity::warning, "CannotScaleGateways", fault);
+      }
+    }
     if (subject.replicas > highest.replicas) highest = std::move(subject);
   }
 
+  gateway_faults_ = std::move(faults);
   const int before = highest.target->desired();
   const int replicas = std::min(*highest.replicas, std::max(options_.most_gateways, options_.least_gateways));
   const Result<> resized =
       replicas == before ? Result<>() : highest.target->resize(replicas, [](const Json& /*pod*/) { return 0; });
   has_sized_gateways_ = !endpoints.empty() || !resized;
+  if (!resized) log::warning("cannot size the gateways: {}", resized.error().text());
   if (replicas == before || !resized) return;
   const std::string change = fmt::format("gateways from {} to {}: {}", before, replicas,
                                          highest.explanation.empty() ? "that is the minimum" : highest.explanation);
@@ -171,7 +185,9 @@ void Controller::share_gpus(std::vector<Subject>& subjects, TimePoint now) {
     users.push_back({.name = subject.reference.identity(),
                      .model = Key{space, subject.model}.text(),
                      .space = space,
-                     .accelerator = accelerator_of(subject),
+                     .accelerator = subject.endpoint
+                                        ? text_at_or(*subject.endpoint, "spec.instanceType", accelerator_of(subject))
+                                        : accelerator_of(subject),
                      .gpus = census.gpus,
                      .priority = priority,
                      .outward_priority = is_granted ? priority : std::min(priority, 0),

@@ -64,6 +64,8 @@ class Controller {
   Recurring<std::string, ByTriggers> by_triggers_;
   Ledgers ledgers_;
   bool has_sized_gateways_ = false;
+  // Those that have had their Event, by the endpoint's uid.
+  std::set<std::pair<std::string, std::string>> gateway_faults_;
   scaling::GpuSharing gpus_;
   metrics::LatencyHistogram rounds_;
   std::jthread thread_;

@@ -70,13 +70,13 @@ Result<> check_grant(const api::Trigger& trigger, const std::string& space, cons
 }
 
 Poller<double>::Latest Sources::read(const api::Trigger& trigger, Duration polling) {
-  if (!triggers_) triggers_.emplace(4);
   const Duration interval = trigger.is_cached ? polling : std::min(polling, sync_period);
   const Json question{trigger.address,        trigger.query,      trigger.headers,   trigger.space,
                       trigger.metric,         trigger.dimensions, trigger.statistic, trigger.period.count(),
                       trigger.window.count(), trigger.when_empty, interval.count()};
-  return triggers_->ask(to_text(question), interval,
-                        [this, trigger](const std::stop_token& stop) { return read_trigger(trigger, servers_, stop); });
+  return triggers_.get(trigger.address, 2)
+      .ask(to_text(question), interval,
+           [this, trigger](const std::stop_token& stop) { return read_trigger(trigger, servers_, stop); });
 }
 
 Poller<scaling::EngineLoad>::Latest Sources::read_engine(const std::string& uid, const std::string& url) {

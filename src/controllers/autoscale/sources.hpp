@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/autoscaling.hpp"
+#include "base/recurring.hpp"
 #include "controllers/autoscale/poller.hpp"
 #include "controllers/grants.hpp"
 #include "scaling/scaler.hpp"
@@ -16,12 +17,14 @@ class Sources {
   Poller<double>::Latest read(const api::Trigger& trigger, Duration polling);
   // `uid` is that of the pod at `url`.
   Poller<scaling::EngineLoad>::Latest read_engine(const std::string& uid, const std::string& url);
+  void end_round() { triggers_.end_round(); }
 
  private:
   http::Client servers_;
   http::Client engines_{{.use_proxy = false}};
-  // Each starts its threads when it is first needed.
-  std::optional<Poller<double>> triggers_;
+  // By server, so that one that hangs delays no other's.
+  Recurring<std::string, Poller<double>> triggers_;
+  // It starts its threads when it is first needed.
   std::optional<Poller<scaling::EngineLoad>> loads_;
 };
 

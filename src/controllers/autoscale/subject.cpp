@@ -89,7 +89,10 @@ std::string Round::silence() const { return heard.silent == 0 ? "" : "a gateway 
 
 std::vector<scaling::EngineLoad> read_engines(Subject& subject, const Round& round, bool are_required) {
   std::vector<scaling::EngineLoad> loads;
-  if (subject.endpoint && !flag_at(*subject.endpoint, "spec.metrics.enabled", true)) return loads;
+  if (subject.endpoint && !flag_at(*subject.endpoint, "spec.metrics.enabled", true)) {
+    if (are_required) subject.blind_spot = "no gateway reports its traffic, and its metrics are turned off";
+    return loads;
+  }
   for (const kube::Object& pod : subject.target->census().serving) {
     const auto latest = round.sources.read_engine(uid_of(*pod), metrics_url(*pod));
     if (latest.outcome && *latest.outcome) {

@@ -13,6 +13,7 @@ namespace {
 // For a count that someone else has changed. One that shows in the pods is read at once.
 constexpr Duration read_interval = 15s;
 constexpr Duration retry_interval = 2s;
+constexpr Duration creation_patience = 15s;
 constexpr Duration longest_start = 1h;
 constexpr std::array template_paths{"spec.template", "spec.leaderWorkerTemplate.leaderTemplate",
                                     "spec.leaderWorkerTemplate.workerTemplate"};
@@ -88,6 +89,10 @@ Result<> Target::refresh(TimePoint now) {
   TRY(outcome_);
   if (!pods) return fail(Code::unavailable, "its pods have yet to be listed");
   count(*pods);
+  // Pods that are refused, as by a quota, never appear.
+  const int missing = desired_ - static_cast<int>(pod_count_);
+  if (missing <= 0 || complete_at_ == TimePoint()) complete_at_ = now;
+  if (now - complete_at_ > creation_patience) census_.blocked += missing;
   return {};
 }
 
@@ -97,20 +102,24 @@ Result<> Target::locate() {
                               (reference_.api_version.empty() || reference_.api_version.starts_with("apps/")));
   std::string group = reference_.kind == "LeaderWorkerSet" ? "leaderworkerset.x-k8s.io" : "apps";
   if (!reference_.api_version.empty()) group = cut(reference_.api_version, '/').first;
-  kube::Resource resource = is_deployment ? kube::deployments : TRY(client_.locate(group, reference_.kind));
-  // Davit may be allowed to scale a kind that it may not read.
-  const Json object = client_.get(resource, reference_.key).value_or(Json());
-  accelerator_ = accelerator_of(object);
+  resource_ = is_deployment ? kube::deployments : TRY(client_.locate(group, reference_.kind));
+  return {};
+}
+
+// Davit may be allowed to scale a kind that it may not read.
+void Target::read_template() {
+  const Result<Json> object = client_.get(*resource_, reference_.key);
+  if (!object) return;
+  accelerator_ = accelerator_of(*object);
   pod_labels_ = nullptr;
   for (const char* path : template_paths) {
-    if (pod_labels_.is_null()) pod_labels_ = at(at(object, path), "metadata.labels");
+    if (pod_labels_.is_null()) pod_labels_ = at(at(*object, path), "metadata.labels");
   }
-  resource_ = std::move(resource);
-  return {};
 }
 
 Result<> Target::read_scale() {
   if (!resource_) TRY(locate());
+  read_template();
   const Json scale = TRY(client_.get(*resource_, reference_.key, "scale"));
   desired_ = static_cast<int>(integer_at(scale, "spec.replicas"));
   selector_ = text_at(scale, "status.selector");

@@ -46,6 +46,7 @@ class Target {
 
  private:
   Result<> locate();
+  void read_template();
   Result<> read_scale();
   void count(const std::vector<kube::Object>& pods);
 
@@ -61,6 +62,8 @@ class Target {
   std::string accelerator_;
   Json pod_labels_;
   size_t pod_count_ = 0;
+  // When it last had as many pods as it was asked for.
+  TimePoint complete_at_;
   // The uids of those that served at the last census; no set before the first.
   std::optional<std::set<std::string>> serving_;
   Census census_;

@@ -136,6 +136,8 @@ Result<> Controller::converge(const Json& object, Observed& observed, Attempt& a
   // A pod names its commit, but only a claim for its file system, and can wait for the volume behind that.
   if (inputs.endpoint.source.type != api::ModelSource::Type::fsx && !TRY(resolved).empty()) return {};
   after = advance_rollout(std::move(after), inputs, observed, WallClock::now());
+  if (inputs.spec("autoScalingSpec").is_object() || board_.condition_of(object)) after.replicas = Memo::autoscaled;
+  if (after.replicas == Memo::autoscaled && !board_.is_posted()) queue_.add(key_of(object), 1s);
   if (after.wanted_revision() != before.wanted_revision()) TRY(check_service_account(inputs));
 
   // These come first, so that no pod starts before the policy that guards it.
@@ -164,9 +166,8 @@ Result<> Controller::write_deployment(const Inputs& inputs, Observed& observed, 
     // field that only it owns, and so reset the count.
     Json scale = kube::Resource{"autoscaling/v1", "Scale"}.stub(key_of(*live));
     scale["metadata"]["resourceVersion"] = version_of(*live);
-    const bool is_autoscaled = inputs.spec("autoScalingSpec").is_object() || board_.condition_of(key_of(*live));
-    scale["spec"]["replicas"] =
-        after.replicas == before.replicas || is_autoscaled ? observed.desired_replicas() : after.replicas;
+    const bool is_unchanged = after.replicas == before.replicas || after.replicas == Memo::autoscaled;
+    scale["spec"]["replicas"] = is_unchanged ? observed.desired_replicas() : after.replicas;
     live = std::make_shared<const Json>(TRY(client_.apply(kube::deployments, scale, api::scale_manager, "scale")));
   } else {
     wanted["spec"]["replicas"] = inputs.endpoint.initial_replicas;
@@ -231,7 +232,7 @@ Result<> Controller::report(const Json& object, const Attempt& attempt, const Ob
                                                  : judge_deployment(object, attempt, observed),
                     .notices = collect_notices(object, options_, attempt, observed, rivals_of(object)),
                     .metrics_error = engine_watch_.error_of(observed.pods)};
-  if (const auto autoscaling = board_.condition_of(key_of(object))) findings.notices.push_back(*autoscaling);
+  if (const auto autoscaling = board_.condition_of(object)) findings.notices.push_back(*autoscaling);
   Json updated = object;
   updated["status"] = render_status(object, findings, observed, now);
   if (updated["status"] == at(object, "status")) return {};

@@ -20,6 +20,8 @@ struct Memo {
   std::string starved_since;
   // The spec.replicas that was last acted on. Until it changes, the count is left to whoever else sets it.
   std::int64_t replicas = 0;
+  // Stands there while an autoscaler has the count, so that spec.replicas is acted on again when it goes.
+  static constexpr std::int64_t autoscaled = -1;
   // The source's origin, and what was looked up about it.
   std::string origin;
   Json looked_up;

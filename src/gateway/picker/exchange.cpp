@@ -96,7 +96,8 @@ class Exchange {
                     settings_.max_body_bytes);
     }
     body_.append(bytes);
-    if ((shared_.buffered_bytes += bytes.size()) <= settings_.max_buffered_bytes) return {};
+    shared_.buffered_bytes += bytes.size();
+    if (shared_.buffered_bytes <= settings_.max_buffered_bytes) return {};
     return refuse(503, "gateway_overloaded", "too many request bodies are in memory (--max-buffered-size)");
   }
 

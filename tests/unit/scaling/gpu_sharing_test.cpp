@@ -43,6 +43,15 @@ TEST(GpuSharing, TakesIdleReplicasThenThoseOfLowerPriorityAndKeepsMinimums) {
   EXPECT_EQ(with_taker(99), (Ceilings{{"idle", 1}, {"lowest", 1}, {"low", 1}}));
 }
 
+TEST(GpuSharing, AModelThatCanNeverBePlacedHoldsNoOtherBack) {
+  for (const int placed : {0, 9}) {
+    const std::vector users{user("taker", 5, 0, 1), user("low", 0, placed, 9)};
+    GpuSharing sharing;
+    for (TimePoint now{1h}; now < TimePoint(1h + 30s); now += 1s) sharing.share(users, now);
+    EXPECT_TRUE(sharing.share(users, TimePoint(1h + 30s)).empty());
+  }
+}
+
 TEST(GpuSharing, TakesNothingThatWouldNotHelpOrThatAPriorityWasNotGrantedFor) {
   GpuUser large = user("taker", 5, 0, 1);
   large.gpus = 4;

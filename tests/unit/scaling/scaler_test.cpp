@@ -75,7 +75,7 @@ TEST(Scaler, ShrinksOnlyAfterTheDelayAndNeverWhileBlind) {
   Model model({variant("a", 1, 1, 10, 6)});
   model.run(299s, 1);
   model.run(1h, [] { return Demand(); }, false);
-  model.run(298s, 1);
+  model.run(301s, 1);
   EXPECT_EQ(model.variants[0].desired, 6);
   model.run(3s, 1);
   EXPECT_EQ(model.variants[0].desired, 1);
