@@ -31,9 +31,9 @@ def wait_until(condition: Callable[[], object], timeout: float = 120, interval: 
         time.sleep(interval)
 
 
-def is_listening(port: int) -> bool:
+def is_listening(port: int, host: str = "127.0.0.1") -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def command(words: Words, core: int | None = None) -> list[str]:

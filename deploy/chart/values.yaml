@@ -12,6 +12,8 @@ apis:
   # With InferenceObjective, InferenceModelRewrite and InferenceModel.
   inferencePool: true
   variantAutoscaling: true
+  # With the other LocalModel kinds, and the agents. It is off with watchNamespace.
+  localModelCache: true
 
 # Installs each CRD that the cluster lacks. Turn it off if you may not read CRDs.
 installCRDs: true
@@ -39,6 +41,12 @@ weights:
   # Variables for fetching, such as HF_ENDPOINT, AWS_ENDPOINT_URL or https_proxy. Tenants can read them.
   env: {}
 
+cache:
+  # The folder on each node that holds caches. Every LocalModelNodeGroup's volume must have this path.
+  path: /mnt/models
+  # Where the ServiceAccounts and Secrets that LocalModelCaches name are.
+  jobNamespace: kserve-localmodel-jobs
+
 networkPolicy:
   enabled: true
   # NetworkPolicy peers that may reach engines besides Davit, such as Prometheus.
@@ -62,6 +70,19 @@ operator:
     limits: {memory: 1Gi}
   nodeSelector: {}
   tolerations: []
+
+agent:
+  # RELEASE-NAMESPACE-agents when empty. It needs image.pullSecrets too.
+  namespace: ""
+  # Such as eks.amazonaws.com/role-arn. Only cluster-wide caches are fetched with this identity, or with env.
+  serviceAccountAnnotations: {}
+  env: []
+  # Any other flags of `davit agent`.
+  args: []
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: [{operator: Exists}]
 
 gateway:
   replicas: 2

@@ -73,7 +73,7 @@ need_build_tools() {
   if grep --quiet --no-messages '^VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.81-dev; fi
   need_packages g++ cmake ninja-build ccache mold pkg-config ca-certificates curl "$boost" libcli11-dev \
     libcurl4-openssl-dev libfmt-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
-    libxxhash-dev libyaml-dev nlohmann-json3-dev libpugixml-dev \
+    libxxhash-dev libyaml-dev nlohmann-json3-dev libpugixml-dev libarchive-dev \
     libgrpc++-dev libprotobuf-dev protobuf-compiler libzmq3-dev cppzmq-dev
 }
 
@@ -93,4 +93,8 @@ need_kubernetes() {
   need_packages openssl
   need_conda kubernetes kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm etcd coredns
   export PATH=$cache/kubernetes/bin:$PATH
+}
+
+need_node_packages() {
+  need_packages containerd runc containernetworking-plugins busybox-static iptables conntrack iproute2 jq
 }

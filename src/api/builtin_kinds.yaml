@@ -35,6 +35,18 @@
           type: object
           properties: {type: {type: string, default: Opaque}, data: *byteMap, stringData: *textMap, immutable: *flag}
 - group: ""
+  names: {kind: ServiceAccount, plural: serviceaccounts, shortNames: [sa]}
+  versions:
+    - name: v1
+      additionalPrinterColumns: [*age]
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            secrets: &references {type: array, items: *open}
+            imagePullSecrets: *references
+            automountServiceAccountToken: *flag
+- group: ""
   names: {kind: PersistentVolumeClaim, plural: persistentvolumeclaims, shortNames: [pvc]}
   versions:
     - {name: v1, subresources: *status, additionalPrinterColumns: [*age], schema: *specAndStatus}

@@ -42,6 +42,11 @@ Json cell_of(const Kind& kind, const Column& column, const Json& object, WallTim
     const auto [type, rest] = cut(cut(std::string_view(column.path).substr(filter), '"').second, '"');
     return text_at(condition_of(object, type), cut(rest, '.').second);
   }
+  if (constexpr std::string_view prefix = "metadata.annotations."; column.path.starts_with(prefix)) {
+    std::string name = column.path.substr(prefix.size());
+    std::erase(name, '\\');
+    return annotation_of(object, name);
+  }
   if (column.type == "integer") return integer_at(object, column.path);
   if (at(object, column.path).is_number()) return plain_text(at(object, column.path));
   const std::string& text = text_at(object, column.path);

@@ -126,6 +126,7 @@ Problems validate_change(const Kind& kind, const Json& before, const Json& after
   };
   if (kind.name == "InferenceEndpointConfig") check_endpoint_change(before, after, problems);
   if (kind.name == "Deployment") fixed("spec.selector");
+  if (kind.name.starts_with("LocalModel")) fixed("spec.sourceModelUri");
   if (kind.name == "Pod") fixed("spec");
   if (kind.name == "Secret") fixed("type");
   if (flag_at(before, "immutable")) std::ranges::for_each(Strings{"immutable", "data", "binaryData"}, fixed);

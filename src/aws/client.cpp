@@ -1,26 +1,31 @@
 #include "aws/client.hpp"
 
 #include "aws/refusal.hpp"
-#include "base/process.hpp"
 
 namespace davit::aws {
 namespace {
 
-http::ClientOptions transport_options(const Settings& settings) {
+http::ClientOptions transport_options(const Settings& settings, std::string_view service) {
   const std::string bundle = settings.variable("AWS_CA_BUNDLE");
-  return {.authority = bundle.empty() ? "" : read_file(bundle).value_or("")};
+  std::string authority = settings.variable(authority_variable);
+  if (authority.empty() && !bundle.empty()) authority = read_file(bundle).value_or("");
+  return {.authority = authority,
+          .verify_peer = settings.variable(unverified_variable) != "true",
+          .is_for_files = service == "s3"};
 }
 
 }  // namespace
 
-Client::Client(std::string service)
+Client::Client(std::string service, StringMap variables)
     : service_(std::move(service)),
-      settings_(Settings::load(current_environment())),
-      transport_(transport_options(settings_)),
+      settings_(Settings::load(std::move(variables))),
+      transport_(transport_options(settings_, service_)),
       credentials_(settings_) {}
 
 Result<http::Response> Client::send(http::Request request, const std::string& region) const {
-  const Credentials credentials = TRY(credentials_.get(WallClock::now(), request.stop));
+  const Credentials credentials = settings_.variable(anonymous_variable) == "true"
+                                      ? Credentials()
+                                      : TRY(credentials_.get(WallClock::now(), request.stop));
   TRY(sign(request, credentials, {service_, region.empty() ? settings_.region() : region}, WallClock::now()));
   http::Response response = TRY(transport_.send(request));
   if (response.ok()) return response;

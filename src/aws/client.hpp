@@ -2,13 +2,19 @@
 #pragma once
 
 #include "aws/credentials.hpp"
+#include "base/process.hpp"
 
 namespace davit::aws {
 
+// Settings that AWS's own tools have no variable for: an authority as PEM, and three that are "true" or unset.
+inline constexpr std::string_view authority_variable = "DAVIT_S3_AUTHORITY";
+inline constexpr std::string_view unverified_variable = "DAVIT_S3_SKIP_VERIFY";
+inline constexpr std::string_view anonymous_variable = "DAVIT_S3_ANONYMOUS";
+inline constexpr std::string_view virtual_host_variable = "DAVIT_S3_VIRTUAL_HOST";
+
 class Client {
  public:
-  // The environment is this process's.
-  explicit Client(std::string service);
+  explicit Client(std::string service, StringMap variables = current_environment());
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
   // Any status but 2xx is an error. An empty region is that of the settings.

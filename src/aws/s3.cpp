@@ -12,12 +12,13 @@ constexpr int max_pages = 200;
 
 }  // namespace
 
-Bucket::Bucket(const std::string& name) {
-  const std::string endpoint = client_.settings().endpoint("s3");
+Bucket::Bucket(const std::string& name, StringMap variables) : client_("s3", std::move(variables)) {
+  const Settings& settings = client_.settings();
+  const std::string endpoint = settings.endpoint("s3");
   // Other servers seldom have a DNS name for each bucket, and AWS's certificate does not cover one with dots.
-  const bool in_path = !client_.settings().custom_endpoint("s3").empty() || name.contains('.');
-  url_ = in_path ? fmt::format("{}/{}", endpoint, name)
-                 : fmt::format("https://{}.{}", name, endpoint.substr(endpoint.find("s3.")));
+  const bool in_host = settings.variable(virtual_host_variable) == "true" ||
+                       (settings.custom_endpoint("s3").empty() && !name.contains('.'));
+  url_ = in_host ? std::string(endpoint).insert(endpoint.find("//") + 2, name + '.') : endpoint + '/' + name;
 }
 
 Result<std::vector<S3Object>> Bucket::list(const std::string& prefix, const std::stop_token& stop) const {
@@ -42,12 +43,6 @@ Result<std::vector<S3Object>> Bucket::list(const std::string& prefix, const std:
       .next_step("give the model's own folder");
 }
 
-Result<> Bucket::read(const std::string& key, std::uint64_t offset, const http::BodySink& sink,
-                      const std::stop_token& stop) const {
-  http::Request request{.url = fmt::format("{}/{}", url_, percent_encode(key, "/")), .stop = stop, .sink = sink};
-  if (offset > 0) request.headers.emplace_back("Range", fmt::format("bytes={}-", offset));
-  TRY(client_.send(std::move(request)));
-  return {};
-}
+std::string Bucket::url_of(const std::string& key) const { return url_ + '/' + percent_encode(key, "/"); }
 
 }  // namespace davit::aws

@@ -13,15 +13,14 @@ struct S3Object {
 
 class Bucket {
  public:
-  explicit Bucket(const std::string& name);
+  Bucket(const std::string& name, StringMap variables);
 
   [[nodiscard]] Result<std::vector<S3Object>> list(const std::string& prefix, const std::stop_token& stop) const;
-  // The sink sees the object's ETag among the headers.
-  [[nodiscard]] Result<> read(const std::string& key, std::uint64_t offset, const http::BodySink& sink,
-                              const std::stop_token& stop) const;
+  [[nodiscard]] std::string url_of(const std::string& key) const;
+  [[nodiscard]] Result<http::Response> send(http::Request request) const { return client_.send(std::move(request)); }
 
  private:
-  Client client_{"s3"};
+  Client client_;
   std::string url_;
 };
 

@@ -37,16 +37,11 @@ Settings Settings::load(StringMap environment) {
   return settings;
 }
 
-std::string Settings::variable(std::string_view name) const {
-  const auto found = environment.find(name);
-  return found == environment.end() ? "" : std::string(trim(found->second));
-}
+std::string Settings::variable(std::string_view name) const { return std::string(trim(value_of(environment, name))); }
 
 std::string Settings::profile_value(std::string_view profile, std::string_view name) const {
   const auto section = profiles.find(profile);
-  if (section == profiles.end()) return {};
-  const auto found = section->second.find(name);
-  return found == section->second.end() ? "" : found->second;
+  return section == profiles.end() ? "" : value_of(section->second, name);
 }
 
 std::string Settings::profile() const {

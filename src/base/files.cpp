@@ -68,6 +68,26 @@ Result<std::string> read_all(int fd, size_t limit, std::string_view name) {
   return content;
 }
 
+bool read_at(int fd, std::uint64_t offset, std::string& bytes) {
+  for (size_t filled = 0; filled < bytes.size();) {
+    const auto position = static_cast<off_t>(offset + filled);
+    const ssize_t got = TEMP_FAILURE_RETRY(::pread(fd, &bytes[filled], bytes.size() - filled, position));
+    if (got <= 0) return false;
+    filled += got;
+  }
+  return true;
+}
+
+Result<> write_at(int fd, std::uint64_t offset, std::string_view bytes, std::string_view name) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(::pwrite(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
+    if (written < 0) return fail_system(errno, "write", name);
+    bytes.remove_prefix(written);
+    offset += written;
+  }
+  return {};
+}
+
 bool wait_for(int fd, short events, Duration timeout) {
   pollfd watched{.fd = fd, .events = events};
   const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
@@ -114,6 +134,26 @@ std::uint64_t size_of(const fs::path& path) {
   return error ? 0 : size;
 }
 
+std::uint64_t space_taken_by(const fs::path& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 ? static_cast<std::uint64_t>(status.st_blocks) * S_BLKSIZE : 0;
+}
+
+std::uint64_t free_space_in(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::space(folder, ignored).available;
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != end(entry); entry.increment(error)) {
+    entries.push_back(entry->path());
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
 bool stays_inside(std::string_view path) {
   const auto parts = split(path, '/');
   return !path.starts_with('/') && !path.contains('\0') && std::ranges::find(parts, "..") == parts.end();
@@ -122,6 +162,8 @@ bool stays_inside(std::string_view path) {
 Result<FileLock> FileLock::acquire(const fs::path& path) { return lock(path, LOCK_EX); }
 
 Result<FileLock> FileLock::try_acquire(const fs::path& path) { return lock(path, LOCK_EX | LOCK_NB); }
+
+Result<FileLock> FileLock::share(const fs::path& path) { return lock(path, LOCK_SH); }
 
 Result<FileLock> FileLock::lock(const fs::path& path, int operation) {
   while (true) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/clock.hpp"
 #include "base/result.hpp"
@@ -37,6 +38,9 @@ Result<Descriptor> open_file(const fs::path& path, int flags, mode_t mode = 0644
 // `name` stands for the descriptor in errors.
 Result<> write_all(int fd, std::string_view bytes, std::string_view name);
 Result<std::string> read_all(int fd, size_t limit, std::string_view name);
+// Fills `bytes`. False if the file ends sooner, or cannot be read.
+bool read_at(int fd, std::uint64_t offset, std::string& bytes);
+Result<> write_at(int fd, std::uint64_t offset, std::string_view bytes, std::string_view name);
 // Waits for poll(2) `events`, or for the other end to close. False when the time ran out.
 bool wait_for(int fd, short events, Duration timeout);
 
@@ -51,15 +55,23 @@ void remove_tree(const fs::path& path);
 bool path_exists(const fs::path& path);
 // Zero for a file that is not there.
 std::uint64_t size_of(const fs::path& path);
+// On disk, where a file's holes take none.
+std::uint64_t space_taken_by(const fs::path& path);
+// What this user may still write to the file system that holds `folder`. No limit if that cannot be told.
+std::uint64_t free_space_in(const fs::path& folder);
+// Sorted. None if it cannot be listed.
+std::vector<fs::path> entries_of(const fs::path& folder);
 // Whether `path` is relative and free of "..", so that it stays inside any folder it is joined to.
 bool stays_inside(std::string_view path);
 
-// An exclusive lock held by the kernel, so it ends with the process. The holder may delete the file.
+// A lock held by the kernel, so it ends with the process. The holder may delete the file.
 class FileLock {
  public:
   static Result<FileLock> acquire(const fs::path& path);
   // Fails with Code::conflict when another holder has it.
   static Result<FileLock> try_acquire(const fs::path& path);
+  // Many may hold this kind at once. It excludes only the two above.
+  static Result<FileLock> share(const fs::path& path);
 
  private:
   explicit FileLock(Descriptor file) : file_(std::move(file)) {}

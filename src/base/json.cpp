@@ -149,4 +149,10 @@ void set_unless_empty(Json& object, const std::string& key, Json value) {
   }
 }
 
+const std::string& value_of(const StringMap& map, std::string_view key) {
+  static const std::string none;
+  const auto found = map.find(key);
+  return found == map.end() ? none : found->second;
+}
+
 }  // namespace davit

@@ -18,6 +18,9 @@ namespace davit {
 using Json = nlohmann::json;
 using StringMap = std::map<std::string, std::string, std::less<>>;
 
+// Empty if there is none.
+const std::string& value_of(const StringMap& map, std::string_view key);
+
 // Copying, comparing and printing JSON all recurse, so nesting is bounded where it is read.
 inline constexpr int max_nesting = 100;
 

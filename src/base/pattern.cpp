@@ -9,7 +9,7 @@
 namespace davit {
 namespace {
 
-// Patterns come from the program and its embedded schemas, which bounds the cache.
+// Patterns come from the program, its embedded schemas and a cluster's administrator, which bounds the cache.
 const RE2& compiled(std::string_view pattern) {
   static std::mutex mutex;
   static std::map<std::string, RE2, std::less<>> cache;

@@ -17,8 +17,10 @@ void add_keys(Command& davit);
 void add_validate(Command& davit);
 void add_render(Command& davit);
 void add_pull(Command& davit);
+void add_models(Command& davit);
 void add_gateway(Command& davit);
 void add_operator(Command& davit);
+void add_agent(Command& davit);
 void add_simulate(Command& davit);
 void add_sim_engine(Command& davit);
 

@@ -3,6 +3,9 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include "base/log.hpp"
+#include "base/metrics.hpp"
+
 namespace davit::cli {
 
 StopSignals become_daemon() {
@@ -25,6 +28,18 @@ Result<http::Listener> listen_for(std::string_view flag, const http::Address& ad
   const bool is_taken = listener.error().code == Code::conflict;
   return fail(listener.error())
       .next_step("{}choose another address with {}", is_taken ? "stop what uses the port, or " : "", flag);
+}
+
+Result<std::unique_ptr<http::Server>> serve_admin(const http::Address& address, std::function<std::string()> metrics) {
+  if (address.host.empty()) return nullptr;
+  http::Listener listener = TRY(listen_for("--admin-listen", address));
+  log::info("admin routes on {}", listener.url());
+  return std::make_unique<http::Server>(
+      std::move(listener), [page = std::move(metrics)](const http::Incoming& request, http::Responder& responder) {
+        if (request.path == "/healthz" || request.path == "/readyz") return responder.send(200, "text/plain", "ok\n");
+        if (request.path == "/metrics") return responder.send(200, metrics::content_type, page());
+        responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
+      });
 }
 
 }  // namespace davit::cli

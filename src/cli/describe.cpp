@@ -1,3 +1,4 @@
+#include "api/model_cache.hpp"
 #include "api/pod.hpp"
 #include "base/encoding.hpp"
 #include "base/quantity.hpp"
@@ -32,6 +33,12 @@ std::string summary(const Selected& selected) {
   add("Deleting:", text_at(object, "metadata.deletionTimestamp"));
   add("Model:", text_at(object, "spec.modelName"));
   add("State:", selected.kind->name == "Pod" ? api::status_word(object) : text_at(object, "status.state"));
+  add("Progress:", annotation_of(object, api::progress_annotation));
+  Strings nodes;
+  for (const auto& [node, state] : string_map_at(object, "status.nodeStatus")) {
+    nodes.push_back(fmt::format("{}: {}", node, state));
+  }
+  add("Nodes:", join(nodes, "\n"));
   add("Address:", text_at(object, "status.podIP"));
   if (selected.kind->name == "Pod") add("Obstacle:", api::obstacle_of(object).value_or(api::Obstacle()).message);
   return format_table(rows);

@@ -8,25 +8,20 @@
 #include "cli/daemon.hpp"
 #include "cli/operator_options.hpp"
 #include "controllers/autoscale/controller.hpp"
+#include "controllers/cache/controller.hpp"
 #include "controllers/endpoint/controller.hpp"
 #include "controllers/pool/controller.hpp"
-#include "http/server.hpp"
+#include "kube/finalizers.hpp"
 #include "kube/lease.hpp"
 
 namespace davit::cli {
 namespace {
 
-// A standby is ready too: it is what makes a rollout of the operator itself safe.
-void serve_admin(const kube::Lease& lease, const controllers::ScalingBoard& board, const http::Incoming& request,
-                 http::Responder& responder) {
-  if (request.path == "/healthz" || request.path == "/readyz") return responder.send(200, "text/plain", "ok\n");
-  if (request.path != "/metrics") {
-    return responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
-  }
+std::string metrics_of(const kube::Lease& lease, const controllers::ScalingBoard& board) {
   metrics::Page page;
   page.gauge("davit_operator_leader", "Whether this operator is the one that writes.")
       .sample({}, lease.may_write() ? 1 : 0);
-  responder.send(200, metrics::content_type, page.text() + board.gauges());
+  return page.text() + board.gauges();
 }
 
 struct Operator {
@@ -36,13 +31,20 @@ struct Operator {
   bool no_endpoints = false;
   bool no_pools = false;
   bool no_variants = false;
+  bool no_caches = false;
+  bool only_removes_finalizers = false;
   controllers::autoscale::Options autoscaling;
+  controllers::cache::Options caching;
 
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
     const kube::Config config = TRY(connection.load());
     const controllers::endpoint::Options resolved = TRY(options.resolve(connection.own_namespace(config)));
     const kube::Client elector(config);
+    if (only_removes_finalizers) {
+      log::info("removed {}", counted(TRY(kube::remove_all_finalizers(elector, resolved.space)), "finalizer"));
+      return {};
+    }
     // Beside an installed operator, one that is run by hand must compete for the same lease.
     const Key lease_key{kube::home_namespace(elector, resolved.own_space), "davit-operator"};
     controllers::autoscale::Options sizing = autoscaling;
@@ -51,22 +53,28 @@ struct Operator {
     sizing.grants = resolved.grants;
     sizing.sizes_endpoints = !no_endpoints;
     sizing.sizes_variants = !no_variants;
+    controllers::cache::Options keeping = caching;
+    if (keeping.agent_space.empty()) keeping.agent_space = lease_key.space;
+    keeping.grants = resolved.grants;
     controllers::ScalingBoard board;
     kube::Lease lease(elector, lease_key, fmt::format("{}_{}", environment("HOSTNAME"), to_hex(random_bytes(4))));
     const kube::Client client(config, [&lease] { return lease.may_write(); });
-    std::optional<http::Server> admin;
-    if (!admin_address.host.empty()) {
-      http::Listener listener = TRY(listen_for("--admin-listen", admin_address));
-      log::info("admin routes on {}", listener.url());
-      admin.emplace(std::move(listener), std::bind_front(serve_admin, std::cref(lease), std::cref(board)));
-    }
+    // A standby is ready too: it is what makes a rollout of the operator itself safe.
+    const auto admin = TRY(serve_admin(admin_address, [&] { return metrics_of(lease, board); }));
 
     const std::jthread candidate([&](const std::stop_token& stop) {
       log::info("waiting for the lease {}", lease_key.text());
       while (!stop.stop_requested() && lease.acquire(stop)) {
         log::info("leading");
+        std::unique_ptr<controllers::cache::Catalogue> catalogue;
+        std::optional<controllers::cache::Controller> caches;
+        // Nodes and their groups belong to no namespace.
+        if (!no_caches && resolved.space.empty()) {
+          catalogue = std::make_unique<controllers::cache::Catalogue>(client, true);
+          caches.emplace(client, keeping, *catalogue);
+        }
         std::optional<controllers::endpoint::Controller> endpoints;
-        if (!no_endpoints) endpoints.emplace(client, resolved, board);
+        if (!no_endpoints) endpoints.emplace(client, resolved, board, catalogue.get());
         std::optional<controllers::pool::Controller> pools;
         if (!no_pools) pools.emplace(client, resolved.space);
         std::optional<controllers::autoscale::Controller> autoscaler;
@@ -93,11 +101,19 @@ void add_operator(Command& davit) {
   command.flag("--no-endpoints", arguments.no_endpoints, "Leave InferenceEndpointConfigs alone");
   command.flag("--no-pools", arguments.no_pools, "Leave InferencePools alone");
   command.flag("--no-variants", arguments.no_variants, "Leave VariantAutoscalings alone");
+  command.flag("--no-caches", arguments.no_caches, "Leave LocalModelCaches alone");
+  command.flag("--remove-finalizers", arguments.only_removes_finalizers,
+               "Only remove Davit's finalizers, as after an uninstall");
   command.option("--admin-listen", arguments.admin_address, "Where to serve /healthz, /readyz and /metrics");
   command.option("--grants", options.grants_file, "What each namespace may do with Davit's identity").shown_as("FILE");
   command.flag("--grant-all", options.grant_all, "Grant every namespace everything");
   command.flag("--custom-service-accounts", options.given.custom_service_accounts,
                "Let endpoints use service accounts that have opted in");
+  command.heading("Model caches");
+  command.option("--agent-namespace", arguments.caching.agent_space, "Where the agents run, if not beside the operator")
+      .shown_as("NAME");
+  command.option("--job-namespace", arguments.caching.job_space, "Where cluster-wide caches' credentials are")
+      .shown_as("NAME");
   command.heading("The gateways, which intelligentRoutingSpec.autoScalingSpec sizes");
   command.option("--gateways", arguments.autoscaling.gateways, "Their Deployment, in Davit's namespace")
       .shown_as("NAME");

@@ -4,6 +4,7 @@
 #include "cli/connection.hpp"
 #include "cli/daemon.hpp"
 #include "cli/gateway_options.hpp"
+#include "cli/local_caches.hpp"
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/endpoint/controller.hpp"
 #include "controllers/pool/controller.hpp"
@@ -20,6 +21,7 @@ namespace {
 controllers::endpoint::Options one_machine(const standalone::Folders& folders) {
   return {
       .store_path = folders.models(),
+      .cache_root = folders.caches(),
       .grants = controllers::Grants::all(),
       .has_nodes = false,
       .drains_in_hook = false,
@@ -72,8 +74,9 @@ struct Up {
     const standalone::Runtime pods(client, folders, std::bind_front(&gateway::Discovery::uses, &discovery));
     const standalone::DeploymentController deployments(client);
     controllers::ScalingBoard board;
-    shared.other_metrics = [&board] { return board.gauges(); };
-    const controllers::endpoint::Controller endpoints(client, one_machine(folders), board);
+    LocalCaches caches(client, folders.caches());
+    shared.other_metrics = [&] { return board.gauges() + caches.metrics(); };
+    const controllers::endpoint::Controller endpoints(client, one_machine(folders), board, &caches.catalogue());
     TRY(forget_earlier_gateways(client));
     const gateway::Registration registration(client, std::string(system_namespace), listeners.admin.address,
                                              shared.demand_token);

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "api/schema.hpp"
+#include "base/encoding.hpp"
 #include "base/yaml.hpp"
 
 namespace davit::controllers {
@@ -10,11 +11,28 @@ namespace {
 
 Json schema() {
   Json subjects;
-  for (const char* subject : {"buckets", "certificates", "cloudWatch", "domains", "fileSystems", "priorities",
-                              "sourceUrls", "triggerAddresses", "zones"}) {
+  for (const char* subject : {"buckets", "cacheCredentials", "certificates", "cloudWatch", "domains", "fileSystems",
+                              "priorities", "sourceUrls", "triggerAddresses", "zones"}) {
     subjects[subject] = {{"type", "array"}, {"items", {{"type", "string"}}}};
   }
   return {{"type", "object"}, {"additionalProperties", {{"type", "object"}, {"properties", subjects}}}};
+}
+
+std::string authority_of(const std::string& url) {
+  const size_t start = url.find("://") + 3;
+  return url.substr(start, url.find('/', start) - start);
+}
+
+// In a URL, a star in the host matches only the host, and no part of the path may lead back out of a granted folder.
+bool covers(const std::string& pattern, const std::string& name) {
+  const auto matches = [](const std::string& glob, const std::string& text) {
+    return ::fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+  };
+  if (!matches(pattern, name)) return false;
+  if (!pattern.contains("://")) return true;
+  const std::string authority = authority_of(name);
+  return matches(authority_of(pattern), authority) && authority.find_first_of("@?#\\") == std::string::npos &&
+         stays_inside(percent_decode(name));
 }
 
 }  // namespace
@@ -36,7 +54,7 @@ Result<> Grants::check(const std::string& space, std::string_view subject, const
   if (granted_.is_null()) return {};
   for (const std::string_view holder : {std::string_view(space), std::string_view("*")}) {
     for (const std::string& pattern : strings_at(member(granted_, holder), subject)) {
-      if (::fnmatch(pattern.c_str(), name.c_str(), 0) == 0) return {};
+      if (covers(pattern, name)) return {};
     }
   }
   return fail(Code::denied, "the namespace {} has no grant for {}", space, name)

@@ -69,9 +69,7 @@ Registration::Registration(const kube::Client& client, const std::string& space,
                            const std::string& token)
     : client_(client) {
   // On a cluster the chart gives the pod's address and identity, and the Secret goes when the pod does.
-  const std::string pod_ip = environment("POD_IP");
-  const bool is_wildcard = admin.host == "0.0.0.0" || admin.host == "::";
-  const http::Address address{is_wildcard ? (pod_ip.empty() ? "127.0.0.1" : pod_ip) : admin.host, admin.port};
+  const http::Address address{http::own_host(admin), admin.port};
   const Key key{kube::home_namespace(client, space),
                 "davit-gateway-" + sha256_hex(environment("POD_UID") + address.text()).substr(0, 12)};
   secret_ = kube::secrets.stub(key);

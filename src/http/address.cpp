@@ -3,10 +3,12 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <sys/un.h>
 
 #include <cstring>
 #include <memory>
 
+#include "base/encoding.hpp"
 #include "base/text.hpp"
 
 namespace davit::http {
@@ -98,8 +100,27 @@ Result<Listener> listen_on(const Address& address) {
   return Listener{std::move(socket), bound};
 }
 
+Result<Listener> listen_locally() {
+  const std::string name = "davit-" + to_hex(random_bytes(12));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  name.copy(&address.sun_path[1], name.size());
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket || ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0) {
+    return fail_system(errno, "listen on", name);
+  }
+  return Listener{std::move(socket), {name}};
+}
+
 Descriptor accept_from(int listening_socket) {
   return Descriptor(::accept4(listening_socket, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+}
+
+std::string own_host(const Address& listening) {
+  if (listening.host != "0.0.0.0" && listening.host != "::") return listening.host;
+  const std::string pod_ip = environment("POD_IP");
+  return pod_ip.empty() ? "127.0.0.1" : pod_ip;
 }
 
 }  // namespace davit::http

@@ -25,6 +25,9 @@ Result<Address> parse_address(std::string_view text);
 // Whether `host` is "localhost" or a loopback address, judged without a look-up.
 bool is_loopback(std::string_view host);
 
+// The host at which others reach a listener. For one on every interface, that is POD_IP if it is set.
+std::string own_host(const Address& listening);
+
 struct Url {
   std::string scheme;
   Address address;
@@ -56,6 +59,8 @@ struct Listener {
 };
 
 Result<Listener> listen_on(const Address& address);
+// On an abstract Unix socket with a new name, which stands as the address's host.
+Result<Listener> listen_locally();
 // The next waiting connection, non-blocking and with Nagle's delay off; none, with errno set, if there is none.
 Descriptor accept_from(int listening_socket);
 

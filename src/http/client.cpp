@@ -13,7 +13,7 @@ namespace davit::http {
 namespace {
 
 constexpr size_t max_buffered_body = size_t{256} << 20;
-constexpr size_t max_idle_sessions = 4;
+constexpr long file_buffer_bytes = 256 << 10;
 constexpr Duration connect_timeout = 10s;
 
 // The state of one call, which libcurl's callbacks fill.
@@ -85,6 +85,8 @@ class Client::Session {
     set(CURLOPT_ERRORBUFFER, error_.data());
     set(CURLOPT_HTTP_VERSION, options.http2_only ? CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE : CURL_HTTP_VERSION_1_1);
     if (!options.use_proxy) set(CURLOPT_NOPROXY, "*");
+    if (!options.local_socket.empty()) set(CURLOPT_ABSTRACT_UNIX_SOCKET, options.local_socket.c_str());
+    if (options.is_for_files) set(CURLOPT_BUFFERSIZE, file_buffer_bytes);
     configure_tls(options);
   }
   Session(const Session&) = delete;
@@ -213,6 +215,7 @@ Result<Response> Client::send(const Request& request) const {
   }
   if (!session) session = std::make_unique<Session>(options_);
   Result<Response> response = session->send(request);
+  const size_t max_idle_sessions = options_.is_for_files ? 16 : 4;
   if (const std::scoped_lock lock(mutex_); idle_.size() < max_idle_sessions) idle_.push_back(std::move(session));
   return response;
 }

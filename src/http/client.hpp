@@ -47,6 +47,10 @@ struct ClientOptions {
   // Whether https_proxy, no_proxy and their kind apply.
   bool use_proxy = true;
   bool http2_only = false;
+  // Reads in larger steps, and keeps more connections.
+  bool is_for_files = false;
+  // The name of an abstract Unix socket that takes the place of every address.
+  std::string local_socket;
 };
 
 // Safe to share between threads.

@@ -30,6 +30,12 @@ auto read_certificate(const std::string& pem) {
   return own<X509_free>(PEM_read_bio_X509(reader_of(pem).get(), nullptr, nullptr, nullptr));
 }
 
+auto read_key(const std::string& pem) {
+  // Without a password of its own, OpenSSL would ask the terminal for one.
+  std::string no_password;
+  return own<EVP_PKEY_free>(PEM_read_bio_PrivateKey(reader_of(pem).get(), nullptr, nullptr, no_password.data()));
+}
+
 template <class Write>
 std::string to_pem(Write write) {
   const auto output = own<BIO_free>(BIO_new(BIO_s_mem()));
@@ -95,10 +101,7 @@ Result<TlsContext> make_server_context(const Identity& identity) {
   const auto chain = reader_of(identity.certificate);
   const auto next_in_chain = [&] { return own<X509_free>(PEM_read_bio_X509(chain.get(), nullptr, nullptr, nullptr)); };
   const auto certificate = next_in_chain();
-  // Without a password of its own, OpenSSL would ask the terminal for one.
-  std::string no_password;
-  const auto key =
-      own<EVP_PKEY_free>(PEM_read_bio_PrivateKey(reader_of(identity.key).get(), nullptr, nullptr, no_password.data()));
+  const auto key = read_key(identity.key);
   if (!context || !certificate || !key || SSL_CTX_use_certificate(context.get(), certificate.get()) != 1 ||
       SSL_CTX_use_PrivateKey(context.get(), key.get()) != 1 || SSL_CTX_check_private_key(context.get()) != 1) {
     return tls_failure("use the certificate");
@@ -110,6 +113,21 @@ Result<TlsContext> make_server_context(const Identity& identity) {
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
   SSL_CTX_set_mode(context.get(), SSL_MODE_RELEASE_BUFFERS);
   return context;
+}
+
+Result<std::string> sign_with(const std::string& key, std::string_view bytes) {
+  const auto parsed = read_key(key);
+  if (!parsed) return tls_failure("read the private key");
+  const auto context = own<EVP_MD_CTX_free>(EVP_MD_CTX_new());
+  size_t size = EVP_PKEY_get_size(parsed.get());
+  std::string signature(size, '\0');
+  if (EVP_DigestSignInit(context.get(), nullptr, EVP_sha256(), nullptr, parsed.get()) != 1 ||
+      EVP_DigestSign(context.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
+                     reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size()) != 1) {
+    return tls_failure("sign");
+  }
+  signature.resize(size);
+  return signature;
 }
 
 }  // namespace davit::http

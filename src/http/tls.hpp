@@ -22,6 +22,9 @@ Result<Identity> make_self_signed(const Strings& hosts, Duration lifetime);
 // Whether the certificate names `host` and has not expired by `time`.
 bool certifies(const Identity& identity, const std::string& host, WallTime time);
 
+// The signature over SHA-256 of `bytes`, by a private key in PEM.
+Result<std::string> sign_with(const std::string& key, std::string_view bytes);
+
 using TlsContext = std::shared_ptr<ssl_ctx_st>;
 
 // Speaks TLS 1.2 and later.

@@ -36,19 +36,28 @@ inline const Resource endpoints{"inference.sagemaker.aws.amazon.com/v1", "Infere
                                 "inferenceendpointconfigs"};
 inline const Resource events{"v1", "Event", "events"};
 inline const Resource leases{"coordination.k8s.io/v1", "Lease", "leases"};
+inline const Resource local_model_nodes{"serving.kserve.io/v1alpha1", "LocalModelNode", "localmodelnodes", false};
 inline const Resource network_policies{"networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"};
+inline const Resource node_groups{"serving.kserve.io/v1alpha1", "LocalModelNodeGroup", "localmodelnodegroups", false};
 inline const Resource nodes{"v1", "Node", "nodes", false};
 inline const Resource pods{"v1", "Pod", "pods"};
 inline const Resource secrets{"v1", "Secret", "secrets"};
 inline const Resource service_accounts{"v1", "ServiceAccount", "serviceaccounts"};
 inline const Resource services{"v1", "Service", "services"};
+inline const Resource storage_containers{"serving.kserve.io/v1alpha1", "ClusterStorageContainer",
+                                         "clusterstoragecontainers", false};
 inline const Resource volume_claims{"v1", "PersistentVolumeClaim", "persistentvolumeclaims"};
 inline const Resource volumes{"v1", "PersistentVolume", "persistentvolumes", false};
+inline const std::vector<Resource> model_cache_kinds{
+    {"serving.kserve.io/v1alpha1", "LocalModelCache", "localmodelcaches", false},
+    {"serving.kserve.io/v1alpha1", "LocalModelNamespaceCache", "localmodelnamespacecaches"}};
 
 // These have no plural, and in place of a version only their group, since both depend on which CRD is installed.
 inline const Resource variants{"llmd.ai", "VariantAutoscaling"};
 inline const std::vector<Resource> foreign_autoscalers{{"autoscaling", "HorizontalPodAutoscaler"},
                                                        {"keda.sh", "ScaledObject"}};
+inline const std::vector<Resource> kserve_services{{"serving.kserve.io", "InferenceService"},
+                                                   {"serving.kserve.io", "LLMInferenceService"}};
 inline const std::vector<Resource> pool_kinds{{"inference.networking.k8s.io", "InferencePool"},
                                               {"inference.networking.x-k8s.io", "InferencePool"}};
 inline const std::vector<Resource> pool_companion_kinds{{"inference.networking.x-k8s.io", "InferenceObjective"},

@@ -71,8 +71,12 @@ Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const Folders& folders
   auto plane = std::make_unique<ControlPlane>();
   const Secrets secrets = TRY(load_secrets(folders, listener.address.host));
   http::TlsContext tls = TRY(http::make_server_context(secrets.identity));
-  plane->config_ = {.server = listener.url("https"),
-                    .transport = {.authority = secrets.identity.certificate, .use_proxy = false},
+  http::Listener inner = TRY(http::listen_locally());
+  const kube::Config outer{.server = listener.url("https"),
+                           .transport = {.authority = secrets.identity.certificate},
+                           .token = secrets.token};
+  plane->config_ = {.server = "http://localhost",
+                    .transport = {.use_proxy = false, .local_socket = inner.address.host},
                     .token = secrets.token};
   plane->store_ = TRY(Store::open(folders.database()));
   plane->registry_ = std::make_unique<Registry>(*plane->store_);
@@ -80,9 +84,9 @@ Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const Folders& folders
 
   plane->collector_ =
       std::jthread([&registry = *plane->registry_](const std::stop_token& stop) { collect_garbage(registry, stop); });
-  plane->server_ =
-      std::make_unique<ApiServer>(*plane->registry_, folders, std::move(listener), std::move(tls), secrets.token);
-  TRY(write_file(folders.kubeconfig(), kube::write_kubeconfig(plane->config_), 0600));
+  plane->server_ = std::make_unique<ApiServer>(*plane->registry_, folders, std::move(listener), std::move(tls),
+                                               std::move(inner), secrets.token);
+  TRY(write_file(folders.kubeconfig(), kube::write_kubeconfig(outer), 0600));
   return plane;
 }
 

@@ -26,6 +26,7 @@ class ControlPlane {
   ControlPlane();
   ~ControlPlane();
 
+  // For this process.
   [[nodiscard]] const kube::Config& config() const { return config_; }
 
  private:

@@ -14,6 +14,7 @@ struct Folders {
   // The API's certificate, key and token.
   [[nodiscard]] fs::path identity() const { return root / "identity.json"; }
   [[nodiscard]] fs::path models() const { return root / "models"; }
+  [[nodiscard]] fs::path caches() const { return root / "caches"; }
   [[nodiscard]] fs::path claim(const std::string& space, const std::string& name) const {
     return root / "claims" / space / name;
   }

@@ -1,5 +1,6 @@
 #include "weights/download.hpp"
 
+#include <deque>
 #include <future>
 
 #include "base/log.hpp"
@@ -7,9 +8,144 @@
 namespace davit::weights {
 namespace {
 
-constexpr size_t parallel_files = 4;
 constexpr int max_failures = 5;
+// How often a file may arrive whole and wrong.
+constexpr int max_rounds = 3;
 constexpr Duration progress_interval = 200ms;
+
+// One file, as the threads that fetch its pieces share it.
+struct Arrival {
+  explicit Arrival(const File& wanted)
+      : file(wanted), pieces(std::max<std::uint64_t>((file.size + piece_size - 1) / piece_size, 1)) {}
+
+  const File& file;
+  const std::uint64_t pieces;
+  std::atomic<std::uint64_t> pieces_done = 0;
+  std::atomic<bool> is_begun = false;
+  std::atomic<bool> is_stored = false;
+
+  std::mutex claiming;
+  std::optional<BlobStore::Claim> claim;
+  // Held by a thread that is being sent the whole file in place of its range.
+  std::mutex taking_all;
+};
+
+// One pass over some files.
+class Round {
+ public:
+  Round(const Source& source, const Listing& listing, const std::vector<File>& files, const BlobStore& store)
+      : source_(source), listing_(listing), store_(store), arrivals_(files.begin(), files.end()) {}
+
+  // Gives the files that arrived wrong.
+  Result<std::vector<File>> run(const DownloadOptions& options) {
+    const std::stop_callback cancel(options.stop, [this] { abandon(fail(Code::unavailable, "it was cancelled")); });
+    std::uint64_t pieces = 0;
+    for (const Arrival& arrival : arrivals_) pieces += arrival.pieces;
+    std::vector<std::future<void>> workers;
+    while (workers.size() < std::min<std::uint64_t>(options.streams, pieces)) {
+      workers.push_back(std::async(std::launch::async, &Round::work, this));
+    }
+    for (std::future<void>& worker : workers) {
+      while (worker.wait_for(progress_interval) == std::future_status::timeout) {
+        if (options.on_progress) options.on_progress(progress());
+      }
+      worker.get();
+    }
+    const std::scoped_lock lock(mutex_);
+    TRY(outcome_);
+    std::vector<File> wrong;
+    for (const Arrival& arrival : arrivals_) {
+      if (!arrival.is_stored) wrong.push_back(arrival.file);
+    }
+    return wrong;
+  }
+
+ private:
+  void work() {
+    while (true) {
+      std::unique_lock lock(mutex_);
+      if (next_file_ == arrivals_.size() || !outcome_) return;
+      Arrival& arrival = arrivals_[next_file_];
+      const std::uint64_t offset = next_piece_ * piece_size;
+      next_piece_ = (next_piece_ + 1) % arrival.pieces;
+      if (next_piece_ == 0) ++next_file_;
+      lock.unlock();
+      if (Result<> done = take(arrival, {offset, std::min(piece_size, arrival.file.size - offset)}); !done) {
+        abandon(std::move(done));
+      }
+    }
+  }
+
+  void abandon(Result<> cause) {
+    const std::scoped_lock lock(mutex_);
+    if (abandoned_.request_stop()) outcome_ = std::move(cause);
+  }
+
+  Result<> take(Arrival& arrival, Range piece) {
+    arrival.is_begun = true;
+    PartialFile* partial = TRY(claim(arrival));
+    if (partial == nullptr) return {};
+    TRY(with_retries([&] { return fetch(arrival, *partial, piece); }, [&] { return partial->bytes_held(); },
+                     abandoned_.get_token()));
+    partial->hash_ahead();
+    if (++arrival.pieces_done < arrival.pieces) return {};
+    arrival.is_stored = TRY(store_.admit(arrival.file, std::move(*arrival.claim)));
+    return {};
+  }
+
+  // Null if the store has the file. Waits while another process fetches it.
+  Result<PartialFile*> claim(Arrival& arrival) {
+    const std::scoped_lock lock(arrival.claiming);
+    while (!arrival.claim && !arrival.is_stored) {
+      auto claimed = store_.claim(arrival.file);
+      if (failed_with(claimed, Code::conflict) && sleep_for(50ms, abandoned_.get_token())) continue;
+      arrival.claim = TRY(std::move(claimed));
+      arrival.is_stored = !arrival.claim;
+    }
+    return arrival.claim ? arrival.claim->partial.get() : nullptr;
+  }
+
+  Result<> fetch(Arrival& arrival, PartialFile& partial, Range piece) const {
+    std::unique_lock taking_all(arrival.taking_all);
+    taking_all.unlock();
+    const Range missing = partial.missing_in(piece);
+    if (missing.length == 0) return {};
+
+    PartialFile::Writer writer(partial, missing.offset);
+    const auto write = [&](const http::Response& head, std::string_view bytes) -> Result<> {
+      if (head.status != 206 && !taking_all) {
+        if (!taking_all.try_lock()) return fail(Code::unavailable, "another connection is bringing the whole file");
+        writer = {partial, 0};
+      }
+      return writer.write(bytes);
+    };
+    TRY(source_.read({listing_, arrival.file, missing, write, abandoned_.get_token()}));
+    if (partial.missing_in(piece).length == 0) return {};
+    return fail(Code::unavailable, "the download of {} ended early", arrival.file.remote_path);
+  }
+
+  [[nodiscard]] Progress progress() const {
+    Progress progress{.done = listing_.bytes(), .total = listing_.bytes()};
+    for (const Arrival& arrival : arrivals_) {
+      if (arrival.is_stored) continue;
+      const std::uint64_t held = arrival.is_begun ? store_.bytes_held(arrival.file) : 0;
+      progress.done -= arrival.file.size - held;
+      if (arrival.is_begun) progress.files.push_back({arrival.file.path, held, arrival.file.size});
+    }
+    return progress;
+  }
+
+  const Source& source_;
+  const Listing& listing_;
+  const BlobStore& store_;
+  std::deque<Arrival> arrivals_;
+  std::stop_source abandoned_;
+
+  std::mutex mutex_;
+  size_t next_file_ = 0;
+  std::uint64_t next_piece_ = 0;
+  Result<> outcome_;
+};
 
 }  // namespace
 
@@ -30,35 +166,26 @@ Result<> with_retries(const std::function<Result<>()>& attempt, const std::funct
   }
 }
 
-Result<> download(const Source& source, const Listing& listing, const BlobStore& store, const OnProgress& on_progress) {
-  std::stop_source abandon;
-  std::atomic<size_t> next = 0;
-  Result<> outcome;
-  const auto work = [&] {
-    const std::stop_token stop = abandon.get_token();
-    for (size_t i = next++; i < listing.files.size() && !stop.stop_requested(); i = next++) {
-      const File& file = listing.files[i];
-      Result<> fetched = with_retries([&] { return store.fetch(source, listing, file, stop); },
-                                      [&] { return store.bytes_held(file); }, stop);
-      // Only the first to ask succeeds in requesting the stop.
-      if (!fetched && abandon.request_stop()) outcome = std::move(fetched);
-    }
+Result<Listing> list_with_retries(const Source& source, const std::stop_token& stop) {
+  Listing listing;
+  const auto attempt = [&]() -> Result<> {
+    listing = TRY(source.list(stop));
+    return {};
   };
-  const auto report = [&] {
-    Progress progress{.total = listing.bytes()};
-    for (const File& file : listing.files) progress.done += store.bytes_held(file);
-    if (on_progress) on_progress(progress);
-  };
+  TRY(with_retries(attempt, [] { return 0; }, stop));
+  return listing;
+}
 
-  std::vector<std::future<void>> workers;
-  while (workers.size() < std::min(parallel_files, listing.files.size())) {
-    workers.push_back(std::async(std::launch::async, work));
+Result<> download(const Source& source, const Listing& listing, const BlobStore& store,
+                  const DownloadOptions& options) {
+  std::vector<File> files = listing.files;
+  for (int round = 0; round < max_rounds && !files.empty(); ++round) {
+    files = TRY(Round(source, listing, files, store).run(options));
+    for (const File& file : files) source.distrust(file);
   }
-  for (std::future<void>& worker : workers) {
-    while (worker.wait_for(progress_interval) == std::future_status::timeout) report();
-    worker.get();
-  }
-  return outcome;
+  if (files.empty()) return {};
+  return fail(Code::unavailable, "{} does not match its checksum", files.front().remote_path)
+      .next_step("try again; if it repeats, a mirror or a proxy is changing the file");
 }
 
 }  // namespace davit::weights

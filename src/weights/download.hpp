@@ -1,4 +1,4 @@
-// Brings many files into a store at once, retrying what fails and reporting progress.
+// Brings files into a store over many connections at once, retrying what fails and reporting progress.
 #pragma once
 
 #include "base/clock.hpp"
@@ -6,19 +6,36 @@
 
 namespace davit::weights {
 
+// What one request asks for. Pieces are begun in the listing's order.
+inline constexpr std::uint64_t piece_size = 8 << 20;
+
 struct Progress {
+  struct OfFile {
+    std::string path;
+    std::uint64_t done = 0;
+    std::uint64_t total = 0;
+  };
+
   std::uint64_t done = 0;
   std::uint64_t total = 0;
+  // Those that are under way.
+  std::vector<OfFile> files;
 };
-// Called a few times a second, on the caller's thread.
-using OnProgress = std::function<void(Progress)>;
+
+struct DownloadOptions {
+  size_t streams = 16;
+  // Called a few times a second, on the caller's thread.
+  std::function<void(const Progress&)> on_progress;
+  std::stop_token stop;
+};
 
 // The first file that cannot be had ends the others. What has arrived stays in the store.
-Result<> download(const Source& source, const Listing& listing, const BlobStore& store, const OnProgress& on_progress);
+Result<> download(const Source& source, const Listing& listing, const BlobStore& store, const DownloadOptions& options);
 
 // Repeats `attempt` while the other side is at fault, and gives up after a few failures in a row. An attempt that
 // raised `measure` made progress, and starts the count again.
 Result<> with_retries(const std::function<Result<>()>& attempt, const std::function<std::uint64_t()>& measure,
                       const std::stop_token& stop);
+Result<Listing> list_with_retries(const Source& source, const std::stop_token& stop);
 
 }  // namespace davit::weights

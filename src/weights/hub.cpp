@@ -1,26 +1,21 @@
 #include "weights/hub.hpp"
 
-#include "base/digest.hpp"
 #include "base/encoding.hpp"
-#include "base/log.hpp"
+#include "base/files.hpp"
 #include "base/pattern.hpp"
-#include "http/address.hpp"
 
 namespace davit::weights {
 namespace {
 
-constexpr int max_calls = 12;
 constexpr int max_pages = 1000;
-// The hub's quotas are for five minutes.
-constexpr Duration longest_wait = 5min;
 
-std::string token_from_environment() {
+std::string find_token(const StringMap& variables) {
   for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
-    if (const std::string token = environment(name); !token.empty()) return std::string(trim(token));
+    if (const std::string& token = value_of(variables, name); !token.empty()) return std::string(trim(token));
   }
-  fs::path home = environment("HF_HOME");
-  if (home.empty()) home = fs::path(environment("HOME")) / ".cache/huggingface";
-  const std::string file = environment("HF_TOKEN_PATH");
+  fs::path home = value_of(variables, "HF_HOME");
+  if (home.empty()) home = fs::path(value_of(variables, "HOME")) / ".cache/huggingface";
+  const std::string& file = value_of(variables, "HF_TOKEN_PATH");
   return std::string(trim(read_file(file.empty() ? home / "token" : fs::path(file)).value_or("")));
 }
 
@@ -28,7 +23,7 @@ std::string token_from_environment() {
 std::string id_from(std::string_view digest, const std::string& fallback) {
   if (is_hex(digest, 64)) return fmt::format("sha256-{}", digest);
   if (is_hex(digest, 40)) return fmt::format("git-{}", digest);
-  return "tag-" + sha256_hex(fallback);
+  return tag_for(fallback);
 }
 
 std::string next_page(const http::Response& response) {
@@ -37,14 +32,6 @@ std::string next_page(const http::Response& response) {
     if (parameters.contains("next")) return std::string(target);
   }
   return {};
-}
-
-Duration wait_asked_by(const http::Response& response) {
-  std::optional<int> seconds = parse_number<int>(response.header("retry-after"));
-  for (const std::string_view part : split(response.header("ratelimit"), ';')) {
-    if (!seconds && trim(part).starts_with("t=")) seconds = parse_number<int>(trim(part).substr(2));
-  }
-  return std::min<Duration>(seconds.value_or(2) * 1s, longest_wait);
 }
 
 std::string_view linked_or_own(const http::Response& response, std::string_view linked, std::string_view own) {
@@ -68,15 +55,19 @@ Result<HubModel> parse_hub_uri(std::string_view uri) {
   return fail(Code::invalid, "\"{}\" names no model", uri).next_step("write hf://OWNER/MODEL[:REVISION][/PATH]");
 }
 
-HubAccess HubAccess::from_environment() {
-  HubAccess access{.token = token_from_environment(),
-                   .offline = matches_pattern(environment("HF_HUB_OFFLINE"), "(?i)^(1|on|yes|true)$")};
-  if (std::string endpoint = environment("HF_ENDPOINT"); !endpoint.empty()) access.endpoint = std::move(endpoint);
+HubAccess HubAccess::from(const StringMap& variables) {
+  HubAccess access{.token = find_token(variables),
+                   .offline = matches_pattern(value_of(variables, "HF_HUB_OFFLINE"), "(?i)^(1|on|yes|true)$")};
+  if (const std::string& endpoint = value_of(variables, "HF_ENDPOINT"); !endpoint.empty()) access.endpoint = endpoint;
   while (access.endpoint.ends_with('/')) access.endpoint.pop_back();
   return access;
 }
 
-Hub::Hub(HubModel model, HubAccess access) : model_(std::move(model)), access_(std::move(access)) {
+Hub::Hub(HubModel model, HubAccess access)
+    : model_(std::move(model)),
+      access_(std::move(access)),
+      site_(access_.endpoint,
+            access_.token.empty() ? http::Headers() : http::Headers{{"Authorization", "Bearer " + access_.token}}) {
   if (model_.revision.empty()) model_.revision = "main";
 }
 
@@ -111,11 +102,8 @@ Result<Listing> Hub::list(const std::stop_token& stop) const {
   return Listing{commit, std::move(*files)};
 }
 
-Result<> Hub::read(const Listing& listing, const File& file, std::uint64_t offset, const http::BodySink& sink,
-                   const std::stop_token& stop) const {
-  http::Request request{.url = file_url(listing.revision, file), .stop = stop, .sink = sink};
-  if (offset > 0) request.headers.emplace_back("Range", fmt::format("bytes={}-", offset));
-  TRY(call(std::move(request)));
+Result<> Hub::read(const Read& read) const {
+  TRY(call(read.request(file_url(read.listing.revision, read.file))));
   return {};
 }
 
@@ -168,31 +156,14 @@ Result<http::Response> Hub::call(http::Request request) const {
   if (access_.offline) {
     return fail(Code::unavailable, "{} is not stored here, and HF_HUB_OFFLINE is set", model_.repository);
   }
-  const http::Headers plain_headers = request.headers;
-  for (int calls = 1;; ++calls) {
-    const bool at_hub = is_hub(request.url);
-    request.headers = plain_headers;
-    if (at_hub && !access_.token.empty()) request.headers.emplace_back("Authorization", "Bearer " + access_.token);
-    Result<http::Response> response = client_.send(request);
-    if (!response) {
-      return fail(response.error()).next_step("check the network, HF_ENDPOINT, and the proxy and CA settings");
-    }
-    const bool describes_target = request.method == "HEAD" && !response->header("x-linked-size").empty();
-    if (response->ok() || describes_target) return response;
-
-    if (calls < max_calls && !response->redirect.empty()) {
-      request.url = response->redirect;
-    } else if (calls < max_calls && response->status == 429) {
-      const Duration wait = wait_asked_by(*response);
-      log::info("the hub is limiting requests; waiting {}", format_duration(wait));
-      if (!sleep_for(wait, request.stop)) return explain(*response);
-    } else if (at_hub) {
-      return explain(*response);
-    } else {
-      // A signed URL expires, and asking the hub again gives a new one.
-      return fail(Code::unavailable, "the hub's file server answered {}", response->status);
-    }
+  Result<http::Response> response = request.sink ? site_.fetch(std::move(request)) : site_.call(std::move(request));
+  if (!response && response.error().next_step.empty() && response.error().code != Code::no_space) {
+    response.error().next_step = "check the network, HF_ENDPOINT, and the proxy and CA settings";
   }
+  if (!response || response->ok() || (response->status < 400 && !response->header("x-linked-size").empty())) {
+    return response;
+  }
+  return explain(*response);
 }
 
 Failure Hub::explain(const http::Response& refusal) const {
@@ -216,12 +187,6 @@ Failure Hub::explain(const http::Response& refusal) const {
         .next_step("check the name, or give a token (HF_TOKEN, or tokenSecretRef) if it is private");
   }
   return fail(Code::unavailable, "the hub answered {} for {}", refusal.status, name).next_step("try again later");
-}
-
-bool Hub::is_hub(const std::string& url) const {
-  const auto target = http::parse_url(url);
-  const auto hub = http::parse_url(access_.endpoint);
-  return target && hub && target->origin() == hub->origin();
 }
 
 }  // namespace davit::weights

@@ -1,6 +1,7 @@
 // Models on the Hugging Face hub, or on a mirror of it.
 #pragma once
 
+#include "weights/site.hpp"
 #include "weights/source.hpp"
 
 namespace davit::weights {
@@ -26,7 +27,7 @@ struct HubAccess {
   bool offline = false;
 
   // The variables, and the token file, that Hugging Face's own tools use.
-  static HubAccess from_environment();
+  static HubAccess from(const StringMap& variables);
 };
 
 class Hub final : public Source {
@@ -38,22 +39,19 @@ class Hub final : public Source {
   [[nodiscard]] bool is_pinned() const override;
   [[nodiscard]] Strings aliases(const Listing& listing) const override;
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
-  [[nodiscard]] Result<> read(const Listing& listing, const File& file, std::uint64_t offset,
-                              const http::BodySink& sink, const std::stop_token& stop) const override;
+  [[nodiscard]] Result<> read(const Read& read) const override;
 
  private:
   [[nodiscard]] Result<Json> describe_revision(const std::stop_token& stop) const;
   [[nodiscard]] Result<std::vector<File>> list_tree(const std::string& commit, const std::stop_token& stop) const;
   [[nodiscard]] Result<> describe_file(const std::string& commit, File& file, const std::stop_token& stop) const;
   [[nodiscard]] std::string file_url(const std::string& commit, const File& file) const;
-  // Follows redirects and waits out rate limits.
   [[nodiscard]] Result<http::Response> call(http::Request request) const;
   [[nodiscard]] Failure explain(const http::Response& refusal) const;
-  [[nodiscard]] bool is_hub(const std::string& url) const;
 
   HubModel model_;
   HubAccess access_;
-  http::Client client_;
+  Site site_;
 };
 
 }  // namespace davit::weights

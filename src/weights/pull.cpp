@@ -1,29 +1,28 @@
 #include "weights/pull.hpp"
 
-#include <algorithm>
+#include <map>
 
-#include "base/digest.hpp"
 #include "base/log.hpp"
 #include "base/quantity.hpp"
-#include "weights/record.hpp"
+#include "weights/archive.hpp"
+#include "weights/store.hpp"
 
 namespace davit::weights {
 namespace {
 
 constexpr std::string_view work_suffix = ".davit-partial";
 
-const File* find_file(const Listing& listing, const std::string& path) {
-  const auto found = std::ranges::find(listing.files, path, &File::path);
-  return found == listing.files.end() ? nullptr : &*found;
+std::map<std::string, File> by_path(const Listing& listing) {
+  std::map<std::string, File> files;
+  for (const File& file : listing.files) files.emplace(file.path, file);
+  return files;
 }
 
-Result<> check_space(const fs::path& folder, std::uint64_t needed) {
-  std::error_code error;
-  const std::uint64_t free = fs::space(folder, error).available;
-  if (error || needed <= free) return {};
-  return fail(Code::no_space, "the model needs {} more, and {} has {} free", format_bytes(needed), folder.native(),
-              format_bytes(free))
-      .next_step("free some space, or choose another folder");
+// An existing folder may be a mount point, which nothing can be renamed onto or into from outside.
+fs::path work_folder_for(const fs::path& destination) {
+  const fs::path beside =
+      destination.parent_path() / fmt::format(".{}{}", destination.filename().native(), work_suffix);
+  return path_exists(destination) && !path_exists(beside) ? destination / work_suffix : beside;
 }
 
 // A hard link costs no space, but cannot cross file systems.
@@ -39,37 +38,37 @@ Result<> link_or_copy(const fs::path& from, const fs::path& to) {
 class Puller {
  public:
   Puller(const Source& source, const Pull& request, fs::path destination)
-      : source_(source), request_(request), destination_(std::move(destination)) {
-    // An existing folder may be a mount point, which nothing can be renamed onto or into from outside.
-    const fs::path beside =
-        destination_.parent_path() / fmt::format(".{}{}", destination_.filename().native(), work_suffix);
-    work_ = path_exists(destination_) && !path_exists(beside) ? destination_ / work_suffix : beside;
-    store_ = request.store.empty() ? work_ : request.store;
-  }
+      : source_(source),
+        request_(request),
+        destination_(std::move(destination)),
+        work_(work_folder_for(destination_)),
+        store_(request.store.empty() ? work_ : request.store) {}
 
   Result<Listing> run() {
     placed_ = read_own_record();
-    const Record wanted{request_.uri, TRY(list())};
-    if (placed_ && placed_->uri == wanted.uri && placed_->listing.files.size() == wanted.listing.files.size() &&
-        TRY(find_missing(wanted.listing)).files.empty()) {
-      return wanted.listing;
-    }
+    Listing wanted = TRY(list());
+    if (is_in_place(wanted)) return placed_->listing;
 
     const FileLock lock = TRY(lock_destination());
+    const FileLock hold = TRY(store_.hold());
     placed_ = read_own_record();
-    const Listing missing = TRY(find_missing(wanted.listing));
+    if (wanted.is_archive) wanted = TRY(fetch_and_unpack(wanted));
+    const Listing missing = TRY(find_missing(wanted));
     TRY(fetch(missing));
+    fill_in_hashes(wanted);
     if (!request_.store.empty()) TRY(remember(wanted));
-    TRY(install(missing, wanted));
+    TRY(install(missing, {request_.uri, wanted}));
     remove_tree(work_);
-    return wanted.listing;
+    return wanted;
   }
 
  private:
-  [[nodiscard]] fs::path stored_record(const std::string& uri) const {
-    return store_ / "records" / (sha256_hex(uri) + ".json");
+  [[nodiscard]] bool is_in_place(const Listing& wanted) const {
+    if (!placed_ || placed_->uri != request_.uri) return false;
+    const Listing& placed = placed_->listing;
+    const bool is_same = wanted.is_archive ? placed.revision == wanted.files.front().id : placed.is_same_as(wanted);
+    return is_same && read_if_whole(destination_);
   }
-  [[nodiscard]] BlobStore blobs() const { return BlobStore(store_ / "blobs"); }
 
   // Another model's record does not count, so its files are as safe as the user's own.
   [[nodiscard]] std::optional<Record> read_own_record() const {
@@ -89,28 +88,43 @@ class Puller {
   }
 
   [[nodiscard]] Result<Listing> list() const {
-    const std::optional<Record> known =
-        placed_ && placed_->uri == request_.uri ? placed_ : read_record(stored_record(request_.uri));
-    if (known && source_.is_pinned()) return known->listing;
-    Result<Listing> listing;
-    const auto attempt = [&]() -> Result<> {
-      listing = source_.list({});
-      return listing || known ? Result<>() : fail(listing.error());
-    };
-    TRY(with_retries(attempt, [] { return 0; }, {}));
-    if (!known || !failed_with(listing, Code::unavailable)) return listing;
+    const std::optional<Record> known = placed_ && placed_->uri == request_.uri ? placed_ : store_.recall(request_.uri);
+    if (!known) return list_with_retries(source_, request_.download.stop);
+    // What an archive held cannot be fetched file by file.
+    if (source_.is_pinned() && !is_file_id(known->listing.revision)) return known->listing;
+    Result<Listing> listing = source_.list(request_.download.stop);
+    if (!failed_with(listing, Code::unavailable)) return listing;
     log::warning("{}; using what was fetched earlier", listing.error().message);
     return known->listing;
   }
 
+  // The archive's id stands as the revision of what it holds.
+  [[nodiscard]] Result<Listing> fetch_and_unpack(const Listing& packed) const {
+    const File& archive = packed.files.front();
+    const std::optional<Record> known = store_.recall(request_.uri);
+    const auto is_stored = [&](const File& file) { return holds(store_.blobs().path_of(file), file); };
+    if (known && known->listing.revision == archive.id && std::ranges::all_of(known->listing.files, is_stored)) {
+      return known->listing;
+    }
+    TRY(fetch(packed));
+    const std::uint64_t room = std::min(request_.room_to_unpack, free_space_in(store_.folder()));
+    std::vector<File> files = TRY(unpack(archive, store_.blobs(), room, request_.download.stop));
+    return Listing{archive.id, std::move(files)};
+  }
+
   [[nodiscard]] Result<Listing> find_missing(const Listing& listing) const {
+    const std::map<std::string, File> placed = by_path(placed_.value_or(Record()).listing);
     Listing missing{.revision = listing.revision};
     for (const File& file : listing.files) {
       const fs::path path = destination_ / file.path;
-      const File* earlier = placed_ ? find_file(placed_->listing, file.path) : nullptr;
-      if (earlier != nullptr && earlier->id == file.id ? holds(path, file) : has_content(path, file)) continue;
+      const auto earlier = placed.find(file.path);
+      const bool is_own = earlier != placed.end();
+      if (is_own && earlier->second.id == file.id ? holds(path, earlier->second)
+                                                  : has_content(path, store_.blobs().with_hash(file))) {
+        continue;
+      }
       // A pull that was cut short while it moved files in has left its work folder, and no record.
-      if (earlier == nullptr && path_exists(path) && !path_exists(work_ / "moving")) {
+      if (!is_own && path_exists(path) && !path_exists(work_ / "moving")) {
         return fail(Code::already_exists, "{} exists, and is not the model's file of that name", path.native())
             .next_step("move it away, or pull into an empty folder");
       }
@@ -121,29 +135,40 @@ class Puller {
 
   [[nodiscard]] Result<> fetch(const Listing& missing) const {
     std::uint64_t needed = 0;
-    for (const File& file : missing.files) needed += file.size - blobs().bytes_held(file);
-    TRY(make_folders(store_));
-    TRY(check_space(store_, needed));
-    return download(source_, missing, blobs(), request_.on_progress);
+    for (const File& file : missing.files) needed += file.size - store_.blobs().bytes_held(file);
+    if (const std::uint64_t free = free_space_in(store_.folder()); needed > free) {
+      return fail(Code::no_space, "the model needs {} more, and {} has {} free", format_bytes(needed),
+                  store_.folder().native(), format_bytes(free))
+          .next_step("free some space, or choose another folder");
+    }
+    return download(source_, missing, store_.blobs(), request_.download);
   }
 
-  [[nodiscard]] Result<> remember(const Record& record) const {
-    for (const std::string& alias : source_.aliases(record.listing)) TRY(write_record(stored_record(alias), record));
-    return write_record(stored_record(record.uri), record);
+  void fill_in_hashes(Listing& listing) const {
+    std::map<std::string, File> placed = by_path(placed_.value_or(Record()).listing);
+    for (File& file : listing.files) {
+      file = store_.blobs().with_hash(file);
+      if (file.hash().empty() && placed[file.path].id == file.id) file = placed[file.path];
+    }
+  }
+
+  [[nodiscard]] Result<> remember(const Listing& listing) const {
+    for (const std::string& alias : source_.aliases(listing)) TRY(store_.remember(alias, listing));
+    return store_.remember(request_.uri, listing);
   }
 
   [[nodiscard]] Result<> install(const Listing& missing, const Record& wanted) const {
     const fs::path staged = work_ / "staged";
     remove_tree(staged);
-    for (const File& file : missing.files) TRY(link_or_copy(blobs().path_of(file), staged / file.path));
+    for (const File& file : missing.files) TRY(link_or_copy(store_.blobs().path_of(file), staged / file.path));
     TRY(write_record(staged / record_name, wanted));
     if (!path_exists(destination_)) return publish(staged, destination_);
 
     TRY(write_file(work_ / "moving", ""));
     remove_tree(destination_ / record_name);
-    const Record earlier = placed_.value_or(Record());
-    for (const File& file : earlier.listing.files) {
-      if (find_file(wanted.listing, file.path) == nullptr) remove_tree(destination_ / file.path);
+    const std::map<std::string, File> kept = by_path(wanted.listing);
+    for (const auto& [path, file] : by_path(placed_.value_or(Record()).listing)) {
+      if (!kept.contains(path)) remove_tree(destination_ / path);
     }
     for (const File& file : missing.files) {
       if (path_exists(destination_ / file.path)) log::info("replacing {}", (destination_ / file.path).native());
@@ -157,13 +182,13 @@ class Puller {
   const Pull& request_;
   fs::path destination_;
   fs::path work_;
-  fs::path store_;
+  Store store_;
   std::optional<Record> placed_;
 };
 
 }  // namespace
 
-Result<Listing> pull(const Source& source, const Pull& request) {
+Result<Listing> pull(const Source& source, Pull request) {
   std::error_code error;
   fs::path destination = fs::weakly_canonical(fs::absolute(request.destination, error), error);
   if (error) return fail_system(error.value(), "use", request.destination.native());
@@ -171,6 +196,7 @@ Result<Listing> pull(const Source& source, const Pull& request) {
   if (path_exists(destination) && !fs::is_directory(destination, error)) {
     return fail(Code::invalid, "{} is not a folder", destination.native()).next_step("choose another place");
   }
+  request.uri = without_secrets(request.uri);
   return Puller(source, request, std::move(destination)).run();
 }
 

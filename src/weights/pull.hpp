@@ -2,22 +2,24 @@
 // appears whole, by one rename.
 #pragma once
 
+#include <limits>
+
 #include "weights/download.hpp"
 
 namespace davit::weights {
-
-// Written last, so a folder that has it is complete.
-inline constexpr std::string_view record_name = ".davit-model.json";
 
 struct Pull {
   std::string uri;
   fs::path destination;
   // Where files are kept for other pulls. Without one, only the destination keeps them.
   fs::path store;
-  OnProgress on_progress;
+  DownloadOptions download;
+  // The most that an archive may unpack to, if the disk has that much.
+  std::uint64_t room_to_unpack = std::numeric_limits<std::uint64_t>::max();
 };
 
-// When the source cannot be reached, the listing of an earlier pull of the same URI is used.
-Result<Listing> pull(const Source& source, const Pull& request);
+// Gives what the folder then holds. When the source cannot be reached, the listing of an earlier pull of the same URI
+// is used.
+Result<Listing> pull(const Source& source, Pull request);
 
 }  // namespace davit::weights

@@ -1,6 +1,6 @@
 #include "weights/record.hpp"
 
-#include "base/pattern.hpp"
+#include "weights/blob_store.hpp"
 
 namespace davit::weights {
 namespace {
@@ -9,29 +9,46 @@ constexpr int format_version = 1;
 
 }  // namespace
 
-std::optional<Record> read_record(const fs::path& path) {
-  const Json stored = parse_json(read_file(path).value_or("")).value_or(Json());
+std::optional<Record> parse_record(std::string_view text) {
+  const Json stored = parse_json(text).value_or(Json());
   if (integer_at(stored, "format") != format_version) return std::nullopt;
-  Record record{.uri = text_at(stored, "uri"), .listing = {.revision = text_at(stored, "revision")}};
+  Record record{.uri = text_at(stored, "uri"),
+                .listing = {.revision = text_at(stored, "revision"), .is_archive = flag_at(stored, "archive")}};
   for (const Json& entry : list_at(stored, "files")) {
     File file{.path = text_at(entry, "path"),
-              .remote_path = text_at(entry, "remotePath"),
+              .remote_path = text_at_or(entry, "remotePath", text_at(entry, "path")),
               .size = static_cast<std::uint64_t>(integer_at(entry, "size")),
-              .id = text_at(entry, "id")};
-    if (!stays_inside(file.path) || !matches_pattern(file.id, R"(^\w+-\w+$)")) return std::nullopt;
+              .id = text_at(entry, "id"),
+              .learned_hash = text_at(entry, "hash")};
+    if (file.path.empty() || !stays_inside(file.path) || !is_file_id(file.id)) return std::nullopt;
     record.listing.files.push_back(std::move(file));
   }
+  if (record.listing.files.empty()) return std::nullopt;
   return record;
 }
 
-Result<> write_record(const fs::path& path, const Record& record) {
+std::string format_record(const Record& record) {
   Json stored{{"format", format_version}, {"uri", record.uri}, {"revision", record.listing.revision}};
+  if (record.listing.is_archive) stored["archive"] = true;
   for (const File& file : record.listing.files) {
-    stored["files"].push_back(
-        {{"path", file.path}, {"remotePath", file.remote_path}, {"size", file.size}, {"id", file.id}});
+    Json& entry = stored["files"].emplace_back(Json{{"path", file.path}, {"size", file.size}, {"id", file.id}});
+    if (file.remote_path != file.path) entry["remotePath"] = file.remote_path;
+    set_unless_empty(entry, "hash", file.learned_hash);
   }
+  return to_text(stored, 0) + '\n';
+}
+
+std::optional<Record> read_record(const fs::path& path) { return parse_record(read_file(path).value_or("")); }
+
+Result<> write_record(const fs::path& path, const Record& record) {
   TRY(make_folders(path.parent_path()));
-  return write_file(path, to_text(stored, 1) + '\n');
+  return write_file(path, format_record(record));
+}
+
+std::optional<Record> read_if_whole(const fs::path& folder) {
+  std::optional<Record> record = read_record(folder / record_name);
+  const auto is_there = [&](const File& file) { return holds(folder / file.path, file); };
+  return record && std::ranges::all_of(record->listing.files, is_there) ? record : std::nullopt;
 }
 
 }  // namespace davit::weights

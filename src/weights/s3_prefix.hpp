@@ -11,22 +11,17 @@ inline constexpr std::string_view s3_scheme = "s3://";
 
 class S3Prefix final : public Source {
  public:
-  // "s3://BUCKET[/LOCATION]"
-  static Result<std::unique_ptr<Source>> open(std::string_view uri);
-  S3Prefix(const std::string& bucket, std::string location)
-      : name_(bucket), bucket_(bucket), location_(std::move(location)) {}
+  S3Prefix(BucketUri uri, const StringMap& variables) : uri_(std::move(uri)), bucket_(uri_.bucket, variables) {}
 
-  [[nodiscard]] bool is_pinned() const override { return false; }
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
-  [[nodiscard]] Result<> read(const Listing& listing, const File& file, std::uint64_t offset,
-                              const http::BodySink& sink, const std::stop_token& stop) const override;
+  [[nodiscard]] Result<> read(const Read& read) const override;
 
  private:
+  [[nodiscard]] Result<std::vector<File>> list_objects(const std::stop_token& stop) const;
   [[nodiscard]] std::string id_of(const std::string& key, std::string_view etag) const;
 
-  std::string name_;
+  BucketUri uri_;
   aws::Bucket bucket_;
-  std::string location_;
 };
 
 }  // namespace davit::weights

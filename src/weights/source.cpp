@@ -2,10 +2,18 @@
 
 #include <fnmatch.h>
 
-#include "base/files.hpp"
+#include <set>
+
+#include "base/digest.hpp"
+#include "base/encoding.hpp"
+#include "base/pattern.hpp"
+#include "weights/archive.hpp"
 #include "weights/folder.hpp"
+#include "weights/gcs_prefix.hpp"
 #include "weights/hub.hpp"
+#include "weights/record.hpp"
 #include "weights/s3_prefix.hpp"
+#include "weights/web_file.hpp"
 
 namespace davit::weights {
 namespace {
@@ -17,7 +25,7 @@ std::string place_of(const std::string& path, const std::string& location) {
   if (location.empty()) return path;
   if (path.starts_with(location + '/')) return path.substr(location.size() + 1);
   if (path == location) return path.substr(path.rfind('/') + 1);
-  if (::fnmatch(location.c_str(), path.c_str(), FNM_EXTMATCH) != 0) return {};
+  if (!matches_glob(path, location)) return {};
   return path.substr(location.rfind('/', location.find_first_of(glob_characters)) + 1);
 }
 
@@ -32,6 +40,21 @@ std::string advise(const std::vector<File>& files, const std::string& location) 
   return names.empty() ? "check the name" : "it holds " + join(names, ", ");
 }
 
+// A source may name a file twice, or a file and a folder alike, as no folder can.
+Result<> check_places(const std::vector<File>& files) {
+  std::set<std::string> places;
+  for (const File& file : files) {
+    if (!places.insert(file.path).second) return fail(Code::invalid, "two files would both be \"{}\"", file.path);
+  }
+  for (const std::string& place : places) {
+    const auto below = places.lower_bound(place + '/');
+    if (below != places.end() && below->starts_with(place + '/')) {
+      return fail(Code::invalid, "\"{}\" is both a file and a folder", place);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 std::uint64_t Listing::bytes() const {
@@ -40,29 +63,99 @@ std::uint64_t Listing::bytes() const {
   return total;
 }
 
-Result<std::unique_ptr<Source>> open_source(std::string_view uri) {
+bool Listing::has_all_hashes() const {
+  return std::ranges::none_of(files, [](const File& file) { return file.hash().empty(); });
+}
+
+std::string Listing::commit() const { return is_hex(revision, 40) ? revision : ""; }
+
+bool Listing::is_same_as(const Listing& other) const {
+  const auto is_same = [](const File& a, const File& b) { return a.path == b.path && a.id == b.id; };
+  return revision == other.revision && std::ranges::equal(files, other.files, is_same);
+}
+
+http::Request Read::request(std::string url, std::function<std::string(const http::Response&)> id_of) const {
+  http::Request request{.url = std::move(url), .stop = stop};
+  if (range.length < file.size) {
+    request.headers.emplace_back("Range", fmt::format("bytes={}-{}", range.offset, range.end() - 1));
+  }
+  request.sink = [this, id_of = std::move(id_of), is_checked = false](const http::Response& head,
+                                                                      std::string_view piece) mutable -> Result<> {
+    if (std::exchange(is_checked, true)) return sink(head, piece);
+    if (id_of && id_of(head) != file.id) {
+      return fail(Code::conflict, "{} has changed since it was listed", file.remote_path).next_step("pull again");
+    }
+    if (head.status == 206 && !head.header("content-range").starts_with(fmt::format("bytes {}-", range.offset))) {
+      return fail(Code::unavailable, "the server sent another part of {} than was asked for", file.remote_path);
+    }
+    return sink(head, piece);
+  };
+  return request;
+}
+
+Result<std::unique_ptr<Source>> open_source(std::string_view uri, const StringMap& variables) {
   if (uri.starts_with(hub_scheme)) {
     HubModel model = TRY(parse_hub_uri(uri));
-    return std::make_unique<Hub>(std::move(model), HubAccess::from_environment());
+    return std::make_unique<Hub>(std::move(model), HubAccess::from(variables));
   }
-  if (uri.starts_with(s3_scheme)) return S3Prefix::open(uri);
+  if (uri.starts_with(s3_scheme) || uri.starts_with(gcs_scheme)) {
+    BucketUri bucket = TRY(BucketUri::parse(uri));
+    if (uri.starts_with(s3_scheme)) return std::make_unique<S3Prefix>(std::move(bucket), variables);
+    return std::make_unique<GcsPrefix>(std::move(bucket), variables);
+  }
+  if (uri.starts_with("http://") || uri.starts_with("https://")) return WebFile::open(uri, variables);
   if (uri.starts_with(folder_scheme)) return std::make_unique<Folder>(uri.substr(folder_scheme.size()));
   return fail(Code::invalid, "\"{}\" is not a model's address", uri)
-      .next_step("write hf://OWNER/MODEL[:REVISION][/PATH], s3://BUCKET/PREFIX or file://FOLDER");
+      .next_step("write hf://OWNER/MODEL[:REVISION][/PATH], s3:// or gs://BUCKET/PATH, an http(s) URL or file://PATH");
+}
+
+std::string without_secrets(const std::string& uri) {
+  if (!uri.starts_with("http")) return uri;
+  const size_t start = uri.find("//") + 2;
+  std::string plain = uri.substr(0, uri.find('?'));
+  const size_t at_sign = plain.rfind('@', plain.find('/', start));
+  if (at_sign != std::string::npos) plain.erase(start, at_sign + 1 - start);
+  // A query may also choose the file, so it still has to tell two URLs apart.
+  return uri.contains('?') ? fmt::format("{}?{}", plain, sha256_hex(uri).substr(0, 8)) : plain;
+}
+
+std::string tag_for(std::string_view version) { return "tag-" + sha256_hex(version); }
+
+bool matches_glob(const std::string& path, const std::string& glob) {
+  return ::fnmatch(glob.c_str(), path.c_str(), FNM_EXTMATCH) == 0;
 }
 
 Result<std::vector<File>> select_files(std::vector<File> files, const std::string& location) {
   std::vector<File> chosen;
   for (File& file : files) {
     file.path = place_of(file.remote_path, location);
-    if (file.path.empty()) continue;
     if (!stays_inside(file.path)) {
       return fail(Code::invalid, "the file \"{}\" would lie outside the model's folder", file.remote_path);
     }
-    chosen.push_back(file);
+    file.path = fs::path(file.path).lexically_normal();
+    // A folder that Davit filled may have been uploaded as it is.
+    if (!file.path.empty() && file.path != record_name) chosen.push_back(file);
   }
+  TRY(check_places(chosen));
   if (!chosen.empty()) return chosen;
   return fail(Code::not_found, "no file matches \"{}\"", location).next_step("{}", advise(files, location));
+}
+
+Result<BucketUri> BucketUri::parse(std::string_view uri) {
+  auto [bucket, location] = cut(uri.substr(uri.find("://") + 3), '/');
+  while (location.ends_with('/')) location.remove_suffix(1);
+  if (matches_pattern(bucket, R"(^\w[-\w.]*$)")) return BucketUri{std::string(bucket), std::string(location)};
+  return fail(Code::invalid, "\"{}\" names no bucket", uri).next_step("write {}://BUCKET/PATH", cut(uri, ':').first);
+}
+
+Result<Listing> BucketUri::select(Result<std::vector<File>> objects) const {
+  if (objects) {
+    std::erase_if(*objects, [](const File& object) { return object.remote_path.ends_with('/'); });
+    objects = select_files(std::move(*objects), location);
+  }
+  if (!objects) return fail(objects.error()).within("the bucket " + bucket);
+  const bool is_archive = objects->size() == 1 && is_archive_name(objects->front().path);
+  return Listing{.files = std::move(*objects), .is_archive = is_archive};
 }
 
 }  // namespace davit::weights

@@ -22,38 +22,89 @@ struct File {
   // "sha256-HEX" and "git-HEX" (a git blob's SHA-1) can be checked against the content. "tag-HEX" only tells one
   // version of a file from another.
   std::string id;
+  // For a tag: "sha256-HEX", once someone has read the file from its source.
+  std::string learned_hash;
+
+  // Empty if none is known.
+  [[nodiscard]] const std::string& hash() const { return id.starts_with("tag-") ? learned_hash : id; }
 };
 
 struct Listing {
-  // The commit, where the source has them.
+  // The commit, where the source has them. For what an archive held, the archive's id.
   std::string revision;
   std::vector<File> files;
+  // Whether the model is what its only file unpacks to.
+  bool is_archive = false;
 
   [[nodiscard]] std::uint64_t bytes() const;
+  [[nodiscard]] bool has_all_hashes() const;
+  // The revision, if it is a commit.
+  [[nodiscard]] std::string commit() const;
+  // Whether both name the same versions of the same files.
+  [[nodiscard]] bool is_same_as(const Listing& other) const;
 };
 
+struct Range {
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;
+
+  [[nodiscard]] std::uint64_t end() const { return offset + length; }
+};
+
+// A request for part of a file. A server that ignores the range answers 200 in place of 206, and sends all of it.
+struct Read {
+  const Listing& listing;
+  const File& file;
+  Range range;
+  http::BodySink sink;
+  std::stop_token stop;
+
+  // Refuses an answer that begins elsewhere. If `id_of` is given, it must find the file's id in the answer's head.
+  [[nodiscard]] http::Request request(std::string url,
+                                      std::function<std::string(const http::Response&)> id_of = {}) const;
+};
+
+// Safe to share between threads.
 class Source {
  public:
   virtual ~Source() = default;
 
   // Whether every listing is the same, so that a remembered one needs no second look.
-  [[nodiscard]] virtual bool is_pinned() const = 0;
+  [[nodiscard]] virtual bool is_pinned() const { return false; }
   // Other URIs that may be given `listing` while the source cannot be reached.
   [[nodiscard]] virtual Strings aliases(const Listing& /*listing*/) const { return {}; }
   [[nodiscard]] virtual Result<Listing> list(const std::stop_token& stop) const = 0;
-  // Asks for the bytes from `offset` on. A server that ignores the range answers 200 in place of 206.
-  [[nodiscard]] virtual Result<> read(const Listing& listing, const File& file, std::uint64_t offset,
-                                      const http::BodySink& sink, const std::stop_token& stop) const = 0;
+  [[nodiscard]] virtual Result<> read(const Read& read) const = 0;
+  // Told that what it gave for `file` did not match the hash.
+  virtual void distrust(const File& /*file*/) const {}
 };
 
-// Credentials and endpoints come from the environment.
-Result<std::unique_ptr<Source>> open_source(std::string_view uri);
+// Endpoints and credentials come from `variables`, and from the files that those name.
+Result<std::unique_ptr<Source>> open_source(std::string_view uri, const StringMap& variables);
+
+// A URL's password and query may be credentials, so they are neither shown nor written down.
+std::string without_secrets(const std::string& uri);
+
+// An id for one version of a file whose source gives no hash.
+std::string tag_for(std::string_view version);
 
 // Globs are those of bash's extglob, such as "*.json" and "@(a|b)", and a star also matches slashes.
 inline constexpr std::string_view glob_characters = "*?[\\@+!";
+bool matches_glob(const std::string& path, const std::string& glob);
 
 // Keeps the files that `location` picks, which is a file, a folder, a glob or empty, and gives each its place in the
 // model's folder: its path below the location's last fixed folder.
 Result<std::vector<File>> select_files(std::vector<File> files, const std::string& location);
+
+// "SCHEME://BUCKET[/LOCATION]"
+struct BucketUri {
+  std::string bucket;
+  std::string location;
+
+  static Result<BucketUri> parse(std::string_view uri);
+  // What every key that the location picks begins with.
+  [[nodiscard]] std::string prefix() const { return location.substr(0, location.find_first_of(glob_characters)); }
+  [[nodiscard]] Result<Listing> select(Result<std::vector<File>> objects) const;
+};
 
 }  // namespace davit::weights

@@ -45,7 +45,7 @@ def test_planned_changes_and_an_operator_kill_fail_no_request(tenant, release):
         tenant.serve(endpoint("steady", replicas=2, worker={"environmentVariables": variables(EDITED="yes")}))
         load.await_more()
 
-        tenant.kubectl("drain", "node1", "--delete-emptydir-data", "--timeout=150s")
+        tenant.kubectl("drain", "node1", "--delete-emptydir-data", "--ignore-daemonsets", "--timeout=150s")
         tenant.kubectl("uncordon", "node1")
         tenant.await_condition("DeploymentComplete", "steady")
         assert nodes_of(tenant.pods("steady")) == ["node2", "node2"]

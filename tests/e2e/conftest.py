@@ -5,6 +5,7 @@ import pytest
 from support.control_plane import control_plane
 from support.home import Machine
 from support.programs import Daemon, Gateway
+from support.seaweed import seaweed_server
 from support.servers import Hub, Server
 
 
@@ -40,6 +41,12 @@ def gateway(keep, env):
         return keep(Gateway("gateway", *backends, "--strategy", strategy, *flags, env=env))
 
     return start
+
+
+@pytest.fixture(scope="module")
+def seaweed(tmp_path_factory):
+    with seaweed_server(tmp_path_factory.mktemp("seaweed")) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -1,18 +1,19 @@
 """`davit pull` from a hub."""
 
+import os
+import pty
+import re
 import signal
+import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import until
+from support import DAVIT, until
+from support.caches import files_in
 from support.programs import Daemon, run
 from support.servers import Hub
-
-
-def files_in(folder):
-    paths = [path for path in folder.rglob("*") if path.is_file() and path.name != ".davit-model.json"]
-    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
 
 @pytest.fixture
@@ -60,28 +61,63 @@ def test_the_token_goes_to_the_hub_and_no_further(hub, env, pull):
     assert [call.headers["Authorization"] for call in hub.storage.calls] == [None]
 
 
-def send_half(hub, call):
-    content = hub.content_of(call)
-    call.begin(200, {"Content-Length": len(content)})
-    call.wfile.write(content[: len(content) // 2])
-
-
 @pytest.mark.parametrize("honours_range", [True, False])
 def test_a_killed_pull_publishes_nothing_and_resumes(hub, env, pull, target, honours_range):
-    hub.storage.behaviour = lambda call: (send_half(hub, call), call.await_hang_up())
+    hub.storage.behaviour = lambda call: (hub.send_half(call), call.await_hang_up())
     with Daemon("pull", "hf://acme/tiny", "--to", target, env=env) as first:
-        until(lambda: [part for part in target.parent.rglob("sha256-*.part") if part.stat().st_size == 1 << 19])
+        until(lambda: [path for path in target.parent.rglob("*.part-blocks") if path.stat().st_size == 16])
         first.stop(signal.SIGKILL)
     assert not target.exists()
     hub.storage.behaviour = hub.send_file if honours_range else lambda call: call.answer(hub.content_of(call))
     pull()
-    assert hub.storage.calls[-1].headers["Range"] == f"bytes={1 << 19}-"
+    assert hub.storage.calls[-1].headers["Range"] == f"bytes={1 << 19}-{(1 << 20) - 1}"
     assert files_in(target) == hub.commits[hub.head]
+
+
+def test_a_block_that_a_power_cut_lost_is_fetched_again(hub, env, pull, target):
+    hub.storage.behaviour = lambda call: (hub.send_half(call), call.await_hang_up())
+    with Daemon("pull", "hf://acme/tiny", "--to", target, env=env):
+        (journal,) = until(lambda: [path for path in target.parent.rglob("*.part-blocks") if path.stat().st_size == 16])
+    with journal.with_suffix(".part").open("r+b") as part:
+        part.seek(1 << 18)
+        part.write(bytes(4096))
+    hub.storage.behaviour = hub.send_file
+    pull()
+    assert [call.headers["Range"] for call in hub.storage.calls] == [None, f"bytes={1 << 18}-{(1 << 20) - 1}"]
+
+
+def test_a_large_file_comes_in_ranges_at_once_for_one_call_to_the_hub(hub, pull, target):
+    hub.push({"model.bin": os.urandom(30 << 20)})
+    together = threading.Barrier(4, timeout=60)
+    hub.storage.behaviour = lambda call: (together.wait(), hub.send_file(call))
+    pull()
+    assert files_in(target) == hub.commits[hub.head]
+    assert (len(hub.downloads("model.bin")), len(hub.storage.calls)) == (1, 4)
+
+
+def test_a_terminal_shows_each_file_with_the_rate_and_the_time_left(hub, env, target):
+    terminal, device = pty.openpty()
+    shown = b""
+
+    def await_text(pattern):
+        nonlocal shown
+        while not re.search(pattern, shown):
+            shown += os.read(terminal, 4096)
+
+    begun = threading.Event()
+    hub.storage.behaviour = lambda call: (begun.wait(60), hub.send_half(call), call.await_hang_up())
+    with subprocess.Popen([DAVIT, "pull", "hf://acme/tiny", "--to", target], env=env, stderr=device) as process:
+        os.close(device)
+        await_text(rb"model.bin: 0 B of 1 MiB")
+        begun.set()
+        await_text(rb"\(50%\), [\d.]+ \w+/s, \d+s left\s+model.bin: 512 KiB of 1 MiB \(50%\)")
+        process.kill()
+    os.close(terminal)
 
 
 def test_cuts_rate_limits_and_expired_links_are_ridden_out(hub, pull, target):
     mishaps = [
-        lambda call: (send_half(hub, call), call.hang_up()),
+        lambda call: (hub.send_half(call), call.hang_up()),
         lambda call: call.answer(status=429, headers={"RateLimit": '"resolvers";r=0;t=0'}),
         lambda call: call.answer(status=403),
     ]

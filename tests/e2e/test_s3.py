@@ -1,67 +1,17 @@
 """`davit pull s3://`: a real S3 server, signatures as botocore makes them, and every source of credentials."""
 
 import json
-import os
-import shutil
 from pathlib import Path
 from urllib.parse import parse_qs
 
-import boto3
 import pytest
 from botocore.auth import S3SigV4Auth, SigV4Auth
 from botocore.awsrequest import AWSRequest
-from botocore.config import Config
 from botocore.credentials import Credentials
-from botocore.exceptions import BotoCoreError, ClientError
 
-from support import free_port, sealed_environment, unavailable, until
 from support.manifests import core, endpoint
-from support.programs import Daemon, run
-
-ODD_NAMES = ["a b.bin", "é 模型.bin", "a+b=c&d%20~$(x).bin"]
-KEYS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy-secret"}
-
-
-@pytest.fixture(scope="module")
-def seaweed(tmp_path_factory):
-    if not shutil.which("weed"):
-        unavailable("needs SeaweedFS's weed on PATH; scripts/test installs it")
-    folder = tmp_path_factory.mktemp("seaweed")
-    identity = {
-        "name": "test",
-        "actions": ["Admin"],
-        "credentials": [{"accessKey": "dummy", "secretKey": "dummy-secret"}],
-    }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {
-        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    }
-    flags = [f"-{name}={port}" for name, port in ports.items()]
-    flags += ["-s3", f"-s3.config={folder}/s3.json", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
-    flags += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.minFreeSpace=0", "-s3.port.iceberg=0"]
-    url = f"http://127.0.0.1:{ports['s3.port']}"
-    client = boto3.client(
-        "s3",
-        "us-east-1",
-        endpoint_url=url,
-        aws_access_key_id="dummy",
-        aws_secret_access_key="dummy-secret",
-        config=Config(proxies={}, retries={"max_attempts": 0}),
-    )
-
-    def create_bucket():
-        try:
-            return client.create_bucket(Bucket="models")
-        except (BotoCoreError, ClientError):
-            return None
-
-    with Daemon("server", *flags, program="weed", env=sealed_environment(folder)):
-        until(create_bucket, timeout=120)
-        files = {name: os.urandom(3 << 20) for name in ODD_NAMES} | {"sub/empty": b""}
-        for name, content in files.items():
-            client.put_object(Bucket="models", Key=f"my model/{name}", Body=content)
-        client.put_object(Bucket="models", Key="my model 2/other", Body=b"x")
-        yield url, files
+from support.programs import run
+from support.seaweed import KEYS, ODD_NAMES
 
 
 def test_a_prefix_is_pulled_from_seaweedfs(seaweed, env, tmp_path):
@@ -197,7 +147,7 @@ def test_credentials_are_found_and_sign_as_botocore_does(engine, env, variables,
 
 def test_an_object_that_changes_during_a_pull_is_not_published(engine, env, tmp_path):
     aws = engine(lambda call: imitate_aws(call) if "?" in call.path else call.answer(b"y", headers={"ETag": '"2"'}))
-    assert "changed while" in run(
+    assert "has changed since" in run(
         "pull", "s3://models", "--to", tmp_path / "model", env=env | {"AWS_ENDPOINT_URL": aws.url}, code=1
     )
     assert not (tmp_path / "model").exists()

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+SHARED = Path(os.environ.get("DAVIT_SHARED", ROOT.parent / "shared"))
 DAVIT = os.environ.get("DAVIT", str(ROOT / "build/release/davit"))
 
 
@@ -32,7 +33,7 @@ def unavailable(reason):
 
 def shared(path):
     """A file of upstream's. They are kept beside the project, and are no part of it."""
-    found = Path(os.environ.get("DAVIT_SHARED", ROOT.parent / "shared")) / path
+    found = SHARED / path
     if not found.exists():
         unavailable(f"needs {found}")
     return found
@@ -51,6 +52,8 @@ def sealed_environment(home, **more):
         "HOME": str(home),
         "HF_ENDPOINT": nowhere,
         "AWS_ENDPOINT_URL": nowhere,
+        "STORAGE_EMULATOR_HOST": nowhere,
+        "GCE_METADATA_HOST": nowhere.removeprefix("http://"),
         "AWS_EC2_METADATA_DISABLED": "true",
         **{name: str(value) for name, value in more.items()},
     }

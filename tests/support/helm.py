@@ -8,11 +8,17 @@ from support.home import Home
 from support.manifests import merged
 from support.programs import run
 
+DEFAULTS = {
+    "image": {"repository": "localhost/shipped", "tag": "test"},
+    # The test cluster gives each node a /var/lib of its own.
+    "cache": {"path": "/var/lib/models"},
+}
+
 
 class Release:
     def __init__(self, cluster, values, namespace="davit-system"):
         self.home = Home(cluster.kubeconfig, cluster.env, namespace)
-        self.values = merged({"image": {"repository": "localhost/shipped", "tag": "test"}}, values)
+        self.values = merged(DEFAULTS, values)
         # The strictest profile, which Davit's own pods must meet.
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         cluster.api.post("/api/v1/namespaces", json={"metadata": {"name": namespace, "labels": labels}})

@@ -47,6 +47,13 @@ class Call(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(data)
 
+    def send_range(self, content, headers=None):
+        if "Range" not in self.headers:
+            return self.answer(content, headers=headers)
+        first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+        place = {"Content-Range": f"bytes {first}-{last}/{len(content)}"}
+        return self.answer(content[first : last + 1], 206, place | (headers or {}))
+
     def begin_stream(self):
         self.begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
 
@@ -161,8 +168,12 @@ class Hub(Server):
         return self.commits[commit][name]
 
     def send_file(self, call):
-        start = int(call.headers.get("Range", "bytes=0-")[6:-1])
-        call.answer(self.content_of(call)[start:], 206 if start else 200)
+        call.send_range(self.content_of(call))
+
+    def send_half(self, call):
+        content = self.content_of(call)
+        call.begin(200, {"Content-Length": len(content)})
+        call.wfile.write(content[: len(content) // 2])
 
     def __exit__(self, *details):
         self.storage.__exit__(*details)

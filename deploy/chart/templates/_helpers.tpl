@@ -2,7 +2,20 @@
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
-{{/* Each template below takes a list of the chart's root and a component: "operator" or "gateway". */}}
+{{/* Not empty if caches are served. Nodes and their groups belong to no namespace. */}}
+{{- define "davit.hasCaches" -}}
+{{ if and .Values.apis.localModelCache (not .Values.watchNamespace) }}true{{ end }}
+{{- end }}
+
+{{- define "davit.agentNamespace" -}}
+{{ .Values.agent.namespace | default (print .Release.Namespace "-agents") }}
+{{- end }}
+
+{{/* Each template below takes a list of the chart's root and a component: "operator", "gateway" or "agent". */}}
+
+{{- define "davit.namespace" -}}
+{{ eq (last .) "agent" | ternary (include "davit.agentNamespace" (first .)) (first .).Release.Namespace | quote }}
+{{- end }}
 
 {{- define "davit.selector" -}}
 app.kubernetes.io/name: davit
@@ -16,7 +29,7 @@ app.kubernetes.io/component: {{ last . }}
 
 {{- define "davit.metadata" -}}
 name: {{ include "davit.name" . }}
-namespace: {{ (first .).Release.Namespace | quote }}
+namespace: {{ include "davit.namespace" . }}
 labels: {{- include "davit.selector" . | nindent 2 }}
 {{- end }}
 
@@ -27,13 +40,17 @@ annotations:
   prometheus.io/port: "8081"
 {{- end }}
 
-{{- define "davit.pod" -}}
+{{- define "davit.placement" -}}
 {{- $own := get (first .).Values (last .) -}}
 serviceAccountName: {{ include "davit.name" . }}
 enableServiceLinks: false
 imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
 nodeSelector: {{ toJson $own.nodeSelector }}
 tolerations: {{ toJson $own.tolerations }}
+{{- end }}
+
+{{- define "davit.pod" -}}
+{{ include "davit.placement" . }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -62,7 +79,8 @@ readinessProbe: {httpGet: {path: /readyz, port: admin}, periodSeconds: 2, timeou
 livenessProbe: {httpGet: {path: /healthz, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
 {{- end }}
 
-{{/* A role and its binding. Takes the root, the component, a suffix, a namespace (empty for all) and the rules. */}}
+{{/* A role and its binding. Takes the root, the component, a suffix, a namespace (empty for all), the rules and, if there
+are any, annotations. */}}
 {{- define "davit.role" -}}
 {{- $root := index . 0 }}
 {{- $account := include "davit.name" (list $root (index . 1)) }}
@@ -70,6 +88,7 @@ livenessProbe: {httpGet: {path: /healthz, port: admin}, timeoutSeconds: 5, failu
 {{- $kind := empty $space | ternary "ClusterRole" "Role" }}
 {{- $metadata := dict "name" (printf "%s-%s-%s" $root.Release.Namespace $account (index . 2)) }}
 {{- if $space }}{{ $_ := set $metadata "namespace" $space }}{{ end }}
+{{- if gt (len .) 5 }}{{ $_ := set $metadata "annotations" (last .) }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -80,5 +99,5 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata: {{ toJson $metadata }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $metadata.name | quote }}}
-subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ $root.Release.Namespace | quote }}}]
+subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ include "davit.namespace" (list $root (index . 1)) }}}]
 {{- end }}

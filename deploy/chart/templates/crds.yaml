@@ -9,6 +9,9 @@ kept when it is removed, since removing a CRD removes every object of its kind.
 {{- if and .Values.installCRDs .Values.apis.variantAutoscaling }}
 {{- $files = append $files "variantautoscalings" }}
 {{- end }}
+{{- if and .Values.installCRDs (include "davit.hasCaches" .) }}
+{{- $files = concat $files (list "localmodelcaches" "localmodelnamespacecaches" "localmodelnodegroups" "localmodelnodes" "clusterstoragecontainers") }}
+{{- end }}
 {{- if and .Values.installCRDs .Values.apis.inferencePool }}
 {{- $files = concat $files (list "inferencepools" "inferenceobjectives" "inferencemodelrewrites" "inferencemodels") }}
 {{- /* The two CRDs of the experimental group exclude each other, so one that is there already decides. */}}

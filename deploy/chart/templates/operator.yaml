@@ -36,6 +36,12 @@ spec:
             {{- if not .Values.apis.variantAutoscaling }}
             - --no-variants
             {{- end }}
+            {{- if include "davit.hasCaches" . }}
+            - --agent-namespace={{ include "davit.agentNamespace" . }}
+            - --job-namespace={{ .Values.cache.jobNamespace }}
+            {{- else }}
+            - --no-caches
+            {{- end }}
             - --gateways={{ include "davit.name" (list . "gateway") }}
             - --min-gateways={{ max .Values.gateway.replicas 1 }}
             - --max-gateways={{ .Values.gateway.maxReplicas }}

@@ -83,6 +83,54 @@
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
 {{- end }}
 
+{{- define "davit.rules.operator.caches" -}}
+- {apiGroups: [serving.kserve.io], resources: [localmodelcaches, localmodelnamespacecaches, localmodelnodegroups], verbs: [list, watch, patch]}
+- {apiGroups: [serving.kserve.io], resources: [localmodelcaches/status, localmodelnamespacecaches/status], verbs: [update]}
+- {apiGroups: [serving.kserve.io], resources: [localmodelnodes], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [serving.kserve.io], resources: [clusterstoragecontainers], verbs: [list]}
+# Services are labelled with the cache that they match, and nodes with the copies that they hold.
+- {apiGroups: [serving.kserve.io], resources: [inferenceservices, llminferenceservices], verbs: [list, watch, patch]}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+- {apiGroups: ["", apps], resources: [pods, deployments], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, create, delete]}
+# By name only: the credentials that a cache refers to.
+- {apiGroups: [""], resources: [secrets, serviceaccounts, configmaps], verbs: [get]}
+- {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
+{{- end }}
+
+{{- define "davit.rules.operator.orders" -}}
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [configmaps], verbs: [list, watch, delete]}
+{{- end }}
+
+{{- define "davit.rules.agent.own" -}}
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
+{{- end }}
+
+{{- define "davit.rules.agent.caches" -}}
+- {apiGroups: [serving.kserve.io], resources: [localmodelcaches, localmodelnamespacecaches, localmodelnodegroups], verbs: [list, watch]}
+- {apiGroups: [serving.kserve.io], resources: [localmodelnodes], verbs: [get, list, watch, patch]}
+- {apiGroups: [serving.kserve.io], resources: [localmodelnodes/status], verbs: [update]}
+# To see whether a pod uses a copy that is about to be removed.
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+{{- end }}
+
+{{- if include "davit.hasCaches" . }}
+{{- $space := include "davit.agentNamespace" . }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "davit.metadata" (list . "agent") | nindent 2 }}
+  annotations: {{ toJson .Values.agent.serviceAccountAnnotations }}
+{{- range list (list "agent" "own" $space) (list "agent" "caches" "") (list "operator" "orders" $space) (list "operator" "caches" "") }}
+{{- $rules := include (printf "davit.rules.%s.%s" (index . 0) (index . 1)) $ }}
+{{ include "davit.role" (append (prepend . $) $rules) }}
+{{- end }}
+{{- end }}
+
 {{- range $component := list "operator" "gateway" }}
 ---
 apiVersion: v1

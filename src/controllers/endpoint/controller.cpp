@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "controllers/endpoint/caching.hpp"
+#include "controllers/endpoint/delivery.hpp"
 #include "controllers/endpoint/notices.hpp"
 #include "controllers/endpoint/render.hpp"
 #include "controllers/endpoint/status.hpp"
@@ -38,10 +40,11 @@ bool is_verdict(const Error& error) { return !error.retryable(); }
 
 }  // namespace
 
-Controller::Controller(const kube::Client& client, Options options, ScalingBoard& board)
+Controller::Controller(const kube::Client& client, Options options, ScalingBoard& board, cache::Catalogue* catalogue)
     : client_(client),
       options_(std::move(options)),
       board_(board),
+      catalogue_(catalogue),
       resolver_(client, [this](const Key& key) { queue_.add(key); }),
       endpoints_(client, kube::endpoints,
                  {.query = {.space = options_.space},
@@ -60,8 +63,11 @@ Controller::Controller(const kube::Client& client, Options options, ScalingBoard
       deployments_(client, kube::deployments, children_query(), std::bind_front(&Controller::on_child_change, this)),
       companions_(watch_companions()),
       engine_watch_(client, pods_due_, endpoints_, pods_, [this](const Key& key) { queue_.add(key); }),
+      subscription_(catalogue == nullptr
+                        ? nullptr
+                        : catalogue->subscribe(std::bind_front(&Controller::on_catalogue_change, this))),
       loop_(queue_, {.name = "endpoint",
-                     .caches = {&endpoints_, &pods_, &deployments_.cache()},
+                     .caches = watches(),
                      .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); },
                      .workers = 4}) {
   board_.listen([this](const Key& key) { queue_.add(key); });
@@ -101,6 +107,25 @@ void Controller::on_endpoint_change(const Json& object) {
 
 void Controller::on_child_change(const Json& child) { queue_.add(endpoint_of(child)); }
 
+// A change of nodes matters only where it changes a cache's status too.
+void Controller::on_catalogue_change(const Json& object) {
+  if (text_at(object, "kind") == kube::nodes.kind) return;
+  const api::ModelCache cache = api::read_cache(object);
+  for (const kube::Object& endpoint : endpoints_.all()) {
+    const bool is_concerned = cache.uri.empty()
+                                  ? !text_at(condition_of(*endpoint, "ModelCached"), "type").empty()
+                                  : cache.rest_of(source_uri(api::read_endpoint(*endpoint).source)).has_value();
+    if (is_concerned) queue_.add(key_of(*endpoint));
+  }
+}
+
+std::vector<const kube::Cache*> Controller::watches() const {
+  std::vector<const kube::Cache*> all =
+      catalogue_ == nullptr ? std::vector<const kube::Cache*>() : catalogue_->watches();
+  all.insert(all.end(), {&endpoints_, &pods_, &deployments_.cache()});
+  return all;
+}
+
 Result<> Controller::reconcile(const Key& key) {
   const kube::Object object = endpoints_.get(key);
   TRY(remove_volumes(key, object));
@@ -131,6 +156,7 @@ Result<> Controller::converge(const Json& object, Observed& observed, Attempt& a
   }
   const Memo before = observed.deployment ? Memo::read(*observed.deployment) : Memo();
   Memo after = before;
+  if (catalogue_ != nullptr) inputs.cache = find_cache(*catalogue_, inputs, before, count_serving(observed) > 0);
   const Result<std::string> resolved = resolver_.resolve(inputs, after);
   attempt.waiting_for = resolved.value_or("");
   // A pod names its commit, but only a claim for its file system, and can wait for the volume behind that.

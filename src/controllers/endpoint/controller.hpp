@@ -12,7 +12,8 @@ namespace davit::controllers::endpoint {
 // Works from construction on.
 class Controller {
  public:
-  Controller(const kube::Client& client, Options options, ScalingBoard& board);
+  // Without a catalogue, no endpoint mounts a cache.
+  Controller(const kube::Client& client, Options options, ScalingBoard& board, cache::Catalogue* catalogue);
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
   ~Controller();
@@ -22,6 +23,8 @@ class Controller {
   std::map<std::string, Children> watch_companions();
   void on_endpoint_change(const Json& object);
   void on_child_change(const Json& child);
+  void on_catalogue_change(const Json& object);
+  [[nodiscard]] std::vector<const kube::Cache*> watches() const;
 
   Result<> reconcile(const Key& key);
   Result<> converge(const Json& object, Observed& observed, Attempt& attempt);
@@ -35,6 +38,7 @@ class Controller {
   const kube::Client& client_;
   Options options_;
   ScalingBoard& board_;
+  const cache::Catalogue* catalogue_;
   kube::WorkQueue queue_;
   kube::WorkQueue pods_due_;
   Resolver resolver_;
@@ -44,6 +48,7 @@ class Controller {
   // By kind.
   std::map<std::string, Children> companions_;
   EngineWatch engine_watch_;
+  cache::Catalogue::Subscription subscription_;
   kube::ControlLoop loop_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/digest.hpp"
+#include "controllers/endpoint/caching.hpp"
 #include "weights/hub.hpp"
 
 namespace davit::controllers::endpoint {
@@ -31,17 +32,23 @@ std::string literal(std::string_view text) {
   return escaped;
 }
 
-Json pull_container(const Inputs& inputs, std::string_view name, const std::string& uri, std::string_view volume) {
+Json helper_container(const Inputs& inputs, std::string_view name, const Strings& command, const Strings& arguments,
+                      const Json& mounted) {
   return {
       {"name", name},
       {"image", inputs.options.helper_image},
       {"imagePullPolicy", "IfNotPresent"},
-      {"command", Json::array({"davit", "pull"})},
-      {"args", {literal(uri), "--to", target_path}},
-      {"volumeMounts", Json::array({mount(volume, target_path)})},
+      {"command", command},
+      {"args", arguments},
+      {"volumeMounts", Json::array({mounted})},
       {"terminationMessagePolicy", "FallbackToLogsOnError"},
       {"securityContext",
        {{"allowPrivilegeEscalation", false}, {"readOnlyRootFilesystem", true}, {"capabilities", {{"drop", {"ALL"}}}}}}};
+}
+
+Json pull_container(const Inputs& inputs, std::string_view name, const std::string& uri, std::string_view volume) {
+  return helper_container(inputs, name, {"davit", "pull"}, {literal(uri), "--to", std::string(target_path)},
+                          mount(volume, target_path));
 }
 
 // Folders on a node, and most claims, belong to root.
@@ -49,10 +56,7 @@ void run_as_root(Json& container) { container["securityContext"]["runAsUser"] = 
 
 Json fetch_container(const Inputs& inputs, std::string_view volume) {
   const api::ModelSource& source = inputs.endpoint.source;
-  const std::string uri = source.type == Type::s3
-                              ? fmt::format("s3://{}/{}", source.origin, source.location)
-                              : weights::HubModel{source.origin, source.commit, source.location}.uri();
-  Json container = pull_container(inputs, "fetch-model", uri, volume);
+  Json container = pull_container(inputs, "fetch-model", source_uri(source), volume);
   Json environment;
   if (inputs.settings.credentials_secret.empty()) {
     for (const auto& [name, value] : inputs.options.helper_environment) {
@@ -72,8 +76,12 @@ Json fetch_container(const Inputs& inputs, std::string_view volume) {
   return container;
 }
 
-Json copy_container(const Inputs& inputs, const std::string& sub_path) {
-  Json container = pull_container(inputs, "prefetch-model", fmt::format("file://{}", source_path), api::ram_volume);
+Json ram_volume() { return {{"name", api::ram_volume}, {"emptyDir", {{"medium", "Memory"}}}}; }
+
+// `picked` is a file or a glob, or empty for all.
+Json copy_container(const Inputs& inputs, const std::string& sub_path, const std::string& picked = {}) {
+  const std::string uri = fmt::format("file://{}{}{}", source_path, picked.empty() ? "" : "/", picked);
+  Json container = pull_container(inputs, "prefetch-model", uri, api::ram_volume);
   container["volumeMounts"].push_back(mount(inputs.endpoint.volume, source_path, sub_path));
   run_as_root(container);
   return container;
@@ -86,15 +94,46 @@ Json store_volume(const Inputs& inputs) {
   return {{"name", api::store_volume}, {"hostPath", {{"path", path.native()}, {"type", "DirectoryOrCreate"}}}};
 }
 
+// The whole volume is mounted to wait in, since a mount of the model's folder that is made too early stays empty.
+Delivery deliver_from_cache(const Inputs& inputs, const cache::Match& match) {
+  const api::Endpoint& endpoint = inputs.endpoint;
+  Json volume{{"name", endpoint.volume}};
+  if (inputs.options.has_nodes) {
+    volume["persistentVolumeClaim"] = {{"claimName", match.endpoint_claim()}, {"readOnly", true}};
+  } else {
+    volume["hostPath"] = {{"path", api::volume_of(inputs.options.cache_root, match.cache.copy_name()).native()},
+                          {"type", "DirectoryOrCreate"}};
+  }
+  const std::string inner = folder_within(match.rest);
+  const std::string sub_path = match.cache.place() + (inner.empty() ? "" : "/") + inner;
+  Strings arguments{fmt::format("{}/{}", source_path, match.cache.place())};
+  if (!match.rest.empty()) arguments.push_back("--with-files=" + literal(match.rest));
+  if (!inner.empty()) arguments.push_back("--with-folder=" + literal(inner));
+  const Json waiter = helper_container(inputs, "await-model", {"davit", "models", "await"}, arguments,
+                                       mount(endpoint.volume, source_path));
+
+  Delivery delivery{.volumes = Json::array_t(1, volume),
+                    .init_containers = Json::array_t(1, waiter),
+                    .mount = mount(endpoint.volume, endpoint.mount_path, sub_path)};
+  delivery.mount["readOnly"] = true;
+  if (endpoint.source.prefetch) {
+    delivery.volumes.push_back(ram_volume());
+    const std::string picked = match.rest.substr(inner.size());
+    delivery.init_containers.push_back(
+        copy_container(inputs, sub_path, picked.starts_with('/') ? picked.substr(1) : picked));
+    delivery.mount = mount(api::ram_volume, endpoint.mount_path);
+  }
+  return delivery;
+}
+
 }  // namespace
 
 Delivery plan_delivery(const Inputs& inputs) {
+  if (inputs.cache) return deliver_from_cache(inputs, *inputs.cache);
   const api::Endpoint& endpoint = inputs.endpoint;
   const api::ModelSource& source = endpoint.source;
-  const bool is_users_volume =
-      !find_item(list_at(inputs.spec("kubernetes.volumes")), "name", endpoint.volume).is_null();
-  const bool is_fetched = (source.type == Type::hugging_face || source.type == Type::s3) && !engine_downloads(inputs);
-  const bool is_fetched_into_ram = is_fetched && source.prefetch && !is_users_volume;
+  const bool is_users_volume = has_users_volume(inputs);
+  const bool is_fetched_into_ram = is_fetched(inputs) && source.prefetch && !is_users_volume;
   const std::string sub_path = source.type == Type::fsx ? source.location : "";
 
   Delivery delivery{.mount = source.prefetch ? mount(api::ram_volume, endpoint.mount_path)
@@ -105,9 +144,9 @@ Delivery plan_delivery(const Inputs& inputs) {
   } else if (!is_users_volume && !is_fetched_into_ram) {
     delivery.volumes.push_back({{"name", endpoint.volume}, {"emptyDir", Json::object()}});
   }
-  if (source.prefetch) delivery.volumes.push_back({{"name", api::ram_volume}, {"emptyDir", {{"medium", "Memory"}}}});
+  if (source.prefetch) delivery.volumes.push_back(ram_volume());
 
-  if (is_fetched) {
+  if (is_fetched(inputs)) {
     Json& fetch = delivery.init_containers.emplace_back(
         fetch_container(inputs, is_fetched_into_ram ? api::ram_volume : endpoint.volume));
     if (is_users_volume) run_as_root(fetch);
@@ -117,6 +156,20 @@ Delivery plan_delivery(const Inputs& inputs) {
   }
   if (source.prefetch && !is_fetched_into_ram) delivery.init_containers.push_back(copy_container(inputs, sub_path));
   return delivery;
+}
+
+std::string source_uri(const api::ModelSource& source) {
+  return source.type == Type::s3 ? fmt::format("s3://{}/{}", source.origin, source.location)
+                                 : weights::HubModel{source.origin, source.commit, source.location}.uri();
+}
+
+bool is_fetched(const Inputs& inputs) {
+  const Type type = inputs.endpoint.source.type;
+  return (type == Type::hugging_face || type == Type::s3) && !engine_downloads(inputs);
+}
+
+bool has_users_volume(const Inputs& inputs) {
+  return !find_item(list_at(inputs.spec("kubernetes.volumes")), "name", inputs.endpoint.volume).is_null();
 }
 
 bool engine_downloads(const Inputs& inputs) {

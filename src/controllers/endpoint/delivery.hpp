@@ -16,6 +16,12 @@ struct Delivery {
 
 Delivery plan_delivery(const Inputs& inputs);
 
+// For a hub or S3 source.
+std::string source_uri(const api::ModelSource& source);
+// Whether Davit brings the files, from their source or through a cache.
+bool is_fetched(const Inputs& inputs);
+// Whether the user has defined the model's volume.
+bool has_users_volume(const Inputs& inputs);
 // Whether the engine is told the hub's name for the model, and not the folder, so that it downloads for itself.
 bool engine_downloads(const Inputs& inputs);
 

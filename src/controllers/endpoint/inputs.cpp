@@ -73,6 +73,9 @@ std::string revision_of(const Inputs& inputs) {
     add(std::string(annotation), annotation_of(inputs.object, annotation));
   }
   add("store", inputs.options.store_path);
+  if (inputs.cache) {
+    add("cache", {inputs.cache->cache.key.text(), inputs.cache->cache.copy_name(), inputs.cache->group});
+  }
   return sha256_hex(to_text(parts)).substr(0, 10);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/endpoint.hpp"
+#include "controllers/cache/catalogue.hpp"
 #include "controllers/endpoint/options.hpp"
 
 namespace davit::controllers::endpoint {
@@ -13,6 +14,8 @@ struct Inputs {
   api::Endpoint endpoint;
   api::PodSettings settings;
   const Options& options;
+  // The one that it mounts.
+  std::optional<cache::Match> cache;
 
   [[nodiscard]] const Json& spec(std::string_view path) const { return at(at(object, "spec"), path); }
   // What selects the endpoint's pods.

@@ -110,6 +110,15 @@ std::optional<Condition> model_pinned(const Json& object, const Memo& memo) {
                                text_at(memo.looked_up, "unpinned"))};
 }
 
+std::optional<Condition> model_cached(const Memo& memo) {
+  const std::string& name = label_of(memo.wanted, api::cache_label);
+  if (name.empty()) return std::nullopt;
+  const bool is_own = !label_of(memo.wanted, api::cache_namespace_label).empty();
+  return Condition{
+      "ModelCached", true, "Mounted",
+      fmt::format("replicas mount the {} {}", is_own ? "LocalModelNamespaceCache" : "LocalModelCache", name)};
+}
+
 std::optional<Condition> instance_type_available(const Json& object, const Observed& observed) {
   const Strings types = api::read_endpoint(object).instance_types;
   for (const kube::Object& pod : observed.pods) {
@@ -132,7 +141,8 @@ std::optional<Condition> instance_type_available(const Json& object, const Obser
 std::vector<Condition> collect_notices(const Json& object, const Options& options, const Attempt& attempt,
                                        const Observed& observed, const std::vector<kube::Object>& rivals) {
   std::vector notices{fields_in_effect(object, options), names_claimed(object, rivals)};
-  for (const auto& notice : {model_pinned(object, attempt.memo), instance_type_available(object, observed)}) {
+  for (const auto& notice :
+       {model_pinned(object, attempt.memo), model_cached(attempt.memo), instance_type_available(object, observed)}) {
     if (notice) notices.push_back(*notice);
   }
   return notices;

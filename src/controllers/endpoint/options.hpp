@@ -13,6 +13,8 @@ struct Options {
   StringMap helper_environment;
   // A folder on each node that keeps fetched files for later pods; empty if there is none.
   std::string store_path;
+  // Where the one machine keeps caches. On nodes, pods reach them through claims.
+  fs::path cache_root;
   Grants grants;
 
   // Whether pods are scheduled on nodes, where they can be spread, evicted and given CSI volumes.

@@ -48,8 +48,13 @@ Json tolerations(const Inputs& inputs) {
 Json render_placement(const Inputs& inputs) {
   Json fields = Json::object();
   if (!inputs.options.has_nodes) return fields;
-  const Json affinity =
-      inputs.endpoint.instance_types.empty() ? inputs.spec("nodeAffinity") : affinity_for_types(inputs);
+  Json affinity = inputs.endpoint.instance_types.empty() ? inputs.spec("nodeAffinity") : affinity_for_types(inputs);
+  if (inputs.cache) {
+    // A label, and not a list of nodes, so that the template stays the same as copies come and go.
+    const std::string label = fmt::format("{}{}", api::holder_label_prefix, inputs.cache->cache.copy_name());
+    const Json term{{"matchExpressions", Json::array({one_of(label, {"true"})})}};
+    affinity["preferredDuringSchedulingIgnoredDuringExecution"].push_back({{"weight", 100}, {"preference", term}});
+  }
   if (!affinity.empty()) fields["affinity"]["nodeAffinity"] = affinity;
   set_unless_empty(fields, "tolerations", tolerations(inputs));
   // Nodes that lack a constraint's label are scored last, so zones, which not all clusters label, are left out.

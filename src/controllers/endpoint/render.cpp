@@ -74,6 +74,7 @@ Json render_deployment(const Inputs& inputs, const Memo& memo) {
                            {"strategy", {{"type", "RollingUpdate"}, {"rollingUpdate", pace}}},
                            {"progressDeadlineSeconds", inputs.endpoint.deadline_seconds},
                            {"revisionHistoryLimit", 2}});
+  if (inputs.cache) deployment["metadata"].update(inputs.cache->marks(inputs.cache->endpoint_claim()), true);
   memo.write(deployment);
   return deployment;
 }

@@ -2,6 +2,7 @@
 
 #include "aws/fsx.hpp"
 #include "base/encoding.hpp"
+#include "base/process.hpp"
 #include "controllers/endpoint/delivery.hpp"
 #include "weights/hub.hpp"
 
@@ -13,7 +14,7 @@ using Type = api::ModelSource::Type;
 bool is_open(const Inputs& inputs) {
   const api::ModelSource& source = inputs.endpoint.source;
   if (source.type == Type::fsx) return source.dns_name.empty() || source.mount_name.empty();
-  return source.type == Type::hugging_face && source.commit.empty() && !engine_downloads(inputs);
+  return source.type == Type::hugging_face && source.commit.empty() && is_fetched(inputs) && !inputs.cache;
 }
 
 Result<Json> find_file_system(const std::string& id, const std::stop_token& stop) {
@@ -63,7 +64,7 @@ Result<std::string> Resolver::resolve(Inputs& inputs, Memo& memo) {
 
 Result<Json> Resolver::find_commit(const api::Endpoint& endpoint, const std::stop_token& stop) const {
   const api::ModelSource& source = endpoint.source;
-  weights::HubAccess access = weights::HubAccess::from_environment();
+  weights::HubAccess access = weights::HubAccess::from(current_environment());
   if (!source.token.is_null()) {
     const std::string& name = text_at(source.token, "name");
     const std::string& entry = text_at(source.token, "key");

@@ -16,11 +16,12 @@ void send_status(http::Responder& responder, const Json& status) {
 }  // namespace
 
 ApiServer::ApiServer(Registry& registry, Folders folders, http::Listener listener, http::TlsContext tls,
-                     const std::string& token)
+                     http::Listener inner, const std::string& token)
     : registry_(registry),
       folders_(std::move(folders)),
       authorization_hash_(sha256_hex("Bearer " + token)),
-      server_(std::move(listener), std::bind_front(&ApiServer::handle, this), {.tls = std::move(tls)}) {}
+      server_(std::move(listener), std::bind_front(&ApiServer::handle, this), {.tls = std::move(tls)}),
+      inner_server_(std::move(inner), std::bind_front(&ApiServer::handle, this)) {}
 
 void ApiServer::handle(const http::Incoming& request, http::Responder& responder) const {
   if (sha256_hex(request.header("authorization")) != authorization_hash_) {

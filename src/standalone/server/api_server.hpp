@@ -8,7 +8,8 @@ namespace davit::standalone {
 
 class ApiServer {
  public:
-  ApiServer(Registry& registry, Folders folders, http::Listener listener, http::TlsContext tls,
+  // `inner` is for the rest of this process, whose dozens of watches would each pay for TLS in time and memory.
+  ApiServer(Registry& registry, Folders folders, http::Listener listener, http::TlsContext tls, http::Listener inner,
             const std::string& token);
   ~ApiServer() { stopping_.request_stop(); }
 
@@ -25,6 +26,7 @@ class ApiServer {
   std::string authorization_hash_;
   std::stop_source stopping_;
   http::Server server_;
+  http::Server inner_server_;
 };
 
 }  // namespace davit::standalone

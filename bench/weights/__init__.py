@@ -1,0 +1,1 @@
+"""How fast models arrive, and what they cost the origin."""

@@ -1,0 +1,56 @@
+#include "agent/pins.hpp"
+
+#include "api/model_cache.hpp"
+
+namespace davit::agent {
+namespace {
+
+// With their hashes, this many fit in a ConfigMap.
+constexpr size_t max_files = 3000;
+
+std::optional<weights::Listing> listing_in(const Json& pin) {
+  std::optional<weights::Record> record = weights::parse_record(text_at(pin, "data.listing"));
+  return record ? std::optional(std::move(record->listing)) : std::nullopt;
+}
+
+}  // namespace
+
+Pins::Pins(const kube::Client& client, std::string space, std::function<void(const Json&)> on_change)
+    : client_(client),
+      space_(std::move(space)),
+      cache_(client, kube::config_maps,
+             {.query = {space_, std::string(api::copy_label)}, .on_change = std::move(on_change)}) {}
+
+std::optional<weights::Listing> Pins::find(const std::string& copy) const {
+  const kube::Object pin = cache_.get(key_for(copy));
+  return pin ? listing_in(*pin) : std::nullopt;
+}
+
+Result<weights::Listing> Pins::propose(const std::string& copy, const weights::Listing& listing) const {
+  if (listing.files.size() > max_files) {
+    return fail(Code::too_large, "the model has {} files, and a cache takes at most {}", listing.files.size(),
+                max_files)
+        .next_step("name fewer, or an archive of them");
+  }
+  Json pin = kube::config_maps.stub(key_for(copy));
+  pin["metadata"]["labels"] = {{api::copy_label, copy}};
+  pin["data"] = {{"listing", weights::format_record({.listing = listing})}};
+  const Result<Json> created = client_.create(kube::config_maps, pin);
+  if (created) return listing;
+  if (created.error().code != Code::already_exists) return fail(created.error());
+
+  const Json stored = TRY(client_.get(kube::config_maps, key_of(pin)));
+  std::optional<weights::Listing> standing = listing_in(stored);
+  if (standing && (standing->has_all_hashes() || !listing.has_all_hashes() || !standing->is_same_as(listing))) {
+    return std::move(*standing);
+  }
+  pin["metadata"]["resourceVersion"] = version_of(stored);
+  TRY(client_.replace(kube::config_maps, pin));
+  return listing;
+}
+
+Result<> Pins::withdraw(const std::string& copy) const {
+  return kube::ignore_missing(client_.remove(kube::config_maps, key_for(copy)));
+}
+
+}  // namespace davit::agent

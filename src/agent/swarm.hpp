@@ -1,0 +1,68 @@
+// A model as the nodes that want it share it. Each piece ranks the nodes in an order that all can compute. A node waits
+// for the piece from the best one that is fetching too, and only the best of all goes further: to nodes that have the
+// model, and then to the origin. No node waits for one below it, so none wait for each other.
+//
+// Only files with a known hash are taken from peers.
+#pragma once
+
+#include <atomic>
+#include <set>
+
+#include "agent/peers.hpp"
+#include "weights/source.hpp"
+
+namespace davit::agent {
+
+struct Traffic {
+  std::atomic<std::uint64_t> from_origin = 0;
+  std::atomic<std::uint64_t> from_peers = 0;
+};
+
+// The state of a copy on each node that should have it, as in api::copy_state.
+using Roll = std::function<StringMap()>;
+
+class Swarm final : public weights::Source {
+ public:
+  struct Parts {
+    const weights::Source& origin;
+    const weights::Listing& listing;
+    std::string copy;
+    Roll roll;
+    const Options& options;
+    const Peers& peers;
+    Traffic& traffic;
+  };
+
+  explicit Swarm(Parts parts) : parts_(std::move(parts)) {}
+
+  [[nodiscard]] Result<weights::Listing> list(const std::stop_token& /*stop*/) const override { return parts_.listing; }
+  [[nodiscard]] Result<> read(const weights::Read& read) const override;
+  void distrust(const weights::File& file) const override;
+
+ private:
+  struct Supplier {
+    std::string node;
+    bool is_awaited = false;
+  };
+  struct Suspicion {
+    std::set<std::string> suppliers;
+    std::set<std::string> suspects;
+    int wrong_arrivals = 0;
+  };
+
+  [[nodiscard]] std::vector<Supplier> suppliers_of(const weights::Read& read) const;
+  // Takes what the supplier gives off the front of `rest`. An error is the sink's; a peer's only sets that peer aside.
+  Result<> take_from(const Supplier& supplier, weights::Read& rest) const;
+
+  Parts parts_;
+  TimePoint began_ = Clock::now();
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, TimePoint> set_aside_until_;
+  // By a file's id.
+  mutable std::map<std::string, Suspicion> suspicions_;
+};
+
+// Best first.
+Strings rank_nodes(Strings nodes, std::string_view subject);
+
+}  // namespace davit::agent

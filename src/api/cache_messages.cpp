@@ -1,0 +1,50 @@
+#include "api/cache_messages.hpp"
+
+#include "base/encoding.hpp"
+
+namespace davit::api {
+namespace {
+
+std::uint64_t bytes_at(const Json& entry, std::string_view name) {
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(integer_at(entry, name), 0));
+}
+
+}  // namespace
+
+Order Order::read(const Json& secret) {
+  const Json stored = parse_json(from_base64(text_at(secret, "data.order")).value_or("")).value_or(Json());
+  return {string_map_at(stored, "variables"), text_at(stored, "refusal")};
+}
+
+Json Order::secret_data() const {
+  return {{"order", to_base64(to_text({{"variables", variables}, {"refusal", refusal}}))}};
+}
+
+NodeReport NodeReport::read(const Json& local_model_node) {
+  const Json stored = parse_json(annotation_of(local_model_node, annotation)).value_or(Json());
+  NodeReport report{.url = text_at(stored, "url"), .certificate = text_at(stored, "certificate")};
+  for (const auto& [name, model] : members_at(stored, "models")) {
+    report.models[name] = {text_at(model, "copy"), bytes_at(model, "done"), bytes_at(model, "total"),
+                           text_at(model, "message")};
+  }
+  for (const auto& [name, group] : members_at(stored, "groups")) {
+    report.groups[name] = {bytes_at(group, "used"), bytes_at(group, "available")};
+  }
+  return report;
+}
+
+std::string NodeReport::text() const {
+  Json stored = Json::object();
+  set_unless_empty(stored, "url", url);
+  set_unless_empty(stored, "certificate", certificate);
+  for (const auto& [name, model] : models) {
+    Json& entry = stored["models"][name] = {{"copy", model.copy}, {"done", model.done}, {"total", model.total}};
+    set_unless_empty(entry, "message", model.message);
+  }
+  for (const auto& [name, group] : groups) {
+    stored["groups"][name] = {{"used", group.used}, {"available", group.available}};
+  }
+  return to_text(stored);
+}
+
+}  // namespace davit::api

@@ -1,0 +1,75 @@
+// KServe's caches and node groups as typed values, and the names and places that the operator, the agents and KServe's
+// own services agree on.
+#pragma once
+
+#include <optional>
+
+#include "base/files.hpp"
+#include "base/object.hpp"
+
+namespace davit::api {
+
+// On whatever mounts a cache.
+inline constexpr std::string_view cache_label = "internal.serving.kserve.io/localmodel";
+inline constexpr std::string_view cache_namespace_label = "internal.serving.kserve.io/localmodel-namespace";
+inline constexpr std::string_view cache_uri_annotation = "internal.serving.kserve.io/localmodel-sourceuri";
+inline constexpr std::string_view cache_claim_annotation = "internal.serving.kserve.io/localmodel-pvc-name";
+// Users set these, to choose one of a cache's groups and to use no cache.
+inline constexpr std::string_view node_group_annotation = "serving.kserve.io/nodegroup";
+inline constexpr std::string_view no_cache_annotation = "serving.kserve.io/disable-localmodel";
+
+// On what Davit makes for a cache. The value is the copy's name.
+inline constexpr std::string_view copy_label = "davit.dev/copy";
+// On a node that holds a copy, followed by the copy's name.
+inline constexpr std::string_view holder_label_prefix = "cache.davit.dev/";
+inline constexpr std::string_view progress_annotation = "davit.dev/progress";
+
+// The name of the one node of `davit up`.
+inline constexpr std::string_view local_node = "local";
+
+struct ModelCache {
+  // Without a namespace for a cluster-wide one.
+  Key key;
+  std::string uri;
+  std::uint64_t size = 0;
+  Strings groups;
+  std::string account;
+  // Null if there is none.
+  Json storage;
+
+  // Whether it is fetched with what only its namespace has: credentials, or a grant for the address.
+  [[nodiscard]] bool is_private() const;
+  // Caches that have the same share one copy on a node.
+  [[nodiscard]] std::string copy_name() const;
+  // Where KServe looks for the files in a volume: "models/KEY".
+  [[nodiscard]] std::string place() const;
+  // The Secret that tells agents how to reach the source.
+  [[nodiscard]] std::string order_name() const;
+  // What follows this cache's URI in `other`, without the slash. Empty if `other` names nothing in the cache.
+  [[nodiscard]] std::optional<std::string> rest_of(std::string_view other) const;
+
+  bool operator==(const ModelCache&) const = default;
+};
+
+ModelCache read_cache(const Json& object);
+// The cache that an object's labels say it mounts; no name if none. No label reaches another namespace's.
+Key cache_used_by(const Json& object);
+
+// Below a node's folder for caches. A copy's volume shows that one model, and no other.
+inline fs::path copies_in(const fs::path& root) { return root / "davit"; }
+inline fs::path volume_of(const fs::path& root, const std::string& copy) { return copies_in(root) / copy / "volume"; }
+
+struct NodeGroup {
+  std::string name;
+  std::uint64_t limit = 0;
+  // Empty unless its volume is a local or hostPath one.
+  fs::path root;
+  Json node_selector;
+};
+
+NodeGroup read_node_group(const Json& object);
+
+// Whether a NodeSelector, with its nodeSelectorTerms, picks a node.
+bool selects_node(const Json& selector, const Json& node);
+
+}  // namespace davit::api

@@ -1,0 +1,124 @@
+#include "base/quantity.hpp"
+#include "cli/commands.hpp"
+#include "cli/connection.hpp"
+#include "cli/output.hpp"
+#include "standalone/folders.hpp"
+#include "weights/store.hpp"
+
+namespace davit::cli {
+namespace {
+
+using Model = weights::Store::Model;
+
+struct Place {
+  std::string data_folder = default_data_folder();
+  std::string store;
+
+  void add_options(Command& command) {
+    command.option("--data-dir", data_folder, "That of davit up, whose store it is").shown_as("DIR");
+    command.option("--store", store, "Another store, as given to davit pull").shown_as("DIR");
+  }
+  [[nodiscard]] weights::Store open() const {
+    return weights::Store(store.empty() ? standalone::Folders{data_folder}.models() : fs::path(store));
+  }
+};
+
+// Of the names that a model has, the one without a commit.
+std::string name_for(const Model& model) { return *std::ranges::min_element(model.uris, {}, &std::string::size); }
+
+bool is_named(const Model& model, const std::string& uri) { return std::ranges::count(model.uris, uri) > 0; }
+
+struct List {
+  Place place;
+  std::string format;
+
+  [[nodiscard]] Result<> run() const {
+    std::vector<Strings> rows{{"MODEL", "COMMIT", "FILES", "SIZE", "IN USE"}};
+    Json entries = Json::array();
+    for (const Model& model : place.open().models()) {
+      const weights::Listing& listing = model.listing;
+      rows.push_back({name_for(model), listing.commit().substr(0, 12), std::to_string(listing.files.size()),
+                      format_bytes(listing.bytes()), model.is_in_use ? "yes" : "no"});
+      entries.push_back({{"model", name_for(model)},
+                         {"commit", listing.commit()},
+                         {"files", listing.files.size()},
+                         {"bytes", listing.bytes()},
+                         {"inUse", model.is_in_use}});
+    }
+    if (format.empty() && entries.empty()) {
+      fmt::print(stderr, "No models in {}.\n", place.open().folder().native());
+    } else {
+      print(format.empty() ? format_table(rows) : format_object(entries, format));
+    }
+    return {};
+  }
+};
+
+struct Prune {
+  Place place;
+  Strings uris;
+
+  [[nodiscard]] Result<> run() const {
+    const weights::Store store = place.open();
+    const std::vector<Model> models = store.models();
+    for (const std::string& uri : uris) {
+      if (std::ranges::any_of(models, [&](const Model& model) { return is_named(model, uri); })) continue;
+      return fail(Code::not_found, "{} has no model {}", store.folder().native(), uri)
+          .next_step("see davit models list");
+    }
+    const std::uint64_t freed = TRY(store.prune([&](const Model& model) {
+      if (!uris.empty() && std::ranges::none_of(uris, [&](const auto& uri) { return is_named(model, uri); })) {
+        return false;
+      }
+      print_line(fmt::format("{} {}", name_for(model), model.is_in_use ? "is in use, and stays" : "removed"));
+      return !model.is_in_use;
+    }));
+    print_line(format_bytes(freed) + " freed");
+    return {};
+  }
+};
+
+struct Await {
+  std::string folder;
+  std::string location;
+  std::string inner;
+
+  [[nodiscard]] Result<> run() const {
+    std::optional<weights::Record> record = weights::read_if_whole(folder);
+    if (!record) fmt::print(stderr, "waiting for this node's copy; `davit get` on the cache shows its progress\n");
+    while (!record && sleep_for(200ms, {})) record = weights::read_if_whole(folder);
+
+    std::vector<weights::File> files = record.value_or(weights::Record()).listing.files;
+    for (weights::File& file : files) file.remote_path = file.path;
+    TRY(weights::select_files(std::move(files), location));
+    if (std::error_code ignored; !fs::is_directory(fs::path(folder) / inner, ignored)) {
+      return fail(Code::invalid, "{} is a file, where a folder was expected", inner)
+          .next_step("name its folder instead");
+    }
+    return {};
+  }
+};
+
+}  // namespace
+
+void add_models(Command& davit) {
+  Command models = davit.add("models", "List and prune the weights that this machine has fetched");
+  Command command = models.add("list", "Show the models in the store");
+  auto& list = command.runs<List>();
+  command.option("-o,--output", list.format, "The format").one_of({"json", "yaml"});
+  list.place.add_options(command);
+
+  command = models.add("prune", "Remove models that nothing uses, and unfinished downloads",
+                       "davit models prune hf://Qwen/Qwen3-8B");
+  auto& prune = command.runs<Prune>();
+  command.option("MODEL", prune.uris, "Only these").shown_as("");
+  prune.place.add_options(command);
+
+  command = models.add("await", "Wait until a folder holds a whole model, as pods that mount a cache do");
+  auto& await = command.runs<Await>();
+  command.option("DIR", await.folder, "The model's folder").shown_as("").required();
+  command.option("--with-files", await.location, "Then fail unless this picks some of its files").shown_as("PATH");
+  command.option("--with-folder", await.inner, "Then fail unless it has this folder").shown_as("PATH");
+}
+
+}  // namespace davit::cli

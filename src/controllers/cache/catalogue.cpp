@@ -1,0 +1,106 @@
+#include "controllers/cache/catalogue.hpp"
+
+#include "api/validation.hpp"
+
+namespace davit::controllers::cache {
+namespace {
+
+void trim_node(Json& node) {
+  const Json ready{{"type", "Ready"}, {"status", text_at(condition_of(node, "Ready"), "status")}};
+  node["status"] = {{"conditions", Json::array({ready})}};
+  node.erase("spec");
+  node["metadata"].erase("annotations");
+}
+
+}  // namespace
+
+Json Match::marks(const std::string& claim_name) const {
+  Json metadata{{"labels", {{api::cache_label, cache.key.name}}},
+                {"annotations", {{api::cache_uri_annotation, cache.uri}, {api::cache_claim_annotation, claim_name}}}};
+  set_unless_empty(metadata["labels"], std::string(api::cache_namespace_label), cache.key.space);
+  return metadata;
+}
+
+Catalogue::Catalogue(const kube::Client& client, bool has_nodes)
+    : caches_(client, kube::model_cache_kinds, {.on_change = std::bind_front(&Catalogue::announce, this)}),
+      groups_(client, kube::node_groups, {.on_change = std::bind_front(&Catalogue::announce, this)}),
+      nodes_(client, kube::only_if(has_nodes, {kube::nodes}),
+             {.on_change = std::bind_front(&Catalogue::announce, this), .trim = trim_node}) {}
+
+Catalogue::Subscription Catalogue::subscribe(std::function<void(const Json&)> on_change) {
+  const std::scoped_lock lock(mutex_);
+  return {nullptr, [this, entry = subscribers_.insert(subscribers_.end(), std::move(on_change))](void* /*nothing*/) {
+            const std::scoped_lock leaving(mutex_);
+            subscribers_.erase(entry);
+          }};
+}
+
+void Catalogue::announce(const Json& object) const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& subscriber : subscribers_) subscriber(object);
+}
+
+std::vector<const kube::Cache*> Catalogue::watches() const {
+  std::vector<const kube::Cache*> all = caches_.caches();
+  all.push_back(&groups_);
+  std::ranges::copy(nodes_.caches(), std::back_inserter(all));
+  return all;
+}
+
+std::vector<kube::Object> Catalogue::nodes() const {
+  if (!nodes_.caches().empty()) return nodes_.caches().front()->all();
+  Json machine = kube::nodes.stub({.name = std::string(api::local_node)});
+  machine["status"]["conditions"].push_back({{"type", "Ready"}, {"status", "True"}});
+  return {std::make_shared<const Json>(std::move(machine))};
+}
+
+std::vector<kube::Object> Catalogue::members_of(const Json& group) const {
+  std::vector<kube::Object> members = nodes();
+  if (nodes_.caches().empty()) return members;
+  const Json selector = api::read_node_group(group).node_selector;
+  std::erase_if(members, [&](const kube::Object& node) { return !api::selects_node(selector, *node); });
+  return members;
+}
+
+std::optional<Match> Catalogue::match(const Wish& wish) const {
+  if (at(wish.user, "metadata.annotations").contains(api::no_cache_annotation)) return std::nullopt;
+  Json marked{{"metadata", members_at(wish.marked, "metadata")}};
+  marked["metadata"]["namespace"] = namespace_of(wish.user);
+  const Key kept = api::cache_used_by(marked);
+
+  std::vector<kube::Object> candidates = caches_.all();
+  std::ranges::stable_sort(candidates, {}, [&](const kube::Object& object) {
+    return std::pair(key_of(*object) != kept, namespace_of(*object).empty());
+  });
+  for (const kube::Object& object : candidates) {
+    if (auto found = match_one(wish, *object, key_of(*object) == kept)) return found;
+  }
+  return std::nullopt;
+}
+
+std::optional<Match> Catalogue::match_one(const Wish& wish, const Json& object, bool is_kept) const {
+  const api::ModelCache cache = api::read_cache(object);
+  const std::optional<std::string> rest = cache.rest_of(wish.uri);
+  const bool is_visible = cache.key.space.empty() || cache.key.space == namespace_of(wish.user);
+  const bool is_open = !is_deleting(object) && (!wish.needs_copy || integer_at(object, "status.copies.available") > 0);
+  if (!rest || !is_visible || !(is_kept || is_open) || !api::is_label_value(cache.key.name)) return std::nullopt;
+
+  const std::string& asked = annotation_of(wish.user, api::node_group_annotation);
+  const std::string& kept_claim = annotation_of(wish.marked, api::cache_claim_annotation);
+  std::optional<Match> found;
+  for (const std::string& name : cache.groups) {
+    const kube::Object group = groups_.get({.name = name});
+    if (!group || (!asked.empty() && name != asked)) continue;
+    const Match candidate{cache, name, *rest};
+    const bool is_kept_group = is_kept && (kept_claim == candidate.claim() || kept_claim == candidate.endpoint_claim());
+    // Nodes come and go, and move no user whose own demands are what they were.
+    if (is_kept_group && wish.node_selector == at(at(wish.marked, "spec"), required_nodes)) return candidate;
+    const bool suits = std::ranges::any_of(members_of(*group), [&](const kube::Object& node) {
+      return wish.node_selector.is_null() || api::selects_node(wish.node_selector, *node);
+    });
+    if (!found && (suits || !asked.empty())) found = candidate;
+  }
+  return found;
+}
+
+}  // namespace davit::controllers::cache

@@ -1,0 +1,237 @@
+#include "controllers/cache/controller.hpp"
+
+#include "controllers/children.hpp"
+#include "kube/events.hpp"
+#include "kube/finalizers.hpp"
+
+namespace davit::controllers::cache {
+namespace {
+
+// Changes come in bursts, one from each node.
+constexpr Duration settling_time = 30ms;
+
+std::string uri_of(const Json& service) {
+  std::string uri = text_at(service, "spec.model.uri");
+  for (const auto& [name, implementation] : members_at(service, "spec.predictor")) {
+    if (uri.empty()) uri = text_at(implementation, "storageUri");
+  }
+  return uri;
+}
+
+void trim_user(Json& user) {
+  drop_last_applied(user);
+  user["spec"] = {{"model", {{"uri", uri_of(user)}}}};
+  user.erase("status");
+}
+
+Strings index_user(const Json& user) { return {api::cache_used_by(user).text()}; }
+
+Json entry_for(const api::ModelCache& cache, const std::string& group) {
+  Json entry{{"modelName", cache.key.name}, {"sourceModelUri", cache.uri}, {"nodeGroup", group}};
+  set_unless_empty(entry, "namespace", cache.key.space);
+  set_unless_empty(entry, "serviceAccountName", cache.account);
+  // Its parameters may hold a key, and a LocalModelNode is no Secret.
+  if (!text_at(cache.storage, "key").empty()) entry["storage"]["key"] = text_at(cache.storage, "key");
+  return entry;
+}
+
+}  // namespace
+
+void Controller::Round::note(Result<> each) {
+  if (!each && each.error().code != Code::not_found) outcome = std::move(each);
+}
+
+Controller::Controller(const kube::Client& client, Options options, Catalogue& catalogue)
+    : client_(client),
+      options_(std::move(options)),
+      catalogue_(catalogue),
+      subscription_(catalogue.subscribe(on_change())),
+      local_nodes_(client, kube::local_model_nodes, {.on_change = on_change()}),
+      services_(client, kube::only_if(options_.has_nodes, kube::kserve_services),
+                {.on_change = on_change(), .index = index_user, .trim = trim_user}),
+      workloads_(client, {kube::deployments, kube::pods},
+                 {.query = {.labels = std::string(api::cache_label)},
+                  .on_change = on_change(),
+                  .index = index_user,
+                  .trim = trim_user}),
+      orders_(client, options_, on_change()),
+      volumes_(options_.has_nodes ? std::make_unique<Volumes>(client, on_change()) : nullptr),
+      loop_(queue_,
+            {.name = "the model caches",
+             .caches = watches(),
+             .reconcile = [this](const Key& /*key*/, const std::stop_token& /*stop*/) { return reconcile(); }}) {
+  queue_.add({});
+}
+
+std::function<void(const Json&)> Controller::on_change() {
+  return [this](const Json& /*object*/) { queue_.add({}, settling_time); };
+}
+
+std::vector<const kube::Cache*> Controller::watches() const {
+  std::vector<const kube::Cache*> all{&local_nodes_};
+  for (const auto& more : {catalogue_.watches(), services_.caches(), workloads_.caches(), orders_.watches(),
+                           volumes_ ? volumes_->watches() : std::vector<const kube::Cache*>()}) {
+    all.insert(all.end(), more.begin(), more.end());
+  }
+  return all;
+}
+
+Result<> Controller::reconcile() {
+  Round round = survey();
+  for (const kube::Object& service : services_.all()) round.note(mark(*service));
+
+  std::vector<api::ModelCache> living;
+  for (const kube::Object& object : catalogue_.caches().all()) {
+    const api::ModelCache cache = api::read_cache(*object);
+    Observed observed = observe(cache, round);
+    if (is_deleting(*object) && observed.users.empty()) {
+      round.note(kube::set_finalizer(client_, catalogue_.caches().resource_of(*object), *object, false));
+      continue;
+    }
+    living.push_back(cache);
+    if (const Result<api::Order> order = orders_.ensure(cache)) {
+      observed.refusal = order->refusal;
+    } else {
+      observed.refusal = "cannot tell the agents of it: " + order.error().text();
+    }
+    queue_.add({}, observed.refusal.empty() ? Orders::lifetime : Orders::refusal_lifetime);
+    if (const Result<> kept = keep_claims(cache, observed); !kept) {
+      if (!kept.error().retryable()) observed.volume_fault = kept.error().text();
+      round.note(kept);
+    }
+    // Agents find each other in the status, so it is written before any of them is told to begin.
+    round.note(report(*object, observed, round));
+    for (const auto& [node, group] : observed.placement) {
+      round.models[node].push_back(entry_for(cache, group));
+      if (state_on(round.nodes.at(node), cache) != api::copy_state::downloaded) continue;
+      round.holder_labels[node].insert(fmt::format("{}{}", api::holder_label_prefix, cache.copy_name()));
+    }
+  }
+
+  for (const kube::Object& node : catalogue_.nodes()) round.note(direct(*node, round));
+  for (const kube::Object& local : local_nodes_.all()) {
+    if (round.models.contains(name_of(*local))) continue;
+    round.note(kube::ignore_missing(client_.remove(kube::local_model_nodes, key_of(*local), {.uid = uid_of(*local)})));
+  }
+  for (const kube::Object& group : catalogue_.groups().all()) {
+    const Json status = render_group_status(name_of(*group), round.members[name_of(*group)], round.nodes);
+    if (status == at(*group, "status")) continue;
+    if (!options_.has_nodes && at(*group, "status").is_null()) {
+      kube::record_event(client_, *group, kube::Severity::normal, "OneMachine",
+                         "persistentVolumeSpec and persistentVolumeClaimSpec have no effect here: this machine is the "
+                         "group's one node, and keeps models in its data folder");
+    }
+    round.note(kube::ignore_missing(client_.merge_patch(kube::node_groups, key_of(*group), {{"status", status}})));
+  }
+  round.note(orders_.keep_only(living));
+  if (volumes_) round.note(volumes_->end_round());
+  return round.outcome;
+}
+
+Controller::Round Controller::survey() const {
+  Round round;
+  for (const kube::Object& group : catalogue_.groups().all()) {
+    Strings& members = round.members[name_of(*group)];
+    for (const kube::Object& node : catalogue_.members_of(*group)) {
+      const kube::Object local = local_nodes_.get(key_of(*node));
+      members.push_back(name_of(*node));
+      round.nodes[name_of(*node)] = {condition_holds(*node, "Ready"), local,
+                                     local ? api::NodeReport::read(*local) : api::NodeReport()};
+      round.models[name_of(*node)];
+    }
+  }
+  return round;
+}
+
+// KServe's webhook does this too, but only when a service is written, and whether or not any node has the model.
+Result<> Controller::mark(const Json& service) const {
+  const std::optional<Match> match =
+      catalogue_.match({.user = service, .uri = uri_of(service), .marked = service, .needs_copy = true});
+  Json wanted{{"labels", {{api::cache_label, nullptr}, {api::cache_namespace_label, nullptr}}},
+              {"annotations", {{api::cache_uri_annotation, nullptr}, {api::cache_claim_annotation, nullptr}}}};
+  if (match) wanted.update(match->marks(match->claim()), true);
+  Json marked = at(service, "metadata");
+  marked.merge_patch(wanted);
+  const auto is_same = [&](const char* part) {
+    return members_at(marked, part) == members_at(at(service, "metadata"), part);
+  };
+  if (is_deleting(service) || (is_same("labels") && is_same("annotations"))) return {};
+  TRY(client_.merge_patch(services_.resource_of(service), key_of(service), {{"metadata", wanted}}));
+  return {};
+}
+
+Observed Controller::observe(const api::ModelCache& cache, const Round& round) const {
+  Observed observed{.users = services_.find(cache.key.text())};
+  std::ranges::move(workloads_.find(cache.key.text()), std::back_inserter(observed.users));
+  for (const std::string& group : cache.groups) {
+    if (!round.members.contains(group)) {
+      observed.missing_groups.push_back(group);
+      continue;
+    }
+    for (const std::string& node : round.members.at(group)) observed.placement.emplace(node, group);
+  }
+  return observed;
+}
+
+Result<> Controller::keep_claims(const api::ModelCache& cache, const Observed& observed) {
+  if (!volumes_) return {};
+  std::map<Key, kube::Object> groups_by_claim;
+  for (const kube::Object& user : observed.users) {
+    const std::string& claim = annotation_of(*user, api::cache_claim_annotation);
+    for (const std::string& name : cache.groups) {
+      const kube::Object group = catalogue_.groups().get({.name = name});
+      const Match match{cache, name};
+      if (group && (claim == match.claim() || claim == match.endpoint_claim())) {
+        groups_by_claim[{namespace_of(*user), claim}] = group;
+      }
+    }
+  }
+  Result<> outcome;
+  for (const auto& [claim, group] : groups_by_claim) {
+    if (Result<> kept = volumes_->ensure(claim, cache, *group); !kept) outcome = std::move(kept);
+  }
+  return outcome;
+}
+
+Result<> Controller::report(const Json& object, const Observed& observed, const Round& round) const {
+  const kube::Resource resource = catalogue_.caches().resource_of(object);
+  Json current = object;
+  if (Json status = render_status(api::read_cache(object), observed, round.nodes); status != at(object, "status")) {
+    current["status"] = std::move(status);
+    current = TRY(client_.replace(resource, current, "status"));
+  }
+  if (const Summary summary = summarise(object, observed, round.nodes);
+      summary.message != annotation_of(current, api::progress_annotation)) {
+    const Json patch{{"metadata", {{"annotations", {{api::progress_annotation, summary.message}}}}}};
+    current = TRY(client_.merge_patch(resource, key_of(object), patch));
+    kube::record_event(client_, object, summary.is_trouble ? kube::Severity::warning : kube::Severity::normal,
+                       summary.reason, summary.message);
+  }
+  return kube::set_finalizer(client_, resource, current, !observed.users.empty());
+}
+
+Result<> Controller::direct(const Json& node, Round& round) const {
+  const std::string& name = name_of(node);
+  if (const auto models = round.models.find(name); models != round.models.end()) {
+    const kube::Object local = round.nodes.at(name).local;
+    if (!local || list_at(*local, "spec.localModels") != models->second) {
+      Json wanted = kube::local_model_nodes.stub({.name = name});
+      wanted["spec"]["localModels"] = models->second;
+      TRY(client_.apply(kube::local_model_nodes, wanted, field_manager));
+    }
+  }
+  if (!options_.has_nodes) return {};
+  Json labels = Json::object();
+  for (const std::string& label : round.holder_labels[name]) {
+    if (label_of(node, label).empty()) labels[label] = "true";
+  }
+  for (const auto& [label, value] : members_at(node, "metadata.labels")) {
+    if (label.starts_with(api::holder_label_prefix) && !round.holder_labels[name].contains(label)) {
+      labels[label] = nullptr;
+    }
+  }
+  if (!labels.empty()) TRY(client_.merge_patch(kube::nodes, key_of(node), {{"metadata", {{"labels", labels}}}}));
+  return {};
+}
+
+}  // namespace davit::controllers::cache

@@ -1,0 +1,54 @@
+// Tells each node which models to hold, and keeps the status of caches and node groups true to what the nodes report.
+#pragma once
+
+#include "controllers/cache/catalogue.hpp"
+#include "controllers/cache/orders.hpp"
+#include "controllers/cache/status.hpp"
+#include "controllers/cache/volumes.hpp"
+#include "kube/control_loop.hpp"
+
+namespace davit::controllers::cache {
+
+// Works from construction on. Caches share nodes and copies, so all are reconciled together.
+class Controller {
+ public:
+  Controller(const kube::Client& client, Options options, Catalogue& catalogue);
+
+ private:
+  // What one pass has seen, and what it wants of each node.
+  struct Round {
+    NodeViews nodes;
+    // By group.
+    std::map<std::string, Strings> members;
+    std::map<std::string, Json::array_t> models;
+    std::map<std::string, std::set<std::string>> holder_labels;
+    // One object's failure keeps no other waiting.
+    Result<> outcome;
+
+    void note(Result<> each);
+  };
+
+  [[nodiscard]] std::function<void(const Json&)> on_change();
+  [[nodiscard]] std::vector<const kube::Cache*> watches() const;
+  Result<> reconcile();
+  [[nodiscard]] Round survey() const;
+  [[nodiscard]] Result<> mark(const Json& service) const;
+  [[nodiscard]] Observed observe(const api::ModelCache& cache, const Round& round) const;
+  Result<> keep_claims(const api::ModelCache& cache, const Observed& observed);
+  [[nodiscard]] Result<> report(const Json& object, const Observed& observed, const Round& round) const;
+  [[nodiscard]] Result<> direct(const Json& node, Round& round) const;
+
+  const kube::Client& client_;
+  Options options_;
+  const Catalogue& catalogue_;
+  kube::WorkQueue queue_;
+  Catalogue::Subscription subscription_;
+  kube::Cache local_nodes_;
+  kube::Caches services_;
+  kube::Caches workloads_;
+  Orders orders_;
+  std::unique_ptr<Volumes> volumes_;
+  kube::ControlLoop loop_;
+};
+
+}  // namespace davit::controllers::cache

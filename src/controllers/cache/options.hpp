@@ -1,0 +1,18 @@
+// How the place where the cache controller runs differs from others.
+#pragma once
+
+#include "controllers/grants.hpp"
+
+namespace davit::controllers::cache {
+
+struct Options {
+  // Where agents find their orders and keep their pins.
+  std::string agent_space;
+  // Where the credentials of cluster-wide caches are. KServe runs its download jobs there.
+  std::string job_space = "kserve-localmodel-jobs";
+  Grants grants;
+  // Without nodes there are no volumes, labels or KServe services either.
+  bool has_nodes = true;
+};
+
+}  // namespace davit::controllers::cache

@@ -1,0 +1,44 @@
+// What is said about a cache and a node group, from what their nodes report.
+#pragma once
+
+#include "api/cache_messages.hpp"
+#include "api/model_cache.hpp"
+#include "kube/cache.hpp"
+
+namespace davit::controllers::cache {
+
+struct NodeView {
+  bool is_ready = false;
+  // Its LocalModelNode; may be null.
+  kube::Object local;
+  api::NodeReport report;
+};
+using NodeViews = std::map<std::string, NodeView>;
+
+struct Observed {
+  // The group through which each node gets its copy.
+  StringMap placement;
+  Strings missing_groups;
+  // Services, Deployments and pods that mount it.
+  std::vector<kube::Object> users;
+  std::string refusal;
+  // Why a claim could not be made.
+  std::string volume_fault;
+};
+
+// A sentence for `get` and for Events.
+struct Summary {
+  std::string reason;
+  std::string message;
+  bool is_trouble = false;
+};
+
+// As in api::copy_state, whether or not the node is ready.
+std::string state_on(const NodeView& node, const api::ModelCache& cache);
+
+Json render_status(const api::ModelCache& cache, const Observed& observed, const NodeViews& nodes);
+Summary summarise(const Json& object, const Observed& observed, const NodeViews& nodes);
+// Null until a member has reported.
+Json render_group_status(const std::string& group, const Strings& members, const NodeViews& nodes);
+
+}  // namespace davit::controllers::cache

@@ -1,0 +1,32 @@
+#include "controllers/endpoint/caching.hpp"
+
+#include "base/pattern.hpp"
+#include "controllers/endpoint/delivery.hpp"
+#include "controllers/endpoint/placement.hpp"
+#include "weights/archive.hpp"
+
+namespace davit::controllers::endpoint {
+
+std::optional<cache::Match> find_cache(const cache::Catalogue& catalogue, const Inputs& inputs, const Memo& memo,
+                                       bool is_serving) {
+  if (!is_fetched(inputs) || has_users_volume(inputs)) return std::nullopt;
+  std::optional<cache::Match> match =
+      catalogue.match({.user = inputs.object,
+                       .uri = source_uri(inputs.endpoint.source),
+                       .marked = memo.wanted,
+                       .needs_copy = is_serving,
+                       .node_selector = at(render_placement(inputs), cache::required_nodes)});
+  // An archive among other files is cached as it is, where the endpoint would unpack it.
+  return match && !weights::is_archive_name(match->rest) && stays_inside(match->rest) ? match : std::nullopt;
+}
+
+std::string folder_within(const std::string& rest) {
+  // Folders have dots in their names too, so only the endings that weights have mark a file.
+  const bool is_file = matches_pattern(rest, R"(\.(gguf|ggml|safetensors|bin|pt|pth|ckpt|onnx|llamafile|nemo|json)$)");
+  const size_t glob = rest.find_first_of(weights::glob_characters);
+  if (!is_file && glob == std::string::npos) return rest;
+  const size_t slash = rest.rfind('/', glob);
+  return slash == std::string::npos ? "" : rest.substr(0, slash);
+}
+
+}  // namespace davit::controllers::endpoint

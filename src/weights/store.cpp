@@ -1,0 +1,62 @@
+#include "weights/store.hpp"
+
+#include <map>
+#include <set>
+
+namespace davit::weights {
+namespace {
+
+bool is_shared(const fs::path& path) {
+  std::error_code error;
+  return fs::hard_link_count(path, error) > 1 && !error;
+}
+
+}  // namespace
+
+std::vector<Store::Model> Store::models() const {
+  std::map<std::string, Model> by_content;
+  for (const fs::path& path : entries_of(folder_ / "records")) {
+    const std::optional<Record> record = read_record(path);
+    if (!record) continue;
+    Model& model = by_content[format_record({.listing = record->listing})];
+    model.uris.insert(std::ranges::upper_bound(model.uris, record->uri), record->uri);
+    model.listing = record->listing;
+  }
+  std::vector<Model> models;
+  for (auto& [content, model] : by_content) {
+    // Models have small files in common, so one shared file says nothing.
+    model.is_in_use =
+        std::ranges::all_of(model.listing.files, [&](const File& file) { return is_shared(blobs().path_of(file)); });
+    models.push_back(std::move(model));
+  }
+  std::ranges::sort(models, {}, &Model::uris);
+  return models;
+}
+
+Result<std::uint64_t> Store::prune(const std::function<bool(const Model&)>& is_unwanted) const {
+  if (!path_exists(blobs().folder())) return 0;
+  const Result<FileLock> lock = FileLock::try_acquire(folder_ / "store.lock");
+  if (failed_with(lock, Code::conflict)) {
+    return fail(Code::conflict, "a pull is using {}", folder_.native()).next_step("prune when it has ended");
+  }
+  if (!lock) return fail(lock.error());
+
+  std::set<std::string, std::less<>> needed;
+  for (const Model& model : models()) {
+    if (is_unwanted(model)) {
+      for (const std::string& uri : model.uris) remove_tree(record_path(uri));
+    } else {
+      for (const File& file : model.listing.files) needed.insert(file.id);
+    }
+  }
+  std::uint64_t freed = 0;
+  for (const fs::path& path : entries_of(blobs().folder())) {
+    const std::string id = path.stem();
+    if (!is_file_id(id) || needed.contains(id)) continue;
+    if (!is_shared(path)) freed += std::min(size_of(path), space_taken_by(path));
+    remove_tree(path);
+  }
+  return freed;
+}
+
+}  // namespace davit::weights

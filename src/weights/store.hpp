@@ -1,0 +1,43 @@
+// A folder that keeps fetched files for later pulls, with a record of each model that they make up.
+#pragma once
+
+#include "weights/blob_store.hpp"
+#include "weights/record.hpp"
+
+namespace davit::weights {
+
+class Store {
+ public:
+  struct Model {
+    // All the URIs that it was asked for by.
+    Strings uris;
+    Listing listing;
+    // Whether some folder, such as a pod's, shares its files.
+    bool is_in_use = false;
+  };
+
+  explicit Store(fs::path folder) : folder_(std::move(folder)) {}
+
+  [[nodiscard]] const fs::path& folder() const { return folder_; }
+  [[nodiscard]] BlobStore blobs() const { return BlobStore(folder_); }
+  // Keeps `prune` away.
+  [[nodiscard]] Result<FileLock> hold() const { return FileLock::share(folder_ / "store.lock"); }
+
+  [[nodiscard]] std::optional<Record> recall(const std::string& uri) const { return read_record(record_path(uri)); }
+  [[nodiscard]] Result<> remember(const std::string& uri, const Listing& listing) const {
+    return write_record(record_path(uri), {uri, listing});
+  }
+
+  [[nodiscard]] std::vector<Model> models() const;
+  // Forgets the models that `is_unwanted` picks, and removes every file that no other needs. Gives the bytes freed.
+  [[nodiscard]] Result<std::uint64_t> prune(const std::function<bool(const Model&)>& is_unwanted) const;
+
+ private:
+  [[nodiscard]] fs::path record_path(const std::string& uri) const {
+    return folder_ / "records" / (sha256_hex(uri) + ".json");
+  }
+
+  fs::path folder_;
+};
+
+}  // namespace davit::weights

@@ -1,0 +1,69 @@
+"""Two real nodes in a network with no route out, which the calling process joins."""
+
+import contextlib
+import ctypes
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from support import DAVIT, ROOT, sealed_environment, unavailable
+from support.home import Home
+
+CONTROL_PLANE_ADDRESS = "10.200.0.1"
+CLONE_NEWNET = 0x40000000
+
+
+def call(*arguments):
+    return subprocess.run([*map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def manage(folder, *arguments):
+    return call(ROOT / "scripts/cluster", "--state", folder / "state", *arguments)
+
+
+class Cluster(Home):
+    def __init__(self, folder):
+        super().__init__(folder / "state/admin.kubeconfig", sealed_environment(folder))
+        self.folder = folder
+
+    def add_image(self, name, *programs, with_shell=True):
+        rootfs = self.folder / name
+        if with_shell:
+            shutil.copytree(self.folder / "state/busybox", rootfs, symlinks=True, dirs_exist_ok=True)
+        call(ROOT / "scripts/image-root", rootfs, *programs)
+        manage(self.folder, "import-image", f"localhost/{name}:test", rootfs)
+
+    def kill(self, node):
+        manage(self.folder, "kill-node", node)
+
+
+@contextlib.contextmanager
+def joined(network):
+    """Threads and programs that start inside the block are in the network too."""
+
+    def enter(namespace):
+        assert ctypes.CDLL(None).setns(namespace.fileno(), CLONE_NEWNET) == 0
+
+    with Path("/proc/self/ns/net").open() as own, Path(network).open() as other:
+        enter(other)
+        try:
+            yield
+        finally:
+            enter(own)
+
+
+@contextlib.contextmanager
+def two_nodes(folder):
+    if os.geteuid() != 0 or not Path("/sys/fs/cgroup/memory").is_dir():
+        unavailable("real nodes need root and cgroup v1")
+    manage(folder, "up", "--nodes", 2)
+    try:
+        with joined(manage(folder, "network")):
+            cluster = Cluster(folder)
+            # The first is the image as it ships. The second adds the shell that an engine's drain hook needs.
+            cluster.add_image("shipped", DAVIT, with_shell=False)
+            cluster.add_image("davit", DAVIT)
+            yield cluster
+    finally:
+        manage(folder, "down")
