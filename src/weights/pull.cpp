@@ -51,6 +51,13 @@ class Puller {
 
     const FileLock lock = TRY(lock_destination());
     const FileLock hold = TRY(store_.hold());
+    Result<Listing> pulled = bring_in(std::move(wanted));
+    if (pulled || !has_work_to_resume()) remove_tree(work_);
+    return pulled;
+  }
+
+ private:
+  Result<Listing> bring_in(Listing wanted) {
     placed_ = read_own_record();
     if (wanted.is_archive) wanted = TRY(fetch_and_unpack(wanted));
     const Listing missing = TRY(find_missing(wanted));
@@ -58,11 +65,13 @@ class Puller {
     fill_in_hashes(wanted);
     if (!request_.store.empty()) TRY(remember(wanted));
     TRY(install(missing, {request_.uri, wanted}));
-    remove_tree(work_);
     return wanted;
   }
 
- private:
+  [[nodiscard]] bool has_work_to_resume() const {
+    return path_exists(work_ / "moving") || Store(work_).blobs().bytes() > 0;
+  }
+
   [[nodiscard]] bool is_in_place(const Listing& wanted) const {
     if (!placed_ || placed_->uri != request_.uri) return false;
     const Listing& placed = placed_->listing;
