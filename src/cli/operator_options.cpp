@@ -51,8 +51,8 @@ Result<controllers::endpoint::Options> OperatorOptions::resolve(const std::strin
   }
   if (!no_network_policy) options.engine_peers = TRY(engine_peers_from(engine_peers, own_namespace));
   if (grant_all && !grants_file.empty()) return fail(Code::misuse, "give either --grants or --grant-all, and not both");
-  if (grant_all) options.grants = controllers::Grants::all();
-  if (!grants_file.empty()) options.grants = TRY(controllers::Grants::load(grants_file));
+  if (grant_all) options.grants = api::Grants::all();
+  if (!grants_file.empty()) options.grants = TRY(api::Grants::load(grants_file));
   return options;
 }
 

@@ -22,7 +22,7 @@ controllers::endpoint::Options one_machine(const standalone::Folders& folders) {
   return {
       .store_path = folders.models(),
       .cache_root = folders.caches(),
-      .grants = controllers::Grants::all(),
+      .grants = api::Grants::all(),
       .has_nodes = false,
       .drains_in_hook = false,
       .inapplicable = {{{"spec.instanceType", "spec.instanceTypes", "spec.nodeAffinity",
@@ -81,7 +81,7 @@ struct Up {
     const gateway::Registration registration(client, std::string(system_namespace), listeners.admin.address,
                                              shared.demand_token);
     const controllers::autoscale::Controller autoscaler(
-        client, {.own_space = std::string(system_namespace), .grants = controllers::Grants::all()}, board);
+        client, {.own_space = std::string(system_namespace), .grants = api::Grants::all()}, board);
     const controllers::pool::Controller pools(client, "");
 
     const std::string addresses = fmt::format("serving on {}, with admin routes on {} and the kubeconfig {}",

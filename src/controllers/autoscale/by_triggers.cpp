@@ -24,7 +24,7 @@ scaling::EndpointDemand demand_on(const Key& endpoint, const Round& round) {
 
 }  // namespace
 
-void drop_unusable_triggers(Subject& subject, const Grants& grants, const FindByEndpointName& find) {
+void drop_unusable_triggers(Subject& subject, const api::Grants& grants, const FindByEndpointName& find) {
   const std::string& space = namespace_of(*subject.object);
   std::erase_if(subject.scaling.triggers, [&](const api::Trigger& trigger) {
     std::string fault = trigger.fault;

@@ -11,7 +11,7 @@ namespace davit::controllers::autoscale {
 using FindByEndpointName = std::function<kube::Object(const Key&)>;
 
 // Moves the triggers that are malformed or not granted to the subject's faults.
-void drop_unusable_triggers(Subject& subject, const Grants& grants, const FindByEndpointName& find);
+void drop_unusable_triggers(Subject& subject, const api::Grants& grants, const FindByEndpointName& find);
 
 class ByTriggers {
  public:

@@ -18,7 +18,7 @@ struct Options {
   std::string space;
   // Where gateways register.
   std::string own_space;
-  Grants grants;
+  api::Grants grants;
   bool sizes_endpoints = true;
   bool sizes_variants = true;
   // The gateways' Deployment, which intelligentRoutingSpec.autoScalingSpec sizes within these bounds; empty if none.

@@ -64,7 +64,7 @@ Result<double> read_trigger(const api::Trigger& trigger, const http::Client& cli
 
 }  // namespace
 
-Result<> check_grant(const api::Trigger& trigger, const std::string& space, const Grants& grants) {
+Result<> check_grant(const api::Trigger& trigger, const std::string& space, const api::Grants& grants) {
   return trigger.source == api::Trigger::Source::prometheus ? grants.check(space, "triggerAddresses", trigger.address)
                                                             : grants.check(space, "cloudWatch", trigger.space);
 }

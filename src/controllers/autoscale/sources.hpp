@@ -4,13 +4,13 @@
 #include "api/autoscaling.hpp"
 #include "base/recurring.hpp"
 #include "controllers/autoscale/poller.hpp"
-#include "controllers/grants.hpp"
+#include "api/grants.hpp"
 #include "scaling/scaler.hpp"
 
 namespace davit::controllers::autoscale {
 
 // Fails, naming the grant to add, unless the namespace may have Davit read it.
-Result<> check_grant(const api::Trigger& trigger, const std::string& space, const Grants& grants);
+Result<> check_grant(const api::Trigger& trigger, const std::string& space, const api::Grants& grants);
 
 class Sources {
  public:

@@ -1,7 +1,7 @@
 // How the place where the cache controller runs differs from others.
 #pragma once
 
-#include "controllers/grants.hpp"
+#include "api/grants.hpp"
 
 namespace davit::controllers::cache {
 
@@ -10,7 +10,7 @@ struct Options {
   std::string agent_space;
   // Where the credentials of cluster-wide caches are. KServe runs its download jobs there.
   std::string job_space = "kserve-localmodel-jobs";
-  Grants grants;
+  api::Grants grants;
   // Without nodes there are no volumes, labels or KServe services either.
   bool has_nodes = true;
 };

@@ -1,7 +1,7 @@
 // How the place where the endpoint controller runs differs from others. The defaults are a cluster's.
 #pragma once
 
-#include "controllers/grants.hpp"
+#include "api/grants.hpp"
 
 namespace davit::controllers::endpoint {
 
@@ -15,7 +15,7 @@ struct Options {
   std::string store_path;
   // Where the one machine keeps caches. On nodes, pods reach them through claims.
   fs::path cache_root;
-  Grants grants;
+  api::Grants grants;
 
   // Whether pods are scheduled on nodes, where they can be spread, evicted and given CSI volumes.
   bool has_nodes = true;

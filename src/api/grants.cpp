@@ -1,4 +1,4 @@
-#include "controllers/grants.hpp"
+#include "api/grants.hpp"
 
 #include <fnmatch.h>
 
@@ -6,7 +6,7 @@
 #include "base/encoding.hpp"
 #include "base/yaml.hpp"
 
-namespace davit::controllers {
+namespace davit::api {
 namespace {
 
 Json schema() {
@@ -43,7 +43,7 @@ Result<Grants> Grants::load(const fs::path& path) {
   if (documents.size() > 1) {
     return fail(Code::invalid, "{} holds several documents", path.native()).next_step("join them into one");
   }
-  api::Problems problems;
+  Problems problems;
   api::check(schema(), documents.front().value, "", problems);
   if (problems.empty()) return Grants(documents.front().value);
   const yaml::Position where = documents.front().position_of(problems.front().path);
@@ -61,4 +61,4 @@ Result<> Grants::check(const std::string& space, std::string_view subject, const
       .next_step("an administrator can add it to grants.{}.{}", space, subject);
 }
 
-}  // namespace davit::controllers
+}  // namespace davit::api

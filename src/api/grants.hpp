@@ -4,7 +4,7 @@
 #include "base/files.hpp"
 #include "base/json.hpp"
 
-namespace davit::controllers {
+namespace davit::api {
 
 class Grants {
  public:
@@ -23,4 +23,4 @@ class Grants {
   Json granted_ = Json::object();
 };
 
-}  // namespace davit::controllers
+}  // namespace davit::api
