@@ -79,6 +79,7 @@ struct Endpoint {
   std::string model_version;
   // Empty when it has no /endpoints/NAME route.
   std::string endpoint_name;
+  StringMap tags;
   // Both begin with a slash.
   std::string invocation_path;
   std::string health_path;
@@ -100,6 +101,9 @@ struct Endpoint {
 
 // Takes any object that passed the schema.
 Endpoint read_endpoint(const Json& object);
+
+// Shaped like SageMaker's, for its clients to parse, in a partition that Amazon does not have.
+std::string endpoint_arn(std::string_view endpoint_name);
 
 // Reasons on conditions that tell the gateway whether a replica is on its way.
 inline constexpr std::string_view scaled_to_zero_reason = "ScaledToZero";

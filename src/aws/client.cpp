@@ -22,12 +22,20 @@ Client::Client(std::string service, StringMap variables)
       transport_(transport_options(settings_, service_)),
       credentials_(settings_) {}
 
-Result<http::Response> Client::send(http::Request request, const std::string& region) const {
-  const Credentials credentials = settings_.variable(anonymous_variable) == "true"
-                                      ? Credentials()
-                                      : TRY(credentials_.get(WallClock::now(), request.stop));
+Result<Credentials> Client::identity(const std::stop_token& stop) const {
+  if (settings_.variable(anonymous_variable) == "true") return Credentials();
+  return credentials_.get(WallClock::now(), stop);
+}
+
+Result<http::Response> Client::exchange(http::Request request, const std::string& region) const {
+  const Credentials credentials = TRY(identity(request.stop));
   TRY(sign(request, credentials, {service_, region.empty() ? settings_.region() : region}, WallClock::now()));
-  http::Response response = TRY(transport_.send(request));
+  return transport_.send(request);
+}
+
+Result<http::Response> Client::send(http::Request request, const std::string& region) const {
+  const std::stop_token stop = request.stop;
+  http::Response response = TRY(exchange(std::move(request), region));
   if (response.ok()) return response;
 
   if (const std::string_view actual = response.header("x-amz-bucket-region");
@@ -39,7 +47,7 @@ Result<http::Response> Client::send(http::Request request, const std::string& re
   return refusal(service_, response)
       .next_step(
           "{}",
-          credentials.access_key.empty()
+          identity(stop).value_or(Credentials()).access_key.empty()
               ? "no AWS credentials were found; give them in the environment, a profile, or the pod's service account"
               : "check the credentials and what they may do");
 }

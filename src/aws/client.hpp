@@ -19,8 +19,12 @@ class Client {
   [[nodiscard]] const Settings& settings() const { return settings_; }
   // Any status but 2xx is an error. An empty region is that of the settings.
   Result<http::Response> send(http::Request request, const std::string& region = {}) const;
+  // Any status is a success.
+  Result<http::Response> exchange(http::Request request, const std::string& region = {}) const;
 
  private:
+  Result<Credentials> identity(const std::stop_token& stop) const;
+
   std::string service_;
   Settings settings_;
   http::Client transport_;

@@ -12,6 +12,17 @@ constexpr int max_pages = 200;
 
 }  // namespace
 
+S3Location S3Location::parse(std::string_view uri) {
+  auto [bucket, prefix] = cut(uri.substr(uri.find("//") + 2), '/');
+  while (prefix.starts_with('/')) prefix.remove_prefix(1);
+  while (prefix.ends_with('/')) prefix.remove_suffix(1);
+  return {std::string(bucket), std::string(prefix)};
+}
+
+std::string S3Location::key_of(std::string_view name) const {
+  return fmt::format("{}{}{}", prefix, prefix.empty() ? "" : "/", name);
+}
+
 Bucket::Bucket(const std::string& name, StringMap variables) : client_("s3", std::move(variables)) {
   const Settings& settings = client_.settings();
   const std::string endpoint = settings.endpoint("s3");
@@ -41,6 +52,21 @@ Result<std::vector<S3Object>> Bucket::list(const std::string& prefix, const std:
   }
   return fail(Code::too_large, "there are over {} objects below \"{}\"", objects.size(), prefix)
       .next_step("give the model's own folder");
+}
+
+Result<> Bucket::put(const std::string& key, std::string body, http::Headers headers,
+                     const std::stop_token& stop) const {
+  TRY(client_.send(
+      {.method = "PUT", .url = url_of(key), .headers = std::move(headers), .body = std::move(body), .stop = stop}));
+  return {};
+}
+
+Result<std::string> Bucket::find_region(const std::stop_token& stop) const {
+  // S3 names the region in every answer, even to a caller who may only write.
+  const http::Response response = TRY(client_.exchange({.method = "HEAD", .url = url_ + '/', .stop = stop}));
+  if (response.status == 404) return fail(Code::not_found, "there is no such bucket").next_step("create it");
+  const std::string_view region = response.header("x-amz-bucket-region");
+  return region.empty() ? client_.settings().region() : std::string(region);
 }
 
 std::string Bucket::url_of(const std::string& key) const { return url_ + '/' + percent_encode(key, "/"); }

@@ -1,4 +1,4 @@
-// Lists and reads one bucket, on S3 or on any server that speaks its protocol.
+// Lists, reads and writes one bucket, on S3 or on any server that speaks its protocol.
 #pragma once
 
 #include "aws/client.hpp"
@@ -11,11 +11,24 @@ struct S3Object {
   std::string etag;
 };
 
+struct S3Location {
+  std::string bucket;
+  // With no slash at either end.
+  std::string prefix;
+
+  // From s3://BUCKET/PREFIX.
+  static S3Location parse(std::string_view uri);
+  [[nodiscard]] std::string key_of(std::string_view name) const;
+};
+
 class Bucket {
  public:
   Bucket(const std::string& name, StringMap variables);
 
   [[nodiscard]] Result<std::vector<S3Object>> list(const std::string& prefix, const std::stop_token& stop) const;
+  Result<> put(const std::string& key, std::string body, http::Headers headers, const std::stop_token& stop) const;
+  // Where the bucket is, if the server says. An error if it is missing or out of reach.
+  [[nodiscard]] Result<std::string> find_region(const std::stop_token& stop) const;
   [[nodiscard]] std::string url_of(const std::string& key) const;
   [[nodiscard]] Result<http::Response> send(http::Request request) const { return client_.send(std::move(request)); }
 
