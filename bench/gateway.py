@@ -2,21 +2,17 @@
 
 import argparse
 import contextlib
-import json
-import random
 import resource
 import statistics
-import subprocess
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from capture import measure_capture
+from load import CASES, CLIENTS, PEER, PEER_CORE, PROXY_CORE, Case, count_answers, write_body
 from measuring import (
-    BUILD,
     MOST_FILES,
     MOST_STREAMS,
-    command,
     cpu_seconds,
     free_port,
     is_listening,
@@ -26,48 +22,6 @@ from measuring import (
     wait_until,
 )
 from proxies import PROXIES
-
-PEER = BUILD / "bench_peer"
-CLIENTS = 32
-# The proxy has one core, and the load and the engines share the other.
-PROXY_CORE, PEER_CORE = 0, -1
-
-
-@dataclass
-class Case:
-    name: str
-    body_bytes: int
-    requests: int
-    tokens: int | None = None
-
-
-CASES = [
-    Case("1 KB", 1 << 10, 20_000),
-    Case("16 KB", 16 << 10, 8000),
-    Case("128 KB", 128 << 10, 2000),
-    Case("chunk", 1 << 10, 256, 200),
-]
-
-
-def write_body(case: Case, folder: Path) -> Path:
-    """A conversation with a turn for each kilobyte. Its first half is common to all requests, and the rest is new."""
-    words = random.Random(0)
-    vocabulary = ["the", "model", "answers", "a", "question", "about", "Paris,", "and", "then", '"why"', "it", "is.\n"]
-    turns = [" ".join(words.choices(vocabulary, k=83)) for _ in range(2)] if case.body_bytes == 1 << 10 else []
-    turns = turns or [" ".join(words.choices(vocabulary, k=174)) for _ in range(case.body_bytes >> 10)]
-    turns[len(turns) // 2] = "########" + turns[len(turns) // 2]
-    if case.tokens is not None:
-        turns[0] = f"stream {case.tokens} {turns[0]}"
-    messages = [{"role": ("assistant", "user")[number % 2], "content": turn} for number, turn in enumerate(turns)]
-    streaming = {} if case.tokens is None else {"stream": True}
-    path = folder / f"{case.name}.json"
-    path.write_text(json.dumps({"model": "m", **streaming, "messages": messages}, separators=(",", ":")))
-    return path
-
-
-def count_answers(port: int, body: Path, requests: int, clients: int = CLIENTS) -> int:
-    load = command([PEER, "load", port, clients, requests, body], PEER_CORE)
-    return int(subprocess.run(load, check=True, stdout=subprocess.PIPE, timeout=600).stdout)
 
 
 @contextlib.contextmanager
@@ -140,11 +94,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="*", default=list(PROXIES)[1:], choices=list(PROXIES)[1:])
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--only", choices=["proxies", "capture"])
     arguments = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_FILES, MOST_FILES))
     with tempfile.TemporaryDirectory() as folder:
-        measure_cpu(["Davit", *arguments.peers], arguments.rounds, Path(folder))
-        measure_memory(["Davit", *arguments.peers], Path(folder))
+        if arguments.only != "capture":
+            measure_cpu(["Davit", *arguments.peers], arguments.rounds, Path(folder))
+            measure_memory(["Davit", *arguments.peers], Path(folder))
+        if arguments.only != "proxies":
+            measure_capture(arguments.rounds, Path(folder))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 // Both ends of the gateway benchmark, each on one thread, so that the proxy between them has a core to itself.
 //
-//   bench_peer engine PORT                             reads each body whole, then answers
+//   bench_peer engine [HOST:]PORT                        reads each body whole, then answers
 //   bench_peer load PORT CLIENTS REQUESTS BODY_FILE    prints how many answers were whole and 200
 //
 // A prompt that opens with "stream N" is answered with N events, a few milliseconds apart; with 0, the stream stays
@@ -128,7 +128,9 @@ http::Detached ask(http::EventLoop& loop, Load& load, std::latch& finished) {
   finished.count_down();
 }
 
-http::Address local(const std::string& port) { return {"127.0.0.1", parse_number<std::uint16_t>(port).value_or(0)}; }
+http::Address local(const std::string& port) {
+  return http::parse_address(port.contains(':') ? port : "127.0.0.1:" + port).value_or(http::Address());
+}
 
 Result<> run(const Strings& words) {
   http::EventLoop loop;

@@ -28,6 +28,15 @@ watchNamespace: ""
 #   team-a: {fileSystems: [fs-0123456789abcdef0]}
 grants: {}
 
+# For endpoints that name no place for their certificate and their captured traffic, as s3://BUCKET/PREFIX. It needs no grant.
+defaultS3Uri: ""
+
+dns:
+  # What endpoints' DNS records point to. When empty, it is the load balancer of the gateway's Service.
+  publicAddress: ""
+  # Whom to ask whether they resolve, as IP:PORT, if not the cluster's own DNS.
+  server: ""
+
 # Node labels for instance types that no node has. For example:
 #   ml.g5.2xlarge: {nvidia.com/gpu.product: NVIDIA-A10G}
 instanceTypes: {}
@@ -62,7 +71,7 @@ picker:
 
 operator:
   replicas: 1
-  # Such as eks.amazonaws.com/role-arn, for looking up FSx file systems.
+  # Such as eks.amazonaws.com/role-arn, for FSx, CloudWatch, ACM, Route 53 and publishing certificates.
   serviceAccountAnnotations: {}
   env: []
   resources:
@@ -96,11 +105,16 @@ gateway:
   # How long a stopping gateway goes on accepting, while load balancers notice, and then lets answers finish.
   drainDelaySeconds: 10
   drainTimeoutSeconds: 300
+  # Such as eks.amazonaws.com/role-arn, for writing captured traffic.
+  serviceAccountAnnotations: {}
+  env: []
+  # The most captured traffic that waits on each gateway's disk for its bucket.
+  spoolSize: 1Gi
   # Any other flags of `davit gateway`.
   args: []
   service:
     type: ClusterIP
-    # 80, or 443 with TLS, when null.
+    # 80, or 443 with tlsSecrets, when null. Port 443 is always there, for endpoints' own certificates.
     port: null
     annotations: {}
   resources:

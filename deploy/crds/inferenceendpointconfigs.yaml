@@ -61,14 +61,18 @@ spec:
                   type: string
                   maxLength: 63
                   pattern: ^[a-zA-Z0-9]
-                modelVersion: {description: A label for this version of the model. Changing it replaces the replicas., type: string}
+                modelVersion:
+                  {description: "A label for this version of the model, shown on pods and in status. Changing it replaces the replicas.",
+                   type: string}
                 endpointName:
-                  description: The NAME in /endpoints/NAME/invocations. Without one, there is no such route.
+                  description: The name by which SageMaker's clients describe and invoke it at the gateway. Nothing is registered with Amazon.
                   type: string
                   maxLength: 63
                   pattern: ^([a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)?$
                 invocationEndpoint: {description: The engine's path that invocations are sent to., type: string, default: invocations}
-                replicas: {description: How many copies of the engine to run., type: integer, format: int32, minimum: 0, default: 1}
+                replicas:
+                  {description: How many copies of the engine to run. A count set on the Deployment holds until this changes.,
+                   type: integer, format: int32, minimum: 0, default: 1}
                 InitialReplicaCount:
                   description: How many replicas to begin with. It holds until replicas is next changed.
                   type: integer
@@ -80,10 +84,12 @@ spec:
                   format: int32
                   minimum: 1
                   default: 3600
-                instanceType: {description: The type of node to run on., type: string}
-                instanceTypes: {description: Acceptable types of node; earlier ones are preferred., type: array, items: *text}
+                instanceType: {description: The type of node to run on. On one machine it has no effect., type: string}
+                instanceTypes:
+                  {description: Acceptable types of node; earlier ones are preferred. On one machine it has no effect.,
+                   type: array, items: *text}
                 nodeAffinity:
-                  description: Placement rules, passed to the pods as they are.
+                  description: Placement rules, passed to the pods as they are. On one machine it has no effect.
                   type: object
                   properties:
                     requiredDuringSchedulingIgnoredDuringExecution:
@@ -109,7 +115,7 @@ spec:
                         required: [preference, weight]
                         properties: {preference: *nodeSelectorTerm, weight: &int32 {type: integer, format: int32}}
                 tags:
-                  description: Free-form pairs. Each becomes the pod annotation tags.davit.dev/NAME.
+                  description: Free-form pairs. Each becomes the pod annotation tags.davit.dev/NAME, and ListTags gives them.
                   type: array
                   items: &pair {type: object, required: [name, value], properties: {name: *text, value: *text}}
                 modelSourceConfig:
@@ -126,7 +132,9 @@ spec:
                     - rule: self.modelSourceType != 'kubernetesVolume' || !has(self.modelLocation) || self.modelLocation == ''
                       message: a kubernetesVolume source is mounted whole and takes no modelLocation
                   properties:
-                    modelSourceType: {type: string, enum: [fsx, s3, huggingface, kubernetesVolume]}
+                    modelSourceType:
+                      {description: The kind of source. On one machine it cannot be fsx.,
+                       type: string, enum: [fsx, s3, huggingface, kubernetesVolume]}
                     modelLocation:
                       description: A file, folder or glob in the hub repository or bucket, or a folder of the file system.
                       type: string
@@ -141,28 +149,35 @@ spec:
                           type: string
                           pattern: ^[0-9a-f]{40}$
                         tokenSecretRef: &keyRef
-                          description: One key of an object in the same namespace.
+                          description: The key of a Secret in the same namespace that holds the hub's token.
                           type: object
                           required: [key]
                           properties: {key: *text, name: {type: string, default: ""}, optional: &flag {type: boolean}}
                     s3Storage:
                       type: object
                       required: [bucketName, region]
-                      properties: {bucketName: *text, region: *text}
+                      properties:
+                        bucketName: {description: The bucket that holds the weights., type: string}
+                        region: {description: The bucket's region., type: string}
                     fsxStorage:
-                      description: An FSx for Lustre file system. Names that are left out are looked up.
+                      description: An FSx for Lustre file system. Names that are left out are looked up. On one machine it is refused.
                       type: object
                       required: [fileSystemId]
-                      properties: {fileSystemId: *text, dnsName: *text, mountName: *text}
+                      properties:
+                        fileSystemId: {description: Its id. It needs a grant., type: string}
+                        dnsName: {description: Its host name., type: string}
+                        mountName: {description: The name by which it is mounted., type: string}
                 worker:
-                  description: The engine.
+                  description: The engine's container, which is named after the endpoint and has a /dev/shm in RAM.
                   type: object
                   required: [image, modelInvocationPort, modelVolumeMount, resources]
                   properties:
-                    image: {description: The engine's container image. The process runtime runs command without it., type: string}
+                    image: {description: The engine's container image. On one machine the process runtime runs command without it., type: string}
                     command: {description: The program to run. No shell is involved., type: array, items: *text}
-                    args: {description: The program's arguments. $(NAME) stands for a variable's value., type: array, items: *text}
-                    workingDir: *text
+                    args:
+                      {description: "The program's arguments, in which $(NAME) stands for a variable's value. If absent, MODEL_ID is set; with no command either, they are --model MODEL_PATH.",
+                       type: array, items: *text}
+                    workingDir: {description: The folder that the program starts in., type: string}
                     environmentVariables:
                       description: Set after POD_IP and MODEL_PATH. Editing them replaces the replicas.
                       type: array
@@ -177,8 +192,8 @@ spec:
                           valueFrom:
                             type: object
                             properties:
-                              configMapKeyRef: *keyRef
-                              secretKeyRef: *keyRef
+                              configMapKeyRef: {<<: *keyRef, description: One key of a ConfigMap.}
+                              secretKeyRef: {<<: *keyRef, description: One key of a Secret.}
                               fieldRef: {type: object, required: [fieldPath], properties: {apiVersion: *text, fieldPath: *text}}
                               fileKeyRef:
                                 type: object
@@ -199,29 +214,36 @@ spec:
                       type: object
                       required: [containerPort]
                       properties:
-                        containerPort: {type: integer, format: int32, minimum: 1, maximum: 65535}
-                        name: {type: string, enum: [http, grpc], default: http}
+                        containerPort:
+                          {description: The port that gateways and the Service send to.,
+                           type: integer, format: int32, minimum: 1, maximum: 65535}
+                        name: {description: The port's name. The gateway speaks only HTTP., type: string, enum: [http, grpc], default: http}
                     modelVolumeMount:
                       description: The volume that holds the weights, and where the engine finds it.
                       type: object
                       required: [name]
                       properties:
-                        name: &volumeName {type: string, maxLength: 63}
-                        mountPath: {type: string, default: /opt/ml/model}
+                        name: &volumeName
+                          {description: The volume's name. A kubernetesVolume source takes the one of this name in kubernetes.volumes.,
+                           type: string, maxLength: 63}
+                        mountPath: {description: "Where it is mounted, which is also MODEL_PATH.", type: string, default: /opt/ml/model}
                     resources:
                       description: What each replica needs. It may be empty.
                       type: object
                       properties:
-                        limits: &quantities {type: object, additionalProperties: *quantity}
-                        requests: *quantities
+                        limits: &quantities
+                          description: The most that it may use. On one machine the process runtime enforces only GPUs.
+                          type: object
+                          additionalProperties: *quantity
+                        requests: {description: What is set aside for it. A device's request is also its limit., <<: *quantities}
                         claims:
-                          description: Each name is that of a ResourceClaimTemplate in the same namespace.
+                          description: Each name is that of a ResourceClaimTemplate in the same namespace. On one machine it has no effect.
                           type: array
                           x-kubernetes-list-type: map
                           x-kubernetes-list-map-keys: [name]
                           items: {type: object, required: [name], properties: {name: *text, request: *text}}
                     probes:
-                      description: Without a readiness probe, loadBalancer.healthCheckPath is asked.
+                      description: Kubernetes' three probes. The default readiness probe, and any that names no action, gets loadBalancer.healthCheckPath.
                       type: object
                       properties:
                         livenessProbe: &probe
@@ -253,7 +275,9 @@ spec:
                       properties:
                         maxConcurrentRequests: {description: Requests at once per replica., type: integer, format: int32, minimum: 1}
                         maxQueueSize: {description: Requests that may wait per replica., type: integer, format: int32, minimum: 0}
-                        overflowStatusCode: {type: integer, format: int32, minimum: 400, maximum: 599, default: 429}
+                        overflowStatusCode:
+                          {description: "The status of a request that finds the queue full, or waits too long.",
+                           type: integer, format: int32, minimum: 400, maximum: 599, default: 429}
                 kubernetes:
                   description: Additions to the pod.
                   type: object
@@ -263,21 +287,25 @@ spec:
                       type: array
                       items: {type: object, required: [name], properties: {name: *text}, x-kubernetes-preserve-unknown-fields: true}
                     volumes:
+                      description: For the weights, init containers, cacheConfigFile and the annotation davit.dev/worker-mounts.
                       type: array
                       maxItems: 128
                       items: {type: object, required: [name], properties: {name: *volumeName}, x-kubernetes-preserve-unknown-fields: true}
                     schedulerName: &objectName
-                      description: The name of an object, in lower case.
+                      description: The name in lower case of the scheduler that places the pods. On one machine it has no effect.
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
-                    serviceAccountName: *objectName
+                    serviceAccountName:
+                      {description: The name in lower case of an account that has opted in. On one machine it has no effect.,
+                       <<: *objectName}
                     tolerations:
+                      description: Taints that the pods put up with. On one machine it has no effect.
                       type: array
                       items:
                         type: object
                         properties: {key: *text, operator: *text, value: *text, effect: *text, tolerationSeconds: {type: integer}}
-                    podTemplateAnnotations: {type: object, additionalProperties: *text}
+                    podTemplateAnnotations: {description: Annotations for the pods., type: object, additionalProperties: *text}
                 loadBalancer:
                   description: How the gateway treats the replicas.
                   type: object
@@ -298,51 +326,65 @@ spec:
                   description: Routing by what a request holds.
                   type: object
                   properties:
-                    enabled: {description: Fixed at creation., type: boolean, default: false}
-                    routingStrategy: {type: string, enum: [prefixaware, kvaware, session, roundrobin], default: prefixaware}
+                    enabled: {description: Whether routingStrategy applies. Fixed at creation., type: boolean, default: false}
+                    routingStrategy:
+                      {description: How a replica is chosen.,
+                       type: string, enum: [prefixaware, kvaware, session, roundrobin], default: prefixaware}
                     autoScalingSpec: &autoScaling
-                      description: Scaling by metrics. Periods are in seconds, and a list of triggers overrides the single one.
+                      description: Like the endpoint's own autoScalingSpec, but it sizes the gateways. On one machine it has no effect.
                       type: object
                       x-kubernetes-validations:
                         - rule: self.maxReplicaCount >= self.minReplicaCount
                           message: maxReplicaCount is below minReplicaCount
                       properties:
-                        minReplicaCount: {<<: *count, default: 1}
-                        maxReplicaCount: {<<: *count, default: 5}
-                        pollingInterval: {<<: *count, default: 30}
-                        cooldownPeriod: {<<: *count, default: 300}
-                        initialCooldownPeriod: {<<: *count, default: 300}
-                        scaleUpStabilizationTime: {<<: *count, default: 0}
-                        scaleDownStabilizationTime: {<<: *count, default: 300}
+                        minReplicaCount: {description: The fewest replicas. With 0 the endpoint sleeps when idle., <<: *count, default: 1}
+                        maxReplicaCount: {description: The most replicas., <<: *count, default: 5}
+                        pollingInterval: {description: How often triggers are read., <<: *count, default: 30}
+                        cooldownPeriod: {description: How long it must be idle before it sleeps., <<: *count, default: 300}
+                        initialCooldownPeriod: {description: How long after creation it stays awake., <<: *count, default: 300}
+                        scaleUpStabilizationTime: {description: How long a need must last before it grows., <<: *count, default: 0}
+                        scaleDownStabilizationTime: {description: How long a surplus must last before it shrinks., <<: *count, default: 300}
                         cloudWatchTrigger: &cloudWatchTrigger
                           type: object
                           properties:
                             <<: &trigger
-                              name: *text
-                              namespace: *text
-                              targetValue: {type: number}
-                              activationTargetValue: {type: number, default: 0}
-                              metricType: {type: string, enum: [Value, Average], default: Average}
-                              useCachedMetrics: {type: boolean, default: true}
-                            metricName: *text
-                            dimensions: {type: array, items: *pair}
-                            metricStat: {type: string, default: Average}
-                            metricCollectionPeriod: {<<: *int32, default: 300}
-                            metricCollectionStartTime: {<<: *int32, default: 300}
-                            minValue: {type: number, default: 0}
-                        cloudWatchTriggerList: {type: array, maxItems: 100, items: *cloudWatchTrigger}
+                              name: {description: What messages call the trigger., type: string}
+                              namespace: {description: "CloudWatch's namespace, or a tenant of the Prometheus server.", type: string}
+                              targetValue: {description: The value to hold the metric at., type: number}
+                              activationTargetValue: {description: Above this the endpoint counts as active., type: number, default: 0}
+                              metricType:
+                                {description: With Average the target is for each replica.,
+                                 type: string, enum: [Value, Average], default: Average}
+                              useCachedMetrics: {description: Whether a reading is reused until the next poll., type: boolean, default: true}
+                            metricName: {description: The metric to read., type: string}
+                            dimensions: {description: The metric's dimensions., type: array, items: *pair}
+                            metricStat: {description: "The statistic, such as Sum.", type: string, default: Average}
+                            metricCollectionPeriod: {description: The length of one data point., <<: *int32, default: 300}
+                            metricCollectionStartTime: {description: How far back to look., <<: *int32, default: 300}
+                            minValue: {description: The value when there is no data., type: number, default: 0}
+                        cloudWatchTriggerList:
+                          {description: "Several such triggers, in place of the single one.",
+                           type: array, maxItems: 100, items: *cloudWatchTrigger}
                         prometheusTrigger: &prometheusTrigger
                           type: object
-                          properties: {<<: *trigger, serverAddress: *text, query: *text, customHeaders: *text}
-                        prometheusTriggerList: {type: array, maxItems: 100, items: *prometheusTrigger}
-                autoScalingSpec: *autoScaling
+                          properties:
+                            <<: *trigger
+                            serverAddress: {description: The server's URL. It needs a grant., type: string}
+                            query: {description: PromQL that gives one number., type: string}
+                            customHeaders: {description: Headers as NAME=VALUE with commas between., type: string}
+                        prometheusTriggerList:
+                          {description: "Several such triggers, in place of the single one.",
+                           type: array, maxItems: 100, items: *prometheusTrigger}
+                autoScalingSpec:
+                  <<: *autoScaling
+                  description: Takes the replica count over, by triggers or else by Davit's own signal. Periods are in seconds.
                 kvCacheSpec:
                   description: Tiers for the engine's KV cache beyond the GPU; L1 is the node's RAM and L2 is shared.
                   type: object
                   properties:
-                    enableL1Cache: {type: boolean, default: true}
-                    enableL2Cache: {type: boolean, default: false}
-                    cacheConfigFile: *text
+                    enableL1Cache: {description: Keeps entries in a quarter of the pod's memory., type: boolean, default: true}
+                    enableL2Cache: {description: Shares entries among replicas through l2CacheSpec., type: boolean, default: false}
+                    cacheConfigFile: {description: "The path of LMCache's own settings, which take the place of the other fields.", type: string}
                     l2CacheSpec:
                       type: object
                       x-kubernetes-validations:
@@ -352,36 +394,51 @@ spec:
                           message: the redis backend needs l2CacheLocalUrl
                       properties:
                         l2CacheBackend:
-                          description: Either redis or tieredstorage.
+                          description: Either redis or tieredstorage. On one machine only redis works.
                           type: string
                           maxLength: 63
                           pattern: (?i)^(redis|tieredstorage)$
-                        l2CacheLocalUrl: *text
+                        l2CacheLocalUrl: {description: "Redis's address as redis://HOST:PORT.", type: string}
                 metrics:
                   description: Collection of the engine's own metrics.
                   type: object
                   properties:
-                    enabled: {type: boolean, default: true}
-                    metricsScrapeIntervalSeconds: {<<: *int32, minimum: 5, maximum: 300, default: 15}
+                    enabled: {description: "Whether Davit reads them, and marks the pods for Prometheus.", type: boolean, default: true}
+                    metricsScrapeIntervalSeconds:
+                      {description: "How often they are checked, and Prometheus is asked to read them.",
+                       <<: *int32, minimum: 5, maximum: 300, default: 15}
                     modelMetrics:
                       type: object
                       properties:
-                        path: {description: A path with no query., type: string, pattern: "^/[\\w./-]*$", default: /metrics}
-                        port: {<<: *int32, minimum: 1024, maximum: 65535, default: 8080}
+                        path: {description: "Their path, with no query.", type: string, pattern: "^/[\\w./-]*$", default: /metrics}
+                        port: {description: Their port., <<: *int32, minimum: 1024, maximum: 65535, default: 8080}
                 dataCapture:
                   description: Recording of traffic.
                   type: object
                   properties:
-                    s3Uri: {description: A location such as s3://BUCKET/PREFIX., type: string, maxLength: 512, pattern: "^s3://[^/]+(/[^,=]*)?$"}
-                    loadBalancer: {type: object, required: [enabled], properties: {enabled: *flag}}
+                    s3Uri:
+                      description: >-
+                        Where records go, as s3://BUCKET/PREFIX. The bucket needs a grant. On one machine it may be
+                        file:///FOLDER too, and defaults to the data folder.
+                      type: string
+                      maxLength: 512
+                      pattern: ^(s3://[^/]+(/[^,=]*)?|file:///.+)$
+                    loadBalancer:
+                      type: object
+                      required: [enabled]
+                      properties: {enabled: {description: Writes an access log with no payloads., type: boolean}}
                     sagemakerEndpoint:
+                      description: Records of the calls that name the endpointName.
                       type: object
                       required: [enabled]
                       properties: &capture
-                        enabled: *flag
-                        initialSamplingPercentage: {<<: *count, maximum: 100}
-                        kmsKeyId: {description: A KMS key's id or alias or ARN., type: string, maxLength: 2048, pattern: "^[\\w:/-]*$"}
+                        enabled: {description: Turns this tier on., type: boolean}
+                        initialSamplingPercentage: {description: The share of requests to record; all if absent., <<: *count, maximum: 100}
+                        kmsKeyId:
+                          {description: The id or alias or ARN of the KMS key that S3 encrypts records with.,
+                           type: string, maxLength: 2048, pattern: "^[\\w:/-]*$"}
                         captureOptions:
+                          description: Which payloads to keep; both if absent.
                           type: array
                           minItems: 1
                           maxItems: 32
@@ -389,9 +446,12 @@ spec:
                         captureContentTypeHeader:
                           type: object
                           properties:
-                            csvContentTypes: &contentTypes {type: array, minItems: 1, maxItems: 10, x-kubernetes-list-type: set, items: *text}
-                            jsonContentTypes: *contentTypes
+                            csvContentTypes: &contentTypes
+                              {description: Media types that are kept as text and marked CSV.,
+                               type: array, minItems: 1, maxItems: 10, x-kubernetes-list-type: set, items: *text}
+                            jsonContentTypes: {description: Media types that are kept as text and marked JSON., <<: *contentTypes}
                     modelPod:
+                      description: Records of every request that a replica answers.
                       type: object
                       required: [enabled]
                       properties:
@@ -399,30 +459,37 @@ spec:
                         bufferConfig:
                           type: object
                           properties:
-                            batchSize: {<<: *int32, minimum: 1, maximum: 1000, default: 10}
-                            flushIntervalSeconds: {<<: *int32, minimum: 10, maximum: 300, default: 60}
+                            batchSize: {description: Records in a file., <<: *int32, minimum: 1, maximum: 1000, default: 10}
+                            flushIntervalSeconds:
+                              {description: The longest that a record waits for its file to fill.,
+                               <<: *int32, minimum: 10, maximum: 300, default: 60}
                         payloadConfig:
                           type: object
-                          properties: {maxPayloadSizeKB: {<<: *count, maximum: 10240, default: 0}}
+                          properties:
+                            maxPayloadSizeKB: {description: Longer payloads are cut; 0 is no limit., <<: *count, maximum: 10240, default: 0}
                 tlsConfig:
-                  description: The endpoint's certificate.
+                  description: Serves the endpoint over TLS under names of its own, by default with a certificate that Davit makes.
                   type: object
                   properties:
-                    tlsCertificateOutputS3Uri: {description: A location such as s3://BUCKET/PREFIX., type: string, pattern: "^s3://[^/]+"}
+                    tlsCertificateOutputS3Uri:
+                      {description: "Where its public half is put, as s3://BUCKET/PREFIX. The bucket needs a grant.",
+                       type: string, pattern: "^s3://[^/]+"}
                     customCertificateConfig:
                       type: object
                       required: [acmArn, domainName]
                       properties:
                         acmArn:
-                          description: An ARN such as arn:aws:acm:REGION:ACCOUNT:certificate/ID.
+                          description: >-
+                            A certificate as arn:aws:acm:REGION:ACCOUNT:certificate/ID. It needs a grant. On one machine it
+                            must allow export.
                           type: string
                           pattern: ^arn:aws[a-z-]*:acm:[a-z0-9-]+:[0-9]{12}:certificate/[0-9a-fA-F-]+$
-                        domainName: {<<: *objectName, description: A domain in lower case with no wildcard.}
+                        domainName: {<<: *objectName, description: The domain to serve in lower case with no wildcard. It needs a grant.}
                 dnsConfig:
-                  description: A Route 53 record for the certificate's domain.
+                  description: A Route 53 record that leads the certificate's domain to the gateways. On one machine it needs --public-address.
                   type: object
                   required: [hostedZoneId]
-                  properties: {hostedZoneId: {description: An id that begins with Z., type: string, pattern: "^Z[A-Z0-9]+$"}}
+                  properties: {hostedZoneId: {description: A zone's id that begins with Z. It needs a grant., type: string, pattern: "^Z[A-Z0-9]+$"}}
                 pdSpec: &reported
                   description: Accepted so that newer HyperPod manifests apply. A condition reports that it has no effect.
                   type: object

@@ -74,7 +74,7 @@ need_build_tools() {
   need_packages g++ cmake ninja-build ccache mold pkg-config ca-certificates curl "$boost" libcli11-dev \
     libcurl4-openssl-dev libfmt-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
     libxxhash-dev libyaml-dev nlohmann-json3-dev libpugixml-dev libarchive-dev \
-    libgrpc++-dev libprotobuf-dev protobuf-compiler libzmq3-dev cppzmq-dev
+    libgrpc++-dev libprotobuf-dev protobuf-compiler libzmq3-dev cppzmq-dev zlib1g-dev
 }
 
 # build [TARGET...]: builds in build/release. Any target but davit turns the tests on.

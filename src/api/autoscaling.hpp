@@ -55,6 +55,8 @@ struct AutoScaling {
   Duration up_delay = 0s;
   Duration down_delay = 5min;
   std::vector<Trigger> triggers;
+
+  bool operator==(const AutoScaling&) const = default;
 };
 
 AutoScaling read_auto_scaling(const Json& spec);

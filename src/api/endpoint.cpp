@@ -100,8 +100,8 @@ Endpoint read_endpoint(const Json& object) {
       .metrics = {.enabled = flag_at(spec, "metrics.enabled", true),
                   .interval_seconds = integer_at(spec, "metrics.metricsScrapeIntervalSeconds", 15),
                   .path = text_at_or(spec, "metrics.modelMetrics.path", "/metrics"),
-                  .port = static_cast<std::uint16_t>(integer_at(spec, "metrics.modelMetrics.port", port))}};
-  for (const Json& tag : list_at(spec, "tags")) endpoint.tags[text_at(tag, "name")] = text_at(tag, "value");
+                  .port = static_cast<std::uint16_t>(integer_at(spec, "metrics.modelMetrics.port", port))},
+      .capture = read_capture(spec)};
   if (const std::string& type = text_at(spec, "instanceType"); !type.empty()) endpoint.instance_types = {type};
   if (const auto idle = integer_at(spec, "loadBalancer.idleTimeoutSeconds"); idle > 0) {
     endpoint.idle_timeout = idle * 1s;
@@ -109,8 +109,8 @@ Endpoint read_endpoint(const Json& object) {
   return endpoint;
 }
 
-std::string endpoint_arn(std::string_view endpoint_name) {
-  return fmt::format("arn:aws-local:sagemaker:davit:000000000000:endpoint/{}", lowercase(endpoint_name));
+std::string local_arn(std::string_view kind, std::string_view name) {
+  return fmt::format("arn:aws-local:sagemaker:davit:{}:{}/{}", local_account, kind, lowercase(name));
 }
 
 std::string outage_of(const Json& object) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "api/capture.hpp"
 #include "api/routing_settings.hpp"
 
 namespace davit::api {
@@ -38,7 +39,8 @@ inline constexpr std::array pod_annotations{gpu_memory_annotation,   grace_annot
 inline constexpr std::string_view shm_volume = "shm";
 inline constexpr std::string_view ram_volume = "model-weights-copy";
 inline constexpr std::string_view store_volume = "davit-store";
-inline constexpr std::array reserved_volumes{shm_volume, ram_volume, store_volume};
+inline constexpr std::string_view tiered_volume = "davit-tiered-storage";
+inline constexpr std::array reserved_volumes{shm_volume, ram_volume, store_volume, tiered_volume};
 
 struct ModelSource {
   enum class Type : std::uint8_t { hugging_face, s3, fsx, volume };
@@ -56,6 +58,8 @@ struct ModelSource {
   std::string region;
   std::string dns_name;
   std::string mount_name;
+
+  bool operator==(const ModelSource&) const = default;
 };
 
 struct RequestLimits {
@@ -63,6 +67,8 @@ struct RequestLimits {
   std::uint32_t concurrency = 0;
   std::uint32_t queue = 0;
   int overflow_status = 429;
+
+  bool operator==(const RequestLimits&) const = default;
 };
 
 struct EngineMetrics {
@@ -70,6 +76,8 @@ struct EngineMetrics {
   std::int64_t interval_seconds = 15;
   std::string path;
   std::uint16_t port = 0;
+
+  bool operator==(const EngineMetrics&) const = default;
 };
 
 struct Endpoint {
@@ -79,7 +87,6 @@ struct Endpoint {
   std::string model_version;
   // Empty when it has no /endpoints/NAME route.
   std::string endpoint_name;
-  StringMap tags;
   // Both begin with a slash.
   std::string invocation_path;
   std::string health_path;
@@ -97,13 +104,20 @@ struct Endpoint {
   ModelSource source;
   RequestLimits limits;
   EngineMetrics metrics;
+  std::optional<Capture> capture;
+
+  bool operator==(const Endpoint&) const = default;
 };
 
 // Takes any object that passed the schema.
 Endpoint read_endpoint(const Json& object);
 
-// Shaped like SageMaker's, for its clients to parse, in a partition that Amazon does not have.
-std::string endpoint_arn(std::string_view endpoint_name);
+// SageMaker's formats have places for an account and for a variant of an endpoint.
+inline constexpr std::string_view local_account = "000000000000";
+inline constexpr std::string_view only_variant = "AllTraffic";
+// Shaped like SageMaker's, for its clients to parse, in a partition that Amazon does not have. `kind` is such as
+// "endpoint".
+std::string local_arn(std::string_view kind, std::string_view name);
 
 // Reasons on conditions that tell the gateway whether a replica is on its way.
 inline constexpr std::string_view scaled_to_zero_reason = "ScaledToZero";

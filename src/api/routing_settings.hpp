@@ -17,6 +17,8 @@ struct RoutingSettings {
   // Where engines publish cache events and replay them, by default as vLLM does. Zero is nowhere.
   std::uint16_t events_port = 5557;
   std::uint16_t replay_port = 5558;
+
+  bool operator==(const RoutingSettings&) const = default;
 };
 
 // All but the strategy.

@@ -1,5 +1,5 @@
-// The host names under which gateways serve one endpoint, and the certificate for them. The operator decides these, and
-// hands them over as a Secret in Davit's own namespace, where no tenant can write.
+// The host names under which gateways serve one endpoint, and the certificates for them. The operator decides these,
+// and hands them over as a Secret in Davit's own namespace, where no tenant can write.
 #pragma once
 
 #include "base/object.hpp"
@@ -8,17 +8,31 @@ namespace davit::api {
 
 inline constexpr std::string_view served_names_label = "davit.dev/served-names";
 
-struct ServedNames {
-  Key endpoint;
+struct Site {
   // In lower case. No two endpoints have one in common.
   Strings domains;
-  // Both in PEM, the chain with its leaf first. Empty where something before the gateway ends TLS.
+  // Both in PEM, the chain with its leaf first. There is no key where something before the gateway ends TLS.
   std::string certificate;
   std::string key;
+  // The ARN, or the name of the Secret, that they came from; empty if Davit made them.
+  std::string origin;
+
+  bool operator==(const Site&) const = default;
 };
 
-// Adds the label, and the entries of `data`, to a Secret that may hold others.
+struct ServedNames {
+  Key endpoint;
+  // The first is the present one. Others stay for as long as their DNS records do.
+  std::vector<Site> sites;
+  // What the operator must remember beside them.
+  Json memo = Json::object();
+
+  bool operator==(const ServedNames&) const = default;
+};
+
+// Fills in the label and the data of a Secret.
 void write_served_names(const ServedNames& names, Json& secret);
-ServedNames read_served_names(const Json& secret);
+// Fails for a format that this version does not know.
+Result<ServedNames> read_served_names(const Json& secret);
 
 }  // namespace davit::api

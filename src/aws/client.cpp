@@ -52,4 +52,15 @@ Result<http::Response> Client::send(http::Request request, const std::string& re
               : "check the credentials and what they may do");
 }
 
+Result<Json> Client::call(std::string target, const Json& input, const std::stop_token& stop,
+                          const std::string& region) const {
+  http::Request request{
+      .method = "POST",
+      .url = settings_.endpoint(service_, region) + '/',
+      .headers = {{"Content-Type", "application/x-amz-json-1.1"}, {"X-Amz-Target", std::move(target)}},
+      .body = to_text(input),
+      .stop = stop};
+  return parse_json(TRY(send(std::move(request), region)).body);
+}
+
 }  // namespace davit::aws

@@ -21,6 +21,9 @@ class Client {
   Result<http::Response> send(http::Request request, const std::string& region = {}) const;
   // Any status is a success.
   Result<http::Response> exchange(http::Request request, const std::string& region = {}) const;
+  // For services that speak JSON. `target` is "API.OPERATION".
+  Result<Json> call(std::string target, const Json& input, const std::stop_token& stop,
+                    const std::string& region = {}) const;
 
  private:
   Result<Credentials> identity(const std::stop_token& stop) const;

@@ -11,9 +11,8 @@ Failure refusal(std::string_view service, const http::Response& response) {
   std::string name = text_at(json, "__type");
   std::string message = text_at_or(json, "message", text_at(json, "Message"));
   if (pugi::xml_document xml; json.is_null() && xml.load_string(response.body.c_str())) {
-    const pugi::xml_node error = xml.select_node("//Error").node();
-    name = error.child_value("Code");
-    message = error.child_value("Message");
+    name = xml.select_node("//Code").node().child_value();
+    message = xml.select_node("//Message").node().child_value();
   }
   Code code = Code::invalid;
   if (response.status == 401 || response.status == 403) code = Code::denied;

@@ -12,11 +12,14 @@ constexpr int max_pages = 200;
 
 }  // namespace
 
-S3Location S3Location::parse(std::string_view uri) {
+Result<S3Location> S3Location::parse(std::string_view uri) {
   auto [bucket, prefix] = cut(uri.substr(uri.find("//") + 2), '/');
   while (prefix.starts_with('/')) prefix.remove_prefix(1);
   while (prefix.ends_with('/')) prefix.remove_suffix(1);
-  return {std::string(bucket), std::string(prefix)};
+  if (bucket.empty() || bucket != percent_encode(bucket) || !stays_inside(fmt::format("{}/{}", bucket, prefix))) {
+    return fail(Code::invalid, "{} is not a bucket and a folder in it", uri);
+  }
+  return S3Location{std::string(bucket), std::string(prefix)};
 }
 
 std::string S3Location::key_of(std::string_view name) const {
@@ -61,12 +64,15 @@ Result<> Bucket::put(const std::string& key, std::string body, http::Headers hea
   return {};
 }
 
-Result<std::string> Bucket::find_region(const std::stop_token& stop) const {
+Result<std::shared_ptr<const Bucket>> Bucket::locate(const std::string& name, const std::stop_token& stop) {
+  StringMap variables = current_environment();
+  const Bucket guess(name, variables);
   // S3 names the region in every answer, even to a caller who may only write.
-  const http::Response response = TRY(client_.exchange({.method = "HEAD", .url = url_ + '/', .stop = stop}));
-  if (response.status == 404) return fail(Code::not_found, "there is no such bucket").next_step("create it");
-  const std::string_view region = response.header("x-amz-bucket-region");
-  return region.empty() ? client_.settings().region() : std::string(region);
+  const http::Response response =
+      TRY(guess.client_.exchange({.method = "HEAD", .url = guess.url_ + '/', .stop = stop}));
+  if (response.status == 404) return fail(Code::not_found, "there is no bucket {}", name).next_step("create it");
+  if (const auto region = response.header("x-amz-bucket-region"); !region.empty()) variables["AWS_REGION"] = region;
+  return std::make_shared<const Bucket>(name, std::move(variables));
 }
 
 std::string Bucket::url_of(const std::string& key) const { return url_ + '/' + percent_encode(key, "/"); }

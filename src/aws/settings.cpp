@@ -62,10 +62,10 @@ std::string Settings::custom_endpoint(std::string_view service) const {
   return url;
 }
 
-std::string Settings::endpoint(std::string_view service) const {
-  const std::string_view suffix = region().starts_with("cn-") ? ".cn" : "";
-  return first_given(
-      {custom_endpoint(service), fmt::format("https://{}.{}.amazonaws.com{}", service, region(), suffix)});
+std::string Settings::endpoint(std::string_view service, const std::string& in_region) const {
+  const std::string place = first_given({in_region, region()});
+  const std::string_view suffix = place.starts_with("cn-") ? ".cn" : "";
+  return first_given({custom_endpoint(service), fmt::format("https://{}.{}.amazonaws.com{}", service, place, suffix)});
 }
 
 }  // namespace davit::aws

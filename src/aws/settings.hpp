@@ -20,7 +20,8 @@ struct Settings {
   [[nodiscard]] std::string region() const;
   // The URL that replaces AWS's own for a service such as "s3"; empty if there is none.
   [[nodiscard]] std::string custom_endpoint(std::string_view service) const;
-  [[nodiscard]] std::string endpoint(std::string_view service) const;
+  // An empty region is that of the settings.
+  [[nodiscard]] std::string endpoint(std::string_view service, const std::string& in_region = {}) const;
 };
 
 }  // namespace davit::aws

@@ -41,42 +41,88 @@ std::string host_header(const http::Url& url) {
   return url.address.port == (url.scheme == "https" ? 443 : 80) ? address.substr(0, address.rfind(':')) : address;
 }
 
-}  // namespace
+std::string compact(WallTime time) {
+  std::string text = format_time(time);
+  std::erase_if(text, [](char c) { return c == '-' || c == ':'; });
+  return text;
+}
 
-Result<> sign(http::Request& request, const Credentials& credentials, const Scope& scope, WallTime now) {
-  if (credentials.access_key.empty()) return {};
-  const http::Url url = TRY(http::parse_url(request.url));
-  std::string time = format_time(now);
-  std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
-  const std::string body_hash = sha256_hex(request.body);
-  request.headers.emplace_back("Host", host_header(url));
-  request.headers.emplace_back("X-Amz-Date", time);
-  if (scope.service == "s3") request.headers.emplace_back("X-Amz-Content-SHA256", body_hash);
-  if (!credentials.session_token.empty()) {
-    request.headers.emplace_back("X-Amz-Security-Token", credentials.session_token);
-  }
+Strings steps_of(const Claim& claim) {
+  return {claim.time.substr(0, 8), claim.scope.region, claim.scope.service, "aws4_request"};
+}
 
+// The names of the signed headers, and the signature.
+std::pair<std::string, std::string> compute(const Claim& claim, std::string_view method, std::string_view target,
+                                            const std::string& body_hash, const std::string& secret_key) {
   std::map<std::string, Strings> values;
-  for (const auto& [name, value] : request.headers) values[lowercase(name)].push_back(collapse_spaces(value));
+  for (const auto& [name, value] : claim.headers) values[lowercase(name)].push_back(collapse_spaces(value));
   Strings names;
   std::string lines;
   for (const auto& [name, all] : values) {
     names.push_back(name);
     lines += fmt::format("{}:{}\n", name, join(all, ","));
   }
-  const auto [path, query] = cut(url.path, '?');
-  const std::string canonical = join(
-      {request.method, canonical_path(path, scope), canonical_query(query), lines, join(names, ";"), body_hash}, "\n");
-
-  const Strings steps{time.substr(0, 8), scope.region, scope.service, "aws4_request"};
-  std::string key = "AWS4" + credentials.secret_key;
+  const auto [path, query] = cut(target, '?');
+  const std::string canonical = fmt::format("{}\n{}\n{}\n{}\n{}\n{}", method, canonical_path(path, claim.scope),
+                                            canonical_query(query), lines, join(names, ";"), body_hash);
+  const Strings steps = steps_of(claim);
+  std::string key = "AWS4" + secret_key;
   for (const std::string& step : steps) key = hmac_sha256(key, step);
-  const std::string signature =
-      to_hex(hmac_sha256(key, join({"AWS4-HMAC-SHA256", time, join(steps, "/"), sha256_hex(canonical)}, "\n")));
+  return {join(names, ";"), to_hex(hmac_sha256(key, fmt::format("{}\n{}\n{}\n{}", signature_scheme, claim.time,
+                                                                join(steps, "/"), sha256_hex(canonical))))};
+}
+
+}  // namespace
+
+Result<> sign(http::Request& request, const Credentials& credentials, const Scope& scope, WallTime now) {
+  if (credentials.access_key.empty()) return {};
+  const http::Url url = TRY(http::parse_url(request.url));
+  // TLS guards an upload already, and S3 then takes it without a hash.
+  const bool is_guarded = scope.service == "s3" && request.method == "PUT" && url.scheme == "https";
+  const std::string body_hash = is_guarded ? "UNSIGNED-PAYLOAD" : sha256_hex(request.body);
+  request.headers.emplace_back("Host", host_header(url));
+  request.headers.emplace_back("X-Amz-Date", compact(now));
+  if (scope.service == "s3") request.headers.emplace_back("X-Amz-Content-SHA256", body_hash);
+  if (!credentials.session_token.empty()) {
+    request.headers.emplace_back("X-Amz-Security-Token", credentials.session_token);
+  }
+  const Claim claim{.scope = scope, .time = compact(now), .headers = request.headers};
+  const auto [names, signature] = compute(claim, request.method, url.path, body_hash, credentials.secret_key);
   request.headers.emplace_back("Authorization",
-                               fmt::format("AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}",
-                                           credentials.access_key, join(steps, "/"), join(names, ";"), signature));
+                               fmt::format("{} Credential={}/{}, SignedHeaders={}, Signature={}", signature_scheme,
+                                           credentials.access_key, join(steps_of(claim), "/"), names, signature));
   return {};
+}
+
+Result<Claim> Claim::read(const http::Headers& all, WallTime now) {
+  constexpr Duration max_skew = 15min;
+  std::map<std::string_view, std::string_view> parts;
+  for (const std::string_view part : split(cut(http::header_value(all, "authorization"), ' ').second, ',')) {
+    parts.insert(cut(trim(part), '='));
+  }
+  const std::vector<std::string_view> credential = split(parts["Credential"], '/');
+  const std::vector<std::string_view> names = split(parts["SignedHeaders"], ';');
+  if (credential.size() != 5 || std::ranges::count(names, "host") == 0) {
+    return fail(Code::denied, "Authorization needs a Credential, SignedHeaders that include host, and a Signature");
+  }
+  Claim claim{.access_key = std::string(credential[0]),
+              .scope = {.service = std::string(credential[3]), .region = std::string(credential[2])},
+              .time = std::string(http::header_value(all, "x-amz-date")),
+              .signature = std::string(parts["Signature"])};
+  // Times in this form sort as text.
+  if (claim.time < compact(now - max_skew) || claim.time > compact(now + max_skew)) {
+    return fail(Code::expired, "X-Amz-Date is not within {} of {}", format_duration(max_skew), compact(now))
+        .next_step("check the caller's clock");
+  }
+  std::ranges::copy_if(all, std::back_inserter(claim.headers),
+                       [&](const auto& header) { return std::ranges::count(names, lowercase(header.first)) > 0; });
+  return claim;
+}
+
+bool Claim::holds(std::string_view method, std::string_view target, std::string_view body,
+                  const std::string& secret_key) const {
+  // Hashes are compared, so that the time this takes tells nothing.
+  return sha256_hex(compute(*this, method, target, sha256_hex(body), secret_key).second) == sha256_hex(signature);
 }
 
 }  // namespace davit::aws

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <iconv.h>
-#include <openssl/evp.h>
 #include <sys/random.h>
 
 #include <algorithm>
@@ -23,28 +22,6 @@ std::string to_hex(std::string_view bytes) {
 
 bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
-std::string to_base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                              reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size())));
-  return text;
-}
-
-std::optional<std::string> from_base64(std::string_view text) {
-  std::string dense(text);
-  std::erase_if(dense, [](char c) { return c == '\n' || c == '\r'; });
-  const size_t padding = dense.size() - std::min(dense.find('='), dense.size());
-  if (dense.size() % 4 != 0 || padding > 2 || (padding > 0 && dense.back() != '=')) return std::nullopt;
-
-  std::string bytes(dense.size() / 4 * 3, '\0');
-  const int length =
-      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                      reinterpret_cast<const unsigned char*>(dense.data()), static_cast<int>(dense.size()));
-  if (length < static_cast<int>(padding)) return std::nullopt;
-  bytes.resize(length - padding);
-  return bytes;
 }
 
 std::string percent_encode(std::string_view text, std::string_view keep) {

@@ -11,6 +11,7 @@ std::string to_hex(std::string_view bytes);
 bool is_hex(std::string_view text, size_t digits);
 
 std::string to_base64(std::string_view bytes);
+void append_base64(std::string_view bytes, std::string& into);
 // Line breaks are skipped.
 std::optional<std::string> from_base64(std::string_view text);
 

@@ -3,10 +3,11 @@
 #include "cli/connection.hpp"
 #include "cli/daemon.hpp"
 #include "cli/gateway_options.hpp"
+#include "cli/grant_options.hpp"
 #include "gateway/backends.hpp"
-#include "gateway/demand_stream.hpp"
 #include "gateway/discovery.hpp"
 #include "gateway/keys/store.hpp"
+#include "gateway/registration.hpp"
 
 namespace davit::cli {
 namespace {
@@ -24,6 +25,7 @@ struct Gateway {
   std::string strategy = "prefixaware";
   std::string keys_file;
   Connection connection;
+  GrantOptions grants;
   std::string watched_namespace;
   std::string peer_labels;
   bool no_endpoints = false;
@@ -65,16 +67,21 @@ struct Gateway {
     const kube::Config config = TRY(connection.load());
     const std::string own_namespace = connection.own_namespace(config);
     gateway::Listeners listeners = TRY(options.prepare(shared));
+    const fs::path spool =
+        fs::path(default_data_folder()) / "gateway-spools" / std::to_string(listeners.inference.address.port);
+    TRY(options.prepare_capture({.grants = TRY(grants.load())}, spool, shared));
     const kube::Client client(config);
+    const std::string home_space = kube::home_namespace(client, own_namespace);
     const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_secrets(client, own_namespace);
     TRY(keys->publish_to(shared.keys));
     const gateway::Discovery discovery(client, shared,
                                        {.space = watched_namespace,
                                         .peers = {own_namespace, peer_labels},
+                                        .home_space = home_space,
                                         .serves_endpoints = !no_endpoints,
                                         .serves_pools = !no_pools,
                                         .serves_variants = !no_variants});
-    const gateway::Registration registration(client, own_namespace, listeners.admin.address, shared.demand_token);
+    const gateway::Registration registration(client, home_space, listeners.admin.address, shared);
     serve(shared, std::move(listeners), signals);
     return {};
   }
@@ -104,6 +111,7 @@ void add_gateway(Command& davit) {
   command.heading("Over a cluster");
   gateway.connection.add_options(command);
   command.option("--watch-namespace", gateway.watched_namespace, "Serve only this namespace").shown_as("NAME");
+  gateway.grants.add_options(command);
   command.flag("--no-endpoints", gateway.no_endpoints, "Serve no InferenceEndpointConfigs");
   command.flag("--no-pools", gateway.no_pools, "Serve no InferencePools");
   command.flag("--no-variants", gateway.no_variants, "Hold no requests for VariantAutoscalings");

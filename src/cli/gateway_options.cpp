@@ -34,6 +34,10 @@ void GatewayOptions::add_options(Command& command) {
       .option("--access-log", access_log, "Write a JSON line for each request to this file, or - for standard output")
       .shown_as("FILE");
 
+  command.heading("Data capture");
+  command.option("--spool-dir", spool_folder, "Where records wait for their bucket").shown_as("DIR");
+  command.bytes("--spool-size", spool_bytes, "The most that may wait");
+
   command.heading("Endpoint picker");
   command.option("--picker-listen", picker.address, "Where to serve Envoy's ext_proc, which asks for no key");
   command.flag("--picker-tls", picker.tls, "Serve it over TLS, with a self-signed certificate");
@@ -75,12 +79,12 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) cons
   shared.settings.open_without_keys = http::is_loopback(address.host);
   std::vector<http::IdentityFiles> identities;
   for (size_t i = 0; i < certificates.size(); ++i) identities.push_back({certificates[i], certificate_keys[i]});
-  if (!identities.empty()) shared.certificates = TRY(http::Certificates::load(std::move(identities)));
+  shared.certificates = TRY(http::Certificates::load(std::move(identities)));
   if (!access_log.empty()) shared.access_log = TRY(gateway::AccessLog::open(access_log));
   http::Listener inference = TRY(listen_for("--listen", address));
   http::Listener admin = TRY(listen_for("--admin-listen", admin_address));
   shared.settings.max_connections = fit_to_open_files(settings.max_connections);
-  std::string url = inference.url(shared.certificates ? "https" : "http");
+  std::string url = inference.url(shared.certificates->is_required() ? "https" : "http");
   std::string admin_url = admin.url();
   gateway::Listeners listeners{std::move(inference), std::move(admin), std::move(url), std::move(admin_url)};
   if (picker.address.host.empty()) return listeners;
@@ -90,6 +94,16 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) cons
   listeners.picker = TRY(gateway::picker::Server::start(shared, checked));
   log::info("the endpoint picker is on {}", checked.address.text());
   return listeners;
+}
+
+Result<> GatewayOptions::prepare_capture(gateway::capture::Permissions permissions, const fs::path& usual_spool,
+                                         gateway::Shared& shared) const {
+  if (std::string uri = api::capture_uri_beside(environment(api::default_certificate_uri_variable)); !uri.empty()) {
+    permissions.default_uri = std::move(uri);
+  }
+  shared.recorder = TRY(gateway::capture::Recorder::open(
+      {std::move(permissions), spool_folder.empty() ? usual_spool : fs::path(spool_folder), spool_bytes}));
+  return {};
 }
 
 void serve_until_signalled(gateway::Gateway& gateway, const StopSignals& signals,

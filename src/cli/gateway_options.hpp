@@ -15,11 +15,16 @@ struct GatewayOptions {
   Strings certificates;
   Strings certificate_keys;
   gateway::picker::Options picker;
+  std::string spool_folder;
+  size_t spool_bytes = size_t{1} << 30;
 
   void add_options(Command& command);
 
   // Takes the ports and opens the files, so that a mistake shows before anything else has started.
   [[nodiscard]] Result<gateway::Listeners> prepare(gateway::Shared& shared) const;
+  // `usual_spool` is for when no flag names one.
+  [[nodiscard]] Result<> prepare_capture(gateway::capture::Permissions permissions, const fs::path& usual_spool,
+                                         gateway::Shared& shared) const;
 };
 
 // Serves until a signal comes, and then drains. `on_ready` is called once the gateway knows its routes and keys.

@@ -83,21 +83,42 @@ struct List {
   }
 };
 
+// `name` is a key's id, or its token.
+Result<ApiKey> find_key(const KeyStore& store, std::string_view name) {
+  const std::string_view id = gateway::id_in(name).empty() ? name : gateway::id_in(name);
+  const std::vector<ApiKey> keys = TRY(store.list());
+  if (const auto key = std::ranges::find(keys, id, &ApiKey::id); key != keys.end()) return *key;
+  return fail(Code::not_found, "there is no key {}", id).next_step("`davit keys list` shows the ids");
+}
+
 struct Revoke {
   Place place;
   std::string name;
 
   [[nodiscard]] Result<> run() const {
     return place.with_store([this](const KeyStore& store) -> Result<> {
-      const std::string_view id = gateway::id_in(name).empty() ? name : gateway::id_in(name);
-      std::vector<ApiKey> keys = TRY(store.list());
-      const auto key = std::ranges::find(keys, id, &ApiKey::id);
-      if (key == keys.end()) {
-        return fail(Code::not_found, "there is no key {}", id).next_step("`davit keys list` shows the ids");
-      }
-      key->revoked = true;
-      TRY(store.save(*key));
-      print_line(fmt::format("key {} revoked", id));
+      ApiKey key = TRY(find_key(store, name));
+      key.revoked = true;
+      TRY(store.save(key));
+      print_line(fmt::format("key {} revoked", key.id));
+      return {};
+    });
+  }
+};
+
+struct Aws {
+  Place place;
+  std::string name;
+  std::string format;
+
+  [[nodiscard]] Result<> run() const {
+    return place.with_store([this](const KeyStore& store) -> Result<> {
+      const ApiKey key = TRY(find_key(store, name));
+      if (key.revoked) return fail(Code::invalid, "the key {} is revoked", key.id);
+      const std::string secret = gateway::signing_key_of(key, TRY(store.install_secret()));
+      print(format.empty()
+                ? fmt::format("export AWS_ACCESS_KEY_ID={} AWS_SECRET_ACCESS_KEY={}\n", key.id, secret)
+                : format_object({{"Version", 1}, {"AccessKeyId", key.id}, {"SecretAccessKey", secret}}, format));
       return {};
     });
   }
@@ -127,6 +148,13 @@ void add_keys(Command& davit) {
   auto& list = command.runs<List>();
   command.option("-o,--output", list.format, "The format").one_of({"json", "yaml"});
   list.place.add_options(command);
+
+  command =
+      keys.add("aws", "Print a key as credentials for SageMaker's clients", "eval $(davit keys aws 3f9a1c27b04e)");
+  auto& aws = command.runs<Aws>();
+  command.option("ID", aws.name, "The key's id, or its token").shown_as("").required();
+  command.option("-o,--output", aws.format, "Print them as a credential_process does").one_of({"json"});
+  aws.place.add_options(command);
 
   command = keys.add("revoke", "Refuse a key from now on", "davit keys revoke 3f9a1c27b04e");
   auto& revoke = command.runs<Revoke>();

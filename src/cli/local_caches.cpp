@@ -17,8 +17,7 @@ LocalCaches::LocalCaches(const kube::Client& client, const fs::path& root)
         }
         const std::string space(system_namespace);
         controller_ = std::make_unique<controllers::cache::Controller>(
-            client,
-            controllers::cache::Options{.agent_space = space, .grants = api::Grants::all(), .has_nodes = false},
+            client, controllers::cache::Options{.agent_space = space, .grants = api::Grants::all(), .has_nodes = false},
             catalogue_);
         agent_ = std::make_unique<agent::Agent>(
             client,

@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/connection.hpp"
 #include "cli/daemon.hpp"
+#include "cli/exposure_options.hpp"
 #include "cli/operator_options.hpp"
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/cache/controller.hpp"
@@ -27,6 +28,7 @@ std::string metrics_of(const kube::Lease& lease, const controllers::ScalingBoard
 struct Operator {
   Connection connection;
   OperatorOptions options;
+  ExposureOptions exposure;
   http::Address admin_address;
   bool no_endpoints = false;
   bool no_pools = false;
@@ -56,6 +58,8 @@ struct Operator {
     controllers::cache::Options keeping = caching;
     if (keeping.agent_space.empty()) keeping.agent_space = lease_key.space;
     keeping.grants = resolved.grants;
+    controllers::exposure::Options exposing = TRY(exposure.resolve(resolved.space, lease_key.space, resolved.grants));
+    exposing.gateway_service = autoscaling.gateways;
     controllers::ScalingBoard board;
     kube::Lease lease(elector, lease_key, fmt::format("{}_{}", environment("HOSTNAME"), to_hex(random_bytes(4))));
     const kube::Client client(config, [&lease] { return lease.may_write(); });
@@ -74,7 +78,7 @@ struct Operator {
           caches.emplace(client, keeping, *catalogue);
         }
         std::optional<controllers::endpoint::Controller> endpoints;
-        if (!no_endpoints) endpoints.emplace(client, resolved, board, catalogue.get());
+        if (!no_endpoints) endpoints.emplace(client, resolved, exposing, board, catalogue.get());
         std::optional<controllers::pool::Controller> pools;
         if (!no_pools) pools.emplace(client, resolved.space);
         std::optional<controllers::autoscale::Controller> autoscaler;
@@ -105,8 +109,7 @@ void add_operator(Command& davit) {
   command.flag("--remove-finalizers", arguments.only_removes_finalizers,
                "Only remove Davit's finalizers, as after an uninstall");
   command.option("--admin-listen", arguments.admin_address, "Where to serve /healthz, /readyz and /metrics");
-  command.option("--grants", options.grants_file, "What each namespace may do with Davit's identity").shown_as("FILE");
-  command.flag("--grant-all", options.grant_all, "Grant every namespace everything");
+  options.grants.add_options(command);
   command.flag("--custom-service-accounts", options.given.custom_service_accounts,
                "Let endpoints use service accounts that have opted in");
   command.heading("Model caches");
@@ -115,11 +118,12 @@ void add_operator(Command& davit) {
   command.option("--job-namespace", arguments.caching.job_space, "Where cluster-wide caches' credentials are")
       .shown_as("NAME");
   command.heading("The gateways, which intelligentRoutingSpec.autoScalingSpec sizes");
-  command.option("--gateways", arguments.autoscaling.gateways, "Their Deployment, in Davit's namespace")
+  command.option("--gateways", arguments.autoscaling.gateways, "Their Deployment and Service, in Davit's namespace")
       .shown_as("NAME");
   command.number("--min-gateways", arguments.autoscaling.least_gateways, 1, 1000, "The fewest that there are");
   command.number("--max-gateways", arguments.autoscaling.most_gateways, 1, 1000,
                  "The most that any endpoint may ask for");
+  arguments.exposure.add_options(command);
   options.add_pod_options(command);
 }
 

@@ -50,9 +50,7 @@ Result<controllers::endpoint::Options> OperatorOptions::resolve(const std::strin
     for (const std::string_view label : split(labels, ',')) selector.insert(TRY(split_pair(label, "--instance-type")));
   }
   if (!no_network_policy) options.engine_peers = TRY(engine_peers_from(engine_peers, own_namespace));
-  if (grant_all && !grants_file.empty()) return fail(Code::misuse, "give either --grants or --grant-all, and not both");
-  if (grant_all) options.grants = api::Grants::all();
-  if (!grants_file.empty()) options.grants = TRY(api::Grants::load(grants_file));
+  options.grants = TRY(grants.load());
   return options;
 }
 

@@ -1,7 +1,7 @@
 // The administrator's settings for a cluster, which `davit operator` acts on and `davit render` can preview.
 #pragma once
 
-#include "cli/command.hpp"
+#include "cli/grant_options.hpp"
 #include "controllers/endpoint/options.hpp"
 
 namespace davit::cli {
@@ -12,8 +12,7 @@ struct OperatorOptions {
   Strings instance_types;
   std::string engine_peers;
   bool no_network_policy = false;
-  std::string grants_file;
-  bool grant_all = false;
+  GrantOptions grants;
 
   // Those that shape an endpoint's children.
   void add_pod_options(Command& command);

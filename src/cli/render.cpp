@@ -18,7 +18,7 @@ struct Render {
   Strings files;
   std::string space;
   std::string format = "yaml";
-  OperatorOptions operator_options{.grant_all = true};
+  OperatorOptions operator_options{.grants = {.all = true}};
 
   [[nodiscard]] Result<> run() const {
     const endpoint::Options options = TRY(operator_options.resolve(std::string(system_namespace)));

@@ -103,7 +103,10 @@ void add_simulate(Command& davit) {
       davit.add("simulate", "Replay recorded traffic through the router and the scaler, on a fleet of modelled engines",
                 "davit simulate --trace conversation.jsonl --replicas 8 --speed 2.5");
   auto& simulate = command.runs<Simulate>();
-  command.option("--trace", simulate.trace_file, "Mooncake's JSON Lines or Azure's CSV").shown_as("FILE").required();
+  command
+      .option("--trace", simulate.trace_file, "A folder that dataCapture wrote, Mooncake's JSON Lines or Azure's CSV")
+      .shown_as("PATH")
+      .required();
   command.decimal("--speed", simulate.speed, 0.01, 10'000, "How many times faster than recorded the requests come");
   command.option("--strategy", simulate.strategies, "One to try; repeat it for more (default: all)")
       .one_of(routing::strategy_names());

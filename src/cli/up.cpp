@@ -3,14 +3,15 @@
 #include "cli/commands.hpp"
 #include "cli/connection.hpp"
 #include "cli/daemon.hpp"
+#include "cli/exposure_options.hpp"
 #include "cli/gateway_options.hpp"
 #include "cli/local_caches.hpp"
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/endpoint/controller.hpp"
 #include "controllers/pool/controller.hpp"
-#include "gateway/demand_stream.hpp"
 #include "gateway/discovery.hpp"
 #include "gateway/keys/store.hpp"
+#include "gateway/registration.hpp"
 #include "standalone/control_plane.hpp"
 #include "standalone/deployments/controller.hpp"
 #include "standalone/pods/runtime.hpp"
@@ -48,6 +49,7 @@ struct Up {
   http::Address api_address{"127.0.0.1", 0};
   std::string runtime = "process";
   GatewayOptions options;
+  ExposureOptions exposure;
 
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
@@ -57,10 +59,14 @@ struct Up {
     }
     const std::vector<api::Manifest> manifests =
         files.empty() ? std::vector<api::Manifest>() : TRY(api::read_manifests(files));
+    const auto exposing = TRY(exposure.resolve("", std::string(system_namespace), api::Grants::all()));
     const standalone::Folders folders{fs::absolute(data_folder).lexically_normal()};
     const FileLock lock = TRY(standalone::ControlPlane::lock(folders));
     gateway::Shared shared;
     gateway::Listeners listeners = TRY(options.prepare(shared));
+    TRY(options.prepare_capture(
+        {.grants = api::Grants::all(), .default_uri = "file://" + folders.captures().native(), .allows_folders = true},
+        folders.spool(), shared));
     const auto plane = TRY(standalone::ControlPlane::start(folders, TRY(listen_for("--api-listen", api_address)),
                                                            {"default", std::string(system_namespace)}));
     const kube::Client client(plane->config());
@@ -70,16 +76,16 @@ struct Up {
     const std::unique_ptr<gateway::KeyStore> keys =
         gateway::KeyStore::in_secrets(client, std::string(system_namespace));
     TRY(keys->publish_to(shared.keys));
-    const gateway::Discovery discovery(client, shared, {});
+    const gateway::Discovery discovery(client, shared, {.home_space = std::string(system_namespace)});
     const standalone::Runtime pods(client, folders, std::bind_front(&gateway::Discovery::uses, &discovery));
     const standalone::DeploymentController deployments(client);
     controllers::ScalingBoard board;
     LocalCaches caches(client, folders.caches());
     shared.other_metrics = [&] { return board.gauges() + caches.metrics(); };
-    const controllers::endpoint::Controller endpoints(client, one_machine(folders), board, &caches.catalogue());
+    const controllers::endpoint::Controller endpoints(client, one_machine(folders), exposing, board,
+                                                      &caches.catalogue());
     TRY(forget_earlier_gateways(client));
-    const gateway::Registration registration(client, std::string(system_namespace), listeners.admin.address,
-                                             shared.demand_token);
+    const gateway::Registration registration(client, std::string(system_namespace), listeners.admin.address, shared);
     const controllers::autoscale::Controller autoscaler(
         client, {.own_space = std::string(system_namespace), .grants = api::Grants::all()}, board);
     const controllers::pool::Controller pools(client, "");
@@ -111,6 +117,7 @@ void add_up(Command& davit) {
   command.option("--api-listen", up.api_address, "Where to serve the Kubernetes API; port 0 is any free one");
   command.option("--runtime", up.runtime, "What runs pods").one_of({"process"});
   up.options.add_options(command);
+  up.exposure.add_options(command);
 }
 
 }  // namespace davit::cli

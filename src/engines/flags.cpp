@@ -8,9 +8,6 @@
 
 namespace davit::engines {
 
-namespace {
-
-// "vllm" or "sglang", from "vllm serve" or "python -m vllm.entrypoints..."; empty for any other.
 std::string engine_of(const Strings& command_line) {
   const bool is_module = command_line.size() > 2 && command_line[1] == "-m";
   const std::string program = command_line.empty() ? "" : fs::path(command_line[is_module ? 2 : 0]).filename();
@@ -23,8 +20,6 @@ bool mentions(const Strings& command_line, std::string_view flag) {
   std::ranges::replace(given, '_', '-');
   return given.contains(flag);
 }
-
-}  // namespace
 
 std::string_view missing_memory_flag(const Strings& command_line) {
   const std::string engine = engine_of(command_line);

@@ -8,6 +8,11 @@
 
 namespace davit::engines {
 
+// "vllm" or "sglang", from "vllm serve" or "python -m vllm.entrypoints..."; empty for any other.
+std::string engine_of(const Strings& command_line);
+// With dashes or underscores, anywhere, so that a shell script counts too.
+bool mentions(const Strings& command_line, std::string_view flag);
+
 // The flag that limits an engine to a fraction of its GPU's memory, where it would otherwise take nearly all. Empty if
 // the engine is not known, is started through a shell, or has been given the flag already.
 std::string_view missing_memory_flag(const Strings& command_line);

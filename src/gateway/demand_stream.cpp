@@ -1,7 +1,6 @@
 #include "gateway/demand_stream.hpp"
 
 #include "base/digest.hpp"
-#include "base/encoding.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -63,43 +62,6 @@ void stream_demand(Shared& shared, const http::Incoming& request, http::Responde
     if (!responder.write(scaling::write_report(reporter.report(*shared.directory.get())))) return;
     if (responder.caller_leaves_within(least_interval)) return;
   }
-}
-
-Registration::Registration(const kube::Client& client, const std::string& space, const http::Address& admin,
-                           const std::string& token)
-    : client_(client) {
-  // On a cluster the chart gives the pod's address and identity, and the Secret goes when the pod does.
-  const http::Address address{http::own_host(admin), admin.port};
-  const Key key{kube::home_namespace(client, space),
-                "davit-gateway-" + sha256_hex(environment("POD_UID") + address.text()).substr(0, 12)};
-  secret_ = kube::secrets.stub(key);
-  secret_["metadata"]["labels"] = {{scaling::gateway_label, "true"}};
-  secret_["data"] = {{"url", to_base64(fmt::format("http://{}/demand", address.text()))}, {"token", to_base64(token)}};
-  if (const std::string uid = environment("POD_UID"); !uid.empty()) {
-    secret_["metadata"]["ownerReferences"] = {
-        {{"apiVersion", "v1"}, {"kind", "Pod"}, {"name", environment("POD_NAME")}, {"uid", uid}}};
-  }
-
-  const auto look = [this, key] { queue_.add(key); };
-  cache_.emplace(client, kube::secrets,
-                 kube::Cache::Options{.query = {.space = key.space, .fields = "metadata.name=" + key.name},
-                                      .on_change = [look](const Json& /*secret*/) { look(); },
-                                      .on_synced = look});
-  loop_.emplace(
-      queue_,
-      kube::ControlLoop::Options{
-          .name = "registering", .reconcile = [this](const Key& own, const std::stop_token& /*stop*/) -> Result<> {
-            const kube::Object stored = cache_->get(own);
-            if (stored && at(*stored, "data") == secret_["data"]) return {};
-            TRY(stored ? client_.replace(kube::secrets, secret_) : client_.create(kube::secrets, secret_));
-            return {};
-          }});
-}
-
-Registration::~Registration() {
-  loop_.reset();
-  // If this fails, the operator removes it once it has been silent for long enough.
-  std::ignore = client_.remove(kube::secrets, key_of(secret_));
 }
 
 }  // namespace davit::gateway

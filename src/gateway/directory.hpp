@@ -17,10 +17,16 @@ struct Route {
   std::shared_ptr<const Policy> policy;
 };
 
+struct NamedRoute : Route {
+  // The InferenceEndpointConfig.
+  std::shared_ptr<const Json> object;
+};
+
 struct Directory {
   // The first has the name.
   std::map<std::string, std::vector<Route>, std::less<>> by_model;
-  std::map<std::string, Route, std::less<>> by_endpoint_name;
+  std::map<std::string, NamedRoute, std::less<>> by_endpoint_name;
+  std::map<std::string, Route, std::less<>> by_domain;
   std::map<Key, Route> by_key;
   // InferencePools, by their own names and by those of the Services that they name as their pickers.
   std::map<Key, Route> by_pool_key;

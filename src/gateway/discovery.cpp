@@ -4,6 +4,7 @@
 
 #include "api/autoscaling.hpp"
 #include "api/pod.hpp"
+#include "api/served_names.hpp"
 #include "base/encoding.hpp"
 #include "base/log.hpp"
 #include "kube/selector.hpp"
@@ -55,6 +56,8 @@ Discovery::Discovery(const kube::Client& client, Shared& shared, Options options
                  watching({.space = options_.space}, drop_last_applied)),
       pods_(client, only_if(options_.serves_endpoints, {kube::pods}),
             watching({options_.space, std::string(api::endpoint_children_selector)}, api::trim_serving_pod)),
+      served_names_(client, only_if(options_.serves_endpoints, {kube::secrets}),
+                    watching({options_.home_space, std::string(api::served_names_label)}, {})),
       peers_(client, only_if(!options_.peers.labels.empty(), {kube::pods}),
              watching(options_.peers, api::trim_serving_pod)),
       pools_(client, only_if(options_.serves_pools, kube::pool_kinds),
@@ -82,7 +85,7 @@ kube::Cache::Options Discovery::watching(kube::Query query, std::function<void(J
 
 std::vector<const kube::Cache*> Discovery::required_caches() const {
   std::vector<const kube::Cache*> all;
-  for (const kube::Caches* each : {&endpoints_, &pods_, &pools_, &companions_, &variants_}) {
+  for (const kube::Caches* each : {&endpoints_, &pods_, &served_names_, &pools_, &companions_, &variants_}) {
     std::ranges::copy(each->caches(), std::back_inserter(all));
   }
   return all;
@@ -111,11 +114,13 @@ void Discovery::rebuild() {
   }
   for (const kube::Object& object : objects) {
     if (text_at(*object, "kind") == kube::endpoints.kind) {
-      add_endpoint(*object, draft);
+      add_endpoint(object, draft);
     } else {
       add_pool(api::read_pool(*object), companions[key_of(*object)], draft);
     }
   }
+  add_domains(draft.directory);
+  shared_.recorder->keep_only([&](const Key& endpoint) { return draft.capturing.contains(endpoint); });
   const std::set<std::string> conflicts = draft.settle();
   for (const std::string& conflict : conflicts) {
     if (!conflicts_.contains(conflict)) log::warning("{}", conflict);
@@ -144,8 +149,30 @@ void Discovery::rebuild() {
   shared_.gateways = gateways;
 }
 
-void Discovery::add_endpoint(const Json& object, Draft& draft) {
-  Member member{.endpoint = std::make_shared<api::Endpoint>(api::read_endpoint(object))};
+void Discovery::add_domains(Directory& directory) const {
+  std::map<std::string, http::Identity> identities;
+  for (const kube::Object& secret : served_names_.all()) {
+    const api::ServedNames names = api::read_served_names(*secret).value_or(api::ServedNames());
+    const auto route = directory.by_key.find(names.endpoint);
+    if (route == directory.by_key.end()) continue;
+    for (const api::Site& site : names.sites) {
+      for (const std::string& domain : site.domains) {
+        directory.by_domain[domain] = route->second;
+        if (!site.key.empty()) identities[domain] = {site.certificate, site.key};
+      }
+    }
+  }
+  shared_.certificates->set_named(identities);
+}
+
+void Discovery::add_endpoint(const kube::Object& stored, Draft& draft) {
+  const Json& object = *stored;
+  api::Endpoint read = api::read_endpoint(object);
+  if (read.capture) {
+    draft.capturing.insert(read.key);
+    shared_.recorder->enrol(read);
+  }
+  Member member{.endpoint = std::make_shared<api::Endpoint>(std::move(read))};
   const api::Endpoint& endpoint = *member.endpoint;
   if (const std::string outage = api::outage_of(object); !outage.empty()) {
     member.outage = fmt::format("the endpoint {0} has no replica, because {1}; see `davit describe iec {0} -n {2}`",
@@ -171,7 +198,8 @@ void Discovery::add_endpoint(const Json& object, Draft& draft) {
   for (const std::string& adapter : listed.adapters) {
     draft.claim(adapter, route, endpoint.created, Draft::Standing::adapter);
   }
-  if (!endpoint.endpoint_name.empty()) draft.directory.by_endpoint_name.try_emplace(endpoint.endpoint_name, route);
+  if (!endpoint.endpoint_name.empty())
+    draft.directory.by_endpoint_name.try_emplace(endpoint.endpoint_name, NamedRoute{route, stored});
   draft.directory.by_key[endpoint.key] = route;
   draft.add(route, std::move(member));
 }

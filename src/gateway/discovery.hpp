@@ -20,6 +20,8 @@ class Discovery {
     std::string space;
     // Selects the pods of all gateways, this one included, which share each limit. Empty if this one is alone.
     kube::Query peers;
+    // Where the operator leaves the names and certificates of endpoints.
+    std::string home_space;
     bool serves_endpoints = true;
     bool serves_pools = true;
     bool serves_variants = true;
@@ -43,7 +45,8 @@ class Discovery {
   [[nodiscard]] std::vector<const kube::Cache*> required_caches() const;
 
   void rebuild();
-  void add_endpoint(const Json& object, Draft& draft);
+  void add_endpoint(const kube::Object& stored, Draft& draft);
+  void add_domains(Directory& directory) const;
   void add_pool(const api::Pool& spec, const std::vector<api::Companion>& companions, Draft& draft);
   bool adopt_variants(const api::Pool& spec, KnownPool& known, Duration& first_token_target) const;
   bool enrol(const Json& pod, std::span<const std::uint16_t> ports, const std::shared_ptr<Pool>& pool, Member& member,
@@ -62,6 +65,7 @@ class Discovery {
   Roster roster_;
   kube::Caches endpoints_;
   kube::Caches pods_;
+  kube::Caches served_names_;
   kube::Caches peers_;
   kube::Caches pools_;
   kube::Caches companions_;

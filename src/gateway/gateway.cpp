@@ -124,6 +124,7 @@ std::string Gateway::metrics_page() const {
     page.counter("davit_access_log_dropped_total", "Lines that could not be written.")
         .sample({}, static_cast<double>(shared_.access_log->dropped()));
   }
+  if (shared_.recorder) shared_.recorder->write(page);
   if (const auto directory = shared_.directory.get()) shared_.meters.write(*directory, page);
   return page.text() + (shared_.other_metrics ? shared_.other_metrics() : "");
 }

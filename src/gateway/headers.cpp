@@ -16,8 +16,8 @@ constexpr std::array never_copied{
     "proxy-authorization"sv, "proxy-connection"sv, "te"sv,          "trailer"sv,
     "transfer-encoding"sv,   "upgrade"sv,          "x-request-id"sv};
 // Without Accept-Encoding the answer comes uncompressed, so that its tokens can be counted.
-constexpr std::array not_for_engines{"accept-encoding"sv, "api-key"sv, "authorization"sv,
-                                     "expect"sv,          "host"sv,    "x-api-key"sv};
+constexpr std::array not_for_engines{"accept-encoding"sv,      "api-key"sv,  "authorization"sv, "expect"sv, "host"sv,
+                                     "x-amz-security-token"sv, "x-api-key"sv};
 
 bool is_among(std::span<const std::string_view> names, std::string_view name) {
   return std::ranges::any_of(

@@ -14,6 +14,8 @@ namespace davit::gateway {
 // What became of one request.
 struct Record {
   int status = 0;
+  // In SageMaker's protocol, the caller is told another.
+  int sent_status = 0;
   // Why the answer is not the engine's, or is not whole; empty if it is.
   std::string_view error;
   std::string_view model;
@@ -30,6 +32,8 @@ struct Record {
   Duration total{};
   std::uint64_t prompt_tokens = 0;
   std::uint64_t output_tokens = 0;
+  std::uint64_t received_bytes = 0;
+  std::uint64_t sent_bytes = 0;
 };
 
 class Meters {

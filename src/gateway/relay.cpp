@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "gateway/headers.hpp"
+#include "gateway/sagemaker/wire.hpp"
 #include "http/message.hpp"
 
 namespace davit::gateway {
@@ -87,10 +88,15 @@ Task<Outcome> Relay::pass_answer() {
     }
     const bool last = ended || parser.done();
     if (bytes->empty() && !last) continue;
+    if (is_quoted_) {
+      begin_answer(Clock::now());
+      co_return Outcome::rejected;
+    }
 
     std::array pieces{began_ ? std::string_view() : head_, *bytes,
                       last && chunked_ ? http::last_chunk : std::string_view()};
     if (!began_) begin_answer(Clock::now());
+    for (const std::string_view piece : pieces) call_.record.sent_bytes += piece.size();
     outcome = co_await call_.client.write(pieces, settings_.client_timeout);
     if (outcome != Io::ok) {
       call_.request.keep_alive = false;
@@ -119,24 +125,38 @@ Result<> Relay::take_head() {
   } while (parser.head().status / 100 == 1);
 
   const http::Head& head = parser.head();
-  Request& request = call_.request;
+  const Request& request = call_.request;
+  const std::string_view type = head.value("content-type");
   status_ = head.status;
-  is_event_stream_ = head.value("content-type").starts_with(http::event_stream_type);
-  chunked_ = !head.content_length && !parser.done() && request.is_http_1_1;
-  request.keep_alive = request.keep_alive && !call_.worker.shared.draining;
+  is_event_stream_ = type.starts_with(http::event_stream_type);
+  is_quoted_ = request.dialect != Dialect::plain && status_ / 100 != 2;
+  is_framed_ = request.dialect == Dialect::stream && !is_quoted_;
+  chunked_ = (is_framed_ || !head.content_length) && !parser.done() && request.is_http_1_1;
+  if (slot_.endpoint()->capture) {
+    tape_ = capture::Tape::begin(*call_.worker.shared.recorder, slot_.endpoint(), request, call_.reader.body(), type);
+  }
   head_.clear();
+  if (!is_quoted_) write_head(head);
+  return {};
+}
+
+void Relay::write_head(const http::Head& head) {
+  Request& request = call_.request;
+  request.keep_alive = request.keep_alive && !call_.worker.shared.draining;
   append(head_, {"HTTP/1.1 ", Digits(status_).view(), " ", http::reason_phrase(status_),
                  "\r\nX-Request-Id: ", request.id, "\r\n"});
-  copy_response_fields(head, head_);
-  if (head.content_length) append(head_, {"Content-Length: ", Digits(*head.content_length).view(), "\r\n"});
+  if (!is_framed_) copy_response_fields(head, head_);
+  if (request.dialect != Dialect::plain) sagemaker::append_answer_fields(request, head, head_);
+  if (head.content_length && (!is_framed_ || *head.content_length == 0)) {
+    append(head_, {"Content-Length: ", Digits(*head.content_length).view(), "\r\n"});
+  }
   append(head_,
          {chunked_ ? "Transfer-Encoding: chunked\r\n" : "", request.keep_alive ? "\r\n" : "Connection: close\r\n\r\n"});
-  return {};
 }
 
 // The bytes for the caller. Chunks are framed anew, so that an error event can follow wherever the engine stops.
 Result<std::string_view> Relay::take_body() {
-  const bool as_is = !chunked_ && !upstream_->parser.head().chunked;
+  const bool as_is = !chunked_ && !upstream_->parser.head().chunked && !is_framed_;
   std::string_view bytes;
   while (true) {
     const http::Parser::Piece piece = TRY(upstream_->parser.parse_body(input_.view()));
@@ -147,15 +167,23 @@ Result<std::string_view> Relay::take_body() {
     if (series_) series_->between_tokens.observe(now - last_piece_);
     last_piece_ = now;
     tokens_.observe(piece.data, is_event_stream_);
-    if (as_is) {
+    if (tape_) tape_->add_output(piece.data);
+    if (is_quoted_) {
+      head_ += piece.data.substr(0, 2 * sagemaker::max_message_bytes - head_.size());
+    } else if (as_is) {
       bytes = piece.data;
-    } else if (chunked_) {
-      const Digits size(piece.data.size(), 16);
-      for (const std::string_view part : {size.view(), {"\r\n"}, piece.data, {"\r\n"}}) output_.append(part);
+    } else if (is_framed_) {
+      add_output(sagemaker::payload_frame(piece.data));
     } else {
-      output_.append(piece.data);
+      add_output(piece.data);
     }
   }
+}
+
+void Relay::add_output(std::string_view bytes) {
+  if (!chunked_) return output_.append(bytes);
+  const Digits size(bytes.size(), 16);
+  for (const std::string_view part : {size.view(), {"\r\n"}, bytes, {"\r\n"}}) output_.append(part);
 }
 
 // A stream without a length looks the same whether it ended or its engine died, but for its closing event.
@@ -170,7 +198,8 @@ bool Relay::is_whole_at_close() const {
 void Relay::begin_answer(TimePoint now) {
   began_ = true;
   last_piece_ = now;
-  call_.record.status = status_;
+  call_.record.status = call_.record.sent_status = status_;
+  if (tape_) tape_->keep();
   call_.record.first_byte = now - call_.request.began;
   call_.reader.release_body();
   slot_.note_first_byte(symptom_of(status_));
@@ -200,10 +229,11 @@ Task<Io> Relay::report_break(Io cause) {
   slot_.note(Symptom::dead);
   const Refusal refusal = explain(cause == Io::timed_out ? Outcome::timed_out : Outcome::crashed);
   finish(refusal.code);
-  if (!is_event_stream_ || !tokens_.is_at_event_boundary() || upstream_->parser.head().content_length) {
-    co_return Io::closed;
-  }
-  std::string event = fmt::format("event: error\ndata: {}\n\n", format_error(refusal, call_.request.id));
+  const bool takes_event =
+      is_event_stream_ && tokens_.is_at_event_boundary() && !upstream_->parser.head().content_length;
+  if (!takes_event && !is_framed_) co_return Io::closed;
+  std::string event = is_framed_ ? sagemaker::error_frame(refusal)
+                                 : fmt::format("event: error\ndata: {}\n\n", format_error(refusal, call_.request.id));
   if (chunked_) event = http::format_chunk(event).append(http::last_chunk);
   std::array pieces{std::string_view(event)};
   co_return co_await call_.client.write(pieces, settings_.client_timeout);
@@ -226,6 +256,7 @@ Duration Relay::patience() const {
 
 Refusal Relay::explain(Outcome outcome) const {
   const std::string& replica = slot_.replica()->name;
+  if (outcome == Outcome::rejected) return {status_, sagemaker::model_error_code, head_};
   if (outcome == Outcome::timed_out) {
     std::string_view setting = call_.body.streamed ? "--first-byte-timeout" : "--answer-timeout";
     if (began_) setting = "--silence-timeout";

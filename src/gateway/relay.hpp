@@ -4,6 +4,7 @@
 #pragma once
 
 #include "gateway/body.hpp"
+#include "gateway/capture/tape.hpp"
 #include "gateway/request_reader.hpp"
 #include "gateway/slot.hpp"
 #include "gateway/token_count.hpp"
@@ -30,6 +31,8 @@ enum class Outcome : std::uint8_t {
   unreachable,
   crashed,
   declined,
+  // With an error that the caller's protocol has its own form for.
+  rejected,
   timed_out,
   out_of_sockets,
 };
@@ -51,7 +54,9 @@ class Relay {
   http::Task<Outcome> pass_answer();
   http::Task<http::Io> report_break(http::Io cause);
   [[nodiscard]] Result<> take_head();
+  void write_head(const http::Head& head);
   [[nodiscard]] Result<std::string_view> take_body();
+  void add_output(std::string_view bytes);
   [[nodiscard]] bool is_whole_at_close() const;
   void begin_answer(TimePoint now);
   Outcome fail_attempt(http::Io cause);
@@ -71,9 +76,13 @@ class Relay {
   int status_ = 0;
   bool is_event_stream_ = false;
   bool chunked_ = false;
+  // In SageMaker's protocol, each piece of a stream goes in a frame, and an error is kept in `head_` to be quoted.
+  bool is_framed_ = false;
+  bool is_quoted_ = false;
   bool began_ = false;
   TokenCount tokens_;
   std::shared_ptr<Meters::Series> series_;
+  std::unique_ptr<capture::Tape> tape_;
   TimePoint last_piece_;
 };
 

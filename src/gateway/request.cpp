@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "aws/signature.hpp"
 #include "base/encoding.hpp"
 #include "base/text.hpp"
 #include "gateway/headers.hpp"
@@ -38,12 +39,20 @@ bool is_from_foreign_page(const http::Head& head) {
   return head.value("sec-fetch-site") == "cross-site" || !is_local(fmt::format("http://{}", head.value("host")));
 }
 
+Dialect dialect_of(std::string_view path, const http::Head& head) {
+  if (path == "/" && !head.value("x-amz-target").empty()) return Dialect::control;
+  if (!path.starts_with("/endpoints/")) return Dialect::plain;
+  return path.ends_with("/invocations-response-stream") ? Dialect::stream : Dialect::invoke;
+}
+
 }  // namespace
 
 void Request::start(TimePoint now) {
   began = now;
   write_new_id(id);
-  for (std::string* text : {&method, &target, &fields, &content_type, &token, &trace_id}) text->clear();
+  for (std::string* text : {&method, &target, &fields, &host, &content_type, &token, &trace_id}) text->clear();
+  signed_headers.clear();
+  dialect = Dialect::plain;
   keep_alive = expects_continue = false;
 }
 
@@ -63,11 +72,14 @@ Verdict<> Request::take(const http::Head& head) {
   keep_alive = head.keep_alive && is_http_1_1;
   int hosts = 0;
   bool may_be_browser = false;
+  bool is_signed = false;
+  dialect = dialect_of(path(), head);
   for (const auto& [name, value] : head.fields) {
     const auto is = [&name](std::string_view other) {
       return name.size() == other.size() && equal_ignoring_case(name, other);
     };
-    if (is("host")) ++hosts;
+    if (is("host") && ++hosts == 1) host = value;
+    if (is("authorization") && value.starts_with(aws::signature_scheme)) is_signed = true;
     if (is("content-type")) content_type = value;
     if (is("expect")) expects_continue = is_http_1_1;
     if (is("x-request-id") && is_usable_id(value)) id = value;
@@ -83,6 +95,12 @@ Verdict<> Request::take(const http::Head& head) {
   }
   from_foreign_page = may_be_browser && is_from_foreign_page(head);
   copy_request_fields(head, fields);
+  for (size_t i = 0; is_signed && i < head.fields.size(); ++i) {
+    signed_headers.emplace_back(head.fields[i].name, head.fields[i].value);
+  }
+  if (dialect == Dialect::stream && field("accept").empty() && !field("x-amzn-sagemaker-accept").empty()) {
+    append(fields, {"Accept: ", head.value("x-amzn-sagemaker-accept"), "\r\n"});
+  }
   return {};
 }
 

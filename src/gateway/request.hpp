@@ -5,9 +5,13 @@
 
 #include "base/clock.hpp"
 #include "gateway/refusal.hpp"
+#include "http/message.hpp"
 #include "http/parser.hpp"
 
 namespace davit::gateway {
+
+// The protocol in which a caller is answered. All but the first are SageMaker's.
+enum class Dialect : std::uint8_t { plain, invoke, stream, control };
 
 struct Request {
   // The caller's X-Request-Id, or a new one.
@@ -17,9 +21,14 @@ struct Request {
   std::string target;
   // The header lines that go to the engine.
   std::string fields;
+  std::string host;
   std::string content_type;
   std::string token;
+  // All of them, if the request has AWS's signature; otherwise none.
+  http::Headers signed_headers;
   std::string trace_id;
+  size_t head_bytes = 0;
+  Dialect dialect = Dialect::plain;
   bool keep_alive = false;
   bool is_http_1_1 = true;
   bool expects_continue = false;

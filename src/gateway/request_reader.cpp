@@ -40,6 +40,7 @@ Task<Verdict<>> RequestReader::read_head(Request& request) {
     co_return refuse(431, "headers_too_large", "{} (--max-header-size)", used.error().message);
   }
   if (!used) co_return refuse(400, "malformed_request", "{}", used.error().message);
+  request.head_bytes = *used;
   input_.drop_front(*used);
   is_between_requests_ = parser_.done();
   co_return request.take(parser_.head());

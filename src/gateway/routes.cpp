@@ -71,18 +71,29 @@ std::unexpected<Refusal> unknown_model(std::string_view model, const Directory& 
                 guess.empty() ? "GET /v1/models lists those there are" : guess);
 }
 
-// "/endpoints/NAME/invocations", or "/namespaces/NS/KIND/NAME/PATH" for endpoints and pools. Any other path names none.
-Verdict<Target> find_endpoint(std::string_view path, const Directory& directory, const ApiKey* key) {
+// "/endpoints/NAME/invocations", or "/namespaces/NS/KIND/NAME/PATH" for endpoints and pools. With any other path,
+// only the host can name one.
+Verdict<Target> find_endpoint(const Request& request, const Directory& directory, const ApiKey* key) {
+  const std::string_view path = request.path();
   const auto usable = [&](const auto& routes, const auto& name) -> Verdict<const Route*> {
     if (const auto found = routes.find(name); found != routes.end() && may_address(key, found->second)) {
       return &found->second;
     }
     return refuse(404, "endpoint_not_found", "there is no endpoint or pool at {}", shorten(path, 200));
   };
-  if (!path.starts_with("/endpoints/") && !path.starts_with("/namespaces/")) return Target{.path = path};
+  if (!path.starts_with("/endpoints/") && !path.starts_with("/namespaces/")) {
+    const std::string domain = directory.by_domain.empty() ? "" : lowercase(cut(request.host, ':').first);
+    if (!directory.by_domain.contains(domain)) return Target{.path = path};
+    return Target{.route = TRY(usable(directory.by_domain, domain)), .path = path};
+  }
   const std::vector<std::string_view> parts = split(path, '/');
-  if (parts.size() == 4 && parts[1] == "endpoints" && parts[3] == "invocations") {
+  if (parts.size() == 4 && parts[1] == "endpoints" &&
+      (parts[3] == "invocations" || request.dialect == Dialect::stream)) {
     const Route* route = TRY(usable(directory.by_endpoint_name, parts[2]));
+    if (const auto variant = request.field("x-amzn-sagemaker-target-variant");
+        !variant.empty() && variant != api::only_variant) {
+      return refuse(400, "variant_not_found", "an endpoint has only the variant {}", api::only_variant);
+    }
     return Target{.route = route, .path = route->endpoint->invocation_path};
   }
   if (parts.size() < 6 || parts[1] != "namespaces" || (parts[3] != "endpoints" && parts[3] != "pools")) {
@@ -95,23 +106,9 @@ Verdict<Target> find_endpoint(std::string_view path, const Directory& directory,
 
 }  // namespace
 
-Verdict<std::shared_ptr<const Caller>> authenticate(const Request& request, const Settings& settings,
-                                                    const KeyRing& keys) {
-  if (settings.no_auth) return nullptr;
-  if (settings.open_without_keys && keys.empty()) {
-    if (!request.from_foreign_page) return nullptr;
-    return refuse(403, "foreign_origin",
-                  "a web page that is not on this machine needs a key; make one with `davit keys create`");
-  }
-  if (request.token.empty()) {
-    return refuse(401, "missing_api_key", "this gateway needs a key; send it as Authorization: Bearer KEY");
-  }
-  if (auto caller = keys.find(request.token)) return caller;
-  return refuse(401, "invalid_api_key", "the key is unknown or was revoked; `davit keys list` shows those in force");
-}
-
 Verdict<Target> find_target(const Request& request, const Directory& directory, const ApiKey* key) {
-  Target target = TRY(find_endpoint(request.path(), directory, key));
+  if (request.dialect == Dialect::control) return Target{.action = Target::Action::control};
+  Target target = TRY(find_endpoint(request, directory, key));
   const Route* known = directory.fixed ? &*directory.fixed : target.route;
   const bool is_inference = std::ranges::find(inference_paths, target.path) != inference_paths.end() ||
                             (known != nullptr && target.path == known->endpoint->invocation_path);

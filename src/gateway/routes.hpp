@@ -1,4 +1,4 @@
-// Decides who is calling and where a request goes. Only inference routes are forwarded, never an engine's own.
+// Decides where a request goes. Only inference routes are forwarded, never an engine's own.
 #pragma once
 
 #include "gateway/body.hpp"
@@ -7,13 +7,9 @@
 
 namespace davit::gateway {
 
-// Null for a caller that needs no key.
-Verdict<std::shared_ptr<const Caller>> authenticate(const Request& request, const Settings& settings,
-                                                    const KeyRing& keys);
-
 // What a request's path asks for.
 struct Target {
-  enum class Action : std::uint8_t { forward, list_models, describe_model };
+  enum class Action : std::uint8_t { forward, list_models, describe_model, control };
 
   Action action = Action::forward;
   // Null when the body's model decides.

@@ -1,7 +1,10 @@
 #include "gateway/session.hpp"
 
+#include "gateway/authentication.hpp"
 #include "gateway/forward.hpp"
 #include "gateway/routes.hpp"
+#include "gateway/sagemaker/control.hpp"
+#include "gateway/sagemaker/wire.hpp"
 #include "http/message.hpp"
 
 namespace davit::gateway {
@@ -14,7 +17,7 @@ class Session {
   Session(Worker& worker, Descriptor socket)
       : worker_(worker),
         shared_(worker.shared),
-        client_(worker.loop, std::move(socket), shared_.certificates ? shared_.certificates->context() : nullptr),
+        client_(worker.loop, std::move(socket), shared_.certificates->offer()),
         reader_(client_, shared_),
         entry_(worker.owing.insert(worker.owing.end(), {&client_})) {
     ++shared_.connections;
@@ -42,12 +45,12 @@ class Session {
   // What one request holds until it has been recorded.
   struct Held {
     std::shared_ptr<const Directory> directory;
-    std::shared_ptr<const Caller> caller;
+    Credential credential;
     Target target;
     BodyFacts body;
     Record record;
 
-    [[nodiscard]] const ApiKey* key() const { return caller ? &caller->key : nullptr; }
+    [[nodiscard]] const ApiKey* key() const { return credential.caller ? &credential.caller->key : nullptr; }
   };
 
   Task<bool> serve() {
@@ -56,6 +59,8 @@ class Session {
     Verdict<> verdict = co_await reader_.read_head(request_);
     if (verdict) verdict = admit(held);
     if (verdict) verdict = co_await reader_.read_body(request_);
+    if (verdict && held.credential.claim) verdict = admit_signed(held);
+    held.record.received_bytes = request_.head_bytes + reader_.body().size();
     held.record.reading = Clock::now() - request_.began;
 
     worker_.busy.splice(worker_.busy.end(), worker_.owing, entry_);
@@ -77,10 +82,20 @@ class Session {
     held.directory = shared_.directory.get();
     const std::shared_ptr<const KeyRing> keys = shared_.keys.get();
     if (!held.directory || !keys) return refuse(503, "gateway_starting", "the gateway is starting");
-    held.caller = TRY(authenticate(request_, shared_.settings, *keys));
-    if (held.caller) {
-      held.record.team = held.caller->key.team;
-      held.record.key_id = held.caller->key.id;
+    held.credential = TRY(authenticate(request_, shared_.settings, *keys));
+    return held.credential.claim ? Verdict<>() : direct(held);
+  }
+
+  // A signature covers the body, so until now the caller has been told nothing of what its key reaches.
+  Verdict<> admit_signed(Held& held) const {
+    TRY(check_signature(held.credential, request_, reader_.body()));
+    return direct(held);
+  }
+
+  Verdict<> direct(Held& held) const {
+    if (const ApiKey* key = held.key()) {
+      held.record.team = key->team;
+      held.record.key_id = key->id;
     }
     held.target = TRY(find_target(request_, *held.directory, held.key()));
     return {};
@@ -94,19 +109,26 @@ class Session {
     return found;
   }
 
+  Verdict<std::string> describe(const Held& held) const {
+    if (held.target.action != Target::Action::control) return describe_models(held.target, *held.directory, held.key());
+    return sagemaker::answer_control_call(request_.field("x-amz-target"), reader_.body(), *held.directory, held.key());
+  }
+
   Task<Verdict<>> answer(Held& held) {
     if (held.target.action != Target::Action::forward) {
-      const Verdict<std::string> models = describe_models(held.target, *held.directory, held.key());
-      if (!models) co_return std::unexpected(models.error());
+      const Verdict<std::string> body = describe(held);
+      if (!body) co_return std::unexpected(body.error());
       held.record.status = 200;
-      co_await send_json(200, *models, 0);
+      const std::string head = head_for(200, *body, {});
+      co_await send(head, *body);
       co_return Verdict<>();
     }
     const Verdict<const Route*> found = route(held);
     if (!found) co_return std::unexpected(found.error());
+    const Caller* caller = held.credential.caller.get();
     Verdict<Permit> permit =
-        held.caller ? Permit::acquire(*held.caller, held.body.estimated_tokens, shared_.gateways, request_.began)
-                    : Permit();
+        caller != nullptr ? Permit::acquire(*caller, held.body.estimated_tokens, shared_.gateways, request_.began)
+                          : Permit();
     if (!permit) co_return std::unexpected(permit.error());
 
     // A long answer must not keep an old directory in memory.
@@ -119,28 +141,49 @@ class Session {
   }
 
   Task<bool> conclude(const Verdict<>& verdict, Record record) {
+    std::string head;
+    std::string body;
     if (!verdict) {
       record.status = verdict.error().status;
       record.error = verdict.error().code;
+      if (record.status != caller_left_status) std::tie(head, body) = spell(verdict.error(), record);
     }
     record.total = Clock::now() - request_.began;
     shared_.meters.add(record);
     if (shared_.access_log) shared_.access_log->add(request_, record);
-    if (verdict || record.status == caller_left_status) co_return true;
-    const std::string error = format_error(verdict.error(), request_.id);
-    co_return co_await send_json(record.status, error, verdict.error().retry_after_seconds);
+    if (record.endpoint && record.endpoint->capture) shared_.recorder->log_access(request_, record, client_);
+    if (head.empty()) co_return true;
+    co_return co_await send(head, body);
   }
 
-  Task<bool> send_json(int status, const std::string& body, int retry_after_seconds) {
-    request_.keep_alive = request_.keep_alive && reader_.is_between_requests() && !shared_.draining;
+  // The head and the body that tell the caller, in its own protocol.
+  std::pair<std::string, std::string> spell(const Refusal& refusal, Record& record) {
+    const sagemaker::Fault fault = request_.dialect == Dialect::plain
+                                       ? sagemaker::Fault{refusal.status, {}, format_error(refusal, request_.id)}
+                                       : sagemaker::translate(refusal, request_.dialect);
     http::Headers headers;
-    headers.emplace_back("Content-Type", http::json_type);
+    if (!fault.name.empty()) headers.emplace_back("X-Amzn-ErrorType", fault.name);
+    if (refusal.retry_after_seconds > 0)
+      headers.emplace_back("Retry-After", std::to_string(refusal.retry_after_seconds));
+    if (fault.status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
+    std::string head = head_for(fault.status, fault.body, std::move(headers));
+    record.sent_status = fault.status;
+    record.sent_bytes = head.size() + fault.body.size();
+    return {std::move(head), fault.body};
+  }
+
+  std::string head_for(int status, std::string_view body, http::Headers headers) {
+    request_.keep_alive = request_.keep_alive && reader_.is_between_requests() && !shared_.draining;
+    headers.emplace_back("Content-Type",
+                         request_.dialect == Dialect::control ? sagemaker::control_type : http::json_type);
     headers.emplace_back("Content-Length", std::to_string(body.size()));
     headers.emplace_back("X-Request-Id", request_.id);
-    if (retry_after_seconds > 0) headers.emplace_back("Retry-After", std::to_string(retry_after_seconds));
-    if (status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
+    if (request_.dialect != Dialect::plain) headers.emplace_back("x-amzn-RequestId", request_.id);
     if (!request_.keep_alive) headers.emplace_back("Connection", "close");
-    const std::string head = http::format_head(status, headers);
+    return http::format_head(status, headers);
+  }
+
+  Task<bool> send(std::string_view head, std::string_view body) {
     std::array<std::string_view, 2> pieces{head, request_.method == "HEAD" ? std::string_view() : body};
     const http::Io outcome = co_await client_.write(pieces, shared_.settings.client_timeout);
     request_.keep_alive = request_.keep_alive && outcome == http::Io::ok;

@@ -7,6 +7,7 @@
 #include "base/encoding.hpp"
 #include "base/published.hpp"
 #include "gateway/access_log.hpp"
+#include "gateway/capture/recorder.hpp"
 #include "gateway/directory.hpp"
 #include "gateway/keys/ring.hpp"
 #include "gateway/meters.hpp"
@@ -28,8 +29,9 @@ struct Shared {
   Doorbell held_bell;
   // More for the metrics page; may be null.
   std::function<std::string()> other_metrics;
-  // These are null if there is none.
   std::unique_ptr<http::Certificates> certificates;
+  // These are null if there is none.
+  std::unique_ptr<capture::Recorder> recorder;
   std::unique_ptr<AccessLog> access_log;
 
   std::atomic<size_t> connections = 0;

@@ -113,6 +113,22 @@ Result<Listener> listen_locally() {
   return Listener{std::move(socket), {name}};
 }
 
+bool is_ip_address(const std::string& host) {
+  in6_addr parsed{};
+  return ::inet_pton(AF_INET, host.c_str(), &parsed) == 1 || ::inet_pton(AF_INET6, host.c_str(), &parsed) == 1;
+}
+
+Address peer_of(int socket) {
+  SocketAddress peer{.size = sizeof(sockaddr_storage)};
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  if (::getpeername(socket, reinterpret_cast<sockaddr*>(&peer.storage), &peer.size) == 0) {
+    ::getnameinfo(peer.get(), peer.size, host.data(), host.size(), port.data(), port.size(),
+                  NI_NUMERICHOST | NI_NUMERICSERV);
+  }
+  return {host.data(), parse_number<std::uint16_t>(port.data()).value_or(0)};
+}
+
 Descriptor accept_from(int listening_socket) {
   return Descriptor(::accept4(listening_socket, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
 }

@@ -25,6 +25,8 @@ Result<Address> parse_address(std::string_view text);
 // Whether `host` is "localhost" or a loopback address, judged without a look-up.
 bool is_loopback(std::string_view host);
 
+bool is_ip_address(const std::string& host);
+
 // The host at which others reach a listener. For one on every interface, that is POD_IP if it is set.
 std::string own_host(const Address& listening);
 
@@ -61,6 +63,8 @@ struct Listener {
 Result<Listener> listen_on(const Address& address);
 // On an abstract Unix socket with a new name, which stands as the address's host.
 Result<Listener> listen_locally();
+// The other end of a connected socket; empty once that is unknown.
+Address peer_of(int socket);
 // The next waiting connection, non-blocking and with Nagle's delay off; none, with errno set, if there is none.
 Descriptor accept_from(int listening_socket);
 

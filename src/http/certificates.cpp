@@ -15,6 +15,9 @@ constexpr Duration check_interval = 1s;
 
 Result<std::unique_ptr<Certificates>> Certificates::load(std::vector<IdentityFiles> files) {
   auto certificates = std::make_unique<Certificates>(std::move(files));
+  certificates->named_.set({});
+  certificates->contexts_.set({});
+  if (!certificates->is_required()) return certificates;
   TRY(certificates->reload());
   certificates->watcher_ = std::jthread([self = certificates.get()](const std::stop_token& stop) {
     while (sleep_for(check_interval, stop)) {
@@ -24,6 +27,36 @@ Result<std::unique_ptr<Certificates>> Certificates::load(std::vector<IdentityFil
     }
   });
   return certificates;
+}
+
+TlsOffer Certificates::offer() const {
+  return {is_required() ? contexts_.get()->front() : named_.get()->first, is_required()};
+}
+
+void Certificates::set_named(const std::map<std::string, Identity>& identities) {
+  const auto earlier = named_.get();
+  Named named;
+  for (const auto& [name, identity] : identities) {
+    const auto known = earlier->certificate_and_context.find(name);
+    const bool is_same = known != earlier->certificate_and_context.end() && known->second.first == identity.certificate;
+    const Result<TlsContext> context = is_same ? known->second.second : make_server_context(identity);
+    if (!context) {
+      log::warning("{} is not served: {}", name, context.error().text());
+      continue;
+    }
+    if (!is_same) listen_for_names(*context);
+    named.certificate_and_context[name] = {identity.certificate, *context};
+  }
+  if (!identities.empty() && !is_required()) {
+    named.first = earlier->first;
+    if (!named.first) listen_for_names(named.first = make_bare_context());
+  }
+  named_.set(std::move(named));
+}
+
+void Certificates::listen_for_names(const TlsContext& context) {
+  SSL_CTX_set_tlsext_servername_callback(context.get(), choose);
+  SSL_CTX_set_tlsext_servername_arg(context.get(), this);
 }
 
 // A certificate and its key are seldom replaced at the same instant, so nothing changes until all of them fit.
@@ -44,19 +77,26 @@ Result<> Certificates::reload() {
           .within(pair.certificate.native())
           .next_step("give a PEM chain, and its own key without a password");
     }
-    SSL_CTX_set_tlsext_servername_callback(context->get(), choose);
-    SSL_CTX_set_tlsext_servername_arg(context->get(), this);
+    listen_for_names(*context);
     contexts.push_back(*context);
   }
-  if (contexts_.get()) log::info("serving new certificates");
+  if (!contexts_.get()->empty()) log::info("serving new certificates");
   contexts_.set(std::move(contexts));
   return {};
 }
 
 int Certificates::choose(ssl_st* session, int* /*alert*/, void* self) {
   const char* name = SSL_get_servername(session, TLSEXT_NAMETYPE_host_name);
-  if (name == nullptr) return SSL_TLSEXT_ERR_OK;
-  const auto contexts = static_cast<const Certificates*>(self)->contexts_.get();
+  const auto& certificates = *static_cast<const Certificates*>(self);
+  const int without_match = certificates.is_required() ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+  if (name == nullptr) return without_match;
+  const auto named = certificates.named_.get();
+  if (const auto found = named->certificate_and_context.find(lowercase(name));
+      found != named->certificate_and_context.end()) {
+    SSL_set_SSL_CTX(session, found->second.second.get());
+    return SSL_TLSEXT_ERR_OK;
+  }
+  const auto contexts = certificates.contexts_.get();
   // A certificate for the very name is preferred to a wildcard.
   for (const unsigned flags : {X509_CHECK_FLAG_NO_WILDCARDS, 0}) {
     for (const TlsContext& context : *contexts) {
@@ -65,7 +105,7 @@ int Certificates::choose(ssl_st* session, int* /*alert*/, void* self) {
       return SSL_TLSEXT_ERR_OK;
     }
   }
-  return SSL_TLSEXT_ERR_OK;
+  return without_match;
 }
 
 }  // namespace davit::http

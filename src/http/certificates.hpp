@@ -2,6 +2,7 @@
 // they change; connections that are open keep the certificate they began with.
 #pragma once
 
+#include <map>
 #include <thread>
 
 #include "base/files.hpp"
@@ -19,14 +20,26 @@ struct IdentityFiles {
 
 class Certificates {
  public:
-  // The first serves clients that ask for no name, or for one that none of them has.
+  // The first serves clients that ask for no name, or for one that none of them has. With no files, TLS is up to the
+  // client, and only for the names of `set_named`.
   static Result<std::unique_ptr<Certificates>> load(std::vector<IdentityFiles> files);
   explicit Certificates(std::vector<IdentityFiles> files) : files_(std::move(files)) {}
 
   // For a new connection. The object must outlive it.
-  [[nodiscard]] TlsContext context() const { return contexts_.get()->front(); }
+  [[nodiscard]] TlsOffer offer() const;
+  [[nodiscard]] bool is_required() const { return !files_.empty(); }
+
+  // Certificates for whole names in lower case, which come before those from files. For one thread.
+  void set_named(const std::map<std::string, Identity>& identities);
 
  private:
+  struct Named {
+    // Null if files come first.
+    TlsContext first;
+    std::map<std::string, std::pair<std::string, TlsContext>> certificate_and_context;
+  };
+
+  void listen_for_names(const TlsContext& context);
   Result<> reload();
   static int choose(ssl_st* session, int* alert, void* self);
 
@@ -34,6 +47,7 @@ class Certificates {
   // What was last tried, so that a fault is reported once.
   std::string fingerprint_;
   Published<std::vector<TlsContext>> contexts_;
+  Published<Named> named_;
   std::jthread watcher_;
 };
 

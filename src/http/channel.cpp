@@ -43,10 +43,18 @@ BIO* bio_over(Buffer& buffer) {
 
 }  // namespace
 
-Channel::Channel(EventLoop& loop, Descriptor accepted, const TlsContext& tls)
-    : Connection(loop, std::move(accepted)), session_(tls ? SSL_new(tls.get()) : nullptr, SSL_free) {
-  if (tls && !session_) close();
-  if (!session_) return;
+Channel::Channel(EventLoop& loop, Descriptor accepted, TlsOffer tls)
+    : Connection(loop, std::move(accepted)), session_(nullptr, SSL_free) {
+  if (tls.is_required) {
+    begin_tls(tls.context);
+  } else {
+    optional_tls_ = std::move(tls.context);
+  }
+}
+
+void Channel::begin_tls(const TlsContext& context) {
+  session_.reset(SSL_new(context.get()));
+  if (!session_) return close();
   SSL_set_bio(session_.get(), bio_over(incoming_), bio_over(outgoing_));
   SSL_set_accept_state(session_.get());
   on_unexpected_input([this] { check_for_goodbye(); });
@@ -58,6 +66,24 @@ Channel::~Channel() {
   SSL_shutdown(session_.get());
   ERR_clear_error();
   send_if_possible(outgoing_.view());
+}
+
+Channel::Security Channel::security() const {
+  if (!session_) return {};
+  const char* name = SSL_get_servername(session_.get(), TLSEXT_NAMETYPE_host_name);
+  return {SSL_get_version(session_.get()), SSL_get_cipher_name(session_.get()), name == nullptr ? "" : name};
+}
+
+Task<Io> Channel::read_first(Buffer& into, Duration timeout) {
+  constexpr char handshake_record = 0x16;
+  const Io outcome = co_await Connection::read(into, timeout);
+  const TlsContext context = std::move(optional_tls_);
+  if (outcome != Io::ok || into.view().front() != handshake_record) co_return outcome;
+  incoming_.append(into.view());
+  into.clear();
+  begin_tls(context);
+  if (!session_) co_return Io::closed;
+  co_return co_await decrypt(into, timeout);
 }
 
 Task<Io> Channel::decrypt(Buffer& into, Duration timeout) {

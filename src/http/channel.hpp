@@ -10,32 +10,47 @@ namespace davit::http {
 
 class Channel : private Connection {
  public:
-  // `tls` is null for a plain connection. The handshake happens within the first read, and its timeout.
-  Channel(EventLoop& loop, Descriptor accepted, const TlsContext& tls);
+  // All empty for a plain connection.
+  struct Security {
+    std::string_view protocol;
+    std::string_view cipher;
+    std::string_view server_name;
+  };
+
+  // The handshake happens within the first read, and its timeout.
+  Channel(EventLoop& loop, Descriptor accepted, TlsOffer tls);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
   Task<Io> read(Buffer& into, Duration timeout, size_t expected = 0) {
+    if (optional_tls_) return read_first(into, timeout);
     return session_ ? decrypt(into, timeout) : Connection::read(into, timeout, expected);
   }
   Task<Io> write(std::span<std::string_view> pieces, Duration timeout) {
     return session_ ? encrypt(pieces, timeout) : Connection::write(pieces, timeout);
   }
 
+  [[nodiscard]] Security security() const;
+
   using Connection::close;
   using Connection::finish_writing;
   using Connection::is_open;
   using Connection::pause;
+  using Connection::peer;
   using Connection::take_down_with_it;
   using Connection::waker;
 
  private:
+  void begin_tls(const TlsContext& context);
+  Task<Io> read_first(Buffer& into, Duration timeout);
   Task<Io> decrypt(Buffer& into, Duration timeout);
   Task<Io> encrypt(std::span<std::string_view> pieces, Duration timeout);
   Task<Io> flush(Duration timeout);
   void check_for_goodbye();
 
+  // Set until the first byte tells whether the client speaks TLS.
+  TlsContext optional_tls_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> session_;
   // Records that OpenSSL has yet to read, and those it has written.
   Buffer incoming_;

@@ -74,7 +74,7 @@ std::string server_of(const std::string& url) {
 // A handle and its open connections. The multi interface is what lets another thread interrupt a call.
 class Client::Session {
  public:
-  explicit Session(const ClientOptions& options) {
+  explicit Session(const ClientOptions& options) : is_local_(!options.local_socket.empty()) {
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_PROTOCOLS_STR, "http,https");
     set(CURLOPT_USERAGENT, fmt::format("davit/{}", version()).c_str());
@@ -85,7 +85,7 @@ class Client::Session {
     set(CURLOPT_ERRORBUFFER, error_.data());
     set(CURLOPT_HTTP_VERSION, options.http2_only ? CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE : CURL_HTTP_VERSION_1_1);
     if (!options.use_proxy) set(CURLOPT_NOPROXY, "*");
-    if (!options.local_socket.empty()) set(CURLOPT_ABSTRACT_UNIX_SOCKET, options.local_socket.c_str());
+    if (is_local_) set(CURLOPT_ABSTRACT_UNIX_SOCKET, options.local_socket.c_str());
     if (options.is_for_files) set(CURLOPT_BUFFERSIZE, file_buffer_bytes);
     configure_tls(options);
   }
@@ -109,7 +109,7 @@ class Client::Session {
     Transfer transfer{.request = request};
     set(CURLOPT_URL, request.url.c_str());
     set(CURLOPT_HTTPHEADER, headers.get());
-    set(CURLOPT_FORBID_REUSE, header_value(request.headers, "connection") == "close" ? 1L : 0L);
+    set(CURLOPT_FORBID_REUSE, is_local_ || header_value(request.headers, "connection") == "close" ? 1L : 0L);
     set(CURLOPT_HEADERDATA, &transfer);
     set(CURLOPT_WRITEDATA, &transfer);
     set_method(request);
@@ -195,6 +195,9 @@ class Client::Session {
     }
   }
 
+  // libcurl never reuses a connection to an abstract socket, but would keep it open, and with it a thread of the
+  // server.
+  bool is_local_;
   CURL* easy_ = curl_easy_init();
   CURLM* multi_ = curl_multi_init();
   std::array<char, CURL_ERROR_SIZE> error_{};

@@ -210,6 +210,8 @@ bool Connection::is_quiet() const { return state_->is_quiet(); }
 
 bool Connection::is_open() const { return state_->is_open(); }
 
+Address Connection::peer() const { return peer_of(state_->handle()); }
+
 void Connection::finish_writing() { ::shutdown(state_->handle(), SHUT_WR); }
 
 void Connection::close() { state_->close(); }

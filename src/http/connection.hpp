@@ -54,6 +54,7 @@ class Connection {
   // Whether the connection is open and the peer has sent nothing that was not read.
   [[nodiscard]] bool is_quiet() const;
   [[nodiscard]] bool is_open() const;
+  [[nodiscard]] Address peer() const;
   // Tells the peer that nothing more will be written.
   void finish_writing();
   // A wait in progress ends with Io::closed, from the loop rather than from inside this call.

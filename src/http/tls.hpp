@@ -1,33 +1,26 @@
-// The certificates a server presents.
+// What a server needs in order to speak TLS.
 #pragma once
 
 #include <memory>
-#include <string>
 
-#include "base/clock.hpp"
-#include "base/text.hpp"
+#include "http/identity.hpp"
 
 struct ssl_ctx_st;
 
 namespace davit::http {
 
-// Both in PEM.
-struct Identity {
-  std::string certificate;
-  std::string key;
-};
-
-// A certificate for `hosts` (names or IP addresses) that is its own authority.
-Result<Identity> make_self_signed(const Strings& hosts, Duration lifetime);
-// Whether the certificate names `host` and has not expired by `time`.
-bool certifies(const Identity& identity, const std::string& host, WallTime time);
-
-// The signature over SHA-256 of `bytes`, by a private key in PEM.
-Result<std::string> sign_with(const std::string& key, std::string_view bytes);
-
 using TlsContext = std::shared_ptr<ssl_ctx_st>;
 
-// Speaks TLS 1.2 and later.
+// What a listener has for a new connection.
+struct TlsOffer {
+  // Null for none.
+  TlsContext context;
+  // If not, the client chooses.
+  bool is_required = false;
+};
+
+// Both speak TLS 1.2 and later. The first has no certificate, so it must pass each connection on to another.
+TlsContext make_bare_context();
 Result<TlsContext> make_server_context(const Identity& identity);
 
 }  // namespace davit::http

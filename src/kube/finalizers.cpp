@@ -9,6 +9,7 @@ constexpr int max_attempts = 5;
 
 // Caches have KServe's own, so that those which its controller left can be deleted too.
 std::string finalizer_of(const Resource& resource) {
+  if (resource.kind == endpoints.kind) return "davit.dev/dns-records";
   return resource.kind == "LocalModelCache" ? "localmodel.kserve.io/finalizer"
                                             : "localmodelnamespacecache.kserve.io/finalizer";
 }
@@ -30,7 +31,9 @@ Result<> set_finalizer(const Client& client, const Resource& resource, const Jso
 
 Result<size_t> remove_all_finalizers(const Client& client, const std::string& space) {
   size_t released = 0;
-  for (const Resource& resource : only_if(space.empty(), model_cache_kinds)) {
+  std::vector<Resource> kinds = only_if(space.empty(), model_cache_kinds);
+  kinds.push_back(endpoints);
+  for (const Resource& resource : kinds) {
     const Result<std::vector<Json>> objects = client.list(resource, {.space = space});
     if (failed_with(objects, Code::not_found)) continue;
     for (const Json& object : TRY(objects)) {

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/encoding.hpp"
 #include "base/json.hpp"
 #include "routing/fingerprint.hpp"
+#include "sim/captured.hpp"
 
 namespace davit::sim {
 namespace {
 
 constexpr size_t max_file_bytes = size_t{2} << 30;
-constexpr std::uint64_t max_prompt_tokens = 10'000'000;
-constexpr std::uint64_t max_output_tokens = 1'000'000;
 constexpr size_t max_problems = 5;
 // Room for times since 1970, and for none that would overflow a Duration.
 constexpr double max_seconds = 4e9;
@@ -28,11 +28,7 @@ Result<std::uint64_t> token_count(std::optional<double> count, std::string_view 
   return std::max<std::uint64_t>(static_cast<std::uint64_t>(*count), 1);
 }
 
-Result<Arrival> read_json_row(std::string_view line) {
-  if (!trim(line).starts_with('{')) {
-    return fail(Code::invalid, "it is neither a JSON object nor a heading with the three columns");
-  }
-  const Json row = TRY(parse_json(line));
+Result<Arrival> read_mooncake_row(const Json& row) {
   const double seconds = number_in(member(row, "timestamp")).value_or(-1) / 1000;
   if (!(seconds >= 0 && seconds < max_seconds)) return fail(Code::invalid, "timestamp is not a count of milliseconds");
   Arrival arrival{.at = from_seconds(seconds)};
@@ -115,34 +111,48 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
-}  // namespace
-
-void Trace::speed_up(double factor) {
-  for (Arrival& arrival : arrivals) arrival.at = std::chrono::round<Duration>(arrival.at / factor);
-}
-
-Result<Trace> parse_trace(std::string_view text, std::string_view name) {
+// Gathers the rows of one file or of several.
+struct Reader {
   Trace trace;
-  std::optional<CsvLayout> layout;
-  for (size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = take_line(text);
-    const bool says_nothing = line.find_first_not_of(" \t,;\"") == std::string_view::npos || line.starts_with('#');
-    if (says_nothing || line.starts_with("sep=")) continue;
-    Result<Arrival> arrival = layout ? layout->read(line) : read_json_row(line);
-    if (arrival) {
-      trace.arrivals.push_back(std::move(*arrival));
-    } else if (const auto heading = CsvLayout::from(line)) {
-      layout = heading;
-    } else if (++trace.skipped <= max_problems) {
-      trace.problems.push_back(fmt::format("{}:{}: {}", name, number, shorten(arrival.error().message, 200)));
+  // Two tiers may have captured the same request.
+  std::set<std::string> event_ids;
+
+  Result<> take_row(std::string_view line, const std::optional<CsvLayout>& layout) {
+    if (!layout && !trim(line).starts_with('{')) {
+      return fail(Code::invalid, "it is neither a JSON object nor a heading with the three columns");
+    }
+    const Json row = layout ? Json() : TRY(parse_json(line));
+    const std::string& id = text_at(row, "eventMetadata.eventId");
+    if (!id.empty() && !event_ids.insert(id).second) return {};
+    const auto read_json = row.contains("captureData") ? read_captured : read_mooncake_row;
+    trace.arrivals.push_back(TRY(layout ? layout->read(line) : read_json(row)));
+    return {};
+  }
+
+  void take(std::string_view text, std::string_view name) {
+    std::optional<CsvLayout> layout;
+    for (size_t number = 1; !text.empty(); ++number) {
+      const std::string_view line = take_line(text);
+      const bool says_nothing = line.find_first_not_of(" \t,;\"") == std::string_view::npos || line.starts_with('#');
+      if (says_nothing || line.starts_with("sep=")) continue;
+      const Result<> taken = take_row(line, layout);
+      if (taken) continue;
+      if (const auto heading = CsvLayout::from(line)) {
+        layout = heading;
+      } else if (++trace.skipped <= max_problems) {
+        trace.problems.push_back(fmt::format("{}:{}: {}", name, number, shorten(taken.error().message, 200)));
+      }
     }
   }
+};
+
+Result<Trace> put_in_order(Trace trace, std::string_view name) {
   if (trace.arrivals.empty()) {
     return fail(Code::invalid, "{}",
                 trace.problems.empty() ? fmt::format("{} holds no requests", name) : trace.problems.front())
         .next_step(
-            "give JSON Lines with timestamp, input_length, output_length and hash_ids, or a CSV file headed "
-            "TIMESTAMP,ContextTokens,GeneratedTokens");
+            "give JSON Lines with timestamp, input_length, output_length and hash_ids, a CSV file headed "
+            "TIMESTAMP,ContextTokens,GeneratedTokens, or captured records");
   }
   std::ranges::stable_sort(trace.arrivals, {}, &Arrival::at);
   const Duration first = trace.arrivals.front().at;
@@ -155,8 +165,29 @@ Result<Trace> parse_trace(std::string_view text, std::string_view name) {
   return trace;
 }
 
+}  // namespace
+
+void Trace::speed_up(double factor) {
+  for (Arrival& arrival : arrivals) arrival.at = std::chrono::round<Duration>(arrival.at / factor);
+}
+
+Result<Trace> parse_trace(std::string_view text, std::string_view name) {
+  Reader reader;
+  reader.take(text, name);
+  return put_in_order(std::move(reader.trace), name);
+}
+
 Result<Trace> read_trace(const fs::path& path) {
-  return parse_trace(decode_text(TRY(read_file(path, max_file_bytes))), path.native());
+  std::error_code error;
+  std::set<fs::path> files;
+  if (!fs::is_directory(path, error)) files.insert(path);
+  for (fs::recursive_directory_iterator each(path, error); each != end(each); each.increment(error)) {
+    if (each->path().extension() == ".jsonl") files.insert(each->path());
+  }
+  if (error && !files.contains(path)) return fail_system(error.value(), "list", path.native());
+  Reader reader;
+  for (const fs::path& file : files) reader.take(decode_text(TRY(read_file(file, max_file_bytes))), file.native());
+  return put_in_order(std::move(reader.trace), path.native());
 }
 
 }  // namespace davit::sim

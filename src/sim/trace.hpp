@@ -10,6 +10,8 @@ namespace davit::sim {
 
 // As in Mooncake's traces.
 inline constexpr std::uint64_t trace_block_tokens = 512;
+inline constexpr std::uint64_t max_prompt_tokens = 10'000'000;
+inline constexpr std::uint64_t max_output_tokens = 1'000'000;
 
 struct Arrival {
   // Since the first request.
@@ -31,8 +33,9 @@ struct Trace {
   void speed_up(double factor);
 };
 
-// Mooncake's JSON Lines or Azure's CSV, told apart by content. It fails only if no row can be read.
+// Mooncake's JSON Lines, Azure's CSV or captured records, told apart by content. It fails only if no row can be read.
 Result<Trace> parse_trace(std::string_view text, std::string_view name);
+// A folder stands for all the .jsonl files below it.
 Result<Trace> read_trace(const fs::path& path);
 
 }  // namespace davit::sim

@@ -19,7 +19,8 @@ struct Secrets {
 Result<Secrets> load_secrets(const Folders& folders, const std::string& host) {
   const Json stored = parse_json(read_file(folders.identity()).value_or("")).value_or(Json());
   Secrets secrets{{text_at(stored, "certificate"), text_at(stored, "key")}, text_at(stored, "token")};
-  if (!secrets.token.empty() && http::certifies(secrets.identity, host, WallClock::now() + renewal_margin)) {
+  if (!secrets.token.empty() &&
+      http::certifies(secrets.identity.certificate, host, WallClock::now() + renewal_margin)) {
     return secrets;
   }
   secrets.identity = TRY(http::make_self_signed({host}, certificate_lifetime));

@@ -15,6 +15,8 @@ struct Folders {
   [[nodiscard]] fs::path identity() const { return root / "identity.json"; }
   [[nodiscard]] fs::path models() const { return root / "models"; }
   [[nodiscard]] fs::path caches() const { return root / "caches"; }
+  [[nodiscard]] fs::path captures() const { return root / "captures"; }
+  [[nodiscard]] fs::path spool() const { return root / "spool"; }
   [[nodiscard]] fs::path claim(const std::string& space, const std::string& name) const {
     return root / "claims" / space / name;
   }

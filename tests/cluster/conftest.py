@@ -9,9 +9,11 @@ import pytest
 
 from support import DAVIT
 from support.helm import Release
+from support.manifests import variables
 from support.nodes import CONTROL_PLANE_ADDRESS, call, two_nodes
 from support.real_model import MODEL, require_real_model
-from support.servers import Hub
+from support.seaweed import KEYS
+from support.servers import Hub, Server
 
 
 @pytest.fixture(scope="session")
@@ -47,9 +49,21 @@ def hub(nodes):
         yield server
 
 
+@pytest.fixture(scope="session")
+def bucket(nodes):
+    with Server(host=CONTROL_PLANE_ADDRESS) as server:
+        yield server
+
+
 @pytest.fixture(scope="module")
-def release(nodes, hub):
-    values = {"weights": {"env": {"HF_ENDPOINT": hub.url}}, "gateway": {"drainDelaySeconds": 3}}
+def release(nodes, hub, bucket):
+    amazon = variables(AWS_ENDPOINT_URL=bucket.url, AWS_EC2_METADATA_DISABLED="true", **KEYS)
+    values = {
+        "weights": {"env": {"HF_ENDPOINT": hub.url}},
+        "grants": {"*": {"buckets": ["granted"]}},
+        "operator": {"env": amazon},
+        "gateway": {"drainDelaySeconds": 3, "env": amazon},
+    }
     with Release(nodes, values | {"instanceTypes": {"ml.mapped": {"kubernetes.io/hostname": "node2"}}}) as installed:
         yield installed
 

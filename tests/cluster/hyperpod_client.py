@@ -11,8 +11,8 @@ from sagemaker.hyperpod.inference.hp_endpoint import HPEndpoint
 namespace, repository = sys.argv[1:]
 
 
-def hyp(*arguments):
-    command = [Path(sys.executable).with_name("hyp"), *arguments, "--namespace", namespace]
+def hyp(*arguments, scoped=True):
+    command = [Path(sys.executable).with_name("hyp"), *arguments, *(["--namespace", namespace] if scoped else [])]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
@@ -21,7 +21,9 @@ HPEndpoint(
     endpointName="amazon",
     modelName="amazon",
     modelSourceConfig={"modelSourceType": "huggingface", "huggingFaceModel": {"modelId": repository}},
+    invocationEndpoint="v1/chat/completions",
     autoScalingSpec={},
+    tlsConfig={},
     worker={
         "image": "localhost/davit:test",
         "command": ["davit", "sim-engine", "--host", "$(POD_IP)"],
@@ -39,6 +41,12 @@ endpoint.refresh()
 assert endpoint.status.state == "DeploymentComplete", endpoint.status
 assert "DeploymentComplete" in hyp("list", "hyp-custom-endpoint")
 assert "DeploymentComplete" in hyp("describe", "hyp-custom-endpoint", "--name", "amazon")
+assert endpoint.status.tlsCertificate.certificateHealth == "Valid", endpoint.status
+assert endpoint.status.endpoints.sagemaker.state == "CreationCompleted", endpoint.status
+body = '{"messages": [{"role": "user", "content": "hello"}], "max_tokens": 2}'
+assert "chat.completion" in hyp(
+    "invoke", "hyp-custom-endpoint", "--endpoint-name", "amazon", "--body", body, scoped=False
+)
 (pod,) = HPEndpoint.list_pods(namespace=namespace)
 assert "simulating sim" in hyp("get-logs", "hyp-custom-endpoint", "--pod-name", pod)
 hyp("delete", "hyp-custom-endpoint", "--name", "amazon")

@@ -10,8 +10,10 @@ import pytest
 import yaml
 
 from support import ROOT, unavailable, until
+from support.certificates import ask
 from support.load import SteadyStreams, official_client, open_stream, text_of
 from support.manifests import endpoint, from_hub, variables
+from support.programs import run
 
 GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
 
@@ -113,13 +115,16 @@ def test_davit_may_do_no_more_than_it_needs(tenant, release, component, action):
     assert tenant.kubectl("auth", "can-i", *action.split(), "--as", account, code=1).startswith("no")
 
 
-def test_amazons_client_creates_lists_describes_reads_logs_and_deletes(tenant, hub, tmp_path):
+def test_amazons_client_creates_describes_invokes_reads_logs_and_deletes(tenant, release, hub):
     python = os.environ.get("HYPERPOD_PYTHON") or unavailable("needs sagemaker-hyperpod; scripts/test installs it")
     hub.push({"config.json": b"{}"})
+    key = json.loads(run("keys", "aws", release.token, "-o", "json", env=tenant.env))
     env = tenant.env | {
         "AWS_DEFAULT_REGION": "us-east-2",
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_ACCESS_KEY_ID": key["AccessKeyId"],
+        "AWS_SECRET_ACCESS_KEY": key["SecretAccessKey"],
+        "AWS_ENDPOINT_URL_SAGEMAKER": release.url,
+        "AWS_ENDPOINT_URL_SAGEMAKER_RUNTIME": release.url,
     }
     script = Path(__file__).with_name("hyperpod_client.py")
     done = subprocess.run(
@@ -127,6 +132,19 @@ def test_amazons_client_creates_lists_describes_reads_logs_and_deletes(tenant, h
     )
     assert done.returncode == 0, done.stdout + done.stderr
     until(lambda: tenant.list("deployments") == [] and tenant.endpoint("amazon") is None)
+
+
+def test_an_endpoint_is_served_under_its_own_name_and_its_traffic_reaches_a_bucket(tenant, release, bucket):
+    capture = {"s3Uri": "s3://granted", "modelPod": {"enabled": True, "bufferConfig": {"batchSize": 1}}}
+    tenant.serve(endpoint(tlsConfig={"tlsCertificateOutputS3Uri": "s3://granted"}, dataCapture=capture))
+    tenant.await_condition("CertificatePublished")
+    tenant.await_condition("DataCaptured")
+    trusted = tenant.get("configmaps", "chat-certificate")["data"]["ca.crt"]
+    gateway, headers = httpx.URL(release.url).host, {"X-Api-Key": release.token}
+    until(lambda: ask(gateway, f"chat-tls.{tenant.namespace}.svc", trusted, headers) == 200)
+    until(lambda: {call.path.rpartition(".")[2] for call in bucket.calls if call.method == "PUT"} == {"pem", "jsonl"})
+    tenant.apply(endpoint())
+    until(lambda: tenant.get("services", "chat-tls") is None and tenant.get("configmaps", "chat-certificate") is None)
 
 
 def test_an_endpoint_sleeps_and_a_request_wakes_it(tenant, release):

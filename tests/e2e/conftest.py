@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from support.amazon import Amazon, moto_server
 from support.control_plane import control_plane
 from support.home import Machine
 from support.programs import Daemon, Gateway
@@ -47,6 +48,40 @@ def gateway(keep, env):
 def seaweed(tmp_path_factory):
     with seaweed_server(tmp_path_factory.mktemp("seaweed")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    with moto_server(tmp_path_factory.mktemp("moto")) as url:
+        yield url
+
+
+@pytest.fixture
+def amazon(moto, keep, env):
+    front = keep(Amazon(moto))
+    env.update(front.variables)
+    return front
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
+    """An API server with no operator, so that each test can start its own."""
+    with control_plane(tmp_path_factory.mktemp("control-plane")) as home:
+        yield home
+
+
+@pytest.fixture
+def space(plane):
+    return plane.in_new_namespace()
+
+
+@pytest.fixture
+def operator(space, keep):
+    def start(*flags, whole_cluster=False, **variables):
+        scope = [] if whole_cluster else ["--watch-namespace", space.namespace]
+        return keep(Daemon("operator", "-n", space.namespace, *scope, *flags, env=space.env | variables))
+
+    return start
 
 
 @pytest.fixture(scope="session")

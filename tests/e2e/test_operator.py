@@ -17,27 +17,6 @@ from support.servers import Call
 FSX = {"modelSourceType": "fsx", "fsxStorage": {"fileSystemId": "fs-1"}, "modelLocation": "llama"}
 
 
-@pytest.fixture(scope="module")
-def plane(tmp_path_factory):
-    """An API server with no operator, so that each test can start its own."""
-    with control_plane(tmp_path_factory.mktemp("control-plane")) as home:
-        yield home
-
-
-@pytest.fixture
-def space(plane):
-    return plane.in_new_namespace()
-
-
-@pytest.fixture
-def operator(space, keep):
-    def start(*flags, whole_cluster=False, **variables):
-        scope = [] if whole_cluster else ["--watch-namespace", space.namespace]
-        return keep(Daemon("operator", "-n", space.namespace, *scope, *flags, env=space.env | variables))
-
-    return start
-
-
 def set_pod_status(home, pod, **status):
     home.patch(home.path("pods", pod["metadata"]["name"], "status"), {"status": status}).raise_for_status()
 

@@ -3,10 +3,7 @@
 import datetime
 import json
 import shutil
-import sys
 
-import boto3
-import httpx
 import yaml
 
 from support import free_port, shared, unavailable, until
@@ -18,13 +15,6 @@ from support.servers import Server
 
 BRISK = {"pollingInterval": 1, "scaleDownStabilizationTime": 0, "cooldownPeriod": 1, "initialCooldownPeriod": 0}
 DUMMY = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_REGION": "us-east-1"}
-
-
-def is_up(url):
-    try:
-        return httpx.get(url, trust_env=False).is_success
-    except httpx.TransportError:
-        return False
 
 
 def vector(value):
@@ -108,11 +98,7 @@ def test_headers_signatures_lists_and_values(up, env, engine):
     assert "/us-east-1/aps/aws4_request" in amazon.calls[0].headers["Authorization"]
 
 
-def test_cloudwatch_sizes_an_endpoint_and_no_data_is_min_value(up, env, keep):
-    url = f"http://127.0.0.1:{free_port()}"
-    keep(Daemon("-m", "moto.server", "-H", "127.0.0.1", "-p", url.rpartition(":")[2], program=sys.executable, env=env))
-    until(lambda: is_up(f"{url}/moto-api/"))
-    env.update(DUMMY, AWS_ENDPOINT_URL=url)
+def test_cloudwatch_sizes_an_endpoint_and_no_data_is_min_value(up, amazon):
     machine = up()
     trigger = {
         "namespace": "Shop",
@@ -136,9 +122,7 @@ def test_cloudwatch_sizes_an_endpoint_and_no_data_is_min_value(up, env, keep):
         }
         for till, value, ago in (("a b", 15, 1), ("a b", 25, 1), ("a b", 1, 3), ("other", 99, 1))
     ]
-    client = boto3.client(
-        "cloudwatch", "us-east-1", endpoint_url=url, aws_access_key_id="dummy", aws_secret_access_key="dummy"
-    )
+    client = amazon.client("cloudwatch")
     client.put_metric_data(Namespace="Shop", MetricData=data)
     machine.await_replicas(4)
 

@@ -84,7 +84,8 @@ class Home:
             for each in conditions:
                 if (each["type"], each["status"], each["observedGeneration"]) == wanted and saying in each["message"]:
                     return each
-            raise AssertionError(f"no {wanted} saying {saying!r} among {conditions}")
+            said = "\n".join(f"{each['type']}={each['status']}: {each['message']}" for each in conditions)
+            raise AssertionError(f"no {wanted} saying {saying!r} among:\n{said}")
 
         return until(found, timeout)
 

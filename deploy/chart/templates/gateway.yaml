@@ -12,11 +12,15 @@ spec:
   selector:
     matchLabels: {{- include "davit.selector" $it | nindent 6 }}
   template:
-    metadata: {{- include "davit.podMetadata" $it | nindent 6 }}
+    metadata:
+      {{- include "davit.podMetadata" $it | nindent 6 }}
+        davit.dev/grants-hash: {{ toJson .Values.grants | sha256sum | quote }}
     spec:
       {{- include "davit.pod" $it | nindent 6 }}
-      terminationGracePeriodSeconds: {{ add $gateway.drainDelaySeconds $gateway.drainTimeoutSeconds 5 }}
+      terminationGracePeriodSeconds: {{ add $gateway.drainDelaySeconds $gateway.drainTimeoutSeconds 15 }}
       volumes:
+        - {name: grants, configMap: {name: {{ include "davit.name" (list . "operator") }}}}
+        - {name: spool, emptyDir: {}}
         {{- range $index, $secret := $gateway.tlsSecrets }}
         - {name: tls-{{ $index }}, secret: {secretName: {{ $secret | quote }}}}
         {{- end }}
@@ -32,13 +36,24 @@ spec:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+            {{- with .Values.defaultS3Uri }}
+            - {name: TLS_CERTIFICATE_OUTPUT_S3URI, value: {{ quote . }}}
+            {{- end }}
+            {{- range $gateway.env }}
+            - {{ toJson . }}
+            {{- end }}
           volumeMounts:
+            - {name: grants, mountPath: /etc/davit, readOnly: true}
+            - {name: spool, mountPath: /spool}
             {{- range $index, $_ := $gateway.tlsSecrets }}
             - {name: tls-{{ $index }}, mountPath: /tls/{{ $index }}, readOnly: true}
             {{- end }}
           args:
             - --listen=:8080
             - --admin-listen=:8081
+            - --grants=/etc/davit/grants.yaml
+            - --spool-dir=/spool
+            - --spool-size={{ $gateway.spoolSize }}
             - --peers=app.kubernetes.io/instance={{ .Release.Name }},app.kubernetes.io/component=gateway
             - --drain-delay={{ $gateway.drainDelaySeconds }}s
             - --drain-timeout={{ $gateway.drainTimeoutSeconds }}s
@@ -83,9 +98,11 @@ spec:
   type: {{ $gateway.service.type }}
   selector: {{- include "davit.selector" $it | nindent 4 }}
   ports:
-    - name: {{ empty $gateway.tlsSecrets | ternary "http" "https" }}
-      port: {{ $gateway.service.port | default (empty $gateway.tlsSecrets | ternary 80 443) }}
-      targetPort: inference
+    {{- $port := $gateway.service.port | default (empty $gateway.tlsSecrets | ternary 80 443) | int }}
+    - {name: {{ empty $gateway.tlsSecrets | ternary "http" "https" }}, port: {{ $port }}, targetPort: inference}
+    {{- if ne $port 443 }}
+    - {name: endpoints-tls, port: 443, targetPort: inference}
+    {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

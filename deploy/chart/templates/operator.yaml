@@ -48,6 +48,12 @@ spec:
             {{- with .Values.watchNamespace }}
             - --watch-namespace={{ . }}
             {{- end }}
+            {{- with .Values.dns.publicAddress }}
+            - {{ print "--public-address=" . | quote }}
+            {{- end }}
+            {{- with .Values.dns.server }}
+            - {{ print "--dns-server=" . | quote }}
+            {{- end }}
             {{- if .Values.customServiceAccounts }}
             - --custom-service-accounts
             {{- end }}
@@ -70,5 +76,8 @@ spec:
           {{- $variables := .Values.operator.env }}
           {{- range $name, $value := .Values.weights.env }}
           {{- $variables = prepend $variables (dict "name" $name "value" (toString $value)) }}
+          {{- end }}
+          {{- with .Values.defaultS3Uri }}
+          {{- $variables = prepend $variables (dict "name" "TLS_CERTIFICATE_OUTPUT_S3URI" "value" .) }}
           {{- end }}
           env: {{ toJson $variables }}

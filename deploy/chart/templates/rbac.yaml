@@ -1,8 +1,10 @@
 {{- define "davit.rules.operator.own" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [davit-operator], verbs: [get, update]}
-# Gateways register in Secrets, and those of dead ones are removed.
-- {apiGroups: [""], resources: [secrets], verbs: [list, watch, delete]}
+# Gateways register in Secrets, and those of dead ones are removed. Others hold endpoints' certificates.
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, delete]}
+- {apiGroups: [""], resources: [services], resourceNames: [{{ include "davit.name" (list . "gateway") }}], verbs: [get]}
+- {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
 - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ include "davit.name" (list . "gateway") }}], verbs: [get, patch]}
 {{- end }}
@@ -30,7 +32,7 @@
 {{- end }}
 
 {{- define "davit.rules.operator.endpoints" -}}
-- {apiGroups: [inference.sagemaker.aws.amazon.com], resources: [inferenceendpointconfigs], verbs: [list, watch]}
+- {apiGroups: [inference.sagemaker.aws.amazon.com], resources: [inferenceendpointconfigs], verbs: [list, watch, patch]}
 - apiGroups: [inference.sagemaker.aws.amazon.com]
   resources: [inferenceendpointconfigs/status, inferenceendpointconfigs/finalizers]
   verbs: [update]
@@ -41,7 +43,9 @@
 - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
 # A pod is deleted when its engine has stalled.
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
-# By name only: the hub token that an endpoint refers to.
+# What was made for a certificate goes when tlsConfig does.
+- {apiGroups: [""], resources: [services, configmaps], verbs: [delete]}
+# By name only: the hub token and the certificate that an endpoint refers to.
 - {apiGroups: [""], resources: [secrets], verbs: [get]}
 {{- if .Values.customServiceAccounts }}
 - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
@@ -51,11 +55,12 @@
 {{- end }}
 {{- if not .Values.watchNamespace }}
 - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list]}
 {{- end }}
 {{- end }}
 
 {{- define "davit.rules.gateway.own" -}}
-# Keys, and the other gateways, with which limits are shared.
+# Keys, certificates, and the other gateways, with which limits are shared.
 - {apiGroups: [""], resources: [secrets, pods], verbs: [list, watch]}
 # Its own registration with the operator.
 - {apiGroups: [""], resources: [secrets], verbs: [create, update, delete]}

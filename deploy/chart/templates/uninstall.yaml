@@ -1,9 +1,10 @@
 {{- /* With the operator gone, nothing else would let an object that has Davit's finalizer be deleted. */}}
 {{- define "davit.rules.uninstall" -}}
 - {apiGroups: [serving.kserve.io], resources: [localmodelcaches, localmodelnamespacecaches], verbs: [get, list, patch]}
+- {apiGroups: [inference.sagemaker.aws.amazon.com], resources: [inferenceendpointconfigs], verbs: [get, list, patch]}
 {{- end }}
 
-{{- if include "davit.hasCaches" . }}
+{{- if or (include "davit.hasCaches" .) .Values.apis.inferenceEndpointConfig }}
 {{- $it := list . "operator" }}
 {{- $name := include "davit.name" (list . "uninstall") }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}

@@ -112,7 +112,8 @@ void DemandFeed::follow(const Key& secret) {
   std::unique_ptr<Stream> ended;
   const std::scoped_lock lock(mutex_);
   std::unique_ptr<Stream>& stream = streams_[secret];
-  if (stream && present && version_of(stream->secret()) == version_of(*present)) return;
+  const auto is_same = [&](const char* path) { return at(stream->secret(), path) == at(*present, path); };
+  if (stream && present && std::ranges::all_of(std::array{"metadata.uid", "data.url", "data.token"}, is_same)) return;
   ended = std::exchange(stream, present ? std::make_unique<Stream>(*this, present) : nullptr);
   if (!present) streams_.erase(secret);
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "api/autoscaling.hpp"
+#include "api/grants.hpp"
 #include "base/recurring.hpp"
 #include "controllers/autoscale/poller.hpp"
-#include "api/grants.hpp"
 #include "scaling/scaler.hpp"
 
 namespace davit::controllers::autoscale {

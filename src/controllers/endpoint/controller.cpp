@@ -40,7 +40,8 @@ bool is_verdict(const Error& error) { return !error.retryable(); }
 
 }  // namespace
 
-Controller::Controller(const kube::Client& client, Options options, ScalingBoard& board, cache::Catalogue* catalogue)
+Controller::Controller(const kube::Client& client, Options options, exposure::Options exposing, ScalingBoard& board,
+                       cache::Catalogue* catalogue)
     : client_(client),
       options_(std::move(options)),
       board_(board),
@@ -63,6 +64,8 @@ Controller::Controller(const kube::Client& client, Options options, ScalingBoard
       deployments_(client, kube::deployments, children_query(), std::bind_front(&Controller::on_child_change, this)),
       companions_(watch_companions()),
       engine_watch_(client, pods_due_, endpoints_, pods_, [this](const Key& key) { queue_.add(key); }),
+      capture_reports_(client, exposing.home_space, [this](const Key& key) { queue_.add(key); }),
+      exposure_(client, std::move(exposing), endpoints_, [this](const Key& key) { queue_.add(key); }),
       subscription_(catalogue == nullptr
                         ? nullptr
                         : catalogue->subscribe(std::bind_front(&Controller::on_catalogue_change, this))),
@@ -128,6 +131,7 @@ std::vector<const kube::Cache*> Controller::watches() const {
 
 Result<> Controller::reconcile(const Key& key) {
   const kube::Object object = endpoints_.get(key);
+  const std::optional<exposure::Report> exposed = exposure_.consider(key, object);
   TRY(remove_volumes(key, object));
   if (!object || is_deleting(*object)) resolver_.forget(key);
   if (!object) return {};
@@ -144,7 +148,10 @@ Result<> Controller::reconcile(const Key& key) {
   if (may_be_mended_unseen || is_deleting(*object)) queue_.add(key, recheck_interval);
   if (!attempt.memo.starved_since.empty() && attempt.memo.rejection.empty()) queue_.add(key, 1s);
   for (const kube::Object& pod : observed.pods) pods_due_.add(key_of(*pod));
-  return report(*object, attempt, observed);
+  if (is_deleting(*object) && exposed && text_at(exposed->dns, "dnsHealth") == "Error") {
+    attempt.error = Error{Code::denied, text_at(exposed->dns, "message")};
+  }
+  return report(*object, attempt, observed, exposed.value_or(exposure::Report::as_stated(*object)));
 }
 
 Result<> Controller::converge(const Json& object, Observed& observed, Attempt& attempt) {
@@ -252,12 +259,15 @@ std::vector<kube::Object> Controller::rivals_of(const Json& object) const {
   return rivals;
 }
 
-Result<> Controller::report(const Json& object, const Attempt& attempt, const Observed& observed) {
+Result<> Controller::report(const Json& object, const Attempt& attempt, const Observed& observed,
+                            exposure::Report exposed) {
   const WallTime now = WallClock::now();
   Findings findings{.state = is_deleting(object) ? judge_deletion(attempt, observed, now)
                                                  : judge_deployment(object, attempt, observed),
                     .notices = collect_notices(object, options_, attempt, observed, rivals_of(object)),
-                    .metrics_error = engine_watch_.error_of(observed.pods)};
+                    .metrics_error = engine_watch_.error_of(observed.pods),
+                    .exposed = std::move(exposed)};
+  if (api::read_capture(at(object, "spec"))) findings.notices.push_back(capture_reports_.condition_of(key_of(object)));
   if (const auto autoscaling = board_.condition_of(object)) findings.notices.push_back(*autoscaling);
   Json updated = object;
   updated["status"] = render_status(object, findings, observed, now);

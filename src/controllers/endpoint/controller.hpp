@@ -2,9 +2,11 @@
 #pragma once
 
 #include "controllers/children.hpp"
+#include "controllers/endpoint/capture_reports.hpp"
 #include "controllers/endpoint/engine_watch.hpp"
 #include "controllers/endpoint/resolver.hpp"
 #include "controllers/endpoint/state.hpp"
+#include "controllers/exposure/controller.hpp"
 #include "controllers/scaling_board.hpp"
 
 namespace davit::controllers::endpoint {
@@ -13,7 +15,8 @@ namespace davit::controllers::endpoint {
 class Controller {
  public:
   // Without a catalogue, no endpoint mounts a cache.
-  Controller(const kube::Client& client, Options options, ScalingBoard& board, cache::Catalogue* catalogue);
+  Controller(const kube::Client& client, Options options, exposure::Options exposing, ScalingBoard& board,
+             cache::Catalogue* catalogue);
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
   ~Controller();
@@ -33,7 +36,7 @@ class Controller {
   [[nodiscard]] Result<> remove_deployment(const Json& object, const Observed& observed) const;
   [[nodiscard]] Result<> remove_volumes(const Key& key, const kube::Object& object) const;
   [[nodiscard]] std::vector<kube::Object> rivals_of(const Json& object) const;
-  Result<> report(const Json& object, const Attempt& attempt, const Observed& observed);
+  Result<> report(const Json& object, const Attempt& attempt, const Observed& observed, exposure::Report exposed);
 
   const kube::Client& client_;
   Options options_;
@@ -48,6 +51,8 @@ class Controller {
   // By kind.
   std::map<std::string, Children> companions_;
   EngineWatch engine_watch_;
+  CaptureReports capture_reports_;
+  exposure::Controller exposure_;
   cache::Catalogue::Subscription subscription_;
   kube::ControlLoop loop_;
 };

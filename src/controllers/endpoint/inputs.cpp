@@ -60,8 +60,8 @@ Result<Inputs> read_inputs(const Json& object, const Options& options) {
 std::string revision_of(const Inputs& inputs) {
   Json parts{{"labels", inputs.labels()}, {"healthCheckPath", inputs.endpoint.health_path}};
   const auto add = [&](const std::string& name, Json value) { set_unless_empty(parts, name, std::move(value)); };
-  for (const char* field :
-       {"worker", "kubernetes", "modelSourceConfig", "modelVersion", "nodeAffinity", "tags", "metrics"}) {
+  for (const char* field : {"worker", "kubernetes", "modelSourceConfig", "modelVersion", "nodeAffinity", "tags",
+                            "metrics", "kvCacheSpec"}) {
     add(field, inputs.spec(field));
   }
   parts["worker"].erase("requestLimits");

@@ -1,7 +1,9 @@
 #include "controllers/endpoint/notices.hpp"
 
+#include "api/exposure.hpp"
 #include "api/pod.hpp"
 #include "controllers/endpoint/delivery.hpp"
+#include "controllers/endpoint/kv_cache.hpp"
 #include "controllers/endpoint/placement.hpp"
 #include "controllers/endpoint/pod_template.hpp"
 #include "engines/flags.hpp"
@@ -10,8 +12,7 @@ namespace davit::controllers::endpoint {
 namespace {
 
 const Options::Inapplicable beyond_this_version{
-    {"spec.kvCacheSpec", "spec.dataCapture", "spec.tlsConfig", "spec.dnsConfig", "spec.pdSpec", "spec.dynamoSpec",
-     "spec.inferenceGateway", "spec.modelCacheConfig"},
+    {"spec.pdSpec", "spec.dynamoSpec", "spec.inferenceGateway", "spec.modelCacheConfig"},
     "this version of Davit does not act on it"};
 const Options::Inapplicable for_sidecars{
     {"spec.metricsCollectorResources", "spec.metricsSidecarResources", "spec.s3UploaderResources"},
@@ -36,9 +37,22 @@ bool has_cache_events(const Inputs& inputs) {
              command_line_of(find_item(list_at(pod, "spec.containers"), "name", inputs.endpoint.key.name)));
 }
 
-Condition fields_in_effect(const Json& object, const Options& options) {
-  const Result<Inputs> inputs = read_inputs(object, options);
+Strings idle_exposure_fields(const Json& object) {
+  Strings notes;
+  const api::Exposure exposure = api::read_exposure(object);
+  if (!exposure.secret.empty() && !exposure.acm_arn.empty()) {
+    notes.push_back(
+        fmt::format("spec.tlsConfig.customCertificateConfig.acmArn: {} takes its place", api::tls_secret_annotation));
+  }
+  if (flag_at(object, "spec.dataCapture.sagemakerEndpoint.enabled") && text_at(object, "spec.endpointName").empty()) {
+    notes.emplace_back("spec.dataCapture.sagemakerEndpoint: it records calls to an endpointName, and there is none");
+  }
+  return notes;
+}
+
+Condition fields_in_effect(const Json& object, const Options& options, const Result<Inputs>& inputs) {
   Strings notes = inputs ? idle_source_fields(*inputs) : Strings();
+  std::ranges::move(idle_exposure_fields(object), std::back_inserter(notes));
   std::vector<Options::Inapplicable> groups = options.inapplicable;
   groups.insert(groups.end(), options.unenforced.begin(), options.unenforced.end());
   groups.insert(groups.end(), {beyond_this_version, for_sidecars});
@@ -85,7 +99,7 @@ Condition names_claimed(const Json& object, const std::vector<kube::Object>& riv
   }
   const std::string own_path = fmt::format("/namespaces/{}/endpoints/{}/", namespace_of(object), name_of(object));
   if (name_taken) {
-    return {"NamesClaimed", false, "EndpointNameTaken",
+    return {"NamesClaimed", false, std::string(name_taken_reason),
             fmt::format("an older endpoint is called {}; rename this one, or call it below {}", name, own_path)};
   }
   if (namespace_of(*first_with_model) != namespace_of(object)) {
@@ -140,9 +154,11 @@ std::optional<Condition> instance_type_available(const Json& object, const Obser
 
 std::vector<Condition> collect_notices(const Json& object, const Options& options, const Attempt& attempt,
                                        const Observed& observed, const std::vector<kube::Object>& rivals) {
-  std::vector notices{fields_in_effect(object, options), names_claimed(object, rivals)};
+  const Result<Inputs> inputs = read_inputs(object, options);
+  std::vector notices{fields_in_effect(object, options, inputs), names_claimed(object, rivals)};
   for (const auto& notice :
-       {model_pinned(object, attempt.memo), model_cached(attempt.memo), instance_type_available(object, observed)}) {
+       {model_pinned(object, attempt.memo), model_cached(attempt.memo), instance_type_available(object, observed),
+        inputs ? plan_kv_cache(*inputs).condition : std::nullopt}) {
     if (notice) notices.push_back(*notice);
   }
   return notices;

@@ -5,6 +5,8 @@
 
 namespace davit::controllers::endpoint {
 
+inline constexpr std::string_view name_taken_reason = "EndpointNameTaken";
+
 // `rivals` are the endpoints that share a model's or an endpoint's name with this one.
 std::vector<Condition> collect_notices(const Json& object, const Options& options, const Attempt& attempt,
                                        const Observed& observed, const std::vector<kube::Object>& rivals);

@@ -4,6 +4,7 @@
 
 #include "api/validation.hpp"
 #include "controllers/endpoint/delivery.hpp"
+#include "controllers/endpoint/kv_cache.hpp"
 #include "controllers/endpoint/placement.hpp"
 #include "engines/flags.hpp"
 
@@ -15,12 +16,13 @@ constexpr std::string_view shm_path = "/dev/shm";
 void extend(Json::array_t& list, const Json::array_t& more) { list.insert(list.end(), more.begin(), more.end()); }
 
 // Davit's come first, so that the user's can refer to them. A name that the user sets is the user's.
-Json environment(const Inputs& inputs, const Delivery& delivery) {
+Json environment(const Inputs& inputs, const Delivery& delivery, const KvCachePlan& kv_cache) {
   const Json::array_t& users = list_at(inputs.spec("worker.environmentVariables"));
   Json::array_t all = delivery.environment;
   all.push_back({{"name", "POD_IP"}, {"valueFrom", {{"fieldRef", {{"fieldPath", "status.podIP"}}}}}});
   all.push_back({{"name", "MODEL_PATH"}, {"value", inputs.endpoint.mount_path}});
   if (inputs.spec("worker.args").empty()) all.push_back({{"name", "MODEL_ID"}, {"value", inputs.endpoint.mount_path}});
+  extend(all, kv_cache.environment);
   std::erase_if(all,
                 [&](const Json& variable) { return !find_item(users, "name", text_at(variable, "name")).is_null(); });
   extend(all, users);
@@ -70,20 +72,21 @@ void pass_gpu_share(Json& container) {
   if (!flag.empty()) container["args"].push_back(fmt::format("{}=$({})", flag, api::gpu_fraction_variable));
 }
 
-Json worker(const Inputs& inputs, const Delivery& delivery) {
+Json worker(const Inputs& inputs, const Delivery& delivery, const KvCachePlan& kv_cache) {
   const api::Endpoint& endpoint = inputs.endpoint;
   Json::array_t mounts = list_at(inputs.settings.mounts);
   mounts.insert(mounts.begin(), delivery.mount);
   if (find_item(mounts, "mountPath", shm_path).is_null()) {
     mounts.push_back({{"name", api::shm_volume}, {"mountPath", shm_path}});
   }
+  extend(mounts, kv_cache.mounts);
   const Json port{{"name", text_at_or(inputs.spec("worker"), "modelInvocationPort.name", "http")},
                   {"containerPort", endpoint.port},
                   {"protocol", "TCP"}};
 
   Json container{{"name", endpoint.key.name},
                  {"image", inputs.spec("worker.image")},
-                 {"env", environment(inputs, delivery)},
+                 {"env", environment(inputs, delivery, kv_cache)},
                  {"ports", Json::array({port})},
                  {"volumeMounts", mounts},
                  {"terminationMessagePolicy", "FallbackToLogsOnError"}};
@@ -93,6 +96,7 @@ Json worker(const Inputs& inputs, const Delivery& delivery) {
   if (!container.contains("command") && !container.contains("args")) {
     container["args"] = Json::array({"--model", endpoint.mount_path});
   }
+  for (const std::string& argument : kv_cache.arguments) container["args"].push_back(argument);
   if (!inputs.settings.gpu_memory.empty() && !inputs.options.has_nodes) pass_gpu_share(container);
   // An engine can only be told to publish on every interface, which replicas on one machine would have to share.
   if (endpoint.routing.strategy == "kvaware" && inputs.options.has_nodes) {
@@ -151,7 +155,9 @@ Strings command_line_of(const Json& container) {
 
 Json render_pod_template(const Inputs& inputs) {
   const Delivery delivery = plan_delivery(inputs);
+  const KvCachePlan kv_cache = plan_kv_cache(inputs);
   Json::array_t volumes = delivery.volumes;
+  extend(volumes, kv_cache.volumes);
   volumes.push_back({{"name", api::shm_volume}, {"emptyDir", {{"medium", "Memory"}}}});
   extend(volumes, list_at(inputs.spec("kubernetes.volumes")));
   Json::array_t init_containers = delivery.init_containers;
@@ -159,7 +165,7 @@ Json render_pod_template(const Inputs& inputs) {
 
   Json spec = render_placement(inputs);
   // Service links would turn a Service called vllm into VLLM_PORT, which vLLM reads as its own setting.
-  spec.update({{"containers", Json::array({worker(inputs, delivery)})},
+  spec.update({{"containers", Json::array({worker(inputs, delivery, kv_cache)})},
                {"volumes", volumes},
                {"enableServiceLinks", false},
                {"terminationGracePeriodSeconds", inputs.settings.grace_seconds}});

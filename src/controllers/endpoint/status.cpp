@@ -1,5 +1,9 @@
 #include "controllers/endpoint/status.hpp"
 
+#include <algorithm>
+
+#include "controllers/endpoint/notices.hpp"
+
 namespace davit::controllers::endpoint {
 namespace {
 
@@ -16,6 +20,7 @@ Json conditions(const Json& object, const Findings& findings, const Observed& ob
   }
   all.insert(all.begin() + 1, {state.name, true, state.reason, state.message});
   all.insert(all.end(), findings.notices.begin(), findings.notices.end());
+  all.insert(all.end(), findings.exposed.conditions.begin(), findings.exposed.conditions.end());
 
   Json entries;
   for (const Condition& condition : all) {
@@ -60,6 +65,17 @@ std::string_view registration_state(const Json& object, const State& state, cons
   return state.name == "DeploymentFailed" ? "CreationFailed" : "CreationInProgress";
 }
 
+Json sagemaker_status(const Json& object, const api::Endpoint& endpoint, const Findings& findings,
+                      const Observed& observed) {
+  if (std::ranges::count(findings.notices, name_taken_reason, &Condition::reason) > 0)
+    return {{"state", "CreationFailed"}};
+  const std::string version = endpoint.model_version.empty() ? "" : '/' + endpoint.model_version;
+  return {{"state", registration_state(object, findings.state, observed)},
+          {"endpointArn", api::local_arn("endpoint", endpoint.endpoint_name)},
+          {"configArn", api::local_arn("endpoint-config", endpoint.key.name)},
+          {"modelArn", api::local_arn("model", endpoint.model + version)}};
+}
+
 }  // namespace
 
 Json render_status(const Json& object, const Findings& findings, const Observed& observed, WallTime now) {
@@ -72,9 +88,10 @@ Json render_status(const Json& object, const Findings& findings, const Observed&
       {"conditions", conditions(object, findings, observed, now)},
       {"deploymentStatus", deployment_status(object, findings.state, observed, now)},
       {"metricsStatus", metrics_status(endpoint.metrics, findings.metrics_error)}};
-  if (!endpoint.endpoint_name.empty()) {
-    status["endpoints"]["sagemaker"]["state"] = registration_state(object, findings.state, observed);
-  }
+  if (!endpoint.endpoint_name.empty())
+    status["endpoints"]["sagemaker"] = sagemaker_status(object, endpoint, findings, observed);
+  set_unless_empty(status, "tlsCertificate", findings.exposed.certificate);
+  set_unless_empty(status, "dnsStatus", findings.exposed.dns);
   return status;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controllers/endpoint/state.hpp"
+#include "controllers/exposure/report.hpp"
 
 namespace davit::controllers::endpoint {
 
@@ -10,6 +11,7 @@ struct Findings {
   std::vector<Condition> notices;
   // Why an engine's metrics cannot be read; empty if they can.
   std::string metrics_error;
+  exposure::Report exposed;
 };
 
 // Equal to the object's present status when nothing has changed.

@@ -36,6 +36,10 @@ std::string_view id_in(std::string_view token) {
   return token.starts_with(token_prefix) ? cut(token.substr(token_prefix.size()), '-').first : std::string_view();
 }
 
+std::string signing_key_of(const ApiKey& key, std::string_view install_secret) {
+  return to_hex(hmac_sha256(install_secret, key.id));
+}
+
 Json write_key(const ApiKey& key) {
   return {{"id", key.id},
           {"team", key.team},

@@ -33,6 +33,8 @@ struct ApiKey {
 std::string issue(ApiKey& key);
 // Tokens are "dvt-ID-SECRET". Empty for any other text.
 std::string_view id_in(std::string_view token);
+// What a key's holder signs with, where its id is the access key. Nothing about it is stored.
+std::string signing_key_of(const ApiKey& key, std::string_view install_secret);
 
 Json write_key(const ApiKey& key);
 Result<ApiKey> read_key(const Json& stored);

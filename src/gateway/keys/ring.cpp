@@ -24,18 +24,23 @@ Duration Budget::wait_for(double needed, double per_minute, TimePoint now) {
   return per_minute == 0 || lacking <= 0 ? 0s : from_seconds(lacking / per_second);
 }
 
-KeyRing::KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier) {
+KeyRing::KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier, std::string_view install_secret) {
   for (const ApiKey& key : keys) {
     const bool known = earlier != nullptr && earlier->callers_.contains(key.id);
     callers_[key.id] =
-        std::make_shared<Caller>(key, known ? earlier->callers_.at(key.id)->usage : std::make_shared<Usage>());
+        std::make_shared<Caller>(key, known ? earlier->callers_.at(key.id)->usage : std::make_shared<Usage>(),
+                                 install_secret.empty() ? "" : signing_key_of(key, install_secret));
   }
 }
 
 std::shared_ptr<const Caller> KeyRing::find(std::string_view token) const {
-  const auto found = callers_.find(id_in(token));
-  if (found == callers_.end() || found->second->key.revoked) return nullptr;
-  return sha256_hex(token) == found->second->key.token_hash ? found->second : nullptr;
+  std::shared_ptr<const Caller> caller = find_by_id(id_in(token));
+  return caller && sha256_hex(token) == caller->key.token_hash ? caller : nullptr;
+}
+
+std::shared_ptr<const Caller> KeyRing::find_by_id(std::string_view id) const {
+  const auto found = callers_.find(id);
+  return found == callers_.end() || found->second->key.revoked ? nullptr : found->second;
 }
 
 Verdict<Permit> Permit::acquire(const Caller& caller, std::uint64_t estimated_tokens, std::uint32_t gateways,

@@ -33,16 +33,20 @@ struct Usage {
 struct Caller {
   ApiKey key;
   std::shared_ptr<Usage> usage;
+  // Empty while the install has no secret.
+  std::string signing_key;
 };
 
 class KeyRing {
  public:
   // Usage is carried over from `earlier`, which may be null.
-  KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier);
+  KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier, std::string_view install_secret = {});
 
   [[nodiscard]] bool empty() const { return callers_.empty(); }
   // Null for a token that is unknown or revoked.
   [[nodiscard]] std::shared_ptr<const Caller> find(std::string_view token) const;
+  // The same, for a caller that has yet to prove that the key is its own.
+  [[nodiscard]] std::shared_ptr<const Caller> find_by_id(std::string_view id) const;
 
  private:
   std::map<std::string, std::shared_ptr<const Caller>, std::less<>> callers_;

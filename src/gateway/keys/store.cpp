@@ -12,9 +12,10 @@ namespace {
 constexpr int file_format = 1;
 constexpr Duration file_check_interval = 250ms;
 constexpr std::string_view key_label = "davit.dev/key";
+constexpr std::string_view install_secret_name = "davit-signing";
 
-void publish_keys(const std::vector<ApiKey>& keys, Published<KeyRing>& ring) {
-  ring.set(KeyRing(keys, ring.get().get()));
+void publish_keys(const std::vector<ApiKey>& keys, Published<KeyRing>& ring, std::string_view install_secret = {}) {
+  ring.set(KeyRing(keys, ring.get().get(), install_secret));
 }
 
 class KeyFile final : public KeyStore {
@@ -37,6 +38,10 @@ class KeyFile final : public KeyStore {
     Json stored{{"format", file_format}};
     for (const ApiKey& each : keys) stored["keys"].push_back(write_key(each));
     return write_file(path_, to_text(stored, 2) + '\n', 0600);
+  }
+
+  [[nodiscard]] Result<std::string> install_secret() const override {
+    return fail(Code::misuse, "keys in a file cannot sign, since fixed back ends have no SageMaker routes");
   }
 
   Result<> publish_to(Published<KeyRing>& ring) override {
@@ -79,7 +84,7 @@ class KeySecrets final : public KeyStore {
 
   [[nodiscard]] Result<std::vector<ApiKey>> list() const override {
     std::vector<ApiKey> keys;
-    TRY(client_.list(kube::secrets, query_, [&](const Json& secret) { keys.push_back(read(secret)); }));
+    TRY(client_.list(kube::secrets, query_, [&](const Json& secret) { add(secret, keys); }));
     return keys;
   }
 
@@ -95,11 +100,20 @@ class KeySecrets final : public KeyStore {
     return {};
   }
 
+  [[nodiscard]] Result<std::string> install_secret() const override {
+    Json wanted = kube::secrets.stub({query_.space, std::string(install_secret_name)});
+    wanted["metadata"]["labels"][key_label] = "signing";
+    wanted["data"]["secret"] = to_base64(random_bytes(32));
+    const Result<Json> made = client_.create(kube::secrets, wanted);
+    return secret_in(TRY(failed_with(made, Code::already_exists) ? client_.get(kube::secrets, key_of(wanted)) : made));
+  }
+
   Result<> publish_to(Published<KeyRing>& ring) override {
     const auto rebuild = [this, &ring](const Key& /*key*/, const std::stop_token& /*stop*/) -> Result<> {
       std::vector<ApiKey> keys;
-      for (const kube::Object& secret : cache_->all()) keys.push_back(read(*secret));
-      publish_keys(keys, ring);
+      for (const kube::Object& secret : cache_->all()) add(*secret, keys);
+      const kube::Object signing = cache_->get({query_.space, std::string(install_secret_name)});
+      publish_keys(keys, ring, signing ? secret_in(*signing) : "");
       return {};
     };
     cache_.emplace(
@@ -111,12 +125,15 @@ class KeySecrets final : public KeyStore {
   }
 
  private:
+  static std::string secret_in(const Json& secret) { return from_base64(text_at(secret, "data.secret")).value_or(""); }
+
   // A damaged key counts as revoked, which neither admits its holder nor leaves a loopback listener open.
-  static ApiKey read(const Json& secret) {
+  static void add(const Json& secret, std::vector<ApiKey>& keys) {
+    if (name_of(secret) == install_secret_name) return;
     const Result<ApiKey> key =
         read_key(parse_json(from_base64(text_at(secret, "data.key")).value_or("")).value_or(Json()));
     if (!key) log::warning("the Secret {} is ignored: {}", key_of(secret).text(), key.error().text());
-    return key.value_or(ApiKey{.id = name_of(secret), .revoked = true});
+    keys.push_back(key.value_or(ApiKey{.id = name_of(secret), .revoked = true}));
   }
 
   const kube::Client& client_;

@@ -18,6 +18,8 @@ class KeyStore {
   [[nodiscard]] virtual Result<std::vector<ApiKey>> list() const = 0;
   // Adds the key, or replaces the one with its id.
   [[nodiscard]] virtual Result<> save(const ApiKey& key) const = 0;
+  // The secret from which signing keys are derived. The first call makes it.
+  [[nodiscard]] virtual Result<std::string> install_secret() const = 0;
   // Keeps `ring` current until the store is destroyed. While the keys cannot be read, the last known ones hold.
   virtual Result<> publish_to(Published<KeyRing>& ring) = 0;
 };

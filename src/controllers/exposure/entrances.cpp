@@ -1,0 +1,89 @@
+#include "controllers/exposure/entrances.hpp"
+
+#include <algorithm>
+
+#include "controllers/exposure/sources.hpp"
+
+namespace davit::controllers::exposure {
+namespace {
+
+const kube::Resource ingresses{"networking.k8s.io/v1", "Ingress", "ingresses"};
+const kube::Resource ingress_classes{"networking.k8s.io/v1", "IngressClass", "ingressclasses", false};
+
+Key service_key(const Options& options) { return {options.home_space, options.gateway_service}; }
+
+// One group shares one load balancer among all endpoints. Its idle timeout must outlast a request that waits for a
+// model.
+Result<Json> render_ingress(const Visit& visit, const std::string& ingress_class) {
+  const Json service = TRY(visit.client.get(kube::services, service_key(visit.options)));
+  const bool takes_plain = !find_item(list_at(service, "spec.ports"), "name", "http").is_null();
+  const Json backend{{"service", {{"name", name_of(service)}, {"port", {{"name", takes_plain ? "http" : "https"}}}}}};
+  const Json paths = Json::array({{{"path", "/"}, {"pathType", "Prefix"}, {"backend", backend}}});
+  Json ingress{{"spec", {{"ingressClassName", ingress_class}}}};
+  Strings arns;
+  for (const api::Site& site : visit.names.sites) {
+    if (!site.key.empty()) continue;
+    if (std::ranges::count(arns, site.origin) == 0) arns.push_back(site.origin);
+    ingress["spec"]["rules"].push_back({{"host", site.domains.front()}, {"http", {{"paths", paths}}}});
+  }
+  for (const auto& [name, value] : StringMap{{"certificate-arn", join(arns, ",")},
+                                             {"group.name", visit.options.home_space},
+                                             {"listen-ports", R"([{"HTTPS":443}])"},
+                                             {"load-balancer-attributes", "idle_timeout.timeout_seconds=1800"},
+                                             {"target-type", "ip"},
+                                             {"backend-protocol", takes_plain ? "HTTP" : "HTTPS"},
+                                             {"healthcheck-protocol", "HTTP"},
+                                             {"healthcheck-port", "8081"},
+                                             {"healthcheck-path", "/readyz"}}) {
+    ingress["metadata"]["annotations"]["alb.ingress.kubernetes.io/" + name] = value;
+  }
+  return ingress;
+}
+
+}  // namespace
+
+Result<std::string> find_ingress_class(const Visit& visit) {
+  if (visit.options.gateway_service.empty() || visit.wanted.acm_arn.empty()) return "";
+  const Result<std::vector<Json>> classes = visit.client.list(ingress_classes, {});
+  if (failed_with(classes, Code::denied)) return "";
+  for (const Json& each : TRY(classes)) {
+    if (text_at(each, "spec.controller") == "ingress.k8s.aws/alb") return name_of(each);
+  }
+  return "";
+}
+
+Result<> keep_entrances(const Visit& visit, const std::string& ingress_class) {
+  const Options& options = visit.options;
+  if (options.gateway_service.empty()) return {};
+  const std::vector<api::Site>& sites = visit.names.sites;
+  const std::string host = fmt::format("{}.{}.svc.cluster.local", options.gateway_service, options.home_space);
+  const Json alias{{"spec", {{"type", "ExternalName"}, {"externalName", host}}}};
+  TRY(visit.keep_child(kube::services, {visit.key().space, alias_name(visit.key())}, visit.object,
+                       !sites.empty() && sites.front().origin.empty() ? alias : Json()));
+  // The Ingress belongs to the Secret, and goes with it.
+  if (visit.secret.is_null()) return {};
+  const bool has_keys = std::ranges::none_of(sites, [](const api::Site& site) { return site.key.empty(); });
+  if (!has_keys && ingress_class.empty()) return {};
+  const Json ingress = has_keys ? Json() : TRY(render_ingress(visit, ingress_class));
+  return visit.keep_child(ingresses, visit.secret_key(), visit.secret, ingress);
+}
+
+Result<std::string> find_public_address(const Visit& visit) {
+  const Options& options = visit.options;
+  const bool has_ingress = visit.names.sites.front().key.empty();
+  if (!has_ingress && !options.public_address.empty()) return lowercase(options.public_address);
+  if (!options.gateway_service.empty()) {
+    const Json entrance = TRY(has_ingress ? visit.client.get(ingresses, visit.secret_key())
+                                          : visit.client.get(kube::services, service_key(options)));
+    for (const Json& point : list_at(entrance, "status.loadBalancer.ingress")) {
+      return lowercase(text_at_or(point, "hostname", text_at(point, "ip")));
+    }
+    if (has_ingress || text_at(entrance, "spec.type") == "LoadBalancer") {
+      return fail(Code::conflict, "the load balancer of {} has no address yet", key_of(entrance).text());
+    }
+  }
+  return fail(Code::invalid, "the gateway's public address is unknown")
+      .next_step("an administrator can give --public-address, or the gateway's Service a load balancer");
+}
+
+}  // namespace davit::controllers::exposure

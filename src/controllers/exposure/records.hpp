@@ -1,0 +1,21 @@
+// Keeps an endpoint's records in Route 53. Each is noted in the memo before it is written, so that none is ever lost
+// track of.
+#pragma once
+
+#include "controllers/exposure/visit.hpp"
+
+namespace davit::controllers::exposure {
+
+struct DnsOutcome {
+  // Active, Pending or Error; empty if no record is wanted and none is left.
+  std::string health;
+  std::string message;
+};
+
+// The wanted record is written, and the others are removed once it resolves.
+DnsOutcome keep_records(Visit& visit);
+
+// For status.dnsStatus.
+Json describe_records(const Visit& visit, const DnsOutcome& outcome);
+
+}  // namespace davit::controllers::exposure

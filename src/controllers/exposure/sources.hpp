@@ -1,0 +1,18 @@
+// Where an endpoint's certificate comes from: Davit itself, a Secret, or ACM.
+#pragma once
+
+#include "controllers/exposure/visit.hpp"
+
+namespace davit::controllers::exposure {
+
+// One that has expired is given too. With `needs_key` false, a load balancer will present a certificate from ACM.
+Result<api::Site> obtain_site(Visit& visit, bool needs_key);
+
+// The site of `names`, renewed if it is due. Its authority, which is kept in the memo, outlives many renewals, so that
+// clients which trust it never notice one.
+Result<api::Site> generate_site(const Strings& domains, api::ServedNames& names, WallTime now);
+
+// The Service through which a cluster reaches a generated certificate's names.
+inline std::string alias_name(const Key& endpoint) { return endpoint.name + "-tls"; }
+
+}  // namespace davit::controllers::exposure

@@ -1,0 +1,56 @@
+#include "controllers/exposure/visit.hpp"
+
+#include "base/digest.hpp"
+#include "controllers/children.hpp"
+
+namespace davit::controllers::exposure {
+
+Key Visit::secret_key() const { return {options.home_space, "davit-names-" + sha256_hex(key().text()).substr(0, 20)}; }
+
+Result<> Visit::load() {
+  if (const Result<Json> stored = client.get(kube::secrets, secret_key()); !failed_with(stored, Code::not_found)) {
+    secret = TRY(stored);
+    names = TRY(api::read_served_names(secret));
+  }
+  saved = names;
+  // A successor of the same name takes over the records, which bear that name, but no key.
+  if (text_at(names.memo, "uid") != uid_of(object)) {
+    names.sites.clear();
+    names.memo = {{"uid", uid_of(object)}, {"records", list_at(names.memo, "records")}};
+  }
+  return {};
+}
+
+Result<> Visit::save() {
+  if (names.sites.empty() && list_at(names.memo, "records").empty()) {
+    if (!secret.is_null()) TRY(kube::ignore_missing(client.remove(kube::secrets, secret_key())));
+    secret = nullptr;
+  } else if (names != saved || secret.is_null()) {
+    Json changed = secret.is_null() ? kube::secrets.stub(secret_key()) : secret;
+    api::write_served_names(names, changed);
+    secret = TRY(secret.is_null() ? client.create(kube::secrets, changed) : client.replace(kube::secrets, changed));
+  }
+  saved = names;
+  return {};
+}
+
+Result<> Visit::keep_child(const kube::Resource& resource, const Key& child, const Json& owner,
+                           const Json& content) const {
+  const Result<Json> live = client.get(resource, child);
+  const bool exists = !failed_with(live, Code::not_found);
+  const bool is_own = exists && text_at(controller_of(TRY(live)), "uid") == uid_of(owner);
+  if (content.is_null()) return is_own ? kube::ignore_missing(client.remove(resource, child)) : Result<>();
+  if (exists && !is_own) {
+    return fail(Code::already_exists, "a {} called {} exists already, and is not this endpoint's", resource.kind,
+                child.name)
+        .next_step("remove it");
+  }
+  Json made = resource.stub(child);
+  made.update(content, true);
+  made["metadata"]["ownerReferences"] = Json::array({reference_to(owner)});
+  made["metadata"]["ownerReferences"][0].erase("blockOwnerDeletion");
+  TRY(client.apply(resource, made, field_manager));
+  return {};
+}
+
+}  // namespace davit::controllers::exposure

@@ -1,0 +1,40 @@
+// One pass over one endpoint: what it asks for, what is stored about it, and the objects that are made for it.
+#pragma once
+
+#include "api/exposure.hpp"
+#include "api/served_names.hpp"
+#include "controllers/exposure/options.hpp"
+#include "kube/cache.hpp"
+
+namespace davit::controllers::exposure {
+
+struct Visit {
+  const kube::Client& client;
+  const Options& options;
+  std::stop_token stop;
+  WallTime now;
+  // Null once the endpoint is gone.
+  const Json& object;
+  api::Exposure wanted;
+
+  // As the steps change them, and as they stand in the Secret.
+  api::ServedNames names;
+  api::ServedNames saved;
+  Json secret;
+
+  [[nodiscard]] const Key& key() const { return names.endpoint; }
+  [[nodiscard]] Key secret_key() const;
+  [[nodiscard]] Result<> check_grant(std::string_view subject, const std::string& name) const {
+    return options.grants.check(key().space, subject, name);
+  }
+
+  Result<> load();
+  // With neither sites nor records, there is no Secret.
+  Result<> save();
+
+  // Makes the object, or with null `content` removes it. One that `owner` does not control is never touched.
+  [[nodiscard]] Result<> keep_child(const kube::Resource& resource, const Key& child, const Json& owner,
+                                    const Json& content) const;
+};
+
+}  // namespace davit::controllers::exposure

@@ -1,0 +1,47 @@
+// What has become of each endpoint's records, as metrics and as a condition.
+#pragma once
+
+#include <mutex>
+
+#include "api/capture.hpp"
+#include "base/metrics.hpp"
+
+namespace davit::gateway::capture {
+
+// Safe to share between threads. News of an endpoint that has no account is ignored.
+class Ledger {
+ public:
+  // `root` is where its records go, or why they cannot. True if that is news.
+  bool open(const Key& endpoint, const Result<std::string>& root);
+  // Returns those that were closed.
+  std::vector<Key> close_unless(const std::function<bool(const Key&)>& is_wanted);
+
+  void note_delivery(const Key& endpoint, const Result<>& outcome);
+  void note_taken(const Key& endpoint);
+  void note_dropped(const Key& endpoint, std::uint64_t records, const std::string& cause);
+
+  [[nodiscard]] bool is_failing(const Key& endpoint) const;
+  [[nodiscard]] api::CaptureReport report(TimePoint now) const;
+  void write(metrics::Page& page) const;
+
+ private:
+  struct Account {
+    std::string root;
+    std::optional<Error> refusal;
+    // Empty until the destination has been tried.
+    std::optional<Result<>> delivery;
+    std::uint64_t taken = 0;
+    std::uint64_t dropped = 0;
+    std::string drop_cause;
+    TimePoint dropped_at;
+
+    [[nodiscard]] Condition judge(TimePoint now) const;
+  };
+
+  void update(const Key& endpoint, const std::function<void(Account&)>& change);
+
+  mutable std::mutex mutex_;
+  std::map<Key, Account> accounts_;
+};
+
+}  // namespace davit::gateway::capture

@@ -1,0 +1,176 @@
+#include "gateway/capture/recorder.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "base/quantity.hpp"
+#include "base/uuid7.hpp"
+
+namespace davit::gateway::capture {
+namespace {
+
+constexpr size_t max_reserved_bytes = size_t{256} << 20;
+constexpr size_t courier_count = 4;
+// Under load the writer wakes this often, and not for each request.
+constexpr Duration gathering_time = 2ms;
+constexpr Duration tick = 500ms;
+// A count of drops that keeps rising is written to the API no more often than this.
+constexpr Duration count_interval = 10s;
+constexpr Duration last_delivery_time = 10s;
+
+}  // namespace
+
+Result<std::unique_ptr<Recorder>> Recorder::open(Options options) {
+  auto recorder = std::make_unique<Recorder>(std::move(options));
+  TRY(recorder->spool_.recover());
+  if (!recorder->spool_.bytes().empty()) recorder->start();
+  return recorder;
+}
+
+Recorder::Recorder(Options options)
+    : permissions_(std::move(options.permissions)),
+      spool_(std::move(options.spool_folder), options.spool_bytes,
+             {.on_ready = [this](const Key& endpoint) { deliveries_.add(endpoint); },
+              .on_dropped = std::bind_front(&Ledger::note_dropped, &ledger_)}) {}
+
+Recorder::~Recorder() {
+  if (!writer_.joinable()) return;
+  writer_ = {};
+  spool_.close_due(TimePoint::max());
+  const auto is_moving = [this](const auto& entry) { return entry.second > 0 && !ledger_.is_failing(entry.first); };
+  for (const TimePoint end = Clock::now() + last_delivery_time;
+       Clock::now() < end && std::ranges::any_of(spool_.bytes(), is_moving);) {
+    sleep_for(10ms, {});
+  }
+  for (const auto& [endpoint, bytes] : spool_.bytes()) {
+    if (bytes > 0) log::warning("{} of {}'s records stay in the spool", format_bytes(bytes), endpoint.text());
+  }
+}
+
+void Recorder::start() {
+  if (couriers_) return;
+  const auto reconcile = [this](const Key& endpoint, const std::stop_token& stop) {
+    const Result<> outcome = deliver(endpoint, stop);
+    ledger_.note_delivery(endpoint, outcome);
+    return outcome;
+  };
+  couriers_.emplace(deliveries_,
+                    kube::ControlLoop::Options{.name = "capturing", .reconcile = reconcile, .workers = courier_count});
+  writer_ = std::jthread(std::bind_front(&Recorder::run, this));
+}
+
+void Recorder::enrol(api::Endpoint& endpoint) {
+  start();
+  const Result<Destination> destination = find_destination(endpoint, permissions_);
+  if (!destination) {
+    endpoint.capture.reset();
+    ledger_.open(endpoint.key, fail(destination.error()));
+    return;
+  }
+  spool_.direct(*destination);
+  if (ledger_.open(endpoint.key, destination->root)) deliveries_.add(endpoint.key);
+}
+
+void Recorder::keep_only(const std::function<bool(const Key&)>& is_wanted) {
+  for (const Key& endpoint : ledger_.close_unless(is_wanted)) spool_.retire(endpoint);
+}
+
+bool Recorder::reserve(size_t bytes) {
+  if (reserved_.fetch_add(bytes) + bytes <= max_reserved_bytes) return true;
+  release(bytes);
+  return false;
+}
+
+void Recorder::submit(Exchange exchange) {
+  const std::scoped_lock lock(mutex_);
+  if (pending_.empty()) submitted_.notify_one();
+  pending_.push_back(std::move(exchange));
+}
+
+void Recorder::give_up(const Exchange& exchange, size_t reserved) {
+  release(reserved);
+  ledger_.note_dropped(exchange.endpoint->key, exchange.tiers.size(),
+                       fmt::format("payloads in memory were at their limit of {}", format_bytes(max_reserved_bytes)));
+}
+
+void Recorder::log_access(const Request& request, const Record& record, const http::Channel& client) {
+  if (!(*record.endpoint->capture)[api::Tier::load_balancer].enabled) return;
+  Exchange exchange{.endpoint = record.endpoint,
+                    .tiers = {api::Tier::load_balancer},
+                    .access_line = format_access_line(request, record, client, WallClock::now())};
+  if (!reserve(exchange.memory())) return give_up(exchange, 0);
+  submit(std::move(exchange));
+}
+
+void Recorder::listen(std::function<void()> listener) {
+  const std::scoped_lock lock(mutex_);
+  listener_ = std::move(listener);
+}
+
+void Recorder::write(metrics::Page& page) const {
+  ledger_.write(page);
+  page.gauge("davit_capture_spool_bytes", "Records on disk that have yet to be delivered.");
+  for (const auto& [endpoint, bytes] : spool_.bytes()) {
+    page.sample({{"namespace", endpoint.space}, {"endpoint", endpoint.name}}, static_cast<double>(bytes));
+  }
+}
+
+void Recorder::run(const std::stop_token& stop) {
+  std::vector<Exchange> exchanges;
+  std::string line;
+  for (TimePoint next_tick = Clock::now(); true; exchanges.clear()) {
+    const bool is_last_round = stop.stop_requested();
+    {
+      std::unique_lock lock(mutex_);
+      submitted_.wait_until(lock, stop, next_tick, [this] { return !pending_.empty(); });
+      exchanges.swap(pending_);
+    }
+    for (const Exchange& exchange : exchanges) spool(exchange, line);
+    if (is_last_round) return;
+    if (const TimePoint now = Clock::now(); now >= next_tick) {
+      next_tick = now + tick;
+      std::string().swap(line);
+      spool_.close_due(now);
+      announce_changes();
+    }
+    if (!exchanges.empty()) sleep_for(gathering_time, stop);
+  }
+}
+
+void Recorder::spool(const Exchange& exchange, std::string& line) {
+  const std::string event_id = make_uuid7(exchange.time);
+  for (const api::Tier tier : exchange.tiers) {
+    const api::TierSettings& settings = (*exchange.endpoint->capture)[tier];
+    line = exchange.access_line;
+    if (line.empty()) append_record(exchange, settings, event_id, line);
+    ledger_.note_taken(exchange.endpoint->key);
+    spool_.append(exchange.endpoint->key, tier, settings, line, Clock::now());
+  }
+  release(exchange.memory());
+}
+
+void Recorder::announce_changes() {
+  api::CaptureReport now = report();
+  const bool has_same_reasons = std::ranges::equal(now, announced_, [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.reason == b.second.reason;
+  });
+  if (now == announced_ || (has_same_reasons && Clock::now() < announced_at_ + count_interval)) return;
+  announced_ = std::move(now);
+  announced_at_ = Clock::now();
+  if (const std::scoped_lock lock(mutex_); listener_) listener_();
+}
+
+// One batch at a time, so that endpoints take turns.
+Result<> Recorder::deliver(const Key& endpoint, const std::stop_token& stop) {
+  const std::optional<Destination> destination = spool_.destination_of(endpoint);
+  if (!destination) return {};
+  const std::optional<Spool::Parcel> parcel = spool_.next(endpoint);
+  if (!parcel) return outlet_.check(*destination, stop);
+  std::string lines = path_exists(parcel->path) ? TRY(read_batch(parcel->path)) : "";
+  if (!lines.empty()) TRY(outlet_.put(*destination, parcel->batch.tier, parcel->batch.id, std::move(lines), stop));
+  spool_.remove_next(endpoint);
+  if (spool_.next(endpoint)) deliveries_.add(endpoint);
+  return {};
+}
+
+}  // namespace davit::gateway::capture

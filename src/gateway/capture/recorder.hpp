@@ -1,0 +1,72 @@
+// Takes exchanges from the request path, which never waits for it. One thread spools them, and others deliver the
+// spool.
+#pragma once
+
+#include <condition_variable>
+
+#include "gateway/capture/ledger.hpp"
+#include "gateway/capture/outlet.hpp"
+#include "gateway/capture/records.hpp"
+#include "gateway/capture/spool.hpp"
+#include "kube/control_loop.hpp"
+
+namespace davit::gateway::capture {
+
+struct Options {
+  Permissions permissions;
+  fs::path spool_folder;
+  size_t spool_bytes = 0;
+};
+
+class Recorder {
+ public:
+  // It has no threads until there is something to capture.
+  static Result<std::unique_ptr<Recorder>> open(Options options);
+  explicit Recorder(Options options);
+  // Delivers what it can within a few seconds. The rest stays in the spool.
+  ~Recorder();
+
+  // These two are for one thread. The first takes `capture` away from an endpoint whose records could go nowhere.
+  void enrol(api::Endpoint& endpoint);
+  void keep_only(const std::function<bool(const Key&)>& is_wanted);
+
+  // Memory for exchanges is set aside before it is used, and comes back once they are spooled, or given up.
+  [[nodiscard]] bool reserve(size_t bytes);
+  void release(size_t bytes) { reserved_ -= bytes; }
+  void submit(Exchange exchange);
+  void give_up(const Exchange& exchange, size_t reserved);
+  void log_access(const Request& request, const Record& record, const http::Channel& client);
+
+  [[nodiscard]] api::CaptureReport report() const { return ledger_.report(Clock::now()); }
+  // `listener` is called when the report has changed, until another takes its place.
+  void listen(std::function<void()> listener);
+  void write(metrics::Page& page) const;
+
+ private:
+  void start();
+  void run(const std::stop_token& stop);
+  void spool(const Exchange& exchange, std::string& line);
+  void announce_changes();
+  Result<> deliver(const Key& endpoint, const std::stop_token& stop);
+
+  Permissions permissions_;
+  Ledger ledger_;
+  kube::WorkQueue deliveries_;
+  Spool spool_;
+  Outlet outlet_;
+  std::atomic<size_t> reserved_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable_any submitted_;
+  std::vector<Exchange> pending_;
+  std::function<void()> listener_;
+
+  // These belong to the writer.
+  api::CaptureReport announced_;
+  TimePoint announced_at_;
+
+  std::optional<kube::ControlLoop> couriers_;
+  std::jthread writer_;
+};
+
+}  // namespace davit::gateway::capture

@@ -1,0 +1,38 @@
+// The lines that are captured: SageMaker's JSON Lines, and the access log of an Application Load Balancer.
+#pragma once
+
+#include "gateway/meters.hpp"
+#include "gateway/request.hpp"
+#include "http/channel.hpp"
+
+namespace davit::gateway::capture {
+
+struct Payload {
+  std::string content_type;
+  // As much as any tier wants.
+  std::string bytes;
+  size_t whole_size = 0;
+};
+
+// One request and its answer, on the way from a connection to the spool.
+struct Exchange {
+  Endpoint endpoint;
+  // Those that take it.
+  std::vector<api::Tier> tiers;
+  WallTime time;
+  std::string inference_id;
+  Payload input;
+  Payload output;
+  // The load balancer's tier has this instead of payloads.
+  std::string access_line;
+
+  [[nodiscard]] size_t memory() const {
+    return sizeof(Exchange) + input.bytes.size() + output.bytes.size() + access_line.size();
+  }
+};
+
+void append_record(const Exchange& exchange, const api::TierSettings& settings, std::string_view event_id,
+                   std::string& into);
+std::string format_access_line(const Request& request, const Record& record, const http::Channel& client, WallTime now);
+
+}  // namespace davit::gateway::capture

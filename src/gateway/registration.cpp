@@ -1,0 +1,53 @@
+#include "gateway/registration.hpp"
+
+#include "base/digest.hpp"
+#include "base/encoding.hpp"
+
+namespace davit::gateway {
+
+Registration::Registration(const kube::Client& client, const std::string& space, const http::Address& admin,
+                           Shared& shared)
+    : client_(client), recorder_(*shared.recorder) {
+  // On a cluster the chart gives the pod's address and identity, and the Secret goes when the pod does.
+  const http::Address address{http::own_host(admin), admin.port};
+  const Key key{space, "davit-gateway-" + sha256_hex(environment("POD_UID") + address.text()).substr(0, 12)};
+  secret_ = kube::secrets.stub(key);
+  secret_["metadata"]["labels"] = {{scaling::gateway_label, "true"}};
+  secret_["data"] = {{"url", to_base64(fmt::format("http://{}/demand", address.text()))},
+                     {"token", to_base64(shared.demand_token)}};
+  if (const std::string uid = environment("POD_UID"); !uid.empty()) {
+    secret_["metadata"]["ownerReferences"] = {
+        {{"apiVersion", "v1"}, {"kind", "Pod"}, {"name", environment("POD_NAME")}, {"uid", uid}}};
+  }
+
+  const auto look = [this, key] { queue_.add(key); };
+  cache_.emplace(client, kube::secrets,
+                 kube::Cache::Options{.query = {.space = key.space, .fields = "metadata.name=" + key.name},
+                                      .on_change = [look](const Json& /*secret*/) { look(); },
+                                      .on_synced = look});
+  loop_.emplace(queue_,
+                kube::ControlLoop::Options{
+                    .name = "registering",
+                    .reconcile = [this](const Key& /*own*/, const std::stop_token& /*stop*/) { return write(); }});
+  recorder_.listen(look);
+}
+
+Result<> Registration::write() {
+  Json wanted = secret_;
+  if (const api::CaptureReport report = recorder_.report(); !report.empty()) {
+    wanted["data"][api::capture_report_entry] = to_base64(api::write_capture_report(report));
+  }
+  const kube::Object stored = cache_->get(key_of(wanted));
+  if (stored && at(*stored, "data") == wanted["data"]) return {};
+  TRY(stored ? client_.replace(kube::secrets, wanted) : client_.create(kube::secrets, wanted));
+  return {};
+}
+
+Registration::~Registration() {
+  recorder_.listen({});
+  loop_.reset();
+  // If this fails, the operator removes it once it has been silent for long enough.
+  std::ignore = client_.remove(kube::secrets, key_of(secret_));
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,28 @@
+// A Secret that tells operators where this gateway's stream of demand is, the token for it, and what has become of the
+// records that it captured. It is written again if it goes.
+#pragma once
+
+#include "gateway/shared.hpp"
+#include "kube/control_loop.hpp"
+
+namespace davit::gateway {
+
+class Registration {
+ public:
+  Registration(const kube::Client& client, const std::string& space, const http::Address& admin, Shared& shared);
+  Registration(const Registration&) = delete;
+  Registration& operator=(const Registration&) = delete;
+  ~Registration();
+
+ private:
+  Result<> write();
+
+  const kube::Client& client_;
+  capture::Recorder& recorder_;
+  Json secret_;
+  kube::WorkQueue queue_;
+  std::optional<kube::Cache> cache_;
+  std::optional<kube::ControlLoop> loop_;
+};
+
+}  // namespace davit::gateway

@@ -1,0 +1,38 @@
+#include "controllers/exposure/sources.hpp"
+#include "http/identity.hpp"
+#include "support.hpp"
+
+namespace davit::controllers::exposure {
+namespace {
+
+constexpr Duration day = 24h;
+
+TEST(GeneratedCertificate, IsRenewedBeforeItCountsAsExpiringUnderTheSameAuthority) {
+  const Strings domains{"chat.default.localhost"};
+  const WallTime start = WallClock::now();
+  api::ServedNames names;
+  const api::Site first = generate_site(domains, names, start).value();
+  const std::string authority = text_at(names.memo, "authority.certificate");
+  names.sites = {first};
+  EXPECT_EQ(generate_site(domains, names, start + 274 * day), first);
+
+  const api::Site renewed = generate_site(domains, names, start + 276 * day).value();
+  EXPECT_NE(renewed.key, first.key);
+  EXPECT_TRUE(http::certifies(renewed.certificate, domains[0], start + 640 * day));
+  EXPECT_TRUE(renewed.certificate.ends_with(authority));
+  EXPECT_FALSE(generate_site(domains, names, start + 3300 * day).value().certificate.ends_with(authority));
+}
+
+// What users have stored. Every later version must open it.
+TEST(ServedNames, OpensFormatOneAndRefusesANewerOne) {
+  const auto read = [](std::string_view text) {
+    return api::read_served_names({{"data", {{"names", to_base64(text)}}}});
+  };
+  EXPECT_EQ(read(R"({"format":1,"namespace":"a","endpoint":"b","memo":{"uid":"u"},
+                     "sites":[{"domains":["d"],"certificate":"c","key":"k","origin":"o"}]})"),
+            (api::ServedNames{{"a", "b"}, {{{"d"}, "c", "k", "o"}}, {{"uid", "u"}}}));
+  EXPECT_THAT(error_of(read(R"({"format":2})")), HasSubstr("not in format 1"));
+}
+
+}  // namespace
+}  // namespace davit::controllers::exposure
