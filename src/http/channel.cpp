@@ -98,7 +98,9 @@ Task<Io> Channel::decrypt(Buffer& into, Duration timeout) {
     Io outcome = co_await flush(timeout);
     if (!wants_more) close();
     if (into.size() > before) co_return Io::ok;
+    is_reading_ = true;
     if (outcome == Io::ok) outcome = co_await Connection::read(incoming_, deadline - Clock::now());
+    is_reading_ = false;
     if (outcome != Io::ok) co_return outcome;
   }
 }
@@ -118,8 +120,9 @@ Task<Io> Channel::encrypt(std::span<std::string_view> pieces, Duration timeout) 
 
 // Some clients hang up with TLS's closing alert, and leave the socket open until they get the server's.
 void Channel::check_for_goodbye() {
-  // A write in progress points into `outgoing_`, which OpenSSL may add to.
-  if (!incoming_.empty() || !outgoing_.empty() || SSL_is_init_finished(session_.get()) == 0) return;
+  // A write in progress points into `outgoing_`, which OpenSSL may add to. A read that is letting others have a turn
+  // would never learn of the bytes taken here.
+  if (is_reading_ || !incoming_.empty() || !outgoing_.empty() || SSL_is_init_finished(session_.get()) == 0) return;
   read_if_possible(incoming_);
   char next = 0;
   const int peeked = SSL_peek(session_.get(), &next, 1);

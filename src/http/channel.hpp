@@ -55,6 +55,7 @@ class Channel : private Connection {
   // Records that OpenSSL has yet to read, and those it has written.
   Buffer incoming_;
   Buffer outgoing_;
+  bool is_reading_ = false;
 };
 
 }  // namespace davit::http

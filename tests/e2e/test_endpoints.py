@@ -188,7 +188,8 @@ def test_a_later_claim_to_a_name_gets_a_condition_and_no_traffic(machine):
     until(lambda: machine.chat().status_code == 401)
     with_key = {"Authorization": f"Bearer {token}"}
     assert replica_of(machine.chat(headers=with_key)).startswith(rival.pods()[0]["status"]["podIP"])
-    assert machine.http.post("/endpoints/public/invocations", json={}, headers=with_key).status_code == 404
+    hidden = machine.http.post("/endpoints/public/invocations", json={}, headers=with_key)
+    assert (hidden.status_code, "there is no endpoint" in hidden.text) == (400, True)
     machine.davit("delete", "iec/chat")
     rival.await_condition("NamesClaimed")
 
