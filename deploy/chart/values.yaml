@@ -14,6 +14,9 @@ apis:
   variantAutoscaling: true
   # With the other LocalModel kinds, and the agents. It is off with watchNamespace.
   localModelCache: true
+  # With InstanceType, ModelArtifact and the other GPUStack kinds. It is off with watchNamespace. Turn it off beside
+  # GPUStack's own operator.
+  instance: true
 
 # Installs each CRD that the cluster lacks. Turn it off if you may not read CRDs.
 installCRDs: true

@@ -95,6 +95,9 @@ need_kubernetes() {
   export PATH=$cache/kubernetes/bin:$PATH
 }
 
+need_ssh_packages() { need_packages dropbear-bin openssh-sftp-server libnss-wrapper busybox-static; }
+
 need_node_packages() {
-  need_packages containerd runc containernetworking-plugins busybox-static iptables conntrack iproute2 jq
+  need_ssh_packages
+  need_packages containerd runc containernetworking-plugins busybox-static iptables conntrack iproute2 jq openssh-client
 }

@@ -68,8 +68,8 @@
                 selector: *textMap
                 ports:
                   <<: &keyed {type: array, x-kubernetes-list-type: map}
-                  x-kubernetes-list-map-keys: [port]
-                  items: {<<: *open, required: [port], properties: {port: &port {type: integer, minimum: 1, maximum: 65535}}}
+                  x-kubernetes-list-map-keys: [port, protocol]
+                  items: {<<: *open, required: [port], properties: {port: &port {type: integer, minimum: 1, maximum: 65535}, protocol: &protocol {type: string, default: TCP}}}
 - group: ""
   names: {kind: Event, plural: events, shortNames: [ev]}
   versions:
@@ -134,8 +134,8 @@
                       envFrom: &opens {type: array, items: *open}
                       ports:
                         <<: *keyed
-                        x-kubernetes-list-map-keys: [containerPort]
-                        items: {<<: *open, required: [containerPort], properties: {containerPort: *port}}
+                        x-kubernetes-list-map-keys: [containerPort, protocol]
+                        items: {<<: *open, required: [containerPort], properties: {containerPort: *port, protocol: *protocol}}
                       volumeMounts:
                         <<: *keyed
                         x-kubernetes-list-map-keys: [mountPath]

@@ -125,9 +125,10 @@ class Checker {
     for (size_t i = 0; i < list.size(); ++i) {
       const std::string item_path = fmt::format("{}[{}]", path, i);
       check(at(schema, "items"), list[i], item_path);
-      const Json& identity = keys.empty() ? list[i] : member(list[i], keys.front());
-      if (!list_type.empty() && !identity.is_null() && !seen.insert(to_text(identity)).second) {
-        report(item_path, fmt::format("{} is in the list twice; remove one", shorten(to_text(identity), 80)));
+      const Json& name = keys.empty() ? list[i] : member(list[i], keys.front());
+      if (!list_type.empty() && !name.is_null() &&
+          !seen.insert(to_text(keys.empty() ? name : keys_of(schema, list[i]))).second) {
+        report(item_path, fmt::format("{} is in the list twice; remove one", shorten(to_text(name), 80)));
       }
     }
   }
@@ -164,6 +165,15 @@ class Checker {
 };
 
 }  // namespace
+
+Json keys_of(const Json& list_schema, const Json& item) {
+  Json keys = Json::object();
+  for (const std::string& key : strings_at(list_schema, "x-kubernetes-list-map-keys")) {
+    const Json& given = member(item, key);
+    keys[key] = given.is_null() ? at(member_schema(at(list_schema, "items"), key), "default") : given;
+  }
+  return keys;
+}
 
 const Json& member_schema(const Json& schema, std::string_view key) {
   const Json& field = member(at(schema, "properties"), key);

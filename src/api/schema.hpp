@@ -28,6 +28,8 @@ void check(const Json& schema, const Json& value, const std::string& path, Probl
 void apply_defaults(const Json& schema, Json& value);
 void drop_unknown_fields(const Json& schema, Json& value);
 
+// The members that tell an item of a keyed list from the others, with their defaults.
+Json keys_of(const Json& list_schema, const Json& item);
 // The schema of an object's member; null if it has none.
 const Json& member_schema(const Json& schema, std::string_view key);
 std::string member_path(std::string_view path, std::string_view key);

@@ -47,6 +47,10 @@ Json cell_of(const Kind& kind, const Column& column, const Json& object, WallTim
     std::erase(name, '\\');
     return annotation_of(object, name);
   }
+  if (const size_t index = column.path.find("[0]"); index != std::string::npos) {
+    const Json::array_t& items = list_at(object, column.path.substr(0, index));
+    return items.empty() ? Json("") : at(items.front(), cut(std::string_view(column.path).substr(index), '.').second);
+  }
   if (column.type == "integer") return integer_at(object, column.path);
   if (at(object, column.path).is_number()) return plain_text(at(object, column.path));
   const std::string& text = text_at(object, column.path);

@@ -4,6 +4,7 @@
 
 #include "api/autoscaling.hpp"
 #include "api/endpoint_rules.hpp"
+#include "api/instance_rules.hpp"
 #include "api/pool.hpp"
 #include "base/object.hpp"
 #include "base/pattern.hpp"
@@ -111,6 +112,7 @@ Problems validate(const Kind& kind, const Json& object) {
   if (kind.name == "InferenceEndpointConfig") check_endpoint(object, problems);
   if (kind.name == "VariantAutoscaling") check_variant(object, problems);
   if (kind.name == "InferencePool") check_pool(object, problems);
+  if (kind.group == instance_group) check_instance_kind(kind, object, problems);
   if (kind.name == "Deployment") check_deployment(object, problems);
   if (kind.name == "Pod") check_pod_spec(object, "spec", problems);
   if (kind.name == "Secret" || kind.name == "ConfigMap") check_data_keys(object, problems);
@@ -125,6 +127,7 @@ Problems validate_change(const Kind& kind, const Json& before, const Json& after
     }
   };
   if (kind.name == "InferenceEndpointConfig") check_endpoint_change(before, after, problems);
+  if (kind.group == instance_group) check_instance_kind_change(kind, before, after, problems);
   if (kind.name == "Deployment") fixed("spec.selector");
   if (kind.name.starts_with("LocalModel")) fixed("spec.sourceModelUri");
   if (kind.name == "Pod") fixed("spec");

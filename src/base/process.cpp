@@ -22,6 +22,12 @@ std::vector<char*> as_c_array(const Strings& strings) {
   return pointers;
 }
 
+Strings as_assignments(const StringMap& environment) {
+  Strings variables;
+  for (const auto& [name, value] : environment) variables.push_back(fmt::format("{}={}", name, value));
+  return variables;
+}
+
 bool is_program(const fs::path& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
@@ -70,8 +76,7 @@ Result<fs::path> find_program(const Command& command) {
 }
 
 Result<pid_t> spawn(const fs::path& program, const Command& command, Streams streams) {
-  Strings variables;
-  for (const auto& [name, value] : command.environment) variables.push_back(fmt::format("{}={}", name, value));
+  const Strings variables = as_assignments(command.environment);
   const auto arguments = as_c_array(command.arguments);
   const auto environment = as_c_array(variables);
   const Descriptor nothing = TRY(open_file("/dev/null", O_RDWR));
@@ -96,6 +101,14 @@ Result<pid_t> spawn(const fs::path& program, const Command& command, Streams str
   if (TEMP_FAILURE_RETRY(::read(report.read_end.get(), &error, sizeof error)) <= 0) return child;
   reap(child);
   return fail_system(error, "start", program.native());
+}
+
+Error replace_process(const Command& command) {
+  const Result<fs::path> program = find_program(command);
+  if (!program) return program.error();
+  const Strings variables = as_assignments(command.environment);
+  ::execve(program->c_str(), as_c_array(command.arguments).data(), as_c_array(variables).data());
+  return Result<>(fail_system(errno, "start", program->native())).error();
 }
 
 int reap(pid_t child) {

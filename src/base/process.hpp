@@ -39,6 +39,8 @@ Result<fs::path> find_program(const Command& command);
 
 // Starts `program` in a session of its own, with default signal handling. The caller must reap it.
 Result<pid_t> spawn(const fs::path& program, const Command& command, Streams streams);
+// Runs the command in this process's place. It returns only if that fails.
+Error replace_process(const Command& command);
 // Waits for a child, and gives its exit code as a shell would: 128 and the number of a signal that ended it.
 int reap(pid_t child);
 int exit_code_of(int wait_status);

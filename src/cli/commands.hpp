@@ -14,6 +14,8 @@ void add_scale(Command& davit);
 void add_wait(Command& davit);
 void add_delete(Command& davit);
 void add_keys(Command& davit);
+void add_ssh(Command& davit);
+void add_ssh_kit(Command& davit);
 void add_validate(Command& davit);
 void add_render(Command& davit);
 void add_pull(Command& davit);

@@ -33,6 +33,8 @@ std::string summary(const Selected& selected) {
   add("Deleting:", text_at(object, "metadata.deletionTimestamp"));
   add("Model:", text_at(object, "spec.modelName"));
   add("State:", selected.kind->name == "Pod" ? api::status_word(object) : text_at(object, "status.state"));
+  add("Phase:", selected.kind->name == "Pod" ? "" : text_at(object, "status.phase"));
+  add("Because:", text_at(object, "status.phaseMessage"));
   add("Progress:", annotation_of(object, api::progress_annotation));
   Strings nodes;
   for (const auto& [node, state] : string_map_at(object, "status.nodeStatus")) {

@@ -11,6 +11,7 @@
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/cache/controller.hpp"
 #include "controllers/endpoint/controller.hpp"
+#include "controllers/instance/controller.hpp"
 #include "controllers/pool/controller.hpp"
 #include "kube/finalizers.hpp"
 #include "kube/lease.hpp"
@@ -34,6 +35,7 @@ struct Operator {
   bool no_pools = false;
   bool no_variants = false;
   bool no_caches = false;
+  bool no_instances = false;
   bool only_removes_finalizers = false;
   controllers::autoscale::Options autoscaling;
   controllers::cache::Options caching;
@@ -58,6 +60,11 @@ struct Operator {
     controllers::cache::Options keeping = caching;
     if (keeping.agent_space.empty()) keeping.agent_space = lease_key.space;
     keeping.grants = resolved.grants;
+    keeping.serves_artifacts = !no_instances;
+    const controllers::instance::Options hosting{
+        .home_space = lease_key.space,
+        .closed_spaces = {"kube-system", keeping.agent_space, keeping.job_space},
+        .helper_image = resolved.helper_image};
     controllers::exposure::Options exposing = TRY(exposure.resolve(resolved.space, lease_key.space, resolved.grants));
     exposing.gateway_service = autoscaling.gateways;
     controllers::ScalingBoard board;
@@ -83,6 +90,8 @@ struct Operator {
         if (!no_pools) pools.emplace(client, resolved.space);
         std::optional<controllers::autoscale::Controller> autoscaler;
         if (!no_endpoints || !no_variants) autoscaler.emplace(client, sizing, board);
+        std::optional<controllers::instance::Controller> instances;
+        if (!no_instances && resolved.space.empty()) instances.emplace(client, hosting, catalogue.get());
         lease.keep(stop);
         log::info("no longer leading");
       }
@@ -106,6 +115,7 @@ void add_operator(Command& davit) {
   command.flag("--no-pools", arguments.no_pools, "Leave InferencePools alone");
   command.flag("--no-variants", arguments.no_variants, "Leave VariantAutoscalings alone");
   command.flag("--no-caches", arguments.no_caches, "Leave LocalModelCaches alone");
+  command.flag("--no-instances", arguments.no_instances, "Leave Instances and their companions alone");
   command.flag("--remove-finalizers", arguments.only_removes_finalizers,
                "Only remove Davit's finalizers, as after an uninstall");
   command.option("--admin-listen", arguments.admin_address, "Where to serve /healthz, /readyz and /metrics");

@@ -8,6 +8,7 @@
 #include "cli/local_caches.hpp"
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/endpoint/controller.hpp"
+#include "controllers/instance/controller.hpp"
 #include "controllers/pool/controller.hpp"
 #include "gateway/discovery.hpp"
 #include "gateway/keys/store.hpp"
@@ -19,8 +20,8 @@
 namespace davit::cli {
 namespace {
 
-controllers::endpoint::Options one_machine(const standalone::Folders& folders) {
-  return {
+controllers::endpoint::Options one_machine(const standalone::Folders& folders, bool has_containers) {
+  controllers::endpoint::Options options{
       .store_path = folders.models(),
       .cache_root = folders.caches(),
       .grants = api::Grants::all(),
@@ -30,9 +31,20 @@ controllers::endpoint::Options one_machine(const standalone::Folders& folders) {
                          "spec.kubernetes.schedulerName", "spec.kubernetes.tolerations"},
                         "one machine has no nodes to choose from"},
                        {{"spec.intelligentRoutingSpec.autoScalingSpec"}, "one machine has one gateway"},
-                       {{"spec.kubernetes.serviceAccountName", "spec.worker.resources.claims"}, "it needs a cluster"}},
-      .unenforced = {{{"spec.worker.resources.limits.cpu", "spec.worker.resources.limits.memory"},
-                      "the process runtime does not confine a program"}}};
+                       {{"spec.kubernetes.serviceAccountName", "spec.worker.resources.claims"}, "it needs a cluster"}}};
+  if (!has_containers) {
+    options.unenforced = {{{"spec.worker.resources.limits.cpu", "spec.worker.resources.limits.memory"},
+                           "the process runtime does not confine a program"}};
+  }
+  return options;
+}
+
+Result<> check_container_tool(const std::string& tool) {
+  const Result<Finished> asked = davit::run({.arguments = {tool, "ps"}, .environment = current_environment()}, 1min);
+  if (!asked) return fail(asked.error()).next_step("install it, or leave out --runtime");
+  if (asked->exit_code != 0)
+    return fail(Code::unavailable, "{} does not work here", tool).next_step("`{} ps` says why", tool);
+  return {};
 }
 
 // One that was killed has left its registration, and would count as silent.
@@ -57,6 +69,14 @@ struct Up {
       return fail(Code::misuse, "--api-listen must be a loopback address, because the API can start programs")
           .next_step("reach it from elsewhere through ssh -L");
     }
+    const std::string container_tool = runtime == "process" ? "" : runtime;
+    std::map<std::string, Error> refusals;
+    if (container_tool.empty()) {
+      refusals["Instance"] = {.message = "an Instance runs an image, which the process runtime cannot",
+                              .next_step = "start davit up with --runtime podman or docker"};
+    } else {
+      TRY(check_container_tool(container_tool));
+    }
     const std::vector<api::Manifest> manifests =
         files.empty() ? std::vector<api::Manifest>() : TRY(api::read_manifests(files));
     const auto exposing = TRY(exposure.resolve("", std::string(system_namespace), api::Grants::all()));
@@ -68,7 +88,7 @@ struct Up {
         {.grants = api::Grants::all(), .default_uri = "file://" + folders.captures().native(), .allows_folders = true},
         folders.spool(), shared));
     const auto plane = TRY(standalone::ControlPlane::start(folders, TRY(listen_for("--api-listen", api_address)),
-                                                           {"default", std::string(system_namespace)}));
+                                                           {"default", std::string(system_namespace)}, refusals));
     const kube::Client client(plane->config());
     TRY(apply_manifests(client, manifests, {.create_namespaces = true},
                         [](std::string_view line) { log::info("{}", line); }));
@@ -77,18 +97,26 @@ struct Up {
         gateway::KeyStore::in_secrets(client, std::string(system_namespace));
     TRY(keys->publish_to(shared.keys));
     const gateway::Discovery discovery(client, shared, {.home_space = std::string(system_namespace)});
-    const standalone::Runtime pods(client, folders, std::bind_front(&gateway::Discovery::uses, &discovery));
+    const standalone::Runtime pods(client, folders, container_tool,
+                                   std::bind_front(&gateway::Discovery::uses, &discovery));
     const standalone::DeploymentController deployments(client);
     controllers::ScalingBoard board;
     LocalCaches caches(client, folders.caches());
     shared.other_metrics = [&] { return board.gauges() + caches.metrics(); };
-    const controllers::endpoint::Controller endpoints(client, one_machine(folders), exposing, board,
-                                                      &caches.catalogue());
+    const controllers::endpoint::Controller endpoints(client, one_machine(folders, !container_tool.empty()), exposing,
+                                                      board, &caches.catalogue());
     TRY(forget_earlier_gateways(client));
     const gateway::Registration registration(client, std::string(system_namespace), listeners.admin.address, shared);
     const controllers::autoscale::Controller autoscaler(
         client, {.own_space = std::string(system_namespace), .grants = api::Grants::all()}, board);
     const controllers::pool::Controller pools(client, "");
+    std::optional<controllers::instance::Controller> instances;
+    if (!container_tool.empty()) {
+      const controllers::instance::Options hosting{.home_space = std::string(system_namespace),
+                                                   .machine = standalone::describe_machine(),
+                                                   .cache_root = folders.caches()};
+      instances.emplace(client, hosting, &caches.catalogue());
+    }
 
     const std::string addresses = fmt::format("serving on {}, with admin routes on {} and the kubeconfig {}",
                                               listeners.url, listeners.admin_url, folders.kubeconfig().native());
@@ -115,7 +143,7 @@ void add_up(Command& davit) {
   command.option("-f,--filename", up.files, "A manifest to apply at the start, or a folder of them").shown_as("FILE");
   command.option("--data-dir", up.data_folder, "Where objects, models and logs are kept").shown_as("DIR");
   command.option("--api-listen", up.api_address, "Where to serve the Kubernetes API; port 0 is any free one");
-  command.option("--runtime", up.runtime, "What runs pods").one_of({"process"});
+  command.option("--runtime", up.runtime, "What runs pods").one_of({"process", "podman", "docker"});
   up.options.add_options(command);
   up.exposure.add_options(command);
 }

@@ -86,4 +86,27 @@ Result<> Children::ensure(const Json& wanted, const Json& owner) {
   return {};
 }
 
+Json child_of(const Json& owner, const kube::Resource& resource, const Key& child, const Json& content) {
+  Json made = resource.stub(child);
+  made.update(content, true);
+  made["metadata"]["ownerReferences"] = Json::array({reference_to(owner)});
+  made["metadata"]["ownerReferences"][0].erase("blockOwnerDeletion");
+  return made;
+}
+
+Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const Key& child, const Json& owner,
+                    const Json& content) {
+  const Result<Json> live = client.get(resource, child);
+  const bool exists = !failed_with(live, Code::not_found);
+  const bool is_own = exists && text_at(controller_of(TRY(live)), "uid") == uid_of(owner);
+  if (content.is_null()) return is_own ? kube::ignore_missing(client.remove(resource, child)) : Result<>();
+  if (exists && !is_own) {
+    return fail(Code::already_exists, "a {} called {} exists already, and is not this {}'s", resource.kind, child.name,
+                text_at(owner, "kind"))
+        .next_step("remove it, or choose another name");
+  }
+  TRY(client.apply(resource, child_of(owner, resource, child, content), field_manager));
+  return {};
+}
+
 }  // namespace davit::controllers

@@ -36,4 +36,11 @@ class Children {
   kube::Cache cache_;
 };
 
+// For a child that is seldom written, and so not watched. Makes it, or with null `content` removes it. One that `owner`
+// does not control is never touched.
+Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const Key& child, const Json& owner,
+                    const Json& content);
+// `content` as an object that goes when `owner` does.
+Json child_of(const Json& owner, const kube::Resource& resource, const Key& child, const Json& content);
+
 }  // namespace davit::controllers

@@ -155,6 +155,16 @@ Result<std::string> decrypt_key(const std::string& key, const std::string& passw
   return pem_of(parsed.get());
 }
 
+Result<std::string> ed25519_public_key(std::string_view secret) {
+  const auto key = own<EVP_PKEY_free>(EVP_PKEY_new_raw_private_key(
+      EVP_PKEY_ED25519, nullptr, reinterpret_cast<const unsigned char*>(secret.data()), secret.size()));
+  size_t size = secret.size();
+  std::string bytes(size, '\0');
+  if (!key || EVP_PKEY_get_raw_public_key(key.get(), reinterpret_cast<unsigned char*>(bytes.data()), &size) != 1)
+    return failure("make a key");
+  return bytes;
+}
+
 Result<std::string> sign_with(const std::string& key, std::string_view bytes) {
   const auto parsed = read_key(key);
   if (!parsed) return failure("read the private key");

@@ -34,6 +34,8 @@ bool certifies(const std::string& chain, const std::string& host, WallTime time 
 std::string certificates_in(const std::string& pem);
 
 Result<std::string> decrypt_key(const std::string& key, const std::string& password);
+// Both are 32 raw bytes.
+Result<std::string> ed25519_public_key(std::string_view secret);
 // The signature over SHA-256 of `bytes`, by a private key in PEM.
 Result<std::string> sign_with(const std::string& key, std::string_view bytes);
 

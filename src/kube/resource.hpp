@@ -52,6 +52,10 @@ inline const std::vector<Resource> model_cache_kinds{
     {"serving.kserve.io/v1alpha1", "LocalModelCache", "localmodelcaches", false},
     {"serving.kserve.io/v1alpha1", "LocalModelNamespaceCache", "localmodelnamespacecaches"}};
 
+inline const Resource instances{"worker.gpustack.ai/v1", "Instance", "instances"};
+inline const Resource instance_types{"worker.gpustack.ai/v1", "InstanceType", "instancetypes", false};
+inline const Resource model_artifacts{"worker.gpustack.ai/v1", "ModelArtifact", "modelartifacts"};
+
 // These have no plural, and in place of a version only their group, since both depend on which CRD is installed.
 inline const Resource variants{"llmd.ai", "VariantAutoscaling"};
 inline const std::vector<Resource> foreign_autoscalers{{"autoscaling", "HorizontalPodAutoscaler"},

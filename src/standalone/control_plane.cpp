@@ -68,7 +68,8 @@ Result<FileLock> ControlPlane::lock(const Folders& folders) {
 }
 
 Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const Folders& folders, http::Listener listener,
-                                                          const Strings& namespaces) {
+                                                          const Strings& namespaces,
+                                                          std::map<std::string, Error> refusals) {
   auto plane = std::make_unique<ControlPlane>();
   const Secrets secrets = TRY(load_secrets(folders, listener.address.host));
   http::TlsContext tls = TRY(http::make_server_context(secrets.identity));
@@ -80,7 +81,7 @@ Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const Folders& folders
                     .transport = {.use_proxy = false, .local_socket = inner.address.host},
                     .token = secrets.token};
   plane->store_ = TRY(Store::open(folders.database()));
-  plane->registry_ = std::make_unique<Registry>(*plane->store_);
+  plane->registry_ = std::make_unique<Registry>(*plane->store_, std::move(refusals));
   TRY(prepare(*plane->registry_, namespaces));
 
   plane->collector_ =

@@ -19,9 +19,9 @@ class ControlPlane {
   // Creates the folder if need be. Fails with Code::conflict while another process has it.
   static Result<FileLock> lock(const Folders& folders);
   // Serves until it is destroyed, and writes the folder's kubeconfig. The caller holds the lock.
-  // `namespaces` are created if they are missing.
+  // `namespaces` are created if they are missing. `refusals` says, by kind, why none can be made.
   static Result<std::unique_ptr<ControlPlane>> start(const Folders& folders, http::Listener listener,
-                                                     const Strings& namespaces);
+                                                     const Strings& namespaces, std::map<std::string, Error> refusals);
 
   ControlPlane();
   ~ControlPlane();

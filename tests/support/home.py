@@ -16,6 +16,8 @@ GROUPS = {
     "deployments": "apis/apps/v1",
     "inferenceendpointconfigs": "apis/inference.sagemaker.aws.amazon.com/v1",
     "variantautoscalings": "apis/llmd.ai/v1alpha1",
+    "instances": "apis/worker.gpustack.ai/v1",
+    "modelartifacts": "apis/worker.gpustack.ai/v1",
     "inferencepools": "apis/inference.networking.k8s.io/v1",
     "llmserverpools": "apis/inference.networking.x-k8s.io/v1alpha1",
 }

@@ -7,6 +7,10 @@
 {{ if and .Values.apis.localModelCache (not .Values.watchNamespace) }}true{{ end }}
 {{- end }}
 
+{{- define "davit.hasInstances" -}}
+{{ if and .Values.apis.instance (not .Values.watchNamespace) }}true{{ end }}
+{{- end }}
+
 {{- define "davit.agentNamespace" -}}
 {{ .Values.agent.namespace | default (print .Release.Namespace "-agents") }}
 {{- end }}

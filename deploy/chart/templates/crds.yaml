@@ -12,6 +12,9 @@ kept when it is removed, since removing a CRD removes every object of its kind.
 {{- if and .Values.installCRDs (include "davit.hasCaches" .) }}
 {{- $files = concat $files (list "localmodelcaches" "localmodelnamespacecaches" "localmodelnodegroups" "localmodelnodes" "clusterstoragecontainers") }}
 {{- end }}
+{{- if and .Values.installCRDs (include "davit.hasInstances" .) }}
+{{- $files = concat $files (list "instances" "instancetypes" "instancesshpublickeys" "instanceimagepullsecrets" "instancepersistentvolumes" "instancepersistentvolumetypes" "modelartifacts" "settings") }}
+{{- end }}
 {{- if and .Values.installCRDs .Values.apis.inferencePool }}
 {{- $files = concat $files (list "inferencepools" "inferenceobjectives" "inferencemodelrewrites" "inferencemodels") }}
 {{- /* The two CRDs of the experimental group exclude each other, so one that is there already decides. */}}

@@ -42,6 +42,9 @@ spec:
             {{- else }}
             - --no-caches
             {{- end }}
+            {{- if not (include "davit.hasInstances" .) }}
+            - --no-instances
+            {{- end }}
             - --gateways={{ include "davit.name" (list . "gateway") }}
             - --min-gateways={{ max .Values.gateway.replicas 1 }}
             - --max-gateways={{ .Values.gateway.maxReplicas }}

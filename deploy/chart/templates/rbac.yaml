@@ -103,6 +103,33 @@
 - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
 {{- end }}
 
+{{- define "davit.rules.operator.instances" -}}
+- apiGroups: [worker.gpustack.ai, gpustack.ai]
+  resources:
+    [instances, instancetypes, instancesshpublickeys, instanceimagepullsecrets, instancepersistentvolumes,
+     instancepersistentvolumetypes, modelartifacts, settings]
+  verbs: [list, watch, patch]
+- {apiGroups: [worker.gpustack.ai], resources: [instancetypes], verbs: [create]}
+- apiGroups: [worker.gpustack.ai, gpustack.ai]
+  resources:
+    [instances/status, instances/finalizers, instancetypes/status, instancepersistentvolumes/status, modelartifacts/status,
+     settings/status]
+  verbs: [update]
+# All pods are watched, to count the cards that are free.
+- {apiGroups: [""], resources: [pods, services], verbs: [get, list, watch, create, delete]}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+# By name only: keys, registries' passwords, and the token of a ModelArtifact's cache.
+- {apiGroups: [""], resources: [secrets, serviceaccounts, persistentvolumeclaims], verbs: [get, create, patch]}
+- {apiGroups: [serving.kserve.io], resources: [localmodelnamespacecaches], verbs: [get, create, patch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, create, patch, delete]}
+- {apiGroups: ["", node.k8s.io], resources: [configmaps, runtimeclasses], verbs: [get]}
+- {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
+{{- end }}
+
+{{- define "davit.rules.operator.host-access" -}}
+- {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete]}
+{{- end }}
+
 {{- define "davit.rules.operator.orders" -}}
 - {apiGroups: [""], resources: [secrets], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, delete]}
@@ -134,6 +161,11 @@ metadata:
 {{- $rules := include (printf "davit.rules.%s.%s" (index . 0) (index . 1)) $ }}
 {{ include "davit.role" (append (prepend . $) $rules) }}
 {{- end }}
+{{- end }}
+
+{{- if include "davit.hasInstances" . }}
+{{ include "davit.role" (list . "operator" "instances" "" (include "davit.rules.operator.instances" .)) }}
+{{ include "davit.role" (list . "operator" "host-access" .Release.Namespace (include "davit.rules.operator.host-access" .)) }}
 {{- end }}
 
 {{- range $component := list "operator" "gateway" }}

@@ -2,9 +2,10 @@
 {{- define "davit.rules.uninstall" -}}
 - {apiGroups: [serving.kserve.io], resources: [localmodelcaches, localmodelnamespacecaches], verbs: [get, list, patch]}
 - {apiGroups: [inference.sagemaker.aws.amazon.com], resources: [inferenceendpointconfigs], verbs: [get, list, patch]}
+- {apiGroups: [worker.gpustack.ai], resources: [modelartifacts], verbs: [get, list, patch]}
 {{- end }}
 
-{{- if or (include "davit.hasCaches" .) .Values.apis.inferenceEndpointConfig }}
+{{- if or (include "davit.hasCaches" .) (include "davit.hasInstances" .) .Values.apis.inferenceEndpointConfig }}
 {{- $it := list . "operator" }}
 {{- $name := include "davit.name" (list . "uninstall") }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}

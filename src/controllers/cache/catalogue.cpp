@@ -21,6 +21,14 @@ Json Match::marks(const std::string& claim_name) const {
   return metadata;
 }
 
+Json Match::volume(const std::string& name, const fs::path& local_root) const {
+  if (local_root.empty())
+    return {{"name", name}, {"persistentVolumeClaim", {{"claimName", endpoint_claim()}, {"readOnly", true}}}};
+  return {
+      {"name", name},
+      {"hostPath", {{"path", api::volume_of(local_root, cache.copy_name()).native()}, {"type", "DirectoryOrCreate"}}}};
+}
+
 Catalogue::Catalogue(const kube::Client& client, bool has_nodes)
     : caches_(client, kube::model_cache_kinds, {.on_change = std::bind_front(&Catalogue::announce, this)}),
       groups_(client, kube::node_groups, {.on_change = std::bind_front(&Catalogue::announce, this)}),

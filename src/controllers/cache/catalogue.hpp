@@ -23,6 +23,8 @@ struct Match {
   [[nodiscard]] std::string claim() const { return cache.key.name + '-' + group; }
   // A pod cannot follow a claim to another copy, as when a cache is given credentials, so each copy has its own.
   [[nodiscard]] std::string endpoint_claim() const { return claim() + (cache.is_private() ? ".private" : ""); }
+  // For a pod. The one machine keeps caches below `local_root`, which is empty on a cluster.
+  [[nodiscard]] Json volume(const std::string& name, const fs::path& local_root) const;
   // The labels and annotations that say so, as metadata.
   [[nodiscard]] Json marks(const std::string& claim_name) const;
 };

@@ -1,5 +1,6 @@
 #include "controllers/cache/controller.hpp"
 
+#include "api/instance_rules.hpp"
 #include "controllers/children.hpp"
 #include "kube/events.hpp"
 #include "kube/finalizers.hpp"
@@ -22,6 +23,12 @@ void trim_user(Json& user) {
   drop_last_applied(user);
   user["spec"] = {{"model", {{"uri", uri_of(user)}}}};
   user.erase("status");
+}
+
+std::vector<kube::Resource> users_kinds(const Options& options) {
+  std::vector kinds{kube::deployments, kube::pods};
+  if (options.serves_artifacts) kinds.push_back({std::string(api::instance_group), kube::model_artifacts.kind});
+  return kinds;
 }
 
 Strings index_user(const Json& user) { return {api::cache_used_by(user).text()}; }
@@ -49,7 +56,7 @@ Controller::Controller(const kube::Client& client, Options options, Catalogue& c
       local_nodes_(client, kube::local_model_nodes, {.on_change = on_change()}),
       services_(client, kube::only_if(options_.has_nodes, kube::kserve_services),
                 {.on_change = on_change(), .index = index_user, .trim = trim_user}),
-      workloads_(client, {kube::deployments, kube::pods},
+      workloads_(client, users_kinds(options_),
                  {.query = {.labels = std::string(api::cache_label)},
                   .on_change = on_change(),
                   .index = index_user,

@@ -13,6 +13,8 @@ struct Options {
   api::Grants grants;
   // Without nodes there are no volumes, labels or KServe services either.
   bool has_nodes = true;
+  // Whether ModelArtifacts are among caches' users.
+  bool serves_artifacts = true;
 };
 
 }  // namespace davit::controllers::cache

@@ -4,6 +4,7 @@
 
 #include "base/digest.hpp"
 #include "controllers/endpoint/caching.hpp"
+#include "controllers/helper_container.hpp"
 #include "weights/hub.hpp"
 
 namespace davit::controllers::endpoint {
@@ -14,12 +15,6 @@ using Type = api::ModelSource::Type;
 constexpr std::string_view target_path = "/davit/model";
 constexpr std::string_view source_path = "/davit/source";
 constexpr std::string_view store_path = "/davit/store";
-
-Json mount(std::string_view volume, std::string_view path, const std::string& sub_path = {}) {
-  Json entry{{"name", volume}, {"mountPath", path}};
-  set_unless_empty(entry, "subPath", sub_path);
-  return entry;
-}
 
 Json token_variable(const api::ModelSource& source) {
   return {{"name", "HF_TOKEN"}, {"valueFrom", {{"secretKeyRef", source.token}}}};
@@ -32,23 +27,9 @@ std::string literal(std::string_view text) {
   return escaped;
 }
 
-Json helper_container(const Inputs& inputs, std::string_view name, const Strings& command, const Strings& arguments,
-                      const Json& mounted) {
-  return {
-      {"name", name},
-      {"image", inputs.options.helper_image},
-      {"imagePullPolicy", "IfNotPresent"},
-      {"command", command},
-      {"args", arguments},
-      {"volumeMounts", Json::array({mounted})},
-      {"terminationMessagePolicy", "FallbackToLogsOnError"},
-      {"securityContext",
-       {{"allowPrivilegeEscalation", false}, {"readOnlyRootFilesystem", true}, {"capabilities", {{"drop", {"ALL"}}}}}}};
-}
-
 Json pull_container(const Inputs& inputs, std::string_view name, const std::string& uri, std::string_view volume) {
-  return helper_container(inputs, name, {"davit", "pull"}, {literal(uri), "--to", std::string(target_path)},
-                          mount(volume, target_path));
+  return helper_container(inputs.options.helper_image, name, {"davit", "pull"},
+                          {literal(uri), "--to", std::string(target_path)}, mount(volume, target_path));
 }
 
 // Folders on a node, and most claims, belong to root.
@@ -97,20 +78,14 @@ Json store_volume(const Inputs& inputs) {
 // The whole volume is mounted to wait in, since a mount of the model's folder that is made too early stays empty.
 Delivery deliver_from_cache(const Inputs& inputs, const cache::Match& match) {
   const api::Endpoint& endpoint = inputs.endpoint;
-  Json volume{{"name", endpoint.volume}};
-  if (inputs.options.has_nodes) {
-    volume["persistentVolumeClaim"] = {{"claimName", match.endpoint_claim()}, {"readOnly", true}};
-  } else {
-    volume["hostPath"] = {{"path", api::volume_of(inputs.options.cache_root, match.cache.copy_name()).native()},
-                          {"type", "DirectoryOrCreate"}};
-  }
+  const Json volume = match.volume(endpoint.volume, inputs.options.cache_root);
   const std::string inner = folder_within(match.rest);
   const std::string sub_path = match.cache.place() + (inner.empty() ? "" : "/") + inner;
   Strings arguments{fmt::format("{}/{}", source_path, match.cache.place())};
   if (!match.rest.empty()) arguments.push_back("--with-files=" + literal(match.rest));
   if (!inner.empty()) arguments.push_back("--with-folder=" + literal(inner));
-  const Json waiter = helper_container(inputs, "await-model", {"davit", "models", "await"}, arguments,
-                                       mount(endpoint.volume, source_path));
+  const Json waiter = helper_container(inputs.options.helper_image, "await-model", {"davit", "models", "await"},
+                                       arguments, mount(endpoint.volume, source_path));
 
   Delivery delivery{.volumes = Json::array_t(1, volume),
                     .init_containers = Json::array_t(1, waiter),

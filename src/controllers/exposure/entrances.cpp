@@ -58,14 +58,14 @@ Result<> keep_entrances(const Visit& visit, const std::string& ingress_class) {
   const std::vector<api::Site>& sites = visit.names.sites;
   const std::string host = fmt::format("{}.{}.svc.cluster.local", options.gateway_service, options.home_space);
   const Json alias{{"spec", {{"type", "ExternalName"}, {"externalName", host}}}};
-  TRY(visit.keep_child(kube::services, {visit.key().space, alias_name(visit.key())}, visit.object,
-                       !sites.empty() && sites.front().origin.empty() ? alias : Json()));
+  TRY(keep_child(visit.client, kube::services, {visit.key().space, alias_name(visit.key())}, visit.object,
+                 !sites.empty() && sites.front().origin.empty() ? alias : Json()));
   // The Ingress belongs to the Secret, and goes with it.
   if (visit.secret.is_null()) return {};
   const bool has_keys = std::ranges::none_of(sites, [](const api::Site& site) { return site.key.empty(); });
   if (!has_keys && ingress_class.empty()) return {};
   const Json ingress = has_keys ? Json() : TRY(render_ingress(visit, ingress_class));
-  return visit.keep_child(ingresses, visit.secret_key(), visit.secret, ingress);
+  return keep_child(visit.client, ingresses, visit.secret_key(), visit.secret, ingress);
 }
 
 Result<std::string> find_public_address(const Visit& visit) {

@@ -36,7 +36,8 @@ Result<std::string> publish_certificate(Visit& visit) {
   const bool has_one = visit.wanted.wants_certificate && !visit.names.sites.empty();
   const std::string chain = has_one ? visit.names.sites.front().certificate : "";
   const Key map{visit.key().space, visit.key().name + "-certificate"};
-  TRY(visit.keep_child(kube::config_maps, map, visit.object, has_one ? Json{{"data", {{"ca.crt", chain}}}} : Json()));
+  TRY(keep_child(visit.client, kube::config_maps, map, visit.object,
+                 has_one ? Json{{"data", {{"ca.crt", chain}}}} : Json()));
   const std::string uri =
       visit.wanted.publish_uri.empty() ? environment(api::default_certificate_uri_variable) : visit.wanted.publish_uri;
   if (!has_one || uri.empty()) {

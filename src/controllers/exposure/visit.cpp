@@ -1,7 +1,6 @@
 #include "controllers/exposure/visit.hpp"
 
 #include "base/digest.hpp"
-#include "controllers/children.hpp"
 
 namespace davit::controllers::exposure {
 
@@ -31,25 +30,6 @@ Result<> Visit::save() {
     secret = TRY(secret.is_null() ? client.create(kube::secrets, changed) : client.replace(kube::secrets, changed));
   }
   saved = names;
-  return {};
-}
-
-Result<> Visit::keep_child(const kube::Resource& resource, const Key& child, const Json& owner,
-                           const Json& content) const {
-  const Result<Json> live = client.get(resource, child);
-  const bool exists = !failed_with(live, Code::not_found);
-  const bool is_own = exists && text_at(controller_of(TRY(live)), "uid") == uid_of(owner);
-  if (content.is_null()) return is_own ? kube::ignore_missing(client.remove(resource, child)) : Result<>();
-  if (exists && !is_own) {
-    return fail(Code::already_exists, "a {} called {} exists already, and is not this endpoint's", resource.kind,
-                child.name)
-        .next_step("remove it");
-  }
-  Json made = resource.stub(child);
-  made.update(content, true);
-  made["metadata"]["ownerReferences"] = Json::array({reference_to(owner)});
-  made["metadata"]["ownerReferences"][0].erase("blockOwnerDeletion");
-  TRY(client.apply(resource, made, field_manager));
   return {};
 }
 

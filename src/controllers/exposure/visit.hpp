@@ -1,10 +1,10 @@
-// One pass over one endpoint: what it asks for, what is stored about it, and the objects that are made for it.
+// One pass over one endpoint: what it asks for, and what is stored about it.
 #pragma once
 
 #include "api/exposure.hpp"
 #include "api/served_names.hpp"
+#include "controllers/children.hpp"
 #include "controllers/exposure/options.hpp"
-#include "kube/cache.hpp"
 
 namespace davit::controllers::exposure {
 
@@ -31,10 +31,6 @@ struct Visit {
   Result<> load();
   // With neither sites nor records, there is no Secret.
   Result<> save();
-
-  // Makes the object, or with null `content` removes it. One that `owner` does not control is never touched.
-  [[nodiscard]] Result<> keep_child(const kube::Resource& resource, const Key& child, const Json& owner,
-                                    const Json& content) const;
 };
 
 }  // namespace davit::controllers::exposure

@@ -15,6 +15,8 @@ constexpr Duration steady_run = 1min;
 constexpr Duration setup_retry_interval = 1s;
 // What is wrong with a program that fails its liveness probe is seldom mended by waiting for it.
 constexpr Duration unhealthy_grace = 10s;
+// How podman and docker exit when they, and not the program, have failed, as for an image that cannot be pulled.
+constexpr int tool_failure_code = 125;
 constexpr size_t last_output_lines = 15;
 constexpr size_t last_output_bytes = 2000;
 
@@ -51,7 +53,7 @@ bool Container::supervise(const std::stop_token& stop) {
       const Json state = waiting("CreateContainerConfigError", exit_code.error().text());
       if (at(status(), "state") != state) warn("Failed", exit_code.error().text());
       update({{"state", state}});
-      sleep_for(setup_retry_interval, stop);
+      sleep_for(exit_code.error().retryable() ? backoff.next() : setup_retry_interval, stop);
       continue;
     }
     const Json exit{{"terminated", describe_exit(*exit_code, started)}};
@@ -81,10 +83,18 @@ Result<int> Container::run_once(const std::stop_token& stop) {
   if (const auto program = locate_program(launch.command); !program) {
     return fail(program.error()).next_step("install it, or give its full path in command");
   }
+  // A power cut may have left one of the same name.
+  if (runs_ == 0 && !launch.container.empty()) std::ignore = run({launch.removal(), launch.command.environment}, 1min);
   TRY(make_folders(log_.parent_path()));
   retire_log(log_, host_.folders.log(uid_of(host_.pod), text_at(spec_, "name"), true));
   TRY(write_file(log_, "", 0600));
-  const std::unique_ptr<KeptProcess> process = TRY(KeptProcess::start(launch.command, log_));
+  const std::unique_ptr<KeptProcess> process = TRY(KeptProcess::start(launch.command, log_, launch.removal()));
+  for (Backoff pace(50ms, 1s); !launch.is_running();) {
+    const std::optional<int> exit_code = process->wait(pace.next(), stop);
+    if (exit_code == tool_failure_code) return fail(Code::unavailable, "{}", trim(last_output(1)));
+    if (exit_code) return *exit_code;
+    if (stop.stop_requested()) return process->kill();
+  }
   update({{"state", {{"running", {{"startedAt", format_time(WallClock::now())}}}}}, {"restartCount", runs_++}});
 
   const Probed target{spec_, launch, host_.address()};
@@ -106,7 +116,9 @@ std::optional<int> Container::monitor(KeptProcess& process, const Probed& target
   ProbeState readiness(at(spec_, "readinessProbe"), false, began);
   ProbeState liveness(at(spec_, "livenessProbe"), true, began);
   Backoff listener_pace(500ms, 10s);
-  TimePoint listeners_due = list_at(spec_, "ports").empty() ? TimePoint::max() : began + listener_pace.next();
+  TimePoint listeners_due = list_at(spec_, "ports").empty() || !target.launch.container.empty()
+                                ? TimePoint::max()
+                                : began + listener_pace.next();
 
   while (!stop.stop_requested() && !startup.has_failed() && !liveness.has_failed()) {
     update({{"started", startup.is_passing()}, {"ready", startup.is_passing() && readiness.is_passing()}});
@@ -177,12 +189,16 @@ Json Container::describe_exit(int exit_code, WallTime started) const {
             {"startedAt", format_time(started)},
             {"finishedAt", format_time(WallClock::now())}};
   if (exit_code == 0 && restart_ != Restart::always) return exit;
-  const std::string output = without_stamps(last_lines(LogReader(log_).read(), last_output_lines));
+  const std::string output = last_output(last_output_lines);
   // The round trip replaces bytes that are not UTF-8, as the API will, so that the status compares equal to its copy.
   set_unless_empty(
       exit, "message",
       parse_json(to_text(output.substr(output.size() - std::min(output.size(), last_output_bytes)))).value_or(Json()));
   return exit;
+}
+
+std::string Container::last_output(size_t lines) const {
+  return without_stamps(last_lines(LogReader(log_).read(), lines));
 }
 
 void Container::update(const Json& fields) {

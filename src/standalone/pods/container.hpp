@@ -33,6 +33,7 @@ class Container {
   bool check_listeners(const KeptProcess& process);
   int shut_down(KeptProcess& process, const Probed& target, Duration grace);
   [[nodiscard]] Json describe_exit(int exit_code, WallTime started) const;
+  [[nodiscard]] std::string last_output(size_t lines) const;
   void update(const Json& fields);
   void warn(std::string_view reason, const std::string& message) const;
 

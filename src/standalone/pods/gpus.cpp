@@ -1,8 +1,10 @@
 #include "standalone/pods/gpus.hpp"
 
 #include <algorithm>
+#include <thread>
 
 #include "api/endpoint.hpp"
+#include "api/model_cache.hpp"
 #include "base/process.hpp"
 #include "base/quantity.hpp"
 
@@ -66,7 +68,7 @@ Result<GpuGrant> share(std::uint64_t needed, std::vector<Room> rooms) {
 
 Result<std::vector<Gpu>> find_gpus() {
   const Command query{
-      .arguments = {"nvidia-smi", "--query-gpu=index,uuid,memory.total", "--format=csv,noheader,nounits"},
+      .arguments = {"nvidia-smi", "--query-gpu=index,uuid,memory.total,name", "--format=csv,noheader,nounits"},
       .environment = current_environment()};
   const Finished listed = TRY(run(query, 30s));
   if (listed.exit_code != 0) {
@@ -77,10 +79,31 @@ Result<std::vector<Gpu>> find_gpus() {
     const std::vector<std::string_view> cells = split(line, ',');
     if (cells.size() < 3 || !parse_number<int>(trim(cells.front()))) continue;
     const std::uint64_t mebibytes = parse_number<std::uint64_t>(cut(trim(cells[2]), ' ').first).value_or(0);
-    Gpu gpu{std::string(trim(cells[0])), std::string(trim(cells[1])), mebibytes << 20};
+    Gpu gpu{std::string(trim(cells[0])), std::string(trim(cells[1])), mebibytes << 20,
+            cells.size() > 3 ? std::string(trim(cells[3])) : ""};
     if (is_visible(gpu, query.environment)) gpus.push_back(std::move(gpu));
   }
   return gpus;
+}
+
+Json describe_machine() {
+#ifdef __aarch64__
+  constexpr std::string_view architecture = "arm64";
+#else
+  constexpr std::string_view architecture = "amd64";
+#endif
+  const std::vector<Gpu> gpus = find_gpus().value_or(std::vector<Gpu>());
+  Json labels{
+      {"kubernetes.io/os", "linux"}, {"kubernetes.io/arch", architecture}, {"kubernetes.io/hostname", api::local_node}};
+  if (!gpus.empty()) {
+    labels.update({{"nvidia.com/gpu.product", gpus.front().product},
+                   {"nvidia.com/gpu.memory", std::to_string(gpus.front().memory >> 20)}});
+  }
+  return {{"metadata", {{"name", api::local_node}, {"labels", labels}}},
+          {"status",
+           {{"allocatable", {{"cpu", std::thread::hardware_concurrency()}, {api::gpu_resource, gpus.size()}}},
+            {"addresses", Json::array({{{"type", "InternalIP"}, {"address", "127.0.0.1"}}})},
+            {"conditions", Json::array({{{"type", "Ready"}, {"status", "True"}}})}}}};
 }
 
 StringMap GpuGrant::environment() const {

@@ -12,10 +12,14 @@ struct Gpu {
   std::string uuid;
   // Zero where the driver does not say, as with unified memory.
   std::uint64_t memory = 0;
+  std::string product;
 };
 
 // Those that nvidia-smi lists and this process's own CUDA_VISIBLE_DEVICES allows.
 Result<std::vector<Gpu>> find_gpus();
+
+// This machine as a cluster would describe it, with NVIDIA's labels.
+Json describe_machine();
 
 struct GpuGrant {
   Strings indexes;

@@ -13,6 +13,8 @@ struct PodHost {
   // As it was when it started, with its address in the status.
   Json pod;
   GpuGrant gpus;
+  // "podman" or "docker"; empty where containers are plain processes.
+  std::string container_tool;
 
   [[nodiscard]] const std::string& address() const { return text_at(pod, "status.podIP"); }
   [[nodiscard]] fs::path folder() const { return folders.pod(uid_of(pod)); }

@@ -31,7 +31,7 @@ class Keeper {
  public:
   Keeper(pid_t program, Descriptor output, LogWriter& log) : program_(program), output_(std::move(output)), log_(log) {}
 
-  int run(const Descriptor& signals) {
+  int run(const Descriptor& signals, const Command& last) {
     for (bool davit_is_there = true; davit_is_there && !exit_code_;) {
       std::array<pollfd, 3> sources{
           {{output_.get(), POLLIN, 0}, {signals.get(), POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
@@ -42,6 +42,7 @@ class Keeper {
       davit_is_there = read_some(STDIN_FILENO).has_value();
       if (davit_is_there) ::kill(-program_, SIGTERM);
     }
+    if (!last.arguments.empty()) std::ignore = davit::run(last, 1min);
     do {
       for (const pid_t process : descendants_of(::getpid())) ::kill(process, SIGKILL);
     } while (reap_ended() && sleep_for(2ms, {}));
@@ -84,17 +85,18 @@ class Keeper {
 Result<int> keep(const Strings& arguments, LogWriter& log) {
   const Descriptor signals = watch_for_exits();
   Pipe output = TRY(make_pipe());
-  const Command command{.arguments = {arguments.begin() + 2, arguments.end()}, .environment = current_environment()};
+  const Command command{.arguments = {arguments.begin() + 3, arguments.end()}, .environment = current_environment()};
   const pid_t program =
-      TRY(spawn(arguments[1], command, {.output = output.write_end.get(), .error = output.write_end.get()}));
+      TRY(spawn(arguments[2], command, {.output = output.write_end.get(), .error = output.write_end.get()}));
   output.write_end = {};
-  return Keeper(program, std::move(output.read_end), log).run(signals);
+  return Keeper(program, std::move(output.read_end), log)
+      .run(signals, {strings_at(parse_json(arguments[1]).value_or(Json())), command.environment});
 }
 
 }  // namespace
 
 int run_keeper(const Strings& arguments) {
-  if (arguments.size() < 3) return cannot_run_code;
+  if (arguments.size() < 4) return cannot_run_code;
   ::prctl(PR_SET_NAME, std::string(keeper_name).c_str());
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   LogWriter log(arguments[0]);
@@ -107,10 +109,11 @@ Result<fs::path> locate_program(const Command& command) {
   return command.arguments.front() == "davit" ? own_binary : find_program(command);
 }
 
-Result<std::unique_ptr<KeptProcess>> KeptProcess::start(const Command& command, const fs::path& log) {
+Result<std::unique_ptr<KeptProcess>> KeptProcess::start(const Command& command, const fs::path& log,
+                                                        const Strings& last_command) {
   const fs::path program = TRY(locate_program(command));
   Command keeper = command;
-  keeper.arguments.insert(keeper.arguments.begin(), {std::string(keeper_name), log, program});
+  keeper.arguments.insert(keeper.arguments.begin(), {std::string(keeper_name), log, to_text(last_command), program});
   keeper.dies_with_thread = false;
   Pipe lifeline = TRY(make_pipe());
   Pipe exit_signal = TRY(make_pipe());

@@ -12,7 +12,8 @@ namespace davit::standalone {
 // The name under which the binary acts as a keeper.
 inline constexpr std::string_view keeper_name = "pod-keeper";
 
-// The keeper's `main`. Its arguments are the log, the program, and the program's arguments.
+// The keeper's `main`. Its arguments are the log, the last command as a JSON list, the program, and the program's
+// arguments.
 int run_keeper(const Strings& arguments);
 
 // The program `davit` is this very binary. Any other is looked up as a shell would.
@@ -21,7 +22,9 @@ Result<fs::path> locate_program(const Command& command);
 // Davit's handle on a kept program. Destroying it kills the program and waits until all of it is gone.
 class KeptProcess {
  public:
-  static Result<std::unique_ptr<KeptProcess>> start(const Command& command, const fs::path& log);
+  // The keeper runs `last_command`, unless it is empty, before it kills anything.
+  static Result<std::unique_ptr<KeptProcess>> start(const Command& command, const fs::path& log,
+                                                    const Strings& last_command = {});
   KeptProcess(pid_t keeper, Descriptor lifeline, Descriptor exit_signal);
   ~KeptProcess() { kill(); }
 

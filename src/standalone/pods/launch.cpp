@@ -1,5 +1,6 @@
 #include "standalone/pods/launch.hpp"
 
+#include "standalone/pods/image_run.hpp"
 #include "standalone/pods/references.hpp"
 #include "standalone/pods/substitution.hpp"
 #include "standalone/pods/volumes.hpp"
@@ -40,8 +41,8 @@ Result<std::optional<std::string>> read_value(const PodHost& host, const Json& s
   return fail(Code::not_found, "{} has no key \"{}\"", name, text_at(reference, "key")).next_step("add it");
 }
 
-Result<StringMap> read_variables(const PodHost& host, const Json& container, const StringMap& mounts) {
-  StringMap variables = host.gpus.environment();
+Result<StringMap> read_variables(const PodHost& host, const Json& container, const StringMap& mounts,
+                                 StringMap variables) {
   for (const Json& source : list_at(container, "envFrom")) {
     const bool is_secret = source.contains("secretRef");
     const Json& reference = at(source, is_secret ? "secretRef" : "configMapRef");
@@ -62,13 +63,13 @@ Result<StringMap> read_variables(const PodHost& host, const Json& container, con
   return variables;
 }
 
-Result<StringMap> prepare_mounts(const PodHost& host, const Json& container) {
+Result<StringMap> prepare_mounts(const PodHost& host, const Json& container, bool is_confined) {
   StringMap mounts;
   for (const Json& mount : list_at(container, "volumeMounts")) {
     std::string path = text_at(mount, "mountPath");
     while (path.ends_with('/')) path.pop_back();
-    // Programs reach shared memory by its name alone, so they get the machine's own.
-    if (path.empty() || path == "/dev/shm") continue;
+    // Programs reach shared memory by its name alone, so plain ones get the machine's own.
+    if (path.empty() || (path == "/dev/shm" && !is_confined)) continue;
     fs::path real = TRY(prepare_volume(host, text_at(mount, "name")));
     if (const std::string& inner = text_at(mount, "subPath"); !inner.empty()) {
       if (!stays_inside(inner)) return fail(Code::invalid, "the subPath \"{}\" leaves its volume", inner);
@@ -81,24 +82,49 @@ Result<StringMap> prepare_mounts(const PodHost& host, const Json& container) {
   return mounts;
 }
 
+// Inside its own network, a program is reached through every address, and has none of the pod's.
+Result<Launch> launch_image(const PodHost& host, const Json& container) {
+  PodHost inside = host;
+  inside.pod["status"] = {{"podIP", "0.0.0.0"}};
+  StringMap given = host.gpus.environment();
+  given.erase("CUDA_VISIBLE_DEVICES");
+  const StringMap mounts = TRY(prepare_mounts(host, container, true));
+  return plan_image_run(host, container, mounts, TRY(read_variables(inside, container, {}, given)));
+}
+
 }  // namespace
+
+Strings Launch::removal() const {
+  return container.empty() ? Strings() : Strings{command.arguments.front(), "rm", "--force", container};
+}
+
+bool Launch::is_running() const {
+  if (container.empty()) return true;
+  Command inquiry = command;
+  inquiry.arguments = {command.arguments.front(), "container", "inspect", "--format={{.State.Running}}", container};
+  return trim(run(inquiry, 30s).value_or(Finished()).output) == "true";
+}
 
 Command Launch::beside(const Strings& arguments) const {
   Command other = command;
-  other.arguments.clear();
+  other.arguments = container.empty() ? Strings() : Strings{command.arguments.front(), "exec", container};
   for (const std::string& argument : arguments) other.arguments.push_back(map_mounts(argument, mounts));
   return other;
 }
 
 Result<Launch> prepare_launch(const PodHost& host, const Json& container) {
-  if (list_at(container, "command").empty()) {
+  const Strings program = strings_at(container, "command");
+  // Davit's own helpers need no image: the binary is here.
+  if (!host.container_tool.empty() && (program.empty() || program.front() != "davit"))
+    return launch_image(host, container);
+  if (program.empty()) {
     return fail(Code::invalid, "it has no command, so it needs a container runtime to run the image {}",
                 text_at(container, "image"))
-        .next_step("set command to a program on this machine, or apply the manifest to a cluster");
+        .next_step("set command to a program on this machine, or start davit up with --runtime podman or docker");
   }
-  Launch launch{.mounts = TRY(prepare_mounts(host, container))};
+  Launch launch{.mounts = TRY(prepare_mounts(host, container, false))};
   Command& command = launch.command;
-  command.environment = TRY(read_variables(host, container, launch.mounts));
+  command.environment = TRY(read_variables(host, container, launch.mounts, host.gpus.environment()));
   for (const char* list : {"command", "args"}) {
     for (const std::string& word : strings_at(container, list)) {
       command.arguments.push_back(expand_variables(map_mounts(word, launch.mounts), command.environment));

@@ -1,4 +1,5 @@
-// Turns a container's spec into a command for this machine, where mounts are real folders and there is no image.
+// Turns a container's spec into a command for this machine: the program itself, with mounts as real folders, or a
+// container tool that runs the image.
 #pragma once
 
 #include "base/process.hpp"
@@ -12,6 +13,13 @@ struct Launch {
   // Real paths by mount path.
   StringMap mounts;
 
+  // The tool's name for the container; empty for a plain process.
+  std::string container;
+
+  // Removes the container, which can outlive the tool's own process. Empty for a plain process.
+  [[nodiscard]] Strings removal() const;
+  // A tool may first have to fetch the image.
+  [[nodiscard]] bool is_running() const;
   // Another command in the same surroundings, for a probe or a hook.
   [[nodiscard]] Command beside(const Strings& arguments) const;
 };

@@ -32,9 +32,11 @@ void remove_pod_folder(const fs::path& folder) {
 
 }  // namespace
 
-Runtime::Runtime(const kube::Client& client, Folders folders, std::function<bool(const std::string&)> is_in_use)
+Runtime::Runtime(const kube::Client& client, Folders folders, std::string container_tool,
+                 std::function<bool(const std::string&)> is_in_use)
     : client_(client),
       folders_(std::move(folders)),
+      container_tool_(std::move(container_tool)),
       is_in_use_(std::move(is_in_use)),
       pods_(
           client, kube::pods,
@@ -86,7 +88,7 @@ Result<> Runtime::start(const Json& pod) {
     kube::record_event(client_, pod, kube::Severity::warning, "FailedScheduling", unscheduled.message);
     return {};
   }
-  PodHost host{client_, folders_, pod, *grant};
+  PodHost host{client_, folders_, pod, *grant, container_tool_};
   host.pod["status"] = {{"podIP", choose_address(pod)}};
   runs_.try_emplace(key, std::move(host), [this, key] { queue_.add(key); });
   queue_.add(key);

@@ -1,4 +1,4 @@
-// Runs the API's pods as processes: the scheduler and the kubelet of one machine.
+// Runs the API's pods as processes or containers: the scheduler and the kubelet of one machine.
 #pragma once
 
 #include "kube/control_loop.hpp"
@@ -9,7 +9,8 @@ namespace davit::standalone {
 class Runtime {
  public:
   // A pod that is leaving is left running, within its grace period, for as long as `is_in_use` says so of its uid.
-  Runtime(const kube::Client& client, Folders folders, std::function<bool(const std::string&)> is_in_use);
+  Runtime(const kube::Client& client, Folders folders, std::string container_tool,
+          std::function<bool(const std::string&)> is_in_use);
   // Stops every pod. Their objects and folders stay, for the next start.
   ~Runtime();
 
@@ -26,6 +27,7 @@ class Runtime {
 
   const kube::Client& client_;
   Folders folders_;
+  std::string container_tool_;
   std::function<bool(const std::string&)> is_in_use_;
   kube::WorkQueue queue_;
   // These three belong to the loop's one worker.

@@ -1,7 +1,7 @@
 // How a schema says that a list's items are told apart.
 #pragma once
 
-#include "base/json.hpp"
+#include "api/schema.hpp"
 
 namespace davit::standalone {
 
@@ -14,9 +14,7 @@ inline bool has_keyed_items(const Json& schema) {
 // "k:{...}" for an item of a map and "v:..." for one of a set, as managedFields names them.
 inline std::string item_name(const Json& schema, const Json& item) {
   if (text_at(schema, "x-kubernetes-list-type") == "set") return "v:" + to_text(item);
-  Json key = Json::object();
-  for (const std::string& field : strings_at(schema, "x-kubernetes-list-map-keys")) key[field] = member(item, field);
-  return "k:" + to_text(key);
+  return "k:" + to_text(api::keys_of(schema, item));
 }
 
 }  // namespace davit::standalone

@@ -85,7 +85,7 @@ Result<Json> Registry::create(const api::Kind& kind, Json object, const WriteOpt
   const Target target{kind, {kind.namespaced ? namespace_of(object) : "", name_of(object)}};
   TRY(identify(target, object));
   const std::scoped_lock lock(writing_);
-  TRY(check_namespace(target));
+  TRY(check_new(target));
   object = confine(kind, "", std::move(object), nothing);
   TRY(admit(kind, object, nothing, options.strict, WallClock::now()));
   if (store_.get(kind, target.key)) {
@@ -123,7 +123,7 @@ Result<Json> Registry::apply(const Target& target, const Json& wanted, const Wri
   const std::scoped_lock lock(writing_);
   const Object stored = target.subresource.empty() ? store_.get(target.kind, target.key) : TRY(find(target));
   const Json& live = stored ? *stored : nothing;
-  if (!stored) TRY(check_namespace(target));
+  if (!stored) TRY(check_new(target));
   TRY(check_preconditions(target, fields["metadata"], live));
 
   if (target.subresource == "scale") fields = {{"spec", {{"replicas", replicas_in(fields)}}}};
@@ -155,7 +155,9 @@ Result<Object> Registry::find(const Target& target) const {
   return fail(Code::not_found, "{} \"{}\" not found", target.kind.qualified_name(), target.key.name);
 }
 
-Result<> Registry::check_namespace(const Target& target) const {
+Result<> Registry::check_new(const Target& target) const {
+  if (const auto found = refusals_.find(target.kind.name); found != refusals_.end())
+    return fail(Code::denied, "{}", found->second.text());
   if (!target.kind.namespaced) return {};
   const Object space = TRY(find({api::kind_called("Namespace"), {.name = target.key.space}}));
   if (is_deleting(*space)) {

@@ -27,7 +27,10 @@ struct WriteOptions {
 
 class Registry {
  public:
-  explicit Registry(Store& store) : store_(store) {}
+  // By kind: why no new object of it is taken.
+  using Refusals = std::map<std::string, Error>;
+
+  Registry(Store& store, Refusals refusals) : store_(store), refusals_(std::move(refusals)) {}
 
   [[nodiscard]] const Store& store() const { return store_; }
 
@@ -42,10 +45,11 @@ class Registry {
 
  private:
   [[nodiscard]] Result<Object> find(const Target& target) const;
-  [[nodiscard]] Result<> check_namespace(const Target& target) const;
+  [[nodiscard]] Result<> check_new(const Target& target) const;
   Result<Json> commit(const Target& target, Json object, const Json& live, bool dry_run);
 
   Store& store_;
+  Refusals refusals_;
   std::mutex writing_;
 };
 

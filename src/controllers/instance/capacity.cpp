@@ -1,0 +1,117 @@
+#include "controllers/instance/capacity.hpp"
+
+#include <cmath>
+
+namespace davit::controllers::instance {
+namespace {
+
+constexpr double whole_card = 100;
+
+double amount_in(const Requests& requests, const std::string& resource) {
+  const auto found = requests.find(resource);
+  return found == requests.end() ? 0 : found->second;
+}
+
+double total_of(const Occupancy& occupancy, const std::string& resource) {
+  double total = 0;
+  for (const Requests& pod : occupancy.pods) total += amount_in(pod, resource);
+  return total;
+}
+
+// In percent of a card.
+double cards_taken(const Requests& pod, const Hardware& hardware) {
+  const std::string& base = hardware.resource;
+  double share = whole_card;
+  if (hardware.stack == Stack::hami && pod.contains(base + "mem-percentage")) share = pod.at(base + "mem-percentage");
+  if (hardware.stack == Stack::hami && pod.contains(base + "mem") && hardware.card_mebibytes > 0) {
+    share = whole_card * pod.at(base + "mem") / static_cast<double>(hardware.card_mebibytes);
+  }
+  return amount_in(pod, base) * share + amount_in(pod, base + ".sliced.memory-percentage");
+}
+
+struct Tally {
+  double capacity = 0;
+  double remaining = 0;
+  double once = 0;
+
+  // One request can have at most `most`, and only what one node has left.
+  void add(double all, double taken, double most = HUGE_VAL) {
+    const double left = std::floor(std::max(all - taken, 0.0));
+    capacity += std::floor(all);
+    remaining += left;
+    once = std::max(once, std::min(left, most));
+  }
+
+  [[nodiscard]] Json json() const {
+    const auto text = [](double amount) { return fmt::format("{:.0f}", amount); };
+    return {{"capacity", text(capacity)}, {"remaining", text(remaining)}, {"onceMaxRequest", text(once)}};
+  }
+};
+
+Json describe_card(const Json& node) {
+  const Hardware hardware = read_hardware(node);
+  const auto label = [&](const char* suffix) { return label_of(node, hardware.resource + suffix); };
+  Json detail{{"manufacturer", hardware.manufacturer}};
+  set_unless_empty(detail, "product", hardware.product);
+  set_unless_empty(detail, "family", label(".family"));
+  if (hardware.card_mebibytes > 0) detail["memory"] = fmt::format("{}Mi", hardware.card_mebibytes);
+  if (!label(".compute.major").empty())
+    detail["computeCapability"] = label(".compute.major") + '.' + label(".compute.minor");
+  return detail;
+}
+
+Json count_accelerators(const std::vector<Occupancy>& nodes) {
+  Tally cards;
+  Tally slices;
+  Tally partitions;
+  std::map<std::string, Tally> profiles;
+  for (const Occupancy& occupancy : nodes) {
+    const Hardware hardware = read_hardware(occupancy.node);
+    double taken = 0;
+    for (const Requests& pod : occupancy.pods) taken += cards_taken(pod, hardware);
+    const auto all = static_cast<double>(hardware.cards);
+    cards.add(all, std::ceil(taken / whole_card));
+    if (hardware.offers_slices) slices.add(all * whole_card, taken, whole_card);
+    for (const auto& [profile, count] : hardware.partitions) {
+      for (Tally* tally : {&partitions, &profiles[profile]}) {
+        tally->add(static_cast<double>(count), total_of(occupancy, hardware.partition_resource(profile)), 1);
+      }
+    }
+  }
+  Json status{{"accelerator", cards.json()},
+              {"acceleratorSliced", slices.json()},
+              {"acceleratorPartitioned", partitions.json()}};
+  for (const auto& [profile, tally] : profiles) {
+    const auto entry = [&name = profile](double count) { return Json{{"name", name}, {"count", std::lround(count)}}; };
+    status["acceleratorPartitioned"]["remainingProfiles"].push_back(entry(tally.remaining));
+    status["acceleratorPartitioned"]["allocatedProfiles"].push_back(entry(tally.capacity - tally.remaining));
+  }
+  if (!nodes.empty()) status["detail"] = describe_card(nodes.front().node);
+  return status;
+}
+
+}  // namespace
+
+Requests requests_of(const Json& pod) {
+  Requests total;
+  for (const Json& container : list_at(pod, "spec.containers")) {
+    Json amounts = members_at(container, "resources.limits");
+    amounts.update(members_at(container, "resources.requests"));
+    for (const auto& [resource, amount] : members_at(amounts)) total[resource] += as_quantity(amount).value_or(0);
+  }
+  return total;
+}
+
+Json render_type_status(const Json& type, const std::vector<Occupancy>& nodes) {
+  Json status = flag_at(type, "spec.acceleratable") ? count_accelerators(nodes) : Json::object();
+  Tally cores;
+  for (const Occupancy& occupancy : nodes) {
+    cores.add(as_quantity(at(occupancy.node, "status.allocatable.cpu")).value_or(0), total_of(occupancy, "cpu"));
+  }
+  status["cpu"] = cores.json();
+  status["phase"] = nodes.empty() || flag_at(type, "spec.inactive") ? "Inactive" : "Active";
+  if (nodes.empty()) status["phaseMessage"] = "no ready node is of this type";
+  return status;
+}
+
+}  // namespace davit::controllers::instance

@@ -1,0 +1,39 @@
+// What a node's labels and resources say about its accelerators, whichever stack hands them out.
+#pragma once
+
+#include "base/object.hpp"
+
+namespace davit::controllers::instance {
+
+enum class Stack : std::uint8_t { device_plugin, hami, gpustack };
+
+struct Hardware {
+  // These are empty for a node without accelerators. The group is such as "nvidia-a10g".
+  std::string group;
+  std::string manufacturer;
+  // Such as "nvidia.com/gpu".
+  std::string resource;
+  // The label that names the product, and its value; empty if the node has none.
+  std::string product_label;
+  std::string product;
+
+  Stack stack = Stack::device_plugin;
+  std::int64_t cards = 0;
+  // Zero if it is not known.
+  std::int64_t card_mebibytes = 0;
+  bool offers_slices = false;
+  // How many of each profile.
+  std::map<std::string, std::int64_t> partitions;
+
+  [[nodiscard]] std::string partition_resource(const std::string& profile) const;
+};
+
+Hardware read_hardware(const Json& node);
+
+// Whether a node is one of those that an InstanceType stands for.
+bool serves_type(const Json& node, const Json& type);
+
+// The InstanceTypes that a node is a reason for: one for its cores, and one for its cards if it has any.
+std::vector<Json> derive_types(const Json& node);
+
+}  // namespace davit::controllers::instance

@@ -1,0 +1,89 @@
+#include "controllers/instance/host_access.hpp"
+
+#include <algorithm>
+
+#include "controllers/children.hpp"
+#include "controllers/instance/settings.hpp"
+
+namespace davit::controllers::instance {
+namespace {
+
+constexpr std::string_view record_label = "davit.dev/host-access";
+
+Key instance_of(const Json& record) { return {text_at(record, "data.namespace"), text_at(record, "data.name")}; }
+
+std::string folder_of(const Json& volume) {
+  return (fs::path("/") / text_at(volume, "subPath") / "").lexically_normal();
+}
+
+bool covers(const Json& held, const Json& wanted) {
+  return text_at(held, "hostPath.path") == text_at(wanted, "hostPath.path") &&
+         text_at(held, "hostPath.type") == text_at(wanted, "hostPath.type") &&
+         folder_of(wanted).starts_with(folder_of(held)) && (flag_at(wanted, "readOnly") || !flag_at(held, "readOnly"));
+}
+
+Failure not_allowed(std::string_view field, std::string_view setting) {
+  return fail(Code::denied, "{}: this is not allowed", field)
+      .next_step("an administrator can turn on the Setting {}", setting);
+}
+
+}  // namespace
+
+Json host_access_of(const Json& instance) {
+  Json access;
+  if (flag_at(instance, "spec.privileged")) access["privileged"] = true;
+  for (size_t i = 0; const Json& volume : list_at(instance, "spec.additionalVolumes")) {
+    if (volume.contains("hostPath")) access["volumes"][std::to_string(i)] = volume;
+    ++i;
+  }
+  return access;
+}
+
+Result<> judge_host_access(const Json& wanted, const Json& held, HostRules rules) {
+  if (flag_at(wanted, "privileged") && !flag_at(held, "privileged") && !rules.allows_privileged) {
+    return not_allowed("spec.privileged", privileged_setting);
+  }
+  for (const auto& [index, volume] : members_at(wanted, "volumes")) {
+    const auto is_cover = [&asked = volume](const auto& entry) { return covers(entry.second, asked); };
+    if (!rules.allows_host_paths && std::ranges::none_of(members_at(held, "volumes"), is_cover)) {
+      return not_allowed(fmt::format("spec.additionalVolumes[{}].hostPath", index), host_path_setting);
+    }
+  }
+  return {};
+}
+
+HostRecords::HostRecords(const kube::Client& client, std::string home_space,
+                         const std::function<void(const Key&)>& on_found)
+    : client_(client),
+      home_space_(std::move(home_space)),
+      records_(client, kube::config_maps,
+               {.query = {home_space_, std::string(record_label)},
+                .on_change = [on_found](const Json& record) { on_found(instance_of(record)); },
+                .index = [](const Json& record) { return Strings{instance_of(record).text()}; }}) {}
+
+Result<> HostRecords::admit(const Json& instance, HostRules rules) const {
+  const Key key{home_space_, "davit-instance-" + uid_of(instance)};
+  const Json wanted = host_access_of(instance);
+  if (wanted.is_null()) return keep_only(key_of(instance), "");
+  // The watch may lag behind a narrowing, which must not be undone.
+  const Result<Json> stored = client_.get(kube::config_maps, key);
+  const Json held =
+      failed_with(stored, Code::not_found) ? Json() : parse_json(text_at(TRY(stored), "data.held")).value_or(Json());
+  if (held == wanted) return {};
+  TRY(judge_host_access(wanted, held, rules));
+  Json record = kube::config_maps.stub(key);
+  record["metadata"]["labels"][record_label] = uid_of(instance);
+  record["data"] = {{"namespace", namespace_of(instance)}, {"name", name_of(instance)}, {"held", to_text(wanted)}};
+  TRY(client_.apply(kube::config_maps, record, field_manager));
+  return {};
+}
+
+Result<> HostRecords::keep_only(const Key& instance, const std::string& uid) const {
+  for (const kube::Object& record : records_.find(instance.text())) {
+    if (label_of(*record, record_label) != uid)
+      TRY(kube::ignore_missing(client_.remove(kube::config_maps, key_of(*record))));
+  }
+  return {};
+}
+
+}  // namespace davit::controllers::instance

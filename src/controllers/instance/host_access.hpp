@@ -1,0 +1,36 @@
+// Privileged mode and host paths are judged only when gained. What an Instance holds is recorded by its uid in Davit's
+// own namespace, where its owner cannot write.
+#pragma once
+
+#include "kube/cache.hpp"
+
+namespace davit::controllers::instance {
+
+struct HostRules {
+  bool allows_privileged = false;
+  bool allows_host_paths = false;
+};
+
+// Null if it asks for none.
+Json host_access_of(const Json& instance);
+// Fails, naming the field and the Setting, for what is neither held nor allowed.
+Result<> judge_host_access(const Json& wanted, const Json& held, HostRules rules);
+
+class HostRecords {
+ public:
+  // `on_found` is told each Instance that has a record.
+  HostRecords(const kube::Client& client, std::string home_space, const std::function<void(const Key&)>& on_found);
+
+  // Judges the Instance, and records what it then holds.
+  [[nodiscard]] Result<> admit(const Json& instance, HostRules rules) const;
+  // Removes the records of earlier Instances of this name. An empty uid keeps none.
+  [[nodiscard]] Result<> keep_only(const Key& instance, const std::string& uid) const;
+  [[nodiscard]] const kube::Cache& cache() const { return records_; }
+
+ private:
+  const kube::Client& client_;
+  std::string home_space_;
+  kube::Cache records_;
+};
+
+}  // namespace davit::controllers::instance

@@ -1,0 +1,160 @@
+#include "controllers/instance/sizing.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+namespace davit::controllers::instance {
+namespace {
+
+constexpr double gibibyte = 1 << 30;
+constexpr double usual_storage = 15 * gibibyte;
+// GPUStack's plugin counts a card as 1,600,000 units.
+constexpr std::int64_t units_per_percent = 16'000;
+
+struct Share {
+  std::int64_t cards = 0;
+  // Zero unless it is a slice.
+  std::int64_t memory_percent = 0;
+  std::int64_t cores_percent = 0;
+  std::string profile;
+
+  [[nodiscard]] bool is_sliced() const { return memory_percent > 0; }
+  [[nodiscard]] bool suits(const Hardware& hardware) const {
+    if (!profile.empty()) return hardware.partitions.contains(profile);
+    return is_sliced() ? hardware.offers_slices : hardware.cards >= cards;
+  }
+};
+
+Share read_share(const Json& resources, const std::vector<Hardware>& offers, std::string& ignored) {
+  const std::int64_t memory = integer_at(resources, "acceleratorSlicedMemoryPercentage");
+  const std::int64_t cores = integer_at(resources, "acceleratorSlicedCoresPercentage");
+  Share share{
+      .cards = std::llround(std::min(as_quantity(at(resources, "accelerator")).value_or(offers.empty() ? 0 : 1), 1e6)),
+      .memory_percent = memory > 0 ? memory : cores,
+      .cores_percent = cores > 0 ? cores : memory,
+      .profile = text_at(resources, "acceleratorPartitionedProfile")};
+  if (share.is_sliced() && std::ranges::none_of(offers, &Hardware::offers_slices)) {
+    ignored = "the type offers no slices, so the percentages in spec.resources are ignored";
+    share.memory_percent = 0;
+  }
+  if (!share.profile.empty() &&
+      std::ranges::all_of(offers, [](const Hardware& each) { return each.partitions.empty(); })) {
+    ignored = "the type offers no partitions, so spec.resources.acceleratorPartitionedProfile is ignored";
+    share.profile.clear();
+  }
+  if (share.cards == 0 && (share.is_sliced() || !share.profile.empty())) share.cards = 1;
+  return share;
+}
+
+Result<Hardware> choose_hardware(const Share& share, const std::vector<Hardware>& offers) {
+  if (share.cards == 0) return Hardware();
+  const std::string_view field = "spec.resources.accelerator";
+  if (offers.empty())
+    return fail(Code::invalid, "{}: the type has none", field).next_step("remove it, or choose another type");
+  if (share.cards > 1 && (share.is_sliced() || !share.profile.empty())) {
+    return fail(Code::invalid, "{}: a slice or a partition is of one card", field).next_step("set it to 1");
+  }
+  const auto found = std::ranges::find_if(offers, std::bind_front(&Share::suits, &share));
+  if (found != offers.end()) return *found;
+  if (share.profile.empty()) {
+    return fail(Code::invalid, "{}: no node of the type has more than {}", field,
+                std::ranges::max(offers, {}, &Hardware::cards).cards);
+  }
+  std::set<std::string> profiles;
+  for (const Hardware& hardware : offers) {
+    for (const auto& [profile, count] : hardware.partitions) profiles.insert(profile);
+  }
+  return fail(Code::invalid, "{}PartitionedProfile: the type offers only {}", field,
+              join({profiles.begin(), profiles.end()}, ", "));
+}
+
+// Of one card. A profile such as 3g.40gb tells its memory, and of seven parts of the cores how many it has.
+double fraction_of(const Share& share, const Hardware& hardware) {
+  if (share.is_sliced()) return static_cast<double>(share.memory_percent) / 100;
+  if (share.profile.empty()) return static_cast<double>(std::max<std::int64_t>(share.cards, 1));
+  const auto [parts, memory] = cut(share.profile, '.');
+  const auto number_in = [](std::string_view text) { return parse_number<double>(cut(text, 'g').first).value_or(1); };
+  const double fraction = hardware.card_mebibytes > 0
+                              ? number_in(memory) * 1024 / static_cast<double>(hardware.card_mebibytes)
+                              : number_in(parts) / 7;
+  return std::clamp(std::floor(fraction * 100), 1.0, 100.0) / 100;
+}
+
+Json devices_for(const Share& share, const Hardware& hardware) {
+  const std::string& base = hardware.resource;
+  const std::int64_t units = std::lround(fraction_of(share, hardware) * 100) * units_per_percent;
+  if (!share.profile.empty()) {
+    Json devices{{hardware.partition_resource(share.profile), 1}};
+    if (hardware.stack == Stack::gpustack)
+      devices.update({{base + ".partitioned", 1}, {base + ".partitioned.units", units}});
+    return devices;
+  }
+  if (hardware.stack == Stack::hami) {
+    return {{base, share.cards},
+            {base + "mem-percentage", share.is_sliced() ? share.memory_percent : 100},
+            {base + "cores", share.is_sliced() ? share.cores_percent : 100}};
+  }
+  if (!share.is_sliced()) return {{base, share.cards}};
+  return {{base + ".sliced", 1},
+          {base + ".sliced.memory-percentage", share.memory_percent},
+          {base + ".sliced.cores-percentage", share.cores_percent},
+          {base + ".sliced.units", units}};
+}
+
+Json placement_for(const Json& type, const std::vector<Hardware>& offers) {
+  std::map<std::string, std::set<std::string>> values{{"kubernetes.io/os", {text_at(type, "spec.os")}},
+                                                      {"kubernetes.io/arch", {text_at(type, "spec.arch")}}};
+  for (const Hardware& hardware : offers) {
+    if (!hardware.product.empty() && hardware.product_label == offers.front().product_label)
+      values[hardware.product_label].insert(hardware.product);
+  }
+  Json term;
+  for (const auto& [label, allowed] : values)
+    term["matchExpressions"].push_back({{"key", label}, {"operator", "In"}, {"values", allowed}});
+  return term;
+}
+
+}  // namespace
+
+Result<Sizing> size_instance(const Json& instance, const Json& type, const std::vector<kube::Object>& nodes,
+                             bool overcommits) {
+  const Json& asked = at(instance, "spec.resources");
+  const bool is_accelerated = flag_at(type, "spec.acceleratable");
+  std::vector<Hardware> offers;
+  for (const kube::Object& node : is_accelerated ? nodes : std::vector<kube::Object>())
+    offers.push_back(read_hardware(*node));
+  Sizing sizing;
+  sizing.placement = placement_for(type, offers);
+  const Share share = read_share(asked, offers, sizing.ignored);
+  sizing.hardware = TRY(choose_hardware(share, offers));
+
+  // GPUStack's clients write 0 for what they leave out.
+  const auto amount = [&](std::string_view field, double fallback) {
+    const double given = as_quantity(at(asked, field)).value_or(0);
+    return given > 0 ? given : fallback;
+  };
+  const auto of_type = [&](std::string_view path) { return as_quantity(at(at(type, "spec"), path)).value_or(0); };
+  const double fraction = fraction_of(share, sizing.hardware);
+  const double cores = amount("cpu", std::max(std::floor(of_type("unitResources.cpu") * fraction), 1.0));
+  const double memory = amount("ram", of_type("unitResources.ram") * (is_accelerated ? fraction : cores));
+  const double storage = amount("localStorage", std::min(usual_storage, of_type("localStorage")));
+  if (storage > of_type("localStorage")) {
+    return fail(Code::invalid, "spec.resources.localStorage: the type allows at most {}",
+                text_at(type, "spec.localStorage"));
+  }
+
+  const auto list = [](double cpu, double ram, double disk) {
+    return Json{{"cpu", fmt::format("{:.0f}m", std::ceil(cpu * 1000))},
+                {"memory", fmt::format("{:.0f}", ram)},
+                {"ephemeral-storage", fmt::format("{:.0f}", disk)}};
+  };
+  // A workspace is idle most of the time, and one with a card is bound by that.
+  sizing.resources = {{"limits", list(cores, memory, storage)},
+                      {"requests", overcommits ? list(cores * (is_accelerated ? 0.1 : 0.8), memory / 8, storage / 8)
+                                               : list(cores, memory, storage)}};
+  if (share.cards > 0) sizing.resources["limits"].update(devices_for(share, sizing.hardware));
+  return sizing;
+}
+
+}  // namespace davit::controllers::instance

@@ -1,0 +1,23 @@
+// An Instance's status, from what its pod and its Service show.
+#pragma once
+
+#include "controllers/instance/hardware.hpp"
+
+namespace davit::controllers::instance {
+
+struct Sighting {
+  // Each is null if there is none.
+  Json pod;
+  Json service;
+  Json node;
+  // Why it has no pod. Code::conflict is a wait, and any other a refusal.
+  std::optional<Error> obstacle;
+  // Fields that were ignored.
+  std::string note;
+  std::string static_address;
+  std::string wildcard_domain;
+};
+
+Json render_status(const Json& instance, const Sighting& sighting);
+
+}  // namespace davit::controllers::instance

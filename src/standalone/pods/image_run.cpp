@@ -1,0 +1,145 @@
+#include "standalone/pods/image_run.hpp"
+
+#include <set>
+#include <thread>
+
+#include "standalone/pods/references.hpp"
+#include "standalone/pods/substitution.hpp"
+
+namespace davit::standalone {
+namespace {
+
+class ImageRun {
+ public:
+  ImageRun(const PodHost& host, const Json& container)
+      : host_(host),
+        container_(container),
+        is_docker_(host.container_tool == "docker"),
+        folder_(host.folder() / "containers" / text_at(container, "name")) {}
+
+  Result<Launch> plan(const StringMap& mounts, const StringMap& variables) && {
+    const std::string& image = text_at(container_, "image");
+    if (image.starts_with('-')) return fail(Code::invalid, "\"{}\" is not an image", image);
+    const std::string& policy = text_at(container_, "imagePullPolicy");
+    launch_.container = fmt::format("davit-{}-{}", uid_of(host_.pod), text_at(container_, "name"));
+    launch_.command = {.arguments = {host_.container_tool, "run"}, .environment = current_environment()};
+    add("--name={}", launch_.container);
+    add("--pull={}", policy == "Always" || policy == "Never" ? lowercase(policy) : "missing");
+    // The keeper holds the log, and decides how long a program has to stop.
+    for (const char* flag : {"--log-driver=none", "--stop-timeout=0", "--security-opt=label=disable"}) add("{}", flag);
+    TRY(make_folders(folder_));
+    TRY(add_variables(variables));
+    TRY(add_mounts(mounts));
+    TRY(add_registries());
+    add_ports();
+    add_confines();
+
+    Strings words = strings_at(container_, "command");
+    const bool has_program = !words.empty();
+    std::ranges::move(strings_at(container_, "args"), std::back_inserter(words));
+    for (std::string& word : words) word = expand_variables(word, variables);
+    if (has_program) add("--entrypoint={}", words.front());
+    add("{}", image);
+    launch_.command.arguments.insert(launch_.command.arguments.end(), words.begin() + int{has_program}, words.end());
+    return std::move(launch_);
+  }
+
+ private:
+  template <class... Args>
+  void add(fmt::format_string<Args...> format, Args&&... args) {
+    launch_.command.arguments.push_back(fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  // A file cannot hold a value of several lines, which so goes through the tool's own environment.
+  Result<> add_variables(const StringMap& variables) {
+    std::string lines;
+    for (const auto& [name, value] : variables) {
+      if (value.find_first_of("\r\n") == std::string::npos) {
+        lines += fmt::format("{}={}\n", name, value);
+        continue;
+      }
+      launch_.command.environment[name] = value;
+      add("--env={}", name);
+    }
+    add("--env-file={}", (folder_ / "variables").native());
+    return write_file(folder_ / "variables", lines, 0600);
+  }
+
+  Result<> add_mounts(const StringMap& mounts) {
+    for (const auto& [path, real] : mounts) {
+      if (path.contains(':'))
+        return fail(Code::invalid, "{} cannot mount at {}, which has a colon", host_.container_tool, path);
+      const bool is_read_only = flag_at(find_item(list_at(container_, "volumeMounts"), "mountPath", path), "readOnly");
+      add("--volume={}:{}{}", real, path, is_read_only ? ":ro" : "");
+    }
+    return {};
+  }
+
+  // Without any, the user's own logins hold.
+  Result<> add_registries() {
+    Json config;
+    for (const Json& reference : list_at(host_.pod, "spec.imagePullSecrets")) {
+      const StringMap entries = TRY(read_entries(host_, kube::secrets, text_at(reference, "name"), true));
+      config.merge_patch(parse_json(value_of(entries, ".dockerconfigjson")).value_or(Json::object()));
+    }
+    if (config.empty()) return {};
+    launch_.command.environment[is_docker_ ? "DOCKER_CONFIG" : "REGISTRY_AUTH_FILE"] =
+        is_docker_ ? folder_ : folder_ / "config.json";
+    return write_file(folder_ / "config.json", to_text(config), 0600);
+  }
+
+  // Only to loopback: a hostPort at its usual address, and the rest, with those of probes and metrics, at the pod's
+  // own.
+  void add_ports() {
+    std::set<std::pair<std::int64_t, std::string>> own;
+    for (const Json& port : list_at(container_, "ports")) {
+      const std::string protocol = lowercase(text_at_or(port, "protocol", "tcp"));
+      if (port.contains("hostPort")) {
+        add("--publish=127.0.0.1:{}:{}/{}", integer_at(port, "hostPort"), integer_at(port, "containerPort"), protocol);
+      } else {
+        own.emplace(integer_at(port, "containerPort"), protocol);
+      }
+    }
+    if (!own.empty()) own.emplace(parse_number<int>(annotation_of(host_.pod, "prometheus.io/port")).value_or(0), "tcp");
+    for (const char* probe : {"startupProbe", "readinessProbe", "livenessProbe"}) {
+      for (const char* path : {"httpGet.port", "tcpSocket.port", "grpc.port"})
+        own.emplace(integer_at(at(container_, probe), path), "tcp");
+    }
+    for (const auto& [port, protocol] : own) {
+      if (port > 0) add("--publish={0}:{1}:{1}/{2}", host_.address(), port, protocol);
+    }
+  }
+
+  void add_confines() {
+    const auto limit = [&](const char* resource) {
+      return as_quantity(at(at(container_, "resources.limits"), resource)).value_or(0);
+    };
+    // Docker refuses more cores than there are.
+    if (limit("cpu") > 0) add("--cpus={:.3f}", std::min<double>(limit("cpu"), std::thread::hardware_concurrency()));
+    if (limit("memory") > 0) add("--memory={:.0f}", limit("memory"));
+    if (is_docker_ && !host_.gpus.indexes.empty()) add("--gpus=\"device={}\"", join(host_.gpus.indexes, ","));
+    for (const std::string& index : is_docker_ ? Strings() : host_.gpus.indexes)
+      add("--device=nvidia.com/gpu={}", index);
+    if (flag_at(container_, "securityContext.privileged")) add("--privileged");
+    if (const Json& user = at(container_, "securityContext.runAsUser"); !user.is_null())
+      add("--user={}", plain_text(user));
+    if (flag_at(container_, "tty")) add("--tty");
+    if (flag_at(host_.pod, "spec.shareProcessNamespace")) add("--init");
+    if (const std::string& folder = text_at(container_, "workingDir"); !folder.empty()) add("--workdir={}", folder);
+  }
+
+  const PodHost& host_;
+  const Json& container_;
+  bool is_docker_;
+  fs::path folder_;
+  Launch launch_;
+};
+
+}  // namespace
+
+Result<Launch> plan_image_run(const PodHost& host, const Json& container, const StringMap& mounts,
+                              const StringMap& variables) {
+  return ImageRun(host, container).plan(mounts, variables);
+}
+
+}  // namespace davit::standalone

@@ -1,0 +1,12 @@
+// The command line by which podman or docker runs one container of a pod.
+#pragma once
+
+#include "standalone/pods/launch.hpp"
+
+namespace davit::standalone {
+
+// `mounts` holds real paths by mount path. No variable's value appears among the arguments.
+Result<Launch> plan_image_run(const PodHost& host, const Json& container, const StringMap& mounts,
+                              const StringMap& variables);
+
+}  // namespace davit::standalone

@@ -1,0 +1,43 @@
+#include "standalone/pods/image_run.hpp"
+
+#include "api/validation.hpp"
+#include "support.hpp"
+
+namespace davit::standalone {
+namespace {
+
+using testing::IsSupersetOf;
+
+TEST(ImageRun, EachToolIsGivenGpusItsOwnWayAndNoValueAsAnArgument) {
+  const ScratchFolder folder;
+  const kube::Client client({.server = "http://127.0.0.1:9"});
+  const Json container =
+      from_yaml("{name: a, image: engine, command: [serve, $(N)], args: [b], ports: [{containerPort: 80}]}");
+  const auto plan = [&](const std::string& tool) {
+    const PodHost host{
+        client, {folder / "data"}, from_yaml("{metadata: {uid: u}, status: {podIP: 127.1.1.1}}"), {{"0", "2"}}, tool};
+    return plan_image_run(host, container, {}, {{"N", "1"}, {"TOKEN", "hunter2"}, {"KEY", "hunter2\n"}})
+        .value()
+        .command.arguments;
+  };
+  EXPECT_THAT(plan("docker"), IsSupersetOf({R"(--gpus="device=0,2")", "--publish=127.1.1.1:80:80/tcp"}));
+  EXPECT_THAT(plan("podman"), IsSupersetOf({"--device=nvidia.com/gpu=0", "--device=nvidia.com/gpu=2"}));
+  const std::string line = join(plan("podman"), " ");
+  EXPECT_TRUE(line.ends_with("--entrypoint=serve engine 1 b")) << line;
+  EXPECT_FALSE(line.contains("hunter2"));
+}
+
+TEST(OneMachinesApi, KeepsAnInstanceAsImmutableAsAClusterDoes) {
+  const auto refused = [](std::string_view before, std::string_view after) {
+    Strings paths;
+    for (const api::Problem& problem :
+         api::validate_change(api::kind_called("Instance"), from_yaml(before), from_yaml(after)))
+      paths.push_back(problem.path);
+    return paths;
+  };
+  EXPECT_THAT(refused("spec: {image: a}", "spec: {image: a, nodeName: n, stop: true}"), ElementsAre("spec.nodeName"));
+  EXPECT_THAT(refused("spec: {image: a, stop: true}", "spec: {image: b, nodeName: n}"), ElementsAre("spec.image"));
+}
+
+}  // namespace
+}  // namespace davit::standalone
