@@ -42,6 +42,7 @@ def main() -> None:
             me.await_way_in(f"lab-{number}")
             me.ssh("true", name=f"lab-{number}")
             reached.append(time.monotonic() - began)
+            home.davit("delete", f"inst/lab-{number}")
     extra = statistics.median(mine - theirs for mine, theirs in zip(reached, bare, strict=True))
     cells = [f"{seconds:.1f} s" for seconds in (statistics.median(bare), statistics.median(reached), extra)]
     print_table([["A bare pod is ready", "An Instance answers", "Difference"], cells])

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -32,6 +33,20 @@ def started(*flags: str | Path) -> Iterator[tuple[int, float]]:
             yield pid, time.monotonic() - began
 
 
+def time_commands() -> None:
+    with started("-f", BUILD.parents[1] / "examples/simulated.yaml") as (pid, _):
+        folder = Path(f"/proc/{pid}/cwd").resolve()
+        rows = [["Command", "median of 21"]]
+        for words in (["get"], ["get", "pods"], ["describe", "iec", "sim"]):
+            times = []
+            for _ in range(21):
+                began = time.monotonic()
+                subprocess.run([DAVIT, *words], env={"HOME": str(folder)}, check=True, capture_output=True)
+                times.append(time.monotonic() - began)
+            rows.append([f"`davit {' '.join(words)}`", f"{statistics.median(times) * 1000:.0f} ms"])
+    print_table(rows)
+
+
 def main() -> None:
     rows = [["`davit up` with", "ready, median", "ready, slowest", "idle memory", "idle CPU"]]
     cases: dict[str, list[str | Path]] = {
@@ -53,6 +68,7 @@ def main() -> None:
             [name, f"{statistics.median(times):.0f} ms", f"{max(times):.0f} ms", memory, f"{share:.2%} of a core"]
         )
     print_table(rows)
+    time_commands()
 
 
 if __name__ == "__main__":

@@ -37,3 +37,27 @@ function(davit_protocol target file)
   target_include_directories(${target} SYSTEM PUBLIC ${output})
   target_link_libraries(${target} PUBLIC protobuf::libprotobuf-lite)
 endfunction()
+
+# Builds web/ into the folder that SOURCE knows as DAVIT_WEB.
+function(davit_web source)
+  find_program(NPM npm REQUIRED)
+  set(web ${PROJECT_SOURCE_DIR}/web)
+  set(output ${PROJECT_BINARY_DIR}/web)
+  file(GLOB inputs CONFIGURE_DEPENDS ${web}/src/*)
+  add_custom_command(OUTPUT ${web}/node_modules/.package-lock.json DEPENDS ${web}/package-lock.json
+                     COMMAND ${NPM} ci --silent WORKING_DIRECTORY ${web})
+  add_custom_command(OUTPUT ${output}/console.js ${output}/console.css ${output}/index.html
+                     DEPENDS ${inputs} ${web}/node_modules/.package-lock.json
+                     COMMAND ${NPM} run --silent build -- --outdir=${output} WORKING_DIRECTORY ${web})
+  set_source_files_properties(${source} PROPERTIES COMPILE_DEFINITIONS DAVIT_WEB="${output}" SKIP_PRECOMPILE_HEADERS ON
+                              OBJECT_DEPENDS "${output}/console.js;${output}/console.css;${output}/index.html")
+endfunction()
+
+# Gives SOURCE the version and the commit in stamp.inc, which is looked at in every build and changes only with them.
+function(davit_stamp source)
+  set(stamp ${PROJECT_BINARY_DIR}/stamp/stamp.inc)
+  add_custom_target(davit_stamp BYPRODUCTS ${stamp} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                    COMMAND ${CMAKE_COMMAND} -DVERSION=${PROJECT_VERSION} -DOUTPUT=${stamp} -P cmake/stamp.cmake)
+  set_source_files_properties(${source} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/stamp
+                              OBJECT_DEPENDS ${stamp} SKIP_PRECOMPILE_HEADERS ON)
+endfunction()

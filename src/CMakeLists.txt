@@ -11,8 +11,9 @@ davit_library(sim USES scaling engines http)
 davit_library(gateway USES api aws kube scaling engines LINKS davit_ext_proc PkgConfig::grpc PkgConfig::zmq ZLIB::ZLIB)
 davit_library(controllers USES api kube scaling engines weights)
 davit_library(agent USES api kube weights)
+davit_library(console USES api kube)
 davit_library(standalone USES api kube LINKS SQLite::SQLite3)
-davit_library(cli USES agent controllers gateway sim standalone LINKS CLI11::CLI11)
+davit_library(cli USES agent console controllers gateway sim standalone LINKS CLI11::CLI11)
 
 target_include_directories(davit_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(davit_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads)
@@ -23,9 +24,11 @@ davit_protocol(davit_ext_proc ${CMAKE_CURRENT_SOURCE_DIR}/gateway/picker/ext_pro
 
 file(GLOB crds CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/deploy/crds/*.yaml)
 davit_embed(davit_api kinds ${crds} ${CMAKE_CURRENT_SOURCE_DIR}/api/builtin_kinds.yaml)
-set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS DAVIT_VERSION="${PROJECT_VERSION}"
-                            SKIP_PRECOMPILE_HEADERS ON)
+davit_web(console/assets.cpp)
+davit_stamp(base/version.cpp)
 
 add_executable(davit main.cpp)
 target_link_libraries(davit PRIVATE davit_cli)
 install(TARGETS davit)
+install(DIRECTORY ../docs ../examples DESTINATION share/doc/davit)
+install(FILES ../README.md ../LICENSE DESTINATION share/doc/davit)

@@ -72,6 +72,13 @@ picker:
   # NetworkPolicy peers that may call it.
   peers: []
 
+monitoring:
+  # A ConfigMap that Grafana's sidecar loads.
+  dashboard: true
+  # A PodMonitor and the alert rules, with these labels.
+  prometheusOperator: false
+  labels: {}
+
 operator:
   replicas: 1
   # Such as eks.amazonaws.com/role-arn, for FSx, CloudWatch, ACM, Route 53 and publishing certificates.

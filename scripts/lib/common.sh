@@ -75,6 +75,7 @@ need_build_tools() {
     libcurl4-openssl-dev libfmt-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
     libxxhash-dev libyaml-dev nlohmann-json3-dev libpugixml-dev libarchive-dev \
     libgrpc++-dev libprotobuf-dev protobuf-compiler libzmq3-dev cppzmq-dev zlib1g-dev
+  have npm || need_packages npm
 }
 
 # build [TARGET...]: builds in build/release. Any target but davit turns the tests on.

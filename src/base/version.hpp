@@ -6,5 +6,7 @@
 namespace davit {
 
 std::string_view version();
+// "unknown" for a build that had no git history.
+std::string_view commit();
 
 }  // namespace davit

@@ -136,13 +136,31 @@ Option Command::parsed(const std::string& names, const std::string& help, const 
   return Option(app_->add_option_function<std::string>(names, callback, help)->default_str(initial));
 }
 
+Strings Command::continuations(const Strings& words, bool wants_options, Strings& arguments) const {
+  const CLI::App* app = app_;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const auto named = app->get_subcommands([&](const CLI::App* command) { return command->check_name(words[i]); });
+    const CLI::Option* option = words[i].starts_with('-') ? app->get_option_no_throw(words[i]) : nullptr;
+    if (!named.empty()) app = named.front();
+    if (option != nullptr && option->get_items_expected_max() > 0) ++i;
+    if (named.empty() && !words[i].starts_with('-')) arguments.push_back(words[i]);
+  }
+  Strings found;
+  for (const CLI::App* command : app->get_subcommands({})) found.push_back(command->get_name());
+  if (!wants_options) return found;
+  for (const CLI::Option* option : app->get_options()) {
+    for (const std::string& name : option->get_lnames()) found.push_back("--" + name);
+  }
+  return found;
+}
+
 void Command::on_chosen(Action action) {
   app_->callback([chosen = chosen_, own = std::move(action)] { *chosen = own; });
 }
 
 int run(int argc, const char* const* argv, const std::function<void(Command&)>& add_commands) {
   CLI::App app("Davit serves language models on one machine or on Kubernetes.", "davit");
-  app.set_version_flag("--version", fmt::format("davit {}", version()));
+  app.set_version_flag("--version", fmt::format("davit {} ({})", version(), commit()));
   app.get_formatter()->column_width(38);
   Command::Action chosen;
   Command root(app, chosen);

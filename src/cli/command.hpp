@@ -56,6 +56,10 @@ class Command {
         given >= least ? std::to_string(given) : "");
   }
 
+  // What may follow `words`, which come after the program's name: commands, or else options. `arguments` gets those
+  // words that are neither.
+  [[nodiscard]] Strings continuations(const Strings& words, bool wants_options, Strings& arguments) const;
+
   // Makes `Arguments::run` this command's action, and gives the object for options to fill.
   template <class Arguments>
   Arguments& runs() {

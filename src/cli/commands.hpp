@@ -5,6 +5,7 @@
 
 namespace davit::cli {
 
+void add_run(Command& davit);
 void add_up(Command& davit);
 void add_apply(Command& davit);
 void add_get(Command& davit);
@@ -13,6 +14,10 @@ void add_logs(Command& davit);
 void add_scale(Command& davit);
 void add_wait(Command& davit);
 void add_delete(Command& davit);
+void add_top(Command& davit);
+void add_console(Command& davit);
+void add_completion(Command& davit);
+void add_version(Command& davit);
 void add_keys(Command& davit);
 void add_ssh(Command& davit);
 void add_ssh_kit(Command& davit);

@@ -1,3 +1,4 @@
+#include "api/endpoint.hpp"
 #include "api/model_cache.hpp"
 #include "api/pod.hpp"
 #include "base/encoding.hpp"
@@ -17,6 +18,18 @@ std::string section(std::string_view title, const std::vector<Strings>& rows) {
   return rows.size() < 2 ? "" : fmt::format("\n{}:\n{}", title, format_table(rows, "  "));
 }
 
+// Other reasons bring their own advice in their messages.
+std::string advice_for(const Json& endpoint, std::string_view reason) {
+  const std::string logs = fmt::format("`davit logs -n {} {}", namespace_of(endpoint), name_of(endpoint));
+  if (reason == api::scaled_to_zero_reason) {
+    return api::outage_of(endpoint).empty() ? "a request wakes it" : "raise its replicas with `davit scale`";
+  }
+  if (reason == "Unschedulable") return "free or add what it lacks, or ask for less in worker.resources";
+  if (reason == "CrashLoopBackOff") return logs + " --previous` shows the whole of its last run";
+  if (reason.contains("Image")) return "check worker.image, and the annotation davit.dev/image-pull-secrets";
+  return text_at(endpoint, "status.state") == "DeploymentInProgress" ? logs + " -f` shows its progress" : "";
+}
+
 std::string summary(const Selected& selected) {
   const Json& object = selected.object;
   std::vector<Strings> rows{{"Name:", name_of(object)}, {"Kind:", selected.kind->name}};
@@ -34,7 +47,11 @@ std::string summary(const Selected& selected) {
   add("Model:", text_at(object, "spec.modelName"));
   add("State:", selected.kind->name == "Pod" ? api::status_word(object) : text_at(object, "status.state"));
   add("Phase:", selected.kind->name == "Pod" ? "" : text_at(object, "status.phase"));
-  add("Because:", text_at(object, "status.phaseMessage"));
+  const Json& ready = condition_of(object, "Ready");
+  const bool is_waiting = text_at(ready, "status") == "False" && selected.kind->name != "Pod";
+  add("Because:", is_waiting ? text_at(ready, "message") : text_at(object, "status.phaseMessage"));
+  if (is_waiting && selected.kind->name == kube::endpoints.kind)
+    add("Next:", advice_for(object, text_at(ready, "reason")));
   add("Progress:", annotation_of(object, api::progress_annotation));
   Strings nodes;
   for (const auto& [node, state] : string_map_at(object, "status.nodeStatus")) {

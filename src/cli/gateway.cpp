@@ -1,4 +1,5 @@
 #include "base/log.hpp"
+#include "cli/admin.hpp"
 #include "cli/commands.hpp"
 #include "cli/connection.hpp"
 #include "cli/daemon.hpp"
@@ -81,7 +82,8 @@ struct Gateway {
                                         .serves_endpoints = !no_endpoints,
                                         .serves_pools = !no_pools,
                                         .serves_variants = !no_variants});
-    const gateway::Registration registration(client, home_space, listeners.admin.address, shared);
+    const gateway::Registration registration(client, home_space, listeners, shared);
+    const auto console = add_console_routes(client, watched_namespace, home_space, shared, listeners);
     serve(shared, std::move(listeners), signals);
     return {};
   }

@@ -11,6 +11,7 @@ struct Get {
   Selection selection;
   std::string format;
   bool no_headers = false;
+  bool watches = false;
 
   [[nodiscard]] Result<> run() const {
     if (!matches_pattern(format, "^(|wide|name|json|yaml|jsonpath=.*)$")) {
@@ -18,6 +19,7 @@ struct Get {
           .next_step("use wide, name, json, yaml or jsonpath=PATH");
     }
     return selection.connection.with_client([this](const kube::Client& client) -> Result<> {
+      if (watches) return watch(client);
       const std::vector<Selected> selected = TRY(selection.fetch(client));
       if (format.empty() || format == "wide") {
         print_tables(selected, client.default_namespace());
@@ -28,6 +30,43 @@ struct Get {
       }
       return {};
     });
+  }
+
+  // A table gains a line whenever one of its rows would change.
+  [[nodiscard]] Result<> watch(const kube::Client& client) const {
+    const std::vector<Reference> wanted = TRY(selection.references(client));
+    if (wanted.size() != 1) return fail(Code::misuse, "--watch takes one kind, or one object");
+    const auto& [kind, key] = wanted.front();
+    const kube::Resource resource = resource_of(client, *kind);
+    const kube::Query query{key.space, selection.labels, key.name.empty() ? "" : "metadata.name=" + key.name};
+    LiveTable table(*kind, {.wide = format == "wide", .with_namespace = selection.all_namespaces}, !no_headers);
+    const bool is_table = format.empty() || format == "wide";
+    const auto show = [&](std::vector<Json> objects, bool are_gone) {
+      if (is_table) return print(table.update(objects, are_gone));
+      for (Json& object : objects) {
+        object["metadata"].erase("managedFields");
+        if (format == "json" || format == "yaml") {
+          print((format == "yaml" ? "---\n" : "") + format_object(object, format));
+        } else {
+          print_line(format == "name" ? display_name(*kind, name_of(object))
+                                      : follow_json_path(object, cut(format, '=').second).value_or(""));
+        }
+      }
+    };
+    while (true) {
+      std::vector<Json> listed;
+      const std::string version =
+          TRY(client.list(resource, query, [&](Json object) { listed.push_back(std::move(object)); }));
+      show(std::move(listed), false);
+      // If the server has gone, the next list says so.
+      std::ignore = client.watch(resource, query, version,
+                                 [&](std::string_view type, Json object) {
+                                   if (type != "BOOKMARK")
+                                     show(std::vector<Json>(1, std::move(object)), type == "DELETED");
+                                 },
+                                 {});
+      sleep_for(200ms, {});
+    }
   }
 
   [[nodiscard]] Result<> print_document(const std::vector<Selected>& selected) const {
@@ -54,7 +93,7 @@ struct Get {
       std::vector<Strings> rows =
           rows_of(kind, std::move(objects), {.wide = format == "wide", .with_namespace = selection.all_namespaces});
       if (no_headers) rows.erase(rows.begin());
-      tables.push_back(format_table(rows));
+      tables.push_back(highlight(format_table(rows), !no_headers));
     }
     print(join(tables, "\n"));
   }
@@ -67,6 +106,7 @@ void add_get(Command& davit) {
   auto& get = command.runs<Get>();
   get.selection.add_options(command);
   command.option("-o,--output", get.format, "wide, name, json, yaml or jsonpath=PATH").shown_as("FORMAT");
+  command.flag("-w,--watch", get.watches, "Go on printing changes");
   command.flag("--no-headers", get.no_headers, "Leave out the table's heading");
   command.flag("--ignore-not-found", get.selection.ignore_missing, "Pass over names that do not exist");
 }

@@ -144,7 +144,7 @@ void add_keys(Command& davit) {
   command.option("-o,--output", create.format, "Print the whole key").one_of({"json", "yaml"});
   create.place.add_options(command);
 
-  command = keys.add("list", "Show the keys, without their tokens");
+  command = keys.add("list", "Show the keys, without their tokens", "davit keys list -o json");
   auto& list = command.runs<List>();
   command.option("-o,--output", list.format, "The format").one_of({"json", "yaml"});
   list.place.add_options(command);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/files.hpp"
+#include "base/pattern.hpp"
 #include "base/yaml.hpp"
 
 namespace davit::cli {
@@ -58,6 +59,20 @@ std::string format_table(const std::vector<Strings>& rows, std::string_view inde
     table += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }
   return printable(table);
+}
+
+std::string highlight(std::string_view table, bool has_heading) {
+  if (::isatty(STDOUT_FILENO) == 0 || !environment("NO_COLOR").empty()) return std::string(table);
+  const size_t start = has_heading ? table.find('\n') : 0;
+  std::string text = has_heading ? fmt::format("\x1b[1m{}\x1b[m", table.substr(0, start)) : "";
+  for (std::string_view rest = table.substr(start); !rest.empty();) {
+    const std::string_view word = rest.substr(0, std::max<size_t>(rest.find_first_of(" \n"), 1));
+    const bool is_bad = matches_pattern(word, R"(^([A-Z]\w*(Failed|BackOff|Error)|Refused|NotReady|Warning)$)");
+    const bool is_good = matches_pattern(word, "^(DeploymentComplete|Ready|Running|Active|Bound)$");
+    text += is_bad || is_good ? fmt::format("\x1b[{}m{}\x1b[m", is_bad ? 31 : 32, word) : std::string(word);
+    rest.remove_prefix(word.size());
+  }
+  return text;
 }
 
 std::string format_object(const Json& object, std::string_view format) {

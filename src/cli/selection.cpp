@@ -78,7 +78,14 @@ Result<std::vector<Selected>> Selection::fetch(const kube::Client& client) const
     if (!failed_with(object, Code::not_found)) {
       keep(TRY(std::move(object)));
     } else if (!ignore_missing) {
-      return fail(object.error()).next_step("`davit get {} -A` lists those there are", reference.kind->plural);
+      Strings names;
+      std::ignore = client.list(resource_of(client, *reference.kind), {reference.key.space},
+                                [&](const Json& other) { names.push_back(name_of(other)); });
+      const std::string guess = did_you_mean(reference.key.name, names);
+      return fail(object.error())
+          .next_step("{}", guess.empty()
+                               ? fmt::format("`davit get {} -A` lists those there are", reference.kind->plural)
+                               : guess);
     }
   }
   return selected;

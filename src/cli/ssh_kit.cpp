@@ -96,7 +96,8 @@ struct SshKit {
 
 void add_ssh_kit(Command& davit) {
   Command command =
-      davit.add("ssh-kit", "Copy an SSH server that runs in any image; an Instance's init container does this");
+      davit.add("ssh-kit", "Copy an SSH server that runs in any image; an Instance's init container does this",
+                "davit ssh-kit /.davit/ssh");
   command.option("DIR", command.runs<SshKit>().folder, "The folder to fill").shown_as("").required();
 }
 

@@ -1,4 +1,5 @@
 #include "base/log.hpp"
+#include "cli/admin.hpp"
 #include "cli/apply.hpp"
 #include "cli/commands.hpp"
 #include "cli/connection.hpp"
@@ -106,7 +107,8 @@ struct Up {
     const controllers::endpoint::Controller endpoints(client, one_machine(folders, !container_tool.empty()), exposing,
                                                       board, &caches.catalogue());
     TRY(forget_earlier_gateways(client));
-    const gateway::Registration registration(client, std::string(system_namespace), listeners.admin.address, shared);
+    const gateway::Registration registration(client, std::string(system_namespace), listeners, shared);
+    const auto console = add_console_routes(client, "", std::string(system_namespace), shared, listeners);
     const controllers::autoscale::Controller autoscaler(
         client, {.own_space = std::string(system_namespace), .grants = api::Grants::all()}, board);
     const controllers::pool::Controller pools(client, "");

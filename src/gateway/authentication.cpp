@@ -1,5 +1,7 @@
 #include "gateway/authentication.hpp"
 
+#include "gateway/keys/pass.hpp"
+
 namespace davit::gateway {
 namespace {
 
@@ -16,6 +18,11 @@ Verdict<Credential> take_claim(const Request& request, const KeyRing& keys) {
 }  // namespace
 
 Verdict<Credential> authenticate(const Request& request, const Settings& settings, const KeyRing& keys) {
+  if (request.token.starts_with(pass_prefix)) {
+    Result<std::shared_ptr<const Caller>> holder = keys.find_by_pass(request.token);
+    if (!holder) return refuse(401, "invalid_api_key", "{}", holder.error().text());
+    return Credential{std::move(*holder)};
+  }
   if (settings.no_auth) return Credential();
   if (settings.open_without_keys && keys.empty()) {
     if (!request.from_foreign_page) return Credential();

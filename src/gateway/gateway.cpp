@@ -11,6 +11,8 @@ namespace davit::gateway {
 namespace {
 
 constexpr Duration sweep_interval = 1s;
+// For a conversation in the console.
+constexpr size_t max_admin_body_bytes = size_t{256} << 10;
 
 std::vector<std::unique_ptr<Worker>> make_workers(Shared& shared) {
   std::vector<std::unique_ptr<Worker>> workers;
@@ -32,17 +34,23 @@ void sweep(Worker& worker) {
 
 }  // namespace
 
+std::string Listeners::own_url() const {
+  return fmt::format("{}://{}", cut(url, ':').first,
+                     http::Address{http::own_host(inference.address), inference.address.port}.text());
+}
+
 Gateway::Gateway(Shared& shared, Listeners listeners)
     : shared_(shared),
       workers_(make_workers(shared)),
       picker_(std::move(listeners.picker)),
+      console_(std::move(listeners.console)),
       sweeper_([this](const std::stop_token& stop) {
         while (sleep_for(sweep_interval, stop)) {
           for (const auto& worker : workers_) worker->loop.post([own = worker.get()] { sweep(*own); });
         }
       }),
       admin_(std::move(listeners.admin), std::bind_front(&Gateway::handle_admin, this),
-             {.max_body_bytes = 0, .max_connections = 64}) {
+             {.max_body_bytes = max_admin_body_bytes, .max_connections = 64}) {
   Worker& first = *workers_.front();
   run_on(first, [&] {
     acceptor_.emplace(first.loop, std::move(listeners.inference), std::bind_front(&Gateway::accept, this));
@@ -105,11 +113,38 @@ void Gateway::handle_admin(const http::Incoming& request, http::Responder& respo
   if (request.path == "/healthz") return responder.send(200, "text/plain", "ok\n");
   if (request.path == "/metrics") return responder.send(200, metrics::content_type, metrics_page());
   if (request.path == "/demand") return stream_demand(shared_, request, responder);
+  if (request.path == api::traffic_path) return responder.send(200, http::json_type, to_text(traffic().json()));
+  if (console_ && (request.path == "/" || request.path.starts_with("/console/"))) return console_(request, responder);
   if (request.path != "/readyz") {
     return responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
   }
   if (is_ready()) return responder.send(200, "text/plain", "ok\n");
   responder.send(503, "text/plain", shared_.draining ? "draining\n" : "starting\n");
+}
+
+api::Traffic Gateway::traffic() const {
+  api::Traffic traffic;
+  const auto directory = shared_.directory.get();
+  const auto keys = shared_.keys.get();
+  if (!directory || !keys) return traffic;
+  for (const Route& route : directory->pools) {
+    traffic.endpoints[route.endpoint->key.text()]["waiting"] = route.pool->waiting();
+    for (const Member& member : route.pool->members()) {
+      api::Traffic::Counts& counts = traffic.endpoints[member.endpoint->key.text()];
+      counts["replicas"] = member.replicas.size();
+      route.pool->under_lock([&] {
+        for (const auto& replica : member.replicas) counts["inFlight"] += replica->in_flight;
+      });
+    }
+  }
+  shared_.meters.add_to(traffic.endpoints);
+  for (const auto& [id, caller] : keys->callers()) {
+    const std::scoped_lock lock(caller->usage->mutex);
+    traffic.keys[fmt::format("{} {}", id, caller->key.team)] = {{"requests", caller->usage->all_requests},
+                                                                {"tokens", caller->usage->all_tokens},
+                                                                {"inFlight", caller->usage->in_flight}};
+  }
+  return traffic;
 }
 
 std::string Gateway::metrics_page() const {

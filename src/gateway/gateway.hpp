@@ -19,6 +19,11 @@ struct Listeners {
   std::string admin_url;
   // Null if there is none.
   std::unique_ptr<picker::Server> picker;
+  // For the admin routes below /console; may be null.
+  http::Handler console;
+
+  // `url`, with an address that can be called.
+  [[nodiscard]] std::string own_url() const;
 };
 
 class Gateway {
@@ -36,6 +41,7 @@ class Gateway {
   void accept(Descriptor socket);
   void handle_admin(const http::Incoming& request, http::Responder& responder) const;
   [[nodiscard]] std::string metrics_page() const;
+  [[nodiscard]] api::Traffic traffic() const;
   void stop_accepting();
 
   Shared& shared_;
@@ -44,6 +50,7 @@ class Gateway {
   std::optional<http::Acceptor> acceptor_;
   size_t next_worker_ = 0;
   std::unique_ptr<picker::Server> picker_;
+  http::Handler console_;
   std::jthread sweeper_;
   http::Server admin_;
 };

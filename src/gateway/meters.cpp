@@ -53,11 +53,33 @@ void Meters::add(const Record& record) {
   if (!record.error.empty()) ++series.errors[record.error];
   series.retries += std::max(record.attempts - 1, 0);
   series.prompt_tokens += record.prompt_tokens;
+  series.cached_tokens += record.cached_tokens;
   series.output_tokens += record.output_tokens;
   series.total_time += record.total;
   series.duration.observe(record.total);
   if (record.endpoint) series.queueing.observe(record.queued);
-  if (record.first_byte && record.status / 100 == 2) series.first_token.observe(*record.first_byte);
+  if (!record.first_byte || record.status / 100 != 2) return;
+  series.first_token.observe(*record.first_byte);
+  ++series.answers;
+  series.time_to_answers += *record.first_byte;
+}
+
+void Meters::add_to(std::map<std::string, api::Traffic::Counts>& endpoints) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, series] : series_) {
+    const auto found = endpoints.find(Key{std::get<0>(name), std::get<1>(name)}.text());
+    if (found == endpoints.end()) continue;
+    api::Traffic::Counts& counts = found->second;
+    for (const auto& [status, count] : series->requests) {
+      counts["requests"] += count;
+      if (status >= 400 && status != caller_left_status) counts["errors"] += count;
+    }
+    counts["answers"] += series->answers;
+    counts["firstTokenMicroseconds"] += series->time_to_answers / 1us;
+    counts["promptTokens"] += series->prompt_tokens;
+    counts["cachedTokens"] += series->cached_tokens;
+    counts["outputTokens"] += series->output_tokens;
+  }
 }
 
 std::map<Key, scaling::Invocations> Meters::invocations() {
@@ -107,6 +129,7 @@ void Meters::write_requests(metrics::Page& page) const {
   counter("davit_retries_total", "Attempts after a request's first.", &Series::retries);
   counter("davit_prompt_tokens_total", "Prompt tokens, as the engine counted them or else estimated.",
           &Series::prompt_tokens);
+  counter("davit_cached_tokens_total", "Prompt tokens that the engine said it had cached.", &Series::cached_tokens);
   counter("davit_output_tokens_total", "Output tokens, as the engine counted them or else estimated.",
           &Series::output_tokens);
   const auto histogram = [&](std::string_view family, std::string_view help,

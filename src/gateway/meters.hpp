@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "api/traffic.hpp"
 #include "base/metrics.hpp"
 #include "gateway/directory.hpp"
 
@@ -31,6 +32,7 @@ struct Record {
   std::optional<Duration> first_byte;
   Duration total{};
   std::uint64_t prompt_tokens = 0;
+  std::uint64_t cached_tokens = 0;
   std::uint64_t output_tokens = 0;
   std::uint64_t received_bytes = 0;
   std::uint64_t sent_bytes = 0;
@@ -47,7 +49,10 @@ class Meters {
     std::map<std::string_view, std::uint64_t> errors;
     Duration total_time{};
     std::uint64_t retries = 0;
+    std::uint64_t answers = 0;
+    Duration time_to_answers{};
     std::uint64_t prompt_tokens = 0;
+    std::uint64_t cached_tokens = 0;
     std::uint64_t output_tokens = 0;
     metrics::LatencyHistogram duration;
     metrics::LatencyHistogram queueing;
@@ -60,6 +65,8 @@ class Meters {
   void add(const Record& record);
   // Running totals, by endpoint.
   std::map<Key, scaling::Invocations> invocations();
+  // Adds the running totals to each endpoint's.
+  void add_to(std::map<std::string, api::Traffic::Counts>& endpoints);
   // Drops the series of endpoints that are gone, and writes the rest.
   void write(const Directory& directory, metrics::Page& page);
 

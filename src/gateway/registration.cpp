@@ -5,15 +5,16 @@
 
 namespace davit::gateway {
 
-Registration::Registration(const kube::Client& client, const std::string& space, const http::Address& admin,
+Registration::Registration(const kube::Client& client, const std::string& space, const Listeners& listeners,
                            Shared& shared)
     : client_(client), recorder_(*shared.recorder) {
   // On a cluster the chart gives the pod's address and identity, and the Secret goes when the pod does.
-  const http::Address address{http::own_host(admin), admin.port};
+  const http::Address address{http::own_host(listeners.admin.address), listeners.admin.address.port};
   const Key key{space, "davit-gateway-" + sha256_hex(environment("POD_UID") + address.text()).substr(0, 12)};
   secret_ = kube::secrets.stub(key);
   secret_["metadata"]["labels"] = {{scaling::gateway_label, "true"}};
   secret_["data"] = {{"url", to_base64(fmt::format("http://{}/demand", address.text()))},
+                     {"inference", to_base64(listeners.own_url())},
                      {"token", to_base64(shared.demand_token)}};
   if (const std::string uid = environment("POD_UID"); !uid.empty()) {
     secret_["metadata"]["ownerReferences"] = {

@@ -1,15 +1,15 @@
-// A Secret that tells operators where this gateway's stream of demand is, the token for it, and what has become of the
+// A Secret that tells operators where this gateway is, the token for its stream of demand, and what has become of the
 // records that it captured. It is written again if it goes.
 #pragma once
 
-#include "gateway/shared.hpp"
+#include "gateway/gateway.hpp"
 #include "kube/control_loop.hpp"
 
 namespace davit::gateway {
 
 class Registration {
  public:
-  Registration(const kube::Client& client, const std::string& space, const http::Address& admin, Shared& shared);
+  Registration(const kube::Client& client, const std::string& space, const Listeners& listeners, Shared& shared);
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
   ~Registration();

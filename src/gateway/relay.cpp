@@ -145,6 +145,8 @@ void Relay::write_head(const http::Head& head) {
   request.keep_alive = request.keep_alive && !call_.worker.shared.draining;
   append(head_, {"HTTP/1.1 ", Digits(status_).view(), " ", http::reason_phrase(status_),
                  "\r\nX-Request-Id: ", request.id, "\r\n"});
+  if (call_.is_explained)
+    append(head_, {"X-Davit-Replica: ", slot_.replica()->name, "\r\nX-Davit-Reason: ", slot_.reason(), "\r\n"});
   if (!is_framed_) copy_response_fields(head, head_);
   if (request.dialect != Dialect::plain) sagemaker::append_answer_fields(request, head, head_);
   if (head.content_length && (!is_framed_ || *head.content_length == 0)) {
@@ -245,6 +247,7 @@ void Relay::finish(std::string_view error) {
   record.error = error;
   if (record.status / 100 != 2 && record.status != caller_left_status) return;
   record.prompt_tokens = tokens_.prompt_tokens().value_or(call_.body.estimated_tokens);
+  record.cached_tokens = static_cast<std::uint64_t>(tokens_.usage().cached_tokens.value_or(0));
   record.output_tokens = tokens_.output_tokens();
 }
 

@@ -22,6 +22,8 @@ struct Call {
   const BodyFacts& body;
   // The engine's path.
   std::string_view path;
+  // Whether the answer says which replica gave it, and why that one.
+  bool is_explained = false;
 };
 
 enum class Outcome : std::uint8_t {

@@ -134,7 +134,8 @@ class Session {
     // A long answer must not keep an old directory in memory.
     const Route chosen = **found;
     held.directory.reset();
-    const Call call{worker_, client_, reader_, request_, held.record, held.body, held.target.path};
+    const Call call{worker_,     client_,   reader_,          request_,
+                    held.record, held.body, held.target.path, caller != nullptr && caller->is_administrator};
     Verdict<> verdict = co_await forward(call, chosen, held.target.route != nullptr, held.key());
     permit->settle(held.record.prompt_tokens + held.record.output_tokens);
     co_return verdict;

@@ -86,14 +86,16 @@ std::string_view Incoming::parameter(std::string_view name) const {
   return found == query.end() ? std::string_view() : found->second;
 }
 
-void Responder::send(int status, std::string_view content_type, std::string_view body) {
-  const Headers headers{{"Content-Type", std::string(content_type)}, {"Content-Length", std::to_string(body.size())}};
-  transmit(format_head(status, headers).append(body));
+void Responder::send(int status, std::string_view content_type, std::string_view body, Headers more) {
+  more.insert(more.end(),
+              {{"Content-Type", std::string(content_type)}, {"Content-Length", std::to_string(body.size())}});
+  transmit(format_head(status, more).append(body));
 }
 
-void Responder::begin(std::string_view content_type) {
+void Responder::begin(std::string_view content_type, Headers more) {
   streaming_ = true;
-  transmit(format_head(200, {{"Content-Type", std::string(content_type)}, {"Transfer-Encoding", "chunked"}}));
+  more.insert(more.end(), {{"Content-Type", std::string(content_type)}, {"Transfer-Encoding", "chunked"}});
+  transmit(format_head(200, more));
 }
 
 bool Responder::write(std::string_view data) { return healthy_ && (data.empty() || transmit(format_chunk(data))); }

@@ -33,8 +33,8 @@ class Responder {
  public:
   explicit Responder(BlockingStream& stream) : stream_(stream) {}
 
-  void send(int status, std::string_view content_type, std::string_view body);
-  void begin(std::string_view content_type);
+  void send(int status, std::string_view content_type, std::string_view body, Headers more = {});
+  void begin(std::string_view content_type, Headers more = {});
   // False once the caller has left.
   bool write(std::string_view data);
   // Waits up to `timeout` for the caller to leave. Stopping the server counts as leaving.

@@ -19,7 +19,7 @@ Error error_from_status(std::int64_t status, const Json& body, std::string_view 
   Error error{.message = text_at_or(
                   body, "message", fmt::format("the API server answered {} {}", status, shorten(trim(raw_body), 200)))};
   switch (status) {
-    case 401: error.next_step = "check the credentials in the kubeconfig"; [[fallthrough]];
+    case 401: error.next_step = "the kubeconfig's credentials are wrong or have expired; renew them"; [[fallthrough]];
     case 403: error.code = Code::denied; break;
     case 404: error.code = Code::not_found; break;
     case 409: error.code = text_at(body, "reason") == "AlreadyExists" ? Code::already_exists : Code::conflict; break;
@@ -148,6 +148,10 @@ Result<> Client::watch(const Resource& resource, const Query& query, const std::
             .stop = stop,
             .sink = take_lines}));
   return {};
+}
+
+Result<std::string> Client::read(std::string path) const {
+  return TRY(send({.url = std::move(path), .timeout = 5s})).body;
 }
 
 Result<> Client::read_log(const Key& pod, const std::string& parameters,

@@ -24,6 +24,7 @@ void record_event(const Client& client, const Json& object, Severity severity, s
                 {"reason", reason},
                 {"message", shorten(message, max_message_bytes)},
                 {"source", {{"component", "davit"}}},
+                {"reportingComponent", "davit"},
                 {"count", 1},
                 {"firstTimestamp", now},
                 {"lastTimestamp", now}});

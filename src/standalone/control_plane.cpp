@@ -55,12 +55,16 @@ ControlPlane::ControlPlane() = default;
 
 ControlPlane::~ControlPlane() = default;
 
+Result<> ControlPlane::create(const Folders& folders) {
+  if (path_exists(folders.root)) return {};
+  TRY(make_folders(folders.root));
+  std::error_code ignored;
+  fs::permissions(folders.root, fs::perms::owner_all, ignored);
+  return {};
+}
+
 Result<FileLock> ControlPlane::lock(const Folders& folders) {
-  if (!path_exists(folders.root)) {
-    TRY(make_folders(folders.root));
-    std::error_code ignored;
-    fs::permissions(folders.root, fs::perms::owner_all, ignored);
-  }
+  TRY(create(folders));
   Result<FileLock> lock = FileLock::try_acquire(folders.lock());
   if (!failed_with(lock, Code::conflict)) return lock;
   return fail(Code::conflict, "another davit up is already running on {}", folders.root.native())

@@ -16,6 +16,8 @@ class ApiServer;
 
 class ControlPlane {
  public:
+  // For its owner alone, unless it exists.
+  static Result<> create(const Folders& folders);
   // Creates the folder if need be. Fails with Code::conflict while another process has it.
   static Result<FileLock> lock(const Folders& folders);
   // Serves until it is destroyed, and writes the folder's kubeconfig. The caller holds the lock.

@@ -10,6 +10,8 @@ struct Folders {
 
   [[nodiscard]] fs::path kubeconfig() const { return root / "kubeconfig"; }
   [[nodiscard]] fs::path lock() const { return root / "lock"; }
+  // For a server that `davit run` started.
+  [[nodiscard]] fs::path server_log() const { return root / "up.log"; }
   [[nodiscard]] fs::path database() const { return root / "objects.db"; }
   // The API's certificate, key and token.
   [[nodiscard]] fs::path identity() const { return root / "identity.json"; }

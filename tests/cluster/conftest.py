@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from support import DAVIT
 from support.helm import Release
 from support.manifests import variables
-from support.nodes import CONTROL_PLANE_ADDRESS, call, two_nodes
-from support.real_model import MODEL, require_real_model
+from support.nodes import CONTROL_PLANE_ADDRESS, two_nodes
+from support.real_model import fetch_gguf
 from support.seaweed import KEYS
 from support.servers import Hub, Server
 
@@ -20,13 +19,9 @@ from support.servers import Hub, Server
 def real_model(tmp_path_factory):
     """A GGUF of the real model, fetched before the network closes, or else the skip for the test that needs it."""
     try:
-        require_real_model()
+        return fetch_gguf(tmp_path_factory.mktemp("model"))
     except pytest.skip.Exception as skip:
         return skip
-    folder = tmp_path_factory.mktemp("model")
-    call(DAVIT, "pull", f"{MODEL}/@(config.json|tokenizer*.json|model.safetensors)", "--to", folder)
-    call("convert-to-gguf", folder, folder / "model.gguf")
-    return folder / "model.gguf"
 
 
 @pytest.fixture(scope="session")

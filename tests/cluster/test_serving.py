@@ -147,6 +147,22 @@ def test_an_endpoint_is_served_under_its_own_name_and_its_traffic_reaches_a_buck
     until(lambda: tenant.get("services", "chat-tls") is None and tenant.get("configmaps", "chat-certificate") is None)
 
 
+def test_top_and_the_console_see_both_gateways_with_the_charts_permissions(tenant, release):
+    tenant.serve(endpoint("seen"))
+    with SteadyStreams(release.url, release.token, "seen"):
+        until(lambda: json.loads(run("top", "-o", "json", env=tenant.env))[0]["requestsPerSecond"] > 0)
+    headers = {"Authorization": f"Bearer {run('console', env=tenant.env).strip().partition('=')[2]}"}
+    url = f"http://{release.pods('gateway')[0]['status']['podIP']}:8081/console/api/"
+    with httpx.Client(base_url=url, headers=headers, trust_env=False) as console:
+        until(lambda: console.get("traffic").json().get("gateways", "").count(",") == 1)
+        for name in ("endpoints", "replicas", "caches", "nodes", "variants", "instances", "events", "models"):
+            assert console.get(name).raise_for_status().text.count("seen") or name not in {
+                "endpoints",
+                "replicas",
+                "events",
+            }
+
+
 def test_an_endpoint_sleeps_and_a_request_wakes_it(tenant, release):
     sleepy = {"minReplicaCount": 0, "cooldownPeriod": 2, "initialCooldownPeriod": 0}
     tenant.apply(endpoint("sleepy", autoScalingSpec=sleepy, replicas=0))

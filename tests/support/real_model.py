@@ -21,3 +21,12 @@ def require_real_model():
         )
     if tried.returncode != 0:
         unavailable(f"needs the Hugging Face hub: {tried.stderr.decode()}")
+
+
+def fetch_gguf(folder):
+    require_real_model()
+    subprocess.run(
+        [DAVIT, "pull", f"{MODEL}/@(config.json|tokenizer*.json|model.safetensors)", "--to", folder], check=True
+    )
+    subprocess.run(["convert-to-gguf", folder, folder / "model.gguf"], check=True)
+    return folder / "model.gguf"

@@ -66,6 +66,16 @@
 - {apiGroups: [""], resources: [secrets], verbs: [create, update, delete]}
 {{- end }}
 
+{{- define "davit.rules.gateway.console" -}}
+- {apiGroups: [""], resources: [events], verbs: [list, watch]}
+{{- if include "davit.hasCaches" . }}
+- {apiGroups: [serving.kserve.io], resources: [localmodelcaches, localmodelnamespacecaches, localmodelnodes], verbs: [list, watch]}
+{{- end }}
+{{- if include "davit.hasInstances" . }}
+- {apiGroups: [worker.gpustack.ai], resources: [instances], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+
 {{- define "davit.rules.gateway.endpoints" -}}
 - {apiGroups: [inference.sagemaker.aws.amazon.com], resources: [inferenceendpointconfigs], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
@@ -167,6 +177,8 @@ metadata:
 {{ include "davit.role" (list . "operator" "instances" "" (include "davit.rules.operator.instances" .)) }}
 {{ include "davit.role" (list . "operator" "host-access" .Release.Namespace (include "davit.rules.operator.host-access" .)) }}
 {{- end }}
+
+{{ include "davit.role" (list . "gateway" "console" .Values.watchNamespace (include "davit.rules.gateway.console" .)) }}
 
 {{- range $component := list "operator" "gateway" }}
 ---

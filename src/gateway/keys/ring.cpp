@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/digest.hpp"
+#include "gateway/keys/pass.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -24,7 +25,8 @@ Duration Budget::wait_for(double needed, double per_minute, TimePoint now) {
   return per_minute == 0 || lacking <= 0 ? 0s : from_seconds(lacking / per_second);
 }
 
-KeyRing::KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier, std::string_view install_secret) {
+KeyRing::KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier, std::string_view install_secret)
+    : install_secret_(install_secret) {
   for (const ApiKey& key : keys) {
     const bool known = earlier != nullptr && earlier->callers_.contains(key.id);
     callers_[key.id] =
@@ -41,6 +43,12 @@ std::shared_ptr<const Caller> KeyRing::find(std::string_view token) const {
 std::shared_ptr<const Caller> KeyRing::find_by_id(std::string_view id) const {
   const auto found = callers_.find(id);
   return found == callers_.end() || found->second->key.revoked ? nullptr : found->second;
+}
+
+Result<std::shared_ptr<const Caller>> KeyRing::find_by_pass(std::string_view pass) const {
+  TRY(check_pass(pass, install_secret_, WallClock::now()));
+  return std::make_shared<const Caller>(
+      Caller{.key = {.team = "administrator"}, .usage = std::make_shared<Usage>(), .is_administrator = true});
 }
 
 Verdict<Permit> Permit::acquire(const Caller& caller, std::uint64_t estimated_tokens, std::uint32_t gateways,
@@ -71,6 +79,8 @@ Permit::~Permit() {
   if (!usage_) return;
   const std::scoped_lock lock(usage_->mutex);
   --usage_->in_flight;
+  ++usage_->all_requests;
+  usage_->all_tokens += used_;
   usage_->tokens.spend(static_cast<double>(used_) - static_cast<double>(charged_));
 }
 

@@ -26,6 +26,9 @@ class Budget {
 struct Usage {
   std::mutex mutex;
   std::uint32_t in_flight = 0;
+  // Since the gateway started.
+  std::uint64_t all_requests = 0;
+  std::uint64_t all_tokens = 0;
   Budget requests;
   Budget tokens;
 };
@@ -35,6 +38,8 @@ struct Caller {
   std::shared_ptr<Usage> usage;
   // Empty while the install has no secret.
   std::string signing_key;
+  // Whether it has a pass, and so may be told which replica answered.
+  bool is_administrator = false;
 };
 
 class KeyRing {
@@ -47,9 +52,14 @@ class KeyRing {
   [[nodiscard]] std::shared_ptr<const Caller> find(std::string_view token) const;
   // The same, for a caller that has yet to prove that the key is its own.
   [[nodiscard]] std::shared_ptr<const Caller> find_by_id(std::string_view id) const;
+  [[nodiscard]] Result<std::shared_ptr<const Caller>> find_by_pass(std::string_view pass) const;
+  [[nodiscard]] const std::map<std::string, std::shared_ptr<const Caller>, std::less<>>& callers() const {
+    return callers_;
+  }
 
  private:
   std::map<std::string, std::shared_ptr<const Caller>, std::less<>> callers_;
+  std::string install_secret_;
 };
 
 // One request's share of its key's limits, for as long as it lives.

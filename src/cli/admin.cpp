@@ -1,0 +1,38 @@
+#include "cli/admin.hpp"
+
+#include "gateway/keys/pass.hpp"
+#include "gateway/keys/store.hpp"
+
+namespace davit::cli {
+
+Result<std::vector<api::GatewayAddress>> find_gateways(const kube::Client& client, const std::string& space) {
+  std::vector<api::GatewayAddress> gateways;
+  TRY(client.list(kube::secrets, {space, std::string(scaling::gateway_label)},
+                  [&](const Json& secret) { gateways.push_back(api::read_gateway_address(secret)); }));
+  if (!gateways.empty()) return gateways;
+  return fail(Code::not_found, "no gateway runs in the namespace {}", space)
+      .next_step("name the one that Davit is installed in with -n");
+}
+
+Result<std::string> issue_pass(const kube::Client& client, const std::string& space, Duration lifetime) {
+  return gateway::make_pass(TRY(gateway::KeyStore::in_secrets(client, space)->install_secret()),
+                            WallClock::now() + lifetime);
+}
+
+std::unique_ptr<console::Console> add_console_routes(const kube::Client& client, const std::string& served_space,
+                                                     const std::string& home_space, const gateway::Shared& shared,
+                                                     gateway::Listeners& listeners) {
+  const auto check_pass = [&shared](std::string_view pass) -> Result<> {
+    const auto keys = shared.keys.get();
+    if (!keys) return fail(Code::unavailable, "the gateway is starting");
+    TRY(keys->find_by_pass(pass));
+    return {};
+  };
+  auto routes = std::make_unique<console::Console>(
+      client, console::Console::Options{
+                  served_space, {home_space, std::string(scaling::gateway_label)}, listeners.own_url(), check_pass});
+  listeners.console = std::bind_front(&console::Console::handle, routes.get());
+  return routes;
+}
+
+}  // namespace davit::cli

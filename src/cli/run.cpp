@@ -1,0 +1,205 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/encoding.hpp"
+#include "base/pattern.hpp"
+#include "base/process.hpp"
+#include "base/quantity.hpp"
+#include "cli/admin.hpp"
+#include "cli/await.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "cli/progress_display.hpp"
+#include "cli/run/chat.hpp"
+#include "cli/run/plan.hpp"
+#include "cli/run/server.hpp"
+#include "standalone/control_plane.hpp"
+#include "standalone/pods/gpus.hpp"
+#include "weights/hub.hpp"
+#include "weights/pull.hpp"
+
+namespace davit::cli {
+namespace {
+
+constexpr size_t max_name_length = 40;
+constexpr size_t max_question_bytes = size_t{16} << 20;
+constexpr std::string_view model_annotation = "davit.dev/run";
+
+Machine inspect_machine() {
+  const auto has = [](const char* program) {
+    return find_program({.arguments = {program}, .environment = current_environment()}).has_value();
+  };
+  Machine machine{.has_llama = has("llama-server"), .has_vllm = has("vllm"), .has_converter = has("convert-to-gguf")};
+  const std::string memory = read_file("/proc/meminfo").value_or("");
+  for (const std::string_view line : split(memory, '\n')) {
+    if (line.starts_with("MemAvailable:"))
+      machine.memory = parse_number<std::uint64_t>(cut(trim(cut(line, ':').second), ' ').first).value_or(0) << 10;
+  }
+  if (const auto gpus = standalone::find_gpus(); gpus && !gpus->empty()) machine.gpu_memory = gpus->front().memory;
+  return machine;
+}
+
+std::string name_for(std::string_view model) {
+  while (model.ends_with('/')) model.remove_suffix(1);
+  std::string name = lowercase(model.substr(model.rfind('/') + 1));
+  if (name.ends_with("gguf")) name.resize(name.size() - 4);
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
+  name = ((name.empty() || std::isalpha(name.front()) == 0 ? "model-" : "") + name).substr(0, max_name_length);
+  return name.erase(name.find_last_not_of('-') + 1);
+}
+
+struct Run {
+  std::string model;
+  Strings words;
+  std::string name;
+  std::string file;
+  std::string data_folder = default_data_folder();
+  bool is_dry = false;
+  bool is_forced = false;
+
+  // Where the model is, as a folder on this machine or else on the hub.
+  struct Origin {
+    fs::path folder;
+    weights::HubModel hub;
+    std::vector<weights::File> files;
+  };
+
+  Result<> run() {
+    const standalone::Folders folders{fs::absolute(data_folder).lexically_normal()};
+    if (path_exists(model)) model = fs::absolute(model).lexically_normal();
+    if (name.empty()) name = name_for(model);
+    if (is_dry) {
+      print(format_object(TRY(prepare(folders)), "yaml"));
+      return {};
+    }
+    // A model that is there already needs no hub, and its own memory must not count against it.
+    const Result<kube::Config> earlier = kube::load_kubeconfig(folders.kubeconfig().native());
+    const Json present =
+        earlier ? kube::Client(*earlier).get(kube::endpoints, {"default", name}).value_or(Json()) : Json();
+    const bool is_there = annotation_of(present, model_annotation) == request() && api::outage_of(present).empty();
+    const Json manifest = is_there ? Json() : TRY(prepare(folders));
+    const kube::Client client(TRY(ensure_server(folders)));
+    if (!is_there) TRY(serve(client, manifest));
+
+    const std::string space(system_namespace);
+    const std::string url = TRY(find_gateways(client, space)).front().inference_url;
+    Chat chat(url, TRY(issue_pass(client, space, 24h * 7)), name);
+    TRY(chat.await_model());
+    if (!is_there) fmt::print(stderr, "Serving the model \"{}\" at {}/v1. It sleeps when idle.\n", name, url);
+    if (!words.empty()) return chat.ask(join(words, " "));
+    if (::isatty(STDIN_FILENO) != 0) {
+      chat.converse();
+      return {};
+    }
+    const std::string question = decode_text(TRY(read_all(STDIN_FILENO, max_question_bytes, "standard input")));
+    return trim(question).empty() ? Result<>() : chat.ask(question);
+  }
+
+  [[nodiscard]] std::string request() const { return file.empty() ? model : model + " --file " + file; }
+
+  [[nodiscard]] Result<Origin> find_origin() const {
+    if (std::error_code error; path_exists(model)) {
+      const bool is_folder = fs::is_directory(model, error);
+      Origin origin{.folder = is_folder ? fs::path(model) : fs::path(model).parent_path()};
+      for (const fs::path& path : is_folder ? entries_of(model) : std::vector<fs::path>{model}) {
+        origin.files.push_back({.path = path.filename(), .size = size_of(path)});
+      }
+      return origin;
+    }
+    if (!matches_pattern(model, R"(^(hf://)?\w[-\w.]*/[-\w.]+(:[^/]+)?$)")) {
+      return fail(Code::misuse, "{} is neither a path that exists nor a model on the hub", model)
+          .next_step("write OWNER/MODEL, or OWNER/MODEL:REVISION");
+    }
+    Origin origin{.hub = TRY(weights::parse_hub_uri(model.starts_with(weights::hub_scheme) ? model : "hf://" + model))};
+    Result<weights::Listing> listing =
+        weights::Hub(origin.hub, weights::HubAccess::from(current_environment())).list({});
+    origin.files = TRY(listing).files;
+    origin.hub.revision = listing->commit();
+    return origin;
+  }
+
+  // Says what it will do, and unless this is a dry run, fetches the files.
+  [[nodiscard]] Result<Json> prepare(const standalone::Folders& folders) const {
+    Origin origin = TRY(find_origin());
+    Machine machine = inspect_machine();
+    // A manifest for a cluster names images, whatever is installed here.
+    if (is_dry)
+      machine = {.memory = machine.memory, .gpu_memory = machine.gpu_memory, .has_llama = true, .has_vllm = true};
+    Result<Plan> plan = plan_run(origin.files, machine, file);
+    if (!plan) return fail(plan.error()).within(model);
+    fmt::print(stderr, "Taking {}.\n", printable(plan->describe()));
+    if (is_dry && plan->engine == Plan::Engine::vllm) plan->uses_gpu = true;
+    if (plan->needed > plan->available && !is_forced && !is_dry) {
+      return fail(Code::no_space, "the model does not fit, and nothing was fetched")
+          .next_step("choose a smaller one, or try anyway with --force");
+    }
+    Json source{{"modelSourceType", "kubernetesVolume"}};
+    if (origin.folder.empty()) {
+      origin.hub.location = plan->location;
+      source = {{"modelSourceType", "huggingface"},
+                {"modelLocation", plan->location},
+                {"huggingFaceModel", {{"modelId", origin.hub.repository}, {"commitSHA", origin.hub.revision}}}};
+      if (!is_dry) TRY(fetch(origin.hub, folders));
+    }
+    Json manifest = render_manifest(name, *plan, source, origin.folder);
+    if (!is_dry)
+      manifest["metadata"].update({{"namespace", "default"}, {"annotations", {{model_annotation, request()}}}});
+    return manifest;
+  }
+
+  // Into the store, where the replica then finds the files.
+  static Result<> fetch(const weights::HubModel& hub, const standalone::Folders& folders) {
+    const fs::path scratch = folders.models() / fmt::format("run-{}", ::getpid());
+    TRY(standalone::ControlPlane::create(folders));
+    ProgressDisplay display;
+    const auto pulled = weights::pull(
+        weights::Hub(hub, weights::HubAccess::from(current_environment())),
+        {hub.uri(), scratch, folders.models(), {.on_progress = std::bind_front(&ProgressDisplay::show, &display)}});
+    remove_tree(scratch);
+    TRY(pulled);
+    return {};
+  }
+
+  [[nodiscard]] Result<> serve(const kube::Client& client, const Json& manifest) const {
+    if (const auto other = client.get(kube::endpoints, key_of(manifest));
+        other && annotation_of(*other, model_annotation).empty()) {
+      return fail(Code::already_exists, "there is an endpoint called {} already", name)
+          .next_step("choose another with --name");
+    }
+    const std::int64_t generation =
+        integer_at(TRY(client.apply(kube::endpoints, manifest, "davit-run")), "metadata.generation");
+    Json latest;
+    const auto has_settled = [&](const Json& endpoint) -> Result<bool> {
+      latest = endpoint;
+      const bool is_current = integer_at(endpoint, "status.observedGeneration") >= generation;
+      return endpoint.is_null() ||
+             (is_current && matches_pattern(text_at(endpoint, "status.state"), "Complete|Failed"));
+    };
+    TRY(await_object(client, {&api::kind_called(kube::endpoints.kind), key_of(manifest)}, Clock::now() + 1h,
+                     has_settled));
+    if (text_at(latest, "status.state") == "DeploymentComplete") return {};
+    return fail(Code::unavailable, "{} did not start: {}", name,
+                text_at(condition_of(latest, "DeploymentFailed"), "message"))
+        .next_step("`davit delete iec {}` stops the retries", name);
+  }
+};
+
+}  // namespace
+
+void add_run(Command& davit) {
+  Command command = davit.add("run", "Fetch a model, serve it on this machine, and talk to it",
+                              "davit run HuggingFaceTB/SmolLM2-360M-Instruct-GGUF What is a davit?");
+  auto& run = command.runs<Run>();
+  command.option("MODEL", run.model, "OWNER/MODEL[:REVISION] on the hub, or a GGUF file or a folder")
+      .shown_as("")
+      .required();
+  command.option("QUESTION", run.words, "Without one, it is read from standard input, or a chat begins").shown_as("");
+  command.option("--file", run.file, "A part of the name of the GGUF file to take, such as Q8_0").shown_as("TEXT");
+  command.option("--name", run.name, "What to call the endpoint and the model").shown_as("NAME");
+  command.option("--data-dir", run.data_folder, "That of `davit up`").shown_as("DIR");
+  command.flag("--dry-run", run.is_dry, "Only print the manifest");
+  command.flag("--force", run.is_forced, "Go on even if it does not seem to fit");
+}
+
+}  // namespace davit::cli

@@ -1,0 +1,150 @@
+#include "cli/run/plan.hpp"
+
+#include <algorithm>
+
+#include "api/endpoint.hpp"
+#include "base/pattern.hpp"
+#include "base/quantity.hpp"
+#include "kube/resource.hpp"
+
+namespace davit::cli {
+namespace {
+
+using Engine = Plan::Engine;
+
+// Beside its weights, an engine needs a cache for its context, and room to work.
+std::uint64_t memory_for(std::uint64_t bytes) { return bytes + bytes / 5 + (std::uint64_t{256} << 20); }
+
+std::string escaped(std::string_view name) {
+  std::string text;
+  for (const char c : name) text.append(weights::glob_characters.contains(c) ? "\\" : "").push_back(c);
+  return text;
+}
+
+// A large model comes in parts such as NAME-00001-of-00003.gguf, of which the engine is given the first.
+std::vector<Plan> gguf_plans(const std::vector<weights::File>& files, const Machine& machine,
+                             const std::string& wanted) {
+  constexpr size_t part_suffix = std::string_view("00001-of-00003.gguf").size();
+  std::map<std::string, Plan> plans;
+  for (const weights::File& file : files) {
+    const std::string name = lowercase(file.path);
+    if (!name.ends_with(".gguf") || matches_pattern(name, "mmproj|imatrix") || !name.contains(lowercase(wanted)))
+      continue;
+    const bool is_part = matches_pattern(name, R"(\d{5}-of-\d{5}\.gguf$)");
+    const std::string location =
+        is_part ? escaped(file.path.substr(0, file.path.size() - part_suffix)) + "*.gguf" : file.path;
+    Plan& plan = plans[location];
+    const std::string own_name = fs::path(file.path).filename();
+    plan = {.location = location,
+            .file = plan.file.empty() ? own_name : std::min(plan.file, own_name),
+            .bytes = plan.bytes + file.size};
+    plan.needed = memory_for(plan.bytes);
+    plan.uses_gpu = plan.needed <= machine.gpu_memory;
+    plan.available = plan.uses_gpu ? machine.gpu_memory : machine.memory;
+  }
+  std::vector<Plan> all;
+  for (auto& [location, plan] : plans) all.push_back(std::move(plan));
+  return all;
+}
+
+// Four bits a weight lose little and are the quickest. Failing that, it is the largest that fits, or else the smallest.
+const Plan& best_of(const std::vector<Plan>& plans) {
+  return *std::ranges::max_element(plans, {}, [](const Plan& plan) {
+    const bool fits = plan.needed <= plan.available;
+    const std::string name = lowercase(plan.file);
+    const auto size = static_cast<std::int64_t>(plan.bytes);
+    return std::tuple(fits, fits && name.contains("q4_k_m"), fits && !matches_pattern(name, "f16|f32"),
+                      fits ? size : -size);
+  });
+}
+
+Result<Plan> safetensors_plan(const std::vector<weights::File>& files, const Machine& machine) {
+  Plan plan{.location = "@(*.json|*.safetensors|*.jinja|*.model|*.txt)"};
+  for (const weights::File& file : files) plan.bytes += weights::matches_glob(file.path, plan.location) ? file.size : 0;
+  plan.needed = memory_for(plan.bytes);
+  const bool can_convert = machine.has_llama && machine.has_converter;
+  if (machine.has_vllm && (machine.gpu_memory > 0 || !can_convert)) {
+    plan.engine = Engine::vllm;
+    plan.uses_gpu = machine.gpu_memory > 0;
+  } else if (can_convert) {
+    plan.engine = Engine::llama_after_conversion;
+    plan.file = "model.gguf";
+  } else {
+    return fail(Code::not_found, "its weights are safetensors, and vllm is not on PATH")
+        .next_step("install vLLM, or name a repository of GGUF files for llama.cpp");
+  }
+  plan.available = plan.uses_gpu ? machine.gpu_memory : machine.memory;
+  return plan;
+}
+
+}  // namespace
+
+std::string Plan::describe() const {
+  return fmt::format("{} ({}) on {}: it needs about {} of the {} of {}, so it {}",
+                     engine == Engine::llama ? file : "the safetensors", format_bytes(bytes),
+                     engine == Engine::vllm ? "vLLM" : "llama.cpp", format_bytes(needed), format_bytes(available),
+                     uses_gpu ? "GPU memory" : "free RAM", needed <= available ? "fits" : "does not fit");
+}
+
+Result<Plan> plan_run(const std::vector<weights::File>& files, const Machine& machine, const std::string& wanted) {
+  const std::vector<Plan> plans = gguf_plans(files, machine, wanted);
+  if (!plans.empty() && machine.has_llama) return best_of(plans);
+  if (wanted.empty() &&
+      std::ranges::any_of(files, [](const weights::File& file) { return file.path.ends_with(".safetensors"); })) {
+    return safetensors_plan(files, machine);
+  }
+  if (!plans.empty())
+    return fail(Code::not_found, "its weights are GGUF, and llama-server is not on PATH")
+        .next_step("install llama.cpp");
+  Strings names;
+  for (const Plan& plan : gguf_plans(files, machine, "")) names.push_back(plan.file);
+  if (names.empty()) return fail(Code::invalid, "it has neither GGUF nor safetensors files");
+  return fail(Code::not_found, "no file's name holds \"{}\"", wanted)
+      .next_step("there are {}", shorten(join(names, ", "), 1000));
+}
+
+Json render_manifest(const std::string& name, const Plan& plan, const Json& source, const fs::path& folder) {
+  Json worker{{"modelInvocationPort", {{"containerPort", 8000}}},
+              {"modelVolumeMount", {{"name", "weights"}}},
+              {"resources", Json::object()}};
+  Strings arguments;
+  if (plan.engine == Engine::vllm) {
+    worker.update({{"image", "vllm/vllm-openai:latest"}, {"command", Strings{"vllm", "serve"}}});
+    arguments = {"$(MODEL_PATH)", "--served-model-name", name};
+  } else {
+    worker.update(
+        {{"image", plan.uses_gpu ? "ghcr.io/ggml-org/llama.cpp:server-cuda" : "ghcr.io/ggml-org/llama.cpp:server"},
+         {"command", Strings{"llama-server"}}});
+    arguments = {"--model", "$(MODEL_PATH)/" + plan.file, "--alias", name, "--ctx-size", "4096", "--metrics"};
+  }
+  arguments.insert(arguments.end(), {"--host", "$(POD_IP)", "--port", "8000"});
+  worker["args"] = arguments;
+  if (plan.uses_gpu) worker["resources"]["limits"][api::gpu_resource] = 1;
+
+  Json manifest = kube::endpoints.stub({.name = name});
+  Json& spec = manifest["spec"];
+  spec = {{"modelName", name},
+          {"modelSourceConfig", source},
+          {"worker", worker},
+          {"loadBalancer", {{"healthCheckPath", "/health"}}},
+          {"autoScalingSpec", {{"minReplicaCount", 0}, {"maxReplicaCount", 1}}}};
+  if (!folder.empty())
+    spec["kubernetes"]["volumes"].push_back({{"name", "weights"}, {"hostPath", {{"path", folder.native()}}}});
+  if (plan.engine != Engine::llama_after_conversion) return manifest;
+  // The result goes beside the weights, unless those are the user's own.
+  const std::string target = folder.empty() ? "weights" : "converted";
+  Json mounts = Json::array({{{"name", "weights"}, {"mountPath", "/weights"}}});
+  if (!folder.empty()) {
+    spec["kubernetes"]["volumes"].push_back({{"name", target}, {"emptyDir", Json::object()}});
+    spec["worker"]["modelVolumeMount"]["name"] = target;
+    mounts.push_back({{"name", target}, {"mountPath", "/" + target}});
+  }
+  spec["kubernetes"]["initContainers"].push_back(
+      {{"name", "convert"},
+       {"image", "convert-to-gguf"},
+       {"volumeMounts", mounts},
+       {"command", Strings{"convert-to-gguf", "/weights", fmt::format("/{}/{}", target, plan.file)}}});
+  return manifest;
+}
+
+}  // namespace davit::cli

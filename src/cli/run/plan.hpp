@@ -1,0 +1,41 @@
+// Which of a model's files to take, with which engine, on a given machine.
+#pragma once
+
+#include "base/files.hpp"
+#include "weights/source.hpp"
+
+namespace davit::cli {
+
+struct Machine {
+  // In bytes: what is free of the RAM, and all of the first GPU's memory.
+  std::uint64_t memory = 0;
+  std::uint64_t gpu_memory = 0;
+  bool has_llama = false;
+  bool has_vllm = false;
+  bool has_converter = false;
+};
+
+struct Plan {
+  enum class Engine : std::uint8_t { llama, llama_after_conversion, vllm };
+
+  Engine engine = Engine::llama;
+  // Picks the files within the source.
+  std::string location;
+  // For llama.cpp, the one to open, once they are in their own folder.
+  std::string file;
+  std::uint64_t bytes = 0;
+  // An estimate of the memory that it takes, and what there is.
+  std::uint64_t needed = 0;
+  std::uint64_t available = 0;
+  bool uses_gpu = false;
+
+  [[nodiscard]] std::string describe() const;
+};
+
+// `wanted` is a part of a GGUF file's name, or empty.
+Result<Plan> plan_run(const std::vector<weights::File>& files, const Machine& machine, const std::string& wanted);
+
+// `source` is a modelSourceConfig. `folder` is that of a model on this machine, or empty.
+Json render_manifest(const std::string& name, const Plan& plan, const Json& source, const fs::path& folder);
+
+}  // namespace davit::cli

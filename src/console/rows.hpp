@@ -1,0 +1,18 @@
+// What the console shows of each kind of object. Nothing else of an object reaches a browser.
+#pragma once
+
+#include "base/object.hpp"
+#include "kube/resource.hpp"
+
+namespace davit::console {
+
+struct View {
+  std::vector<kube::Resource> kinds;
+  kube::Query query;
+  Json (*row_of)(const Json& object);
+};
+
+// By the name in the URL.
+const std::map<std::string_view, View>& views();
+
+}  // namespace davit::console

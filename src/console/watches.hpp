@@ -1,0 +1,34 @@
+// The watches behind the console's lists. Each starts when it is first asked for, and ends once nobody has for a while.
+#pragma once
+
+#include "console/rows.hpp"
+#include "kube/caches.hpp"
+
+namespace davit::console {
+
+// Safe to share between threads.
+class Watches {
+ public:
+  // `space` is empty for all namespaces.
+  Watches(const kube::Client& client, std::string space) : client_(client), space_(std::move(space)) {}
+
+  // With `word`, only rows of that NAMESPACE/NAME: a replica's endpoint, an Event's subject, or else its own.
+  Result<Json> rows(const View& view, const std::string& word = {});
+
+ private:
+  struct Entry {
+    std::shared_ptr<const kube::Caches> caches;
+    TimePoint last_used;
+  };
+
+  std::shared_ptr<const kube::Caches> caches_for(const View& view);
+  void sweep(const std::stop_token& stop);
+
+  const kube::Client& client_;
+  std::string space_;
+  std::mutex mutex_;
+  std::map<const View*, Entry> entries_;
+  std::jthread sweeper_;
+};
+
+}  // namespace davit::console

@@ -1,0 +1,94 @@
+"""`davit run`: with a real model and llama.cpp, and with a stand-in for choices among files."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support import DAVIT, until
+from support.programs import run
+from support.real_model import HUB_VARIABLES, MODEL, require_real_model
+from support.terminal import Terminal
+
+
+@pytest.fixture(autouse=True)
+def _stop_server(env):
+    """It outlives the command that started it, and has this test's data folder among its arguments."""
+    yield
+    wanted = f"\0up\0--data-dir\0{env['HOME']}/.local/share/davit\0".encode()
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            is_ours = wanted in (process / "cmdline").read_bytes()
+        except OSError:
+            continue
+        if is_ours:
+            os.kill(int(process.name), signal.SIGTERM)
+            until(lambda gone=process: not (gone / "exe").exists())
+
+
+@pytest.fixture
+def llama(env, tmp_path):
+    """The only engine there is, which answers by counting."""
+    program = tmp_path / "bin/llama-server"
+    program.parent.mkdir()
+    program.write_text(
+        f'#!/bin/sh\n[ -s "$2" ] || exit 3\nexec {DAVIT} sim-engine --model "$4" --host $POD_IP --port 8000\n'
+    )
+    program.chmod(0o755)
+    env["PATH"] = str(program.parent)
+
+
+def test_a_hub_name_becomes_a_real_answer_and_then_a_chat(env):
+    require_real_model()
+    del env["HF_ENDPOINT"]
+    env.update({name: os.environ[name] for name in HUB_VARIABLES if name in os.environ})
+    name = MODEL.removeprefix("hf://")
+    done = subprocess.run(
+        [DAVIT, "run", name, "What is the capital of France?"], env=env, capture_output=True, text=True, timeout=500
+    )
+    assert done.returncode == 0 and len(done.stdout.split()) > 0, done.stderr
+    assert re.search(r"(?s)so it fits.*Started `davit up`.*Serving the model \"smollm2-135m-instruct\"", done.stderr)
+    assert "\x1b" not in done.stderr
+    with Terminal("run", name, env=env | {"HF_ENDPOINT": "http://127.0.0.1:9"}) as terminal:
+        assert "Taking" not in terminal.await_text("> ")
+        terminal.type("Say hello.\n")
+        assert len(terminal.await_text("\n> ").split()) > 2
+        terminal.type("\x04")
+        assert terminal.process.wait(60) == 0
+
+
+def test_it_takes_the_file_that_suits_and_a_dry_run_fetches_nothing(hub, env, llama):
+    parts = {f"big/m-Q8_0-0000{part}-of-00002.gguf": b"8" * 2000 for part in (1, 2)}
+    hub.push({"m-F16.gguf": b"f" * 9000, "m-Q4_K_M.gguf": b"4" * 2000, "mmproj-Q4_K_M.gguf": b"p" * 3000, **parts})
+    text = run("run", "acme/tiny", "--dry-run", env=env)
+    source = yaml.safe_load(text)["spec"]["modelSourceConfig"]
+    assert (source["modelLocation"], source["huggingFaceModel"]["commitSHA"]) == ("m-Q4_K_M.gguf", hub.head)
+    assert "is valid" in run("validate", "-f", "-", stdin=text, env=env)
+    assert "m-Q8_0-00001-of-00002.gguf" in run("run", "acme/tiny", "--file", "q9", env=env, code=1)
+    assert hub.storage.calls == [] and not Path(env["HOME"], ".local").exists()
+
+    assert run("run", "acme/tiny", "--file", "q8", stdin="hello", env=env).strip()
+    assert sorted(call.path.rpartition("/")[2] for call in hub.storage.calls) == [
+        name.rpartition("/")[2] for name in parts
+    ]
+
+
+def test_a_local_file_is_served_where_it_is_and_what_cannot_work_is_refused(hub, env, llama, tmp_path):
+    model = tmp_path / "my models/7B q4.gguf"
+    model.parent.mkdir()
+    model.write_bytes(b"weights")
+    assert run("run", model, "hello", env=env).strip()
+    assert "model-7b-q4" in run("get", env=env)
+
+    with (tmp_path / "huge.gguf").open("wb") as huge:
+        huge.truncate(1 << 42)
+    assert "does not fit" in run("run", huge.name, env=env, code=1)
+    (tmp_path / "empty.gguf").touch()
+    assert "exited with code 3" in run("run", tmp_path / "empty.gguf", env=env, code=1)
+    hub.push({"model.safetensors": b"s"})
+    assert "vllm is not on PATH" in run("run", "acme/tiny", env=env, code=1)
+    assert "neither a path" in run("run", "./absent.gguf", env=env, code=2)
