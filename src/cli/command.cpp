@@ -142,8 +142,8 @@ Strings Command::continuations(const Strings& words, bool wants_options, Strings
     const auto named = app->get_subcommands([&](const CLI::App* command) { return command->check_name(words[i]); });
     const CLI::Option* option = words[i].starts_with('-') ? app->get_option_no_throw(words[i]) : nullptr;
     if (!named.empty()) app = named.front();
-    if (option != nullptr && option->get_items_expected_max() > 0) ++i;
     if (named.empty() && !words[i].starts_with('-')) arguments.push_back(words[i]);
+    if (option != nullptr && option->get_items_expected_max() > 0) ++i;
   }
   Strings found;
   for (const CLI::App* command : app->get_subcommands({})) found.push_back(command->get_name());

@@ -164,8 +164,9 @@ def test_on_a_cluster_it_adds_up_the_gateways_and_copes_with_a_thousand_endpoint
 
     until(lambda: errors() == 2)
     page.goto(link)
-    expect(page.get_by_role("row")).to_have_count(101)
+    rows = row(page, "model-")
+    expect(rows).to_have_count(100)
     page.get_by_placeholder("Search 1000 rows").fill("model-999")
-    expect(page.get_by_role("row")).to_have_count(2)
+    expect(rows).to_have_count(1)
     page.get_by_role("link", name="Instances").click()
     expect(page.get_by_text(f"davit ssh -n {space.namespace} lab")).to_be_visible()

@@ -31,7 +31,7 @@ def test_every_query_parses_and_names_only_metrics_that_exist(up, hub, env, tmp_
 
     machine = up()
     machine.serve(endpoint(), node_group(), cache())
-    await_copies(machine, cache(), available=1)
+    await_copies(machine, cache(), available=1, total=1)
     machine.chat(stream=True)
     leader = operator("--admin-listen", "127.0.0.1:0").await_log(r"admin routes on (\S+)")[1]
     page = metrics_page(machine.admin_url) + metrics_page(leader)

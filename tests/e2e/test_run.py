@@ -62,7 +62,7 @@ def test_a_hub_name_becomes_a_real_answer_and_then_a_chat(env):
 
 
 def test_it_takes_the_file_that_suits_and_a_dry_run_fetches_nothing(hub, env, llama):
-    parts = {f"big/m-Q8_0-0000{part}-of-00002.gguf": b"8" * 2000 for part in (1, 2)}
+    parts = {f"big/m-Q8_0-0000{part}-of-00002.gguf": b"%d" % part * 2000 for part in (1, 2)}
     hub.push({"m-F16.gguf": b"f" * 9000, "m-Q4_K_M.gguf": b"4" * 2000, "mmproj-Q4_K_M.gguf": b"p" * 3000, **parts})
     text = run("run", "acme/tiny", "--dry-run", env=env)
     source = yaml.safe_load(text)["spec"]["modelSourceConfig"]
