@@ -14,6 +14,10 @@ constexpr size_t min_read_size = 4096;
 constexpr size_t max_pieces = 8;
 // A peer that always has more to give lets other connections have a turn after this many reads.
 constexpr int max_reads_in_a_row = 16;
+// A machine that loses power or its network closes nothing, so its kernel's silence is the only sign.
+constexpr Duration pulse_interval = 2s;
+constexpr Duration longest_silence = 10s;
+constexpr int most_unanswered = 3;
 
 enum class Event : std::uint8_t { none, readable, writable, woken };
 
@@ -42,6 +46,19 @@ ssize_t receive_some(int socket, std::span<char> room) {
   return ::syscall(SYS_recvfrom, socket, room.data(), room.size(), MSG_DONTWAIT, nullptr, nullptr);
 }
 
+void set_option(int socket, int level, int option, int value) {
+  ::setsockopt(socket, level, option, &value, sizeof value);
+}
+
+// TCP_USER_TIMEOUT would also end a connection to a busy engine that has left a large request unread.
+bool has_vanished(int socket) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  return ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+         info.tcpi_retransmits + info.tcpi_probes >= most_unanswered &&
+         std::chrono::milliseconds(info.tcpi_last_ack_recv) >= longest_silence;
+}
+
 }  // namespace
 
 class Connection::State final : EventLoop::Watcher {
@@ -51,6 +68,13 @@ class Connection::State final : EventLoop::Watcher {
   bool adopt(Descriptor socket) {
     if (socket && watch(socket.get())) socket_ = std::move(socket);
     return is_open();
+  }
+
+  void watch_pulse() {
+    set_option(handle(), SOL_SOCKET, SO_KEEPALIVE, 1);
+    for (const int option : {TCP_KEEPIDLE, TCP_KEEPINTVL})
+      set_option(handle(), IPPROTO_TCP, option, pulse_interval / 1s);
+    watches_pulse_ = true;
   }
 
   [[nodiscard]] int handle() const { return socket_.get(); }
@@ -75,7 +99,7 @@ class Connection::State final : EventLoop::Watcher {
     awaited_ = event;
     reads_in_a_row_ = 0;
     deadline_ = woke_at() + timeout;
-    wake_by(deadline_);
+    set_timer();
     return Awaiter{*this};
   }
 
@@ -124,10 +148,13 @@ class Connection::State final : EventLoop::Watcher {
 
   // A timer is only ever moved earlier, which spares most waits any work. One that fires early goes back to sleep.
   void on_time() override {
+    if (watches_pulse_ && is_open()) peer_left_ = has_vanished(handle());
     if (!is_open()) return resume(Io::closed);
     if (woke_at() >= deadline_) return resume(Io::timed_out);
-    if (waiter_) wake_by(deadline_);
+    if (waiter_) set_timer();
   }
+
+  void set_timer() { wake_by(watches_pulse_ ? std::min(deadline_, woke_at() + pulse_interval) : deadline_); }
 
   Descriptor socket_;
   TimePoint deadline_;
@@ -139,6 +166,7 @@ class Connection::State final : EventLoop::Watcher {
   Io outcome_ = Io::ok;
   bool readable_ = false;
   bool peer_left_ = false;
+  bool watches_pulse_ = false;
 };
 
 Connection::Connection(EventLoop& loop) : state_(std::make_shared<State>(loop)) {}
@@ -150,16 +178,17 @@ Connection::~Connection() { close(); }
 Task<Io> Connection::connect(const SocketAddress& address, Duration timeout) {
   Descriptor socket(::socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!socket) co_return Io::exhausted;
-  int value = 1;
-  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &value, sizeof value);
+  set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
   if (::connect(socket.get(), address.get(), address.size) != 0 && errno != EINPROGRESS) co_return Io::closed;
   if (!state_->adopt(std::move(socket))) co_return Io::closed;
 
   const Io waited = co_await state_->until(Event::writable, timeout);
   if (waited != Io::ok) co_return waited;
-  socklen_t size = sizeof value;
-  co_return ::getsockopt(state_->handle(), SOL_SOCKET, SO_ERROR, &value, &size) == 0 && value == 0 ? Io::ok
-                                                                                                   : Io::closed;
+  int error = 0;
+  socklen_t size = sizeof error;
+  if (::getsockopt(state_->handle(), SOL_SOCKET, SO_ERROR, &error, &size) != 0 || error != 0) co_return Io::closed;
+  state_->watch_pulse();
+  co_return Io::ok;
 }
 
 Task<Io> Connection::read(Buffer& into, Duration timeout, size_t expected) {
