@@ -33,6 +33,7 @@ struct List {
   std::string format;
 
   [[nodiscard]] Result<> run() const {
+    TRY(place.open().check_format());
     std::vector<Strings> rows{{"MODEL", "COMMIT", "FILES", "SIZE", "IN USE"}};
     Json entries = Json::array();
     for (const Model& model : place.open().models()) {
@@ -60,6 +61,7 @@ struct Prune {
 
   [[nodiscard]] Result<> run() const {
     const weights::Store store = place.open();
+    TRY(store.check_format());
     const std::vector<Model> models = store.models();
     for (const std::string& uri : uris) {
       if (std::ranges::any_of(models, [&](const Model& model) { return is_named(model, uri); })) continue;
@@ -86,7 +88,10 @@ struct Await {
   [[nodiscard]] Result<> run() const {
     std::optional<weights::Record> record = weights::read_if_whole(folder);
     if (!record) fmt::print(stderr, "waiting for this node's copy; `davit get` on the cache shows its progress\n");
-    while (!record && sleep_for(200ms, {})) record = weights::read_if_whole(folder);
+    while (!record && sleep_for(200ms, {})) {
+      TRY(weights::refuse_if_newer(fs::path(folder) / weights::record_name));
+      record = weights::read_if_whole(folder);
+    }
 
     std::vector<weights::File> files = record.value_or(weights::Record()).listing.files;
     for (weights::File& file : files) file.remote_path = file.path;
@@ -103,7 +108,7 @@ struct Await {
 
 void add_models(Command& davit) {
   Command models = davit.add("models", "List and prune the weights that this machine has fetched");
-  Command command = models.add("list", "Show the models in the store");
+  Command command = models.add("list", "Show the models in the store", "davit models list -o json");
   auto& list = command.runs<List>();
   command.option("-o,--output", list.format, "The format").one_of({"json", "yaml"});
   list.place.add_options(command);
@@ -114,7 +119,8 @@ void add_models(Command& davit) {
   command.option("MODEL", prune.uris, "Only these").shown_as("");
   prune.place.add_options(command);
 
-  command = models.add("await", "Wait until a folder holds a whole model, as pods that mount a cache do");
+  command = models.add("await", "Wait until a folder holds a whole model, as pods that mount a cache do",
+                       "davit models await /mnt/models --with-files model.gguf");
   auto& await = command.runs<Await>();
   command.option("DIR", await.folder, "The model's folder").shown_as("").required();
   command.option("--with-files", await.location, "Then fail unless this picks some of its files").shown_as("PATH");

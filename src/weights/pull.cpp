@@ -45,9 +45,11 @@ class Puller {
         store_(request.store.empty() ? work_ : request.store) {}
 
   Result<Listing> run() {
+    TRY(refuse_if_newer(destination_ / record_name));
+    TRY(store_.check_format());
     placed_ = read_own_record();
     Listing wanted = TRY(list());
-    if (is_in_place(wanted)) return placed_->listing;
+    if (is_in_place(wanted) && !path_exists(work_)) return placed_->listing;
 
     const FileLock lock = TRY(lock_destination());
     const FileLock hold = TRY(store_.hold());
@@ -59,6 +61,7 @@ class Puller {
  private:
   Result<Listing> bring_in(Listing wanted) {
     placed_ = read_own_record();
+    if (is_in_place(wanted)) return placed_->listing;
     if (wanted.is_archive) wanted = TRY(fetch_and_unpack(wanted));
     const Listing missing = TRY(find_missing(wanted));
     TRY(fetch(missing));

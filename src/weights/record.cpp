@@ -40,6 +40,11 @@ std::string format_record(const Record& record) {
 
 std::optional<Record> read_record(const fs::path& path) { return parse_record(read_file(path).value_or("")); }
 
+Result<> refuse_if_newer(const fs::path& record) {
+  if (integer_at(parse_json(read_file(record).value_or("")).value_or(Json()), "format") <= format_version) return {};
+  return fail(Code::invalid, "{} was written by a newer Davit", record.native()).next_step("upgrade this one");
+}
+
 Result<> write_record(const fs::path& path, const Record& record) {
   TRY(make_folders(path.parent_path()));
   return write_file(path, format_record(record));

@@ -21,6 +21,8 @@ std::optional<Record> parse_record(std::string_view text);
 std::string format_record(const Record& record);
 
 std::optional<Record> read_record(const fs::path& path);
+// What cannot be read would otherwise be taken for missing, and then replaced or pruned.
+Result<> refuse_if_newer(const fs::path& record);
 Result<> write_record(const fs::path& path, const Record& record);
 
 // The record of a model's folder, if every file that it lists is there and unchanged.

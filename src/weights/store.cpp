@@ -13,6 +13,11 @@ bool is_shared(const fs::path& path) {
 
 }  // namespace
 
+Result<> Store::check_format() const {
+  for (const fs::path& path : entries_of(folder_ / "records")) TRY(refuse_if_newer(path));
+  return {};
+}
+
 std::vector<Store::Model> Store::models() const {
   std::map<std::string, Model> by_content;
   for (const fs::path& path : entries_of(folder_ / "records")) {
@@ -34,6 +39,7 @@ std::vector<Store::Model> Store::models() const {
 }
 
 Result<std::uint64_t> Store::prune(const std::function<bool(const Model&)>& is_unwanted) const {
+  TRY(check_format());
   if (!path_exists(blobs().folder())) return 0;
   const Result<FileLock> lock = FileLock::try_acquire(folder_ / "store.lock");
   if (failed_with(lock, Code::conflict)) {

@@ -20,6 +20,8 @@ class Store {
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
   [[nodiscard]] BlobStore blobs() const { return BlobStore(folder_); }
+  // Fails if a newer Davit has written here.
+  [[nodiscard]] Result<> check_format() const;
   // Keeps `prune` away.
   [[nodiscard]] Result<FileLock> hold() const { return FileLock::share(folder_ / "store.lock"); }
 

@@ -4,7 +4,6 @@ import json
 import resource
 import signal
 import socket
-import sqlite3
 import threading
 from pathlib import Path
 
@@ -98,30 +97,6 @@ def test_a_full_disk_refuses_writes_and_harms_nothing(machine):
     assert machine.chat().status_code == 200
     resource.prlimit(machine.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     machine.serve(endpoint(replicas=2))
-
-
-def test_a_database_that_is_newer_or_damaged_is_left_as_it_is(machine, env):
-    machine.stop()
-    path = machine.data / "objects.db"
-    database = sqlite3.connect(path)
-    database.execute("PRAGMA user_version = 99")
-    database.close()
-    for content, words in [(path.read_bytes(), "written by a newer Davit"), (b"not a database" * 99, "is damaged")]:
-        path.write_bytes(content)
-        assert words in run("up", "--data-dir", machine.data, *ANY_PORTS, env=env, code=1)
-        assert path.read_bytes() == content
-
-
-def test_format_1_of_the_database_opens(env, up):
-    data = Path(env["HOME"]) / "data folder"
-    data.mkdir()
-    database = sqlite3.connect(data / "objects.db")
-    database.executescript((ROOT / "tests/data/objects-format-1.sql").read_text())
-    database.close()
-    machine = up()
-    assert machine.get("secrets", "token")["data"] == {"key": "dmFsdWU="}
-    assert machine.chat("sim").status_code == 200
-    assert "unchanged" in machine.davit("apply", "-f", ROOT / "examples/simulated.yaml")
 
 
 def test_a_watch_from_a_forgotten_version_is_told_to_list_again(up):

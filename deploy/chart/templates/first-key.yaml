@@ -15,6 +15,7 @@ metadata:
   labels: {davit.dev/key: "true"}
   annotations: {helm.sh/hook: pre-install}
 data:
+  format: {{ "1" | b64enc }}
   key: {{ toJson $key | b64enc }}
 ---
 apiVersion: v1

@@ -9,7 +9,7 @@
 namespace davit::gateway {
 namespace {
 
-constexpr int file_format = 1;
+constexpr int format = 1;
 constexpr Duration file_check_interval = 250ms;
 constexpr std::string_view key_label = "davit.dev/key";
 constexpr std::string_view install_secret_name = "davit-signing";
@@ -35,7 +35,7 @@ class KeyFile final : public KeyStore {
     std::vector<ApiKey> keys = path_exists(path_) ? TRY(list()) : std::vector<ApiKey>();
     const auto earlier = std::ranges::find(keys, key.id, &ApiKey::id);
     (earlier == keys.end() ? keys.emplace_back() : *earlier) = key;
-    Json stored{{"format", file_format}};
+    Json stored{{"format", format}};
     for (const ApiKey& each : keys) stored["keys"].push_back(write_key(each));
     return write_file(path_, to_text(stored, 2) + '\n', 0600);
   }
@@ -66,8 +66,8 @@ class KeyFile final : public KeyStore {
     std::vector<ApiKey> keys;
     if (trim(text).empty()) return keys;
     const Json stored = TRY(parse_json(text));
-    if (integer_at(stored, "format") != file_format || !at(stored, "keys").is_array()) {
-      return fail(Code::invalid, "it is not a file of keys in format {}", file_format);
+    if (integer_at(stored, "format") != format || !at(stored, "keys").is_array()) {
+      return fail(Code::invalid, "it is not a file of keys in format {}", format);
     }
     for (const Json& entry : list_at(stored, "keys")) keys.push_back(TRY(read_key(entry)));
     return keys;
@@ -91,7 +91,7 @@ class KeySecrets final : public KeyStore {
   [[nodiscard]] Result<> save(const ApiKey& key) const override {
     Json secret = kube::secrets.stub({query_.space, "davit-key-" + key.id});
     secret["metadata"]["labels"][key_label] = "true";
-    secret["data"]["key"] = to_base64(to_text(write_key(key)));
+    secret["data"] = {{"format", to_base64(std::to_string(format))}, {"key", to_base64(to_text(write_key(key)))}};
     const Result<Json> written = client_.apply(kube::secrets, secret, "davit-keys");
     if (failed_with(written, Code::not_found)) {
       return fail(written.error()).next_step("name the namespace that Davit is installed in with -n");
@@ -127,11 +127,18 @@ class KeySecrets final : public KeyStore {
  private:
   static std::string secret_in(const Json& secret) { return from_base64(text_at(secret, "data.secret")).value_or(""); }
 
-  // A damaged key counts as revoked, which neither admits its holder nor leaves a loopback listener open.
+  static Result<ApiKey> key_in(const Json& secret) {
+    if (from_base64(text_at(secret, "data.format")).value_or("") != std::to_string(format)) {
+      return fail(Code::invalid, "it is not a key in format {}", format)
+          .next_step("if a newer Davit wrote it, upgrade");
+    }
+    return read_key(parse_json(from_base64(text_at(secret, "data.key")).value_or("")).value_or(Json()));
+  }
+
+  // A key that cannot be read counts as revoked, which neither admits its holder nor leaves a loopback listener open.
   static void add(const Json& secret, std::vector<ApiKey>& keys) {
     if (name_of(secret) == install_secret_name) return;
-    const Result<ApiKey> key =
-        read_key(parse_json(from_base64(text_at(secret, "data.key")).value_or("")).value_or(Json()));
+    const Result<ApiKey> key = key_in(secret);
     if (!key) log::warning("the Secret {} is ignored: {}", key_of(secret).text(), key.error().text());
     keys.push_back(key.value_or(ApiKey{.id = name_of(secret), .revoked = true}));
   }
