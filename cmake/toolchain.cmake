@@ -5,6 +5,17 @@ add_link_options(-Wl,--as-needed -Wl,-z,relro)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 raises these two inside libstdc++'s own string and optional code (GCC bugs 105329 and 80635).
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+else()
+  # libstdc++ 12 offers <expected> only to compilers that claim this much of concepts.
+  add_compile_options(-D__cpp_concepts=202002L -Wno-builtin-macro-redefined)
+endif()
+
+if(DAVIT_SANITIZE)
+  # Instrumented code draws warnings that are false; the release build is the one that is held to them.
+  add_compile_options(-fsanitize=${DAVIT_SANITIZE} -fno-sanitize-recover=undefined -fno-omit-frame-pointer -w)
+  add_link_options(-fsanitize=${DAVIT_SANITIZE})
+  # As shared libraries, GCC's two runtimes do not both heed log_path.
+  add_link_options("$<$<CXX_COMPILER_ID:GNU>:-static-libasan;-static-libubsan>")
 endif()
 
 find_program(CCACHE ccache)

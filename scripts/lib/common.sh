@@ -5,6 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # Downloaded programs and lint results live outside the checkout, so that every clone shares them.
 cache=${DAVIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/davit}
+preset=release
 cd "$root"
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -78,7 +79,7 @@ need_build_tools() {
   have npm || need_packages npm
 }
 
-# build [TARGET...]: builds in build/release. Any target but davit turns the tests on.
+# build [TARGET...]: builds in build/release, or with the CMake preset in $preset. Any target but davit turns the tests on.
 build() {
   need_build_tools
   local options=()
@@ -86,8 +87,8 @@ build() {
     need_packages libgtest-dev libgmock-dev
     options=(-DDAVIT_TESTS=ON)
   fi
-  cmake --preset release --log-level=WARNING "${options[@]}" >/dev/null
-  cmake --build build/release --parallel "$(nproc)" --target "${@:-davit}"
+  cmake --preset "$preset" --log-level=WARNING "${options[@]}" >/dev/null
+  cmake --build "build/$preset" --parallel "$(nproc)" --target "${@:-davit}"
 }
 
 need_kubernetes() {

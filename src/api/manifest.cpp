@@ -50,6 +50,10 @@ class Reader {
       }
       return;
     }
+    if (++objects_ == max_objects_in_file + 1) {
+      report(document, path, {"", fmt::format("a file may hold {} objects; split it", max_objects_in_file)});
+    }
+    if (objects_ > max_objects_in_file) return;
     const Kind* kind = find_kind(text_at(value, "apiVersion"), text_at(value, "kind"));
     if (kind == nullptr) return report(document, path, explain_unknown_kind(value));
 
@@ -87,6 +91,7 @@ class Reader {
   }
 
   std::string_view file_name_;
+  size_t objects_ = 0;
   std::vector<Manifest> manifests_;
   std::vector<Located> errors_;
 };

@@ -9,6 +9,7 @@
 namespace davit::api {
 
 inline constexpr size_t max_manifest_bytes = size_t{16} << 20;
+inline constexpr size_t max_objects_in_file = 10'000;
 
 struct Manifest {
   const Kind* kind = nullptr;

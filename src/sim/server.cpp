@@ -76,10 +76,10 @@ void Server::handle(const http::Incoming& request, http::Responder& responder) {
   if (const std::string model = text_at_or(*body, "model", options_.model); model != options_.model) {
     return refuse(responder, 404, fmt::format("this engine serves {}, not {}", options_.model, model));
   }
-  complete(*body, responder);
+  complete(*body, request.header("x-request-id"), responder);
 }
 
-void Server::complete(const Json& body, http::Responder& responder) {
+void Server::complete(const Json& body, std::string_view request_id, http::Responder& responder) {
   const bool chat = at(body, "messages").is_array();
   const Json& prompt = at(body, chat ? "messages" : "prompt");
   if (prompt.is_null()) return refuse(responder, 400, "give messages or a prompt");
@@ -92,8 +92,10 @@ void Server::complete(const Json& body, http::Responder& responder) {
   Job job = job_for(plain_text(prompt), to_text(at(body, "tools")) + text_at(body, "cache_salt"), total);
   const std::uint64_t prompt_tokens = job.prompt_tokens;
   LiveEngine::Generation generation(engine_, std::move(job));
+  // As vLLM does, it names an answer after its request.
+  const std::string id = request_id.empty() ? std::to_string(generation.id()) : std::string(request_id);
   const Answer answer{chat,
-                      {{"id", fmt::format("sim-{}", generation.id())},
+                      {{"id", "sim-" + id},
                        {"model", options_.model},
                        {"created", WallClock::to_time_t(WallClock::now())},
                        {"system_fingerprint", address_}}};

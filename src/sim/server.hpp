@@ -22,7 +22,7 @@ class Server {
 
  private:
   void handle(const http::Incoming& request, http::Responder& responder);
-  void complete(const Json& body, http::Responder& responder);
+  void complete(const Json& body, std::string_view request_id, http::Responder& responder);
 
   ServerOptions options_;
   std::string address_;

@@ -173,7 +173,7 @@ void Trace::speed_up(double factor) {
 
 Result<Trace> parse_trace(std::string_view text, std::string_view name) {
   Reader reader;
-  reader.take(text, name);
+  reader.take(decode_text(std::string(text)), name);
   return put_in_order(std::move(reader.trace), name);
 }
 

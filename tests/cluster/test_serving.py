@@ -12,7 +12,7 @@ import yaml
 from support import ROOT, unavailable, until
 from support.certificates import ask
 from support.load import SteadyStreams, official_client, open_stream, text_of
-from support.manifests import endpoint, from_hub, variables
+from support.manifests import endpoint, from_hub
 from support.programs import run
 
 GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
@@ -39,30 +39,6 @@ def test_the_readmes_example_answers_through_the_service(tenant, release, hub, r
         open_stream(client, content="What is the capital of France?", max_tokens=12, temperature=0)
     )
     assert "model loaded" in tenant.davit("logs", "chat")
-
-
-def test_planned_changes_and_an_operator_kill_fail_no_request(tenant, release):
-    tenant.serve(endpoint("steady", replicas=2))
-    with SteadyStreams(release.url, release.token, "steady", tokens=300) as load:
-        tenant.serve(endpoint("steady", replicas=2, worker={"environmentVariables": variables(EDITED="yes")}))
-        load.await_more()
-
-        tenant.kubectl("drain", "node1", "--delete-emptydir-data", "--ignore-daemonsets", "--timeout=150s")
-        tenant.kubectl("uncordon", "node1")
-        tenant.await_condition("DeploymentComplete", "steady")
-        assert nodes_of(tenant.pods("steady")) == ["node2", "node2"]
-        load.await_more()
-
-        before = {pod["metadata"]["uid"] for pod in tenant.pods("steady")}
-        (operator,) = release.pods("operator")
-        release.home.kubectl("delete", "pod", operator["metadata"]["name"], "--force", "--grace-period=0")
-        tenant.davit("scale", "iec/steady", "--replicas", 3)
-        tenant.await_condition("DeploymentComplete", "steady")
-        assert before < {pod["metadata"]["uid"] for pod in tenant.pods("steady")}
-
-        old_gateways = {pod["metadata"]["uid"] for pod in release.pods("gateway")}
-        release.home.kubectl("rollout", "restart", "deployment/davit-gateway")
-        until(lambda: not old_gateways & {pod["metadata"]["uid"] for pod in release.pods("gateway")}, timeout=120)
 
 
 def test_with_no_spare_gpu_a_rollout_replaces_in_place_and_a_bad_one_is_undone(tenant, release):

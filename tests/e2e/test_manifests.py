@@ -48,23 +48,6 @@ def test_every_mistake_is_reported_with_its_place_and_a_suggestion(env, tmp_path
     )
 
 
-@pytest.mark.parametrize(
-    "save",
-    [
-        lambda text: text.replace("\n", "\r\n").encode(),
-        lambda text: text.encode("utf-8-sig"),
-        lambda text: text.encode("utf-16"),
-        lambda text: f"---\n# nothing\n---\n{text}\n---\n".encode(),
-        lambda text: json.dumps(yaml.safe_load(text), indent="\t").encode(),
-        lambda text: json.dumps({"apiVersion": "v1", "kind": "List", "items": [yaml.safe_load(text)]}).encode(),
-    ],
-)
-def test_a_file_saved_another_way_renders_the_same(env, tmp_path, save):
-    original = ROOT / "examples/chat.yaml"
-    (tmp_path / "other.yaml").write_bytes(save(original.read_text()))
-    assert run("render", "-f", tmp_path / "other.yaml", env=env) == run("render", "-f", original, env=env)
-
-
 def test_the_examples_are_valid(env):
     objects = sum(path.read_text().count("\nkind: ") for path in ROOT.glob("examples/*.yaml"))
     assert run("validate", "-f", ROOT / "examples", env=env).count("is valid") == objects

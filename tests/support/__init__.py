@@ -10,6 +10,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = Path(os.environ.get("DAVIT_SHARED", ROOT.parent / "shared"))
 DAVIT = os.environ.get("DAVIT", str(ROOT / "build/release/davit"))
+IS_SANITIZED = Path(DAVIT).parent.name in {"address", "thread"}
 
 
 def until(condition, timeout=60):

@@ -1,7 +1,10 @@
 """Clients of the gateway: the official one, raw sockets, and a steady load whose every answer is checked."""
 
+import operator
 import socket
+import ssl
 import threading
+import uuid
 
 import httpx
 import openai
@@ -46,39 +49,79 @@ def read_until(connection, marker=None):
     return received
 
 
+def named_client(url, key, domain, trusted):
+    """It asks for `domain` over TLS, with a new handshake for each request."""
+    client = openai.DefaultHttpxClient(
+        verify=ssl.create_default_context(cadata=trusted),
+        trust_env=False,
+        headers={"Host": domain, "Connection": "close"},
+        event_hooks={"request": [lambda request: request.extensions.update(sni_hostname=domain)]},
+    )
+    return official_client(url, key).with_options(http_client=client)
+
+
 class SteadyStreams:
-    """Streams from the simulated engine, without retries, for as long as the block lasts. None may fail."""
+    """Streams from the simulated engine, without retries, for as long as the block lasts. Each answer must be its
+    caller's own, and whole. Only one that a `doomed` engine has begun may break, and then with the gateway's error."""
 
-    def __init__(self, url, key="none", model="chat", clients=4, tokens=40):
+    def __init__(self, url, key="none", model="chat", clients=4, tokens=40, make_client=official_client):
         self.answered = 0
+        self.last_id = None
+        self.broken = 0
         self.failures = []
+        self.doomed = set()
         self.stopping = threading.Event()
-        arguments = (url, key, model, tokens)
-        self.threads = [threading.Thread(target=self.ask, args=arguments, daemon=True) for _ in range(clients)]
+        self.counts = [0] * clients
+        self.threads = [
+            threading.Thread(target=self.keep_asking, args=(place, make_client(url, key), model, tokens), daemon=True)
+            for place in range(clients)
+        ]
 
-    def ask(self, url, key, model, tokens):
-        client = official_client(url, key)
+    def keep_asking(self, place, client, model, tokens):
         while not self.stopping.is_set() and len(self.failures) < 20:
             try:
-                assert text_of(open_stream(client, model, max_tokens=tokens)) == counting_to(tokens)
-                self.answered += 1
+                self.ask(client, model, tokens + place)
             except Exception as error:
                 self.failures.append(repr(error))
+            self.counts[place] += 1
 
-    def await_more(self):
-        wanted = self.answered + len(self.threads)
-        until(lambda: self.answered >= wanted or self.failures)
+    def ask(self, client, model, tokens):
+        request_id, chunks = str(uuid.uuid4()), []
+        try:
+            chunks.extend(open_stream(client, model, max_tokens=tokens, extra_headers={"X-Request-Id": request_id}))
+        except openai.APIError as error:
+            engine = chunks[0].system_fingerprint.partition(":")[0] if chunks else None
+            if engine not in self.doomed or error.code != "engine_failed":
+                raise
+            self.broken += 1
+            return
+        assert {chunk.id for chunk in chunks} == {f"sim-{request_id}"}
+        assert text_of(chunks) == counting_to(tokens)
+        self.answered += 1
+        self.last_id = request_id
+
+    def await_more(self, rounds=1):
+        """Until every client has ended this many more requests."""
+        wanted = [count + rounds for count in self.counts]
+        until(lambda: self.failures or all(map(operator.ge, self.counts, wanted)), timeout=60 + 5 * rounds)
+        assert self.failures == []
 
     def __enter__(self):
         for thread in self.threads:
             thread.start()
-        self.await_more()
+        try:
+            self.await_more()
+        except AssertionError:
+            self.stopping.set()
+            raise
         return self
 
     def __exit__(self, error_type, *_):
-        if error_type is None:
-            self.await_more()
-        self.stopping.set()
-        for thread in self.threads:
-            thread.join(150)
+        try:
+            if error_type is None:
+                self.await_more()
+        finally:
+            self.stopping.set()
+            for thread in self.threads:
+                thread.join(150)
         assert self.failures == []

@@ -40,6 +40,24 @@ as_admin() {
 
 kube() { as_admin control-plane kubectl "$@"; }
 
+start_api_server() {
+  # With WatchList on, an etcd too old for progress requests fails watches that give no resourceVersion.
+  spawn control-plane kube-apiserver --etcd-servers=http://127.0.0.1:2379 --feature-gates=WatchList=false \
+    --advertise-address="$API_IP" --service-cluster-ip-range="$SERVICE_CIDR" \
+    --tls-cert-file="$pki/apiserver.crt" --tls-private-key-file="$pki/apiserver.key" \
+    --client-ca-file="$pki/ca.crt" --authorization-mode=Node,RBAC \
+    --enable-admission-plugins=NodeRestriction \
+    --service-account-issuer=https://kubernetes.default.svc \
+    --service-account-key-file="$pki/service-account.key" \
+    --service-account-signing-key-file="$pki/service-account.key" \
+    --kubelet-client-certificate="$pki/apiserver.crt" --kubelet-client-key="$pki/apiserver.key" \
+    --kubelet-certificate-authority="$pki/ca.crt" --kubelet-preferred-address-types=InternalIP
+  wait_for "the API server" kube get --raw /readyz
+}
+
+# Only the sandbox's own processes can be seen from inside it.
+kill_api_server() { enter control-plane busybox kill -KILL "$(enter control-plane busybox pidof kube-apiserver)"; }
+
 start_control_plane() {
   create_ca
   new_key service-account
@@ -62,18 +80,7 @@ END
     --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379 \
     --listen-peer-urls=http://127.0.0.1:2380 --initial-advertise-peer-urls=http://127.0.0.1:2380 \
     --initial-cluster=default=http://127.0.0.1:2380
-  # With WatchList on, an etcd too old for progress requests fails watches that give no resourceVersion.
-  spawn control-plane kube-apiserver --etcd-servers=http://127.0.0.1:2379 --feature-gates=WatchList=false \
-    --advertise-address="$API_IP" --service-cluster-ip-range="$SERVICE_CIDR" \
-    --tls-cert-file="$pki/apiserver.crt" --tls-private-key-file="$pki/apiserver.key" \
-    --client-ca-file="$pki/ca.crt" --authorization-mode=Node,RBAC \
-    --enable-admission-plugins=NodeRestriction \
-    --service-account-issuer=https://kubernetes.default.svc \
-    --service-account-key-file="$pki/service-account.key" \
-    --service-account-signing-key-file="$pki/service-account.key" \
-    --kubelet-client-certificate="$pki/apiserver.crt" --kubelet-client-key="$pki/apiserver.key" \
-    --kubelet-certificate-authority="$pki/ca.crt" --kubelet-preferred-address-types=InternalIP
-  wait_for "the API server" kube get --raw /readyz
+  start_api_server
 
   spawn control-plane kube-controller-manager --kubeconfig="$state/controller-manager.kubeconfig" \
     --leader-elect=false --secure-port=0 --use-service-account-credentials \

@@ -1,0 +1,112 @@
+"""The chart under load, while the cluster is changed and its parts fail."""
+
+import httpx
+
+from support import until
+from support.faults import Trial
+from support.load import SteadyStreams
+from support.manifests import endpoint, merged
+from support.nodes import CONTROL_PLANE_ADDRESS, call, manage
+
+
+def uids(pods):
+    return {pod["metadata"]["uid"] for pod in pods}
+
+
+def address_on(node, pods):
+    (address,) = [pod["status"]["podIP"] for pod in pods if pod["spec"]["nodeName"] == node]
+    return address
+
+
+def test_a_node_that_falls_silent_costs_only_the_answers_that_it_had_begun(tenant, release):
+    tenant.serve(endpoint(replicas=2, loadBalancer={"routingAlgorithm": "round_robin"}))
+    gateway = address_on("node1", release.pods("gateway"))
+    with SteadyStreams(f"http://{gateway}:8080", release.token, clients=8) as load:
+        # These leave idle connections to the node, which later requests are sent on.
+        with SteadyStreams(f"http://{gateway}:8080", release.token, clients=8, tokens=2):
+            load.doomed = {address_on("node2", tenant.pods())}
+        call("ip", "link", "set", "node2", "nomaster")
+        try:
+            load.await_more(3)
+        finally:
+            call("ip", "link", "set", "node2", "master", "lan")
+    assert load.broken > 0
+
+
+class ClusterTrial(Trial):
+    def __init__(self, nodes, tenant, release, hub, bucket):
+        tls_url = f"https://{httpx.URL(release.url).host}:443"
+        super().__init__(tenant, hub, bucket, release.url, tls_url, release.token, CONTROL_PLANE_ADDRESS)
+        self.folder, self.release = nodes.folder, release
+        self.faults += [self.drain, self.gateway_restart, self.upgrade]
+        self.faults += [self.operator_failover, self.operator_down, self.api_down]
+
+    def roots(self):
+        return [int(path.read_text().split()[0]) for path in self.folder.glob("state/sandboxes/node*/init")]
+
+    def servers(self):
+        roles = {pid: words[1] for pid, words in self.processes().items() if words[0].endswith("davit")}
+        kept = sorted((role, pid) for pid, role in roles.items() if role in {"operator", "gateway", "agent"})
+        return {f"{role} {pid}": pid for role, pid in kept}
+
+    def logs(self):
+        return list(self.folder.glob("state/sandboxes/node*/log/pods/*/*/*.log"))
+
+    def await_davit(self, gone=frozenset()):
+        for component in ("operator", "gateway"):
+            self.release.home.kubectl("rollout", "status", f"deployment/davit-{component}", "--timeout=170s")
+        until(lambda: not gone & uids(self.release.home.list("pods")), timeout=120)
+
+    def drain(self):
+        node = self.random.choice(["node1", "node2"])
+        self.home.kubectl("drain", node, "--delete-emptydir-data", "--ignore-daemonsets", "--timeout=170s")
+        self.home.kubectl("uncordon", node)
+        self.await_davit()
+        self.converge()
+
+    def gateway_restart(self):
+        old = uids(self.release.pods("gateway"))
+        self.release.home.kubectl("rollout", "restart", "deployment/davit-gateway")
+        self.await_davit(old)
+
+    def upgrade(self):
+        """To the other image that holds Davit. No model restarts."""
+        engines, old = uids(self.home.pods()), uids(self.release.home.list("pods"))
+        image = self.release.values["image"]
+        image["repository"] = "localhost/davit" if image["repository"] == "localhost/shipped" else "localhost/shipped"
+        self.release.install()
+        self.await_davit(old)
+        self.converge()
+        assert uids(self.home.pods()) == engines
+
+    def operator_failover(self):
+        kubectl = self.release.home.kubectl
+        leader = kubectl("get", "lease/davit-operator", "-o", "jsonpath={.spec.holderIdentity}").partition("_")[0]
+        kubectl("delete", "pod", leader, "--force", "--grace-period=0")
+        self.resize()
+        self.converge()
+
+    def operator_down(self):
+        self.release.home.kubectl("scale", "deployment/davit-operator", "--replicas=0")
+        until(lambda: self.release.pods("operator") == [])
+        self.resize()
+        self.carry_on(4)
+        self.release.home.kubectl("scale", "deployment/davit-operator", "--replicas=2")
+        self.converge()
+
+    def api_down(self):
+        manage(self.folder, "kill-api")
+        # Long enough for the operator's lease to run out.
+        self.carry_on(12)
+        manage(self.folder, "start-api")
+        self.resize()
+        self.converge()
+
+
+def test_faults_cost_only_the_answers_of_a_killed_engine(nodes, tenant, release, hub, bucket, pytestconfig):
+    grants = {"*": {"triggerAddresses": [f"http://{CONTROL_PLANE_ADDRESS}:*"], "domains": ["*.test"]}}
+    release.values = merged(release.values, {"operator": {"replicas": 2}, "grants": grants})
+    release.install()
+    _, last = ClusterTrial(nodes, tenant, release, hub, bucket).run(pytestconfig)
+    assert len(last) >= 6
+    assert all(usage["MB"] < 100 and usage["descriptors"] < 300 for usage in last.values())

@@ -1,0 +1,12 @@
+# The parsers are named one by one, so that the rest of their folders need not be built.
+set(parsers gateway/body.cpp gateway/skim.cpp gateway/token_count.cpp http/parser.cpp kube/selector.cpp
+            routing/fingerprint.cpp sim/captured.cpp sim/trace.cpp standalone/server/protobuf.cpp)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
+
+add_executable(davit_fuzz main.cpp files.cpp wire.cpp)
+# The linter's build has no sanitizer, and meets the parsers in their own libraries.
+if(DAVIT_SANITIZE)
+  target_sources(davit_fuzz PRIVATE ${parsers})
+endif()
+target_link_libraries(davit_fuzz PRIVATE davit_api davit_engines Boost::headers PkgConfig::xxhash)
+target_link_options(davit_fuzz PRIVATE -fsanitize=fuzzer)

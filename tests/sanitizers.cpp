@@ -1,0 +1,20 @@
+// The sanitizers' settings. They are compiled in, so that they reach every process that a test starts, however its
+// environment is sealed. Each writes its findings to a file, since most tests neither read a server's log nor wait for
+// its exit.
+
+#define COMMON "log_path=" DAVIT_REPORTS "/report:"
+
+extern "C" {
+
+const char* __asan_default_options() { return COMMON "detect_stack_use_after_return=1"; }
+const char* __ubsan_default_options() { return COMMON "print_stacktrace=1"; }
+const char* __tsan_default_options() { return COMMON "exitcode=0"; }
+
+// These libraries are not instrumented, so the order that their own atomics give cannot be seen.
+const char* __tsan_default_suppressions() {
+  return "called_from_lib:libgrpc.so\n"
+         "called_from_lib:libgrpc++.so\n"
+         "called_from_lib:libgpr.so\n"
+         "called_from_lib:libzmq.so\n";
+}
+}
