@@ -1,4 +1,4 @@
-"""What Davit stores. tests/data/format-1 is as that format was first written: it never changes, and must always open."""
+"""What Davit stores. The files in tests/data/format-1 never change, and every later build must open them."""
 
 import base64
 import json
