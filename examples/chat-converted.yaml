@@ -25,7 +25,7 @@ spec:
           - {name: weights, mountPath: /weights}
   worker:
     image: ghcr.io/ggml-org/llama.cpp:server
-    command: [llama-server]
+    command: [/app/llama-server]
     args: [--model, $(MODEL_PATH)/model.gguf, --alias, chat, --host, $(POD_IP), --port, "8000", --ctx-size, "4096",
            --metrics]
     modelInvocationPort:

@@ -18,7 +18,7 @@ spec:
     healthCheckPath: /health
   worker:
     image: ghcr.io/ggml-org/llama.cpp:server
-    command: [llama-server]
+    command: [/app/llama-server]
     args: [--model, $(MODEL_PATH)/smollm2-360m-instruct-q8_0.gguf, --alias, chat, --host, $(POD_IP), --port, "8000",
            --ctx-size, "4096", --metrics]
     modelInvocationPort:

@@ -12,7 +12,7 @@ spec:
     modelLocation: nomic-embed-text-v1.5.Q8_0.gguf
   worker:
     image: ghcr.io/ggml-org/llama.cpp:server
-    command: [llama-server]
+    command: [/app/llama-server]
     args: [--model, $(MODEL_PATH)/nomic-embed-text-v1.5.Q8_0.gguf, --embeddings, --pooling, mean, --host, $(POD_IP),
            --port, "8000"]
     modelInvocationPort: {containerPort: 8000}

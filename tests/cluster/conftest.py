@@ -34,6 +34,9 @@ def nodes(tmp_path_factory, real_model):
             for library in llama.glob("lib/libmkl_*.so.*"):
                 if not re.search("ilp64|_gf_|tbb|vml|scalapack|blacs", library.name):
                     shutil.copy(library, libraries)
+            # Where llama.cpp's own image has it.
+            (cluster.folder / "llama/app").mkdir()
+            (cluster.folder / "llama/app/llama-server").symlink_to("/usr/local/bin/llama-server")
             cluster.add_image("llama", llama / "bin/llama-server")
         yield cluster
 

@@ -114,7 +114,7 @@ Json render_manifest(const std::string& name, const Plan& plan, const Json& sour
   } else {
     worker.update(
         {{"image", plan.uses_gpu ? "ghcr.io/ggml-org/llama.cpp:server-cuda" : "ghcr.io/ggml-org/llama.cpp:server"},
-         {"command", Strings{"llama-server"}}});
+         {"command", Strings{"/app/llama-server"}}});
     arguments = {"--model", "$(MODEL_PATH)/" + plan.file, "--alias", name, "--ctx-size", "4096", "--metrics"};
   }
   arguments.insert(arguments.end(), {"--host", "$(POD_IP)", "--port", "8000"});

@@ -69,7 +69,10 @@ class ImageRun {
     for (const auto& [path, real] : mounts) {
       if (path.contains(':'))
         return fail(Code::invalid, "{} cannot mount at {}, which has a colon", host_.container_tool, path);
-      const bool is_read_only = flag_at(find_item(list_at(container_, "volumeMounts"), "mountPath", path), "readOnly");
+      const bool is_read_only =
+          std::ranges::any_of(list_at(container_, "volumeMounts"), [&place = path](const Json& mount) {
+            return flag_at(mount, "readOnly") && fs::path(text_at(mount, "mountPath")) / "" == fs::path(place) / "";
+          });
       add("--volume={}:{}{}", real, path, is_read_only ? ":ro" : "");
     }
     return {};
@@ -88,6 +91,11 @@ class ImageRun {
     return write_file(folder_ / "config.json", to_text(config), 0600);
   }
 
+  [[nodiscard]] bool is_first() const {
+    const Json::array_t& containers = list_at(host_.pod, "spec.containers");
+    return !containers.empty() && at(containers.front(), "name") == at(container_, "name");
+  }
+
   // Only to loopback: a hostPort at its usual address, and the rest, with those of probes and metrics, at the pod's
   // own.
   void add_ports() {
@@ -100,7 +108,8 @@ class ImageRun {
         own.emplace(integer_at(port, "containerPort"), protocol);
       }
     }
-    if (!own.empty()) own.emplace(parse_number<int>(annotation_of(host_.pod, "prometheus.io/port")).value_or(0), "tcp");
+    if (!own.empty() && is_first())
+      own.emplace(parse_number<int>(annotation_of(host_.pod, "prometheus.io/port")).value_or(0), "tcp");
     for (const char* probe : {"startupProbe", "readinessProbe", "livenessProbe"}) {
       for (const char* path : {"httpGet.port", "tcpSocket.port", "grpc.port"})
         own.emplace(integer_at(at(container_, probe), path), "tcp");

@@ -63,6 +63,13 @@ Result<StringMap> read_variables(const PodHost& host, const Json& container, con
   return variables;
 }
 
+// An earlier container may have put a link in the volume.
+bool leads_inside(const fs::path& volume, const std::string& inner) {
+  std::error_code error;
+  const fs::path relative = fs::relative(volume / inner, volume, error);
+  return !error && *relative.begin() != "..";
+}
+
 Result<StringMap> prepare_mounts(const PodHost& host, const Json& container, bool is_confined) {
   StringMap mounts;
   for (const Json& mount : list_at(container, "volumeMounts")) {
@@ -72,7 +79,9 @@ Result<StringMap> prepare_mounts(const PodHost& host, const Json& container, boo
     if (path.empty() || (path == "/dev/shm" && !is_confined)) continue;
     fs::path real = TRY(prepare_volume(host, text_at(mount, "name")));
     if (const std::string& inner = text_at(mount, "subPath"); !inner.empty()) {
-      if (!stays_inside(inner)) return fail(Code::invalid, "the subPath \"{}\" leaves its volume", inner);
+      if (!stays_inside(inner) || (is_confined && !leads_inside(real, inner))) {
+        return fail(Code::invalid, "the subPath \"{}\" leaves its volume", inner);
+      }
       real /= inner;
       if (!path_exists(real)) TRY(make_folders(real));
     }
@@ -131,6 +140,11 @@ Result<Launch> prepare_launch(const PodHost& host, const Json& container) {
     }
   }
   command.environment.merge(current_environment());
+  // Where an image keeps its program says nothing of where this machine does.
+  if (const fs::path named = command.arguments.front();
+      named == program.front() && named.is_absolute() && !path_exists(named)) {
+    command.arguments.front() = named.filename();
+  }
 
   const fs::path scratch = host.folder() / "work";
   TRY(make_folders(scratch));

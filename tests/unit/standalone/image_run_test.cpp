@@ -1,6 +1,7 @@
 #include "standalone/pods/image_run.hpp"
 
 #include "api/validation.hpp"
+#include "standalone/pods/launch.hpp"
 #include "support.hpp"
 
 namespace davit::standalone {
@@ -25,6 +26,22 @@ TEST(ImageRun, EachToolIsGivenGpusItsOwnWayAndNoValueAsAnArgument) {
   const std::string line = join(plan("podman"), " ");
   EXPECT_TRUE(line.ends_with("--entrypoint=serve engine 1 b")) << line;
   EXPECT_FALSE(line.contains("hunter2"));
+}
+
+TEST(ImageRun, AMountStaysReadOnlyAndInsideItsVolume) {
+  const ScratchFolder folder;
+  const kube::Client client({.server = "http://127.0.0.1:9"});
+  fs::create_directories(folder / "volume/inner");
+  fs::create_directory_symlink("..", folder / "volume/link");
+  Json pod = from_yaml("{metadata: {uid: u}, spec: {volumes: [{name: v}]}}");
+  pod["spec"]["volumes"][0]["hostPath"]["path"] = folder / "volume";
+  const auto launch = [&](std::string_view inner) {
+    const std::string mount = fmt::format("{{name: v, mountPath: /models/, readOnly: true, subPath: {}}}", inner);
+    return prepare_launch({client, {folder / "data"}, pod, {}, "podman"},
+                          from_yaml(fmt::format("{{name: a, image: b, volumeMounts: [{}]}}", mount)));
+  };
+  EXPECT_THAT(join(launch("inner").value().command.arguments, " "), HasSubstr("/inner:/models:ro "));
+  EXPECT_THAT(error_of(launch("link")), HasSubstr("leaves its volume"));
 }
 
 TEST(OneMachinesApi, KeepsAnInstanceAsImmutableAsAClusterDoes) {
