@@ -232,6 +232,11 @@ def test_passwords_move_to_secrets_and_leave_no_copy(admin, team):
     parameters = until(lambda: json.loads(team.kubectl("get", "storageclass", "-o", "json"))["items"])[0]["parameters"]
     keys = admin.get("secrets", parameters["csi.storage.k8s.io/provisioner-secret-name"])["data"]
     assert base64.b64decode(keys["secretAccessKey"]) == b"hunter2"
+    team.kubectl(
+        "patch", "instancepersistentvolumetype/bucket", "--type=merge", "-p", '{"spec":{"s3":{"secretKey":"b"}}}'
+    )
+    name = parameters["csi.storage.k8s.io/provisioner-secret-name"]
+    until(lambda: admin.get("secrets", name)["data"] == keys | {"secretAccessKey": "Yg=="})
 
     team.apply(core("Secret", "theirs"), worker("InstanceSSHPublicKey", "theirs", data="ssh-ed25519 AAAA"))
     assert "exists already" in until(lambda: team.events("Failed"))[0]

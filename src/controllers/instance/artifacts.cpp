@@ -13,6 +13,7 @@
 namespace davit::controllers::instance {
 namespace {
 
+constexpr Duration asking_interval = 250ms;
 constexpr Duration unresolved_interval = 5s;
 constexpr Duration unanswered_interval = 30s;
 constexpr Duration resolved_interval = 10min;
@@ -49,13 +50,20 @@ Artifacts::Artifacts(const kube::Client& client, const Options& options, const k
       options_(options),
       instances_(instances),
       catalogue_(catalogue),
-      loop_(client, kube::model_artifacts, {}, std::bind_front(&Artifacts::reconcile, this), std::move(on_change),
-            {&instances}) {}
+      loop_(
+          client, kube::model_artifacts, {},
+          [this](const Json& artifact, const std::stop_token& /*stop*/) { return reconcile(artifact); },
+          [this, notify = std::move(on_change)](const Json& artifact) {
+            lookups_.forget(key_of(artifact));
+            notify(artifact);
+          },
+          {&instances}) {}
 
-Result<Duration> Artifacts::reconcile(const Json& artifact, const std::stop_token& stop) const {
+Result<Duration> Artifacts::reconcile(const Json& artifact) {
   TRY(kube::set_finalizer(client_, kube::model_artifacts, artifact, !instances_.find(key_of(artifact).text()).empty()));
   if (is_deleting(artifact)) return resolved_interval;
-  const Result<Json> resolved = resolve(artifact, stop);
+  const Result<Json> resolved = resolve(artifact);
+  if (resolved && resolved->is_null()) return asking_interval;
   const Condition condition =
       resolved ? Condition{"Resolved", true, "Resolved", ""}
                : Condition{"Resolved", false, reason_for(artifact, resolved.error()), resolved.error().text()};
@@ -70,7 +78,7 @@ Result<Duration> Artifacts::reconcile(const Json& artifact, const std::stop_toke
 }
 
 // A revision is resolved once, so that every Instance sees the same files.
-Result<Json> Artifacts::resolve(const Json& artifact, const std::stop_token& stop) const {
+Result<Json> Artifacts::resolve(const Json& artifact) {
   api::Problems problems;
   api::check_instance_kind(api::kind_called("ModelArtifact"), artifact, problems);
   if (!problems.empty()) return fail(Code::invalid, "{}", problems.front().text());
@@ -80,15 +88,22 @@ Result<Json> Artifacts::resolve(const Json& artifact, const std::stop_token& sto
   if (source.contains("persistentVolumeClaim")) {
     TRY(client_.get(kube::volume_claims, {namespace_of(artifact), text_at(source, "persistentVolumeClaim.claimName")}));
   } else if (known.is_null()) {
-    weights::HubAccess access = weights::HubAccess::from(current_environment());
-    access.token = TRY(read_token(artifact));
-    const weights::Listing listing =
-        TRY(weights::Hub({text_at(source, "huggingFace.repository"), text_at(source, "huggingFace.revision")}, access)
-                .list(stop));
-    resolved.update(
-        {{"revision", listing.commit()}, {"fileCount", listing.files.size()}, {"sizeBytes", listing.bytes()}});
+    const auto answer =
+        lookups_.ask(key_of(artifact), uid_of(artifact), std::bind_front(&Artifacts::ask_hub, this, artifact));
+    if (!answer) return Json();
+    lookups_.forget(key_of(artifact));
+    resolved.update(TRY(*answer));
   }
   return known.is_null() ? resolved : known;
+}
+
+Result<Json> Artifacts::ask_hub(const Json& artifact, const std::stop_token& stop) const {
+  const Json& source = at(artifact, "spec.source.huggingFace");
+  weights::HubAccess access = weights::HubAccess::from(current_environment());
+  access.token = TRY(read_token(artifact));
+  const weights::Listing listing =
+      TRY(weights::Hub({text_at(source, "repository"), text_at(source, "revision")}, access).list(stop));
+  return Json{{"revision", listing.commit()}, {"fileCount", listing.files.size()}, {"sizeBytes", listing.bytes()}};
 }
 
 Result<std::string> Artifacts::read_token(const Json& artifact) const {
@@ -108,7 +123,7 @@ Result<ModelVolume> Artifacts::provide(const Key& key, const Json& placement) co
                 text_at(condition_of(*artifact, "Resolved"), "message"));
   }
   if (const Json& claim = at(*artifact, "spec.source.persistentVolumeClaim"); !claim.is_null()) {
-    return ModelVolume{{{"persistentVolumeClaim", {{"claimName", claim["claimName"]}}}}, text_at(claim, "path")};
+    return ModelVolume{{{"persistentVolumeClaim", {{"claimName", at(claim, "claimName")}}}}, text_at(claim, "path")};
   }
   const cache::Match match = TRY(deliver(*artifact, placement));
   Json source = match.volume("", options_.cache_root);

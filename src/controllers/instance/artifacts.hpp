@@ -4,6 +4,7 @@
 #include "controllers/cache/catalogue.hpp"
 #include "controllers/instance/options.hpp"
 #include "kube/kind_loop.hpp"
+#include "kube/lookups.hpp"
 
 namespace davit::controllers::instance {
 
@@ -30,8 +31,10 @@ class Artifacts {
   [[nodiscard]] const kube::Cache& cache() const { return loop_.cache(); }
 
  private:
-  [[nodiscard]] Result<Duration> reconcile(const Json& artifact, const std::stop_token& stop) const;
-  [[nodiscard]] Result<Json> resolve(const Json& artifact, const std::stop_token& stop) const;
+  [[nodiscard]] Result<Duration> reconcile(const Json& artifact);
+  // Null while the hub is being asked.
+  [[nodiscard]] Result<Json> resolve(const Json& artifact);
+  [[nodiscard]] Result<Json> ask_hub(const Json& artifact, const std::stop_token& stop) const;
   [[nodiscard]] Result<std::string> read_token(const Json& artifact) const;
   [[nodiscard]] Result<std::string> choose_group(const Json& artifact, const Json& placement) const;
   [[nodiscard]] Result<cache::Match> deliver(const Json& artifact, const Json& placement) const;
@@ -40,6 +43,7 @@ class Artifacts {
   const Options& options_;
   const kube::Cache& instances_;
   const cache::Catalogue* catalogue_;
+  kube::Lookups lookups_{[](const Key& /*key*/) {}};
   kube::KindLoop loop_;
 };
 

@@ -5,6 +5,9 @@
 
 namespace davit::controllers::instance {
 
+// What GPUStack divides a card into.
+inline constexpr std::int64_t units_per_card = 1'600'000;
+
 enum class Stack : std::uint8_t { device_plugin, hami, gpustack };
 
 struct Hardware {

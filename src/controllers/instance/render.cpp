@@ -132,8 +132,8 @@ class PodMaker {
     set_unless_empty(main_, "env", variables);
     for (const Json& port : list_at(inputs_.service, "spec.ports")) {
       main_["ports"].push_back(
-          {{"name", port["name"]}, {"containerPort", port["port"]}, {"protocol", port["protocol"]}});
-      if (!inputs_.options.has_nodes()) main_["ports"].back()["hostPort"] = port["nodePort"];
+          {{"name", at(port, "name")}, {"containerPort", at(port, "port")}, {"protocol", at(port, "protocol")}});
+      if (!inputs_.options.has_nodes()) main_["ports"].back()["hostPort"] = at(port, "nodePort");
     }
   }
 
@@ -171,7 +171,7 @@ Json render_service(const Json& instance, const std::string& host_key, const std
   if (!host_key.empty()) service["metadata"]["annotations"][api::ssh_host_key_annotation] = host_key;
   for (const Json& port : ports_of(instance)) {
     service["spec"]["ports"].push_back(
-        {{"name", port_name(port)}, {"port", port["port"]}, {"protocol", port["protocol"]}});
+        {{"name", port_name(port)}, {"port", at(port, "port")}, {"protocol", at(port, "protocol")}});
     if (choose_port) service["spec"]["ports"].back()["nodePort"] = choose_port();
   }
   return child_of(instance, kube::services, key_of(instance), service);

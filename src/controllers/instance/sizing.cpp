@@ -10,7 +10,7 @@ namespace {
 constexpr double gibibyte = 1 << 30;
 constexpr double usual_storage = 15 * gibibyte;
 // GPUStack's plugin counts a card as 1,600,000 units.
-constexpr std::int64_t units_per_percent = 16'000;
+constexpr std::int64_t units_per_percent = units_per_card / 100;
 
 struct Share {
   std::int64_t cards = 0;

@@ -54,7 +54,6 @@ Strings access_addresses(const Sighting& sighting, const Strings& hosts) {
 
 // HAMi notes "UUID,VENDOR,MEBIBYTES,CORES:" for each card. NVIDIA's own plugin tells nobody which card it gave.
 Json allocations(const Sighting& sighting) {
-  constexpr std::int64_t units_per_card = 1'600'000;
   constexpr int exclusive = 1;
   constexpr int sliced = 3;
   const Json noted =
@@ -98,7 +97,7 @@ Json render_status(const Json& instance, const Sighting& sighting) {
   set_unless_empty(status, "allocations", allocations(sighting));
   for (Json port : ports_of(instance)) {
     for (const Json& given : list_at(sighting.service, "spec.ports")) {
-      if (at(given, "port") == port["port"] && at(given, "protocol") == port["protocol"])
+      if (at(given, "port") == at(port, "port") && at(given, "protocol") == at(port, "protocol"))
         set_unless_empty(port, "nodePort", at(given, "nodePort"));
     }
     status["ports"].push_back(std::move(port));

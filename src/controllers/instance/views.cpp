@@ -29,7 +29,7 @@ Result<> scrub(const kube::Client& client, const kube::Resource& resource, const
 
 Json nfs_class(const Json& nfs) {
   const Strings usual{"hard", "vers=4", "rsize=1048576", "wsize=1048576", "noatime", "nodiratime"};
-  Json parameters{{"server", nfs["server"]}, {"share", nfs["share"]}};
+  Json parameters{{"server", at(nfs, "server")}, {"share", at(nfs, "share")}};
   set_unless_empty(parameters, "subDir", at(nfs, "subDirectory"));
   set_unless_empty(parameters, "mountPermissions", at(nfs, "mountPermissions"));
   return {{"provisioner", "nfs.csi.k8s.io"},
@@ -71,13 +71,18 @@ Result<Duration> Views::keep_public_key(const Json& key) const {
 Result<Duration> Views::keep_pull_secret(const Json& secret) const {
   const Json& spec = at(secret, "spec");
   if (!spec.contains("password")) return repair_interval;
-  Json entry{{"username", spec["username"]},
-             {"password", spec["password"]},
+  if (!spec.contains("registry") || !spec.contains("username")) {
+    return fail(Code::invalid, "a new password needs its registry and username").next_step("give all three again");
+  }
+  Json entry{{"username", at(spec, "username")},
+             {"password", at(spec, "password")},
              {"auth", to_base64(text_at(spec, "username") + ':' + text_at(spec, "password"))}};
   set_unless_empty(entry, "email", at(spec, "email"));
   const std::string config = to_text({{"auths", {{text_at(spec, "registry"), entry}}}});
-  TRY(keep_child(client_, kube::secrets, key_of(secret), secret,
-                 {{"type", "kubernetes.io/dockerconfigjson"}, {"data", {{".dockerconfigjson", to_base64(config)}}}}));
+  const Json content{{"type", "kubernetes.io/dockerconfigjson"}, {"data", {{".dockerconfigjson", to_base64(config)}}}};
+  if (const auto kept = keep_child(client_, kube::secrets, key_of(secret), secret, content); !kept) {
+    return fail(kept.error()).within("the password is still in this object");
+  }
   TRY(scrub(client_, pull_secrets, secret, {"spec.registry", "spec.username", "spec.password", "spec.email"}));
   return repair_interval;
 }
@@ -108,10 +113,11 @@ Result<Json> Views::keep_bucket_keys(const Json& type) const {
   const Key key{options_.home_space, "davit-volume-type-" + uid_of(type)};
   const bool has_keys = s3.contains("accessKey") || s3.contains("secretKey");
   const Result<Json> stored = client_.get(kube::secrets, key);
-  Json data = has_keys || failed_with(stored, Code::not_found)
-                  ? Json{{"accessKeyID", to_base64(text_at(s3, "accessKey"))},
-                         {"secretAccessKey", to_base64(text_at(s3, "secretKey"))}}
-                  : at(TRY(stored), "data");
+  Json data = failed_with(stored, Code::not_found) ? Json::object() : at(TRY(stored), "data");
+  for (const auto& [field, entry] :
+       {std::pair("accessKey", "accessKeyID"), std::pair("secretKey", "secretAccessKey")}) {
+    if (s3.contains(field) || !data.contains(entry)) data[entry] = to_base64(text_at(s3, field));
+  }
   data.update({{"endpoint", to_base64(text_at(s3, "endpoint"))},
                {"region", to_base64(text_at(s3, "region"))},
                {"insecure", to_base64(flag_at(s3, "insecure") ? "true" : "false")}});
@@ -127,7 +133,8 @@ Result<Json> Views::keep_bucket_keys(const Json& type) const {
 
 Result<Duration> Views::keep_volume_type(const Json& type) const {
   const Json& spec = at(type, "spec");
-  const Json wanted = spec.contains("nfs") ? nfs_class(spec["nfs"]) : s3_class(spec["s3"], TRY(keep_bucket_keys(type)));
+  const Json wanted =
+      spec.contains("nfs") ? nfs_class(at(spec, "nfs")) : s3_class(at(spec, "s3"), TRY(keep_bucket_keys(type)));
   // A class's parameters cannot be edited, and its volumes do not mind if it is made anew.
   const Result<Json> live = client_.get(storage_classes, key_of(type));
   if (live && at(*live, "parameters") != wanted["parameters"])
