@@ -1,5 +1,7 @@
 #include "http/server.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -79,6 +81,13 @@ class RequestReader {
   TimePoint deadline_;
 };
 
+bool has_stopped_reading(int socket) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  return !wait_for(socket, POLLOUT, 0s) && ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+         std::chrono::milliseconds(info.tcpi_last_data_sent) > 1s;
+}
+
 }  // namespace
 
 std::string_view Incoming::parameter(std::string_view name) const {
@@ -139,11 +148,14 @@ void Server::accept_connections(const std::stop_token& stop) {
   }
 }
 
-// A connection that sends nothing must not shut out a health check.
+// A connection that sends nothing, or reads nothing, must not shut out a health check.
 void Server::make_room() {
-  const auto idlest =
-      std::ranges::min_element(workers_, {}, [](const Worker& worker) { return worker.idle_since.load(); });
-  if (idlest->idle_since.load() == TimePoint::max()) return;
+  auto idlest = std::ranges::min_element(workers_, {}, [](const Worker& worker) { return worker.idle_since.load(); });
+  if (idlest->idle_since.load() == TimePoint::max()) {
+    idlest =
+        std::ranges::find_if(workers_, [](const Worker& worker) { return has_stopped_reading(worker.socket.get()); });
+  }
+  if (idlest == workers_.end()) return;
   ::shutdown(idlest->socket.get(), SHUT_RDWR);
   workers_.erase(idlest);
 }

@@ -163,6 +163,13 @@ def test_silent_connections_do_not_shut_out_health_checks(engine, gateway, keep)
     assert httpx.get(f"{front.admin_url}/healthz", timeout=60, trust_env=False).is_success
 
 
+def test_connections_that_read_nothing_give_way_before_their_deadline(engine, gateway, keep):
+    front = gateway([engine()])
+    for _ in range(70):
+        keep(connect(front.admin_url)).sendall(b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n" * 1500)
+    assert httpx.get(f"{front.admin_url}/healthz", timeout=25, trust_env=False).is_success
+
+
 def test_a_keys_file_can_be_named_without_a_folder(env, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run("keys", "create", "--keys", "keys.json", env=env)
