@@ -53,19 +53,20 @@ struct Get {
         }
       }
     };
+    std::string version;
+    const auto on_event = [&](std::string_view type, Json object) {
+      version = version_of(object);
+      if (type != "BOOKMARK") show(std::vector<Json>(1, std::move(object)), type == "DELETED");
+    };
     while (true) {
       std::vector<Json> listed;
-      const std::string version =
-          TRY(client.list(resource, query, [&](Json object) { listed.push_back(std::move(object)); }));
+      version = TRY(client.list(resource, query, [&](Json object) { listed.push_back(std::move(object)); }));
       show(std::move(listed), false);
+      Result<> watched;
+      while (watched && sleep_for(100ms, {}))
+        watched = client.watch(resource, query, std::string(version), on_event, {});
       // If the server has gone, the next list says so.
-      std::ignore = client.watch(resource, query, version,
-                                 [&](std::string_view type, Json object) {
-                                   if (type != "BOOKMARK")
-                                     show(std::vector<Json>(1, std::move(object)), type == "DELETED");
-                                 },
-                                 {});
-      sleep_for(200ms, {});
+      if (!failed_with(watched, Code::expired) && !watched.error().retryable()) return watched;
     }
   }
 

@@ -102,8 +102,13 @@ struct Run {
     if (std::error_code error; path_exists(model)) {
       const bool is_folder = fs::is_directory(model, error);
       Origin origin{.folder = is_folder ? fs::path(model) : fs::path(model).parent_path()};
-      for (const fs::path& path : is_folder ? entries_of(model) : std::vector<fs::path>{model}) {
-        origin.files.push_back({.path = path.filename(), .size = size_of(path)});
+      // The first part of a split GGUF stands for them all.
+      const size_t part = model.ends_with(".gguf") ? model.rfind("-00001-of-") : std::string::npos;
+      const std::string prefix = fs::path(model.substr(0, part)).filename().native() + '-';
+      for (const fs::path& path : entries_of(origin.folder)) {
+        const bool is_part = part != std::string::npos && path.filename().native().starts_with(prefix + '0');
+        if (is_folder || is_part || path.filename() == fs::path(model).filename())
+          origin.files.push_back({.path = path.filename(), .size = size_of(path)});
       }
       return origin;
     }

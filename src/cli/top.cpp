@@ -12,30 +12,49 @@ namespace davit::cli {
 namespace {
 
 struct Reading {
-  api::Traffic traffic;
+  // By gateway.
+  StringMap pages;
   TimePoint time = Clock::now();
+
+  // Totals can be compared only if they are of the same gateways.
+  [[nodiscard]] api::Traffic shared_with(const Reading& other) const {
+    api::Traffic traffic;
+    for (const auto& [gateway, page] : pages) {
+      if (other.pages.contains(gateway)) traffic.add(page);
+    }
+    return traffic;
+  }
 };
 
 // A pod's address is seldom in reach from outside its cluster, so the API server is asked to call it.
-Result<Reading> read_gateways(const kube::Client& client, const std::string& space) {
+Result<std::string> read_page(const kube::Client& client, const std::string& space,
+                              const api::GatewayAddress& gateway) {
   static const http::Client direct({.use_proxy = false});
+  if (gateway.pod.empty()) return TRY(direct.send({.url = gateway.admin_url + std::string(api::traffic_path)})).body;
+  return client.read(fmt::format("/api/v1/namespaces/{}/pods/{}:{}/proxy{}", space, gateway.pod,
+                                 TRY(http::parse_url(gateway.admin_url)).address.port, api::traffic_path));
+}
+
+// It fails only if none answers.
+Result<Reading> read_gateways(const kube::Client& client, const std::string& space) {
   Reading reading;
+  Result<std::string> page;
   for (const api::GatewayAddress& gateway : TRY(find_gateways(client, space))) {
-    const std::string pod = fmt::format("{}:{}", gateway.pod, TRY(http::parse_url(gateway.admin_url)).address.port);
-    const std::string path(api::traffic_path);
-    reading.traffic.add(gateway.pod.empty()
-                            ? TRY(direct.send({.url = gateway.admin_url + path})).body
-                            : TRY(client.read(fmt::format("/api/v1/namespaces/{}/pods/{}/proxy{}", space, pod, path))));
+    page = read_page(client, space, gateway);
+    if (page) reading.pages[gateway.admin_url] = *page;
   }
+  if (reading.pages.empty()) TRY(page);
   return reading;
 }
 
 // The busiest first.
-Json compare(Reading before, Reading after) {
-  const double seconds = to_seconds(after.time - before.time);
+Json compare(const Reading& first, const Reading& second) {
+  const double seconds = to_seconds(second.time - first.time);
+  api::Traffic before = first.shared_with(second);
+  api::Traffic after = second.shared_with(first);
   Json::array_t rows;
-  for (auto& [name, counts] : after.traffic.endpoints) {
-    const auto gain = [&now = counts, &earlier = before.traffic.endpoints[name]](const char* measure) {
+  for (auto& [name, counts] : after.endpoints) {
+    const auto gain = [&now = counts, &earlier = before.endpoints[name]](const char* measure) {
       return static_cast<double>(now[measure] - std::min(now[measure], earlier[measure]));
     };
     const auto ratio = [&](const char* part, const char* whole, double scale) {

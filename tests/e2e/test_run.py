@@ -77,6 +77,13 @@ def test_it_takes_the_file_that_suits_and_a_dry_run_fetches_nothing(hub, env, ll
     ]
 
 
+def test_the_first_part_of_a_local_model_stands_for_them_all(env, llama, tmp_path):
+    for name in ("m-00001-of-00002.gguf", "m-00002-of-00002.gguf", "m-other.gguf"):
+        (tmp_path / name).write_bytes(b"8" * 1024)
+    command = [DAVIT, "run", tmp_path / "m-00001-of-00002.gguf", "--dry-run"]
+    assert "(2 KiB)" in subprocess.run(command, env=env, capture_output=True, text=True).stderr
+
+
 def test_a_local_file_is_served_where_it_is_and_what_cannot_work_is_refused(hub, env, llama, tmp_path):
     model = tmp_path / "my models/7B q4.gguf"
     model.parent.mkdir()

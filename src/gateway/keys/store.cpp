@@ -102,6 +102,7 @@ class KeySecrets final : public KeyStore {
 
   [[nodiscard]] Result<std::string> install_secret() const override {
     Json wanted = kube::secrets.stub({query_.space, std::string(install_secret_name)});
+    if (const Result<Json> stored = client_.get(kube::secrets, key_of(wanted))) return secret_in(*stored);
     wanted["metadata"]["labels"][key_label] = "signing";
     wanted["data"]["secret"] = to_base64(random_bytes(32));
     const Result<Json> made = client_.create(kube::secrets, wanted);
