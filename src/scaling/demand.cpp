@@ -15,9 +15,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Demand, space, models, requests,
 
 namespace {
 
-// vLLM's default limit on a batch.
-constexpr double default_seats = 256;
-
 template <class Item>
 Item& named(std::vector<Item>& items, const Item& like) {
   const auto found = std::ranges::find(items, like.name, &Item::name);

@@ -13,8 +13,6 @@ constexpr double worthwhile_saving = 0.97;
 constexpr int seconds_until_known = 4;
 // The least load that needs a replica.
 constexpr double any_load = 1e-6;
-// For an engine that has shown no limit on its batch.
-constexpr double default_seats = 256;
 // A queue counts for no more than this many batches, since it only shows how long an engine has been too small.
 constexpr double most_queued_batches = 2;
 // A replica that has not started by then no longer keeps an idle model awake.

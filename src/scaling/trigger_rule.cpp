@@ -7,7 +7,6 @@
 namespace davit::scaling {
 namespace {
 
-constexpr Duration sync_period = 15s;
 constexpr double tolerance = 0.1;
 
 // Both keep three decimals.

@@ -9,6 +9,9 @@
 
 namespace davit::scaling {
 
+// That of the HPA, which asks afresh each time unless metrics are cached.
+inline constexpr Duration sync_period = 15s;
+
 struct TriggerReading {
   std::string name;
   // Empty if it cannot be read.

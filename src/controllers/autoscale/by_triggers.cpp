@@ -5,8 +5,6 @@
 namespace davit::controllers::autoscale {
 namespace {
 
-constexpr Duration sync_period = 15s;
-
 // The endpoint whose SageMaker metric the trigger asks for, if Davit serves it in the same namespace; else null.
 kube::Object own_endpoint(const api::Trigger& trigger, const std::string& space, const FindByEndpointName& find) {
   const auto name = trigger.dimensions.find("EndpointName");
@@ -45,8 +43,8 @@ Result<double> ByTriggers::read_counts(Meter& meter, const Key& endpoint, const 
     return fail(Code::unavailable, "no gateway, or not every one, is heard");
   }
   if (round.now >= meter.due) {
-    meter.due =
-        round.now + (trigger.is_cached ? subject.scaling.polling : std::min(subject.scaling.polling, sync_period));
+    meter.due = round.now +
+                (trigger.is_cached ? subject.scaling.polling : std::min(subject.scaling.polling, scaling::sync_period));
     meter.value = meter.log.read(trigger.metric, trigger.statistic, trigger.period, round.now);
     ++meter.serial;
   }

@@ -7,12 +7,11 @@
 #include "base/encoding.hpp"
 #include "engines/metrics.hpp"
 #include "http/address.hpp"
+#include "scaling/trigger_rule.hpp"
 
 namespace davit::controllers::autoscale {
 namespace {
 
-// That of the HPA, which asks afresh each time unless metrics are cached.
-constexpr Duration sync_period = 15s;
 constexpr Duration engine_interval = 1s;
 
 Result<http::Response> send_query(const api::Trigger& trigger, const http::Client& client,
@@ -70,7 +69,7 @@ Result<> check_grant(const api::Trigger& trigger, const std::string& space, cons
 }
 
 Poller<double>::Latest Sources::read(const api::Trigger& trigger, Duration polling) {
-  const Duration interval = trigger.is_cached ? polling : std::min(polling, sync_period);
+  const Duration interval = trigger.is_cached ? polling : std::min(polling, scaling::sync_period);
   const Json question{trigger.address,        trigger.query,      trigger.headers,   trigger.space,
                       trigger.metric,         trigger.dimensions, trigger.statistic, trigger.period.count(),
                       trigger.window.count(), trigger.when_empty, interval.count()};

@@ -1,3 +1,4 @@
+#include "api/served_names.hpp"
 #include "controllers/exposure/sources.hpp"
 #include "http/identity.hpp"
 #include "support.hpp"
@@ -32,6 +33,18 @@ TEST(ServedNames, OpensFormatOneAndRefusesANewerOne) {
                      "sites":[{"domains":["d"],"certificate":"c","key":"k","origin":"o"}]})"),
             (api::ServedNames{{"a", "b"}, {{{"d"}, "c", "k", "o"}}, {{"uid", "u"}}}));
   EXPECT_THAT(error_of(read(R"({"format":2})")), HasSubstr("not in format 1"));
+}
+
+TEST(ServedNames, Format1OpensAndANewerOneIsRefused) {
+  Json stored = from_yaml(
+      "{format: 1, namespace: a, endpoint: b, memo: {records: []}, "
+      "sites: [{domains: [b.test], certificate: C, key: K, origin: O}]}");
+  const auto read = [&] { return api::read_served_names({{"data", {{"names", to_base64(to_text(stored))}}}}); };
+  Json written;
+  api::write_served_names(read().value(), written);
+  EXPECT_EQ(parse_json(from_base64(text_at(written, "data.names")).value()).value(), stored);
+  stored["format"] = 2;
+  EXPECT_THAT(error_of(read()), HasSubstr("not in format 1"));
 }
 
 }  // namespace
