@@ -20,8 +20,9 @@ compdef _davit davit
 // For a command that takes KIND NAME, or only the name of a known kind.
 Strings objects_for(const Strings& words, Strings arguments) {
   const std::string& command = words.front();
-  if (command == "ssh" || command == "logs")
+  if (command == "ssh" || command == "logs") {
     arguments.insert(arguments.begin(), command == "ssh" ? "instances" : "iec");
+  }
   Strings found;
   if (!matches_pattern(command, "^(get|describe|delete|wait|scale|logs|ssh)$")) return found;
   if (arguments.empty()) {
@@ -61,8 +62,9 @@ struct Completion {
     }
     Strings arguments;
     Strings candidates = root->continuations(words, begun.starts_with('-'), arguments);
-    if (candidates.empty() && !words.empty() && !matches_pattern(words.back(), "^(-[fno]|--filename|--kubeconfig)$"))
+    if (candidates.empty() && !words.empty() && !matches_pattern(words.back(), "^(-[fno]|--filename|--kubeconfig)$")) {
       candidates = objects_for(words, arguments);
+    }
     for (const std::string& candidate : candidates) {
       if (candidate.starts_with(begun)) print_line(candidate);
     }

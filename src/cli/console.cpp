@@ -16,8 +16,9 @@ struct Console {
       const api::GatewayAddress gateway = TRY(find_gateways(client, space)).front();
       const std::string pass = TRY(issue_pass(client, space, lifetime));
       const std::uint16_t port = TRY(http::parse_url(gateway.admin_url)).address.port;
-      if (!gateway.pod.empty())
+      if (!gateway.pod.empty()) {
         fmt::print(stderr, "First run: kubectl port-forward -n {} {} {}\n", space, gateway.pod, port);
+      }
       // A browser sends no fragment to any server.
       print_line(fmt::format("{}/#pass={}",
                              gateway.pod.empty() ? gateway.admin_url : fmt::format("http://localhost:{}", port), pass));

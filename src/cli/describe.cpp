@@ -50,8 +50,9 @@ std::string summary(const Selected& selected) {
   const Json& ready = condition_of(object, "Ready");
   const bool is_waiting = text_at(ready, "status") == "False" && selected.kind->name != "Pod";
   add("Because:", is_waiting ? text_at(ready, "message") : text_at(object, "status.phaseMessage"));
-  if (is_waiting && selected.kind->name == kube::endpoints.kind)
+  if (is_waiting && selected.kind->name == kube::endpoints.kind) {
     add("Next:", advice_for(object, text_at(ready, "reason")));
+  }
   add("Progress:", annotation_of(object, api::progress_annotation));
   Strings nodes;
   for (const auto& [node, state] : string_map_at(object, "status.nodeStatus")) {

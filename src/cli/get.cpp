@@ -63,8 +63,9 @@ struct Get {
       version = TRY(client.list(resource, query, [&](Json object) { listed.push_back(std::move(object)); }));
       show(std::move(listed), false);
       Result<> watched;
-      while (watched && sleep_for(100ms, {}))
+      while (watched && sleep_for(100ms, {})) {
         watched = client.watch(resource, query, std::string(version), on_event, {});
+      }
       // If the server has gone, the next list says so.
       if (!failed_with(watched, Code::expired) && !watched.error().retryable()) return watched;
     }

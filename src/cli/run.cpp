@@ -33,8 +33,9 @@ Machine inspect_machine() {
   Machine machine{.has_llama = has("llama-server"), .has_vllm = has("vllm"), .has_converter = has("convert-to-gguf")};
   const std::string memory = read_file("/proc/meminfo").value_or("");
   for (const std::string_view line : split(memory, '\n')) {
-    if (line.starts_with("MemAvailable:"))
+    if (line.starts_with("MemAvailable:")) {
       machine.memory = parse_number<std::uint64_t>(cut(trim(cut(line, ':').second), ' ').first).value_or(0) << 10;
+    }
   }
   if (const auto gpus = standalone::find_gpus(); gpus && !gpus->empty()) machine.gpu_memory = gpus->front().memory;
   return machine;
@@ -107,8 +108,9 @@ struct Run {
       const std::string prefix = fs::path(model.substr(0, part)).filename().native() + '-';
       for (const fs::path& path : entries_of(origin.folder)) {
         const bool is_part = part != std::string::npos && path.filename().native().starts_with(prefix + '0');
-        if (is_folder || is_part || path.filename() == fs::path(model).filename())
+        if (is_folder || is_part || path.filename() == fs::path(model).filename()) {
           origin.files.push_back({.path = path.filename(), .size = size_of(path)});
+        }
       }
       return origin;
     }
@@ -129,8 +131,9 @@ struct Run {
     Origin origin = TRY(find_origin());
     Machine machine = inspect_machine();
     // A manifest for a cluster names images, whatever is installed here.
-    if (is_dry)
+    if (is_dry) {
       machine = {.memory = machine.memory, .gpu_memory = machine.gpu_memory, .has_llama = true, .has_vllm = true};
+    }
     Result<Plan> plan = plan_run(origin.files, machine, file);
     if (!plan) return fail(plan.error()).within(model);
     fmt::print(stderr, "Taking {}.\n", printable(plan->describe()));
@@ -148,8 +151,9 @@ struct Run {
       if (!is_dry) TRY(fetch(origin.hub, folders));
     }
     Json manifest = render_manifest(name, *plan, source, origin.folder);
-    if (!is_dry)
+    if (!is_dry) {
       manifest["metadata"].update({{"namespace", "default"}, {"annotations", {{model_annotation, request()}}}});
+    }
     return manifest;
   }
 

@@ -61,8 +61,9 @@ struct Ssh {
   [[nodiscard]] Result<> run() const {
     return connection.with_client([this](const kube::Client& client) -> Result<> {
       Settings settings = TRY(find_settings(client, {client.default_namespace(), name}));
-      if (!identity.empty())
+      if (!identity.empty()) {
         settings.insert(settings.end(), {{"IdentityFile", quoted_path(identity)}, {"IdentitiesOnly", "yes"}});
+      }
       if (!prints_config) return become_ssh(settings);
       print_line("Host " + name);
       for (const auto& [keyword, value] : settings) print_line(fmt::format("  {} {}", keyword, value));

@@ -43,8 +43,9 @@ std::string LiveTable::update(const std::vector<Json>& objects, bool are_gone) {
   for (const Json& object : objects) {
     Strings row = rows_of(kind_, std::vector<Json>(1, object), style_).back();
     Strings without_age = row;
-    if (const auto age = std::ranges::find(heading, "AGE"); age != heading.end())
+    if (const auto age = std::ranges::find(heading, "AGE"); age != heading.end()) {
       without_age[age - heading.begin()].clear();
+    }
     if (std::exchange(shown_by_uid_[uid_of(object)], without_age) == without_age && !are_gone) continue;
     if (are_gone) {
       shown_by_uid_.erase(uid_of(object));

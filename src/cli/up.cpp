@@ -43,8 +43,9 @@ controllers::endpoint::Options one_machine(const standalone::Folders& folders, b
 Result<> check_container_tool(const std::string& tool) {
   const Result<Finished> asked = davit::run({.arguments = {tool, "ps"}, .environment = current_environment()}, 1min);
   if (!asked) return fail(asked.error()).next_step("install it, or leave out --runtime");
-  if (asked->exit_code != 0)
+  if (asked->exit_code != 0) {
     return fail(Code::unavailable, "{} does not work here", tool).next_step("`{} ps` says why", tool);
+  }
   return {};
 }
 

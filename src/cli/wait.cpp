@@ -16,8 +16,9 @@ bool is_up_to_date(const Json& object) {
 bool has_condition(const Json& object, std::string_view argument) {
   const auto [type, status] = cut(argument, '=');
   // An Instance has a phase in their place.
-  if (list_at(object, "status.conditions").empty())
+  if (list_at(object, "status.conditions").empty()) {
     return status.empty() && equal_ignoring_case(text_at(object, "status.phase"), type);
+  }
   return std::ranges::any_of(list_at(object, "status.conditions"), [&](const Json& condition) {
     return equal_ignoring_case(text_at(condition, "type"), type) &&
            equal_ignoring_case(text_at(condition, "status"), status.empty() ? "True" : status);

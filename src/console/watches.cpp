@@ -25,8 +25,9 @@ Result<Json> Watches::rows(const View& view, const std::string& word) {
         .next_step("the API server may be away, or the chart has that API turned off");
   }
   Json listed = Json::array();
-  for (const kube::Object& object : word.empty() ? caches->all() : caches->find(word))
+  for (const kube::Object& object : word.empty() ? caches->all() : caches->find(word)) {
     listed.push_back(at(*object, "row"));
+  }
   return listed;
 }
 
@@ -43,9 +44,10 @@ std::shared_ptr<const kube::Caches> Watches::caches_for(const View& view) {
   const std::scoped_lock lock(mutex_);
   if (!sweeper_.joinable()) sweeper_ = std::jthread(std::bind_front(&Watches::sweep, this));
   Entry& entry = entries_[&view];
-  if (!entry.caches)
+  if (!entry.caches) {
     entry.caches = std::make_shared<kube::Caches>(
         client_, view.kinds, kube::Cache::Options{.query = query, .index = words_of, .trim = reduce});
+  }
   entry.last_used = Clock::now();
   return entry.caches;
 }

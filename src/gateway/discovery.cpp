@@ -198,8 +198,9 @@ void Discovery::add_endpoint(const kube::Object& stored, Draft& draft) {
   for (const std::string& adapter : listed.adapters) {
     draft.claim(adapter, route, endpoint.created, Draft::Standing::adapter);
   }
-  if (!endpoint.endpoint_name.empty())
+  if (!endpoint.endpoint_name.empty()) {
     draft.directory.by_endpoint_name.try_emplace(endpoint.endpoint_name, NamedRoute{route, stored});
+  }
   draft.directory.by_key[endpoint.key] = route;
   draft.add(route, std::move(member));
 }

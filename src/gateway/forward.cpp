@@ -30,8 +30,9 @@ Task<bool> await_replica(const Call& call, Slot& slot) {
 // A request that kills engines must not go round the fleet, and one that timed out may still be running.
 bool may_retry(Outcome outcome, int deliveries, Pool& pool) {
   if (outcome == Outcome::rejected || outcome == Outcome::timed_out || outcome == Outcome::out_of_sockets ||
-      deliveries > 1)
+      deliveries > 1) {
     return false;
+  }
   return outcome == Outcome::unreachable || pool.spend_retry();
 }
 

@@ -145,8 +145,9 @@ void Relay::write_head(const http::Head& head) {
   request.keep_alive = request.keep_alive && !call_.worker.shared.draining;
   append(head_, {"HTTP/1.1 ", Digits(status_).view(), " ", http::reason_phrase(status_),
                  "\r\nX-Request-Id: ", request.id, "\r\n"});
-  if (call_.is_explained)
+  if (call_.is_explained) {
     append(head_, {"X-Davit-Replica: ", slot_.replica()->name, "\r\nX-Davit-Reason: ", slot_.reason(), "\r\n"});
+  }
   if (!is_framed_) copy_response_fields(head, head_);
   if (request.dialect != Dialect::plain) sagemaker::append_answer_fields(request, head, head_);
   if (head.content_length && (!is_framed_ || *head.content_length == 0)) {

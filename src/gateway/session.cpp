@@ -164,8 +164,9 @@ class Session {
                                        : sagemaker::translate(refusal, request_.dialect);
     http::Headers headers;
     if (!fault.name.empty()) headers.emplace_back("X-Amzn-ErrorType", fault.name);
-    if (refusal.retry_after_seconds > 0)
+    if (refusal.retry_after_seconds > 0) {
       headers.emplace_back("Retry-After", std::to_string(refusal.retry_after_seconds));
+    }
     if (fault.status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
     std::string head = head_for(fault.status, fault.body, std::move(headers));
     record.sent_status = fault.status;

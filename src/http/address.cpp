@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 #include <sys/un.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
 

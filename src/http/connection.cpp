@@ -72,8 +72,9 @@ class Connection::State final : EventLoop::Watcher {
 
   void watch_pulse() {
     set_option(handle(), SOL_SOCKET, SO_KEEPALIVE, 1);
-    for (const int option : {TCP_KEEPIDLE, TCP_KEEPINTVL})
+    for (const int option : {TCP_KEEPIDLE, TCP_KEEPINTVL}) {
       set_option(handle(), IPPROTO_TCP, option, pulse_interval / 1s);
+    }
     watches_pulse_ = true;
   }
 

@@ -160,8 +160,9 @@ Result<std::string> ed25519_public_key(std::string_view secret) {
       EVP_PKEY_ED25519, nullptr, reinterpret_cast<const unsigned char*>(secret.data()), secret.size()));
   size_t size = secret.size();
   std::string bytes(size, '\0');
-  if (!key || EVP_PKEY_get_raw_public_key(key.get(), reinterpret_cast<unsigned char*>(bytes.data()), &size) != 1)
+  if (!key || EVP_PKEY_get_raw_public_key(key.get(), reinterpret_cast<unsigned char*>(bytes.data()), &size) != 1) {
     return failure("make a key");
+  }
   return bytes;
 }
 

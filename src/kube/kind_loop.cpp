@@ -23,8 +23,9 @@ Result<> KindLoop::visit(const Key& key, const std::stop_token& stop) {
   const Object object = cache_.get(key);
   if (!object) return {};
   const Result<Duration> rest = reconcile_(*object, stop);
-  if (!rest && !rest.error().retryable())
+  if (!rest && !rest.error().retryable()) {
     record_event(client_, *object, Severity::warning, "Failed", rest.error().text());
+  }
   queue_.add(key, TRY(rest));
   return {};
 }

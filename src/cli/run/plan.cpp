@@ -28,8 +28,9 @@ std::vector<Plan> gguf_plans(const std::vector<weights::File>& files, const Mach
   std::map<std::string, Plan> plans;
   for (const weights::File& file : files) {
     const std::string name = lowercase(file.path);
-    if (!name.ends_with(".gguf") || matches_pattern(name, "mmproj|imatrix") || !name.contains(lowercase(wanted)))
+    if (!name.ends_with(".gguf") || matches_pattern(name, "mmproj|imatrix") || !name.contains(lowercase(wanted))) {
       continue;
+    }
     const bool is_part = matches_pattern(name, R"(\d{5}-of-\d{5}\.gguf$)");
     const std::string location =
         is_part ? escaped(file.path.substr(0, file.path.size() - part_suffix)) + "*.gguf" : file.path;
@@ -93,9 +94,10 @@ Result<Plan> plan_run(const std::vector<weights::File>& files, const Machine& ma
       std::ranges::any_of(files, [](const weights::File& file) { return file.path.ends_with(".safetensors"); })) {
     return safetensors_plan(files, machine);
   }
-  if (!plans.empty())
+  if (!plans.empty()) {
     return fail(Code::not_found, "its weights are GGUF, and llama-server is not on PATH")
         .next_step("install llama.cpp");
+  }
   Strings names;
   for (const Plan& plan : gguf_plans(files, machine, "")) names.push_back(plan.file);
   if (names.empty()) return fail(Code::invalid, "it has neither GGUF nor safetensors files");
@@ -128,8 +130,9 @@ Json render_manifest(const std::string& name, const Plan& plan, const Json& sour
           {"worker", worker},
           {"loadBalancer", {{"healthCheckPath", "/health"}}},
           {"autoScalingSpec", {{"minReplicaCount", 0}, {"maxReplicaCount", 1}}}};
-  if (!folder.empty())
+  if (!folder.empty()) {
     spec["kubernetes"]["volumes"].push_back({{"name", "weights"}, {"hostPath", {{"path", folder.native()}}}});
+  }
   if (plan.engine != Engine::llama_after_conversion) return manifest;
   // The result goes beside the weights, unless those are the user's own.
   const std::string target = folder.empty() ? "weights" : "converted";

@@ -40,8 +40,9 @@ Result<kube::Config> ensure_server(const standalone::Folders& folders) {
   const auto reach = [&]() -> Result<kube::Config> {
     const kube::Config config = TRY(kube::load_kubeconfig(folders.kubeconfig().native()));
     const auto gateways = TRY(find_gateways(kube::Client(config), std::string(system_namespace)));
-    if (!TRY(transport.send({.url = gateways.front().admin_url + "/readyz"})).ok())
+    if (!TRY(transport.send({.url = gateways.front().admin_url + "/readyz"})).ok()) {
       return fail(Code::unavailable, "the gateway is not ready");
+    }
     return config;
   };
   for (const TimePoint end = Clock::now() + start_time; true; sleep_for(20ms, {})) {

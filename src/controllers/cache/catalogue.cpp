@@ -22,8 +22,9 @@ Json Match::marks(const std::string& claim_name) const {
 }
 
 Json Match::volume(const std::string& name, const fs::path& local_root) const {
-  if (local_root.empty())
+  if (local_root.empty()) {
     return {{"name", name}, {"persistentVolumeClaim", {{"claimName", endpoint_claim()}, {"readOnly", true}}}};
+  }
   return {
       {"name", name},
       {"hostPath", {{"path", api::volume_of(local_root, cache.copy_name()).native()}, {"type", "DirectoryOrCreate"}}}};

@@ -122,8 +122,9 @@ class Planner {
       if (!find_item(list_at(source, "items"), "path", name).is_null()) return text_at(volume, "name");
       const bool is_free = text_at(volume, "name") != inputs_.endpoint.volume &&
                            find_item(list_at(inputs_.settings.mounts), "name", text_at(volume, "name")).is_null();
-      if (is_free && !source.is_null() && list_at(source, "items").empty())
+      if (is_free && !source.is_null() && list_at(source, "items").empty()) {
         candidates.push_back(text_at(volume, "name"));
+      }
     }
     return candidates.size() == 1 ? candidates.front() : "";
   }
@@ -139,8 +140,9 @@ class Planner {
                             });
     const std::string name = fs::path(file_).filename();
     const std::string volume = is_mounted || !file_.starts_with('/') ? "" : volume_with(name);
-    if (!volume.empty())
+    if (!volume.empty()) {
       plan_.mounts.push_back({{"name", volume}, {"mountPath", file_}, {"subPath", name}, {"readOnly", true}});
+    }
     const std::string_view doubt = is_mounted || !volume.empty() ? "" : ", which no volume holds, so the image must";
     done_.push_back(fmt::format("LMCache takes all its settings from {}{}", file_, doubt));
   }

@@ -67,8 +67,9 @@ std::string_view registration_state(const Json& object, const State& state, cons
 
 Json sagemaker_status(const Json& object, const api::Endpoint& endpoint, const Findings& findings,
                       const Observed& observed) {
-  if (std::ranges::count(findings.notices, name_taken_reason, &Condition::reason) > 0)
+  if (std::ranges::count(findings.notices, name_taken_reason, &Condition::reason) > 0) {
     return {{"state", "CreationFailed"}};
+  }
   const std::string version = endpoint.model_version.empty() ? "" : '/' + endpoint.model_version;
   return {{"state", registration_state(object, findings.state, observed)},
           {"endpointArn", api::local_arn("endpoint", endpoint.endpoint_name)},
@@ -88,8 +89,9 @@ Json render_status(const Json& object, const Findings& findings, const Observed&
       {"conditions", conditions(object, findings, observed, now)},
       {"deploymentStatus", deployment_status(object, findings.state, observed, now)},
       {"metricsStatus", metrics_status(endpoint.metrics, findings.metrics_error)}};
-  if (!endpoint.endpoint_name.empty())
+  if (!endpoint.endpoint_name.empty()) {
     status["endpoints"]["sagemaker"] = sagemaker_status(object, endpoint, findings, observed);
+  }
   set_unless_empty(status, "tlsCertificate", findings.exposed.certificate);
   set_unless_empty(status, "dnsStatus", findings.exposed.dns);
   return status;

@@ -107,8 +107,9 @@ Result<> Controller::reconcile(const Key& key, const std::stop_token& stop) {
   const auto settle = [&]() -> Result<> {
     drop_idle_sites(visit);
     TRY(visit.save());
-    if (const Result<> entered = is_living ? keep_entrances(visit, ingress_class) : Result<>(); served)
+    if (const Result<> entered = is_living ? keep_entrances(visit, ingress_class) : Result<>(); served) {
       served = entered;
+    }
     return {};
   };
   TRY(settle());

@@ -136,8 +136,9 @@ Json describe_records(const Visit& visit, const DnsOutcome& outcome) {
               {"dnsHealth", outcome.health},
               {"message", outcome.message},
               {"lastTransitionTime", is_unchanged ? text_at(before, "lastTransitionTime") : format_time(visit.now)}};
-  if (!visit.wanted.zone.empty())
+  if (!visit.wanted.zone.empty()) {
     status.update({{"hostedZoneId", visit.wanted.zone}, {"recordName", visit.wanted.domain}});
+  }
   for (const Json& record : list_at(visit.names.memo, "records")) {
     status["managedByOperator"] = true;
     if (is_wanted(record, visit.wanted)) continue;

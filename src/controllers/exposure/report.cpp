@@ -72,8 +72,9 @@ Report Report::of(const Visit& visit, const Result<>& served, const Result<std::
     report.conditions.push_back(published ? Condition{published_condition, true, "Published", "it is in " + *published}
                                           : failure(published_condition, published.error()));
   }
-  if (!dns.health.empty())
+  if (!dns.health.empty()) {
     report.conditions.push_back({dns_condition, dns.health == "Active", dns.health, dns.message});
+  }
   return report;
 }
 

@@ -38,8 +38,9 @@ std::string reason_for(const Json& artifact, const Error& error) {
 Strings artifacts_of(const Json& instance) {
   Strings names;
   for (const Json& volume : list_at(instance, "spec.additionalVolumes")) {
-    if (volume.contains("model"))
+    if (volume.contains("model")) {
       names.push_back(Key{namespace_of(instance), text_at(volume, "model.artifactRef.name")}.text());
+    }
   }
   return names;
 }
@@ -138,8 +139,9 @@ Result<std::string> Artifacts::choose_group(const Json& artifact, const Json& pl
   };
   const std::string& asked = annotation_of(artifact, api::node_group_annotation);
   for (const kube::Object& group : catalogue_->groups().all()) {
-    if (asked.empty() ? std::ranges::any_of(catalogue_->members_of(*group), suits) : asked == name_of(*group))
+    if (asked.empty() ? std::ranges::any_of(catalogue_->members_of(*group), suits) : asked == name_of(*group)) {
       return name_of(*group);
+    }
   }
   return fail(Code::conflict, "the ModelArtifact {} needs a LocalModelNodeGroup with a node of this type",
               name_of(artifact))
@@ -148,8 +150,9 @@ Result<std::string> Artifacts::choose_group(const Json& artifact, const Json& pl
 
 // The artifact bears the cache's marks, and so counts as the user for which a claim is made.
 Result<cache::Match> Artifacts::deliver(const Json& artifact, const Json& placement) const {
-  if (catalogue_ == nullptr)
+  if (catalogue_ == nullptr) {
     return fail(Code::invalid, "a ModelArtifact on a hub needs the chart's apis.localModelCache");
+  }
   const Key key = delivery_key(artifact);
   const weights::HubModel model{text_at(artifact, "spec.source.huggingFace.repository"),
                                 text_at(artifact, "status.resolved.revision")};

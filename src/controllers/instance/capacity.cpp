@@ -55,8 +55,9 @@ Json describe_card(const Json& node) {
   set_unless_empty(detail, "product", hardware.product);
   set_unless_empty(detail, "family", label(".family"));
   if (hardware.card_mebibytes > 0) detail["memory"] = fmt::format("{}Mi", hardware.card_mebibytes);
-  if (!label(".compute.major").empty())
+  if (!label(".compute.major").empty()) {
     detail["computeCapability"] = label(".compute.major") + '.' + label(".compute.minor");
+  }
   return detail;
 }
 

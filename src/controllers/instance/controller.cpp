@@ -48,8 +48,9 @@ int choose_port(std::set<int>& taken) {
   constexpr int first_node_port = 30'000;
   int port = first_node_port;
   while (port < UINT16_MAX &&
-         (!taken.insert(port).second || !http::listen_on({"127.0.0.1", static_cast<std::uint16_t>(port)})))
+         (!taken.insert(port).second || !http::listen_on({"127.0.0.1", static_cast<std::uint16_t>(port)}))) {
     ++port;
+  }
   return port;
 }
 
@@ -158,9 +159,10 @@ Result<> Controller::start(const Json& instance, const Sizing& sizing) const {
   }
   if (const std::string& name = text_at(instance, "spec.nodeName"); !name.empty()) {
     const kube::Object node = types_.node(name);
-    if (!node)
+    if (!node) {
       return fail(Code::not_found, "spec.nodeName: there is no node {}", name)
           .next_step("stop the Instance, and correct it");
+    }
     inputs.hostname = label_of(*node, "kubernetes.io/hostname");
   }
   TRY(check_references(instance));
@@ -169,8 +171,9 @@ Result<> Controller::start(const Json& instance, const Sizing& sizing) const {
     inputs.models[name] = TRY(artifacts_.provide({namespace_of(instance), name}, sizing.placement));
   }
   const std::string& maker = sizing.hardware.manufacturer;
-  if (options_.has_nodes() && !maker.empty() && client_.get(runtime_classes, {.name = maker}))
+  if (options_.has_nodes() && !maker.empty() && client_.get(runtime_classes, {.name = maker})) {
     inputs.runtime_class = maker;
+  }
   inputs.service = TRY(ensure_service(instance));
   TRY(create_child(client_, kube::pods, render_pod(inputs)));
   return {};
@@ -205,8 +208,9 @@ Result<Json> Controller::ensure_service(const Json& instance) const {
   std::function<int()> choose;
   if (!options_.has_nodes()) {
     for (const Json& other : TRY(client_.list(kube::services, {}))) {
-      for (const Json& port : list_at(other, "spec.ports"))
+      for (const Json& port : list_at(other, "spec.ports")) {
         taken.insert(static_cast<int>(integer_at(port, "nodePort")));
+      }
     }
     choose = [&] { return choose_port(taken); };
   }
@@ -228,15 +232,17 @@ Result<> Controller::report(const Json& instance, const Result<>& outcome, const
                     .note = note,
                     .static_address = settings_.text(static_address_setting),
                     .wildcard_domain = settings_.text(wildcard_setting)};
-  if (const kube::Object node = types_.node(text_at_or(sighting.pod, "spec.nodeName", name_of(options_.machine))))
+  if (const kube::Object node = types_.node(text_at_or(sighting.pod, "spec.nodeName", name_of(options_.machine)))) {
     sighting.node = *node;
+  }
   Json updated = instance;
   updated["status"] = render_status(instance, sighting);
   if (updated == instance) return {};
   TRY(client_.replace(kube::instances, updated, "status"));
   const std::string& phase = text_at(updated, "status.phase");
-  if (phase == "Refused")
+  if (phase == "Refused") {
     kube::record_event(client_, instance, kube::Severity::warning, phase, text_at(updated, "status.phaseMessage"));
+  }
   return {};
 }
 

@@ -31,8 +31,9 @@ std::string group_of(std::string_view manufacturer, std::string_view product) {
   std::string group = lowercase(product);
   std::ranges::replace_if(group, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
   // NVIDIA's plugin adds this to the product of a card that it shares out in time.
-  if (constexpr std::string_view shared = "-shared"; group.ends_with(shared))
+  if (constexpr std::string_view shared = "-shared"; group.ends_with(shared)) {
     group.resize(group.size() - shared.size());
+  }
   if (!group.starts_with(manufacturer)) group = fmt::format("{}{}{}", manufacturer, group.empty() ? "" : "-", group);
   return group.substr(0, 63);
 }
@@ -59,8 +60,9 @@ Hardware read_vendor(const Json& node, std::string_view manufacturer, const std:
   }
   const std::string prefix = hardware.partition_resource("");
   for (const auto& [name, amount] : members_at(allocatable)) {
-    if (name.starts_with(prefix) && count_of(name) > 0)
+    if (name.starts_with(prefix) && count_of(name) > 0) {
       hardware.partitions[name.substr(prefix.size())] = count_of(name);
+    }
   }
   for (const std::string& label : {resource + ".product-name", resource + ".product"}) {
     if (!label_of(node, label).empty()) hardware.product_label = label;

@@ -80,8 +80,9 @@ Result<> HostRecords::admit(const Json& instance, HostRules rules) const {
 
 Result<> HostRecords::keep_only(const Key& instance, const std::string& uid) const {
   for (const kube::Object& record : records_.find(instance.text())) {
-    if (label_of(*record, record_label) != uid)
+    if (label_of(*record, record_label) != uid) {
       TRY(kube::ignore_missing(client_.remove(kube::config_maps, key_of(*record))));
+    }
   }
   return {};
 }

@@ -60,8 +60,9 @@ class PodMaker {
 
   static Json source_of(const Json& volume) {
     if (volume.contains("ephemeral")) return {{"emptyDir", {{"sizeLimit", at(volume, "ephemeral.capacity")}}}};
-    if (volume.contains("persistent"))
+    if (volume.contains("persistent")) {
       return {{"persistentVolumeClaim", {{"claimName", at(volume, "persistent.name")}}}};
+    }
     if (volume.contains("secret")) return {{"secret", {{"secretName", at(volume, "secret.name")}}}};
     const char* kind = volume.contains("configMap") ? "configMap" : "hostPath";
     return {{kind, volume[kind]}};
@@ -107,8 +108,9 @@ class PodMaker {
     const Hardware& hardware = inputs_.sizing.hardware;
     place_at(spec_, cache::required_nodes)["nodeSelectorTerms"].push_back(inputs_.sizing.placement);
     if (!inputs_.hostname.empty()) spec_["nodeSelector"] = {{"kubernetes.io/hostname", inputs_.hostname}};
-    if (!hardware.resource.empty())
+    if (!hardware.resource.empty()) {
       spec_["tolerations"].push_back({{"key", hardware.resource}, {"operator", "Exists"}, {"effect", "NoSchedule"}});
+    }
     if (hardware.stack == Stack::hami) spec_["schedulerName"] = "hami-scheduler";
     set_unless_empty(spec_, "runtimeClassName", inputs_.runtime_class);
   }

@@ -50,8 +50,9 @@ Share read_share(const Json& resources, const std::vector<Hardware>& offers, std
 Result<Hardware> choose_hardware(const Share& share, const std::vector<Hardware>& offers) {
   if (share.cards == 0) return Hardware();
   const std::string_view field = "spec.resources.accelerator";
-  if (offers.empty())
+  if (offers.empty()) {
     return fail(Code::invalid, "{}: the type has none", field).next_step("remove it, or choose another type");
+  }
   if (share.cards > 1 && (share.is_sliced() || !share.profile.empty())) {
     return fail(Code::invalid, "{}: a slice or a partition is of one card", field).next_step("set it to 1");
   }
@@ -86,8 +87,9 @@ Json devices_for(const Share& share, const Hardware& hardware) {
   const std::int64_t units = std::lround(fraction_of(share, hardware) * 100) * units_per_percent;
   if (!share.profile.empty()) {
     Json devices{{hardware.partition_resource(share.profile), 1}};
-    if (hardware.stack == Stack::gpustack)
+    if (hardware.stack == Stack::gpustack) {
       devices.update({{base + ".partitioned", 1}, {base + ".partitioned.units", units}});
+    }
     return devices;
   }
   if (hardware.stack == Stack::hami) {
@@ -106,12 +108,14 @@ Json placement_for(const Json& type, const std::vector<Hardware>& offers) {
   std::map<std::string, std::set<std::string>> values{{"kubernetes.io/os", {text_at(type, "spec.os")}},
                                                       {"kubernetes.io/arch", {text_at(type, "spec.arch")}}};
   for (const Hardware& hardware : offers) {
-    if (!hardware.product.empty() && hardware.product_label == offers.front().product_label)
+    if (!hardware.product.empty() && hardware.product_label == offers.front().product_label) {
       values[hardware.product_label].insert(hardware.product);
+    }
   }
   Json term;
-  for (const auto& [label, allowed] : values)
+  for (const auto& [label, allowed] : values) {
     term["matchExpressions"].push_back({{"key", label}, {"operator", "In"}, {"values", allowed}});
+  }
   return term;
 }
 
@@ -122,8 +126,9 @@ Result<Sizing> size_instance(const Json& instance, const Json& type, const std::
   const Json& asked = at(instance, "spec.resources");
   const bool is_accelerated = flag_at(type, "spec.acceleratable");
   std::vector<Hardware> offers;
-  for (const kube::Object& node : is_accelerated ? nodes : std::vector<kube::Object>())
+  for (const kube::Object& node : is_accelerated ? nodes : std::vector<kube::Object>()) {
     offers.push_back(read_hardware(*node));
+  }
   Sizing sizing;
   sizing.placement = placement_for(type, offers);
   const Share share = read_share(asked, offers, sizing.ignored);

@@ -11,23 +11,26 @@ namespace {
 using Phase = std::pair<std::string_view, std::string>;
 
 Phase phase_of_pod(const Json& pod) {
-  if (is_deleting(pod) || api::has_ended(pod))
+  if (is_deleting(pod) || api::has_ended(pod)) {
     return {"Starting", "its last pod is being replaced. " + text_at(pod, "status.message")};
+  }
   const std::optional<api::Obstacle> obstacle = api::obstacle_of(pod);
   if (!obstacle) return {"Ready", ""};
   if (obstacle->kind == api::Obstacle::Kind::unscheduled) return {"Pending", obstacle->message};
   if (!condition_holds(pod, "PodScheduled")) return {"Scheduling", ""};
   const bool is_failing = obstacle->kind == api::Obstacle::Kind::failing;
-  if (!condition_holds(pod, "Initialized"))
+  if (!condition_holds(pod, "Initialized")) {
     return {is_failing ? "InitializeFailed" : "Initializing",
             is_failing || obstacle->reason == "Initializing" ? obstacle->message : ""};
+  }
   return is_failing ? Phase("NotReady", obstacle->message) : Phase("Starting", "");
 }
 
 Phase phase_of(const Json& instance, const Sighting& sighting) {
   if (is_deleting(instance)) return {"Deleting", ""};
-  if (flag_at(instance, "spec.stop"))
+  if (flag_at(instance, "spec.stop")) {
     return {sighting.pod.is_null() ? "Stopped" : "Stopping", sighting.obstacle.value_or(Error()).text()};
+  }
   if (!sighting.pod.is_null()) return phase_of_pod(sighting.pod);
   if (!sighting.obstacle) return {"Starting", ""};
   return {sighting.obstacle->code == Code::conflict ? "Starting" : "Refused", sighting.obstacle->text()};
@@ -62,8 +65,10 @@ Json allocations(const Sighting& sighting) {
   const Hardware hardware = read_hardware(sighting.node);
   const auto is_device = [](const auto& limit) { return limit.first.contains('/'); };
   if (hardware.group.empty() ||
-      std::ranges::none_of(members_at(list_at(sighting.pod, "spec.containers").front(), "resources.limits"), is_device))
+      std::ranges::none_of(members_at(list_at(sighting.pod, "spec.containers").front(), "resources.limits"),
+                           is_device)) {
     return nullptr;
+  }
 
   Json group{{"id", cut(hardware.group, '-').second}, {"manufacturer", hardware.manufacturer}};
   for (const std::string_view card : split(annotation_of(sighting.pod, "hami.io/vgpu-devices-allocated"), ':')) {
@@ -86,8 +91,9 @@ Json render_status(const Json& instance, const Sighting& sighting) {
   set_unless_empty(
       status, "phaseMessage",
       trim(message.empty() || sighting.note.empty() ? message + sighting.note : message + "; " + sighting.note));
-  if (sighting.pod.is_null() || sighting.node.is_null() || !condition_holds(sighting.pod, "PodScheduled"))
+  if (sighting.pod.is_null() || sighting.node.is_null() || !condition_holds(sighting.pod, "PodScheduled")) {
     return status;
+  }
 
   const Strings hosts = host_addresses(sighting.node);
   status["nodeName"] = name_of(sighting.node);
@@ -97,8 +103,9 @@ Json render_status(const Json& instance, const Sighting& sighting) {
   set_unless_empty(status, "allocations", allocations(sighting));
   for (Json port : ports_of(instance)) {
     for (const Json& given : list_at(sighting.service, "spec.ports")) {
-      if (at(given, "port") == at(port, "port") && at(given, "protocol") == at(port, "protocol"))
+      if (at(given, "port") == at(port, "port") && at(given, "protocol") == at(port, "protocol")) {
         set_unless_empty(port, "nodePort", at(given, "nodePort"));
+      }
     }
     status["ports"].push_back(std::move(port));
   }

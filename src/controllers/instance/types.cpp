@@ -41,8 +41,9 @@ Types::Types(const kube::Client& client, const Options& options, const Settings&
                   [this, on_change](const Json& type) {
                     queue_.add({});
                     if (const kube::Object now = types_.get(key_of(type));
-                        !now || at(*now, "status").is_null() || at(*now, "spec") != at(type, "spec"))
+                        !now || at(*now, "status").is_null() || at(*now, "spec") != at(type, "spec")) {
                       on_change();
+                    }
                   }}),
       nodes_(client, kube::only_if(options.has_nodes(), {kube::nodes}),
              {.on_change =
@@ -115,8 +116,9 @@ Result<> Types::count(const Json& type) const {
   for (const kube::Object& node : members) {
     if (!condition_holds(*node, "Ready") || flag_at(*node, "spec.unschedulable")) continue;
     Occupancy& occupancy = usable.emplace_back(*node);
-    for (const kube::Object& pod : pods_.find(name_of(*node)))
+    for (const kube::Object& pod : pods_.find(name_of(*node))) {
       occupancy.pods.push_back(at(*pod, "requests").get<Requests>());
+    }
   }
   Json updated = type;
   updated["status"] = render_type_status(type, usable);

@@ -137,8 +137,9 @@ Result<Duration> Views::keep_volume_type(const Json& type) const {
       spec.contains("nfs") ? nfs_class(at(spec, "nfs")) : s3_class(at(spec, "s3"), TRY(keep_bucket_keys(type)));
   // A class's parameters cannot be edited, and its volumes do not mind if it is made anew.
   const Result<Json> live = client_.get(storage_classes, key_of(type));
-  if (live && at(*live, "parameters") != wanted["parameters"])
+  if (live && at(*live, "parameters") != wanted["parameters"]) {
     TRY(keep_child(client_, storage_classes, key_of(type), type, nullptr));
+  }
   TRY(keep_child(client_, storage_classes, key_of(type), type, wanted));
   return repair_interval;
 }

@@ -23,8 +23,9 @@ Result<> check_pass(std::string_view pass, std::string_view install_secret, Wall
   if (install_secret.empty() || sha256_hex(pass) != sha256_hex(pass_for(install_secret, until))) {
     return fail(Code::denied, "the pass is not valid").next_step("`davit console` prints a link with one");
   }
-  if (until < WallClock::to_time_t(now))
+  if (until < WallClock::to_time_t(now)) {
     return fail(Code::expired, "the pass has expired").next_step("`davit console` prints a new link");
+  }
   return {};
 }
 

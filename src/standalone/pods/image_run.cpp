@@ -67,8 +67,9 @@ class ImageRun {
 
   Result<> add_mounts(const StringMap& mounts) {
     for (const auto& [path, real] : mounts) {
-      if (path.contains(':'))
+      if (path.contains(':')) {
         return fail(Code::invalid, "{} cannot mount at {}, which has a colon", host_.container_tool, path);
+      }
       const bool is_read_only =
           std::ranges::any_of(list_at(container_, "volumeMounts"), [&place = path](const Json& mount) {
             return flag_at(mount, "readOnly") && fs::path(text_at(mount, "mountPath")) / "" == fs::path(place) / "";
@@ -108,11 +109,13 @@ class ImageRun {
         own.emplace(integer_at(port, "containerPort"), protocol);
       }
     }
-    if (!own.empty() && is_first())
+    if (!own.empty() && is_first()) {
       own.emplace(parse_number<int>(annotation_of(host_.pod, "prometheus.io/port")).value_or(0), "tcp");
+    }
     for (const char* probe : {"startupProbe", "readinessProbe", "livenessProbe"}) {
-      for (const char* path : {"httpGet.port", "tcpSocket.port", "grpc.port"})
+      for (const char* path : {"httpGet.port", "tcpSocket.port", "grpc.port"}) {
         own.emplace(integer_at(at(container_, probe), path), "tcp");
+      }
     }
     for (const auto& [port, protocol] : own) {
       if (port > 0) add("--publish={0}:{1}:{1}/{2}", host_.address(), port, protocol);
@@ -127,11 +130,13 @@ class ImageRun {
     if (limit("cpu") > 0) add("--cpus={:.3f}", std::min<double>(limit("cpu"), std::thread::hardware_concurrency()));
     if (limit("memory") > 0) add("--memory={:.0f}", limit("memory"));
     if (is_docker_ && !host_.gpus.indexes.empty()) add("--gpus=\"device={}\"", join(host_.gpus.indexes, ","));
-    for (const std::string& index : is_docker_ ? Strings() : host_.gpus.indexes)
+    for (const std::string& index : is_docker_ ? Strings() : host_.gpus.indexes) {
       add("--device=nvidia.com/gpu={}", index);
+    }
     if (flag_at(container_, "securityContext.privileged")) add("--privileged");
-    if (const Json& user = at(container_, "securityContext.runAsUser"); !user.is_null())
+    if (const Json& user = at(container_, "securityContext.runAsUser"); !user.is_null()) {
       add("--user={}", plain_text(user));
+    }
     if (flag_at(container_, "tty")) add("--tty");
     if (flag_at(host_.pod, "spec.shareProcessNamespace")) add("--init");
     if (const std::string& folder = text_at(container_, "workingDir"); !folder.empty()) add("--workdir={}", folder);

@@ -124,8 +124,9 @@ Command Launch::beside(const Strings& arguments) const {
 Result<Launch> prepare_launch(const PodHost& host, const Json& container) {
   const Strings program = strings_at(container, "command");
   // Davit's own helpers need no image: the binary is here.
-  if (!host.container_tool.empty() && (program.empty() || program.front() != "davit"))
+  if (!host.container_tool.empty() && (program.empty() || program.front() != "davit")) {
     return launch_image(host, container);
+  }
   if (program.empty()) {
     return fail(Code::invalid, "it has no command, so it needs a container runtime to run the image {}",
                 text_at(container, "image"))

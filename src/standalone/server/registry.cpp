@@ -156,8 +156,9 @@ Result<Object> Registry::find(const Target& target) const {
 }
 
 Result<> Registry::check_new(const Target& target) const {
-  if (const auto found = refusals_.find(target.kind.name); found != refusals_.end())
+  if (const auto found = refusals_.find(target.kind.name); found != refusals_.end()) {
     return fail(Code::denied, "{}", found->second.text());
+  }
   if (!target.kind.namespaced) return {};
   const Object space = TRY(find({api::kind_called("Namespace"), {.name = target.key.space}}));
   if (is_deleting(*space)) {

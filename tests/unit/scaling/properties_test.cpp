@@ -49,8 +49,9 @@ TEST_P(ScalingProperty, TriggersStayInBoundsAndOneThatFailsShrinksNothing) {
   TriggerRule rule;
   TriggerRule::State state{least, least};
   for (TimePoint now{24h}; now < TimePoint(25h); now += 1s) {
-    if (one_in(20))
+    if (one_in(20)) {
       pick(readings).value = one_in(5) ? std::nullopt : std::optional(draw(0, 1) * std::pow(10, draw(0, 12)));
+    }
     state.has_held_requests = state.is_in_use = one_in(200);
     const int replicas = rule.propose(readings, one_in(5), state, settings, now).replicas;
     ASSERT_THAT(replicas,

@@ -48,8 +48,9 @@ TEST(OneMachinesApi, KeepsAnInstanceAsImmutableAsAClusterDoes) {
   const auto refused = [](std::string_view before, std::string_view after) {
     Strings paths;
     for (const api::Problem& problem :
-         api::validate_change(api::kind_called("Instance"), from_yaml(before), from_yaml(after)))
+         api::validate_change(api::kind_called("Instance"), from_yaml(before), from_yaml(after))) {
       paths.push_back(problem.path);
+    }
     return paths;
   };
   EXPECT_THAT(refused("spec: {image: a}", "spec: {image: a, nodeName: n, stop: true}"), ElementsAre("spec.nodeName"));
