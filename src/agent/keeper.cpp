@@ -60,7 +60,9 @@ Keeper::Keeper(Node& node, Roll roll, Assignment assignment)
 
 void Keeper::assign(Assignment assignment) {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(assignment_, assignment) != assignment) bell_.ring();
+  if (assignment == assignment_) return;
+  assignment_ = std::move(assignment);
+  bell_.ring();
 }
 
 std::optional<Keeper::Status> Keeper::status() const {
@@ -204,7 +206,7 @@ void Keeper::show(std::string_view state, std::string message) {
   {
     const std::scoped_lock lock(mutex_);
     if (status_ && status_->state == state && status_->details.message == message) return;
-    if (!status_) status_.emplace().details.copy = assignment_.cache.copy_name();
+    if (!status_) status_.emplace(Status{}).details.copy = assignment_.cache.copy_name();
     log::write(state == state::failed ? log::Level::warning : log::Level::info,
                fmt::format("{}: {}{}{}", assignment_.cache.key.text(), state, message.empty() ? "" : ": ", message));
     status_->state = state;

@@ -54,9 +54,9 @@ struct Get {
       }
     };
     std::string version;
-    const auto on_event = [&](std::string_view type, Json object) {
+    const auto on_event = [&](std::string_view type, const Json& object) {
       version = version_of(object);
-      if (type != "BOOKMARK") show(std::vector<Json>(1, std::move(object)), type == "DELETED");
+      if (type != "BOOKMARK") show(std::vector<Json>(1, object), type == "DELETED");
     };
     while (true) {
       std::vector<Json> listed;

@@ -12,6 +12,8 @@ from support import ROOT
 from support.programs import Daemon, run
 from support.real_model import fetch_gguf
 
+pytestmark = pytest.mark.release_only
+
 
 @pytest.fixture(scope="module")
 def dist(tmp_path_factory):

@@ -38,7 +38,7 @@ Result<kube::Config> ensure_server(const standalone::Folders& folders) {
   // A kubeconfig and a registration may be left from an earlier run, so both are tried.
   const http::Client transport({.use_proxy = false});
   const auto reach = [&]() -> Result<kube::Config> {
-    const kube::Config config = TRY(kube::load_kubeconfig(folders.kubeconfig().native()));
+    kube::Config config = TRY(kube::load_kubeconfig(folders.kubeconfig().native()));
     const auto gateways = TRY(find_gateways(kube::Client(config), std::string(system_namespace)));
     if (!TRY(transport.send({.url = gateways.front().admin_url + "/readyz"})).ok()) {
       return fail(Code::unavailable, "the gateway is not ready");

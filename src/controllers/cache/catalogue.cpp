@@ -100,7 +100,7 @@ std::optional<Match> Catalogue::match_one(const Wish& wish, const Json& object, 
   for (const std::string& name : cache.groups) {
     const kube::Object group = groups_.get({.name = name});
     if (!group || (!asked.empty() && name != asked)) continue;
-    const Match candidate{cache, name, *rest};
+    Match candidate{cache, name, *rest};
     const bool is_kept_group = is_kept && (kept_claim == candidate.claim() || kept_claim == candidate.endpoint_claim());
     // Nodes come and go, and move no user whose own demands are what they were.
     if (is_kept_group && wish.node_selector == at(at(wish.marked, "spec"), required_nodes)) return candidate;

@@ -147,7 +147,7 @@ class Composer {
       const std::string text = entry_of(TRY(get(kube::secrets, "storage-config")), key);
       if (text.empty()) return fail(Code::not_found, "the Secret storage-config in {} has no \"{}\"", space_, key);
       // The parser's own message would quote the secret.
-      const Json entry = parse_json(decode_text(text)).value_or(Json());
+      Json entry = parse_json(decode_text(text)).value_or(Json());
       if (entry.is_object()) return entry;
       return fail(Code::invalid, "\"{}\" in the Secret storage-config is not a JSON object", key);
     };

@@ -168,7 +168,7 @@ Result<cache::Match> Artifacts::deliver(const Json& artifact, const Json& placem
     spec["serviceAccountName"] = key.name;
   }
   TRY(keep_child(client_, caches(), key, artifact, {{"spec", spec}}));
-  const cache::Match match{api::read_cache(child_of(artifact, caches(), key, {{"spec", spec}})), groups.front()};
+  cache::Match match{api::read_cache(child_of(artifact, caches(), key, {{"spec", spec}})), groups.front()};
   TRY(client_.merge_patch(kube::model_artifacts, key_of(artifact),
                           {{"metadata", match.marks(match.endpoint_claim())}}));
   return match;
