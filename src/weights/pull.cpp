@@ -47,7 +47,7 @@ class Puller {
   Result<Listing> run() {
     TRY(refuse_if_newer(destination_ / record_name));
     TRY(store_.check_format());
-    placed_ = read_own_record();
+    placed_ = read_own_record(destination_ / record_name);
     Listing wanted = TRY(list());
     if (is_in_place(wanted) && !path_exists(work_)) return placed_->listing;
 
@@ -60,7 +60,7 @@ class Puller {
 
  private:
   Result<Listing> bring_in(Listing wanted) {
-    placed_ = read_own_record();
+    placed_ = read_own_record(destination_ / record_name);
     if (is_in_place(wanted)) return placed_->listing;
     if (wanted.is_archive) wanted = TRY(fetch_and_unpack(wanted));
     const Listing missing = TRY(find_missing(wanted));
@@ -71,9 +71,7 @@ class Puller {
     return wanted;
   }
 
-  [[nodiscard]] bool has_work_to_resume() const {
-    return path_exists(work_ / "moving") || Store(work_).blobs().bytes() > 0;
-  }
+  [[nodiscard]] bool has_work_to_resume() const { return path_exists(moving_) || Store(work_).blobs().bytes() > 0; }
 
   [[nodiscard]] bool is_in_place(const Listing& wanted) const {
     if (!placed_ || placed_->uri != request_.uri) return false;
@@ -83,8 +81,8 @@ class Puller {
   }
 
   // Another model's record does not count, so its files are as safe as the user's own.
-  [[nodiscard]] std::optional<Record> read_own_record() const {
-    std::optional<Record> record = read_record(destination_ / record_name);
+  [[nodiscard]] std::optional<Record> read_own_record(const fs::path& path) const {
+    std::optional<Record> record = read_record(path);
     const bool is_own = record && (record->uri == request_.uri ||
                                    std::ranges::count(source_.aliases(record->listing), record->uri) > 0);
     return is_own ? record : std::nullopt;
@@ -136,7 +134,7 @@ class Puller {
         continue;
       }
       // A pull that was cut short while it moved files in has left its work folder, and no record.
-      if (!is_own && path_exists(path) && !path_exists(work_ / "moving")) {
+      if (!is_own && path_exists(path) && !path_exists(moving_)) {
         return fail(Code::already_exists, "{} exists, and is not the model's file of that name", path.native())
             .next_step("move it away, or pull into an empty folder");
       }
@@ -176,10 +174,11 @@ class Puller {
     TRY(write_record(staged / record_name, wanted));
     if (!path_exists(destination_)) return publish(staged, destination_);
 
-    TRY(write_file(work_ / "moving", ""));
+    if (placed_) TRY(publish(destination_ / record_name, moving_));
+    if (!path_exists(moving_)) TRY(write_file(moving_, ""));
     remove_tree(destination_ / record_name);
     const std::map<std::string, File> kept = by_path(wanted.listing);
-    for (const auto& [path, file] : by_path(placed_.value_or(Record()).listing)) {
+    for (const auto& [path, file] : by_path(read_own_record(moving_).value_or(Record()).listing)) {
       if (!kept.contains(path)) remove_tree(destination_ / path);
     }
     for (const File& file : missing.files) {
@@ -194,6 +193,8 @@ class Puller {
   const Pull& request_;
   fs::path destination_;
   fs::path work_;
+  // Exists while files move in. It holds the record that they replace, so the next pull knows what is left to remove.
+  fs::path moving_ = work_ / "moving";
   Store store_;
   std::optional<Record> placed_;
 };
