@@ -35,7 +35,9 @@ std::optional<WallTime> parse_time(std::string_view text) {
   if (*rest == '.') rest = std::from_chars(rest, end, fraction, std::chars_format::fixed).ptr;
   std::tm zone{};
   if (::strptime(rest, "%z", &zone) != end) return std::nullopt;
-  return WallClock::from_time_t(::timegm(&parts) - zone.tm_gmtoff) + from_seconds(fraction);
+  // From 1938 to 2191, so that the distance between any two times fits a Duration.
+  const auto seconds = std::clamp<std::time_t>(::timegm(&parts) - zone.tm_gmtoff, -1'000'000'000, 7'000'000'000);
+  return WallClock::from_time_t(seconds) + from_seconds(fraction);
 }
 
 Result<Duration> parse_duration(std::string_view text) {

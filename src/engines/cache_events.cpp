@@ -41,7 +41,9 @@ Result<> read_stored(const Json& record, CacheEvent& event) {
       integer_at(field(record, 5, "lora_id"), "") > 0 || !text_at(field(record, 7, "lora_name")).empty();
   const Json::array_t& extra_keys = list_at(field(record, 8, "extra_keys"));
   const auto keyed = std::ranges::find_if_not(extra_keys, &Json::empty);
-  if (!has_adapter) event.plain_blocks = keyed == extra_keys.end() ? event.blocks.size() : keyed - extra_keys.begin();
+  if (has_adapter || event.tokens.empty()) return {};
+  event.plain_blocks = std::min(event.blocks.size(), event.tokens.size() / event.block_size);
+  if (keyed != extra_keys.end()) event.plain_blocks = std::min<size_t>(event.plain_blocks, keyed - extra_keys.begin());
   return {};
 }
 

@@ -1,18 +1,19 @@
 #include "engines/exposition.hpp"
 
-#include <cmath>
-
 #include "base/text.hpp"
 
 namespace davit::engines {
 namespace {
+
+// Above any 64-bit counter, and low enough for sums and products to stay finite.
+constexpr double max_value = 1e20;
 
 // A value, which may be followed by a timestamp.
 std::optional<double> read_value(std::string_view text) {
   text = trim(text);
   if (text.starts_with('+')) text.remove_prefix(1);
   const auto value = parse_number<double>(text.substr(0, text.find_first_of(" \t")));
-  return value && std::isfinite(*value) && *value >= 0 ? value : std::nullopt;
+  return value >= 0 && value <= max_value ? value : std::nullopt;
 }
 
 }  // namespace

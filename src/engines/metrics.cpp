@@ -134,7 +134,7 @@ Result<Reading> read_metrics(std::string_view page) {
                   .ranks = std::max<size_t>(series_of(metrics, running).size(), 1)};
   if (reading.progress) *reading.progress += total_of(metrics, prompt_tokens).value_or(0);
   if (const auto asked = total_of(metrics, queries), found = total_of(metrics, hits); asked && found) {
-    reading.computed_tokens = *asked - *found;
+    reading.computed_tokens = std::max(*asked - *found, 0.0);
   }
   read_adapters(metrics, reading);
   return reading;

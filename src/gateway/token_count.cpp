@@ -62,7 +62,7 @@ void TokenCount::observe(std::string_view piece, bool is_event_stream) {
 void TokenCount::count_events(std::string_view piece) {
   while (!piece.empty()) {
     const size_t end = std::min(piece.find('\n'), piece.size());
-    if (end > 1 || (end == 1 && piece.front() != '\r')) {
+    if (piece.find_first_not_of('\r') < end) {
       if (is_at_event_boundary()) in_comment_ = piece.front() == ':';
       if (is_at_event_boundary() && piece.starts_with("event:")) saw_done_ = is_closing(trim(piece.substr(6, end - 6)));
       line_ends_ = 0;

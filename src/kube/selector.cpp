@@ -32,14 +32,16 @@ Result<Selector::Requirement> Selector::parse_requirement(std::string_view text)
 
 Result<Selector> Selector::parse(std::string_view text) {
   Selector selector;
-  for (text = trim(text); !text.empty();) {
-    size_t end = text.find_first_of(",(");
-    if (end != std::string_view::npos && text[end] == '(') end = text.find(',', text.find(')'));
+  if (trim(text).empty()) return selector;
+  while (true) {
+    // Only a list of values holds commas of its own.
+    const size_t mark = std::min(text.find_first_of(",=("), text.size());
+    const size_t end = text.find(',', text.substr(mark).starts_with('(') ? text.find(')') : mark);
     Requirement requirement = TRY(parse_requirement(trim(text.substr(0, end))));
     selector.requirements_.push_back(std::move(requirement));
-    text = end == std::string_view::npos ? "" : text.substr(end + 1);
+    if (end == std::string_view::npos) return selector;
+    text.remove_prefix(end + 1);
   }
-  return selector;
 }
 
 bool Selector::Requirement::is_met_by(const Json& value) const {
