@@ -1,7 +1,7 @@
 #include "base/log.hpp"
-#include "cli/admin.hpp"
 #include "cli/commands.hpp"
 #include "cli/connection.hpp"
+#include "cli/console_routes.hpp"
 #include "cli/daemon.hpp"
 #include "cli/gateway_options.hpp"
 #include "cli/grant_options.hpp"
