@@ -20,6 +20,9 @@ struct Traffic {
   [[nodiscard]] Json json() const { return {{"endpoints", endpoints}, {"keys", keys}}; }
 };
 
+// On the Secrets in which gateways say where their reports can be had.
+inline constexpr std::string_view gateway_label = "davit.dev/gateway";
+
 // From the Secret in which a gateway registers.
 struct GatewayAddress {
   // Both without a path.

@@ -7,7 +7,7 @@ namespace davit::cli {
 
 Result<std::vector<api::GatewayAddress>> find_gateways(const kube::Client& client, const std::string& space) {
   std::vector<api::GatewayAddress> gateways;
-  TRY(client.list(kube::secrets, {space, std::string(scaling::gateway_label)},
+  TRY(client.list(kube::secrets, {space, std::string(api::gateway_label)},
                   [&](const Json& secret) { gateways.push_back(api::read_gateway_address(secret)); }));
   if (!gateways.empty()) return gateways;
   return fail(Code::not_found, "no gateway runs in the namespace {}", space)

@@ -15,7 +15,7 @@ std::unique_ptr<console::Console> add_console_routes(const kube::Client& client,
   };
   auto routes = std::make_unique<console::Console>(
       client, console::Console::Options{
-                  served_space, {home_space, std::string(scaling::gateway_label)}, listeners.own_url(), check_pass});
+                  served_space, {home_space, std::string(api::gateway_label)}, listeners.own_url(), check_pass});
   listeners.console = std::bind_front(&console::Console::handle, routes.get());
   return routes;
 }

@@ -1,3 +1,4 @@
+#include "api/traffic.hpp"
 #include "base/log.hpp"
 #include "cli/apply.hpp"
 #include "cli/commands.hpp"
@@ -52,7 +53,7 @@ Result<> check_container_tool(const std::string& tool) {
 // One that was killed has left its registration, and would count as silent.
 Result<> forget_earlier_gateways(const kube::Client& client) {
   const std::vector<Json> earlier =
-      TRY(client.list(kube::secrets, {std::string(system_namespace), std::string(scaling::gateway_label)}));
+      TRY(client.list(kube::secrets, {std::string(system_namespace), std::string(api::gateway_label)}));
   for (const Json& secret : earlier) TRY(kube::ignore_missing(client.remove(kube::secrets, key_of(secret))));
   return {};
 }

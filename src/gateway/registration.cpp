@@ -1,5 +1,6 @@
 #include "gateway/registration.hpp"
 
+#include "api/traffic.hpp"
 #include "base/digest.hpp"
 #include "base/encoding.hpp"
 
@@ -12,7 +13,7 @@ Registration::Registration(const kube::Client& client, const std::string& space,
   const http::Address address{http::own_host(listeners.admin.address), listeners.admin.address.port};
   const Key key{space, "davit-gateway-" + sha256_hex(environment("POD_UID") + address.text()).substr(0, 12)};
   secret_ = kube::secrets.stub(key);
-  secret_["metadata"]["labels"] = {{scaling::gateway_label, "true"}};
+  secret_["metadata"]["labels"] = {{api::gateway_label, "true"}};
   secret_["data"] = {{"url", to_base64(fmt::format("http://{}/demand", address.text()))},
                      {"inference", to_base64(listeners.own_url())},
                      {"token", to_base64(shared.demand_token)}};

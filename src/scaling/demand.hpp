@@ -10,9 +10,6 @@ namespace davit::scaling {
 // For an engine that has shown no limit on its batch. It is vLLM's default.
 inline constexpr double default_seats = 256;
 
-// On the Secrets in which gateways say where their reports can be had.
-inline constexpr std::string_view gateway_label = "davit.dev/gateway";
-
 // The mean request of some traffic, in tokens.
 struct Shape {
   double prompt = 0;

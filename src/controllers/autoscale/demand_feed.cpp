@@ -1,5 +1,6 @@
 #include "controllers/autoscale/demand_feed.hpp"
 
+#include "api/traffic.hpp"
 #include "base/encoding.hpp"
 #include "base/log.hpp"
 
@@ -102,7 +103,7 @@ DemandFeed::DemandFeed(const kube::Client& client, const std::string& space, std
     : client_(client),
       on_held_(std::move(on_held)),
       registrations_(client, kube::secrets,
-                     {.query = {space, std::string(scaling::gateway_label)},
+                     {.query = {space, std::string(api::gateway_label)},
                       .on_change = [this](const Json& secret) { follow(key_of(secret)); }}) {}
 
 DemandFeed::~DemandFeed() = default;

@@ -1,7 +1,7 @@
 #include "controllers/endpoint/capture_reports.hpp"
 
+#include "api/traffic.hpp"
 #include "base/encoding.hpp"
-#include "scaling/demand.hpp"
 
 namespace davit::controllers::endpoint {
 
@@ -9,7 +9,7 @@ CaptureReports::CaptureReports(const kube::Client& client, const std::string& ho
                                std::function<void(const Key&)> on_change)
     : on_change_(std::move(on_change)),
       registrations_(client, kube::secrets,
-                     {.query = {home_space, std::string(scaling::gateway_label)},
+                     {.query = {home_space, std::string(api::gateway_label)},
                       .on_change = [this](const Json& /*secret*/) { gather(); }}) {}
 
 void CaptureReports::gather() {
