@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/endpoint.hpp"
 #include "base/encoding.hpp"
 #include "base/pattern.hpp"
 #include "base/process.hpp"
