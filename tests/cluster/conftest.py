@@ -41,13 +41,13 @@ def nodes(tmp_path_factory, real_model):
         yield cluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def hub(nodes):
     with Hub({"config.json": b"{}"}, CONTROL_PLANE_ADDRESS) as server:
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def bucket(nodes):
     with Server(host=CONTROL_PLANE_ADDRESS) as server:
         yield server

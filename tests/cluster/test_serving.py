@@ -81,7 +81,9 @@ def test_the_network_policy_admits_exactly_davits_pods(tenant, release):
     ("component", "action"),
     [
         ("operator", "list secrets"),
-        ("operator", "create pods"),
+        ("operator", "create pods --subresource=exec"),
+        ("operator", "create rolebindings"),
+        ("gateway", "create pods"),
         ("gateway", "get secrets"),
         ("gateway", "patch deployments"),
     ],
