@@ -53,9 +53,10 @@ def test_a_damaged_keys_file_leaves_the_last_keys_in_force(engine, gateway, keys
     front = gateway([engine()], "--keys", keys_file)
     stored = json.loads(keys_file.read_text())
     stored["keys"][0]["models"] = "other"
-    keys_file.write_text(json.dumps(stored))
-    front.await_log('keeping the earlier keys: .* bad field "models"')
-    assert [front.chat(model, headers=key).status_code for model in ("chat", "other")] == [200, 404]
+    for damaged, cause in (("", "is empty"), (json.dumps(stored), 'bad field "models"')):
+        keys_file.write_text(damaged)
+        front.await_log(f"keeping the earlier keys: .* {cause}")
+        assert [front.chat(model, headers=key).status_code for model in ("chat", "other")] == [200, 404]
 
 
 def test_a_keys_slot_comes_back_from_every_aborted_stream(engine, gateway, keys_file, new_key):

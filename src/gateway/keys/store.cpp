@@ -50,11 +50,13 @@ class KeyFile final : public KeyStore {
     watcher_ = std::jthread([this, &ring, content](const std::stop_token& stop) mutable {
       while (sleep_for(file_check_interval, stop)) {
         if (std::string now = read_file(path_).value_or(""); std::exchange(content, now) == now) continue;
-        const Result<std::vector<ApiKey>> keys = list();
+        // An editor that saves in place leaves the file empty for a moment, which must lock nobody out.
+        const Result<std::vector<ApiKey>> keys =
+            trim(content).empty() ? fail(Code::invalid, "it is empty or cannot be read") : parse(content);
         if (keys) {
           publish_keys(*keys, ring);
         } else {
-          log::warning("keeping the earlier keys: {}", keys.error().message);
+          log::warning("keeping the earlier keys: {}: {}", path_.native(), keys.error().message);
         }
       }
     });
