@@ -1,5 +1,6 @@
 """Endpoints on one machine: their states, their weights and their routes."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -76,10 +77,13 @@ def test_deletion_drains_and_shows_its_states(machine):
     held["metadata"]["finalizers"] = ["example.com/hold"]
     machine.serve(held)
     stream = open_stream(official_client(machine.url), max_tokens=200)
+    watch = {"watch": "true", "resourceVersion": machine.endpoint()["metadata"]["resourceVersion"], "timeoutSeconds": 1}
     machine.davit("delete", "iec/chat", "--wait=false")
-    machine.await_condition("DeletionInProgress")
     assert text_of(stream).endswith(" 200")
     machine.await_condition("DeletionComplete")
+    changes = machine.api.get(machine.path("inferenceendpointconfigs"), params=watch).text.splitlines()
+    states = [json.loads(change)["object"]["status"]["state"] for change in changes]
+    assert list(dict.fromkeys(states))[-2:] == ["DeletionInProgress", "DeletionComplete"]
     machine.patch(machine.path("inferenceendpointconfigs", "chat"), {"metadata": {"finalizers": None}})
     assert [machine.endpoint(), machine.pods(), machine.list("services")] == [None, [], []]
     until(lambda: machine.chat().status_code == 404)
