@@ -1,4 +1,4 @@
-"""How soon `davit up` is ready, and what it uses while nothing happens."""
+"""How soon `davit up` is ready, what it uses while nothing happens, and how long a command takes."""
 
 import contextlib
 import http.client
@@ -12,6 +12,7 @@ from pathlib import Path
 from measuring import BUILD, DAVIT, cpu_seconds, free_port, print_table, resident_bytes, running, wait_until
 
 STARTS = 11
+CALLS = 101
 IDLE_SECONDS = 30
 
 
@@ -34,17 +35,19 @@ def started(*flags: str | Path) -> Iterator[tuple[int, float]]:
 
 
 def time_commands() -> None:
+    commands = ["get", "get pods", "describe iec sim"]
     with started("-f", BUILD.parents[1] / "examples/simulated.yaml") as (pid, _):
-        folder = Path(f"/proc/{pid}/cwd").resolve()
-        rows = [["Command", "median of 21"]]
-        for words in (["get"], ["get", "pods"], ["describe", "iec", "sim"]):
-            times = []
-            for _ in range(21):
-                began = time.monotonic()
-                subprocess.run([DAVIT, *words], env={"HOME": str(folder)}, check=True, capture_output=True)
-                times.append(time.monotonic() - began)
-            rows.append([f"`davit {' '.join(words)}`", f"{statistics.median(times) * 1000:.0f} ms"])
-    print_table(rows)
+        home = str(Path(f"/proc/{pid}/cwd").resolve())
+
+        def milliseconds(words: str) -> float:
+            began = time.monotonic()
+            subprocess.run([DAVIT, *words.split()], env={"HOME": home}, check=True, capture_output=True)
+            return (time.monotonic() - began) * 1000
+
+        milliseconds("wait iec/sim")
+        rounds = [[milliseconds(words) for words in commands] for _ in range(CALLS)]
+    medians = [f"{statistics.median(times):.0f} ms" for times in zip(*rounds, strict=True)]
+    print_table([[f"`davit {words}`" for words in commands], medians])
 
 
 def main() -> None:

@@ -17,3 +17,18 @@ pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
+
+# gRPC and Abseil are 45 shared libraries, and loading them is a fifth of a short command. They stay shared where RE2
+# needs Abseil too, and for the sanitizers, whose suppressions name them.
+if(NOT DAVIT_SANITIZE AND NOT re2_LIBRARIES MATCHES absl)
+  set(libraries "")
+  foreach(library IN LISTS grpc_LINK_LIBRARIES)
+    string(REGEX REPLACE "(/lib(absl_|address_sorting|gpr|grpc|upb)[^/]*)\\.so$" "\\1.a" archive ${library})
+    if(EXISTS ${archive})
+      set(library ${archive})
+    endif()
+    list(APPEND libraries ${library})
+  endforeach()
+  list(JOIN libraries "," group)
+  set_property(TARGET PkgConfig::grpc PROPERTY INTERFACE_LINK_LIBRARIES "$<LINK_GROUP:RESCAN,${group}>")
+endif()

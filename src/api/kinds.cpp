@@ -27,8 +27,8 @@ metadata:
                        items: {<<: *open, required: [apiVersion, kind, name, uid]}}}
 )";
 
-Kind read_kind(const Json& definition, bool custom, const Json& common) {
-  const Json& stored = list_at(definition, "versions").front();
+Kind read_kind(Json definition, bool custom, const Json& common) {
+  Json& stored = definition["versions"].front();
   Kind kind{.group = text_at(definition, "group"),
             .name = text_at(definition, "names.kind"),
             .plural = text_at(definition, "names.plural"),
@@ -37,7 +37,7 @@ Kind read_kind(const Json& definition, bool custom, const Json& common) {
             .custom = custom,
             .has_status = at(stored, "subresources.status").is_object(),
             .has_scale = at(stored, "subresources.scale").is_object(),
-            .schema = at(stored, "schema.openAPIV3Schema")};
+            .schema = std::move(place_at(stored, "schema.openAPIV3Schema"))};
   kind.schema["properties"].update(common);
   for (const Json& version : list_at(definition, "versions")) kind.versions.push_back(text_at(version, "name"));
   for (const Json& column : list_at(stored, "additionalPrinterColumns")) {
@@ -51,15 +51,19 @@ Kind read_kind(const Json& definition, bool custom, const Json& common) {
 
 std::vector<Kind> read_kinds() {
   const Json common = yaml::parse(common_fields, "common fields").value().front().value;
-  const std::vector<yaml::Document> documents = yaml::parse(definitions, "embedded kinds").value();
+  std::vector<yaml::Document> documents = yaml::parse(definitions, "embedded kinds").value();
   std::vector<Kind> kinds;
-  for (const yaml::Document& document : documents) {
-    if (document.value.is_object()) kinds.push_back(read_kind(at(document.value, "spec"), true, common));
-    for (const Json& builtin : list_at(document.value)) kinds.push_back(read_kind(builtin, false, common));
+  for (yaml::Document& document : documents) {
+    if (document.value.is_object()) {
+      kinds.push_back(read_kind(std::move(document.value["spec"]), true, common));
+    } else {
+      for (Json& builtin : document.value) kinds.push_back(read_kind(std::move(builtin), false, common));
+    }
   }
   // llm-d has taken two kinds into its own group unchanged.
-  for (Kind moved : std::vector(kinds)) {
-    if (moved.name != "InferenceObjective" && moved.name != "InferenceModelRewrite") continue;
+  for (size_t i = 0, count = kinds.size(); i < count; ++i) {
+    if (kinds[i].name != "InferenceObjective" && kinds[i].name != "InferenceModelRewrite") continue;
+    Kind moved = kinds[i];
     moved.group = "llm-d.ai";
     kinds.push_back(std::move(moved));
   }
@@ -77,8 +81,9 @@ bool Kind::serves(std::string_view wanted_api_version) const {
 }
 
 const std::vector<Kind>& all_kinds() {
-  static const std::vector<Kind> kinds = read_kinds();
-  return kinds;
+  // Never destroyed: freeing the schemas would only delay a command's exit.
+  static const auto* const kinds = new std::vector<Kind>(read_kinds());
+  return *kinds;
 }
 
 const Kind& kind_called(std::string_view name) { return *std::ranges::find(all_kinds(), name, &Kind::name); }
