@@ -56,6 +56,6 @@ def cluster(folder: Path) -> None:
                 return taken
 
             apart = {"serving.kserve.io/disable-localmodel": "true"}
-            rounds = [(seconds_to_ready({}), seconds_to_ready(apart)) for _ in range(3)]
+            rounds = [(seconds_to_ready({}), seconds_to_ready(apart)) for _ in range(5)]
     medians = [f"{statistics.median(times):.1f} s" for times in zip(*rounds, strict=True)]
     print_table([["From apply to ready", "cached", "not cached"], ["2 GB", *medians]])

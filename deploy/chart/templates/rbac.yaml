@@ -108,6 +108,7 @@
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
 - {apiGroups: ["", apps], resources: [pods, deployments], verbs: [list, watch]}
 - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, create, delete]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [patch]}
 # By name only: the credentials that a cache refers to.
 - {apiGroups: [""], resources: [secrets, serviceaccounts, configmaps], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}

@@ -1,6 +1,7 @@
 #include "controllers/cache/volumes.hpp"
 
 #include "base/encoding.hpp"
+#include "controllers/binding.hpp"
 
 namespace davit::controllers::cache {
 namespace {
@@ -50,7 +51,9 @@ Result<> Volumes::ensure(const Key& claim, const api::ModelCache& cache, const J
   }
 
   const std::string name = existing ? text_at(*existing, "spec.volumeName") : volume_name_for(claim, copy);
-  if (existing && volumes_.get({.name = name})) return {};
+  if (const kube::Object volume = volumes_.get({.name = name}); existing && volume) {
+    return hasten_binding(client_, existing, volume);
+  }
   // The name in a claim is the tenant's to choose, but a volume that is made for it shows only what it may see anyway.
   const Result<Json> made = client_.create(kube::volumes, render_volume(name, claim, copy, group));
   if (!made && made.error().code != Code::already_exists) return fail(made.error());

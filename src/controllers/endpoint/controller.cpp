@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "controllers/binding.hpp"
 #include "controllers/endpoint/caching.hpp"
 #include "controllers/endpoint/delivery.hpp"
 #include "controllers/endpoint/notices.hpp"
@@ -183,6 +184,11 @@ Result<> Controller::converge(const Json& object, Observed& observed, Attempt& a
           .next_step("name a claim in a kubernetesVolume source");
     }
     TRY(children->second.ensure(companion, object));
+    if (children->first == kube::volumes.kind) {
+      const Key claim{namespace_of(object), name_of(companion)};
+      TRY(hasten_binding(client_, companions_.at(kube::volume_claims.kind).cache().get(claim),
+                         children->second.cache().get(key_of(companion))));
+    }
   }
   TRY(write_deployment(inputs, observed, before, after));
   attempt.memo = std::move(after);
