@@ -10,11 +10,17 @@ const char* __asan_default_options() { return COMMON "detect_stack_use_after_ret
 const char* __ubsan_default_options() { return COMMON "print_stacktrace=1"; }
 const char* __tsan_default_options() { return COMMON "exitcode=0"; }
 
-// These libraries are not instrumented, so the order that their own atomics give cannot be seen.
+// gRPC and ZeroMQ are not instrumented, so the order that their own atomics give cannot be seen: in themselves, in the
+// libraries that gRPC calls, or in its callbacks, where Davit only posts to a loop.
 const char* __tsan_default_suppressions() {
   return "called_from_lib:libgrpc.so\n"
          "called_from_lib:libgrpc++.so\n"
          "called_from_lib:libgpr.so\n"
-         "called_from_lib:libzmq.so\n";
+         "called_from_lib:libzmq.so\n"
+         "race:libabsl_\n"
+         "race:libupb.so\n"
+         "race:libssl.so\n"
+         "race:libcrypto.so\n"
+         "race:libgrpc++.so\n";
 }
 }

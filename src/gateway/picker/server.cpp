@@ -1,5 +1,6 @@
 #include "gateway/picker/server.hpp"
 
+#include <absl/synchronization/mutex.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -88,6 +89,8 @@ class Server::State final : grpc::CallbackGenericService {
 };
 
 Result<std::unique_ptr<Server>> Server::start(Shared& shared, const Options& options) {
+  // Debian's Abseil is built with this debugging aid on, which puts every lock of gRPC's behind one global lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   auto state = std::make_unique<State>(shared, options);
   TRY(state->listen(options.address, TRY(credentials_for(options))));
   return std::make_unique<Server>(std::move(state));
