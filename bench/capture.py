@@ -17,13 +17,13 @@ from measuring import (
     DAVIT,
     command,
     cpu_seconds,
-    free_port,
     is_listening,
     print_table,
     resident_bytes,
     running,
     wait_until,
 )
+from support.ports import free_port
 
 CASE = next(case for case in CASES if case.name == "16 KB")
 PACED_REQUESTS = 400

@@ -14,7 +14,6 @@ from measuring import (
     MOST_FILES,
     MOST_STREAMS,
     cpu_seconds,
-    free_port,
     is_listening,
     print_table,
     resident_bytes,
@@ -22,6 +21,7 @@ from measuring import (
     wait_until,
 )
 from proxies import PROXIES
+from support.ports import free_port
 
 
 @contextlib.contextmanager

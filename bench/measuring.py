@@ -18,11 +18,6 @@ MOST_STREAMS = min(10_000, (MOST_FILES - 200) // 2)
 Words = Sequence[str | int | Path]
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
 def wait_until(condition: Callable[[], object], timeout: float = 120, interval: float = 0.02) -> None:
     deadline = time.monotonic() + timeout
     while not condition():

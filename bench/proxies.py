@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from measuring import DAVIT, MOST_STREAMS, Words, free_port
+from measuring import DAVIT, MOST_STREAMS, Words
+from support.ports import free_port
 
 Proxy = Callable[[int, list[int], Path], Words]
 # Davit makes these settings for itself. They keep freed memory, which spares a large body its page faults.

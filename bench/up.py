@@ -9,7 +9,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from measuring import BUILD, DAVIT, cpu_seconds, free_port, print_table, resident_bytes, running, wait_until
+from measuring import BUILD, DAVIT, cpu_seconds, print_table, resident_bytes, running, wait_until
+from support.ports import free_port
 
 STARTS = 11
 CALLS = 101

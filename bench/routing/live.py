@@ -15,8 +15,9 @@ from typing import Any
 
 import httpx
 
-from measuring import DAVIT, TRACES, free_port, is_listening, print_table, running, wait_until
+from measuring import DAVIT, TRACES, is_listening, print_table, running, wait_until
 from proxies import PROXIES, Proxy
+from support.ports import free_port
 
 HASTE = 4
 BLOCK_BYTES = 2048

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import httpx
 
-from measuring import DAVIT, Words, command, free_port, is_listening, print_table, running, wait_until
+from measuring import DAVIT, Words, command, is_listening, print_table, running, wait_until
+from support.ports import free_port
 
 MODEL = "hf://HuggingFaceTB/SmolLM2-135M-Instruct/@(config.json|tokenizer*.json|model.safetensors)"
 CHATS, TURNS, AT_ONCE = 6, 5, 3

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from measuring import free_port, is_listening, running, wait_until
+from measuring import is_listening, running, wait_until
+from support.ports import free_port
 
 COMMIT = "c" * 40
 CONFIG = """

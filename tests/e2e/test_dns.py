@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from support import free_port, unavailable, until
+from support import unavailable, until
 from support.certificates import ask, certificate, custom, tls_secret
 from support.manifests import endpoint
+from support.ports import free_port
 from support.programs import Daemon
 
 ADDRESS = "192.0.2.7"

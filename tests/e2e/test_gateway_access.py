@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from support import free_port, until
+from support import until
 from support.control_plane import make_certificate
 from support.load import connect, post, read_until
 from support.manifests import endpoint
+from support.ports import free_port
 from support.programs import Daemon, metrics_page, run
 from support.servers import Call
 

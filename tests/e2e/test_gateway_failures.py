@@ -7,8 +7,9 @@ import httpx
 import openai
 import pytest
 
-from support import free_port, until
+from support import until
 from support.load import connect, official_client, open_stream, post, read_until
+from support.ports import free_port
 from support.servers import Call
 
 

@@ -15,6 +15,7 @@ from support.engines import Publisher, Vllm, load_page, tokens_of
 from support.ext_proc import Exchange, open_channel
 from support.load import SteadyStreams
 from support.manifests import OLD_GROUP, SIM, companion, core, deployment, endpoint, pool
+from support.ports import free_port
 from support.programs import Daemon, Gateway, run
 
 FORMS = ["llmserverpool", "v1alpha1", "v1alpha2", "v1"]
@@ -61,7 +62,7 @@ def front(cluster, keep):
 @pytest.fixture
 def served(cluster, keep, front):
     """A pool of two stand-in engines."""
-    first = keep(Vllm(adapters=["sql"], host="127.0.1.1"))
+    first = keep(Vllm(adapters=["sql"], host="127.0.1.1", port=free_port()))
     engines = [first, keep(Vllm(host="127.0.1.2", port=first.server_port))]
     for number in (1, 2):
         add_pod(cluster, f"engine-{number}", f"127.0.1.{number}")

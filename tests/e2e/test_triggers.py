@@ -6,10 +6,11 @@ import shutil
 
 import yaml
 
-from support import free_port, shared, unavailable, until
+from support import shared, unavailable, until
 from support.control_plane import control_plane
 from support.load import SteadyStreams
 from support.manifests import deployment, endpoint
+from support.ports import free_port
 from support.programs import Daemon
 from support.servers import Server
 

@@ -1,7 +1,6 @@
 """What the end-to-end and cluster tests share."""
 
 import os
-import socket
 import time
 from pathlib import Path
 
@@ -38,11 +37,6 @@ def shared(path):
     if not found.exists():
         unavailable(f"needs {found}")
     return found
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def sealed_environment(home, **more):

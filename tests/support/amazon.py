@@ -6,7 +6,8 @@ import uuid
 
 import httpx
 
-from support import free_port, sealed_environment, until
+from support import sealed_environment
+from support.ports import free_port
 from support.programs import Daemon
 from support.seaweed import KEYS, aws_client
 from support.servers import Server
@@ -49,8 +50,8 @@ def moto_server(folder):
     port = free_port()
     with Daemon(
         "-m", "moto.server", "-H", "127.0.0.1", "-p", port, program=sys.executable, env=sealed_environment(folder)
-    ):
-        until(lambda: is_up(f"http://127.0.0.1:{port}/moto-api/"))
+    ) as moto:
+        moto.until(lambda: is_up(f"http://127.0.0.1:{port}/moto-api/"))
         yield f"http://127.0.0.1:{port}"
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import httpx
 
-from support import ROOT, free_port, sealed_environment, unavailable, until
+from support import ROOT, sealed_environment, unavailable, until
 from support.home import Home
+from support.ports import free_port
 from support.programs import Daemon, run
 
 OUR_CRDS = ROOT / "deploy/crds"
@@ -62,7 +63,7 @@ def control_plane(folder, controllers="garbagecollector,namespace,deployment,rep
 
         def start(program, flags):
             arguments = [f"--{name}={value}" for name, value in flags.items()]
-            stack.enter_context(Daemon(*arguments, program=program, env=env))
+            return stack.enter_context(Daemon(*arguments, program=program, env=env))
 
         start(
             "etcd",
@@ -74,7 +75,7 @@ def control_plane(folder, controllers="garbagecollector,namespace,deployment,rep
                 "experimental-watch-progress-notify-interval": "5s",
             },
         )
-        start(
+        server = start(
             "kube-apiserver",
             {
                 "etcd-servers": f"http://127.0.0.1:{etcd}",
@@ -96,7 +97,7 @@ def control_plane(folder, controllers="garbagecollector,namespace,deployment,rep
             },
         )
         home = Home(kubeconfig, env)
-        until(lambda: is_ready(home), timeout=90)
+        server.until(lambda: is_ready(home), timeout=90)
         # The garbage collector notices a new kind only at its start and every half minute after.
         if crds:
             install_crds(home)

@@ -13,10 +13,11 @@ import shutil
 import signal
 import time
 
-from support import free_port, unavailable, until
+from support import unavailable, until
 from support.certificates import KEY_PEM, ask, certificate, tls_secret
 from support.load import SteadyStreams, named_client
 from support.manifests import core, from_hub, variables
+from support.ports import free_port
 from support.processes import family_of, usage_of
 from support.programs import Daemon
 from support.seaweed import KEYS

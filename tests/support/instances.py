@@ -5,8 +5,9 @@ from pathlib import Path
 
 import httpx
 
-from support import free_port, until
+from support import until
 from support.manifests import core, merged
+from support.ports import free_port
 from support.programs import Daemon, run
 
 GENERIC = "gpustack--generic-linux-amd64"

@@ -31,11 +31,24 @@ class Daemon:
     def log(self):
         return self.log_path.read_text(errors="replace")
 
+    def until(self, condition, timeout=60):
+        """The condition's first true value. A failure shows the log, and comes as soon as the program ends."""
+
+        def check():
+            code = self.process.poll()
+            value = condition()
+            if not value and code is not None:
+                raise ChildProcessError(f"{self.process.args[0]} exited with {code}")
+            return value
+
+        try:
+            return until(check, timeout)
+        except (AssertionError, ChildProcessError) as error:
+            error.add_note(self.log())
+            raise
+
     def await_log(self, pattern):
-        until(lambda: re.search(pattern, self.log()) or self.process.poll() is not None)
-        found = re.search(pattern, self.log())
-        assert found, self.log()
-        return found
+        return self.until(lambda: re.search(pattern, self.log()))
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)

@@ -9,7 +9,8 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from support import free_port, sealed_environment, unavailable, until
+from support import sealed_environment, unavailable
+from support.ports import free_port
 from support.programs import Daemon
 
 ODD_NAMES = ["a b.bin", "é 模型.bin", "a+b=c&d%20~$(x).bin"]
@@ -42,14 +43,13 @@ def seaweed_server(folder):
     url = f"http://127.0.0.1:{ports['s3.port']}"
     client = aws_client("s3", url)
 
-    def create_bucket():
-        try:
-            return client.create_bucket(Bucket="models")
-        except (BotoCoreError, ClientError):
-            return None
+    def is_serving():
+        with contextlib.suppress(BotoCoreError, ClientError):
+            return client.list_buckets()
 
-    with Daemon("server", *flags, program="weed", env=sealed_environment(folder)):
-        until(create_bucket, timeout=120)
+    with Daemon("server", *flags, program="weed", env=sealed_environment(folder)) as weed:
+        weed.until(is_serving, timeout=120)
+        client.create_bucket(Bucket="models")
         files = {name: os.urandom(3 << 20) for name in ODD_NAMES} | {"sub/empty": b""}
         for name, content in files.items():
             client.put_object(Bucket="models", Key=f"my model/{name}", Body=content)
