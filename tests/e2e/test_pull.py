@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import DAVIT, until
+from support import DAVIT
 from support.caches import files_in
 from support.programs import Daemon, run
 from support.servers import Hub
@@ -61,11 +61,15 @@ def test_the_token_goes_to_the_hub_and_no_further(hub, env, pull):
     assert [call.headers["Authorization"] for call in hub.storage.calls] == [None]
 
 
+def await_journals(puller, target):
+    return puller.until(lambda: [path for path in target.parent.rglob("*.part-blocks") if path.stat().st_size == 16])
+
+
 @pytest.mark.parametrize("honours_range", [True, False])
 def test_a_killed_pull_publishes_nothing_and_resumes(hub, env, pull, target, honours_range):
     hub.storage.behaviour = lambda call: (hub.send_half(call), call.await_hang_up())
     with Daemon("pull", "hf://acme/tiny", "--to", target, env=env) as first:
-        until(lambda: [path for path in target.parent.rglob("*.part-blocks") if path.stat().st_size == 16])
+        await_journals(first, target)
         first.stop(signal.SIGKILL)
     assert not target.exists()
     hub.storage.behaviour = hub.send_file if honours_range else lambda call: call.answer(hub.content_of(call))
@@ -76,8 +80,8 @@ def test_a_killed_pull_publishes_nothing_and_resumes(hub, env, pull, target, hon
 
 def test_a_block_that_a_power_cut_lost_is_fetched_again(hub, env, pull, target):
     hub.storage.behaviour = lambda call: (hub.send_half(call), call.await_hang_up())
-    with Daemon("pull", "hf://acme/tiny", "--to", target, env=env):
-        (journal,) = until(lambda: [path for path in target.parent.rglob("*.part-blocks") if path.stat().st_size == 16])
+    with Daemon("pull", "hf://acme/tiny", "--to", target, env=env) as first:
+        (journal,) = await_journals(first, target)
     with journal.with_suffix(".part").open("r+b") as part:
         part.seek(1 << 18)
         part.write(bytes(4096))

@@ -98,7 +98,7 @@ def use_workspace(me, stranger, folder):
         "httpd -f -p 127.0.0.1:8888",
         program="ssh",
         env=home.env,
-    ):
+    ) as tunnel:
 
         def page():
             try:
@@ -106,7 +106,7 @@ def use_workspace(me, stranger, folder):
             except httpx.TransportError:
                 return None
 
-        assert until(page) == "uploaded"
+        assert tunnel.until(page) == "uploaded"
 
     stop(home)
     assert "is Stopped" in me.ssh("true", code=1)
