@@ -12,9 +12,17 @@ void ScalingBoard::post(std::map<Key, Condition> conditions, metrics::Page gauge
   if (!listener_) return;
   for (const auto& [key, condition] : conditions_) {
     const auto before = conditions.extract(key);
-    if (!before || before.mapped() != condition) listener_(key);
+    if (!before || before.mapped() != condition) listener_->on_condition(key);
   }
-  for (const auto& [key, gone] : conditions) listener_(key);
+  for (const auto& [key, gone] : conditions) listener_->on_condition(key);
+}
+
+void ScalingBoard::post_stalls(std::map<Key, Stall> by_pod) {
+  const std::scoped_lock lock(mutex_);
+  stalls_.swap(by_pod);
+  by_pod.insert(stalls_.begin(), stalls_.end());
+  if (!listener_) return;
+  for (const auto& [pod, stall] : by_pod) listener_->on_stall(pod);
 }
 
 void ScalingBoard::withdraw() {
@@ -22,6 +30,7 @@ void ScalingBoard::withdraw() {
   is_posted_ = false;
   conditions_.clear();
   gauges_ = {};
+  stalls_.clear();
 }
 
 bool ScalingBoard::is_posted() const {
@@ -44,7 +53,13 @@ std::string ScalingBoard::gauges() const {
   return gauges_.text();
 }
 
-void ScalingBoard::listen(std::function<void(const Key&)> listener) {
+std::optional<Stall> ScalingBoard::stall_of(const Key& pod) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = stalls_.find(pod);
+  return found == stalls_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void ScalingBoard::listen(std::optional<Listener> listener) {
   const std::scoped_lock lock(mutex_);
   listener_ = std::move(listener);
 }

@@ -1,4 +1,5 @@
-// What the autoscaler has to tell the rest of its process: who sets each endpoint's replica count, and its gauges.
+// What the autoscaler has to tell the rest of its process: who sets each endpoint's replica count, its gauges, and
+// which pods the gateways find stalled.
 #pragma once
 
 #include <functional>
@@ -10,26 +11,41 @@
 
 namespace davit::controllers {
 
+struct Stall {
+  // How long its requests have been overdue.
+  Duration length{};
+  bool has_answered = false;
+};
+
 // Safe to share between threads.
 class ScalingBoard {
  public:
   // For each endpoint whose count is not its spec's to set.
   void post(std::map<Key, Condition> conditions, metrics::Page gauges);
+  void post_stalls(std::map<Key, Stall> by_pod);
   // For an autoscaler that stops.
   void withdraw();
   // While no autoscaler has posted, what the endpoint's status says still stands.
   [[nodiscard]] std::optional<Condition> condition_of(const Json& endpoint) const;
   [[nodiscard]] bool is_posted() const;
   [[nodiscard]] std::string gauges() const;
-  // `listener` is told each endpoint whose condition changes, until another takes its place.
-  void listen(std::function<void(const Key&)> listener);
+  [[nodiscard]] std::optional<Stall> stall_of(const Key& pod) const;
+
+  struct Listener {
+    // Told each endpoint whose condition changes, and each pod whose stall does.
+    std::function<void(const Key&)> on_condition;
+    std::function<void(const Key&)> on_stall;
+  };
+  // Until another takes its place.
+  void listen(std::optional<Listener> listener);
 
  private:
   mutable std::mutex mutex_;
   bool is_posted_ = false;
   std::map<Key, Condition> conditions_;
   metrics::Page gauges_;
-  std::function<void(const Key&)> listener_;
+  std::map<Key, Stall> stalls_;
+  std::optional<Listener> listener_;
 };
 
 }  // namespace davit::controllers

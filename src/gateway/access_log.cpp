@@ -32,8 +32,8 @@ std::string format_line(const Request& request, const Record& record) {
   if (record.endpoint) add("endpoint", record.endpoint->key.name);
   if (record.replica) add("replica", record.replica->name);
   add("reason", record.why_chosen);
-  if (record.first_byte) {
-    fmt::format_to(std::back_inserter(line), R"(,"first_byte_ms":{:.3f})", milliseconds(*record.first_byte));
+  for (const auto& [name, time] : {std::pair("first_byte", record.first_byte), {"first_token", record.first_token}}) {
+    if (time) fmt::format_to(std::back_inserter(line), R"(,"{}_ms":{:.3f})", name, milliseconds(*time));
   }
   fmt::format_to(
       std::back_inserter(line),

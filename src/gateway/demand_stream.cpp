@@ -27,7 +27,8 @@ class Reporter {
         has_ended_any = has_ended_any || endpoint.invocations.count > 0;
       }
       if (is_first_) demand.clear_counts();
-      if (!demand.is_active() && !has_ended_any && !directory.autoscaled.contains(route.pool.get())) continue;
+      const bool has_news = demand.is_active() || has_ended_any || demand.has_stalled_replica();
+      if (!has_news && !directory.autoscaled.contains(route.pool.get())) continue;
       if (const auto names = directory.models_of.find(route.pool.get()); names != directory.models_of.end()) {
         demand.models = names->second;
       }

@@ -51,6 +51,8 @@ void Meters::add(const Record& record) {
   Series& series = *find_or_add(record);
   ++series.requests[record.status];
   if (!record.error.empty()) ++series.errors[record.error];
+  if (record.status >= 500 || record.is_broken()) ++series.server_errors;
+  if (record.status / 100 == 4 && record.status != caller_left_status) ++series.client_errors;
   series.retries += std::max(record.attempts - 1, 0);
   series.prompt_tokens += record.prompt_tokens;
   series.cached_tokens += record.cached_tokens;
@@ -58,10 +60,11 @@ void Meters::add(const Record& record) {
   series.total_time += record.total;
   series.duration.observe(record.total);
   if (record.endpoint) series.queueing.observe(record.queued);
-  if (!record.first_byte || record.status / 100 != 2) return;
-  series.first_token.observe(*record.first_byte);
+  if (record.first_byte && record.status / 100 == 2) series.first_byte.observe(*record.first_byte);
+  if (!record.first_token) return;
+  series.first_token.observe(*record.first_token);
   ++series.answers;
-  series.time_to_answers += *record.first_byte;
+  series.time_to_answers += *record.first_token;
 }
 
 void Meters::add_to(std::map<std::string, api::Traffic::Counts>& endpoints) {
@@ -70,10 +73,8 @@ void Meters::add_to(std::map<std::string, api::Traffic::Counts>& endpoints) {
     const auto found = endpoints.find(Key{std::get<0>(name), std::get<1>(name)}.text());
     if (found == endpoints.end()) continue;
     api::Traffic::Counts& counts = found->second;
-    for (const auto& [status, count] : series->requests) {
-      counts["requests"] += count;
-      if (status >= 400 && status != caller_left_status) counts["errors"] += count;
-    }
+    for (const auto& [status, count] : series->requests) counts["requests"] += count;
+    counts["errors"] += series->client_errors + series->server_errors;
     counts["answers"] += series->answers;
     counts["firstTokenMicroseconds"] += series->time_to_answers / 1us;
     counts["promptTokens"] += series->prompt_tokens;
@@ -88,12 +89,9 @@ std::map<Key, scaling::Invocations> Meters::invocations() {
   for (const auto& [name, series] : series_) {
     scaling::Invocations& total = totals[{std::get<0>(name), std::get<1>(name)}];
     total.seconds += to_seconds(series->total_time);
-    for (const auto& [status, count] : series->requests) {
-      total.count += static_cast<double>(count);
-      if (status >= 400 && status != caller_left_status) {
-        (status < 500 ? total.client_errors : total.server_errors) += static_cast<double>(count);
-      }
-    }
+    for (const auto& [status, count] : series->requests) total.count += static_cast<double>(count);
+    total.client_errors += static_cast<double>(series->client_errors);
+    total.server_errors += static_cast<double>(series->server_errors);
   }
   return totals;
 }
@@ -139,7 +137,7 @@ void Meters::write_requests(metrics::Page& page) const {
   };
   histogram("davit_request_duration_seconds", "From a request's first byte to its answer's last.", &Series::duration);
   histogram("davit_queue_duration_seconds", "Time spent waiting for a replica.", &Series::queueing);
-  histogram("davit_time_to_first_token_seconds", "From a request's first byte to its answer's first.",
+  histogram("davit_time_to_first_token_seconds", "From a request's first byte to its stream's first token.",
             &Series::first_token);
   histogram("davit_time_between_tokens_seconds", "Gaps between the pieces of a stream.", &Series::between_tokens);
 }
@@ -160,12 +158,10 @@ void Meters::write_hyperpod(const Directory& directory, metrics::Page& page) con
     if (std::get<2>(name) != route->second.endpoint->model) continue;
     Total& total = totals[route->first];
     total.labels = hyperpod_labels(*route->second.endpoint);
-    for (const auto& [status, count] : series->requests) {
-      total.invocations += static_cast<double>(count);
-      if (status >= 400 && status != caller_left_status) total.errors += static_cast<double>(count);
-    }
+    for (const auto& [status, count] : series->requests) total.invocations += static_cast<double>(count);
+    total.errors += static_cast<double>(series->client_errors + series->server_errors);
     total.latency.add(series->duration);
-    total.first_byte.add(series->first_token);
+    total.first_byte.add(series->first_byte);
   }
   page.counter("model_invocations_total", "Requests, under HyperPod's name.");
   for (const auto& [key, total] : totals) page.sample(total.labels, total.invocations);

@@ -31,11 +31,18 @@ struct Record {
   Duration queued{};
   std::optional<Duration> first_byte;
   Duration total{};
+  // Only a stream shows it.
+  std::optional<Duration> first_token;
   std::uint64_t prompt_tokens = 0;
   std::uint64_t cached_tokens = 0;
   std::uint64_t output_tokens = 0;
   std::uint64_t received_bytes = 0;
   std::uint64_t sent_bytes = 0;
+
+  // Whether the engine failed an answer that had begun as a success.
+  [[nodiscard]] bool is_broken() const {
+    return status / 100 == 2 && (error == "engine_failed" || error == "engine_timeout");
+  }
 };
 
 class Meters {
@@ -48,7 +55,11 @@ class Meters {
     std::map<int, std::uint64_t> requests;
     std::map<std::string_view, std::uint64_t> errors;
     Duration total_time{};
+    // Requests that were refused, and those that failed. A caller that left is neither.
+    std::uint64_t client_errors = 0;
+    std::uint64_t server_errors = 0;
     std::uint64_t retries = 0;
+    // Those whose first token was seen.
     std::uint64_t answers = 0;
     Duration time_to_answers{};
     std::uint64_t prompt_tokens = 0;
@@ -56,6 +67,7 @@ class Meters {
     std::uint64_t output_tokens = 0;
     metrics::LatencyHistogram duration;
     metrics::LatencyHistogram queueing;
+    metrics::LatencyHistogram first_byte;
     metrics::LatencyHistogram first_token;
     metrics::LatencyHistogram between_tokens;
   };

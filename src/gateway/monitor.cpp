@@ -18,6 +18,7 @@ constexpr Duration idle_interval = 1s;
 constexpr Duration idle_interval_per_replica = 10ms;
 // Adapters are loaded while an engine runs.
 constexpr Duration catalogue_interval = 5s;
+constexpr Duration refused_probe_rest = 10s;
 constexpr size_t max_models = 1000;
 constexpr size_t max_model_bytes = 512;
 
@@ -48,9 +49,16 @@ Result<routing::Report> read_report(const Result<Fetched>& page) {
                          .cache_usage = reading.cache_usage.value_or(0),
                          .computed_tokens = reading.computed_tokens,
                          .cache_tokens = reading.cache_tokens,
+                         .progress = reading.progress,
                          .ranks = reading.ranks,
                          .active_adapters = std::move(reading.active_adapters),
                          .max_adapters = reading.max_adapters};
+}
+
+// The least work that needs the model itself. An engine takes the one that suits its model, and refuses the other.
+std::array<std::pair<std::string_view, Json>, 2> probes_for(const std::string& model) {
+  return {{{"/v1/completions", {{"model", model}, {"prompt", "Hi"}, {"max_tokens", 1}}},
+           {"/v1/embeddings", {{"model", model}, {"input", "Hi"}}}}};
 }
 
 }  // namespace
@@ -64,6 +72,7 @@ class Monitor::Watch {
     while (is_wanted()) {
       if (Clock::now() >= catalogue_due_ && (subject_.on_catalogue || has_had_metrics_)) co_await ask_for_models();
       if (is_wanted() && Clock::now() >= reading_due()) co_await read_metrics();
+      if (is_wanted()) co_await check_progress();
       // A pod that is leaving waits for its last connection to close, and an engine closes those that are idle.
       const Duration until_reading = reading_due() - Clock::now();
       if (until_reading > idle_interval / 2) upstream_.reset();
@@ -87,12 +96,59 @@ class Monitor::Watch {
   }
 
   Task<Result<Fetched>> get(const http::SocketAddress& address, std::string_view path) {
-    const std::string head = fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\nAccept: */*\r\n\r\n", path, replica_.host);
-    std::array pieces{std::string_view(head)};
+    return call(address, fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\nAccept: */*\r\n\r\n", path, replica_.host),
+                call_timeout);
+  }
+
+  Task<Result<Fetched>> post(std::string_view path, const std::string& body, Duration timeout) {
+    return call(
+        replica_.socket,
+        fmt::format("POST {} HTTP/1.1\r\nHost: {}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{}",
+                    path, replica_.host, body.size(), body),
+        timeout);
+  }
+
+  Task<Result<Fetched>> call(const http::SocketAddress& address, std::string request, Duration timeout) {
+    std::array pieces{std::string_view(request)};
     if (!upstream_ || !upstream_->connection.is_quiet()) upstream_ = std::make_unique<Upstream>(monitor_.loop_);
-    Result<Fetched> answer = co_await fetch(*upstream_, address, pieces, call_timeout);
+    Result<Fetched> answer = co_await fetch(*upstream_, address, pieces, timeout);
     if (!answer || !answer->reusable || replica_.where.metrics_port != replica_.where.address.port) upstream_.reset();
     co_return answer;
+  }
+
+  Task<bool> check_progress() {
+    const bool may_probe = has_had_metrics_ && catalogue_ && !catalogue_->models.empty() && Clock::now() >= probe_due_;
+    const bool is_stalled = subject_.pool->check_progress(replica_, may_probe);
+    if (std::exchange(was_stalled_, is_stalled) != is_stalled) {
+      probe_timeouts_.reset();
+      log::write(
+          is_stalled ? log::Level::warning : log::Level::info,
+          fmt::format("{}: {}", replica_.name,
+                      is_stalled ? "it has requests and shows no progress, so it is avoided" : "it works again"));
+    }
+    if (!is_stalled || !may_probe) co_return true;
+    subject_.pool->check_progress(replica_, true);
+    const bool takes_probes = co_await probe();
+    if (!takes_probes) probe_due_ = Clock::now() + refused_probe_rest;
+    if (is_wanted()) subject_.pool->check_progress(replica_, takes_probes);
+    co_return true;
+  }
+
+  // False if the engine will not work for it, as when it wants a key or has gone. Callers' requests are then the
+  // trials.
+  Task<bool> probe() {
+    const auto probes = probes_for(catalogue_->models.front());
+    for (const auto& [path, body] : probes) {
+      const std::string text = to_text(body);
+      const Result<Fetched> answer = co_await post(path, text, probe_timeouts_.next());
+      if (!answer) co_return answer.error().code == Code::expired;
+      if (answer->status == 200) {
+        replica_.has_output = true;
+        co_return true;
+      }
+      if (!is_wanted()) break;
+    }
+    co_return false;
   }
 
   Task<bool> ask_for_models() {
@@ -156,6 +212,10 @@ class Monitor::Watch {
   bool has_had_metrics_ = false;
   std::string complaint_;
   TimePoint quiet_until_;
+
+  bool was_stalled_ = false;
+  TimePoint probe_due_;
+  Backoff probe_timeouts_{call_timeout, 10s};
 };
 
 Monitor::Monitor() = default;

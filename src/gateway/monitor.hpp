@@ -1,4 +1,5 @@
 // Follows what each replica's engine says of itself: its metrics, the models that it lists, and its cache events.
+// It also keeps time for the router's stall detection, and probes a replica that has stalled.
 #pragma once
 
 #include <list>

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "gateway/event_stream.hpp"
+
 namespace davit::gateway {
 namespace {
 
@@ -63,7 +65,7 @@ routing::Request Policy::describe(const Inquiry& inquiry) const {
   const BodyFacts& facts = inquiry.facts;
   // Other protocols open their streams before the prompt has been read.
   routing::Request request{.tokens = static_cast<double>(facts.estimated_tokens),
-                           .streamed = facts.streamed && inquiry.path.ends_with("/completions"),
+                           .streamed = facts.streamed && generates_text(inquiry.path),
                            .model = facts.model};
   const api::RewriteRule* rule = facts.model.empty() ? nullptr : rule_for(facts.model, companions);
   if (strategy == routing::Strategy::session || rule != nullptr) request.session = session_of(inquiry, session_key);

@@ -64,6 +64,13 @@ void Pool::observe(Replica& replica, std::optional<routing::Report> report) {
   router_.observe(replica, std::move(report), Clock::now());
 }
 
+bool Pool::check_progress(Replica& replica, bool is_probed) {
+  const std::scoped_lock lock(mutex_);
+  replica.is_probed = is_probed && replica.stall.is_stalled();
+  router_.check_progress(replica, replica.has_output.exchange(false), Clock::now());
+  return replica.stall.is_stalled();
+}
+
 void Pool::set_catalogue(Replica& replica, const Catalogue& catalogue) {
   const std::scoped_lock lock(mutex_);
   replica.models = catalogue.models;

@@ -43,6 +43,8 @@ class Pool {
 
   void update(Rules rules, std::vector<Member> members);
   void observe(Replica& replica, std::optional<routing::Report> report);
+  // Returns whether the replica has stalled. `is_probed` is as in routing::Replica.
+  bool check_progress(Replica& replica, bool is_probed);
   void set_catalogue(Replica& replica, const Catalogue& catalogue);
   // Runs `change` on the guarded part of any replica.
   void under_lock(const std::function<void()>& change) const;

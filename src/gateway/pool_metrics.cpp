@@ -29,7 +29,7 @@ ReplicaState state_of(const std::shared_ptr<Replica>& replica, const Key& endpoi
           .labels = {{"namespace", endpoint.space}, {"endpoint", endpoint.name}, {"replica", replica->name}},
           .is_read = replica->report ? 1.0 : 0.0,
           .foreign_requests = replica->foreign_requests,
-          .prefill_rate = 1 / replica->pace.seconds_per_prefill_token(),
+          .prefill_rate = replica->token_scale() / replica->pace.seconds_per_prefill_token(),
           .step_seconds = replica->pace.seconds_per_step(replica->context_tokens),
           .cache_tokens = replica->prefixes.capacity(),
           .held_tokens = static_cast<double>(replica->held.size() * replica->block_size),

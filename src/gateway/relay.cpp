@@ -13,6 +13,14 @@ using http::Io;
 using http::Task;
 using routing::Symptom;
 
+// How often a request that has had no answer asks whether its replica has stalled.
+constexpr Duration stall_poll = 500ms;
+// The opening events of Responses repeat the request's instructions and tools.
+constexpr size_t max_opening_bytes = size_t{256} << 10;
+
+// An engine's server answers these without its model.
+bool needs_model(std::string_view path) { return !path.ends_with("tokenize") && !path.ends_with("/count_tokens"); }
+
 class Digits {
  public:
   explicit Digits(std::uint64_t number, int base = 10)
@@ -70,32 +78,31 @@ Task<Io> Relay::send_request() {
 
 Task<Outcome> Relay::pass_answer() {
   const http::Parser& parser = upstream_->parser;
+  last_piece_ = Clock::now();
   while (status_ == 0 || !parser.done()) {
-    Io outcome = co_await upstream_->connection.read(input_, patience());
+    const bool may_move = may_decline_ && !began_;
+    Io outcome = co_await upstream_->connection.read(input_, may_move ? std::min(patience(), stall_poll) : patience());
+    if (outcome == Io::timed_out && may_move) {
+      if (slot_.should_move()) co_return Outcome::stalled;
+      if (Clock::now() - last_piece_ < patience()) continue;
+    }
     if (outcome == Io::ok && status_ == 0 && !take_head()) outcome = Io::closed;
     if (outcome == Io::ok && status_ == 0) continue;
-    if (status_ == 503 && may_decline_) {
+    const bool ended = outcome == Io::closed && is_whole_at_close();
+    const Result<std::string_view> bytes = outcome == Io::ok ? take_body() : std::string_view();
+    if (is_declined()) {
       slot_.note(Symptom::server_error);
       co_return Outcome::declined;
     }
-    const bool ended = outcome == Io::closed && is_whole_at_close();
-    const Result<std::string_view> bytes = outcome == Io::ok ? take_body() : std::string_view();
     if (!bytes) outcome = Io::closed;
-    if (outcome != Io::ok && !ended) {
-      if (!began_) co_return fail_attempt(outcome);
-      co_await report_break(outcome);
-      co_return Outcome::finished;
-    }
+    if (outcome != Io::ok && !ended) co_return co_await end_early(outcome);
     const bool last = ended || parser.done();
-    if (bytes->empty() && !last) continue;
-    if (is_quoted_) {
-      begin_answer(Clock::now());
-      co_return Outcome::rejected;
-    }
-
-    std::array pieces{began_ ? std::string_view() : head_, *bytes,
-                      last && chunked_ ? http::last_chunk : std::string_view()};
+    if (!last && (bytes->empty() || holds_opening())) continue;
     if (!began_) begin_answer(Clock::now());
+    if (is_quoted_) co_return Outcome::rejected;
+    note_output();
+
+    std::array pieces{std::string_view(head_), *bytes, last && chunked_ ? http::last_chunk : std::string_view()};
     for (const std::string_view piece : pieces) call_.record.sent_bytes += piece.size();
     outcome = co_await call_.client.write(pieces, settings_.client_timeout);
     if (outcome != Io::ok) {
@@ -108,12 +115,39 @@ Task<Outcome> Relay::pass_answer() {
     output_.clear();
   }
   finish({});
-  if (status_ / 100 == 2) slot_.note(tokens_.usage());
   call_.client.take_down_with_it(nullptr);
   if (parser.done() && parser.head().keep_alive && input_.empty()) {
     call_.worker.upstreams.keep(slot_.replica(), std::move(upstream_), last_piece_);
   }
   co_return Outcome::finished;
+}
+
+// One of the two connections has ended, or the engine's has gone silent, short of the body's end.
+Task<Outcome> Relay::end_early(Io cause) {
+  if (!began_) co_return fail_attempt(cause);
+  call_.request.keep_alive = false;
+  const EventStream& events = tokens_.events();
+  if (!events.is_closed() && !events.error()) {
+    co_await report_break(cause);
+    co_return Outcome::finished;
+  }
+  // The caller has had the stream's last word. OpenAI's clients hang up on it, without waiting for the body to end.
+  finish({});
+  std::array pieces{http::last_chunk};
+  if (chunked_ && call_.client.is_open()) co_await call_.client.write(pieces, settings_.client_timeout);
+  co_return Outcome::finished;
+}
+
+// A failure in place of a stream's first token is never passed on as a success, even with no other replica to try.
+bool Relay::is_declined() const {
+  if (began_) return false;
+  const EventStream& events = tokens_.events();
+  if (status_ / 100 == 2) return events.error() && !events.error()->is_refusal && !events.has_output();
+  return may_decline_ && (status_ == 500 || status_ == 502 || status_ == 503);
+}
+
+bool Relay::holds_opening() const {
+  return !began_ && is_event_stream_ && chunked_ && tokens_.events().is_opening() && output_.size() < max_opening_bytes;
 }
 
 Result<> Relay::take_head() {
@@ -193,9 +227,8 @@ void Relay::add_output(std::string_view bytes) {
 bool Relay::is_whole_at_close() const {
   if (status_ == 0 || !upstream_->parser.ends_at_close() || !call_.client.is_open()) return false;
   if (!is_event_stream_) return true;
-  const bool has_closing_event =
-      call_.path.ends_with("/completions") || call_.path == "/v1/messages" || call_.path == "/v1/responses";
-  return began_ && tokens_.is_at_event_boundary() && (tokens_.saw_done() || !has_closing_event);
+  const EventStream& events = tokens_.events();
+  return began_ && events.is_at_boundary() && (events.is_closed() || !generates_text(call_.path));
 }
 
 void Relay::begin_answer(TimePoint now) {
@@ -205,8 +238,22 @@ void Relay::begin_answer(TimePoint now) {
   if (tape_) tape_->keep();
   call_.record.first_byte = now - call_.request.began;
   call_.reader.release_body();
-  slot_.note_first_byte(symptom_of(status_));
-  if (is_event_stream_) series_ = call_.worker.shared.meters.series_for(call_.record);
+  if (is_event_stream_ && status_ / 100 == 2) {
+    series_ = call_.worker.shared.meters.series_for(call_.record);
+  } else {
+    slot_.note_first_byte(symptom_of(status_));
+  }
+}
+
+// Comments that keep a stream alive come from the engine's server, and show nothing of its model.
+void Relay::note_output() {
+  const EventStream& events = tokens_.events();
+  if (status_ / 100 != 2 || !needs_model(call_.path) || (is_event_stream_ && !events.has_output())) return;
+  const bool is_news = std::exchange(noted_events_, events.output_events()) != events.output_events();
+  if (is_news || !call_.record.first_token) slot_.note_output();
+  if (!is_event_stream_ || call_.record.first_token) return;
+  call_.record.first_token = last_piece_ - call_.request.began;
+  slot_.note_first_byte(Symptom::none);
 }
 
 Outcome Relay::fail_attempt(Io cause) {
@@ -224,7 +271,6 @@ Outcome Relay::fail_attempt(Io cause) {
 
 // Where no event can be added, closing the connection short of the body's end is what tells the caller.
 Task<Io> Relay::report_break(Io cause) {
-  call_.request.keep_alive = false;
   if (!call_.client.is_open()) {
     finish("caller_left");
     co_return Io::closed;
@@ -233,7 +279,7 @@ Task<Io> Relay::report_break(Io cause) {
   const Refusal refusal = explain(cause == Io::timed_out ? Outcome::timed_out : Outcome::crashed);
   finish(refusal.code);
   const bool takes_event =
-      is_event_stream_ && tokens_.is_at_event_boundary() && !upstream_->parser.head().content_length;
+      is_event_stream_ && tokens_.events().is_at_boundary() && !upstream_->parser.head().content_length;
   if (!takes_event && !is_framed_) co_return Io::closed;
   std::string event = is_framed_ ? sagemaker::error_frame(refusal)
                                  : fmt::format("event: error\ndata: {}\n\n", format_error(refusal, call_.request.id));
@@ -243,9 +289,14 @@ Task<Io> Relay::report_break(Io cause) {
 }
 
 // A prompt costs its tokens once an engine has taken it, even if the caller then leaves.
-void Relay::finish(std::string_view error) {
+void Relay::finish(std::string_view cut_short_by) {
   Record& record = call_.record;
-  record.error = error;
+  record.error = cut_short_by;
+  if (const std::optional<StreamError>& error = tokens_.events().error(); error && record.status / 100 == 2) {
+    record.error = error->code();
+    slot_.note(symptom_of(*error));
+  }
+  if (record.error.empty() && record.status / 100 == 2) slot_.note(tokens_.usage());
   if (record.status / 100 != 2 && record.status != caller_left_status) return;
   record.prompt_tokens = tokens_.prompt_tokens().value_or(call_.body.estimated_tokens);
   record.cached_tokens = static_cast<std::uint64_t>(tokens_.usage().cached_tokens.value_or(0));
@@ -275,8 +326,16 @@ Refusal Relay::explain(Outcome outcome) const {
     return {502, "engine_unreachable",
             fmt::format("cannot connect to the replica {}; check that its engine is running", replica)};
   }
-  if (outcome == Outcome::declined) {
+  if (outcome == Outcome::stalled) {
+    return {503, "engine_stalled", fmt::format("the replica {} has requests and shows no progress", replica), 1};
+  }
+  if (outcome == Outcome::declined && status_ == 503) {
     return {503, "engine_unavailable", fmt::format("the replica {} is not taking requests", replica), 1};
+  }
+  if (outcome == Outcome::declined) {
+    const std::optional<StreamError>& error = tokens_.events().error();
+    const std::string cause = error ? error->message : fmt::format("it answered {}", status_);
+    return {502, "engine_failed", fmt::format("the replica {} failed: {}", replica, cause)};
   }
   return {502, "engine_failed", fmt::format("the replica {} broke off its answer; see its log", replica)};
 }

@@ -32,7 +32,9 @@ enum class Outcome : std::uint8_t {
   // With the rest, the caller has been sent nothing.
   unreachable,
   crashed,
+  // With a 5xx, or with an error event in place of a stream's first token.
   declined,
+  stalled,
   // With an error that the caller's protocol has its own form for.
   rejected,
   timed_out,
@@ -41,7 +43,7 @@ enum class Outcome : std::uint8_t {
 
 class Relay {
  public:
-  // With `may_decline`, an engine's 503 is not passed on, since another replica will be tried.
+  // With `may_decline`, another replica will be tried, so an engine's 5xx is not passed on nor its stall waited out.
   Relay(const Call& call, Slot& slot, bool may_decline);
   Relay(const Relay&) = delete;
   Relay& operator=(const Relay&) = delete;
@@ -54,15 +56,19 @@ class Relay {
  private:
   http::Task<http::Io> send_request();
   http::Task<Outcome> pass_answer();
+  http::Task<Outcome> end_early(http::Io cause);
   http::Task<http::Io> report_break(http::Io cause);
   [[nodiscard]] Result<> take_head();
   void write_head(const http::Head& head);
   [[nodiscard]] Result<std::string_view> take_body();
   void add_output(std::string_view bytes);
   [[nodiscard]] bool is_whole_at_close() const;
+  [[nodiscard]] bool is_declined() const;
+  [[nodiscard]] bool holds_opening() const;
   void begin_answer(TimePoint now);
+  void note_output();
   Outcome fail_attempt(http::Io cause);
-  void finish(std::string_view error);
+  void finish(std::string_view cut_short_by);
   [[nodiscard]] Duration patience() const;
 
   const Call& call_;
@@ -73,7 +79,8 @@ class Relay {
   bool reused_ = false;
   http::Buffer input_;
   http::Buffer output_;
-  // The answer's head. It waits for the body's first byte, so that a failure before then can still be retried.
+  // The answer's head. It waits for the body's first byte, or a stream's first token, so that a failure before then can
+  // still be retried.
   std::string head_;
   int status_ = 0;
   bool is_event_stream_ = false;
@@ -83,6 +90,7 @@ class Relay {
   bool is_quoted_ = false;
   bool began_ = false;
   TokenCount tokens_;
+  std::uint64_t noted_events_ = 0;
   std::shared_ptr<Meters::Series> series_;
   std::unique_ptr<capture::Tape> tape_;
   TimePoint last_piece_;

@@ -42,6 +42,8 @@ struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
 
   // Set once the replica takes no new requests, so that idle connections to it are closed.
   std::atomic<bool> retired = false;
+  // Set when a request gets a token from it, and cleared when the monitor has seen that.
+  std::atomic<bool> has_output = false;
   // How often it gave something that could not be used.
   std::atomic<std::uint64_t> bad_metrics = 0;
   std::atomic<std::uint64_t> bad_events = 0;

@@ -15,6 +15,10 @@ routing::Symptom symptom_of(int status) {
   return status >= 400 ? routing::Symptom::unknown : routing::Symptom::none;
 }
 
+routing::Symptom symptom_of(const StreamError& error) {
+  return error.is_refusal ? routing::Symptom::unknown : routing::Symptom::server_error;
+}
+
 Slot::Slot(Pool& pool, const routing::Request& asked) : Ticket{.request = &asked}, pool_(pool) {
   const std::scoped_lock lock(pool_.mutex_);
   pool_.enter(*this);
@@ -70,6 +74,11 @@ Strings Slot::fallbacks(size_t count) const {
     addresses.push_back(static_cast<const Replica*>(other)->host);
   }
   return addresses;
+}
+
+bool Slot::should_move() const {
+  const std::scoped_lock lock(pool_.mutex_);
+  return pool_.router_.should_move(*this, Clock::now());
 }
 
 void Slot::note_first_byte(routing::Symptom symptom) {

@@ -1,6 +1,7 @@
 // A request's place in a pool: in the queue, and then on a replica. Destroying it gives up whichever it holds.
 #pragma once
 
+#include "gateway/event_stream.hpp"
 #include "gateway/pool.hpp"
 
 namespace davit::gateway {
@@ -33,6 +34,12 @@ class Slot : private routing::Ticket {
   [[nodiscard]] bool had_alternatives() const { return alternatives > 1; }
   // The addresses of other replicas, for a proxy to try in turn.
   [[nodiscard]] Strings fallbacks(size_t count) const;
+  // Whether its replica has stalled, and a healthy one could take it.
+  [[nodiscard]] bool should_move() const;
+  // For each piece that the model has worked for.
+  void note_output() {
+    if (!replica_->has_output.load(std::memory_order_relaxed)) replica_->has_output = true;
+  }
   // The prompt has been processed, and the replica has shown how it is.
   void note_first_byte(routing::Symptom symptom);
   void note(routing::Symptom symptom) { symptom_ = symptom; }
@@ -60,5 +67,6 @@ class Slot : private routing::Ticket {
 
 // How an engine's status reflects on it. One can refuse a bad request while its model is dead.
 routing::Symptom symptom_of(int status);
+routing::Symptom symptom_of(const StreamError& error);
 
 }  // namespace davit::gateway

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/text.hpp"
-
 namespace davit::gateway {
 namespace {
 
@@ -29,49 +27,24 @@ void read_number(std::string_view usage, std::string_view openai_key, std::strin
   if (value && std::from_chars(value->begin(), value->end(), number).ec == std::errc{}) into = number;
 }
 
-bool is_closing(std::string_view event) {
-  return event == "message_stop" || event == "response.completed" || event == "response.failed" ||
-         event == "response.incomplete";
-}
-
 }  // namespace
 
 // Anthropic's protocol gives a figure at the start too, which a stream that is cut short never corrects.
 std::uint64_t TokenCount::output_tokens() const {
-  if (!output_) return events_ - std::min<std::uint64_t>(events_, saw_done_ ? 1 : 0);
-  return *output_ + (saw_done_ ? 0 : events_ - events_at_usage_);
+  if (!output_) return events_.output_events();
+  return *output_ + (events_.is_closed() ? 0 : events_.output_events() - events_at_usage_);
 }
 
 void TokenCount::observe(std::string_view piece, bool is_event_stream) {
   bool has_usage = !tail_.empty() && find_usage(tail_.append(piece.substr(0, usage_window)));
   const bool is_all_in_tail = !tail_.empty() && piece.size() <= usage_window;
   if (!is_all_in_tail) has_usage = find_usage(piece) || has_usage;
-  if (is_event_stream) count_events(piece);
-  if (has_usage) events_at_usage_ = events_;
+  if (is_event_stream) events_.observe(piece);
+  if (has_usage) events_at_usage_ = events_.output_events();
 
+  if (is_event_stream && events_.is_at_boundary()) return tail_.clear();
   const std::string_view recent = is_all_in_tail ? tail_ : piece;
-  const std::string_view end = recent.substr(recent.size() - std::min(recent.size(), usage_window));
-  if (!is_event_stream || !is_at_event_boundary()) {
-    tail_ = std::string(end);
-    return;
-  }
-  saw_done_ = saw_done_ || end.substr(end.size() - std::min<size_t>(end.size(), 12)).contains("[DONE]");
-  tail_.clear();
-}
-
-void TokenCount::count_events(std::string_view piece) {
-  while (!piece.empty()) {
-    const size_t end = std::min(piece.find('\n'), piece.size());
-    if (piece.find_first_not_of('\r') < end) {
-      if (is_at_event_boundary()) in_comment_ = piece.front() == ':';
-      if (is_at_event_boundary() && piece.starts_with("event:")) saw_done_ = is_closing(trim(piece.substr(6, end - 6)));
-      line_ends_ = 0;
-    }
-    if (end == piece.size()) return;
-    if (line_ends_ == 1 && !in_comment_) ++events_;
-    line_ends_ = std::min(line_ends_ + 1, 2);
-    piece.remove_prefix(end + 1);
-  }
+  tail_ = std::string(recent.substr(recent.size() - std::min(recent.size(), usage_window)));
 }
 
 bool TokenCount::find_usage(std::string_view text) {

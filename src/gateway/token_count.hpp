@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "gateway/event_stream.hpp"
 #include "routing/replica.hpp"
 
 namespace davit::gateway {
@@ -18,24 +19,17 @@ class TokenCount {
   [[nodiscard]] std::optional<std::uint64_t> prompt_tokens() const { return prompt_; }
   [[nodiscard]] std::uint64_t output_tokens() const;
   [[nodiscard]] routing::Usage usage() const { return {prompt_, cached_, static_cast<double>(output_tokens())}; }
-  // Whether the stream stands between two events.
-  [[nodiscard]] bool is_at_event_boundary() const { return line_ends_ >= 2; }
-  // Whether the closing event of OpenAI's or Anthropic's protocol has passed.
-  [[nodiscard]] bool saw_done() const { return saw_done_; }
+  // Untouched for an answer that is not a stream.
+  [[nodiscard]] const EventStream& events() const { return events_; }
 
  private:
-  void count_events(std::string_view piece);
   bool find_usage(std::string_view text);
 
   std::optional<std::uint64_t> prompt_;
   std::optional<std::uint64_t> cached_;
   std::optional<std::uint64_t> output_;
-  std::uint64_t events_ = 0;
+  EventStream events_;
   std::uint64_t events_at_usage_ = 0;
-  // How many line ends came last in a row. A stream starts at a boundary.
-  int line_ends_ = 2;
-  bool in_comment_ = false;
-  bool saw_done_ = false;
   // The end of what has passed, in case a usage object lies across two pieces.
   std::string tail_;
 };

@@ -8,8 +8,9 @@ namespace {
 
 // The share of a wait that is passed on to each request already running, whose decoding a prefill stalls.
 constexpr double stall_share = 0.1;
-// How many decoding steps of a request count against its time to first token.
-constexpr double counted_steps = 80;
+// How many decoding steps of a request count against its time to first token: those of the mean answer, within these.
+constexpr double fewest_counted_steps = 16;
+constexpr double most_counted_steps = 80;
 // The share of a needless prefill that is passed on to each request of the mean replica. It is higher with
 // several gateways, since a prefix that has moved is lost to the others as well.
 constexpr double waste_share = 0.5;
@@ -113,7 +114,19 @@ double added_delay(const Replica& replica, double uncached, const Fleet& fleet, 
                       replica.pace.seconds_per_step(replica.context_tokens + foreign * situation.mean_prompt_tokens);
   const double usage = replica.report ? std::min(replica.report->cache_usage, 1.0) : 0;
   const double crowding = full_cache_seconds * std::max(0.0, usage - roomy_cache_usage) / (1 - roomy_cache_usage);
-  return wait + stalls + waste + counted_steps * step + crowding;
+  const double steps = situation.mean_output_tokens == 0
+                           ? most_counted_steps
+                           : std::clamp(situation.mean_output_tokens, fewest_counted_steps, most_counted_steps);
+  return wait + stalls + waste + steps * step + crowding;
+}
+
+// A prefix that most prompts share, such as a system prompt, would keep them all from a replica that has never had one,
+// though it need compute that only once. So once it has been passed over, it is taken to hold what the best holder
+// does, unless that one is idle and has most of the prompt.
+bool should_start_unused_replica(const Offer& holder, const Request& request, size_t replicas,
+                                 const Situation& situation) {
+  return situation.dispatches >= 2 * replicas &&
+         (holder.replica->in_flight > 0 || holder.cached_tokens < request.tokens / 2);
 }
 
 // The share of a prompt's new part that its home is expected to hold, sent there by another gateway. The more that
@@ -140,13 +153,18 @@ Choice least_added_delay(std::span<Replica* const> candidates, const Request& re
   offers.clear();
   find_cached(candidates, request, offers);
   size_t longest = 0;
-  double most_cached = 0;
   double total_cached = 0;
   for (const Offer& offer : offers) {
     longest = std::max(longest, offer.search.result());
-    most_cached = std::max(most_cached, offer.cached_tokens);
     total_cached += offer.cached_tokens;
   }
+
+  const Offer& holder = *std::ranges::max_element(offers, {}, &Offer::cached_tokens);
+  const double most_cached = holder.cached_tokens;
+  const bool starts_unused = should_start_unused_replica(holder, request, candidates.size(), situation);
+  const auto credit = [&](const Offer& offer) {
+    return starts_unused && offer.replica->last_turn == 0 ? most_cached : offer.cached_tokens;
+  };
 
   // The first block that no replica is known to hold names what is new about the prompt, in every gateway alike.
   const std::vector<std::uint64_t>& blocks = request.prompt.blocks();
@@ -159,7 +177,7 @@ Choice least_added_delay(std::span<Replica* const> candidates, const Request& re
 
   double least = INFINITY;
   for (Offer& offer : offers) {
-    double uncached = request.tokens - offer.cached_tokens;
+    double uncached = request.tokens - credit(offer);
     if (offer.replica == home && !offer.is_certain) {
       uncached -= home_share(situation) * (request.tokens - most_cached);
     }
@@ -169,7 +187,7 @@ Choice least_added_delay(std::span<Replica* const> candidates, const Request& re
   }
   std::erase_if(offers, [&](const Offer& offer) { return offer.delay > least + tie_seconds; });
   const auto best = std::ranges::min_element(
-      offers, {}, [&](const Offer& offer) { return std::pair(-offer.cached_tokens, distance(offer.replica)); });
+      offers, {}, [&](const Offer& offer) { return std::pair(-credit(offer), distance(offer.replica)); });
 
   std::string_view reason = best->cached_tokens > 0 ? "cached_prefix" : "least_delay";
   if (best->is_reported) reason = "reported_prefix";

@@ -1,6 +1,7 @@
 // Keeps requests away from a replica that fails them, and lets it back one request at a time.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/clock.hpp"
@@ -20,6 +21,9 @@ enum class Symptom : std::uint8_t {
 class Health {
  public:
   void observe(Symptom symptom, TimePoint now);
+  // For a replica that has shown itself at work. It takes requests again, and until one of them has ended well, one
+  // more error ejects it.
+  void readmit() { strikes_ = std::min(strikes_, strikes_to_eject - 1); }
 
   [[nodiscard]] bool is_sick() const { return strikes_ >= strikes_to_eject; }
   // A sick replica gets one trial request after each rest, and the rests grow longer.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace davit::routing {
 namespace {
@@ -12,11 +13,26 @@ constexpr double memory = 20;
 constexpr double least_value = 1e-13;
 constexpr double greatest_value = 1000;
 // Like replicas must come out exactly alike, or the luckiest would be sent all of a light load.
-constexpr double noise = 0.2;
+constexpr double least_noise = 0.2;
+
+// This many of a pool's first observations are fitted together.
+constexpr size_t fitted_samples = 32;
+constexpr int fitting_rounds = 200;
+// How strongly, in observations, the costs are held to the proportions of the first guess.
+constexpr double guess_weight = 0.02;
+// An observation that is missed by a greater logarithm counts for less.
+constexpr double outlier_miss = 0.3;
+
+double sum(std::span<const double> terms) { return std::reduce(terms.begin(), terms.end()); }
+
+void scale(Estimate& estimate, double factor) {
+  estimate.value = std::clamp(estimate.value * factor, least_value, greatest_value);
+}
 
 // Nothing within the noise, and the whole difference from twice the noise on.
-double without_noise(double slowness) {
-  const double difference = std::log(slowness);
+double without_noise(const Estimate& slowness, double scatter) {
+  const double noise = std::max(least_noise, std::sqrt(2 * scatter / slowness.evidence));
+  const double difference = std::log(slowness.value);
   return std::exp(difference * std::clamp(std::abs(difference) / noise - 1, 0.0, 1.0));
 }
 
@@ -26,33 +42,61 @@ double without_noise(double slowness) {
 void Estimate::correct(double ratio, double share) {
   if (share < 1e-3) return;
   evidence = std::min(evidence + share, memory);
-  value = std::clamp(value * std::pow(ratio, share / std::max(evidence, 1.0)), least_value, greatest_value);
+  scale(*this, std::pow(ratio, share / std::max(evidence, 1.0)));
+}
+
+Pace::Terms Pace::Costs::predict(const Terms& amounts, double prefill_factor, double decode_factor) const {
+  return {prefill_factor * amounts[prefill] * each[prefill].value, decode_factor * amounts[step] * each[step].value,
+          decode_factor * amounts[context] * each[context].value};
+}
+
+// A miss is blamed on each cost by its share of the prediction. While the costs are far out, so is the blame: the time
+// of a plain answer, which is prefill and steps together, would all go to the steps. So the first observations are
+// kept, and blamed again until they agree. It is a least-squares fit of the logarithms.
+void Pace::Costs::fit_first_samples() {
+  for (int round = 0; round < fitting_rounds; ++round) {
+    Terms misses{};
+    Terms weights{};
+    for (const Sample& sample : first_samples) {
+      const Terms terms = predict(sample.amounts);
+      const double miss = std::log(sample.seconds / sum(terms));
+      const double weight = 1 / std::max(1.0, std::abs(miss) / outlier_miss);
+      for (size_t i = 0; i < each.size(); ++i) {
+        const double share = terms[i] / sum(terms);
+        misses[i] += weight * share * miss;
+        weights[i] += weight * share;
+      }
+    }
+    Terms departures{};
+    for (size_t i = 0; i < each.size(); ++i) departures[i] = std::log(each[i].value / first_guess[i]);
+    const double common = (departures[prefill] + departures[step]) / 2;
+    for (size_t i = 0; i < each.size(); ++i) {
+      scale(each[i], std::exp((misses[i] - guess_weight * (departures[i] - common)) / (weights[i] + guess_weight)));
+      each[i].evidence = std::min(weights[i], memory);
+    }
+  }
 }
 
 void Pace::observe(const Work& work, Duration took) {
   if (took <= 0s || work.prefill_tokens + work.steps <= 0) return;
-  struct Prediction {
-    double prefill;
-    double steps;
-    double context;
+  const Terms amounts{work.prefill_tokens, work.steps, work.steps * work.context_tokens};
+  const double seconds = to_seconds(took);
+  Costs& costs = *costs_;
+  if (costs.first_samples.size() < fitted_samples) {
+    costs.first_samples.push_back({amounts, seconds});
+    costs.fit_first_samples();
+  } else {
+    const Terms common = costs.predict(amounts, prefill_factor_, decode_factor_);
+    for (size_t i = 0; i < common.size(); ++i) costs.each[i].correct(seconds / sum(common), common[i] / sum(common));
+  }
+  if (!std::exchange(is_warm_, true)) return;
 
-    [[nodiscard]] double total() const { return prefill + steps + context; }
-  };
-  const auto predict = [&](double prefill_factor, double decode_factor) {
-    return Prediction{prefill_factor * work.prefill_tokens * costs_->per_prefill_token.value,
-                      decode_factor * work.steps * costs_->per_step.value,
-                      decode_factor * work.steps * work.context_tokens * costs_->per_context_token.value};
-  };
-
-  const Prediction common = predict(prefill_factor_, decode_factor_);
-  const double ratio = to_seconds(took) / common.total();
-  costs_->per_prefill_token.correct(ratio, common.prefill / common.total());
-  costs_->per_step.correct(ratio, common.steps / common.total());
-  costs_->per_context_token.correct(ratio, common.context / common.total());
-
-  const Prediction own = predict(prefill_slowness_.value, decode_slowness_.value);
-  prefill_slowness_.correct(to_seconds(took) / own.total(), own.prefill / own.total());
-  decode_slowness_.correct(to_seconds(took) / own.total(), 1 - own.prefill / own.total());
+  const Terms own = costs.predict(amounts, prefill_slowness_.value, decode_slowness_.value);
+  const double ratio = seconds / sum(own);
+  costs.scatter += (std::pow(std::log(ratio), 2) - costs.scatter) /
+                   std::min(static_cast<double>(costs.first_samples.size()), memory);
+  prefill_slowness_.correct(ratio, own[prefill] / sum(own));
+  decode_slowness_.correct(ratio, 1 - own[prefill] / sum(own));
   settle_factors();
 }
 
@@ -61,9 +105,32 @@ void Pace::fade() {
   settle_factors();
 }
 
+void Pace::centre(std::span<Pace* const> pool) {
+  const auto take_mean_from = [&](Estimate Pace::* slowness) {
+    double total = 0;
+    double weight = 0;
+    for (const Pace* pace : pool) {
+      const double measured = (pace->*slowness).evidence - presumed_evidence;
+      total += measured * std::log((pace->*slowness).value);
+      weight += measured;
+    }
+    const double mean = weight > 0 ? std::exp(total / weight) : 1;
+    for (Pace* pace : pool) {
+      if ((pace->*slowness).evidence > presumed_evidence) scale(pace->*slowness, 1 / mean);
+    }
+    return mean;
+  };
+  if (pool.empty()) return;
+  std::array<Estimate, 3>& costs = pool.front()->costs_->each;
+  scale(costs[prefill], take_mean_from(&Pace::prefill_slowness_));
+  const double decode = take_mean_from(&Pace::decode_slowness_);
+  for (const Cost cost : {step, context}) scale(costs[cost], decode);
+  for (Pace* pace : pool) pace->settle_factors();
+}
+
 void Pace::settle_factors() {
-  prefill_factor_ = without_noise(prefill_slowness_.value);
-  decode_factor_ = without_noise(decode_slowness_.value);
+  prefill_factor_ = without_noise(prefill_slowness_, costs_->scatter);
+  decode_factor_ = without_noise(decode_slowness_, costs_->scatter);
 }
 
 }  // namespace davit::routing

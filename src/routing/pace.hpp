@@ -1,7 +1,10 @@
 // How fast one replica works, learned from how long requests take.
 #pragma once
 
+#include <array>
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "base/clock.hpp"
 
@@ -34,29 +37,53 @@ class Pace {
   void observe(const Work& work, Duration took);
   // For a replica that is given no work, and so could never show that it has become faster.
   void fade();
+  // Moves what a pool's measured replicas have in common into its costs. Otherwise they could all come out faster than
+  // an ordinary replica, and a new one would never be tried.
+  static void centre(std::span<Pace* const> pool);
 
-  [[nodiscard]] double seconds_per_prefill_token() const { return prefill_factor_ * costs_->per_prefill_token.value; }
+  [[nodiscard]] double seconds_per_prefill_token() const { return prefill_factor_ * costs_->each[prefill].value; }
   [[nodiscard]] double seconds_per_step(double context_tokens) const {
-    return decode_factor_ * (costs_->per_step.value + costs_->per_context_token.value * context_tokens);
+    return decode_factor_ * (costs_->each[step].value + costs_->each[context].value * context_tokens);
   }
+  // False while no prompt has been long enough to show what prefill costs.
+  [[nodiscard]] bool has_measured_prefill() const { return costs_->each[prefill].evidence >= 0.5; }
 
  private:
-  // In seconds. They start as those of a middling model on one GPU.
+  enum Cost : std::uint8_t { prefill, step, context };
+  // One number for each cost.
+  using Terms = std::array<double, 3>;
+  // In seconds, for a middling model on one GPU.
+  static constexpr Terms first_guess{1e-4, 2e-2, 2e-8};
+
   struct Costs {
-    Estimate per_prefill_token{1e-4};
-    Estimate per_step{2e-2};
-    Estimate per_context_token{2e-8};
+    struct Sample {
+      Terms amounts;
+      double seconds = 0;
+    };
+
+    std::array<Estimate, 3> each{{{first_guess[prefill]}, {first_guess[step]}, {first_guess[context]}}};
+    std::vector<Sample> first_samples;
+    // The mean square of the logarithm by which replicas' own predictions miss.
+    double scatter = 0;
+
+    // The seconds that each cost adds.
+    [[nodiscard]] Terms predict(const Terms& amounts, double prefill_factor = 1, double decode_factor = 1) const;
+    void fit_first_samples();
   };
 
   void settle_factors();
 
+  static constexpr double presumed_evidence = 2;
+
   std::shared_ptr<Costs> costs_ = std::make_shared<Costs>();
   // As measured, starting from the presumption that it is ordinary.
-  Estimate prefill_slowness_{.evidence = 2};
-  Estimate decode_slowness_{.evidence = 2};
+  Estimate prefill_slowness_{.evidence = presumed_evidence};
+  Estimate decode_slowness_{.evidence = presumed_evidence};
   // The same, with differences that may be noise taken out.
   double prefill_factor_ = 1;
   double decode_factor_ = 1;
+  // An engine compiles and allocates during its first request, which so says nothing of how it compares.
+  bool is_warm_ = false;
 };
 
 }  // namespace davit::routing

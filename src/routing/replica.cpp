@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace davit::routing {
 namespace {
@@ -15,6 +16,13 @@ constexpr double least_capacity = 4096;
 constexpr double greatest_capacity = 1e8;
 // A request waits for half of the step in progress, and then takes one.
 constexpr double steps_to_first_token = 1.5;
+// A replica may give no sign of work for this long, and for this many times what its work should take.
+constexpr Duration least_silence = 2s;
+constexpr double silence_margin = 3;
+// An engine that counts its progress shows it after at most this much prefill.
+constexpr double longest_step_tokens = 8192;
+// Until prefill has been measured, it is feared to be only this many times as fast as decoding.
+constexpr double least_tokens_per_step = 4;
 
 double tokens_in(size_t blocks, const Request& request) {
   return blocks == 0
@@ -105,6 +113,9 @@ void Replica::observe(std::optional<Report> reading, TimePoint now) {
     report.reset();
     return;
   }
+  const auto signs_of_work = [](const Report& of) { return std::tie(of.progress, of.running, of.cache_usage); };
+  if (report && signs_of_work(*report) != signs_of_work(*reading)) note_progress();
+  counts_progress_ = reading->progress.has_value();
   foreign_requests = std::max(0.0, reading->running + reading->waiting - peak_in_flight_);
   if (reading->cache_tokens) prefixes.set_capacity(*reading->cache_tokens / token_scale_);
   capacity_is_reported_ = reading->cache_tokens.has_value();
@@ -138,6 +149,35 @@ void Replica::observe(std::optional<Report> reading, TimePoint now) {
   read_at_ = now;
   peak_in_flight_ = in_flight;
   report = std::move(reading);
+}
+
+void Replica::check_progress(bool has_output, TimePoint now) {
+  has_answered = has_answered || has_output;
+  if (has_output) note_progress();
+  const bool was_stalled = stall.is_stalled();
+  stall.note_silence(owes_progress(), longest_silence(), now);
+  if (stall.is_stalled() && !was_stalled) health.observe(Symptom::dead, now);
+}
+
+void Replica::note_progress() {
+  if (stall.is_stalled()) health.readmit();
+  stall.note_progress();
+  is_probed = false;
+}
+
+// A plain answer is silent for as long as it takes, so only the engine can show that it is at work on one.
+bool Replica::owes_progress() const {
+  const bool claims_idle = report && report->running + report->waiting == 0;
+  return is_probed || backlog.watched_count() > 0 || (unanswered_ > 0 && (counts_progress_ || claims_idle));
+}
+
+// None of the prompts may prove to be cached.
+Duration Replica::longest_silence() const {
+  const double step = pace.seconds_per_step(context_tokens);
+  const double per_token =
+      std::max(pace.seconds_per_prefill_token(), pace.has_measured_prefill() ? 0 : step / least_tokens_per_step);
+  const double tokens = counts_progress_ ? std::min(context_tokens, longest_step_tokens) : context_tokens;
+  return least_silence + from_seconds(silence_margin * (tokens * per_token + step));
 }
 
 // A short queue in the engine lets it refill its batch without waiting for the gateway. Some of that queue must be this

@@ -10,6 +10,7 @@
 #include "routing/pace.hpp"
 #include "routing/prefix_index.hpp"
 #include "routing/request.hpp"
+#include "routing/stall.hpp"
 
 namespace davit::routing {
 
@@ -22,6 +23,8 @@ struct Report {
   // Prompt tokens that missed the cache, since the engine started.
   std::optional<double> computed_tokens;
   std::optional<double> cache_tokens;
+  // A count that rises with every step of the engine.
+  std::optional<double> progress;
   // How many data-parallel engines answer at the one address.
   size_t ranks = 1;
   // The LoRA adapters in use or on their way, and how many fit at once; zero if that is not known.
@@ -64,6 +67,7 @@ struct Replica {
   Strings adapters;
 
   Health health;
+  StallDetector stall;
   Pace pace;
   Backlog backlog;
   PrefixIndex prefixes;
@@ -86,6 +90,10 @@ struct Replica {
   double reused_tokens = 0;
   // Empty while the engine's metrics cannot be read.
   std::optional<Report> report;
+  // Whether it has ever given a token.
+  bool has_answered = false;
+  // Whether its stall is being tested with requests of the gateway's own, so that no caller's need be risked.
+  bool is_probed = false;
 
   Booking book(const Request& request, double uncached, std::uint64_t turn, TimePoint now);
   // `is_answer` is false for an error, which says nothing of the replica's pace.
@@ -93,7 +101,13 @@ struct Replica {
   // `usage` is given for an answer that ran to its end.
   void release(const Request& request, const Booking& booking, const std::optional<Usage>& usage, TimePoint now);
   void observe(std::optional<Report> reading, TimePoint now);
+  // `has_output` is whether any request has had a token from it since the last call.
+  void check_progress(bool has_output, TimePoint now);
 
+  // The engine's tokens for each that the router estimates.
+  [[nodiscard]] double token_scale() const { return token_scale_; }
+  // Whether its metrics have ever been understood, which makes it one engine of a known kind.
+  [[nodiscard]] bool has_reported() const { return read_at_ != TimePoint(); }
   [[nodiscard]] double prefill_left(TimePoint now) const { return backlog.left(pace.seconds_per_prefill_token(), now); }
   [[nodiscard]] bool is_at_limit() const { return limit > 0 && in_flight >= limit; }
   // Whether requests already queue inside the engine, where their order can no longer be changed.
@@ -103,8 +117,10 @@ struct Replica {
 
  private:
   void learn_capacity(const Booking& booking, double cached);
+  void note_progress();
+  [[nodiscard]] bool owes_progress() const;
+  [[nodiscard]] Duration longest_silence() const;
 
-  // The engine's tokens for each that the router estimates.
   double token_scale_ = 1;
   bool capacity_is_reported_ = false;
   double sent_tokens_ = 0;
@@ -117,6 +133,7 @@ struct Replica {
   double most_running_ = 0;
   TimePoint read_at_;
   bool queue_persists_ = false;
+  bool counts_progress_ = false;
 };
 
 }  // namespace davit::routing

@@ -18,7 +18,7 @@ struct Request {
   TokenBlocks token_blocks;
   // An estimate, which counts an image as what it costs and not as its bytes.
   double tokens = 0;
-  // Whether the answer's first byte marks the end of prefill.
+  // Whether the answer's first token will be seen, which marks the end of prefill.
   bool streamed = false;
   std::string_view model;
   // A hash of the session's key; zero if there is none.

@@ -14,6 +14,8 @@ constexpr size_t offers_per_pass = 2048;
 constexpr size_t neglected_rounds = 10;
 // What a request costs its team beyond its prompt, in tokens.
 constexpr double cost_of_answer = 256;
+// A replica that has just been found stalled has this long to answer a probe before its requests leave it.
+constexpr Duration stall_grace = 1500ms;
 
 bool is_allowed(const Replica& replica, const Request& request) {
   return (request.group == 0 || replica.group == request.group) &&
@@ -29,7 +31,7 @@ bool lists(const Replica& replica, std::string_view model) {
 int rank_of(const Replica& replica, const Request& request, TimePoint now) {
   const int stranger = lists(replica, request.model) ? 0 : 3;
   if (&replica == request.avoid) return stranger + 2;
-  return stranger + (replica.health.may_take_request(now) ? 0 : 1);
+  return stranger + (replica.health.may_take_request(now) && !replica.is_probed ? 0 : 1);
 }
 
 }  // namespace
@@ -39,6 +41,7 @@ void Router::update(Options options, std::vector<Replica*> replicas, TimePoint n
   situation_.gateways = options.gateways;
   replicas_ = std::move(replicas);
   for (Replica* replica : replicas_) replica->pace.share_costs_with(pace_);
+  centre_paces();
   advance(now);
 }
 
@@ -67,9 +70,15 @@ void Router::enter(Ticket& ticket, TimePoint now) {
 
 void Router::note_first_byte(Ticket& ticket, Symptom symptom, TimePoint now) {
   Replica& replica = *ticket.choice.replica;
-  replica.health.observe(symptom, now);
-  replica.note_first_byte(*ticket.request, ticket.booking, symptom == Symptom::none, now);
-  if (ticket.request->streamed) count_start(ticket, now);
+  // An answer may still fail, so a success is counted only when the ticket leaves.
+  ticket.is_answered = symptom == Symptom::none;
+  if (ticket.is_answered) {
+    replica.health.readmit();
+  } else {
+    replica.health.observe(symptom, now);
+  }
+  replica.note_first_byte(*ticket.request, ticket.booking, ticket.is_answered, now);
+  if (ticket.request->streamed && ticket.is_answered) count_start(ticket, now);
   advance(now);
 }
 
@@ -77,7 +86,8 @@ void Router::leave(Ticket& ticket, Symptom symptom, const std::optional<Usage>& 
   withdraw(ticket);
   Replica* replica = std::exchange(ticket.choice.replica, nullptr);
   if (replica == nullptr) return;
-  replica->health.observe(symptom, now);
+  const bool went_well = symptom == Symptom::unknown && ticket.is_answered && !replica->stall.is_stalled();
+  replica->health.observe(went_well ? Symptom::none : symptom, now);
   if (usage) {
     answers_ = std::min(answers_ + 1, 256.0);
     situation_.mean_output_tokens += (std::max(usage->output_tokens, 1.0) - situation_.mean_output_tokens) / answers_;
@@ -89,6 +99,12 @@ void Router::leave(Ticket& ticket, Symptom symptom, const std::optional<Usage>& 
 void Router::observe(Replica& replica, std::optional<Report> report, TimePoint now) {
   replica.observe(std::move(report), now);
   advance(now);
+}
+
+void Router::check_progress(Replica& replica, bool has_output, TimePoint now) {
+  const bool was_sick = replica.health.is_sick();
+  replica.check_progress(has_output, now);
+  if (replica.health.is_sick() != was_sick) advance(now);
 }
 
 void Router::advance(TimePoint now) {
@@ -129,6 +145,17 @@ void Router::withdraw(Ticket& ticket) {
 
 bool Router::has_replica_for(const Request& request) const {
   return std::ranges::any_of(replicas_, [&](const Replica* replica) { return is_allowed(*replica, request); });
+}
+
+// Of a server of unknown kind, silence may only mean that it is slow to begin.
+bool Router::should_move(const Ticket& ticket, TimePoint now) const {
+  const Replica& own = *ticket.choice.replica;
+  if (!own.has_reported() || own.stall.overdue() < stall_grace) return false;
+  if (now - ticket.booking.sent_at < own.stall.allowance()) return false;
+  return std::ranges::any_of(replicas_, [&](const Replica* other) {
+    return other != &own && is_allowed(*other, *ticket.request) && lists(*other, ticket.request->model) &&
+           !other->health.is_sick();
+  });
 }
 
 std::vector<const Replica*> Router::fallbacks_for(const Ticket& ticket, size_t count, TimePoint now) {
@@ -187,6 +214,7 @@ Choice Router::try_dispatch(Ticket& ticket, Manner manner, TimePoint now) {
   Replica& other = *replicas_[turns_ % replicas_.size()];
   if (turns_ - other.last_turn > neglected_rounds * replicas_.size()) other.pace.fade();
   other.reused_tokens *= 0.95;
+  if (++situation_.dispatches % replicas_.size() == 0) centre_paces();
   on_dispatch_(ticket);
   return choice;
 }
@@ -197,6 +225,12 @@ void Router::count_start(const Ticket& ticket, TimePoint first_token) {
   const Duration took = first_token - ticket.arrived;
   ++traffic_.started;
   if (took > options_.first_token_target && took - own > options_.first_token_target / 2) ++traffic_.late;
+}
+
+void Router::centre_paces() {
+  std::vector<Pace*> paces;
+  for (Replica* replica : replicas_) paces.push_back(&replica->pace);
+  Pace::centre(paces);
 }
 
 bool Router::is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const {

@@ -20,6 +20,8 @@ struct Ticket {
   Choice choice;
   Booking booking;
   TimePoint arrived;
+  // Whether its answer began well.
+  bool is_answered = false;
   // How many replicas it could have gone to, busy or not.
   size_t alternatives = 0;
 };
@@ -56,6 +58,8 @@ class Router {
   void leave(Ticket& ticket, Symptom symptom, const std::optional<Usage>& usage, TimePoint now);
   // `report` is empty if the replica's metrics could not be read.
   void observe(Replica& replica, std::optional<Report> report, TimePoint now);
+  // To be called several times a second, with the arguments of Replica::check_progress.
+  void check_progress(Replica& replica, bool has_output, TimePoint now);
   // Gives replicas to the waiting tickets that can have one by now.
   void advance(TimePoint now);
 
@@ -68,6 +72,8 @@ class Router {
   [[nodiscard]] const std::vector<Replica*>& replicas() const { return replicas_; }
   [[nodiscard]] const WaitingLine& line() const { return line_; }
   [[nodiscard]] bool has_replica_for(const Request& request) const;
+  // Whether a dispatched ticket that has had no answer should leave its stalled replica for another.
+  [[nodiscard]] bool should_move(const Ticket& ticket, TimePoint now) const;
   // The other replicas that could serve a dispatched ticket, least loaded first.
   [[nodiscard]] std::vector<const Replica*> fallbacks_for(const Ticket& ticket, size_t count, TimePoint now);
 
@@ -80,6 +86,7 @@ class Router {
   [[nodiscard]] bool is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const;
 
   void count_start(const Ticket& ticket, TimePoint first_token);
+  void centre_paces();
 
   OnDispatch on_dispatch_;
   Options options_;

@@ -30,6 +30,8 @@ struct Situation {
   TimePoint now;
   // How many gateways serve these replicas.
   std::uint32_t gateways = 1;
+  // How many requests have been given a replica.
+  std::uint64_t dispatches = 0;
   // Of recent requests.
   double mean_prompt_tokens = 0;
   double mean_uncached_tokens = 0;

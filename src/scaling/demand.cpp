@@ -7,7 +7,8 @@ namespace davit::scaling {
 // Fields may be missing, since the operator and the gateways are upgraded at different moments.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Shape, prompt, uncached, output)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ReplicaDemand, name, per_prefill_token, per_step, per_context_token,
-                                                seats, cache_tokens, in_flight, reuse_share)
+                                                seats, cache_tokens, in_flight, reuse_share, stalled_seconds,
+                                                has_answered)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Invocations, count, client_errors, server_errors, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EndpointDemand, name, held, in_flight, invocations)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Demand, space, models, requests, prompt_tokens, started, late, typical,
@@ -19,6 +20,12 @@ template <class Item>
 Item& named(std::vector<Item>& items, const Item& like) {
   const auto found = std::ranges::find(items, like.name, &Item::name);
   return found != items.end() ? *found : items.emplace_back(like.name);
+}
+
+// A gateway that has requests on a replica, and finds it at work, overrules one that does not.
+double agreed_stall(const ReplicaDemand& one, const ReplicaDemand& other) {
+  const auto is_served = [](const ReplicaDemand& view) { return view.in_flight > 0 && view.stalled_seconds == 0; };
+  return is_served(one) || is_served(other) ? 0 : std::max(one.stalled_seconds, other.stalled_seconds);
 }
 
 void add_counts(const Demand& from, Demand& to) {
@@ -50,6 +57,10 @@ Invocations Invocations::since(const Invocations& before) const {
           seconds - before.seconds};
 }
 
+bool Demand::has_stalled_replica() const {
+  return std::ranges::any_of(replicas, [](const ReplicaDemand& replica) { return replica.stalled_seconds > 0; });
+}
+
 void Demand::add(const Demand& other) {
   if (other.requests + other.running >= requests + running) typical = other.typical;
   add_counts(other, *this);
@@ -58,8 +69,12 @@ void Demand::add(const Demand& other) {
   for (const ReplicaDemand& replica : other.replicas) {
     ReplicaDemand& own = named(replicas, replica);
     const double in_flight = own.in_flight + replica.in_flight;
+    const double stalled_seconds = agreed_stall(own, replica);
+    const bool has_answered = own.has_answered || replica.has_answered;
     if (replica.in_flight >= own.in_flight) own = replica;
     own.in_flight = in_flight;
+    own.stalled_seconds = stalled_seconds;
+    own.has_answered = has_answered;
   }
   for (const EndpointDemand& endpoint : other.endpoints) {
     named(endpoints, endpoint).held += endpoint.held;
@@ -101,7 +116,9 @@ Demand demand_on(const routing::Router& router, routing::Traffic& reported,
                                .seats = std::min(limit, replica->seats.value_or(limit)),
                                .cache_tokens = replica->prefixes.capacity(),
                                .in_flight = static_cast<double>(replica->in_flight),
-                               .reuse_share = reuse > 0 ? replica->reused_tokens / reuse : 0});
+                               .reuse_share = reuse > 0 ? replica->reused_tokens / reuse : 0,
+                               .stalled_seconds = replica->has_reported() ? to_seconds(replica->stall.overdue()) : 0,
+                               .has_answered = replica->has_answered});
   }
   return demand;
 }

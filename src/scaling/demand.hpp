@@ -30,6 +30,9 @@ struct ReplicaDemand {
   double in_flight = 0;
   // How much of the pool's recent reuse of prefixes it served, from 0 to 1.
   double reuse_share = 0;
+  // For how much longer than they should have its requests have waited with no sign of work.
+  double stalled_seconds = 0;
+  bool has_answered = false;
 
   // The share of a second that one such request takes up, when the replica is as full as it can be.
   [[nodiscard]] double seconds_for(const Shape& shape) const;
@@ -72,6 +75,7 @@ struct Demand {
   std::vector<EndpointDemand> endpoints;
 
   [[nodiscard]] bool is_active() const { return requests + started + running + waiting > 0; }
+  [[nodiscard]] bool has_stalled_replica() const;
   // Takes in another gateway's report of the same moment.
   void add(const Demand& other);
   // Takes in a later report from the same gateway.

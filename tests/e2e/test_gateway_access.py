@@ -221,7 +221,8 @@ def test_tokens_are_counted_by_model_and_team(engine, gateway, keys_file, new_ke
     until(lambda: front.metric("davit_requests_total", code=200, **labels) == 3)
     assert front.metric("davit_prompt_tokens_total", **labels) == 3 * prompt
     assert front.metric("davit_output_tokens_total", **labels) == 3 * output
-    assert front.metric("davit_time_to_first_token_seconds_count", **labels) == 3
+    streams = 3 if behaviour in (with_usage, without_usage) else 0
+    assert front.metric("davit_time_to_first_token_seconds_count", **labels) == streams
 
 
 def test_callers_cannot_grow_the_metrics(engine, gateway):

@@ -108,7 +108,7 @@ def test_a_broken_stream_raises_in_the_official_client_and_is_not_replayed(engin
     "behaviour",
     [
         lambda call: (call.begin(200, {"Content-Length": 9}), call.wfile.write(b"{"), call.hang_up()),
-        lambda call: (call.begin_stream(), call.chunk(b'data: {"cho'), call.hang_up()),
+        one_token_then(lambda call: (call.chunk(b'data: {"cho'), call.hang_up())),
     ],
 )
 def test_an_answer_cut_where_no_event_fits_ends_as_a_broken_connection(engine, gateway, behaviour):

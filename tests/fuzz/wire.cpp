@@ -93,7 +93,11 @@ void event_streams(std::string_view input) {
   gateway::TokenCount pieces;
   whole.observe(input, true);
   for (size_t at = 0; at < input.size(); at += 7) pieces.observe(input.substr(at, 7), true);
-  require(whole.is_at_event_boundary() == pieces.is_at_event_boundary());
+  const auto findings = [](const gateway::EventStream& events) {
+    return std::tuple(events.is_at_boundary(), events.is_closed(), events.has_output(), events.output_events(),
+                      events.error().has_value());
+  };
+  require(findings(whole.events()) == findings(pieces.events()));
   require(std::isfinite(whole.usage().output_tokens) && whole.usage().cached_tokens.value_or(0) >= 0);
 }
 

@@ -29,6 +29,7 @@ class Vllm(Server):
         super().__init__(self.route, **options)
         self.models, self.adapters = list(models), list(adapters)
         self.metrics = load_page()
+        self.running = []
         self.tokenizes = True
         self.prompts = []
         self.gate = threading.Semaphore(1_000_000)
@@ -41,8 +42,19 @@ class Vllm(Server):
         if call.path == "/tokenize":
             return call.answer({"count": 0, "tokens": tokens_of(body)}) if self.tokenizes else call.answer(status=404)
         self.prompts.append(body["messages"][0]["content"] if "messages" in body else body["prompt"])
+        self.running.append(call)
         self.gate.acquire(timeout=120)
+        self.running.remove(call)
         return call.answer({"engine": self.url, "model": body.get("model")})
+
+    @property
+    def metrics(self):
+        """An engine that says it is idle while it has requests would be taken for stalled."""
+        return load_page(len(self.running)) if self.page == load_page() else self.page
+
+    @metrics.setter
+    def metrics(self, page):
+        self.page = page
 
     def report(self, page):
         """Returns once the gateway has taken the page in."""

@@ -31,6 +31,18 @@ Strings words_for(const Json& endpoint) {
 
 kube::Object first_of(const std::vector<kube::Object>& objects) { return objects.empty() ? nullptr : objects.front(); }
 
+std::map<Key, Stall> stalls_in(const Heard& heard) {
+  std::map<Key, Stall> stalls;
+  for (const scaling::Demand& pool : heard.pools) {
+    for (const scaling::ReplicaDemand& replica : pool.replicas) {
+      if (replica.stalled_seconds > 0) {
+        stalls[{pool.space, replica.name}] = {from_seconds(replica.stalled_seconds), replica.has_answered};
+      }
+    }
+  }
+  return stalls;
+}
+
 }  // namespace
 
 Controller::Controller(const kube::Client& client, Options options, ScalingBoard& board)
@@ -75,6 +87,7 @@ void Controller::run() {
 }
 
 void Controller::run_round(const Round& round) {
+  board_.post_stalls(stalls_in(round.heard));
   const Orders orders{variants_.all(), endpoints_.find("sized"), rivals_.all(),
                       [this](const Key& key) { return first_of(endpoints_.find(key.text())); }};
   std::vector<Subject> subjects = list_subjects(orders);

@@ -64,7 +64,7 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
              .trim = trim_pod}),
       deployments_(client, kube::deployments, children_query(), std::bind_front(&Controller::on_child_change, this)),
       companions_(watch_companions()),
-      engine_watch_(client, pods_due_, endpoints_, pods_, [this](const Key& key) { queue_.add(key); }),
+      engine_watch_(client, pods_due_, endpoints_, pods_, board, [this](const Key& key) { queue_.add(key); }),
       capture_reports_(client, exposing.home_space, [this](const Key& key) { queue_.add(key); }),
       exposure_(client, std::move(exposing), endpoints_, [this](const Key& key) { queue_.add(key); }),
       subscription_(catalogue == nullptr
@@ -74,7 +74,8 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
                      .caches = watches(),
                      .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); },
                      .workers = 4}) {
-  board_.listen([this](const Key& key) { queue_.add(key); });
+  board_.listen({{.on_condition = [this](const Key& key) { queue_.add(key); },
+                  .on_stall = [this](const Key& pod) { pods_due_.add(pod); }}});
 }
 
 Controller::~Controller() { board_.listen({}); }

@@ -11,6 +11,11 @@ namespace {
 constexpr Duration scrape_timeout = 3s;
 // Its streams will never end, so there is nothing to drain.
 constexpr std::int64_t stalled_grace_seconds = 5;
+// Unless the endpoint has a timeout of its own. The usual one must allow for an engine that compiles during its first
+// request, and for gauges that say nothing of how long the work should take.
+constexpr Duration overdue_limit = 1min;
+// An engine that is only late for a moment is no news.
+constexpr Duration announced_after = 3s;
 
 }  // namespace
 
@@ -22,11 +27,12 @@ Duration StallTimer::observe(const engines::Reading& reading, TimePoint now) {
 }
 
 EngineWatch::EngineWatch(const kube::Client& client, kube::WorkQueue& pods_due, const kube::Cache& endpoints,
-                         const kube::Cache& pods, std::function<void(const Key&)> on_news)
+                         const kube::Cache& pods, const ScalingBoard& board, std::function<void(const Key&)> on_news)
     : client_(client),
       queue_(pods_due),
       endpoints_(endpoints),
       pods_(pods),
+      board_(board),
       on_news_(std::move(on_news)),
       loop_(queue_, {.name = "watching the engine of",
                      .caches = {&endpoints, &pods},
@@ -59,6 +65,7 @@ Result<> EngineWatch::check(const Key& key, const std::stop_token& stop) {
   if (is_due) entry.due = Clock::now() + endpoint.metrics.interval_seconds * 1s;
   queue_.add(key, entry.due - Clock::now());
   lock.unlock();
+  TRY(heed_gateways(*pod, *object, entry));
   if (!is_due) return {};
 
   const http::Address address{text_at(*pod, "status.podIP"), endpoint.metrics.port};
@@ -79,12 +86,29 @@ Result<> EngineWatch::check(const Key& key, const std::stop_token& stop) {
   const Duration stalled = entry.timer.observe(
       engines::read_metrics(is_readable ? page->body : "").value_or(engines::Reading()), Clock::now());
   const Duration limit = TRY(api::read_pod_settings(*object)).stall_timeout;
-  if (limit == 0s || stalled < limit) return {};
-  kube::record_event(client_, *object, kube::Severity::warning, "Stalled",
-                     fmt::format("replacing {}: it has requests, and made no progress for {} ({})", key.name,
+  return limit == 0s || stalled < limit ? Result<>() : replace(*pod, *object, limit);
+}
+
+Result<> EngineWatch::heed_gateways(const Json& pod, const Json& endpoint, Entry& entry) const {
+  const std::optional<Stall> stall = board_.stall_of(key_of(pod));
+  entry.has_announced_stall = entry.has_announced_stall && stall;
+  if (!stall) return {};
+  Duration limit = TRY(api::read_pod_settings(endpoint)).stall_timeout;
+  if (stall->has_answered && annotation_of(endpoint, api::stall_annotation).empty()) limit = overdue_limit;
+  if (limit != 0s && stall->length >= limit) return replace(pod, endpoint, limit);
+  if (stall->length < announced_after || std::exchange(entry.has_announced_stall, true)) return {};
+  kube::record_event(client_, endpoint, kube::Severity::warning, "Unresponsive",
+                     fmt::format("{} has requests and shows no progress, so gateways avoid it{}", name_of(pod),
+                                 limit == 0s ? "" : "; it will be replaced after " + format_duration(limit)));
+  return {};
+}
+
+Result<> EngineWatch::replace(const Json& pod, const Json& endpoint, Duration limit) const {
+  kube::record_event(client_, endpoint, kube::Severity::warning, "Stalled",
+                     fmt::format("replacing {}: it has requests, and made no progress for {} ({})", name_of(pod),
                                  format_duration(limit), api::stall_annotation));
   return kube::ignore_missing(
-      client_.remove(kube::pods, key, {.grace_seconds = stalled_grace_seconds, .uid = uid_of(*pod)}));
+      client_.remove(kube::pods, key_of(pod), {.grace_seconds = stalled_grace_seconds, .uid = uid_of(pod)}));
 }
 
 }  // namespace davit::controllers::endpoint

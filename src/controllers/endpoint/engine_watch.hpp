@@ -1,9 +1,10 @@
 // Reads each serving engine's metrics. An engine can pass its probes and yet do no work, as after a CUDA error, so one
-// that has requests and makes no progress is replaced.
+// that has requests and makes no progress is replaced, whether its own gauges show that or the gateways report it.
 #pragma once
 
 #include <mutex>
 
+#include "controllers/scaling_board.hpp"
 #include "engines/metrics.hpp"
 #include "kube/control_loop.hpp"
 
@@ -23,7 +24,7 @@ class EngineWatch {
  public:
   // `on_news` is told each endpoint whose `error_of` may have changed.
   EngineWatch(const kube::Client& client, kube::WorkQueue& pods_due, const kube::Cache& endpoints,
-              const kube::Cache& pods, std::function<void(const Key&)> on_news);
+              const kube::Cache& pods, const ScalingBoard& board, std::function<void(const Key&)> on_news);
 
   // Why the metrics of one of these pods cannot be read; empty if all can.
   [[nodiscard]] std::string error_of(const std::vector<kube::Object>& pods) const;
@@ -33,14 +34,18 @@ class EngineWatch {
     StallTimer timer;
     TimePoint due;
     std::string error;
+    bool has_announced_stall = false;
   };
 
   Result<> check(const Key& key, const std::stop_token& stop);
+  [[nodiscard]] Result<> heed_gateways(const Json& pod, const Json& endpoint, Entry& entry) const;
+  [[nodiscard]] Result<> replace(const Json& pod, const Json& endpoint, Duration limit) const;
 
   const kube::Client& client_;
   kube::WorkQueue& queue_;
   const kube::Cache& endpoints_;
   const kube::Cache& pods_;
+  const ScalingBoard& board_;
   std::function<void(const Key&)> on_news_;
   http::Client engines_{{.use_proxy = false}};
   mutable std::mutex mutex_;

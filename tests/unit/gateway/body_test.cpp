@@ -123,7 +123,7 @@ TEST(TokenCount, DoesNotDependOnWhereAStreamIsCut) {
         count.observe(std::string_view(stream).substr(at, size), true);
       }
       ASSERT_EQ(count.output_tokens(), output) << size;
-      ASSERT_TRUE(count.saw_done() && count.is_at_event_boundary()) << size;
+      ASSERT_TRUE(count.events().is_closed() && count.events().is_at_boundary()) << size;
     }
   }
 }

@@ -1,6 +1,6 @@
 #include "routing/health.hpp"
 
-#include "support.hpp"
+#include "routing/fleet.hpp"
 
 namespace davit::routing {
 namespace {
@@ -20,6 +20,16 @@ TEST(Health, EjectsAfterErrorsInARowAndAllowsOneTrialAfterEachRest) {
   EXPECT_FALSE(health.may_take_request(start + 2s));
   health.observe(Symptom::none, start + 2s);
   EXPECT_TRUE(health.may_take_request(start + 2s));
+}
+
+TEST(Health, AReplicaWhoseAnswersBeginWellAndThenFailStaysEjected) {
+  Fleet fleet({}, 1);
+  for (int i = 0; i < 10; ++i) {
+    Fleet::Sent& sent = fleet.send(prompt("a"));
+    fleet.router.note_first_byte(sent, Symptom::none, fleet.now);
+    fleet.router.leave(sent, Symptom::server_error, std::nullopt, fleet.now);
+    EXPECT_EQ(fleet.replicas[0].health.is_sick(), i >= 2) << i;
+  }
 }
 
 }  // namespace

@@ -43,6 +43,65 @@ TEST(PrefixAware, LearnsEachReplicasPaceFromOrdersOfMagnitudeAway) {
   EXPECT_NEAR(fleet.replicas[0].pace.seconds_per_step(800), 0.1, 0.01);
 }
 
+// A CPU: 200 prompt tokens a second, and 15 of output.
+Duration prefill_on_cpu(double tokens) { return from_seconds(tokens / 200) + 100ms; }
+Duration decoding_on_cpu(double tokens) { return from_seconds(tokens / 15); }
+
+void serve_on_cpu(Fleet& fleet, Fleet::Sent& sent, double output_tokens) {
+  fleet.now += prefill_on_cpu(sent.booking.uncached);
+  if (sent.facts.streamed) fleet.router.note_first_byte(sent, Symptom::none, fleet.now);
+  fleet.now += decoding_on_cpu(output_tokens);
+  if (!sent.facts.streamed) fleet.router.note_first_byte(sent, Symptom::none, fleet.now);
+  fleet.router.leave(sent, Symptom::unknown, Usage{.output_tokens = output_tokens}, fleet.now);
+}
+
+TEST(PrefixAware, LearnsThePrefillRateFromAFewAnswersWhetherOrNotTheyAreStreamed) {
+  for (const int streamed_every : {1, 2, 100}) {
+    Fleet fleet(prefix_aware, 2);
+    for (int i = 1; i <= 12; ++i) {
+      Request request = prompt(std::to_string(i), 100 + (150 * (i % 5)));
+      request.streamed = i % streamed_every == 0;
+      serve_on_cpu(fleet, fleet.send(request), 10 + (20 * (i % 3)));
+    }
+    for (const Replica& replica : fleet.replicas) {
+      EXPECT_NEAR(1 / replica.pace.seconds_per_prefill_token(), 200, 40) << streamed_every;
+    }
+  }
+}
+
+TEST(PrefixAware, ANewReplicaGetsWorkThoughItLacksTheSystemPrompt) {
+  for (const size_t common_bytes : {0, 1024}) {
+    Fleet fleet(prefix_aware, 2);
+    const auto question = [&](int i) { return prompt(std::string(common_bytes, 's') + std::to_string(i), 600); };
+    fleet.router.update(prefix_aware, {fleet.replicas.data()}, fleet.now);
+    for (int i = 0; i < 12; ++i) serve_on_cpu(fleet, fleet.send(question(i)), 30);
+
+    fleet.router.update(prefix_aware, {fleet.replicas.data(), &fleet.replicas[1]}, fleet.now);
+    std::ptrdiff_t on_new = 0;
+    for (int i = 12; i < 36; ++i) {
+      Fleet::Sent& sent = fleet.send(question(i));
+      on_new += fleet.place_of(sent);
+      serve_on_cpu(fleet, sent, 30);
+    }
+    EXPECT_NEAR(on_new, 12, 6) << common_bytes;
+  }
+}
+
+TEST(PrefixAware, ARepeatGoesToItsIdleHolderHoweverTimesScatter) {
+  Fleet fleet(prefix_aware, 2);
+  for (std::uint64_t i = 0; i < 100; ++i) {
+    const Request request = prompt(std::to_string(i), 400);
+    std::array<std::ptrdiff_t, 2> places{};
+    for (std::ptrdiff_t& place : places) {
+      Fleet::Sent& sent = fleet.send(request);
+      place = fleet.place_of(sent);
+      fleet.now += 100ms * static_cast<int>(combine(i, fleet.tickets.size()) % 20);
+      serve_on_cpu(fleet, sent, 16);
+    }
+    EXPECT_EQ(places[0], places[1]) << i;
+  }
+}
+
 TEST(PrefixAware, OneSlowStartDoesNotSidelineAReplica) {
   Fleet fleet(prefix_aware, 2);
   std::array<int, 2> counts{};
