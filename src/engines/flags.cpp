@@ -29,17 +29,20 @@ std::string_view missing_memory_flag(const Strings& command_line) {
 
 bool publishes_cache_events(const Strings& command_line) { return mentions(command_line, "--kv-events-config"); }
 
-std::string missing_events_flag(const Strings& command_line, std::uint16_t port, std::uint16_t replay_port) {
+std::string missing_events_flag(const Strings& command_line, std::string_view address, std::uint16_t port,
+                                std::uint16_t replay_port) {
   const std::string engine = engine_of(command_line);
   if (engine.empty() || publishes_cache_events(command_line) || port == 0) return {};
-  Json settings{{"publisher", "zmq"}, {"endpoint", fmt::format("tcp://*:{}", port)}};
-  if (replay_port != 0) settings["replay_endpoint"] = fmt::format("tcp://*:{}", replay_port);
+  // Both engines bind a wildcard or what looks like IPv6, and connect to any other address.
+  const std::string host = address.empty() ? "*" : fmt::format("[::ffff:{}]", address);
+  Json settings{{"publisher", "zmq"}, {"endpoint", fmt::format("tcp://{}:{}", host, port)}};
+  if (replay_port != 0) settings["replay_endpoint"] = fmt::format("tcp://{}:{}", host, replay_port);
   if (engine == "vllm") settings["enable_kv_cache_events"] = true;
   return "--kv-events-config=" + to_text(settings);
 }
 
 Strings entrypoint_of(std::string_view image) {
-  return matches_pattern(image, "(^|/)vllm-openai([:@]|$)") ? Strings{"vllm"} : Strings();
+  return matches_pattern(image, "(^|/)vllm-openai(-cpu|-rocm|-xpu)?([:@]|$)") ? Strings{"vllm"} : Strings();
 }
 
 bool may_take_whole_gpu(std::string_view text) {

@@ -18,9 +18,10 @@ bool mentions(const Strings& command_line, std::string_view flag);
 std::string_view missing_memory_flag(const Strings& command_line);
 
 bool publishes_cache_events(const Strings& command_line);
-// The flag that has an engine publish cache events on every interface, with its value. Empty in the same cases as
-// above. A port of zero is none.
-std::string missing_events_flag(const Strings& command_line, std::uint16_t port, std::uint16_t replay_port);
+// The flag that has an engine publish cache events at an IPv4 address, or with none on every interface, and its value.
+// Empty in the same cases as above. A port of zero is none.
+std::string missing_events_flag(const Strings& command_line, std::string_view address, std::uint16_t port,
+                                std::uint16_t replay_port);
 // What an image runs when it is given no command, as far as that tells the engine; empty if it is not known.
 Strings entrypoint_of(std::string_view image);
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import until
+from support import DAVIT, until
 from support.load import SteadyStreams, official_client, open_stream, text_of
 from support.manifests import SIM, core, endpoint, from_hub, variables
 from support.programs import metric, run
@@ -226,3 +226,23 @@ def test_request_limits_set_the_overflow_status(machine):
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
     assert "maxConcurrentRequests" in refused.text
     until(lambda: machine.chat().status_code == 200)
+
+
+def test_an_edit_to_kvaware_has_each_vllm_publish_at_its_own_address(machine, tmp_path):
+    vllm = tmp_path / "vllm"
+    vllm.write_text(f'#!/bin/sh\necho "$@"\nexec {DAVIT} sim-engine --host "$POD_IP" --port 8000\n')
+    vllm.chmod(0o755)
+    spec = {"replicas": 2, "worker": {"command": [str(vllm), "serve"]}}
+    machine.serve(endpoint(**spec))
+    spec["intelligentRoutingSpec"] = {"enabled": True, "routingStrategy": "kvaware"}
+    machine.serve(endpoint(**spec))
+    machine.await_condition("FieldsInEffect")
+    until(lambda: len(machine.pods()) == 2)
+    for pod in machine.pods():
+        settings = json.loads(machine.davit("logs", pod["metadata"]["name"]).splitlines()[0].partition("=")[2])
+        assert settings["endpoint"] == f"tcp://[::ffff:{pod['status']['podIP']}]:5557"
+        assert [port["containerPort"] for port in pod["spec"]["containers"][0]["ports"]] == [8000, 5557, 5558]
+
+    spec["worker"]["args"] = ["--kv-events-config", "{}"]
+    machine.serve(endpoint(**spec))
+    assert machine.davit("logs", "chat").startswith("serve --kv-events-config {}\n")

@@ -61,10 +61,28 @@ Json drain_hook(std::uint16_t port) {
   return {{"preStop", {{"exec", {{"command", {"sh", "-c", script}}}}}}};
 }
 
-void ask_for_cache_events(const api::RoutingSettings& routing, Json& container) {
-  const std::string flag =
-      engines::missing_events_flag(command_line_of(container), routing.events_port, routing.replay_port);
-  if (!flag.empty()) container["args"].push_back(flag);
+// Empty if the worker needs none from Davit. A pod on a node has its interfaces to itself, and may have no IPv4
+// address.
+std::string events_flag(const Inputs& inputs) {
+  const api::RoutingSettings& routing = inputs.endpoint.routing;
+  if (routing.strategy != "kvaware") return {};
+  return engines::missing_events_flag(command_line_of(inputs.spec("worker")),
+                                      inputs.options.has_nodes ? "" : "$(POD_IP)", routing.events_port,
+                                      routing.replay_port);
+}
+
+void ask_for_cache_events(const Inputs& inputs, Json& container) {
+  if (const std::string flag = events_flag(inputs); !flag.empty()) container["args"].push_back(flag);
+  if (inputs.options.has_nodes || !engines::publishes_cache_events(command_line_of(container))) return;
+  // One machine's container runtime publishes only the ports that a container declares.
+  for (const std::uint16_t port : {inputs.endpoint.routing.events_port, inputs.endpoint.routing.replay_port}) {
+    if (port != 0) container["ports"].push_back({{"containerPort", port}, {"protocol", "TCP"}});
+  }
+}
+
+// A change of strategy replaces the pods only where it changes the engine's flags.
+std::string revision_label_for(const Inputs& inputs) {
+  return revision_of(inputs) + (events_flag(inputs).empty() ? "" : "-events");
 }
 
 void pass_gpu_share(Json& container) {
@@ -98,10 +116,7 @@ Json worker(const Inputs& inputs, const Delivery& delivery, const KvCachePlan& k
   }
   for (const std::string& argument : kv_cache.arguments) container["args"].push_back(argument);
   if (!inputs.settings.gpu_memory.empty() && !inputs.options.has_nodes) pass_gpu_share(container);
-  // An engine can only be told to publish on every interface, which replicas on one machine would have to share.
-  if (endpoint.routing.strategy == "kvaware" && inputs.options.has_nodes) {
-    ask_for_cache_events(endpoint.routing, container);
-  }
+  ask_for_cache_events(inputs, container);
   set_unless_empty(container, "resources", resources(inputs));
   container.update(probes(inputs));
   if (inputs.options.drains_in_hook) container["lifecycle"] = drain_hook(endpoint.port);
@@ -153,6 +168,13 @@ Strings command_line_of(const Json& container) {
   return words;
 }
 
+bool is_made_from(const Json& pod_template, const Inputs& inputs) {
+  const std::string& label = label_of(pod_template, revision_label);
+  if (label != revision_of(inputs)) return label == revision_label_for(inputs);
+  const Json& engine = find_item(list_at(pod_template, "spec.containers"), "name", inputs.endpoint.key.name);
+  return events_flag(inputs).empty() || engines::publishes_cache_events(command_line_of(engine));
+}
+
 Json render_pod_template(const Inputs& inputs) {
   const Delivery delivery = plan_delivery(inputs);
   const KvCachePlan kv_cache = plan_kv_cache(inputs);
@@ -180,7 +202,7 @@ Json render_pod_template(const Inputs& inputs) {
   }
 
   Json metadata{{"labels", inputs.labels()}};
-  metadata["labels"][revision_label] = revision_of(inputs);
+  metadata["labels"][revision_label] = revision_label_for(inputs);
   set_unless_empty(metadata, "annotations", annotations(inputs));
   if (inputs.cache) metadata.update(inputs.cache->marks(inputs.cache->endpoint_claim()), true);
   return {{"metadata", metadata}, {"spec", spec}};

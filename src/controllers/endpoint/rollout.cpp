@@ -84,9 +84,9 @@ bool Observed::is_past_deadline() const {
 Memo advance_rollout(Memo memo, const Inputs& inputs, const Observed& observed, WallTime now) {
   memo.replicas = inputs.endpoint.replicas;
   const Census census = take_census(observed, memo.wanted_revision());
-  if (const std::string revision = revision_of(inputs); revision != memo.wanted_revision()) {
+  if (!is_made_from(memo.wanted, inputs)) {
     // Undoing an edit must bring back the very pods that ran before it, even if Davit was upgraded in between.
-    Json next = label_of(memo.fallback, revision_label) == revision ? memo.fallback : render_pod_template(inputs);
+    Json next = is_made_from(memo.fallback, inputs) ? memo.fallback : render_pod_template(inputs);
     if (census.serving > 0 && memo.rejection.empty()) memo.fallback = std::move(memo.wanted);
     memo.wanted = std::move(next);
     memo.in_place = false;

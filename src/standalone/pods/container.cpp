@@ -151,12 +151,13 @@ void Container::probe(ProbeState& state, std::string_view name, const Probed& ta
 }
 
 bool Container::check_listeners(const KeptProcess& process) {
-  bool listens = false;
-  for (const http::Address& listener : listeners_below(process.keeper())) {
+  const Json::array_t& ports = list_at(spec_, "ports");
+  const std::vector<http::Address> listeners = listeners_below(process.keeper());
+  if (std::ranges::count(listeners, integer_at(ports.front(), "containerPort"), &http::Address::port) == 0)
+    return false;
+  for (const http::Address& listener : listeners) {
     const auto is_this_port = [&](const Json& port) { return integer_at(port, "containerPort") == listener.port; };
-    if (std::ranges::none_of(list_at(spec_, "ports"), is_this_port)) continue;
-    listens = true;
-    if (listener.host == host_.address()) continue;
+    if (std::ranges::none_of(ports, is_this_port) || listener.host == host_.address()) continue;
     const std::string message = fmt::format(
         "listens on {}, beyond its own address, so {}; make it listen on $(POD_IP), as with --host $(POD_IP)",
         listener.text(),
@@ -165,7 +166,7 @@ bool Container::check_listeners(const KeptProcess& process) {
     log::warning("{} {}", key_of(host_.pod).text(), message);
     warn("ListensBeyondPod", message);
   }
-  return listens;
+  return true;
 }
 
 int Container::shut_down(KeptProcess& process, const Probed& target, Duration grace) {

@@ -29,7 +29,7 @@ class Container {
   // Probes the program until it exits. Empty if it must be stopped instead.
   std::optional<int> monitor(KeptProcess& process, const Probed& target, const std::stop_token& stop);
   void probe(ProbeState& state, std::string_view name, const Probed& target, const std::stop_token& stop);
-  // False while it does not listen on its port yet.
+  // False while it does not listen on its first port yet.
   bool check_listeners(const KeptProcess& process);
   int shut_down(KeptProcess& process, const Probed& target, Duration grace);
   [[nodiscard]] Json describe_exit(int exit_code, WallTime started) const;

@@ -46,6 +46,23 @@ TEST(Revision, IgnoresWhatOnlyTheGatewayOrTheDeploymentUses) {
   EXPECT_NE(revision_of(inputs_for("a", "{modelVersion: b}")), plain);
 }
 
+TEST(Rollout, AChangeOfStrategyReplacesPodsOnlyForTheEventsFlag) {
+  const std::string kvaware = "{intelligentRoutingSpec: {enabled: true, routingStrategy: kvaware}}";
+  const auto after_edit = [](const Memo& memo, const Inputs& inputs) {
+    return advance_rollout(memo, inputs, {}, start);
+  };
+  const Memo plain = after_edit({}, inputs_for("vllm/vllm-openai"));
+  Memo publishing = after_edit(plain, inputs_for("vllm/vllm-openai", kvaware));
+  EXPECT_NE(publishing.wanted_revision(), plain.wanted_revision());
+  EXPECT_THAT(to_text(publishing.wanted), HasSubstr("tcp://*:5557"));
+  EXPECT_EQ(after_edit(publishing, inputs_for("vllm/vllm-openai")).wanted, plain.wanted);
+  EXPECT_TRUE(is_made_from(after_edit({}, inputs_for("a")).wanted, inputs_for("a", kvaware)));
+
+  // Stored templates may have the flag under the bare revision.
+  publishing.wanted["metadata"]["labels"][revision_label] = plain.wanted_revision();
+  EXPECT_TRUE(is_made_from(publishing.wanted, inputs_for("vllm/vllm-openai", kvaware)));
+}
+
 TEST(Rollout, GoesInPlaceAfterAMomentAndBackIfTheNewPodNeverFits) {
   const Inputs old = inputs_for("a");
   const Inputs edited = inputs_for("b");
