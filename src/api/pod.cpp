@@ -1,5 +1,7 @@
 #include "api/pod.hpp"
 
+#include "api/container_exit.hpp"
+
 namespace davit::api {
 namespace {
 
@@ -7,7 +9,6 @@ namespace {
 constexpr std::int64_t restarts_before_failing = 1;
 // A container that had run for this long was working, however often it has been restarted in its life.
 constexpr Duration healthy_run = 10min;
-constexpr size_t max_output_bytes = 2048;
 
 bool cannot_start(std::string_view reason) {
   return reason.contains("Err") || reason == "ImagePullBackOff" || reason == "InvalidImageName";
@@ -32,12 +33,7 @@ std::optional<Obstacle> failure_of(const Json& container) {
     return std::nullopt;
   }
 
-  std::string message = fmt::format("{} exited with code {}", name, integer_at(exit, "exitCode"));
-  if (text_at(exit, "reason") == "OOMKilled") message += ", out of memory";
-  if (const std::string_view output = trim(text_at(exit, "message")); !output.empty()) {
-    message += fmt::format(". Its last output:\n{}", shorten(output, max_output_bytes));
-  }
-  return Obstacle{Obstacle::Kind::failing, "CrashLoopBackOff", message};
+  return Obstacle{Obstacle::Kind::failing, "CrashLoopBackOff", fmt::format("{} {}", name, describe_exit(exit))};
 }
 
 }  // namespace

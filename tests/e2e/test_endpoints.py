@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import DAVIT, until
+from support import DAVIT, ROOT, until
 from support.load import SteadyStreams, official_client, open_stream, text_of
 from support.manifests import SIM, core, endpoint, from_hub, variables
 from support.programs import metric, run
@@ -232,9 +232,9 @@ def test_an_edit_to_kvaware_has_each_vllm_publish_at_its_own_address(machine, tm
     vllm = tmp_path / "vllm"
     vllm.write_text(f'#!/bin/sh\necho "$@"\nexec {DAVIT} sim-engine --host "$POD_IP" --port 8000\n')
     vllm.chmod(0o755)
-    spec = {"replicas": 2, "worker": {"command": [str(vllm), "serve"]}}
+    spec = {"replicas": 2, "worker": {"command": [str(vllm), "serve"]}, "intelligentRoutingSpec": {"enabled": True}}
     machine.serve(endpoint(**spec))
-    spec["intelligentRoutingSpec"] = {"enabled": True, "routingStrategy": "kvaware"}
+    spec["intelligentRoutingSpec"]["routingStrategy"] = "kvaware"
     machine.serve(endpoint(**spec))
     machine.await_condition("FieldsInEffect")
     until(lambda: len(machine.pods()) == 2)
@@ -246,3 +246,12 @@ def test_an_edit_to_kvaware_has_each_vllm_publish_at_its_own_address(machine, tm
     spec["worker"]["args"] = ["--kv-events-config", "{}"]
     machine.serve(endpoint(**spec))
     assert machine.davit("logs", "chat").startswith("serve --kv-events-config {}\n")
+
+
+def test_a_server_that_outlives_its_engine_has_the_engines_error_in_its_events(machine, tmp_path):
+    log = ROOT / "tests/data/engine-logs/vllm-killed.log"
+    script = f"test -e {tmp_path}/died || {{ touch {tmp_path}/died; cat {log}; exit 0; }}; {EXEC_SIM} --load-time 1h"
+    machine.apply(endpoint(worker={"command": ["sh", "-c", script]}))
+    for reason in ("EngineFailed", "BackOff"):
+        (message,) = until(lambda wanted=reason: machine.events(wanted))
+        assert "unexpectedly" in message and "code 0" not in message

@@ -2,17 +2,18 @@
 
 import json
 import signal
+import ssl
 import sys
 
 import pytest
 import yaml
 
-from support import until
-from support.control_plane import control_plane, install_crds, write_kubeconfig
+from support import ROOT, until
+from support.control_plane import control_plane, install_crds, make_certificate, write_kubeconfig
 from support.load import connect, post
 from support.manifests import core, endpoint, from_hub, variables
 from support.programs import Daemon, Gateway, metric, run
-from support.servers import Call
+from support.servers import Call, Server
 
 FSX = {"modelSourceType": "fsx", "fsxStorage": {"fileSystemId": "fs-1"}, "modelLocation": "llama"}
 
@@ -217,3 +218,41 @@ def test_gateways_follow_pods_and_share_a_limit(space, operator, engine, keep):
     until(lambda: front.chat().status_code == 200)
     set_pod_status(space, pod, conditions=[{"type": "Ready", "status": "False"}])
     until(lambda: front.metric("davit_replicas") == 0)
+
+
+class Kubelet(Server):
+    """Serves one log, as that of a container's previous run, to the API server."""
+
+    def __init__(self, folder, log):
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.load_cert_chain(*make_certificate(folder, "kubelet"))
+        super().__init__(lambda call: call.answer(log if "previous=true" in call.path else b"loading\n"))
+
+    def server_activate(self):
+        self.socket = self.tls.wrap_socket(self.socket, server_side=True)
+        super().server_activate()
+
+
+def test_the_cause_of_a_crash_is_read_from_the_log_once(space, operator, keep, tmp_path):
+    log = (ROOT / "tests/data/engine-logs/vllm-too-little-memory.log").read_bytes()
+    kubelet = keep(Kubelet(tmp_path, log))
+    address = {
+        "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet.server_port}},
+    }
+    operator()
+    space.apply(endpoint())
+    (pod,) = until(space.pods)
+    space.api.post("/api/v1/nodes", json=core("Node", "crashes", status=address)).raise_for_status()
+    binding = core("Binding", pod["metadata"]["name"], target={"name": "crashes"})
+    space.api.post(space.path("pods", pod["metadata"]["name"], "binding"), json=binding).raise_for_status()
+
+    ended = {"terminated": {"exitCode": 1, "message": log[-2048:].decode()}}
+    container = {"name": "chat", "image": "a", "imageID": "", "ready": False, "restartCount": 2}
+    set_pod_status(space, pod, containerStatuses=[container | {"state": {"running": {}}, "lastState": ended}])
+    failure = space.await_condition("DeploymentFailed", saying="exited with code 1: ValueError: Available memory")
+    assert "\n" not in failure["message"]
+    space.apply(endpoint(maxDeployTimeInSeconds=999))
+    space.await_condition("DeploymentFailed", saying="ValueError: Available memory")
+    assert len(kubelet.calls) == len(space.events("EngineFailed")) == 1
+    space.api.delete("/api/v1/nodes/crashes").raise_for_status()

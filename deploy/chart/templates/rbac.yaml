@@ -43,6 +43,8 @@
 - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
 # A pod is deleted when its engine has stalled.
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+# The log of an engine that has exited names the cause.
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
 # What was made for a certificate goes when tlsConfig does.
 - {apiGroups: [""], resources: [services, configmaps], verbs: [delete]}
 # By name only: the hub token and the certificate that an endpoint refers to.

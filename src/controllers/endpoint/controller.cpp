@@ -136,10 +136,12 @@ Result<> Controller::reconcile(const Key& key) {
   const std::optional<exposure::Report> exposed = exposure_.consider(key, object);
   TRY(remove_volumes(key, object));
   if (!object || is_deleting(*object)) resolver_.forget(key);
+  if (!object) crash_reports_.forget(key);
   if (!object) return {};
 
   Observed observed{.deployment = deployments_.cache().get(key), .pods = pods_.find(key.text())};
   if (observed.deployment && text_at(controller_of(*observed.deployment), "uid") != uid_of(*object)) observed = {};
+  crash_reports_.explain(*object, observed.pods);
   Attempt attempt{.memo = observed.deployment ? Memo::read(*observed.deployment) : Memo()};
   const Result<> outcome =
       is_deleting(*object) ? remove_deployment(*object, observed) : converge(*object, observed, attempt);

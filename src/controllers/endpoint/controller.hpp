@@ -3,6 +3,7 @@
 
 #include "controllers/children.hpp"
 #include "controllers/endpoint/capture_reports.hpp"
+#include "controllers/endpoint/crash_reports.hpp"
 #include "controllers/endpoint/engine_watch.hpp"
 #include "controllers/endpoint/resolver.hpp"
 #include "controllers/endpoint/state.hpp"
@@ -45,6 +46,7 @@ class Controller {
   kube::WorkQueue queue_;
   kube::WorkQueue pods_due_;
   Resolver resolver_;
+  CrashReports crash_reports_{client_};
   kube::Cache endpoints_;
   kube::Cache pods_;
   Children deployments_;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "api/container_exit.hpp"
 #include "base/log.hpp"
+#include "engines/output.hpp"
 #include "kube/events.hpp"
 #include "standalone/pods/listeners.hpp"
 #include "standalone/pods/log_file.hpp"
@@ -24,6 +26,12 @@ Json waiting(std::string_view reason, std::string_view message = {}) {
   Json state{{"reason", reason}};
   set_unless_empty(state, "message", message);
   return {{"waiting", state}};
+}
+
+// Without output of several lines, which differs each time and would keep Events from being counted together.
+std::string summary_of(Json exit) {
+  if (trim(text_at(exit, "message")).contains('\n')) exit.erase("message");
+  return api::describe_exit(exit);
 }
 
 }  // namespace
@@ -67,7 +75,7 @@ bool Container::supervise(const std::stop_token& stop) {
             {"lastState", exit},
             {"ready", false},
             {"started", false}});
-    warn("BackOff", fmt::format("exited with code {}, and will be restarted", *exit_code));
+    warn("BackOff", fmt::format("will be restarted, as it {}", summary_of(at(exit, "terminated"))));
     sleep_for(pause, stop);
   }
   return false;
@@ -190,7 +198,9 @@ Json Container::describe_exit(int exit_code, WallTime started) const {
             {"startedAt", format_time(started)},
             {"finishedAt", format_time(WallClock::now())}};
   if (exit_code == 0 && restart_ != Restart::always) return exit;
-  const std::string output = last_output(last_output_lines);
+  const std::string log = last_output(engines::useful_log_lines);
+  std::string output = engines::root_cause(log);
+  if (output.empty()) output = last_lines(log, last_output_lines);
   // The round trip replaces bytes that are not UTF-8, as the API will, so that the status compares equal to its copy.
   set_unless_empty(
       exit, "message",

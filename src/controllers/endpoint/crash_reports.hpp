@@ -1,0 +1,38 @@
+// Why an endpoint's engines have exited. A pod's status has only the last lines of the log, which are the end of a
+// stack trace, so the log itself is read, once for each exit.
+#pragma once
+
+#include <mutex>
+
+#include "kube/cache.hpp"
+
+namespace davit::controllers::endpoint {
+
+class CrashReports {
+ public:
+  explicit CrashReports(const kube::Client& client) : client_(client) {}
+
+  // Makes the engine's own error the message of each exit that a pod has not recovered from, and records an Event for
+  // each new one. Only one thread at a time may ask about an endpoint.
+  void explain(const Json& endpoint, std::vector<kube::Object>& pods);
+  void forget(const Key& endpoint);
+
+ private:
+  struct Report {
+    // Tells one exit of a container from the next.
+    std::string exit;
+    // Empty if the log names none.
+    std::string cause;
+    // False while the log may have been that of the next run.
+    bool is_final = false;
+  };
+
+  [[nodiscard]] Report investigate(const Json& endpoint, const Json& pod, const Json& container, Report known) const;
+
+  const kube::Client& client_;
+  std::mutex mutex_;
+  // By endpoint, and then by the pod's uid.
+  std::map<Key, std::map<std::string, Report>> reports_;
+};
+
+}  // namespace davit::controllers::endpoint
