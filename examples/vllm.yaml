@@ -1,4 +1,4 @@
-# An 8B model on vLLM, with a GPU for each replica and a limit on the requests that each takes at once.
+# An 8B model on vLLM, with a GPU of 24 GB for each replica and a limit on the requests that each takes at once.
 apiVersion: inference.sagemaker.aws.amazon.com/v1
 kind: InferenceEndpointConfig
 metadata:
@@ -16,9 +16,10 @@ spec:
   loadBalancer:
     healthCheckPath: /health
   worker:
-    image: vllm/vllm-openai:v0.11.0
+    image: vllm/vllm-openai:v0.36.0
     command: [vllm, serve]
-    args: [$(MODEL_PATH), --served-model-name, qwen, --host, $(POD_IP), --port, "8000", --max-model-len, "16384"]
+    args: [$(MODEL_PATH), --served-model-name, qwen, --host, $(POD_IP), --port, "8000", --max-model-len, "16384",
+           --enable-prompt-tokens-details]
     modelInvocationPort:
       containerPort: 8000
     modelVolumeMount:
