@@ -12,6 +12,8 @@ namespace {
 
 constexpr int failed = 1;
 constexpr int bad_usage = 2;
+// A positional argument of this name gets all that follows "--", and nothing else.
+constexpr const char* passed_flags = "FLAGS";
 
 int report(const Error& error) {
   // Mistakes in a file are shown as a compiler shows them, so that an editor can jump to each.
@@ -35,6 +37,18 @@ std::string explain_usage(const CLI::App& root, const CLI::ParseError& error) {
   const std::string guess = did_you_mean(cut(unknown.front(), '=').first, known);
   return fmt::format("unexpected \"{}\"; {}", unknown.front(),
                      guess.empty() ? fmt::format("see `{} --help`", path) : guess);
+}
+
+// Returns how many words are left for the parser.
+int take_passed_flags(CLI::App& app, int argc, const char* const* argv) {
+  const auto named = app.get_subcommands([&](const CLI::App* command) { return command->check_name(argv[1]); });
+  CLI::Option* flags = named.empty() ? nullptr : named.front()->get_option_no_throw(passed_flags);
+  if (flags == nullptr) return argc;
+  const auto* const mark = std::find(argv, argv + argc, std::string_view("--"));
+  // What does not begin with a flag is text that is being kept from the parser.
+  if (argv + argc - mark < 2 || !matches_pattern(mark[1], R"(^--?[a-zA-Z][-\w.]*(=|$))")) return argc;
+  flags->add_result(Strings(mark + 1, argv + argc));
+  return static_cast<int>(mark - argv);
 }
 
 }  // namespace
@@ -65,6 +79,7 @@ Option Command::option(const std::string& names, std::string& value, const std::
 Option Command::option(const std::string& names, Strings& values, const std::string& help) {
   CLI::Option* option =
       app_->add_option_function<Strings>(names, [&values](const Strings& given) { values = given; }, help);
+  if (names == passed_flags) return Option(option->expected(0, 1 << 16)->allow_extra_args(false));
   return Option(option->allow_extra_args(!names.starts_with('-') || names == "--backend"));
 }
 
@@ -171,7 +186,7 @@ int run(int argc, const char* const* argv, const std::function<void(Command&)>& 
     return bad_usage;
   }
   try {
-    app.parse(argc, argv);
+    app.parse(take_passed_flags(app, argc, argv), argv);
   } catch (const CLI::Success& finished) {
     return app.exit(finished);
   } catch (const CLI::ParseError& error) {

@@ -6,7 +6,6 @@
 #include "base/encoding.hpp"
 #include "base/pattern.hpp"
 #include "base/process.hpp"
-#include "base/quantity.hpp"
 #include "cli/admin.hpp"
 #include "cli/await.hpp"
 #include "cli/commands.hpp"
@@ -15,6 +14,7 @@
 #include "cli/run/chat.hpp"
 #include "cli/run/plan.hpp"
 #include "cli/run/server.hpp"
+#include "cli/run/startup.hpp"
 #include "standalone/control_plane.hpp"
 #include "standalone/pods/gpus.hpp"
 #include "weights/hub.hpp"
@@ -34,11 +34,15 @@ Machine inspect_machine() {
   Machine machine{.has_llama = has("llama-server"), .has_vllm = has("vllm"), .has_converter = has("convert-to-gguf")};
   const std::string memory = read_file("/proc/meminfo").value_or("");
   for (const std::string_view line : split(memory, '\n')) {
-    if (line.starts_with("MemAvailable:")) {
-      machine.memory = parse_number<std::uint64_t>(cut(trim(cut(line, ':').second), ' ').first).value_or(0) << 10;
-    }
+    const auto [field, amount] = cut(line, ':');
+    const std::uint64_t bytes = parse_number<std::uint64_t>(cut(trim(amount), ' ').first).value_or(0) << 10;
+    if (field == "MemAvailable") machine.memory = bytes;
+    if (field == "MemTotal") machine.total_memory = bytes;
   }
-  if (const auto gpus = standalone::find_gpus(); gpus && !gpus->empty()) machine.gpu_memory = gpus->front().memory;
+  if (const auto gpus = standalone::find_gpus(); gpus && !gpus->empty()) {
+    machine.gpu_memory = gpus->front().memory;
+    machine.gpus = std::ssize(*gpus);
+  }
   return machine;
 }
 
@@ -54,18 +58,12 @@ std::string name_for(std::string_view model) {
 struct Run {
   std::string model;
   Strings words;
+  Strings flags;
   std::string name;
   std::string file;
   std::string data_folder = default_data_folder();
   bool is_dry = false;
   bool is_forced = false;
-
-  // Where the model is, as a folder on this machine or else on the hub.
-  struct Origin {
-    fs::path folder;
-    weights::HubModel hub;
-    std::vector<weights::File> files;
-  };
 
   Result<> run() {
     const standalone::Folders folders{fs::absolute(data_folder).lexically_normal()};
@@ -79,14 +77,15 @@ struct Run {
     const Result<kube::Config> earlier = kube::load_kubeconfig(folders.kubeconfig().native());
     const Json present =
         earlier ? kube::Client(*earlier).get(kube::endpoints, {"default", name}).value_or(Json()) : Json();
-    const bool is_there = annotation_of(present, model_annotation) == request() && api::outage_of(present).empty();
+    const bool is_there = annotation_of(present, model_annotation) == request() && api::outage_of(present).empty() &&
+                          check_started(present);
     const Json manifest = is_there ? Json() : TRY(prepare(folders));
     const kube::Client client(TRY(ensure_server(folders)));
     if (!is_there) TRY(serve(client, manifest));
 
     const std::string space(system_namespace);
     const std::string url = TRY(find_gateways(client, space)).front().inference_url;
-    Chat chat(url, TRY(issue_pass(client, space, 24h * 7)), name);
+    Chat chat(url, TRY(issue_pass(client, space, 24h * 7)), client, {"default", name});
     TRY(chat.await_model());
     if (!is_there) fmt::print(stderr, "Serving the model \"{}\" at {}/v1. It sleeps when idle.\n", name, url);
     if (!words.empty()) return chat.ask(join(words, " "));
@@ -98,63 +97,44 @@ struct Run {
     return trim(question).empty() ? Result<>() : chat.ask(question);
   }
 
-  [[nodiscard]] std::string request() const { return file.empty() ? model : model + " --file " + file; }
+  [[nodiscard]] std::string request() const {
+    return (file.empty() ? model : model + " --file " + file) + (flags.empty() ? "" : " -- " + to_text(flags));
+  }
 
-  [[nodiscard]] Result<Origin> find_origin() const {
-    if (std::error_code error; path_exists(model)) {
-      const bool is_folder = fs::is_directory(model, error);
-      Origin origin{.folder = is_folder ? fs::path(model) : fs::path(model).parent_path()};
-      // The first part of a split GGUF stands for them all.
-      const size_t part = model.ends_with(".gguf") ? model.rfind("-00001-of-") : std::string::npos;
-      const std::string prefix = fs::path(model.substr(0, part)).filename().native() + '-';
-      for (const fs::path& path : entries_of(origin.folder)) {
-        const bool is_part = part != std::string::npos && path.filename().native().starts_with(prefix + '0');
-        if (is_folder || is_part || path.filename() == fs::path(model).filename()) {
-          origin.files.push_back({.path = path.filename(), .size = size_of(path)});
-        }
-      }
-      return origin;
+  [[nodiscard]] Result<Plan> make_plan(const Origin& origin) const {
+    Machine machine = inspect_machine();
+    Result<Plan> plan = plan_run(origin, machine, file, flags);
+    // The manifest may be meant for a machine that has the engine.
+    if (is_dry && failed_with(plan, Code::not_found)) {
+      const std::string obstacle = plan.error().message;
+      machine.has_llama = machine.has_vllm = true;
+      plan = plan_run(origin, machine, file, flags);
+      if (plan) fmt::print(stderr, "A real run would stop here: {}.\n", printable(obstacle));
     }
-    if (!matches_pattern(model, R"(^(hf://)?\w[-\w.]*/[-\w.]+(:[^/]+)?$)")) {
-      return fail(Code::misuse, "{} is neither a path that exists nor a model on the hub", model)
-          .next_step("write OWNER/MODEL, or OWNER/MODEL:REVISION");
-    }
-    Origin origin{.hub = TRY(weights::parse_hub_uri(model.starts_with(weights::hub_scheme) ? model : "hf://" + model))};
-    Result<weights::Listing> listing =
-        weights::Hub(origin.hub, weights::HubAccess::from(current_environment())).list({});
-    origin.files = TRY(listing).files;
-    origin.hub.revision = listing->commit();
-    return origin;
+    if (!plan) return fail(plan.error()).within(model);
+    return plan;
   }
 
   // Says what it will do, and unless this is a dry run, fetches the files.
   [[nodiscard]] Result<Json> prepare(const standalone::Folders& folders) const {
-    Origin origin = TRY(find_origin());
-    Machine machine = inspect_machine();
-    // A manifest for a cluster names images, whatever is installed here.
-    if (is_dry) {
-      machine = {.memory = machine.memory, .gpu_memory = machine.gpu_memory, .has_llama = true, .has_vllm = true};
-    }
-    Result<Plan> plan = plan_run(origin.files, machine, file);
-    if (!plan) return fail(plan.error()).within(model);
-    fmt::print(stderr, "Taking {}.\n", printable(plan->describe()));
-    if (is_dry && plan->engine == Plan::Engine::vllm) plan->uses_gpu = true;
-    if (plan->needed > plan->available && !is_forced && !is_dry) {
+    Origin origin = TRY(Origin::find(model));
+    const Plan plan = TRY(make_plan(origin));
+    fmt::print(stderr, "Taking {}.\n", printable(plan.describe()));
+    if (!plan.fits() && !is_forced && !is_dry) {
       return fail(Code::no_space, "the model does not fit, and nothing was fetched")
           .next_step("choose a smaller one, or try anyway with --force");
     }
     Json source{{"modelSourceType", "kubernetesVolume"}};
     if (origin.folder.empty()) {
-      origin.hub.location = plan->location;
+      origin.hub.location = plan.location;
       source = {{"modelSourceType", "huggingface"},
-                {"modelLocation", plan->location},
+                {"modelLocation", plan.location},
                 {"huggingFaceModel", {{"modelId", origin.hub.repository}, {"commitSHA", origin.hub.revision}}}};
       if (!is_dry) TRY(fetch(origin.hub, folders));
     }
-    Json manifest = render_manifest(name, *plan, source, origin.folder);
-    if (!is_dry) {
-      manifest["metadata"].update({{"namespace", "default"}, {"annotations", {{model_annotation, request()}}}});
-    }
+    Json manifest = render_manifest(name, plan, source, origin.folder);
+    manifest["metadata"]["annotations"][model_annotation] = request();
+    if (!is_dry) manifest["metadata"]["namespace"] = "default";
     return manifest;
   }
 
@@ -179,6 +159,7 @@ struct Run {
     }
     const std::int64_t generation =
         integer_at(TRY(client.apply(kube::endpoints, manifest, "davit-run")), "metadata.generation");
+    const std::jthread progress = report_startup(client, key_of(manifest));
     Json latest;
     const auto has_settled = [&](const Json& endpoint) -> Result<bool> {
       latest = endpoint;
@@ -188,10 +169,8 @@ struct Run {
     };
     TRY(await_object(client, {&api::kind_called(kube::endpoints.kind), key_of(manifest)}, Clock::now() + 1h,
                      has_settled));
-    if (text_at(latest, "status.state") == "DeploymentComplete") return {};
-    return fail(Code::unavailable, "{} did not start: {}", name,
-                text_at(condition_of(latest, "DeploymentFailed"), "message"))
-        .next_step("`davit delete iec {}` stops the retries", name);
+    if (latest.is_null()) return fail(Code::not_found, "{} was deleted while it started", name);
+    return check_started(latest);
   }
 };
 
@@ -205,10 +184,11 @@ void add_run(Command& davit) {
       .shown_as("")
       .required();
   command.option("QUESTION", run.words, "Without one, it is read from standard input, or a chat begins").shown_as("");
+  command.option("FLAGS", run.flags, "After --, for the engine, as in: -- --max-model-len 32768").shown_as("");
   command.option("--file", run.file, "A part of the name of the GGUF file to take, such as Q8_0").shown_as("TEXT");
   command.option("--name", run.name, "What to call the endpoint and the model").shown_as("NAME");
   command.option("--data-dir", run.data_folder, "That of `davit up`").shown_as("DIR");
-  command.flag("--dry-run", run.is_dry, "Only print the manifest");
+  command.flag("--dry-run", run.is_dry, "Only print the manifest that it would apply");
   command.flag("--force", run.is_forced, "Go on even if it does not seem to fit");
 }
 

@@ -21,6 +21,18 @@ bool mentions(const Strings& command_line, std::string_view flag) {
   return given.contains(flag);
 }
 
+std::optional<std::string> value_of_flag(const Strings& command_line, std::string_view flag) {
+  std::optional<std::string> found;
+  for (size_t i = 0; i < command_line.size(); ++i) {
+    const auto [given, value] = cut(command_line[i], '=');
+    std::string name(given);
+    std::ranges::replace(name, '_', '-');
+    if (name != flag) continue;
+    found = command_line[i].contains('=') || i + 1 == command_line.size() ? value : command_line[i + 1];
+  }
+  return found;
+}
+
 std::string_view missing_memory_flag(const Strings& command_line) {
   const std::string engine = engine_of(command_line);
   const std::string_view flag = engine == "vllm" ? "--gpu-memory-utilization" : "--mem-fraction-static";

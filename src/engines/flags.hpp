@@ -12,6 +12,8 @@ namespace davit::engines {
 std::string engine_of(const Strings& command_line);
 // With dashes or underscores, anywhere, so that a shell script counts too.
 bool mentions(const Strings& command_line, std::string_view flag);
+// From "--flag=VALUE" or "--flag VALUE", the last of which holds. Empty if the flag is not given.
+std::optional<std::string> value_of_flag(const Strings& command_line, std::string_view flag);
 
 // The flag that limits an engine to a fraction of its GPU's memory, where it would otherwise take nearly all. Empty if
 // the engine is not known, is started through a shell, or has been given the flag already.

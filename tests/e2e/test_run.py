@@ -1,33 +1,27 @@
 """`davit run`: with a real model and llama.cpp, and with a stand-in for choices among files."""
 
+import json
 import os
 import re
-import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
-from support import DAVIT, until
-from support.programs import run
+from support import DAVIT, ROOT
+from support.background import stop_background_server
+from support.programs import Daemon, run
 from support.real_model import HUB_VARIABLES, MODEL, require_real_model
 from support.terminal import Terminal
+
+ENGINE_LOGS = ROOT / "tests/data/engine-logs"
 
 
 @pytest.fixture(autouse=True)
 def _stop_server(env):
-    """It outlives the command that started it, and has this test's data folder among its arguments."""
     yield
-    wanted = f"\0up\0--data-dir\0{env['HOME']}/.local/share/davit\0".encode()
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            is_ours = wanted in (process / "cmdline").read_bytes()
-        except OSError:
-            continue
-        if is_ours:
-            os.kill(int(process.name), signal.SIGTERM)
-            until(lambda gone=process: not (gone / "exe").exists())
+    stop_background_server(env)
 
 
 @pytest.fixture
@@ -99,3 +93,59 @@ def test_a_local_file_is_served_where_it_is_and_what_cannot_work_is_refused(hub,
     hub.push({"model.safetensors": b"s"})
     assert "vllm is not on PATH" in run("run", "acme/tiny", env=env, code=1)
     assert "neither a path" in run("run", "./absent.gguf", env=env, code=2)
+
+
+@pytest.fixture
+def vllm(hub, env, tmp_path):
+    """Stands in for vLLM on a machine with no GPU. It loads once the file that this returns exists."""
+    program = tmp_path / "bin/vllm"
+    program.parent.mkdir()
+    program.write_text(
+        f"""#!/bin/sh
+printf '%s\\n' "$@" > {tmp_path}/arguments
+case "$*" in *--crash*) /bin/cat {ENGINE_LOGS}/vllm-too-little-memory.log; exit 1; esac
+echo '(EngineCore pid=7) INFO 12-30 06:00:00 [loader.py:1] Loading the weights'
+until [ -e {tmp_path}/loaded ]; do /bin/sleep 0.1; done
+exec {DAVIT} sim-engine --host $POD_IP --port 8000
+"""
+    )
+    program.chmod(0o755)
+    env["PATH"] = str(program.parent)
+    shape = {"num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3, "hidden_size": 576}
+    config = json.dumps({**shape, "max_position_embeddings": 2048}).encode()
+    hub.push({"config.json": config, "model.safetensors": b"s" * 4096})
+    return tmp_path / "loaded"
+
+
+def test_vllm_gets_what_the_dry_run_shows_and_its_start_is_reported(vllm, env, keep, tmp_path):
+    flags = ["--seed", "-1", "--chat-template", "$(POD_IP) $$ [a,b]", "--name=x"]
+    planned = yaml.safe_load(run("run", "acme/tiny", "--dry-run", "--", *flags, env=env))
+    assert planned["spec"]["worker"]["resources"] == {} and "-cpu:" in planned["spec"]["worker"]["image"]
+
+    command = keep(Daemon("run", "acme/tiny", "hello", "there", "--", *flags, env=env))
+    command.await_log(r"KV cache 90 MiB(?s:.*)Starting, \d+ s: Loading the weights\n")
+    vllm.touch()
+    assert command.process.wait(120) == 0, command.log()
+    given = (tmp_path / "arguments").read_text().splitlines()
+    assert given[-5:] == flags and given[given.index("--kv-cache-memory-bytes") + 1] == str(90 << 20)
+    run("apply", "-f", "-", stdin=json.dumps(planned), env=env)
+    assert json.loads(run("get", "iec/tiny", "-o", "json", env=env))["metadata"]["generation"] == 1
+
+
+def test_an_engine_that_cannot_start_is_quoted_and_other_flags_mend_it(vllm, env):
+    said = run("run", "acme/tiny", "hello", "--", "--crash", env=env, code=1)
+    assert "exited with code 1: ValueError: Available memory" in said.splitlines()[-1] and "Traceback" not in said
+    vllm.touch()
+    assert run("run", "acme/tiny", "--", "-1 is a question", env=env).strip()
+    assert "Davit gives the engine its --port" in run("run", "acme/tiny", "--", "--port=1", env=env, code=2)
+
+
+def test_a_gpu_is_asked_for_only_where_there_is_one(vllm, hub, env):
+    smi = Path(env["PATH"], "nvidia-smi")
+    smi.write_text("#!/bin/sh\necho '0, GPU-a, 24576, A'; echo '1, GPU-b, 24576, A'\n")
+    smi.chmod(0o755)
+    worker = yaml.safe_load(run("run", "acme/tiny", "--dry-run", "--", "-tp", "2", env=env))["spec"]["worker"]
+    assert worker["resources"] == {"limits": {"nvidia.com/gpu": 2}} and "--enforce-eager" not in worker["args"]
+    assert "4 GPUs, and this machine has 2" in run("run", "acme/tiny", "--", "-tp", "4", env=env, code=2)
+    hub.push({"config.json": b"{", "model.safetensors": b"s"})
+    assert "acme/tiny: config.json: " in run("run", "acme/tiny", env=env, code=1)

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "cli/output.hpp"
+#include "cli/run/startup.hpp"
 
 namespace davit::cli {
 namespace {
@@ -20,7 +21,7 @@ http::Headers Chat::headers() const {
 Result<> Chat::await_model() const {
   for (const TimePoint end = Clock::now() + 10s; true; sleep_for(20ms, {})) {
     const http::Response answer =
-        TRY(transport_.send({.url = fmt::format("{}/v1/models/{}", url_, model_), .headers = headers()}));
+        TRY(transport_.send({.url = fmt::format("{}/v1/models/{}", url_, endpoint_.name), .headers = headers()}));
     if (answer.ok()) return {};
     if (Clock::now() > end) return refusal_in(parse_json(answer.body).value_or(answer.body));
   }
@@ -31,7 +32,9 @@ Result<> Chat::ask(const std::string& question) {
   messages.push_back({{"role", "user"}, {"content", question}});
   std::string pending;
   std::string said;
+  std::jthread progress = report_startup(client_, endpoint_);
   const auto take_events = [&](const http::Response& /*head*/, std::string_view piece) -> Result<> {
+    progress = {};
     for (pending += piece; pending.contains('\n'); pending.erase(0, pending.find('\n') + 1)) {
       const Json event = parse_json(cut(cut(pending, '\n').first, ':').second).value_or(Json());
       if (event.contains("error")) return refusal_in(event);
@@ -46,11 +49,14 @@ Result<> Chat::ask(const std::string& question) {
       transport_.send({.method = "POST",
                        .url = url_ + "/v1/chat/completions",
                        .headers = headers(),
-                       .body = to_text({{"model", model_}, {"stream", true}, {"messages", messages}}),
+                       .body = to_text({{"model", endpoint_.name}, {"stream", true}, {"messages", messages}}),
                        .timeout = 20min,
                        .sink = take_events});
   if (!said.empty()) print("\n");
-  if (!TRY(answer).ok()) return refusal_in(parse_json(answer->body).value_or(answer->body));
+  if (!TRY(answer).ok()) {
+    if (answer->status >= 500) TRY(check_started(client_.get(kube::endpoints, endpoint_).value_or(Json())));
+    return refusal_in(parse_json(answer->body).value_or(answer->body));
+  }
   messages.push_back({{"role", "assistant"}, {"content", said}});
   messages_ = std::move(messages);
   return {};

@@ -1,15 +1,15 @@
 // A conversation with a model, on the terminal.
 #pragma once
 
-#include "base/json.hpp"
-#include "http/client.hpp"
+#include "kube/client.hpp"
 
 namespace davit::cli {
 
 class Chat {
  public:
-  Chat(std::string gateway_url, std::string pass, std::string model)
-      : url_(std::move(gateway_url)), pass_(std::move(pass)), model_(std::move(model)) {}
+  // `client` is asked about the endpoint while it wakes.
+  Chat(std::string gateway_url, std::string pass, const kube::Client& client, Key endpoint)
+      : url_(std::move(gateway_url)), pass_(std::move(pass)), client_(client), endpoint_(std::move(endpoint)) {}
 
   // The gateway hears of a new endpoint, and of a first pass, a moment after the API.
   [[nodiscard]] Result<> await_model() const;
@@ -23,7 +23,9 @@ class Chat {
 
   std::string url_;
   std::string pass_;
-  std::string model_;
+  const kube::Client& client_;
+  // Its model has the same name.
+  Key endpoint_;
   Json messages_ = Json::array();
   // It is this machine's own gateway, whose certificate may be for any name.
   http::Client transport_{{.verify_peer = false, .use_proxy = false}};

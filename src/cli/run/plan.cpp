@@ -5,6 +5,7 @@
 #include "api/endpoint.hpp"
 #include "base/pattern.hpp"
 #include "base/quantity.hpp"
+#include "engines/flags.hpp"
 #include "kube/resource.hpp"
 
 namespace davit::cli {
@@ -12,8 +13,10 @@ namespace {
 
 using Engine = Plan::Engine;
 
-// Beside its weights, an engine needs a cache for its context, and room to work.
-std::uint64_t memory_for(std::uint64_t bytes) { return bytes + bytes / 5 + (std::uint64_t{256} << 20); }
+constexpr std::string_view vllm_version = "v0.36.0";
+
+// A rule of thumb, for a short context.
+engines::MemoryUse llama_memory(std::uint64_t bytes) { return {bytes, bytes / 5, std::uint64_t{256} << 20}; }
 
 std::string escaped(std::string_view name) {
   std::string text;
@@ -39,9 +42,9 @@ std::vector<Plan> gguf_plans(const std::vector<weights::File>& files, const Mach
     plan = {.location = location,
             .file = plan.file.empty() ? own_name : std::min(plan.file, own_name),
             .bytes = plan.bytes + file.size};
-    plan.needed = memory_for(plan.bytes);
-    plan.uses_gpu = plan.needed <= machine.gpu_memory;
-    plan.available = plan.uses_gpu ? machine.gpu_memory : machine.memory;
+    plan.needed = llama_memory(plan.bytes);
+    plan.gpus = plan.needed.total() <= machine.gpu_memory ? 1 : 0;
+    plan.available = plan.gpus > 0 ? machine.gpu_memory : machine.memory;
   }
   std::vector<Plan> all;
   for (auto& [location, plan] : plans) all.push_back(std::move(plan));
@@ -51,7 +54,7 @@ std::vector<Plan> gguf_plans(const std::vector<weights::File>& files, const Mach
 // Four bits a weight lose little and are the quickest. Failing that, it is the largest that fits, or else the smallest.
 const Plan& best_of(const std::vector<Plan>& plans) {
   return *std::ranges::max_element(plans, {}, [](const Plan& plan) {
-    const bool fits = plan.needed <= plan.available;
+    const bool fits = plan.fits();
     const std::string name = lowercase(plan.file);
     const auto size = static_cast<std::int64_t>(plan.bytes);
     return std::tuple(fits, fits && name.contains("q4_k_m"), fits && !matches_pattern(name, "f16|f32"),
@@ -59,40 +62,49 @@ const Plan& best_of(const std::vector<Plan>& plans) {
   });
 }
 
-Result<Plan> safetensors_plan(const std::vector<weights::File>& files, const Machine& machine) {
-  Plan plan{.location = "@(*.json|*.safetensors|*.jinja|*.model|*.txt)"};
-  for (const weights::File& file : files) plan.bytes += weights::matches_glob(file.path, plan.location) ? file.size : 0;
-  plan.needed = memory_for(plan.bytes);
-  const bool can_convert = machine.has_llama && machine.has_converter;
-  if (machine.has_vllm && (machine.gpu_memory > 0 || !can_convert)) {
-    plan.engine = Engine::vllm;
-    plan.uses_gpu = machine.gpu_memory > 0;
-  } else if (can_convert) {
-    plan.engine = Engine::llama_after_conversion;
-    plan.file = "model.gguf";
-  } else {
-    return fail(Code::not_found, "its weights are safetensors, and vllm is not on PATH")
-        .next_step("install vLLM, or name a repository of GGUF files for llama.cpp");
+Result<Plan> on_vllm(Plan plan, const Origin& origin, const Machine& machine, const Strings& flags) {
+  plan.engine = Engine::vllm;
+  if (machine.gpu_memory > 0) {
+    plan.gpus = engines::vllm_gpu_count(flags);
+    plan.available = machine.gpu_memory;
   }
-  plan.available = plan.uses_gpu ? machine.gpu_memory : machine.memory;
+  if (plan.gpus > machine.gpus) {
+    return fail(Code::misuse, "the flags ask for {}, and this machine has {}", counted(plan.gpus, "GPU"), machine.gpus);
+  }
+  const Json config = TRY(origin.read_config());
+  engines::VllmBudget budget = engines::budget_vllm(
+      {config, plan.bytes, flags, plan.gpus > 0, plan.gpus > 0 ? machine.gpu_memory : machine.total_memory});
+  plan.needed = budget.memory;
+  plan.flags = std::move(budget.flags);
   return plan;
 }
 
-}  // namespace
-
-std::string Plan::describe() const {
-  return fmt::format("{} ({}) on {}: it needs about {} of the {} of {}, so it {}",
-                     engine == Engine::llama ? file : "the safetensors", format_bytes(bytes),
-                     engine == Engine::vllm ? "vLLM" : "llama.cpp", format_bytes(needed), format_bytes(available),
-                     uses_gpu ? "GPU memory" : "free RAM", needed <= available ? "fits" : "does not fit");
+Result<Plan> safetensors_plan(const Origin& origin, const Machine& machine, const Strings& flags) {
+  Plan plan{.location = "@(*.json|*.safetensors|*.jinja|*.model|*.txt)", .available = machine.memory};
+  for (const weights::File& file : origin.listing.files) {
+    plan.bytes += weights::matches_glob(file.path, plan.location) ? file.size : 0;
+  }
+  const bool can_convert = machine.has_llama && machine.has_converter;
+  if (machine.has_vllm && (machine.gpu_memory > 0 || !can_convert)) {
+    return on_vllm(std::move(plan), origin, machine, flags);
+  }
+  if (!can_convert) {
+    return fail(Code::not_found, "its weights are safetensors, and vllm is not on PATH")
+        .next_step("install vLLM, or name a repository of GGUF files for llama.cpp");
+  }
+  plan.engine = Engine::llama_after_conversion;
+  plan.file = "model.gguf";
+  plan.needed = llama_memory(plan.bytes);
+  return plan;
 }
 
-Result<Plan> plan_run(const std::vector<weights::File>& files, const Machine& machine, const std::string& wanted) {
+Result<Plan> choose(const Origin& origin, const Machine& machine, const std::string& wanted, const Strings& flags) {
+  const std::vector<weights::File>& files = origin.listing.files;
   const std::vector<Plan> plans = gguf_plans(files, machine, wanted);
   if (!plans.empty() && machine.has_llama) return best_of(plans);
   if (wanted.empty() &&
       std::ranges::any_of(files, [](const weights::File& file) { return file.path.ends_with(".safetensors"); })) {
-    return safetensors_plan(files, machine);
+    return safetensors_plan(origin, machine, flags);
   }
   if (!plans.empty()) {
     return fail(Code::not_found, "its weights are GGUF, and llama-server is not on PATH")
@@ -105,29 +117,65 @@ Result<Plan> plan_run(const std::vector<weights::File>& files, const Machine& ma
       .next_step("there are {}", shorten(join(names, ", "), 1000));
 }
 
-Json render_manifest(const std::string& name, const Plan& plan, const Json& source, const fs::path& folder) {
+// Kubernetes would otherwise expand $(NAME), and turn $$ into $.
+std::string as_literal(std::string_view word) {
+  std::string text;
+  for (const char c : word) text.append(c == '$' ? 2 : 1, c);
+  return text;
+}
+
+Json render_worker(const std::string& name, const Plan& plan) {
   Json worker{{"modelInvocationPort", {{"containerPort", 8000}}},
               {"modelVolumeMount", {{"name", "weights"}}},
               {"resources", Json::object()}};
   Strings arguments;
   if (plan.engine == Engine::vllm) {
-    worker.update({{"image", "vllm/vllm-openai:latest"}, {"command", Strings{"vllm", "serve"}}});
+    worker.update({{"image", fmt::format("vllm/vllm-openai{}:{}", plan.gpus > 0 ? "" : "-cpu", vllm_version)},
+                   {"command", Strings{"vllm", "serve"}}});
     arguments = {"$(MODEL_PATH)", "--served-model-name", name};
   } else {
     worker.update(
-        {{"image", plan.uses_gpu ? "ghcr.io/ggml-org/llama.cpp:server-cuda" : "ghcr.io/ggml-org/llama.cpp:server"},
+        {{"image", plan.gpus > 0 ? "ghcr.io/ggml-org/llama.cpp:server-cuda" : "ghcr.io/ggml-org/llama.cpp:server"},
          {"command", Strings{"/app/llama-server"}}});
-    arguments = {"--model", "$(MODEL_PATH)/" + plan.file, "--alias", name, "--ctx-size", "4096", "--metrics"};
+    arguments = {"--model", "$(MODEL_PATH)/" + as_literal(plan.file), "--alias", name, "--metrics"};
   }
   arguments.insert(arguments.end(), {"--host", "$(POD_IP)", "--port", "8000"});
+  std::ranges::transform(plan.flags, std::back_inserter(arguments), as_literal);
   worker["args"] = arguments;
-  if (plan.uses_gpu) worker["resources"]["limits"][api::gpu_resource] = 1;
+  if (plan.gpus > 0) worker["resources"]["limits"][api::gpu_resource] = plan.gpus;
+  return worker;
+}
 
+}  // namespace
+
+std::string Plan::describe() const {
+  const std::string_view memory = gpus > 1 ? "each GPU's memory" : "GPU memory";
+  return fmt::format(
+      "{} ({}) on {}: it needs about {} (weights {}, KV cache {}, the engine itself {}) of the {} of {}, so it {}",
+      engine == Engine::llama ? file : "the safetensors", format_bytes(bytes),
+      engine == Engine::vllm ? "vLLM" : "llama.cpp", format_bytes(needed.total()), format_bytes(needed.weights),
+      format_bytes(needed.cache), format_bytes(needed.overhead), format_bytes(available),
+      gpus > 0 ? memory : "free RAM", fits() ? "fits" : "does not fit");
+}
+
+Result<Plan> plan_run(const Origin& origin, const Machine& machine, const std::string& wanted, const Strings& flags) {
+  for (const char* flag : {"--host", "--port"}) {
+    if (!engines::value_of_flag(flags, flag)) continue;
+    return fail(Code::misuse, "Davit gives the engine its {}", flag).next_step("leave that flag out");
+  }
+  Plan plan = TRY(choose(origin, machine, wanted, flags));
+  const bool has_context = engines::value_of_flag(flags, "--ctx-size") || engines::value_of_flag(flags, "-c");
+  if (plan.engine != Engine::vllm && !has_context) plan.flags = {"--ctx-size", "4096"};
+  plan.flags.insert(plan.flags.end(), flags.begin(), flags.end());
+  return plan;
+}
+
+Json render_manifest(const std::string& name, const Plan& plan, const Json& source, const fs::path& folder) {
   Json manifest = kube::endpoints.stub({.name = name});
   Json& spec = manifest["spec"];
   spec = {{"modelName", name},
           {"modelSourceConfig", source},
-          {"worker", worker},
+          {"worker", render_worker(name, plan)},
           {"loadBalancer", {{"healthCheckPath", "/health"}}},
           {"autoScalingSpec", {{"minReplicaCount", 0}, {"maxReplicaCount", 1}}}};
   if (!folder.empty()) {

@@ -1,15 +1,17 @@
 // Which of a model's files to take, with which engine, on a given machine.
 #pragma once
 
-#include "base/files.hpp"
-#include "weights/source.hpp"
+#include "cli/run/origin.hpp"
+#include "engines/vllm_memory.hpp"
 
 namespace davit::cli {
 
 struct Machine {
-  // In bytes: what is free of the RAM, and all of the first GPU's memory.
+  // In bytes: what is free of the RAM, all of it, and all of the first GPU's memory.
   std::uint64_t memory = 0;
+  std::uint64_t total_memory = 0;
   std::uint64_t gpu_memory = 0;
+  std::int64_t gpus = 0;
   bool has_llama = false;
   bool has_vllm = false;
   bool has_converter = false;
@@ -25,15 +27,18 @@ struct Plan {
   std::string file;
   std::uint64_t bytes = 0;
   // An estimate of the memory that it takes, and what there is.
-  std::uint64_t needed = 0;
+  engines::MemoryUse needed;
   std::uint64_t available = 0;
-  bool uses_gpu = false;
+  std::int64_t gpus = 0;
+  // For the engine: Davit's choices, and then the user's.
+  Strings flags;
 
+  [[nodiscard]] bool fits() const { return needed.total() <= available; }
   [[nodiscard]] std::string describe() const;
 };
 
-// `wanted` is a part of a GGUF file's name, or empty.
-Result<Plan> plan_run(const std::vector<weights::File>& files, const Machine& machine, const std::string& wanted);
+// `wanted` is a part of a GGUF file's name, or empty. `flags` are the user's, for the engine.
+Result<Plan> plan_run(const Origin& origin, const Machine& machine, const std::string& wanted, const Strings& flags);
 
 // `source` is a modelSourceConfig. `folder` is that of a model on this machine, or empty.
 Json render_manifest(const std::string& name, const Plan& plan, const Json& source, const fs::path& folder);

@@ -1,0 +1,68 @@
+#include "cli/run/origin.hpp"
+
+#include <algorithm>
+
+#include "base/pattern.hpp"
+#include "base/process.hpp"
+
+namespace davit::cli {
+namespace {
+
+constexpr std::string_view config_name = "config.json";
+constexpr size_t max_config_bytes = size_t{64} << 20;
+
+Origin find_local(const std::string& model) {
+  std::error_code error;
+  const bool is_folder = fs::is_directory(model, error);
+  Origin origin{.folder = is_folder ? fs::path(model) : fs::path(model).parent_path()};
+  // The first part of a split GGUF stands for them all.
+  const size_t part = model.ends_with(".gguf") ? model.rfind("-00001-of-") : std::string::npos;
+  const std::string prefix = fs::path(model.substr(0, part)).filename().native() + '-';
+  for (const fs::path& path : entries_of(origin.folder)) {
+    const bool is_part = part != std::string::npos && path.filename().native().starts_with(prefix + '0');
+    if (is_folder || is_part || path.filename() == fs::path(model).filename()) {
+      origin.listing.files.push_back({.path = path.filename(), .size = size_of(path)});
+    }
+  }
+  return origin;
+}
+
+weights::Hub open_hub(const weights::HubModel& model) {
+  return {model, weights::HubAccess::from(current_environment())};
+}
+
+Result<std::string> read_remote(const Origin& origin, const weights::File& file) {
+  std::string text;
+  const auto keep = [&](const http::Response& /*head*/, std::string_view piece) -> Result<> {
+    if (text.append(piece).size() > max_config_bytes) return fail(Code::too_large, "{} is too large", file.path);
+    return {};
+  };
+  if (file.size > 0) TRY(open_hub(origin.hub).read({origin.listing, file, {0, file.size}, keep, {}}));
+  return text;
+}
+
+}  // namespace
+
+Result<Origin> Origin::find(const std::string& model) {
+  if (path_exists(model)) return find_local(model);
+  if (!matches_pattern(model, R"(^(hf://)?\w[-\w.]*/[-\w.]+(:[^/]+)?$)")) {
+    return fail(Code::misuse, "{} is neither a path that exists nor a model on the hub", model)
+        .next_step("write OWNER/MODEL, or OWNER/MODEL:REVISION");
+  }
+  Origin origin{.hub = TRY(weights::parse_hub_uri(model.starts_with(weights::hub_scheme) ? model : "hf://" + model))};
+  origin.listing = TRY(open_hub(origin.hub).list({}));
+  origin.hub.revision = origin.listing.commit();
+  return origin;
+}
+
+Result<Json> Origin::read_config() const {
+  const auto file = std::ranges::find(listing.files, config_name, &weights::File::path);
+  if (file == listing.files.end()) return Json();
+  Result<Json> config =
+      parse_json(TRY(folder.empty() ? read_remote(*this, *file) : read_file(folder / config_name, max_config_bytes)));
+  if (!config) return fail(config.error()).within(config_name);
+  if (!config->is_object()) return fail(Code::invalid, "{} holds no JSON object", config_name);
+  return config;
+}
+
+}  // namespace davit::cli
