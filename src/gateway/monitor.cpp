@@ -19,6 +19,9 @@ constexpr Duration idle_interval_per_replica = 10ms;
 // Adapters are loaded while an engine runs.
 constexpr Duration catalogue_interval = 5s;
 constexpr Duration refused_probe_rest = 10s;
+// llama.cpp notices that the caller of a plain answer has left only after a second in which it has answered nothing,
+// not even for its metrics. Until then it goes on generating.
+constexpr Duration llama_cancel_pause = 1250ms;
 constexpr size_t max_models = 1000;
 constexpr size_t max_model_bytes = 512;
 
@@ -181,7 +184,15 @@ class Monitor::Watch {
       note_failure(report.error());
     }
     subject_.pool->observe(replica_, report ? std::optional(std::move(*report)) : std::nullopt);
+    if (report && has_foreign_requests() && page->body.contains("\nllamacpp:")) rest_ = llama_cancel_pause;
     co_return true;
+  }
+
+  // They include those whose callers have left.
+  [[nodiscard]] bool has_foreign_requests() const {
+    bool has_any = false;
+    subject_.pool->under_lock([&] { has_any = replica_.foreign_requests > 0; });
+    return has_any;
   }
 
   void note_failure(const Error& error) {

@@ -15,7 +15,7 @@ constexpr std::int64_t stalled_grace_seconds = 5;
 // request, and for gauges that say nothing of how long the work should take.
 constexpr Duration overdue_limit = 1min;
 // An engine that is only late for a moment is no news.
-constexpr Duration announced_after = 3s;
+constexpr Duration announced_after = 1s;
 
 }  // namespace
 
