@@ -23,6 +23,12 @@ Result<std::uint64_t> read_block(const Json& name) {
   return number;
 }
 
+// vLLM counts a salt among the first block's extra keys. SGLang gives it a field, which its events in the form of a
+// list have in a map, at the place of vLLM's lora_name.
+bool names_salt(const Json& record) {
+  return !text_at(record, "cache_salt").empty() || !text_at(field(record, 7, "metadata"), "cache_salt").empty();
+}
+
 Result<> read_stored(const Json& record, CacheEvent& event) {
   if (const Json& parent = field(record, 2, "parent_block_hash"); !parent.is_null()) {
     event.parent = TRY(read_block(parent));
@@ -41,7 +47,7 @@ Result<> read_stored(const Json& record, CacheEvent& event) {
       integer_at(field(record, 5, "lora_id"), "") > 0 || !text_at(field(record, 7, "lora_name")).empty();
   const Json::array_t& extra_keys = list_at(field(record, 8, "extra_keys"));
   const auto keyed = std::ranges::find_if_not(extra_keys, &Json::empty);
-  if (has_adapter || event.tokens.empty()) return {};
+  if (has_adapter || names_salt(record) || event.tokens.empty()) return {};
   event.plain_blocks = std::min(event.blocks.size(), event.tokens.size() / event.block_size);
   if (keyed != extra_keys.end()) event.plain_blocks = std::min<size_t>(event.plain_blocks, keyed - extra_keys.begin());
   return {};

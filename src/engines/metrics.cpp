@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 #include <span>
+#include <tuple>
 
 #include "engines/exposition.hpp"
 
@@ -50,7 +52,10 @@ constexpr auto block_size =
     std::to_array<Source>({{"trtllm_kv_cache_tokens_per_block"}, {triton_blocks, "kv_cache_block_type", "tokens_per"}});
 constexpr auto queries = std::to_array<Source>({{vllm::cache_queries}, {"vllm:gpu_prefix_cache_queries_total"}});
 constexpr auto hits = std::to_array<Source>({{vllm::cache_hits}, {"vllm:gpu_prefix_cache_hits_total"}});
-constexpr auto steps = std::to_array<Source>({{vllm::generated_tokens}, {"llamacpp:n_decode_total"}});
+constexpr auto steps = std::to_array<Source>({{vllm::generated_tokens},
+                                              {"sglang:realtime_tokens_total"},
+                                              {"sglang_realtime_tokens_total"},
+                                              {"llamacpp:n_decode_total"}});
 constexpr auto prompt_tokens = std::to_array<Source>({{vllm::prompt_tokens}});
 constexpr auto adapters = std::to_array<Source>({{vllm::adapters}});
 
@@ -67,19 +72,30 @@ bool is_wanted(std::string_view name) {
   return names.contains(name);
 }
 
-// Every tensor- and pipeline-parallel rank of an SGLang engine may repeat the first one's numbers.
-bool is_repeat(const Sample& sample) {
-  return std::ranges::any_of(std::array{"tp_rank", "pp_rank"}, [&](std::string_view label) {
-    return parse_number<int>(sample.label(label)) > 0 && sample.label("dp_rank").empty();
-  });
+// Each data-parallel rank of SGLang has numbers of its own. Its other tensor- and pipeline-parallel ranks may repeat
+// them, and priority scheduling adds a series for each priority beside the total, whose priority is empty.
+void drop_repeats(std::vector<Sample>& samples) {
+  if (samples.size() < 2) return;
+  const auto order_of = [](const Sample& sample) {
+    const auto rank = [&](std::string_view label) { return parse_number<int>(sample.label(label)).value_or(0); };
+    return std::tuple(!sample.label("priority").empty(), rank("pp_rank"), rank("tp_rank"));
+  };
+  std::map<std::string, std::tuple<bool, int, int>> firsts;
+  for (const Sample& sample : samples) {
+    const auto order = order_of(sample);
+    auto& first = firsts.try_emplace(sample.label("dp_rank"), order).first->second;
+    first = std::min(first, order);
+  }
+  std::erase_if(samples, [&](const Sample& sample) { return order_of(sample) != firsts[sample.label("dp_rank")]; });
 }
 
 std::vector<Sample> series_of(const Exposition& page, Aliases aliases) {
   for (const Source& source : aliases) {
     std::vector<Sample> samples = page.samples(source.name);
     std::erase_if(samples, [&](const Sample& sample) {
-      return is_repeat(sample) || (!source.label.empty() && sample.label(source.label) != source.value);
+      return !source.label.empty() && sample.label(source.label) != source.value;
     });
+    drop_repeats(samples);
     if (!samples.empty()) return samples;
   }
   return {};

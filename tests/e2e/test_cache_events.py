@@ -71,6 +71,28 @@ def test_what_came_before_the_gateway_and_what_was_dropped_are_replayed(fleet, s
     assert (kv.faults("lost_events"), kv.front.metric("davit_replica_events_complete")) == (0, 1)
 
 
+@pytest.mark.parametrize(
+    ("style", "salt"),
+    [
+        ("new", {"cache_salt": "tenant"}),
+        ("new", {"extra_keys": [["tenant"]]}),
+        ("old", {"lora_id": None, "medium": "GPU", "metadata": {"cache_salt": "tenant"}}),
+    ],
+    ids=["SGLang", "vLLM", "SGLang's lists"],
+)
+def test_blocks_under_a_salt_are_not_credited_to_a_request_without_it(fleet, style, salt):
+    kv = fleet(style=style).start()
+    whole = tokens_of(chat("a"))[: 250 * BLOCK]
+    half = whole[: 125 * BLOCK]
+    blocks = {"block_hashes": kv.publishers[0].names(whole), "parent_block_hash": None}
+    kv.publishers[0].publish("BlockStored", **blocks, token_ids=whole, block_size=BLOCK, **salt)
+    kv.publishers[2].store(half)
+    kv.await_held(whole, half)
+    assert kv.place_of(chat("a")) == 2
+    assert kv.front.chat(content=chat("a")["messages"][0]["content"], cache_salt="another").is_success
+    assert sum(call.path == "/tokenize" for engine in kv.engines for call in engine.calls) == 1
+
+
 def test_a_gap_that_cannot_be_filled_and_a_malformed_batch_are_counted_and_trusted_no_more(fleet):
     kv = fleet(replays=False).start()
     before, after = tokens_of(chat("a")), tokens_of(chat("b"))

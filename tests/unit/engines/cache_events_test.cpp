@@ -24,6 +24,21 @@ TEST(CacheEvents, ListsAndMapsSayTheSame) {
   }
 }
 
+TEST(CacheEvents, ASaltCountsWhereverAnEnginePutsIt) {
+  const auto plain_blocks = [](std::string_view event) {
+    return decode_cache_events(packed(from_yaml(fmt::format("[1.5, [{}]]", event)))).value().at(0).plain_blocks;
+  };
+  const std::string list = "[BlockStored, [7], null, [1, 2], 2, null, GPU, ";
+  const std::string map = "{type: BlockStored, block_hashes: [7], token_ids: [1, 2], block_size: 2, ";
+  for (const std::string& salted :
+       {list + "{cache_salt: a}]", list + "null, [[a]]]", map + "cache_salt: a}", map + "extra_keys: [[a]]}"}) {
+    EXPECT_EQ(plain_blocks(salted), 0) << salted;
+  }
+  for (const std::string& plain : {list + "{session_id: a}]", list + "null, [null]]", map + "cache_salt: null}"}) {
+    EXPECT_EQ(plain_blocks(plain), 1) << plain;
+  }
+}
+
 TEST(CacheEvents, ABinaryHashCountsByItsLastEightBytes) {
   Json batch = from_yaml("{ts: 1, events: [[BlockRemoved, [0]]]}");
   batch["events"][0][1][0] = Json::binary({9, 9, 0, 0, 0, 0, 0, 0, 1, 2});

@@ -43,6 +43,39 @@ TEST(Metrics, CountsAddUpOverRanksAndSharesDoNot) {
   EXPECT_EQ(reading.cache_usage, 0.5);
 }
 
+TEST(Metrics, SglangsRepeatsForEachPriorityAndRankCountOnce) {
+  std::string page;
+  for (int rank = 0; rank < 4; ++rank) {
+    const auto add = [&](std::string_view name, std::string_view priority, int value) {
+      page += fmt::format("sglang:{}{{dp_rank=\"{}\",pp_rank=\"0\",priority=\"{}\",tp_rank=\"{}\"}} {}\n", name,
+                          rank / 2, priority, rank, value);
+    };
+    for (const char* name : {"num_running_reqs", "num_queue_reqs"}) {
+      add(name, "-1", 1);
+      add(name, "", 3);
+      add(name, "10", 2);
+    }
+    add("max_total_num_tokens", "", 100);
+  }
+  const Reading reading = read(page);
+  EXPECT_THAT((std::array{reading.running, reading.waiting, reading.cache_tokens}), ElementsAre(6, 6, 200));
+  EXPECT_EQ(reading.ranks, 2);
+  // With no total beside it, the label is one of the user's own.
+  EXPECT_EQ(read("sglang:num_queue_reqs{dp_rank=\"0\",priority=\"gold\"} 1\n"
+                 "sglang:num_queue_reqs{dp_rank=\"1\",priority=\"gold\"} 2")
+                .waiting,
+            3);
+}
+
+TEST(Metrics, SglangsProgressIsWhatItCountsAtEachStep) {
+  const std::string at_the_end = "sglang:generation_tokens_total 900\nsglang:prompt_tokens_total 900\n";
+  EXPECT_FALSE(read(at_the_end).progress);
+  EXPECT_EQ(read(at_the_end + "sglang:realtime_tokens_total{mode=\"prefill_compute\",tp_rank=\"0\"} 40\n"
+                              "sglang:realtime_tokens_total{mode=\"decode\",tp_rank=\"0\"} 2\n")
+                .progress,
+            42);
+}
+
 TEST(Metrics, WhatIsMissingIsUnknownAndWhatIsMalformedIsNamed) {
   for (const char* page : {"", "<html>", "vllm:num_requests_running_max 3\nother NaN"}) {
     EXPECT_FALSE(read(page).running) << page;
