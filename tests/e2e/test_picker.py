@@ -86,6 +86,21 @@ def test_a_replica_that_the_proxy_keeps_falling_back_from_is_ejected(picker):
     assert first not in front.exchange().submit("a" * 9000).outcome()
 
 
+def test_only_an_event_of_output_is_a_first_token_and_a_refusal_is_not_the_engines_fault(picker):
+    front = picker(engines=1)
+    refusal = b'data: {"error": {"message": "too long", "code": 400}}\n\n'
+    for pieces in [(b": ping\n\n", b"data: [DONE]\n\n"), *[(refusal[:9], refusal[9:])] * 3, (b": ping\n\n", EVENT)]:
+        exchange = front.exchange().submit()
+        exchange.outcome()
+        exchange.answer(*pieces)
+    until(lambda: front.metric("davit_requests_total") == 5)
+    assert front.metric("davit_time_to_first_token_seconds_count") == 1
+    assert (
+        front.metric("davit_request_errors_total", reason="engine_refused"),
+        front.metric("davit_replicas_ejected"),
+    ) == (3, 0)
+
+
 def test_the_other_body_modes_trailers_and_bodiless_requests(picker):
     front = picker()
     buffered = front.exchange()
@@ -122,8 +137,8 @@ def test_a_call_that_breaks_the_protocol_or_stalls_fails_alone(picker):
     assert len(front.exchange().submit().outcome()) == 3
 
 
-def test_health_turns_on_sigterm_and_open_exchanges_finish(picker):
-    front = picker()
+def test_health_turns_on_sigterm_and_exchanges_go_on_until_a_second_signal(picker):
+    front = picker("--drain-delay", "10m")
 
     def health():
         names = ("liveness", "readiness", "envoy.service.ext_proc.v3.ExternalProcessor")
@@ -136,7 +151,10 @@ def test_health_turns_on_sigterm_and_open_exchanges_finish(picker):
     front.process.terminate()
     until(lambda: health() == [True, False, False])
     assert exchange.answer(EVENT, EVENT) == EVENT * 2
-    assert front.process.wait(60) == 0
+    cut = front.exchange().submit()
+    assert len(cut.outcome()) == 3
+    assert front.stop() == 0
+    assert cut.call.code() != grpc.StatusCode.OK
 
 
 def test_it_serves_tls_and_names_a_port_that_is_taken(gateway, addresses, env):

@@ -1,10 +1,8 @@
 #include "gateway/picker/exchange.hpp"
 
+#include "gateway/picker/answer.hpp"
 #include "gateway/picker/pool_choice.hpp"
-#include "gateway/slot.hpp"
-#include "gateway/token_count.hpp"
 #include "gateway/tokenize.hpp"
-#include "http/message.hpp"
 
 namespace davit::gateway::picker {
 namespace {
@@ -14,6 +12,14 @@ using http::Task;
 // Envoy's default limit on a message from the picker is a little more.
 constexpr size_t max_chunk_bytes = 62'000;
 constexpr size_t max_fallbacks = 2;
+
+// In both, the proxy holds the headers back, and sends the body, or as much as its buffer takes, in one message.
+bool is_buffered(Modes::BodyMode mode) { return mode == Modes::BUFFERED || mode == Modes::BUFFERED_PARTIAL; }
+
+Answer::Sight sight_in(Modes::BodyMode mode) {
+  if (mode == Modes::NONE) return Answer::Sight::nothing;
+  return is_buffered(mode) ? Answer::Sight::at_its_end : Answer::Sight::as_it_comes;
+}
 
 class Exchange {
  public:
@@ -74,17 +80,17 @@ class Exchange {
       co_return refuse(503, "too_many_connections", "all {} streams are in use (--max-connections)",
                        settings_.max_connections);
     }
-    if (request_mode_ == Modes::BUFFERED) {
+    if (is_buffered(request_mode_)) {
       ProcessingResponse go_on;
       go_on.mutable_request_headers();
       co_await send(go_on);
     }
-    for (bool has_more = request_mode_ == Modes::BUFFERED || request_mode_ == Modes::FULL_DUPLEX_STREAMED; has_more;) {
+    for (bool has_more = is_buffered(request_mode_) || request_mode_ == Modes::FULL_DUPLEX_STREAMED; has_more;) {
       const std::optional<ProcessingRequest> message = co_await stream_.read(settings_.client_timeout);
       if (!message) co_return caller_left();
       if (auto hint = subset_hint(*message)) subset_ = std::move(hint);
       has_trailers_ = message->has_request_trailers();
-      has_more = !has_trailers_ && !message->request_body().end_of_stream() && request_mode_ != Modes::BUFFERED;
+      has_more = !has_trailers_ && !message->request_body().end_of_stream() && !is_buffered(request_mode_);
       if (const Verdict<> kept = keep(message->request_body().body()); !kept) co_return kept;
     }
     co_return Verdict<>();
@@ -123,8 +129,7 @@ class Exchange {
     const Inquiry inquiry{facts_, body_.view(), request_.path(),
                           [this](std::string_view name) { return header(name); }};
     claim_ = route_.policy->describe(inquiry);
-    claim_.streamed =
-        claim_.streamed && (response_mode_ == Modes::STREAMED || response_mode_ == Modes::FULL_DUPLEX_STREAMED);
+    claim_.streamed = claim_.streamed && sight_in(response_mode_) == Answer::Sight::as_it_comes;
     for (const std::string_view name : {"x-gateway-model-name-rewrite", "x-llm-d-model-name-rewrite"}) {
       if (!header(name).empty()) claim_.model = header(name);
     }
@@ -162,13 +167,14 @@ class Exchange {
     }
 
     ProcessingResponse response;
-    const bool is_buffered = request_mode_ == Modes::BUFFERED;
-    ext_proc::Reply& reply = is_buffered ? *response.mutable_request_body() : *response.mutable_request_headers();
+    const bool is_held = is_buffered(request_mode_);
+    ext_proc::Reply& reply = is_held ? *response.mutable_request_body() : *response.mutable_request_headers();
     set_destination(response, reply, addresses);
-    if (!body.empty()) {
+    const bool is_renamed = body != body_.view();
+    if (is_held ? is_renamed : !body.empty()) {
       set_header(*reply.mutable_response()->mutable_header_mutation(), "content-length", std::to_string(body.size()));
     }
-    if (is_buffered && body != body_.view()) reply.mutable_response()->mutable_body_mutation()->set_body(body);
+    if (is_held && is_renamed) reply.mutable_response()->mutable_body_mutation()->set_body(body);
     co_await send(response);
     if (request_mode_ != Modes::FULL_DUPLEX_STREAMED) co_return true;
 
@@ -195,10 +201,10 @@ class Exchange {
                   message->has_response_trailers();
       const ProcessingResponse reply = take(*message);
       if (reply.response_case() == ProcessingResponse::RESPONSE_NOT_SET) stream_.reject("the message is out of turn");
-      if (has_ended) settle(true);
+      if (has_ended) answer_.finish(true, facts_.estimated_tokens);
       co_await send(reply);
     }
-    if (!has_ended) settle(false);
+    if (!has_ended) answer_.finish(false, facts_.estimated_tokens);
     co_return true;
   }
 
@@ -209,38 +215,36 @@ class Exchange {
     if (message.has_response_trailers()) reply.mutable_response_trailers();
     if (message.has_response_headers()) {
       reply.mutable_response_headers();
-      record_.status = parse_number<int>(header_of(message.response_headers(), ":status")).value_or(0);
-      is_event_stream_ = header_of(message.response_headers(), "content-type").starts_with(http::event_stream_type);
-      if (const std::string_view served = served_by(message);
-          slot_ && !served.empty() && served != slot_->replica()->host) {
-        // The proxy has had to fall back. The other replica's metrics will show its new load.
-        slot_->note(routing::Symptom::server_error);
-        slot_.reset();
-        ++record_.attempts;
-      }
+      if (const std::string_view served = served_by(message); !served.empty()) follow_fallback(served);
+      const ext_proc::Headers& headers = message.response_headers();
+      answer_.take_headers(parse_number<int>(header_of(headers, ":status")).value_or(0),
+                           header_of(headers, "content-type"),
+                           headers.end_of_stream() ? Answer::Sight::nothing : sight_in(response_mode_));
     }
     if (message.has_response_body()) {
       const ext_proc::Body& chunk = message.response_body();
       ext_proc::Reply& echo = *reply.mutable_response_body();
       if (response_mode_ == Modes::FULL_DUPLEX_STREAMED) set_chunk(echo, chunk.body(), chunk.end_of_stream());
-      tokens_.observe(chunk.body(), is_event_stream_);
-      if (!record_.first_byte && !chunk.body().empty()) {
-        record_.first_byte = Clock::now() - request_.began;
-        if (slot_) slot_->note_first_byte(symptom_of(record_.status));
-      }
+      answer_.take_body(chunk.body());
     }
     return reply;
   }
 
-  void settle(bool is_whole) {
-    if (record_.status == 0) record_.status = caller_left_status;
-    if (slot_ && !record_.first_byte) slot_->note(symptom_of(record_.status));
-    if (record_.status / 100 == 2) {
-      record_.prompt_tokens = tokens_.prompt_tokens().value_or(facts_.estimated_tokens);
-      record_.output_tokens = tokens_.output_tokens();
-      if (slot_ && is_whole) slot_->note(tokens_.usage());
-    }
+  // If the proxy has had to use another replica, the request is booked there, unless that one is over its limits.
+  void follow_fallback(std::string_view served) {
+    if (!slot_ || served == slot_->replica()->host) return;
+    slot_->note(routing::Symptom::server_error);
     slot_.reset();
+    ++record_.attempts;
+    record_.replica = nullptr;
+    allowed_ = replicas_among({std::string(served)}, *route_.pool);
+    if (allowed_.empty()) return;
+    claim_.subset = allowed_;
+    // When it reached that replica is not known, so its first token says nothing of the replica's pace.
+    claim_.streamed = false;
+    const Slot& slot = slot_.emplace(*route_.pool, claim_);
+    if (slot.was_queued() || !slot.verdict()) return slot_.reset();
+    record_.replica = slot.replica();
   }
 
   Task<bool> send(const ProcessingResponse& message) { return stream_.write(message, settings_.client_timeout); }
@@ -266,8 +270,7 @@ class Exchange {
   std::vector<std::uint64_t> allowed_;
   routing::Request claim_;
   std::optional<Slot> slot_;
-  bool is_event_stream_ = false;
-  TokenCount tokens_;
+  Answer answer_{request_, record_, slot_};
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "gateway/picker/server.hpp"
 
 #include <absl/synchronization/mutex.h>
+#include <grpc/grpc.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -35,7 +36,10 @@ class Server::State final : grpc::CallbackGenericService {
 
   ~State() override {
     upkeep_ = {};
-    if (server_) server_->Shutdown(WallClock::now());
+    if (server_) stop_accepting();
+    while (shutdown_.valid() && shutdown_.wait_for(upkeep_interval) != std::future_status::ready) {
+      grpc_server_cancel_all_calls(server_->c_server());
+    }
     std::promise<void> cleared;
     loop_.post([&] {
       context_.upstreams.clear();
@@ -72,9 +76,19 @@ class Server::State final : grpc::CallbackGenericService {
     return stream;
   }
 
+  // A proxy keeps its connection for as long as it may, so it must be told to take new calls elsewhere. Those that are
+  // open go on.
+  void stop_accepting() {
+    if (!shutdown_.valid()) shutdown_ = std::async(std::launch::async, [this] { server_->Shutdown(); });
+  }
+
   void keep_up() {
+    if (shutdown_.valid()) return;
+    if (!context_.shared.draining)
+      accepts_until_ = Clock::now() + upkeep_interval + context_.shared.settings.drain_delay;
     loop_.post([this] { context_.upstreams.sweep(Clock::now()); });
     const bool is_ready = context_.shared.directory.get() && !context_.shared.draining;
+    if (context_.shared.draining && Clock::now() >= accepts_until_) return stop_accepting();
     if (std::exchange(was_ready_, is_ready) == is_ready) return;
     for (const char* name : {"", "readiness", service_name}) {
       server_->GetHealthCheckService()->SetServingStatus(name, is_ready);
@@ -85,6 +99,8 @@ class Server::State final : grpc::CallbackGenericService {
   http::EventLoop loop_;
   std::unique_ptr<grpc::Server> server_;
   std::optional<bool> was_ready_;
+  TimePoint accepts_until_;
+  std::future<void> shutdown_;
   std::jthread upkeep_;
 };
 
