@@ -1,16 +1,21 @@
 """`davit up --runtime podman`, with locally built images, in the cluster's closed network."""
 
+import ctypes
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from support import DAVIT, ROOT, unavailable, until
 from support.home import Machine
 from support.instances import Person, use_workspace, worker, workspace
-from support.manifests import from_hub
+from support.manifests import core, deployment, from_hub
 from support.nodes import call
-from support.programs import run
+from support.programs import Daemon, run
+
+PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, CAP_FOWNER = 24, 1, 3
 
 
 @pytest.fixture
@@ -21,7 +26,8 @@ def podman(nodes, env, tmp_path):
     (tmp_path / "storage.conf").write_text(
         f'[storage]\ndriver="vfs"\ngraphroot="{tmp_path}/graph"\nrunroot="/run/{tmp_path.parent.name}"\n'
     )
-    engine = f'cgroup_manager="cgroupfs"\nevents_logger="none"\ntmp_dir="{tmp_path}/run"'
+    # crun, which podman prefers, refuses the mixed cgroups that the nodes need.
+    engine = f'runtime="runc"\ncgroup_manager="cgroupfs"\nevents_logger="none"\ntmp_dir="{tmp_path}/run"'
     settings = f"[engine]\n{engine}\n[containers]\ndefault_ulimits=[]\n"
     (tmp_path / "containers.conf").write_text(settings)
     env.update(CONTAINERS_STORAGE_CONF=f"{tmp_path}/storage.conf", CONTAINERS_CONF=f"{tmp_path}/containers.conf")
@@ -76,3 +82,74 @@ def test_an_endpoint_runs_its_image_with_the_weights_mounted(podman, nodes, env,
     machine.await_condition("DeploymentFailed", "absent", saying="localhost/absent")
     assert machine.stop() == 0
     assert podman("ps", "--all", "--quiet") == ""
+
+
+def apply_writer(machine, name, image, **container):
+    """A container that reads a Secret, and writes folders of its own into each kind of scratch volume."""
+    volumes = {
+        "shm": {"emptyDir": {"medium": "Memory"}},
+        "work": {"emptyDir": {}},
+        "key": {"secret": {"secretName": name}},
+    }
+    mounts = [
+        {"name": "shm", "mountPath": "/dev/shm"},
+        {"name": "work", "mountPath": "/work"},
+        {"name": "work", "mountPath": "/inner", "subPath": "a/b"},
+        {"name": "key", "mountPath": "/key"},
+    ]
+    script = "set -e; for d in /dev/shm /work /inner; do mkdir $d/own; cp /key/key $d/own; done; id -u; exec sleep 1000"
+    pod = {"volumes": [{"name": key, **source} for key, source in volumes.items()], "terminationGracePeriodSeconds": 1}
+    machine.apply(
+        core("Secret", name, stringData={"key": "secret"}),
+        deployment(name, pod=pod, image=image, command=["sh", "-c", script], volumeMounts=mounts, **container),
+    )
+
+
+def await_user(machine, name, user):
+    def check():
+        assert machine.davit("logs", f"deployment/{name}") == f"{user}\n"
+        return True
+
+    until(check)
+
+
+def test_short_names_run_and_any_user_can_use_the_volumes(podman, nodes, env, keep, tmp_path):
+    build(podman, nodes, tmp_path / "image", "built", "USER 1234")
+    build(podman, nodes, tmp_path / "other", "docker.io/acme/engine", "USER 4321")
+    machine = keep(Machine("--runtime", "podman", env=env))
+    apply_writer(machine, "built", "built")
+    apply_writer(machine, "pulled", "acme/engine")
+    await_user(machine, "built", 1234)
+    await_user(machine, "pulled", 4321)
+    for folder in [*machine.data.glob("pods/*/volumes"), *machine.data.glob("pods/*/volumes/shm")]:
+        assert folder.stat().st_mode & 0o777 == 0o700
+
+    machine.apply(deployment("absent", image="acme/absent", imagePullPolicy="Never"))
+    until(lambda: "docker.io/acme/absent" in machine.davit("logs", "deployment/absent"))
+    assert machine.stop() == 0
+
+
+def test_files_that_belong_to_a_containers_user_go_with_the_pod(podman, nodes, env, keep, tmp_path):
+    """docker's client calls podman's server. As for a member of the group docker, Davit has no right to the files."""
+    if not shutil.which("docker"):
+        unavailable("needs docker's client")
+    build(podman, nodes, tmp_path / "image", "localhost/engine", "USER 1234")
+    address = f"unix:///run/{tmp_path.parent.name}/api"
+    server = keep(Daemon("system", "service", "--time=0", address, program="podman", env=env))
+    server.until(Path(address.removeprefix("unix://")).exists)
+
+    def start_without_power_over_files():
+        for capability in (CAP_DAC_OVERRIDE, CAP_FOWNER):
+            assert ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0
+        return Machine("--runtime", "docker", env=env | {"DOCKER_HOST": address})
+
+    # Capabilities belong to a thread.
+    machine = keep(keep(ThreadPoolExecutor()).submit(start_without_power_over_files).result())
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{machine.process.pid}/status").read_text().splitlines())
+    assert not int(status["CapEff"], 16) & 1 << CAP_DAC_OVERRIDE
+    apply_writer(machine, "chat", "localhost/engine")
+    await_user(machine, "chat", 1234)
+    (memory,) = (link.resolve() for link in machine.data.glob("pods/*/volumes/shm"))
+    machine.davit("delete", "deployment/chat")
+    until(lambda: list((machine.data / "pods").iterdir()) == [])
+    assert not memory.exists()

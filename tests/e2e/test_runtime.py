@@ -1,6 +1,7 @@
 """Pods as processes."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -167,10 +168,10 @@ def test_an_engine_on_another_address_gets_a_warning(machine):
 def with_gpus(up, env, tmp_path):
     """A machine whose nvidia-smi lists cards of 24 GiB, and whose vllm reports how it was started."""
 
-    def start(count):
+    def start(count, memory=24576):
         tools = tmp_path / "bin"
         tools.mkdir()
-        rows = "".join(f"echo '{index}, GPU-{index}, 24576'\n" for index in range(count))
+        rows = "".join(f"echo '{index}, GPU-{index}, {memory}'\n" for index in range(count))
         report = "import json, os, sys; print(json.dumps([os.environ['CUDA_VISIBLE_DEVICES'], sys.argv[1:]]))"
         for name, script in {"nvidia-smi": rows, "vllm": f'{sys.executable} -c "{report}" "$@"; sleep 1000'}.items():
             (tools / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -204,6 +205,13 @@ def test_a_shared_gpu_is_accounted_for_by_memory(with_gpus):
         if name != "c":
             assert started_with(machine, name) == ["0", ["serve", "--gpu-memory-utilization=0.416"]]
     machine.await_condition("DeploymentPending", "c", saying="needs 10 GiB, and the emptiest of 1 GPU has 4 GiB free")
+
+
+def test_a_gpu_with_unified_memory_has_the_machines_ram_to_share(with_gpus):
+    machine = with_gpus(1, "[N/A]")
+    half = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // 2
+    machine.apply(endpoint("chat", {"davit.dev/gpu-memory": str(half)}, worker={"command": ["vllm", "serve"]}))
+    assert started_with(machine, "chat") == ["0", ["serve", "--gpu-memory-utilization=0.500"]]
 
 
 def test_with_no_spare_gpu_a_replica_is_replaced_in_place_while_requests_wait(with_gpus):

@@ -1,5 +1,7 @@
 #include "standalone/pods/gpus.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -81,6 +83,8 @@ Result<std::vector<Gpu>> find_gpus() {
     const std::uint64_t mebibytes = parse_number<std::uint64_t>(cut(trim(cells[2]), ' ').first).value_or(0);
     Gpu gpu{std::string(trim(cells[0])), std::string(trim(cells[1])), mebibytes << 20,
             cells.size() > 3 ? std::string(trim(cells[3])) : ""};
+    gpu.is_unified = trim(cells[2]) == "[N/A]";
+    if (gpu.is_unified) gpu.memory = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
     if (is_visible(gpu, query.environment)) gpus.push_back(std::move(gpu));
   }
   return gpus;

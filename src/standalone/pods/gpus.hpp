@@ -10,9 +10,11 @@ namespace davit::standalone {
 struct Gpu {
   std::string index;
   std::string uuid;
-  // Zero where the driver does not say, as with unified memory.
+  // Zero where the driver will not say, as for a partitioned card.
   std::uint64_t memory = 0;
   std::string product;
+  // Whether its memory is the machine's own RAM, which everything else uses too.
+  bool is_unified = false;
 };
 
 // Those that nvidia-smi lists and this process's own CUDA_VISIBLE_DEVICES allows.

@@ -3,6 +3,8 @@
 #include <set>
 #include <thread>
 
+#include "base/pattern.hpp"
+#include "standalone/pods/pod_files.hpp"
 #include "standalone/pods/references.hpp"
 #include "standalone/pods/substitution.hpp"
 
@@ -18,8 +20,7 @@ class ImageRun {
         folder_(host.folder() / "containers" / text_at(container, "name")) {}
 
   Result<Launch> plan(const StringMap& mounts, const StringMap& variables) && {
-    const std::string& image = text_at(container_, "image");
-    if (image.starts_with('-')) return fail(Code::invalid, "\"{}\" is not an image", image);
+    const std::string image = TRY(find_image());
     const std::string& policy = text_at(container_, "imagePullPolicy");
     launch_.container = fmt::format("davit-{}-{}", uid_of(host_.pod), text_at(container_, "name"));
     launch_.command = {.arguments = {host_.container_tool, "run"}, .environment = current_environment()};
@@ -28,6 +29,7 @@ class ImageRun {
     // The keeper holds the log, and decides how long a program has to stop.
     for (const char* flag : {"--log-driver=none", "--stop-timeout=0", "--security-opt=label=disable"}) add("{}", flag);
     TRY(make_folders(folder_));
+    TRY(note_image(folder_, host_.container_tool, image));
     TRY(add_variables(variables));
     TRY(add_mounts(mounts));
     TRY(add_registries());
@@ -48,6 +50,17 @@ class ImageRun {
   template <class... Args>
   void add(fmt::format_string<Args...> format, Args&&... args) {
     launch_.command.arguments.push_back(fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  // podman has no default registry, and files what is built under a short name below localhost/.
+  [[nodiscard]] Result<std::string> find_image() const {
+    const std::string& image = text_at(container_, "image");
+    if (image.starts_with('-')) return fail(Code::invalid, "\"{}\" is not an image", image);
+    std::string qualified = is_docker_ ? image : qualify_image(image);
+    if (qualified == image || text_at(container_, "imagePullPolicy") == "Always") return qualified;
+    std::string built = "localhost/" + image;
+    const Result<Finished> asked = run({{host_.container_tool, "image", "exists", built}, current_environment()}, 30s);
+    return asked && asked->exit_code == 0 ? built : qualified;
   }
 
   // A file cannot hold a value of several lines, which so goes through the tool's own environment.
@@ -150,6 +163,12 @@ class ImageRun {
 };
 
 }  // namespace
+
+std::string qualify_image(const std::string& image) {
+  const bool is_id = matches_pattern(image, "^(sha256:)?[0-9a-f]{64}$");
+  if (is_id || matches_pattern(image, "^(localhost|[^/]*[.:A-Z][^/]*)/")) return image;
+  return (image.contains('/') ? "docker.io/" : "docker.io/library/") + image;
+}
 
 Result<Launch> plan_image_run(const PodHost& host, const Json& container, const StringMap& mounts,
                               const StringMap& variables) {

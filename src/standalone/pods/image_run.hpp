@@ -5,6 +5,9 @@
 
 namespace davit::standalone {
 
+// The name with its registry, which is Docker Hub where a manifest gives none.
+std::string qualify_image(const std::string& image);
+
 // `mounts` holds real paths by mount path. No variable's value appears among the arguments.
 Result<Launch> plan_image_run(const PodHost& host, const Json& container, const StringMap& mounts,
                               const StringMap& variables);

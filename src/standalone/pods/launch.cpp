@@ -1,6 +1,7 @@
 #include "standalone/pods/launch.hpp"
 
 #include "standalone/pods/image_run.hpp"
+#include "standalone/pods/pod_files.hpp"
 #include "standalone/pods/references.hpp"
 #include "standalone/pods/substitution.hpp"
 #include "standalone/pods/volumes.hpp"
@@ -82,10 +83,10 @@ Result<StringMap> prepare_mounts(const PodHost& host, const Json& container, boo
       if (!stays_inside(inner) || (is_confined && !leads_inside(real, inner))) {
         return fail(Code::invalid, "the subPath \"{}\" leaves its volume", inner);
       }
+      TRY(make_sub_path(real, inner));
       real /= inner;
-      if (!path_exists(real)) TRY(make_folders(real));
     }
-    real = TRY(plain_alias(host, real));
+    real = TRY(plain_alias(host.folder(), real));
     mounts[path] = real;
   }
   return mounts;

@@ -6,7 +6,7 @@
 #include "api/pod.hpp"
 #include "base/encoding.hpp"
 #include "kube/events.hpp"
-#include "standalone/pods/volumes.hpp"
+#include "standalone/pods/pod_files.hpp"
 
 namespace davit::standalone {
 namespace {
@@ -23,11 +23,6 @@ constexpr Duration successors_head_start = 1s;
 std::vector<kube::Object> oldest_first(std::vector<kube::Object> pods) {
   std::ranges::sort(pods, [](const kube::Object& a, const kube::Object& b) { return is_older(*a, *b); });
   return pods;
-}
-
-void remove_pod_folder(const fs::path& folder) {
-  release_memory_volumes(folder);
-  remove_tree(folder);
 }
 
 }  // namespace
@@ -72,7 +67,7 @@ Result<> Runtime::reconcile(const Key& key) {
   }
   if (!pod) return {};
   if (!is_deleting(*pod)) return api::has_ended(*pod) ? Result<>() : start(*pod);
-  remove_pod_folder(folders_.pod(uid_of(*pod)));
+  remove_pod_files(folders_.pod(uid_of(*pod)));
   return kube::ignore_missing(client_.remove(kube::pods, key, {.grace_seconds = 0, .uid = uid_of(*pod)}));
 }
 
@@ -131,7 +126,7 @@ void Runtime::wind_down(PodRun& run, const kube::Object& pod) {
 // Only now are its GPUs free, since a process holds their memory until it has gone.
 void Runtime::release(const Key& key) {
   const Json owner = controller_of(runs_.at(key).host().pod);
-  remove_pod_folder(runs_.at(key).host().folder());
+  remove_pod_files(runs_.at(key).host().folder());
   runs_.erase(key);
   for (const kube::Object& pod : oldest_first(pods_.all())) {
     if (!runs_.contains(key_of(*pod))) {
@@ -164,7 +159,7 @@ void Runtime::remove_stray_folders() const {
   for (const kube::Object& pod : pods_.all()) uids.insert(uid_of(*pod));
   std::error_code error;
   for (const fs::directory_entry& folder : fs::directory_iterator(folders_.pods(), error)) {
-    if (!uids.contains(folder.path().filename())) remove_pod_folder(folder);
+    if (!uids.contains(folder.path().filename())) remove_pod_files(folder);
   }
 }
 

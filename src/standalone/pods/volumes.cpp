@@ -1,23 +1,37 @@
 #include "standalone/pods/volumes.hpp"
 
-#include <unistd.h>
-
-#include "base/digest.hpp"
-#include "base/pattern.hpp"
+#include "standalone/pods/pod_files.hpp"
 #include "standalone/pods/references.hpp"
 
 namespace davit::standalone {
 namespace {
 
-// The pod's folder links to it, which is how it is found again after a crash.
-Result<fs::path> memory_folder(const fs::path& link) {
+using fs::perms;
+
+Result<> set_mode(const fs::path& path, perms mode) {
   std::error_code error;
-  if (fs::is_directory(link, error)) return fs::read_symlink(link, error);
-  std::string folder = "/dev/shm/davit-XXXXXX";
-  if (::mkdtemp(folder.data()) == nullptr) return fail_system(errno, "create", folder);
-  fs::remove(link, error);
-  fs::create_directory_symlink(folder, link, error);
-  if (error) return fail_system(error.value(), "create", link.native());
+  fs::permissions(path, mode, error);
+  if (error) return fail_system(error.value(), "set the mode of", path.native());
+  return {};
+}
+
+// One that exists keeps its mode, which a container may have chosen.
+Result<> make_folder(const fs::path& folder, perms mode) {
+  if (path_exists(folder)) return {};
+  TRY(make_folders(folder));
+  return set_mode(folder, mode);
+}
+
+// An image may run as any user, so its volume has the mode that it would have on a cluster. The folder above, which
+// no container sees, keeps the machine's other users out.
+Result<fs::path> make_volume(const PodHost& host, fs::path folder, perms mode) {
+  TRY(make_folders(folder.parent_path()));
+  if (host.container_tool.empty()) {
+    TRY(make_folders(folder));
+    return folder;
+  }
+  TRY(set_mode(folder.parent_path(), perms::owner_all));
+  TRY(make_folder(folder, mode));
   return folder;
 }
 
@@ -36,18 +50,21 @@ Result<fs::path> host_path(const Json& source) {
   return path;
 }
 
-Result<> write_item(const fs::path& folder, const Json& item, std::string_view content, std::int64_t default_mode) {
+Result<> write_item(const PodHost& host, const fs::path& folder, const Json& item, std::string_view content,
+                    std::int64_t default_mode) {
   const std::string& path = text_at(item, "path");
   if (!stays_inside(path)) return fail(Code::invalid, "the path \"{}\" leaves its volume", path);
-  TRY(make_folders((folder / path).parent_path()));
-  // Only the owner's bits, since the files may hold secrets and the machine has other users.
-  return write_file(folder / path, content, static_cast<mode_t>(integer_at(item, "mode", default_mode) & 0700));
+  TRY(make_sub_path(folder, fs::path(path).parent_path()));
+  TRY(write_file(folder / path, content, 0600));
+  // The files may hold secrets, and a plain process needs only the owner's bits.
+  const perms allowed = host.container_tool.empty() ? perms::owner_all : perms::all;
+  return set_mode(folder / path, static_cast<perms>(integer_at(item, "mode", default_mode)) & allowed);
 }
 
 // `holder` is a volume, or one source of a projected volume.
 Result<> write_files(const PodHost& host, const Json& holder, const fs::path& folder, std::int64_t mode) {
   for (const Json& item : list_at(holder, "downwardAPI.items")) {
-    TRY(write_item(folder, item, TRY(read_own_field(host, item, nullptr)), mode));
+    TRY(write_item(host, folder, item, TRY(read_own_field(host, item, nullptr)), mode));
   }
   if (holder.contains("downwardAPI")) return {};
   const bool is_secret = holder.contains("secret");
@@ -68,7 +85,7 @@ Result<> write_files(const PodHost& host, const Json& holder, const fs::path& fo
   for (const Json& item : items) {
     const auto entry = entries.find(text_at(item, "key"));
     if (entry != entries.end()) {
-      TRY(write_item(folder, item, entry->second, integer_at(source, "defaultMode", mode)));
+      TRY(write_item(host, folder, item, entry->second, integer_at(source, "defaultMode", mode)));
     } else if (!flag_at(source, "optional")) {
       return fail(Code::not_found, "{} has no key \"{}\"", name, text_at(item, "key"));
     }
@@ -78,17 +95,21 @@ Result<> write_files(const PodHost& host, const Json& holder, const fs::path& fo
 
 Result<fs::path> prepare(const PodHost& host, const Json& volume) {
   fs::path folder = host.folder() / "volumes" / text_at(volume, "name");
-  TRY(make_folders(folder.parent_path()));
   if (volume.contains("hostPath")) return host_path(volume["hostPath"]);
-  if (text_at(volume, "emptyDir.medium") == "Memory") return memory_folder(folder);
+  if (text_at(volume, "emptyDir.medium") == "Memory") {
+    fs::path outer = TRY(memory_folder(folder));
+    return host.container_tool.empty() ? outer : make_volume(host, outer / "files", perms::all | perms::sticky_bit);
+  }
   if (volume.contains("persistentVolumeClaim")) {
     const Json claim = TRY(host.client.get(
         kube::volume_claims, {namespace_of(host.pod), text_at(volume, "persistentVolumeClaim.claimName")}));
     folder = host.folders.claim(namespace_of(claim), name_of(claim));
   }
-  TRY(make_folders(folder));
-  if (volume.size() == 1 || volume.contains("emptyDir") || volume.contains("persistentVolumeClaim")) return folder;
+  if (volume.size() == 1 || volume.contains("emptyDir") || volume.contains("persistentVolumeClaim")) {
+    return make_volume(host, folder, perms::all);
+  }
 
+  TRY(make_volume(host, folder, perms::all & ~(perms::group_write | perms::others_write)));
   const std::int64_t mode = integer_at(volume, "projected.defaultMode", 0644);
   if (!volume.contains("projected")) TRY(write_files(host, volume, folder, mode));
   for (const Json& source : list_at(volume, "projected.sources")) TRY(write_files(host, source, folder, mode));
@@ -105,22 +126,13 @@ Result<fs::path> prepare_volume(const PodHost& host, const std::string& name) {
   return folder;
 }
 
-Result<fs::path> plain_alias(const PodHost& host, const fs::path& path) {
-  if (matches_pattern(path.native(), R"(^[-\w./@+]*$)")) return path;
-  // No volume's name begins with a dot.
-  fs::path alias = TRY(memory_folder(host.folder() / "volumes/.aliases")) / sha256_hex(path.native()).substr(0, 12);
+Result<> make_sub_path(const fs::path& volume, const fs::path& inner) {
   std::error_code error;
-  fs::create_symlink(path, alias, error);
-  if (error && error != std::errc::file_exists) return fail_system(error.value(), "create", alias.native());
-  return alias;
-}
-
-void release_memory_volumes(const fs::path& pod_folder) {
-  std::error_code error;
-  for (const fs::directory_entry& volume : fs::directory_iterator(pod_folder / "volumes", error)) {
-    const fs::path target = fs::read_symlink(volume, error);
-    if (!error && target.native().starts_with("/dev/shm/davit-")) remove_tree(target);
-  }
+  const perms mode = fs::status(volume, error).permissions();
+  if (error) return fail_system(error.value(), "read", volume.native());
+  fs::path folder = volume;
+  for (const fs::path& part : inner) TRY(make_folder(folder /= part, mode));
+  return {};
 }
 
 }  // namespace davit::standalone

@@ -13,7 +13,7 @@ TEST(ImageRun, EachToolIsGivenGpusItsOwnWayAndNoValueAsAnArgument) {
   const ScratchFolder folder;
   const kube::Client client({.server = "http://127.0.0.1:9"});
   const Json container =
-      from_yaml("{name: a, image: engine, command: [serve, $(N)], args: [b], ports: [{containerPort: 80}]}");
+      from_yaml("{name: a, image: a.example/engine, command: [serve, $(N)], args: [b], ports: [{containerPort: 80}]}");
   const auto plan = [&](const std::string& tool) {
     const PodHost host{
         client, {folder / "data"}, from_yaml("{metadata: {uid: u}, status: {podIP: 127.1.1.1}}"), {{"0", "2"}}, tool};
@@ -24,8 +24,18 @@ TEST(ImageRun, EachToolIsGivenGpusItsOwnWayAndNoValueAsAnArgument) {
   EXPECT_THAT(plan("docker"), IsSupersetOf({R"(--gpus="device=0,2")", "--publish=127.1.1.1:80:80/tcp"}));
   EXPECT_THAT(plan("podman"), IsSupersetOf({"--device=nvidia.com/gpu=0", "--device=nvidia.com/gpu=2"}));
   const std::string line = join(plan("podman"), " ");
-  EXPECT_TRUE(line.ends_with("--entrypoint=serve engine 1 b")) << line;
+  EXPECT_TRUE(line.ends_with("--entrypoint=serve a.example/engine 1 b")) << line;
   EXPECT_FALSE(line.contains("hunter2"));
+}
+
+TEST(ImageRun, AnImageWithoutARegistryIsOnDockerHub) {
+  EXPECT_EQ(qualify_image("vllm/vllm-openai:v0.1"), "docker.io/vllm/vllm-openai:v0.1");
+  EXPECT_EQ(qualify_image("python:3.12"), "docker.io/library/python:3.12");
+  EXPECT_EQ(qualify_image("redis@sha256:ab"), "docker.io/library/redis@sha256:ab");
+  for (const std::string& image :
+       Strings{"ghcr.io/a/b", "localhost/a", "registry:5000/a", "sha256:" + std::string(64, 'a')}) {
+    EXPECT_EQ(qualify_image(image), image);
+  }
 }
 
 TEST(ImageRun, AMountStaysReadOnlyAndInsideItsVolume) {
@@ -38,7 +48,7 @@ TEST(ImageRun, AMountStaysReadOnlyAndInsideItsVolume) {
   const auto launch = [&](std::string_view inner) {
     const std::string mount = fmt::format("{{name: v, mountPath: /models/, readOnly: true, subPath: {}}}", inner);
     return prepare_launch({client, {folder / "data"}, pod, {}, "podman"},
-                          from_yaml(fmt::format("{{name: a, image: b, volumeMounts: [{}]}}", mount)));
+                          from_yaml(fmt::format("{{name: a, image: a.example/b, volumeMounts: [{}]}}", mount)));
   };
   EXPECT_THAT(join(launch("inner").value().command.arguments, " "), HasSubstr("/inner:/models:ro "));
   EXPECT_THAT(error_of(launch("link")), HasSubstr("leaves its volume"));
