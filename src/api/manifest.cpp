@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 
+#include "api/foreign_kinds.hpp"
 #include "api/validation.hpp"
 #include "base/files.hpp"
 #include "base/yaml.hpp"
@@ -13,21 +15,8 @@ namespace {
 
 constexpr size_t max_reported = 200;
 
-Problem explain_unknown_kind(const Json& object) {
-  const std::string& name = text_at(object, "kind");
-  if (!object.is_object()) return {"", "expected an object with apiVersion, kind and metadata; is this a manifest?"};
-  if (name.empty()) return {"", "missing field \"kind\"; add it, such as kind: InferenceEndpointConfig"};
-  Strings names;
-  for (const Kind& kind : all_kinds()) {
-    if (kind.name == name) {
-      return {"apiVersion",
-              fmt::format("{} has no version \"{}\"; use {}", name, text_at(object, "apiVersion"), kind.api_version())};
-    }
-    if (std::ranges::count(names, kind.name) == 0) names.push_back(kind.name);
-  }
-  const std::string guess = did_you_mean(name, names);
-  return {"kind",
-          fmt::format("unknown kind \"{}\"; {}", name, guess.empty() ? "Davit knows " + join(names, ", ") : guess)};
+std::string locate(std::string_view file_name, yaml::Position position) {
+  return fmt::format("{}:{}:{}", file_name, position.line, position.column);
 }
 
 void drop_server_fields(Json& object) {
@@ -42,11 +31,12 @@ class Reader {
  public:
   explicit Reader(std::string_view file_name) : file_name_(file_name) {}
 
-  void read(const yaml::Document& document, const Json& value, const std::string& path) {
+  void read(const std::shared_ptr<const yaml::Document>& shared, const Json& value, const std::string& path) {
+    const yaml::Document& document = *shared;
     if (text_at(value, "kind").ends_with("List") && at(value, "items").is_array()) {
       size_t index = 0;
       for (const Json& item : value["items"]) {
-        read(document, item, fmt::format("{}[{}]", member_path(path, "items"), index++));
+        read(shared, item, fmt::format("{}[{}]", member_path(path, "items"), index++));
       }
       return;
     }
@@ -55,21 +45,26 @@ class Reader {
     }
     if (objects_ > max_objects_in_file) return;
     const Kind* kind = find_kind(text_at(value, "apiVersion"), text_at(value, "kind"));
-    if (kind == nullptr) return report(document, path, explain_unknown_kind(value));
+    if (kind == nullptr) return skip_or_report(document, value, path);
 
     Json object = value;
     drop_server_fields(object);
     Json defaulted = object;
     apply_defaults(kind->schema, defaulted);
     for (const Problem& problem : validate(*kind, defaulted)) report(document, path, problem);
-    manifests_.push_back({kind, std::move(object), locate(document.position_of(path))});
+    auto origin_of = [shared, path, file = std::string(file_name_)](std::string_view field) {
+      return locate(file, shared->position_of(path.empty() ? std::string(field) : fmt::format("{}.{}", path, field)));
+    };
+    manifests_.objects.push_back(
+        {kind, std::move(object), locate(file_name_, document.position_of(path)), std::move(origin_of)});
   }
 
-  Result<std::vector<Manifest>> finish() && {
+  Result<Manifests> finish() && {
     if (errors_.empty()) return std::move(manifests_);
     std::ranges::stable_sort(errors_, {}, &Located::first);
     Strings lines;
-    for (const auto& [position, text] : errors_) lines.push_back(fmt::format("{}: {}", locate(position), text));
+    for (const auto& [position, text] : errors_)
+      lines.push_back(fmt::format("{}: {}", locate(file_name_, position), text));
     if (lines.size() > max_reported) {
       lines[max_reported] = fmt::format("{}: and {} more", file_name_, lines.size() - max_reported);
       lines.resize(max_reported + 1);
@@ -80,8 +75,12 @@ class Reader {
  private:
   using Located = std::pair<yaml::Position, std::string>;
 
-  [[nodiscard]] std::string locate(yaml::Position position) const {
-    return fmt::format("{}:{}:{}", file_name_, position.line, position.column);
+  void skip_or_report(const yaml::Document& document, const Json& value, const std::string& path) {
+    if (const std::optional<Problem> mistake = find_mistake_in_kind(value)) return report(document, path, *mistake);
+    manifests_.skipped.push_back(
+        fmt::format("{}: note: skipped the {} \"{}\" of {}, a kind that Davit does not act on",
+                    locate(file_name_, document.position_of(path)), shorten(text_at(value, "kind"), 80),
+                    shorten(text_at(value, "metadata.name"), 80), shorten(text_at(value, "apiVersion"), 80)));
   }
 
   void report(const yaml::Document& document, std::string path, const Problem& problem) {
@@ -92,7 +91,7 @@ class Reader {
 
   std::string_view file_name_;
   size_t objects_ = 0;
-  std::vector<Manifest> manifests_;
+  Manifests manifests_;
   std::vector<Located> errors_;
 };
 
@@ -109,35 +108,39 @@ Strings files_at(const std::string& path) {
   return files;
 }
 
-Result<std::vector<Manifest>> read_one(const std::string& file) {
+Result<Manifests> read_one(const std::string& file) {
   if (file == "-") return parse_manifests(TRY(read_all(STDIN_FILENO, max_manifest_bytes, "standard input")), "<stdin>");
   return parse_manifests(TRY(read_file(file, max_manifest_bytes)), file);
 }
 
 }  // namespace
 
-Result<std::vector<Manifest>> parse_manifests(std::string_view text, std::string_view file_name) {
-  const std::vector<yaml::Document> documents = TRY(yaml::parse(text, file_name));
+Result<Manifests> parse_manifests(std::string_view text, std::string_view file_name) {
+  std::vector<yaml::Document> documents = TRY(yaml::parse(text, file_name));
   Reader reader(file_name);
-  for (const yaml::Document& document : documents) reader.read(document, document.value, "");
+  for (yaml::Document& document : documents) {
+    const auto shared = std::make_shared<const yaml::Document>(std::move(document));
+    reader.read(shared, shared->value, "");
+  }
   return std::move(reader).finish();
 }
 
-Result<std::vector<Manifest>> read_manifests(const Strings& paths) {
-  std::vector<Manifest> manifests;
+Result<Manifests> read_manifests(const Strings& paths) {
+  Manifests manifests;
   Strings errors;
   for (const std::string& path : paths) {
     for (const std::string& file : files_at(path)) {
       auto read = read_one(file);
       if (read) {
-        std::ranges::move(*read, std::back_inserter(manifests));
+        std::ranges::move(read->objects, std::back_inserter(manifests.objects));
+        std::ranges::move(read->skipped, std::back_inserter(manifests.skipped));
       } else {
         errors.push_back(read.error().text());
       }
     }
   }
   if (!errors.empty()) return fail(Code::invalid, "{}", join(errors, "\n"));
-  if (manifests.empty()) {
+  if (manifests.objects.empty() && manifests.skipped.empty()) {
     return fail(Code::invalid, "there are no objects in {}", join(paths, ", ")).next_step("check the path given to -f");
   }
   return manifests;

@@ -1,6 +1,7 @@
 // Reads the files given with -f, and reports every mistake in them by file, line and field.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,11 +18,19 @@ struct Manifest {
   Json object;
   // "FILE:LINE:COLUMN"
   std::string origin;
+  // The same for one of its fields. Only a manifest that was read from a file has it.
+  std::function<std::string(std::string_view path)> origin_of;
+};
+
+struct Manifests {
+  std::vector<Manifest> objects;
+  // A line for each object of a kind that is not Davit's, which begins with its origin.
+  Strings skipped;
 };
 
 // A path may be a file, a folder of .yaml, .yml and .json files, or "-" for standard input. When anything is wrong,
 // the error holds one line for each mistake.
-Result<std::vector<Manifest>> read_manifests(const Strings& paths);
-Result<std::vector<Manifest>> parse_manifests(std::string_view text, std::string_view file_name);
+Result<Manifests> read_manifests(const Strings& paths);
+Result<Manifests> parse_manifests(std::string_view text, std::string_view file_name);
 
 }  // namespace davit::api

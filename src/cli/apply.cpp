@@ -4,6 +4,7 @@
 #include <set>
 
 #include "cli/commands.hpp"
+#include "cli/manifests.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 
@@ -69,7 +70,7 @@ struct Apply {
   ApplyOptions options;
 
   Result<> run() {
-    const std::vector<api::Manifest> manifests = TRY(api::read_manifests(files));
+    const std::vector<api::Manifest> manifests = TRY(read_manifests_to_act_on(files));
     options.space = connection.space;
     return connection.with_client(
         [&](const kube::Client& client) { return apply_manifests(client, manifests, options, print_line); });

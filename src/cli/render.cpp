@@ -4,6 +4,7 @@
 
 #include "api/schema.hpp"
 #include "cli/commands.hpp"
+#include "cli/manifests.hpp"
 #include "cli/operator_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
@@ -22,7 +23,8 @@ struct Render {
 
   [[nodiscard]] Result<> run() const {
     const endpoint::Options options = TRY(operator_options.resolve(std::string(system_namespace)));
-    std::vector<api::Manifest> manifests = TRY(api::read_manifests(files));
+    std::vector<api::Manifest> manifests = TRY(read_own_manifests(files));
+    warn_of_idle_fields(manifests, options);
     std::vector<Json> children;
     for (api::Manifest& manifest : manifests) {
       const bool is_pool = manifest.kind->name == "InferencePool";

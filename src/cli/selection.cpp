@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/pool.hpp"
+#include "cli/manifests.hpp"
 #include "kube/selector.hpp"
 
 namespace davit::cli {
@@ -40,7 +41,7 @@ Result<std::vector<Reference>> Selection::references(const kube::Client& client)
   }
   if (!files.empty()) {
     if (!words.empty()) return fail(Code::misuse, "give either -f or names, and not both");
-    const std::vector<api::Manifest> manifests = TRY(api::read_manifests(files));
+    const std::vector<api::Manifest> manifests = TRY(read_manifests_to_act_on(files));
     for (const api::Manifest& manifest : manifests) {
       Key key = TRY(key_for(manifest, connection.space, client.default_namespace()));
       found.push_back({manifest.kind, std::move(key)});

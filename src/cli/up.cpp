@@ -8,6 +8,8 @@
 #include "cli/exposure_options.hpp"
 #include "cli/gateway_options.hpp"
 #include "cli/local_caches.hpp"
+#include "cli/manifests.hpp"
+#include "cli/one_machine.hpp"
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/endpoint/controller.hpp"
 #include "controllers/instance/controller.hpp"
@@ -21,25 +23,6 @@
 
 namespace davit::cli {
 namespace {
-
-controllers::endpoint::Options one_machine(const standalone::Folders& folders, bool has_containers) {
-  controllers::endpoint::Options options{
-      .store_path = folders.models(),
-      .cache_root = folders.caches(),
-      .grants = api::Grants::all(),
-      .has_nodes = false,
-      .drains_in_hook = false,
-      .inapplicable = {{{"spec.instanceType", "spec.instanceTypes", "spec.nodeAffinity",
-                         "spec.kubernetes.schedulerName", "spec.kubernetes.tolerations"},
-                        "one machine has no nodes to choose from"},
-                       {{"spec.intelligentRoutingSpec.autoScalingSpec"}, "one machine has one gateway"},
-                       {{"spec.kubernetes.serviceAccountName", "spec.worker.resources.claims"}, "it needs a cluster"}}};
-  if (!has_containers) {
-    options.unenforced = {{{"spec.worker.resources.limits.cpu", "spec.worker.resources.limits.memory"},
-                           "the process runtime does not confine a program"}};
-  }
-  return options;
-}
 
 Result<> check_container_tool(const std::string& tool) {
   const Result<Finished> asked = davit::run({.arguments = {tool, "ps"}, .environment = current_environment()}, 1min);
@@ -81,9 +64,11 @@ struct Up {
       TRY(check_container_tool(container_tool));
     }
     const std::vector<api::Manifest> manifests =
-        files.empty() ? std::vector<api::Manifest>() : TRY(api::read_manifests(files));
+        files.empty() ? std::vector<api::Manifest>() : TRY(read_manifests_to_act_on(files));
     const auto exposing = TRY(exposure.resolve("", std::string(system_namespace), api::Grants::all()));
     const standalone::Folders folders{fs::absolute(data_folder).lexically_normal()};
+    const controllers::endpoint::Options endpoint_options = one_machine(folders, !container_tool.empty());
+    warn_of_idle_fields(manifests, endpoint_options);
     const FileLock lock = TRY(standalone::ControlPlane::lock(folders));
     gateway::Shared shared;
     gateway::Listeners listeners = TRY(options.prepare(shared));
@@ -106,8 +91,7 @@ struct Up {
     controllers::ScalingBoard board;
     LocalCaches caches(client, folders.caches());
     shared.other_metrics = [&] { return board.gauges() + caches.metrics(); };
-    const controllers::endpoint::Controller endpoints(client, one_machine(folders, !container_tool.empty()), exposing,
-                                                      board, &caches.catalogue());
+    const controllers::endpoint::Controller endpoints(client, endpoint_options, exposing, board, &caches.catalogue());
     TRY(forget_earlier_gateways(client));
     const gateway::Registration registration(client, std::string(system_namespace), listeners, shared);
     const auto console = add_console_routes(client, "", std::string(system_namespace), shared, listeners);

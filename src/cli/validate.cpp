@@ -1,6 +1,7 @@
-#include "api/manifest.hpp"
 #include "cli/commands.hpp"
 #include "cli/connection.hpp"
+#include "cli/manifests.hpp"
+#include "cli/one_machine.hpp"
 #include "cli/output.hpp"
 
 namespace davit::cli {
@@ -8,9 +9,13 @@ namespace {
 
 struct Validate {
   Strings files;
+  std::string place = "any";
 
   [[nodiscard]] Result<> run() const {
-    const std::vector<api::Manifest> manifests = TRY(api::read_manifests(files));
+    const std::vector<api::Manifest> manifests = TRY(read_own_manifests(files));
+    if (place == "any") warn_of_idle_fields(manifests);
+    if (place == "cluster") warn_of_idle_fields(manifests, {.grants = api::Grants::all()});
+    if (place == "machine") warn_of_idle_fields(manifests, one_machine({}, true));
     for (const api::Manifest& manifest : manifests) {
       print_line(display_name(*manifest.kind, name_of(manifest.object)) + " is valid");
     }
@@ -22,10 +27,12 @@ struct Validate {
 
 void add_validate(Command& davit) {
   Command command = davit.add("validate", "Check manifests without a server", "davit validate -f chat.yaml");
-  command
-      .option("-f,--filename", command.runs<Validate>().files, "A manifest, a folder of them, or - for standard input")
+  auto& validate = command.runs<Validate>();
+  command.option("-f,--filename", validate.files, "A manifest, a folder of them, or - for standard input")
       .shown_as("FILE")
       .required();
+  command.option("--for", validate.place, "Where they will run, which decides the fields that have no effect")
+      .one_of({"any", "cluster", "machine"});
 }
 
 }  // namespace davit::cli

@@ -2,12 +2,13 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 import yaml
 
-from support import ROOT, shared
-from support.manifests import endpoint, from_hub
+from support import DAVIT, ROOT, shared
+from support.manifests import core, deployment, endpoint, from_hub, pool
 from support.programs import run
 
 BAD_MANIFESTS = [
@@ -46,6 +47,118 @@ def test_every_mistake_is_reported_with_its_place_and_a_suggestion(env, tmp_path
     assert lines[-1] == (
         f'{path}:19:7: spec.worker.modelInvocationPort: unknown field "containerport"; did you mean "containerPort"?'
     )
+
+
+def remarks(env, command, *objects):
+    """The lines on standard error of a command that succeeds, each without its file's name."""
+    text = yaml.safe_dump_all(objects, sort_keys=False)
+    done = subprocess.run([DAVIT, *command.split(), "-f", "-"], input=text, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr.replace("<stdin>:", "").splitlines()
+
+
+def stub(api_version, kind):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": "it"}}
+
+
+FOREIGN = [
+    stub("rbac.authorization.k8s.io/v1", "Role"),
+    stub("rbac.authorization.k8s.io/v1", "RoleBinding"),
+    stub("gateway.networking.k8s.io/v1", "Gateway"),
+    stub("serving.knative.dev/v1", "Service"),
+    stub("longhorn.io/v1beta2", "Setting"),
+    stub("serving.kserve.io/v1beta1", "InferenceService"),
+    stub("apps/v1", "StatefulSet"),
+    stub("batch/v1", "Job"),
+    stub("v1", "PersistentVolume"),
+]
+
+
+@pytest.mark.parametrize("command", ["validate", "render"])
+def test_other_projects_kinds_are_skipped_with_a_note(env, command):
+    notes = remarks(env, command, *FOREIGN, endpoint())
+    assert len(notes) == len(FOREIGN)
+    assert notes[1] == (
+        '6:1: note: skipped the RoleBinding "it" of rbac.authorization.k8s.io/v1, a kind that Davit does not act on'
+    )
+    assert len(remarks(env, command, FOREIGN[0])) == 1
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "words"),
+    [
+        ("inference.networking.k8s.io/v1", "InferencePol", 'did you mean "InferencePool"?'),
+        ("inference.networking.k8s.io/v1", "Whatever", 'unknown kind "Whatever"'),
+        ("inference.networking.k8.io/v1", "InferencePol", 'did you mean "InferencePool"?'),
+        ("example.com/v1", "InferencePool", "use inference.networking"),
+        ("worker.gpustak.ai/v1", "Instance", "use worker.gpustack.ai/v1"),
+        ("v1", "Secrets", 'did you mean "Secret"?'),
+        ("extensions/v1beta1", "Deployment", "use apps/v1"),
+        ("", "StatefulSet", "unknown kind"),
+        ("rbac.authorization.k8s.io/v1", "", 'missing field "kind"'),
+    ],
+)
+def test_a_slip_in_one_of_davits_kinds_is_not_skipped(env, api_version, kind, words):
+    assert words in run("validate", "-f", "-", stdin=json.dumps(stub(api_version, kind)), env=env, code=1)
+
+
+def test_a_mixed_file_is_served_applied_and_deleted_without_its_foreign_objects(up, tmp_path):
+    path = tmp_path / "mixed.yaml"
+    path.write_text(yaml.safe_dump_all([FOREIGN[0], core("ConfigMap", "mine"), endpoint(replicas=0, instanceType="a")]))
+    machine = up("-f", path)
+    assert "note: skipped the Role" in machine.log()
+    assert "warning: spec.instanceType has no effect: one machine has no nodes" in machine.log()
+    assert machine.davit("apply", "-f", path).count("unchanged") == 2
+    for command in ("apply", "delete"):
+        assert "use kubectl" in machine.davit(command, "-f", "-", stdin=json.dumps(FOREIGN[0]), code=1)
+    assert machine.endpoint()
+    machine.davit("delete", "-f", path)
+    assert machine.get("configmaps", "mine") is None
+
+
+@pytest.mark.parametrize("command", ["validate", "render"])
+def test_every_public_pool_file_passes_as_it_is(env, command):
+    files = sorted(shared("upstream/manifests/pool").iterdir())
+    printed = "".join(run(command, "-f", path, env=env) for path in files)
+    assert len(files) == 7
+    assert printed.count("inferencepool.") == (10 if command == "validate" else 0)
+
+
+def test_each_field_without_effect_gets_a_warning_at_its_line(env):
+    manifest = endpoint(
+        annotations={"davit.dev/gpu-memory": "1Gi"},
+        instanceType="ml.g6.xlarge",
+        pdSpec={"enabled": True},
+        modelSourceConfig={"s3Storage": {"bucketName": "b", "region": "r"}},
+        intelligentRoutingSpec={"routingStrategy": "session"},
+        kvCacheSpec={"enableL1Cache": True},
+    )
+    picker = {"name": "picker", "port": {"number": 9002}, "failureMode": "FailOpen"}
+    objects = [manifest, pool(endpointPickerRef=picker), deployment("other", pod={"nodeSelector": {"a": "b"}})]
+    lines = yaml.safe_dump_all(objects, sort_keys=False).splitlines()
+
+    def warned(command):
+        found = {}
+        for remark in remarks(env, command, *objects):
+            line, path, where = re.fullmatch(r"(\d+):\d+: warning: (\S+) has no effect([^:]*): .+", remark).groups()
+            assert path.endswith(lines[int(line) - 1].split(":")[0].strip())
+            found[path] = where.strip()
+        return found
+
+    anywhere = {
+        "spec.pdSpec",
+        "spec.modelSourceConfig.s3Storage",
+        "spec.intelligentRoutingSpec.routingStrategy",
+        "spec.kvCacheSpec",
+        "spec.endpointPickerRef.failureMode",
+    }
+    cluster, machine = {"davit.dev/gpu-memory"}, {"spec.instanceType", "spec.template.spec.nodeSelector"}
+    assert warned("validate") == (
+        dict.fromkeys(anywhere, "") | dict.fromkeys(cluster, "on a cluster") | dict.fromkeys(machine, "on one machine")
+    )
+    assert set(warned("render")) == set(warned("validate --for cluster")) == anywhere | cluster
+    assert set(warned("validate --for machine")) == anywhere | machine
+    assert remarks(env, "validate", endpoint(), pool(), deployment("other")) == []
 
 
 def test_the_examples_are_valid(env):

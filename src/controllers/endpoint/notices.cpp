@@ -18,16 +18,16 @@ const Options::Inapplicable for_sidecars{
     {"spec.metricsCollectorResources", "spec.metricsSidecarResources", "spec.s3UploaderResources"},
     "Davit runs no sidecars"};
 
-Strings idle_source_fields(const Inputs& inputs) {
-  Strings notes;
+using IdleFields = std::vector<api::IdleField>;
+
+void add_idle_source_fields(const Inputs& inputs, IdleFields& idle) {
   const api::ModelSource& source = inputs.endpoint.source;
-  if (!engine_downloads(inputs)) return notes;
-  const std::string_view reason = "the engine downloads the model itself; point it at $(MODEL_PATH)";
+  if (!engine_downloads(inputs)) return;
+  const char* reason = "the engine downloads the model itself; point it at $(MODEL_PATH)";
   if (!source.commit.empty() && !to_text(inputs.spec("worker")).contains(source.commit)) {
-    notes.push_back(fmt::format("spec.modelSourceConfig.huggingFaceModel.commitSHA: {}", reason));
+    idle.push_back({"spec.modelSourceConfig.huggingFaceModel.commitSHA", reason});
   }
-  if (!source.location.empty()) notes.push_back(fmt::format("spec.modelSourceConfig.modelLocation: {}", reason));
-  return notes;
+  if (!source.location.empty()) idle.push_back({"spec.modelSourceConfig.modelLocation", reason});
 }
 
 bool has_cache_events(const Inputs& inputs) {
@@ -37,51 +37,78 @@ bool has_cache_events(const Inputs& inputs) {
              command_line_of(find_item(list_at(pod, "spec.containers"), "name", inputs.endpoint.key.name)));
 }
 
-Strings idle_exposure_fields(const Json& object) {
-  Strings notes;
-  const api::Exposure exposure = api::read_exposure(object);
-  if (!exposure.secret.empty() && !exposure.acm_arn.empty()) {
-    notes.push_back(
-        fmt::format("spec.tlsConfig.customCertificateConfig.acmArn: {} takes its place", api::tls_secret_annotation));
+void add_idle_engine_fields(const Inputs& inputs, IdleFields& idle) {
+  if (!inputs.options.has_nodes && !inputs.settings.gpu_memory.empty()) {
+    const std::string worker = to_text(at(render_pod_template(inputs), "spec.containers"));
+    if (engines::may_take_whole_gpu(worker) && !worker.contains(api::gpu_fraction_variable)) {
+      idle.push_back({std::string(api::gpu_memory_annotation),
+                      fmt::format("the engine is started through another program, so pass it $({}) yourself",
+                                  api::gpu_fraction_variable)});
+    }
   }
-  if (flag_at(object, "spec.dataCapture.sagemakerEndpoint.enabled") && text_at(object, "spec.endpointName").empty()) {
-    notes.emplace_back("spec.dataCapture.sagemakerEndpoint: it records calls to an endpointName, and there is none");
+  if (inputs.endpoint.routing.strategy == "kvaware" && !has_cache_events(inputs)) {
+    idle.push_back({"spec.intelligentRoutingSpec.routingStrategy",
+                    "the engine is not known to publish cache events, without which kvaware works as prefixaware; give "
+                    "vLLM or SGLang --kv-events-config"});
   }
-  return notes;
 }
 
-Condition fields_in_effect(const Json& object, const Options& options, const Result<Inputs>& inputs) {
-  Strings notes = inputs ? idle_source_fields(*inputs) : Strings();
-  std::ranges::move(idle_exposure_fields(object), std::back_inserter(notes));
+// Fields that another field switches off or replaces. A default is not told from what the user wrote, so it is let be.
+void add_overruled_fields(const Json& object, IdleFields& idle) {
+  const Json& spec = at(object, "spec");
+  const auto add = [&](bool is_overruled, std::string_view path, std::string reason) {
+    if (is_overruled && !at(spec, path).empty()) idle.push_back({fmt::format("spec.{}", path), std::move(reason)});
+  };
+  const std::string& type = text_at(spec, "modelSourceConfig.modelSourceType");
+  add(type != "huggingface", "modelSourceConfig.huggingFaceModel", "the modelSourceType is " + type);
+  add(type != "s3", "modelSourceConfig.s3Storage", "the modelSourceType is " + type);
+  add(type != "fsx", "modelSourceConfig.fsxStorage", "the modelSourceType is " + type);
+
+  const bool is_intelligent = flag_at(spec, "intelligentRoutingSpec.enabled");
+  add(!is_intelligent && text_at(spec, "intelligentRoutingSpec.routingStrategy") != "prefixaware",
+      "intelligentRoutingSpec.routingStrategy", "intelligentRoutingSpec.enabled is not true");
+  add(is_intelligent && text_at(spec, "loadBalancer.routingAlgorithm") == "round_robin",
+      "loadBalancer.routingAlgorithm", "intelligentRoutingSpec takes its place");
+  add(!flag_at(spec, "kvCacheSpec.enableL2Cache"), "kvCacheSpec.l2CacheSpec", "enableL2Cache is not true");
+
+  add(!api::read_exposure(object).secret.empty(), "tlsConfig.customCertificateConfig.acmArn",
+      fmt::format("{} takes its place", api::tls_secret_annotation));
+  add(flag_at(spec, "dataCapture.sagemakerEndpoint.enabled") && text_at(spec, "endpointName").empty(),
+      "dataCapture.sagemakerEndpoint", "it records calls to an endpointName, and there is none");
+  add(text_at(spec, "worker.modelInvocationPort.name") == "grpc", "worker.modelInvocationPort.name",
+      "the gateway speaks HTTP, so gRPC callers must use the Service");
+}
+
+IdleFields find_idle_fields(const Json& object, const Options& options, const Result<Inputs>& inputs) {
+  IdleFields idle;
+  if (inputs) add_idle_source_fields(*inputs, idle);
   std::vector<Options::Inapplicable> groups = options.inapplicable;
   groups.insert(groups.end(), options.unenforced.begin(), options.unenforced.end());
   groups.insert(groups.end(), {beyond_this_version, for_sidecars});
-  for (Options::Inapplicable& group : groups) {
-    std::erase_if(group.paths, [&](const std::string& path) { return at(object, path).empty(); });
-    if (!group.paths.empty()) notes.push_back(fmt::format("{}: {}", join(group.paths, ", "), group.reason));
-  }
-  if (options.has_nodes && !annotation_of(object, api::gpu_memory_annotation).empty()) {
-    notes.push_back(fmt::format("{}: on a cluster, GPUs are shared through the device plugin's own resources",
-                                api::gpu_memory_annotation));
-  }
-  if (inputs && !options.has_nodes && !inputs->settings.gpu_memory.empty()) {
-    const std::string worker = to_text(at(render_pod_template(*inputs), "spec.containers"));
-    if (engines::may_take_whole_gpu(worker) && !worker.contains(api::gpu_fraction_variable)) {
-      notes.push_back(fmt::format("{}: the engine is started through another program, so pass it $({}) yourself",
-                                  api::gpu_memory_annotation, api::gpu_fraction_variable));
+  for (const Options::Inapplicable& group : groups) {
+    for (const std::string& path : group.paths) {
+      if (!at(object, path).empty()) idle.push_back({path, group.reason});
     }
   }
-  if (inputs && inputs->endpoint.routing.strategy == "kvaware" && !has_cache_events(*inputs)) {
-    notes.emplace_back(
-        "spec.intelligentRoutingSpec.routingStrategy: the engine is not known to publish cache events, without which "
-        "kvaware works as prefixaware; give vLLM or SGLang --kv-events-config");
+  if (options.has_nodes && !annotation_of(object, api::gpu_memory_annotation).empty()) {
+    idle.push_back({std::string(api::gpu_memory_annotation),
+                    "on a cluster, GPUs are shared through the device plugin's own resources"});
   }
-  if (text_at(object, "spec.worker.modelInvocationPort.name") == "grpc") {
-    notes.emplace_back(
-        "spec.worker.modelInvocationPort.name: the gateway speaks HTTP, so gRPC callers must use the Service");
+  if (inputs) add_idle_engine_fields(*inputs, idle);
+  add_overruled_fields(object, idle);
+  return idle;
+}
+
+// Fields with one reason share a line.
+Condition fields_in_effect(const IdleFields& idle) {
+  if (idle.empty()) return {"FieldsInEffect", true, "AllInEffect", "every field takes effect"};
+  std::string text;
+  for (size_t i = 0; i < idle.size(); ++i) {
+    const bool is_last = i + 1 == idle.size();
+    const bool ends_line = is_last || idle[i + 1].reason != idle[i].reason;
+    text += idle[i].path + (ends_line ? fmt::format(": {}{}", idle[i].reason, is_last ? "" : "\n") : ", ");
   }
-  if (notes.empty()) return {"FieldsInEffect", true, "AllInEffect", "every field takes effect"};
-  return {"FieldsInEffect", false, "SomeWithoutEffect", join(notes, "\n")};
+  return {"FieldsInEffect", false, "SomeWithoutEffect", text};
 }
 
 // The holder is not named, since it may be another tenant's.
@@ -152,10 +179,20 @@ std::optional<Condition> instance_type_available(const Json& object, const Obser
 
 }  // namespace
 
+std::vector<api::IdleField> idle_fields_of(const Json& object, const Options& options) {
+  const Result<Inputs> inputs = read_inputs(object, options);
+  IdleFields idle = find_idle_fields(object, options, inputs);
+  // On a server, this has a condition of its own.
+  if (const auto tiers = inputs ? plan_kv_cache(*inputs).condition : std::nullopt; tiers && !tiers->holds) {
+    idle.push_back({"spec.kvCacheSpec", tiers->message});
+  }
+  return idle;
+}
+
 std::vector<Condition> collect_notices(const Json& object, const Options& options, const Attempt& attempt,
                                        const Observed& observed, const std::vector<kube::Object>& rivals) {
   const Result<Inputs> inputs = read_inputs(object, options);
-  std::vector notices{fields_in_effect(object, options, inputs), names_claimed(object, rivals)};
+  std::vector notices{fields_in_effect(find_idle_fields(object, options, inputs)), names_claimed(object, rivals)};
   for (const auto& notice :
        {model_pinned(object, attempt.memo), model_cached(attempt.memo), instance_type_available(object, observed),
         inputs ? plan_kv_cache(*inputs).condition : std::nullopt}) {

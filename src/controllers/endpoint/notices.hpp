@@ -1,11 +1,15 @@
 // Conditions that tell a user what Davit did differently from what a manifest asks, though the endpoint may work.
 #pragma once
 
+#include "api/idle_fields.hpp"
 #include "controllers/endpoint/state.hpp"
 
 namespace davit::controllers::endpoint {
 
 inline constexpr std::string_view name_taken_reason = "EndpointNameTaken";
+
+// The fields, and annotations, that have no effect where `options` hold. `object` has had its defaults applied.
+std::vector<api::IdleField> idle_fields_of(const Json& object, const Options& options);
 
 // `rivals` are the endpoints that share a model's or an endpoint's name with this one.
 std::vector<Condition> collect_notices(const Json& object, const Options& options, const Attempt& attempt,

@@ -1,0 +1,20 @@
+// Fields that a manifest may hold, and that change nothing. An endpoint's are its controller's to tell.
+#pragma once
+
+#include <vector>
+
+#include "api/kinds.hpp"
+
+namespace davit::api {
+
+struct IdleField {
+  std::string path;
+  std::string reason;
+
+  bool operator==(const IdleField&) const = default;
+};
+
+// `object` is as it was written, without defaults. `has_nodes` is false for one machine.
+std::vector<IdleField> idle_fields_of(const Kind& kind, const Json& object, bool has_nodes);
+
+}  // namespace davit::api
