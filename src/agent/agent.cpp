@@ -79,7 +79,9 @@ Result<> Agent::reconcile() {
     const std::string copy = assignment->cache.copy_name();
     caches_of_copy.emplace(copy, assignment->cache.key);
     Assignment& chosen = wanted.try_emplace(copy, *assignment).first->second;
+    const bool all_files = chosen.cache.all_files || assignment->cache.all_files;
     if (precedence(*assignment) < precedence(chosen)) chosen = *assignment;
+    chosen.cache.all_files = all_files;
   }
 
   Report report{blank_report_};

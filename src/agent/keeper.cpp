@@ -3,6 +3,7 @@
 #include "agent/users.hpp"
 #include "base/log.hpp"
 #include "base/process.hpp"
+#include "weights/choice.hpp"
 #include "weights/folder.hpp"
 #include "weights/pull.hpp"
 
@@ -97,7 +98,11 @@ Result<> Keeper::keep(const Assignment& assignment, const Copy& copy, const std:
   TRY(copy.prepare());
   const bool is_whole = copy.inspect(node_.options.scrub_interval, stop);
   if (!is_whole || !agrees_with_pin(assignment, copy)) {
-    if (is_whole && TRY(is_in_use(node_.client, node_.options, copy))) {
+    // Files that were left out can be added under a running pod.
+    const weights::Listing own = copy.store().recall(origin_record).value_or(weights::Record()).listing;
+    const bool only_grows =
+        !own.left_out.empty() && node_.pins.find(copy.name()).value_or(own).whole().is_same_as(own.whole());
+    if (is_whole && !only_grows && TRY(is_in_use(node_.client, node_.options, copy))) {
       return fail(Code::conflict,
                   "a pod here uses an earlier version of the model, which stays until the pod has gone");
     }
@@ -115,17 +120,33 @@ Result<> Keeper::keep(const Assignment& assignment, const Copy& copy, const std:
   return {};
 }
 
-// It gives the pin what that lacks: the listing, or its hashes. A copy stands while the API is away.
+// It gives the pin what that lacks: the listing, its hashes, or files that it left out. A copy stands while the API is
+// away.
 bool Keeper::agrees_with_pin(const Assignment& assignment, const Copy& copy) const {
   if (is_local(assignment.cache)) return true;
   const std::optional<weights::Record> own = copy.store().recall(origin_record);
-  if (!own) return false;
+  if (!own || (assignment.cache.all_files && !own->listing.left_out.empty())) return false;
   const std::optional<weights::Listing> pinned = node_.pins.find(copy.name());
-  if (pinned && (pinned->has_all_hashes() || !pinned->is_same_as(own->listing))) {
+  const bool has_more = pinned && !pinned->left_out.empty() && pinned->whole().is_same_as(own->listing);
+  if (pinned && !has_more && (pinned->has_all_hashes() || !pinned->is_same_as(own->listing))) {
     return pinned->is_same_as(own->listing);
   }
   const Result<weights::Listing> standing = node_.pins.propose(copy.name(), own->listing);
   return !standing || standing->is_same_as(own->listing);
+}
+
+Result<weights::Listing> Keeper::settle_listing(const api::ModelCache& cache, const Copy& copy,
+                                                const weights::Source& origin, const std::stop_token& stop) {
+  const std::optional<weights::Listing> pinned = node_.pins.find(copy.name());
+  const auto on_wait = [&](const weights::Progress& progress) { show(state::pending, progress.wait->text()); };
+  weights::Listing listing =
+      pinned ? *pinned : TRY(weights::list_with_retries(origin, {.on_progress = on_wait, .stop = stop}));
+  if (is_local(cache)) return listing;
+  if (!pinned && origin.offers_choice()) listing = weights::choose_weights(listing, {});
+  if (cache.all_files) listing = listing.whole();
+  // What this node has already stays, whenever it was fetched.
+  listing.widen_to(copy.store().recall(origin_record).value_or(weights::Record()).listing);
+  return pinned && pinned->is_same_as(listing) ? listing : node_.pins.propose(copy.name(), listing);
 }
 
 Result<> Keeper::bring(const Assignment& assignment, const Copy& copy, const std::stop_token& stop) {
@@ -133,9 +154,8 @@ Result<> Keeper::bring(const Assignment& assignment, const Copy& copy, const std
   const api::Order order = assignment.order.value_or(api::Order());
   if (!order.refusal.empty()) return fail(Code::denied, "{}", order.refusal);
   const std::unique_ptr<weights::Source> origin = TRY(weights::open_source(cache.uri, variables_for(cache, order)));
-  const std::optional<weights::Listing> pinned = node_.pins.find(copy.name());
-  weights::Listing listing = pinned ? *pinned : TRY(weights::list_with_retries(*origin, stop));
-  if (!pinned && !is_local(cache)) listing = TRY(node_.pins.propose(copy.name(), listing));
+  const bool pinned = node_.pins.find(copy.name()).has_value();
+  weights::Listing listing = TRY(settle_listing(cache, copy, *origin, stop));
 
   copy.adopt(listing);
   const std::uint64_t size = listing.bytes();
@@ -148,7 +168,10 @@ Result<> Keeper::bring(const Assignment& assignment, const Copy& copy, const std
   const std::uint64_t held = copy.bytes();
   if (const auto before = status(); before && before->state != state::failed) show(state::downloading);
   const auto on_progress = [&](const weights::Progress& progress) {
-    if (copy.bytes() > held) show(state::downloading);
+    const bool has_failed = status().value_or(Status()).state == state::failed;
+    if (!has_failed || progress.wait || copy.bytes() > held) {
+      show(state::downloading, progress.wait ? progress.wait->text() : "");
+    }
     show_bytes(size - std::min(size, progress.total - progress.done), size);
   };
   const Swarm swarm({*origin, listing, copy.name(), roll_, node_.options, node_.peers, node_.traffic});

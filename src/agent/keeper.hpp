@@ -56,6 +56,9 @@ class Keeper {
   Result<> keep(const Assignment& assignment, const Copy& copy, const std::stop_token& stop);
   // False if the other nodes go by another listing.
   [[nodiscard]] bool agrees_with_pin(const Assignment& assignment, const Copy& copy) const;
+  // The one that all nodes go by, which this makes if there is none.
+  Result<weights::Listing> settle_listing(const api::ModelCache& cache, const Copy& copy, const weights::Source& origin,
+                                          const std::stop_token& stop);
   Result<> bring(const Assignment& assignment, const Copy& copy, const std::stop_token& stop);
   Result<weights::Listing> await_hashes(weights::Listing listing, const Copy& copy, const std::stop_token& stop);
   void show(std::string_view state, std::string message = {});

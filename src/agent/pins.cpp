@@ -13,6 +13,11 @@ std::optional<weights::Listing> listing_in(const Json& pin) {
   return record ? std::optional(std::move(record->listing)) : std::nullopt;
 }
 
+bool adds_to(const weights::Listing& proposed, const weights::Listing& standing) {
+  if (proposed.is_same_as(standing)) return proposed.has_all_hashes() && !standing.has_all_hashes();
+  return proposed.left_out.empty() && proposed.is_same_as(standing.whole());
+}
+
 }  // namespace
 
 Pins::Pins(const kube::Client& client, std::string space, std::function<void(const Json&)> on_change)
@@ -27,9 +32,8 @@ std::optional<weights::Listing> Pins::find(const std::string& copy) const {
 }
 
 Result<weights::Listing> Pins::propose(const std::string& copy, const weights::Listing& listing) const {
-  if (listing.files.size() > max_files) {
-    return fail(Code::too_large, "the model has {} files, and a cache takes at most {}", listing.files.size(),
-                max_files)
+  if (const size_t count = listing.files.size() + listing.left_out.size(); count > max_files) {
+    return fail(Code::too_large, "the model has {} files, and a cache takes at most {}", count, max_files)
         .next_step("name fewer, or an archive of them");
   }
   Json pin = kube::config_maps.stub(key_for(copy));
@@ -41,9 +45,7 @@ Result<weights::Listing> Pins::propose(const std::string& copy, const weights::L
 
   const Json stored = TRY(client_.get(kube::config_maps, key_of(pin)));
   std::optional<weights::Listing> standing = listing_in(stored);
-  if (standing && (standing->has_all_hashes() || !listing.has_all_hashes() || !standing->is_same_as(listing))) {
-    return std::move(*standing);
-  }
+  if (standing && !adds_to(listing, *standing)) return std::move(*standing);
   pin["metadata"]["resourceVersion"] = version_of(stored);
   TRY(client_.replace(kube::config_maps, pin));
   return listing;

@@ -1,5 +1,6 @@
 // The one listing of each model that all nodes go by, kept in a ConfigMap. The first agent to propose one decides, so
-// all hold the same commit and the source is asked once. Hashes that the source did not give are added later.
+// all hold the same commit and the source is asked once. Hashes that the source did not give are added later,
+// and so are files that were left out at first.
 #pragma once
 
 #include "kube/cache.hpp"

@@ -35,6 +35,7 @@ Result<> Swarm::read(const weights::Read& read) const {
 }
 
 void Swarm::distrust(const weights::File& file) const {
+  parts_.origin.distrust(file);
   const std::scoped_lock lock(mutex_);
   Suspicion& suspicion = suspicions_[file.id];
   if (!suspicion.suppliers.empty()) {

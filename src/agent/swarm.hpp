@@ -38,6 +38,9 @@ class Swarm final : public weights::Source {
   [[nodiscard]] Result<weights::Listing> list(const std::stop_token& /*stop*/) const override { return parts_.listing; }
   [[nodiscard]] Result<> read(const weights::Read& read) const override;
   void distrust(const weights::File& file) const override;
+  [[nodiscard]] std::optional<weights::RateLimit::Wait> current_wait() const override {
+    return parts_.origin.current_wait();
+  }
 
  private:
   struct Supplier {

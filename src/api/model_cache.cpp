@@ -57,7 +57,14 @@ ModelCache read_cache(const Json& object) {
           .size = bytes_at(object, "spec.modelSize"),
           .groups = strings_at(object, "spec.nodeGroups"),
           .account = text_at(object, "spec.serviceAccountName"),
-          .storage = at(object, "spec.storage")};
+          .storage = at(object, "spec.storage"),
+          .all_files = wants_all_files(object).value_or(false)};
+}
+
+Result<bool> wants_all_files(const Json& object) {
+  const std::string& value = annotation_of(object, all_files_annotation);
+  if (value.empty() || value == "true" || value == "false") return value == "true";
+  return fail(Code::invalid, "{} holds \"{}\"", all_files_annotation, value).next_step(R"(write "true" or "false")");
 }
 
 Key cache_used_by(const Json& object) {

@@ -23,6 +23,8 @@ inline constexpr std::string_view copy_label = "davit.dev/copy";
 // On a node that holds a copy, followed by the copy's name.
 inline constexpr std::string_view holder_label_prefix = "cache.davit.dev/";
 inline constexpr std::string_view progress_annotation = "davit.dev/progress";
+// On a cache or an endpoint: "true" takes every file of a hub repository, in place of one set of weights.
+inline constexpr std::string_view all_files_annotation = "davit.dev/all-files";
 
 // The name of the one node of `davit up`.
 inline constexpr std::string_view local_node = "local";
@@ -36,6 +38,7 @@ struct ModelCache {
   std::string account;
   // Null if there is none.
   Json storage;
+  bool all_files = false;
 
   // Whether it is fetched with what only its namespace has: credentials, or a grant for the address.
   [[nodiscard]] bool is_private() const;
@@ -52,6 +55,8 @@ struct ModelCache {
 };
 
 ModelCache read_cache(const Json& object);
+// Fails for a value other than "true" and "false".
+Result<bool> wants_all_files(const Json& object);
 // The cache that an object's labels say it mounts; no name if none. No label reaches another namespace's.
 Key cache_used_by(const Json& object);
 

@@ -3,6 +3,7 @@
 #include <pugixml.hpp>
 
 #include "base/json.hpp"
+#include "base/pattern.hpp"
 
 namespace davit::aws {
 
@@ -20,6 +21,10 @@ Failure refusal(std::string_view service, const http::Response& response) {
   if (response.status >= 500 || response.status == 429 || name.contains("Throttl")) code = Code::unavailable;
   return fail(code, "{} answered {}{}{}{}{}", service, response.status, name.empty() ? "" : " ", name,
               message.empty() ? "" : ": ", shorten(message, 300));
+}
+
+bool is_throttling(const Error& error) {
+  return matches_pattern(error.message, R"(^\w+ answered (429|\d+ \S*(SlowDown|Throttl)))");
 }
 
 }  // namespace davit::aws

@@ -6,5 +6,7 @@
 namespace davit::aws {
 
 Failure refusal(std::string_view service, const http::Response& response);
+// Whether `error` is a refusal that asks for fewer requests.
+bool is_throttling(const Error& error);
 
 }  // namespace davit::aws

@@ -5,7 +5,7 @@
 namespace davit::cli {
 
 LocalCaches::LocalCaches(const kube::Client& client, const fs::path& root)
-    : catalogue_(client, false),
+    : catalogue_(client, false, std::string(system_namespace)),
       subscription_(catalogue_.subscribe([this](const Json& /*object*/) { needed_.ring(); })),
       starter_([this, &client, root](const std::stop_token& stop) {
         const std::stop_callback wake(stop, [this] { needed_.close(); });

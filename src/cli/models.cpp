@@ -84,13 +84,19 @@ struct Await {
   std::string folder;
   std::string location;
   std::string inner;
+  bool all_files = false;
+
+  [[nodiscard]] std::optional<weights::Record> read_if_ready() const {
+    std::optional<weights::Record> record = weights::read_if_whole(folder);
+    return record && (!all_files || record->listing.left_out.empty()) ? record : std::nullopt;
+  }
 
   [[nodiscard]] Result<> run() const {
-    std::optional<weights::Record> record = weights::read_if_whole(folder);
+    std::optional<weights::Record> record = read_if_ready();
     if (!record) fmt::print(stderr, "waiting for this node's copy; `davit get` on the cache shows its progress\n");
     while (!record && sleep_for(200ms, {})) {
       TRY(weights::refuse_if_newer(fs::path(folder) / weights::record_name));
-      record = weights::read_if_whole(folder);
+      record = read_if_ready();
     }
 
     std::vector<weights::File> files = record.value_or(weights::Record()).listing.files;
@@ -123,6 +129,7 @@ void add_models(Command& davit) {
                        "davit models await /mnt/models --with-files model.gguf");
   auto& await = command.runs<Await>();
   command.option("DIR", await.folder, "The model's folder").shown_as("").required();
+  command.flag("--all-files", await.all_files, "Wait until none of the repository's files is left out");
   command.option("--with-files", await.location, "Then fail unless this picks some of its files").shown_as("PATH");
   command.option("--with-folder", await.inner, "Then fail unless it has this folder").shown_as("PATH");
 }

@@ -81,7 +81,7 @@ struct Operator {
         std::optional<controllers::cache::Controller> caches;
         // Nodes and their groups belong to no namespace.
         if (!no_caches && resolved.space.empty()) {
-          catalogue = std::make_unique<controllers::cache::Catalogue>(client, true);
+          catalogue = std::make_unique<controllers::cache::Catalogue>(client, true, keeping.agent_space);
           caches.emplace(client, keeping, *catalogue);
         }
         std::optional<controllers::endpoint::Controller> endpoints;

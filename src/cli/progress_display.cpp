@@ -28,15 +28,24 @@ ProgressDisplay::ProgressDisplay() : is_terminal_(::isatty(STDERR_FILENO) != 0) 
 ProgressDisplay::~ProgressDisplay() { redraw({}); }
 
 void ProgressDisplay::show(const weights::Progress& progress) {
-  Strings lines{"downloading: " + amount(progress.done, progress.total) + describe_pace(progress)};
+  Strings lines;
+  if (progress.total > 0 || !progress.wait) {
+    lines.push_back("downloading: " + amount(progress.done, progress.total) + describe_pace(progress));
+  }
   for (const weights::Progress::OfFile& file : progress.files) {
     if (lines.size() > max_files_shown) break;
     std::string name = printable(file.path);
     std::ranges::replace_if(name, [](char c) { return c == '\n' || c == '\t'; }, ' ');
     lines.push_back(fmt::format("  {}: {}", shorten(name, 48), amount(file.done, file.total)));
   }
+  // This comes last, where an endpoint's controller looks for it.
+  if (progress.wait) {
+    const Duration left = std::chrono::ceil<std::chrono::seconds>(progress.wait->until - Clock::now());
+    lines.push_back(fmt::format("{} for {}", progress.wait->text(), format_duration(std::max<Duration>(left, 1s))));
+  }
   if (is_terminal_) return redraw(lines);
-  if (Clock::now() < next_line_) return;
+  const bool was_waiting = std::exchange(is_waiting_, progress.wait.has_value());
+  if (Clock::now() < next_line_ && (was_waiting || !is_waiting_)) return;
   next_line_ = Clock::now() + line_intervals_.next();
   fmt::print(stderr, "{}\n", join(lines, "\n"));
 }

@@ -23,6 +23,7 @@ class ProgressDisplay {
   void redraw(const Strings& lines);
 
   bool is_terminal_;
+  bool is_waiting_ = false;
   size_t lines_drawn_ = 0;
   std::deque<std::pair<TimePoint, std::uint64_t>> recent_;
   TimePoint next_line_;

@@ -120,6 +120,7 @@ struct Run {
     Origin origin = TRY(Origin::find(model));
     const Plan plan = TRY(make_plan(origin));
     fmt::print(stderr, "Taking {}.\n", printable(plan.describe()));
+    if (origin.folder.empty() && !plan.left_out.empty()) fmt::print(stderr, "Davit has {}.\n", plan.left_out);
     if (!plan.fits() && !is_forced && !is_dry) {
       return fail(Code::no_space, "the model does not fit, and nothing was fetched")
           .next_step("choose a smaller one, or try anyway with --force");
@@ -128,9 +129,9 @@ struct Run {
     if (origin.folder.empty()) {
       origin.hub.location = plan.location;
       source = {{"modelSourceType", "huggingface"},
-                {"modelLocation", plan.location},
                 {"huggingFaceModel", {{"modelId", origin.hub.repository}, {"commitSHA", origin.hub.revision}}}};
-      if (!is_dry) TRY(fetch(origin.hub, folders));
+      set_unless_empty(source, "modelLocation", plan.location);
+      if (!is_dry) TRY(fetch(origin.hub, plan.needs, folders));
     }
     Json manifest = render_manifest(name, plan, source, origin.folder);
     manifest["metadata"]["annotations"][model_annotation] = request();
@@ -139,13 +140,16 @@ struct Run {
   }
 
   // Into the store, where the replica then finds the files.
-  static Result<> fetch(const weights::HubModel& hub, const standalone::Folders& folders) {
+  static Result<> fetch(const weights::HubModel& hub, const weights::Needs& needs, const standalone::Folders& folders) {
     const fs::path scratch = folders.models() / fmt::format("run-{}", ::getpid());
     TRY(standalone::ControlPlane::create(folders));
     ProgressDisplay display;
-    const auto pulled = weights::pull(
-        weights::Hub(hub, weights::HubAccess::from(current_environment())),
-        {hub.uri(), scratch, folders.models(), {.on_progress = std::bind_front(&ProgressDisplay::show, &display)}});
+    const auto pulled = weights::pull(weights::Hub(hub, weights::HubAccess::from(current_environment())),
+                                      {.uri = hub.uri(),
+                                       .destination = scratch,
+                                       .store = folders.models(),
+                                       .download = {.on_progress = std::bind_front(&ProgressDisplay::show, &display)},
+                                       .needs = needs});
     remove_tree(scratch);
     TRY(pulled);
     return {};

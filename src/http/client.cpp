@@ -218,6 +218,8 @@ Result<Response> Client::send(const Request& request) const {
   }
   if (!session) session = std::make_unique<Session>(options_);
   Result<Response> response = session->send(request);
+  // The retry should not meet the same machine behind a load balancer.
+  if (options_.is_for_files && response && response->status >= 400) return response;
   const size_t max_idle_sessions = options_.is_for_files ? 16 : 4;
   if (const std::scoped_lock lock(mutex_); idle_.size() < max_idle_sessions) idle_.push_back(std::move(session));
   return response;

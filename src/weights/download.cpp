@@ -8,7 +8,7 @@
 namespace davit::weights {
 namespace {
 
-constexpr int max_failures = 5;
+constexpr int max_failures = 6;
 // How often a file may arrive whole and wrong.
 constexpr int max_rounds = 3;
 constexpr Duration progress_interval = 200ms;
@@ -23,6 +23,7 @@ struct Arrival {
   std::atomic<std::uint64_t> pieces_done = 0;
   std::atomic<bool> is_begun = false;
   std::atomic<bool> is_stored = false;
+  std::atomic<bool> came_in_ranges = false;
 
   std::mutex claiming;
   std::optional<BlobStore::Claim> claim;
@@ -37,12 +38,12 @@ class Round {
       : source_(source), listing_(listing), store_(store), arrivals_(files.begin(), files.end()) {}
 
   // Gives the files that arrived wrong.
-  Result<std::vector<File>> run(const DownloadOptions& options) {
+  Result<std::vector<File>> run(const DownloadOptions& options, size_t streams) {
     const std::stop_callback cancel(options.stop, [this] { abandon(fail(Code::unavailable, "it was cancelled")); });
     std::uint64_t pieces = 0;
     for (const Arrival& arrival : arrivals_) pieces += arrival.pieces;
     std::vector<std::future<void>> workers;
-    while (workers.size() < std::min<std::uint64_t>(options.streams, pieces)) {
+    while (workers.size() < std::min<std::uint64_t>(streams, pieces)) {
       workers.push_back(std::async(std::launch::async, &Round::work, this));
     }
     for (std::future<void>& worker : workers) {
@@ -85,8 +86,17 @@ class Round {
     arrival.is_begun = true;
     PartialFile* partial = TRY(claim(arrival));
     if (partial == nullptr) return {};
-    TRY(with_retries([&] { return fetch(arrival, *partial, piece); }, [&] { return partial->bytes_held(); },
-                     abandoned_.get_token()));
+    int failures = 0;
+    bool was_refused = false;
+    const auto attempt = [&] {
+      Result<> outcome = fetch(arrival, *partial, piece, failures++);
+      // Even a refusal may be one connection's alone, so it is believed only when it is repeated.
+      if (!outcome && outcome.error().code != Code::unavailable && !std::exchange(was_refused, true)) {
+        outcome = fetch(arrival, *partial, piece, failures++);
+      }
+      return outcome;
+    };
+    TRY(with_retries(attempt, [&] { return partial->bytes_held(); }, abandoned_.get_token()));
     partial->hash_ahead();
     if (++arrival.pieces_done < arrival.pieces) return {};
     arrival.is_stored = TRY(store_.admit(arrival.file, std::move(*arrival.claim)));
@@ -105,7 +115,7 @@ class Round {
     return arrival.claim ? arrival.claim->partial.get() : nullptr;
   }
 
-  Result<> fetch(Arrival& arrival, PartialFile& partial, Range piece) const {
+  Result<> fetch(Arrival& arrival, PartialFile& partial, Range piece, int failures) {
     std::unique_lock taking_all(arrival.taking_all);
     taking_all.unlock();
     const Range missing = partial.missing_in(piece);
@@ -113,19 +123,25 @@ class Round {
 
     PartialFile::Writer writer(partial, missing.offset);
     const auto write = [&](const http::Response& head, std::string_view bytes) -> Result<> {
+      if (head.status == 206) arrival.came_in_ranges = true;
       if (head.status != 206 && !taking_all) {
+        if (arrival.came_in_ranges && missing.length < arrival.file.size && failures == 0) {
+          return fail(Code::unavailable, "one connection ignored a range, where others did not");
+        }
         if (!taking_all.try_lock()) return fail(Code::unavailable, "another connection is bringing the whole file");
         writer = {partial, 0};
       }
       return writer.write(bytes);
     };
-    TRY(source_.read({listing_, arrival.file, missing, write, abandoned_.get_token()}));
+    SpeedCheck speed(speeds_, failures);
+    TRY(source_.read({listing_, arrival.file, missing, write, abandoned_.get_token(), speed}));
+    speed.finish(Clock::now());
     if (partial.missing_in(piece).length == 0) return {};
     return fail(Code::unavailable, "the download of {} ended early", arrival.file.remote_path);
   }
 
   [[nodiscard]] Progress progress() const {
-    Progress progress{.done = listing_.bytes(), .total = listing_.bytes()};
+    Progress progress{.done = listing_.bytes(), .total = listing_.bytes(), .wait = source_.current_wait()};
     for (const Arrival& arrival : arrivals_) {
       if (arrival.is_stored) continue;
       const std::uint64_t held = arrival.is_begun ? store_.bytes_held(arrival.file) : 0;
@@ -140,6 +156,7 @@ class Round {
   const BlobStore& store_;
   std::deque<Arrival> arrivals_;
   std::stop_source abandoned_;
+  RecentSpeeds speeds_;
 
   std::mutex mutex_;
   size_t next_file_ = 0;
@@ -166,21 +183,33 @@ Result<> with_retries(const std::function<Result<>()>& attempt, const std::funct
   }
 }
 
-Result<Listing> list_with_retries(const Source& source, const std::stop_token& stop) {
-  Listing listing;
+Result<Listing> list_with_retries(const Source& source, const DownloadOptions& options) {
+  Result<Listing> listing;
   const auto attempt = [&]() -> Result<> {
-    listing = TRY(source.list(stop));
+    reporting_waits(source, options, [&] { listing = source.list(options.stop); });
+    if (!listing) return fail(listing.error());
     return {};
   };
-  TRY(with_retries(attempt, [] { return 0; }, stop));
+  TRY(with_retries(attempt, [] { return 0; }, options.stop));
   return listing;
+}
+
+void reporting_waits(const Source& source, const DownloadOptions& options, const std::function<void()>& ask) {
+  std::future<void> asked = std::async(std::launch::async, ask);
+  while (asked.wait_for(progress_interval) == std::future_status::timeout) {
+    const Progress progress{.wait = source.current_wait()};
+    if (progress.wait && options.on_progress) options.on_progress(progress);
+  }
+  asked.get();
 }
 
 Result<> download(const Source& source, const Listing& listing, const BlobStore& store,
                   const DownloadOptions& options) {
   std::vector<File> files = listing.files;
   for (int round = 0; round < max_rounds && !files.empty(); ++round) {
-    files = TRY(Round(source, listing, files, store).run(options));
+    // One connection that changes bytes spoils a whole file, so each round trusts fewer, and the last just one.
+    const size_t streams = round + 1 == max_rounds ? 1 : std::max<size_t>(options.streams >> (2 * round), 1);
+    files = TRY(Round(source, listing, files, store).run(options, streams));
     for (const File& file : files) source.distrust(file);
   }
   if (files.empty()) return {};

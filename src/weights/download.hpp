@@ -20,6 +20,8 @@ struct Progress {
   std::uint64_t total = 0;
   // Those that are under way.
   std::vector<OfFile> files;
+  // While it is there, `total` may not be known yet, and is then zero.
+  std::optional<RateLimit::Wait> wait;
 };
 
 struct DownloadOptions {
@@ -36,6 +38,8 @@ Result<> download(const Source& source, const Listing& listing, const BlobStore&
 // raised `measure` made progress, and starts the count again.
 Result<> with_retries(const std::function<Result<>()>& attempt, const std::function<std::uint64_t()>& measure,
                       const std::stop_token& stop);
-Result<Listing> list_with_retries(const Source& source, const std::stop_token& stop);
+Result<Listing> list_with_retries(const Source& source, const DownloadOptions& options);
+// Runs `ask`, which calls the source, and reports progress only while that waits on a rate limit.
+void reporting_waits(const Source& source, const DownloadOptions& options, const std::function<void()>& ask);
 
 }  // namespace davit::weights

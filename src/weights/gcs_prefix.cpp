@@ -50,7 +50,7 @@ Result<http::Response> GcsPrefix::send(http::Request request) const {
   if (!token.empty()) request.headers.emplace_back("Authorization", "Bearer " + token);
   // An object that is stored compressed would otherwise arrive unpacked, and longer than it is listed.
   if (request.sink) request.headers.emplace_back("Accept-Encoding", "gzip");
-  http::Response response = TRY(client_.send(request));
+  http::Response response = TRY(rate_limit().send(client_, request));
   if (response.ok()) return response;
   const Json refusal = parse_json(response.body).value_or(Json());
   return fail(code_for_status(response.status), "Cloud Storage answered {}: {}", response.status,

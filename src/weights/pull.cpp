@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "base/quantity.hpp"
 #include "weights/archive.hpp"
+#include "weights/choice.hpp"
 #include "weights/store.hpp"
 
 namespace davit::weights {
@@ -49,6 +50,8 @@ class Puller {
     TRY(store_.check_format());
     placed_ = read_own_record(destination_ / record_name);
     Listing wanted = TRY(list());
+    if (source_.offers_choice()) wanted = choose_weights(wanted, request_.needs);
+    if (placed_) wanted.widen_to(placed_->listing);
     if (is_in_place(wanted) && !path_exists(work_)) return placed_->listing;
 
     const FileLock lock = TRY(lock_destination());
@@ -61,6 +64,10 @@ class Puller {
  private:
   Result<Listing> bring_in(Listing wanted) {
     placed_ = read_own_record(destination_ / record_name);
+    // Another pull may have ended while this one waited, or been cut short while it moved files in.
+    for (const auto& earlier : {placed_, read_own_record(moving_)}) {
+      if (earlier) wanted.widen_to(earlier->listing);
+    }
     if (is_in_place(wanted)) return placed_->listing;
     if (wanted.is_archive) wanted = TRY(fetch_and_unpack(wanted));
     const Listing missing = TRY(find_missing(wanted));
@@ -99,10 +106,11 @@ class Puller {
 
   [[nodiscard]] Result<Listing> list() const {
     const std::optional<Record> known = placed_ && placed_->uri == request_.uri ? placed_ : store_.recall(request_.uri);
-    if (!known) return list_with_retries(source_, request_.download.stop);
+    if (!known) return list_with_retries(source_, request_.download);
     // What an archive held cannot be fetched file by file.
     if (source_.is_pinned() && !is_file_id(known->listing.revision)) return known->listing;
-    Result<Listing> listing = source_.list(request_.download.stop);
+    Result<Listing> listing;
+    reporting_waits(source_, request_.download, [&] { listing = source_.list(request_.download.stop); });
     if (!failed_with(listing, Code::unavailable)) return listing;
     log::warning("{}; using what was fetched earlier", listing.error().message);
     return known->listing;
@@ -162,9 +170,13 @@ class Puller {
     }
   }
 
-  [[nodiscard]] Result<> remember(const Listing& listing) const {
-    for (const std::string& alias : source_.aliases(listing)) TRY(store_.remember(alias, listing));
-    return store_.remember(request_.uri, listing);
+  // What other pulls took of the same revision stays in the record, or it would be pruned.
+  [[nodiscard]] Result<> remember(Listing listing) const {
+    Strings uris = source_.aliases(listing);
+    uris.push_back(request_.uri);
+    for (const std::string& uri : uris) listing.widen_to(store_.recall(uri).value_or(Record()).listing);
+    for (const std::string& uri : uris) TRY(store_.remember(uri, listing));
+    return {};
   }
 
   [[nodiscard]] Result<> install(const Listing& missing, const Record& wanted) const {
@@ -211,6 +223,17 @@ Result<Listing> pull(const Source& source, Pull request) {
   }
   request.uri = without_secrets(request.uri);
   return Puller(source, request, std::move(destination)).run();
+}
+
+bool has_copy_of(const Listing& listing, const fs::path& folder) {
+  if (path_exists(folder / record_name)) {
+    const std::optional<Record> record = read_if_whole(folder);
+    return record && (listing.is_archive ? record->listing.revision == listing.files.front().id
+                                         : record->listing.is_same_as(listing));
+  }
+  return !listing.is_archive && std::ranges::all_of(listing.files, [&](const File& file) {
+    return path_exists(folder / file.path) && size_of(folder / file.path) == file.size;
+  });
 }
 
 }  // namespace davit::weights

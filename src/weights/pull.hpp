@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "weights/download.hpp"
+#include "weights/needs.hpp"
 
 namespace davit::weights {
 
@@ -16,10 +17,15 @@ struct Pull {
   DownloadOptions download;
   // The most that an archive may unpack to, if the disk has that much.
   std::uint64_t room_to_unpack = std::numeric_limits<std::uint64_t>::max();
+  // Counts where the source offers a choice. Whatever else the folder has of the same revision stays.
+  Needs needs;
 };
 
 // Gives what the folder then holds. When the source cannot be reached, the listing of an earlier pull of the same URI
 // is used.
 Result<Listing> pull(const Source& source, Pull request);
+
+// Whether `folder` has the listing's files. Those that another tool put there are known only by their names and sizes.
+bool has_copy_of(const Listing& listing, const fs::path& folder);
 
 }  // namespace davit::weights

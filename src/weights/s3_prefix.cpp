@@ -1,19 +1,32 @@
 #include "weights/s3_prefix.hpp"
 
+#include "aws/refusal.hpp"
+
 namespace davit::weights {
+
+template <class Call>
+std::invoke_result_t<Call> S3Prefix::within_rate_limit(const std::stop_token& stop, const Call& call) const {
+  std::invoke_result_t<Call> outcome;
+  TRY(rate_limit().pass("the bucket " + uri_.bucket, stop, [&] {
+    outcome = call();
+    return !outcome && aws::is_throttling(outcome.error()) ? std::optional<Duration>(0s) : std::nullopt;
+  }));
+  return outcome;
+}
 
 Result<Listing> S3Prefix::list(const std::stop_token& stop) const { return uri_.select(list_objects(stop)); }
 
 Result<> S3Prefix::read(const Read& read) const {
   const std::string& key = read.file.remote_path;
-  TRY(bucket_.send(
-      read.request(bucket_.url_of(key), [&](const http::Response& head) { return id_of(key, head.header("etag")); })));
+  const auto id_in = [&](const http::Response& head) { return id_of(key, head.header("etag")); };
+  TRY(within_rate_limit(read.stop, [&] { return bucket_.send(read.request(bucket_.url_of(key), id_in)); }));
   return {};
 }
 
 Result<std::vector<File>> S3Prefix::list_objects(const std::stop_token& stop) const {
   std::vector<File> files;
-  for (const aws::S3Object& object : TRY(bucket_.list(uri_.prefix(), stop))) {
+  const auto list_all = [&] { return bucket_.list(uri_.prefix(), stop); };
+  for (const aws::S3Object& object : TRY(within_rate_limit(stop, list_all))) {
     files.push_back({.remote_path = object.key, .size = object.size, .id = id_of(object.key, object.etag)});
   }
   return files;

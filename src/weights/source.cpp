@@ -55,7 +55,49 @@ Result<> check_places(const std::vector<File>& files) {
   return {};
 }
 
+using Versions = std::set<std::pair<std::string_view, std::string_view>>;
+
+Versions versions_in(const Listing& listing) {
+  Versions versions;
+  for (const File& file : listing.files) versions.emplace(file.path, file.id);
+  return versions;
+}
+
+// Tools that show a bucket as folders mark each with an empty object: "a/", "a_$folder$", or just "a".
+void drop_folder_markers(std::vector<File>& objects) {
+  std::set<std::string> keys;
+  for (const File& object : objects) keys.insert(object.remote_path);
+  std::erase_if(objects, [&](const File& object) {
+    const std::string& key = object.remote_path;
+    const auto below = keys.lower_bound(key + '/');
+    const bool is_folder = key.ends_with("_$folder$") || (below != keys.end() && below->starts_with(key + '/'));
+    return key.ends_with('/') || (object.size == 0 && is_folder);
+  });
+}
+
+// A server that ignores ranges sends the whole file, and anything else would be written to the wrong place.
+bool is_what_was_asked(const http::Response& head, const Read& read) {
+  const std::string_view range = head.header("content-range");
+  if (head.status == 206) return range.starts_with(fmt::format("bytes {}-", read.range.offset));
+  const auto length = parse_number<std::uint64_t>(head.header("content-length"));
+  return length.value_or(read.file.size) == read.file.size && (range.empty() || range.starts_with("bytes 0-"));
+}
+
 }  // namespace
+
+Listing Listing::whole() const {
+  Listing all{revision, files, is_archive};
+  all.files.insert(all.files.end(), left_out.begin(), left_out.end());
+  return all;
+}
+
+void Listing::widen_to(const Listing& other) {
+  if (other.revision != revision) return;
+  const Versions held = versions_in(other);
+  const auto is_held = [&](const File& file) { return held.contains({file.path, file.id}); };
+  std::ranges::copy_if(left_out, std::back_inserter(files), is_held);
+  std::erase_if(left_out, is_held);
+}
 
 std::uint64_t Listing::bytes() const {
   std::uint64_t total = 0;
@@ -70,22 +112,24 @@ bool Listing::has_all_hashes() const {
 std::string Listing::commit() const { return is_hex(revision, 40) ? revision : ""; }
 
 bool Listing::is_same_as(const Listing& other) const {
-  const auto is_same = [](const File& a, const File& b) { return a.path == b.path && a.id == b.id; };
-  return revision == other.revision && std::ranges::equal(files, other.files, is_same);
+  return revision == other.revision && versions_in(*this) == versions_in(other);
 }
 
 http::Request Read::request(std::string url, std::function<std::string(const http::Response&)> id_of) const {
-  http::Request request{.url = std::move(url), .stop = stop};
+  http::Request request{.url = std::move(url), .timeout = speed.longest_silence(), .stop = stop};
   if (range.length < file.size) {
     request.headers.emplace_back("Range", fmt::format("bytes={}-{}", range.offset, range.end() - 1));
   }
   request.sink = [this, id_of = std::move(id_of), is_checked = false](const http::Response& head,
                                                                       std::string_view piece) mutable -> Result<> {
+    if (!speed.keeps_up(piece.size(), Clock::now())) {
+      return fail(Code::unavailable, "the connection that brought {} was too slow", file.remote_path);
+    }
     if (std::exchange(is_checked, true)) return sink(head, piece);
     if (id_of && id_of(head) != file.id) {
       return fail(Code::conflict, "{} has changed since it was listed", file.remote_path).next_step("pull again");
     }
-    if (head.status == 206 && !head.header("content-range").starts_with(fmt::format("bytes {}-", range.offset))) {
+    if (!is_what_was_asked(head, *this)) {
       return fail(Code::unavailable, "the server sent another part of {} than was asked for", file.remote_path);
     }
     return sink(head, piece);
@@ -150,7 +194,7 @@ Result<BucketUri> BucketUri::parse(std::string_view uri) {
 
 Result<Listing> BucketUri::select(Result<std::vector<File>> objects) const {
   if (objects) {
-    std::erase_if(*objects, [](const File& object) { return object.remote_path.ends_with('/'); });
+    drop_folder_markers(*objects);
     objects = select_files(std::move(*objects), location);
   }
   if (!objects) return fail(objects.error()).within("the bucket " + bucket);

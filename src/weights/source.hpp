@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "base/json.hpp"
-#include "http/client.hpp"
+#include "weights/rate_limit.hpp"
+#include "weights/speed_check.hpp"
 
 namespace davit::weights {
 
@@ -35,7 +36,13 @@ struct Listing {
   std::vector<File> files;
   // Whether the model is what its only file unpacks to.
   bool is_archive = false;
+  // The source's other files, which hold the same weights in other formats.
+  std::vector<File> left_out;
 
+  // With nothing left out.
+  [[nodiscard]] Listing whole() const;
+  // Takes in those of the files left out that `other` has, if it is of the same revision.
+  void widen_to(const Listing& other);
   [[nodiscard]] std::uint64_t bytes() const;
   [[nodiscard]] bool has_all_hashes() const;
   // The revision, if it is a commit.
@@ -58,8 +65,10 @@ struct Read {
   Range range;
   http::BodySink sink;
   std::stop_token stop;
+  SpeedCheck& speed;
 
-  // Refuses an answer that begins elsewhere. If `id_of` is given, it must find the file's id in the answer's head.
+  // Refuses an answer that is of another range, or too slow. If `id_of` is given, it must find the file's id in the
+  // answer's head.
   [[nodiscard]] http::Request request(std::string url,
                                       std::function<std::string(const http::Response&)> id_of = {}) const;
 };
@@ -73,10 +82,20 @@ class Source {
   [[nodiscard]] virtual bool is_pinned() const { return false; }
   // Other URIs that may be given `listing` while the source cannot be reached.
   [[nodiscard]] virtual Strings aliases(const Listing& /*listing*/) const { return {}; }
+  // Whether its listing is a repository's, of which one set of weights is enough.
+  [[nodiscard]] virtual bool offers_choice() const { return false; }
   [[nodiscard]] virtual Result<Listing> list(const std::stop_token& stop) const = 0;
   [[nodiscard]] virtual Result<> read(const Read& read) const = 0;
   // Told that what it gave for `file` did not match the hash.
   virtual void distrust(const File& /*file*/) const {}
+  // Empty unless a call is waiting on a rate limit.
+  [[nodiscard]] virtual std::optional<RateLimit::Wait> current_wait() const { return rate_limit_.current(); }
+
+ protected:
+  [[nodiscard]] const RateLimit& rate_limit() const { return rate_limit_; }
+
+ private:
+  RateLimit rate_limit_;
 };
 
 // Endpoints and credentials come from `variables`, and from the files that those name.
@@ -91,6 +110,9 @@ std::string tag_for(std::string_view version);
 // Globs are those of bash's extglob, such as "*.json" and "@(a|b)", and a star also matches slashes.
 inline constexpr std::string_view glob_characters = "*?[\\@+!";
 bool matches_glob(const std::string& path, const std::string& glob);
+inline bool is_plain_path(std::string_view text) {
+  return text.find_first_of(glob_characters) == std::string_view::npos;
+}
 
 // Keeps the files that `location` picks, which is a file, a folder, a glob or empty, and gives each its place in the
 // model's folder: its path below the location's last fixed folder.

@@ -3,12 +3,27 @@
 #include <map>
 #include <set>
 
+#include "weights/choice.hpp"
+#include "weights/formats.hpp"
+#include "weights/hub.hpp"
+
 namespace davit::weights {
 namespace {
 
 bool is_shared(const fs::path& path) {
   std::error_code error;
   return fs::hard_link_count(path, error) > 1 && !error;
+}
+
+// Models have small files in common, so one shared file says nothing. Of a repository, a folder may have just one of
+// the sets of weights that are stored.
+bool is_in_use(const Store::Model& model, const BlobStore& blobs) {
+  const auto is_linked = [&](const File& file) { return is_shared(blobs.path_of(file)); };
+  const auto is_linked_weights = [&](const File& file) { return holds_tensors(file.path) && is_linked(file); };
+  const std::vector<File>& files = model.listing.files;
+  const bool has_a_set = model.uris.front().starts_with(hub_scheme) && std::ranges::any_of(files, is_linked_weights);
+  return std::ranges::all_of(
+      files, [&](const File& file) { return is_linked(file) || (has_a_set && is_optional(file.path)); });
 }
 
 }  // namespace
@@ -29,9 +44,7 @@ std::vector<Store::Model> Store::models() const {
   }
   std::vector<Model> models;
   for (auto& [content, model] : by_content) {
-    // Models have small files in common, so one shared file says nothing.
-    model.is_in_use =
-        std::ranges::all_of(model.listing.files, [&](const File& file) { return is_shared(blobs().path_of(file)); });
+    model.is_in_use = is_in_use(model, blobs());
     models.push_back(std::move(model));
   }
   std::ranges::sort(models, {}, &Model::uris);

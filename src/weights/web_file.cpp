@@ -39,7 +39,10 @@ Result<std::unique_ptr<Source>> WebFile::open(std::string_view uri, const String
 }
 
 WebFile::WebFile(std::string url, std::string name, std::string sha256, http::Headers credentials)
-    : url_(std::move(url)), name_(std::move(name)), sha256_(std::move(sha256)), site_(url_, std::move(credentials)) {}
+    : url_(std::move(url)),
+      name_(std::move(name)),
+      sha256_(std::move(sha256)),
+      site_(url_, std::move(credentials), rate_limit()) {}
 
 // It asks with GET, because a URL that is signed for that refuses HEAD.
 Result<Listing> WebFile::list(const std::stop_token& stop) const {
@@ -49,10 +52,10 @@ Result<Listing> WebFile::list(const std::stop_token& stop) const {
     file.size = whole_size(head).value_or(0);
     if (file.id.empty() && !version_in(head).empty()) file.id = tag_of(head);
     is_described = file.size > 0 && !file.id.empty();
-    return fail(Code::expired, "the head is enough");
+    return fail(Code::too_large, "the head is enough");
   };
   const auto probe = site_.call({.url = url_, .headers = {{"Range", "bytes=0-0"}}, .stop = stop, .sink = describe});
-  if (!failed_with(probe, Code::expired)) TRY(check(TRY(probe)));
+  if (!failed_with(probe, Code::too_large)) TRY(check(TRY(probe)));
 
   // A server that states no size or no version leaves only the content to go by.
   if (!is_described) {

@@ -1,17 +1,20 @@
 """`davit pull s3://`: a real S3 server, signatures as botocore makes them, and every source of credentials."""
 
 import json
+import os
 from pathlib import Path
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, unquote
 
 import pytest
+import yaml
 from botocore.auth import S3SigV4Auth, SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-from support.manifests import core, endpoint
-from support.programs import run
-from support.seaweed import KEYS, ODD_NAMES
+from support.caches import files_in
+from support.manifests import core, endpoint, merged
+from support.programs import Daemon, run
+from support.seaweed import KEYS, ODD_NAMES, aws_client
 
 
 def test_a_prefix_is_pulled_from_seaweedfs(seaweed, env, tmp_path):
@@ -23,6 +26,120 @@ def test_a_prefix_is_pulled_from_seaweedfs(seaweed, env, tmp_path):
     assert "no file matches" in run("pull", "s3://models/absent", "--to", target, env=env, code=1)
     wrong = env | {"AWS_SECRET_ACCESS_KEY": "wrong"}
     assert "check the credentials" in run("pull", "s3://models/my model", "--to", target, env=wrong, code=1)
+
+
+def test_folder_markers_are_not_files(seaweed, env, tmp_path):
+    client = aws_client("s3", seaweed[0])
+    for key in ("marked/shards/0.bin", "marked/shards_$folder$", "marked/empty/", "marked/__init__.py"):
+        client.put_object(Bucket="models", Key=key, Body=b"0" if key.endswith(".bin") else b"")
+    run("pull", "s3://models/marked", "--to", tmp_path / "model", env=env | KEYS | {"AWS_ENDPOINT_URL": seaweed[0]})
+    assert files_in(tmp_path / "model") == {"shards/0.bin": b"0", "__init__.py": b""}
+
+
+def bucket_of(objects):
+    """S3 itself, unlike SeaweedFS, lets a key be both an object and a prefix."""
+
+    def serve(call):
+        if "?" not in call.path:
+            return call.send_range(objects[unquote(call.path).removeprefix("/models/")], {"ETag": '"1"'})
+        entries = [f"<Key>{key}</Key><Size>{len(data)}</Size><ETag>1</ETag>" for key, data in objects.items()]
+        listed = "".join(f"<Contents>{entry}</Contents>" for entry in entries)
+        return call.answer(f"<ListBucketResult>{listed}</ListBucketResult>".encode())
+
+    return serve
+
+
+def test_an_empty_object_with_a_folders_name_is_its_marker(engine, env, tmp_path):
+    objects = {"llm": b"", "llm/shards": b"", "llm/shards/0.bin": b"0", "llm/void": b"", "llm/void/": b""}
+    env["AWS_ENDPOINT_URL"] = engine(bucket_of(objects)).url
+    run("pull", "s3://models/llm", "--to", tmp_path / "model", env=env)
+    assert files_in(tmp_path / "model") == {"shards/0.bin": b"0"}
+    objects["llm/shards"] = b"data"
+    assert "both a file and a folder" in run("pull", "s3://models/llm", "--to", tmp_path / "other", env=env, code=1)
+
+
+def test_a_bucket_that_says_to_slow_down_is_waited_for(engine, env, tmp_path):
+    aws = engine(lambda call: call.answer(b"<Error><Code>SlowDown</Code></Error>", 503))
+    with Daemon("pull", "s3://models", "--to", tmp_path / "model", env=env | {"AWS_ENDPOINT_URL": aws.url}) as puller:
+        puller.await_log("waiting on the rate limit of the bucket models")
+        aws.behaviour = bucket_of({"a": b"a"})
+        assert puller.process.wait(120) == 0
+    assert files_in(tmp_path / "model") == {"a": b"a"}
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    [
+        lambda call, content: call.answer(content[8 << 20 :], headers={"ETag": '"1"'}),
+        lambda call, content: call.send_range(bytes(len(content)), {"ETag": '"stale"'}),
+        lambda call, _: call.answer(status=400),
+    ],
+    ids=["a range as if it were the whole", "another version", "a refusal"],
+)
+def test_one_wrong_answer_neither_fails_a_pull_nor_reaches_the_file(engine, env, tmp_path, mishap):
+    content, mishaps = os.urandom(9 << 20), [mishap]
+
+    def serve(call):
+        if mishaps and call.headers.get("Range", "").startswith(f"bytes={8 << 20}-"):
+            return mishaps.pop()(call, content)
+        return bucket_of({"a": content})(call)
+
+    env["AWS_ENDPOINT_URL"] = engine(serve).url
+    run("pull", "s3://models", "--to", tmp_path / "model", env=env)
+    assert (mishaps, files_in(tmp_path / "model") == {"a": content}) == ([], True)
+
+
+def with_loader(name, nvme, script, **spec):
+    """Weights that come from a node's disk, or else from the bucket, by an init container of the user's."""
+    mounts = {"weights": "/s3-model", "nvme": "/nvme", "model-weights-copy": "/model"}
+    loader = {
+        "name": "loader",
+        "image": "none",
+        "command": ["sh", "-ec", script],
+        "volumeMounts": [{"name": volume, "mountPath": path} for volume, path in mounts.items()],
+    }
+    source = {
+        "modelSourceType": "s3",
+        "s3Storage": {"bucketName": "models", "region": "us-east-1"},
+        "prefetchEnabled": True,
+    }
+    volumes = [{"name": "nvme", "hostPath": {"path": str(nvme), "type": "DirectoryOrCreate"}}]
+    base = endpoint(name, modelSourceConfig=source, kubernetes={"initContainers": [loader], "volumes": volumes})
+    return merged(base, {"spec": spec})
+
+
+def test_a_loader_falls_back_to_the_bucket_only_until_the_nodes_disk_has_the_model(engine, env, up, tmp_path):
+    model = {"config.json": b"{}", "shards/0.bin": b"weights"}
+    aws = engine(bucket_of(model))
+    env["AWS_ENDPOINT_URL"] = aws.url
+    machine = up()
+    script = 'test -z "`ls -A /model`"; test -e /nvme/config.json || cp -r /s3-model/* /nvme/; cp -r /nvme/* /model/'
+    machine.serve(with_loader("first", tmp_path / "nvme", script))
+    assert files_in(tmp_path / "nvme") == model
+    machine.serve(with_loader("second", tmp_path / "nvme", script))
+    assert [files_in(ram.readlink()) for ram in machine.data.glob("pods/*/volumes/model-weights-copy")] == [model] * 2
+    assert sorted(len(files_in(source)) for source in machine.data.glob("pods/*/volumes/weights")) == [0, 2]
+
+    volumes = [{"name": "weights", "hostPath": {"path": str(tmp_path / "nvme")}}]
+    machine.serve(with_loader("third", None, "", kubernetes={"initContainers": None, "volumes": volumes}))
+    assert len([call for call in aws.calls if "?" not in call.path]) == 2
+    machine.davit("delete", "iec", "--all")
+
+
+@pytest.mark.parametrize("source", ["s3", "huggingface"])
+def test_a_source_volume_that_the_user_mounts_is_not_the_one_in_ram(env, source):
+    config = {"modelSourceType": source, "huggingFaceModel": {"modelId": "acme/tiny"}}
+    without_disk = with_loader("chat", "/nvme", "true", modelSourceConfig=config)
+    without_disk["spec"]["kubernetes"]["volumes"] = [{"name": "nvme", "emptyDir": {}}]
+    in_worker = merged(without_disk, {"spec": {"kubernetes": None}})
+    in_worker["metadata"]["annotations"] = {"davit.dev/worker-mounts": "weights:/source"}
+    for manifest in (without_disk, in_worker):
+        rendered = yaml.safe_load(run("render", "-f", "-", env=env, stdin=json.dumps(manifest)))
+        pod = rendered["items"][0]["spec"]["template"]["spec"]
+        assert [container["name"] for container in pod["initContainers"][:2]] == ["fetch-model", "prefetch-model"]
+        for container in pod["initContainers"] + pod["containers"]:
+            mounted = [mount["name"] for mount in container["volumeMounts"]]
+            assert len(set(mounted)) == len(mounted) and set(mounted) <= {each["name"] for each in pod["volumes"]}
 
 
 def test_an_endpoint_fetches_with_its_own_credentials(seaweed, machine):

@@ -137,7 +137,13 @@ def test_a_bad_archive_is_refused_and_leaves_no_model(pull, target, tmp_path, co
     assert not target.exists()
 
 
-OBJECTS = {"my model/a b.bin": BIG, "my model/sub/": b"", "my model/sub/c": b"c", "my model 2/other": b"x"}
+OBJECTS = {
+    "my model/a b.bin": BIG,
+    "my model/sub": b"",
+    "my model/sub/": b"",
+    "my model/sub/c": b"c",
+    "my model 2/other": b"x",
+}
 
 
 @pytest.fixture

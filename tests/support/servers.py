@@ -6,6 +6,7 @@ import json
 import select
 import socket
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -26,7 +27,7 @@ class Call(BaseHTTPRequestHandler):
             return self.answer(status=404) if page is None else self.answer(page.encode())
         self.server.calls.append(Seen(self))
         try:
-            self.server.behaviour(self)
+            self.server.serve(self)
         except OSError:
             self.close_connection = True
 
@@ -97,6 +98,9 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://{host}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
+    def serve(self, call):
+        self.behaviour(call)
+
     def handle_error(self, request, client_address):
         with contextlib.suppress(ConnectionError):
             raise
@@ -113,12 +117,36 @@ def git_hash(content):
     return hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
 
 
+class Cdn(Server):
+    """Serves only links that were signed, until they expire. One that was signed for a range serves no other."""
+
+    def __init__(self, behaviour, host):
+        super().__init__(behaviour, host)
+        self.ranges_by_signature = {}
+        self.refused = []
+
+    def sign(self, call):
+        signature = uuid.uuid4().hex
+        self.ranges_by_signature[signature] = call.headers["Range"]
+        return f"{self.url}/{signature}{urlsplit(call.path).path}"
+
+    def expire_links(self):
+        self.ranges_by_signature = {}
+
+    def serve(self, call):
+        signature = urlsplit(call.path).path.split("/")[1]
+        if self.ranges_by_signature.get(signature, "expired") in (None, call.headers["Range"]):
+            return self.behaviour(call)
+        self.refused.append(Seen(call))
+        return call.answer(status=403)
+
+
 class Hub(Server):
     """The Hugging Face hub with one repository. Files over a kilobyte redirect to a second server, as LFS files do."""
 
     def __init__(self, files, host="127.0.0.1"):
         super().__init__(self.route, host)
-        self.storage = Server(self.send_file, host)
+        self.storage = Cdn(self.send_file, host)
         self.repository = "acme/tiny"
         self.commits = {}
         self.token = None
@@ -151,7 +179,7 @@ class Hub(Server):
         if len(content) <= 1024:
             return call.answer(content, headers={"ETag": f'"{git_hash(content)}"'})
         linked = {"X-Linked-Etag": f'"{hashlib.sha256(content).hexdigest()}"', "X-Linked-Size": len(content)}
-        return call.answer(b"", 302, {"Location": self.storage.url + call.path, **linked})
+        return call.answer(b"", 302, {"Location": self.storage.sign(call), **linked})
 
     def send_tree(self, call, files):
         """One file to a page."""

@@ -4,6 +4,7 @@
 
 #include "base/pattern.hpp"
 #include "base/process.hpp"
+#include "cli/progress_display.hpp"
 
 namespace davit::cli {
 namespace {
@@ -31,13 +32,29 @@ weights::Hub open_hub(const weights::HubModel& model) {
   return {model, weights::HubAccess::from(current_environment())};
 }
 
+weights::DownloadOptions shown_on(ProgressDisplay& display) {
+  return {.on_progress = std::bind_front(&ProgressDisplay::show, &display)};
+}
+
 Result<std::string> read_remote(const Origin& origin, const weights::File& file) {
   std::string text;
   const auto keep = [&](const http::Response& /*head*/, std::string_view piece) -> Result<> {
     if (text.append(piece).size() > max_config_bytes) return fail(Code::too_large, "{} is too large", file.path);
     return {};
   };
-  if (file.size > 0) TRY(open_hub(origin.hub).read({origin.listing, file, {0, file.size}, keep, {}}));
+  if (file.size == 0) return text;
+  const weights::Hub hub = open_hub(origin.hub);
+  ProgressDisplay display;
+  weights::RecentSpeeds speeds;
+  const auto attempt = [&] {
+    text.clear();
+    weights::SpeedCheck speed(speeds, 0);
+    Result<> outcome;
+    weights::reporting_waits(hub, shown_on(display),
+                             [&] { outcome = hub.read({origin.listing, file, {0, file.size}, keep, {}, speed}); });
+    return outcome;
+  };
+  TRY(weights::with_retries(attempt, [] { return 0; }, {}));
   return text;
 }
 
@@ -50,7 +67,8 @@ Result<Origin> Origin::find(const std::string& model) {
         .next_step("write OWNER/MODEL, or OWNER/MODEL:REVISION");
   }
   Origin origin{.hub = TRY(weights::parse_hub_uri(model.starts_with(weights::hub_scheme) ? model : "hf://" + model))};
-  origin.listing = TRY(open_hub(origin.hub).list({}));
+  ProgressDisplay display;
+  origin.listing = TRY(weights::list_with_retries(open_hub(origin.hub), shown_on(display)));
   origin.hub.revision = origin.listing.commit();
   return origin;
 }

@@ -7,6 +7,7 @@
 #include "base/quantity.hpp"
 #include "engines/flags.hpp"
 #include "kube/resource.hpp"
+#include "weights/choice.hpp"
 
 namespace davit::cli {
 namespace {
@@ -80,10 +81,10 @@ Result<Plan> on_vllm(Plan plan, const Origin& origin, const Machine& machine, co
 }
 
 Result<Plan> safetensors_plan(const Origin& origin, const Machine& machine, const Strings& flags) {
-  Plan plan{.location = "@(*.json|*.safetensors|*.jinja|*.model|*.txt)", .available = machine.memory};
-  for (const weights::File& file : origin.listing.files) {
-    plan.bytes += weights::matches_glob(file.path, plan.location) ? file.size : 0;
-  }
+  Plan plan{.needs = weights::needs_of(flags, {}), .available = machine.memory};
+  const weights::Listing chosen = weights::choose_weights(origin.listing, plan.needs);
+  plan.bytes = chosen.bytes();
+  plan.left_out = weights::describe_left_out(chosen);
   const bool can_convert = machine.has_llama && machine.has_converter;
   if (machine.has_vllm && (machine.gpu_memory > 0 || !can_convert)) {
     return on_vllm(std::move(plan), origin, machine, flags);

@@ -3,6 +3,7 @@
 
 #include "cli/run/origin.hpp"
 #include "engines/vllm_memory.hpp"
+#include "weights/needs.hpp"
 
 namespace davit::cli {
 
@@ -23,6 +24,9 @@ struct Plan {
   Engine engine = Engine::llama;
   // Picks the files within the source.
   std::string location;
+  weights::Needs needs;
+  // Says which files of the source the engine does without; empty if none.
+  std::string left_out;
   // For llama.cpp, the one to open, once they are in their own folder.
   std::string file;
   std::uint64_t bytes = 0;

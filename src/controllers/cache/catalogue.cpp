@@ -1,6 +1,8 @@
 #include "controllers/cache/catalogue.hpp"
 
 #include "api/validation.hpp"
+#include "weights/choice.hpp"
+#include "weights/record.hpp"
 
 namespace davit::controllers::cache {
 namespace {
@@ -10,6 +12,31 @@ void trim_node(Json& node) {
   node["status"] = {{"conditions", Json::array({ready})}};
   node.erase("spec");
   node["metadata"].erase("annotations");
+}
+
+// Only a listing that has left something out is of interest.
+void trim_pin(Json& pin) {
+  const std::optional<weights::Record> record = weights::parse_record(text_at(pin, "data.listing"));
+  if (!record || record->listing.left_out.empty()) pin.erase("data");
+}
+
+weights::Listing listing_of(const kube::Cache& pins, const api::ModelCache& cache) {
+  const std::vector<kube::Object> pin = pins.find(cache.copy_name());
+  const std::string text = pin.empty() ? "" : text_at(*pin.front(), "data.listing");
+  return weights::parse_record(text).value_or(weights::Record()).listing;
+}
+
+// Whether a pull of `rest` from the source would bring a file that the cache does not have.
+bool lacks_any(const weights::Listing& cached, const std::string& rest, const weights::Needs& needs) {
+  if (cached.left_out.empty()) return false;
+  weights::Listing wanted = cached.whole();
+  for (weights::File& file : wanted.files) file.remote_path = file.path;
+  wanted.files = weights::select_files(wanted.files, rest).value_or(std::vector<weights::File>());
+  if (weights::is_plain_path(rest)) wanted = weights::choose_weights(wanted, needs);
+  std::set<std::string> absent;
+  for (const weights::File& file : cached.left_out) absent.insert(file.path);
+  return std::ranges::any_of(wanted.files,
+                             [&](const weights::File& file) { return absent.contains(file.remote_path); });
 }
 
 }  // namespace
@@ -30,9 +57,14 @@ Json Match::volume(const std::string& name, const fs::path& local_root) const {
       {"hostPath", {{"path", api::volume_of(local_root, cache.copy_name()).native()}, {"type", "DirectoryOrCreate"}}}};
 }
 
-Catalogue::Catalogue(const kube::Client& client, bool has_nodes)
+Catalogue::Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_space)
     : caches_(client, kube::model_cache_kinds, {.on_change = std::bind_front(&Catalogue::announce, this)}),
       groups_(client, kube::node_groups, {.on_change = std::bind_front(&Catalogue::announce, this)}),
+      pins_(client, kube::config_maps,
+            {.query = {agent_space, std::string(api::copy_label)},
+             .on_change = std::bind_front(&Catalogue::announce, this),
+             .index = [](const Json& pin) { return Strings{label_of(pin, api::copy_label)}; },
+             .trim = trim_pin}),
       nodes_(client, kube::only_if(has_nodes, {kube::nodes}),
              {.on_change = std::bind_front(&Catalogue::announce, this), .trim = trim_node}) {}
 
@@ -51,9 +83,13 @@ void Catalogue::announce(const Json& object) const {
 
 std::vector<const kube::Cache*> Catalogue::watches() const {
   std::vector<const kube::Cache*> all = caches_.caches();
-  all.push_back(&groups_);
+  all.insert(all.end(), {&groups_, &pins_});
   std::ranges::copy(nodes_.caches(), std::back_inserter(all));
   return all;
+}
+
+std::string Catalogue::describe_left_out(const api::ModelCache& cache) const {
+  return weights::describe_left_out(listing_of(pins_, cache));
 }
 
 std::vector<kube::Object> Catalogue::nodes() const {
@@ -93,6 +129,7 @@ std::optional<Match> Catalogue::match_one(const Wish& wish, const Json& object, 
   const bool is_visible = cache.key.space.empty() || cache.key.space == namespace_of(wish.user);
   const bool is_open = !is_deleting(object) && (!wish.needs_copy || integer_at(object, "status.copies.available") > 0);
   if (!rest || !is_visible || !(is_kept || is_open) || !api::is_label_value(cache.key.name)) return std::nullopt;
+  if (lacks_any(listing_of(pins_, cache), *rest, wish.needs)) return std::nullopt;
 
   const std::string& asked = annotation_of(wish.user, api::node_group_annotation);
   const std::string& kept_claim = annotation_of(wish.marked, api::cache_claim_annotation);

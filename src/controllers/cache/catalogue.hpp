@@ -5,6 +5,7 @@
 
 #include "api/model_cache.hpp"
 #include "kube/caches.hpp"
+#include "weights/needs.hpp"
 
 namespace davit::controllers::cache {
 
@@ -32,7 +33,7 @@ struct Match {
 // Safe to share between threads.
 class Catalogue {
  public:
-  // Until it is destroyed, `on_change` is told every cache, group and node that changes.
+  // Until it is destroyed, `on_change` is told every cache, group, pin and node that changes.
   using Subscription = std::shared_ptr<void>;
 
   struct Wish {
@@ -45,20 +46,25 @@ class Catalogue {
     bool needs_copy = false;
     // The NodeSelector that its pods require; may be null.
     Json node_selector;
+    weights::Needs needs;
   };
 
-  // Without nodes there is this machine, which every group picks.
-  Catalogue(const kube::Client& client, bool has_nodes);
+  // Without nodes there is this machine, which every group picks. Agents keep their pins in `agent_space`.
+  Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_space);
 
   [[nodiscard]] Subscription subscribe(std::function<void(const Json&)> on_change);
   [[nodiscard]] std::vector<const kube::Cache*> watches() const;
 
   [[nodiscard]] const kube::Caches& caches() const { return caches_; }
   [[nodiscard]] const kube::Cache& groups() const { return groups_; }
+  [[nodiscard]] const kube::Cache& pins() const { return pins_; }
+  // Says which of its source's files a cache does without. Empty if none, or if that is not known yet.
+  [[nodiscard]] std::string describe_left_out(const api::ModelCache& cache) const;
   [[nodiscard]] std::vector<kube::Object> nodes() const;
   [[nodiscard]] std::vector<kube::Object> members_of(const Json& group) const;
 
   // A user keeps the cache that it has while that suits. Otherwise its namespace's come first, and then the oldest.
+  // No cache suits that has left out a file which the user needs.
   [[nodiscard]] std::optional<Match> match(const Wish& wish) const;
 
  private:
@@ -69,6 +75,7 @@ class Catalogue {
   std::list<std::function<void(const Json&)>> subscribers_;
   kube::Caches caches_;
   kube::Cache groups_;
+  kube::Cache pins_;
   kube::Caches nodes_;
 };
 

@@ -61,7 +61,7 @@ Controller::Controller(const kube::Client& client, Options options, Catalogue& c
                   .on_change = on_change(),
                   .index = index_user,
                   .trim = trim_user}),
-      orders_(client, options_, on_change()),
+      orders_(client, options_, catalogue.pins(), on_change()),
       volumes_(options_.has_nodes ? std::make_unique<Volumes>(client, on_change()) : nullptr),
       loop_(queue_,
             {.name = "the model caches",
@@ -168,7 +168,7 @@ Result<> Controller::mark(const Json& service) const {
 }
 
 Observed Controller::observe(const api::ModelCache& cache, const Round& round) const {
-  Observed observed{.users = services_.find(cache.key.text())};
+  Observed observed{.users = services_.find(cache.key.text()), .left_out = catalogue_.describe_left_out(cache)};
   std::ranges::move(workloads_.find(cache.key.text()), std::back_inserter(observed.users));
   for (const std::string& group : cache.groups) {
     if (!round.members.contains(group)) {

@@ -12,17 +12,15 @@ Result<std::vector<Json>> list_containers(const kube::Client& client) {
 
 }  // namespace
 
-Orders::Orders(const kube::Client& client, const Options& options, const std::function<void(const Json&)>& on_change)
+Orders::Orders(const kube::Client& client, const Options& options, const kube::Cache& pins,
+               const std::function<void(const Json&)>& on_change)
     : client_(client),
       options_(options),
       secrets_(client, kube::secrets,
                {.query = {options.agent_space, std::string(api::copy_label)}, .on_change = on_change}),
-      pins_(client, kube::config_maps,
-            {.query = {options.agent_space, std::string(api::copy_label)},
-             .on_change = on_change,
-             .trim = [](Json& pin) { pin.erase("data"); }}) {}
+      pins_(pins) {}
 
-std::vector<const kube::Cache*> Orders::watches() const { return {&secrets_, &pins_}; }
+std::vector<const kube::Cache*> Orders::watches() const { return {&secrets_}; }
 
 Result<api::Order> Orders::ensure(const api::ModelCache& cache) {
   Composed& composed = composed_[cache.order_name()];

@@ -12,7 +12,8 @@ class Orders {
   static constexpr Duration lifetime = 30s;
   static constexpr Duration refusal_lifetime = 3s;
 
-  Orders(const kube::Client& client, const Options& options, const std::function<void(const Json&)>& on_change);
+  Orders(const kube::Client& client, const Options& options, const kube::Cache& pins,
+         const std::function<void(const Json&)>& on_change);
 
   [[nodiscard]] std::vector<const kube::Cache*> watches() const;
   Result<api::Order> ensure(const api::ModelCache& cache);
@@ -30,7 +31,7 @@ class Orders {
   // By the order's name.
   std::map<std::string, Composed> composed_;
   kube::Cache secrets_;
-  kube::Cache pins_;
+  const kube::Cache& pins_;
 };
 
 }  // namespace davit::controllers::cache

@@ -49,6 +49,10 @@ Summary summarise_nodes(const api::ModelCache& cache, const Observed& observed, 
   }
   if (const auto busy = by_state.find(state::downloading); busy != by_state.end()) {
     const std::string where = "downloading to " + counted(std::ssize(busy->second), "node");
+    for (const std::string& name : busy->second) {
+      const std::string why = details_on(nodes.at(name), cache).message;
+      if (!why.empty()) return {"RateLimited", fmt::format("{}; {} is {}", where, name, why)};
+    }
     if (total == 0) return {"Downloading", where};
     return {"Downloading", fmt::format("{}: {}% of {}", where, done * 100 / total / percent_step * percent_step,
                                        format_bytes(first_in(busy->second).total))};
@@ -61,7 +65,7 @@ Summary summarise_nodes(const api::ModelCache& cache, const Observed& observed, 
   }
   const Strings& absent = by_state["NotReady"];
   const std::string held = "on " + counted(std::ssize(observed.placement) - std::ssize(absent), "node");
-  if (absent.empty()) return {"Downloaded", held};
+  if (absent.empty()) return {"Downloaded", observed.left_out.empty() ? held : held + "; " + observed.left_out};
   return {"NodeNotReady", fmt::format("{}; not ready: {}", held, and_others(absent.front(), absent.size())), true};
 }
 
@@ -105,6 +109,8 @@ Summary summarise(const Json& object, const Observed& observed, const NodeViews&
   if (!observed.missing_groups.empty()) {
     return {"GroupMissing", "there is no LocalModelNodeGroup " + join(observed.missing_groups, " or "), true};
   }
+  if (const Result<bool> all = api::wants_all_files(object); !all)
+    return {"InvalidAnnotation", all.error().text(), true};
   if (!observed.refusal.empty()) return {"Refused", observed.refusal, true};
   if (!observed.volume_fault.empty()) return {"ClaimFailed", observed.volume_fault, true};
   if (observed.placement.empty()) return {"NoNodes", "no node has what its groups' nodeAffinity requires", true};

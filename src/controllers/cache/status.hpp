@@ -24,6 +24,8 @@ struct Observed {
   std::string refusal;
   // Why a claim could not be made.
   std::string volume_fault;
+  // Says what the copies do without; empty if nothing.
+  std::string left_out;
 };
 
 // A sentence for `get` and for Events.

@@ -9,13 +9,14 @@ namespace davit::controllers::endpoint {
 
 std::optional<cache::Match> find_cache(const cache::Catalogue& catalogue, const Inputs& inputs, const Memo& memo,
                                        bool is_serving) {
-  if (!is_fetched(inputs) || has_users_volume(inputs)) return std::nullopt;
+  if (!is_fetched(inputs) || has_users_volume(inputs) || has_own_loader(inputs)) return std::nullopt;
   std::optional<cache::Match> match =
       catalogue.match({.user = inputs.object,
                        .uri = source_uri(inputs.endpoint.source),
                        .marked = memo.wanted,
                        .needs_copy = is_serving,
-                       .node_selector = at(render_placement(inputs), cache::required_nodes)});
+                       .node_selector = at(render_placement(inputs), cache::required_nodes),
+                       .needs = needs_of(inputs)});
   // An archive among other files is cached as it is, where the endpoint would unpack it.
   return match && !weights::is_archive_name(match->rest) && stays_inside(match->rest) ? match : std::nullopt;
 }

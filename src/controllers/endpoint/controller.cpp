@@ -6,6 +6,7 @@
 #include "controllers/binding.hpp"
 #include "controllers/endpoint/caching.hpp"
 #include "controllers/endpoint/delivery.hpp"
+#include "controllers/endpoint/fetch_wait.hpp"
 #include "controllers/endpoint/notices.hpp"
 #include "controllers/endpoint/render.hpp"
 #include "controllers/endpoint/status.hpp"
@@ -276,6 +277,10 @@ Result<> Controller::report(const Json& object, const Attempt& attempt, const Ob
                     .notices = collect_notices(object, options_, attempt, observed, rivals_of(object)),
                     .metrics_error = engine_watch_.error_of(observed.pods),
                     .exposed = std::move(exposed)};
+  if (const std::optional<std::string> wait = find_fetch_wait(client_, observed.pods)) {
+    if (!wait->empty()) findings.state.message += "; the download is " + *wait;
+    queue_.add(key_of(object), recheck_interval);
+  }
   if (api::read_capture(at(object, "spec"))) findings.notices.push_back(capture_reports_.condition_of(key_of(object)));
   if (const auto autoscaling = board_.condition_of(object)) findings.notices.push_back(*autoscaling);
   Json updated = object;

@@ -15,6 +15,7 @@ using Type = api::ModelSource::Type;
 constexpr std::string_view target_path = "/davit/model";
 constexpr std::string_view source_path = "/davit/source";
 constexpr std::string_view store_path = "/davit/store";
+constexpr std::string_view local_path = "/davit/local";
 
 Json token_variable(const api::ModelSource& source) {
   return {{"name", "HF_TOKEN"}, {"valueFrom", {{"secretKeyRef", source.token}}}};
@@ -35,6 +36,51 @@ Json pull_container(const Inputs& inputs, std::string_view name, const std::stri
 // Folders on a node, and most claims, belong to root.
 void run_as_root(Json& container) { container["securityContext"]["runAsUser"] = 0; }
 
+// How the user's init containers mount a volume; null if none does.
+Json users_mount_of(const Inputs& inputs, std::string_view volume) {
+  for (const Json& container : list_at(inputs.spec("kubernetes.initContainers"))) {
+    const Json& found = find_item(list_at(container, "volumeMounts"), "name", volume);
+    if (!found.is_null()) return found;
+  }
+  return nullptr;
+}
+
+// Whether the user reads the model's volume apart from its copy in RAM, so that the two cannot be one.
+bool reads_source_volume(const Inputs& inputs) {
+  const std::string& volume = inputs.endpoint.volume;
+  const bool mounts_both =
+      !users_mount_of(inputs, volume).is_null() && !users_mount_of(inputs, api::ram_volume).is_null();
+  return mounts_both || !find_item(list_at(inputs.settings.mounts), "name", volume).is_null();
+}
+
+// The mounts, by the user's init containers, of volumes that outlive the pod and so may have the model already.
+Json::array_t lasting_mounts(const Inputs& inputs) {
+  Json::array_t mounts;
+  for (const Json& volume : list_at(inputs.spec("kubernetes.volumes"))) {
+    const std::string& name = text_at(volume, "name");
+    const bool lasts = volume.contains("hostPath") || volume.contains("persistentVolumeClaim");
+    Json found = users_mount_of(inputs, name);
+    if (lasts && name != inputs.endpoint.volume && !found.is_null()) mounts.push_back(std::move(found));
+  }
+  return mounts;
+}
+
+// A bucket is not mounted, so it must be fetched before a loader can fall back to it. That is spared where the loader
+// will have no need to, and where the user's volume for the model has been filled by other means.
+void skip_if_on_node(const Inputs& inputs, Json& fetch) {
+  Json& arguments = fetch["args"];
+  if (has_users_volume(inputs)) arguments.insert(arguments.end(), {"--unless-in", target_path});
+  if (!has_own_loader(inputs)) return;
+  for (const Json& lasting : lasting_mounts(inputs)) {
+    const std::string path = fmt::format("{}/{}", local_path, text_at(lasting, "name"));
+    Json mounted = mount(text_at(lasting, "name"), path, text_at(lasting, "subPath"));
+    mounted["readOnly"] = true;
+    fetch["volumeMounts"].push_back(std::move(mounted));
+    arguments.insert(arguments.end(), {"--unless-in", path});
+    run_as_root(fetch);
+  }
+}
+
 Json fetch_container(const Inputs& inputs, std::string_view volume) {
   const api::ModelSource& source = inputs.endpoint.source;
   Json container = pull_container(inputs, "fetch-model", source_uri(source), volume);
@@ -53,6 +99,11 @@ Json fetch_container(const Inputs& inputs, std::string_view volume) {
     container["args"].insert(container["args"].end(), {"--store", store_path});
     container["volumeMounts"].push_back(mount(api::store_volume, store_path));
     run_as_root(container);
+  }
+  if (source.type == Type::s3) {
+    skip_if_on_node(inputs, container);
+  } else {
+    for (const std::string& flag : needs_of(inputs).flags()) container["args"].push_back(literal(flag));
   }
   return container;
 }
@@ -82,6 +133,8 @@ Delivery deliver_from_cache(const Inputs& inputs, const cache::Match& match) {
   const std::string inner = folder_within(match.rest);
   const std::string sub_path = match.cache.place() + (inner.empty() ? "" : "/") + inner;
   Strings arguments{fmt::format("{}/{}", source_path, match.cache.place())};
+  // The node may still be adding the files that the cache left out at first.
+  if (match.cache.all_files) arguments.emplace_back("--all-files");
   if (!match.rest.empty()) arguments.push_back("--with-files=" + literal(match.rest));
   if (!inner.empty()) arguments.push_back("--with-folder=" + literal(inner));
   const Json waiter = helper_container(inputs.options.helper_image, "await-model", {"davit", "models", "await"},
@@ -108,7 +161,8 @@ Delivery plan_delivery(const Inputs& inputs) {
   const api::Endpoint& endpoint = inputs.endpoint;
   const api::ModelSource& source = endpoint.source;
   const bool is_users_volume = has_users_volume(inputs);
-  const bool is_fetched_into_ram = is_fetched(inputs) && source.prefetch && !is_users_volume;
+  const bool is_fetched_into_ram =
+      is_fetched(inputs) && source.prefetch && !is_users_volume && !reads_source_volume(inputs);
   const std::string sub_path = source.type == Type::fsx ? source.location : "";
 
   Delivery delivery{.mount = source.prefetch ? mount(api::ram_volume, endpoint.mount_path)
@@ -129,7 +183,9 @@ Delivery plan_delivery(const Inputs& inputs) {
   } else if (!source.token.is_null()) {
     delivery.environment.push_back(token_variable(source));
   }
-  if (source.prefetch && !is_fetched_into_ram) delivery.init_containers.push_back(copy_container(inputs, sub_path));
+  if (source.prefetch && !is_fetched_into_ram && !has_own_loader(inputs)) {
+    delivery.init_containers.push_back(copy_container(inputs, sub_path));
+  }
   return delivery;
 }
 
@@ -145,6 +201,27 @@ bool is_fetched(const Inputs& inputs) {
 
 bool has_users_volume(const Inputs& inputs) {
   return !find_item(list_at(inputs.spec("kubernetes.volumes")), "name", inputs.endpoint.volume).is_null();
+}
+
+bool has_own_loader(const Inputs& inputs) {
+  return inputs.endpoint.source.prefetch && !users_mount_of(inputs, inputs.endpoint.volume).is_null() &&
+         !users_mount_of(inputs, api::ram_volume).is_null() && !lasting_mounts(inputs).empty();
+}
+
+weights::Needs needs_of(const Inputs& inputs) {
+  if (api::wants_all_files(inputs.object).value_or(false)) return {.all_files = true};
+  const Json& worker = inputs.spec("worker");
+  Strings words = strings_at(worker, "command");
+  std::ranges::move(strings_at(worker, "args"), std::back_inserter(words));
+  for (const Json& variable : list_at(worker, "environmentVariables")) {
+    words.push_back(fmt::format("{}={}", text_at(variable, "name"), text_at(variable, "value")));
+  }
+  words.push_back(text_at(worker, "image"));
+  // An init container that sees the weights may convert them to what the engine names.
+  if (!users_mount_of(inputs, inputs.endpoint.volume).is_null() || !users_mount_of(inputs, api::ram_volume).is_null()) {
+    words.push_back(inputs.endpoint.mount_path);
+  }
+  return weights::needs_of(words, inputs.endpoint.mount_path);
 }
 
 bool engine_downloads(const Inputs& inputs) {

@@ -22,6 +22,10 @@ std::string source_uri(const api::ModelSource& source);
 bool is_fetched(const Inputs& inputs);
 // Whether the user has defined the model's volume.
 bool has_users_volume(const Inputs& inputs);
+// Whether the user's init containers fill RAM themselves, from a volume of theirs or else from the model's.
+bool has_own_loader(const Inputs& inputs);
+// Which of a hub repository's weights the pod reads.
+weights::Needs needs_of(const Inputs& inputs);
 // Whether the engine is told the hub's name for the model, and not the folder, so that it downloads for itself.
 bool engine_downloads(const Inputs& inputs);
 

@@ -53,6 +53,7 @@ Result<Inputs> read_inputs(const Json& object, const Options& options) {
   }
   api::Endpoint endpoint = api::read_endpoint(applicable);
   TRY(check_source(endpoint, options));
+  TRY(api::wants_all_files(object));
   api::PodSettings settings = TRY(api::read_pod_settings(object));
   return Inputs{std::move(applicable), std::move(endpoint), std::move(settings), options};
 }
@@ -72,6 +73,7 @@ std::string revision_of(const Inputs& inputs) {
   for (const std::string_view annotation : api::pod_annotations) {
     add(std::string(annotation), annotation_of(inputs.object, annotation));
   }
+  if (api::wants_all_files(inputs.object).value_or(false)) parts["allFiles"] = true;
   add("store", inputs.options.store_path);
   if (inputs.cache) {
     add("cache", {inputs.cache->cache.key.text(), inputs.cache->cache.copy_name(), inputs.cache->group});

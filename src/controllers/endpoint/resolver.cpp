@@ -4,6 +4,7 @@
 #include "base/encoding.hpp"
 #include "base/process.hpp"
 #include "controllers/endpoint/delivery.hpp"
+#include "weights/download.hpp"
 #include "weights/hub.hpp"
 
 namespace davit::controllers::endpoint {
@@ -33,7 +34,7 @@ void fill(std::string& field, const Json& looked_up, std::string_view name) {
 }  // namespace
 
 Resolver::Resolver(const kube::Client& client, std::function<void(const Key&)> on_answer)
-    : client_(client), lookups_(std::move(on_answer)) {}
+    : client_(client), on_answer_(std::move(on_answer)), lookups_(on_answer_) {}
 
 Result<std::string> Resolver::resolve(Inputs& inputs, Memo& memo) {
   const Key& key = inputs.endpoint.key;
@@ -50,7 +51,10 @@ Result<std::string> Resolver::resolve(Inputs& inputs, Memo& memo) {
                                                  : find_commit(endpoint, stop);
       };
       const auto outcome = lookups_.ask(key, uid_of(inputs.object) + to_text(inputs.spec("modelSourceConfig")), call);
-      if (!outcome) return fmt::format("the look-up of {}", source.origin);
+      if (!outcome) {
+        return fmt::format("the look-up of {}{}", source.origin,
+                           is_limited(key) ? ", which the hub's rate limit holds up" : "");
+      }
       answer = TRY(*outcome);
     }
     memo.origin = source.origin;
@@ -62,7 +66,7 @@ Result<std::string> Resolver::resolve(Inputs& inputs, Memo& memo) {
   return "";
 }
 
-Result<Json> Resolver::find_commit(const api::Endpoint& endpoint, const std::stop_token& stop) const {
+Result<Json> Resolver::find_commit(const api::Endpoint& endpoint, const std::stop_token& stop) {
   const api::ModelSource& source = endpoint.source;
   weights::HubAccess access = weights::HubAccess::from(current_environment());
   if (!source.token.is_null()) {
@@ -82,10 +86,27 @@ Result<Json> Resolver::find_commit(const api::Endpoint& endpoint, const std::sto
     }
     if (!stored.empty()) access.token = trim(from_base64(stored).value_or(""));
   }
-  const Result<std::string> commit = weights::Hub({.repository = source.origin}, access).resolve_commit(stop);
+  const weights::Hub hub({.repository = source.origin}, access);
+  Result<std::string> commit;
+  const auto on_wait = [&](const weights::Progress& /*progress*/) { set_limited(endpoint.key, true); };
+  weights::reporting_waits(hub, {.on_progress = on_wait}, [&] { commit = hub.resolve_commit(stop); });
+  set_limited(endpoint.key, false);
   if (commit) return Json{{"commit", *commit}};
   if (commit.error().code == Code::unavailable) return Json{{"unpinned", commit.error().message}};
   return fail(commit.error()).within("spec.modelSourceConfig.huggingFaceModel");
+}
+
+void Resolver::set_limited(const Key& key, bool is_limited) {
+  std::unique_lock lock(mutex_);
+  if (!is_limited) limited_.erase(key);
+  const bool is_news = is_limited && limited_.insert(key).second;
+  lock.unlock();
+  if (is_news) on_answer_(key);
+}
+
+bool Resolver::is_limited(const Key& key) const {
+  const std::scoped_lock lock(mutex_);
+  return limited_.contains(key);
 }
 
 }  // namespace davit::controllers::endpoint

@@ -16,9 +16,15 @@ class Resolver {
   void forget(const Key& key) { lookups_.forget(key); }
 
  private:
-  [[nodiscard]] Result<Json> find_commit(const api::Endpoint& endpoint, const std::stop_token& stop) const;
+  [[nodiscard]] Result<Json> find_commit(const api::Endpoint& endpoint, const std::stop_token& stop);
+  void set_limited(const Key& key, bool is_limited);
+  [[nodiscard]] bool is_limited(const Key& key) const;
 
   const kube::Client& client_;
+  std::function<void(const Key&)> on_answer_;
+  mutable std::mutex mutex_;
+  // The endpoints whose look-up has met the hub's rate limit.
+  std::set<Key> limited_;
   kube::Lookups lookups_;
 };
 

@@ -167,7 +167,9 @@ Result<cache::Match> Artifacts::deliver(const Json& artifact, const Json& placem
     TRY(keep_child(client_, kube::service_accounts, key, artifact, {{"secrets", Json::array({{{"name", key.name}}})}}));
     spec["serviceAccountName"] = key.name;
   }
-  TRY(keep_child(client_, caches(), key, artifact, {{"spec", spec}}));
+  // An artifact is a whole repository, for whatever its user runs.
+  const Json metadata{{"annotations", {{api::all_files_annotation, "true"}}}};
+  TRY(keep_child(client_, caches(), key, artifact, {{"metadata", metadata}, {"spec", spec}}));
   cache::Match match{api::read_cache(child_of(artifact, caches(), key, {{"spec", spec}})), groups.front()};
   TRY(client_.merge_patch(kube::model_artifacts, key_of(artifact),
                           {{"metadata", match.marks(match.endpoint_claim())}}));
