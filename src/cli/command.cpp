@@ -79,7 +79,7 @@ Option Command::option(const std::string& names, std::string& value, const std::
 Option Command::option(const std::string& names, Strings& values, const std::string& help) {
   CLI::Option* option =
       app_->add_option_function<Strings>(names, [&values](const Strings& given) { values = given; }, help);
-  if (names == passed_flags) return Option(option->expected(0, 1 << 16)->allow_extra_args(false));
+  if (names == passed_flags) return Option(option->expected(0, 1)->take_all()->allow_extra_args(false));
   return Option(option->allow_extra_args(!names.starts_with('-') || names == "--backend"));
 }
 

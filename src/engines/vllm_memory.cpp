@@ -1,5 +1,7 @@
 #include "engines/vllm_memory.hpp"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -46,8 +48,8 @@ const Json& text_settings(const Json& config) {
 // By the first of its names that the configuration uses; zero if it has none.
 double setting(const Json& config, std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) {
-    if (const std::int64_t value = integer_at(text_settings(config), name); value > 0)
-      return static_cast<double>(value);
+    const Json& value = at(text_settings(config), name);
+    if (value.is_number() && value > 0) return std::min(value.get<double>(), most_bytes);
   }
   return 0;
 }
@@ -73,6 +75,14 @@ double loaded_bytes(const VllmLoad& load, double width) {
 }
 
 }  // namespace
+
+Result<Json> parse_model_config(std::string text) {
+  static const RE2 not_finite(R"(([:,\[]\s*)(NaN|-?Infinity)\b)");
+  RE2::GlobalReplace(&text, not_finite, R"(\1null)");
+  Json config = TRY(parse_json(text));
+  if (!config.is_object()) return fail(Code::invalid, "it is not a JSON object");
+  return config;
+}
 
 VllmBudget budget_vllm(const VllmLoad& load) {
   VllmBudget budget;

@@ -34,6 +34,9 @@ struct VllmBudget {
   Strings flags;
 };
 
+// A config.json as Python writes it, with the NaN and Infinity that JSON lacks.
+Result<Json> parse_model_config(std::string text);
+
 VllmBudget budget_vllm(const VllmLoad& load);
 
 // Over how many GPUs these flags spread a model.

@@ -9,6 +9,7 @@ import pytest
 
 from support import DAVIT, until
 from support.background import background_servers, stop_background_server
+from support.load import official_client
 from support.processes import family_of
 from support.programs import run
 from support.vllm import REPOSITORY, START_TIMEOUT, model_hub, signal_part
@@ -35,8 +36,13 @@ def memory_below(pid):
 
 
 def test_a_hub_name_becomes_an_answer_within_the_estimate_and_a_death_is_explained(env):
-    done = davit_run(env, "--", "--override-generation-config", '{"temperature": 0}')
-    assert done.returncode == 0 and "Paris" in done.stdout, done.stderr
+    done = davit_run(env)
+    assert done.returncode == 0 and done.stdout.strip(), done.stderr
+    # That answer was sampled, so it may be anything.
+    name, url = re.search(r'Serving the model "(.*)" at (\S+)/v1', done.stderr).groups()
+    messages = [{"role": "user", "content": QUESTION}]
+    greedy = official_client(url).chat.completions.create(model=name, messages=messages, temperature=0, max_tokens=12)
+    assert "Paris" in greedy.choices[0].message.content
     assert len(set(re.findall(r"Starting, \d+ s: (.*)", done.stderr))) > 2
     (server,) = background_servers(env)
     estimate = float(re.search(r"on vLLM: it needs about ([\d.]+) GiB", done.stderr)[1])

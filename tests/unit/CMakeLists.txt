@@ -7,3 +7,5 @@ target_link_libraries(davit_tests PRIVATE davit_cli GTest::gmock GTest::gtest_ma
 target_precompile_headers(davit_tests PRIVATE <filesystem> <thread> <fmt/core.h> <gmock/gmock.h> <nlohmann/json.hpp>)
 # Optimising tests would only make them slower to build.
 target_compile_options(davit_tests PRIVATE -O0)
+set_source_files_properties(engines/output_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                            COMPILE_DEFINITIONS DAVIT_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")

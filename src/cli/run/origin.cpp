@@ -5,6 +5,7 @@
 #include "base/pattern.hpp"
 #include "base/process.hpp"
 #include "cli/progress_display.hpp"
+#include "engines/vllm_memory.hpp"
 
 namespace davit::cli {
 namespace {
@@ -76,10 +77,9 @@ Result<Origin> Origin::find(const std::string& model) {
 Result<Json> Origin::read_config() const {
   const auto file = std::ranges::find(listing.files, config_name, &weights::File::path);
   if (file == listing.files.end()) return Json();
-  Result<Json> config =
-      parse_json(TRY(folder.empty() ? read_remote(*this, *file) : read_file(folder / config_name, max_config_bytes)));
+  Result<Json> config = engines::parse_model_config(
+      TRY(folder.empty() ? read_remote(*this, *file) : read_file(folder / config_name, max_config_bytes)));
   if (!config) return fail(config.error()).within(config_name);
-  if (!config->is_object()) return fail(Code::invalid, "{} holds no JSON object", config_name);
   return config;
 }
 

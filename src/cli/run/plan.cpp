@@ -44,8 +44,8 @@ std::vector<Plan> gguf_plans(const std::vector<weights::File>& files, const Mach
             .file = plan.file.empty() ? own_name : std::min(plan.file, own_name),
             .bytes = plan.bytes + file.size};
     plan.needed = llama_memory(plan.bytes);
-    plan.gpus = plan.needed.total() <= machine.gpu_memory ? 1 : 0;
-    plan.available = plan.gpus > 0 ? machine.gpu_memory : machine.memory;
+    plan.gpus = plan.needed.total() <= machine.usable_gpu_memory ? 1 : 0;
+    plan.available = plan.gpus > 0 ? machine.usable_gpu_memory : machine.memory;
   }
   std::vector<Plan> all;
   for (auto& [location, plan] : plans) all.push_back(std::move(plan));
@@ -67,7 +67,7 @@ Result<Plan> on_vllm(Plan plan, const Origin& origin, const Machine& machine, co
   plan.engine = Engine::vllm;
   if (machine.gpu_memory > 0) {
     plan.gpus = engines::vllm_gpu_count(flags);
-    plan.available = machine.gpu_memory;
+    plan.available = machine.usable_gpu_memory;
   }
   if (plan.gpus > machine.gpus) {
     return fail(Code::misuse, "the flags ask for {}, and this machine has {}", counted(plan.gpus, "GPU"), machine.gpus);

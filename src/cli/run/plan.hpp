@@ -12,6 +12,8 @@ struct Machine {
   std::uint64_t memory = 0;
   std::uint64_t total_memory = 0;
   std::uint64_t gpu_memory = 0;
+  // Less than that where the GPU shares the RAM.
+  std::uint64_t usable_gpu_memory = 0;
   std::int64_t gpus = 0;
   bool has_llama = false;
   bool has_vllm = false;
