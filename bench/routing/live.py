@@ -62,7 +62,7 @@ async def play(port: int, requests: list[tuple[float, bytes]]) -> float:
 
 
 def is_serving(port: int) -> bool:
-    probe = {"model": "sim", "prompt": "", "max_tokens": 1}
+    probe = {"model": "sim", "prompt": "a", "max_tokens": 1}
     return (
         is_listening(port)
         and httpx.post(f"http://127.0.0.1:{port}/v1/completions", json=probe, trust_env=False).is_success

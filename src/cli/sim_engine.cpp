@@ -36,8 +36,10 @@ void add_sim_engine(Command& davit) {
   command.number("--port", engine.port, 0, UINT16_MAX, "The port alone");
   command.option("--model", engine.options.model, "The name that it serves").shown_as("NAME");
   command.option("--load-time", engine.options.load_time, "How long it is unready after starting");
-  command.number("--output-tokens", engine.options.output_tokens, 1, 1'000'000,
+  command.number("--output-tokens", engine.options.lengths.output_tokens, 1, 1'000'000,
                  "An answer's length, for requests that set none");
+  command.number("--max-model-len", engine.options.lengths.context_tokens, 2, 20'000'000,
+                 "The most tokens in a prompt and its answer together");
   add_engine_options(command, engine.options.profile);
 }
 

@@ -40,8 +40,7 @@ Step Engine::step() {
         {sequence.job.id, sequence.cached, sequence.generated == 1, sequence.generated >= sequence.job.output_tokens});
   }
   counters_.generated_tokens += step.tokens.size();
-  counters_.finished +=
-      std::erase_if(running_, [](const Sequence& done) { return done.generated >= done.job.output_tokens; });
+  std::erase_if(running_, [](const Sequence& done) { return done.generated >= done.job.output_tokens; });
 
   const auto prefilled = static_cast<double>(profile_.prefill_chunk_tokens - budget);
   step.took = profile_.step_time + profile_.time_per_sequence * std::ssize(step.tokens) +
@@ -66,7 +65,8 @@ bool Engine::has_room_for(const Job& job) const {
 }
 
 void Engine::admit(Job job) {
-  const auto miss = std::ranges::find_if(job.blocks, [&](std::uint64_t block) { return !cache_.contains(block); });
+  const auto end = job.blocks.end() - (job.recomputes_last_block ? 1 : 0);
+  const auto miss = std::find_if(job.blocks.begin(), end, [&](std::uint64_t block) { return !cache_.contains(block); });
   const std::uint64_t cached = std::min(job.prompt_tokens, (miss - job.blocks.begin()) * profile_.block_tokens);
   const std::uint64_t to_prefill = job.prompt_tokens - cached;
   counters_.prompt_tokens += job.prompt_tokens;

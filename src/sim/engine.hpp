@@ -35,6 +35,8 @@ struct Job {
   std::uint64_t prompt_tokens = 0;
   // At least one.
   std::uint64_t output_tokens = 1;
+  // Whether the last of `blocks` is computed even if the cache has it.
+  bool recomputes_last_block = false;
 };
 
 struct Token {
@@ -57,7 +59,6 @@ struct Counters {
   std::uint64_t prompt_tokens = 0;
   std::uint64_t cached_tokens = 0;
   std::uint64_t generated_tokens = 0;
-  std::uint64_t finished = 0;
 };
 
 class Engine {

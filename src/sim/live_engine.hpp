@@ -16,14 +16,14 @@ class LiveEngine {
   // One job's output. Destroying it cancels what is left.
   class Generation {
    public:
-    Generation(LiveEngine& engine, Job job);
+    // `finish_reason` is what it counts under if it runs to its end.
+    Generation(LiveEngine& engine, Job job, std::string_view finish_reason);
     Generation(const Generation&) = delete;
     Generation& operator=(const Generation&) = delete;
     ~Generation();
 
     // How many tokens there are, once there are more than `seen` or `timeout` has passed.
     std::uint64_t await_more_than(std::uint64_t seen, Duration timeout);
-    [[nodiscard]] std::uint64_t id() const { return id_; }
     [[nodiscard]] std::uint64_t cached_tokens() const;
 
    private:
@@ -31,6 +31,8 @@ class LiveEngine {
 
     LiveEngine& engine_;
     std::uint64_t id_ = 0;
+    std::uint64_t prompt_tokens_;
+    std::string finish_reason_;
     TimePoint began_ = Clock::now();
     std::uint64_t tokens_ = 0;
     std::uint64_t cached_tokens_ = 0;
@@ -39,17 +41,30 @@ class LiveEngine {
 
   explicit LiveEngine(Profile profile);
 
-  // Under vLLM's names.
+  // Under vLLM's names. As there, the numbers change only when a step ends.
   [[nodiscard]] std::string metrics_page(const std::string& model) const;
 
  private:
+  struct Stats {
+    size_t running = 0;
+    size_t waiting = 0;
+    double cache_usage = 0;
+    Counters counters;
+  };
+
   void run(const std::stop_token& stop);
+  void deliver(const Token& token);
+  [[nodiscard]] Stats stats() const;
 
   mutable std::mutex mutex_;
   std::condition_variable_any submitted_;
   Engine engine_;
   std::uint64_t last_id_ = 0;
   std::map<std::uint64_t, Generation*> generations_;
+  Stats published_;
+  // Of the prompts that have led to a token.
+  std::uint64_t prompt_tokens_ = 0;
+  std::map<std::string, std::uint64_t> finished_{{"length", 0}, {"stop", 0}};
   metrics::LatencyHistogram time_to_first_token_;
   std::jthread thread_;
 };

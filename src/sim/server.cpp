@@ -1,52 +1,38 @@
 #include "sim/server.hpp"
 
-#include "routing/fingerprint.hpp"
+#include <algorithm>
+#include <array>
+
+#include "base/encoding.hpp"
+#include "sim/answer.hpp"
 
 namespace davit::sim {
 namespace {
 
-constexpr std::int64_t max_output_tokens = 1'000'000;
 constexpr Duration hang_up_check_interval = 50ms;
+constexpr auto prompt_routes = std::to_array<std::string_view>(
+    {"/v1/chat/completions", "/v1/completions", "/v1/responses", "/invocations", "/tokenize"});
 
-void refuse(http::Responder& responder, int status, std::string_view message) {
-  const Json error{
-      {"message", message}, {"type", status < 500 ? "invalid_request_error" : "server_error"}, {"code", status}};
-  responder.send(status, http::json_type, to_text({{"error", error}}));
+void send_json(http::Responder& responder, int status, const Json& body) {
+  responder.send(status, http::json_type, to_text(body));
 }
 
-// The shapes of one answer, for chat or for plain completion.
-struct Answer {
-  bool chat = false;
-  Json common;
-
-  [[nodiscard]] Json with(const std::string& text, bool streamed, bool last) const {
-    Json choice{{"index", 0}, {"finish_reason", last ? Json("length") : Json()}};
-    if (chat) {
-      choice[streamed ? "delta" : "message"] = {{"role", "assistant"}, {"content", text}};
-    } else {
-      choice["text"] = text;
-    }
-    Json answer = common;
-    const char* chat_object = streamed ? "chat.completion.chunk" : "chat.completion";
-    answer.update({{"object", chat ? chat_object : "text_completion"}, {"choices", Json::array({choice})}});
-    return answer;
-  }
-};
-
-Job job_for(std::string_view prompt, std::string_view context, std::uint64_t output_tokens) {
-  constexpr size_t block_bytes = Profile().block_tokens * routing::bytes_per_token;
-  Job job{.prompt_tokens = std::max<size_t>(prompt.size() / routing::bytes_per_token, 1),
-          .output_tokens = output_tokens};
-  for (std::uint64_t chain = routing::hash(context); prompt.size() >= block_bytes; prompt.remove_prefix(block_bytes)) {
-    chain = routing::hash(prompt.substr(0, block_bytes), chain);
-    job.blocks.push_back(chain);
-  }
-  return job;
+void refuse(http::Responder& responder, int status, std::string_view type, std::string_view message) {
+  const Json error{{"message", message}, {"type", type}, {"param", nullptr}, {"code", status}};
+  send_json(responder, status, {{"error", error}});
 }
 
-std::string token_text(std::uint64_t number) { return fmt::format("{}{}", number == 1 ? "" : " ", number); }
+Json list_of_models(const ServerOptions& options) {
+  const Json model{{"id", options.model}, {"object", "model"}, {"created", 0},
+                   {"owned_by", "davit"}, {"parent", nullptr}, {"max_model_len", options.lengths.context_tokens}};
+  return {{"object", "list"}, {"data", Json::array({model})}};
+}
 
-std::string event(const Json& data) { return fmt::format("data: {}\n\n", to_text(data)); }
+Api api_of(std::string_view path, const Json& body) {
+  if (path == "/v1/chat/completions") return Api::chat;
+  if (path == "/v1/responses") return Api::responses;
+  return path != "/v1/completions" && body.contains("messages") ? Api::chat : Api::completions;
+}
 
 }  // namespace
 
@@ -60,67 +46,52 @@ Server::Server(http::Listener listener, ServerOptions options)
 
 void Server::handle(const http::Incoming& request, http::Responder& responder) {
   const std::string& path = request.path;
-  if (Clock::now() < ready_at_) return refuse(responder, 503, "the model is loading");
+  if (Clock::now() < ready_at_) return refuse(responder, 503, "ServiceUnavailableError", "the model is loading");
   if (path == "/health" || path == "/ping") return responder.send(200, "text/plain", "");
   if (path == "/metrics") return responder.send(200, metrics::content_type, engine_.metrics_page(options_.model));
-  if (path == "/v1/models") {
-    const Json model{{"id", options_.model}, {"object", "model"}, {"created", 0}, {"owned_by", "davit"}};
-    return responder.send(200, http::json_type, to_text({{"object", "list"}, {"data", Json::array({model})}}));
-  }
-  if (request.method != "POST" ||
-      (path != "/v1/chat/completions" && path != "/v1/completions" && path != "/invocations")) {
-    return refuse(responder, 404, "there is no such route");
-  }
-  const Result<Json> body = parse_json(request.body);
-  if (!body) return refuse(responder, 400, body.error().message);
-  if (const std::string model = text_at_or(*body, "model", options_.model); model != options_.model) {
-    return refuse(responder, 404, fmt::format("this engine serves {}, not {}", options_.model, model));
-  }
-  complete(*body, request.header("x-request-id"), responder);
+  if (path == "/v1/models") return send_json(responder, 200, list_of_models(options_));
+  if (std::ranges::count(prompt_routes, path) == 0) return send_json(responder, 404, {{"detail", "Not Found"}});
+  if (request.method != "POST") return send_json(responder, 405, {{"detail", "Method Not Allowed"}});
+  const Result<> handled = handle_prompt(request, responder);
+  if (failed_with(handled, Code::not_found)) return refuse(responder, 404, "NotFoundError", handled.error().message);
+  if (!handled) refuse(responder, 400, "BadRequestError", handled.error().message);
 }
 
-void Server::complete(const Json& body, std::string_view request_id, http::Responder& responder) {
-  const bool chat = at(body, "messages").is_array();
-  const Json& prompt = at(body, chat ? "messages" : "prompt");
-  if (prompt.is_null()) return refuse(responder, 400, "give messages or a prompt");
-  const std::int64_t wanted = integer_at(
-      body, "max_completion_tokens", integer_at(body, "max_tokens", static_cast<std::int64_t>(options_.output_tokens)));
-  if (wanted < 1 || wanted > max_output_tokens) {
-    return refuse(responder, 400, fmt::format("max_tokens must be from 1 to {}", max_output_tokens));
+Result<> Server::handle_prompt(const http::Incoming& request, http::Responder& responder) {
+  const Json body = TRY(parse_json(request.body));
+  if (const std::string& model = text_at(body, "model"); !model.empty() && model != options_.model) {
+    return fail(Code::not_found, "this engine serves {}, not {}", options_.model, model);
   }
-  const auto total = static_cast<std::uint64_t>(wanted);
-  Job job = job_for(plain_text(prompt), to_text(at(body, "tools")) + text_at(body, "cache_salt"), total);
-  const std::uint64_t prompt_tokens = job.prompt_tokens;
-  LiveEngine::Generation generation(engine_, std::move(job));
-  // As vLLM does, it names an answer after its request.
-  const std::string id = request_id.empty() ? std::to_string(generation.id()) : std::string(request_id);
-  const Answer answer{chat,
-                      {{"id", "sim-" + id},
-                       {"model", options_.model},
-                       {"created", WallClock::to_time_t(WallClock::now())},
-                       {"system_fingerprint", address_}}};
-  const bool streamed = flag_at(body, "stream");
-  if (streamed) responder.begin(http::event_stream_type);
-  std::string text;
-  for (std::uint64_t sent = 0; sent < total;) {
-    const std::uint64_t ready = generation.await_more_than(sent, hang_up_check_interval);
-    if (responder.caller_leaves_within(0s)) return;
-    while (sent < ready) {
-      const std::string token = token_text(++sent);
-      text += streamed ? event(answer.with(token, true, sent == total)) : token;
-    }
-    if (streamed && !responder.write(std::exchange(text, {}))) return;
+  const Api api = api_of(request.path, body);
+  if (request.path == "/tokenize") {
+    const std::vector<std::uint32_t> tokens = TRY(tokenize(api, body));
+    send_json(responder, 200,
+              {{"count", tokens.size()}, {"max_model_len", options_.lengths.context_tokens}, {"tokens", tokens}});
+    return {};
   }
+  const Completion completion = TRY(read_completion(api, body, options_.lengths));
+  complete(completion, request.header("x-request-id"), responder);
+  return {};
+}
 
-  Json last = answer.with(text, streamed, true);
-  last["usage"] = {{"prompt_tokens", prompt_tokens},
-                   {"completion_tokens", total},
-                   {"total_tokens", prompt_tokens + total},
-                   {"prompt_tokens_details", {{"cached_tokens", generation.cached_tokens()}}}};
-  if (!streamed) return responder.send(200, http::json_type, to_text(last));
-  last["choices"] = Json::array();
-  if (flag_at(body, "stream_options.include_usage")) responder.write(event(last));
-  responder.write("data: [DONE]\n\n");
+void Server::complete(const Completion& completion, std::string_view request_id, http::Responder& responder) {
+  LiveEngine::Generation generation(engine_, completion.job, completion.finish_reason());
+  Answer answer(completion, {.request_id = request_id.empty() ? random_uuid() : std::string(request_id),
+                             .model = options_.model,
+                             .fingerprint = address_});
+  if (completion.streamed) {
+    responder.begin(http::event_stream_type);
+    responder.write(answer.begin());
+  }
+  while (!answer.is_complete()) {
+    const std::uint64_t ready = generation.await_more_than(answer.tokens(), hang_up_check_interval);
+    if (responder.caller_leaves_within(0s)) return;
+    std::string events;
+    while (answer.tokens() < ready) events += answer.add_token();
+    if (completion.streamed && !responder.write(events)) return;
+  }
+  if (!completion.streamed) return send_json(responder, 200, answer.whole(generation.cached_tokens()));
+  responder.write(answer.end(generation.cached_tokens()));
 }
 
 }  // namespace davit::sim

@@ -1,8 +1,9 @@
-// The simulated engine behind OpenAI's API. Its answers count upwards, "1 2 3", so a test can tell that one is whole.
+// The simulated engine behind vLLM's routes. tests/engines holds it to what the real engines do.
 #pragma once
 
 #include "base/json.hpp"
 #include "http/server.hpp"
+#include "sim/completion.hpp"
 #include "sim/live_engine.hpp"
 
 namespace davit::sim {
@@ -10,9 +11,8 @@ namespace davit::sim {
 struct ServerOptions {
   std::string model = "sim";
   Profile profile;
-  // For a request that sets no limit.
-  std::uint64_t output_tokens = 16;
-  // Until this has passed, every route answers 503, as while weights load.
+  Lengths lengths;
+  // Until this has passed, every route answers 503, as llama.cpp's do while weights load.
   Duration load_time{};
 };
 
@@ -22,7 +22,9 @@ class Server {
 
  private:
   void handle(const http::Incoming& request, http::Responder& responder);
-  void complete(const Json& body, std::string_view request_id, http::Responder& responder);
+  // It fails only before it has sent anything.
+  Result<> handle_prompt(const http::Incoming& request, http::Responder& responder);
+  void complete(const Completion& completion, std::string_view request_id, http::Responder& responder);
 
   ServerOptions options_;
   std::string address_;

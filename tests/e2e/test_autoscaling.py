@@ -29,7 +29,7 @@ def test_requests_wake_a_sleeping_endpoint_once_however_long_it_takes_to_start(m
 def test_an_engine_at_work_for_someone_else_is_not_put_to_sleep(machine):
     machine.serve(endpoint(autoScalingSpec=SLEEPY | {"cooldownPeriod": 4}))
     url = f"http://{machine.pods()[0]['status']['podIP']}:8000/v1/completions"
-    answer = httpx.post(url, json={"prompt": "", "max_tokens": 800}, timeout=90, trust_env=False)
+    answer = httpx.post(url, json={"prompt": "a", "max_tokens": 800}, timeout=90, trust_env=False)
     assert (answer.json()["usage"]["completion_tokens"], machine.replicas()) == (800, 1)
     machine.await_replicas(0)
 

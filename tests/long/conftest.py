@@ -3,7 +3,7 @@
 import pytest
 
 from support.programs import Gateway
-from support.vllm import VllmMachine, vllm_endpoint, vllm_environment
+from support.vllm import KV_AWARE, VllmMachine, vllm_endpoint, vllm_environment
 
 
 @pytest.fixture
@@ -14,8 +14,7 @@ def env(tmp_path):
 @pytest.fixture(scope="session")
 def shared_machine(tmp_path_factory):
     with VllmMachine(env=vllm_environment(tmp_path_factory.mktemp("pair"))) as machine:
-        routing = {"enabled": True, "routingStrategy": "kvaware"}
-        machine.apply(vllm_endpoint(replicas=2, intelligentRoutingSpec=routing))
+        machine.apply(vllm_endpoint(replicas=2, **KV_AWARE))
         yield machine
 
 

@@ -164,7 +164,7 @@ class Trial:
         self.bucket.calls.clear()
         for line in call.body.splitlines() if call.path.endswith(".jsonl") else []:
             answer = base64.b64decode(json.loads(line)["captureData"]["endpointOutput"]["data"]).decode()
-            self.captured.update(re.findall(r'"sim-([-0-9a-f]+)"', answer))
+            self.captured.update(re.findall(r'"chatcmpl-([-0-9a-f]+)"', answer))
         call.answer()
 
     def bucket_down(self):

@@ -95,7 +95,7 @@ class SteadyStreams:
                 raise
             self.broken += 1
             return
-        assert {chunk.id for chunk in chunks} == {f"sim-{request_id}"}
+        assert {chunk.id for chunk in chunks} == {f"chatcmpl-{request_id}"}
         assert text_of(chunks) == counting_to(tokens)
         self.answered += 1
         self.last_id = request_id

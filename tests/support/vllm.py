@@ -39,6 +39,7 @@ FLAGS = [
     *("--kv-cache-memory-bytes", str(CACHE_TOKENS * BYTES_PER_TOKEN)),
     *("--enable-prompt-tokens-details", "--enable-auto-tool-choice", "--tool-call-parser", "hermes"),
 ]
+KV_AWARE = {"intelligentRoutingSpec": {"enabled": True, "routingStrategy": "kvaware"}}
 # An answer that goes on until its caller leaves, for all that a test can tell.
 ENDLESS = {"max_tokens": 3000, "extra_body": {"ignore_eos": True}}
 

@@ -1,0 +1,41 @@
+"""The short case of vLLM under `davit up`. tests/long has the rest, with two replicas."""
+
+import json
+
+from support import until
+from support.load import official_client, open_stream, text_of
+from support.real_requests import FRANCE, WEATHER, ask, cached_tokens, fresh_text
+from support.vllm import CACHE_TOKENS
+
+
+def test_the_official_client_gets_a_streamed_answer(machine):
+    stream = open_stream(official_client(machine.url), content=FRANCE[0]["content"], max_tokens=12, temperature=0)
+    assert "Paris" in text_of(stream)
+
+
+def test_a_tool_is_called(machine):
+    answer = official_client(machine.url).chat.completions.create(
+        model="chat",
+        messages=FRANCE,
+        tools=[{"type": "function", "function": WEATHER}],
+        tool_choice={"type": "function", "function": {"name": "weather"}},
+        max_tokens=80,
+        temperature=0,
+    )
+    (call,) = answer.choices[0].message.tool_calls
+    assert (call.function.name, json.loads(call.function.arguments)) == ("weather", {"city": "Paris"})
+
+
+def test_kvaware_knows_from_events_of_a_prefix_that_the_gateway_never_saw(machine, vllm):
+    # On a busy machine /tokenize may take too long, and then the gateway guesses for a while.
+    def is_reported():
+        text = fresh_text(130)
+        ask(vllm.url, text, max_tokens=3).raise_for_status()
+        answer = ask(machine.url, text)
+        assert machine.record_of(answer.headers["x-request-id"])["reason"] == "reported_prefix"
+        return cached_tokens(answer) == 128
+
+    until(is_reported, 120)
+    assert machine.metric("davit_replica_events_complete") == 1
+    assert 128 <= machine.metric("davit_replica_held_tokens") <= CACHE_TOKENS
+    assert machine.metric("davit_replica_faults_total", kind="malformed_events") == 0
