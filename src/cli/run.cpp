@@ -41,7 +41,7 @@ Machine inspect_machine() {
   }
   if (const auto gpus = standalone::find_gpus(); gpus && !gpus->empty()) {
     machine.gpu_memory = gpus->front().memory;
-    machine.usable_gpu_memory = machine.gpu_memory;
+    machine.usable_gpu_memory = gpus->front().is_unified ? machine.memory : machine.gpu_memory;
     machine.gpus = std::ssize(*gpus);
   }
   return machine;

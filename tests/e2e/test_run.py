@@ -149,3 +149,13 @@ def test_a_gpu_is_asked_for_only_where_there_is_one(vllm, hub, env):
     assert "4 GPUs, and this machine has 2" in run("run", "acme/tiny", "--", "-tp", "4", env=env, code=2)
     hub.push({"config.json": b"{", "model.safetensors": b"s"})
     assert "acme/tiny: config.json: " in run("run", "acme/tiny", env=env, code=1)
+
+
+def test_a_gpu_with_unified_memory_has_what_is_free_of_the_ram(vllm, env):
+    smi = Path(env["PATH"], "nvidia-smi")
+    smi.write_text("#!/bin/sh\necho '0, GPU-a, [N/A], NVIDIA GB10'\n")
+    smi.chmod(0o755)
+    done = subprocess.run([DAVIT, "run", "acme/tiny", "--dry-run"], env=env, capture_output=True, text=True)
+    assert yaml.safe_load(done.stdout)["spec"]["worker"]["resources"] == {"limits": {"nvidia.com/gpu": 1}}
+    free = float(re.search(r"of the ([\d.]+) GiB of GPU memory", done.stderr)[1])
+    assert 0 < free < round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") / (1 << 30), 1)
