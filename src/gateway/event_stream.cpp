@@ -21,9 +21,12 @@ StreamError read_error(std::string_view event) {
   for (const char* path : {"error", "response.error"}) {
     if (at(data, path).is_object()) error = &at(data, path);
   }
-  return {.message = shorten(text_at_or(*error, "message", text_at(data, "error")), max_message_bytes),
-          .is_refusal = integer_at(*error, "code") / 100 == 4 || text_at(*error, "type") == "invalid_request_error" ||
-                        text_at(*error, "error_type") == "validation"};
+  const std::string message = shorten(text_at_or(*error, "message", text_at(data, "error")), max_message_bytes);
+  const bool blames_request = integer_at(*error, "code") / 100 == 4 ||
+                              text_at(*error, "type") == "invalid_request_error" ||
+                              text_at(*error, "error_type") == "validation";
+  // Older versions of vLLM call every error in a stream a bad request, the engine's death too.
+  return {.message = message, .is_refusal = blames_request && !message.starts_with("EngineCore encountered an issue")};
 }
 
 }  // namespace

@@ -34,7 +34,8 @@ http::Task<Result<Fetched>> fetch(Upstream& upstream, const http::SocketAddress&
   http::Connection& connection = upstream.connection;
   Io outcome = Io::ok;
   if (!connection.is_open()) outcome = co_await connection.connect(address, timeout);
-  if (outcome == Io::ok) outcome = co_await connection.write(request, deadline - Clock::now());
+  if (outcome != Io::ok) co_return fail(Code::unavailable, "no connection could be made");
+  outcome = co_await connection.write(request, deadline - Clock::now());
 
   Fetched answer;
   http::Buffer input;

@@ -144,7 +144,11 @@ class Monitor::Watch {
     for (const auto& [path, body] : probes) {
       const std::string text = to_text(body);
       const Result<Fetched> answer = co_await post(path, text, probe_timeouts_.next());
-      if (!answer) co_return answer.error().code == Code::expired;
+      if (failed_with(answer, Code::expired)) co_return true;
+      if (!answer) {
+        subject_.pool->under_lock([this] { replica_.stall.excuse(); });
+        break;
+      }
       if (answer->status == 200) {
         replica_.has_output = true;
         co_return true;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
 
 namespace davit::routing {
 namespace {
@@ -113,8 +112,9 @@ void Replica::observe(std::optional<Report> reading, TimePoint now) {
     report.reset();
     return;
   }
-  const auto signs_of_work = [](const Report& of) { return std::tie(of.progress, of.running, of.cache_usage); };
-  if (report && signs_of_work(*report) != signs_of_work(*reading)) note_progress();
+  const std::tuple signs(reading->progress, reading->running, reading->cache_usage);
+  if (signs_of_work_.value_or(signs) != signs) note_progress();
+  signs_of_work_ = signs;
   counts_progress_ = reading->progress.has_value();
   foreign_requests = std::max(0.0, reading->running + reading->waiting - peak_in_flight_);
   if (reading->cache_tokens) prefixes.set_capacity(*reading->cache_tokens / token_scale_);
@@ -154,9 +154,8 @@ void Replica::observe(std::optional<Report> reading, TimePoint now) {
 void Replica::check_progress(bool has_output, TimePoint now) {
   has_answered = has_answered || has_output;
   if (has_output) note_progress();
-  const bool was_stalled = stall.is_stalled();
   stall.note_silence(owes_progress(), longest_silence(), now);
-  if (stall.is_stalled() && !was_stalled) health.observe(Symptom::dead, now);
+  if (stall.is_stalled()) health.observe(Symptom::dead, now);
 }
 
 void Replica::note_progress() {

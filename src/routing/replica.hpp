@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <tuple>
 
 #include "base/text.hpp"
 #include "routing/backlog.hpp"
@@ -134,6 +135,8 @@ struct Replica {
   TimePoint read_at_;
   bool queue_persists_ = false;
   bool counts_progress_ = false;
+  // Progress, running requests and cache use at the last good reading. llama.cpp gives none during a long step.
+  std::optional<std::tuple<std::optional<double>, double, double>> signs_of_work_;
 };
 
 }  // namespace davit::routing

@@ -21,6 +21,9 @@ class StallDetector {
     due_since_ = is_due ? std::optional(now) : std::nullopt;
   }
 
+  // For a replica that cannot be reached, which may be the network's fault. It stays stalled, and is not long overdue.
+  void excuse() { silence_ = std::min(silence_, allowance_ + Duration(1)); }
+
   [[nodiscard]] Duration allowance() const { return allowance_; }
   [[nodiscard]] Duration overdue() const { return std::max<Duration>(silence_ - allowance_, 0s); }
   [[nodiscard]] bool is_stalled() const { return silence_ > allowance_; }

@@ -63,11 +63,14 @@ def test_with_no_other_replica_an_error_event_becomes_a_502_that_quotes_it(engin
     assert ENGINE_DEAD["message"] in answer.json()["error"]["message"]
 
 
-@pytest.mark.parametrize(("code", "reason", "ejected"), [(500, "engine_failed", 1), (400, "engine_refused", 0)])
-def test_an_error_event_after_a_token_passes_and_is_counted(engine, gateway, tmp_path, code, reason, ejected):
-    front = gateway([engine(failing_stream("a", error=ENGINE_DEAD | {"code": code}))], "--access-log", tmp_path / "log")
+@pytest.mark.parametrize(
+    ("error", "reason", "ejected"),
+    [(ENGINE_DEAD, "engine_failed", 1), ({"message": "no such tool", "code": 400}, "engine_refused", 0)],
+)
+def test_an_error_event_after_a_token_passes_and_is_counted(engine, gateway, tmp_path, error, reason, ejected):
+    front = gateway([engine(failing_stream("a", error=error))], "--access-log", tmp_path / "log")
     for count in range(1, 4):
-        with pytest.raises(openai.APIError, match=ENGINE_DEAD["message"]):
+        with pytest.raises(openai.APIError, match=error["message"]):
             streamed_text(front)
         until(lambda count=count: front.metric("davit_request_errors_total", reason=reason) == count)
     assert (front.metric("davit_request_errors_total"), front.metric("davit_replicas_ejected")) == (3, ejected)

@@ -203,6 +203,32 @@ def test_an_error_event_in_a_stream_is_the_engines_failure(site):
     assert site.metric("time_to_first_token_seconds_count") == 0
 
 
+def test_a_stream_whose_body_is_not_shown_still_ends_an_ejection(site):
+    site = site(engines=1, retries=False, modes=("BUFFERED", "NONE"))
+    site.engines[0].fault = lambda call: call.answer(status=500)
+    until(lambda: site.chat(stream=True).status_code == 500 and site.metric("replicas_ejected") == 1)
+    site.engines[0].fault = None
+    assert text_of(open_stream(site.client)) == "one two"
+    until(lambda: site.metric("replicas_ejected") == 0)
+
+
+def test_a_fallback_teaches_nothing_of_the_pace(site):
+    site = site(engines=2)
+    tried = threading.Event()
+
+    def fail_once(call):
+        if tried.is_set():
+            return call.answer({"usage": {"prompt_tokens": 7, "completion_tokens": 500}})
+        tried.set()
+        return call.answer(status=500)
+
+    site.engines[0].fault = site.engines[1].fault = fail_once
+    before = site.metric("replica_step_seconds")
+    site.chat().raise_for_status()
+    site.await_counted(1)
+    assert (site.metric("retries_total"), site.metric("replica_step_seconds")) == (1, before)
+
+
 def test_a_caller_that_hangs_up_on_the_closing_event_has_succeeded(site):
     def linger(call):
         call.begin_stream()

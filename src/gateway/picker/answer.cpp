@@ -31,10 +31,10 @@ void Answer::take_body(std::string_view piece) {
   note_output();
 }
 
-// An engine opens a stream before it has begun to work, so only its events show how the replica is.
+// An engine opens a stream before it has begun to work, so its events show how the replica is, if they can be seen.
 void Answer::begin() {
   record_.first_byte = Clock::now() - request_.began;
-  if (slot_ && !is_event_stream_) slot_->note_first_byte(symptom_of(record_.status));
+  if (slot_ && (!is_event_stream_ || sight_ == Sight::nothing)) slot_->note_first_byte(symptom_of(record_.status));
 }
 
 void Answer::note_output() {
@@ -57,7 +57,7 @@ void Answer::finish(bool has_ended, std::uint64_t estimated_prompt_tokens) {
     if (slot_) slot_->note(symptom_of(*events.error()));
   } else if (!is_whole && sight_ != Sight::nothing) {
     record_.error = "cut_short";
-  } else if (slot_ && is_whole && record_.status / 100 == 2) {
+  } else if (slot_ && is_whole && !is_fallback_ && record_.status / 100 == 2) {
     slot_->note(tokens_.usage());
   }
   if (record_.status / 100 == 2) {

@@ -18,6 +18,8 @@ class Answer {
   enum class Sight : std::uint8_t { nothing, at_its_end, as_it_comes };
   void take_headers(int status, std::string_view content_type, Sight sight);
   void take_body(std::string_view piece);
+  // When the request reached the other replica is not known, so the answer says nothing of that one's pace.
+  void note_fallback() { is_fallback_ = true; }
   // Gives up the slot. `has_ended` is whether the proxy has shown the answer's end.
   void finish(bool has_ended, std::uint64_t estimated_prompt_tokens);
 
@@ -31,6 +33,7 @@ class Answer {
   Sight sight_ = Sight::as_it_comes;
   bool is_event_stream_ = false;
   bool has_reported_start_ = false;
+  bool is_fallback_ = false;
   TokenCount tokens_;
 };
 

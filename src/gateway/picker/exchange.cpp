@@ -240,8 +240,8 @@ class Exchange {
     allowed_ = replicas_among({std::string(served)}, *route_.pool);
     if (allowed_.empty()) return;
     claim_.subset = allowed_;
-    // When it reached that replica is not known, so its first token says nothing of the replica's pace.
     claim_.streamed = false;
+    answer_.note_fallback();
     const Slot& slot = slot_.emplace(*route_.pool, claim_);
     if (slot.was_queued() || !slot.verdict()) return slot_.reset();
     record_.replica = slot.replica();

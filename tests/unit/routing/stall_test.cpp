@@ -69,6 +69,34 @@ TEST(Stall, ALongPlainAnswerIsNoStallIfTheEngineCountsStepsOrCannot) {
   }
 }
 
+TEST(Stall, ProgressIsSeenAcrossReadingsThatFail) {
+  Watched fleet;
+  fleet.send({.tokens = 40'000, .streamed = true});
+  for (double steps = 1; steps < 200; ++steps) {
+    fleet.router.observe(fleet.replicas[0], std::nullopt, fleet.now);
+    fleet.pass(10s, [&] { return Report{.running = 1, .progress = steps}; });
+    ASSERT_FALSE(fleet.is_stalled());
+  }
+}
+
+TEST(Stall, AnAnswerThatNeedsNoModelDoesNotEndAnEjection) {
+  Watched fleet;
+  Fleet::Sent& sent = fleet.send({.tokens = 10});
+  fleet.pass(4s);
+  fleet.router.note_first_byte(sent, Symptom::none, fleet.now);
+  fleet.pass(100ms);
+  EXPECT_TRUE(fleet.is_stalled());
+}
+
+TEST(Stall, AReplicaThatCannotBeReachedIsAvoidedAndNotOverdue) {
+  Watched fleet;
+  fleet.send({.tokens = 10, .streamed = true});
+  fleet.pass(2min);
+  fleet.replicas[0].stall.excuse();
+  EXPECT_TRUE(fleet.is_stalled());
+  EXPECT_LT(fleet.replicas[0].stall.overdue(), 1ms);
+}
+
 TEST(Stall, ARequestStaysWhenEveryReplicaHasStalled) {
   Watched fleet;
   const Fleet::Sent& sent = fleet.send({.tokens = 10, .streamed = true});
