@@ -30,7 +30,7 @@ struct Pull {
     Strings folders = local_copies;
     // A pull keeps its own folder up to date, and mends it.
     std::erase_if(folders, [&](const std::string& folder) {
-      return entries_of(folder).empty() ||
+      return !weights::may_hold_model(folder) ||
              (folder == destination && path_exists(fs::path(folder) / weights::record_name));
     });
     if (folders.empty()) return "";

@@ -71,7 +71,7 @@ struct Run {
     if (path_exists(model)) model = fs::absolute(model).lexically_normal();
     if (name.empty()) name = name_for(model);
     if (is_dry) {
-      print(format_object(TRY(prepare(folders)), "yaml"));
+      print(format_object(TRY(prepare(folders, false)), "yaml"));
       return {};
     }
     // A model that is there already needs no hub, and its own memory must not count against it.
@@ -80,7 +80,8 @@ struct Run {
         earlier ? kube::Client(*earlier).get(kube::endpoints, {"default", name}).value_or(Json()) : Json();
     const bool is_there = annotation_of(present, model_annotation) == request() && api::outage_of(present).empty() &&
                           check_started(present);
-    const Json manifest = is_there ? Json() : TRY(prepare(folders));
+    const bool replaces_running = condition_holds(present, "Ready");
+    const Json manifest = is_there ? Json() : TRY(prepare(folders, replaces_running));
     const kube::Client client(TRY(ensure_server(folders)));
     if (!is_there) TRY(serve(client, manifest));
 
@@ -117,14 +118,16 @@ struct Run {
   }
 
   // Says what it will do, and unless this is a dry run, fetches the files.
-  [[nodiscard]] Result<Json> prepare(const standalone::Folders& folders) const {
+  [[nodiscard]] Result<Json> prepare(const standalone::Folders& folders, bool replaces_running) const {
     Origin origin = TRY(Origin::find(model));
     const Plan plan = TRY(make_plan(origin));
     fmt::print(stderr, "Taking {}.\n", printable(plan.describe()));
     if (origin.folder.empty() && !plan.left_out.empty()) fmt::print(stderr, "Davit has {}.\n", plan.left_out);
     if (!plan.fits() && !is_forced && !is_dry) {
       return fail(Code::no_space, "the model does not fit, and nothing was fetched")
-          .next_step("choose a smaller one, or try anyway with --force");
+          .next_step("{}, or try anyway with --force",
+                     replaces_running ? fmt::format("free what it takes now with `davit delete iec {}`", name)
+                                      : "choose a smaller one");
     }
     Json source{{"modelSourceType", "kubernetesVolume"}};
     if (origin.folder.empty()) {

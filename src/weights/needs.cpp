@@ -60,9 +60,8 @@ std::string path_in(std::string_view token) {
 std::string_view format_loaded_by(const std::string& load_format) {
   if (load_format == "mistral" || load_format == "gguf") return load_format;
   if (load_format == "pt" || load_format == "npcache") return "pytorch";
-  const bool is_usual =
-      matches_pattern(load_format, "^(auto|hf|dummy|bitsandbytes|(fast)?safetensors|instanttensor|runai_streamer)$");
-  return is_usual ? "auto" : "";
+  if (matches_pattern(load_format, "^(hf|(fast)?safetensors)$")) return "safetensors";
+  return matches_pattern(load_format, "^(auto|dummy|bitsandbytes|instanttensor|runai_streamer)$") ? "auto" : "";
 }
 
 }  // namespace
@@ -87,13 +86,16 @@ Needs needs_of(const Strings& words, std::string_view folder) {
     names_folder = names_folder || (path.empty() && tokens[i].contains(folder_mark));
     const std::string value = i + 1 < tokens.size() ? tokens[i + 1] : "";
     if (matches_pattern(tokens[i], "(?i)[-_]load[-_]format$")) formats.emplace(format_loaded_by(value));
-    if (matches_pattern(tokens[i], "(?i)[-_]config[-_]format$") && value == "mistral") formats.insert(value);
+    if (matches_pattern(tokens[i], "(?i)[-_]config[-_]format$") && (value == "mistral" || value == "hf")) {
+      formats.emplace(format_loaded_by(value));
+    }
   }
   if (formats.contains("")) return {.all_files = true};
 
   // With no load format, vLLM then reads Mistral's layout or the other, depending on its version.
-  if (formats.empty() && matches_pattern(join(tokens, " "), "(?i)tokenizer[-_]mode mistral"))
+  if (formats.empty() && matches_pattern(join(tokens, " "), "(?i)tokenizer[-_]mode mistral")) {
     formats = {"auto", "mistral"};
+  }
 
   const bool is_format_given = !formats.empty();
   const auto is_gguf = [](const std::string& path) { return format_of_name(path) == Format::gguf; };

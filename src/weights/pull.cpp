@@ -225,6 +225,13 @@ Result<Listing> pull(const Source& source, Pull request) {
   return Puller(source, request, std::move(destination)).run();
 }
 
+bool may_hold_model(const fs::path& folder) {
+  const auto is_content = [](const fs::path& entry) {
+    return !entry.filename().native().starts_with('.') && entry.filename() != "lost+found";
+  };
+  return !path_exists(folder / work_suffix) && std::ranges::any_of(entries_of(folder), is_content);
+}
+
 bool has_copy_of(const Listing& listing, const fs::path& folder) {
   if (path_exists(folder / record_name)) {
     const std::optional<Record> record = read_if_whole(folder);
@@ -232,7 +239,7 @@ bool has_copy_of(const Listing& listing, const fs::path& folder) {
                                          : record->listing.is_same_as(listing));
   }
   return !listing.is_archive && std::ranges::all_of(listing.files, [&](const File& file) {
-    return path_exists(folder / file.path) && size_of(folder / file.path) == file.size;
+    return file.path.starts_with('.') || (path_exists(folder / file.path) && size_of(folder / file.path) == file.size);
   });
 }
 

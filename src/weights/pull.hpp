@@ -25,7 +25,11 @@ struct Pull {
 // is used.
 Result<Listing> pull(const Source& source, Pull request);
 
-// Whether `folder` has the listing's files. Those that another tool put there are known only by their names and sizes.
+// Whether `folder` holds files that are neither hidden nor those of a pull that has yet to end.
+bool may_hold_model(const fs::path& folder);
+
+// Whether `folder` has the listing's files. Those that another tool put there are known only by their names and sizes,
+// and may lack the hidden ones, which `cp *` passes over.
 bool has_copy_of(const Listing& listing, const fs::path& folder);
 
 }  // namespace davit::weights

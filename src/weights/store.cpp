@@ -33,6 +33,17 @@ Result<> Store::check_format() const {
   return {};
 }
 
+std::optional<Record> Store::recall(const std::string& uri) const {
+  return read_record(record_path(uri, true)).or_else([&] { return read_record(record_path(uri, false)); });
+}
+
+Result<> Store::remember(const std::string& uri, const Listing& listing) const {
+  const bool is_whole = listing.left_out.empty();
+  TRY(write_record(record_path(uri, is_whole), {uri, listing}));
+  remove_tree(record_path(uri, !is_whole));
+  return {};
+}
+
 std::vector<Store::Model> Store::models() const {
   std::map<std::string, Model> by_content;
   for (const fs::path& path : entries_of(folder_ / "records")) {
@@ -63,7 +74,7 @@ Result<std::uint64_t> Store::prune(const std::function<bool(const Model&)>& is_u
   std::set<std::string, std::less<>> needed;
   for (const Model& model : models()) {
     if (is_unwanted(model)) {
-      for (const std::string& uri : model.uris) remove_tree(record_path(uri));
+      for (const std::string& uri : model.uris) remove_tree(record_path(uri, model.listing.left_out.empty()));
     } else {
       for (const File& file : model.listing.files) needed.insert(file.id);
     }

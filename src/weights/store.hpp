@@ -25,18 +25,18 @@ class Store {
   // Keeps `prune` away.
   [[nodiscard]] Result<FileLock> hold() const { return FileLock::share(folder_ / "store.lock"); }
 
-  [[nodiscard]] std::optional<Record> recall(const std::string& uri) const { return read_record(record_path(uri)); }
-  [[nodiscard]] Result<> remember(const std::string& uri, const Listing& listing) const {
-    return write_record(record_path(uri), {uri, listing});
-  }
+  [[nodiscard]] std::optional<Record> recall(const std::string& uri) const;
+  [[nodiscard]] Result<> remember(const std::string& uri, const Listing& listing) const;
 
   [[nodiscard]] std::vector<Model> models() const;
   // Forgets the models that `is_unwanted` picks, and removes every file that no other needs. Gives the bytes freed.
   [[nodiscard]] Result<std::uint64_t> prune(const std::function<bool(const Model&)>& is_unwanted) const;
 
  private:
-  [[nodiscard]] fs::path record_path(const std::string& uri) const {
-    return folder_ / "records" / (sha256_hex(uri) + ".json");
+  // Pods keep the image that they were made with, and one that knows nothing of files left out would take a part of a
+  // repository for the whole. Such a record therefore has a name of its own.
+  [[nodiscard]] fs::path record_path(const std::string& uri, bool is_whole) const {
+    return folder_ / "records" / (sha256_hex(uri) + (is_whole ? ".json" : ".part.json"));
   }
 
   fs::path folder_;

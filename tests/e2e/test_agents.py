@@ -289,6 +289,25 @@ def test_credentials_are_taken_in_each_of_kserves_forms(home, hub, nodes, engine
         assert files_in(node.folder(uri)) == content
 
 
+def test_a_service_that_loads_what_the_cache_left_out_is_not_bound_to_it(home, hub, nodes):
+    (node,) = nodes(1)
+    hub.push({"config.json": b"{}", "model.safetensors": b"s", "consolidated.safetensors": b"c", "params.json": b"{}"})
+    plain = {"apiVersion": KSERVE, "kind": "LLMInferenceService", "metadata": {"name": "plain"}}
+    plain["spec"] = {"model": {"uri": URI}}
+    engine = {"name": "main", "env": [{"name": "VLLM_ADDITIONAL_ARGS", "value": "--load-format mistral"}]}
+    create(
+        home, merged(plain, {"metadata": {"name": "mistral"}, "spec": {"template": {"containers": [engine]}}}), plain
+    )
+
+    def users():
+        return {each["name"] for each in stored(home, cache()).get("status", {}).get("llmInferenceServices", [])}
+
+    home.apply(on([node]))
+    assert until(users) == {"plain"}
+    home.apply(merged(on([node]), {"metadata": {"annotations": {"davit.dev/all-files": "true"}}}))
+    until(lambda: users() == {"mistral", "plain"})
+
+
 def test_kserves_services_get_labels_and_a_claim_and_hold_the_cache(home, hub, nodes):
     (node,) = nodes(1)
     service = yaml.safe_load(shared("upstream/manifests/cache/inferenceservice.yaml").read_text())

@@ -74,6 +74,17 @@ def test_a_store_that_has_everything_keeps_it_while_one_set_is_in_use(hub, env, 
     assert fetched(hub) == dict.fromkeys(EVERYTHING, 1)
 
 
+def test_a_stores_record_of_one_set_is_kept_apart_from_that_of_a_whole_repository(pull, tmp_path):
+    def records():
+        found = (tmp_path / "store/records").iterdir()
+        return {("".join(path.suffixes), "leftOut" in json.loads(path.read_text())) for path in found}
+
+    pull("--store", tmp_path / "store")
+    assert records() == {(".part.json", True)}
+    pull("--store", tmp_path / "store", "--all-files")
+    assert records() == {(".json", False)}
+
+
 def engine_given(flags, name="chat", **spec):
     """An endpoint whose command line has these flags, and whose engine first lists its model's files."""
     script = f': {flags}; (cd "$MODEL_PATH" && find -L . -type f ! -name ".*"); exec {DAVIT} {" ".join(SIM[1:])}'
@@ -108,6 +119,9 @@ def test_run_plans_for_the_set_that_vllm_is_told_to_load(hub, env):
         done = subprocess.run(command, env=env | {"PATH": ""}, capture_output=True, text=True, timeout=120, check=True)
         assert f"the safetensors {taken}" in done.stderr and f"): {left_out}" in done.stderr
         assert "modelLocation" not in done.stdout
+    command[-2:] = ["--tokenizer-mode", "mistral"]
+    both = subprocess.run(command, env=env | {"PATH": ""}, capture_output=True, text=True, timeout=120, check=True)
+    assert "the safetensors (1 MiB)" in both.stderr and "(weights 125 B," in both.stderr
 
 
 def test_an_endpoint_passes_over_a_cache_until_that_has_what_it_needs(hub, machine):

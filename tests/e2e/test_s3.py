@@ -110,7 +110,7 @@ def with_loader(name, nvme, script, **spec):
 
 def test_a_loader_falls_back_to_the_bucket_only_until_the_nodes_disk_has_the_model(engine, env, up, tmp_path):
     model = {"config.json": b"{}", "shards/0.bin": b"weights"}
-    aws = engine(bucket_of(model))
+    aws = engine(bucket_of(model | {".gitattributes": b"*"}))
     env["AWS_ENDPOINT_URL"] = aws.url
     machine = up()
     script = 'test -z "`ls -A /model`"; test -e /nvme/config.json || cp -r /s3-model/* /nvme/; cp -r /nvme/* /model/'
@@ -122,8 +122,18 @@ def test_a_loader_falls_back_to_the_bucket_only_until_the_nodes_disk_has_the_mod
 
     volumes = [{"name": "weights", "hostPath": {"path": str(tmp_path / "nvme")}}]
     machine.serve(with_loader("third", None, "", kubernetes={"initContainers": None, "volumes": volumes}))
-    assert len([call for call in aws.calls if "?" not in call.path]) == 2
+    assert len([call for call in aws.calls if "?" not in call.path]) == 3
     machine.davit("delete", "iec", "--all")
+
+
+@pytest.mark.parametrize(
+    ("folders", "code"), [(["lost+found"], 1), ([".davit-partial", "shards"], 1), (["shards"], 0)], ids=str
+)
+def test_while_the_bucket_is_down_only_a_folder_with_a_model_stands_in(engine, env, tmp_path, folders, code):
+    env["AWS_ENDPOINT_URL"] = engine(lambda call: call.answer(status=500)).url
+    for folder in folders:
+        (tmp_path / "model" / folder).mkdir(parents=True)
+    run("pull", "s3://models", "--to", tmp_path / "model", "--unless-in", tmp_path / "model", env=env, code=code)
 
 
 @pytest.mark.parametrize("source", ["s3", "huggingface"])

@@ -73,8 +73,11 @@ Result<Plan> on_vllm(Plan plan, const Origin& origin, const Machine& machine, co
     return fail(Code::misuse, "the flags ask for {}, and this machine has {}", counted(plan.gpus, "GPU"), machine.gpus);
   }
   const Json config = TRY(origin.read_config());
+  // Of several formats that are fetched, one is loaded.
+  const bool takes_several = plan.needs.all_files || plan.needs.formats.size() > 1;
+  const std::uint64_t loaded = takes_several ? weights::choose_weights(origin.listing, {}).bytes() : plan.bytes;
   engines::VllmBudget budget = engines::budget_vllm(
-      {config, plan.bytes, flags, plan.gpus > 0, plan.gpus > 0 ? machine.gpu_memory : machine.total_memory});
+      {config, loaded, flags, plan.gpus > 0, plan.gpus > 0 ? machine.gpu_memory : machine.total_memory});
   plan.needed = budget.memory;
   plan.flags = std::move(budget.flags);
   return plan;

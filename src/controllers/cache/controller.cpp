@@ -19,9 +19,23 @@ std::string uri_of(const Json& service) {
   return uri;
 }
 
+// What configures a service's engine. KServe's kinds keep their containers in many places.
+void collect_engine_words(const Json& spec, Strings& words) {
+  if (!spec.is_structured()) return;
+  for (const char* text : {"image", "modelFormat.name"}) words.push_back(text_at(spec, text));
+  for (const char* list : {"command", "args"}) std::ranges::move(strings_at(spec, list), std::back_inserter(words));
+  for (const Json& variable : list_at(spec, "env")) {
+    words.push_back(fmt::format("{}={}", text_at(variable, "name"), text_at(variable, "value")));
+  }
+  for (const Json& part : spec) collect_engine_words(part, words);
+}
+
 void trim_user(Json& user) {
   drop_last_applied(user);
-  user["spec"] = {{"model", {{"uri", uri_of(user)}}}};
+  Strings words;
+  collect_engine_words(at(user, "spec"), words);
+  std::erase(words, "");
+  user["spec"] = {{"model", {{"uri", uri_of(user)}}}, {"args", words}};
   user.erase("status");
 }
 
@@ -153,7 +167,11 @@ Controller::Round Controller::survey() const {
 // KServe's webhook does this too, but only when a service is written, and whether or not any node has the model.
 Result<> Controller::mark(const Json& service) const {
   const std::optional<Match> match =
-      catalogue_.match({.user = service, .uri = uri_of(service), .marked = service, .needs_copy = true});
+      catalogue_.match({.user = service,
+                        .uri = uri_of(service),
+                        .marked = service,
+                        .needs_copy = true,
+                        .needs = weights::needs_of(strings_at(service, "spec.args"), "/mnt/models")});
   Json wanted{{"labels", {{api::cache_label, nullptr}, {api::cache_namespace_label, nullptr}}},
               {"annotations", {{api::cache_uri_annotation, nullptr}, {api::cache_claim_annotation, nullptr}}}};
   if (match) wanted.update(match->marks(match->claim()), true);

@@ -100,11 +100,8 @@ Json fetch_container(const Inputs& inputs, std::string_view volume) {
     container["volumeMounts"].push_back(mount(api::store_volume, store_path));
     run_as_root(container);
   }
-  if (source.type == Type::s3) {
-    skip_if_on_node(inputs, container);
-  } else {
-    for (const std::string& flag : needs_of(inputs).flags()) container["args"].push_back(literal(flag));
-  }
+  if (source.type == Type::s3) skip_if_on_node(inputs, container);
+  for (const std::string& flag : choice_flags(inputs)) container["args"].push_back(flag);
   return container;
 }
 
@@ -222,6 +219,13 @@ weights::Needs needs_of(const Inputs& inputs) {
     words.push_back(inputs.endpoint.mount_path);
   }
   return weights::needs_of(words, inputs.endpoint.mount_path);
+}
+
+Strings choice_flags(const Inputs& inputs) {
+  if (inputs.endpoint.source.type != Type::hugging_face) return {};
+  Strings flags = needs_of(inputs).flags();
+  std::ranges::transform(flags, flags.begin(), literal);
+  return flags;
 }
 
 bool engine_downloads(const Inputs& inputs) {

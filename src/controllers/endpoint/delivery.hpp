@@ -26,6 +26,8 @@ bool has_users_volume(const Inputs& inputs);
 bool has_own_loader(const Inputs& inputs);
 // Which of a hub repository's weights the pod reads.
 weights::Needs needs_of(const Inputs& inputs);
+// The same, as arguments of the container that fetches them.
+Strings choice_flags(const Inputs& inputs);
 // Whether the engine is told the hub's name for the model, and not the folder, so that it downloads for itself.
 bool engine_downloads(const Inputs& inputs);
 

@@ -85,6 +85,15 @@ std::string revision_label_for(const Inputs& inputs) {
   return revision_of(inputs) + (events_flag(inputs).empty() ? "" : "-events");
 }
 
+// On one machine a stored template runs the present `davit pull`, which takes only what its flags ask for.
+bool fetches_enough(const Json& pod_template, const Inputs& inputs) {
+  const Json& fetch = find_item(list_at(pod_template, "spec.initContainers"), "name", "fetch-model");
+  if (inputs.options.has_nodes || fetch.is_null()) return true;
+  const Strings given = strings_at(fetch, "args");
+  return std::ranges::all_of(choice_flags(inputs),
+                             [&](const auto& flag) { return std::ranges::count(given, flag) > 0; });
+}
+
 void pass_gpu_share(Json& container) {
   const std::string_view flag = engines::missing_memory_flag(command_line_of(container));
   if (!flag.empty()) container["args"].push_back(fmt::format("{}=$({})", flag, api::gpu_fraction_variable));
@@ -169,6 +178,7 @@ Strings command_line_of(const Json& container) {
 }
 
 bool is_made_from(const Json& pod_template, const Inputs& inputs) {
+  if (!fetches_enough(pod_template, inputs)) return false;
   const std::string& label = label_of(pod_template, revision_label);
   if (label != revision_of(inputs)) return label == revision_label_for(inputs);
   const Json& engine = find_item(list_at(pod_template, "spec.containers"), "name", inputs.endpoint.key.name);

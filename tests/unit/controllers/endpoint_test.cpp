@@ -63,6 +63,20 @@ TEST(Rollout, AChangeOfStrategyReplacesPodsOnlyForTheEventsFlag) {
   EXPECT_TRUE(is_made_from(publishing.wanted, inputs_for("vllm/vllm-openai", kvaware)));
 }
 
+TEST(Rollout, OnOneMachineAStoredTemplateLearnsWhichWeightsItsEngineLoads) {
+  const Options machine{.has_nodes = false};
+  for (const Options* home : {&options, &machine}) {
+    const Inputs inputs =
+        read_inputs(inputs_for("a", "{worker: {args: [--load-format, mistral]}}").object, *home).value();
+    Json stored = render_pod_template(inputs);
+    EXPECT_TRUE(is_made_from(stored, inputs));
+    Json& arguments = stored["spec"]["initContainers"][0]["args"];
+    ASSERT_EQ(arguments.back(), "--format=mistral");
+    arguments.erase(arguments.size() - 1);
+    EXPECT_EQ(is_made_from(stored, inputs), home->has_nodes);
+  }
+}
+
 TEST(Rollout, GoesInPlaceAfterAMomentAndBackIfTheNewPodNeverFits) {
   const Inputs old = inputs_for("a");
   const Inputs edited = inputs_for("b");

@@ -36,7 +36,9 @@ TEST(EventStream, TellsARefusalFromAFailure) {
   however_cut("data: {\"error\":{\"message\":\"too long\",\"code\":400}}\n\n",
               [](const EventStream& events) { EXPECT_TRUE(events.error().value_or(StreamError()).is_refusal); });
   however_cut("data: {\"error\":{\"message\":\"EngineCore encountered an issue.\",\"code\":400}}\n\n",
-              [](const EventStream& events) { EXPECT_FALSE(events.error().value_or(StreamError{.is_refusal = true}).is_refusal); });
+              [](const EventStream& events) {
+                EXPECT_FALSE(events.error().value_or(StreamError{.is_refusal = true}).is_refusal);
+              });
 }
 
 TEST(EventStream, TakesNoTextOfTheModelsForAMarker) {

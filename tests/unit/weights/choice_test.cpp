@@ -58,6 +58,8 @@ TEST(ChooseWeights, TakesOneOfMistralsTwoLayouts) {
   expect_choice(own, {"sh", "-c", "vllm serve $MODEL_PATH \\\n --config-format 'mistral'"});
   expect_choice(own, {"OPTION_LOAD_FORMAT=mistral"});
   expect_choice("config.json tekken.json -model.safetensors consolidated.safetensors params.json");
+  expect_choice("config.json tekken.json model.safetensors -consolidated.safetensors -params.json",
+                {"vllm", "--config-format", "hf"});
   expect_choice("tekken.json consolidated.safetensors params.json");
 }
 
