@@ -15,7 +15,12 @@ complete -o default -F _davit davit
     {"zsh", R"zsh(_davit() { compadd -- ${(f)"$(davit completion zsh --line="$LBUFFER" 2>/dev/null)"} || _files; }
 compdef _davit davit
 )zsh"},
-    {"fish", "complete -c davit -a '(davit completion fish --line=(commandline -cp) 2>/dev/null)'\n"}};
+    {"fish", R"(function _davit
+    davit completion fish --line=(commandline -cp) 2>/dev/null | string match '?*'
+    or __fish_complete_path (commandline -ct)
+end
+complete -c davit -f -a '(_davit)'
+)"}};
 
 // For a command that takes KIND NAME, or only the name of a known kind.
 Strings objects_for(const Strings& words, Strings arguments) {

@@ -80,6 +80,10 @@ def test_each_shell_completes_commands_flags_kinds_and_names(machine, shell, scr
         "get -n default iec ch": "chat",
     }.items():
         assert run("-c", script, program=shell, env=env | {"LINE": f"davit {line}"}).split() == [word]
+    if shell == "fish":
+        assert run("-c", script, program=shell, env=env | {"LINE": f"davit up -f {ROOT}/READ"}).split() == [
+            f"{ROOT}/README.md"
+        ]
 
 
 def test_every_commands_help_has_an_example(env):
