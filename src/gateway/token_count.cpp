@@ -27,11 +27,17 @@ void read_number(std::string_view usage, std::string_view openai_key, std::strin
   if (value && std::from_chars(value->begin(), value->end(), number).ec == std::errc{}) into = number;
 }
 
+bool begins_with_role_alone(std::string_view events) {
+  const std::string_view event = events.substr(0, events.find("\n\n"));
+  const std::string_view content = after(event, R"("content":)").value_or("");
+  return after(event, R"("role":)") && (content.starts_with(R"("")") || content.starts_with("null"));
+}
+
 }  // namespace
 
 // Anthropic's protocol gives a figure at the start too, which a stream that is cut short never corrects.
 std::uint64_t TokenCount::output_tokens() const {
-  if (!output_) return events_.output_events();
+  if (!output_) return events_.output_events() - (opens_with_role_ && events_.output_events() > 0 ? 1 : 0);
   return *output_ + (events_.is_closed() ? 0 : events_.output_events() - events_at_usage_);
 }
 
@@ -39,6 +45,9 @@ void TokenCount::observe(std::string_view piece, bool is_event_stream) {
   bool has_usage = !tail_.empty() && find_usage(tail_.append(piece.substr(0, usage_window)));
   const bool is_all_in_tail = !tail_.empty() && piece.size() <= usage_window;
   if (!is_all_in_tail) has_usage = find_usage(piece) || has_usage;
+  if (is_event_stream && !opens_with_role_ && events_.output_events() == 0) {
+    opens_with_role_ = begins_with_role_alone(tail_.empty() ? piece : tail_);
+  }
   if (is_event_stream) events_.observe(piece);
   if (has_usage) events_at_usage_ = events_.output_events();
 

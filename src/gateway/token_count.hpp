@@ -1,5 +1,6 @@
 // Counts the tokens of an answer as its bytes go by. The engine's own usage figures are taken where it gives them.
-// Otherwise each event of a stream counts as one token, which also covers a stream that is cut short.
+// Otherwise each event of a stream counts as one token, but for a chat's first, which only names the role. That also
+// covers a stream that is cut short.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +31,7 @@ class TokenCount {
   std::optional<std::uint64_t> output_;
   EventStream events_;
   std::uint64_t events_at_usage_ = 0;
+  bool opens_with_role_ = false;
   // The end of what has passed, in case a usage object lies across two pieces.
   std::string tail_;
 };

@@ -30,12 +30,12 @@ def test_a_chat_is_counted_by_its_usage(front):
     await_counts(front, 2, prompt=2 * usage.prompt_tokens, output=2, cached=cached)
 
 
-def test_a_stream_without_usage_is_estimated_from_its_events(front):
+def test_a_stream_without_usage_is_estimated_from_its_events(front, engine):
     stream = open_stream(official_client(front.url), content=FRANCE[0]["content"], max_tokens=3, temperature=0)
     assert len(text_of(stream).split()) == 3
     await_counts(front, 1)
-    # The chunk with the role counts too, as does the one in which llama.cpp gives the reason.
-    assert 3 <= front.metric("davit_output_tokens_total") <= 5
+    # llama.cpp gives the reason in a chunk of its own, which counts too.
+    assert front.metric("davit_output_tokens_total") == (4 if engine.running.startswith("llamacpp") else 3)
 
 
 def test_a_response_is_counted_by_its_usage(front):

@@ -115,8 +115,10 @@ TEST(Body, AgreesWithAFullParserOnMangledBodies) {
 TEST(TokenCount, DoesNotDependOnWhereAStreamIsCut) {
   const std::string events = ": ping\r\n\r\ndata: {\"usage\":null}\r\n\r\ndata: {\"text\":\"b\"}\n\n";
   const std::string usage = "data: {\"usage\": {\"prompt_tokens\": 120, \"completion_tokens\": 345}}\n\n";
+  const std::string role = "data: {\"delta\":{\"role\":\"assistant\",\"content\":\"\"}}\n\n";
   for (const auto& [stream, output] :
-       {std::pair(events + "data: [DONE]\n\n", 2), std::pair(events + usage + "data: [DONE]\n\n", 345)}) {
+       {std::pair(events + "data: [DONE]\n\n", 2), std::pair(role + events + "data: [DONE]\n\n", 2),
+        std::pair(events + usage + "data: [DONE]\n\n", 345)}) {
     for (size_t size = 1; size <= stream.size(); ++size) {
       TokenCount count;
       for (size_t at = 0; at < stream.size(); at += size) {
