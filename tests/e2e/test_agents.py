@@ -52,7 +52,8 @@ def plane(tmp_path_factory):
 @pytest.fixture
 def home(plane):
     yield plane.in_new_namespace()
-    for kinds in ("iec,inferenceservices,deployments,pods,localmodelnamespacecaches", "localmodelcaches"):
+    users = "iec,inferenceservices,llminferenceservices,deployments,pods"
+    for kinds in (f"{users},localmodelnamespacecaches", "localmodelcaches"):
         run("delete", kinds, "--all", "-A", "--force", program="kubectl", env=plane.env)
     plane.kubectl("delete", "clusterstoragecontainers", "--all")
     until(lambda: plane.list("configmaps", labelSelector="davit.dev/copy") == [])

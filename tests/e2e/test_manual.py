@@ -6,8 +6,8 @@ import pytest
 
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ENGINES_FLAGS = {"--enable-prompt-tokens-details"}
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+ENGINES_FLAGS = {"--enable-prompt-tokens-details", "--load-format", "--config-format", "--tokenizer-mode"}
 
 
 def text_in(*folders):

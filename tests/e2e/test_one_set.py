@@ -110,7 +110,8 @@ def test_an_endpoint_gets_what_its_engine_is_told_to_load(machine):
 
 
 def test_run_plans_for_the_set_that_vllm_is_told_to_load(hub, env):
-    hub.push(hub.commits[hub.head] | {"config.json": b"{}", "consolidated.safetensors": bytes(1 << 20)})
+    files = {name: content for name, content in hub.commits[hub.head].items() if not name.endswith(".gguf")}
+    hub.push(files | {"config.json": b"{}", "consolidated.safetensors": bytes(1 << 20)})
     for flags, taken, left_out in [
         ([], "(125 B)", "consolidated"),
         (["--load-format", "mistral"], "(1 MiB)", "model-"),

@@ -118,7 +118,7 @@ def test_a_loader_falls_back_to_the_bucket_only_until_the_nodes_disk_has_the_mod
     assert files_in(tmp_path / "nvme") == model
     machine.serve(with_loader("second", tmp_path / "nvme", script))
     assert [files_in(ram.readlink()) for ram in machine.data.glob("pods/*/volumes/model-weights-copy")] == [model] * 2
-    assert sorted(len(files_in(source)) for source in machine.data.glob("pods/*/volumes/weights")) == [0, 2]
+    assert sorted(len(files_in(source)) for source in machine.data.glob("pods/*/volumes/weights")) == [0, 3]
 
     volumes = [{"name": "weights", "hostPath": {"path": str(tmp_path / "nvme")}}]
     machine.serve(with_loader("third", None, "", kubernetes={"initContainers": None, "volumes": volumes}))
