@@ -85,7 +85,7 @@ def converse(port: int, conversation: Conversation) -> list[float]:
 def answers(url: str) -> bool:
     """Its prompt is too short to be cached."""
     probe = {"model": "chat", "prompt": "a", "max_tokens": 2}
-    return httpx.post(f"{url}/v1/completions", json=probe, timeout=600, trust_env=False).is_success
+    return bool(httpx.post(f"{url}/v1/completions", json=probe, timeout=600, trust_env=False).is_success)
 
 
 @contextlib.contextmanager
