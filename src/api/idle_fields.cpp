@@ -28,8 +28,9 @@ class Survey {
       return add("spec", {"container", "supportedUriFormats"}, "only the workloadType localModelDownloadJob is used");
     }
     for (const auto& [name, value] : members_at(object_, "spec.container")) {
-      if (name != "env" && name != "name")
+      if (name != "env" && name != "name") {
         add("spec.container", {name}, "agents fetch the files, and take only its env");
+      }
     }
   }
 

@@ -63,8 +63,9 @@ class Reader {
     if (errors_.empty()) return std::move(manifests_);
     std::ranges::stable_sort(errors_, {}, &Located::first);
     Strings lines;
-    for (const auto& [position, text] : errors_)
+    for (const auto& [position, text] : errors_) {
       lines.push_back(fmt::format("{}: {}", locate(file_name_, position), text));
+    }
     if (lines.size() > max_reported) {
       lines[max_reported] = fmt::format("{}: and {} more", file_name_, lines.size() - max_reported);
       lines.resize(max_reported + 1);

@@ -1,5 +1,7 @@
 #include "weights/formats.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <span>

@@ -109,8 +109,9 @@ Summary summarise(const Json& object, const Observed& observed, const NodeViews&
   if (!observed.missing_groups.empty()) {
     return {"GroupMissing", "there is no LocalModelNodeGroup " + join(observed.missing_groups, " or "), true};
   }
-  if (const Result<bool> all = api::wants_all_files(object); !all)
+  if (const Result<bool> all = api::wants_all_files(object); !all) {
     return {"InvalidAnnotation", all.error().text(), true};
+  }
   if (!observed.refusal.empty()) return {"Refused", observed.refusal, true};
   if (!observed.volume_fault.empty()) return {"ClaimFailed", observed.volume_fault, true};
   if (observed.placement.empty()) return {"NoNodes", "no node has what its groups' nodeAffinity requires", true};

@@ -84,8 +84,9 @@ class Server::State final : grpc::CallbackGenericService {
 
   void keep_up() {
     if (shutdown_.valid()) return;
-    if (!context_.shared.draining)
+    if (!context_.shared.draining) {
       accepts_until_ = Clock::now() + upkeep_interval + context_.shared.settings.drain_delay;
+    }
     loop_.post([this] { context_.upstreams.sweep(Clock::now()); });
     const bool is_ready = context_.shared.directory.get() && !context_.shared.draining;
     if (context_.shared.draining && Clock::now() >= accepts_until_) return stop_accepting();

@@ -161,8 +161,9 @@ void Container::probe(ProbeState& state, std::string_view name, const Probed& ta
 bool Container::check_listeners(const KeptProcess& process) {
   const Json::array_t& ports = list_at(spec_, "ports");
   const std::vector<http::Address> listeners = listeners_below(process.keeper());
-  if (std::ranges::count(listeners, integer_at(ports.front(), "containerPort"), &http::Address::port) == 0)
+  if (std::ranges::count(listeners, integer_at(ports.front(), "containerPort"), &http::Address::port) == 0) {
     return false;
+  }
   for (const http::Address& listener : listeners) {
     const auto is_this_port = [&](const Json& port) { return integer_at(port, "containerPort") == listener.port; };
     if (std::ranges::none_of(ports, is_this_port) || listener.host == host_.address()) continue;
