@@ -90,8 +90,9 @@ def test_a_killed_engine_core_costs_only_the_answer_that_it_had_begun(pair):
     assert (broken["replica"], broken["error"]) == (victim, "engine_failed")
     assert victim not in {record["replica"] for record in later}
     assert {record.get("error") for record in later} == {None}
-    said = until(lambda: [each["message"] for each in pair.list("events") if "EngineCore" in each["message"]])
-    assert not any("exited with code 0" in message for message in said)
+    (said,) = until(lambda: pair.events("EngineFailed"))
+    assert said.startswith(f"{victim} stopped: ") and "engine core exited unexpectedly" in said
+    assert not any("exited with code 0" in each["message"] for each in pair.list("events"))
 
 
 def test_traffic_leaves_a_hung_worker_whose_replacement_then_gets_work(pair):
