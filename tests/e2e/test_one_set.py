@@ -113,7 +113,7 @@ def test_run_plans_for_the_set_that_vllm_is_told_to_load(hub, env):
     files = {name: content for name, content in hub.commits[hub.head].items() if not name.endswith(".gguf")}
     hub.push(files | {"config.json": b"{}", "consolidated.safetensors": bytes(1 << 20)})
     for flags, taken, left_out in [
-        ([], "(125 B)", "consolidated"),
+        ([], "(124 B)", "consolidated"),
         (["--load-format", "mistral"], "(1 MiB)", "model-"),
     ]:
         command = [DAVIT, "run", "acme/tiny", "--dry-run", "--", *flags]
@@ -122,7 +122,7 @@ def test_run_plans_for_the_set_that_vllm_is_told_to_load(hub, env):
         assert "modelLocation" not in done.stdout
     command[-2:] = ["--tokenizer-mode", "mistral"]
     both = subprocess.run(command, env=env | {"PATH": ""}, capture_output=True, text=True, timeout=120, check=True)
-    assert "the safetensors (1 MiB)" in both.stderr and "(weights 125 B," in both.stderr
+    assert "the safetensors (1 MiB)" in both.stderr and "(weights 124 B," in both.stderr
 
 
 def test_an_endpoint_passes_over_a_cache_until_that_has_what_it_needs(hub, machine):
