@@ -94,13 +94,20 @@ class ClusterTrial(Trial):
         self.release.home.kubectl("scale", "deployment/davit-operator", "--replicas=2")
         self.converge()
 
+    def nodes_ready_since(self):
+        path = '{.items[*].status.conditions[?(@.type=="Ready")].lastTransitionTime}'
+        return self.home.kubectl("get", "nodes", "-o", f"jsonpath={path}")
+
     def api_down(self):
+        ready_since = self.nodes_ready_since()
         manage(self.folder, "kill-api")
         # Long enough for the operator's lease to run out.
         self.carry_on(12)
         manage(self.folder, "start-api")
         self.resize()
         self.converge()
+        # Kubernetes takes the gateways on a node that it has lost sight of out of their Service.
+        assert self.nodes_ready_since() == ready_since
 
 
 def test_faults_cost_only_the_answers_of_a_killed_engine(nodes, tenant, release, hub, bucket, pytestconfig):

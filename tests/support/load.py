@@ -4,6 +4,7 @@ import operator
 import socket
 import ssl
 import threading
+import time
 import uuid
 
 import httpx
@@ -82,7 +83,7 @@ class SteadyStreams:
             try:
                 self.ask(client, model, tokens + place)
             except Exception as error:
-                self.failures.append(repr(error))
+                self.failures.append(f"{time.strftime('%X')} {client.base_url} {error!r} from {error.__cause__!r}")
             self.counts[place] += 1
 
     def ask(self, client, model, tokens):

@@ -55,8 +55,23 @@ start_api_server() {
   wait_for "the API server" kube get --raw /readyz
 }
 
-# Only the sandbox's own processes can be seen from inside it.
-kill_api_server() { enter control-plane busybox kill -KILL "$(enter control-plane busybox pidof kube-apiserver)"; }
+start_controllers() {
+  spawn control-plane kube-controller-manager --kubeconfig="$state/controller-manager.kubeconfig" \
+    --leader-elect=false --secure-port=0 --use-service-account-credentials \
+    --root-ca-file="$pki/ca.crt" --service-account-private-key-file="$pki/service-account.key" \
+    --flex-volume-plugin-dir=/var/lib/flexvolume
+  spawn control-plane kube-scheduler --kubeconfig="$state/scheduler.kubeconfig" \
+    --leader-elect=false --secure-port=0
+}
+
+# On a real cluster, the controllers exit when they cannot renew their leases. A controller manager that outlived the
+# outage would judge the nodes by its stale cache, mark every pod as not ready, and so empty every Service.
+kill_api_server() {
+  local pids
+  # Only the sandbox's own processes can be seen from inside it.
+  read -ra pids < <(enter control-plane busybox pidof kube-apiserver kube-controller-manager kube-scheduler)
+  enter control-plane busybox kill -KILL "${pids[@]}"
+}
 
 start_control_plane() {
   create_ca
@@ -81,13 +96,7 @@ END
     --listen-peer-urls=http://127.0.0.1:2380 --initial-advertise-peer-urls=http://127.0.0.1:2380 \
     --initial-cluster=default=http://127.0.0.1:2380
   start_api_server
-
-  spawn control-plane kube-controller-manager --kubeconfig="$state/controller-manager.kubeconfig" \
-    --leader-elect=false --secure-port=0 --use-service-account-credentials \
-    --root-ca-file="$pki/ca.crt" --service-account-private-key-file="$pki/service-account.key" \
-    --flex-volume-plugin-dir=/var/lib/flexvolume
-  spawn control-plane kube-scheduler --kubeconfig="$state/scheduler.kubeconfig" \
-    --leader-elect=false --secure-port=0
+  start_controllers
   # Pods are rejected until the first exists, and cannot start without the second.
   wait_for "the controller manager" kube get serviceaccount/default configmap/kube-root-ca.crt
 }

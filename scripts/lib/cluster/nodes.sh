@@ -92,6 +92,32 @@ start_kube_proxy() {
     --cluster-cidr="$POD_CIDR" --conntrack-max-per-core=0 --oom-score-adj=0
 }
 
+# Until every running node serves a Service that is new. After an outage, kube-proxy backs off for up to a minute before
+# it watches, and again before it lists. Meanwhile it sends connections to pods that have gone.
+await_proxies() {
+  local dir node wait_seconds=180
+  kube apply -f - >/dev/null <<END
+apiVersion: v1
+kind: Service
+metadata: {name: proxy-check}
+spec: {clusterIP: $SERVICE_NET.0.2, ports: [{port: 443}]}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: proxy-check, labels: {kubernetes.io/service-name: proxy-check}}
+addressType: IPv4
+endpoints: [{addresses: [$API_IP]}]
+ports: [{name: "", port: 6443}]
+END
+  for dir in "$state"/sandboxes/node*; do
+    node=${dir##*/}
+    is_running "$node" || continue
+    wait_for "Services on $node" enter "$node" curl -fsS --noproxy '*' --max-time 1 --cacert "$pki/ca.crt" \
+      --connect-to "::$SERVICE_NET.0.2:" "https://$SERVICE_NET.0.1/readyz"
+  done
+  kube delete endpointslice/proxy-check service/proxy-check >/dev/null
+}
+
 start_dns() {
   issue_kubeconfig coredns /O=system:masters/CN=coredns
   cat >"$state/Corefile" <<END
@@ -115,8 +141,5 @@ start_nodes() {
     wait_for "node$index" kube wait --for=condition=Ready --timeout=5s "node/node$index"
     start_kube_proxy "node$index"
   done
-  for ((index = 1; index <= count; index++)); do
-    wait_for "Services on node$index" enter "node$index" \
-      curl -fsS --noproxy '*' --max-time 1 --cacert "$pki/ca.crt" "https://$SERVICE_NET.0.1/readyz"
-  done
+  await_proxies
 }

@@ -43,7 +43,7 @@ spawn() (
   shift
   join_cgroups "$sandbox"
   enter "$sandbox" setsid --fork env -i PATH="$PATH" "$@" \
-    </dev/null &>"$state/logs/$sandbox-$program.log"
+    </dev/null &>>"$state/logs/$sandbox-$program.log"
 )
 
 sandbox_init() {
