@@ -18,9 +18,6 @@ constexpr Duration stall_poll = 500ms;
 // The opening events of Responses repeat the request's instructions and tools.
 constexpr size_t max_opening_bytes = size_t{256} << 10;
 
-// An engine's server answers these without its model.
-bool needs_model(std::string_view path) { return !path.ends_with("tokenize") && !path.ends_with("/count_tokens"); }
-
 class Digits {
  public:
   explicit Digits(std::uint64_t number, int base = 10)

@@ -65,6 +65,11 @@ class Slot : private routing::Ticket {
   std::optional<routing::Usage> usage_;
 };
 
+// False for the paths that an engine's server answers by itself, which show nothing of how its model is.
+inline bool needs_model(std::string_view path) {
+  return !path.ends_with("tokenize") && !path.ends_with("/count_tokens");
+}
+
 // How an engine's status reflects on it. One can refuse a bad request while its model is dead.
 routing::Symptom symptom_of(int status);
 routing::Symptom symptom_of(const StreamError& error);

@@ -3,17 +3,8 @@
 #include "http/message.hpp"
 
 namespace davit::gateway::picker {
-namespace {
 
 using routing::Symptom;
-
-// An engine's server answers these without its model.
-bool needs_model(const Request& request) {
-  const std::string_view path = request.path();
-  return request.method == "POST" && !path.ends_with("tokenize") && !path.ends_with("/count_tokens");
-}
-
-}  // namespace
 
 void Answer::take_headers(int status, std::string_view content_type, Sight sight) {
   record_.status = status;
@@ -38,7 +29,7 @@ void Answer::begin() {
 }
 
 void Answer::note_output() {
-  if (record_.status / 100 != 2 || !needs_model(request_)) return;
+  if (record_.status / 100 != 2 || request_.method != "POST" || !needs_model(request_.path())) return;
   if (is_event_stream_ && !tokens_.events().has_output()) return;
   if (slot_) slot_->note_output();
   if (!is_event_stream_ || std::exchange(has_reported_start_, true)) return;
