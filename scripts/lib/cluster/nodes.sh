@@ -95,7 +95,7 @@ start_kube_proxy() {
 # Until every running node serves a Service that is new. After an outage, kube-proxy backs off for up to a minute before
 # it watches, and again before it lists. Meanwhile it sends connections to pods that have gone.
 await_proxies() {
-  local dir node wait_seconds=180
+  local dir node
   kube apply -f - >/dev/null <<END
 apiVersion: v1
 kind: Service
