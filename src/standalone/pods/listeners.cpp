@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include <fstream>
 #include <set>
 
 #include "base/process.hpp"
@@ -42,8 +43,9 @@ std::vector<http::Address> listeners_below(pid_t ancestor) {
   }
   std::vector<http::Address> listeners;
   for (const char* path : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    const std::string table = read_file(path).value_or("");
-    for (const std::string_view line : split(table, '\n')) {
+    // On a busy machine the table is megabytes long.
+    std::ifstream table(path);
+    for (std::string line; std::getline(table, line);) {
       std::vector<std::string_view> cells = split(line, ' ');
       std::erase(cells, "");
       if (cells.size() > 9 && cells[3] == listening_state &&
