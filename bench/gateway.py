@@ -67,11 +67,11 @@ def bytes_each_stream(name: str, streams: int, folder: Path) -> float:
         before = resident_bytes(pid)
         with running([PEER, "load", port, streams, streams, body], folder, PEER_CORE):
             wait_until(lambda: len(list(Path(f"/proc/{pid}/fd").iterdir())) >= 2 * streams, interval=0.5)
-            used = [-1.0]
+            sizes = [0]
 
             def has_settled() -> bool:
-                used.append(cpu_seconds(pid))
-                return used[-1] - used[-2] < 0.005
+                sizes.append(resident_bytes(pid))
+                return sizes[-1] == sizes[-2]
 
             wait_until(has_settled, interval=1)
             return (resident_bytes(pid) - before) / streams
