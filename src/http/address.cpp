@@ -8,9 +8,9 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <set>
 
 #include "base/encoding.hpp"
-#include "base/text.hpp"
 
 namespace davit::http {
 namespace {
@@ -25,6 +25,31 @@ std::uint16_t bound_port(int socket) {
   socklen_t size = sizeof bound;
   ::getsockname(socket, reinterpret_cast<sockaddr*>(&bound), &size);
   return ntohs(bound.sin6_port);
+}
+
+Result<std::vector<SocketAddress>> look_up(const Address& address) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = ::getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &found)) {
+    return fail(error == EAI_NONAME || error == EAI_NODATA ? Code::not_found : Code::unavailable,
+                "cannot resolve {}: {}", address.host, ::gai_strerror(error));
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
+  std::vector<SocketAddress> v4;
+  std::vector<SocketAddress> v6;
+  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+    SocketAddress& added = (each->ai_family == AF_INET ? v4 : v6).emplace_back(SocketAddress{.size = each->ai_addrlen});
+    std::memcpy(&added.storage, each->ai_addr, each->ai_addrlen);
+  }
+  return v4.empty() ? v6 : v4;
+}
+
+Address written(const SocketAddress& address) {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  ::getnameinfo(address.get(), address.size, host.data(), host.size(), port.data(), port.size(),
+                NI_NUMERICHOST | NI_NUMERICSERV);
+  return {host.data(), parse_number<std::uint16_t>(port.data()).value_or(0)};
 }
 
 }  // namespace
@@ -72,20 +97,12 @@ Result<Url> parse_url(std::string_view text) {
 
 std::string Listener::url(std::string_view scheme) const { return fmt::format("{}://{}", scheme, address.text()); }
 
-Result<SocketAddress> resolve(const Address& address) {
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = ::getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &found)) {
-    return fail(Code::unavailable, "cannot resolve {}: {}", address.host, ::gai_strerror(error));
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
-  const addrinfo* chosen = found;
-  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-  if (chosen == nullptr) chosen = found;
+Result<SocketAddress> resolve(const Address& address) { return TRY(look_up(address)).front(); }
 
-  SocketAddress resolved{.size = chosen->ai_addrlen};
-  std::memcpy(&resolved.storage, chosen->ai_addr, chosen->ai_addrlen);
-  return resolved;
+Result<Strings> resolve_all(const std::string& host) {
+  std::set<std::string> hosts;
+  for (const SocketAddress& found : TRY(look_up({host}))) hosts.insert(written(found).host);
+  return Strings(hosts.begin(), hosts.end());
 }
 
 Result<Listener> listen_on(const Address& address) {
@@ -121,13 +138,8 @@ bool is_ip_address(const std::string& host) {
 
 Address peer_of(int socket) {
   SocketAddress peer{.size = sizeof(sockaddr_storage)};
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  if (::getpeername(socket, reinterpret_cast<sockaddr*>(&peer.storage), &peer.size) == 0) {
-    ::getnameinfo(peer.get(), peer.size, host.data(), host.size(), port.data(), port.size(),
-                  NI_NUMERICHOST | NI_NUMERICSERV);
-  }
-  return {host.data(), parse_number<std::uint16_t>(port.data()).value_or(0)};
+  const bool is_known = ::getpeername(socket, reinterpret_cast<sockaddr*>(&peer.storage), &peer.size) == 0;
+  return is_known && peer.storage.ss_family != AF_UNIX ? written(peer) : Address();
 }
 
 Descriptor accept_from(int listening_socket) {

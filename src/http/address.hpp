@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/files.hpp"
+#include "base/text.hpp"
 
 namespace davit::http {
 
@@ -51,6 +52,8 @@ struct SocketAddress {
 
 // May block on DNS. IPv4 is preferred, since that is where most engines listen.
 Result<SocketAddress> resolve(const Address& address);
+// Every IP address of that family that the name has, in order. Code::not_found means that DNS says it has none.
+Result<Strings> resolve_all(const std::string& host);
 
 struct Listener {
   Descriptor socket;

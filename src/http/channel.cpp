@@ -43,6 +43,8 @@ BIO* bio_over(Buffer& buffer) {
 
 }  // namespace
 
+Channel::Channel(EventLoop& loop) : Connection(loop), session_(nullptr, SSL_free) {}
+
 Channel::Channel(EventLoop& loop, Descriptor accepted, TlsOffer tls)
     : Connection(loop, std::move(accepted)), session_(nullptr, SSL_free) {
   if (tls.is_required) {
@@ -52,10 +54,44 @@ Channel::Channel(EventLoop& loop, Descriptor accepted, TlsOffer tls)
   }
 }
 
-void Channel::begin_tls(const TlsContext& context) {
+Task<Io> Channel::connect(const SocketAddress& address, const TlsTarget& tls, Duration timeout, int max_descriptor) {
+  const Io connected = co_await Connection::connect(address, timeout, max_descriptor);
+  if (connected != Io::ok || !tls.context) co_return connected;
+  make_session(tls.context);
+  if (!session_) co_return Io::exhausted;
+  SSL_set_connect_state(session_.get());
+  if (!tls.host.empty()) SSL_set1_host(session_.get(), tls.host.c_str());
+  if (!tls.host.empty() && !is_ip_address(tls.host)) SSL_set_tlsext_host_name(session_.get(), tls.host.c_str());
+  co_return co_await shake_hands(timeout);
+}
+
+Task<Io> Channel::shake_hands(Duration timeout) {
+  const TimePoint deadline = Clock::now() + timeout;
+  while (true) {
+    const int state = SSL_get_error(session_.get(), SSL_do_handshake(session_.get()));
+    ERR_clear_error();
+    if (state != SSL_ERROR_NONE && state != SSL_ERROR_WANT_READ) {
+      const long verdict = SSL_get_verify_result(session_.get());
+      const bool is_untrusted = verdict != X509_V_OK && SSL_get_verify_mode(session_.get()) != SSL_VERIFY_NONE;
+      handshake_error_ = is_untrusted ? X509_verify_cert_error_string(verdict) : "it does not speak TLS 1.2 or later";
+      co_return Io::closed;
+    }
+    Io outcome = co_await flush(timeout);
+    if (outcome != Io::ok || state == SSL_ERROR_NONE) co_return outcome;
+    outcome = co_await Connection::read(incoming_, deadline - Clock::now());
+    if (outcome != Io::ok) co_return outcome;
+  }
+}
+
+void Channel::make_session(const TlsContext& context) {
   session_.reset(SSL_new(context.get()));
   if (!session_) return close();
   SSL_set_bio(session_.get(), bio_over(incoming_), bio_over(outgoing_));
+}
+
+void Channel::begin_tls(const TlsContext& context) {
+  make_session(context);
+  if (!session_) return;
   SSL_set_accept_state(session_.get());
   on_unexpected_input([this] { check_for_goodbye(); });
 }

@@ -1,4 +1,4 @@
-// A connection that a server has accepted, read and written in the clear whether or not it carries TLS.
+// A connection that is read and written in the clear whether or not it carries TLS.
 #pragma once
 
 #include "http/connection.hpp"
@@ -17,11 +17,17 @@ class Channel : private Connection {
     std::string_view server_name;
   };
 
+  // Not yet connected.
+  explicit Channel(EventLoop& loop);
   // The handshake happens within the first read, and its timeout.
   Channel(EventLoop& loop, Descriptor accepted, TlsOffer tls);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
+
+  Task<Io> connect(const SocketAddress& address, const TlsTarget& tls, Duration timeout, int max_descriptor);
+  // Why the server's TLS was not accepted; empty if that is not what failed.
+  [[nodiscard]] std::string_view handshake_error() const { return handshake_error_; }
 
   Task<Io> read(Buffer& into, Duration timeout, size_t expected = 0) {
     if (optional_tls_) return read_first(into, timeout);
@@ -33,16 +39,21 @@ class Channel : private Connection {
 
   [[nodiscard]] Security security() const;
 
+  void take_down_with_it(Channel* other) { Connection::take_down_with_it(other); }
+
+  using Connection::abort;
   using Connection::close;
   using Connection::finish_writing;
   using Connection::is_open;
+  using Connection::is_quiet;
   using Connection::pause;
   using Connection::peer;
-  using Connection::take_down_with_it;
   using Connection::waker;
 
  private:
+  void make_session(const TlsContext& context);
   void begin_tls(const TlsContext& context);
+  Task<Io> shake_hands(Duration timeout);
   Task<Io> read_first(Buffer& into, Duration timeout);
   Task<Io> decrypt(Buffer& into, Duration timeout);
   Task<Io> encrypt(std::span<std::string_view> pieces, Duration timeout);
@@ -56,6 +67,7 @@ class Channel : private Connection {
   Buffer incoming_;
   Buffer outgoing_;
   bool is_reading_ = false;
+  std::string_view handshake_error_;
 };
 
 }  // namespace davit::http

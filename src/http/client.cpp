@@ -140,7 +140,7 @@ class Client::Session {
     set_pem(CURLOPT_SSLCERT_BLOB, options.certificate);
     set_pem(CURLOPT_SSLKEY_BLOB, options.key);
     set(CURLOPT_SSL_VERIFYPEER, options.verify_peer ? 1L : 0L);
-    set(CURLOPT_SSL_VERIFYHOST, options.verify_peer ? 2L : 0L);
+    set(CURLOPT_SSL_VERIFYHOST, options.verify_peer && options.verify_name ? 2L : 0L);
     if (!options.authority.empty()) {
       set_pem(CURLOPT_CAINFO_BLOB, options.authority);
       set(CURLOPT_CAINFO, nullptr);

@@ -44,6 +44,8 @@ struct ClientOptions {
   std::string certificate;
   std::string key;
   bool verify_peer = true;
+  // Whether its certificate must also have the name or address that was called.
+  bool verify_name = true;
   // Whether https_proxy, no_proxy and their kind apply.
   bool use_proxy = true;
   bool http2_only = false;

@@ -176,9 +176,9 @@ Connection::Connection(EventLoop& loop, Descriptor accepted) : Connection(loop) 
 
 Connection::~Connection() { close(); }
 
-Task<Io> Connection::connect(const SocketAddress& address, Duration timeout) {
+Task<Io> Connection::connect(const SocketAddress& address, Duration timeout, int max_descriptor) {
   Descriptor socket(::socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!socket) co_return Io::exhausted;
+  if (!socket || socket.get() > max_descriptor) co_return Io::exhausted;
   set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
   if (::connect(socket.get(), address.get(), address.size) != 0 && errno != EINPROGRESS) co_return Io::closed;
   if (!state_->adopt(std::move(socket))) co_return Io::closed;
@@ -245,5 +245,11 @@ Address Connection::peer() const { return peer_of(state_->handle()); }
 void Connection::finish_writing() { ::shutdown(state_->handle(), SHUT_WR); }
 
 void Connection::close() { state_->close(); }
+
+void Connection::abort() {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  ::setsockopt(state_->handle(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  close();
+}
 
 }  // namespace davit::http

@@ -33,7 +33,8 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
-  Task<Io> connect(const SocketAddress& address, Duration timeout);
+  // It is Io::exhausted if every descriptor up to `max_descriptor` is in use.
+  Task<Io> connect(const SocketAddress& address, Duration timeout, int max_descriptor);
   // Appends at least one byte. `expected` is how many more the caller knows to be coming.
   Task<Io> read(Buffer& into, Duration timeout, size_t expected = 0);
   // Appends what has arrived, if anything has.
@@ -59,6 +60,8 @@ class Connection {
   void finish_writing();
   // A wait in progress ends with Io::closed, from the loop rather than from inside this call.
   void close();
+  // Closes with a reset, which no peer can take for the end of a message.
+  void abort();
 
  private:
   class State;

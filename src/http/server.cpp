@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/catching.hpp"
 #include "base/encoding.hpp"
 #include "base/log.hpp"
 #include "base/quantity.hpp"
@@ -140,11 +141,18 @@ void Server::accept_connections(const std::stop_token& stop) {
       continue;
     }
     Worker& worker = workers_.emplace_back(std::move(socket));
-    worker.thread = std::jthread([this, &worker] {
-      serve(worker);
+    const auto work = [this, &worker] {
+      if (const Result<> served = catching([&] { serve(worker); }); !served) {
+        log::warning("cannot serve a request to {}: {}", listener_.address.text(), served.error().text());
+      }
       ::shutdown(worker.socket.get(), SHUT_RDWR);
       worker.finished = true;
-    });
+    };
+    if (const Result<> started = catching([&] { worker.thread = std::jthread(work); }); !started) {
+      log::warning("cannot start a thread for a caller of {}: {}", listener_.address.text(), started.error().text());
+      workers_.pop_back();
+      sleep_for(100ms, stop);
+    }
   }
 }
 
@@ -163,8 +171,9 @@ void Server::make_room() {
 void Server::serve(Worker& worker) const {
   BlockingStream stream(worker.socket.get(), options_.tls);
   RequestReader reader(stream, options_.max_body_bytes);
+  const std::string peer = peer_of(worker.socket.get()).host;
   while (true) {
-    const Result<Incoming> request = reader.next();
+    Result<Incoming> request = reader.next();
     if (request) worker.idle_since = TimePoint::max();
     Responder responder(stream);
     if (!request) {
@@ -173,12 +182,8 @@ void Server::serve(Worker& worker) const {
       reader.discard_input();
       return;
     }
-    try {
-      handler_(*request, responder);
-    } catch (const std::exception& error) {
-      log::warning("{} {} failed: {}", request->method, request->path, error.what());
-      return;
-    }
+    request->peer = peer;
+    handler_(*request, responder);
     if (!responder.finish() || !reader.keep_alive() || request->method == "HEAD") return;
     worker.idle_since = Clock::now();
   }

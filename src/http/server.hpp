@@ -22,6 +22,8 @@ struct Incoming {
   std::map<std::string, std::string, std::less<>> query;
   Headers headers;
   std::string body;
+  // The caller's IP address.
+  std::string peer;
 
   [[nodiscard]] std::string_view header(std::string_view name) const { return header_value(headers, name); }
   // Empty if it is absent.

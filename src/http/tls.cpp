@@ -6,6 +6,23 @@
 
 namespace davit::http {
 
+Result<TlsContext> make_client_context(const std::string& authority, bool verifies) {
+  TlsContext context(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
+  if (!context) throw std::bad_alloc();
+  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
+  SSL_CTX_set_mode(context.get(), SSL_MODE_RELEASE_BUFFERS);
+  if (!verifies) return context;
+  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context.get()), X509_V_FLAG_PARTIAL_CHAIN);
+  bool trusts_any = authority.empty() && SSL_CTX_set_default_verify_paths(context.get()) == 1;
+  for (const auto pem = openssl::reader_of(authority); const auto certificate = openssl::next_certificate(pem.get());) {
+    trusts_any = X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), certificate.get()) == 1 || trusts_any;
+  }
+  ERR_clear_error();
+  if (!trusts_any) return fail(Code::invalid, "it holds no certificate in PEM");
+  return context;
+}
+
 TlsContext make_bare_context() {
   TlsContext context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   if (!context) throw std::bad_alloc();

@@ -1,4 +1,4 @@
-// What a server needs in order to speak TLS.
+// What a server or a client on an event loop needs in order to speak TLS.
 #pragma once
 
 #include <memory>
@@ -18,6 +18,17 @@ struct TlsOffer {
   // If not, the client chooses.
   bool is_required = false;
 };
+
+// What a client expects of a server.
+struct TlsTarget {
+  // Null for no TLS.
+  TlsContext context;
+  // The name or IP address that its certificate must have; empty for any.
+  std::string host;
+};
+
+// `authority` is in PEM. Without one, the system's are trusted if the server is to be verified at all.
+Result<TlsContext> make_client_context(const std::string& authority, bool verifies);
 
 // Both speak TLS 1.2 and later. The first has no certificate, so it must pass each connection on to another.
 TlsContext make_bare_context();

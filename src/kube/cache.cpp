@@ -1,5 +1,6 @@
 #include "kube/cache.hpp"
 
+#include "base/catching.hpp"
 #include "base/log.hpp"
 
 namespace davit::kube {
@@ -66,8 +67,8 @@ void Cache::run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const TimePoint began = Clock::now();
     const bool listing = version_.empty();
-    const Result<> outcome =
-        listing ? relist(stop) : client_.watch(resource_, options_.query, version_, take_event, stop);
+    const Result<> outcome = catching(
+        [&] { return listing ? relist(stop) : client_.watch(resource_, options_.query, version_, take_event, stop); });
     if (Clock::now() - began > 10s) backoff.reset();
     if (outcome) last_complaint.clear();
     if (outcome && listing) continue;
@@ -140,8 +141,12 @@ Object Cache::store(const Key& key, const Object& object) {
 }
 
 void Cache::report(const Object& before, const Object& after) const {
-  if (options_.on_change && before) options_.on_change(*before);
-  if (options_.on_change && after) options_.on_change(*after);
+  for (const Object& object : {before, after}) {
+    if (!options_.on_change || !object) continue;
+    if (const Result<> told = catching([&] { options_.on_change(*object); }); !told) {
+      log::warning("cannot act on a change to {}: {}", key_of(*object).text(), told.error().text());
+    }
+  }
 }
 
 }  // namespace davit::kube

@@ -7,7 +7,8 @@
 namespace davit::kube {
 namespace {
 
-constexpr int page_size = 250;
+// A page is parsed whole, at ten times its size.
+constexpr int page_size = 100;
 constexpr int max_throttled_attempts = 6;
 constexpr Duration longest_retry_after = 30s;
 // A server sends a bookmark each minute, so a longer silence is a dead connection.
@@ -150,8 +151,8 @@ Result<> Client::watch(const Resource& resource, const Query& query, const std::
   return {};
 }
 
-Result<std::string> Client::read(std::string path) const {
-  return TRY(send({.url = std::move(path), .timeout = 5s})).body;
+Result<std::string> Client::read(std::string path, http::Headers headers) const {
+  return TRY(send({.url = std::move(path), .headers = std::move(headers), .timeout = 5s})).body;
 }
 
 Result<> Client::read_log(const Key& pod, const std::string& parameters,

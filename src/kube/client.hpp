@@ -44,7 +44,7 @@ class Client {
   Result<> watch(const Resource& resource, const Query& query, const std::string& version, const OnEvent& on_event,
                  const std::stop_token& stop) const;
   // Any other path of the server, such as one that it passes on to a pod.
-  Result<std::string> read(std::string path) const;
+  Result<std::string> read(std::string path, http::Headers headers = {}) const;
   // `parameters` is the query string.
   Result<> read_log(const Key& pod, const std::string& parameters, const std::function<void(std::string_view)>& on_text,
                     const std::stop_token& stop = {}) const;

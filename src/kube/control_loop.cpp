@@ -1,5 +1,6 @@
 #include "kube/control_loop.hpp"
 
+#include "base/catching.hpp"
 #include "base/log.hpp"
 
 namespace davit::kube {
@@ -19,7 +20,7 @@ void ControlLoop::work(const std::stop_token& stop) {
     if (!cache->wait_until_synced(stop)) return;
   }
   while (const std::optional<Key> key = queue_.take(stop)) {
-    const Result<> outcome = reconcile(*key, stop);
+    const Result<> outcome = catching([&] { return options_.reconcile(*key, stop); });
     const std::scoped_lock lock(mutex_);
     if (outcome) {
       failing_.erase(*key);
@@ -32,15 +33,6 @@ void ControlLoop::work(const std::stop_token& stop) {
       queue_.add(*key, delay);
     }
     queue_.done(*key);
-  }
-}
-
-// One object's trouble must not end the process that serves the others.
-Result<> ControlLoop::reconcile(const Key& key, const std::stop_token& stop) const {
-  try {
-    return options_.reconcile(key, stop);
-  } catch (const std::exception& error) {
-    return fail(Code::internal, "{}", error.what());
   }
 }
 

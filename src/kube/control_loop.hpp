@@ -26,7 +26,6 @@ class ControlLoop {
 
  private:
   void work(const std::stop_token& stop);
-  Result<> reconcile(const Key& key, const std::stop_token& stop) const;
 
   WorkQueue& queue_;
   Options options_;

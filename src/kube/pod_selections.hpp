@@ -1,28 +1,45 @@
-// Watches of the pods that some label selectors pick, so that no watch takes in every pod of a cluster.
+// The pods that some label selectors pick. Selectors share watches, so that their number costs no threads or sockets:
+// one for each of the first few namespaces, which spares a large cluster's other pods, and then one for all the rest.
 #pragma once
 
 #include "kube/cache.hpp"
+#include "kube/selector.hpp"
 
 namespace davit::kube {
 
 // Safe to share between threads.
 class PodSelections {
  public:
-  // `on_change` is told the namespace of a watch whose pods have changed, or have first been listed.
-  PodSelections(const Client& client, std::function<void(Json&)> trim,
-                std::function<void(const std::string&)> on_change);
+  // `on_change` is told each owner whose pods have changed, or have first been listed.
+  PodSelections(const Client& client, std::function<void(Json&)> trim, std::function<void(const Key&)> on_change);
+  PodSelections(const PodSelections&) = delete;
+  PodSelections& operator=(const PodSelections&) = delete;
+  ~PodSelections();
 
-  // Makes `owner` want this selector's pods, in place of any it wanted before. Empty until they have been listed. No
-  // labels select no pods.
+  // Makes `owner` want this selector's pods in its namespace, in place of any it wanted before. Empty until they have
+  // been listed. No labels, or labels that cannot be read, select no pods.
   std::optional<std::vector<Object>> select(const Key& owner, const std::string& labels);
   void release(const Key& owner);
 
  private:
+  struct Selection {
+    std::string labels;
+    Selector selector;
+    std::shared_ptr<Cache> watch;
+    // Empty when they must be looked for again.
+    std::optional<std::vector<Object>> pods;
+  };
+
+  std::shared_ptr<Cache> watch_for(const std::string& space);
+  // `pod` is null when a watch has listed the pods of `space`, which is empty for all.
+  void notify(const std::string& space, const Json* pod);
+
   const Client& client_;
   std::function<void(Json&)> trim_;
-  std::function<void(const std::string&)> on_change_;
+  std::function<void(const Key&)> on_change_;
   std::mutex mutex_;
-  std::map<Key, std::pair<std::string, std::unique_ptr<Cache>>> watches_;
+  std::map<std::string, std::weak_ptr<Cache>> watches_;
+  std::map<Key, Selection> selections_;
 };
 
 }  // namespace davit::kube

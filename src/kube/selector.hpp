@@ -11,6 +11,7 @@ class Selector {
  public:
   static Result<Selector> parse(std::string_view text);
 
+  [[nodiscard]] bool empty() const { return requirements_.empty(); }
   [[nodiscard]] bool matches_labels(const Json& object) const;
   // The keys are dotted paths into the object.
   [[nodiscard]] bool matches_fields(const Json& object) const;
