@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "api/engine_access.hpp"
 #include "api/validation.hpp"
 #include "base/pattern.hpp"
 
@@ -129,7 +130,7 @@ void check_pool(const Json& object, Problems& problems) {
 void trim_serving_pod(Json& pod) {
   const Json::array_t& containers = list_at(pod, "spec.containers");
   const Json ports = containers.empty() ? Json() : at(containers.front(), "ports");
-  pod["spec"] = {{"ports", ports}};
+  pod["spec"] = {{"ports", ports}, {"access", summarise_access(pod)}};
   pod["status"] = {{"podIP", text_at(pod, "status.podIP")}, {"conditions", Json::array({condition_of(pod, "Ready")})}};
   place_at(pod, "metadata").erase("annotations");
 }

@@ -50,7 +50,7 @@ Pool read_pool(const Json& object);
 // The rules that no schema states. The CRDs repeat in CEL those that do not concern annotations.
 void check_pool(const Json& object, Problems& problems);
 
-// Keeps only what tells whether and where a pod serves.
+// Keeps only what tells whether, where and how a pod serves.
 void trim_serving_pod(Json& pod);
 
 }  // namespace davit::api

@@ -8,6 +8,8 @@ namespace davit::api {
 inline constexpr std::string_view session_key_annotation = "davit.dev/session-key";
 inline constexpr std::string_view events_port_annotation = "davit.dev/kv-events-port";
 inline constexpr std::string_view replay_port_annotation = "davit.dev/kv-replay-port";
+inline constexpr std::string_view shared_cache_annotation = "davit.dev/shared-prefix-cache";
+inline constexpr std::string_view kv_transfer_annotation = "davit.dev/trust-kv-transfer";
 
 struct RoutingSettings {
   // As manifests name it.
@@ -17,6 +19,10 @@ struct RoutingSettings {
   // Where engines publish cache events and replay them, by default as vLLM does. Zero is nowhere.
   std::uint16_t events_port = 5557;
   std::uint16_t replay_port = 5558;
+  // Whether teams may reuse each other's cached prompts.
+  bool shares_prefix_cache = false;
+  // Whether a request may name another engine to exchange KV cache with.
+  bool trusts_kv_transfer = false;
 
   bool operator==(const RoutingSettings&) const = default;
 };

@@ -22,7 +22,8 @@ GatewayAddress read_gateway_address(const Json& registration) {
   const auto field = [&](std::string_view path) { return from_base64(text_at(registration, path)).value_or(""); };
   const std::string demand_url = field("data.url");
   return {demand_url.substr(0, demand_url.rfind('/')), field("data.inference"),
-          text_at(find_item(list_at(registration, "metadata.ownerReferences"), "kind", "Pod"), "name")};
+          text_at(find_item(list_at(registration, "metadata.ownerReferences"), "kind", "Pod"), "name"),
+          field("data.token")};
 }
 
 }  // namespace davit::api

@@ -6,6 +6,8 @@
 namespace davit::api {
 
 inline constexpr std::string_view traffic_path = "/traffic";
+// It carries a gateway's own token. An API server that passes a request on to a pod takes Authorization out.
+inline constexpr std::string_view gateway_token_header = "X-Davit-Token";
 
 struct Traffic {
   // By name. They are totals since the gateway started, but for inFlight, waiting and replicas.
@@ -30,6 +32,7 @@ struct GatewayAddress {
   std::string inference_url;
   // Empty unless it is in a pod.
   std::string pod;
+  std::string token;
 };
 
 GatewayAddress read_gateway_address(const Json& registration);

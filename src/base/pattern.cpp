@@ -24,4 +24,15 @@ bool matches_pattern(std::string_view text, std::string_view pattern) {
   return RE2::PartialMatch({text.data(), text.size()}, compiled(pattern));
 }
 
+std::optional<std::string> find_pattern(std::string_view text, std::string_view pattern) {
+  std::string group;
+  if (!RE2::PartialMatch({text.data(), text.size()}, compiled(pattern), &group)) return std::nullopt;
+  return group;
+}
+
+std::string replace_pattern(std::string text, std::string_view pattern, const std::string& replacement) {
+  RE2::GlobalReplace(&text, compiled(pattern), replacement);
+  return text;
+}
+
 }  // namespace davit

@@ -23,7 +23,10 @@ void send_error(http::Responder& responder, int status, const Error& error) {
   responder.send(status, http::json_type, to_text({{"error", {{"message", error.text()}}}}), guarded);
 }
 
-Json gateway_row(const Json& registration) { return {{"url", api::read_gateway_address(registration).admin_url}}; }
+Json gateway_row(const Json& registration) {
+  const api::GatewayAddress address = api::read_gateway_address(registration);
+  return {{"url", address.admin_url}, {"token", address.token}};
+}
 
 }  // namespace
 
@@ -64,8 +67,10 @@ Result<Json> Console::traffic() {
   api::Traffic total;
   Strings heard;
   for (const Json& gateway : TRY(watches_.rows(gateways_))) {
-    const auto answer = transport_.send(
-        {.url = fmt::format("{}{}", text_at(gateway, "url"), api::traffic_path), .timeout = peer_timeout});
+    const auto answer =
+        transport_.send({.url = fmt::format("{}{}", text_at(gateway, "url"), api::traffic_path),
+                         .headers = {{std::string(api::gateway_token_header), text_at(gateway, "token")}},
+                         .timeout = peer_timeout});
     if (!answer || !answer->ok()) continue;
     total.add(answer->body);
     heard.push_back(text_at(gateway, "name"));

@@ -23,10 +23,9 @@ Result<std::uint64_t> read_block(const Json& name) {
   return number;
 }
 
-// vLLM counts a salt among the first block's extra keys. SGLang gives it a field, which its events in the form of a
-// list have in a map, at the place of vLLM's lora_name.
-bool names_salt(const Json& record) {
-  return !text_at(record, "cache_salt").empty() || !text_at(field(record, 7, "metadata"), "cache_salt").empty();
+// SGLang gives a salt a field, which its events in the form of a list have in a map, at the place of vLLM's lora_name.
+std::string named_salt(const Json& record) {
+  return text_at_or(record, "cache_salt", text_at(field(record, 7, "metadata"), "cache_salt"));
 }
 
 Result<> read_stored(const Json& record, CacheEvent& event) {
@@ -46,8 +45,13 @@ Result<> read_stored(const Json& record, CacheEvent& event) {
   const bool has_adapter =
       integer_at(field(record, 5, "lora_id"), "") > 0 || !text_at(field(record, 7, "lora_name")).empty();
   const Json::array_t& extra_keys = list_at(field(record, 8, "extra_keys"));
-  const auto keyed = std::ranges::find_if_not(extra_keys, &Json::empty);
-  if (has_adapter || names_salt(record) || event.tokens.empty()) return {};
+  if (has_adapter || event.tokens.empty()) return {};
+  // vLLM has it as the first block's extra key, where nothing else but an adapter is a bare text.
+  const bool has_salt_key =
+      !event.parent && !extra_keys.empty() && extra_keys.front().size() == 1 && extra_keys.front().front().is_string();
+  if (!event.parent) event.salt = has_salt_key ? text_at(extra_keys.front().front()) : named_salt(record);
+  const auto keyed =
+      std::ranges::find_if_not(extra_keys.begin() + (has_salt_key ? 1 : 0), extra_keys.end(), &Json::empty);
   event.plain_blocks = std::min(event.blocks.size(), event.tokens.size() / event.block_size);
   if (keyed != extra_keys.end()) event.plain_blocks = std::min<size_t>(event.plain_blocks, keyed - extra_keys.begin());
   return {};

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,7 +21,9 @@ struct CacheEvent {
   std::optional<std::uint64_t> parent;
   std::vector<std::uint32_t> tokens;
   std::uint32_t block_size = 0;
-  // How many leading blocks depend on nothing but their tokens: on no adapter, image or salt.
+  // The cache_salt of the prompt that they begin; empty if it has none.
+  std::string salt;
+  // How many leading blocks depend on nothing else but their tokens: on no adapter or image.
   size_t plain_blocks = 0;
 };
 

@@ -35,12 +35,15 @@ std::string format_line(const Request& request, const Record& record) {
   for (const auto& [name, time] : {std::pair("first_byte", record.first_byte), {"first_token", record.first_token}}) {
     if (time) fmt::format_to(std::back_inserter(line), R"(,"{}_ms":{:.3f})", name, milliseconds(*time));
   }
-  fmt::format_to(
-      std::back_inserter(line),
-      R"(,"read_ms":{:.3f},"queue_ms":{:.3f},"total_ms":{:.3f},"attempts":{},"prompt_tokens":{},"output_tokens":{}}})",
-      milliseconds(record.reading), milliseconds(record.queued), milliseconds(record.total), record.attempts,
-      record.prompt_tokens, record.output_tokens);
-  return line + '\n';
+  fmt::format_to(std::back_inserter(line), R"(,"read_ms":{:.3f},"queue_ms":{:.3f},"total_ms":{:.3f},"attempts":{})",
+                 milliseconds(record.reading), milliseconds(record.queued), milliseconds(record.total),
+                 record.attempts);
+  const Tokens& tokens = record.tokens;
+  for (const auto& [name, count] :
+       {std::pair("prompt", tokens.prompt), {"cached", tokens.cached}, {"output", tokens.output}}) {
+    if (count) fmt::format_to(std::back_inserter(line), R"(,"{}_tokens":{})", name, *count);
+  }
+  return line + (tokens.is_estimated ? R"(,"tokens_estimated":true})" : "}") + '\n';
 }
 
 }  // namespace

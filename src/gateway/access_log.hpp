@@ -5,7 +5,8 @@
 #include <mutex>
 #include <thread>
 
-#include "gateway/meters.hpp"
+#include "base/files.hpp"
+#include "gateway/record.hpp"
 #include "gateway/request.hpp"
 
 namespace davit::gateway {

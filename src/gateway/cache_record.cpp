@@ -8,10 +8,11 @@ namespace {
 
 using engines::CacheEvent;
 
-// Blocks that depend on more than their tokens are spoiled, so that no plain prompt matches them or what follows them.
+// Blocks that depend on more than their tokens and salt are spoiled, so that no plain prompt matches them or what
+// follows them.
 std::vector<std::uint64_t> contents_of(const CacheEvent& event) {
   if (event.tokens.empty()) return {};
-  std::vector<std::uint64_t> contents = routing::TokenBlocks(event.tokens, event.block_size).hashes;
+  std::vector<std::uint64_t> contents = routing::TokenBlocks(event.tokens, event.block_size, event.salt).hashes;
   if (event.plain_blocks < contents.size()) contents[event.plain_blocks] = ~contents[event.plain_blocks];
   return contents;
 }

@@ -1,7 +1,5 @@
 #include "gateway/demand_stream.hpp"
 
-#include "base/digest.hpp"
-
 namespace davit::gateway {
 namespace {
 
@@ -51,7 +49,7 @@ class Reporter {
 }  // namespace
 
 void stream_demand(Shared& shared, const http::Incoming& request, http::Responder& responder) {
-  if (sha256_hex(request.header("authorization")) != sha256_hex("Bearer " + shared.demand_token)) {
+  if (!http::is_secret(http::bearer_token(request), shared.token)) {
     return responder.send(401, "text/plain", "this route is for Davit's operator\n");
   }
   if (!shared.directory.get()) return responder.send(503, "text/plain", "starting\n");

@@ -1,6 +1,7 @@
 // Every name by which a request can reach a pool, as of one moment.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -17,15 +18,10 @@ struct Route {
   std::shared_ptr<const Policy> policy;
 };
 
-struct NamedRoute : Route {
-  // The InferenceEndpointConfig.
-  std::shared_ptr<const Json> object;
-};
-
 struct Directory {
   // The first has the name.
   std::map<std::string, std::vector<Route>, std::less<>> by_model;
-  std::map<std::string, NamedRoute, std::less<>> by_endpoint_name;
+  std::map<std::string, Route, std::less<>> by_endpoint_name;
   std::map<std::string, Route, std::less<>> by_domain;
   std::map<Key, Route> by_key;
   // InferencePools, by their own names and by those of the Services that they name as their pickers.
@@ -40,6 +36,15 @@ struct Directory {
   std::set<const Pool*> autoscaled;
   // Davit's own.
   std::string own_namespace;
+  // An InferenceEndpointConfig as it stands now, with its status; null if there is none.
+  std::function<std::shared_ptr<const Json>(const Key&)> find_object;
+
+  // Whether the pool has this model, by its endpoints' word or its engines'.
+  [[nodiscard]] bool serves(const Pool& pool, std::string_view model) const {
+    const auto found = by_model.find(model);
+    return found != by_model.end() &&
+           std::ranges::any_of(found->second, [&](const Route& route) { return route.pool.get() == &pool; });
+  }
 };
 
 }  // namespace davit::gateway

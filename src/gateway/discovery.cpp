@@ -5,7 +5,6 @@
 #include "api/autoscaling.hpp"
 #include "api/pod.hpp"
 #include "api/served_names.hpp"
-#include "base/encoding.hpp"
 #include "base/log.hpp"
 #include "kube/selector.hpp"
 
@@ -16,46 +15,28 @@ const Key everything{.name = "routes"};
 
 using kube::only_if;
 
-Strings endpoint_of(const Json& pod) { return {Key{namespace_of(pod), label_of(pod, api::endpoint_label)}.text()}; }
+Key endpoint_of(const Json& pod) { return {namespace_of(pod), label_of(pod, api::endpoint_label)}; }
 
-routing::Strategy strategy_of(const api::Endpoint& endpoint) {
-  return routing::parse_strategy(endpoint.routing.strategy).value_or(routing::Strategy::prefix_aware);
+// What an engine's list of models depends on.
+std::uint64_t engine_hash(const Json& endpoint) {
+  return routing::hash(to_text(at(endpoint, "spec.worker")),
+                       routing::hash(to_text(at(endpoint, "spec.modelSourceConfig"))));
 }
 
-// Each data-parallel rank adds its number to the ports of its events.
-Whereabouts whereabouts_of(const Json& pod, std::uint16_t port, size_t rank, const api::Endpoint& endpoint) {
-  const api::EngineMetrics& metrics = endpoint.metrics;
-  Whereabouts where{.address = {text_at(pod, "status.podIP"), port},
-                    .metrics_port = metrics.port == 0 || metrics.port == endpoint.port ? port : metrics.port,
-                    .metrics_path = metrics.enabled ? percent_encode(metrics.path, "/?=&%:") : ""};
-  if (metrics.enabled && !metrics.path.starts_with('/')) where.metrics_path.insert(0, "/");
-  const auto zmq_address = [&](std::uint16_t first) {
-    return first == 0 ? ""
-                      : "tcp://" + http::Address{where.address.host, static_cast<std::uint16_t>(first + rank)}.text();
-  };
-  if (strategy_of(endpoint) == routing::Strategy::kv_aware) {
-    where.events = zmq_address(endpoint.routing.events_port);
-    where.replay = zmq_address(endpoint.routing.replay_port);
-  }
-  return where;
-}
-
-void add_missing(Strings& names, const Strings& more) {
-  for (const std::string& name : more) {
-    if (std::ranges::find(names, name) == names.end()) names.push_back(name);
-  }
-}
+Strings adapters_of(const Member& member) { return member.listed ? member.listed->adapters : Strings(); }
 
 }  // namespace
 
 Discovery::Discovery(const kube::Client& client, Shared& shared, Options options)
     : shared_(shared),
       options_(std::move(options)),
-      roster_([this] { queue_.add(everything); }),
+      replicas_(client, options_.home_space, options_.serves_endpoints || options_.serves_pools,
+                [this] { queue_.add(everything); }),
       endpoints_(client, only_if(options_.serves_endpoints, {kube::endpoints}),
-                 watching({.space = options_.space}, drop_last_applied)),
+                 watching_by(key_of, {.space = options_.space}, drop_last_applied)),
       pods_(client, only_if(options_.serves_endpoints, {kube::pods}),
-            watching({options_.space, std::string(api::endpoint_children_selector)}, api::trim_serving_pod)),
+            watching_by(endpoint_of, {options_.space, std::string(api::endpoint_children_selector)},
+                        api::trim_serving_pod)),
       served_names_(client, only_if(options_.serves_endpoints, {kube::secrets}),
                     watching({options_.home_space, std::string(api::served_names_label)}, {})),
       peers_(client, only_if(!options_.peers.labels.empty(), {kube::pods}),
@@ -66,11 +47,12 @@ Discovery::Discovery(const kube::Client& client, Shared& shared, Options options
                   watching({.space = options_.space}, drop_last_applied)),
       variants_(client, only_if(options_.serves_pools && options_.serves_variants, {kube::variants}),
                 watching({.space = options_.space}, drop_last_applied)),
-      selections_(client, api::trim_serving_pod, [this](const std::string& /*space*/) { queue_.add(everything); }),
+      selections_(client, api::trim_serving_pod, [this](const Key& /*pool*/) { queue_.add(everything); }),
       loop_(queue_, {.name = "discovering",
                      .caches = required_caches(),
-                     .reconcile = [this](const Key& /*key*/, const std::stop_token& /*stop*/) -> Result<> {
-                       rebuild();
+                     .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) -> Result<> {
+                       if (key == everything) rebuild();
+                       if (key != everything && !refresh(key)) queue_.add(everything);
                        return {};
                      }}) {
   queue_.add(everything);
@@ -79,13 +61,20 @@ Discovery::Discovery(const kube::Client& client, Shared& shared, Options options
 kube::Cache::Options Discovery::watching(kube::Query query, std::function<void(Json&)> trim) {
   return {.query = std::move(query),
           .on_change = [this](const Json& /*object*/) { queue_.add(everything); },
-          .index = endpoint_of,
           .trim = std::move(trim)};
+}
+
+kube::Cache::Options Discovery::watching_by(Key (*endpoint)(const Json&), kube::Query query, void (*trim)(Json&)) {
+  return {.query = std::move(query),
+          .on_change = [this, endpoint](const Json& object) { queue_.add(endpoint(object)); },
+          .index = [endpoint](const Json& object) { return Strings{endpoint(object).text()}; },
+          .trim = trim};
 }
 
 std::vector<const kube::Cache*> Discovery::required_caches() const {
   std::vector<const kube::Cache*> all;
-  for (const kube::Caches* each : {&endpoints_, &pods_, &served_names_, &pools_, &companions_, &variants_}) {
+  for (const kube::Caches* each :
+       {&endpoints_, &pods_, &served_names_, &pools_, &companions_, &variants_, &replicas_.keys()}) {
     std::ranges::copy(each->caches(), std::back_inserter(all));
   }
   return all;
@@ -102,23 +91,20 @@ void Discovery::rebuild() {
     if (is_new(pool)) moved.insert(key_of(*pool));
   }
   std::erase_if(objects, [&](const kube::Object& pool) { return !is_new(pool) && moved.contains(key_of(*pool)); });
-  std::ranges::move(endpoints_.all(), std::back_inserter(objects));
-  std::ranges::stable_sort(objects, [](const kube::Object& a, const kube::Object& b) { return is_older(*a, *b); });
 
   Draft draft{};
+  draft.directory.find_object = [this](const Key& key) {
+    const std::vector<kube::Object> found = endpoints_.find(key.text());
+    return found.empty() ? nullptr : found.front();
+  };
   draft.directory.own_namespace = options_.peers.space;
   std::map<Key, std::vector<api::Companion>> companions;
   for (const kube::Object& object : companions_.all()) {
     const api::Companion companion = api::read_companion(*object);
     companions[companion.pool].push_back(companion);
   }
-  for (const kube::Object& object : objects) {
-    if (text_at(*object, "kind") == kube::endpoints.kind) {
-      add_endpoint(object, draft);
-    } else {
-      add_pool(api::read_pool(*object), companions[key_of(*object)], draft);
-    }
-  }
+  for (KnownEndpoint* endpoint : read_endpoints()) add_endpoint(*endpoint, draft);
+  for (const kube::Object& pool : objects) add_pool(api::read_pool(*pool), companions[key_of(*pool)], draft);
   add_domains(draft.directory);
   shared_.recorder->keep_only([&](const Key& endpoint) { return draft.capturing.contains(endpoint); });
   const std::set<std::string> conflicts = draft.settle();
@@ -127,16 +113,13 @@ void Discovery::rebuild() {
   }
   conflicts_ = conflicts;
 
-  const std::uint32_t gateways = count_gateways();
-  for (auto& [pool, plan] : draft.plans) {
-    Pool::Rules rules = shared_.settings.rules_for(plan.route.policy->strategy);
-    rules.routing.gateways = gateways;
-    rules.routing.first_token_target = plan.route.endpoint->first_token_target;
-    plan.route.pool->update(rules, std::move(plan.members));
-  }
+  shared_.gateways = count_gateways();
+  for (auto& [pool, plan] : draft.plans) update(plan.route, std::move(plan.members));
   const auto close_if_gone = [&](const std::shared_ptr<Pool>& pool) {
-    if (!draft.plans.contains(pool.get())) pool->update({}, {});
-    return !draft.plans.contains(pool.get());
+    if (draft.plans.contains(pool.get())) return false;
+    pool->update({}, {});
+    replicas_.roster().retire_the_rest(*pool);
+    return true;
   };
   std::erase_if(endpoint_pools_, [&](const auto& entry) { return close_if_gone(entry.second); });
   std::erase_if(inference_pools_, [&](const auto& entry) {
@@ -145,8 +128,21 @@ void Discovery::rebuild() {
   });
   // A gateway that is starting must not deny a model only because it has yet to hear of it.
   if (draft.is_whole || shared_.directory.get()) shared_.directory.set(std::move(draft.directory));
-  roster_.retire_the_rest();
-  shared_.gateways = gateways;
+}
+
+// Oldest first.
+std::vector<Discovery::KnownEndpoint*> Discovery::read_endpoints() {
+  std::map<Key, KnownEndpoint> earlier = std::exchange(known_endpoints_, {});
+  std::vector<KnownEndpoint*> all;
+  for (const kube::Cache* cache : endpoints_.caches()) {
+    for (const kube::Object& object : cache->all()) {
+      const Key key = key_of(*object);
+      known_endpoints_.insert(earlier.extract(key));
+      read_endpoint(object, *all.emplace_back(&known_endpoints_[key]));
+    }
+  }
+  std::ranges::stable_sort(all, {}, [](const KnownEndpoint* known) { return known->member.endpoint->created; });
+  return all;
 }
 
 void Discovery::add_domains(Directory& directory) const {
@@ -165,42 +161,82 @@ void Discovery::add_domains(Directory& directory) const {
   shared_.certificates->set_named(identities);
 }
 
-void Discovery::add_endpoint(const kube::Object& stored, Draft& draft) {
-  const Json& object = *stored;
-  api::Endpoint read = api::read_endpoint(object);
-  if (read.capture) {
-    draft.capturing.insert(read.key);
-    shared_.recorder->enrol(read);
+// True if routes must change with it.
+bool Discovery::read_endpoint(const kube::Object& object, KnownEndpoint& known) const {
+  if (std::exchange(known.object, object) == object) return false;
+  api::Endpoint read = api::read_endpoint(*object);
+  known.captures = read.capture.has_value();
+  if (known.captures) shared_.recorder->enrol(read);
+  const std::string outage = api::outage_of(*object);
+  known.member.outage =
+      outage.empty() ? ""
+                     : fmt::format("the endpoint {0} has no replica, because {1}; see `davit describe iec {0} -n {2}`",
+                                   read.key.name, outage, read.key.space);
+  if (const std::uint64_t hash = engine_hash(*object); std::exchange(known.engine_hash, hash) != hash) {
+    known.member.listed = nullptr;
   }
-  Member member{.endpoint = std::make_shared<api::Endpoint>(std::move(read))};
-  const api::Endpoint& endpoint = *member.endpoint;
-  if (const std::string outage = api::outage_of(object); !outage.empty()) {
-    member.outage = fmt::format("the endpoint {0} has no replica, because {1}; see `davit describe iec {0} -n {2}`",
-                                endpoint.key.name, outage, endpoint.key.space);
-  }
-  std::shared_ptr<Pool>& pool = endpoint_pools_[{endpoint.key.space, endpoint.model}];
-  if (!pool) pool = make_pool();
-  const auto oldest = draft.plans.find(pool.get());
-  const Route route{pool, member.endpoint,
-                    oldest != draft.plans.end()
-                        ? oldest->second.route.policy
-                        : std::make_shared<Policy>(Policy{strategy_of(endpoint), endpoint.routing.session_key})};
+  if (known.member.endpoint && *known.member.endpoint == read) return false;
+  known.policy = std::make_shared<Policy>(Policy{strategy_of(read), read.routing.session_key});
+  known.member.endpoint = std::make_shared<api::Endpoint>(std::move(read));
+  return true;
+}
 
+// While it has no replica, an endpoint keeps the models that were last listed.
+Member Discovery::enrol_pods(KnownEndpoint& known, const std::shared_ptr<Pool>& pool) {
+  Member member = known.member;
+  const api::Endpoint& endpoint = *member.endpoint;
   Catalogue listed;
-  for (const kube::Object& pod : is_deleting(object) ? std::vector<kube::Object>() : pods_.find(endpoint.key.text())) {
+  for (const kube::Object& pod : pods_.find(endpoint.key.text())) {
+    if (is_deleting(*known.object)) break;
     // The pod's own port, since a rollout may be changing the endpoint's.
     const Json::array_t& ports = list_at(*pod, "spec.ports");
     const auto port =
         static_cast<std::uint16_t>(ports.empty() ? endpoint.port : integer_at(ports.front(), "containerPort"));
-    enrol(*pod, {&port, 1}, pool, member, listed);
+    replicas_.enrol(*pod, {&port, 1}, {pool, member, listed, [this, key = endpoint.key] { queue_.add(key); }});
   }
+  if (!listed.models.empty()) member.listed = known.member.listed = std::make_shared<Catalogue>(std::move(listed));
+  return member;
+}
+
+// Most changes are to an endpoint's pods or status, and touch no other pool, however many there are.
+bool Discovery::refresh(const Key& key) {
+  const std::vector<kube::Object> objects = endpoints_.find(key.text());
+  const auto known = known_endpoints_.find(key);
+  if (objects.empty() || known == known_endpoints_.end()) return objects.empty() && known == known_endpoints_.end();
+  const Strings adapters = adapters_of(known->second.member);
+  if (read_endpoint(objects.front(), known->second) || adapters != adapters_of(known->second.member)) return false;
+
+  const auto directory = shared_.directory.get();
+  if (!directory || !directory->by_key.contains(key)) return false;
+  const Route& route = directory->by_key.at(key);
+  std::vector<Member> members = route.pool->members();
+  bool has_same_names = true;
+  for (Member& member : members) {
+    KnownEndpoint& sibling = known_endpoints_.at(member.endpoint->key);
+    if (sibling.member.endpoint != member.endpoint) return false;
+    const Member before = std::exchange(member, enrol_pods(sibling, route.pool));
+    has_same_names = has_same_names && adapters_of(before) == adapters_of(member);
+  }
+  const Route oldest{route.pool, members.front().endpoint, route.policy};
+  update(oldest, std::move(members));
+  return has_same_names;
+}
+
+void Discovery::add_endpoint(KnownEndpoint& known, Draft& draft) {
+  const api::Endpoint& endpoint = *known.member.endpoint;
+  if (known.captures) draft.capturing.insert(endpoint.key);
+  std::shared_ptr<Pool>& pool = endpoint_pools_[{endpoint.key.space, endpoint.model}];
+  if (!pool) pool = make_pool();
+  const auto oldest = draft.plans.find(pool.get());
+  const Route route{pool, known.member.endpoint,
+                    oldest != draft.plans.end() ? oldest->second.route.policy : known.policy};
+
+  Member member = enrol_pods(known, pool);
   draft.claim(endpoint.model, route, endpoint.created);
-  for (const std::string& adapter : listed.adapters) {
+  for (const std::string& adapter : adapters_of(member)) {
     draft.claim(adapter, route, endpoint.created, Draft::Standing::adapter);
   }
-  if (!endpoint.endpoint_name.empty()) {
-    draft.directory.by_endpoint_name.try_emplace(endpoint.endpoint_name, NamedRoute{route, stored});
-  }
+  if (!endpoint.endpoint_name.empty()) draft.directory.by_endpoint_name.try_emplace(endpoint.endpoint_name, route);
   draft.directory.by_key[endpoint.key] = route;
   draft.add(route, std::move(member));
 }
@@ -225,7 +261,8 @@ void Discovery::add_pool(const api::Pool& spec, const std::vector<api::Companion
   Catalogue listed;
   draft.is_whole = draft.is_whole && pods;
   for (const kube::Object& pod : pods.value_or(std::vector<kube::Object>())) {
-    if (!enrol(*pod, spec.ports_of(*pod), known.pool, member, listed)) draft.is_whole = false;
+    const PodReplicas::Enrolment enrolment{known.pool, member, listed, [this] { queue_.add(everything); }};
+    if (!replicas_.enrol(*pod, spec.ports_of(*pod), enrolment)) draft.is_whole = false;
   }
   // A name that is first heard of now dates from now, whatever the pool's age. At the gateway's start, the pods' is all
   // that is known.
@@ -236,8 +273,9 @@ void Discovery::add_pool(const api::Pool& spec, const std::vector<api::Companion
   if (!listed.models.empty()) {
     std::erase_if(known.models, [&](const auto& entry) { return std::ranges::count(listed.models, entry.first) == 0; });
     for (const std::string& model : listed.models) known.models.try_emplace(model, since);
-    known.adapters = listed.adapters;
+    known.listed = std::make_shared<Catalogue>(std::move(listed));
   }
+  member.listed = known.listed;
 
   const bool is_empty = pods && pods->empty();
   if (is_autoscaled) draft.directory.autoscaled.insert(known.pool.get());
@@ -246,8 +284,9 @@ void Discovery::add_pool(const api::Pool& spec, const std::vector<api::Companion
                                 spec.key.name, spec.key.space);
   }
   const Draft::Standing standing = member.outage.empty() ? Draft::Standing::firm : Draft::Standing::lapsed;
+  const Strings adapters = adapters_of(member);
   for (const auto& [model, first_listed] : known.models) {
-    const bool is_adapter = std::ranges::count(known.adapters, model) > 0;
+    const bool is_adapter = std::ranges::count(adapters, model) > 0;
     draft.claim(model, route, first_listed, is_adapter ? std::max(standing, Draft::Standing::adapter) : standing);
   }
   for (const api::Companion& companion : route.policy->companions) {
@@ -282,21 +321,12 @@ bool Discovery::adopt_variants(const api::Pool& spec, KnownPool& known, Duration
   return has_any;
 }
 
-// Adds a serving pod's replicas to the member, and their models to the list. False if some engine has yet to answer.
-bool Discovery::enrol(const Json& pod, std::span<const std::uint16_t> ports, const std::shared_ptr<Pool>& pool,
-                      Member& member, Catalogue& listed) {
-  bool all_answered = true;
-  for (size_t rank = 0; rank < ports.size() && api::is_serving(pod); ++rank) {
-    const std::string name = ports.size() == 1 ? name_of(pod) : fmt::format("{}:{}", name_of(pod), ports[rank]);
-    const Roster::Entry entry =
-        roster_.enrol(pool, pod, name, whereabouts_of(pod, ports[rank], rank, *member.endpoint));
-    if (entry.replica && !entry.catalogue) all_answered = false;
-    if (!entry.catalogue) continue;
-    member.replicas.push_back(entry.replica);
-    add_missing(listed.models, entry.catalogue->models);
-    add_missing(listed.adapters, entry.catalogue->adapters);
-  }
-  return all_answered;
+void Discovery::update(const Route& route, std::vector<Member> members) {
+  Pool::Rules rules = shared_.settings.rules_for(route.policy->strategy);
+  rules.routing.gateways = shared_.gateways;
+  rules.routing.first_token_target = route.endpoint->first_token_target;
+  route.pool->update(rules, std::move(members));
+  replicas_.roster().retire_the_rest(*route.pool);
 }
 
 std::shared_ptr<Pool> Discovery::make_pool() {

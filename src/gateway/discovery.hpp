@@ -5,7 +5,7 @@
 
 #include "api/pool.hpp"
 #include "gateway/draft.hpp"
-#include "gateway/roster.hpp"
+#include "gateway/pod_replicas.hpp"
 #include "gateway/shared.hpp"
 #include "kube/caches.hpp"
 #include "kube/control_loop.hpp"
@@ -30,7 +30,7 @@ class Discovery {
   Discovery(const kube::Client& client, Shared& shared, Options options);
 
   // Whether a request is, or may yet be, sent to the pod with this uid.
-  [[nodiscard]] bool uses(const std::string& pod_uid) const { return roster_.uses(pod_uid); }
+  [[nodiscard]] bool uses(const std::string& pod_uid) const { return replicas_.roster().uses(pod_uid); }
 
  private:
   // What lasts of an InferencePool from one directory to the next.
@@ -38,19 +38,33 @@ class Discovery {
     std::shared_ptr<Pool> pool;
     // As last listed, so that they stay known while no replica is ready, each with the time that it first was.
     std::map<std::string, WallTime> models;
-    Strings adapters;
+    std::shared_ptr<const Catalogue> listed;
+  };
+  struct KnownEndpoint {
+    kube::Object object;
+    // Without replicas.
+    Member member;
+    std::shared_ptr<const Policy> policy;
+    bool captures = false;
+    std::uint64_t engine_hash = 0;
   };
 
   [[nodiscard]] kube::Cache::Options watching(kube::Query query, std::function<void(Json&)> trim);
+  // For objects that each belong to one endpoint.
+  [[nodiscard]] kube::Cache::Options watching_by(Key (*endpoint)(const Json&), kube::Query query, void (*trim)(Json&));
   [[nodiscard]] std::vector<const kube::Cache*> required_caches() const;
 
   void rebuild();
-  void add_endpoint(const kube::Object& stored, Draft& draft);
+  // False if the change to this endpoint takes a rebuild.
+  bool refresh(const Key& key);
+  std::vector<KnownEndpoint*> read_endpoints();
+  bool read_endpoint(const kube::Object& object, KnownEndpoint& known) const;
+  Member enrol_pods(KnownEndpoint& known, const std::shared_ptr<Pool>& pool);
+  void add_endpoint(KnownEndpoint& known, Draft& draft);
   void add_domains(Directory& directory) const;
   void add_pool(const api::Pool& spec, const std::vector<api::Companion>& companions, Draft& draft);
   bool adopt_variants(const api::Pool& spec, KnownPool& known, Duration& first_token_target) const;
-  bool enrol(const Json& pod, std::span<const std::uint16_t> ports, const std::shared_ptr<Pool>& pool, Member& member,
-             Catalogue& listed);
+  void update(const Route& route, std::vector<Member> members);
   [[nodiscard]] std::uint32_t count_gateways() const;
   std::shared_ptr<Pool> make_pool();
 
@@ -58,11 +72,12 @@ class Discovery {
   Options options_;
   // By namespace and model.
   std::map<Key, std::shared_ptr<Pool>> endpoint_pools_;
+  std::map<Key, KnownEndpoint> known_endpoints_;
   std::map<Key, KnownPool> inference_pools_;
   std::set<std::string> conflicts_;
 
   kube::WorkQueue queue_;
-  Roster roster_;
+  PodReplicas replicas_;
   kube::Caches endpoints_;
   kube::Caches pods_;
   kube::Caches served_names_;

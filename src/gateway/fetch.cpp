@@ -28,12 +28,15 @@ Result<bool> take(http::Parser& parser, http::Buffer& input, Fetched& answer) {
 
 }  // namespace
 
-http::Task<Result<Fetched>> fetch(Upstream& upstream, const http::SocketAddress& address,
+http::Task<Result<Fetched>> fetch(Upstream& upstream, const Replica& replica, const http::SocketAddress& address,
                                   std::span<std::string_view> request, Duration timeout) {
   const TimePoint deadline = Clock::now() + timeout;
-  http::Connection& connection = upstream.connection;
+  http::Channel& connection = upstream.connection;
   Io outcome = Io::ok;
-  if (!connection.is_open()) outcome = co_await connection.connect(address, timeout);
+  if (!connection.is_open()) outcome = co_await upstream.connect(replica, address, timeout);
+  if (const std::string_view why = connection.handshake_error(); !why.empty()) {
+    co_return fail(Code::unavailable, "TLS failed: {}", why);
+  }
   if (outcome != Io::ok) co_return fail(Code::unavailable, "no connection could be made");
   outcome = co_await connection.write(request, deadline - Clock::now());
 
@@ -52,6 +55,15 @@ http::Task<Result<Fetched>> fetch(Upstream& upstream, const http::SocketAddress&
     co_return fail(Code::expired, "there was no answer within {}", format_duration(timeout));
   }
   co_return fail(Code::unavailable, "the connection failed");
+}
+
+http::Task<Result<Fetched>> fetch(IdleUpstreams& upstreams, std::shared_ptr<Replica> replica,
+                                  std::span<std::string_view> request, Duration timeout) {
+  std::unique_ptr<Upstream> upstream = upstreams.take(replica, Clock::now());
+  if (!upstream) upstream = upstreams.make();
+  Result<Fetched> answer = co_await fetch(*upstream, *replica, replica->socket, request, timeout);
+  if (answer && answer->reusable) upstreams.keep(replica, std::move(upstream), Clock::now());
+  co_return answer;
 }
 
 }  // namespace davit::gateway

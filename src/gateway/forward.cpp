@@ -1,5 +1,6 @@
 #include "gateway/forward.hpp"
 
+#include "gateway/grants.hpp"
 #include "gateway/tokenize.hpp"
 
 namespace davit::gateway {
@@ -21,7 +22,11 @@ Task<bool> await_replica(const Call& call, Slot& slot) {
   while (outcome != Io::closed) {
     const std::optional<Duration> wait = slot.time_to_wait({settings.queue_timeout, settings.hold_timeout}, wake);
     if (!wait) break;
-    outcome = co_await call.client.pause(*wait);
+    if (call.heartbeat.time_left() <= 0s) {
+      outcome = co_await call.heartbeat.beat();
+    } else {
+      outcome = co_await call.client.pause(std::min(*wait, call.heartbeat.time_left()));
+    }
   }
   call.record.queued += Clock::now() - began;
   co_return outcome != Io::closed;
@@ -38,15 +43,22 @@ bool may_retry(Outcome outcome, int deliveries, Pool& pool) {
 
 }  // namespace
 
-Task<Verdict<>> forward(const Call& call, const Route& route, bool is_pinned, const ApiKey* key) {
+Task<Verdict<>> forward(const Call& call, const Route& route, bool is_pinned) {
   Record& record = call.record;
   Pool& pool = *route.pool;
-  const Inquiry inquiry{call.body, call.reader.body(), call.path,
-                        [&call](std::string_view name) { return call.request.field(name); }, key};
+  const bool routes_by_salt =
+      call.caller != nullptr && routing::uses_caches(route.policy->strategy) && pool.takes_cache_salt();
+  std::string salt = routes_by_salt ? team_salt(call, *route.endpoint) : "";
+  if (salt.empty()) salt = text_of(call.body.cache_salt);
+  const Inquiry inquiry{call.body, call.reader.body(),
+                        call.path, [&call](std::string_view name) { return call.request.field(name); },
+                        salt,      call.key()};
+  if (const Verdict<> allowed = check_kv_transfer(inquiry, *route.endpoint); !allowed) co_return allowed;
   routing::Request claim = route.policy->describe(inquiry);
+  if (call.stored != nullptr) claim.subset = {&call.stored->replica_id, 1};
   if (is_pinned) claim.group = group_of(route.endpoint->key);
   if (route.policy->strategy == routing::Strategy::kv_aware) {
-    claim.token_blocks = co_await tokenize(inquiry, claim, pool, call.worker.loop, call.worker.upstreams);
+    claim.token_blocks = co_await tokenize(inquiry, claim, pool, call.worker.upstreams);
   }
 
   for (int deliveries = 0;;) {
@@ -56,6 +68,7 @@ Task<Verdict<>> forward(const Call& call, const Route& route, bool is_pinned, co
       if (!still_here) co_return caller_left();
     }
     if (!slot.verdict()) co_return slot.verdict();
+    if (const Verdict<> granted = check_grant(call, claim.model, pool, *slot.replica()); !granted) co_return granted;
     if (slot.replica().get() == claim.avoid) co_await call.client.pause(retry_pause * record.attempts);
     ++record.attempts;
     record.endpoint = slot.endpoint();

@@ -6,7 +6,7 @@
 namespace davit::gateway {
 
 // A refusal means that the caller has been sent nothing yet. With `is_pinned`, only the route's own endpoint will do,
-// of all in its pool. `key` is null for a caller without one.
-http::Task<Verdict<>> forward(const Call& call, const Route& route, bool is_pinned, const ApiKey* key);
+// of all in its pool.
+http::Task<Verdict<>> forward(const Call& call, const Route& route, bool is_pinned);
 
 }  // namespace davit::gateway

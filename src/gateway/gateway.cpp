@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/version.hpp"
+#include "gateway/capture/handover.hpp"
 #include "gateway/demand_stream.hpp"
 #include "gateway/session.hpp"
 
@@ -11,7 +12,7 @@ namespace davit::gateway {
 namespace {
 
 constexpr Duration sweep_interval = 1s;
-// For a conversation in the console.
+// For a conversation in the console, and a piece of another gateway's spool.
 constexpr size_t max_admin_body_bytes = size_t{256} << 10;
 
 std::vector<std::unique_ptr<Worker>> make_workers(Shared& shared) {
@@ -47,6 +48,7 @@ Gateway::Gateway(Shared& shared, Listeners listeners)
       sweeper_([this](const std::stop_token& stop) {
         while (sleep_for(sweep_interval, stop)) {
           for (const auto& worker : workers_) worker->loop.post([own = worker.get()] { sweep(*own); });
+          if (const auto directory = shared_.directory.get()) shared_.meters.forget(*directory, Clock::now());
         }
       }),
       admin_(std::move(listeners.admin), std::bind_front(&Gateway::handle_admin, this),
@@ -66,7 +68,7 @@ Gateway::~Gateway() {
       for (const Worker::Client& client : worker->busy) client.channel->close();
     });
   }
-  while (shared_.connections > 0) sleep_for(1ms, {});
+  while (shared_.connections + shared_.background_responses > 0) sleep_for(1ms, {});
   for (const auto& worker : workers_) run_on(*worker, [&] { worker->upstreams.clear(); });
 }
 
@@ -111,15 +113,26 @@ void Gateway::stop_accepting() {
 
 void Gateway::handle_admin(const http::Incoming& request, http::Responder& responder) const {
   if (request.path == "/healthz") return responder.send(200, "text/plain", "ok\n");
+  const bool is_report = request.path == "/metrics" || request.path == api::traffic_path;
+  if (is_report && !may_read_reports(request)) return http::MetricsAccess::refuse(responder);
   if (request.path == "/metrics") return responder.send(200, metrics::content_type, metrics_page());
   if (request.path == "/demand") return stream_demand(shared_, request, responder);
+  if (request.path == "/spool") return capture::receive_batch(shared_, request, responder);
   if (request.path == api::traffic_path) return responder.send(200, http::json_type, to_text(traffic().json()));
   if (console_ && (request.path == "/" || request.path.starts_with("/console/"))) return console_(request, responder);
   if (request.path != "/readyz") {
     return responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
   }
-  if (is_ready()) return responder.send(200, "text/plain", "ok\n");
-  responder.send(503, "text/plain", shared_.draining ? "draining\n" : "starting\n");
+  if (!is_ready()) return responder.send(503, "text/plain", shared_.draining ? "draining\n" : "starting\n");
+  const Result<> health = shared_.check_health ? shared_.check_health() : Result<>();
+  responder.send(health ? 200 : 503, "text/plain", (health ? "ok" : health.error().text()) + '\n');
+}
+
+bool Gateway::may_read_reports(const http::Incoming& request) const {
+  if (shared_.metrics_access.admits(request)) return true;
+  const auto keys = shared_.keys.get();
+  return http::is_secret(request.header(api::gateway_token_header), shared_.token) ||
+         (keys && keys->find_by_pass(http::bearer_token(request)));
 }
 
 api::Traffic Gateway::traffic() const {
@@ -154,7 +167,7 @@ std::string Gateway::metrics_page() const {
   page.gauge("davit_connections", "Open connections from callers.")
       .sample({}, static_cast<double>(shared_.connections));
   page.gauge("davit_buffered_bytes", "Large request bodies in memory.")
-      .sample({}, static_cast<double>(shared_.buffered_bytes));
+      .sample({}, static_cast<double>(shared_.buffered_bytes + shared_.unproven_bytes));
   if (shared_.access_log) {
     page.counter("davit_access_log_dropped_total", "Lines that could not be written.")
         .sample({}, static_cast<double>(shared_.access_log->dropped()));

@@ -40,6 +40,7 @@ class Gateway {
  private:
   void accept(Descriptor socket);
   void handle_admin(const http::Incoming& request, http::Responder& responder) const;
+  [[nodiscard]] bool may_read_reports(const http::Incoming& request) const;
   [[nodiscard]] std::string metrics_page() const;
   [[nodiscard]] api::Traffic traffic() const;
   void stop_accepting();

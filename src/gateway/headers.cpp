@@ -19,6 +19,10 @@ constexpr std::array never_copied{
 constexpr std::array not_for_engines{"accept-encoding"sv,      "api-key"sv,  "authorization"sv, "expect"sv, "host"sv,
                                      "x-amz-security-token"sv, "x-api-key"sv};
 
+// The gateway alone decides which pages may read an answer. vLLM and llama.cpp would allow all.
+constexpr std::array not_for_callers{"access-control-allow-credentials"sv, "access-control-allow-origin"sv,
+                                     "access-control-expose-headers"sv, "x-accel-buffering"sv};
+
 bool is_among(std::span<const std::string_view> names, std::string_view name) {
   return std::ranges::any_of(
       names, [&](std::string_view other) { return other.size() == name.size() && equal_ignoring_case(other, name); });
@@ -48,6 +52,6 @@ void copy_fields(const http::Head& head, std::span<const std::string_view> left_
 
 void copy_request_fields(const http::Head& head, std::string& into) { copy_fields(head, not_for_engines, into); }
 
-void copy_response_fields(const http::Head& head, std::string& into) { copy_fields(head, {}, into); }
+void copy_response_fields(const http::Head& head, std::string& into) { copy_fields(head, not_for_callers, into); }
 
 }  // namespace davit::gateway

@@ -21,6 +21,14 @@ Labels with(Labels labels, std::string_view name, std::string value) {
   return labels;
 }
 
+void add_tokens(const Tokens& tokens, auto& counts) {
+  counts.prompt_tokens += tokens.prompt.value_or(0);
+  counts.output_tokens += tokens.output.value_or(0);
+  if (!tokens.cached) return;
+  counts.cache_queried_tokens += tokens.prompt.value_or(0);
+  counts.cached_tokens += *tokens.cached;
+}
+
 }  // namespace
 
 std::shared_ptr<Meters::Series> Meters::series_for(const Record& record) {
@@ -29,80 +37,115 @@ std::shared_ptr<Meters::Series> Meters::series_for(const Record& record) {
 }
 
 const std::shared_ptr<Meters::Series>& Meters::find_or_add(const Record& record) {
-  Name<std::string_view> name{"", "", "", record.team};
-  if (record.endpoint && !record.endpoint->model.empty()) {
-    name = {record.endpoint->key.space, record.endpoint->key.name, record.endpoint->model, record.team};
-  } else if (record.endpoint) {
-    const bool may_learn = record.status / 100 == 2 && learned_models_.size() < max_learned_models &&
+  static const api::Endpoint none;
+  const api::Endpoint& endpoint = record.endpoint ? *record.endpoint : none;
+  std::string_view model = endpoint.model;
+  if (record.endpoint && model.empty()) {
+    const bool may_learn = record.status / 100 == 2 && unlisted_models_.size() < max_unlisted_models &&
                            record.model.size() <= max_model_label_bytes;
-    const bool known =
-        learned_models_.contains(record.model) || (may_learn && learned_models_.emplace(record.model).second);
-    name = {record.endpoint->key.space, record.endpoint->key.name, known ? record.model : "other", record.team};
+    const bool is_named = record.is_model_listed || unlisted_models_.contains(record.model) ||
+                          (may_learn && unlisted_models_.emplace(record.model).second);
+    model = is_named ? record.model : "other";
   }
+  Name<std::string_view> name{endpoint.key.space, endpoint.key.name, model, record.team};
   if (const auto found = series_.find(name); found != series_.end()) return found->second;
-  if (series_.size() >= max_series) name = {"", "", "other", "other"};
+  if (series_.size() >= max_series) name = {endpoint.key.space, endpoint.key.name, "other", "other"};
   std::shared_ptr<Series>& added = series_[Name<std::string>(name)];
-  if (!added) added = std::make_shared<Series>();
+  if (added) return added;
+  std::shared_ptr<Totals>& totals = totals_[endpoint.key];
+  if (!totals) totals = std::make_shared<Totals>();
+  added = std::make_shared<Series>();
+  added->totals = totals;
   return added;
 }
 
 void Meters::add(const Record& record) {
   const std::scoped_lock lock(mutex_);
   Series& series = *find_or_add(record);
+  Totals& totals = *series.totals;
+  series.used_at = Clock::now();
   ++series.requests[record.status];
   if (!record.error.empty()) ++series.errors[record.error];
-  if (record.status >= 500 || record.is_broken()) ++series.server_errors;
-  if (record.status / 100 == 4 && record.status != caller_left_status) ++series.client_errors;
+  const bool has_failed = record.status >= 500 || record.is_broken();
+  const bool was_refused = record.status / 100 == 4 && record.status != caller_left_status;
+  series.server_errors += has_failed ? 1 : 0;
+  series.client_errors += was_refused ? 1 : 0;
+  ++totals.invocations.count;
+  totals.invocations.server_errors += has_failed ? 1 : 0;
+  totals.invocations.client_errors += was_refused ? 1 : 0;
+  totals.invocations.seconds += to_seconds(record.total);
   series.retries += std::max(record.attempts - 1, 0);
-  series.prompt_tokens += record.prompt_tokens;
-  series.cached_tokens += record.cached_tokens;
-  series.output_tokens += record.output_tokens;
-  series.total_time += record.total;
+  add_tokens(record.tokens, series);
+  add_tokens(record.tokens, totals);
   series.duration.observe(record.total);
   if (record.endpoint) series.queueing.observe(record.queued);
   if (record.first_byte && record.status / 100 == 2) series.first_byte.observe(*record.first_byte);
   if (!record.first_token) return;
   series.first_token.observe(*record.first_token);
-  ++series.answers;
-  series.time_to_answers += *record.first_token;
+  ++totals.answers;
+  totals.time_to_answers += *record.first_token;
+}
+
+void Meters::add_late(Series& series, const Tokens& tokens) {
+  const std::scoped_lock lock(mutex_);
+  add_tokens(tokens, series);
+  add_tokens(tokens, *series.totals);
+}
+
+void Meters::forget(const Directory& directory, TimePoint now) {
+  const std::scoped_lock lock(mutex_);
+  const auto route_of = [&](const Key& key) -> const Route* {
+    if (directory.fixed) return &*directory.fixed;
+    for (const auto* routes : {&directory.by_key, &directory.by_pool_key}) {
+      if (const auto found = routes->find(key); found != routes->end()) return &found->second;
+    }
+    return nullptr;
+  };
+  const bool is_full = series_.size() >= max_series;
+  std::set<std::string, std::less<>> still_unlisted;
+  std::erase_if(series_, [&](const auto& entry) {
+    const auto& [space, endpoint, model, team] = entry.first;
+    const Route* route = route_of({space, endpoint});
+    if (route == nullptr && !endpoint.empty()) return true;
+    // A stream holds its series.
+    const bool is_idle = entry.second.use_count() == 1 && now - entry.second->used_at >= forgotten_after;
+    const bool is_gone = route != nullptr && !model.empty() && !directory.serves(*route->pool, model);
+    if (is_gone && !is_idle && unlisted_models_.contains(model)) still_unlisted.insert(model);
+    return is_idle && (is_gone || is_full);
+  });
+  unlisted_models_ = std::move(still_unlisted);
+  std::erase_if(totals_,
+                [&](const auto& entry) { return !entry.first.name.empty() && route_of(entry.first) == nullptr; });
 }
 
 void Meters::add_to(std::map<std::string, api::Traffic::Counts>& endpoints) {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [name, series] : series_) {
-    const auto found = endpoints.find(Key{std::get<0>(name), std::get<1>(name)}.text());
+  for (const auto& [key, totals] : totals_) {
+    const auto found = endpoints.find(key.text());
     if (found == endpoints.end()) continue;
-    api::Traffic::Counts& counts = found->second;
-    for (const auto& [status, count] : series->requests) counts["requests"] += count;
-    counts["errors"] += series->client_errors + series->server_errors;
-    counts["answers"] += series->answers;
-    counts["firstTokenMicroseconds"] += series->time_to_answers / 1us;
-    counts["promptTokens"] += series->prompt_tokens;
-    counts["cachedTokens"] += series->cached_tokens;
-    counts["outputTokens"] += series->output_tokens;
+    const scaling::Invocations& calls = totals->invocations;
+    found->second.insert({{"requests", static_cast<std::uint64_t>(calls.count)},
+                          {"errors", static_cast<std::uint64_t>(calls.client_errors + calls.server_errors)},
+                          {"answers", totals->answers},
+                          {"firstTokenMicroseconds", totals->time_to_answers / 1us},
+                          {"promptTokens", totals->prompt_tokens},
+                          {"cacheQueriedTokens", totals->cache_queried_tokens},
+                          {"cachedTokens", totals->cached_tokens},
+                          {"outputTokens", totals->output_tokens}});
   }
 }
 
 std::map<Key, scaling::Invocations> Meters::invocations() {
   const std::scoped_lock lock(mutex_);
-  std::map<Key, scaling::Invocations> totals;
-  for (const auto& [name, series] : series_) {
-    scaling::Invocations& total = totals[{std::get<0>(name), std::get<1>(name)}];
-    total.seconds += to_seconds(series->total_time);
-    for (const auto& [status, count] : series->requests) total.count += static_cast<double>(count);
-    total.client_errors += static_cast<double>(series->client_errors);
-    total.server_errors += static_cast<double>(series->server_errors);
-  }
-  return totals;
+  std::map<Key, scaling::Invocations> all;
+  for (const auto& [key, totals] : totals_) all.emplace_hint(all.end(), key, totals->invocations);
+  return all;
 }
 
 void Meters::write(const Directory& directory, metrics::Page& page) {
   write_pools(directory, page);
+  forget(directory, Clock::now());
   const std::scoped_lock lock(mutex_);
-  std::erase_if(series_, [&](const auto& entry) {
-    const Key key{std::get<0>(entry.first), std::get<1>(entry.first)};
-    return !key.name.empty() && !directory.by_key.contains(key) && !directory.by_pool_key.contains(key);
-  });
   write_requests(page);
   write_hyperpod(directory, page);
 }
@@ -127,7 +170,16 @@ void Meters::write_requests(metrics::Page& page) const {
   counter("davit_retries_total", "Attempts after a request's first.", &Series::retries);
   counter("davit_prompt_tokens_total", "Prompt tokens, as the engine counted them or else estimated.",
           &Series::prompt_tokens);
-  counter("davit_cached_tokens_total", "Prompt tokens that the engine said it had cached.", &Series::cached_tokens);
+  const auto cache_counter = [&](std::string_view family, std::string_view help, std::uint64_t Series::* value) {
+    page.counter(family, help);
+    for (const auto& [name, series] : series_) {
+      if (series->cache_queried_tokens > 0) page.sample(labels_of(name), static_cast<double>((*series).*value));
+    }
+  };
+  cache_counter("davit_cache_queried_tokens_total", "Prompt tokens of which the engine said how many it had cached.",
+                &Series::cache_queried_tokens);
+  cache_counter("davit_cached_tokens_total", "Prompt tokens that the engine said it had cached.",
+                &Series::cached_tokens);
   counter("davit_output_tokens_total", "Output tokens, as the engine counted them or else estimated.",
           &Series::output_tokens);
   const auto histogram = [&](std::string_view family, std::string_view help,

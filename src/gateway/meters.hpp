@@ -9,60 +9,41 @@
 #include "api/traffic.hpp"
 #include "base/metrics.hpp"
 #include "gateway/directory.hpp"
+#include "gateway/record.hpp"
 
 namespace davit::gateway {
-
-// What became of one request.
-struct Record {
-  int status = 0;
-  // In SageMaker's protocol, the caller is told another.
-  int sent_status = 0;
-  // Why the answer is not the engine's, or is not whole; empty if it is.
-  std::string_view error;
-  std::string_view model;
-  std::string_view team;
-  std::string_view key_id;
-  Endpoint endpoint;
-  std::shared_ptr<const Replica> replica;
-  std::string_view why_chosen;
-  int attempts = 0;
-  // From the request's first byte until its last, in the queue, and until the answer's first byte and last.
-  Duration reading{};
-  Duration queued{};
-  std::optional<Duration> first_byte;
-  Duration total{};
-  // Only a stream shows it.
-  std::optional<Duration> first_token;
-  std::uint64_t prompt_tokens = 0;
-  std::uint64_t cached_tokens = 0;
-  std::uint64_t output_tokens = 0;
-  std::uint64_t received_bytes = 0;
-  std::uint64_t sent_bytes = 0;
-
-  // Whether the engine failed an answer that had begun as a success.
-  [[nodiscard]] bool is_broken() const {
-    return status / 100 == 2 && (error == "engine_failed" || error == "engine_timeout");
-  }
-};
 
 class Meters {
  public:
   static constexpr size_t max_series = 2000;
-  // For fixed back ends and InferencePools, whose models have no fixed list.
-  static constexpr size_t max_learned_models = 100;
+  // Names that an engine accepts though it does not list them, as llama.cpp does any.
+  static constexpr size_t max_unlisted_models = 100;
+  // Long enough for a series' last counts to be scraped.
+  static constexpr Duration forgotten_after = 10min;
 
+  // Over all of an endpoint's series, and kept when those are forgotten.
+  struct Totals {
+    scaling::Invocations invocations;
+    // Requests whose first token was seen.
+    std::uint64_t answers = 0;
+    Duration time_to_answers{};
+    std::uint64_t prompt_tokens = 0;
+    std::uint64_t cache_queried_tokens = 0;
+    std::uint64_t cached_tokens = 0;
+    std::uint64_t output_tokens = 0;
+  };
   struct Series {
     std::map<int, std::uint64_t> requests;
     std::map<std::string_view, std::uint64_t> errors;
-    Duration total_time{};
+    std::shared_ptr<Totals> totals;
+    TimePoint used_at;
     // Requests that were refused, and those that failed. A caller that left is neither.
     std::uint64_t client_errors = 0;
     std::uint64_t server_errors = 0;
     std::uint64_t retries = 0;
-    // Those whose first token was seen.
-    std::uint64_t answers = 0;
-    Duration time_to_answers{};
     std::uint64_t prompt_tokens = 0;
+    // The prompt tokens of which the engine said how many were cached, and those that were.
+    std::uint64_t cache_queried_tokens = 0;
     std::uint64_t cached_tokens = 0;
     std::uint64_t output_tokens = 0;
     metrics::LatencyHistogram duration;
@@ -75,11 +56,15 @@ class Meters {
   // For a request whose status is known. The series stays valid for as long as it is held.
   std::shared_ptr<Series> series_for(const Record& record);
   void add(const Record& record);
+  // For work that went on after its request was recorded.
+  void add_late(Series& series, const Tokens& tokens);
+  // Drops the series of endpoints that are gone, and the idle ones of models that are. When there is no room for more,
+  // it drops all that are idle.
+  void forget(const Directory& directory, TimePoint now);
   // Running totals, by endpoint.
   std::map<Key, scaling::Invocations> invocations();
   // Adds the running totals to each endpoint's.
   void add_to(std::map<std::string, api::Traffic::Counts>& endpoints);
-  // Drops the series of endpoints that are gone, and writes the rest.
   void write(const Directory& directory, metrics::Page& page);
 
  private:
@@ -93,7 +78,8 @@ class Meters {
 
   std::mutex mutex_;
   std::map<Name<std::string>, std::shared_ptr<Series>, std::less<>> series_;
-  std::set<std::string, std::less<>> learned_models_;
+  std::set<std::string, std::less<>> unlisted_models_;
+  std::map<Key, std::shared_ptr<Totals>> totals_;
 };
 
 }  // namespace davit::gateway

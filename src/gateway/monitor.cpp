@@ -22,19 +22,6 @@ constexpr Duration refused_probe_rest = 10s;
 // llama.cpp notices that the caller of a plain answer has left only after a second in which it has answered nothing,
 // not even for its metrics. Until then it goes on generating.
 constexpr Duration llama_cancel_pause = 1250ms;
-constexpr size_t max_models = 1000;
-constexpr size_t max_model_bytes = 512;
-
-Catalogue read_catalogue(const Json& listing) {
-  Catalogue catalogue;
-  for (const Json& model : list_at(listing, "data")) {
-    const std::string& name = text_at(model, "id");
-    if (name.empty() || name.size() > max_model_bytes || catalogue.models.size() == max_models) continue;
-    catalogue.models.push_back(name);
-    if (!text_at(model, "parent").empty()) catalogue.adapters.push_back(name);
-  }
-  return catalogue;
-}
 
 // Code::not_found stands for a server that has no metrics of an engine's, which is no fault.
 Result<routing::Report> read_report(const Result<Fetched>& page) {
@@ -73,7 +60,7 @@ class Monitor::Watch {
 
   Task<bool> run() {
     while (is_wanted()) {
-      if (Clock::now() >= catalogue_due_ && (subject_.on_catalogue || has_had_metrics_)) co_await ask_for_models();
+      if (Clock::now() >= catalogue_due_) co_await ask_for_models();
       if (is_wanted() && Clock::now() >= reading_due()) co_await read_metrics();
       if (is_wanted()) co_await check_progress();
       // A pod that is leaving waits for its last connection to close, and an engine closes those that are idle.
@@ -99,22 +86,20 @@ class Monitor::Watch {
   }
 
   Task<Result<Fetched>> get(const http::SocketAddress& address, std::string_view path) {
-    return call(address, fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\nAccept: */*\r\n\r\n", path, replica_.host),
-                call_timeout);
+    return call(address, fmt::format("GET {} HTTP/1.1\r\n{}Accept: */*\r\n\r\n", path, replica_.fields), call_timeout);
   }
 
   Task<Result<Fetched>> post(std::string_view path, const std::string& body, Duration timeout) {
-    return call(
-        replica_.socket,
-        fmt::format("POST {} HTTP/1.1\r\nHost: {}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{}",
-                    path, replica_.host, body.size(), body),
-        timeout);
+    return call(replica_.socket,
+                fmt::format("POST {} HTTP/1.1\r\n{}Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{}",
+                            path, replica_.fields, body.size(), body),
+                timeout);
   }
 
   Task<Result<Fetched>> call(const http::SocketAddress& address, std::string request, Duration timeout) {
     std::array pieces{std::string_view(request)};
     if (!upstream_ || !upstream_->connection.is_quiet()) upstream_ = std::make_unique<Upstream>(monitor_.loop_);
-    Result<Fetched> answer = co_await fetch(*upstream_, address, pieces, timeout);
+    Result<Fetched> answer = co_await fetch(*upstream_, replica_, address, pieces, timeout);
     if (!answer || !answer->reusable || replica_.where.metrics_port != replica_.where.address.port) upstream_.reset();
     co_return answer;
   }
@@ -137,7 +122,7 @@ class Monitor::Watch {
     co_return true;
   }
 
-  // False if the engine will not work for it, as when it wants a key or has gone. Callers' requests are then the
+  // False if the engine will not work for it, as when it has gone. Callers' requests are then the
   // trials.
   Task<bool> probe() {
     const auto probes = probes_for(catalogue_->models.front());
@@ -160,18 +145,18 @@ class Monitor::Watch {
 
   Task<bool> ask_for_models() {
     const Result<Fetched> answer = co_await get(replica_.socket, "/v1/models");
-    const Catalogue listed = answer ? read_catalogue(parse_json(answer->body).value_or(Json())) : Catalogue();
+    const bool has_spoken = answer && answer->status < 500 && answer->status != 429;
+    const Catalogue listed = has_spoken ? Catalogue::read(parse_json(answer->body).value_or(Json())) : Catalogue();
     // An engine that has listed models does not come to serve any by failing to.
     const bool may_have_none = !catalogue_ || catalogue_->models.empty();
-    const bool is_answer =
-        !listed.models.empty() || (may_have_none && answer && answer->status < 500 && answer->status != 429);
+    const bool is_answer = !listed.models.empty() || (may_have_none && has_spoken);
     if (is_answer) retries_.reset();
     const Duration interval = listed.models.empty() ? 12 * catalogue_interval : catalogue_interval;
     catalogue_due_ = Clock::now() + (is_answer ? interval : retries_.next());
     if (catalogue_ && (!is_answer || listed == *catalogue_)) co_return true;
     catalogue_ = listed;
     subject_.pool->set_catalogue(replica_, listed);
-    if (subject_.on_catalogue && is_wanted()) subject_.on_catalogue(listed);
+    if (is_wanted()) subject_.on_catalogue(listed);
     co_return true;
   }
 

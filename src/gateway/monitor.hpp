@@ -17,7 +17,7 @@ class Monitor {
     std::shared_ptr<Replica> replica;
     bool wants_events = false;
     // Called on the monitor's thread after the engine was first asked for its models, whatever came of that, and
-    // whenever they change. Without it, only an engine whose metrics can be read is asked.
+    // whenever they change.
     std::function<void(const Catalogue&)> on_catalogue;
   };
 

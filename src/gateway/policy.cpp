@@ -70,7 +70,7 @@ routing::Request Policy::describe(const Inquiry& inquiry) const {
   const api::RewriteRule* rule = facts.model.empty() ? nullptr : rule_for(facts.model, companions);
   if (strategy == routing::Strategy::session || rule != nullptr) request.session = session_of(inquiry, session_key);
   if (rule != nullptr) request.model = either(draw_target(*rule, request.session), facts.model);
-  if (routing::uses_caches(strategy)) facts.fingerprint(request.model, request.prompt);
+  if (routing::uses_caches(strategy)) facts.fingerprint(request.model, inquiry.salt, request.prompt);
 
   // Any caller can name an objective, so it counts only among keys of equal priority.
   if (!companions.empty()) request.priority = objective_priority(inquiry, companions);
@@ -80,6 +80,21 @@ routing::Request Policy::describe(const Inquiry& inquiry) const {
                      : gateway_header(inquiry, "x-llm-d-inference-fairness-id", "x-gateway-inference-fairness-id")
                            .substr(0, max_team_bytes);
   return request;
+}
+
+Verdict<> check_kv_transfer(const Inquiry& inquiry, const api::Endpoint& endpoint) {
+  if (endpoint.routing.trusts_kv_transfer) return {};
+  std::string_view field = inquiry.facts.transfer_field;
+  // llm-d's sidecar reads these.
+  for (const std::string_view header :
+       {"x-prefiller-host-port", "x-prefiller-url", "x-encoder-hosts-ports", "x-data-parallel-host-port"}) {
+    if (!inquiry.header(header).empty()) field = header;
+  }
+  if (field.empty()) return {};
+  return refuse(
+      400, "kv_transfer_refused",
+      "{} would have the engine connect to another host; if a router in front of Davit sets it, allow it with {}",
+      field, endpoint.key.name.empty() ? "--trust-kv-transfer" : api::kv_transfer_annotation);
 }
 
 }  // namespace davit::gateway

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "api/endpoint.hpp"
 #include "api/pool_companions.hpp"
 #include "gateway/body.hpp"
 #include "gateway/keys/key.hpp"
@@ -17,6 +18,8 @@ struct Inquiry {
   std::string_view path;
   // Gives a header's value by its lower-case name; empty if it is absent.
   std::function<std::string_view(std::string_view)> header;
+  // The cache_salt that the engine will see; empty for none.
+  std::string_view salt;
   // Null for a caller without one.
   const ApiKey* key = nullptr;
 };
@@ -31,5 +34,8 @@ struct Policy {
   // The result points into the inquiry and the policy.
   [[nodiscard]] routing::Request describe(const Inquiry& inquiry) const;
 };
+
+// Refuses a request that would have the engine, or a sidecar of its, connect to a host of the caller's choice.
+Verdict<> check_kv_transfer(const Inquiry& inquiry, const api::Endpoint& endpoint);
 
 }  // namespace davit::gateway

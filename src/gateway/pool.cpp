@@ -25,9 +25,7 @@ void settle_name(Replica& replica) {
   if (!replica.engine_model.empty()) replica.models.pop_back();
   replica.engine_model.clear();
   if (model.empty() || replica.models.empty() || has(replica.models, model)) return;
-  const auto base =
-      std::ranges::find_if(replica.models, [&](const auto& name) { return !has(replica.adapters, name); });
-  replica.engine_model = base == replica.models.end() ? replica.models.front() : *base;
+  replica.engine_model = replica.base_model;
   replica.models.push_back(model);
 }
 
@@ -75,6 +73,8 @@ void Pool::set_catalogue(Replica& replica, const Catalogue& catalogue) {
   const std::scoped_lock lock(mutex_);
   replica.models = catalogue.models;
   replica.adapters = catalogue.adapters;
+  replica.base_model = catalogue.base_model();
+  replica.engine = catalogue.engine;
   replica.engine_model.clear();
   if (replica.endpoint) settle_name(replica);
 }
@@ -94,6 +94,13 @@ bool Pool::spend_retry() {
 bool Pool::has_replica_for(const routing::Request& request) const {
   const std::scoped_lock lock(mutex_);
   return router_.has_replica_for(request);
+}
+
+bool Pool::takes_cache_salt() const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(router_.replicas(), [](const routing::Replica* replica) {
+    return gateway::takes_cache_salt(static_cast<const Replica*>(replica)->engine);
+  });
 }
 
 std::optional<Pool::Tokenizer> Pool::tokenizer_for(const routing::Request& request) {
@@ -224,6 +231,9 @@ int Pool::overflow_status(const routing::Request& request) const {
 }
 
 Verdict<> Pool::check_prospects(const routing::Request& request) const {
+  if (!request.subset.empty() && !router_.has_replica_for(request)) {
+    return refuse(503, "model_unavailable", "the replica that this request needs has left");
+  }
   const Member* out = nullptr;
   for (const Member& member : members_) {
     if (!may_serve(member, request)) continue;

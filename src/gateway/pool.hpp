@@ -18,14 +18,8 @@ struct Member {
   std::vector<std::shared_ptr<Replica>> replicas;
   // Why no replica is coming, and where to look; empty if one may be.
   std::string outage;
-};
-
-// What an engine's /v1/models lists. The models include the adapters.
-struct Catalogue {
-  Strings models;
-  Strings adapters;
-
-  bool operator==(const Catalogue&) const = default;
+  // What its engines list, or last did; null if none ever has.
+  std::shared_ptr<const Catalogue> listed;
 };
 
 class Slot;
@@ -52,6 +46,8 @@ class Pool {
   // Retries are earned by requests, so that a failing pool is not sent a multiple of its traffic.
   bool spend_retry();
   [[nodiscard]] bool has_replica_for(const routing::Request& request) const;
+  // Whether a cache_salt keeps prompts apart on any of its replicas.
+  [[nodiscard]] bool takes_cache_salt() const;
   // The next in turn of the replicas whose cache events are heard, to ask for a prompt's tokens.
   struct Tokenizer {
     std::shared_ptr<Replica> replica;

@@ -31,6 +31,10 @@ std::unexpected<Refusal> refuse(int status, std::string_view code, fmt::format_s
 
 inline std::unexpected<Refusal> caller_left() { return refuse(caller_left_status, "caller_left", "the caller left"); }
 
+inline Refusal out_of_descriptors() {
+  return {503, "gateway_overloaded", "the gateway is out of file descriptors; raise its limit on open files", 1};
+}
+
 // JSON in a shape that both OpenAI's and Anthropic's clients raise as an error.
 std::string format_error(const Refusal& refusal, std::string_view request_id);
 

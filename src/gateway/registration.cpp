@@ -16,7 +16,7 @@ Registration::Registration(const kube::Client& client, const std::string& space,
   secret_["metadata"]["labels"] = {{api::gateway_label, "true"}};
   secret_["data"] = {{"url", to_base64(fmt::format("http://{}/demand", address.text()))},
                      {"inference", to_base64(listeners.own_url())},
-                     {"token", to_base64(shared.demand_token)}};
+                     {"token", to_base64(shared.token)}};
   if (const std::string uid = environment("POD_UID"); !uid.empty()) {
     secret_["metadata"]["ownerReferences"] = {
         {{"apiVersion", "v1"}, {"kind", "Pod"}, {"name", environment("POD_NAME")}, {"uid", uid}}};

@@ -1,4 +1,4 @@
-// A Secret that tells operators where this gateway is, the token for its stream of demand, and what has become of the
+// A Secret that tells operators where this gateway is, the token for its admin routes, and what has become of the
 // records that it captured. It is written again if it goes.
 #pragma once
 

@@ -45,11 +45,12 @@ Task<Outcome> Relay::run() {
         call_.worker.upstreams.take(slot_.replica(), call_.request.began + call_.record.reading + call_.record.queued);
   }
   reused_ = upstream_ != nullptr;
-  if (!reused_) upstream_ = std::make_unique<Upstream>(call_.worker.loop);
+  if (!reused_) upstream_ = call_.worker.upstreams.make();
   call_.client.take_down_with_it(&upstream_->connection);
   if (!call_.client.is_open()) co_return fail_attempt(Io::closed);
   if (!reused_) {
-    const Io connected = co_await upstream_->connection.connect(slot_.replica()->socket, settings_.connect_timeout);
+    const Io connected =
+        co_await upstream_->connect(*slot_.replica(), slot_.replica()->socket, settings_.connect_timeout);
     if (connected != Io::ok) {
       const Outcome outcome = fail_attempt(connected == Io::timed_out ? Io::closed : connected);
       co_return outcome == Outcome::crashed ? Outcome::unreachable : outcome;
@@ -63,30 +64,31 @@ Task<Outcome> Relay::run() {
 
 Task<Io> Relay::send_request() {
   const Request& request = call_.request;
-  const Replica& replica = *slot_.replica();
-  const RenamedBody body(call_.reader.body(), call_.body, slot_.model());
-  const Digits length(body.size());
+  Edits edits = plan_edits(call_, slot_);
+  edits_ = std::move(edits.answer);
+  const Digits length(edits.body.size());
   head_.reserve(request.fields.size() + 256);
-  append(head_, {request.method, " ", call_.path, request.query(), " HTTP/1.1\r\nHost: ", replica.host, "\r\n",
+  append(head_, {request.method, " ", call_.path, request.query(), " HTTP/1.1\r\n", slot_.replica()->fields,
                  request.fields, "X-Request-Id: ", request.id, "\r\nContent-Length: ", length.view(), "\r\n\r\n"});
-  std::array pieces = body.after(head_);
+  std::array pieces = edits.body.after(head_);
   co_return co_await upstream_->connection.write(pieces, settings_.silence_timeout);
 }
 
 Task<Outcome> Relay::pass_answer() {
   const http::Parser& parser = upstream_->parser;
   last_piece_ = Clock::now();
-  while (status_ == 0 || !parser.done()) {
+  for (Duration silence{}; status_ == 0 || !parser.done();) {
+    if (time_to_beat() <= 0s) co_await call_.heartbeat.beat();
     const bool may_move = may_decline_ && !began_;
-    Io outcome = co_await upstream_->connection.read(input_, may_move ? std::min(patience(), stall_poll) : patience());
-    if (outcome == Io::timed_out && may_move) {
-      if (slot_.should_move()) co_return Outcome::stalled;
-      if (Clock::now() - last_piece_ < patience()) continue;
-    }
+    const Duration wait = std::min({patience() - silence, may_move ? stall_poll : Duration::max(), time_to_beat()});
+    Io outcome = co_await upstream_->connection.read(input_, wait);
+    silence = outcome == Io::timed_out ? silence + wait : 0s;
+    if (outcome == Io::timed_out && may_move && slot_.should_move()) co_return Outcome::stalled;
+    if (outcome == Io::timed_out && silence < patience()) continue;
     if (outcome == Io::ok && status_ == 0 && !take_head()) outcome = Io::closed;
     if (outcome == Io::ok && status_ == 0) continue;
     const bool ended = outcome == Io::closed && is_whole_at_close();
-    const Result<std::string_view> bytes = outcome == Io::ok ? take_body() : std::string_view();
+    Result<std::string_view> bytes = outcome == Io::ok ? take_body() : output_.view();
     if (is_declined()) {
       slot_.note(Symptom::server_error);
       co_return Outcome::declined;
@@ -94,7 +96,11 @@ Task<Outcome> Relay::pass_answer() {
     if (!bytes) outcome = Io::closed;
     if (outcome != Io::ok && !ended) co_return co_await end_early(outcome);
     const bool last = ended || parser.done();
-    if (!last && (bytes->empty() || holds_opening())) continue;
+    if (last && editor_) {
+      add_output(editor_->finish());
+      bytes = output_.view();
+    }
+    if (!last && (is_quoted_ ? head_.empty() : bytes->empty() || holds_opening())) continue;
     if (!began_) begin_answer(Clock::now());
     if (is_quoted_) co_return Outcome::rejected;
     note_output();
@@ -109,6 +115,7 @@ Task<Outcome> Relay::pass_answer() {
     }
     if (ended) break;
     if (!last) std::string().swap(head_);
+    call_.heartbeat.note_sent(last_piece_);
     output_.clear();
   }
   finish({});
@@ -117,6 +124,13 @@ Task<Outcome> Relay::pass_answer() {
     call_.worker.upstreams.keep(slot_.replica(), std::move(upstream_), last_piece_);
   }
   co_return Outcome::finished;
+}
+
+// Once the engine has answered, only the gaps between a stream's events can take a heartbeat.
+Duration Relay::time_to_beat() const {
+  const bool has_gaps = is_event_stream_ && call_.body.streamed && status_ / 100 == 2 && !keeps_length_;
+  const bool may_beat = status_ == 0 || (has_gaps && (!began_ || tokens_.events().is_at_boundary()));
+  return may_beat ? call_.heartbeat.time_left() : Duration::max();
 }
 
 // One of the two connections has ended, or the engine's has gone silent, short of the body's end.
@@ -140,11 +154,12 @@ bool Relay::is_declined() const {
   if (began_) return false;
   const EventStream& events = tokens_.events();
   if (status_ / 100 == 2) return events.error() && !events.error()->is_refusal && !events.has_output();
-  return may_decline_ && (status_ == 500 || status_ == 502 || status_ == 503);
+  return status_ == 401 || (may_decline_ && (status_ == 500 || status_ == 502 || status_ == 503));
 }
 
 bool Relay::holds_opening() const {
-  return !began_ && is_event_stream_ && chunked_ && tokens_.events().is_opening() && output_.size() < max_opening_bytes;
+  return !began_ && is_event_stream_ && !keeps_length_ && tokens_.events().is_opening() &&
+         output_.size() < max_opening_bytes;
 }
 
 Result<> Relay::take_head() {
@@ -160,9 +175,14 @@ Result<> Relay::take_head() {
   const std::string_view type = head.value("content-type");
   status_ = head.status;
   is_event_stream_ = type.starts_with(http::event_stream_type);
-  is_quoted_ = request.dialect != Dialect::plain && status_ / 100 != 2;
+  const bool follows_heartbeat = call_.heartbeat.has_sent_head();
+  is_quoted_ = (request.dialect != Dialect::plain || follows_heartbeat) && status_ / 100 != 2;
   is_framed_ = request.dialect == Dialect::stream && !is_quoted_;
-  chunked_ = (is_framed_ || !head.content_length) && !parser.done() && request.is_http_1_1;
+  if (status_ / 100 == 2 && edits_.apply_to(is_event_stream_)) {
+    editor_ = std::make_unique<AnswerEditor>(std::move(edits_), is_event_stream_);
+  }
+  keeps_length_ = !follows_heartbeat && (parser.done() || (head.content_length && !is_framed_ && !editor_));
+  chunked_ = !keeps_length_ && request.is_http_1_1;
   if (slot_.endpoint()->capture) {
     tape_ = capture::Tape::begin(*call_.worker.shared.recorder, slot_.endpoint(), request, call_.reader.body(), type);
   }
@@ -176,12 +196,15 @@ void Relay::write_head(const http::Head& head) {
   request.keep_alive = request.keep_alive && !call_.worker.shared.draining;
   append(head_, {"HTTP/1.1 ", Digits(status_).view(), " ", http::reason_phrase(status_),
                  "\r\nX-Request-Id: ", request.id, "\r\n"});
-  if (call_.is_explained) {
+  for (const auto& [name, value] : request.answer_headers) append(head_, {name, ": ", value, "\r\n"});
+  // Without it, nginx would pass a stream on only when its buffer is full.
+  if (is_event_stream_ || is_framed_) head_ += "X-Accel-Buffering: no\r\n";
+  if (call_.caller != nullptr && call_.caller->is_administrator) {
     append(head_, {"X-Davit-Replica: ", slot_.replica()->name, "\r\nX-Davit-Reason: ", slot_.reason(), "\r\n"});
   }
   if (!is_framed_) copy_response_fields(head, head_);
   if (request.dialect != Dialect::plain) sagemaker::append_answer_fields(request, head, head_);
-  if (head.content_length && (!is_framed_ || *head.content_length == 0)) {
+  if (head.content_length && keeps_length_) {
     append(head_, {"Content-Length: ", Digits(*head.content_length).view(), "\r\n"});
   }
   append(head_,
@@ -190,31 +213,29 @@ void Relay::write_head(const http::Head& head) {
 
 // The bytes for the caller. Chunks are framed anew, so that an error event can follow wherever the engine stops.
 Result<std::string_view> Relay::take_body() {
-  const bool as_is = !chunked_ && !upstream_->parser.head().chunked && !is_framed_;
   std::string_view bytes;
   while (true) {
     const http::Parser::Piece piece = TRY(upstream_->parser.parse_body(input_.view()));
-    if (piece.used == 0) return as_is ? bytes : output_.view();
+    if (piece.used == 0) return keeps_length_ ? bytes : output_.view();
     input_.drop_front(piece.used);
     if (piece.data.empty()) continue;
     const TimePoint now = Clock::now();
     if (series_) series_->between_tokens.observe(now - last_piece_);
     last_piece_ = now;
     tokens_.observe(piece.data, is_event_stream_);
-    if (tape_) tape_->add_output(piece.data);
-    if (is_quoted_) {
-      head_ += piece.data.substr(0, 2 * sagemaker::max_message_bytes - head_.size());
-    } else if (as_is) {
-      bytes = piece.data;
-    } else if (is_framed_) {
-      add_output(sagemaker::payload_frame(piece.data));
-    } else {
-      add_output(piece.data);
-    }
+    if (is_quoted_) head_ += piece.data.substr(0, 2 * sagemaker::max_message_bytes - head_.size());
+    bytes = editor_ ? editor_->add(piece.data) : piece.data;
+    add_output(bytes);
   }
 }
 
 void Relay::add_output(std::string_view bytes) {
+  if (tape_) tape_->add_output(bytes);
+  if (bytes.empty() || is_quoted_ || keeps_length_) return;
+  is_framed_ ? frame(sagemaker::payload_frame(bytes)) : frame(bytes);
+}
+
+void Relay::frame(std::string_view bytes) {
   if (!chunked_) return output_.append(bytes);
   const Digits size(bytes.size(), 16);
   for (const std::string_view part : {size.view(), {"\r\n"}, bytes, {"\r\n"}}) output_.append(part);
@@ -232,6 +253,7 @@ void Relay::begin_answer(TimePoint now) {
   began_ = true;
   last_piece_ = now;
   call_.record.status = call_.record.sent_status = status_;
+  if (call_.heartbeat.has_sent_head() && !is_quoted_) head_.clear();
   if (tape_) tape_->keep();
   call_.record.first_byte = now - call_.request.began;
   call_.reader.release_body();
@@ -275,9 +297,11 @@ Task<Io> Relay::report_break(Io cause) {
   slot_.note(Symptom::dead);
   const Refusal refusal = explain(cause == Io::timed_out ? Outcome::timed_out : Outcome::crashed);
   finish(refusal.code);
-  const bool takes_event =
-      is_event_stream_ && tokens_.events().is_at_boundary() && !upstream_->parser.head().content_length;
-  if (!takes_event && !is_framed_) co_return Io::closed;
+  const bool takes_event = is_event_stream_ && tokens_.events().is_at_boundary() && !keeps_length_;
+  if (!takes_event && !is_framed_) {
+    if (!chunked_ && !keeps_length_) call_.client.abort();
+    co_return Io::closed;
+  }
   std::string event = is_framed_ ? sagemaker::error_frame(refusal)
                                  : fmt::format("event: error\ndata: {}\n\n", format_error(refusal, call_.request.id));
   if (chunked_) event = http::format_chunk(event).append(http::last_chunk);
@@ -285,7 +309,6 @@ Task<Io> Relay::report_break(Io cause) {
   co_return co_await call_.client.write(pieces, settings_.client_timeout);
 }
 
-// A prompt costs its tokens once an engine has taken it, even if the caller then leaves.
 void Relay::finish(std::string_view cut_short_by) {
   Record& record = call_.record;
   record.error = cut_short_by;
@@ -293,11 +316,27 @@ void Relay::finish(std::string_view cut_short_by) {
     record.error = error->code();
     slot_.note(symptom_of(*error));
   }
-  if (record.error.empty() && record.status / 100 == 2) slot_.note(tokens_.usage());
-  if (record.status / 100 != 2 && record.status != caller_left_status) return;
-  record.prompt_tokens = tokens_.prompt_tokens().value_or(call_.body.estimated_tokens);
-  record.cached_tokens = static_cast<std::uint64_t>(tokens_.usage().cached_tokens.value_or(0));
-  record.output_tokens = tokens_.output_tokens();
+  const bool was_taken = record.status / 100 == 2 || record.status == caller_left_status;
+  if (was_taken && needs_model(call_.path)) record.tokens = count_tokens();
+}
+
+// A prompt costs its tokens once an engine has taken it, even if the caller then leaves.
+Tokens Relay::count_tokens() {
+  const Record& record = call_.record;
+  auto [tokens, usage] = tokens_.total(call_.body);
+  if (call_.body.is_background && tokens.is_estimated && editor_) {
+    call_.unfinished_response = editor_->response_id();
+  } else if (record.error.empty() && record.status / 100 == 2) {
+    slot_.note(usage);
+  }
+  // An answer that is not streamed shows nothing of the work done, so the replica's pace must tell.
+  const bool has_left_unseen =
+      record.status == caller_left_status && !call_.body.streamed && generates_text(call_.path);
+  if (has_left_unseen && !tokens.output) {
+    const std::uint64_t limit = call_.body.max_output_tokens;
+    tokens.output = std::min(slot_.estimate_output(), limit > 0 ? limit : UINT64_MAX);
+  }
+  return tokens;
 }
 
 Duration Relay::patience() const {
@@ -316,8 +355,14 @@ Refusal Relay::explain(Outcome outcome) const {
     return {504, "engine_timeout",
             fmt::format("the replica {} sent nothing for {} ({})", replica, format_duration(patience()), setting)};
   }
-  if (outcome == Outcome::out_of_sockets) {
-    return {503, "gateway_overloaded", "the gateway is out of file descriptors; raise its limit on open files", 1};
+  if (outcome == Outcome::out_of_sockets) return out_of_descriptors();
+  if (const std::string_view why = upstream_->connection.handshake_error(); !why.empty()) {
+    return {502, "engine_unreachable", fmt::format("cannot connect to the replica {} over TLS: {}", replica, why)};
+  }
+  if (outcome == Outcome::declined && status_ == 401) {
+    return {502, "engine_unauthorized",
+            fmt::format("the replica {} wants a key that the gateway does not have; give it with {}", replica,
+                        slot_.endpoint()->key.name.empty() ? "--backend-key-file" : api::engine_key_annotation)};
   }
   if (outcome == Outcome::unreachable) {
     return {502, "engine_unreachable",

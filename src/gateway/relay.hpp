@@ -3,28 +3,11 @@
 // connection down with it.
 #pragma once
 
-#include "gateway/body.hpp"
+#include "gateway/call.hpp"
 #include "gateway/capture/tape.hpp"
-#include "gateway/request_reader.hpp"
-#include "gateway/slot.hpp"
 #include "gateway/token_count.hpp"
-#include "gateway/worker.hpp"
 
 namespace davit::gateway {
-
-// A request that is ready to be forwarded.
-struct Call {
-  Worker& worker;
-  http::Channel& client;
-  RequestReader& reader;
-  Request& request;
-  Record& record;
-  const BodyFacts& body;
-  // The engine's path.
-  std::string_view path;
-  // Whether the answer says which replica gave it, and why that one.
-  bool is_explained = false;
-};
 
 enum class Outcome : std::uint8_t {
   // Part or all of an answer reached the caller, or the caller left. The record says which.
@@ -32,10 +15,10 @@ enum class Outcome : std::uint8_t {
   // With the rest, the caller has been sent nothing.
   unreachable,
   crashed,
-  // With a 5xx, or with an error event in place of a stream's first token.
+  // With a 5xx, with a 401 for Davit's own key, or with an error event in place of a stream's first token.
   declined,
   stalled,
-  // With an error that the caller's protocol has its own form for.
+  // With an error that the caller's protocol has its own form for, or that comes after a heartbeat's status.
   rejected,
   timed_out,
   out_of_sockets,
@@ -56,12 +39,14 @@ class Relay {
  private:
   http::Task<http::Io> send_request();
   http::Task<Outcome> pass_answer();
+  [[nodiscard]] Duration time_to_beat() const;
   http::Task<Outcome> end_early(http::Io cause);
   http::Task<http::Io> report_break(http::Io cause);
   [[nodiscard]] Result<> take_head();
   void write_head(const http::Head& head);
   [[nodiscard]] Result<std::string_view> take_body();
   void add_output(std::string_view bytes);
+  void frame(std::string_view bytes);
   [[nodiscard]] bool is_whole_at_close() const;
   [[nodiscard]] bool is_declined() const;
   [[nodiscard]] bool holds_opening() const;
@@ -69,6 +54,7 @@ class Relay {
   void note_output();
   Outcome fail_attempt(http::Io cause);
   void finish(std::string_view cut_short_by);
+  [[nodiscard]] Tokens count_tokens();
   [[nodiscard]] Duration patience() const;
 
   const Call& call_;
@@ -85,10 +71,16 @@ class Relay {
   int status_ = 0;
   bool is_event_stream_ = false;
   bool chunked_ = false;
-  // In SageMaker's protocol, each piece of a stream goes in a frame, and an error is kept in `head_` to be quoted.
+  // Whether the engine's length still holds, so that the body needs no copy.
+  bool keeps_length_ = false;
+  // In SageMaker's protocol, each piece of a stream goes in a frame.
   bool is_framed_ = false;
+  // An error that cannot be passed on as it is, is kept in `head_` to be quoted.
   bool is_quoted_ = false;
   bool began_ = false;
+  AnswerEdits edits_;
+  // Null if the answer needs none.
+  std::unique_ptr<AnswerEditor> editor_;
   TokenCount tokens_;
   std::uint64_t noted_events_ = 0;
   std::shared_ptr<Meters::Series> series_;

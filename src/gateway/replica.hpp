@@ -5,7 +5,10 @@
 #include <memory>
 
 #include "api/endpoint.hpp"
+#include "api/engine_access.hpp"
+#include "gateway/catalogue.hpp"
 #include "http/address.hpp"
+#include "http/tls.hpp"
 #include "routing/replica.hpp"
 
 namespace davit::gateway {
@@ -22,6 +25,9 @@ struct Whereabouts {
   // ZeroMQ addresses; empty if cache events, or their replay, are not to be asked for.
   std::string events;
   std::string replay;
+  api::EngineAccess access;
+  // The name or address that a back end was given by, which its certificate must have. Empty for a pod, which has none.
+  std::string server_name;
 
   bool operator==(const Whereabouts&) const = default;
 };
@@ -33,12 +39,19 @@ struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
   Whereabouts where;
   http::SocketAddress socket;
   http::SocketAddress metrics_socket;
-  // The Host header.
+  http::TlsTarget tls;
+  // IP:PORT.
   std::string host;
+  // The header lines that every call to it has: the host, and its key.
+  std::string fields;
 
-  // These two are guarded likewise. The second is what the engine calls the endpoint's model, if that differs.
+  // These three are guarded likewise. The second is what the engine calls the endpoint's model, if that differs.
   Endpoint endpoint;
   std::string engine_model;
+  // The first model that it lists, adapters aside.
+  std::string base_model;
+
+  std::atomic<EngineKind> engine = EngineKind::unknown;
 
   // Set once the replica takes no new requests, so that idle connections to it are closed.
   std::atomic<bool> retired = false;

@@ -4,7 +4,6 @@
 
 #include "aws/signature.hpp"
 #include "base/encoding.hpp"
-#include "base/text.hpp"
 #include "gateway/headers.hpp"
 #include "http/address.hpp"
 
@@ -50,8 +49,9 @@ Dialect dialect_of(std::string_view path, const http::Head& head) {
 void Request::start(TimePoint now) {
   began = now;
   write_new_id(id);
-  for (std::string* text : {&method, &target, &fields, &host, &content_type, &token, &trace_id}) text->clear();
+  for (std::string* text : {&method, &target, &fields, &host, &content_type, &token, &trace_id, &origin}) text->clear();
   signed_headers.clear();
+  answer_headers.clear();
   dialect = Dialect::plain;
   keep_alive = expects_continue = false;
 }
@@ -70,7 +70,11 @@ Verdict<> Request::take(const http::Head& head) {
   target = head.target;
   is_http_1_1 = head.is_http_1_1;
   keep_alive = head.keep_alive && is_http_1_1;
+  // nginx adds no header unless it is told to, but before 1.29.7 it speaks HTTP/1.0.
+  is_proxied = !is_http_1_1;
   int hosts = 0;
+  int types = 0;
+  int adapters = 0;
   bool may_be_browser = false;
   bool is_signed = false;
   dialect = dialect_of(path(), head);
@@ -80,7 +84,12 @@ Verdict<> Request::take(const http::Head& head) {
     };
     if (is("host") && ++hosts == 1) host = value;
     if (is("authorization") && value.starts_with(aws::signature_scheme)) is_signed = true;
-    if (is("content-type")) content_type = value;
+    if (is("content-type") && ++types == 1) content_type = value;
+    if (is("x-amzn-sagemaker-adapter-identifier")) ++adapters;
+    if (is("origin")) origin = value;
+    if (is("x-forwarded-for") || is("x-forwarded-proto") || is("x-real-ip") || is("forwarded") || is("via")) {
+      is_proxied = true;
+    }
     if (is("expect")) expects_continue = is_http_1_1;
     if (is("x-request-id") && is_usable_id(value)) id = value;
     if (is("traceparent")) trace_id = cut(cut(value, '-').second, '-').first;
@@ -92,6 +101,10 @@ Verdict<> Request::take(const http::Head& head) {
   }
   if (hosts > 1 || (hosts == 0 && is_http_1_1)) {
     return refuse(400, "malformed_request", "a request needs exactly one Host header");
+  }
+  // An engine might read the other one.
+  if (types > 1 || adapters > 1) {
+    return refuse(400, "malformed_request", "a request may name only one {}", types > 1 ? "Content-Type" : "adapter");
   }
   from_foreign_page = may_be_browser && is_from_foreign_page(head);
   copy_request_fields(head, fields);

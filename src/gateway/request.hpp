@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/clock.hpp"
+#include "base/text.hpp"
 #include "gateway/refusal.hpp"
 #include "http/message.hpp"
 #include "http/parser.hpp"
@@ -27,6 +28,9 @@ struct Request {
   // All of them, if the request has AWS's signature; otherwise none.
   http::Headers signed_headers;
   std::string trace_id;
+  std::string origin;
+  // What any answer to it gains.
+  http::Headers answer_headers;
   size_t head_bytes = 0;
   Dialect dialect = Dialect::plain;
   bool keep_alive = false;
@@ -34,6 +38,8 @@ struct Request {
   bool expects_continue = false;
   // Whether a browser sent it on behalf of a page that is not on this machine.
   bool from_foreign_page = false;
+  // Whether it shows signs of having come through a reverse proxy.
+  bool is_proxied = false;
   TimePoint began;
 
   void start(TimePoint now);

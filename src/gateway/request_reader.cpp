@@ -46,7 +46,8 @@ Task<Verdict<>> RequestReader::read_head(Request& request) {
   co_return request.take(parser_.head());
 }
 
-Task<Verdict<>> RequestReader::read_body(const Request& request) {
+Task<Verdict<>> RequestReader::read_body(const Request& request, bool is_proven) {
+  is_proven_ = is_proven;
   const bool chunked = parser_.head().chunked;
   const size_t length = parser_.head().content_length.value_or(0);
   Verdict<> verdict = check_length(length);
@@ -71,6 +72,12 @@ Task<Verdict<>> RequestReader::read_body(const Request& request) {
   input_.drop_front(length);
   is_between_requests_ = true;
   co_return verdict;
+}
+
+Verdict<> RequestReader::accept_proof() {
+  return_budget();
+  is_proven_ = true;
+  return take_budget(body_.size());
 }
 
 void RequestReader::release_body() {
@@ -103,13 +110,15 @@ Verdict<> RequestReader::check_length(std::uint64_t length) const {
 Verdict<> RequestReader::take_budget(size_t held) {
   if (held <= unbudgeted_bytes) return {};
   const size_t more = held - std::exchange(budget_taken_, held);
-  if (shared_.buffered_bytes.fetch_add(more) + more <= shared_.settings.max_buffered_bytes) return {};
-  return refuse(503, "buffers_full", "request bodies fill the limit of {} (--max-buffered-size)",
-                format_bytes(shared_.settings.max_buffered_bytes));
+  const size_t most = is_proven_ ? shared_.settings.max_buffered_bytes : shared_.settings.max_unproven_bytes();
+  if (budget().fetch_add(more) + more <= most) return {};
+  return refuse(503, "buffers_full", "{} fill the limit of {} ({}--max-buffered-size)",
+                is_proven_ ? "request bodies" : "bodies whose signatures are yet to be checked", format_bytes(most),
+                is_proven_ ? "" : "a sixteenth of ");
 }
 
 void RequestReader::return_budget() {
-  if (budget_taken_ > 0) shared_.buffered_bytes -= std::exchange(budget_taken_, 0);
+  if (budget_taken_ > 0) budget() -= std::exchange(budget_taken_, 0);
 }
 
 Verdict<> RequestReader::decode_chunks() {

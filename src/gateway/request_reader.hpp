@@ -17,7 +17,9 @@ class RequestReader {
   // False when the connection ended, or stayed idle, before another request began.
   http::Task<bool> await_request(Duration timeout);
   http::Task<Verdict<>> read_head(Request& request);
-  http::Task<Verdict<>> read_body(const Request& request);
+  // Until `accept_proof`, the body of a caller that is not proven comes out of a small budget of its own.
+  http::Task<Verdict<>> read_body(const Request& request, bool is_proven);
+  Verdict<> accept_proof();
 
   // Valid until `release_body`, and followed by http::Buffer::padding readable bytes.
   [[nodiscard]] std::string_view body() const { return body_; }
@@ -31,6 +33,9 @@ class RequestReader {
   [[nodiscard]] Verdict<> check_length(std::uint64_t length) const;
   Verdict<> take_budget(size_t held);
   void return_budget();
+  [[nodiscard]] std::atomic<size_t>& budget() const {
+    return is_proven_ ? shared_.buffered_bytes : shared_.unproven_bytes;
+  }
   Verdict<> decode_chunks();
   [[nodiscard]] Verdict<> explain(http::Io outcome) const;
 
@@ -42,6 +47,7 @@ class RequestReader {
   http::Buffer decoded_;
   std::string_view body_;
   size_t budget_taken_ = 0;
+  bool is_proven_ = true;
   bool is_between_requests_ = true;
 };
 

@@ -2,36 +2,51 @@
 
 #include <algorithm>
 
+#include "base/log.hpp"
+
 namespace davit::gateway {
 
-Roster::Entry Roster::enrol(const std::shared_ptr<Pool>& pool, const Json& pod, const std::string& name,
-                            const Whereabouts& where) {
-  const Place place{pool.get(), uid_of(pod), where.address.port};
-  if (const auto kept = earlier_.find(place); kept != earlier_.end() && kept->second.replica->where == where) {
-    enrolled_.insert(earlier_.extract(kept));
+bool Roster::enrol(const std::shared_ptr<Pool>& pool, const Candidate& candidate, Member& member, Catalogue& listed) {
+  const auto [entry, is_new] = known_.try_emplace({pool.get(), candidate.uid, candidate.where.address.port});
+  Known& known = entry->second;
+  if (is_new || known.where != candidate.where) {
+    if (known.replica) known.replica->retired = true;
+    known = add(pool, candidate);
   }
-  if (const auto known = enrolled_.find(place); known != enrolled_.end()) {
-    return {known->second.replica, known->second.catalogue->get()};
-  }
-
-  const Known added{make_replica(name, where).value_or(nullptr), std::make_shared<Published<Catalogue>>(), pool};
-  if (!added.replica) return {};
-  enrolled_[place] = added;
-  monitor_.watch(
-      {pool, added.replica, !where.events.empty(), [this, catalogue = added.catalogue](const Catalogue& listed) {
-         catalogue->set(listed);
-         on_change_();
-       }});
-  const std::scoped_lock lock(mutex_);
-  in_use_.emplace(uid_of(pod), added.replica);
-  return {added.replica, nullptr};
+  known.is_enrolled = true;
+  if (!known.replica) return true;
+  const std::shared_ptr<const Catalogue> catalogue = known.catalogue->get();
+  if (!catalogue) return false;
+  member.replicas.push_back(known.replica);
+  listed.add(*catalogue);
+  return true;
 }
 
-void Roster::retire_the_rest() {
-  for (const auto& [place, known] : earlier_) known.replica->retired = true;
-  earlier_ = std::exchange(enrolled_, {});
+Roster::Known Roster::add(const std::shared_ptr<Pool>& pool, const Candidate& candidate) {
+  const Result<std::shared_ptr<Replica>> replica = make_replica(candidate.name, candidate.where);
+  if (!replica) {
+    log::warning("{} gets no requests: {}", candidate.name, replica.error().text());
+    return {.where = candidate.where};
+  }
+  const auto catalogue = std::make_shared<Published<Catalogue>>();
+  const auto publish = [catalogue, on_change = candidate.on_change](const Catalogue& listed) {
+    catalogue->set(listed);
+    on_change();
+  };
+  monitor_.watch({pool, *replica, !candidate.where.events.empty(), publish});
   const std::scoped_lock lock(mutex_);
   std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
+  in_use_.emplace(candidate.uid, *replica);
+  return {*replica, candidate.where, catalogue};
+}
+
+void Roster::retire_the_rest(const Pool& pool) {
+  for (auto entry = known_.lower_bound({&pool, "", 0}); entry != known_.end() && std::get<0>(entry->first) == &pool;) {
+    Known& known = entry->second;
+    const bool stays = std::exchange(known.is_enrolled, false);
+    if (!stays && known.replica) known.replica->retired = true;
+    entry = stays ? std::next(entry) : known_.erase(entry);
+  }
 }
 
 bool Roster::uses(const std::string& pod_uid) const {

@@ -1,5 +1,5 @@
-// The replicas that pods have become. It keeps each, with all that was learned about it, from one directory to the
-// next.
+// The replicas that pods and back ends have become. It keeps each, with all that was learned about it, for as long as
+// its pool enrols it again.
 #pragma once
 
 #include <map>
@@ -11,36 +11,38 @@ namespace davit::gateway {
 
 class Roster {
  public:
-  struct Entry {
-    std::shared_ptr<Replica> replica;
-    // Null until the engine has been asked for its models. Until then the replica takes no requests.
-    std::shared_ptr<const Catalogue> catalogue;
+  struct Candidate {
+    // A pod's uid, or a back end's address.
+    std::string uid;
+    std::string name;
+    Whereabouts where;
+    // Called on another thread when its catalogue has changed.
+    std::function<void()> on_change;
   };
 
-  // `on_change` is called, on another thread, when a catalogue has.
-  explicit Roster(std::function<void()> on_change) : on_change_(std::move(on_change)) {}
-
-  // The replica is null if its address is unusable.
-  Entry enrol(const std::shared_ptr<Pool>& pool, const Json& pod, const std::string& name, const Whereabouts& where);
-  // Retires every replica that was not enrolled since the last call.
-  void retire_the_rest();
+  // Adds the replica to `member`, and its models to `listed`. False if it must first be asked for those. One whose
+  // address is unusable is left out.
+  bool enrol(const std::shared_ptr<Pool>& pool, const Candidate& candidate, Member& member, Catalogue& listed);
+  // Retires every replica of the pool that was not enrolled since the last call for it.
+  void retire_the_rest(const Pool& pool);
 
   // Whether a request is, or may yet be, sent to the pod with this uid. Any thread may ask.
   [[nodiscard]] bool uses(const std::string& pod_uid) const;
 
  private:
   struct Known {
+    // Null if its address is unusable.
     std::shared_ptr<Replica> replica;
+    Whereabouts where;
     std::shared_ptr<Published<Catalogue>> catalogue;
-    // It keeps the pool's address, which is part of the key, from being reused.
-    std::shared_ptr<Pool> pool;
+    bool is_enrolled = true;
   };
-  // The pool, the pod's uid and the port.
+  // The pool, the uid and the port.
   using Place = std::tuple<const Pool*, std::string, std::uint16_t>;
 
-  std::function<void()> on_change_;
-  std::map<Place, Known> earlier_;
-  std::map<Place, Known> enrolled_;
+  Known add(const std::shared_ptr<Pool>& pool, const Candidate& candidate);
+
+  std::map<Place, Known> known_;
 
   mutable std::mutex mutex_;
   // Requests keep a replica alive after it has left the directory.

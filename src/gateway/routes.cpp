@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/encoding.hpp"
+#include "gateway/response_id.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -32,43 +32,18 @@ constexpr std::array inference_paths{"/v1/chat/completions"sv,
                                      "/tokenize"sv,
                                      "/detokenize"sv};
 
-bool may_use(const ApiKey* key, const Route& route, std::string_view model) {
-  return key == nullptr || key->grants(route.endpoint->key.space, model);
-}
-
-// Which of a pool's models is wanted is known only from the body.
-bool may_address(const ApiKey* key, const Route& route) {
-  const api::Endpoint& endpoint = *route.endpoint;
-  return endpoint.model.empty() ? key == nullptr || key->grants_namespace(endpoint.key.space)
-                                : may_use(key, route, endpoint.model);
-}
-
-bool is_served_by(const Route& route, std::string_view model, const Directory& directory) {
-  const auto found = directory.by_model.find(model);
-  return found != directory.by_model.end() && std::ranges::count(found->second, route.pool, &Route::pool) > 0;
-}
-
-const Route* route_for_model(std::string_view model, const Directory& directory, const ApiKey* key) {
-  const auto found = directory.by_model.find(model);
-  if (found == directory.by_model.end()) return nullptr;
-  const auto route =
-      std::ranges::find_if(found->second, [&](const Route& candidate) { return may_use(key, candidate, model); });
-  return route == found->second.end() ? nullptr : &*route;
-}
-
-Strings visible_models(const Directory& directory, const ApiKey* key) {
-  Strings models;
-  for (const auto& [model, routes] : directory.by_model) {
-    if (route_for_model(model, directory, key) != nullptr) models.push_back(model);
+// A stored response can be read, deleted or cancelled, and its input listed.
+Verdict<Target> find_response_call(const Request& request, Target target) {
+  const auto [id, action] = cut(target.path.substr(responses_path.size() + 1), '/');
+  const bool is_allowed = action == "cancel"        ? request.method == "POST"
+                          : request.method == "GET" ? action.empty() || action == "input_items"
+                                                    : action.empty() && request.method == "DELETE";
+  if (id.empty() || !is_allowed) {
+    return refuse(404, "unknown_route", "{} {} is not a route of stored responses", shorten(request.method, 20),
+                  shorten(request.path(), 200));
   }
-  return models;
-}
-
-std::unexpected<Refusal> unknown_model(std::string_view model, const Directory& directory, const ApiKey* key) {
-  const std::string shown = shorten(model, 100);
-  const std::string guess = did_you_mean(shown, visible_models(directory, key));
-  return refuse(404, "model_not_found", "there is no model \"{}\"{}; {}", shown, key == nullptr ? "" : " for this key",
-                guess.empty() ? "GET /v1/models lists those there are" : guess);
+  target.response_id = id;
+  return target;
 }
 
 // "/endpoints/NAME/invocations", or "/namespaces/NS/KIND/NAME/PATH" for endpoints and pools. With any other path,
@@ -76,7 +51,7 @@ std::unexpected<Refusal> unknown_model(std::string_view model, const Directory& 
 Verdict<Target> find_endpoint(const Request& request, const Directory& directory, const ApiKey* key) {
   const std::string_view path = request.path();
   const auto usable = [&](const auto& routes, const auto& name) -> Verdict<const Route*> {
-    if (const auto found = routes.find(name); found != routes.end() && may_address(key, found->second)) {
+    if (const auto found = routes.find(name); found != routes.end() && may_address(key, found->second, directory)) {
       return &found->second;
     }
     return refuse(404, "endpoint_not_found", "there is no endpoint or pool at {}", shorten(path, 200));
@@ -106,13 +81,46 @@ Verdict<Target> find_endpoint(const Request& request, const Directory& directory
 
 }  // namespace
 
+bool may_use(const ApiKey* key, const Route& route, std::string_view model) {
+  return key == nullptr || key->grants(route.endpoint->key.space, model);
+}
+
+// Which of a pool's models is wanted is known only from the body.
+bool may_address(const ApiKey* key, const Route& route, const Directory& directory) {
+  const api::Endpoint& endpoint = *route.endpoint;
+  if (key == nullptr || !key->grants_namespace(endpoint.key.space)) return key == nullptr;
+  return endpoint.model.empty() || key->models.empty() ||
+         std::ranges::any_of(key->models,
+                             [&](const std::string& model) { return directory.serves(*route.pool, model); });
+}
+
+const Route* route_for_model(std::string_view model, const Directory& directory, const ApiKey* key) {
+  const auto found = directory.by_model.find(model);
+  if (found == directory.by_model.end()) return nullptr;
+  const auto route =
+      std::ranges::find_if(found->second, [&](const Route& candidate) { return may_use(key, candidate, model); });
+  return route == found->second.end() ? nullptr : &*route;
+}
+
+std::unexpected<Refusal> unknown_model(std::string_view model, const Directory& directory, const ApiKey* key) {
+  Strings visible;
+  for (const auto& [name, routes] : directory.by_model) {
+    if (route_for_model(name, directory, key) != nullptr) visible.push_back(name);
+  }
+  const std::string shown = shorten(model, 100);
+  const std::string guess = did_you_mean(shown, visible);
+  return refuse(404, "model_not_found", "there is no model \"{}\"{}; {}", shown, key == nullptr ? "" : " for this key",
+                guess.empty() ? "GET /v1/models lists those there are" : guess);
+}
+
 Verdict<Target> find_target(const Request& request, const Directory& directory, const ApiKey* key) {
   if (request.dialect == Dialect::control) return Target{.action = Target::Action::control};
   Target target = TRY(find_endpoint(request, directory, key));
+  if (target.path.starts_with("/v1/responses/")) return find_response_call(request, target);
   const Route* known = directory.fixed ? &*directory.fixed : target.route;
   const bool is_inference = std::ranges::find(inference_paths, target.path) != inference_paths.end() ||
                             (known != nullptr && target.path == known->endpoint->invocation_path);
-  const bool names_a_model = target.path.starts_with("/v1/models/") && !directory.fixed;
+  const bool names_a_model = target.path.starts_with("/v1/models/");
   if (!is_inference && target.path != models_path && !names_a_model) {
     return refuse(404, "unknown_route", "{} is not an inference route; try /v1/chat/completions",
                   shorten(request.path(), 200));
@@ -120,8 +128,7 @@ Verdict<Target> find_target(const Request& request, const Directory& directory, 
   if (const std::string_view method = is_inference ? "POST" : "GET"; request.method != method) {
     return refuse(405, "method_not_allowed", "{} takes {}", shorten(request.path(), 200), method);
   }
-  // Only fixed back ends know their own models.
-  if (is_inference || directory.fixed) return target;
+  if (is_inference) return target;
   target.action = names_a_model ? Target::Action::describe_model : Target::Action::list_models;
   if (names_a_model) target.path.remove_prefix(models_path.size() + 1);
   return target;
@@ -133,7 +140,7 @@ Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, co
     if (!target.route->endpoint->model.empty() || may_use(key, *target.route, body.model)) return target.route;
     return unknown_model(body.model, directory, key);
   }
-  if (directory.fixed && (key == nullptr || target.path == models_path || key->grants("", body.model))) {
+  if (directory.fixed && (key == nullptr || key->grants("", body.model))) {
     return &*directory.fixed;
   }
   if (!body.fault.empty()) return refuse(400, "invalid_json", "the body names no model, because {}", body.fault);
@@ -142,27 +149,6 @@ Verdict<const Route*> find_route(const Target& target, const BodyFacts& body, co
   }
   if (const Route* route = route_for_model(body.model, directory, key)) return route;
   return unknown_model(body.model, directory, key);
-}
-
-Verdict<std::string> describe_models(const Target& target, const Directory& directory, const ApiKey* key) {
-  const auto describe = [](const std::string& model, const Route& route) {
-    const api::Endpoint& endpoint = *route.endpoint;
-    return Json{{"id", model},
-                {"object", "model"},
-                {"created", WallClock::to_time_t(endpoint.created)},
-                {"owned_by", endpoint.key.space}};
-  };
-  if (target.action == Target::Action::describe_model) {
-    const std::string model = percent_decode(target.path);
-    if (const Route* route = route_for_model(model, directory, key)) return to_text(describe(model, *route));
-    return unknown_model(model, directory, key);
-  }
-  Json models = Json::array();
-  for (const std::string& model : visible_models(directory, key)) {
-    const Route& route = target.route != nullptr ? *target.route : *route_for_model(model, directory, key);
-    if (is_served_by(route, model, directory) && may_use(key, route, model)) models.push_back(describe(model, route));
-  }
-  return to_text({{"object", "list"}, {"data", models}});
 }
 
 }  // namespace davit::gateway

@@ -1,8 +1,10 @@
 #include "gateway/session.hpp"
 
 #include "gateway/authentication.hpp"
+#include "gateway/background_response.hpp"
+#include "gateway/cors.hpp"
 #include "gateway/forward.hpp"
-#include "gateway/routes.hpp"
+#include "gateway/model_list.hpp"
 #include "gateway/sagemaker/control.hpp"
 #include "gateway/sagemaker/wire.hpp"
 #include "http/message.hpp"
@@ -48,26 +50,38 @@ class Session {
     Credential credential;
     Target target;
     BodyFacts body;
+    std::optional<StoredResponse> stored;
+    // The engine's path, where it is not the caller's.
+    std::string own_path;
     Record record;
 
     [[nodiscard]] const ApiKey* key() const { return credential.caller ? &credential.caller->key : nullptr; }
+    [[nodiscard]] std::string_view team_secret() const {
+      return credential.caller ? credential.caller->team_secret : std::string_view();
+    }
   };
 
   Task<bool> serve() {
     Held held;
     entry_->has_begun = true;
     Verdict<> verdict = co_await reader_.read_head(request_);
-    if (verdict) verdict = admit(held);
-    if (verdict) verdict = co_await reader_.read_body(request_);
+    apply_cors(shared_.settings.cors_origins, request_);
+    // A browser's preflight carries no key.
+    const bool needs_body = !is_preflight(request_);
+    if (verdict && needs_body) verdict = admit(held);
+    if (verdict && needs_body) verdict = co_await reader_.read_body(request_, !held.credential.claim);
     if (verdict && held.credential.claim) verdict = admit_signed(held);
     held.record.received_bytes = request_.head_bytes + reader_.body().size();
     held.record.reading = Clock::now() - request_.began;
 
     worker_.busy.splice(worker_.busy.end(), worker_.owing, entry_);
     ++shared_.busy_connections;
-    if (verdict) verdict = co_await answer(held);
+    Heartbeat heartbeat(client_, request_, held.record, shared_.settings);
+    const bool is_forwarded = needs_body && held.target.action == Target::Action::forward;
+    if (verdict && is_forwarded) verdict = co_await pass_on(held, heartbeat);
+    if (verdict && !is_forwarded) verdict = co_await answer(held);
     reader_.release_body();
-    co_await conclude(verdict, std::move(held.record));
+    co_await conclude(verdict, held.record, heartbeat);
     --shared_.busy_connections;
     worker_.owing.splice(worker_.owing.end(), worker_.busy, entry_);
     entry_->has_begun = false;
@@ -87,8 +101,9 @@ class Session {
   }
 
   // A signature covers the body, so until now the caller has been told nothing of what its key reaches.
-  Verdict<> admit_signed(Held& held) const {
+  Verdict<> admit_signed(Held& held) {
     TRY(check_signature(held.credential, request_, reader_.body()));
+    TRY(reader_.accept_proof());
     return direct(held);
   }
 
@@ -102,11 +117,32 @@ class Session {
   }
 
   Verdict<const Route*> route(Held& held) const {
+    const Route* found = TRY(held.target.response_id.empty() ? route_by_body(held) : route_by_response(held));
+    held.record.endpoint = found->endpoint;
+    held.record.is_model_listed =
+        found->endpoint->model.empty() && held.directory->serves(*found->pool, held.body.model);
+    if (const std::string_view previous = held.body.previous_response_id; !previous.empty() && previous != "null") {
+      held.stored = TRY(find_response(text_of(previous), {found, 1}, held.team_secret()));
+    }
+    return found;
+  }
+
+  Verdict<const Route*> route_by_body(Held& held) const {
     held.body = TRY(scan_body(reader_.body(), request_.content_type, shared_.settings.max_json_depth));
     held.record.model = held.body.model;
-    const Route* found = TRY(find_route(held.target, held.body, *held.directory, held.key()));
-    held.record.endpoint = found->endpoint;
-    return found;
+    return find_route(held.target, held.body, *held.directory, held.key());
+  }
+
+  static Verdict<const Route*> route_by_response(Held& held) {
+    const Directory& directory = *held.directory;
+    const std::string_view id = held.target.response_id;
+    const std::span routes =
+        held.target.route != nullptr ? std::span(held.target.route, 1) : std::span(directory.pools);
+    held.stored = TRY(find_response(id, routes, held.team_secret()));
+    if (!may_address(held.key(), *held.stored->route, directory)) TRY(find_response(id, {}, {}));
+    held.own_path = fmt::format("{}/{}{}", responses_path, held.stored->engine_id,
+                                std::string_view(id.end(), held.target.path.end()));
+    return held.stored->route;
   }
 
   Verdict<std::string> describe(const Held& held) const {
@@ -115,39 +151,57 @@ class Session {
   }
 
   Task<Verdict<>> answer(Held& held) {
-    if (held.target.action != Target::Action::forward) {
-      const Verdict<std::string> body = describe(held);
-      if (!body) co_return std::unexpected(body.error());
-      held.record.status = 200;
-      const std::string head = head_for(200, *body, {});
-      co_await send(head, *body);
-      co_return Verdict<>();
-    }
+    const Verdict<http::Headers> headers = is_preflight(request_) ? answer_preflight(request_) : http::Headers();
+    if (!headers) co_return std::unexpected(headers.error());
+    const Verdict<std::string> body = is_preflight(request_) ? std::string() : describe(held);
+    if (!body) co_return std::unexpected(body.error());
+    held.record.status = 200;
+    const std::string head = head_for(200, *body, *headers);
+    co_await send(head, *body);
+    co_return Verdict<>();
+  }
+
+  Task<Verdict<>> pass_on(Held& held, Heartbeat& heartbeat) {
     const Verdict<const Route*> found = route(held);
     if (!found) co_return std::unexpected(found.error());
     const Caller* caller = held.credential.caller.get();
+    const auto tokens = held.target.response_id.empty() ? std::optional(held.body.estimated_tokens) : std::nullopt;
     Verdict<Permit> permit =
-        caller != nullptr ? Permit::acquire(*caller, held.body.estimated_tokens, shared_.gateways, request_.began)
-                          : Permit();
+        caller != nullptr ? Permit::acquire(*caller, tokens, shared_.gateways, request_.began) : Permit();
     if (!permit) co_return std::unexpected(permit.error());
 
     // A long answer must not keep an old directory in memory.
     const Route chosen = **found;
     held.directory.reset();
-    const Call call{worker_,     client_,   reader_,          request_,
-                    held.record, held.body, held.target.path, caller != nullptr && caller->is_administrator};
-    Verdict<> verdict = co_await forward(call, chosen, held.target.route != nullptr, held.key());
-    permit->settle(held.record.prompt_tokens + held.record.output_tokens);
+    std::string unfinished;
+    const std::string_view path = held.own_path.empty() ? held.target.path : held.own_path;
+    heartbeat.start(path, held.body.streamed);
+    const Call call{worker_,   client_,   reader_, request_, held.record,
+                    heartbeat, held.body, path,    caller,   held.stored ? &*held.stored : nullptr,
+                    unfinished};
+    Verdict<> verdict = co_await forward(call, chosen, held.target.route != nullptr);
+    Record& record = held.record;
+    permit->settle(record.tokens.total());
+    if (!unfinished.empty()) {
+      follow_response(worker_, {unfinished, record.replica, std::move(*permit), shared_.meters.series_for(record),
+                                std::exchange(record.tokens, {})});
+    }
     co_return verdict;
   }
 
-  Task<bool> conclude(const Verdict<>& verdict, Record record) {
+  Task<bool> conclude(const Verdict<>& verdict, Record& record, Heartbeat& heartbeat) {
     std::string head;
     std::string body;
     if (!verdict) {
       record.status = verdict.error().status;
       record.error = verdict.error().code;
-      if (record.status != caller_left_status) std::tie(head, body) = spell(verdict.error(), record);
+    }
+    if (!verdict && record.status != caller_left_status) {
+      if (heartbeat.has_sent_head()) {
+        co_await heartbeat.report(verdict.error());
+      } else {
+        std::tie(head, body) = spell(verdict.error(), record);
+      }
     }
     record.total = Clock::now() - request_.began;
     shared_.meters.add(record);
@@ -176,6 +230,7 @@ class Session {
 
   std::string head_for(int status, std::string_view body, http::Headers headers) {
     request_.keep_alive = request_.keep_alive && reader_.is_between_requests() && !shared_.draining;
+    headers.insert(headers.end(), request_.answer_headers.begin(), request_.answer_headers.end());
     headers.emplace_back("Content-Type",
                          request_.dialect == Dialect::control ? sagemaker::control_type : http::json_type);
     headers.emplace_back("Content-Length", std::to_string(body.size()));
@@ -200,6 +255,22 @@ class Session {
   Worker::Clients::iterator entry_;
 };
 
+// Even to read its request would hold a descriptor that the rest of the process may need.
+void turn_away(const Descriptor& socket, Shared& shared) {
+  const Refusal refusal = out_of_descriptors();
+  shared.meters.add({.status = refusal.status, .error = refusal.code});
+  if (shared.certificates->is_required()) return;
+  const std::string body = format_error(refusal, "");
+  const std::string answer = http::format_head(refusal.status, {{"Content-Type", std::string(http::json_type)},
+                                                                {"Content-Length", std::to_string(body.size())},
+                                                                {"Retry-After", "1"},
+                                                                {"Connection", "close"}}) +
+                             body;
+  ::send(socket.get(), answer.data(), answer.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  // Closing with input unread would reset the connection.
+  ::recv(socket.get(), nullptr, INT_MAX, MSG_TRUNC | MSG_DONTWAIT);
+}
+
 http::Detached run_session(Worker& worker, Descriptor socket) {
   Session session(worker, std::move(socket));
   co_await session.run();
@@ -207,6 +278,10 @@ http::Detached run_session(Worker& worker, Descriptor socket) {
 
 }  // namespace
 
-void start_session(Worker& worker, Descriptor socket) { run_session(worker, std::move(socket)); }
+void start_session(Worker& worker, Descriptor socket) {
+  socket = worker.fit_in(std::move(socket));
+  if (socket.get() > worker.shared.settings.max_descriptor) return turn_away(socket, worker.shared);
+  run_session(worker, std::move(socket));
+}
 
 }  // namespace davit::gateway

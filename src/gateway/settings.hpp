@@ -1,6 +1,7 @@
 // The gateway's limits and deadlines. Each is a flag, and a refusal names the one that caused it.
 #pragma once
 
+#include <climits>
 #include <cstddef>
 
 #include "gateway/pool.hpp"
@@ -16,6 +17,8 @@ struct Settings {
   size_t max_connections = 32'768;
   // Request bodies in memory, over all connections.
   size_t max_buffered_bytes = size_t{1} << 30;
+  // Callers' sockets, and those to engines for them, leave the descriptors past this one to the rest of the process.
+  int max_descriptor = INT_MAX;
   // Per model, while it has no ready replica or its engines are saturated.
   size_t max_held = 1024;
 
@@ -30,6 +33,8 @@ struct Settings {
   Duration first_byte_timeout = 5min;
   Duration silence_timeout = 2min;
   Duration answer_timeout = 30min;
+  // The longest that a reverse proxy goes without a byte; zero for no limit. Most hang up after a minute.
+  Duration heartbeat_interval = 45s;
 
   // After SIGTERM: how long to go on accepting, while load balancers notice, and then how long answers may take.
   Duration drain_delay = 0s;
@@ -39,6 +44,10 @@ struct Settings {
   bool open_without_keys = true;
   // Whether keys are never asked for.
   bool no_auth = false;
+  Strings cors_origins;
+
+  // For the bodies of callers that have yet to prove their keys. It is apart from what the others share.
+  [[nodiscard]] size_t max_unproven_bytes() const { return max_buffered_bytes / 16; }
 
   [[nodiscard]] Pool::Rules rules_for(routing::Strategy strategy) const {
     return {{.strategy = strategy, .overdue_after = queue_timeout / 2}, max_held};

@@ -13,6 +13,7 @@
 #include "gateway/meters.hpp"
 #include "gateway/settings.hpp"
 #include "http/certificates.hpp"
+#include "http/metrics_access.hpp"
 
 namespace davit::gateway {
 
@@ -24,11 +25,15 @@ struct Shared {
   // How many gateways share each limit.
   std::atomic<std::uint32_t> gateways = 1;
   Meters meters;
-  // For the operator's stream of demand. The bell rings when a request has no replica to wait for.
-  const std::string demand_token = to_hex(random_bytes(24));
+  // What the operator, the console and other gateways show on the admin port.
+  const std::string token = to_hex(random_bytes(24));
+  http::MetricsAccess metrics_access;
+  // It rings when a request has no replica to wait for.
   Doorbell held_bell;
   // More for the metrics page; may be null.
   std::function<std::string()> other_metrics;
+  // Fails while the process cannot do all its work, for a reason outside the gateway; may be null.
+  std::function<Result<>()> check_health;
   std::unique_ptr<http::Certificates> certificates;
   // These are null if there is none.
   std::unique_ptr<capture::Recorder> recorder;
@@ -38,7 +43,9 @@ struct Shared {
   // Those whose request has arrived whole, and is being served.
   std::atomic<size_t> busy_connections = 0;
   std::atomic<size_t> picker_streams = 0;
+  std::atomic<size_t> background_responses = 0;
   std::atomic<size_t> buffered_bytes = 0;
+  std::atomic<size_t> unproven_bytes = 0;
   std::atomic<bool> draining = false;
 };
 

@@ -81,6 +81,14 @@ bool Slot::should_move() const {
   return pool_.router_.should_move(*this, Clock::now());
 }
 
+std::uint64_t Slot::estimate_output() const {
+  const std::scoped_lock lock(pool_.mutex_);
+  const routing::Pace& pace = replica_->pace;
+  const double prefill = (booking.ahead + booking.uncached) * pace.seconds_per_prefill_token();
+  const double generating = std::max(0.0, to_seconds(Clock::now() - booking.sent_at) - prefill);
+  return static_cast<std::uint64_t>(generating / pace.seconds_per_step(replica_->context_tokens));
+}
+
 void Slot::note_first_byte(routing::Symptom symptom) {
   const std::scoped_lock lock(pool_.mutex_);
   pool_.router_.note_first_byte(*this, symptom, Clock::now());

@@ -36,6 +36,8 @@ class Slot : private routing::Ticket {
   [[nodiscard]] Strings fallbacks(size_t count) const;
   // Whether its replica has stalled, and a healthy one could take it.
   [[nodiscard]] bool should_move() const;
+  // How many tokens its replica has probably generated for it by now.
+  [[nodiscard]] std::uint64_t estimate_output() const;
   // For each piece that the model has worked for.
   void note_output() {
     if (!replica_->has_output.load(std::memory_order_relaxed)) replica_->has_output = true;
@@ -67,7 +69,7 @@ class Slot : private routing::Ticket {
 
 // False for the paths that an engine's server answers by itself, which show nothing of how its model is.
 inline bool needs_model(std::string_view path) {
-  return !path.ends_with("tokenize") && !path.ends_with("/count_tokens");
+  return !path.ends_with("tokenize") && !path.ends_with("/count_tokens") && !path.starts_with("/v1/responses/");
 }
 
 // How an engine's status reflects on it. One can refuse a bad request while its model is dead.

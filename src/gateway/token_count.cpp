@@ -1,72 +1,43 @@
 #include "gateway/token_count.hpp"
 
-#include <algorithm>
-#include <charconv>
+#include "base/pattern.hpp"
 
 namespace davit::gateway {
 namespace {
 
-// Longer than any engine's usage object.
-constexpr size_t usage_window = 512;
+constexpr size_t max_opening_bytes = 512;
 
-// Inside a JSON string a quote is escaped, so a key with its closing quote and colon is never part of a model's text.
-std::optional<std::string_view> after(std::string_view text, std::string_view key) {
-  // Quotes are everywhere in JSON, so the search starts from the key's first letter.
-  size_t at = text.find(key.substr(1), 1);
-  while (at != std::string_view::npos && text[at - 1] != '"') at = text.find(key.substr(1), at + 1);
-  if (at == std::string_view::npos) return std::nullopt;
-  text.remove_prefix(at - 1 + key.size());
-  return text.substr(std::min(text.find_first_not_of(' '), text.size()));
-}
-
-void read_number(std::string_view usage, std::string_view openai_key, std::string_view other_key,
-                 std::optional<std::uint64_t>& into) {
-  auto value = after(usage, openai_key);
-  if (!value) value = after(usage, other_key);
-  std::uint64_t number = 0;
-  if (value && std::from_chars(value->begin(), value->end(), number).ec == std::errc{}) into = number;
-}
-
-bool begins_with_role_alone(std::string_view events) {
-  const std::string_view event = events.substr(0, events.find("\n\n"));
-  const std::string_view content = after(event, R"("content":)").value_or("");
-  return after(event, R"("role":)") && (content.starts_with(R"("")") || content.starts_with("null"));
+// A chat's first event often only names the role, and is no token.
+bool opens_with_role(std::string_view events) {
+  return matches_pattern(events, R"("role": ?"\w+", ?"content": ?(""|null)|"content": ?(""|null), ?"role":)");
 }
 
 }  // namespace
 
-// Anthropic's protocol gives a figure at the start too, which a stream that is cut short never corrects.
-std::uint64_t TokenCount::output_tokens() const {
-  if (!output_) return events_.output_events() - (opens_with_role_ && events_.output_events() > 0 ? 1 : 0);
-  return *output_ + (events_.is_closed() ? 0 : events_.output_events() - events_at_usage_);
-}
-
 void TokenCount::observe(std::string_view piece, bool is_event_stream) {
-  bool has_usage = !tail_.empty() && find_usage(tail_.append(piece.substr(0, usage_window)));
-  const bool is_all_in_tail = !tail_.empty() && piece.size() <= usage_window;
-  if (!is_all_in_tail) has_usage = find_usage(piece) || has_usage;
-  if (is_event_stream && !opens_with_role_ && events_.output_events() == 0) {
-    opens_with_role_ = begins_with_role_alone(tail_.empty() ? piece : tail_);
-  }
-  if (is_event_stream) events_.observe(piece);
-  if (has_usage) events_at_usage_ = events_.output_events();
-
-  if (is_event_stream && events_.is_at_boundary()) return tail_.clear();
-  const std::string_view recent = is_all_in_tail ? tail_ : piece;
-  tail_ = std::string(recent.substr(recent.size() - std::min(recent.size(), usage_window)));
+  is_event_stream_ = is_event_stream;
+  const bool has_usage = usage_.observe(piece, is_event_stream);
+  if (!is_event_stream) return;
+  if (events_.output_events() == 0) opening_ += piece.substr(0, max_opening_bytes - opening_.size());
+  events_.observe(piece);
+  if (has_usage) events_at_usage_ = events_.output_events() + (events_.is_at_boundary() ? 0 : 1);
 }
 
-bool TokenCount::find_usage(std::string_view text) {
-  bool found = false;
-  for (auto rest = after(text, R"("usage":)"); rest; rest = after(*rest, R"("usage":)")) {
-    if (!rest->starts_with('{')) continue;
-    const std::string_view usage = rest->substr(0, usage_window);
-    read_number(usage, R"("prompt_tokens":)", R"("input_tokens":)", prompt_);
-    read_number(usage, R"("completion_tokens":)", R"("output_tokens":)", output_);
-    read_number(usage, R"("cached_tokens":)", R"("cache_n":)", cached_);
-    found = true;
+TokenCount::Total TokenCount::total(const BodyFacts& body) const {
+  const bool is_cut_short = is_event_stream_ && !events_.is_closed();
+  Tokens tokens = is_cut_short && body.is_batch ? Tokens() : usage_.reported();
+  const std::uint64_t events = events_.output_events();
+  if (is_event_stream_ && !tokens.output) {
+    tokens.output = events - (events > 0 && opens_with_role(opening_) ? 1 : 0);
+    tokens.is_estimated = true;
+  } else if (is_cut_short && events > events_at_usage_) {
+    tokens.output = *tokens.output + events - events_at_usage_;
+    tokens.is_estimated = true;
   }
-  return found;
+  const routing::Usage usage{tokens.prompt, tokens.cached, static_cast<double>(tokens.output.value_or(0))};
+  tokens.is_estimated = tokens.is_estimated || !tokens.prompt;
+  tokens.prompt = tokens.prompt.value_or(body.estimated_tokens);
+  return {tokens, usage};
 }
 
 }  // namespace davit::gateway

@@ -1,14 +1,10 @@
-// Counts the tokens of an answer as its bytes go by. The engine's own usage figures are taken where it gives them.
-// Otherwise each event of a stream counts as one token, but for a chat's first, which only names the role. That also
-// covers a stream that is cut short.
+// Counts the tokens of an answer as its bytes go by. The engine's own figures are taken where it gives them. Each event
+// that no figure covers, as in a stream that is cut short, counts as one token.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <string_view>
-
+#include "gateway/body.hpp"
 #include "gateway/event_stream.hpp"
+#include "gateway/usage_reader.hpp"
 #include "routing/replica.hpp"
 
 namespace davit::gateway {
@@ -17,23 +13,23 @@ class TokenCount {
  public:
   void observe(std::string_view piece, bool is_event_stream);
 
-  [[nodiscard]] std::optional<std::uint64_t> prompt_tokens() const { return prompt_; }
-  [[nodiscard]] std::uint64_t output_tokens() const;
-  [[nodiscard]] routing::Usage usage() const { return {prompt_, cached_, static_cast<double>(output_tokens())}; }
+  struct Total {
+    Tokens tokens;
+    // The part that the router may learn from, which has no estimate of the prompt.
+    routing::Usage usage;
+  };
+  // For the request that has this body.
+  [[nodiscard]] Total total(const BodyFacts& body) const;
   // Untouched for an answer that is not a stream.
   [[nodiscard]] const EventStream& events() const { return events_; }
 
  private:
-  bool find_usage(std::string_view text);
-
-  std::optional<std::uint64_t> prompt_;
-  std::optional<std::uint64_t> cached_;
-  std::optional<std::uint64_t> output_;
+  UsageReader usage_;
   EventStream events_;
+  bool is_event_stream_ = false;
   std::uint64_t events_at_usage_ = 0;
-  bool opens_with_role_ = false;
-  // The end of what has passed, in case a usage object lies across two pieces.
-  std::string tail_;
+  // The stream's first bytes.
+  std::string opening_;
 };
 
 }  // namespace davit::gateway

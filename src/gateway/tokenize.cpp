@@ -1,21 +1,22 @@
 #include "gateway/tokenize.hpp"
 
 #include "base/log.hpp"
+#include "gateway/edited_body.hpp"
 #include "gateway/fetch.hpp"
 #include "gateway/skim.hpp"
 
 namespace davit::gateway {
 namespace {
 
-using Tokens = std::vector<std::uint32_t>;
+using TokenIds = std::vector<std::uint32_t>;
 
 // A better choice of replica is not worth a longer wait.
 constexpr Duration tokenize_timeout = 1s;
 constexpr Duration rest_after_failure = 30s;
 
 // Empty unless `list` is a JSON list of token ids.
-Tokens parse_tokens(std::string_view list) {
-  Tokens tokens;
+TokenIds parse_tokens(std::string_view list) {
+  TokenIds tokens;
   if (!list.starts_with('[')) return tokens;
   for (std::string_view rest = list.substr(1, list.size() - 2); !rest.empty();) {
     const auto [item, after] = cut(rest, ',');
@@ -27,7 +28,7 @@ Tokens parse_tokens(std::string_view list) {
   return tokens;
 }
 
-Result<Tokens> tokens_in(Result<Fetched> answer) {
+Result<TokenIds> tokens_in(Result<Fetched> answer) {
   if (!answer) return fail(answer.error());
   const bool is_about_request = answer->status == 400 || answer->status == 422;
   if (answer->status != 200) {
@@ -38,24 +39,19 @@ Result<Tokens> tokens_in(Result<Fetched> answer) {
   Skimmer skimmer(std::string_view(answer->body).substr(0, size), max_nesting);
   for (Skimmer::Member member; skimmer.next(member);) {
     if (member.key != R"("tokens")") continue;
-    if (Tokens tokens = parse_tokens(member.value); !tokens.empty()) return tokens;
+    if (TokenIds tokens = parse_tokens(member.value); !tokens.empty()) return tokens;
   }
   return fail(Code::unavailable, "the answer holds no list of tokens");
 }
 
 // vLLM and SGLang take a request's own body here, and apply the chat template as they would to answer it.
-http::Task<Result<Tokens>> ask(const Pool::Tokenizer& tokenizer, const Inquiry& inquiry, http::EventLoop& loop,
-                               IdleUpstreams& upstreams) {
-  const RenamedBody body(inquiry.body, inquiry.facts, tokenizer.model);
+http::Task<Result<TokenIds>> ask(const Pool::Tokenizer& tokenizer, const Inquiry& inquiry, IdleUpstreams& upstreams) {
+  const EditedBody body(inquiry.body, inquiry.facts, tokenizer.model);
   const std::string head =
-      fmt::format("POST /tokenize HTTP/1.1\r\nHost: {}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n",
-                  tokenizer.replica->host, body.size());
+      fmt::format("POST /tokenize HTTP/1.1\r\n{}Content-Type: application/json\r\nContent-Length: {}\r\n\r\n",
+                  tokenizer.replica->fields, body.size());
   std::array pieces = body.after(head);
-  std::unique_ptr<Upstream> upstream = upstreams.take(tokenizer.replica, Clock::now());
-  if (!upstream) upstream = std::make_unique<Upstream>(loop);
-  Result<Fetched> answer = co_await fetch(*upstream, tokenizer.replica->socket, pieces, tokenize_timeout);
-  if (answer && answer->reusable) upstreams.keep(tokenizer.replica, std::move(upstream), Clock::now());
-  co_return tokens_in(std::move(answer));
+  co_return tokens_in(co_await fetch(upstreams, tokenizer.replica, pieces, tokenize_timeout));
 }
 
 void note_failure(Replica& replica, const Error& error) {
@@ -70,17 +66,18 @@ void note_failure(Replica& replica, const Error& error) {
 }  // namespace
 
 http::Task<routing::TokenBlocks> tokenize(const Inquiry& inquiry, const routing::Request& request, Pool& pool,
-                                          http::EventLoop& loop, IdleUpstreams& upstreams) {
+                                          IdleUpstreams& upstreams) {
   const BodyFacts& facts = inquiry.facts;
-  const bool is_plain = !facts.has_media && (facts.cache_salt.empty() || facts.cache_salt == "null");
-  if (!is_plain || facts.prompt.empty() || !inquiry.path.ends_with("/completions")) co_return routing::TokenBlocks();
+  if (facts.has_media || facts.prompt.empty() || !inquiry.path.ends_with("/completions"))
+    co_return routing::TokenBlocks();
   const std::optional<Pool::Tokenizer> tokenizer = pool.tokenizer_for(request);
   if (!tokenizer) co_return routing::TokenBlocks();
 
-  Result<Tokens> tokens = parse_tokens(facts.prompt);
-  if (tokens->empty()) tokens = co_await ask(*tokenizer, inquiry, loop, upstreams);
+  Result<TokenIds> tokens = parse_tokens(facts.prompt);
+  if (tokens->empty()) tokens = co_await ask(*tokenizer, inquiry, upstreams);
   if (!tokens) note_failure(*tokenizer->replica, tokens.error());
-  routing::TokenBlocks blocks(tokens ? std::span(*tokens) : std::span<std::uint32_t>(), tokenizer->block_size);
+  routing::TokenBlocks blocks(tokens ? std::span(*tokens) : std::span<std::uint32_t>(), tokenizer->block_size,
+                              inquiry.salt);
   routing::HeldBlocks::chain_in_place(blocks.hashes);
   co_return blocks;
 }

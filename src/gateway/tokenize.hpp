@@ -7,9 +7,8 @@
 
 namespace davit::gateway {
 
-// Empty where tokens cannot be had or would not tell: with no engine's events heard, and for adapters, images and
-// salts. `upstreams` belongs to `loop`.
+// Empty where tokens cannot be had or would not tell: with no engine's events heard, and for adapters and images.
 http::Task<routing::TokenBlocks> tokenize(const Inquiry& inquiry, const routing::Request& request, Pool& pool,
-                                          http::EventLoop& loop, IdleUpstreams& upstreams);
+                                          IdleUpstreams& upstreams);
 
 }  // namespace davit::gateway

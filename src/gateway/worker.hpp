@@ -21,9 +21,11 @@ struct Worker {
 
   // Past the limit on connections, those that send nothing, or dribble, give way: the longest-waiting first.
   void shed_surplus(const http::Channel* spared = nullptr);
+  // Gives a caller's socket a descriptor that callers may have, at the cost of an idle connection if need be.
+  [[nodiscard]] Descriptor fit_in(Descriptor socket);
 
   Shared& shared;
-  IdleUpstreams upstreams;
+  IdleUpstreams upstreams{loop, shared.settings.max_descriptor};
   // Connections that owe a request, or the rest of one, longest-waiting first, and those whose request is being served.
   Clients owing;
   Clients busy;

@@ -34,11 +34,12 @@ std::uint64_t combine(std::uint64_t first, std::uint64_t second) {
   return XXH3_64bits(pair.data(), sizeof pair);
 }
 
-TokenBlocks::TokenBlocks(std::span<const std::uint32_t> tokens, std::uint32_t tokens_per_block)
+TokenBlocks::TokenBlocks(std::span<const std::uint32_t> tokens, std::uint32_t tokens_per_block, std::string_view salt)
     : block_size(tokens_per_block), token_count(tokens.size()) {
   for (; tokens.size() >= block_size; tokens = tokens.subspan(block_size)) {
     hashes.push_back(XXH3_64bits(tokens.data(), tokens.first(block_size).size_bytes()));
   }
+  if (!salt.empty() && !hashes.empty()) hashes.front() = hash(salt, hashes.front());
 }
 
 void Fingerprint::add_context(std::string_view bytes) { seed_ = hash(bytes, seed_); }

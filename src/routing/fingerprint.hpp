@@ -39,10 +39,10 @@ class Fingerprint {
 };
 
 // A run of tokens cut as an engine cuts it. Each hash covers only its own block, so that the same hashes describe a
-// prompt and an engine's report of what it has stored.
+// prompt and an engine's report of what it has stored. The first also covers the salt.
 struct TokenBlocks {
   TokenBlocks() = default;
-  TokenBlocks(std::span<const std::uint32_t> tokens, std::uint32_t tokens_per_block);
+  TokenBlocks(std::span<const std::uint32_t> tokens, std::uint32_t tokens_per_block, std::string_view salt = {});
 
   std::vector<std::uint64_t> hashes;
   std::uint32_t block_size = 0;

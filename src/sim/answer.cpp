@@ -87,7 +87,11 @@ Json Answer::with_choice(const char* field, Json content, bool is_last) const {
                     {field, std::move(content)},
                     {"logprobs", nullptr},
                     {"finish_reason", is_last ? Json(completion_.finish_reason()) : Json()}};
-  return with_choices(Json::array({choice}));
+  Json chunk = with_choices(Json::array({choice}));
+  if (!completion_.wants_running_usage) return chunk;
+  chunk["usage"] = usage(0);
+  chunk["usage"].erase("prompt_tokens_details");
+  return chunk;
 }
 
 Json Answer::usage(std::uint64_t cached_tokens) const {

@@ -95,6 +95,7 @@ Result<Completion> read_completion(Api api, const Json& body, const Lengths& len
                         .reaches_limit = limit || room < lengths.output_tokens,
                         .streamed = streamed,
                         .wants_usage = flag_at(body, "stream_options.include_usage")};
+  completion.wants_running_usage = completion.wants_usage && flag_at(body, "stream_options.continuous_usage_stats");
   completion.job.output_tokens = std::min(room, limit.value_or(lengths.output_tokens));
   end_at_first(member(body, "stop").is_string() ? Strings{text_at(body, "stop")} : strings_at(body, "stop"),
                completion);

@@ -29,6 +29,8 @@ struct Completion {
   size_t text_bytes = std::string::npos;
   bool streamed = false;
   bool wants_usage = false;
+  // In every chunk.
+  bool wants_running_usage = false;
 
   [[nodiscard]] std::string_view finish_reason() const { return reaches_limit ? "length" : "stop"; }
 };

@@ -24,7 +24,7 @@ void refuse(http::Responder& responder, int status, std::string_view type, std::
 
 Json list_of_models(const ServerOptions& options) {
   const Json model{{"id", options.model}, {"object", "model"}, {"created", 0},
-                   {"owned_by", "davit"}, {"parent", nullptr}, {"max_model_len", options.lengths.context_tokens}};
+                   {"owned_by", "vllm"},  {"parent", nullptr}, {"max_model_len", options.lengths.context_tokens}};
   return {{"object", "list"}, {"data", Json::array({model})}};
 }
 
@@ -49,6 +49,9 @@ void Server::handle(const http::Incoming& request, http::Responder& responder) {
   if (Clock::now() < ready_at_) return refuse(responder, 503, "ServiceUnavailableError", "the model is loading");
   if (path == "/health" || path == "/ping") return responder.send(200, "text/plain", "");
   if (path == "/metrics") return responder.send(200, metrics::content_type, engine_.metrics_page(options_.model));
+  if (path.starts_with("/v1") && !options_.key.empty() && request.header("authorization") != "Bearer " + options_.key) {
+    return send_json(responder, 401, {{"error", "Unauthorized"}});
+  }
   if (path == "/v1/models") return send_json(responder, 200, list_of_models(options_));
   if (std::ranges::count(prompt_routes, path) == 0) return send_json(responder, 404, {{"detail", "Not Found"}});
   if (request.method != "POST") return send_json(responder, 405, {{"detail", "Method Not Allowed"}});

@@ -14,6 +14,8 @@ struct ServerOptions {
   Lengths lengths;
   // Until this has passed, every route answers 503, as llama.cpp's do while weights load.
   Duration load_time{};
+  // What the routes below /v1 want as a bearer token; empty for none.
+  std::string key = environment("VLLM_API_KEY");
 };
 
 class Server {

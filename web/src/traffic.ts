@@ -48,7 +48,7 @@ function ratesOf(now: Counts, before: Counts, time: number, seconds: number): Ra
     requests: gain("requests") / seconds,
     errors: gain("errors") / seconds,
     firstTokenMs: ratio("firstTokenMicroseconds", "answers", 1e-3),
-    cachedPercent: ratio("cachedTokens", "promptTokens", 100),
+    cachedPercent: ratio("cachedTokens", "cacheQueriedTokens", 100),
     inFlight: now.inFlight ?? 0,
     waiting: now.waiting ?? 0,
     replicas: now.replicas ?? 0,

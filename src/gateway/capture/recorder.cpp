@@ -34,7 +34,27 @@ Recorder::Recorder(Options options)
               .on_dropped = std::bind_front(&Ledger::note_dropped, &ledger_)}) {}
 
 Recorder::~Recorder() {
-  if (!writer_.joinable()) return;
+  for (const auto& [endpoint, bytes] : stop().bytes()) {
+    if (bytes > 0) log::warning("{} of {}'s records stay in the spool", format_bytes(bytes), endpoint.text());
+  }
+}
+
+void Recorder::start() {
+  const auto reconcile = [this](const Key& endpoint, const std::stop_token& stop) {
+    const Result<> outcome = deliver(endpoint, stop);
+    ledger_.note_delivery(endpoint, outcome);
+    return outcome;
+  };
+  std::call_once(started_, [&] {
+    couriers_.emplace(
+        deliveries_, kube::ControlLoop::Options{.name = "capturing", .reconcile = reconcile, .workers = courier_count});
+    writer_ = std::jthread(std::bind_front(&Recorder::run, this));
+  });
+}
+
+Spool& Recorder::stop() {
+  std::call_once(started_, [] {});
+  if (!writer_.joinable()) return spool_;
   writer_ = {};
   spool_.close_due(TimePoint::max());
   const auto is_moving = [this](const auto& entry) { return entry.second > 0 && !ledger_.is_failing(entry.first); };
@@ -42,21 +62,14 @@ Recorder::~Recorder() {
        Clock::now() < end && std::ranges::any_of(spool_.bytes(), is_moving);) {
     sleep_for(10ms, {});
   }
-  for (const auto& [endpoint, bytes] : spool_.bytes()) {
-    if (bytes > 0) log::warning("{} of {}'s records stay in the spool", format_bytes(bytes), endpoint.text());
-  }
+  couriers_.reset();
+  return spool_;
 }
 
-void Recorder::start() {
-  if (couriers_) return;
-  const auto reconcile = [this](const Key& endpoint, const std::stop_token& stop) {
-    const Result<> outcome = deliver(endpoint, stop);
-    ledger_.note_delivery(endpoint, outcome);
-    return outcome;
-  };
-  couriers_.emplace(deliveries_,
-                    kube::ControlLoop::Options{.name = "capturing", .reconcile = reconcile, .workers = courier_count});
-  writer_ = std::jthread(std::bind_front(&Recorder::run, this));
+Result<> Recorder::adopt(const Destination& destination, const Spool::Batch& batch, std::uint64_t offset,
+                         std::string_view piece) {
+  start();
+  return spool_.adopt(destination, batch, offset, piece);
 }
 
 void Recorder::enrol(api::Endpoint& endpoint) {

@@ -23,8 +23,13 @@ class Recorder {
   // It has no threads until there is something to capture.
   static Result<std::unique_ptr<Recorder>> open(Options options);
   explicit Recorder(Options options);
-  // Delivers what it can within a few seconds. The rest stays in the spool.
   ~Recorder();
+
+  // Delivers what it can within a few seconds, and gives the spool with the rest, which nothing else then touches.
+  Spool& stop();
+  // As Spool::adopt.
+  Result<> adopt(const Destination& destination, const Spool::Batch& batch, std::uint64_t offset,
+                 std::string_view piece);
 
   // These two are for one thread. The first takes `capture` away from an endpoint whose records could go nowhere.
   void enrol(api::Endpoint& endpoint);
@@ -65,6 +70,7 @@ class Recorder {
   api::CaptureReport announced_;
   TimePoint announced_at_;
 
+  std::once_flag started_;
   std::optional<kube::ControlLoop> couriers_;
   std::jthread writer_;
 };

@@ -1,7 +1,7 @@
 // The lines that are captured: SageMaker's JSON Lines, and the access log of an Application Load Balancer.
 #pragma once
 
-#include "gateway/meters.hpp"
+#include "gateway/record.hpp"
 #include "gateway/request.hpp"
 #include "http/channel.hpp"
 

@@ -13,10 +13,16 @@ namespace {
 
 constexpr int format = 1;
 constexpr std::string_view index_name = "destination.json";
+// The folder for batches that are arriving from another spool.
+constexpr std::string_view incoming_name = "incoming";
 // A batch is held in memory while it is sent.
 constexpr std::uint64_t max_batch_bytes = std::uint64_t{4} << 20;
 // Each upload costs CPU, and money, whatever its size.
 constexpr Duration least_gap = 100ms;
+
+std::string describe_limit(std::uint64_t bytes) {
+  return fmt::format("the spool is at its limit of {} (--spool-size)", format_bytes(bytes));
+}
 
 }  // namespace
 
@@ -36,6 +42,7 @@ Spool::Spool(fs::path folder, std::uint64_t max_bytes, Listener listener)
 
 Result<> Spool::recover() {
   const std::scoped_lock lock(mutex_);
+  remove_tree(folder_ / incoming_name);
   for (const fs::path& folder : entries_of(folder_)) {
     if (!path_exists(folder / index_name)) continue;
     if (const Result<> recovered = recover_queue(folder); !recovered) {
@@ -102,6 +109,31 @@ void Spool::append(const Key& endpoint, api::Tier tier, const api::TierSettings&
     close_due(queue, now);
   }
   if (!written) listener_.on_dropped(endpoint, 1, written.error().text());
+}
+
+Result<> Spool::adopt(const Destination& destination, const Batch& batch, std::uint64_t offset,
+                      std::string_view piece) {
+  const std::scoped_lock lock(mutex_);
+  if (bytes_ + batch.bytes > max_bytes_) return fail(Code::no_space, "{}", describe_limit(max_bytes_));
+  const fs::path arriving = folder_ / incoming_name / batch.id;
+  if (offset != 0 && offset != size_of(arriving)) return fail(Code::conflict, "an earlier piece is missing");
+  TRY(make_folders(arriving.parent_path()));
+  const Descriptor file = TRY(open_file(arriving, O_WRONLY | O_CREAT | (offset == 0 ? O_TRUNC : O_APPEND), 0600));
+  TRY(write_all(file.get(), piece, arriving.native()));
+  if (offset + piece.size() < batch.bytes) return {};
+
+  const auto [entry, is_new] = queues_.try_emplace(destination.endpoint);
+  Queue& queue = entry->second;
+  if (is_new) queue = {.destination = destination, .is_retired = true};
+  if (!queue.is_saved) TRY(save(queue));
+  TRY(publish(arriving, path_of(queue, batch)));
+  // The sender may have missed the answer to an earlier try.
+  if (std::ranges::count(queue.closed, batch.id, &Batch::id) > 0) return {};
+  queue.closed.push_back(batch);
+  queue.bytes += batch.bytes;
+  bytes_ += batch.bytes;
+  if (queue.closed.size() == 1) listener_.on_ready(destination.endpoint);
+  return {};
 }
 
 void Spool::close_due(TimePoint now) {
@@ -182,7 +214,7 @@ Result<> Spool::save(Queue& queue) const {
 Result<> Spool::write(Queue& queue, OpenBatch& batch, std::string_view line) {
   if (!queue.is_saved) TRY(save(queue));
   if (!batch.file) batch.file = TRY(open_file(path_of(queue, batch), O_WRONLY | O_CREAT | O_APPEND, 0600));
-  TRY(write_all(batch.file.get(), line, "the spool"));
+  TRY(write_all(batch.file.get(), line, folder_.native()));
   ++batch.records;
   for (std::uint64_t* total : {&batch.bytes, &queue.bytes, &bytes_}) *total += line.size();
   return {};
@@ -191,7 +223,7 @@ Result<> Spool::write(Queue& queue, OpenBatch& batch, std::string_view line) {
 // Whoever holds the most gives up its newest, so that one endpoint's outage costs the others nothing.
 Result<> Spool::make_room(const Queue& asking, std::uint64_t bytes) {
   while (bytes_ + bytes > max_bytes_) {
-    const std::string cause = fmt::format("the spool is at its limit of {} (--spool-size)", format_bytes(max_bytes_));
+    const std::string cause = describe_limit(max_bytes_);
     Queue& largest =
         std::ranges::max_element(queues_, {}, [](const auto& entry) { return entry.second.bytes; })->second;
     if (largest.bytes <= asking.bytes + bytes || largest.closed.size() < 2) return fail(Code::no_space, "{}", cause);

@@ -38,6 +38,8 @@ class Spool {
 
   void append(const Key& endpoint, api::Tier tier, const api::TierSettings& settings, std::string_view line,
               TimePoint now);
+  // Takes a piece of another spool's batch, which counts once its last piece has come. Nothing is dropped to make room.
+  Result<> adopt(const Destination& destination, const Batch& batch, std::uint64_t offset, std::string_view piece);
   // Closes the batches that are full, or due by `now`, and all files.
   void close_due(TimePoint now);
 

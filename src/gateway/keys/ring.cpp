@@ -14,6 +14,10 @@ std::unexpected<Refusal> over_limit(std::uint32_t limit, std::string_view unit, 
                                  static_cast<int>(std::ceil(to_seconds(wait)))});
 }
 
+std::string team_secret_of(std::string_view team, std::string_view install_secret) {
+  return hmac_sha256(install_secret, fmt::format("team {}", team));
+}
+
 }  // namespace
 
 Duration Budget::wait_for(double needed, double per_minute, TimePoint now) {
@@ -31,7 +35,7 @@ KeyRing::KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier, std::s
     const bool known = earlier != nullptr && earlier->callers_.contains(key.id);
     callers_[key.id] =
         std::make_shared<Caller>(key, known ? earlier->callers_.at(key.id)->usage : std::make_shared<Usage>(),
-                                 install_secret.empty() ? "" : signing_key_of(key, install_secret));
+                                 signing_key_of(key, install_secret), team_secret_of(key.team, install_secret));
   }
 }
 
@@ -47,31 +51,34 @@ std::shared_ptr<const Caller> KeyRing::find_by_id(std::string_view id) const {
 
 Result<std::shared_ptr<const Caller>> KeyRing::find_by_pass(std::string_view pass) const {
   TRY(check_pass(pass, install_secret_, WallClock::now()));
-  return std::make_shared<const Caller>(
-      Caller{.key = {.team = "administrator"}, .usage = std::make_shared<Usage>(), .is_administrator = true});
+  return std::make_shared<const Caller>(Caller{.key = {.team = "administrator"},
+                                               .usage = std::make_shared<Usage>(),
+                                               .team_secret = team_secret_of("", install_secret_),
+                                               .is_administrator = true});
 }
 
-Verdict<Permit> Permit::acquire(const Caller& caller, std::uint64_t estimated_tokens, std::uint32_t gateways,
-                                TimePoint now) {
+Verdict<Permit> Permit::acquire(const Caller& caller, std::optional<std::uint64_t> estimated_tokens,
+                                std::uint32_t gateways, TimePoint now) {
   const auto share_of = [&](std::uint32_t limit) { return std::ceil(static_cast<double>(limit) / gateways); };
   const ApiKey& key = caller.key;
   Usage& usage = *caller.usage;
   const std::scoped_lock lock(usage.mutex);
-  if (key.max_concurrency > 0 && usage.in_flight >= share_of(key.max_concurrency)) {
+  if (estimated_tokens && key.max_concurrency > 0 && usage.in_flight >= share_of(key.max_concurrency)) {
     return over_limit(key.max_concurrency, "at once", 1s);
   }
   if (const Duration wait = usage.requests.wait_for(1, share_of(key.requests_per_minute), now); wait > 0s) {
     return over_limit(key.requests_per_minute, "requests a minute", wait);
   }
-  if (const Duration wait = usage.tokens.wait_for(1, share_of(key.tokens_per_minute), now); wait > 0s) {
+  if (const Duration wait = usage.tokens.wait_for(1, share_of(key.tokens_per_minute), now);
+      estimated_tokens && wait > 0s) {
     return over_limit(key.tokens_per_minute, "tokens a minute", wait);
   }
   ++usage.in_flight;
   usage.requests.spend(1);
-  usage.tokens.spend(static_cast<double>(estimated_tokens));
+  usage.tokens.spend(static_cast<double>(estimated_tokens.value_or(0)));
   Permit permit;
   permit.usage_ = caller.usage;
-  permit.charged_ = estimated_tokens;
+  permit.charged_ = estimated_tokens.value_or(0);
   return permit;
 }
 

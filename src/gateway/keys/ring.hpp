@@ -36,8 +36,9 @@ struct Usage {
 struct Caller {
   ApiKey key;
   std::shared_ptr<Usage> usage;
-  // Empty while the install has no secret.
   std::string signing_key;
+  // The same for every key of its team, in every gateway, and known to no caller.
+  std::string team_secret;
   // Whether it has a pass, and so may be told which replica answered.
   bool is_administrator = false;
 };
@@ -45,7 +46,7 @@ struct Caller {
 class KeyRing {
  public:
   // Usage is carried over from `earlier`, which may be null.
-  KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier, std::string_view install_secret = {});
+  KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier, std::string_view install_secret);
 
   [[nodiscard]] bool empty() const { return callers_.empty(); }
   // Null for a token that is unknown or revoked.
@@ -66,8 +67,9 @@ class KeyRing {
 class Permit {
  public:
   // `estimated_tokens` are charged at once, so that a burst of long prompts cannot all slip in.
-  static Verdict<Permit> acquire(const Caller& caller, std::uint64_t estimated_tokens, std::uint32_t gateways,
-                                 TimePoint now);
+  // Without them the request needs no model, and only the limit on requests a minute can refuse it.
+  static Verdict<Permit> acquire(const Caller& caller, std::optional<std::uint64_t> estimated_tokens,
+                                 std::uint32_t gateways, TimePoint now);
 
   Permit() = default;
   Permit(Permit&&) = default;

@@ -1,5 +1,7 @@
 #include "gateway/keys/store.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "base/encoding.hpp"
@@ -10,12 +12,17 @@ namespace davit::gateway {
 namespace {
 
 constexpr int format = 1;
+constexpr size_t spare_bytes = 8192;
 constexpr Duration file_check_interval = 250ms;
 constexpr std::string_view key_label = "davit.dev/key";
 constexpr std::string_view install_secret_name = "davit-signing";
 
-void publish_keys(const std::vector<ApiKey>& keys, Published<KeyRing>& ring, std::string_view install_secret = {}) {
-  ring.set(KeyRing(keys, ring.get().get(), install_secret));
+constexpr size_t secret_bytes = 32;
+
+// Where no secret could be stored, one that only this process knows must do.
+void publish_keys(const std::vector<ApiKey>& keys, Published<KeyRing>& ring, std::string_view install_secret) {
+  static const std::string own_secret = random_bytes(secret_bytes);
+  ring.set(KeyRing(keys, ring.get().get(), install_secret.empty() ? own_secret : install_secret));
 }
 
 class KeyFile final : public KeyStore {
@@ -31,13 +38,20 @@ class KeyFile final : public KeyStore {
   }
 
   [[nodiscard]] Result<> save(const ApiKey& key) const override {
-    const FileLock lock = TRY(FileLock::acquire(path_.native() + ".lock"));
+    const fs::path lock_path = path_.native() + ".lock";
+    const FileLock lock = TRY(FileLock::acquire(lock_path));
     std::vector<ApiKey> keys = path_exists(path_) ? TRY(list()) : std::vector<ApiKey>();
     const auto earlier = std::ranges::find(keys, key.id, &ApiKey::id);
     (earlier == keys.end() ? keys.emplace_back() : *earlier) = key;
-    Json stored{{"format", format}};
+    const std::string secret = secret_in(read_file(path_).value_or(""));
+    Json stored{{"format", format}, {"secret", secret.empty() ? to_hex(random_bytes(secret_bytes)) : secret}};
     for (const ApiKey& each : keys) stored["keys"].push_back(write_key(each));
-    return write_file(path_, to_text(stored, 2) + '\n', 0600);
+    const std::string text = to_text(stored, 2) + '\n';
+    // The lock's file holds room for the next copy, so that a key can be revoked on a full disk.
+    const Descriptor reserve = TRY(open_file(lock_path, O_WRONLY | O_TRUNC));
+    const Result<> written = write_file(path_, text, 0600);
+    ::posix_fallocate(reserve.get(), 0, static_cast<off_t>(text.size() + spare_bytes));
+    return written;
   }
 
   [[nodiscard]] Result<std::string> install_secret() const override {
@@ -46,7 +60,7 @@ class KeyFile final : public KeyStore {
 
   Result<> publish_to(Published<KeyRing>& ring) override {
     std::string content = read_file(path_).value_or("");
-    publish_keys(TRY(list()), ring);
+    publish_keys(TRY(list()), ring, secret_in(content));
     watcher_ = std::jthread([this, &ring, content](const std::stop_token& stop) mutable {
       while (sleep_for(file_check_interval, stop)) {
         if (std::string now = read_file(path_).value_or(""); std::exchange(content, now) == now) continue;
@@ -54,7 +68,7 @@ class KeyFile final : public KeyStore {
         const Result<std::vector<ApiKey>> keys =
             trim(content).empty() ? fail(Code::invalid, "it is empty or cannot be read") : parse(content);
         if (keys) {
-          publish_keys(*keys, ring);
+          publish_keys(*keys, ring, secret_in(content));
         } else {
           log::warning("keeping the earlier keys: {}: {}", path_.native(), keys.error().message);
         }
@@ -64,6 +78,8 @@ class KeyFile final : public KeyStore {
   }
 
  private:
+  static std::string secret_in(std::string_view text) { return text_at(parse_json(text).value_or(Json()), "secret"); }
+
   static Result<std::vector<ApiKey>> parse(std::string_view text) {
     std::vector<ApiKey> keys;
     if (trim(text).empty()) return keys;
@@ -106,7 +122,7 @@ class KeySecrets final : public KeyStore {
     Json wanted = kube::secrets.stub({query_.space, std::string(install_secret_name)});
     if (const Result<Json> stored = client_.get(kube::secrets, key_of(wanted))) return secret_in(*stored);
     wanted["metadata"]["labels"][key_label] = "signing";
-    wanted["data"]["secret"] = to_base64(random_bytes(32));
+    wanted["data"]["secret"] = to_base64(random_bytes(secret_bytes));
     const Result<Json> made = client_.create(kube::secrets, wanted);
     return secret_in(TRY(failed_with(made, Code::already_exists) ? client_.get(kube::secrets, key_of(wanted)) : made));
   }
@@ -116,7 +132,10 @@ class KeySecrets final : public KeyStore {
       std::vector<ApiKey> keys;
       for (const kube::Object& secret : cache_->all()) add(*secret, keys);
       const kube::Object signing = cache_->get({query_.space, std::string(install_secret_name)});
-      publish_keys(keys, ring, signing ? secret_in(*signing) : "");
+      // A gateway may not get the Secret by name. If another has just made it, the watch brings it here again.
+      const Result<std::string> secret = signing ? secret_in(*signing) : keys.empty() ? "" : install_secret();
+      publish_keys(keys, ring, secret.value_or(""));
+      if (!secret && secret.error().retryable()) return fail(secret.error());
       return {};
     };
     cache_.emplace(

@@ -38,7 +38,8 @@ void Answer::note_output() {
 }
 
 // A proxy ends its call in the same way whether the caller left or the engine broke off, so neither is blamed.
-void Answer::finish(bool has_ended, std::uint64_t estimated_prompt_tokens) {
+void Answer::finish(bool has_ended, const BodyFacts& body) {
+  const auto [tokens, usage] = tokens_.total(body);
   const EventStream& events = tokens_.events();
   // OpenAI's clients hang up on a stream's closing event, without waiting for the body to end.
   const bool is_whole = has_ended || events.is_closed();
@@ -49,13 +50,9 @@ void Answer::finish(bool has_ended, std::uint64_t estimated_prompt_tokens) {
   } else if (!is_whole && sight_ != Sight::nothing) {
     record_.error = "cut_short";
   } else if (slot_ && is_whole && !is_fallback_ && record_.status / 100 == 2) {
-    slot_->note(tokens_.usage());
+    slot_->note(usage);
   }
-  if (record_.status / 100 == 2) {
-    record_.prompt_tokens = tokens_.prompt_tokens().value_or(estimated_prompt_tokens);
-    record_.cached_tokens = static_cast<std::uint64_t>(tokens_.usage().cached_tokens.value_or(0));
-    record_.output_tokens = tokens_.output_tokens();
-  }
+  if (record_.status / 100 == 2 && needs_model(request_.path())) record_.tokens = tokens;
   slot_.reset();
 }
 

@@ -1,7 +1,7 @@
 // Follows an answer as a proxy passes it on, and tells the request's slot and record what the relay would have.
 #pragma once
 
-#include "gateway/meters.hpp"
+#include "gateway/record.hpp"
 #include "gateway/request.hpp"
 #include "gateway/slot.hpp"
 #include "gateway/token_count.hpp"
@@ -21,7 +21,7 @@ class Answer {
   // When the request reached the other replica is not known, so the answer says nothing of that one's pace.
   void note_fallback() { is_fallback_ = true; }
   // Gives up the slot. `has_ended` is whether the proxy has shown the answer's end.
-  void finish(bool has_ended, std::uint64_t estimated_prompt_tokens);
+  void finish(bool has_ended, const BodyFacts& body);
 
  private:
   void begin();

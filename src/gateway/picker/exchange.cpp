@@ -1,5 +1,6 @@
 #include "gateway/picker/exchange.hpp"
 
+#include "gateway/edited_body.hpp"
 #include "gateway/picker/answer.hpp"
 #include "gateway/picker/pool_choice.hpp"
 #include "gateway/tokenize.hpp"
@@ -23,8 +24,8 @@ Answer::Sight sight_in(Modes::BodyMode mode) {
 
 class Exchange {
  public:
-  Exchange(Context& context, http::EventLoop& loop, Stream& stream)
-      : context_(context), shared_(context.shared), settings_(shared_.settings), loop_(loop), stream_(stream) {
+  Exchange(Context& context, Stream& stream)
+      : context_(context), shared_(context.shared), settings_(shared_.settings), stream_(stream) {
     ++shared_.picker_streams;
   }
   Exchange(const Exchange&) = delete;
@@ -121,13 +122,16 @@ class Exchange {
     route_ = TRY(choose_pool(
         {named.empty() ? context_.default_pool : named, stream_.authority(), subset_, facts_.model}, *directory));
     record_.endpoint = route_.endpoint;
+    record_.is_model_listed = directory->serves(*route_.pool, facts_.model);
     return {};
   }
 
   Task<Verdict<>> pick() {
     if (const Verdict<> found = find_route(); !found) co_return found;
-    const Inquiry inquiry{facts_, body_.view(), request_.path(),
-                          [this](std::string_view name) { return header(name); }};
+    const std::string salt = text_of(facts_.cache_salt);
+    const Inquiry inquiry{facts_, body_.view(), request_.path(), [this](std::string_view name) { return header(name); },
+                          salt};
+    if (const Verdict<> allowed = check_kv_transfer(inquiry, *route_.endpoint); !allowed) co_return allowed;
     claim_ = route_.policy->describe(inquiry);
     claim_.streamed = claim_.streamed && sight_in(response_mode_) == Answer::Sight::as_it_comes;
     for (const std::string_view name : {"x-gateway-model-name-rewrite", "x-llm-d-model-name-rewrite"}) {
@@ -139,7 +143,7 @@ class Exchange {
       co_return refuse(503, "no_endpoint", "the pool has no ready endpoint{}", subset_ ? " that the proxy allows" : "");
     }
     if (route_.policy->strategy == routing::Strategy::kv_aware) {
-      claim_.token_blocks = co_await tokenize(inquiry, claim_, *route_.pool, loop_, context_.upstreams);
+      claim_.token_blocks = co_await tokenize(inquiry, claim_, *route_.pool, context_.upstreams);
     }
 
     Slot& slot = slot_.emplace(*route_.pool, claim_);
@@ -162,7 +166,7 @@ class Exchange {
     Strings addresses = slot_->fallbacks(max_fallbacks);
     addresses.insert(addresses.begin(), slot_->replica()->host);
     std::string body;
-    for (const RenamedBody renamed(body_.view(), facts_, slot_->model()); const auto piece : renamed.after({})) {
+    for (const EditedBody renamed(body_.view(), facts_, slot_->model()); const auto piece : renamed.after({})) {
       body += piece;
     }
 
@@ -201,10 +205,10 @@ class Exchange {
                   message->has_response_trailers();
       const ProcessingResponse reply = take(*message);
       if (reply.response_case() == ProcessingResponse::RESPONSE_NOT_SET) stream_.reject("the message is out of turn");
-      if (has_ended) answer_.finish(true, facts_.estimated_tokens);
+      if (has_ended) answer_.finish(true, facts_);
       co_await send(reply);
     }
-    if (!has_ended) answer_.finish(false, facts_.estimated_tokens);
+    if (!has_ended) answer_.finish(false, facts_);
     co_return true;
   }
 
@@ -253,7 +257,6 @@ class Exchange {
   Context& context_;
   Shared& shared_;
   const Settings& settings_;
-  http::EventLoop& loop_;
   Stream& stream_;
 
   Modes::BodyMode request_mode_ = Modes::FULL_DUPLEX_STREAMED;
@@ -275,9 +278,9 @@ class Exchange {
 
 }  // namespace
 
-http::Detached run_exchange(Context& context, http::EventLoop& loop, Stream& stream) {
+http::Detached run_exchange(Context& context, Stream& stream) {
   {
-    Exchange exchange(context, loop, stream);
+    Exchange exchange(context, stream);
     co_await exchange.run();
   }
   stream.finish();

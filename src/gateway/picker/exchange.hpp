@@ -15,7 +15,7 @@ struct Context {
   IdleUpstreams upstreams;
 };
 
-// Runs on `loop` until the stream has been finished.
-http::Detached run_exchange(Context& context, http::EventLoop& loop, Stream& stream);
+// Runs on the context's event loop until the stream has been finished.
+http::Detached run_exchange(Context& context, Stream& stream);
 
 }  // namespace davit::gateway::picker

@@ -32,7 +32,7 @@ Result<std::shared_ptr<grpc::ServerCredentials>> credentials_for(const Options& 
 
 class Server::State final : grpc::CallbackGenericService {
  public:
-  State(Shared& shared, const Options& options) : context_{shared, options.pool} {}
+  State(Shared& shared, const Options& options) : context_{shared, options.pool, {loop_, INT_MAX}} {}
 
   ~State() override {
     upkeep_ = {};
@@ -72,7 +72,7 @@ class Server::State final : grpc::CallbackGenericService {
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* call) override {
     if (call->method() != fmt::format("/{}/Process", service_name)) return CallbackGenericService::CreateReactor(call);
     Stream* stream = std::make_unique<Stream>(loop_, *call).release();
-    loop_.post([this, stream] { run_exchange(context_, loop_, *stream); });
+    loop_.post([this, stream] { run_exchange(context_, *stream); });
     return stream;
   }
 

@@ -66,7 +66,9 @@ Verdict<std::string> answer_control_call(std::string_view target, std::string_vi
 
   Json listed = Json::array();
   for (const auto& [name, named] : directory.by_endpoint_name) {
-    const Json& object = *named.object;
+    const std::shared_ptr<const Json> stored = directory.find_object(named.endpoint->key);
+    if (!stored) continue;
+    const Json& object = *stored;
     if (key != nullptr && !key->grants(namespace_of(object), named.endpoint->model)) continue;
     if (operation == "DescribeEndpoint" && name == text_at(asked, "EndpointName")) return to_text(describe(object));
     if (operation == "ListTags" && api::local_arn("endpoint", name) == text_at(asked, "ResourceArn")) {

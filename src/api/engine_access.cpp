@@ -1,0 +1,123 @@
+#include "api/engine_access.hpp"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include "base/digest.hpp"
+#include "base/encoding.hpp"
+#include "base/pattern.hpp"
+
+namespace davit::api {
+namespace {
+
+constexpr std::array key_variables{"VLLM_API_KEY", "LLAMA_API_KEY"};
+constexpr int max_indirections = 4;
+
+const Json& engine_container(const Json& pod) {
+  static const Json none;
+  return list_at(pod, "spec.containers").empty() ? none : list_at(pod, "spec.containers").front();
+}
+
+// As one text, so that a shell script counts too.
+std::string command_text(const Json& container) {
+  return fmt::format("{} {}", join(strings_at(container, "command"), " "), join(strings_at(container, "args"), " "));
+}
+
+Json source(std::string_view kind, std::string_view name, std::string_view key) {
+  return {{"kind", kind}, {"name", name}, {"key", key}};
+}
+
+// `value` is a key, or a variable as Kubernetes or a shell writes it. False if the container may have no such variable.
+bool trace_key(const Json& container, std::string value, Json& access) {
+  for (int step = 0; step < max_indirections; ++step) {
+    const std::optional<std::string> name = find_pattern(value, R"(^\$[({]?(\w+)[)}]?$)");
+    if (!name && !value.empty()) access["key"] = value;
+    if (!name) return !value.empty();
+    const Json& variable = find_item(list_at(container, "env"), "name", *name);
+    for (const auto& [kind, field] : {std::pair("Secret", "secret"), std::pair("ConfigMap", "configMap")}) {
+      const Json& named = at(variable, fmt::format("valueFrom.{}KeyRef", field));
+      if (named.is_null()) continue;
+      access["sources"].push_back(source(kind, text_at(named, "name"), text_at(named, "key")));
+      return true;
+    }
+    if (!variable.is_null()) {
+      value = text_at(variable, "value");
+      continue;
+    }
+    for (const Json& whole : std::views::reverse(list_at(container, "envFrom"))) {
+      const std::string& prefix = text_at(whole, "prefix");
+      if (!name->starts_with(prefix)) continue;
+      const bool is_secret = whole.contains("secretRef");
+      access["sources"].push_back(source(is_secret ? "Secret" : "ConfigMap",
+                                         text_at(whole, is_secret ? "secretRef.name" : "configMapRef.name"),
+                                         name->substr(prefix.size())));
+    }
+    break;
+  }
+  return false;
+}
+
+// False if the engine may have none.
+bool find_key(const Json& pod, Json& access) {
+  if (const auto [name, key] = cut(annotation_of(pod, engine_key_annotation), '/'); !name.empty()) {
+    access["sources"].push_back(source("Secret", name, key.empty() ? "api-key" : key));
+    return true;
+  }
+  const Json& container = engine_container(pod);
+  if (const auto flag = find_pattern(command_text(container), R"(--api[-_]key(?:=|\s+)["']?([^\s"']+))")) {
+    return trace_key(container, *flag, access);
+  }
+  return std::ranges::any_of(key_variables,
+                             [&](const char* name) { return trace_key(container, fmt::format("${}", name), access); });
+}
+
+}  // namespace
+
+// A script may hold the flag and not use it, so a probe that gets answers is the better witness.
+bool serves_tls(const Json& pod) {
+  if (const std::string& said = annotation_of(pod, engine_tls_annotation); !said.empty()) return said == "true";
+  const Json& container = engine_container(pod);
+  if (const Json& probe = at(container, "readinessProbe.httpGet"); !probe.is_null()) {
+    const Json::array_t& ports = list_at(container, "ports");
+    const Json& port = at(probe, "port");
+    if (ports.empty() || port == at(ports.front(), "containerPort") || port == at(ports.front(), "name")) {
+      return text_at(probe, "scheme") == "HTTPS";
+    }
+  }
+  return matches_pattern(command_text(container), "--ssl[-_]cert-?file") ||
+         !find_item(list_at(container, "env"), "name", "LLAMA_ARG_SSL_CERT_FILE").is_null();
+}
+
+Json summarise_access(const Json& pod) {
+  Json access;
+  const bool has_key = find_key(pod, access);
+  if (access.contains("sources")) {
+    access["needsCopy"] = has_key;
+    // A container reads its variables each time that it starts.
+    const Json& status =
+        find_item(list_at(pod, "status.containerStatuses"), "name", text_at(engine_container(pod), "name"));
+    access["run"] =
+        fmt::format("{} {}", integer_at(status, "restartCount"), text_at(status, "state.running.startedAt"));
+  }
+  if (serves_tls(pod)) access["tls"] = {{"authority", annotation_of(pod, engine_ca_annotation)}};
+  return access;
+}
+
+std::string engine_key_name(const Key& pod) { return "davit-engine-" + sha256_hex(pod.text()).substr(0, 24); }
+
+std::optional<EngineAccess> read_access(const Json& pod, const Json& copy) {
+  const Json& summary = at(pod, "spec.access");
+  EngineAccess access{summary.contains("tls"), text_at(summary, "tls.authority"), text_at(summary, "key")};
+  if (text_at(copy, "data.uid") == to_base64(uid_of(pod))) {
+    if (access.key.empty()) access.key = from_base64(text_at(copy, "data.key")).value_or("");
+  } else if (flag_at(summary, "needsCopy")) {
+    return std::nullopt;
+  }
+  // It goes into a header.
+  access.key = trim(access.key);
+  if (!matches_pattern(access.key, "^[ -~]*$")) access.key.clear();
+  return access;
+}
+
+}  // namespace davit::api

@@ -1,0 +1,36 @@
+// How an engine wants to be called, as its pod tells: over TLS or not, and with which key. A gateway may read no
+// tenant's Secrets, so the operator copies a key that is in one to Davit's own namespace.
+#pragma once
+
+#include "base/object.hpp"
+
+namespace davit::api {
+
+// On a pod, for what its command line and variables do not show.
+inline constexpr std::string_view engine_tls_annotation = "davit.dev/engine-tls";
+inline constexpr std::string_view engine_ca_annotation = "davit.dev/engine-ca";
+inline constexpr std::string_view engine_key_annotation = "davit.dev/engine-key";
+// On the copies. Each has the entries "pod", "uid", "run" and "key".
+inline constexpr std::string_view engine_key_label = "davit.dev/engine-key";
+
+struct EngineAccess {
+  bool is_tls = false;
+  // In PEM; empty if none was given.
+  std::string authority;
+  std::string key;
+
+  bool operator==(const EngineAccess&) const = default;
+};
+
+// Whether the engine of a pod, or of a template, serves TLS.
+bool serves_tls(const Json& pod);
+// What a trimmed pod must keep as spec.access; null for an engine that takes plain, open calls. Its "sources" are the
+// places where the key may be, each with a kind, a name and a key, and the first that exists counts.
+Json summarise_access(const Json& pod);
+
+// Of the Secret in Davit's namespace that has the copy of a pod's key.
+std::string engine_key_name(const Key& pod);
+// For a trimmed pod, and that Secret, which may be null. Empty if the engine has a key that is yet to be copied.
+std::optional<EngineAccess> read_access(const Json& pod, const Json& copy);
+
+}  // namespace davit::api

@@ -1,0 +1,105 @@
+#include "gateway/capture/handover.hpp"
+
+#include <algorithm>
+
+#include "api/traffic.hpp"
+#include "base/log.hpp"
+#include "base/pattern.hpp"
+#include "base/uuid7.hpp"
+
+namespace davit::gateway::capture {
+namespace {
+
+// Within the admin port's limit on a body.
+constexpr size_t piece_bytes = size_t{192} << 10;
+// Without any batch being taken.
+constexpr Duration longest_wait = 2min;
+
+Result<> send_batch(const http::Client& transport, const api::GatewayAddress& peer, const Destination& destination,
+                    const Spool::Parcel& parcel) {
+  const std::string lines = path_exists(parcel.path) ? TRY(read_batch(parcel.path)) : "";
+  const std::string url = fmt::format("{}/spool?destination={}&tier={}&id={}&bytes={}", peer.admin_url,
+                                      percent_encode(to_text(write_destination(destination))),
+                                      folder_of(parcel.batch.tier), parcel.batch.id, lines.size());
+  for (size_t offset = 0; offset < lines.size(); offset += piece_bytes) {
+    const http::Response answer = TRY(transport.send({.method = "PUT",
+                                                      .url = fmt::format("{}&offset={}", url, offset),
+                                                      .headers = {{std::string(api::gateway_token_header), peer.token}},
+                                                      .body = lines.substr(offset, piece_bytes),
+                                                      .timeout = 5s}));
+    if (!answer.ok())
+      return fail(Code::unavailable, "{} answered {}: {}", peer.admin_url, answer.status, trim(answer.body));
+  }
+  return {};
+}
+
+// `progress_at` is when a batch was last taken.
+Result<> send_all(Spool& spool, const api::GatewayAddress& peer, TimePoint& progress_at) {
+  const http::Client transport({.use_proxy = false});
+  for (const auto& [endpoint, bytes] : spool.bytes()) {
+    const std::optional<Destination> destination = spool.destination_of(endpoint);
+    while (const std::optional<Spool::Parcel> parcel = destination ? spool.next(endpoint) : std::nullopt) {
+      TRY(send_batch(transport, peer, *destination, *parcel));
+      spool.remove_next(endpoint);
+      progress_at = Clock::now();
+    }
+  }
+  return {};
+}
+
+// In a rollout the newest is the last to stop.
+std::vector<api::GatewayAddress> peers_newest_first(const kube::Client& client, const std::string& space,
+                                                    const std::string& own_token) {
+  std::vector<Json> registrations =
+      client.list(kube::secrets, {space, std::string(api::gateway_label)}).value_or(std::vector<Json>());
+  std::ranges::sort(registrations, [](const Json& a, const Json& b) { return is_older(b, a); });
+  std::vector<api::GatewayAddress> peers;
+  std::ranges::transform(registrations, std::back_inserter(peers), api::read_gateway_address);
+  std::erase_if(peers, [&](const api::GatewayAddress& peer) { return peer.token == own_token; });
+  return peers;
+}
+
+Result<> take_piece(Recorder& recorder, const http::Incoming& request) {
+  const auto number = [&](std::string_view name) { return parse_number<std::uint64_t>(request.parameter(name)); };
+  const auto* tier = std::ranges::find(api::tiers, request.parameter("tier"), folder_of);
+  const std::string id(request.parameter("id"));
+  const Destination destination = read_destination(TRY(parse_json(request.parameter("destination"))));
+  if (tier == api::tiers.end() || !matches_pattern(id, "^[-0-9a-f]{36}$") || !time_of_uuid7(id) || !number("bytes") ||
+      !number("offset")) {
+    return fail(Code::invalid, "this is not a piece of a batch");
+  }
+  return recorder.adopt(destination, {*tier, id, *number("bytes")}, *number("offset"), request.body);
+}
+
+}  // namespace
+
+void hand_over_spool(const kube::Client& client, const std::string& space, Shared& shared,
+                     const std::function<bool()>& impatient) {
+  Spool& spool = shared.recorder->stop();
+  const auto is_empty = [&] {
+    return std::ranges::all_of(spool.bytes(), [](const auto& entry) { return entry.second == 0; });
+  };
+  if (is_empty()) return;
+  log::info("passing the records that wait for a bucket to another gateway");
+  Result<> outcome = fail(Code::not_found, "there is no other");
+  for (TimePoint progress_at = Clock::now(); Clock::now() < progress_at + longest_wait && !impatient();) {
+    for (const api::GatewayAddress& peer : peers_newest_first(client, space, shared.token)) {
+      outcome = send_all(spool, peer, progress_at);
+      if (outcome) return;
+    }
+    sleep_for(500ms, {});
+  }
+  log::warning("no gateway took them: {}", outcome.error().text());
+}
+
+void receive_batch(Shared& shared, const http::Incoming& request, http::Responder& responder) {
+  if (!http::is_secret(request.header(api::gateway_token_header), shared.token) || !shared.recorder) {
+    return responder.send(401, "text/plain", "this route is for Davit's other gateways\n");
+  }
+  if (shared.draining) return responder.send(503, "text/plain", "it is stopping too\n");
+  const Result<> taken = take_piece(*shared.recorder, request);
+  if (taken) return responder.send(200, "text/plain", "ok\n");
+  responder.send(taken.error().retryable() ? 507 : 400, "text/plain", taken.error().text() + '\n');
+}
+
+}  // namespace davit::gateway::capture

@@ -1,0 +1,39 @@
+#include "gateway/grants.hpp"
+
+#include <algorithm>
+
+namespace davit::gateway {
+namespace {
+
+// It reads the replica's guarded part.
+bool may_answer(const Replica& replica, std::string_view name, const ApiKey& key) {
+  const api::Endpoint& endpoint = *replica.endpoint;
+  const auto is_granted = [&](std::string_view model) { return key.grants(endpoint.key.space, model); };
+  const std::string& base = endpoint.model.empty() ? replica.base_model : endpoint.model;
+  if (name.empty() || name == replica.engine_model) return is_granted(base);
+  // A name that is not listed may be an adapter that was just loaded, or may get the base model.
+  return is_granted(name) && (std::ranges::count(replica.models, name) > 0 || base.empty() || is_granted(base));
+}
+
+}  // namespace
+
+Verdict<> check_grant(const Call& call, std::string_view model, const Pool& pool, const Replica& replica) {
+  const ApiKey* key = call.key();
+  const bool asks_about_response = call.stored != nullptr && !needs_model(call.path);
+  if (key == nullptr || key->models.empty() || asks_about_response) return {};
+  std::vector<std::string_view> names;
+  // A rewrite is its owner's word on what a granted name means.
+  if (model == call.body.model) names.push_back(model);
+  // SGLang takes an adapter from the first, and vLLM a model from the second.
+  for (const std::string_view other :
+       {std::string_view(call.body.adapter), call.request.field("x-amzn-sagemaker-adapter-identifier")}) {
+    if (!other.empty()) names.push_back(other);
+  }
+  pool.under_lock(
+      [&] { std::erase_if(names, [&](std::string_view name) { return may_answer(replica, name, *key); }); });
+  if (names.empty()) return {};
+  return refuse(404, "model_not_found", "there is no model \"{}\" for this key; GET /v1/models lists those there are",
+                shorten(names.front(), 100));
+}
+
+}  // namespace davit::gateway
