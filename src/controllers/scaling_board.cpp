@@ -4,17 +4,15 @@
 
 namespace davit::controllers {
 
-void ScalingBoard::post(std::map<Key, Condition> conditions, metrics::Page gauges) {
+void ScalingBoard::post(const std::map<Key, std::optional<Condition>>& conditions, metrics::Page gauges) {
   const std::scoped_lock lock(mutex_);
   is_posted_ = true;
   gauges_ = std::move(gauges);
-  conditions_.swap(conditions);
-  if (!listener_) return;
-  for (const auto& [key, condition] : conditions_) {
-    const auto before = conditions.extract(key);
-    if (!before || before.mapped() != condition) listener_->on_condition(key);
+  for (const auto& [key, condition] : conditions) {
+    const auto before = conditions_.extract(key);
+    if (condition) conditions_.emplace(key, *condition);
+    if (listener_ && (before ? condition != before.mapped() : condition.has_value())) listener_->on_condition(key);
   }
-  for (const auto& [key, gone] : conditions) listener_->on_condition(key);
 }
 
 void ScalingBoard::post_stalls(std::map<Key, Stall> by_pod) {

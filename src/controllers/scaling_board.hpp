@@ -20,8 +20,8 @@ struct Stall {
 // Safe to share between threads.
 class ScalingBoard {
  public:
-  // For each endpoint whose count is not its spec's to set.
-  void post(std::map<Key, Condition> conditions, metrics::Page gauges);
+  // An endpoint has a condition if its count is not its spec's to set. One that is not named keeps what it has.
+  void post(const std::map<Key, std::optional<Condition>>& conditions, metrics::Page gauges);
   void post_stalls(std::map<Key, Stall> by_pod);
   // For an autoscaler that stops.
   void withdraw();

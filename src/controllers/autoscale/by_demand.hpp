@@ -12,6 +12,8 @@ class ByDemand {
 
   // Every subject has a target. The oldest comes first, and its settings hold for all.
   void size(std::span<Subject* const> subjects, const Round& round);
+  // Whether nothing that was learned would be lost with this object.
+  [[nodiscard]] bool is_saved() const { return scaler_ && memory_.holds(scaler_->learned()); }
 
  private:
   bool is_called_for(const Subject& subject, const scaling::Variant& variant, const scaling::Demand& demand,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/catching.hpp"
 #include "base/log.hpp"
 #include "kube/events.hpp"
 
@@ -21,10 +22,19 @@ void trim_endpoint(Json& object) {
   drop_last_applied(object);
 }
 
+Key model_of(const Json& endpoint) { return {namespace_of(endpoint), text_at(endpoint, "spec.modelName")}; }
+
+// Whether it has nothing to decide until a request comes.
+bool is_asleep(const Subject& subject) {
+  if (subject.is_variant() || !subject.scaling.triggers.empty() || subject.replicas != 0) return false;
+  const Census& census = subject.target->census();
+  return subject.target->desired() + census.placed + census.leaving + census.blocked == 0 && subject.blind_spot.empty();
+}
+
 Strings words_for(const Json& endpoint) {
   Strings words{key_of(endpoint).text(),
                 "named " + Key{namespace_of(endpoint), text_at(endpoint, "spec.endpointName")}.text()};
-  if (at(endpoint, "spec.autoScalingSpec").is_object()) words.emplace_back("sized");
+  if (at(endpoint, "spec.autoScalingSpec").is_object()) words.push_back("sized " + model_of(endpoint).text());
   if (at(endpoint, "spec.intelligentRoutingSpec.autoScalingSpec").is_object()) words.emplace_back("sizing gateways");
   return words;
 }
@@ -45,12 +55,16 @@ std::map<Key, Stall> stalls_in(const Heard& heard) {
 
 }  // namespace
 
-Controller::Controller(const kube::Client& client, Options options, ScalingBoard& board)
+Controller::Controller(const kube::Client& client, Options options, ScalingBoard& board, EngineKeys& keys)
     : client_(client),
       options_(std::move(options)),
       board_(board),
-      endpoints_(client, kube::only_if(options_.sizes_endpoints, {kube::endpoints}),
-                 {.query = {.space = options_.space}, .index = words_for, .trim = trim_endpoint}),
+      endpoints_(
+          client, kube::only_if(options_.sizes_endpoints, {kube::endpoints}),
+          {.query = {.space = options_.space},
+           .on_change = [this](const Json& endpoint) { awake_.note_change(key_of(endpoint), model_of(endpoint)); },
+           .index = words_for,
+           .trim = trim_endpoint}),
       variants_(client, kube::only_if(options_.sizes_variants, {kube::variants}), {.query = {.space = options_.space}}),
       rivals_(client, kube::foreign_autoscalers,
               {.query = {.space = options_.space},
@@ -59,8 +73,9 @@ Controller::Controller(const kube::Client& client, Options options, ScalingBoard
                      rival["spec"] = {{"scaleTargetRef", at(rival, "spec.scaleTargetRef")}};
                      rival.erase("status");
                    }}),
-      selections_(client, trim_scaled_pod, [](const std::string& /*space*/) {}),
+      selections_(client, trim_scaled_pod, [](const Key& /*owner*/) {}),
       feed_(client, options_.own_space, [this] { bell_.ring(); }),
+      sources_(keys),
       by_endpoint_name_([this](const Key& name) { return first_of(endpoints_.find("named " + name.text())); }),
       thread_([this](const std::stop_token& stop) {
         for (const kube::Caches* caches : {&endpoints_, &variants_, &rivals_}) {
@@ -81,15 +96,15 @@ void Controller::run() {
     const TimePoint now = Clock::now();
     const bool is_tick = now >= tick;
     if (is_tick) tick = std::max(tick + 1s, now + 500ms);
-    run_round({now, is_tick, feed_.read(is_tick), sources_});
+    const Result<> ran = catching([&] { run_round({now, is_tick, feed_.read(is_tick), sources_}); });
+    if (!ran) log::warning("cannot size the models this second: {}", ran.error().text());
     rounds_.observe(Clock::now() - now);
   }
 }
 
 void Controller::run_round(const Round& round) {
   board_.post_stalls(stalls_in(round.heard));
-  const Orders orders{variants_.all(), endpoints_.find("sized"), rivals_.all(),
-                      [this](const Key& key) { return first_of(endpoints_.find(key.text())); }};
+  const Orders orders = read_orders(round.heard);
   std::vector<Subject> subjects = list_subjects(orders);
   Ledgers ledgers;
   for (Subject& subject : subjects) {
@@ -106,11 +121,53 @@ void Controller::run_round(const Round& round) {
   });
   for (Subject& subject : subjects) act(subject, round.now);
   size_gateways(round);
-  report(subjects, orders);
+  report(subjects, orders, settle(subjects, round));
   targets_.end_round();
   by_demand_.end_round();
   by_triggers_.end_round();
   sources_.end_round();
+}
+
+void Controller::wake_endpoint(const Key& key) {
+  if (const kube::Object endpoint = first_of(endpoints_.find(key.text()))) awake_.wake(model_of(*endpoint));
+}
+
+Orders Controller::read_orders(const Heard& heard) {
+  Orders orders{.variants = variants_.all(), .rivals = rivals_.all(), .find_endpoint = [this](const Key& key) {
+                  return first_of(endpoints_.find(key.text()));
+                }};
+  for (const scaling::Demand& pool : heard.pools) {
+    if (pool.is_active() && !pool.endpoints.empty()) wake_endpoint({pool.space, pool.endpoints.front().name});
+  }
+  for (const auto* scalers : {&orders.variants, &orders.rivals}) {
+    for (const kube::Object& scaler : *scalers) wake_endpoint(api::read_scale_target(*scaler).key);
+  }
+  for (const kube::Object& variant : orders.variants)
+    awake_.wake({namespace_of(*variant), text_at(*variant, "spec.modelID")});
+  AwakeModels::Agenda agenda = awake_.take();
+  sized_ = std::move(agenda.models);
+  reviewed_.merge(agenda.endpoints);
+  for (const Key& model : sized_) {
+    std::ranges::move(endpoints_.find("sized " + model.text()), std::back_inserter(orders.endpoints));
+  }
+  return orders;
+}
+
+std::set<Key> Controller::settle(const std::vector<Subject>& subjects, const Round& round) {
+  if (!round.is_tick) return {};
+  std::set<Key> busy;
+  for (const Subject& subject : subjects) {
+    const Key model{namespace_of(*subject.object), subject.model};
+    const bool may_rest =
+        round.heard.gateways > 0 && is_asleep(subject) && by_demand_.get(model, client_, model).is_saved();
+    if (!may_rest) busy.insert(model);
+  }
+  std::set<Key> endpoints;
+  for (const Key& model : sized_) {
+    if (!awake_.note_second(model, !busy.contains(model))) continue;
+    for (const kube::Object& endpoint : endpoints_.find("sized " + model.text())) endpoints.insert(key_of(*endpoint));
+  }
+  return endpoints;
 }
 
 Target* Controller::resolve(const api::ScaleTarget& reference, const Round& round, std::optional<Error>& unresolved) {
@@ -263,8 +320,9 @@ Result<> Controller::update_variant(const Subject& subject, const Ledger& ledger
   return {};
 }
 
-void Controller::report(const std::vector<Subject>& subjects, const Orders& orders) {
-  std::map<Key, Condition> conditions;
+void Controller::report(const std::vector<Subject>& subjects, const Orders& orders,
+                        const std::set<Key>& fallen_asleep) {
+  std::map<Key, std::optional<Condition>> conditions;
   for (const Subject& subject : subjects) {
     const Ledger& ledger = ledgers_.at(uid_of(*subject.object));
     const bool is_duplicate = subject.unresolved && subject.unresolved->code == Code::already_exists;
@@ -280,7 +338,11 @@ void Controller::report(const std::vector<Subject>& subjects, const Orders& orde
     if (target.kind != "Deployment" || !orders.find_endpoint(target.key)) continue;
     conditions.try_emplace(target.key, left_to(fmt::format("the {} {}", text_at(*rival, "kind"), name_of(*rival))));
   }
-  board_.post(std::move(conditions), write_gauges(subjects, ledgers_, rounds_));
+  for (const Key& endpoint : std::exchange(reviewed_, {})) conditions.try_emplace(endpoint);
+  for (const auto& [endpoint, condition] : conditions) {
+    if (condition && !fallen_asleep.contains(endpoint)) reviewed_.insert(endpoint);
+  }
+  board_.post(conditions, write_gauges(subjects, ledgers_, rounds_));
 }
 
 }  // namespace davit::controllers::autoscale

@@ -4,6 +4,7 @@
 
 #include "base/doorbell.hpp"
 #include "base/recurring.hpp"
+#include "controllers/autoscale/awake_models.hpp"
 #include "controllers/autoscale/by_demand.hpp"
 #include "controllers/autoscale/by_triggers.hpp"
 #include "controllers/autoscale/report.hpp"
@@ -30,7 +31,7 @@ struct Options {
 // Works from construction on.
 class Controller {
  public:
-  Controller(const kube::Client& client, Options options, ScalingBoard& board);
+  Controller(const kube::Client& client, Options options, ScalingBoard& board, EngineKeys& keys);
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
   ~Controller();
@@ -38,18 +39,23 @@ class Controller {
  private:
   void run();
   void run_round(const Round& round);
+  void wake_endpoint(const Key& key);
+  Orders read_orders(const Heard& heard);
+  // Gives the endpoints of the models that have fallen asleep.
+  std::set<Key> settle(const std::vector<Subject>& subjects, const Round& round);
   Target* resolve(const api::ScaleTarget& reference, const Round& round, std::optional<Error>& unresolved);
   void size(std::vector<Subject>& subjects, const Round& round);
   void size_gateways(const Round& round);
   void share_gpus(std::vector<Subject>& subjects, TimePoint now);
   void act(Subject& subject, TimePoint now);
   [[nodiscard]] Result<> update_variant(const Subject& subject, const Ledger& ledger) const;
-  void report(const std::vector<Subject>& subjects, const Orders& orders);
+  void report(const std::vector<Subject>& subjects, const Orders& orders, const std::set<Key>& fallen_asleep);
 
   const kube::Client& client_;
   Options options_;
   ScalingBoard& board_;
   Doorbell bell_;
+  AwakeModels awake_;
   kube::Caches endpoints_;
   kube::Caches variants_;
   kube::Caches rivals_;
@@ -63,6 +69,10 @@ class Controller {
   Recurring<Key, ByDemand> by_demand_;
   Recurring<std::string, ByTriggers> by_triggers_;
   Ledgers ledgers_;
+  // The models that the present round sizes.
+  std::set<Key> sized_;
+  // The endpoints whose conditions it must give again, or else withdraw.
+  std::set<Key> reviewed_;
   bool has_sized_gateways_ = false;
   // Those that have had their Event, by the endpoint's uid.
   std::set<std::pair<std::string, std::string>> gateway_faults_;

@@ -53,12 +53,15 @@ Result<scaling::Learned> Memory::load() {
   return saved_ = parse_learned(text_at(stored.value_or(Json()), "data.learned"));
 }
 
+bool Memory::holds(const scaling::Learned& learned) const {
+  return !differs(learned.utilisation, saved_.utilisation, 0.05) &&
+         !differs(learned.start_seconds + 5, saved_.start_seconds + 5, 0.2) &&
+         !differs(learned.seconds_per_request, saved_.seconds_per_request, 0.5) &&
+         !differs(learned.speeds, saved_.speeds, 1) && !differs(learned.seats, saved_.seats, 0);
+}
+
 void Memory::save(const scaling::Learned& learned, const Json& owner, TimePoint now) {
-  const bool is_news = differs(learned.utilisation, saved_.utilisation, 0.05) ||
-                       differs(learned.start_seconds + 5, saved_.start_seconds + 5, 0.2) ||
-                       differs(learned.seconds_per_request, saved_.seconds_per_request, 0.5) ||
-                       differs(learned.speeds, saved_.speeds, 1) || differs(learned.seats, saved_.seats, 0);
-  if (!is_news || now < rests_until_) return;
+  if (holds(learned) || now < rests_until_) return;
   rests_until_ = now + least_interval;
   Json object = kube::config_maps.stub(key_);
   object["metadata"]["ownerReferences"] = {{{"apiVersion", text_at(owner, "apiVersion")},

@@ -16,6 +16,8 @@ class Memory {
   Memory(const kube::Client& client, const Key& model);
 
   Result<scaling::Learned> load();
+  // Whether `learned` is close enough to what was last saved.
+  [[nodiscard]] bool holds(const scaling::Learned& learned) const;
   // Writes if enough has changed. The ConfigMap goes when `owner` does.
   void save(const scaling::Learned& learned, const Json& owner, TimePoint now);
 

@@ -78,13 +78,14 @@ Poller<double>::Latest Sources::read(const api::Trigger& trigger, Duration polli
            [this, trigger](const std::stop_token& stop) { return read_trigger(trigger, servers_, stop); });
 }
 
-Poller<scaling::EngineLoad>::Latest Sources::read_engine(const std::string& uid, const std::string& url) {
+Poller<scaling::EngineLoad>::Latest Sources::read_engine(const kube::Object& pod) {
   if (!loads_) loads_.emplace(8);
+  keys_.consider(*pod);
   return loads_->ask(
-      uid + url, engine_interval, [this, url](const std::stop_token& stop) -> Result<scaling::EngineLoad> {
-        // A pod that is leaving waits for its last connection to close.
-        const http::Response page =
-            TRY(engines_.send({.url = url, .headers = {{"Connection", "close"}}, .timeout = 3s, .stop = stop}));
+      uid_of(*pod) + text_at(*pod, "status.podIP"), engine_interval,
+      [this, pod](const std::stop_token& stop) -> Result<scaling::EngineLoad> {
+        const auto port = static_cast<std::uint16_t>(integer_at(*pod, "spec.metricsPort"));
+        const http::Response page = TRY(keys_.scrape(*pod, port, text_at(*pod, "spec.metricsPath"), stop));
         if (!page.ok()) return fail(Code::unavailable, "its metrics answer {}", page.status);
         const engines::Reading reading = TRY(engines::read_metrics(page.body));
         if (!reading.waiting || (!reading.running && !reading.cache_usage)) {

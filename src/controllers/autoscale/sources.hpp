@@ -5,6 +5,7 @@
 #include "api/grants.hpp"
 #include "base/recurring.hpp"
 #include "controllers/autoscale/poller.hpp"
+#include "controllers/engine_keys.hpp"
 #include "scaling/scaler.hpp"
 
 namespace davit::controllers::autoscale {
@@ -14,14 +15,16 @@ Result<> check_grant(const api::Trigger& trigger, const std::string& space, cons
 
 class Sources {
  public:
+  explicit Sources(EngineKeys& keys) : keys_(keys) {}
+
   Poller<double>::Latest read(const api::Trigger& trigger, Duration polling);
-  // `uid` is that of the pod at `url`.
-  Poller<scaling::EngineLoad>::Latest read_engine(const std::string& uid, const std::string& url);
+  // For a pod that trim_scaled_pod has trimmed.
+  Poller<scaling::EngineLoad>::Latest read_engine(const kube::Object& pod);
   void end_round() { triggers_.end_round(); }
 
  private:
+  EngineKeys& keys_;
   http::Client servers_;
-  http::Client engines_{{.use_proxy = false}};
   // By server, so that one that hangs delays no other's.
   Recurring<std::string, Poller<double>> triggers_;
   // It starts its threads when it is first needed.

@@ -94,7 +94,7 @@ std::vector<scaling::EngineLoad> read_engines(Subject& subject, const Round& rou
     return loads;
   }
   for (const kube::Object& pod : subject.target->census().serving) {
-    const auto latest = round.sources.read_engine(uid_of(*pod), metrics_url(*pod));
+    const auto latest = round.sources.read_engine(pod);
     if (latest.outcome && *latest.outcome) {
       loads.push_back(**latest.outcome);
       subject.worth[name_of(*pod)] = loads.back().running + loads.back().waiting;

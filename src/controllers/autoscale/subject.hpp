@@ -45,7 +45,7 @@ struct Subject {
 // The caches that say what is to be sized.
 struct Orders {
   std::vector<kube::Object> variants;
-  // Those with an autoScalingSpec, oldest first.
+  // Those with an autoScalingSpec whose models are awake. Each model's oldest comes first.
   std::vector<kube::Object> endpoints;
   std::vector<kube::Object> rivals;
   std::function<kube::Object(const Key&)> find_endpoint;

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "api/endpoint.hpp"
+#include "api/engine_access.hpp"
 #include "api/pod.hpp"
 #include "base/quantity.hpp"
-#include "http/address.hpp"
 
 namespace davit::controllers::autoscale {
 namespace {
@@ -58,14 +58,11 @@ void trim_scaled_pod(Json& pod) {
                                  ports.empty() ? 8000 : integer_at(ports.front(), "containerPort"));
   port = parse_number<std::uint16_t>(annotation_of(pod, "prometheus.io/port")).value_or(port);
   const std::string& path = annotation_of(pod, "prometheus.io/path");
-  pod["spec"] = {{"gpus", gpus}, {"metricsPort", port}, {"metricsPath", path.starts_with('/') ? path : "/metrics"}};
+  pod["spec"] = {{"gpus", gpus},
+                 {"metricsPort", port},
+                 {"metricsPath", path.starts_with('/') ? path : "/metrics"},
+                 {"access", api::summarise_access(pod)}};
   place_at(pod, "metadata").erase("annotations");
-}
-
-std::string metrics_url(const Json& pod) {
-  const http::Address address{text_at(pod, "status.podIP"),
-                              static_cast<std::uint16_t>(integer_at(pod, "spec.metricsPort"))};
-  return fmt::format("http://{}{}", address.text(), text_at(pod, "spec.metricsPath"));
 }
 
 Target::Target(const kube::Client& client, kube::PodSelections& selections, api::ScaleTarget reference)

@@ -22,9 +22,8 @@ struct Census {
   std::vector<Duration> starts;
 };
 
-// Keeps what a census needs of a pod, and where its metrics are.
+// Keeps what a census needs of a pod, and how its metrics are read.
 void trim_scaled_pod(Json& pod);
-std::string metrics_url(const Json& pod);
 
 class Target {
  public:

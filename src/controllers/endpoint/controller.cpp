@@ -33,7 +33,7 @@ Strings claimed_names(const Json& object) {
 }
 
 void trim_pod(Json& pod) {
-  pod.erase("spec");
+  pod["spec"] = {{"access", api::summarise_access(pod)}};
   for (const char* field : {"annotations", "ownerReferences"}) pod["metadata"].erase(field);
 }
 
@@ -43,7 +43,7 @@ bool is_verdict(const Error& error) { return !error.retryable(); }
 }  // namespace
 
 Controller::Controller(const kube::Client& client, Options options, exposure::Options exposing, ScalingBoard& board,
-                       cache::Catalogue* catalogue)
+                       EngineKeys& keys, cache::Catalogue* catalogue)
     : client_(client),
       options_(std::move(options)),
       board_(board),
@@ -57,7 +57,8 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
       pods_(client, kube::pods,
             {.query = children_query(),
              .on_change =
-                 [this](const Json& pod) {
+                 [this, &keys](const Json& pod) {
+                   keys.consider(pod);
                    on_child_change(pod);
                    pods_due_.add(key_of(pod));
                  },
@@ -65,7 +66,7 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
              .trim = trim_pod}),
       deployments_(client, kube::deployments, children_query(), std::bind_front(&Controller::on_child_change, this)),
       companions_(watch_companions()),
-      engine_watch_(client, pods_due_, endpoints_, pods_, board, [this](const Key& key) { queue_.add(key); }),
+      engine_watch_(client, pods_due_, endpoints_, pods_, board, keys, [this](const Key& key) { queue_.add(key); }),
       capture_reports_(client, exposing.home_space, [this](const Key& key) { queue_.add(key); }),
       exposure_(client, std::move(exposing), endpoints_, [this](const Key& key) { queue_.add(key); }),
       subscription_(catalogue == nullptr
@@ -87,9 +88,9 @@ kube::Query Controller::children_query() const {
 
 std::map<std::string, Children> Controller::watch_companions() {
   std::vector resources{kube::services};
-  if (options_.has_nodes) resources.insert(resources.end(), {kube::disruption_budgets, kube::volume_claims});
+  if (options_.has_nodes)
+    resources.insert(resources.end(), {kube::disruption_budgets, kube::volume_claims, kube::network_policies});
   if (options_.has_nodes && options_.space.empty()) resources.push_back(kube::volumes);
-  if (!options_.engine_peers.is_null()) resources.push_back(kube::network_policies);
   std::map<std::string, Children> companions;
   for (const kube::Resource& resource : resources) {
     companions.try_emplace(resource.kind, client_, resource, children_query(),
@@ -139,6 +140,7 @@ Result<> Controller::reconcile(const Key& key) {
   if (!object || is_deleting(*object)) resolver_.forget(key);
   if (!object) crash_reports_.forget(key);
   if (!object) return {};
+  TRY(remove_network_policy(*object));
 
   Observed observed{.deployment = deployments_.cache().get(key), .pods = pods_.find(key.text())};
   if (observed.deployment && text_at(controller_of(*observed.deployment), "uid") != uid_of(*object)) observed = {};
@@ -246,6 +248,15 @@ Result<> Controller::remove_deployment(const Json& object, const Observed& obser
   if (orphans || !observed.deployment || is_deleting(*observed.deployment)) return {};
   return kube::ignore_missing(client_.remove(kube::deployments, key_of(object),
                                              {.propagation = "Foreground", .uid = uid_of(*observed.deployment)}));
+}
+
+// One that was made before policies were turned off.
+Result<> Controller::remove_network_policy(const Json& object) const {
+  const auto policies = companions_.find(kube::network_policies.kind);
+  if (policies == companions_.end() || !options_.engine_peers.is_null()) return {};
+  const kube::Object policy = policies->second.cache().get(key_of(object));
+  if (!policy || text_at(controller_of(*policy), "uid") != uid_of(object)) return {};
+  return kube::ignore_missing(client_.remove(kube::network_policies, key_of(*policy), {.uid = uid_of(*policy)}));
 }
 
 // Only the API object goes. The file system is the user's, and is retained.

@@ -17,7 +17,7 @@ class Controller {
  public:
   // Without a catalogue, no endpoint mounts a cache.
   Controller(const kube::Client& client, Options options, exposure::Options exposing, ScalingBoard& board,
-             cache::Catalogue* catalogue);
+             EngineKeys& keys, cache::Catalogue* catalogue);
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
   ~Controller();
@@ -35,6 +35,7 @@ class Controller {
   Result<> write_deployment(const Inputs& inputs, Observed& observed, const Memo& before, const Memo& after);
   [[nodiscard]] Result<> check_service_account(const Inputs& inputs) const;
   [[nodiscard]] Result<> remove_deployment(const Json& object, const Observed& observed) const;
+  [[nodiscard]] Result<> remove_network_policy(const Json& object) const;
   [[nodiscard]] Result<> remove_volumes(const Key& key, const kube::Object& object) const;
   [[nodiscard]] std::vector<kube::Object> rivals_of(const Json& object) const;
   Result<> report(const Json& object, const Attempt& attempt, const Observed& observed, exposure::Report exposed);

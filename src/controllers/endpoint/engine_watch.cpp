@@ -2,13 +2,11 @@
 
 #include "api/endpoint.hpp"
 #include "api/pod.hpp"
-#include "http/address.hpp"
 #include "kube/events.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
 
-constexpr Duration scrape_timeout = 3s;
 // Its streams will never end, so there is nothing to drain.
 constexpr std::int64_t stalled_grace_seconds = 5;
 // Unless the endpoint has a timeout of its own. The usual one must allow for an engine that compiles during its first
@@ -27,12 +25,14 @@ Duration StallTimer::observe(const engines::Reading& reading, TimePoint now) {
 }
 
 EngineWatch::EngineWatch(const kube::Client& client, kube::WorkQueue& pods_due, const kube::Cache& endpoints,
-                         const kube::Cache& pods, const ScalingBoard& board, std::function<void(const Key&)> on_news)
+                         const kube::Cache& pods, const ScalingBoard& board, const EngineKeys& keys,
+                         std::function<void(const Key&)> on_news)
     : client_(client),
       queue_(pods_due),
       endpoints_(endpoints),
       pods_(pods),
       board_(board),
+      keys_(keys),
       on_news_(std::move(on_news)),
       loop_(queue_, {.name = "watching the engine of",
                      .caches = {&endpoints, &pods},
@@ -68,16 +68,13 @@ Result<> EngineWatch::check(const Key& key, const std::stop_token& stop) {
   TRY(heed_gateways(*pod, *object, entry));
   if (!is_due) return {};
 
-  const http::Address address{text_at(*pod, "status.podIP"), endpoint.metrics.port};
-  const auto page = engines_.send({.url = fmt::format("http://{}{}", address.text(), endpoint.metrics.path),
-                                   .headers = {{"Connection", "close"}},
-                                   .timeout = scrape_timeout,
-                                   .stop = stop});
+  const auto page = keys_.scrape(*pod, endpoint.metrics.port, endpoint.metrics.path, stop);
   const bool is_readable = page && page->ok();
   const std::string error =
       is_readable ? ""
                   : fmt::format("{} on port {} gave {}; turn the engine's metrics on, or set metrics.modelMetrics",
-                                endpoint.metrics.path, address.port, page ? std::to_string(page->status) : "no answer");
+                                endpoint.metrics.path, endpoint.metrics.port,
+                                page ? std::to_string(page->status) : "no answer");
   lock.lock();
   const bool is_news = std::exchange(entry.error, error) != error;
   lock.unlock();

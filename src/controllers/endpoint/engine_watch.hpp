@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "controllers/engine_keys.hpp"
 #include "controllers/scaling_board.hpp"
 #include "engines/metrics.hpp"
 #include "kube/control_loop.hpp"
@@ -24,7 +25,8 @@ class EngineWatch {
  public:
   // `on_news` is told each endpoint whose `error_of` may have changed.
   EngineWatch(const kube::Client& client, kube::WorkQueue& pods_due, const kube::Cache& endpoints,
-              const kube::Cache& pods, const ScalingBoard& board, std::function<void(const Key&)> on_news);
+              const kube::Cache& pods, const ScalingBoard& board, const EngineKeys& keys,
+              std::function<void(const Key&)> on_news);
 
   // Why the metrics of one of these pods cannot be read; empty if all can.
   [[nodiscard]] std::string error_of(const std::vector<kube::Object>& pods) const;
@@ -46,8 +48,8 @@ class EngineWatch {
   const kube::Cache& endpoints_;
   const kube::Cache& pods_;
   const ScalingBoard& board_;
+  const EngineKeys& keys_;
   std::function<void(const Key&)> on_news_;
-  http::Client engines_{{.use_proxy = false}};
   mutable std::mutex mutex_;
   std::map<Key, Entry> entries_;
   kube::ControlLoop loop_;

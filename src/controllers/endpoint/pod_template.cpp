@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/engine_access.hpp"
 #include "api/validation.hpp"
 #include "controllers/endpoint/delivery.hpp"
 #include "controllers/endpoint/kv_cache.hpp"
@@ -39,7 +40,10 @@ Json resources(const Inputs& inputs) {
 }
 
 // A probe that gives only timings, and the readiness probe when there is none, asks for the health check path.
-Json probes(const Inputs& inputs) {
+Json probes(const Inputs& inputs, const Json& container) {
+  const bool is_tls =
+      api::serves_tls({{"metadata", {{"annotations", inputs.spec("kubernetes.podTemplateAnnotations")}}},
+                       {"spec", {{"containers", Json::array({container})}}}});
   Json all = members_at(inputs.spec("worker.probes"));
   if (!all.contains("readinessProbe")) {
     all["readinessProbe"] = {{"periodSeconds", 2}, {"timeoutSeconds", 5}, {"failureThreshold", 5}};
@@ -49,6 +53,7 @@ Json probes(const Inputs& inputs) {
       continue;
     }
     probe["httpGet"] = {{"path", inputs.endpoint.health_path}, {"port", inputs.endpoint.port}};
+    if (is_tls) probe["httpGet"]["scheme"] = "HTTPS";
   }
   return all;
 }
@@ -127,7 +132,7 @@ Json worker(const Inputs& inputs, const Delivery& delivery, const KvCachePlan& k
   if (!inputs.settings.gpu_memory.empty() && !inputs.options.has_nodes) pass_gpu_share(container);
   ask_for_cache_events(inputs, container);
   set_unless_empty(container, "resources", resources(inputs));
-  container.update(probes(inputs));
+  container.update(probes(inputs, container));
   if (inputs.options.drains_in_hook) container["lifecycle"] = drain_hook(endpoint.port);
   return container;
 }

@@ -58,8 +58,8 @@ State judge_replicas(const Json& object, const Replicas& replicas, const Observe
     return {"DeploymentComplete", desired == 0 ? std::string(api::scaled_to_zero_reason) : "Success", count};
   }
   if (condition_holds(*observed.deployment, "ReplicaFailure")) {
-    return {"DeploymentFailed", "FailedCreate",
-            text_at(condition_of(*observed.deployment, "ReplicaFailure"), "message")};
+    const Json& failure = condition_of(*observed.deployment, "ReplicaFailure");
+    return {"DeploymentFailed", text_at_or(failure, "reason", "FailedCreate"), text_at(failure, "message")};
   }
   const Obstacle obstacle = replicas.obstacle.value_or(Obstacle{.reason = "InProgress"});
   const std::string message = obstacle.message.empty() ? count : fmt::format("{}; {}", count, obstacle.message);

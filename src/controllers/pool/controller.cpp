@@ -16,11 +16,12 @@ std::string title_of(const api::Pool& pool) { return fmt::format("the pool {} ({
 
 }  // namespace
 
-Controller::Controller(const kube::Client& client, const std::string& space)
+Controller::Controller(const kube::Client& client, const std::string& space, EngineKeys& keys)
     : client_(client),
+      keys_(keys),
       pools_(client, kube::pool_kinds, watching(space)),
       companions_(client, kube::pool_companion_kinds, watching(space)),
-      selections_(client, api::trim_serving_pod, [this](const std::string& changed) { queue_.add({.name = changed}); }),
+      selections_(client, api::trim_serving_pod, [this](const Key& owner) { queue_.add({.name = owner.space}); }),
       services_(client, kube::services, {space, std::string(service_label)}, watching(space).on_change),
       loop_(queue_,
             {.name = "the pools of",
@@ -46,7 +47,10 @@ Result<> Controller::reconcile(const std::string& space) {
     all_listed = all_listed && pods;
     observed.push_back(
         {.pods = pods.value_or(std::vector<kube::Object>()), .versions = pools_.resource_of(*object).versions});
-    for (const kube::Object& pod : observed.back().pods) claimants.emplace(name_of(*pod), title_of(pool));
+    for (const kube::Object& pod : observed.back().pods) {
+      claimants.emplace(name_of(*pod), title_of(pool));
+      keys_.consider(*pod);
+    }
   }
   for (const Key& owner : std::exchange(selecting_[space], selecting)) {
     if (!selecting.contains(owner)) selections_.release(owner);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "controllers/children.hpp"
+#include "controllers/engine_keys.hpp"
 #include "controllers/pool/status.hpp"
 #include "kube/caches.hpp"
 #include "kube/control_loop.hpp"
@@ -16,7 +17,7 @@ namespace davit::controllers::pool {
 class Controller {
  public:
   // `space` is empty for all namespaces.
-  Controller(const kube::Client& client, const std::string& space);
+  Controller(const kube::Client& client, const std::string& space, EngineKeys& keys);
 
  private:
   [[nodiscard]] kube::Cache::Options watching(const std::string& space);
@@ -27,6 +28,7 @@ class Controller {
   [[nodiscard]] Result<> write_status(const kube::Caches& caches, const Json& object, Json status) const;
 
   const kube::Client& client_;
+  EngineKeys& keys_;
   // The owners of pod selections, by namespace. Only the loop's one thread uses it.
   std::map<std::string, std::set<Key>> selecting_;
   kube::WorkQueue queue_;

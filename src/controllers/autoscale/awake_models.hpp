@@ -1,0 +1,35 @@
+// The models that a round must size. One whose endpoints all sleep, with nothing to poll, is left out until a request
+// or a change wakes it, so that thousands of them cost a round nothing.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "base/object.hpp"
+
+namespace davit::controllers::autoscale {
+
+// Safe to share between threads. A model's key is its namespace and its name.
+class AwakeModels {
+ public:
+  void wake(const Key& model);
+  void note_change(const Key& endpoint, const Key& model);
+
+  struct Agenda {
+    std::set<Key> models;
+    // Those that have changed since the last call.
+    std::set<Key> endpoints;
+  };
+  Agenda take();
+  // To be called each second for each. True if that has put it to sleep.
+  bool note_second(const Key& model, bool is_idle);
+
+ private:
+  std::mutex mutex_;
+  // With the seconds for which each has been idle.
+  std::map<Key, int> idle_seconds_;
+  std::set<Key> changed_;
+};
+
+}  // namespace davit::controllers::autoscale

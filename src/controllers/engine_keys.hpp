@@ -1,0 +1,34 @@
+// Copies the keys that engines take from Secrets to Davit's own namespace, where gateways can read them. Each pod has a
+// copy of its own, made when its container starts, since a running engine keeps its key when the Secret changes.
+#pragma once
+
+#include "api/engine_access.hpp"
+#include "kube/control_loop.hpp"
+
+namespace davit::controllers {
+
+// Safe to share between threads. Both calls take a pod that has kept spec.access.
+class EngineKeys {
+ public:
+  EngineKeys(const kube::Client& client, std::string home_space);
+
+  // To be told of each pod whose engine Davit calls, whenever it changes.
+  void consider(const Json& pod);
+  // Calls the engine as it wants to be called, over a connection that is then closed.
+  Result<http::Response> scrape(const Json& pod, std::uint16_t port, const std::string& path,
+                                const std::stop_token& stop) const;
+
+ private:
+  [[nodiscard]] kube::Object copy_for(const Key& pod) const;
+  Result<> reconcile(const Key& key);
+  [[nodiscard]] Result<std::string> read_key(const std::string& space, const Json& access) const;
+
+  const kube::Client& client_;
+  std::string home_space_;
+  http::Client plain_{{.use_proxy = false}};
+  kube::WorkQueue queue_;
+  kube::Cache copies_;
+  kube::ControlLoop loop_;
+};
+
+}  // namespace davit::controllers
