@@ -122,6 +122,7 @@ std::string outage_of(const Json& object) {
                                            : text_at(autoscaling, "reason") != foreign_autoscaler_reason;
   const bool may_grow = wakes && integer_at(object, "spec.autoScalingSpec.maxReplicaCount", 1) > 0;
   if (reason == scaled_to_zero_reason) return may_grow ? "" : "it is scaled to zero";
+  if (reason == disk_full_reason) return "the disk that holds Davit's data folder is full";
   const bool failed = text_at(object, "status.state") == "DeploymentFailed" && reason != restoring_reason;
   return failed ? fmt::format("its deployment failed ({})", reason) : "";
 }

@@ -123,6 +123,7 @@ std::string local_arn(std::string_view kind, std::string_view name);
 inline constexpr std::string_view scaled_to_zero_reason = "ScaledToZero";
 inline constexpr std::string_view foreign_autoscaler_reason = "LeftToAnother";
 inline constexpr std::string_view restoring_reason = "Restoring";
+inline constexpr std::string_view disk_full_reason = "DiskFull";
 
 // Why no replica will become ready unless someone acts; empty while waiting for one makes sense.
 std::string outage_of(const Json& object);

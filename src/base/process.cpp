@@ -11,9 +11,29 @@
 #include <array>
 #include <csignal>
 #include <map>
+#include <mutex>
+#include <set>
 
 namespace davit {
 namespace {
+
+// Those that `spawn` has started and `reap` has yet to wait for.
+std::mutex spawned_mutex;
+std::set<pid_t> spawned;
+
+std::multimap<pid_t, pid_t> children_by_parent() {
+  std::multimap<pid_t, pid_t> children;
+  std::error_code error;
+  for (fs::directory_iterator entry("/proc", error); entry != fs::directory_iterator(); entry.increment(error)) {
+    const auto pid = parse_number<pid_t>(entry->path().filename().native());
+    if (!pid) continue;
+    // "PID (NAME) STATE PARENT ...", where NAME may hold anything.
+    const std::string stat = read_file(entry->path() / "stat").value_or("");
+    const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+    if (fields.size() > 2) children.emplace(parse_number<pid_t>(fields[2]).value_or(0), *pid);
+  }
+  return children;
+}
 
 std::vector<char*> as_c_array(const Strings& strings) {
   std::vector<char*> pointers;
@@ -84,6 +104,7 @@ Result<pid_t> spawn(const fs::path& program, const Command& command, Streams str
   std::ranges::replace(descriptors, -1, nothing.get());
   Pipe report = TRY(make_pipe());
 
+  std::unique_lock lock(spawned_mutex);
   const pid_t child = ::fork();
   if (child < 0) return fail_system(errno, "start", program.native());
   if (child == 0) {
@@ -94,6 +115,9 @@ Result<pid_t> spawn(const fs::path& program, const Command& command, Streams str
     const int error = errno;
     ::_exit(::write(report.write_end.get(), &error, sizeof error) < 0 ? 126 : 127);
   }
+
+  spawned.insert(child);
+  lock.unlock();
 
   // A successful exec closes the pipe with nothing written.
   report.write_end = {};
@@ -114,6 +138,8 @@ Error replace_process(const Command& command) {
 int reap(pid_t child) {
   int status = 0;
   TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
+  const std::scoped_lock lock(spawned_mutex);
+  spawned.erase(child);
   return exit_code_of(status);
 }
 
@@ -149,23 +175,25 @@ Result<Finished> run(const Command& command, Duration timeout, int error_stream)
 }
 
 std::vector<pid_t> descendants_of(pid_t ancestor) {
-  std::multimap<pid_t, pid_t> children;
-  std::error_code error;
-  for (fs::directory_iterator entry("/proc", error); entry != fs::directory_iterator(); entry.increment(error)) {
-    const auto pid = parse_number<pid_t>(entry->path().filename().native());
-    if (!pid) continue;
-    // "PID (NAME) STATE PARENT ...", where NAME may hold anything.
-    const std::string stat = read_file(entry->path() / "stat").value_or("");
-    const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
-    if (fields.size() > 2) children.emplace(parse_number<pid_t>(fields[2]).value_or(0), *pid);
-  }
-
+  std::multimap<pid_t, pid_t> children = children_by_parent();
   std::vector<pid_t> found{ancestor};
   for (size_t next = 0; next < found.size(); ++next) {
     while (auto child = children.extract(found[next])) found.push_back(child.mapped());
   }
   found.erase(found.begin());
   return found;
+}
+
+// The children of each that is killed are adopted in turn, and found by the next pass.
+void kill_orphans() {
+  for (bool has_killed = true; std::exchange(has_killed, false); sleep_for(2ms, {})) {
+    const std::scoped_lock lock(spawned_mutex);
+    for (const auto& [parent, child] : children_by_parent()) {
+      if (parent != ::getpid() || spawned.contains(child) || ::kill(child, SIGKILL) != 0) continue;
+      ::waitpid(child, nullptr, WNOHANG);
+      has_killed = true;
+    }
+  }
 }
 
 StopSignals::StopSignals() {

@@ -54,6 +54,8 @@ Result<Finished> run(const Command& command, Duration timeout, int error_stream 
 
 // Every living process below `ancestor`.
 std::vector<pid_t> descendants_of(pid_t ancestor);
+// For a subreaper: kills and reaps every process below this one that has lost its way back to a child from `spawn`.
+void kill_orphans();
 
 // Receives SIGINT, SIGTERM and SIGHUP in place of their usual effect. Create it before any thread.
 class StopSignals {

@@ -15,6 +15,7 @@ struct Agent {
   std::string token_file;
   http::Address peer_address;
   http::Address admin_address;
+  http::MetricsAccess metrics_access;
 
   [[nodiscard]] Result<std::optional<agent::Post>> open_post() const {
     if (peer_address.host.empty() != token_file.empty()) {
@@ -38,8 +39,9 @@ struct Agent {
     TRY(make_folders(resolved.root));
 
     const agent::Agent agent(client, resolved, std::move(post));
-    const auto admin = TRY(serve_admin(admin_address, std::bind_front(&agent::Agent::metrics, &agent)));
+    const auto admin = TRY(serve_admin(admin_address, metrics_access, std::bind_front(&agent::Agent::metrics, &agent)));
     log::info("keeping the models of {} in {}", resolved.node, resolved.root.native());
+    const std::jthread trimmer = return_free_memory();
     signals.wait();
     return {};
   }
@@ -54,6 +56,7 @@ void add_agent(Command& davit) {
   command.option("--node", agent.options.node, "This node's name; by default, NODE_NAME").shown_as("NAME");
   command.option("--path", agent.root, "The folder for models, as the node groups' volumes name it").shown_as("DIR");
   command.option("--admin-listen", agent.admin_address, "Where to serve /healthz, /readyz and /metrics");
+  add_metrics_options(command, agent.metrics_access);
   command.option("--check-interval", agent.options.check_interval, "Between looks at files' sizes and times");
   command.option("--scrub-interval", agent.options.scrub_interval, "Between readings of every byte");
   command.heading("Sharing with other nodes");

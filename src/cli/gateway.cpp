@@ -6,6 +6,7 @@
 #include "cli/gateway_options.hpp"
 #include "cli/grant_options.hpp"
 #include "gateway/backends.hpp"
+#include "gateway/capture/handover.hpp"
 #include "gateway/discovery.hpp"
 #include "gateway/keys/store.hpp"
 #include "gateway/registration.hpp"
@@ -22,7 +23,7 @@ void serve(gateway::Shared& shared, gateway::Listeners listeners, const StopSign
 
 struct Gateway {
   GatewayOptions options;
-  gateway::Backends backends{.policy = {.session_key = environment("SESSION_KEY")}};
+  gateway::Backends::Options backends{.policy = {.session_key = environment("SESSION_KEY")}};
   std::string strategy = "prefixaware";
   std::string keys_file;
   Connection connection;
@@ -44,14 +45,13 @@ struct Gateway {
       return fail(Code::misuse, "{} can be reached from other machines, so it needs keys", options.address.text())
           .next_step("make one with `davit keys create --keys FILE` and give --keys FILE, or give --no-auth");
     }
-    gateway::Backends chosen = backends;
+    gateway::Backends::Options chosen = backends;
     chosen.policy.strategy = TRY(routing::parse_strategy(strategy));
-    gateway::Monitor monitor;
-    shared.directory.set(TRY(gateway::fixed_directory(chosen, options.settings, monitor)));
     gateway::Listeners listeners = TRY(options.prepare(shared));
+    const auto engines = TRY(gateway::Backends::start(chosen, shared));
     const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_file(keys_file);
     if (keys_file.empty()) {
-      shared.keys.set({{}, nullptr});
+      shared.keys.set({{}, nullptr, random_bytes(32)});
     } else {
       shared.settings.open_without_keys = false;
       TRY(keys->publish_to(shared.keys));
@@ -64,6 +64,11 @@ struct Gateway {
     if (!keys_file.empty() || backends.limits.concurrency > 0 || backends.limits.queue > 0) {
       return fail(Code::misuse, "--keys, --max-concurrent and --max-queue go with --backend")
           .next_step("on a cluster, use `davit keys` and worker.requestLimits");
+    }
+    if (!backends.key_files.empty() || !backends.authority_file.empty() || backends.routing != api::RoutingSettings()) {
+      return fail(Code::misuse,
+                  "--backend-key-file, --backend-ca, --shared-prefix-cache and --trust-kv-transfer go with --backend")
+          .next_step("on a cluster, use the davit.dev/ annotations");
     }
     const kube::Config config = TRY(connection.load());
     const std::string own_namespace = connection.own_namespace(config);
@@ -85,6 +90,8 @@ struct Gateway {
     const gateway::Registration registration(client, home_space, listeners, shared);
     const auto console = add_console_routes(client, watched_namespace, home_space, shared, listeners);
     serve(shared, std::move(listeners), signals);
+    if (!peer_labels.empty())
+      gateway::capture::hand_over_spool(client, home_space, shared, [&] { return signals.pending(); });
     return {};
   }
 };
@@ -98,7 +105,17 @@ void add_gateway(Command& davit) {
   gateway.options.add_options(command);
 
   command.heading("Over fixed engines");
-  command.option("--backend", gateway.backends.urls, "An engine; it is sent requests for any model").shown_as("URL");
+  command.option("--backend", gateway.backends.urls, "An engine, or a name with an engine at each address")
+      .shown_as("URL");
+  command
+      .option("--backend-key-file", gateway.backends.key_files, "Holds the engines' own key; give it once, or for each")
+      .shown_as("FILE");
+  command.option("--backend-ca", gateway.backends.authority_file, "The authorities to trust for https, in PEM")
+      .shown_as("FILE");
+  command.flag("--shared-prefix-cache", gateway.backends.routing.shares_prefix_cache,
+               "Let teams reuse each other's cached prompts");
+  command.flag("--trust-kv-transfer", gateway.backends.routing.trusts_kv_transfer,
+               "Pass on kv_transfer_params and bootstrap_* fields");
   command.option("--strategy", gateway.strategy, "How to choose among them").one_of(routing::strategy_names());
   command.option("--session-key", gateway.backends.policy.session_key, "The header or body field that names a session")
       .shown_as("NAME");

@@ -4,19 +4,21 @@
 
 #include "base/log.hpp"
 #include "cli/daemon.hpp"
+#include "gateway/cors.hpp"
 
 namespace davit::cli {
 
 namespace {
 
-// A busy connection has a second one, to its engine. A few descriptors are left for everything else.
-size_t fit_to_open_files(size_t connections) {
+// Some descriptors are kept for everything else, and a busy connection has a second one, to its engine.
+void fit_to_open_files(gateway::Settings& settings) {
   const auto files = static_cast<size_t>(::sysconf(_SC_OPEN_MAX));
-  const size_t most = (files - std::min<size_t>(files / 4, 128)) / 2;
-  if (most < connections) {
-    log::info("taking at most {} connections, since only {} files may be open (ulimit -n)", most, files);
-  }
-  return std::min(connections, most);
+  const size_t for_callers = files - std::min<size_t>(files / 4, 256);
+  settings.max_descriptor = static_cast<int>(for_callers);
+  if (for_callers / 2 >= settings.max_connections) return;
+  settings.max_connections = for_callers / 2;
+  log::info("taking at most {} connections, since only {} files may be open (ulimit -n)", settings.max_connections,
+            files);
 }
 
 }  // namespace
@@ -28,6 +30,9 @@ void GatewayOptions::add_options(Command& command) {
   command.option("--admin-listen", admin_address, "Where to serve /healthz, /readyz and /metrics");
   command.number("--threads", settings.threads, 1, 256, "Threads for requests");
   command.flag("--no-auth", settings.no_auth, "Ask no caller for a key, even beyond loopback");
+  add_metrics_options(command, metrics_access);
+  command.option("--cors-origin", settings.cors_origins, "Let browsers call from pages of this origin; may be repeated")
+      .shown_as("ORIGIN");
   command.option("--tls-cert", certificates, "A certificate chain in PEM; repeat it for more names").shown_as("FILE");
   command.option("--tls-key", certificate_keys, "The key of each certificate, in the same order").shown_as("FILE");
   command
@@ -61,6 +66,8 @@ void GatewayOptions::add_options(Command& command) {
   command.option("--first-byte-timeout", settings.first_byte_timeout, "For a stream to begin");
   command.option("--silence-timeout", settings.silence_timeout, "Between the pieces of an answer");
   command.option("--answer-timeout", settings.answer_timeout, "For an answer that is not streamed");
+  command.option("--heartbeat-interval", settings.heartbeat_interval,
+                 "The longest silence towards a reverse proxy; 0s for any");
   command.option("--drain-delay", settings.drain_delay, "After SIGTERM, to go on accepting");
   command.option("--drain-timeout", settings.drain_timeout, "After that, for answers to end");
 }
@@ -77,13 +84,16 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) cons
   }
   shared.settings = settings;
   shared.settings.open_without_keys = http::is_loopback(address.host);
+  for (std::string& origin : shared.settings.cors_origins) origin = TRY(gateway::read_origin(origin));
+  TRY(check(metrics_access));
+  shared.metrics_access = metrics_access;
   std::vector<http::IdentityFiles> identities;
   for (size_t i = 0; i < certificates.size(); ++i) identities.push_back({certificates[i], certificate_keys[i]});
   shared.certificates = TRY(http::Certificates::load(std::move(identities)));
   if (!access_log.empty()) shared.access_log = TRY(gateway::AccessLog::open(access_log));
   http::Listener inference = TRY(listen_for("--listen", address));
   http::Listener admin = TRY(listen_for("--admin-listen", admin_address));
-  shared.settings.max_connections = fit_to_open_files(settings.max_connections);
+  fit_to_open_files(shared.settings);
   std::string url = inference.url(shared.certificates->is_required() ? "https" : "http");
   std::string admin_url = admin.url();
   gateway::Listeners listeners{std::move(inference), std::move(admin), std::move(url), std::move(admin_url)};
@@ -110,6 +120,7 @@ void serve_until_signalled(gateway::Gateway& gateway, const StopSignals& signals
                            const std::function<void()>& on_ready) {
   for (Backoff pace(1ms, 20ms); !gateway.is_ready() && !signals.pending();) sleep_for(pace.next(), {});
   if (gateway.is_ready()) on_ready();
+  const std::jthread trimmer = return_free_memory();
   signals.wait();
   gateway.drain([&] { return signals.pending(); });
 }

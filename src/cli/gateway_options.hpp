@@ -11,6 +11,7 @@ struct GatewayOptions {
   http::Address address{"127.0.0.1", 8080};
   http::Address admin_address{"127.0.0.1", 8081};
   gateway::Settings settings;
+  http::MetricsAccess metrics_access;
   std::string access_log;
   Strings certificates;
   Strings certificate_keys;

@@ -2,7 +2,7 @@
 #include "cli/commands.hpp"
 #include "cli/connection.hpp"
 #include "cli/output.hpp"
-#include "standalone/folders.hpp"
+#include "standalone/wanted_models.hpp"
 #include "weights/store.hpp"
 
 namespace davit::cli {
@@ -21,6 +21,15 @@ struct Place {
   [[nodiscard]] weights::Store open() const {
     return weights::Store(store.empty() ? standalone::Folders{data_folder}.models() : fs::path(store));
   }
+  // A model is in use for as long as an endpoint names it, even one that has no replica.
+  [[nodiscard]] Result<std::function<bool(const Model&)>> find_use() const {
+    std::error_code ignored;
+    const bool is_own = store.empty() || fs::equivalent(store, standalone::Folders{data_folder}.models(), ignored);
+    const auto wanted = is_own ? TRY(standalone::find_wanted_models({data_folder})) : std::set<std::string>();
+    return [wanted](const Model& model) {
+      return model.is_in_use || std::ranges::any_of(model.uris, [&](const auto& uri) { return wanted.contains(uri); });
+    };
+  }
 };
 
 // Of the names that a model has, the one without a commit.
@@ -36,15 +45,16 @@ struct List {
     TRY(place.open().check_format());
     std::vector<Strings> rows{{"MODEL", "COMMIT", "FILES", "SIZE", "IN USE"}};
     Json entries = Json::array();
+    const auto is_in_use = TRY(place.find_use());
     for (const Model& model : place.open().models()) {
       const weights::Listing& listing = model.listing;
       rows.push_back({name_for(model), listing.commit().substr(0, 12), std::to_string(listing.files.size()),
-                      format_bytes(listing.bytes()), model.is_in_use ? "yes" : "no"});
+                      format_bytes(listing.bytes()), is_in_use(model) ? "yes" : "no"});
       entries.push_back({{"model", name_for(model)},
                          {"commit", listing.commit()},
                          {"files", listing.files.size()},
                          {"bytes", listing.bytes()},
-                         {"inUse", model.is_in_use}});
+                         {"inUse", is_in_use(model)}});
     }
     if (format.empty() && entries.empty()) {
       fmt::print(stderr, "No models in {}.\n", place.open().folder().native());
@@ -68,12 +78,13 @@ struct Prune {
       return fail(Code::not_found, "{} has no model {}", store.folder().native(), uri)
           .next_step("see davit models list");
     }
+    const auto is_in_use = TRY(place.find_use());
     const std::uint64_t freed = TRY(store.prune([&](const Model& model) {
       if (!uris.empty() && std::ranges::none_of(uris, [&](const auto& uri) { return is_named(model, uri); })) {
         return false;
       }
-      print_line(fmt::format("{} {}", name_for(model), model.is_in_use ? "is in use, and stays" : "removed"));
-      return !model.is_in_use;
+      print_line(fmt::format("{} {}", name_for(model), is_in_use(model) ? "is in use, and stays" : "removed"));
+      return !is_in_use(model);
     }));
     print_line(format_bytes(freed) + " freed");
     return {};

@@ -31,6 +31,7 @@ struct Operator {
   OperatorOptions options;
   ExposureOptions exposure;
   http::Address admin_address;
+  http::MetricsAccess metrics_access;
   bool no_endpoints = false;
   bool no_pools = false;
   bool no_variants = false;
@@ -71,7 +72,7 @@ struct Operator {
     kube::Lease lease(elector, lease_key, fmt::format("{}_{}", environment("HOSTNAME"), to_hex(random_bytes(4))));
     const kube::Client client(config, [&lease] { return lease.may_write(); });
     // A standby is ready too: it is what makes a rollout of the operator itself safe.
-    const auto admin = TRY(serve_admin(admin_address, [&] { return metrics_of(lease, board); }));
+    const auto admin = TRY(serve_admin(admin_address, metrics_access, [&] { return metrics_of(lease, board); }));
 
     const std::jthread candidate([&](const std::stop_token& stop) {
       log::info("waiting for the lease {}", lease_key.text());
@@ -84,12 +85,13 @@ struct Operator {
           catalogue = std::make_unique<controllers::cache::Catalogue>(client, true, keeping.agent_space);
           caches.emplace(client, keeping, *catalogue);
         }
+        controllers::EngineKeys keys(client, lease_key.space);
         std::optional<controllers::endpoint::Controller> endpoints;
-        if (!no_endpoints) endpoints.emplace(client, resolved, exposing, board, catalogue.get());
+        if (!no_endpoints) endpoints.emplace(client, resolved, exposing, board, keys, catalogue.get());
         std::optional<controllers::pool::Controller> pools;
-        if (!no_pools) pools.emplace(client, resolved.space);
+        if (!no_pools) pools.emplace(client, resolved.space, keys);
         std::optional<controllers::autoscale::Controller> autoscaler;
-        if (!no_endpoints || !no_variants) autoscaler.emplace(client, sizing, board);
+        if (!no_endpoints || !no_variants) autoscaler.emplace(client, sizing, board, keys);
         std::optional<controllers::instance::Controller> instances;
         if (!no_instances && resolved.space.empty()) instances.emplace(client, hosting, catalogue.get());
         lease.keep(stop);
@@ -97,6 +99,7 @@ struct Operator {
       }
       lease.release();
     });
+    const std::jthread trimmer = return_free_memory();
     signals.wait();
     return {};
   }
@@ -119,6 +122,7 @@ void add_operator(Command& davit) {
   command.flag("--remove-finalizers", arguments.only_removes_finalizers,
                "Only remove Davit's finalizers, as after an uninstall");
   command.option("--admin-listen", arguments.admin_address, "Where to serve /healthz, /readyz and /metrics");
+  add_metrics_options(command, arguments.metrics_access);
   options.grants.add_options(command);
   command.flag("--custom-service-accounts", options.given.custom_service_accounts,
                "Let endpoints use service accounts that have opted in");

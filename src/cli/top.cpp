@@ -30,9 +30,13 @@ struct Reading {
 Result<std::string> read_page(const kube::Client& client, const std::string& space,
                               const api::GatewayAddress& gateway) {
   static const http::Client direct({.use_proxy = false});
-  if (gateway.pod.empty()) return TRY(direct.send({.url = gateway.admin_url + std::string(api::traffic_path)})).body;
+  const http::Headers headers{{std::string(api::gateway_token_header), gateway.token}};
+  if (gateway.pod.empty()) {
+    return TRY(direct.send({.url = gateway.admin_url + std::string(api::traffic_path), .headers = headers})).body;
+  }
   return client.read(fmt::format("/api/v1/namespaces/{}/pods/{}:{}/proxy{}", space, gateway.pod,
-                                 TRY(http::parse_url(gateway.admin_url)).address.port, api::traffic_path));
+                                 TRY(http::parse_url(gateway.admin_url)).address.port, api::traffic_path),
+                     headers);
 }
 
 // It fails only if none answers.
@@ -68,7 +72,7 @@ Json compare(const Reading& first, const Reading& second) {
                     {"errorsPerSecond", gain("errors") / seconds},
                     {"outputTokensPerSecond", gain("outputTokens") / seconds},
                     {"firstTokenMilliseconds", ratio("firstTokenMicroseconds", "answers", 1e-3)},
-                    {"cachedPercent", ratio("cachedTokens", "promptTokens", 100)}});
+                    {"cachedPercent", ratio("cachedTokens", "cacheQueriedTokens", 100)}});
   }
   std::ranges::stable_sort(rows, std::greater(),
                            [](const Json& row) { return std::pair(row["requestsPerSecond"], row["inFlight"]); });

@@ -91,13 +91,16 @@ struct Up {
     controllers::ScalingBoard board;
     LocalCaches caches(client, folders.caches());
     shared.other_metrics = [&] { return board.gauges() + caches.metrics(); };
-    const controllers::endpoint::Controller endpoints(client, endpoint_options, exposing, board, &caches.catalogue());
+    shared.check_health = [&plane] { return plane->check_disk(); };
+    controllers::EngineKeys engine_keys(client, std::string(system_namespace));
+    const controllers::endpoint::Controller endpoints(client, endpoint_options, exposing, board, engine_keys,
+                                                      &caches.catalogue());
     TRY(forget_earlier_gateways(client));
     const gateway::Registration registration(client, std::string(system_namespace), listeners, shared);
     const auto console = add_console_routes(client, "", std::string(system_namespace), shared, listeners);
     const controllers::autoscale::Controller autoscaler(
-        client, {.own_space = std::string(system_namespace), .grants = api::Grants::all()}, board);
-    const controllers::pool::Controller pools(client, "");
+        client, {.own_space = std::string(system_namespace), .grants = api::Grants::all()}, board, engine_keys);
+    const controllers::pool::Controller pools(client, "", engine_keys);
     std::optional<controllers::instance::Controller> instances;
     if (!container_tool.empty()) {
       const controllers::instance::Options hosting{.home_space = std::string(system_namespace),

@@ -35,9 +35,9 @@ Result<Secrets> load_secrets(const Folders& folders, const std::string& host) {
 // No process outlives the last run, whatever the stored pods say.
 Result<> prepare(Registry& registry, const Strings& namespaces) {
   const api::Kind& pods = api::kind_called("Pod");
-  for (const Object& pod : registry.store().list(pods).objects) {
-    if (text_at(*pod, "status.phase") != "Running") continue;
-    TRY(registry.update({pods, key_of(*pod), "status"}, [](Json object) {
+  for (const Stored& pod : registry.store().list(pods).objects) {
+    if (text_at(pod->parse(), "status.phase") != "Running") continue;
+    TRY(registry.update({pods, key_of(pod->head()), "status"}, [](Json object) {
       object["status"] = {{"phase", "Pending"}};
       return object;
     }));
@@ -75,6 +75,7 @@ Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const Folders& folders
                                                           const Strings& namespaces,
                                                           std::map<std::string, Error> refusals) {
   auto plane = std::make_unique<ControlPlane>();
+  plane->reserve_.emplace(folders.reserve());
   const Secrets secrets = TRY(load_secrets(folders, listener.address.host));
   http::TlsContext tls = TRY(http::make_server_context(secrets.identity));
   http::Listener inner = TRY(http::listen_locally());
@@ -84,7 +85,7 @@ Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const Folders& folders
   plane->config_ = {.server = "http://localhost",
                     .transport = {.use_proxy = false, .local_socket = inner.address.host},
                     .token = secrets.token};
-  plane->store_ = TRY(Store::open(folders.database()));
+  plane->store_ = TRY(Store::open(folders.database(), *plane->reserve_));
   plane->registry_ = std::make_unique<Registry>(*plane->store_, std::move(refusals));
   TRY(prepare(*plane->registry_, namespaces));
 

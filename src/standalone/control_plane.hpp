@@ -7,6 +7,7 @@
 #include "http/address.hpp"
 #include "kube/config.hpp"
 #include "standalone/folders.hpp"
+#include "standalone/server/disk_reserve.hpp"
 
 namespace davit::standalone {
 
@@ -30,9 +31,12 @@ class ControlPlane {
 
   // For this process.
   [[nodiscard]] const kube::Config& config() const { return config_; }
+  // Fails while the disk is too full for new objects.
+  [[nodiscard]] Result<> check_disk() const { return reserve_->check(); }
 
  private:
   kube::Config config_;
+  std::optional<DiskReserve> reserve_;
   std::unique_ptr<Store> store_;
   std::unique_ptr<Registry> registry_;
   std::jthread collector_;

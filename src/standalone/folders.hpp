@@ -13,6 +13,7 @@ struct Folders {
   // For a server that `davit run` started.
   [[nodiscard]] fs::path server_log() const { return root / "up.log"; }
   [[nodiscard]] fs::path database() const { return root / "objects.db"; }
+  [[nodiscard]] fs::path reserve() const { return root / "reserve"; }
   // The API's certificate, key and token.
   [[nodiscard]] fs::path identity() const { return root / "identity.json"; }
   [[nodiscard]] fs::path models() const { return root / "models"; }

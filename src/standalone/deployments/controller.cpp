@@ -1,5 +1,6 @@
 #include "standalone/deployments/controller.hpp"
 
+#include "api/endpoint.hpp"
 #include "kube/selector.hpp"
 #include "standalone/deployments/plan.hpp"
 
@@ -20,7 +21,7 @@ Json new_pod(const Json& deployment) {
 void keep_identity(Json& object) {
   object.erase("spec");
   object.erase("status");
-  object["metadata"].erase("annotations");
+  for (const char* field : {"annotations", "labels"}) object["metadata"].erase(field);
 }
 
 }  // namespace
@@ -66,8 +67,9 @@ Result<> DeploymentController::reconcile(const Key& key) {
   }
 
   if (!created) {
+    const std::string reason(created.error().code == Code::no_space ? api::disk_full_reason : "FailedCreate");
     plan.status["conditions"].push_back(
-        write_condition({"ReplicaFailure", true, "FailedCreate", created.error().text()}, *deployment, now));
+        write_condition({"ReplicaFailure", true, reason, created.error().text()}, *deployment, now));
   }
   if (plan.status != at(*deployment, "status")) {
     (*deployment)["status"] = std::move(plan.status);

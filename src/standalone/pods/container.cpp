@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "api/container_exit.hpp"
-#include "base/log.hpp"
 #include "engines/output.hpp"
 #include "kube/events.hpp"
 #include "standalone/pods/listeners.hpp"
@@ -15,6 +14,8 @@ namespace {
 // A run this long was a success, and the next restart is prompt again.
 constexpr Duration steady_run = 1min;
 constexpr Duration setup_retry_interval = 1s;
+// Once a program listens where it should.
+constexpr Duration listener_check_interval = 30s;
 // What is wrong with a program that fails its liveness probe is seldom mended by waiting for it.
 constexpr Duration unhealthy_grace = 10s;
 // How podman and docker exit when they, and not the program, have failed, as for an image that cannot be pulled.
@@ -57,6 +58,13 @@ bool Container::supervise(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const WallTime started = WallClock::now();
     const Result<int> exit_code = run_once(stop);
+    if (!exposure_.empty()) {
+      // Each new start would open the port again.
+      warn("ListensBeyondPod", exposure_);
+      update({{"state", waiting("ErrListensBeyondPod", exposure_)}, {"ready", false}, {"started", false}});
+      while (sleep_for(24h, stop)) continue;
+      return false;
+    }
     if (!exit_code) {
       const Json state = waiting("CreateContainerConfigError", exit_code.error().text());
       if (at(status(), "state") != state) warn("Failed", exit_code.error().text());
@@ -123,10 +131,9 @@ std::optional<int> Container::monitor(KeptProcess& process, const Probed& target
   ProbeState startup(at(spec_, "startupProbe"), false, began);
   ProbeState readiness(at(spec_, "readinessProbe"), false, began);
   ProbeState liveness(at(spec_, "livenessProbe"), true, began);
-  Backoff listener_pace(500ms, 10s);
-  TimePoint listeners_due = list_at(spec_, "ports").empty() || !target.launch.container.empty()
-                                ? TimePoint::max()
-                                : began + listener_pace.next();
+  Backoff listener_pace(250ms, 1s);
+  const bool shares_network = !list_at(spec_, "ports").empty() && target.launch.container.empty();
+  TimePoint listeners_due = shares_network ? began + listener_pace.next() : TimePoint::max();
 
   while (!stop.stop_requested() && !startup.has_failed() && !liveness.has_failed()) {
     update({{"started", startup.is_passing()}, {"ready", startup.is_passing() && readiness.is_passing()}});
@@ -135,7 +142,9 @@ std::optional<int> Container::monitor(KeptProcess& process, const Probed& target
     if (const std::optional<int> exit_code = process.wait(due - Clock::now(), stop)) return exit_code;
 
     if (Clock::now() >= listeners_due) {
-      listeners_due = check_listeners(process) ? TimePoint::max() : Clock::now() + listener_pace.next();
+      const bool is_listening = check_listeners(process);
+      if (!exposure_.empty()) return process.kill();
+      listeners_due = Clock::now() + (is_listening ? listener_check_interval : listener_pace.next());
     }
     if (!startup.is_passing()) {
       probe(startup, "startup", target, stop);
@@ -161,21 +170,21 @@ void Container::probe(ProbeState& state, std::string_view name, const Probed& ta
 bool Container::check_listeners(const KeptProcess& process) {
   const Json::array_t& ports = list_at(spec_, "ports");
   const std::vector<http::Address> listeners = listeners_below(process.keeper());
-  if (std::ranges::count(listeners, integer_at(ports.front(), "containerPort"), &http::Address::port) == 0) {
-    return false;
-  }
   for (const http::Address& listener : listeners) {
     const auto is_this_port = [&](const Json& port) { return integer_at(port, "containerPort") == listener.port; };
     if (std::ranges::none_of(ports, is_this_port) || listener.host == host_.address()) continue;
-    const std::string message = fmt::format(
-        "listens on {}, beyond its own address, so {}; make it listen on $(POD_IP), as with --host $(POD_IP)",
-        listener.text(),
-        http::is_loopback(listener.host) ? "probes and the gateway cannot reach it"
-                                         : "the network can reach it without a key and a second replica cannot start");
-    log::warning("{} {}", key_of(host_.pod).text(), message);
-    warn("ListensBeyondPod", message);
+    constexpr std::string_view remedy = "make it listen on $(POD_IP), as with --host $(POD_IP)";
+    if (!http::is_loopback(listener.host)) {
+      exposure_ =
+          fmt::format("it listened on {}, where the network could reach it without a key, so it was stopped; {}",
+                      listener.text(), remedy);
+    } else if (!std::exchange(has_warned_of_address_, true)) {
+      warn("ListensBeyondPod",
+           fmt::format("listens on {}, beyond its own address, so probes and the gateway cannot reach it; {}",
+                       listener.text(), remedy));
+    }
   }
-  return true;
+  return std::ranges::count(listeners, integer_at(ports.front(), "containerPort"), &http::Address::port) > 0;
 }
 
 int Container::shut_down(KeptProcess& process, const Probed& target, Duration grace) {

@@ -29,7 +29,7 @@ class Container {
   // Probes the program until it exits. Empty if it must be stopped instead.
   std::optional<int> monitor(KeptProcess& process, const Probed& target, const std::stop_token& stop);
   void probe(ProbeState& state, std::string_view name, const Probed& target, const std::stop_token& stop);
-  // False while it does not listen on its first port yet.
+  // False while it does not listen on its first port yet. It sets `exposure_` if the network can reach the program.
   bool check_listeners(const KeptProcess& process);
   int shut_down(KeptProcess& process, const Probed& target, Duration grace);
   [[nodiscard]] Json describe_exit(int exit_code, WallTime started) const;
@@ -44,6 +44,9 @@ class Container {
   std::function<void()> on_change_;
   fs::path log_;
   std::int64_t runs_ = 0;
+  // Why the program was stopped for good; empty if it was not.
+  std::string exposure_;
+  bool has_warned_of_address_ = false;
   mutable std::mutex mutex_;
   Json status_;
 };

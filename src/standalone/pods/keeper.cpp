@@ -1,5 +1,6 @@
 #include "standalone/pods/keeper.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -25,6 +26,17 @@ Descriptor watch_for_exits() {
   for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) ::sigaddset(&signals, number);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return Descriptor(::signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+// When either end of a pipe closes, the kernel signals the owner of the other. Both ends close when this process dies.
+Result<Pipe> kill_at_death(pid_t group) {
+  Pipe pipe = TRY(make_pipe());
+  for (const int end : {pipe.read_end.get(), pipe.write_end.get()}) {
+    ::fcntl(end, F_SETOWN, -group);
+    ::fcntl(end, F_SETSIG, SIGKILL);
+    ::fcntl(end, F_SETFL, O_ASYNC);
+  }
+  return pipe;
 }
 
 class Keeper {
@@ -89,6 +101,7 @@ Result<int> keep(const Strings& arguments, LogWriter& log) {
   const pid_t program =
       TRY(spawn(arguments[2], command, {.output = output.write_end.get(), .error = output.write_end.get()}));
   output.write_end = {};
+  const Pipe last_resort = TRY(kill_at_death(program));
   return Keeper(program, std::move(output.read_end), log)
       .run(signals, {strings_at(parse_json(arguments[1]).value_or(Json())), command.environment});
 }
@@ -119,11 +132,15 @@ Result<std::unique_ptr<KeptProcess>> KeptProcess::start(const Command& command, 
   Pipe exit_signal = TRY(make_pipe());
   const pid_t pid =
       TRY(spawn(own_binary, keeper, {.input = lifeline.read_end.get(), .output = exit_signal.write_end.get()}));
-  return std::make_unique<KeptProcess>(pid, std::move(lifeline.write_end), std::move(exit_signal.read_end));
+  return std::make_unique<KeptProcess>(pid, std::move(lifeline.write_end), std::move(exit_signal.read_end),
+                                       Command{last_command, command.environment});
 }
 
-KeptProcess::KeptProcess(pid_t keeper, Descriptor lifeline, Descriptor exit_signal)
-    : keeper_(keeper), lifeline_(std::move(lifeline)), exit_signal_(std::move(exit_signal)) {}
+KeptProcess::KeptProcess(pid_t keeper, Descriptor lifeline, Descriptor exit_signal, Command last_command)
+    : keeper_(keeper),
+      last_command_(std::move(last_command)),
+      lifeline_(std::move(lifeline)),
+      exit_signal_(std::move(exit_signal)) {}
 
 std::optional<int> KeptProcess::wait(Duration timeout, const std::stop_token& stop) {
   if (exit_code_) return exit_code_;
@@ -133,7 +150,7 @@ std::optional<int> KeptProcess::wait(Duration timeout, const std::stop_token& st
   ::poll(
       sources.data(), sources.size(),
       static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Duration>(timeout, 0s, 24h)).count()));
-  if (sources[0].revents != 0) exit_code_ = reap(keeper_);
+  if (sources[0].revents != 0) collect();
   return exit_code_;
 }
 
@@ -141,8 +158,17 @@ void KeptProcess::terminate() { std::ignore = write_all(lifeline_.get(), "T", "t
 
 int KeptProcess::kill() {
   lifeline_ = {};
-  if (!exit_code_) exit_code_ = reap(keeper_);
+  if (!exit_code_) collect();
   return *exit_code_;
+}
+
+void KeptProcess::collect() {
+  siginfo_t ended{};
+  TEMP_FAILURE_RETRY(::waitid(P_PID, keeper_, &ended, WEXITED | WNOWAIT));
+  exit_code_ = reap(keeper_);
+  if (ended.si_code == CLD_EXITED) return;
+  if (!last_command_.arguments.empty()) std::ignore = run(last_command_, 1min);
+  kill_orphans();
 }
 
 }  // namespace davit::standalone

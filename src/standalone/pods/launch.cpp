@@ -1,5 +1,7 @@
 #include "standalone/pods/launch.hpp"
 
+#include "api/engine_access.hpp"
+#include "standalone/pods/confinement.hpp"
 #include "standalone/pods/image_run.hpp"
 #include "standalone/pods/pod_files.hpp"
 #include "standalone/pods/references.hpp"
@@ -141,7 +143,11 @@ Result<Launch> prepare_launch(const PodHost& host, const Json& container) {
       command.arguments.push_back(expand_variables(map_mounts(word, launch.mounts), command.environment));
     }
   }
-  command.environment.merge(current_environment());
+  keep_to_address(host.address(), command);
+  StringMap inherited = current_environment();
+  // The gateway knows only the keys that a pod's spec shows.
+  for (const char* name : {"VLLM_API_KEY", "LLAMA_API_KEY"}) inherited.erase(name);
+  command.environment.merge(inherited);
   // Where an image keeps its program says nothing of where this machine does.
   if (const fs::path named = command.arguments.front();
       named == program.front() && named.is_absolute() && !path_exists(named)) {

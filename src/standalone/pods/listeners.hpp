@@ -1,5 +1,4 @@
-// Where a container's processes listen. On a cluster a pod has a network to itself, but here an engine that takes
-// every address is open to the network without a key, and shuts out its fellow replicas.
+// Where a container's processes listen.
 #pragma once
 
 #include <sys/types.h>

@@ -1,5 +1,8 @@
 #include "standalone/pods/pod_run.hpp"
 
+#include "base/catching.hpp"
+#include "base/log.hpp"
+
 namespace davit::standalone {
 namespace {
 
@@ -10,6 +13,17 @@ Restart restart_of(const Json& pod, const Json& container, bool is_init) {
   if (text_at(container, "restartPolicy") == "Always") return Restart::always;
   if (policy == "Never") return Restart::never;
   return is_init || policy == "OnFailure" ? Restart::on_failure : Restart::always;
+}
+
+// While the system refuses a thread, the pod waits for one.
+template <class Work>
+void start_thread(std::vector<std::jthread>& threads, const Work& work, const std::stop_token& stop) {
+  for (Backoff pace(100ms, 5s); true;) {
+    const Result<> started = catching([&] { threads.emplace_back(work); });
+    if (started) return;
+    log::warning("cannot start a thread for a container: {}", started.error().text());
+    if (!sleep_for(pace.next(), stop)) return;
+  }
 }
 
 }  // namespace
@@ -65,9 +79,10 @@ void PodRun::run(const std::stop_token& stop) {
     on_change_();
     std::vector<std::jthread> threads;
     for (Container& container : containers_) {
-      threads.emplace_back([this, &container, &stop] {
+      const auto supervise = [this, &container, &stop] {
         if (!container.supervise(stop)) succeeded_ = false;
-      });
+      };
+      start_thread(threads, supervise, stop);
     }
   } else {
     succeeded_ = false;
@@ -84,7 +99,7 @@ bool PodRun::initialise(std::vector<std::jthread>& sidecars, const std::stop_tok
       if (!container.supervise(stop)) return false;
       continue;
     }
-    sidecars.emplace_back([&container](const std::stop_token& own_stop) { container.supervise(own_stop); });
+    start_thread(sidecars, [&container](const std::stop_token& own_stop) { container.supervise(own_stop); }, stop);
     while (!flag_at(container.status(), "started")) {
       if (!sleep_for(20ms, stop)) return false;
     }

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "http/address.hpp"
+#include "standalone/pods/keeper.hpp"
 
 namespace davit::standalone {
 namespace {
@@ -69,8 +70,13 @@ Result<> check_grpc(const Json& action, const Probed& target, Duration timeout, 
 
 Result<> execute(const Json& action, const Probed& target, Duration timeout) {
   if (list_at(action, "command").empty()) return fail(Code::invalid, "there is no command to run");
-  const Finished finished = TRY(run(target.launch.beside(strings_at(action, "command")), timeout));
-  if (finished.exit_code != 0) return fail(Code::unavailable, "the command exited with code {}", finished.exit_code);
+  // Under a keeper, so that it leaves nothing running.
+  const Command command = target.launch.beside(strings_at(action, "command"));
+  const std::optional<int> exit_code = TRY(KeptProcess::start(command, {}))->wait(timeout, {});
+  if (!exit_code) {
+    return fail(Code::unavailable, "{} did not finish within {}", command.arguments.front(), format_duration(timeout));
+  }
+  if (*exit_code != 0) return fail(Code::unavailable, "the command exited with code {}", *exit_code);
   return {};
 }
 

@@ -1,5 +1,7 @@
 #include "standalone/pods/runtime.hpp"
 
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <set>
 
@@ -137,6 +139,7 @@ void Runtime::release(const Key& key) {
 
 // Pods that had their GPUs before a restart get them again, ahead of those that were waiting.
 void Runtime::resume() {
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   remove_stray_folders();
   for (const kube::Object& pod : oldest_first(pods_.all())) {
     const bool was_waiting = text_at(condition_of(*pod, "PodScheduled"), "status") == "False";

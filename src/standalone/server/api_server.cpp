@@ -13,6 +13,19 @@ void send_status(http::Responder& responder, const Json& status) {
   responder.send(static_cast<int>(integer_at(status, "code")), http::json_type, to_text(status));
 }
 
+// The body, with what the parameters add to it.
+Json delete_options(const Call& call, Json options) {
+  const http::Incoming& request = call.request;
+  if (const auto grace = parse_number<std::int64_t>(request.parameter("gracePeriodSeconds"))) {
+    place_at(options, "gracePeriodSeconds") = *grace;
+  }
+  if (const auto policy = request.parameter("propagationPolicy"); !policy.empty()) {
+    place_at(options, "propagationPolicy") = policy;
+  }
+  if (call.write_options().dry_run) place_at(options, "dryRun") = {"All"};
+  return options;
+}
+
 }  // namespace
 
 ApiServer::ApiServer(Registry& registry, Folders folders, http::Listener listener, http::TlsContext tls,
@@ -48,16 +61,17 @@ Result<> ApiServer::serve(const Call& call, http::Responder& responder) const {
   const Store& store = registry_.store();
   if (call.request.method != "GET") {
     const bool existed = store.get(target.kind, target.key) != nullptr;
-    const Json written = TRY(write(call));
-    responder.send(existed || call.request.method == "DELETE" ? 200 : 201, http::json_type, to_text(written));
+    const bool removes_all = call.request.method == "DELETE" && target.key.name.empty();
+    const std::string written = removes_all ? TRY(remove_all(call)) : to_text(TRY(write(call)));
+    responder.send(existed || call.request.method == "DELETE" ? 200 : 201, http::json_type, written);
   } else if (target.subresource == "log") {
     return send_log(registry_, folders_, call, responder);
   } else if (call.flag("watch")) {
     watch_objects(store, call, responder, stopping_.get_token());
   } else {
-    const Json read =
-        target.key.name.empty() ? TRY(list_objects(store, call)) : call.present(TRY(registry_.get(target)));
-    responder.send(200, http::json_type, to_text(read));
+    const std::string read =
+        target.key.name.empty() ? TRY(list_objects(store, call)) : to_text(call.present(TRY(registry_.get(target))));
+    responder.send(200, http::json_type, read);
   }
   return {};
 }
@@ -67,7 +81,9 @@ Result<Json> ApiServer::write(const Call& call) const {
   const std::string& method = call.request.method;
   const bool is_collection = target.key.name.empty();
   Json body = TRY(call.body());
-  if (method == "DELETE" && target.subresource.empty()) return remove(call, std::move(body));
+  if (method == "DELETE" && target.subresource.empty()) {
+    return call.present(TRY(registry_.remove(target, delete_options(call, std::move(body)))));
+  }
   if (method == "POST" && is_collection) {
     if (target.kind.namespaced && text_at_or(body, "metadata.namespace", target.key.space) != target.key.space) {
       return fail(Code::invalid, "the body's namespace is not the one in the path");
@@ -106,21 +122,12 @@ Result<Json> ApiServer::patch(const Call& call, const Json& body) const {
   return registry_.update(call.target, edit, call.write_options());
 }
 
-Result<Json> ApiServer::remove(const Call& call, Json options) const {
-  const http::Incoming& request = call.request;
-  if (const auto grace = parse_number<std::int64_t>(request.parameter("gracePeriodSeconds"))) {
-    place_at(options, "gracePeriodSeconds") = *grace;
-  }
-  if (const auto policy = request.parameter("propagationPolicy"); !policy.empty()) {
-    place_at(options, "propagationPolicy") = policy;
-  }
-  if (call.write_options().dry_run) place_at(options, "dryRun") = {"All"};
-  if (!call.target.key.name.empty()) return call.present(TRY(registry_.remove(call.target, options)));
-
-  std::vector<Object> objects = registry_.store().list(call.target.kind).objects;
-  std::erase_if(objects, [&](const Object& object) { return !call.selects(*object); });
-  for (const Object& object : objects) {
-    TRY(kube::ignore_missing(registry_.remove({call.target.kind, key_of(*object)}, options)));
+Result<std::string> ApiServer::remove_all(const Call& call) const {
+  const Json options = delete_options(call, TRY(call.body()));
+  std::vector<Stored> objects = registry_.store().list(call.target.kind).objects;
+  std::erase_if(objects, [&](const Stored& object) { return !call.selects(*object); });
+  for (const Stored& object : objects) {
+    TRY(kube::ignore_missing(registry_.remove({call.target.kind, key_of(object->head())}, options)));
   }
   return call.present_list(objects, Json::object());
 }

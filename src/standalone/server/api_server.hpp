@@ -18,7 +18,7 @@ class ApiServer {
   [[nodiscard]] Result<> serve(const Call& call, http::Responder& responder) const;
   [[nodiscard]] Result<Json> write(const Call& call) const;
   [[nodiscard]] Result<Json> patch(const Call& call, const Json& body) const;
-  [[nodiscard]] Result<Json> remove(const Call& call, Json options) const;
+  [[nodiscard]] Result<std::string> remove_all(const Call& call) const;
 
   Registry& registry_;
   Folders folders_;

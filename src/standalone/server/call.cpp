@@ -20,28 +20,28 @@ bool has_subresource(const api::Kind& kind, std::string_view name) {
          (name == "log" && kind.name == "Pod");
 }
 
-Json table_of(const Call& call, const std::vector<Object>& objects, Json metadata) {
-  const api::Kind& kind = call.target.kind;
-  const std::vector<api::Column> columns = api::columns_of(kind);
+Json empty_table(const Call& call, Json metadata) {
   Json table{
       {"apiVersion", "meta.k8s.io/v1"}, {"kind", "Table"}, {"metadata", std::move(metadata)}, {"rows", Json::array()}};
-  for (const api::Column& column : columns) {
+  for (const api::Column& column : api::columns_of(call.target.kind)) {
     table["columnDefinitions"].push_back({{"name", column.name},
                                           {"type", column.type},
                                           {"format", column.name == "Name" ? "name" : ""},
                                           {"description", ""},
                                           {"priority", column.wide ? 1 : 0}});
   }
-  for (const Object& object : objects) {
-    const Json partial{
-        {"apiVersion", "meta.k8s.io/v1"}, {"kind", "PartialObjectMetadata"}, {"metadata", at(*object, "metadata")}};
-    Json row{{"object", call.request.parameter("includeObject") == "Object" ? *object : partial}};
-    for (const api::Column& column : columns) {
-      row["cells"].push_back(api::cell_of(kind, column, *object, WallClock::now()));
-    }
-    table["rows"].push_back(std::move(row));
-  }
   return table;
+}
+
+Json row_of(const Call& call, const Json& object) {
+  const api::Kind& kind = call.target.kind;
+  const Json partial{
+      {"apiVersion", "meta.k8s.io/v1"}, {"kind", "PartialObjectMetadata"}, {"metadata", at(object, "metadata")}};
+  Json row{{"object", call.request.parameter("includeObject") == "Object" ? object : partial}};
+  for (const api::Column& column : api::columns_of(kind)) {
+    row["cells"].push_back(api::cell_of(kind, column, object, WallClock::now()));
+  }
+  return row;
 }
 
 bool wants_table(const Call& call) {
@@ -68,11 +68,11 @@ bool Call::flag(std::string_view parameter) const {
   return equal_ignoring_case(request.parameter(parameter), "true") || request.parameter(parameter) == "1";
 }
 
-bool Call::selects(const Json& object) const {
+bool Call::selects(const StoredObject& object) const {
   const Key& key = target.key;
-  return (key.space.empty() || namespace_of(object) == key.space) &&
-         (key.name.empty() || name_of(object) == key.name) && labels.matches_labels(object) &&
-         fields.matches_fields(object);
+  const Json& head = object.head();
+  return (key.space.empty() || namespace_of(head) == key.space) && (key.name.empty() || name_of(head) == key.name) &&
+         labels.matches_labels(head) && (fields.empty() || fields.matches_fields(object.parse()));
 }
 
 Result<Json> Call::body() const {
@@ -96,18 +96,26 @@ WriteOptions Call::write_options() const {
 Json Call::present(Json object) const {
   if (target.subresource != "scale") object["apiVersion"] = api_version;
   if (!wants_table(*this)) return object;
-  const Json metadata{{"resourceVersion", version_of(object)}};
-  return table_of(*this, {std::make_shared<const Json>(std::move(object))}, metadata);
+  Json table = empty_table(*this, {{"resourceVersion", version_of(object)}});
+  table["rows"].push_back(row_of(*this, object));
+  return table;
 }
 
-Json Call::present_list(const std::vector<Object>& objects, Json metadata) const {
-  if (wants_table(*this)) return table_of(*this, objects, std::move(metadata));
-  Json list{{"apiVersion", api_version},
-            {"kind", target.kind.name + "List"},
-            {"metadata", std::move(metadata)},
-            {"items", Json::array()}};
-  for (const Object& object : objects) list["items"].push_back(present(*object));
-  return list;
+std::string Call::present(const StoredObject& object) const {
+  const bool is_as_stored = !wants_table(*this) && text_at(object.head(), "apiVersion") == api_version;
+  return is_as_stored ? object.text() : to_text(present(object.parse()));
+}
+
+std::string Call::present_list(const std::vector<Stored>& objects, Json metadata) const {
+  if (wants_table(*this)) {
+    Json table = empty_table(*this, std::move(metadata));
+    for (const Stored& object : objects) table["rows"].push_back(row_of(*this, object->parse()));
+    return to_text(table);
+  }
+  Strings items;
+  for (const Stored& object : objects) items.push_back(present(*object));
+  return fmt::format(R"({{"apiVersion":{},"items":[{}],"kind":"{}List","metadata":{}}})", to_text(api_version),
+                     join(items, ","), target.kind.name, to_text(metadata));
 }
 
 // /api/v1 or /apis/GROUP/VERSION, then [/namespaces/NS]/PLURAL[/NAME[/SUBRESOURCE]].

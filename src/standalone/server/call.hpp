@@ -17,13 +17,15 @@ struct Call {
   kube::Selector fields;
 
   [[nodiscard]] bool flag(std::string_view parameter) const;
-  [[nodiscard]] bool selects(const Json& object) const;
+  [[nodiscard]] bool selects(const StoredObject& object) const;
   [[nodiscard]] Result<Json> body() const;
   [[nodiscard]] WriteOptions write_options() const;
 
   // In the version that was asked for, or as a Table if that is what the client accepts.
   [[nodiscard]] Json present(Json object) const;
-  [[nodiscard]] Json present_list(const std::vector<Object>& objects, Json metadata) const;
+  // These two give the same as text.
+  [[nodiscard]] std::string present(const StoredObject& object) const;
+  [[nodiscard]] std::string present_list(const std::vector<Stored>& objects, Json metadata) const;
 };
 
 Result<Call> read_call(const http::Incoming& request);

@@ -8,6 +8,7 @@ namespace {
 
 // Kept in the file's user_version. A change to the tables raises it, and adds a migration to `prepare_schema`.
 constexpr int format_version = 1;
+constexpr int busy_milliseconds = 5000;
 
 }  // namespace
 
@@ -21,11 +22,28 @@ Result<Database> Database::open(const fs::path& path) {
   const int code = sqlite3_open_v2(path.c_str(), &connection, SQLITE_OPEN_READWRITE, nullptr);
   Database database(path, connection);
   if (code != SQLITE_OK) return database.explain(code);
+  sqlite3_busy_timeout(connection, busy_milliseconds);
   TRY(database.prepare_schema());
   return database;
 }
 
-Result<> Database::prepare_schema() const {
+Result<> Database::read(const fs::path& path, std::string_view kind, const std::function<void(const Json&)>& each) {
+  if (!path_exists(path)) return {};
+  sqlite3* connection = nullptr;
+  const int code = sqlite3_open_v2(path.c_str(), &connection, SQLITE_OPEN_READWRITE, nullptr);
+  const Database database(path, connection);
+  if (code != SQLITE_OK) return database.explain(code);
+  sqlite3_busy_timeout(connection, busy_milliseconds);
+  // On a full disk there is no room for the index of a log. Without a log, no server is writing.
+  if (!path_exists(path.native() + "-wal")) TRY(database.execute("PRAGMA locking_mode = EXCLUSIVE"));
+  if (TRY(database.read_format()) == 0) return {};
+  return database.execute("SELECT body FROM objects WHERE kind = ?", {kind}, [&](const Row& row) -> Result<> {
+    each(TRY(parse_json(row[0])));
+    return {};
+  });
+}
+
+Result<int> Database::read_format() const {
   int found = 0;
   TRY(execute("PRAGMA user_version", {}, [&](const Row& row) -> Result<> {
     found = parse_number<int>(row[0]).value_or(0);
@@ -35,6 +53,11 @@ Result<> Database::prepare_schema() const {
     return fail(Code::invalid, "{} was written by a newer Davit (format {})", path_.native(), found)
         .next_step("use that version, or another --data-dir");
   }
+  return found;
+}
+
+Result<> Database::prepare_schema() const {
+  const int found = TRY(read_format());
   for (const char* setting : {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA secure_delete = ON",
                               "PRAGMA cache_size = -256"}) {
     TRY(execute(setting));
@@ -49,11 +72,11 @@ Result<> Database::prepare_schema() const {
   });
 }
 
-Result<std::uint64_t> Database::load(const std::function<void(std::string_view, Json)>& each) const {
+Result<std::uint64_t> Database::load(const std::function<void(std::string_view, const Json&)>& each) const {
   TRY(execute("SELECT kind, body FROM objects", {}, [&](const Row& row) -> Result<> {
-    Result<Json> object = parse_json(row[1]);
+    const Result<Json> object = parse_json(row[1]);
     if (!object) return explain(SQLITE_CORRUPT);
-    each(row[0], std::move(*object));
+    each(row[0], *object);
     return {};
   }));
   std::uint64_t version = 0;

@@ -14,12 +14,16 @@ namespace davit::standalone {
 class Database {
  public:
   static Result<Database> open(const fs::path& path);
+  // The objects of one kind, whether or not a server has the file open. There are none if there is no file.
+  static Result<> read(const fs::path& path, std::string_view kind, const std::function<void(const Json&)>& each);
 
   // Hands over every object, and returns the last version that was written.
-  Result<std::uint64_t> load(const std::function<void(std::string_view kind, Json object)>& each) const;
+  Result<std::uint64_t> load(const std::function<void(std::string_view kind, const Json& object)>& each) const;
   // An empty `body` removes the object.
   [[nodiscard]] Result<> write(std::string_view kind, const Key& key, std::string_view body,
                                std::uint64_t version) const;
+  // Has the next write begin the write-ahead log again, and so need no more room for it.
+  void reuse_log() const { std::ignore = execute("PRAGMA wal_checkpoint(RESTART)"); }
 
  private:
   using Row = std::vector<std::string_view>;
@@ -27,6 +31,8 @@ class Database {
 
   Database(fs::path path, sqlite3* connection);
 
+  // Fails for one that is newer.
+  [[nodiscard]] Result<int> read_format() const;
   [[nodiscard]] Result<> prepare_schema() const;
   [[nodiscard]] Result<> execute(const char* sql, std::initializer_list<std::string_view> values = {},
                                  const OnRow& on_row = {}) const;

@@ -14,8 +14,9 @@ class Watch {
  public:
   Watch(const Call& call, http::Responder& responder) : call_(call), responder_(responder) {}
 
-  bool send(std::string_view type, const Json& object) {
-    return responder_.write(to_text({{"type", type}, {"object", object}}) + '\n');
+  // `object` is JSON.
+  bool send(std::string_view type, std::string_view object) {
+    return responder_.write(fmt::format("{{\"object\":{},\"type\":\"{}\"}}\n", object, type));
   }
 
   // An object that comes to match the selectors is added, as far as this watch knows, and one that stops is deleted.
@@ -25,9 +26,9 @@ class Watch {
     if (change.after && call_.selects(*change.after)) {
       send(was_seen ? "MODIFIED" : "ADDED", call_.present(*change.after));
     } else if (was_seen) {
-      Json last = *change.before;
+      Json last = change.before->parse();
       last["metadata"]["resourceVersion"] = std::to_string(change.version);
-      send("DELETED", call_.present(std::move(last)));
+      send("DELETED", to_text(call_.present(std::move(last))));
     }
   }
 
@@ -36,7 +37,7 @@ class Watch {
                 {"kind", call_.target.kind.name},
                 {"metadata", {{"resourceVersion", std::to_string(version)}}}};
     if (ends_initial_events) object["metadata"]["annotations"]["k8s.io/initial-events-end"] = "true";
-    if (call_.flag("allowWatchBookmarks")) send("BOOKMARK", object);
+    if (call_.flag("allowWatchBookmarks")) send("BOOKMARK", to_text(object));
   }
 
  private:
@@ -46,22 +47,23 @@ class Watch {
 
 }  // namespace
 
-Result<Json> list_objects(const Store& store, const Call& call) {
+Result<std::string> list_objects(const Store& store, const Call& call) {
   Store::Snapshot snapshot = store.list(call.target.kind, call.target.key.space);
-  std::erase_if(snapshot.objects, [&](const Object& object) { return !call.selects(*object); });
   Json metadata{{"resourceVersion", std::to_string(snapshot.version)}};
 
   if (const std::string_view token = call.request.parameter("continue"); !token.empty()) {
     const Strings place = strings_at(parse_json(from_base64(token).value_or("")).value_or(Json()));
     if (place.size() != 3) return fail(Code::invalid, "the continue token is not one of this server's");
     metadata["resourceVersion"] = place[0];
-    std::erase_if(snapshot.objects,
-                  [last = Key{place[1], place[2]}](const Object& object) { return key_of(*object) <= last; });
+    const auto next = std::ranges::upper_bound(snapshot.objects, Key{place[1], place[2]}, {},
+                                               [](const Stored& object) { return key_of(object->head()); });
+    snapshot.objects.erase(snapshot.objects.begin(), next);
   }
+  std::erase_if(snapshot.objects, [&](const Stored& object) { return !call.selects(*object); });
   if (const size_t limit = parse_number<size_t>(call.request.parameter("limit")).value_or(0);
       limit > 0 && snapshot.objects.size() > limit) {
     snapshot.objects.resize(limit);
-    const Key last = key_of(*snapshot.objects.back());
+    const Key last = key_of(snapshot.objects.back()->head());
     metadata["continue"] = to_base64(to_text(Json::array({metadata["resourceVersion"], last.space, last.name})));
   }
   return call.present_list(snapshot.objects, std::move(metadata));
@@ -74,7 +76,7 @@ void watch_objects(const Store& store, const Call& call, http::Responder& respon
   if (version == 0 || call.flag("sendInitialEvents")) {
     const Store::Snapshot snapshot = store.list(call.target.kind);
     version = snapshot.version;
-    for (const Object& object : snapshot.objects) watch.report({.kind = &call.target.kind, .after = object});
+    for (const Stored& object : snapshot.objects) watch.report({.kind = &call.target.kind, .after = object});
     if (call.flag("sendInitialEvents")) watch.bookmark(version, true);
   }
 
@@ -84,7 +86,7 @@ void watch_objects(const Store& store, const Call& call, http::Responder& respon
   while (!stop.stop_requested() && Clock::now() < end && !responder.caller_leaves_within(0s)) {
     const auto changes = store.changes_after(version, std::min(hang_up_check_interval, end - Clock::now()), stop);
     if (!changes) {
-      watch.send("ERROR", status_of(changes.error(), nullptr));
+      watch.send("ERROR", to_text(status_of(changes.error(), nullptr)));
       return;
     }
     for (const Change& change : *changes) watch.report(change);

@@ -6,7 +6,7 @@
 namespace davit::standalone {
 
 // Pages follow the objects' keys, and all carry the first page's version, so a watch from it misses nothing.
-Result<Json> list_objects(const Store& store, const Call& call);
+Result<std::string> list_objects(const Store& store, const Call& call);
 // Streams until the caller leaves, its timeout passes or `stop` is requested.
 void watch_objects(const Store& store, const Call& call, http::Responder& responder, const std::stop_token& stop);
 

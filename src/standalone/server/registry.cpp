@@ -121,7 +121,8 @@ Result<Json> Registry::apply(const Target& target, const Json& wanted, const Wri
   Json fields = wanted;
   TRY(identify(target, fields));
   const std::scoped_lock lock(writing_);
-  const Object stored = target.subresource.empty() ? store_.get(target.kind, target.key) : TRY(find(target));
+  const bool is_new = target.subresource.empty() && !store_.get(target.kind, target.key);
+  const Object stored = is_new ? nullptr : TRY(find(target));
   const Json& live = stored ? *stored : nothing;
   if (!stored) TRY(check_new(target));
   TRY(check_preconditions(target, fields["metadata"], live));
@@ -151,7 +152,7 @@ Result<Json> Registry::remove(const Target& target, const Json& options) {
 }
 
 Result<Object> Registry::find(const Target& target) const {
-  if (Object object = store_.get(target.kind, target.key)) return object;
+  if (const Stored object = store_.get(target.kind, target.key)) return std::make_shared<const Json>(object->parse());
   return fail(Code::not_found, "{} \"{}\" not found", target.kind.qualified_name(), target.key.name);
 }
 
@@ -169,7 +170,7 @@ Result<> Registry::check_new(const Target& target) const {
 
 Result<Json> Registry::commit(const Target& target, Json object, const Json& live, bool dry_run) {
   if (dry_run || object == live) return view(target, object);
-  if (!is_finished_with(object)) return view(target, *TRY(store_.write(target.kind, target.key, std::move(object))));
+  if (!is_finished_with(object)) return view(target, TRY(store_.write(target.kind, target.key, std::move(object))));
   TRY(store_.write(target.kind, target.key, nullptr));
   return view(target, object);
 }

@@ -7,23 +7,24 @@ namespace {
 
 // Each keeps an old object in memory. A watch that falls further behind lists again.
 constexpr size_t max_history = 512;
+// Enough for the largest object.
+constexpr int max_reserve_steps = 16;
 
 }  // namespace
 
-Result<std::unique_ptr<Store>> Store::open(const fs::path& path) {
-  auto store = std::make_unique<Store>(TRY(Database::open(path)));
-  const auto take = [&](std::string_view name, Json object) {
+Result<std::unique_ptr<Store>> Store::open(const fs::path& path, DiskReserve& reserve) {
+  auto store = std::make_unique<Store>(TRY(Database::open(path)), reserve);
+  const auto take = [&](std::string_view name, const Json& object) {
     // A kind that only a newer Davit knows stays in the file, untouched.
     const auto kind = std::ranges::find(api::all_kinds(), name, &api::Kind::qualified_name);
     if (kind == api::all_kinds().end()) return;
-    Key key = key_of(object);
-    store->objects_[&*kind][std::move(key)] = std::make_shared<const Json>(std::move(object));
+    store->objects_[&*kind][key_of(object)] = std::make_shared<const StoredObject>(object);
   };
   store->version_ = TRY(store->database_.load(take));
   return store;
 }
 
-Object Store::get(const api::Kind& kind, const Key& key) const {
+Stored Store::get(const api::Kind& kind, const Key& key) const {
   const std::scoped_lock lock(mutex_);
   const auto all = objects_.find(&kind);
   return all != objects_.end() && all->second.contains(key) ? all->second.at(key) : nullptr;
@@ -34,19 +35,20 @@ Store::Snapshot Store::list(const api::Kind& kind, const std::string& space) con
   Snapshot snapshot{.version = version_};
   const auto all = objects_.find(&kind);
   if (all == objects_.end()) return snapshot;
-  for (const auto& [key, object] : all->second) {
-    if (space.empty() || key.space == space) snapshot.objects.push_back(object);
+  for (auto each = all->second.lower_bound({space, ""});
+       each != all->second.end() && (space.empty() || each->first.space == space); ++each) {
+    snapshot.objects.push_back(each->second);
   }
   return snapshot;
 }
 
-Result<Object> Store::write(const api::Kind& kind, const Key& key, Json object) {
+Result<Json> Store::write(const api::Kind& kind, const Key& key, Json object) {
   Change change{.version = version_ + 1, .kind = &kind, .before = get(kind, key)};
   if (!object.is_null()) {
     object["metadata"]["resourceVersion"] = std::to_string(change.version);
-    change.after = std::make_shared<const Json>(std::move(object));
+    change.after = std::make_shared<const StoredObject>(object);
   }
-  TRY(database_.write(kind.qualified_name(), key, change.after ? to_text(*change.after) : "", change.version));
+  TRY(save(change, key));
 
   const std::scoped_lock lock(mutex_);
   version_ = change.version;
@@ -55,7 +57,20 @@ Result<Object> Store::write(const api::Kind& kind, const Key& key, Json object) 
   history_.push_back(change);
   if (history_.size() > max_history) history_.pop_front();
   changed_.notify_all();
-  return change.after;
+  return object;
+}
+
+Result<> Store::save(const Change& change, const Key& key) {
+  if (!change.before && change.kind->name != "Secret") TRY(reserve_.check());
+  const std::string_view text = change.after ? change.after->text() : std::string_view();
+  Result<> written = database_.write(change.kind->qualified_name(), key, text, change.version);
+  for (int steps = 0; failed_with(written, Code::no_space) && steps < max_reserve_steps && reserve_.release();
+       ++steps) {
+    database_.reuse_log();
+    written = database_.write(change.kind->qualified_name(), key, text, change.version);
+  }
+  if (written) reserve_.refill();
+  return written;
 }
 
 Result<std::vector<Change>> Store::changes_after(std::uint64_t version, Duration timeout,
