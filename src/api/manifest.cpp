@@ -27,6 +27,14 @@ void drop_server_fields(Json& object) {
   }
 }
 
+// A message that begins with a number, or ends by quoting it, must have it as it was typed: 1.10 is not "1.1".
+void respell(std::string& message, const std::string& typed) {
+  if (typed.empty()) return;
+  const std::string number = to_text(yaml::resolve_scalar(typed));
+  if (message.starts_with(number + ' ')) message.replace(0, number.size(), typed);
+  if (message.ends_with(fmt::format("\"{}\"", number))) message.replace(message.rfind(number), number.size(), typed);
+}
+
 class Reader {
  public:
   explicit Reader(std::string_view file_name) : file_name_(file_name) {}
@@ -87,7 +95,9 @@ class Reader {
   void report(const yaml::Document& document, std::string path, const Problem& problem) {
     if (!problem.path.empty()) path = member_path(path, problem.path);
     if (!problem.unknown_field.empty()) path = member_path(path, problem.unknown_field);
-    errors_.emplace_back(document.position_of(path), problem.text());
+    Problem shown = problem;
+    respell(shown.message, value_of(document.spellings, document.source_of(path)));
+    errors_.emplace_back(document.position_of(path), shown.text());
   }
 
   std::string_view file_name_;

@@ -51,6 +51,7 @@ std::string wrong_type(const Json& value, std::string_view type) {
   if (type == "array") return found + "; begin each item with a dash, or put them in [brackets]";
   if (type == "object") return found + "; write \"name: value\" lines, indented below it";
   if (value.is_structured()) return found + "; write a single value";
+  if (type.ends_with("string")) return found + "; put the text in quotes";
   return found + (type == "boolean" ? "; write true or false, without quotes" : "; write digits, without quotes");
 }
 

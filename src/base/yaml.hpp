@@ -21,7 +21,13 @@ struct Document {
   Json value;
   // By field path, such as "spec.worker.args[0]".
   std::map<std::string, Position, std::less<>> positions;
+  // How each number was written, where that is not how JSON would write it.
+  StringMap spellings;
+  // The path of each alias's anchor.
+  StringMap aliases;
 
+  // The path at which `path` was written, which for what an alias or a merge brings is its anchor's.
+  [[nodiscard]] std::string source_of(const std::string& path) const;
   // Where `path` was written, or else the nearest thing that encloses it.
   [[nodiscard]] Position position_of(std::string_view path) const;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/encoding.hpp"
+#include "base/pattern.hpp"
 #include "base/yaml.hpp"
 
 namespace davit::yaml {
@@ -48,6 +50,7 @@ class Reader {
     Json value;
     Weight weight;
     int height = 0;
+    std::string path;
   };
 
   Failure error_at(Position position, std::string_view message) const {
@@ -57,8 +60,11 @@ class Reader {
 
   Failure syntax_error() const {
     if (parser_.error == YAML_READER_ERROR) {
-      const auto line = static_cast<size_t>(std::ranges::count(text_.substr(0, parser_.problem_offset), '\n'));
-      return error_at({line + 1, 1}, parser_.problem).next_step("save the file as UTF-8 text");
+      const std::string before = decode_text(std::string(text_.substr(0, parser_.problem_offset)));
+      const auto begins_character = [](char c) { return (c & 0xC0) != 0x80; };
+      const size_t line = std::ranges::count(before, '\n');
+      const size_t column = std::ranges::count_if(before.substr(before.rfind('\n') + 1), begins_character);
+      return error_at({line + 1, column + 1}, parser_.problem).next_step("save the file as UTF-8 text");
     }
     std::string message = parser_.problem == nullptr ? "not valid YAML" : parser_.problem;
     if (parser_.context != nullptr) {
@@ -106,40 +112,43 @@ class Reader {
   }
 
   Result<Json> read_node(const std::string& path, int depth) {
-    if (event_.type == YAML_ALIAS_EVENT) return read_alias(depth);
+    if (event_.type == YAML_ALIAS_EVENT) return read_alias(path, depth);
     const std::string anchor = anchor_name();
     const Weight before = total_;
     const int deepest_outside = std::exchange(deepest_, depth);
     TRY(account({1, path.size()}, depth));
 
-    Json value = TRY(event_.type == YAML_SCALAR_EVENT           ? read_scalar(depth)
+    Json value = TRY(event_.type == YAML_SCALAR_EVENT           ? read_scalar(path, depth)
                      : event_.type == YAML_SEQUENCE_START_EVENT ? read_sequence(path, depth)
                                                                 : read_mapping(path, depth));
     if (!anchor.empty()) {
       const Weight weight{total_.values - before.values, total_.bytes - before.bytes};
       TRY(account(weight, depth));  // The anchor's own copy takes memory too.
-      anchors_[anchor] = {value, weight, deepest_ - depth};
+      anchors_[anchor] = {value, weight, deepest_ - depth, path};
     }
     deepest_ = std::max(deepest_, deepest_outside);
     return value;
   }
 
-  Result<Json> read_alias(int depth) {
+  Result<Json> read_alias(const std::string& path, int depth) {
     const auto anchor = anchors_.find(view(event_.data.alias.anchor));
     if (anchor == anchors_.end()) {
       return error_here(fmt::format("no anchor &{} is defined before this alias", view(event_.data.alias.anchor)));
     }
     TRY(account(anchor->second.weight, depth + anchor->second.height));
+    document_.aliases[path] = anchor->second.path;
     return anchor->second.value;
   }
 
-  Result<Json> read_scalar(int depth) {
+  Result<Json> read_scalar(const std::string& path, int depth) {
     const auto& scalar = event_.data.scalar;
     const std::string_view text(reinterpret_cast<const char*>(scalar.value), scalar.length);
     TRY(account({0, text.size()}, depth));
     const std::string_view tag = view(scalar.tag);
     const bool is_text = tag.empty() ? scalar.style != YAML_PLAIN_SCALAR_STYLE : tag == YAML_STR_TAG || tag == "!";
-    return is_text ? Json(text) : resolve_scalar(text);
+    Json value = is_text ? Json(text) : resolve_scalar(text);
+    if (value.is_number() && to_text(value) != text) document_.spellings[path] = text;
+    return value;
   }
 
   Result<Json> read_sequence(const std::string& path, int depth) {
@@ -199,15 +208,52 @@ class Reader {
   int deepest_ = 0;
 };
 
-// JSON writers escape characters beyond 16 bits as surrogate pairs, which YAML forbids. Such text is read as JSON.
-std::optional<Document> parse_as_json(std::string_view text) {
-  auto value = parse_json(text);
-  return value ? std::optional(Document{.value = std::move(*value)}) : std::nullopt;
+// JSON writers escape characters beyond 16 bits as surrogate pairs, which YAML forbids. The character itself is
+// shorter, so spaces after the string keep every later column where it was.
+std::string join_surrogates(std::string_view json) {
+  constexpr size_t pair_size = 12;
+  std::string yaml;
+  for (size_t spaces = 0; !json.empty();) {
+    size_t used = json.front() == '\\' ? 2 : 1;
+    if (used == 2 && matches_pattern(json.substr(0, pair_size), R"(^\\u[dD][89abAB]\w\w\\u)")) {
+      used = pair_size;
+      yaml += text_at(parse_json(fmt::format("\"{}\"", json.substr(0, used))).value_or(Json()));
+      spaces += used - 1;
+    } else {
+      yaml += json.substr(0, used);
+      if (json.front() == '"') yaml.append(std::exchange(spaces, 0), ' ');
+    }
+    json.remove_prefix(used);
+  }
+  return yaml;
 }
 
 }  // namespace
 
-Position Document::position_of(std::string_view path) const {
+std::string Document::source_of(const std::string& path) const {
+  std::string source = path;
+  for (int step = 0; step < 2 * max_nesting; ++step) {
+    size_t known = source.size();
+    while (known > 0 && !positions.contains(source.substr(0, known))) {
+      const size_t parent = source.find_last_of(".[", known - 1);
+      known = parent == std::string::npos ? 0 : parent;
+    }
+    const std::string start = source.substr(0, known);
+    const std::string rest = source.substr(known);
+    if (const auto alias = aliases.find(start); alias != aliases.end()) {
+      source = alias->second + rest;
+    } else if (!rest.empty() && positions.contains(start + ".<<")) {
+      source = fmt::format("{}.<<{}", start, rest);
+    } else {
+      return rest.empty() ? source : path;
+    }
+  }
+  return path;
+}
+
+Position Document::position_of(std::string_view field) const {
+  const std::string source = source_of(std::string(field));
+  std::string_view path = source;
   while (true) {
     if (const auto found = positions.find(path); found != positions.end()) return found->second;
     if (path.empty()) return {};
@@ -220,7 +266,9 @@ Result<std::vector<Document>> parse(std::string_view text, std::string_view name
   if (text.empty()) return std::vector<Document>{};
   auto documents = Reader(text, name).read_all();
   if (!documents && documents.error().message.contains("Unicode character escape")) {
-    if (auto document = parse_as_json(text)) return std::vector{std::move(*document)};
+    if (const std::string json = decode_text(std::string(text)); parse_json(json)) {
+      return Reader(join_surrogates(json), name).read_all();
+    }
   }
   return documents;
 }

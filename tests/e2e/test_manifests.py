@@ -312,3 +312,25 @@ def test_the_crd_has_every_field_of_the_contract_with_its_type_and_default():
             *compare(classes, "InferenceEndpointConfigStatus", parts["status"], "status"),
         ]
         assert {"spec.autoScalingSpec.cloudWatchTrigger.dimensions.value", "status.dnsStatus.dnsHealth"} <= set(checked)
+
+
+@pytest.mark.parametrize(
+    ("text", "messages"),
+    [
+        (
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, labels: &all {v: 1.10, w: 010}}\n"
+            "data:\n  <<: *all\n  x: 1e3\n",
+            ['3:35: data.v: .* as "1.10"', '3:44: data.w: .* as "010"', '6:3: data.x: .* as "1e3"'],
+        ),
+        (
+            '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"},\n'
+            ' "data": {"a": "\\ud83d\\ude00", "b": 1.50}}',
+            ['2:32: data.b: .* as "1.50"'],
+        ),
+        ("kind: ConfigMap\ndata: {é: \x01}", ["2:11: control characters"]),
+    ],
+    ids=["numbers and aliases", "JSON's surrogates", "bytes"],
+)
+def test_a_message_quotes_input_as_it_was_typed_and_where(env, text, messages):
+    output = run("validate", "-f", "-", stdin=text, env=env, code=1)
+    assert [each for each in messages if not re.search(f"<stdin>:{each}", output)] == [], output
