@@ -73,6 +73,9 @@ picker:
   peers: []
 
 monitoring:
+  # With this off, any pod can read metrics that name every tenant's models and teams. Otherwise that takes the token in
+  # the Secret RELEASE-metrics.
+  auth: true
   # A ConfigMap that Grafana's sidecar loads.
   dashboard: true
   # A PodMonitor and the alert rules, with these labels.
@@ -111,6 +114,8 @@ gateway:
   auth: true
   # Secrets of type kubernetes.io/tls in Davit's namespace. With any, the gateway speaks only HTTPS.
   tlsSecrets: []
+  # Origins whose pages may call from a browser, such as https://chat.example.com.
+  corsOrigins: []
   accessLog: true
   # How long a stopping gateway goes on accepting, while load balancers notice, and then lets answers finish.
   drainDelaySeconds: 10

@@ -11,6 +11,19 @@
 {{ if and .Values.apis.instance (not .Values.watchNamespace) }}true{{ end }}
 {{- end }}
 
+{{/* The volume, the mount and the flag that guard a pod's metrics. */}}
+{{- define "davit.metricsVolume" -}}
+{name: metrics, secret: {secretName: {{ .Release.Name }}-metrics}}
+{{- end }}
+
+{{- define "davit.metricsMount" -}}
+{name: metrics, mountPath: /etc/davit-metrics, readOnly: true}
+{{- end }}
+
+{{- define "davit.metricsFlag" -}}
+{{ .Values.monitoring.auth | ternary "--metrics-token-file=/etc/davit-metrics/token" "--no-metrics-auth" }}
+{{- end }}
+
 {{- define "davit.agentNamespace" -}}
 {{ .Values.agent.namespace | default (print .Release.Namespace "-agents") }}
 {{- end }}

@@ -38,14 +38,17 @@ spec:
       volumes:
         - {name: models, hostPath: {path: {{ .Values.cache.path | quote }}, type: DirectoryOrCreate}}
         - {name: token, secret: {secretName: {{ $name }}}}
+        - {{ include "davit.metricsVolume" . }}
       containers:
         - {{- include "davit.container" $it | nindent 10 }}
           ports: [{name: admin, containerPort: 8081}, {name: peers, containerPort: 8082}]
           volumeMounts:
             - {name: models, mountPath: {{ .Values.cache.path | quote }}}
             - {name: token, mountPath: /etc/davit, readOnly: true}
+            - {{ include "davit.metricsMount" . }}
           args:
             - --admin-listen=:8081
+            - {{ include "davit.metricsFlag" . }}
             - --peer-listen=:8082
             - --peer-token-file=/etc/davit/token
             - {{ print "--path=" .Values.cache.path | quote }}

@@ -17,10 +17,12 @@ spec:
         davit.dev/grants-hash: {{ toJson .Values.grants | sha256sum | quote }}
     spec:
       {{- include "davit.pod" $it | nindent 6 }}
-      terminationGracePeriodSeconds: {{ add $gateway.drainDelaySeconds $gateway.drainTimeoutSeconds 15 }}
+      {{- /* The rest is for delivering the spool, or passing it to another gateway. */}}
+      terminationGracePeriodSeconds: {{ add $gateway.drainDelaySeconds $gateway.drainTimeoutSeconds 300 }}
       volumes:
         - {name: grants, configMap: {name: {{ include "davit.name" (list . "operator") }}}}
         - {name: spool, emptyDir: {}}
+        - {{ include "davit.metricsVolume" . }}
         {{- range $index, $secret := $gateway.tlsSecrets }}
         - {name: tls-{{ $index }}, secret: {secretName: {{ $secret | quote }}}}
         {{- end }}
@@ -45,12 +47,14 @@ spec:
           volumeMounts:
             - {name: grants, mountPath: /etc/davit, readOnly: true}
             - {name: spool, mountPath: /spool}
+            - {{ include "davit.metricsMount" . }}
             {{- range $index, $_ := $gateway.tlsSecrets }}
             - {name: tls-{{ $index }}, mountPath: /tls/{{ $index }}, readOnly: true}
             {{- end }}
           args:
             - --listen=:8080
             - --admin-listen=:8081
+            - {{ include "davit.metricsFlag" . }}
             - --grants=/etc/davit/grants.yaml
             - --spool-dir=/spool
             - --spool-size={{ $gateway.spoolSize }}
@@ -77,6 +81,9 @@ spec:
             {{- end }}
             {{- if not $gateway.auth }}
             - --no-auth
+            {{- end }}
+            {{- range $gateway.corsOrigins }}
+            - {{ print "--cors-origin=" . | quote }}
             {{- end }}
             {{- if $gateway.accessLog }}
             - --access-log=-

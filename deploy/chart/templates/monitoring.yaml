@@ -1,3 +1,15 @@
+{{- /* The token that reads the metrics of Davit's pods. An upgrade keeps it. */}}
+{{- $secret := printf "%s-metrics" .Release.Name }}
+{{- $token := dig "data" "token" (randAlphaNum 48 | b64enc) (lookup "v1" "Secret" .Release.Namespace $secret) }}
+{{- $agents := empty (include "davit.hasCaches" .) | ternary .Release.Namespace (include "davit.agentNamespace" .) }}
+{{- range list .Release.Namespace $agents | uniq }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ $secret }}, namespace: {{ quote . }}}
+data: {token: {{ quote $token }}}
+{{- end }}
+
 {{- if .Values.monitoring.dashboard }}
 ---
 apiVersion: v1
@@ -22,5 +34,8 @@ spec:
   namespaceSelector: {matchNames: [{{ .Release.Namespace | quote }}, {{ include "davit.agentNamespace" . | quote }}]}
   selector: {matchLabels: {app.kubernetes.io/name: davit, app.kubernetes.io/instance: {{ .Release.Name | quote }}}}
   # The label "namespace" is the endpoint's, and not that of Davit's pod.
-  podMetricsEndpoints: [{port: admin, honorLabels: true}]
+  podMetricsEndpoints:
+    - port: admin
+      honorLabels: true
+      authorization: {credentials: {name: {{ $secret }}, key: token}}
 {{- end }}

@@ -18,13 +18,18 @@ spec:
         davit.dev/grants-hash: {{ toJson .Values.grants | sha256sum | quote }}
     spec:
       {{- include "davit.pod" $it | nindent 6 }}
-      volumes: [{name: grants, configMap: {name: {{ include "davit.name" $it }}}}]
+      volumes:
+        - {name: grants, configMap: {name: {{ include "davit.name" $it }}}}
+        - {{ include "davit.metricsVolume" . }}
       containers:
         - {{- include "davit.container" $it | nindent 10 }}
           ports: [{name: admin, containerPort: 8081}]
-          volumeMounts: [{name: grants, mountPath: /etc/davit, readOnly: true}]
+          volumeMounts:
+            - {name: grants, mountPath: /etc/davit, readOnly: true}
+            - {{ include "davit.metricsMount" . }}
           args:
             - --admin-listen=:8081
+            - {{ include "davit.metricsFlag" . }}
             - --grants=/etc/davit/grants.yaml
             - --helper-image={{ include "davit.image" . }}
             {{- if not .Values.apis.inferenceEndpointConfig }}

@@ -1,7 +1,7 @@
 {{- define "davit.rules.operator.own" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [davit-operator], verbs: [get, update]}
-# Gateways register in Secrets, and those of dead ones are removed. Others hold endpoints' certificates.
+# Gateways register in Secrets, and those of dead ones are removed. Others hold endpoints' certificates and engines' keys.
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [""], resources: [services], resourceNames: [{{ include "davit.name" (list . "gateway") }}], verbs: [get]}
 - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, create, patch, delete]}
@@ -16,6 +16,8 @@
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
 # By name only: what has been learned about a model.
 - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
+# By name only: an engine's own key.
+- {apiGroups: [""], resources: [secrets], verbs: [get]}
 {{- end }}
 
 {{- define "davit.rules.operator.variants" -}}
@@ -54,6 +56,8 @@
 {{- end }}
 {{- if .Values.networkPolicy.enabled }}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, patch]}
+{{- else }}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch, delete]}
 {{- end }}
 {{- if not .Values.watchNamespace }}
 - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
@@ -64,7 +68,7 @@
 {{- define "davit.rules.gateway.own" -}}
 # Keys, certificates, and the other gateways, with which limits are shared.
 - {apiGroups: [""], resources: [secrets, pods], verbs: [list, watch]}
-# Its own registration with the operator.
+# Its own registration with the operator, and the install's secret.
 - {apiGroups: [""], resources: [secrets], verbs: [create, update, delete]}
 {{- end }}
 
@@ -98,6 +102,8 @@
      inferenceobjectives/status, inferencemodelrewrites/status, inferencemodels/status]
   verbs: [update]
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
+# By name only: an engine's own key.
+- {apiGroups: [""], resources: [secrets, configmaps], verbs: [get]}
 {{- end }}
 
 {{- define "davit.rules.operator.caches" -}}
