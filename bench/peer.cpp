@@ -118,7 +118,7 @@ http::Detached ask(http::EventLoop& loop, Load& load, std::latch& finished) {
   http::Buffer input;
   Received received;
   const size_t least_bytes = tokens_asked(body).value_or(1) * token_event.size();
-  const Io connected = co_await proxy.connect(load.address, patience);
+  const Io connected = co_await proxy.connect(load.address, patience, INT_MAX);
   for (bool open = connected == Io::ok; open && load.to_send > 0;) {
     body.replace(mark, 8, fmt::format("{:08}", load.to_send--));
     open = co_await send(proxy, head, body);

@@ -38,7 +38,7 @@ class ClusterTrial(Trial):
         tls_url = f"https://{httpx.URL(release.url).host}:443"
         super().__init__(tenant, hub, bucket, release.url, tls_url, release.token, CONTROL_PLANE_ADDRESS)
         self.folder, self.release = nodes.folder, release
-        self.faults += [self.drain, self.gateway_restart, self.upgrade]
+        self.faults += [self.bucket_down_while_gateways_move, self.upgrade]
         self.faults += [self.operator_failover, self.operator_down, self.api_down]
 
     def roots(self):
@@ -68,6 +68,9 @@ class ClusterTrial(Trial):
         old = uids(self.release.pods("gateway"))
         self.release.home.kubectl("rollout", "restart", "deployment/davit-gateway")
         self.await_davit(old)
+
+    def bucket_down_while_gateways_move(self):
+        self.bucket_down(self.gateway_restart, self.drain)
 
     def upgrade(self):
         """To the other image that holds Davit. No model restarts."""

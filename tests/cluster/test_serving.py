@@ -1,7 +1,9 @@
 """Davit, installed by Helm on two nodes."""
 
+import base64
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -12,8 +14,9 @@ import yaml
 from support import ROOT, unavailable, until
 from support.certificates import ask
 from support.load import SteadyStreams, official_client, open_stream, text_of
-from support.manifests import endpoint, from_hub
-from support.programs import run
+from support.manifests import core, endpoint, from_hub
+from support.ports import free_port
+from support.programs import Daemon, run
 
 GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
 
@@ -148,3 +151,39 @@ def test_an_endpoint_sleeps_and_a_request_wakes_it(tenant, release):
     assert text_of(open_stream(official_client(release.url, release.token), "sleepy", max_tokens=2)) == "1 2"
     tenant.await_replicas(0, "sleepy")
     until(lambda: tenant.list("configmaps", fieldSelector="metadata.name!=kube-root-ca.crt"))
+
+
+def test_the_manuals_scrape_job_reads_every_pod_and_nothing_does_without_the_token(nodes, release, keep, tmp_path):
+    job = yaml.safe_load(re.search(r"```yaml\n(job_name.*?)```", (ROOT / "docs/metrics.md").read_text(), re.DOTALL)[1])
+    job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(nodes.kubeconfig)
+    (tmp_path / "davit-token").write_bytes(
+        base64.b64decode(release.home.get("secrets", "davit-metrics")["data"]["token"])
+    )
+    (tmp_path / "config").write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}))
+    address = f"127.0.0.1:{free_port()}"
+    flags = [
+        f"--config.file={tmp_path}/config",
+        f"--storage.tsdb.path={tmp_path}/data",
+        f"--web.listen-address={address}",
+    ]
+    prometheus = keep(Daemon(*flags, program=os.environ["PROMETHEUS"], env=nodes.env))
+    prometheus.await_log("ready to receive")
+
+    def healthy_targets():
+        targets = httpx.get(f"http://{address}/api/v1/targets", trust_env=False).json()["data"]["activeTargets"]
+        urls = [each["scrapeUrl"] for each in targets if each["health"] == "up"]
+        assert len(urls) == 5, targets
+        return urls
+
+    assert {httpx.get(url, trust_env=False).status_code for url in prometheus.until(healthy_targets)} == {401}
+
+
+def test_an_engines_key_reaches_the_gateways_with_the_charts_permissions(tenant, release):
+    variable = {"name": "VLLM_API_KEY", "valueFrom": {"secretKeyRef": {"name": "engine", "key": "key"}}}
+    tenant.apply(core("Secret", "engine", stringData={"key": "right"}))
+    tenant.serve(endpoint("keyed", worker={"environmentVariables": [variable]}))
+    assert (
+        httpx.get(f"http://{tenant.pods('keyed')[0]['status']['podIP']}:8000/v1/models", trust_env=False).status_code
+        == 401
+    )
+    assert text_of(open_stream(official_client(release.url, release.token), "keyed", max_tokens=2)) == "1 2"

@@ -5,7 +5,7 @@ import pytest
 from support.amazon import Amazon, moto_server
 from support.control_plane import control_plane
 from support.home import Machine
-from support.programs import Daemon, Gateway
+from support.programs import Daemon, Gateway, run
 from support.seaweed import seaweed_server
 from support.servers import Hub, Server
 
@@ -20,7 +20,7 @@ def hub(keep, env):
 
 @pytest.fixture
 def up(keep, env):
-    return lambda *arguments: keep(Machine(*arguments, env=env))
+    return lambda *arguments, **options: keep(Machine(*arguments, env=env, **options))
 
 
 @pytest.fixture
@@ -37,11 +37,24 @@ def engine(keep):
 def gateway(keep, env):
     """Starts a gateway over engines, which are mocks or URLs. With round robin, the first is asked first."""
 
-    def start(engines, *flags, strategy="roundrobin"):
+    def start(engines, *flags, strategy="roundrobin", **options):
         backends = [word for each in engines for word in ("--backend", getattr(each, "url", each))]
-        return keep(Gateway("gateway", *backends, "--strategy", strategy, *flags, env=env))
+        return keep(Gateway("gateway", *backends, "--strategy", strategy, *flags, env=env, **options))
 
     return start
+
+
+@pytest.fixture
+def keys_file(tmp_path):
+    return tmp_path / "keys.json"
+
+
+@pytest.fixture
+def new_key(env, keys_file):
+    """Adds a key to the file, and gives the header that carries it."""
+    return lambda *flags: {
+        "Authorization": "Bearer " + run("keys", "create", "--keys", keys_file, *flags, env=env).strip()
+    }
 
 
 @pytest.fixture(scope="module")

@@ -80,7 +80,7 @@ def test_what_came_before_the_gateway_and_what_was_dropped_are_replayed(fleet, s
     ],
     ids=["SGLang", "vLLM", "SGLang's lists"],
 )
-def test_blocks_under_a_salt_are_not_credited_to_a_request_without_it(fleet, style, salt):
+def test_blocks_under_a_salt_are_credited_only_to_requests_with_it(fleet, style, salt):
     kv = fleet(style=style).start()
     whole = tokens_of(chat("a"))[: 250 * BLOCK]
     half = whole[: 125 * BLOCK]
@@ -89,8 +89,7 @@ def test_blocks_under_a_salt_are_not_credited_to_a_request_without_it(fleet, sty
     kv.publishers[2].store(half)
     kv.await_held(whole, half)
     assert kv.place_of(chat("a")) == 2
-    assert kv.front.chat(content=chat("a")["messages"][0]["content"], cache_salt="another").is_success
-    assert sum(call.path == "/tokenize" for engine in kv.engines for call in engine.calls) == 1
+    assert kv.place_of(chat("a") | {"cache_salt": "tenant"}) == 0
 
 
 def test_a_gap_that_cannot_be_filled_and_a_malformed_batch_are_counted_and_trusted_no_more(fleet):

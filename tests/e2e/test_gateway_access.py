@@ -21,18 +21,6 @@ from support.servers import Call
 USAGE = {"prompt_tokens": 70, "completion_tokens": 50}
 
 
-@pytest.fixture
-def keys_file(tmp_path):
-    return tmp_path / "keys.json"
-
-
-@pytest.fixture
-def new_key(env, keys_file):
-    return lambda *flags: {
-        "Authorization": "Bearer " + run("keys", "create", "--keys", keys_file, *flags, env=env).strip()
-    }
-
-
 def test_missing_wrong_and_revoked_keys_reach_no_engine(engine, gateway, env, keys_file, new_key):
     mock, key = engine(), new_key("--team", "search")
     token = key["Authorization"].split()[1]

@@ -256,3 +256,15 @@ def test_the_cause_of_a_crash_is_read_from_the_log_once(space, operator, keep, t
     space.await_condition("DeploymentFailed", saying="ValueError: Available memory")
     assert len(kubelet.calls) == len(space.events("EngineFailed")) == 1
     space.api.delete("/api/v1/nodes/crashes").raise_for_status()
+
+
+def test_network_policies_go_when_they_are_turned_off(space, operator):
+    def policies():
+        return space.kubectl("get", "networkpolicies", "-o", "name").split()
+
+    first = operator()
+    space.apply(endpoint())
+    until(policies)
+    first.stop()
+    operator("--no-network-policy")
+    until(lambda: policies() == [])

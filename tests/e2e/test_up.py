@@ -12,7 +12,7 @@ import yaml
 
 from support import ROOT, until
 from support.load import counting_to, official_client, open_stream, text_of
-from support.manifests import SIM, core, deployment, endpoint, merged
+from support.manifests import SIM, core, deployment, endpoint, from_hub, merged
 from support.programs import run
 
 ANY_PORTS = ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]
@@ -171,3 +171,19 @@ def test_logs_are_followed_by_davit_and_kubectl(machine, tmp_path):
         gate.touch()
         assert log.read() == b"last\n"
     until(lambda: machine.davit("logs", pod, "--previous", "--timestamps").endswith("Z last\n"))
+
+
+def test_prune_keeps_the_weights_of_an_endpoint_that_has_no_replica(hub, up, env):
+    machine = up()
+    machine.serve(from_hub())
+    machine.davit("scale", "iec/chat", "--replicas", 0)
+    until(lambda: machine.pods() == [])
+
+    def prune():
+        return run("models", "prune", "--data-dir", machine.data, env=env)
+
+    assert "is in use, and stays" in prune()
+    machine.stop()
+    assert "is in use, and stays" in prune()
+    up().davit("delete", "iec", "chat")
+    assert "removed" in prune()

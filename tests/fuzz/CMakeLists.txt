@@ -1,5 +1,6 @@
 # The parsers are named one by one, so that the rest of their folders need not be built.
-set(parsers gateway/body.cpp gateway/event_stream.cpp gateway/skim.cpp gateway/token_count.cpp http/parser.cpp
+set(parsers gateway/answer_editor.cpp gateway/body.cpp gateway/edited_body.cpp gateway/event_stream.cpp
+            gateway/skim.cpp gateway/token_count.cpp gateway/usage_reader.cpp http/buffer.cpp http/parser.cpp
             kube/selector.cpp routing/fingerprint.cpp sim/captured.cpp sim/trace.cpp standalone/server/protobuf.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 

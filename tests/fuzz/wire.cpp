@@ -3,7 +3,8 @@
 #include "base/json.hpp"
 #include "engines/cache_events.hpp"
 #include "engines/metrics.hpp"
-#include "gateway/body.hpp"
+#include "gateway/answer_editor.hpp"
+#include "gateway/edited_body.hpp"
 #include "gateway/token_count.hpp"
 #include "http/buffer.hpp"
 #include "http/parser.hpp"
@@ -26,7 +27,7 @@ class Padded {
 };
 
 std::string renamed(std::string_view body, const gateway::BodyFacts& facts) {
-  const gateway::RenamedBody edit(body, facts, "other");
+  const gateway::EditedBody edit(body, facts, "other");
   std::string whole;
   for (const std::string_view piece : edit.after("")) whole += piece;
   return whole;
@@ -65,11 +66,11 @@ void requests(std::string_view input) {
   gateway::find_field(body.view(), "user");
   if (!facts) return;
   routing::Fingerprint fingerprint;
-  facts->fingerprint("chat", fingerprint);
+  facts->fingerprint("chat", facts->cache_salt, fingerprint);
   // The parser that this is compared with stops at a zero byte, and an engine's does not.
   Json parsed = input.contains('\0') ? Json() : parse_json(input).value_or(Json());
   if (!parsed.is_object()) return;
-  require(facts->fault.empty() && facts->streamed == flag_at(parsed, "stream"));
+  require(facts->fault.empty() && (!at(parsed, "stream").is_boolean() || facts->streamed == flag_at(parsed, "stream")));
   if (facts->model.empty()) return require(text_at(parsed, "model").empty() || facts->model_bytes.size() > 4096);
   require(facts->model == text_at(parsed, "model"));
   parsed["model"] = "other";
@@ -80,7 +81,7 @@ void forms(std::string_view input) {
   const auto [parameters, content] = cut(input, '\n');
   const std::string type = fmt::format("multipart/form-data;{}", parameters);
   const Padded body(content);
-  const gateway::BodyFacts facts = gateway::scan_body(body.view(), type, 128).value();
+  const gateway::BodyFacts facts = gateway::scan_body(body.view(), type, 128).value_or(gateway::BodyFacts());
   if (facts.model.empty()) return;
   require(content.contains(facts.model));
   require(renamed(body.view(), facts).size() + facts.model.size() == content.size() + 5);
@@ -98,7 +99,19 @@ void event_streams(std::string_view input) {
                       events.error().has_value());
   };
   require(findings(whole.events()) == findings(pieces.events()));
-  require(std::isfinite(whole.usage().output_tokens) && whole.usage().cached_tokens.value_or(0) >= 0);
+  const routing::Usage usage = whole.total({}).usage;
+  require(std::isfinite(usage.output_tokens) && usage.cached_tokens.value_or(0) >= 0);
+
+  const auto edited = [&](size_t step, const gateway::AnswerEdits& edits) {
+    gateway::AnswerEditor editor(edits, true);
+    std::string output;
+    for (size_t at = 0; at < input.size(); at += step) output += editor.add(input.substr(at, step));
+    return output.append(editor.finish());
+  };
+  for (const gateway::AnswerEdits& edits :
+       {gateway::AnswerEdits{true, true}, {.id_suffix = [](std::string_view /*id*/) { return "_x"; }}}) {
+    require(edited(7, edits) == edited(input.size(), edits));
+  }
 }
 
 // One infinite or negative number would spoil every later choice and size.

@@ -25,9 +25,10 @@ def tokens_of(body):
 class Vllm(Server):
     """It answers with its own URL and the model that it was sent. While `gate` is shut, answers wait."""
 
-    def __init__(self, models=("chat",), adapters=(), **options):
-        super().__init__(self.route, **options)
+    def __init__(self, models=("chat",), adapters=(), owner=None, **options):
+        super().__init__(self.route, listing=None, **options)
         self.models, self.adapters = list(models), list(adapters)
+        self.owner = owner
         self.metrics = load_page()
         self.running = []
         self.tokenizes = True
@@ -37,7 +38,7 @@ class Vllm(Server):
     def route(self, call):
         if call.path == "/v1/models":
             listed = [{"id": name} for name in self.models] + [{"id": name, "parent": "x"} for name in self.adapters]
-            return call.answer({"data": listed})
+            return call.answer({"data": [each | {"owned_by": self.owner} for each in listed]})
         body = json.loads(call.body)
         if call.path == "/tokenize":
             return call.answer({"count": 0, "tokens": tokens_of(body)}) if self.tokenizes else call.answer(status=404)

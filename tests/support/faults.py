@@ -167,11 +167,13 @@ class Trial:
             self.captured.update(re.findall(r'"chatcmpl-([-0-9a-f]+)"', answer))
         call.answer()
 
-    def bucket_down(self):
+    def bucket_down(self, *meanwhile):
         self.bucket.behaviour = lambda call: call.hang_up()
         self.carry_on()
         missed = {load.last_id for load in self.loads}
         self.home.await_condition("DataCaptured", status="False", saying="records wait")
+        for fault in meanwhile:
+            fault()
         self.bucket.behaviour = self.take_records
         until(lambda: missed <= self.captured, timeout=120)
         until(lambda: "records go to" in json.dumps(self.home.endpoint()["status"]))

@@ -109,7 +109,16 @@ class Home:
 class Machine(Gateway, Home):
     """`davit up` on a data folder of its own."""
 
-    def __init__(self, *arguments, env):
+    def __init__(self, *arguments, env, under=()):
         self.data = Path(env["HOME"]) / "data folder"
-        Gateway.__init__(self, "up", "--data-dir", self.data, *arguments, env=env)
-        Home.__init__(self, self.data / "kubeconfig", env)
+        Gateway.__init__(self, "up", "--data-dir", self.data, *arguments, env=env, under=under)
+        # It may have mounts of its own.
+        root = f"/proc/{self.process.pid}/root" if under else ""
+        Home.__init__(self, Path(f"{root}{self.data}/kubeconfig"), env)
+
+    def new_key(self, *flags):
+        """The header that carries it, once the gateway knows it."""
+        headers = {"Authorization": "Bearer " + run("keys", "create", *flags, env=self.env).strip()}
+        until(lambda: self.http.get("/v1/models").status_code == 401)
+        until(lambda: self.http.get("/v1/models", headers=headers).is_success)
+        return headers

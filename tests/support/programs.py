@@ -21,12 +21,13 @@ def run(*arguments, env, program=DAVIT, stdin=None, code=0, timeout=180):
 
 
 class Daemon:
-    def __init__(self, *arguments, env, program=DAVIT):
+    def __init__(self, *arguments, env, program=DAVIT, under=()):
+        """`under` is a command that ends by executing the rest of its arguments."""
         with tempfile.NamedTemporaryFile(
             dir=env["HOME"], prefix=Path(program).name, suffix=".log", delete=False
         ) as log:
             self.log_path = Path(log.name)
-            self.process = subprocess.Popen([program, *map(str, arguments)], env=env, stdout=log, stderr=log)
+            self.process = subprocess.Popen([*map(str, [*under, program, *arguments])], env=env, stdout=log, stderr=log)
 
     def log(self):
         return self.log_path.read_text(errors="replace")
@@ -65,9 +66,9 @@ class Daemon:
 class Gateway(Daemon):
     """`davit gateway` or `davit up`, on ports of its own."""
 
-    def __init__(self, command, *arguments, env):
+    def __init__(self, command, *arguments, env, under=()):
         listen = [] if "--listen" in arguments else ["--listen", "127.0.0.1:0"]
-        super().__init__(command, *listen, "--admin-listen", "127.0.0.1:0", *arguments, env=env)
+        super().__init__(command, *listen, "--admin-listen", "127.0.0.1:0", *arguments, env=env, under=under)
         self.url, self.admin_url = self.await_log(r"serving on (\S+), with admin routes on (\S+)").groups()
         self.port = httpx.URL(self.url).port
         self.http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)

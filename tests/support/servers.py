@@ -5,6 +5,7 @@ import hashlib
 import json
 import select
 import socket
+import ssl
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -21,17 +22,22 @@ class Call(BaseHTTPRequestHandler):
 
     def handle_request(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.server.key and self.headers["Authorization"] != f"Bearer {self.server.key}":
+            self.server.unauthorized += 1
+            return self.answer(status=401)
         if self.command == "GET" and self.path == "/metrics":
             self.server.scrapes += 1
             page = self.server.metrics
             return self.answer(status=404) if page is None else self.answer(page.encode())
+        if self.command == "GET" and self.path == "/v1/models" and self.server.listing is not None:
+            return self.answer({"data": self.server.listing})
         self.server.calls.append(Seen(self))
         try:
             self.server.serve(self)
         except OSError:
             self.close_connection = True
 
-    do_GET = do_HEAD = do_POST = do_PUT = handle_request
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = handle_request
 
     def log_message(self, *_):
         pass
@@ -87,22 +93,31 @@ class Seen:
 class Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, behaviour=Call.answer, host="127.0.0.1", port=0):
+    def __init__(self, behaviour=Call.answer, host="127.0.0.1", port=0, listing=(), tls=None):
+        """`listing` is for /v1/models; with None, `behaviour` answers that too. `tls` is a certificate and its key."""
         super().__init__((host, port), Call)
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*tls)
+            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.listing = listing
         self.behaviour = behaviour
         self.calls = []
         self.hang_ups = []
         # The page for /metrics, whose readings are counted apart from other calls.
         self.metrics = None
         self.scrapes = 0
-        self.url = f"http://{host}:{self.server_port}"
+        # What it wants as a bearer token, and how many calls have lacked that.
+        self.key = None
+        self.unauthorized = 0
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def serve(self, call):
         self.behaviour(call)
 
     def handle_error(self, request, client_address):
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(ConnectionError, ssl.SSLError):
             raise
 
     def await_calls(self, count):

@@ -25,18 +25,20 @@ TEST(CacheEvents, ListsAndMapsSayTheSame) {
 }
 
 TEST(CacheEvents, ASaltCountsWhereverAnEnginePutsIt) {
-  const auto plain_blocks = [](std::string_view event) {
-    return decode_cache_events(packed(from_yaml(fmt::format("[1.5, [{}]]", event)))).value().at(0).plain_blocks;
+  const auto salt_and_blocks = [](std::string_view event) {
+    const CacheEvent read = decode_cache_events(packed(from_yaml(fmt::format("[1.5, [{}]]", event)))).value().at(0);
+    return fmt::format("{} {}", read.salt, read.plain_blocks);
   };
   const std::string list = "[BlockStored, [7], null, [1, 2], 2, null, GPU, ";
   const std::string map = "{type: BlockStored, block_hashes: [7], token_ids: [1, 2], block_size: 2, ";
   for (const std::string& salted :
        {list + "{cache_salt: a}]", list + "null, [[a]]]", map + "cache_salt: a}", map + "extra_keys: [[a]]}"}) {
-    EXPECT_EQ(plain_blocks(salted), 0) << salted;
+    EXPECT_EQ(salt_and_blocks(salted), "a 1") << salted;
   }
   for (const std::string& plain : {list + "{session_id: a}]", list + "null, [null]]", map + "cache_salt: null}"}) {
-    EXPECT_EQ(plain_blocks(plain), 1) << plain;
+    EXPECT_EQ(salt_and_blocks(plain), " 1") << plain;
   }
+  EXPECT_EQ(salt_and_blocks(map + "extra_keys: [[[image, 0], a]]}"), " 0");
 }
 
 TEST(CacheEvents, ABinaryHashCountsByItsLastEightBytes) {

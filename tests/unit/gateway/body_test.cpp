@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "gateway/token_count.hpp"
+#include "gateway/edited_body.hpp"
 #include "http/buffer.hpp"
 #include "routing/prefix_index.hpp"
 #include "support.hpp"
@@ -14,14 +14,23 @@ class Scanned {
  public:
   explicit Scanned(std::string_view body, std::string_view content_type = "") {
     buffer_.append(body);
-    facts_ = scan_body(buffer_.view(), content_type, 16).value_or(BodyFacts{.fault = "too deep"});
+    facts_ = scan_body(buffer_.view(), content_type, 16).value_or(BodyFacts{.fault = "refused"});
   }
 
   const BodyFacts* operator->() const { return &facts_; }
 
+  [[nodiscard]] std::string edited(std::string_view model, const std::function<void(EditedBody&)>& edit = {}) const {
+    EditedBody body(buffer_.view(), facts_, model);
+    if (edit) edit(body);
+    std::string text;
+    for (const std::string_view piece : body.after({})) text += piece;
+    EXPECT_EQ(text.size(), body.size());
+    return text;
+  }
+
   [[nodiscard]] std::vector<std::uint64_t> blocks() const {
     routing::Fingerprint fingerprint;
-    facts_.fingerprint("m", fingerprint);
+    facts_.fingerprint("m", "", fingerprint);
     return fingerprint.blocks();
   }
 
@@ -46,10 +55,51 @@ TEST(Body, FindsTheModelThatAnEngineWouldSee) {
 }
 
 TEST(Body, ANewNameIsEscapedAndNothingElseChanges) {
-  const std::string text = R"({"a": 1.0,  "model" : "m" })" + std::string(64, ' ');
-  const std::string_view body = trim(text);
-  const RenamedBody renamed(body, scan_body(body, "", 9).value(), "a\"b");
-  EXPECT_THAT(renamed.after("head"), ElementsAre("head", R"({"a": 1.0,  "model" : )", R"("a\"b")", " }"));
+  EXPECT_EQ(Scanned(R"({"a": 1.0,  "model" : "m" })").edited("a\"b"), R"({"a": 1.0,  "model" : "a\"b" })");
+}
+
+TEST(Body, AFieldIsSetWhereAnEngineWouldReadIt) {
+  const Scanned body(R"({"cache_salt":"a","cache_salt":"b","model":"m" })");
+  const auto edit = [&](EditedBody& edited) {
+    edited.set("stream_options", body->stream_options, "{}");
+    edited.set("cache_salt", body->cache_salt, "1");
+  };
+  EXPECT_EQ(body.edited("n", edit), R"({"cache_salt":"a","cache_salt":1,"model":"n","stream_options":{} })");
+
+  const std::string part = "--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nm\r\n";
+  EXPECT_EQ(Scanned(part + "--b--\r\n", "multipart/form-data; boundary=b")
+                .edited("m", [](EditedBody& edited) { edited.set("x", {}, "1"); }),
+            part + "--b\r\nContent-Disposition: form-data; name=\"x\"\r\n\r\n1\r\n--b--\r\n");
+}
+
+TEST(Body, WhateverMayReachTheModelIsEstimated) {
+  const std::string text = to_text(std::string(3998, ' '));
+  for (const char* field : {"messages", "prompt", "input", "tools", "system", "instructions", "documents", "inputs"}) {
+    EXPECT_EQ(Scanned(fmt::format(R"({{"{}":{},"input":"","model":"m"}})", field, text))->estimated_tokens, 1000)
+        << field;
+  }
+}
+
+TEST(Body, AStreamIsAskedForInAnyWayThatPydanticTakes) {
+  for (const char* flag : {"true", "1", "1.0", R"("true")", R"("YES")", R"("on")"}) {
+    EXPECT_TRUE(Scanned(fmt::format(R"({{"stream":{}}})", flag))->streamed) << flag;
+  }
+  for (const char* flag : {"false", "0", "null", R"("no")"}) {
+    EXPECT_FALSE(Scanned(fmt::format(R"({{"stream":{}}})", flag))->streamed) << flag;
+  }
+}
+
+TEST(Body, OneThatAnEngineMightReadAnotherWayIsRefused) {
+  const auto part = [](std::string_view name, std::string_view value) {
+    return fmt::format("--b\r\nContent-Disposition: form-data;{}\r\n\r\n{}\r\n", name, value);
+  };
+  const std::string type = "multipart/form-data; boundary=b";
+  for (const char* name : {R"( name="model")", "NAME = model; x=y", "name*=utf-8''model"}) {
+    EXPECT_EQ(Scanned(part(" name=model", "a") + part(name, "b") + "--b--", type)->fault, "refused") << name;
+  }
+  EXPECT_EQ(Scanned(part(" name=model", "a") + "--b--", type + "; boundary=c")->fault, "refused");
+  EXPECT_EQ(Scanned("{\"model\":\"b\"}\r\n" + part(" name=model", "a") + "--b--", type)->fault, "refused");
+  EXPECT_EQ(Scanned(std::string_view("{\0}\0", 4))->fault, "refused");
 }
 
 TEST(Body, FindsTheModelInAForm) {
@@ -78,13 +128,6 @@ TEST(Body, AnImageIsEstimatedAtAThousandTokensWhateverItsSize) {
   }
 }
 
-TEST(TokenCount, AddsTheEventsAfterAnOpeningFigureWhenAStreamIsCut) {
-  TokenCount count;
-  count.observe("event: message_start\ndata: {\"usage\":{\"input_tokens\":9,\"output_tokens\":1}}\n\n", true);
-  for (int i = 0; i < 200; ++i) count.observe("event: content_block_delta\ndata: {}\n\n", true);
-  EXPECT_EQ(count.output_tokens(), 201);
-}
-
 TEST(Body, FindsAStringsEndAfterAnyRunOfBackslashesAtAnyOffset) {
   for (size_t offset = 0; offset < 200; ++offset) {
     for (size_t backslashes = 0; backslashes < 4; ++backslashes) {
@@ -108,24 +151,6 @@ TEST(Body, AgreesWithAFullParserOnMangledBodies) {
     if (const Result<Json> parsed = parse_json(body); parsed && parsed->is_object()) {
       ASSERT_EQ(scanned->fault, "") << body;
       ASSERT_EQ(scanned->model, text_at(*parsed, "model")) << body;
-    }
-  }
-}
-
-TEST(TokenCount, DoesNotDependOnWhereAStreamIsCut) {
-  const std::string events = ": ping\r\n\r\ndata: {\"usage\":null}\r\n\r\ndata: {\"text\":\"b\"}\n\n";
-  const std::string usage = "data: {\"usage\": {\"prompt_tokens\": 120, \"completion_tokens\": 345}}\n\n";
-  const std::string role = "data: {\"delta\":{\"role\":\"assistant\",\"content\":\"\"}}\n\n";
-  for (const auto& [stream, output] :
-       {std::pair(events + "data: [DONE]\n\n", 2), std::pair(role + events + "data: [DONE]\n\n", 2),
-        std::pair(events + usage + "data: [DONE]\n\n", 345)}) {
-    for (size_t size = 1; size <= stream.size(); ++size) {
-      TokenCount count;
-      for (size_t at = 0; at < stream.size(); at += size) {
-        count.observe(std::string_view(stream).substr(at, size), true);
-      }
-      ASSERT_EQ(count.output_tokens(), output) << size;
-      ASSERT_TRUE(count.events().is_closed() && count.events().is_at_boundary()) << size;
     }
   }
 }
