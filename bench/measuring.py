@@ -53,8 +53,9 @@ def running(words: Words, folder: Path, core: int | None = None, **variables: st
 
 
 def cpu_seconds(pid: int) -> float:
-    """User and system time of all its threads, to the nanosecond where /proc/PID/stat counts in ticks."""
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    """User and system time of all its threads, past and present, to the nanosecond. /proc/PID/stat counts in ticks."""
+    process_clock = (~pid << 3) | 2
+    return time.clock_gettime(process_clock)
 
 
 def resident_bytes(pid: int) -> int:

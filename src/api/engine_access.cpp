@@ -1,7 +1,6 @@
 #include "api/engine_access.hpp"
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 
 #include "base/digest.hpp"
@@ -11,7 +10,6 @@
 namespace davit::api {
 namespace {
 
-constexpr std::array key_variables{"VLLM_API_KEY", "LLAMA_API_KEY"};
 constexpr int max_indirections = 4;
 
 const Json& engine_container(const Json& pod) {
@@ -68,7 +66,7 @@ bool find_key(const Json& pod, Json& access) {
   if (const auto flag = find_pattern(command_text(container), R"(--api[-_]key(?:=|\s+)["']?([^\s"']+))")) {
     return trace_key(container, *flag, access);
   }
-  return std::ranges::any_of(key_variables,
+  return std::ranges::any_of(engine_key_variables,
                              [&](const char* name) { return trace_key(container, fmt::format("${}", name), access); });
 }
 

@@ -2,6 +2,8 @@
 // tenant's Secrets, so the operator copies a key that is in one to Davit's own namespace.
 #pragma once
 
+#include <array>
+
 #include "base/object.hpp"
 
 namespace davit::api {
@@ -10,6 +12,8 @@ namespace davit::api {
 inline constexpr std::string_view engine_tls_annotation = "davit.dev/engine-tls";
 inline constexpr std::string_view engine_ca_annotation = "davit.dev/engine-ca";
 inline constexpr std::string_view engine_key_annotation = "davit.dev/engine-key";
+// Where engines read their keys from, unless a flag gives one.
+inline constexpr std::array engine_key_variables{"VLLM_API_KEY", "LLAMA_API_KEY"};
 // On the copies. Each has the entries "pod", "uid", "run" and "key".
 inline constexpr std::string_view engine_key_label = "davit.dev/engine-key";
 

@@ -44,7 +44,8 @@ Children::Children(const kube::Client& client, kube::Resource resource, kube::Qu
                     }
                     notify(child);
                   },
-              .trim = reduce}) {}
+              .trim = reduce,
+              .is_packed = true}) {}
 
 Result<kube::Object> Children::find(const Key& key, const Json& owner) const {
   kube::Object child = cache_.get(key);

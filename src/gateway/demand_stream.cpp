@@ -13,10 +13,12 @@ class Reporter {
   // The first has the present, and no counts.
   std::vector<scaling::Demand> report(const Directory& directory) {
     const std::map<Key, scaling::Invocations> totals = shared_.meters.invocations();
-    std::map<std::shared_ptr<Pool>, routing::Traffic> traffic;
+    const std::set<const Pool*> called = pools_called(totals, directory);
     std::vector<scaling::Demand> pools;
     for (const Route& route : directory.pools) {
-      scaling::Demand demand = route.pool->demand(traffic[route.pool] = traffic_[route.pool]);
+      const Pool* pool = route.pool.get();
+      if (!is_first_ && !called.contains(pool) && !directory.autoscaled.contains(pool) && pool->is_asleep()) continue;
+      scaling::Demand demand = pool->demand(traffic_[route.pool]);
       demand.space = route.endpoint->key.space;
       bool has_ended_any = false;
       for (scaling::EndpointDemand& endpoint : demand.endpoints) {
@@ -26,23 +28,34 @@ class Reporter {
       }
       if (is_first_) demand.clear_counts();
       const bool has_news = demand.is_active() || has_ended_any || demand.has_stalled_replica();
-      if (!has_news && !directory.autoscaled.contains(route.pool.get())) continue;
-      if (const auto names = directory.models_of.find(route.pool.get()); names != directory.models_of.end()) {
+      if (!has_news && !directory.autoscaled.contains(pool)) continue;
+      if (const auto names = directory.models_of.find(pool); names != directory.models_of.end()) {
         demand.models = names->second;
       }
       pools.push_back(std::move(demand));
     }
-    traffic_ = std::move(traffic);
+    std::erase_if(traffic_, [](const auto& entry) { return entry.first.expired(); });
     invocations_ = totals;
     is_first_ = false;
     return pools;
   }
 
  private:
+  // Those for which a request has ended since the last report, even one that was refused.
+  std::set<const Pool*> pools_called(const std::map<Key, scaling::Invocations>& totals, const Directory& directory) {
+    std::set<const Pool*> pools;
+    for (const auto& [endpoint, total] : totals) {
+      const auto route = directory.by_key.find(endpoint);
+      if (route != directory.by_key.end() && total.count != invocations_[endpoint].count)
+        pools.insert(route->second.pool.get());
+    }
+    return pools;
+  }
+
   Shared& shared_;
   bool is_first_ = true;
   // As last reported.
-  std::map<std::shared_ptr<Pool>, routing::Traffic> traffic_;
+  std::map<std::weak_ptr<Pool>, routing::Traffic, std::owner_less<>> traffic_;
   std::map<Key, scaling::Invocations> invocations_;
 };
 

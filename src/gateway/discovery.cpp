@@ -33,10 +33,15 @@ Discovery::Discovery(const kube::Client& client, Shared& shared, Options options
       replicas_(client, options_.home_space, options_.serves_endpoints || options_.serves_pools,
                 [this] { queue_.add(everything); }),
       endpoints_(client, only_if(options_.serves_endpoints, {kube::endpoints}),
-                 watching_by(key_of, {.space = options_.space}, drop_last_applied)),
+                 {.query = {.space = options_.space},
+                  .on_change = [this](const Json& endpoint) { queue_.add(key_of(endpoint)); },
+                  .trim = drop_last_applied,
+                  .is_packed = true}),
       pods_(client, only_if(options_.serves_endpoints, {kube::pods}),
-            watching_by(endpoint_of, {options_.space, std::string(api::endpoint_children_selector)},
-                        api::trim_serving_pod)),
+            {.query = {options_.space, std::string(api::endpoint_children_selector)},
+             .on_change = [this](const Json& pod) { queue_.add(endpoint_of(pod)); },
+             .index = [](const Json& pod) { return Strings{endpoint_of(pod).text()}; },
+             .trim = api::trim_serving_pod}),
       served_names_(client, only_if(options_.serves_endpoints, {kube::secrets}),
                     watching({options_.home_space, std::string(api::served_names_label)}, {})),
       peers_(client, only_if(!options_.peers.labels.empty(), {kube::pods}),
@@ -64,11 +69,9 @@ kube::Cache::Options Discovery::watching(kube::Query query, std::function<void(J
           .trim = std::move(trim)};
 }
 
-kube::Cache::Options Discovery::watching_by(Key (*endpoint)(const Json&), kube::Query query, void (*trim)(Json&)) {
-  return {.query = std::move(query),
-          .on_change = [this, endpoint](const Json& object) { queue_.add(endpoint(object)); },
-          .index = [endpoint](const Json& object) { return Strings{endpoint(object).text()}; },
-          .trim = trim};
+kube::Object Discovery::find_endpoint(const Key& key) const {
+  const std::vector<const kube::Cache*> caches = endpoints_.caches();
+  return caches.empty() ? nullptr : caches.front()->get(key);
 }
 
 std::vector<const kube::Cache*> Discovery::required_caches() const {
@@ -93,17 +96,14 @@ void Discovery::rebuild() {
   std::erase_if(objects, [&](const kube::Object& pool) { return !is_new(pool) && moved.contains(key_of(*pool)); });
 
   Draft draft{};
-  draft.directory.find_object = [this](const Key& key) {
-    const std::vector<kube::Object> found = endpoints_.find(key.text());
-    return found.empty() ? nullptr : found.front();
-  };
+  draft.directory.find_object = std::bind_front(&Discovery::find_endpoint, this);
   draft.directory.own_namespace = options_.peers.space;
   std::map<Key, std::vector<api::Companion>> companions;
   for (const kube::Object& object : companions_.all()) {
     const api::Companion companion = api::read_companion(*object);
     companions[companion.pool].push_back(companion);
   }
-  for (KnownEndpoint* endpoint : read_endpoints()) add_endpoint(*endpoint, draft);
+  for (KnownEndpoint* endpoint : endpoints_oldest_first()) add_endpoint(*endpoint, draft);
   for (const kube::Object& pool : objects) add_pool(api::read_pool(*pool), companions[key_of(*pool)], draft);
   add_domains(draft.directory);
   shared_.recorder->keep_only([&](const Key& endpoint) { return draft.capturing.contains(endpoint); });
@@ -130,17 +130,13 @@ void Discovery::rebuild() {
   if (draft.is_whole || shared_.directory.get()) shared_.directory.set(std::move(draft.directory));
 }
 
-// Oldest first.
-std::vector<Discovery::KnownEndpoint*> Discovery::read_endpoints() {
-  std::map<Key, KnownEndpoint> earlier = std::exchange(known_endpoints_, {});
-  std::vector<KnownEndpoint*> all;
+// The first directory must have them all, whether or not their own turns in the queue have come.
+std::vector<Discovery::KnownEndpoint*> Discovery::endpoints_oldest_first() {
   for (const kube::Cache* cache : endpoints_.caches()) {
-    for (const kube::Object& object : cache->all()) {
-      const Key key = key_of(*object);
-      known_endpoints_.insert(earlier.extract(key));
-      read_endpoint(object, *all.emplace_back(&known_endpoints_[key]));
-    }
+    for (const Key& key : shared_.directory.get() ? std::vector<Key>() : cache->keys()) read_endpoint(key);
   }
+  std::vector<KnownEndpoint*> all;
+  for (auto& [key, known] : known_endpoints_) all.push_back(&known);
   std::ranges::stable_sort(all, {}, [](const KnownEndpoint* known) { return known->member.endpoint->created; });
   return all;
 }
@@ -162,8 +158,12 @@ void Discovery::add_domains(Directory& directory) const {
 }
 
 // True if routes must change with it.
-bool Discovery::read_endpoint(const kube::Object& object, KnownEndpoint& known) const {
-  if (std::exchange(known.object, object) == object) return false;
+bool Discovery::read_endpoint(const Key& key) {
+  const kube::Object object = find_endpoint(key);
+  if (!object) return known_endpoints_.erase(key) > 0;
+  KnownEndpoint& known = known_endpoints_[key];
+  if (std::exchange(known.version, version_of(*object)) == version_of(*object)) return false;
+  known.is_deleting = is_deleting(*object);
   api::Endpoint read = api::read_endpoint(*object);
   known.captures = read.capture.has_value();
   if (known.captures) shared_.recorder->enrol(read);
@@ -187,7 +187,7 @@ Member Discovery::enrol_pods(KnownEndpoint& known, const std::shared_ptr<Pool>& 
   const api::Endpoint& endpoint = *member.endpoint;
   Catalogue listed;
   for (const kube::Object& pod : pods_.find(endpoint.key.text())) {
-    if (is_deleting(*known.object)) break;
+    if (known.is_deleting) break;
     // The pod's own port, since a rollout may be changing the endpoint's.
     const Json::array_t& ports = list_at(*pod, "spec.ports");
     const auto port =
@@ -200,21 +200,17 @@ Member Discovery::enrol_pods(KnownEndpoint& known, const std::shared_ptr<Pool>& 
 
 // Most changes are to an endpoint's pods or status, and touch no other pool, however many there are.
 bool Discovery::refresh(const Key& key) {
-  const std::vector<kube::Object> objects = endpoints_.find(key.text());
-  const auto known = known_endpoints_.find(key);
-  if (objects.empty() || known == known_endpoints_.end()) return objects.empty() && known == known_endpoints_.end();
-  const Strings adapters = adapters_of(known->second.member);
-  if (read_endpoint(objects.front(), known->second) || adapters != adapters_of(known->second.member)) return false;
-
+  if (read_endpoint(key)) return false;
+  if (!known_endpoints_.contains(key)) return true;
   const auto directory = shared_.directory.get();
   if (!directory || !directory->by_key.contains(key)) return false;
   const Route& route = directory->by_key.at(key);
   std::vector<Member> members = route.pool->members();
   bool has_same_names = true;
   for (Member& member : members) {
-    KnownEndpoint& sibling = known_endpoints_.at(member.endpoint->key);
-    if (sibling.member.endpoint != member.endpoint) return false;
-    const Member before = std::exchange(member, enrol_pods(sibling, route.pool));
+    const auto sibling = known_endpoints_.find(member.endpoint->key);
+    if (sibling == known_endpoints_.end() || sibling->second.member.endpoint != member.endpoint) return false;
+    const Member before = std::exchange(member, enrol_pods(sibling->second, route.pool));
     has_same_names = has_same_names && adapters_of(before) == adapters_of(member);
   }
   const Route oldest{route.pool, members.front().endpoint, route.policy};

@@ -41,7 +41,8 @@ class Discovery {
     std::shared_ptr<const Catalogue> listed;
   };
   struct KnownEndpoint {
-    kube::Object object;
+    std::string version;
+    bool is_deleting = false;
     // Without replicas.
     Member member;
     std::shared_ptr<const Policy> policy;
@@ -50,15 +51,15 @@ class Discovery {
   };
 
   [[nodiscard]] kube::Cache::Options watching(kube::Query query, std::function<void(Json&)> trim);
-  // For objects that each belong to one endpoint.
-  [[nodiscard]] kube::Cache::Options watching_by(Key (*endpoint)(const Json&), kube::Query query, void (*trim)(Json&));
+  // Null if there is none.
+  [[nodiscard]] kube::Object find_endpoint(const Key& key) const;
   [[nodiscard]] std::vector<const kube::Cache*> required_caches() const;
 
   void rebuild();
   // False if the change to this endpoint takes a rebuild.
   bool refresh(const Key& key);
-  std::vector<KnownEndpoint*> read_endpoints();
-  bool read_endpoint(const kube::Object& object, KnownEndpoint& known) const;
+  std::vector<KnownEndpoint*> endpoints_oldest_first();
+  bool read_endpoint(const Key& key);
   Member enrol_pods(KnownEndpoint& known, const std::shared_ptr<Pool>& pool);
   void add_endpoint(KnownEndpoint& known, Draft& draft);
   void add_domains(Directory& directory) const;

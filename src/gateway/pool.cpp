@@ -127,6 +127,11 @@ std::optional<Duration> Pool::reading_interval() const {
   return routing::reading_interval(replica_count_);
 }
 
+bool Pool::is_asleep() const {
+  const std::scoped_lock lock(mutex_);
+  return replica_count_ == 0 && slots_ == 0 && Clock::now() - last_entry_ > afterglow;
+}
+
 scaling::Demand Pool::demand(routing::Traffic& reported) const {
   const std::scoped_lock lock(mutex_);
   // The ports of one pod are named POD:PORT.

@@ -59,6 +59,8 @@ class Pool {
   // How long to wait between two readings of a replica's metrics; empty while the pool is idle.
   [[nodiscard]] std::optional<Duration> reading_interval() const;
 
+  // Whether it has no replica, and has had no request for some seconds.
+  [[nodiscard]] bool is_asleep() const;
   // `reported` is as for scaling::demand_on.
   scaling::Demand demand(routing::Traffic& reported) const;
   [[nodiscard]] std::vector<Member> members() const;

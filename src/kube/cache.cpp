@@ -17,7 +17,9 @@ Resource Cache::resource() const {
   return resource_;
 }
 
-Object Cache::get(const Key& key) const {
+Object Cache::get(const Key& key) const { return unpack(kept(key)); }
+
+Object Cache::kept(const Key& key) const {
   const std::scoped_lock lock(mutex_);
   const auto found = objects_.find(key);
   return found == objects_.end() ? nullptr : found->second;
@@ -27,7 +29,7 @@ std::vector<Object> Cache::find(const std::string& word) const {
   const std::scoped_lock lock(mutex_);
   std::vector<Object> found;
   for (auto entry = index_.lower_bound({word, {}}); entry != index_.end() && entry->first == word; ++entry) {
-    found.push_back(objects_.at(entry->second));
+    found.push_back(unpack(objects_.at(entry->second)));
   }
   return found;
 }
@@ -36,7 +38,14 @@ std::vector<Object> Cache::all() const {
   const std::scoped_lock lock(mutex_);
   std::vector<Object> found;
   found.reserve(objects_.size());
-  for (const auto& [key, object] : objects_) found.push_back(object);
+  for (const auto& [key, object] : objects_) found.push_back(unpack(object));
+  return found;
+}
+
+std::vector<Key> Cache::keys() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Key> found;
+  for (const auto& [key, object] : objects_) found.push_back(key);
   return found;
 }
 
@@ -87,11 +96,11 @@ void Cache::run(const std::stop_token& stop) {
 Result<> Cache::relist(const std::stop_token& stop) {
   std::map<Key, Object> listed;
   const auto take = [&](Json object) {
-    Key key = key_of(object);
+    const Key key = key_of(object);
     // Sharing what has not changed keeps a second list from doubling the memory.
     const Object known = get(key);
     const bool same = known && version_of(*known) == version_of(object) && uid_of(*known) == uid_of(object);
-    listed[std::move(key)] = same ? known : prepare(std::move(object));
+    listed[key] = same ? kept(key) : prepare(std::move(object));
   };
   const Result<std::string> version = list(take, stop);
   // A kind whose CRD is absent has no objects, and that is known.
@@ -125,24 +134,32 @@ Result<std::string> Cache::list(const std::function<void(Json)>& each, const std
 Object Cache::prepare(Json object) const {
   if (at(object, "metadata").is_object()) object["metadata"].erase("managedFields");
   if (options_.trim) options_.trim(object);
-  return std::make_shared<const Json>(std::move(object));
+  if (!options_.is_packed) return std::make_shared<const Json>(std::move(object));
+  std::string text = to_text(object);
+  text.shrink_to_fit();
+  return std::make_shared<const Json>(std::move(text));
+}
+
+Object Cache::unpack(const Object& kept) const {
+  return kept && options_.is_packed ? std::make_shared<const Json>(Json::parse(text_at(*kept))) : kept;
 }
 
 Object Cache::store(const Key& key, const Object& object) {
   Object before = std::exchange(objects_[key], object);
   if (options_.index && before) {
-    for (std::string& word : options_.index(*before)) index_.erase({std::move(word), key});
+    for (std::string& word : options_.index(*unpack(before))) index_.erase({std::move(word), key});
   }
   if (options_.index && object) {
-    for (std::string& word : options_.index(*object)) index_.emplace(std::move(word), key);
+    for (std::string& word : options_.index(*unpack(object))) index_.emplace(std::move(word), key);
   }
   if (!object) objects_.erase(key);
   return before;
 }
 
 void Cache::report(const Object& before, const Object& after) const {
-  for (const Object& object : {before, after}) {
-    if (!options_.on_change || !object) continue;
+  if (!options_.on_change) return;
+  for (const Object& object : {unpack(before), unpack(after)}) {
+    if (!object) continue;
     if (const Result<> told = catching([&] { options_.on_change(*object); }); !told) {
       log::warning("cannot act on a change to {}: {}", key_of(*object).text(), told.error().text());
     }

@@ -27,6 +27,9 @@ class Cache {
     std::function<Strings(const Json&)> index;
     // Removes what the owner has no use for, to save memory. Managed fields are always removed.
     std::function<void(Json&)> trim;
+    // Keeps objects as text, in a tenth of the memory, and parses one each time that it is asked for. It suits large
+    // objects that are read one at a time.
+    bool is_packed = false;
   };
 
   // A resource without a plural is located before each list, and is not missed while its CRD is absent.
@@ -37,6 +40,7 @@ class Cache {
   [[nodiscard]] Object get(const Key& key) const;
   [[nodiscard]] std::vector<Object> find(const std::string& word) const;
   [[nodiscard]] std::vector<Object> all() const;
+  [[nodiscard]] std::vector<Key> keys() const;
 
   [[nodiscard]] bool is_synced() const;
   // False if `stop` came first.
@@ -46,7 +50,10 @@ class Cache {
   void run(const std::stop_token& stop);
   Result<> relist(const std::stop_token& stop);
   Result<std::string> list(const std::function<void(Json)>& each, const std::stop_token& stop);
-  Object prepare(Json object) const;
+  // The first gives an object in the form in which it is kept, and the second gives it back.
+  [[nodiscard]] Object prepare(Json object) const;
+  [[nodiscard]] Object unpack(const Object& kept) const;
+  [[nodiscard]] Object kept(const Key& key) const;
   // Expects the lock to be held, and returns what was there before. A null `object` removes.
   Object store(const Key& key, const Object& object);
   void report(const Object& before, const Object& after) const;

@@ -49,8 +49,7 @@ bool Selector::Requirement::is_met_by(const Json& value) const {
   return found != negated;
 }
 
-bool Selector::matches_labels(const Json& object) const {
-  const Json& labels = at(object, "metadata.labels");
+bool Selector::matches(const Json& labels) const {
   return std::ranges::all_of(requirements_,
                              [&](const Requirement& each) { return each.is_met_by(member(labels, each.key)); });
 }

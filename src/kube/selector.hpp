@@ -12,7 +12,8 @@ class Selector {
   static Result<Selector> parse(std::string_view text);
 
   [[nodiscard]] bool empty() const { return requirements_.empty(); }
-  [[nodiscard]] bool matches_labels(const Json& object) const;
+  [[nodiscard]] bool matches(const Json& labels) const;
+  [[nodiscard]] bool matches_labels(const Json& object) const { return matches(at(object, "metadata.labels")); }
   // The keys are dotted paths into the object.
   [[nodiscard]] bool matches_fields(const Json& object) const;
 

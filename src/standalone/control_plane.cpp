@@ -37,7 +37,7 @@ Result<> prepare(Registry& registry, const Strings& namespaces) {
   const api::Kind& pods = api::kind_called("Pod");
   for (const Stored& pod : registry.store().list(pods).objects) {
     if (text_at(pod->parse(), "status.phase") != "Running") continue;
-    TRY(registry.update({pods, key_of(pod->head()), "status"}, [](Json object) {
+    TRY(registry.update({pods, pod->key, "status"}, [](Json object) {
       object["status"] = {{"phase", "Pending"}};
       return object;
     }));

@@ -239,7 +239,9 @@ def test_an_edit_to_kvaware_has_each_vllm_publish_at_its_own_address(machine, tm
     machine.await_condition("FieldsInEffect")
     until(lambda: len(machine.pods()) == 2)
     for pod in machine.pods():
-        settings = json.loads(machine.davit("logs", pod["metadata"]["name"]).splitlines()[0].partition("=")[2])
+        settings = json.loads(
+            machine.davit("logs", pod["metadata"]["name"]).splitlines()[0].partition("=")[2].split()[0]
+        )
         assert settings["endpoint"] == f"tcp://[::ffff:{pod['status']['podIP']}]:5557"
         assert [port["containerPort"] for port in pod["spec"]["containers"][0]["ports"]] == [8000, 5557, 5558]
 

@@ -108,8 +108,6 @@ class Worker:
         self.works.set()
 
     def __call__(self, call):
-        if call.path == "/v1/models":
-            return call.answer({"data": [{"id": "chat"}]})
         if not json.loads(call.body).get("stream"):
             return call.answer() if self.works.is_set() else call.await_hang_up()
         return whole_stream(call) if self.works.is_set() else (call.begin_stream(), call.await_hang_up())
@@ -122,7 +120,7 @@ def callers_of(mock):
 @pytest.mark.parametrize("stream", [True, False])
 def test_requests_leave_a_hung_replica_which_is_probed_until_it_works(engine, gateway, stream):
     worker = Worker()
-    hung, healthy = engine(worker), engine(Worker())
+    hung, healthy = (engine(each, listing=[{"id": "chat"}]) for each in (worker, Worker()))
     hung.metrics = healthy.metrics = load_page()
     front = gateway([hung, healthy])
     until(lambda: front.metric("davit_replica_metrics_known") == 2)

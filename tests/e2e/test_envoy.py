@@ -27,13 +27,11 @@ class Engine(Server):
     """A stream gives one token, and the other once `gate` is open. `fault` takes the place of every answer."""
 
     def __init__(self):
-        super().__init__(self.route)
+        super().__init__(self.route, listing=[{"id": "chat"}])
         self.bodies, self.fault, self.gate = [], None, threading.Event()
         self.gate.set()
 
     def route(self, call):
-        if call.path == "/v1/models":
-            return call.answer({"data": [{"id": "chat"}]})
         while call.headers["Transfer-Encoding"] == "chunked" and (size := int(call.rfile.readline(), 16)):
             call.body += call.rfile.read(size + 2)[:-2]
         if call.headers["Transfer-Encoding"]:

@@ -166,13 +166,13 @@ def test_an_engine_on_another_address_gets_a_warning(machine):
 
 @pytest.fixture
 def with_gpus(up, env, tmp_path):
-    """A machine whose nvidia-smi lists cards of 24 GiB, and whose vllm reports how it was started."""
+    """A machine whose nvidia-smi lists cards of 24 GiB, and whose vllm reports how it was started, but for its host."""
 
     def start(count, memory=24576):
         tools = tmp_path / "bin"
         tools.mkdir()
         rows = "".join(f"echo '{index}, GPU-{index}, {memory}'\n" for index in range(count))
-        report = "import json, os, sys; print(json.dumps([os.environ['CUDA_VISIBLE_DEVICES'], sys.argv[1:]]))"
+        report = "import json, os, sys; print(json.dumps([os.environ['CUDA_VISIBLE_DEVICES'], sys.argv[1:-1]]))"
         for name, script in {"nvidia-smi": rows, "vllm": f'{sys.executable} -c "{report}" "$@"; sleep 1000'}.items():
             (tools / name).write_text(f"#!/bin/sh\n{script}\n")
             (tools / name).chmod(0o755)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from support import sealed_environment, unavailable, until
+from support.manifests import variables
 from support.ports import free_port
 from support.programs import Daemon, metric, run
 from support.vllm import (
@@ -57,7 +58,8 @@ class Engine:
 def machine(tmp_path_factory):
     """`davit up` with one replica of vLLM."""
     with VllmMachine(env=vllm_environment(tmp_path_factory.mktemp("vllm"))) as machine:
-        machine.apply(vllm_endpoint(**KV_AWARE))
+        stores = {"environmentVariables": variables(VLLM_ENABLE_RESPONSES_API_STORE="1")}
+        machine.apply(vllm_endpoint(worker=stores, **KV_AWARE))
         machine.await_engines(1)
         yield machine
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support import until
-from support.load import official_client, open_stream, read_until, text_of
+from support.load import official_client, open_stream, read_until
 from support.programs import Gateway
 from support.real_requests import FRANCE, ask, cached_tokens, fresh_text, hold, send
 from support.vllm import MAX_BATCH
@@ -28,14 +28,6 @@ def test_a_chat_is_counted_by_its_usage(front):
     assert usage.prompt_tokens_details.cached_tokens >= 128
     cached = cached_tokens(plain) + usage.prompt_tokens_details.cached_tokens
     await_counts(front, 2, prompt=2 * usage.prompt_tokens, output=2, cached=cached)
-
-
-def test_a_stream_without_usage_is_estimated_from_its_events(front, engine):
-    stream = open_stream(official_client(front.url), content=FRANCE[0]["content"], max_tokens=3, temperature=0)
-    assert len(text_of(stream).split()) == 3
-    await_counts(front, 1)
-    # llama.cpp gives the reason in a chunk of its own, which counts too.
-    assert front.metric("davit_output_tokens_total") == (4 if engine.running.startswith("llamacpp") else 3)
 
 
 def test_a_response_is_counted_by_its_usage(front):

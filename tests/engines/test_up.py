@@ -1,9 +1,15 @@
 """The short case of vLLM under `davit up`. tests/long has the rest, with two replicas."""
 
 import json
+import socket
+import sys
+
+import pytest
 
 from support import until
 from support.load import official_client, open_stream, text_of
+from support.manifests import SIM, endpoint
+from support.processes import family_of
 from support.real_requests import FRANCE, WEATHER, ask, cached_tokens, fresh_text
 from support.vllm import CACHE_TOKENS
 
@@ -39,3 +45,30 @@ def test_kvaware_knows_from_events_of_a_prefix_that_the_gateway_never_saw(machin
     assert machine.metric("davit_replica_events_complete") == 1
     assert 128 <= machine.metric("davit_replica_held_tokens") <= CACHE_TOKENS
     assert machine.metric("davit_replica_faults_total", kind="malformed_events") == 0
+
+
+def test_vllm_listens_only_on_its_pods_address(machine, vllm):
+    for port in (8000, 5557):
+        socket.create_connection((machine.ready_addresses()[0], port)).close()
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", port))
+
+
+def test_a_program_that_opens_its_port_to_the_network_is_stopped(machine):
+    """It is here because these tests have a network of their own."""
+    machine.apply(
+        endpoint(
+            "open",
+            worker={
+                "command": [sys.executable, "-m", "http.server", "8001"],
+                "modelInvocationPort": {"containerPort": 8001},
+            },
+        )
+    )
+    machine.apply(endpoint("asks", worker={"command": [*SIM[:3], "0.0.0.0", *SIM[4:]]}))
+    try:
+        machine.await_condition("DeploymentComplete", "asks")
+        machine.await_condition("DeploymentFailed", "open", saying="where the network could reach it without a key")
+        assert not any("http.server" in words for words in family_of(machine.process.pid).values())
+    finally:
+        machine.davit("delete", "iec", "open", "asks")

@@ -1,8 +1,5 @@
 """Edits to an endpoint with two replicas of vLLM. They change what the tests share, so this file's name comes last."""
 
-import array
-import json
-import random
 import uuid
 
 import pytest
@@ -11,7 +8,7 @@ from support import until
 from support.load import SteadyStreams, open_stream, text_of
 from support.programs import metric, metrics_page
 from support.real_requests import FRANCE, answered_by, ask, hold, send
-from support.vllm import KV_AWARE, START_TIMEOUT, vllm_endpoint
+from support.vllm import KV_AWARE, START_TIMEOUT, vllm_endpoint, write_adapter
 
 
 class RealStreams(SteadyStreams):
@@ -22,20 +19,6 @@ class RealStreams(SteadyStreams):
         assert {chunk.id for chunk in chunks} == {f"chatcmpl-{request_id}"}
         assert (text_of(chunks), chunks[-1].choices[0].finish_reason) == ("The capital of France is Paris.", "stop")
         self.answered += 1
-
-
-def write_adapter(folder):
-    """A LoRA adapter of random weights for the first layer's queries."""
-    rank, width, layer = 8, 576, "base_model.model.model.layers.0.self_attn.q_proj"
-    weights = array.array("f", (random.gauss(0, 0.01) for _ in range(rank * width))).tobytes()
-    tensors = {
-        f"{layer}.lora_{name}.weight": {"dtype": "F32", "shape": shape, "data_offsets": [start, start + len(weights)]}
-        for name, shape, start in (("A", [rank, width], 0), ("B", [width, rank], len(weights)))
-    }
-    header = json.dumps(tensors).encode()
-    (folder / "adapter_model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + 2 * weights)
-    config = {"peft_type": "LORA", "r": rank, "lora_alpha": rank, "target_modules": ["q_proj"]}
-    (folder / "adapter_config.json").write_text(json.dumps(config))
 
 
 @pytest.fixture(scope="module")

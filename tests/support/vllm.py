@@ -1,8 +1,10 @@
 """The real vLLM on a CPU, with a small instruction model. It runs only where there is no route out."""
 
+import array
 import contextlib
 import json
 import os
+import random
 import signal
 import socket
 from pathlib import Path
@@ -70,6 +72,20 @@ def model_hub():
     return hub
 
 
+def write_adapter(folder):
+    """A LoRA adapter of random weights for the first layer's queries."""
+    rank, width, layer = 8, 576, "base_model.model.model.layers.0.self_attn.q_proj"
+    weights = array.array("f", (random.gauss(0, 0.01) for _ in range(rank * width))).tobytes()
+    tensors = {
+        f"{layer}.lora_{name}.weight": {"dtype": "F32", "shape": shape, "data_offsets": [start, start + len(weights)]}
+        for name, shape, start in (("A", [rank, width], 0), ("B", [width, rank], len(weights)))
+    }
+    header = json.dumps(tensors).encode()
+    (folder / "adapter_model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + 2 * weights)
+    config = {"peft_type": "LORA", "r": rank, "lora_alpha": rank, "target_modules": ["q_proj"]}
+    (folder / "adapter_config.json").write_text(json.dumps(config))
+
+
 def is_healthy(url):
     with contextlib.suppress(httpx.TransportError):
         return httpx.get(f"{url}/health", trust_env=False).is_success
@@ -103,14 +119,14 @@ class VllmServer(Daemon):
 
 
 def vllm_endpoint(name="chat", flags=(), **spec):
-    """An endpoint whose engine knows its model as "chat". The last of two equal flags counts."""
+    """An endpoint whose engine knows its model as "chat", and names no host. The last of two equal flags counts."""
     base = {
         "kubernetes": {"volumes": [{"name": "weights", "hostPath": {"path": str(MODEL_FOLDER)}}]},
         "loadBalancer": {"healthCheckPath": "/health"},
         "worker": {
             "image": "vllm/vllm-openai",
             "command": ["vllm", "serve"],
-            "args": ["$(MODEL_PATH)", "--host", "$(POD_IP)", "--port", "8000", *FLAGS, *flags],
+            "args": ["$(MODEL_PATH)", "--port", "8000", *FLAGS, *flags],
         },
     }
     return endpoint(name, **merged(base, spec))
@@ -146,7 +162,7 @@ class VllmMachine(Machine):
     def engine_pid(self, address):
         """Of the `vllm serve` at a pod's address."""
         family = family_of(self.process.pid)
-        return [pid for pid, words in family.items() if "serve" in words and address in words][-1]
+        return [pid for pid, words in family.items() if "serve" in words and f"--host={address}" in words][-1]
 
     def record_of(self, request_id):
         """The access log's line for a request."""

@@ -53,7 +53,8 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
                  {.query = {.space = options_.space},
                   .on_change = std::bind_front(&Controller::on_endpoint_change, this),
                   .index = claimed_names,
-                  .trim = drop_last_applied}),
+                  .trim = drop_last_applied,
+                  .is_packed = true}),
       pods_(client, kube::pods,
             {.query = children_query(),
              .on_change =
@@ -118,11 +119,13 @@ void Controller::on_child_change(const Json& child) { queue_.add(endpoint_of(chi
 void Controller::on_catalogue_change(const Json& object) {
   if (text_at(object, "kind") == kube::nodes.kind) return;
   const api::ModelCache cache = api::read_cache(object);
-  for (const kube::Object& endpoint : endpoints_.all()) {
+  for (const Key& key : endpoints_.keys()) {
+    const kube::Object endpoint = endpoints_.get(key);
+    if (!endpoint) continue;
     const bool is_concerned = cache.uri.empty()
                                   ? !text_at(condition_of(*endpoint, "ModelCached"), "type").empty()
                                   : cache.rest_of(source_uri(api::read_endpoint(*endpoint).source)).has_value();
-    if (is_concerned) queue_.add(key_of(*endpoint));
+    if (is_concerned) queue_.add(key);
   }
 }
 

@@ -146,7 +146,7 @@ Result<Launch> prepare_launch(const PodHost& host, const Json& container) {
   keep_to_address(host.address(), command);
   StringMap inherited = current_environment();
   // The gateway knows only the keys that a pod's spec shows.
-  for (const char* name : {"VLLM_API_KEY", "LLAMA_API_KEY"}) inherited.erase(name);
+  for (const char* name : api::engine_key_variables) inherited.erase(name);
   command.environment.merge(inherited);
   // Where an image keeps its program says nothing of where this machine does.
   if (const fs::path named = command.arguments.front();

@@ -127,7 +127,7 @@ Result<std::string> ApiServer::remove_all(const Call& call) const {
   std::vector<Stored> objects = registry_.store().list(call.target.kind).objects;
   std::erase_if(objects, [&](const Stored& object) { return !call.selects(*object); });
   for (const Stored& object : objects) {
-    TRY(kube::ignore_missing(registry_.remove({call.target.kind, key_of(object->head())}, options)));
+    TRY(kube::ignore_missing(registry_.remove({call.target.kind, object->key}, options)));
   }
   return call.present_list(objects, Json::object());
 }

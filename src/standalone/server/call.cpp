@@ -70,9 +70,8 @@ bool Call::flag(std::string_view parameter) const {
 
 bool Call::selects(const StoredObject& object) const {
   const Key& key = target.key;
-  const Json& head = object.head();
-  return (key.space.empty() || namespace_of(head) == key.space) && (key.name.empty() || name_of(head) == key.name) &&
-         labels.matches_labels(head) && (fields.empty() || fields.matches_fields(object.parse()));
+  return (key.space.empty() || object.key.space == key.space) && (key.name.empty() || object.key.name == key.name) &&
+         labels.matches(object.labels) && (fields.empty() || fields.matches_fields(object.parse()));
 }
 
 Result<Json> Call::body() const {
@@ -102,8 +101,8 @@ Json Call::present(Json object) const {
 }
 
 std::string Call::present(const StoredObject& object) const {
-  const bool is_as_stored = !wants_table(*this) && text_at(object.head(), "apiVersion") == api_version;
-  return is_as_stored ? object.text() : to_text(present(object.parse()));
+  const bool is_as_stored = !wants_table(*this) && object.api_version == api_version;
+  return is_as_stored ? object.text : to_text(present(object.parse()));
 }
 
 std::string Call::present_list(const std::vector<Stored>& objects, Json metadata) const {

@@ -1,6 +1,7 @@
 #include "standalone/server/collector.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "base/log.hpp"
 
@@ -14,22 +15,21 @@ struct Item {
   const api::Kind* kind;
   Stored object;
 
-  [[nodiscard]] const Json& head() const { return object->head(); }
-  [[nodiscard]] Target target() const { return {*kind, key_of(head())}; }
+  [[nodiscard]] Target target() const { return {*kind, object->key}; }
   [[nodiscard]] bool waits_on(std::string_view finalizer) const {
-    return is_deleting(head()) && std::ranges::count(strings_at(head(), "metadata.finalizers"), finalizer) > 0;
+    return object->is_deleting && std::ranges::count(strings_at(object->parse(), "metadata.finalizers"), finalizer) > 0;
   }
 };
 
-// The store is asked afresh, since an owner may have been created while the kinds were listed. An owner of a kind that
-// is not served here cannot be known to be gone.
-bool is_orphan(const Json& head, const Store& store) {
-  const Json::array_t& owners = list_at(head, "metadata.ownerReferences");
-  return !owners.empty() && std::ranges::all_of(owners, [&](const Json& reference) {
+// An owner of a kind that is not served here cannot be known to be gone.
+bool is_orphan(const StoredObject& object, const Store& store) {
+  if (object.owner_uids.empty()) return false;
+  const Json parsed = object.parse();
+  return std::ranges::all_of(list_at(parsed, "metadata.ownerReferences"), [&](const Json& reference) {
     const api::Kind* kind = api::find_kind(text_at(reference, "apiVersion"), text_at(reference, "kind"));
     if (kind == nullptr) return false;
-    const Stored owner = store.get(*kind, {kind->namespaced ? namespace_of(head) : "", text_at(reference, "name")});
-    return !owner || uid_of(owner->head()) != text_at(reference, "uid");
+    const Stored owner = store.get(*kind, {kind->namespaced ? object.key.space : "", text_at(reference, "name")});
+    return !owner || owner->uid != text_at(reference, "uid");
   });
 }
 
@@ -38,47 +38,60 @@ class Sweep {
  public:
   explicit Sweep(Registry& registry) : registry_(registry) {
     for (const api::Kind& kind : api::all_kinds()) {
-      for (Stored& object : registry.store().list(kind).objects) items_.push_back({&kind, std::move(object)});
+      for (Stored& object : registry.store().list(kind).objects) {
+        if (&kind != &events_) spaces_.emplace(object->uid, object->key.space);
+        items_.push_back({&kind, std::move(object)});
+      }
     }
   }
 
-  Result<> run(bool& is_any_deleting) {
+  Result<> run() {
+    const WallTime expiry = WallClock::now() - event_lifetime;
     for (const Item& item : items_) {
+      const StoredObject& object = *item.object;
+      const bool has_expired = item.kind == &events_ && object.seen_at < expiry;
+      // The store is asked afresh, since an owner may have been created while the kinds were listed.
+      const bool has_no_owner = !has_listed_owner(object) && is_orphan(object, registry_.store());
       if (item.waits_on(foreground_finalizer) || item.waits_on(orphan_finalizer)) {
-        is_any_deleting = true;
         TRY(finish_deletion(item));
-      } else if (!is_deleting(item.head()) && (is_orphan(item.head(), registry_.store()) || has_expired(item))) {
+      } else if (!object.is_deleting && (has_no_owner || has_expired)) {
         TRY(remove(item, "Background"));
       }
     }
     return {};
   }
 
+  [[nodiscard]] bool is_any_deleting() const {
+    return std::ranges::any_of(items_, [](const Item& item) { return item.object->is_deleting; });
+  }
+
  private:
-  static bool has_expired(const Item& item) {
-    if (item.kind->name != "Event") return false;
-    const auto seen = parse_time(text_at(item.head(), "lastTimestamp"));
-    return !seen || WallClock::now() - *seen > event_lifetime;
+  [[nodiscard]] bool has_listed_owner(const StoredObject& object) const {
+    return std::ranges::any_of(object.owner_uids, [&](const std::string& uid) {
+      const auto owner = spaces_.find(uid);
+      return owner != spaces_.end() && (owner->second.empty() || owner->second == object.key.space);
+    });
   }
 
   [[nodiscard]] std::vector<Item> dependents_of(const Item& owner) const {
     std::vector<Item> dependents;
+    const bool is_namespace = owner.kind->name == "Namespace";
     std::ranges::copy_if(items_, std::back_inserter(dependents), [&](const Item& item) {
-      if (owner.kind->name == "Namespace" && namespace_of(item.head()) == name_of(owner.head())) return true;
-      return !find_item(list_at(item.head(), "metadata.ownerReferences"), "uid", uid_of(owner.head())).is_null();
+      if (is_namespace && item.object->key.space == owner.object->key.name) return true;
+      return std::ranges::count(item.object->owner_uids, owner.object->uid) > 0;
     });
     return dependents;
   }
 
   Result<> finish_deletion(const Item& owner) {
     const std::vector<Item> dependents = dependents_of(owner);
+    const bool orphans = owner.waits_on(orphan_finalizer);
     for (const Item& item : dependents) {
-      const bool has_other_owner =
-          owner.kind->name != "Namespace" && list_at(item.head(), "metadata.ownerReferences").size() > 1;
-      if (owner.waits_on(orphan_finalizer) || has_other_owner) {
+      const bool has_other_owner = owner.kind->name != "Namespace" && item.object->owner_uids.size() > 1;
+      if (orphans || has_other_owner) {
         TRY(erase_from(item, "ownerReferences",
-                       [&](const Json& reference) { return text_at(reference, "uid") == uid_of(owner.head()); }));
-      } else if (!is_deleting(item.head())) {
+                       [&](const Json& reference) { return text_at(reference, "uid") == owner.object->uid; }));
+      } else if (!item.object->is_deleting) {
         TRY(remove(item, dependents_of(item).empty() ? "Background" : "Foreground"));
       }
     }
@@ -99,19 +112,21 @@ class Sweep {
 
   Result<> remove(const Item& item, std::string_view policy) {
     return kube::ignore_missing(registry_.remove(
-        item.target(), {{"propagationPolicy", policy}, {"preconditions", {{"uid", uid_of(item.head())}}}}));
+        item.target(), {{"propagationPolicy", policy}, {"preconditions", {{"uid", item.object->uid}}}}));
   }
 
   Registry& registry_;
+  const api::Kind& events_ = api::kind_called("Event");
   std::vector<Item> items_;
+  // The namespace of each object that may be an owner, by its uid.
+  std::unordered_map<std::string_view, std::string_view> spaces_;
 };
 
 // A new object matters only if its owners are gone or going.
 bool may_leave_garbage(const Change& change, const Store& store, bool is_any_deleting) {
-  if (!change.after || is_deleting(change.after->head())) return true;
-  const Json& owners = at(change.after->head(), "metadata.ownerReferences");
-  if (change.before) return owners != at(change.before->head(), "metadata.ownerReferences");
-  return !owners.is_null() && (is_any_deleting || is_orphan(change.after->head(), store));
+  if (!change.after || change.after->is_deleting) return true;
+  if (change.before) return change.after->owner_uids != change.before->owner_uids;
+  return !change.after->owner_uids.empty() && (is_any_deleting || is_orphan(*change.after, store));
 }
 
 }  // namespace
@@ -120,8 +135,10 @@ void collect_garbage(Registry& registry, const std::stop_token& stop) {
   const Store& store = registry.store();
   while (!stop.stop_requested()) {
     std::uint64_t version = store.list(api::kind_called("Namespace")).version;
-    bool is_any_deleting = false;
-    const Result<> swept = Sweep(registry).run(is_any_deleting);
+    std::optional<Sweep> sweep(std::in_place, registry);
+    const Result<> swept = sweep->run();
+    const bool is_any_deleting = sweep->is_any_deleting();
+    sweep.reset();
     if (!swept && swept.error().code != Code::conflict) log::warning("cannot clean up: {}", swept.error().text());
 
     const TimePoint due = Clock::now() + (swept ? idle_interval : 2s);

@@ -56,14 +56,14 @@ Result<std::string> list_objects(const Store& store, const Call& call) {
     if (place.size() != 3) return fail(Code::invalid, "the continue token is not one of this server's");
     metadata["resourceVersion"] = place[0];
     const auto next = std::ranges::upper_bound(snapshot.objects, Key{place[1], place[2]}, {},
-                                               [](const Stored& object) { return key_of(object->head()); });
+                                               [](const Stored& object) { return object->key; });
     snapshot.objects.erase(snapshot.objects.begin(), next);
   }
   std::erase_if(snapshot.objects, [&](const Stored& object) { return !call.selects(*object); });
   if (const size_t limit = parse_number<size_t>(call.request.parameter("limit")).value_or(0);
       limit > 0 && snapshot.objects.size() > limit) {
     snapshot.objects.resize(limit);
-    const Key last = key_of(snapshot.objects.back()->head());
+    const Key last = snapshot.objects.back()->key;
     metadata["continue"] = to_base64(to_text(Json::array({metadata["resourceVersion"], last.space, last.name})));
   }
   return call.present_list(snapshot.objects, std::move(metadata));

@@ -62,7 +62,7 @@ Result<Json> Store::write(const api::Kind& kind, const Key& key, Json object) {
 
 Result<> Store::save(const Change& change, const Key& key) {
   if (!change.before && change.kind->name != "Secret") TRY(reserve_.check());
-  const std::string_view text = change.after ? change.after->text() : std::string_view();
+  const std::string_view text = change.after ? change.after->text : std::string_view();
   Result<> written = database_.write(change.kind->qualified_name(), key, text, change.version);
   for (int steps = 0; failed_with(written, Code::no_space) && steps < max_reserve_steps && reserve_.release();
        ++steps) {

@@ -3,15 +3,16 @@
 namespace davit::standalone {
 
 StoredObject::StoredObject(const Json& object)
-    : head_{{"apiVersion", at(object, "apiVersion")}}, text_(to_text(object)) {
-  text_.shrink_to_fit();
-  const Json& metadata = at(object, "metadata");
-  for (const char* field :
-       {"name", "namespace", "uid", "deletionTimestamp", "labels", "finalizers", "ownerReferences"}) {
-    set_unless_empty(head_["metadata"], field, member(metadata, field));
-  }
-  if (text_at(object, "kind") != "Event") return;
-  head_["lastTimestamp"] = text_at_or(object, "lastTimestamp", text_at(metadata, "creationTimestamp"));
+    : text(to_text(object)),
+      key(key_of(object)),
+      api_version(text_at(object, "apiVersion")),
+      uid(uid_of(object)),
+      labels(at(object, "metadata.labels")),
+      is_deleting(davit::is_deleting(object)),
+      seen_at(parse_time(text_at_or(object, "lastTimestamp", text_at(object, "metadata.creationTimestamp")))
+                  .value_or(WallTime())) {
+  text.shrink_to_fit();
+  for (const Json& owner : list_at(object, "metadata.ownerReferences")) owner_uids.push_back(text_at(owner, "uid"));
 }
 
 }  // namespace davit::standalone

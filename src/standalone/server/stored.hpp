@@ -1,5 +1,5 @@
-// An object as the store keeps it. Its text takes a tenth of the memory of its parsed form, so only the few fields by
-// which objects are selected and collected stay parsed.
+// An object as the store keeps it. Its text takes a tenth of the memory of its parsed form, so only what is asked of
+// every object in turn, to select or collect it, is kept beside that.
 #pragma once
 
 #include <memory>
@@ -8,18 +8,21 @@
 
 namespace davit::standalone {
 
-class StoredObject {
- public:
+struct StoredObject {
   explicit StoredObject(const Json& object);
 
-  // Its apiVersion, an Event's lastTimestamp, and of its metadata the names, times, labels, owners and finalizers.
-  [[nodiscard]] const Json& head() const { return head_; }
-  [[nodiscard]] const std::string& text() const { return text_; }
-  [[nodiscard]] Json parse() const { return Json::parse(text_); }
+  [[nodiscard]] Json parse() const { return Json::parse(text); }
 
- private:
-  Json head_;
-  std::string text_;
+  std::string text;
+  Key key;
+  std::string api_version;
+  std::string uid;
+  // Null if it has none.
+  Json labels;
+  Strings owner_uids;
+  bool is_deleting = false;
+  // When an Event last happened.
+  WallTime seen_at;
 };
 
 using Stored = std::shared_ptr<const StoredObject>;
