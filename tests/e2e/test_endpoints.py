@@ -247,7 +247,7 @@ def test_an_edit_to_kvaware_has_each_vllm_publish_at_its_own_address(machine, tm
 
     spec["worker"]["args"] = ["--kv-events-config", "{}"]
     machine.serve(endpoint(**spec))
-    assert machine.davit("logs", "chat").startswith("serve --kv-events-config {}\n")
+    assert machine.davit("logs", "chat").startswith("serve --kv-events-config {} --host=127.")
 
 
 def test_a_server_that_outlives_its_engine_has_the_engines_error_in_its_events(machine, tmp_path):
