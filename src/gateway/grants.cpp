@@ -24,16 +24,16 @@ Verdict<> check_grant(const Call& call, std::string_view model, const Pool& pool
   std::vector<std::string_view> names;
   // A rewrite is its owner's word on what a granted name means.
   if (model == call.body.model) names.push_back(model);
-  // SGLang takes an adapter from the first, and vLLM a model from the second.
-  for (const std::string_view other :
-       {std::string_view(call.body.adapter), call.request.field("x-amzn-sagemaker-adapter-identifier")}) {
-    if (!other.empty()) names.push_back(other);
-  }
+  // SGLang takes an adapter from a field of its own.
+  if (!call.body.adapter.empty()) names.push_back(call.body.adapter);
+  // At /invocations vLLM replaces the body's model with this header, so the base model answers where it is missing.
+  const std::string_view in_header = call.request.field("x-amzn-sagemaker-adapter-identifier");
+  if (!in_header.empty() || call.path == "/invocations") names.push_back(in_header);
   pool.under_lock(
       [&] { std::erase_if(names, [&](std::string_view name) { return may_answer(replica, name, *key); }); });
   if (names.empty()) return {};
   return refuse(404, "model_not_found", "there is no model \"{}\" for this key; GET /v1/models lists those there are",
-                shorten(names.front(), 100));
+                shorten(names.front().empty() ? model : names.front(), 100));
 }
 
 }  // namespace davit::gateway

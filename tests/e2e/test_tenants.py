@@ -40,12 +40,15 @@ def test_a_grant_is_checked_against_the_model_that_will_answer(machine, keep):
 
     for model in ("chat", "/opt/ml/model", None):
         assert statuses(base, json={"model": model}) == [200, 200, 200]
-    assert statuses(adapter, json={"model": "secret"}) == [200, 200, 200]
+    by_header = {"X-Amzn-SageMaker-Adapter-Identifier": "secret"}
+    assert statuses(adapter, json={"model": "secret"}, headers=by_header) == [200, 200, 200]
+    # At /invocations, vLLM answers from the base model unless the header names an adapter.
+    assert statuses(adapter, json={"model": "secret"}) == [200, 200, 400]
     mock.calls.clear()
     refused = [404, 404, 400]
     for body in ({"model": "secret"}, {"model": "just-loaded"}, {"model": "chat", "lora_path": "secret"}):
         assert statuses(base, json=body) == refused
-    assert statuses(base, json={}, headers={"X-Amzn-SageMaker-Adapter-Identifier": "secret"}) == refused
+    assert statuses(base, json={}, headers=by_header) == refused
     assert statuses(base, files={"model": (None, "secret")}) == refused
     assert statuses(base, content='{"model":"secret"}'.encode("utf-16")) == [400, 400, 400]
     assert statuses(adapter, json={}) == statuses(adapter, json={"model": "chat"}) == refused
