@@ -46,8 +46,9 @@ class Reporter {
     std::set<const Pool*> pools;
     for (const auto& [endpoint, total] : totals) {
       const auto route = directory.by_key.find(endpoint);
-      if (route != directory.by_key.end() && total.count != invocations_[endpoint].count)
+      if (route != directory.by_key.end() && total.count != invocations_[endpoint].count) {
         pools.insert(route->second.pool.get());
+      }
     }
     return pools;
   }
