@@ -72,7 +72,9 @@ Gateway::~Gateway() {
   for (const auto& worker : workers_) run_on(*worker, [&] { worker->upstreams.clear(); });
 }
 
-bool Gateway::is_ready() const { return shared_.directory.get() && shared_.keys.get() && !shared_.draining; }
+bool Gateway::is_ready() const {
+  return shared_.directory.get() && shared_.keys.get() && !shared_.draining && (!picker_ || picker_->is_ready());
+}
 
 void Gateway::drain(const std::function<bool()>& impatient) {
   const auto wait_while = [&](Duration limit, const std::function<bool()>& condition) {

@@ -17,6 +17,7 @@ namespace {
 
 constexpr const char* service_name = "envoy.service.ext_proc.v3.ExternalProcessor";
 constexpr Duration upkeep_interval = 100ms;
+constexpr Duration unready_interval = 10ms;
 // For the headers and framing around a body that comes as one message.
 constexpr size_t message_overhead = size_t{1} << 20;
 
@@ -61,12 +62,15 @@ class Server::State final : grpc::CallbackGenericService {
     if (!server_ || port == 0) return fail(Code::unavailable, "the picker cannot listen on {}", address.text());
 
     server_->GetHealthCheckService()->SetServingStatus("liveness", true);
+    tell_readiness(false);
     keep_up();
     upkeep_ = std::jthread([this](const std::stop_token& stop) {
-      while (sleep_for(upkeep_interval, stop)) keep_up();
+      while (sleep_for(is_ready_ ? upkeep_interval : unready_interval, stop)) keep_up();
     });
     return {};
   }
+
+  [[nodiscard]] bool is_ready() const { return is_ready_; }
 
  private:
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* call) override {
@@ -90,16 +94,20 @@ class Server::State final : grpc::CallbackGenericService {
     loop_.post([this] { context_.upstreams.sweep(Clock::now()); });
     const bool is_ready = context_.shared.directory.get() && !context_.shared.draining;
     if (context_.shared.draining && Clock::now() >= accepts_until_) return stop_accepting();
-    if (std::exchange(was_ready_, is_ready) == is_ready) return;
+    if (is_ready != is_ready_) tell_readiness(is_ready);
+  }
+
+  void tell_readiness(bool is_ready) {
     for (const char* name : {"", "readiness", service_name}) {
       server_->GetHealthCheckService()->SetServingStatus(name, is_ready);
     }
+    is_ready_ = is_ready;
   }
 
   Context context_;
   http::EventLoop loop_;
   std::unique_ptr<grpc::Server> server_;
-  std::optional<bool> was_ready_;
+  std::atomic<bool> is_ready_ = false;
   TimePoint accepts_until_;
   std::future<void> shutdown_;
   std::jthread upkeep_;
@@ -116,5 +124,7 @@ Result<std::unique_ptr<Server>> Server::start(Shared& shared, const Options& opt
 Server::Server(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Server::~Server() = default;
+
+bool Server::is_ready() const { return state_->is_ready(); }
 
 }  // namespace davit::gateway::picker

@@ -26,6 +26,9 @@ class Server {
   // Cuts whatever is still open.
   ~Server();
 
+  // What its health service says.
+  [[nodiscard]] bool is_ready() const;
+
  private:
   std::unique_ptr<State> state_;
 };
