@@ -251,9 +251,9 @@ std::string Document::source_of(const std::string& path) const {
   return path;
 }
 
-Position Document::position_of(std::string_view field) const {
-  const std::string source = source_of(std::string(field));
-  std::string_view path = source;
+Position Document::position_of(std::string_view path) const {
+  const std::string source = source_of(std::string(path));
+  path = source;
   while (true) {
     if (const auto found = positions.find(path); found != positions.end()) return found->second;
     if (path.empty()) return {};

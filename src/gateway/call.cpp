@@ -2,6 +2,7 @@
 
 #include "base/digest.hpp"
 #include "base/encoding.hpp"
+#include "gateway/headers.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -46,10 +47,20 @@ std::string team_salt(const Call& call, const api::Endpoint& endpoint) {
   return to_hex(hmac_sha256(call.team_secret(), own)).substr(0, salt_digits);
 }
 
+std::string_view overriding_adapter(const Call& call, const Replica& replica) {
+  const bool overrides = call.path == "/invocations" && replica.engine == EngineKind::vllm && !call.body.is_form;
+  return overrides ? call.request.field(adapter_header) : std::string_view();
+}
+
 Edits plan_edits(const Call& call, const Slot& slot) {
   const BodyFacts& facts = call.body;
   const EngineKind engine = slot.replica()->engine;
-  Edits edits{.body = EditedBody(call.reader.body(), facts, slot.model())};
+  const std::string_view adapter = overriding_adapter(call, *slot.replica());
+  Edits edits{.body = EditedBody(call.reader.body(), facts, adapter.empty() ? slot.model() : facts.model)};
+  if (!adapter.empty()) edits.body.set("model", facts.model_bytes, to_text(adapter));
+  if (call.path == "/invocations" && slot.is_for_adapter() && call.request.field(adapter_header).empty()) {
+    edits.fields = fmt::format("{}: {}\r\n", adapter_header, slot.model());
+  }
   if (must_ask_for_usage(call, engine)) ask_for_usage(call, engine, edits);
   if (takes_cache_salt(engine) && needs_model(call.path)) {
     const std::string salt = team_salt(call, *slot.endpoint());

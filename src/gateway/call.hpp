@@ -38,8 +38,13 @@ struct Call {
 // salt of the caller's own divides them further.
 std::string team_salt(const Call& call, const api::Endpoint& endpoint);
 
+// The caller's adapter header, if it is to take the place of the body's model on this replica; otherwise empty.
+std::string_view overriding_adapter(const Call& call, const Replica& replica);
+
 struct Edits {
   EditedBody body;
+  // Header lines to add.
+  std::string fields;
   AnswerEdits answer;
 };
 

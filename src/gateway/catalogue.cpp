@@ -26,7 +26,8 @@ Catalogue Catalogue::read(const Json& listing) {
   Catalogue catalogue{.engine = EngineKind::other};
   for (const Json& model : list_at(listing, "data")) {
     const std::string& name = text_at(model, "id");
-    if (name.empty() || name.size() > max_model_bytes || catalogue.models.size() == max_models) continue;
+    const bool fits_a_header = name.size() <= max_model_bytes && !name.contains('\r') && !name.contains('\n');
+    if (name.empty() || !fits_a_header || catalogue.models.size() == max_models) continue;
     if (catalogue.models.empty()) catalogue.engine = kind_of(text_at(model, "owned_by"));
     catalogue.models.push_back(name);
     if (!text_at(model, "parent").empty()) catalogue.adapters.push_back(name);

@@ -68,7 +68,7 @@ Task<Verdict<>> forward(const Call& call, const Route& route, bool is_pinned) {
       if (!still_here) co_return caller_left();
     }
     if (!slot.verdict()) co_return slot.verdict();
-    if (const Verdict<> granted = check_grant(call, claim.model, pool, *slot.replica()); !granted) co_return granted;
+    if (const Verdict<> granted = check_grant(call, claim.model, pool, slot); !granted) co_return granted;
     if (slot.replica().get() == claim.avoid) co_await call.client.pause(retry_pause * record.attempts);
     ++record.attempts;
     record.endpoint = slot.endpoint();

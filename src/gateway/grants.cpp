@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "gateway/headers.hpp"
+
 namespace davit::gateway {
 namespace {
 
@@ -17,18 +19,19 @@ bool may_answer(const Replica& replica, std::string_view name, const ApiKey& key
 
 }  // namespace
 
-Verdict<> check_grant(const Call& call, std::string_view model, const Pool& pool, const Replica& replica) {
+Verdict<> check_grant(const Call& call, std::string_view model, const Pool& pool, const Slot& slot) {
   const ApiKey* key = call.key();
   const bool asks_about_response = call.stored != nullptr && !needs_model(call.path);
   if (key == nullptr || key->models.empty() || asks_about_response) return {};
+  const Replica& replica = *slot.replica();
   std::vector<std::string_view> names;
   // A rewrite is its owner's word on what a granted name means.
-  if (model == call.body.model) names.push_back(model);
+  if (model == call.body.model && overriding_adapter(call, replica).empty()) names.push_back(model);
   // SGLang takes an adapter from a field of its own.
   if (!call.body.adapter.empty()) names.push_back(call.body.adapter);
-  // At /invocations vLLM replaces the body's model with this header, so the base model answers where it is missing.
-  const std::string_view in_header = call.request.field("x-amzn-sagemaker-adapter-identifier");
-  if (!in_header.empty() || call.path == "/invocations") names.push_back(in_header);
+  // Where /invocations is sent no adapter header, by the caller or by plan_edits, the base model answers.
+  const std::string_view in_header = call.request.field(adapter_header);
+  if (!in_header.empty() || (call.path == "/invocations" && !slot.is_for_adapter())) names.push_back(in_header);
   pool.under_lock(
       [&] { std::erase_if(names, [&](std::string_view name) { return may_answer(replica, name, *key); }); });
   if (names.empty()) return {};

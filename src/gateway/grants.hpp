@@ -7,6 +7,6 @@
 namespace davit::gateway {
 
 // `model` is the name that the request is served under.
-Verdict<> check_grant(const Call& call, std::string_view model, const Pool& pool, const Replica& replica);
+Verdict<> check_grant(const Call& call, std::string_view model, const Pool& pool, const Slot& slot);
 
 }  // namespace davit::gateway

@@ -44,6 +44,8 @@ void copy_fields(const http::Head& head, std::span<const std::string_view> left_
     if (is_among(never_copied, field.name) || is_among(left_out, field.name) || is_among(hop_by_hop, field.name)) {
       continue;
     }
+    // An engine would read it in place of the one that the gateway adds.
+    if (field.value.empty() && equal_ignoring_case(field.name, adapter_header)) continue;
     append(into, {field.name, ": ", field.value, "\r\n"});
   }
 }

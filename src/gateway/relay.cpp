@@ -68,8 +68,9 @@ Task<Io> Relay::send_request() {
   edits_ = std::move(edits.answer);
   const Digits length(edits.body.size());
   head_.reserve(request.fields.size() + 256);
-  append(head_, {request.method, " ", call_.path, request.query(), " HTTP/1.1\r\n", slot_.replica()->fields,
-                 request.fields, "X-Request-Id: ", request.id, "\r\nContent-Length: ", length.view(), "\r\n\r\n"});
+  append(head_,
+         {request.method, " ", call_.path, request.query(), " HTTP/1.1\r\n", slot_.replica()->fields, request.fields,
+          edits.fields, "X-Request-Id: ", request.id, "\r\nContent-Length: ", length.view(), "\r\n\r\n"});
   std::array pieces = edits.body.after(head_);
   co_return co_await upstream_->connection.write(pieces, settings_.silence_timeout);
 }

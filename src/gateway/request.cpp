@@ -85,7 +85,7 @@ Verdict<> Request::take(const http::Head& head) {
     if (is("host") && ++hosts == 1) host = value;
     if (is("authorization") && value.starts_with(aws::signature_scheme)) is_signed = true;
     if (is("content-type") && ++types == 1) content_type = value;
-    if (is("x-amzn-sagemaker-adapter-identifier")) ++adapters;
+    if (is(adapter_header)) ++adapters;
     if (is("origin")) origin = value;
     if (is("x-forwarded-for") || is("x-forwarded-proto") || is("x-real-ip") || is("forwarded") || is("via")) {
       is_proxied = true;

@@ -35,6 +35,7 @@ void Slot::take_replica() {
   replica_ = chosen.shared_from_this();
   endpoint_ = chosen.endpoint;
   if (const std::string_view name = chosen.name_for(request->model); name != request->model) engine_model_ = name;
+  is_for_adapter_ = std::ranges::count(chosen.adapters, request->model) > 0;
   if (wake_) wake_();
 }
 

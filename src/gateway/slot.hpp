@@ -30,6 +30,8 @@ class Slot : private routing::Ticket {
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
   // The name that the replica must be sent.
   [[nodiscard]] std::string_view model() const { return engine_model_.empty() ? request->model : engine_model_; }
+  // Whether the replica lists that name as a LoRA adapter.
+  [[nodiscard]] bool is_for_adapter() const { return is_for_adapter_; }
   [[nodiscard]] std::string_view reason() const { return choice.reason; }
   [[nodiscard]] bool had_alternatives() const { return alternatives > 1; }
   // The addresses of other replicas, for a proxy to try in turn.
@@ -63,6 +65,7 @@ class Slot : private routing::Ticket {
   std::shared_ptr<Replica> replica_;
   Endpoint endpoint_;
   std::string engine_model_;
+  bool is_for_adapter_ = false;
   routing::Symptom symptom_ = routing::Symptom::unknown;
   std::optional<routing::Usage> usage_;
 };

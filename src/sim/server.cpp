@@ -62,7 +62,9 @@ void Server::handle(const http::Incoming& request, http::Responder& responder) {
 
 Result<> Server::handle_prompt(const http::Incoming& request, http::Responder& responder) {
   const Json body = TRY(parse_json(request.body));
-  if (const std::string& model = text_at(body, "model"); !model.empty() && model != options_.model) {
+  const std::string_view model =
+      request.path == "/invocations" ? request.header("x-amzn-sagemaker-adapter-identifier") : text_at(body, "model");
+  if (!model.empty() && model != options_.model) {
     return fail(Code::not_found, "this engine serves {}, not {}", options_.model, model);
   }
   const Api api = api_of(request.path, body);

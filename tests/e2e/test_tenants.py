@@ -42,8 +42,16 @@ def test_a_grant_is_checked_against_the_model_that_will_answer(machine, keep):
         assert statuses(base, json={"model": model}) == [200, 200, 200]
     by_header = {"X-Amzn-SageMaker-Adapter-Identifier": "secret"}
     assert statuses(adapter, json={"model": "secret"}, headers=by_header) == [200, 200, 200]
-    # At /invocations, vLLM answers from the base model unless the header names an adapter.
-    assert statuses(adapter, json={"model": "secret"}) == [200, 200, 400]
+    # At /invocations, vLLM reads only the header, and its older releases only the body.
+    for body, headers, expected in (
+        ({"model": "secret"}, {}, [200, 200, 200]),
+        ({"model": "secret"}, dict.fromkeys(by_header, ""), [200, 200, 200]),
+        ({"model": "chat"}, by_header, [404, 404, 200]),
+        ({"prompt": "a"}, by_header, [404, 404, 200]),
+    ):
+        assert statuses(adapter, json=body, headers=headers) == expected
+        seen = mock.calls[-1]
+        assert [json.loads(seen.body)["model"], *seen.headers.get_all(*by_header)] == ["secret", "secret"]
     mock.calls.clear()
     refused = [404, 404, 400]
     for body in ({"model": "secret"}, {"model": "just-loaded"}, {"model": "chat", "lora_path": "secret"}):

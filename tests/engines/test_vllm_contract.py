@@ -73,6 +73,14 @@ def test_sagemakers_route_takes_either_form_and_an_answer_is_named_after_its_req
         assert answer.json()["id"] == f"{prefix}-mine"
 
 
+def test_sagemakers_route_takes_the_model_from_the_adapter_header_alone(engine):
+    request = {"prompt": "a", "max_tokens": 1}
+    assert send(engine.url, "/invocations", model="other", **request).status_code == 200
+    assert (
+        send(engine.url, "/invocations", {"X-Amzn-SageMaker-Adapter-Identifier": "other"}, **request).status_code == 404
+    )
+
+
 def test_tokenize_gives_the_tokens_that_a_chat_is_cached_under(engine):
     messages = [{"role": "user", "content": fresh_text(130)}]
     told = send(engine.url, "/tokenize", messages=messages, max_tokens=1, stream=True).json()

@@ -26,8 +26,7 @@ def test_an_engine_with_tls_a_key_and_an_adapter_serves_only_what_is_granted(kee
         return machine.http.post("/endpoints/chat/invocations", json=body, headers=headers)
 
     by_header = {"X-Amzn-SageMaker-Adapter-Identifier": "sql"}
-    assert [invoke(base).json()["model"], invoke(adapter | by_header, model="sql").json()["model"]] == ["chat", "sql"]
-    # Without the header, vLLM would answer this from the base model.
-    assert invoke(adapter, model="sql").status_code == 400
+    answers = [invoke(base), invoke(adapter | by_header), invoke(adapter, model="sql")]
+    assert [answer.json()["model"] for answer in answers] == ["chat", "sql", "sql"]
     assert [invoke(base, model="sql").status_code, invoke(base | by_header).status_code] == [400, 400]
     assert machine.chat("chat", headers=base, max_tokens=2, stream=True).text.endswith("data: [DONE]\n\n")
