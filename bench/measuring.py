@@ -13,8 +13,8 @@ BUILD = Path(__file__).resolve().parents[1] / "build/release"
 DAVIT = BUILD / "davit"
 TRACES = Path(os.environ.get("DAVIT_SHARED", BUILD.parents[2] / "shared")) / "traces"
 MOST_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-# A proxy needs two descriptors for each.
-MOST_STREAMS = min(10_000, (MOST_FILES - 200) // 2)
+# A proxy needs two descriptors for each, and Davit keeps 256 from its callers.
+MOST_STREAMS = min(10_000, (MOST_FILES - 400) // 2)
 Words = Sequence[str | int | Path]
 
 

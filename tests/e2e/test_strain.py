@@ -1,16 +1,17 @@
-"""`davit up` when descriptors or the disk run out, and when its own processes are killed."""
+"""`davit up` when descriptors, threads or the disk run out, and when its own processes are killed."""
 
 import contextlib
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 import pytest
 
-from support import DAVIT, until
+from support import DAVIT, unavailable, until
 from support.load import connect, post, read_until
-from support.manifests import deployment, endpoint, pool
+from support.manifests import SIM, deployment, endpoint, pool
 from support.mounts import PrivateMount
 from support.processes import family_of, usage_of
 from support.programs import run
@@ -51,6 +52,37 @@ def test_callers_cannot_take_the_descriptors_that_the_rest_needs(up, keep):
         assert httpx.get(f"{machine.admin_url}/healthz", trust_env=False).status_code == 200
         machine.serve(endpoint("another"))
     until(lambda: machine.chat("another", max_tokens=1).status_code == 200)
+
+
+def test_a_model_wakes_whichever_of_its_threads_and_processes_was_refused_at_first(up):
+    # The limit on them does not bind root.
+    caps = ["--securebits=+no_setuid_fixup", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+    as_user = ["setpriv", "--reuid=54321", *caps] if os.geteuid() == 0 else unavailable("needs root")
+    machine = up(under=as_user)
+    unlimited = {"command": ["prlimit", "--nproc=10000:", str(DAVIT), *SIM[1:]]}
+    machine.serve(endpoint("asleep", worker=unlimited, **SLEEPY))
+    pid = machine.process.pid
+
+    def refusals():
+        return machine.log().count("Resource temporarily unavailable")
+
+    def allow(tasks):
+        run(*as_user, "prlimit", "--pid", pid, f"--nproc={tasks}:", program="env", env=machine.env)
+
+    def is_at_its_process():
+        return "cannot start /" in machine.log() or len(family_of(pid)) > 1
+
+    tasks = usage_of(pid)["threads"]
+    allow(1)
+    with ThreadPoolExecutor() as callers:
+        woken = callers.submit(until, lambda: machine.chat("asleep", max_tokens=1).status_code == 200, timeout=120)
+        until(refusals)
+        while not is_at_its_process():
+            allow(tasks := tasks + 1)
+            seen = refusals()
+            until(lambda seen=seen: refusals() > seen or is_at_its_process())
+        allow(10_000)
+        woken.result()
 
 
 def fill(path):
