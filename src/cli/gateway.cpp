@@ -90,8 +90,9 @@ struct Gateway {
     const gateway::Registration registration(client, home_space, listeners, shared);
     const auto console = add_console_routes(client, watched_namespace, home_space, shared, listeners);
     serve(shared, std::move(listeners), signals);
-    if (!peer_labels.empty())
+    if (!peer_labels.empty()) {
       gateway::capture::hand_over_spool(client, home_space, shared, [&] { return signals.pending(); });
+    }
     return {};
   }
 };

@@ -52,8 +52,9 @@ Result<> EngineKeys::reconcile(const Key& key) {
   const std::vector<Json> pods =
       TRY(client_.list(kube::pods, {.space = key.space, .fields = "metadata.name=" + key.name}));
   const Json access = pods.empty() || api::has_ended(pods.front()) ? Json() : api::summarise_access(pods.front());
-  if (!access.contains("sources"))
+  if (!access.contains("sources")) {
     return copy ? kube::ignore_missing(client_.remove(kube::secrets, key_of(*copy))) : Result<>();
+  }
   const Json& pod = pods.front();
   queue_.add(key, is_deleting(pod) ? 2s : recheck_interval);
   if (is_deleting(pod) || is_current(copy, pod, access)) return {};

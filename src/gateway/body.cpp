@@ -63,13 +63,15 @@ void take_member(const Skimmer::Member& member, BodyFacts& facts) {
   }
   if (key == "stream") facts.streamed = is_true(value);
   if (key == "background") facts.is_background = is_true(value);
-  if ((key == "n" && value != "1" && value != "null") || (key == "prompt" && lists_prompts(value)))
+  if ((key == "n" && value != "1" && value != "null") || (key == "prompt" && lists_prompts(value))) {
     facts.is_batch = true;
+  }
   if (key == "max_tokens" || key == "max_completion_tokens" || key == "max_output_tokens") {
     facts.max_output_tokens = std::max(facts.max_output_tokens, parse_number<std::uint64_t>(value).value_or(0));
   }
-  if (key == "lora_path" && value != "null")
+  if (key == "lora_path" && value != "null") {
     facts.adapter = value.starts_with('"') ? text_of(value) : shorten(value, 100);
+  }
   if (names_transfer(key, value)) facts.transfer_field = shorten(key, 100);
   facts.end = value.substr(value.size());
 }

@@ -68,8 +68,9 @@ void note_failure(Replica& replica, const Error& error) {
 http::Task<routing::TokenBlocks> tokenize(const Inquiry& inquiry, const routing::Request& request, Pool& pool,
                                           IdleUpstreams& upstreams) {
   const BodyFacts& facts = inquiry.facts;
-  if (facts.has_media || facts.prompt.empty() || !inquiry.path.ends_with("/completions"))
+  if (facts.has_media || facts.prompt.empty() || !inquiry.path.ends_with("/completions")) {
     co_return routing::TokenBlocks();
+  }
   const std::optional<Pool::Tokenizer> tokenizer = pool.tokenizer_for(request);
   if (!tokenizer) co_return routing::TokenBlocks();
 

@@ -142,8 +142,9 @@ Orders Controller::read_orders(const Heard& heard) {
   for (const auto* scalers : {&orders.variants, &orders.rivals}) {
     for (const kube::Object& scaler : *scalers) wake_endpoint(api::read_scale_target(*scaler).key);
   }
-  for (const kube::Object& variant : orders.variants)
+  for (const kube::Object& variant : orders.variants) {
     awake_.wake({namespace_of(*variant), text_at(*variant, "spec.modelID")});
+  }
   AwakeModels::Agenda agenda = awake_.take();
   sized_ = std::move(agenda.models);
   reviewed_.merge(agenda.endpoints);

@@ -89,8 +89,9 @@ kube::Query Controller::children_query() const {
 
 std::map<std::string, Children> Controller::watch_companions() {
   std::vector resources{kube::services};
-  if (options_.has_nodes)
+  if (options_.has_nodes) {
     resources.insert(resources.end(), {kube::disruption_budgets, kube::volume_claims, kube::network_policies});
+  }
   if (options_.has_nodes && options_.space.empty()) resources.push_back(kube::volumes);
   std::map<std::string, Children> companions;
   for (const kube::Resource& resource : resources) {

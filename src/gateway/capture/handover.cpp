@@ -27,8 +27,9 @@ Result<> send_batch(const http::Client& transport, const api::GatewayAddress& pe
                                                       .headers = {{std::string(api::gateway_token_header), peer.token}},
                                                       .body = lines.substr(offset, piece_bytes),
                                                       .timeout = 5s}));
-    if (!answer.ok())
+    if (!answer.ok()) {
       return fail(Code::unavailable, "{} answered {}: {}", peer.admin_url, answer.status, trim(answer.body));
+    }
   }
   return {};
 }

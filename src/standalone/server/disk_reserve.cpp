@@ -37,8 +37,9 @@ bool DiskReserve::release() {
 
 void DiskReserve::refill() {
   if (bytes_ >= full_bytes || free_space_in(file_.parent_path()) < full_bytes - bytes_ + 2 * least_free_bytes) return;
-  if (const Result<Descriptor> file = open_file(file_, O_WRONLY | O_CREAT, 0600))
+  if (const Result<Descriptor> file = open_file(file_, O_WRONLY | O_CREAT, 0600)) {
     ::posix_fallocate(file->get(), 0, full_bytes);
+  }
   bytes_ = size_of(file_);
 }
 

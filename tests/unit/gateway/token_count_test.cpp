@@ -11,8 +11,9 @@ std::string counted_in(std::string_view answer, const BodyFacts& body = {.estima
   std::set<std::string> results;
   for (size_t size = 1; size <= answer.size(); ++size) {
     TokenCount count;
-    for (size_t at = 0; at < answer.size(); at += size)
+    for (size_t at = 0; at < answer.size(); at += size) {
       count.observe(answer.substr(at, size), !answer.starts_with('{'));
+    }
     const Tokens tokens = count.total(body).tokens;
     const auto shown = [](std::optional<std::uint64_t> number) { return number ? std::to_string(*number) : "?"; };
     results.insert(fmt::format("{} {} {}{}", shown(tokens.prompt), shown(tokens.cached), shown(tokens.output),
