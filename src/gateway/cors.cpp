@@ -7,7 +7,7 @@
 namespace davit::gateway {
 
 Result<std::string> read_origin(std::string_view text) {
-  const std::string origin = replace_pattern(lowercase(text), "^(http://.*):80/?$|^(https://.*):443/?$|/$", R"(\1\2)");
+  std::string origin = replace_pattern(lowercase(text), "^(http://.*):80/?$|^(https://.*):443/?$|/$", R"(\1\2)");
   if (matches_pattern(origin, R"(^(\*|[a-z][-+.a-z0-9]*://[-.\w:\[\]]+)$)")) return origin;
   return fail(Code::invalid, "\"{}\" is not an origin", text).next_step("write it like https://chat.example.com, or *");
 }

@@ -103,7 +103,10 @@ void UsageReader::open(char bracket) {
 }
 
 bool UsageReader::close() {
-  if (depth_ == 0 || depth_-- != report_depth_) return false;
+  if (depth_ == 0) return false;
+  const bool ends_report = depth_ == report_depth_;
+  --depth_;
+  if (!ends_report) return false;
   report_depth_ = 0;
   (is_timings_ ? timings_ : first_usage_.empty() ? first_usage_ : last_usage_).swap(report_);
   return true;

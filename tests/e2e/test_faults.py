@@ -38,7 +38,7 @@ def test_faults_cost_only_the_answers_of_a_killed_engine(up, env, hub, engine, t
     first, last = (usage["davit up"] for usage in MachineTrial(machine, hub, bucket).run(pytestconfig))
     assert last["descriptors"] < first["descriptors"] + 50
     assert last["threads"] < first["threads"] + 25
-    assert last["MB"] < first["MB"] + 40 or IS_SANITIZED
+    assert last["MB"] < first["MB"] + 25 or IS_SANITIZED
     stored = sum(path.stat().st_size for path in machine.data.rglob("*") if path.is_file())
     print(f"the data folder holds {stored / 1e6:.0f} MB")
     assert stored < 30e6

@@ -31,8 +31,9 @@ void keep_to_address(const std::string& address, Command& command) {
   if (!matches_pattern(line, server)) return;
   if (!engines::engine_of(words).empty()) return words.push_back("--host=" + address);
   // In a script, the flag can go only where the engine's name shows that its command is.
+  const std::string with_flag = R"(\1 --host=)" + address;
   for (std::string& word : words) {
-    if (word.contains(' ')) word = replace_pattern(word, server, R"(\1 --host=)" + address);
+    if (word.contains(' ')) word = replace_pattern(word, server, with_flag);
   }
 }
 
