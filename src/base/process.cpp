@@ -53,12 +53,12 @@ bool is_program(const fs::path& path) {
   return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
 }
 
-// Runs between fork and exec, so it makes system calls only.
+// Runs between vfork and exec, in the parent's memory, so it makes system calls only.
 bool prepare_child(const char* directory, const std::array<int, 3>& streams) {
+  for (int number = 1; number < SIGRTMIN; ++number) ::signal(number, SIG_DFL);
   sigset_t none;
   ::sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
-  for (int number = 1; number < SIGRTMIN; ++number) ::signal(number, SIG_DFL);
   for (int target = 0; target < 3; ++target) {
     if (::dup2(streams[target], target) < 0) return false;
   }
@@ -105,7 +105,8 @@ Result<pid_t> spawn(const fs::path& program, const Command& command, Streams str
   Pipe report = TRY(make_pipe());
 
   std::unique_lock lock(spawned_mutex);
-  const pid_t child = ::fork();
+  // fork takes longer the more memory this process has, and posix_spawn cannot tie a child's life to its thread's.
+  const pid_t child = ::vfork();
   if (child < 0) return fail_system(errno, "start", program.native());
   if (child == 0) {
     if (prepare_child(command.working_directory.c_str(), descriptors)) {

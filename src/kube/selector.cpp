@@ -62,6 +62,11 @@ bool Selector::matches_fields(const Json& object) const {
   });
 }
 
+bool Selector::allows_name(const std::string& name) const {
+  return std::ranges::all_of(
+      requirements_, [&](const Requirement& each) { return each.key != "metadata.name" || each.is_met_by(name); });
+}
+
 std::string format_labels(const StringMap& labels) { return format_selector({{"matchLabels", labels}}); }
 
 std::string format_selector(const Json& selector) {

@@ -16,6 +16,8 @@ class Selector {
   [[nodiscard]] bool matches_labels(const Json& object) const { return matches(at(object, "metadata.labels")); }
   // The keys are dotted paths into the object.
   [[nodiscard]] bool matches_fields(const Json& object) const;
+  // Whether an object with this name may match as a field selector.
+  [[nodiscard]] bool allows_name(const std::string& name) const;
 
  private:
   struct Requirement {

@@ -71,7 +71,8 @@ bool Call::flag(std::string_view parameter) const {
 bool Call::selects(const StoredObject& object) const {
   const Key& key = target.key;
   return (key.space.empty() || object.key.space == key.space) && (key.name.empty() || object.key.name == key.name) &&
-         labels.matches(object.labels) && (fields.empty() || fields.matches_fields(object.parse()));
+         labels.matches(object.labels) && fields.allows_name(object.key.name) &&
+         (fields.empty() || fields.matches_fields(object.parse()));
 }
 
 Result<Json> Call::body() const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/log.hpp"
 
@@ -11,14 +12,19 @@ namespace {
 constexpr Duration event_lifetime = 1h;
 constexpr Duration idle_interval = 1min;
 
+bool waits_on(const StoredObject& object, std::string_view finalizer) {
+  return object.is_deleting && std::ranges::count(strings_at(object.parse(), "metadata.finalizers"), finalizer) > 0;
+}
+
+bool waits_on_collector(const StoredObject& object) {
+  return waits_on(object, foreground_finalizer) || waits_on(object, orphan_finalizer);
+}
+
 struct Item {
   const api::Kind* kind;
   Stored object;
 
   [[nodiscard]] Target target() const { return {*kind, object->key}; }
-  [[nodiscard]] bool waits_on(std::string_view finalizer) const {
-    return object->is_deleting && std::ranges::count(strings_at(object->parse(), "metadata.finalizers"), finalizer) > 0;
-  }
 };
 
 // An owner of a kind that is not served here cannot be known to be gone.
@@ -32,6 +38,28 @@ bool is_orphan(const StoredObject& object, const Store& store) {
     return !owner || owner->uid != text_at(reference, "uid");
   });
 }
+
+// Tells the changes that may leave garbage from the many that cannot, such as a pod's coming and going.
+class ChangeFilter {
+ public:
+  void add(const StoredObject& object) {
+    owner_uids_.insert(object.owner_uids.begin(), object.owner_uids.end());
+    is_any_waiting_ = is_any_waiting_ || waits_on_collector(object);
+  }
+
+  // It must be shown every change in turn.
+  bool matters(const Change& change, const Store& store) {
+    if (!change.after) return is_any_waiting_ || owner_uids_.contains(change.before->uid);
+    add(*change.after);
+    if (change.after->is_deleting && is_any_waiting_) return true;
+    if (change.before) return change.after->owner_uids != change.before->owner_uids;
+    return !change.after->owner_uids.empty() && (is_any_waiting_ || is_orphan(*change.after, store));
+  }
+
+ private:
+  std::unordered_set<std::string> owner_uids_;
+  bool is_any_waiting_ = false;
+};
 
 // One look at every object. What it changes brings another.
 class Sweep {
@@ -52,7 +80,7 @@ class Sweep {
       const bool has_expired = item.kind == &events_ && object.seen_at < expiry;
       // The store is asked afresh, since an owner may have been created while the kinds were listed.
       const bool has_no_owner = !has_listed_owner(object) && is_orphan(object, registry_.store());
-      if (item.waits_on(foreground_finalizer) || item.waits_on(orphan_finalizer)) {
+      if (waits_on_collector(object)) {
         TRY(finish_deletion(item));
       } else if (!object.is_deleting && (has_no_owner || has_expired)) {
         TRY(remove(item, "Background"));
@@ -61,8 +89,10 @@ class Sweep {
     return {};
   }
 
-  [[nodiscard]] bool is_any_deleting() const {
-    return std::ranges::any_of(items_, [](const Item& item) { return item.object->is_deleting; });
+  [[nodiscard]] ChangeFilter filter() const {
+    ChangeFilter filter;
+    for (const Item& item : items_) filter.add(*item.object);
+    return filter;
   }
 
  private:
@@ -85,7 +115,7 @@ class Sweep {
 
   Result<> finish_deletion(const Item& owner) {
     const std::vector<Item> dependents = dependents_of(owner);
-    const bool orphans = owner.waits_on(orphan_finalizer);
+    const bool orphans = waits_on(*owner.object, orphan_finalizer);
     for (const Item& item : dependents) {
       const bool has_other_owner = owner.kind->name != "Namespace" && item.object->owner_uids.size() > 1;
       if (orphans || has_other_owner) {
@@ -122,13 +152,6 @@ class Sweep {
   std::unordered_map<std::string_view, std::string_view> spaces_;
 };
 
-// A new object matters only if its owners are gone or going.
-bool may_leave_garbage(const Change& change, const Store& store, bool is_any_deleting) {
-  if (!change.after || change.after->is_deleting) return true;
-  if (change.before) return change.after->owner_uids != change.before->owner_uids;
-  return !change.after->owner_uids.empty() && (is_any_deleting || is_orphan(*change.after, store));
-}
-
 }  // namespace
 
 void collect_garbage(Registry& registry, const std::stop_token& stop) {
@@ -137,14 +160,14 @@ void collect_garbage(Registry& registry, const std::stop_token& stop) {
     std::uint64_t version = store.list(api::kind_called("Namespace")).version;
     std::optional<Sweep> sweep(std::in_place, registry);
     const Result<> swept = sweep->run();
-    const bool is_any_deleting = sweep->is_any_deleting();
+    ChangeFilter filter = sweep->filter();
     sweep.reset();
     if (!swept && swept.error().code != Code::conflict) log::warning("cannot clean up: {}", swept.error().text());
 
     const TimePoint due = Clock::now() + (swept ? idle_interval : 2s);
     while (!stop.stop_requested() && Clock::now() < due) {
       const Result<std::vector<Change>> changes = store.changes_after(version, due - Clock::now(), stop);
-      const auto matters = [&](const Change& change) { return may_leave_garbage(change, store, is_any_deleting); };
+      const auto matters = [&](const Change& change) { return filter.matters(change, store); };
       if (!changes || std::ranges::any_of(*changes, matters)) break;
       version += changes->size();
     }
