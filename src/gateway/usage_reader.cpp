@@ -4,7 +4,9 @@
 #include <array>
 #include <utility>
 
-#include "base/json.hpp"
+#include "base/text.hpp"
+#include "gateway/skim.hpp"
+#include "http/buffer.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -18,15 +20,30 @@ constexpr auto is_structural = [] {
   return table;
 }();
 
+// As written; empty if there is none. `path` is dotted.
+std::string_view value_at(std::string_view object, std::string_view path) {
+  const auto [name, rest] = cut(path, '.');
+  Skimmer skimmer(object, max_report_bytes);
+  for (Skimmer::Member member; skimmer.next(member);) {
+    if (member.key.substr(1, member.key.size() - 2) != name) continue;
+    return rest.empty() ? member.value : value_at(member.value, rest);
+  }
+  return {};
+}
+
 // The first of these that holds a count.
-std::optional<std::uint64_t> count_at(const Json& report, std::initializer_list<std::string_view> paths) {
+std::optional<std::uint64_t> count_at(std::string_view report, std::initializer_list<std::string_view> paths) {
   for (const std::string_view path : paths) {
-    if (const Json& count = at(report, path); count.is_number_unsigned()) return count.get<std::uint32_t>();
+    if (const auto count = parse_number<std::uint32_t>(value_at(report, path))) return *count;
   }
   return std::nullopt;
 }
 
-void read_usage(const Json& usage, Tokens& tokens) {
+std::string_view without_padding(std::string_view report) {
+  return report.substr(0, report.size() - http::Buffer::padding);
+}
+
+void read_usage(std::string_view usage, Tokens& tokens) {
   const auto output = count_at(usage, {"completion_tokens", "output_tokens"});
   auto prompt = count_at(usage, {"prompt_tokens", "input_tokens"});
   // Rerankers give only a total.
@@ -37,12 +54,12 @@ void read_usage(const Json& usage, Tokens& tokens) {
   const auto read_from_cache = count_at(usage, {"cache_read_input_tokens"});
   const std::uint64_t apart =
       read_from_cache.value_or(0) + count_at(usage, {"cache_creation_input_tokens"}).value_or(0);
-  tokens.prompt = *prompt + (usage.contains("prompt_tokens") ? 0 : apart);
+  tokens.prompt = *prompt + (apart > 0 && value_at(usage, "prompt_tokens").empty() ? apart : 0);
   tokens.cached = count_at(
       usage, {"prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens", "cache_read_input_tokens"});
 }
 
-void read_timings(const Json& timings, Tokens& tokens) {
+void read_timings(std::string_view timings, Tokens& tokens) {
   const auto cached = count_at(timings, {"cache_n"});
   const auto computed = count_at(timings, {"prompt_n"});
   if (!tokens.cached) tokens.cached = cached;
@@ -108,6 +125,7 @@ bool UsageReader::close() {
   --depth_;
   if (!ends_report) return false;
   report_depth_ = 0;
+  report_.append(http::Buffer::padding, ' ');
   (is_timings_ ? timings_ : first_usage_.empty() ? first_usage_ : last_usage_).swap(report_);
   return true;
 }
@@ -115,9 +133,9 @@ bool UsageReader::close() {
 Tokens UsageReader::reported() const {
   Tokens tokens;
   for (const std::string* usage : {&first_usage_, &last_usage_}) {
-    if (!usage->empty()) read_usage(parse_json(*usage).value_or(Json()), tokens);
+    if (!usage->empty()) read_usage(without_padding(*usage), tokens);
   }
-  if (!timings_.empty()) read_timings(parse_json(timings_).value_or(Json()), tokens);
+  if (!timings_.empty()) read_timings(without_padding(timings_), tokens);
   return tokens;
 }
 
