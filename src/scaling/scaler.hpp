@@ -93,7 +93,7 @@ class Scaler {
   bool has_seen_start_ = false;
   LoadHistory history_;
   // In words, for explanations.
-  std::string inputs_;
+  std::string inputs_ = "its traffic has yet to be measured";
   // Replicas that serve the model and are not this scaler's.
   double others_ = 0;
   // Whether the load has been known for the last few seconds.
