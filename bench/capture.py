@@ -27,6 +27,7 @@ from support.ports import free_port
 
 CASE = next(case for case in CASES if case.name == "16 KB")
 PACED_REQUESTS = 400
+REST_SECONDS = 15
 
 
 @dataclass
@@ -124,12 +125,13 @@ def sample(subject: Machine, body: Path, delivers: bool) -> tuple[float, float, 
 
 
 def measure_capture(rounds: int, folder: Path) -> None:
-    rows = [["Capture", "CPU for each", "latency", "memory: first, middle and last round", "dropped"]]
+    rows = [["Capture", "CPU for each", "latency", "memory: first, middle and last round", "at rest", "dropped"]]
     with contextlib.ExitStack() as stack:
         ports = {"off": None, "on": stack.enter_context(bucket(folder)), "on, bucket down": free_port()}
         subjects = {name: stack.enter_context(machine(folder, port)) for name, port in ports.items()}
         body = write_body(CASE, folder)
         samples = [{name: sample(each, body, name == "on") for name, each in subjects.items()} for _ in range(rounds)]
+        time.sleep(REST_SECONDS)
         for name, subject in subjects.items():
             cells = [
                 f"{statistics.median(each[name][index] for each in samples):.1f} µs "
@@ -137,6 +139,7 @@ def measure_capture(rounds: int, folder: Path) -> None:
                 for index in (0, 1)
             ]
             memory = ", ".join(f"{samples[index][name][2]:.0f}" for index in (0, rounds // 2, -1)) + " MB"
-            rows.append([name, *cells, memory, f"{subject.metric('dropped_total'):.0f}"])
+            at_rest = f"{resident_bytes(subject.pid) / 1e6:.0f} MB"
+            rows.append([name, *cells, memory, at_rest, f"{subject.metric('dropped_total'):.0f}"])
     print("In brackets, the multiple of the figure without capture.\n")
     print_table(rows)
