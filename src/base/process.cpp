@@ -106,6 +106,7 @@ Result<pid_t> spawn(const fs::path& program, const Command& command, Streams str
 
   std::unique_lock lock(spawned_mutex);
   // fork takes longer the more memory this process has, and posix_spawn cannot tie a child's life to its thread's.
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): only this thread waits, and only until the exec.
   const pid_t child = ::vfork();
   if (child < 0) return fail_system(errno, "start", program.native());
   if (child == 0) {
