@@ -1,10 +1,12 @@
 """The chart under load, while the cluster is changed and its parts fail."""
 
 import httpx
+import openai
+import pytest
 
 from support import until
 from support.faults import Trial
-from support.load import SteadyStreams
+from support.load import SteadyStreams, official_client, open_stream
 from support.manifests import endpoint, merged
 from support.nodes import CONTROL_PLANE_ADDRESS, call, manage
 
@@ -20,17 +22,27 @@ def address_on(node, pods):
 
 def test_a_node_that_falls_silent_costs_only_the_answers_that_it_had_begun(tenant, release):
     tenant.serve(endpoint(replicas=2, loadBalancer={"routingAlgorithm": "round_robin"}))
-    gateway = address_on("node1", release.pods("gateway"))
-    with SteadyStreams(f"http://{gateway}:8080", release.token, clients=8) as load:
+    url = f"http://{address_on('node1', release.pods('gateway'))}:8080"
+    doomed = address_on("node2", tenant.pods())
+
+    def begin_on_node2():
+        stream = open_stream(official_client(url, release.token), max_tokens=10_000)
+        return stream if next(stream).system_fingerprint.startswith(f"{doomed}:") else stream.close()
+
+    with SteadyStreams(url, release.token, clients=8) as load:
         # These leave idle connections to the node, which later requests are sent on.
-        with SteadyStreams(f"http://{gateway}:8080", release.token, clients=8, tokens=2):
-            load.doomed = {address_on("node2", tenant.pods())}
+        with SteadyStreams(url, release.token, clients=8, tokens=2):
+            load.doomed = {doomed}
+        # The short streams may all be on the other node just then.
+        begun = until(begin_on_node2)
         call("ip", "link", "set", "node2", "nomaster")
         try:
+            with pytest.raises(openai.APIError) as broken:
+                list(begun)
             load.await_more(3)
         finally:
             call("ip", "link", "set", "node2", "master", "lan")
-    assert load.broken > 0
+    assert broken.value.code == "engine_failed"
 
 
 class ClusterTrial(Trial):
