@@ -3,6 +3,7 @@ project(davit VERSION 0.1.0 LANGUAGES CXX)
 
 option(DAVIT_TESTS "Build the unit tests and the benchmarks' helpers" OFF)
 option(DAVIT_FUZZ "Build the fuzzer, which needs Clang" OFF)
+option(DAVIT_UNITY "Compile the files of each folder as one unit" ON)
 set(DAVIT_SANITIZE "" CACHE STRING "What to give -fsanitize")
 
 set(CMAKE_CXX_STANDARD 23)

@@ -1,9 +1,21 @@
+# Compiles TARGET's sources as one unit for each folder, so that headers are parsed and templates instantiated once.
+# The files of a folder therefore cannot have private names in common.
+function(davit_unity target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${DAVIT_UNITY} UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # The library for one folder of src/, from every source in it. USES names the other folders it may include, which is
 # the table that scripts/lint enforces; LINKS names third-party libraries.
 function(davit_library folder)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "USES;LINKS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(davit_${folder} STATIC ${sources})
+  davit_unity(davit_${folder} ${sources})
   list(TRANSFORM ARG_USES PREPEND davit_)
   target_link_libraries(davit_${folder} PUBLIC ${ARG_USES} PRIVATE ${ARG_LINKS})
   if(NOT folder STREQUAL "base")

@@ -5,6 +5,8 @@ add_link_options(-Wl,--as-needed -Wl,-z,relro)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 raises these two inside libstdc++'s own string and optional code (GCC bugs 105329 and 80635).
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+  # In a unity build, GCC takes every source file for a header, where a private type in a class would be a mistake.
+  add_compile_options(-Wno-subobject-linkage)
 else()
   # libstdc++ 12 offers <expected> only to compilers that claim this much of concepts.
   add_compile_options(-D__cpp_concepts=202002L -Wno-builtin-macro-redefined)

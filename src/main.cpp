@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "cli/commands.hpp"
+#include "cli/commands/commands.hpp"
 #include "standalone/pods/keeper.hpp"
 
 int main(int argc, char** argv) {

@@ -15,7 +15,7 @@ constexpr Duration sweep_interval = 3s;
 // A new one is made at every start.
 constexpr Duration certificate_lifetime = 24h * 3650;
 
-Key cache_of(const Json& entry) { return {text_at(entry, "namespace"), text_at(entry, "modelName")}; }
+ObjectKey cache_of(const Json& entry) { return {text_at(entry, "namespace"), text_at(entry, "modelName")}; }
 
 // Of caches that share a copy, the one whose order is followed: a cluster's before a namespace's.
 auto precedence(const Assignment& assignment) {
@@ -44,13 +44,13 @@ Agent::Agent(const kube::Client& client, Options options, std::optional<Post> po
                    },
                .trim = drop_last_applied}),
       groups_(client, kube::node_groups, watching()),
-      orders_(client, kube::secrets, watching({options_.space, std::string(api::copy_label)})),
-      pins_(client, options_.space, watching().on_change),
+      orders_(client, kube::secrets, watching({options_.ns, std::string(api::copy_label)})),
+      pins_(client, options_.ns, watching().on_change),
       node_{client, options_, pins_, [this] { queue_.add({}); }},
       loop_(queue_,
             {.name = "the node's models",
              .caches = all_caches(),
-             .reconcile = [this](const Key& /*key*/, const std::stop_token& /*stop*/) { return reconcile(); }}) {
+             .reconcile = [this](const ObjectKey& /*key*/, const std::stop_token& /*stop*/) { return reconcile(); }}) {
   if (post) {
     server_.emplace(std::move(post->listener), std::bind_front(serve_peer, std::cref(options_)),
                     http::ServerOptions{.tls = post->tls, .max_body_bytes = 0, .max_connections = 128});
@@ -72,7 +72,7 @@ Result<> Agent::reconcile() {
   const kube::Object stored = own_.get({.name = options_.node});
   const Json own = stored ? *stored : Json();
   std::map<std::string, Assignment> wanted;
-  std::multimap<std::string, Key> caches_of_copy;
+  std::multimap<std::string, ObjectKey> caches_of_copy;
   for (const Json& entry : list_at(own, "spec.localModels")) {
     const std::optional<Assignment> assignment = assignment_for(entry);
     if (!assignment) continue;
@@ -120,7 +120,7 @@ std::optional<Assignment> Agent::assignment_for(const Json& entry) const {
   const api::NodeGroup group = api::read_node_group(*stored_group);
   Assignment assignment{api::read_cache(*cache.front()), group.name, group.limit};
 
-  const kube::Object order = orders_.get({options_.space, assignment.cache.order_name()});
+  const kube::Object order = orders_.get({options_.ns, assignment.cache.order_name()});
   // An order that was written for an earlier cache of this name is not this one's.
   if (order && label_of(*order, api::copy_label) == assignment.cache.copy_name()) {
     assignment.order = api::Order::read(*order);

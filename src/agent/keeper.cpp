@@ -19,7 +19,7 @@ constexpr Duration space_interval = 2s;
 // A namespace's cache gets the agent's addresses for the usual sources, and nothing that could say who the agent is.
 StringMap variables_for(const api::ModelCache& cache, const api::Order& order) {
   StringMap own = current_environment();
-  if (!cache.key.space.empty()) {
+  if (!cache.key.ns.empty()) {
     static const Strings addresses{"HF_ENDPOINT",        "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",  "AWS_REGION",
                                    "AWS_DEFAULT_REGION", "AWS_CA_BUNDLE",    "STORAGE_EMULATOR_HOST"};
     std::erase_if(own, [](const auto& variable) { return std::ranges::count(addresses, variable.first) == 0; });

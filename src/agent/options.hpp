@@ -11,7 +11,7 @@ struct Options {
   // The folder for caches. Pods and the agent see it at the same path.
   fs::path root = "/mnt/models";
   // Where orders and pins are kept.
-  std::string space;
+  std::string ns;
   // On one machine every pod is this node's, and `root` stands for every group's folder.
   bool is_only_node = false;
   // Holds what agents show each other. Without one, there is no sharing.

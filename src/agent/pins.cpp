@@ -20,11 +20,11 @@ bool adds_to(const weights::Listing& proposed, const weights::Listing& standing)
 
 }  // namespace
 
-Pins::Pins(const kube::Client& client, std::string space, std::function<void(const Json&)> on_change)
+Pins::Pins(const kube::Client& client, std::string ns, std::function<void(const Json&)> on_change)
     : client_(client),
-      space_(std::move(space)),
+      ns_(std::move(ns)),
       cache_(client, kube::config_maps,
-             {.query = {space_, std::string(api::copy_label)}, .on_change = std::move(on_change)}) {}
+             {.query = {ns_, std::string(api::copy_label)}, .on_change = std::move(on_change)}) {}
 
 std::optional<weights::Listing> Pins::find(const std::string& copy) const {
   const kube::Object pin = cache_.get(key_for(copy));

@@ -10,7 +10,7 @@ namespace davit::agent {
 
 class Pins {
  public:
-  Pins(const kube::Client& client, std::string space, std::function<void(const Json&)> on_change);
+  Pins(const kube::Client& client, std::string ns, std::function<void(const Json&)> on_change);
 
   [[nodiscard]] const kube::Cache& cache() const { return cache_; }
   [[nodiscard]] std::optional<weights::Listing> find(const std::string& copy) const;
@@ -20,10 +20,10 @@ class Pins {
   [[nodiscard]] Result<> withdraw(const std::string& copy) const;
 
  private:
-  [[nodiscard]] Key key_for(const std::string& copy) const { return {space_, "davit-pin-" + copy}; }
+  [[nodiscard]] ObjectKey key_for(const std::string& copy) const { return {ns_, "davit-pin-" + copy}; }
 
   const kube::Client& client_;
-  std::string space_;
+  std::string ns_;
   kube::Cache cache_;
 };
 

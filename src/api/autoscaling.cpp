@@ -46,7 +46,7 @@ std::string read_cloudwatch(const Json& given, Trigger& trigger) {
   for (const Json& dimension : list_at(given, "dimensions")) {
     trigger.dimensions[text_at(dimension, "name")] = text_at(dimension, "value");
   }
-  if (trigger.space.empty() || trigger.metric.empty()) return "it needs namespace and metricName";
+  if (trigger.ns.empty() || trigger.metric.empty()) return "it needs namespace and metricName";
   if (!matches_pattern(trigger.statistic, "^(Average|Sum|Minimum|Maximum|SampleCount)$")) {
     return "metricStat is not Average, Sum, Minimum, Maximum or SampleCount";
   }
@@ -65,7 +65,7 @@ void read_triggers(const Json& spec, const std::string& field, Trigger::Source s
                     .activation = number_at(given, "activationTargetValue"),
                     .is_average = text_at(given, "metricType") != "Value",
                     .is_cached = flag_at(given, "useCachedMetrics", true),
-                    .space = text_at(given, "namespace")};
+                    .ns = text_at(given, "namespace")};
     trigger.fault =
         source == Trigger::Source::prometheus ? read_prometheus(given, trigger) : read_cloudwatch(given, trigger);
     if (trigger.fault.empty() && trigger.target <= 0) trigger.fault = "it needs a targetValue above 0";
@@ -119,7 +119,7 @@ Result<ScalingSettings> read_scaling_settings(const Json& object) {
 }
 
 std::string ScaleTarget::identity() const {
-  return fmt::format("{}/{}/{}", key.space, kind == "InferenceEndpointConfig" ? "Deployment" : kind, key.name);
+  return fmt::format("{}/{}/{}", key.ns, kind == "InferenceEndpointConfig" ? "Deployment" : kind, key.name);
 }
 
 ScaleTarget read_scale_target(const Json& object) {

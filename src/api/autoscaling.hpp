@@ -26,7 +26,7 @@ struct Trigger {
   bool is_average = true;
   bool is_cached = true;
   // A tenant of the Prometheus server, or the CloudWatch metric's namespace.
-  std::string space;
+  std::string ns;
 
   std::string address;
   std::string query;
@@ -76,7 +76,7 @@ struct ScaleTarget {
   // Empty for Kubernetes' own workloads.
   std::string api_version;
   std::string kind;
-  Key key;
+  ObjectKey key;
 
   // The same for an endpoint and its Deployment.
   [[nodiscard]] std::string identity() const;

@@ -5,7 +5,7 @@
 namespace davit::api {
 namespace {
 
-std::uint64_t bytes_at(const Json& entry, std::string_view name) {
+std::uint64_t byte_count_at(const Json& entry, std::string_view name) {
   return static_cast<std::uint64_t>(std::max<std::int64_t>(integer_at(entry, name), 0));
 }
 
@@ -24,11 +24,11 @@ NodeReport NodeReport::read(const Json& local_model_node) {
   const Json stored = parse_json(annotation_of(local_model_node, annotation)).value_or(Json());
   NodeReport report{.url = text_at(stored, "url"), .certificate = text_at(stored, "certificate")};
   for (const auto& [name, model] : members_at(stored, "models")) {
-    report.models[name] = {text_at(model, "copy"), bytes_at(model, "done"), bytes_at(model, "total"),
+    report.models[name] = {text_at(model, "copy"), byte_count_at(model, "done"), byte_count_at(model, "total"),
                            text_at(model, "message")};
   }
   for (const auto& [name, group] : members_at(stored, "groups")) {
-    report.groups[name] = {bytes_at(group, "used"), bytes_at(group, "available")};
+    report.groups[name] = {byte_count_at(group, "used"), byte_count_at(group, "available")};
   }
   return report;
 }

@@ -61,9 +61,9 @@ CaptureReport read_capture_report(std::string_view text) {
   const Json entries = parse_json(text).value_or(Json());
   CaptureReport report;
   for (const auto& [key, entry] : members_at(entries)) {
-    const auto [space, name] = cut(key, '/');
-    report[{std::string(space), std::string(name)}] = {std::string(capture_condition), flag_at(entry, "holds"),
-                                                       text_at(entry, "reason"), text_at(entry, "message")};
+    const auto [ns, name] = cut(key, '/');
+    report[{std::string(ns), std::string(name)}] = {std::string(capture_condition), flag_at(entry, "holds"),
+                                                    text_at(entry, "reason"), text_at(entry, "message")};
   }
   return report;
 }

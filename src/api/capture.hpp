@@ -50,7 +50,7 @@ inline constexpr std::string_view capture_condition = "DataCaptured";
 // In a gateway's registration.
 inline constexpr std::string_view capture_report_entry = "capture";
 
-using CaptureReport = std::map<Key, Condition>;
+using CaptureReport = std::map<ObjectKey, Condition>;
 
 std::string write_capture_report(const CaptureReport& report);
 CaptureReport read_capture_report(std::string_view text);

@@ -50,7 +50,7 @@ RoutingSettings read_routing(const Json& object) {
   return routing;
 }
 
-Result<Duration> read_duration(const Json& object, std::string_view annotation, Duration fallback) {
+Result<Duration> duration_or(const Json& object, std::string_view annotation, Duration fallback) {
   const std::string& text = annotation_of(object, annotation);
   Result<Duration> duration = text.empty() ? fallback : parse_duration(text);
   if (!duration) return fail(duration.error()).within(annotation);
@@ -132,8 +132,8 @@ Result<PodSettings> read_pod_settings(const Json& object) {
   TRY(read_scaling_settings(object));
   PodSettings settings{.credentials_secret = annotation_of(object, credentials_annotation),
                        .gpu_memory = annotation_of(object, gpu_memory_annotation)};
-  settings.grace_seconds = TRY(read_duration(object, grace_annotation, settings.grace_seconds * 1s)) / 1s;
-  settings.stall_timeout = TRY(read_duration(object, stall_annotation, settings.stall_timeout));
+  settings.grace_seconds = TRY(duration_or(object, grace_annotation, settings.grace_seconds * 1s)) / 1s;
+  settings.stall_timeout = TRY(duration_or(object, stall_annotation, settings.stall_timeout));
   if (!settings.gpu_memory.empty() && parse_quantity(settings.gpu_memory).value_or(0) <= 0) {
     return fail(Code::invalid, "{} holds \"{}\"", gpu_memory_annotation, settings.gpu_memory)
         .next_step("write an amount of memory, such as 10Gi");

@@ -81,7 +81,7 @@ struct EngineMetrics {
 };
 
 struct Endpoint {
-  Key key;
+  ObjectKey key;
   WallTime created;
   std::string model;
   std::string model_version;

@@ -102,7 +102,7 @@ Json summarise_access(const Json& pod) {
   return access;
 }
 
-std::string engine_key_name(const Key& pod) { return "davit-engine-" + sha256_hex(pod.text()).substr(0, 24); }
+std::string engine_key_name(const ObjectKey& pod) { return "davit-engine-" + sha256_hex(pod.text()).substr(0, 24); }
 
 std::optional<EngineAccess> read_access(const Json& pod, const Json& copy) {
   const Json& summary = at(pod, "spec.access");

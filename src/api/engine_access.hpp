@@ -33,7 +33,7 @@ bool serves_tls(const Json& pod);
 Json summarise_access(const Json& pod);
 
 // Of the Secret in Davit's namespace that has the copy of a pod's key.
-std::string engine_key_name(const Key& pod);
+std::string engine_key_name(const ObjectKey& pod);
 // For a trimmed pod, and that Secret, which may be null. Empty if the engine has a key that is yet to be copied.
 std::optional<EngineAccess> read_access(const Json& pod, const Json& copy);
 

@@ -50,15 +50,15 @@ Result<Grants> Grants::load(const fs::path& path) {
   return fail(Code::invalid, "{}:{}:{}: {}", path.native(), where.line, where.column, problems.front().text());
 }
 
-Result<> Grants::check(const std::string& space, std::string_view subject, const std::string& name) const {
+Result<> Grants::check(const std::string& ns, std::string_view subject, const std::string& name) const {
   if (granted_.is_null()) return {};
-  for (const std::string_view holder : {std::string_view(space), std::string_view("*")}) {
+  for (const std::string_view holder : {std::string_view(ns), std::string_view("*")}) {
     for (const std::string& pattern : strings_at(member(granted_, holder), subject)) {
       if (covers(pattern, name)) return {};
     }
   }
-  return fail(Code::denied, "the namespace {} has no grant for {}", space, name)
-      .next_step("an administrator can add it to grants.{}.{}", space, subject);
+  return fail(Code::denied, "the namespace {} has no grant for {}", ns, name)
+      .next_step("an administrator can add it to grants.{}.{}", ns, subject);
 }
 
 }  // namespace davit::api

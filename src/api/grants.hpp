@@ -14,7 +14,7 @@ class Grants {
   static Result<Grants> load(const fs::path& path);
 
   // `subject` is one of the lists, such as "fileSystems". A refusal names the entry to add.
-  [[nodiscard]] Result<> check(const std::string& space, std::string_view subject, const std::string& name) const;
+  [[nodiscard]] Result<> check(const std::string& ns, std::string_view subject, const std::string& name) const;
 
  private:
   explicit Grants(Json granted) : granted_(std::move(granted)) {}

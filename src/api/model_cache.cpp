@@ -31,12 +31,12 @@ bool is_met(const Json& requirement, const Json& value) {
 
 bool ModelCache::is_private() const {
   const bool needs_no_grant = uri.starts_with("hf://") || uri.starts_with("s3://") || uri.starts_with("gs://");
-  return !key.space.empty() && (!account.empty() || !storage.empty() || !needs_no_grant);
+  return !key.ns.empty() && (!account.empty() || !storage.empty() || !needs_no_grant);
 }
 
 // The salt is a hash too, so that no URI can be chosen to give another namespace's name.
 std::string ModelCache::copy_name() const {
-  return is_private() ? fmt::format("{}-{}", short_hash(uri), short_hash(key.space)) : short_hash(uri);
+  return is_private() ? fmt::format("{}-{}", short_hash(uri), short_hash(key.ns)) : short_hash(uri);
 }
 
 std::string ModelCache::place() const { return "models/" + short_hash(uri); }
@@ -67,9 +67,9 @@ Result<bool> wants_all_files(const Json& object) {
   return fail(Code::invalid, "{} holds \"{}\"", all_files_annotation, value).next_step(R"(write "true" or "false")");
 }
 
-Key cache_used_by(const Json& object) {
-  const std::string& space = label_of(object, cache_namespace_label);
-  return space.empty() || space == namespace_of(object) ? Key{space, label_of(object, cache_label)} : Key();
+ObjectKey cache_used_by(const Json& object) {
+  const std::string& ns = label_of(object, cache_namespace_label);
+  return ns.empty() || ns == namespace_of(object) ? ObjectKey{ns, label_of(object, cache_label)} : ObjectKey();
 }
 
 NodeGroup read_node_group(const Json& object) {

@@ -31,7 +31,7 @@ inline constexpr std::string_view local_node = "local";
 
 struct ModelCache {
   // Without a namespace for a cluster-wide one.
-  Key key;
+  ObjectKey key;
   std::string uri;
   std::uint64_t size = 0;
   Strings groups;
@@ -58,7 +58,7 @@ ModelCache read_cache(const Json& object);
 // Fails for a value other than "true" and "false".
 Result<bool> wants_all_files(const Json& object);
 // The cache that an object's labels say it mounts; no name if none. No label reaches another namespace's.
-Key cache_used_by(const Json& object);
+ObjectKey cache_used_by(const Json& object);
 
 // Below a node's folder for caches. A copy's volume shows that one model, and no other.
 inline fs::path copies_in(const fs::path& root) { return root / "davit"; }

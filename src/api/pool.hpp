@@ -27,7 +27,7 @@ struct Pool {
 
   Form form = Form::v1;
   std::string group;
-  Key key;
+  ObjectKey key;
   WallTime created;
   // Empty if it selects nothing, which `fault` then explains.
   StringMap selector;

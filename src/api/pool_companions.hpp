@@ -19,7 +19,7 @@ struct RewriteRule {
 
 struct Companion {
   std::string pool_group;
-  Key pool;
+  ObjectKey pool;
   WallTime created;
   // The priority is that of requests that name this objective in a header, or else this model in their bodies.
   std::string objective;

@@ -11,7 +11,7 @@ constexpr int format = 1;
 
 void write_served_names(const ServedNames& names, Json& secret) {
   Json stored{
-      {"format", format}, {"namespace", names.endpoint.space}, {"endpoint", names.endpoint.name}, {"memo", names.memo}};
+      {"format", format}, {"namespace", names.endpoint.ns}, {"endpoint", names.endpoint.name}, {"memo", names.memo}};
   for (const Site& site : names.sites) {
     stored["sites"].push_back(
         {{"domains", site.domains}, {"certificate", site.certificate}, {"key", site.key}, {"origin", site.origin}});

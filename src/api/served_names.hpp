@@ -21,7 +21,7 @@ struct Site {
 };
 
 struct ServedNames {
-  Key endpoint;
+  ObjectKey endpoint;
   // The first is the present one. Others stay for as long as their DNS records do.
   std::vector<Site> sites;
   // What the operator must remember beside them.

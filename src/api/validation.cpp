@@ -33,7 +33,7 @@ void check_name(const Kind& kind, const Json& object, Problems& problems) {
                                                      "digits and dashes, with no dash at either end",
                                                      shorten(name, 80), is_label ? 63 : max_name_length)});
   }
-  if (const std::string& space = namespace_of(object); !space.empty() && !matches_pattern(space, dns_label)) {
+  if (const std::string& ns = namespace_of(object); !ns.empty() && !matches_pattern(ns, dns_label)) {
     problems.push_back({"metadata.namespace", "use at most 63 lower-case letters, digits and dashes"});
   }
 }

@@ -18,7 +18,7 @@ Result<std::optional<double>> read_metric(const MetricQuery& query, WallTime now
   add("StartTime", format_time(end - query.window));
   add("EndTime", format_time(end));
   add("MetricDataQueries.member.1.Id", "metric");
-  add(statistic + "Metric.Namespace", query.space);
+  add(statistic + "Metric.Namespace", query.ns);
   add(statistic + "Metric.MetricName", query.name);
   add(statistic + "Period", std::to_string(query.period / 1s));
   add(statistic + "Stat", query.statistic);

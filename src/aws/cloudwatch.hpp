@@ -7,7 +7,7 @@
 namespace davit::aws {
 
 struct MetricQuery {
-  std::string space;
+  std::string ns;
   std::string name;
   StringMap dimensions;
   std::string statistic;

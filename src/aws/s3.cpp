@@ -8,7 +8,7 @@ namespace davit::aws {
 namespace {
 
 // Of a thousand keys each. No model has more files.
-constexpr int max_pages = 200;
+constexpr int max_list_pages = 200;
 
 }  // namespace
 
@@ -38,7 +38,7 @@ Bucket::Bucket(const std::string& name, StringMap variables) : client_("s3", std
 Result<std::vector<S3Object>> Bucket::list(const std::string& prefix, const std::stop_token& stop) const {
   std::vector<S3Object> objects;
   std::string next;
-  for (int page = 0; page < max_pages; ++page) {
+  for (int page = 0; page < max_list_pages; ++page) {
     const std::string url = fmt::format("{}/?list-type=2&prefix={}{}", url_, percent_encode(prefix),
                                         next.empty() ? "" : "&continuation-token=" + percent_encode(next));
     pugi::xml_document answer;

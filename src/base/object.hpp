@@ -10,21 +10,21 @@
 namespace davit {
 
 // Names one object of some kind.
-struct Key {
+struct ObjectKey {
   // Empty for a kind that has no namespaces.
-  std::string space;
+  std::string ns;
   std::string name;
 
   // "namespace/name"
-  [[nodiscard]] std::string text() const { return space.empty() ? name : space + '/' + name; }
-  auto operator<=>(const Key&) const = default;
+  [[nodiscard]] std::string text() const { return ns.empty() ? name : ns + '/' + name; }
+  auto operator<=>(const ObjectKey&) const = default;
 };
 
 inline const std::string& name_of(const Json& object) { return text_at(object, "metadata.name"); }
 inline const std::string& namespace_of(const Json& object) { return text_at(object, "metadata.namespace"); }
 inline const std::string& uid_of(const Json& object) { return text_at(object, "metadata.uid"); }
 inline const std::string& version_of(const Json& object) { return text_at(object, "metadata.resourceVersion"); }
-inline Key key_of(const Json& object) { return {namespace_of(object), name_of(object)}; }
+inline ObjectKey key_of(const Json& object) { return {namespace_of(object), name_of(object)}; }
 inline bool is_deleting(const Json& object) { return at(object, "metadata.deletionTimestamp").is_string(); }
 
 const std::string& label_of(const Json& object, std::string_view name);

@@ -33,7 +33,7 @@ Json gateway_row(const Json& registration) {
 Console::Console(const kube::Client& client, Options options)
     : options_(std::move(options)),
       gateways_{{kube::secrets}, options_.gateways, gateway_row},
-      watches_(client, options_.space) {}
+      watches_(client, options_.ns) {}
 
 void Console::handle(const http::Incoming& request, http::Responder& responder) {
   const std::string_view path = request.path;

@@ -11,7 +11,7 @@ class Console {
  public:
   struct Options {
     // The namespace that is served; empty for all.
-    std::string space;
+    std::string ns;
     // Selects the Secrets in which gateways register.
     kube::Query gateways;
     // This gateway's own.

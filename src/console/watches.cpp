@@ -9,9 +9,9 @@ constexpr Duration idle_time = 1min;
 constexpr Duration first_list_time = 3s;
 
 Strings words_of(const Json& object) {
-  return {
-      Key{namespace_of(object), text_at_or(object, "row.endpoint", text_at_or(object, "row.subject", name_of(object)))}
-          .text()};
+  return {ObjectKey{namespace_of(object),
+                    text_at_or(object, "row.endpoint", text_at_or(object, "row.subject", name_of(object)))}
+              .text()};
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ std::shared_ptr<const kube::Caches> Watches::caches_for(const View& view) {
     object = {{"metadata", std::move(metadata)}, {"row", std::move(row)}};
   };
   kube::Query query = view.query;
-  if (query.space.empty()) query.space = space_;
+  if (query.ns.empty()) query.ns = ns_;
   const std::scoped_lock lock(mutex_);
   if (!sweeper_.joinable()) sweeper_ = std::jthread(std::bind_front(&Watches::sweep, this));
   Entry& entry = entries_[&view];

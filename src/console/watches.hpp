@@ -9,8 +9,8 @@ namespace davit::console {
 // Safe to share between threads.
 class Watches {
  public:
-  // `space` is empty for all namespaces.
-  Watches(const kube::Client& client, std::string space) : client_(client), space_(std::move(space)) {}
+  // `ns` is empty for all namespaces.
+  Watches(const kube::Client& client, std::string ns) : client_(client), ns_(std::move(ns)) {}
 
   // With `word`, only rows of that NAMESPACE/NAME: a replica's endpoint, an Event's subject, or else its own.
   Result<Json> rows(const View& view, const std::string& word = {});
@@ -25,7 +25,7 @@ class Watches {
   void sweep(const std::stop_token& stop);
 
   const kube::Client& client_;
-  std::string space_;
+  std::string ns_;
   std::mutex mutex_;
   std::map<const View*, Entry> entries_;
   std::jthread sweeper_;

@@ -47,7 +47,7 @@ Children::Children(const kube::Client& client, kube::Resource resource, kube::Qu
               .trim = reduce,
               .is_packed = true}) {}
 
-Result<kube::Object> Children::find(const Key& key, const Json& owner) const {
+Result<kube::Object> Children::find(const ObjectKey& key, const Json& owner) const {
   kube::Object child = cache_.get(key);
   if (!child) {
     Result<Json> stored = client_.get(resource_, key);
@@ -87,7 +87,7 @@ Result<> Children::ensure(const Json& wanted, const Json& owner) {
   return {};
 }
 
-Json child_of(const Json& owner, const kube::Resource& resource, const Key& child, const Json& content) {
+Json child_of(const Json& owner, const kube::Resource& resource, const ObjectKey& child, const Json& content) {
   Json made = resource.stub(child);
   made.update(content, true);
   made["metadata"]["ownerReferences"] = Json::array({reference_to(owner)});
@@ -95,8 +95,8 @@ Json child_of(const Json& owner, const kube::Resource& resource, const Key& chil
   return made;
 }
 
-Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const Key& child, const Json& owner,
-                    const Json& content) {
+Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const ObjectKey& child,
+                    const Json& owner, const Json& content) {
   const Result<Json> live = client.get(resource, child);
   const bool exists = !failed_with(live, Code::not_found);
   const bool is_own = exists && text_at(controller_of(TRY(live)), "uid") == uid_of(owner);

@@ -20,7 +20,7 @@ class Children {
 
   // Null if there is none. The cache holds only labelled objects and may lag, so a miss is checked with the API.
   // Fails with Code::already_exists if the name is taken by an object that `owner` does not control.
-  [[nodiscard]] Result<kube::Object> find(const Key& key, const Json& owner) const;
+  [[nodiscard]] Result<kube::Object> find(const ObjectKey& key, const Json& owner) const;
   // `live` is what `find` gave.
   [[nodiscard]] bool is_current(const Json& wanted, const kube::Object& live);
   // Fails with Code::conflict if `live` is out of date.
@@ -32,15 +32,15 @@ class Children {
   kube::Resource resource_;
   std::mutex mutex_;
   // The hash of each child's spec, as it stood after the last write or at first sight.
-  std::map<Key, std::string> accepted_specs_;
+  std::map<ObjectKey, std::string> accepted_specs_;
   kube::Cache cache_;
 };
 
 // For a child that is seldom written, and so not watched. Makes it, or with null `content` removes it. One that `owner`
 // does not control is never touched.
-Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const Key& child, const Json& owner,
-                    const Json& content);
+Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const ObjectKey& child,
+                    const Json& owner, const Json& content);
 // `content` as an object that goes when `owner` does.
-Json child_of(const Json& owner, const kube::Resource& resource, const Key& child, const Json& content);
+Json child_of(const Json& owner, const kube::Resource& resource, const ObjectKey& child, const Json& content);
 
 }  // namespace davit::controllers

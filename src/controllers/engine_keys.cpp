@@ -15,7 +15,7 @@ std::string entry_of(const Json& secret, std::string_view name) {
   return from_base64(text_at(member(at(secret, "data"), name))).value_or("");
 }
 
-Key pod_of(const Json& copy) {
+ObjectKey pod_of(const Json& copy) {
   const std::string pod = entry_of(copy, "pod");
   return {std::string(cut(pod, '/').first), std::string(cut(pod, '/').second)};
 }
@@ -26,16 +26,16 @@ bool is_current(const kube::Object& copy, const Json& pod, const Json& access) {
 
 }  // namespace
 
-EngineKeys::EngineKeys(const kube::Client& client, std::string home_space)
+EngineKeys::EngineKeys(const kube::Client& client, std::string home_ns)
     : client_(client),
-      home_space_(std::move(home_space)),
+      home_ns_(std::move(home_ns)),
       copies_(client, kube::secrets,
-              {.query = {home_space_, std::string(api::engine_key_label)},
+              {.query = {home_ns_, std::string(api::engine_key_label)},
                .on_change = [this](const Json& copy) { queue_.add(pod_of(copy)); }}),
-      loop_(queue_, {.name = "copying the engine's key of",
-                     .caches = {&copies_},
-                     .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {
-}
+      loop_(queue_,
+            {.name = "copying the engine's key of",
+             .caches = {&copies_},
+             .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {}
 
 void EngineKeys::consider(const Json& pod) {
   const Json& access = at(pod, "spec.access");
@@ -43,14 +43,13 @@ void EngineKeys::consider(const Json& pod) {
   if (is_deleting(pod) || !is_current(copy_for(key_of(pod)), pod, access)) queue_.add(key_of(pod));
 }
 
-kube::Object EngineKeys::copy_for(const Key& pod) const {
-  return copies_.get({home_space_, api::engine_key_name(pod)});
+kube::Object EngineKeys::copy_for(const ObjectKey& pod) const {
+  return copies_.get({home_ns_, api::engine_key_name(pod)});
 }
 
-Result<> EngineKeys::reconcile(const Key& key) {
+Result<> EngineKeys::reconcile(const ObjectKey& key) {
   const kube::Object copy = copy_for(key);
-  const std::vector<Json> pods =
-      TRY(client_.list(kube::pods, {.space = key.space, .fields = "metadata.name=" + key.name}));
+  const std::vector<Json> pods = TRY(client_.list(kube::pods, {.ns = key.ns, .fields = "metadata.name=" + key.name}));
   const Json access = pods.empty() || api::has_ended(pods.front()) ? Json() : api::summarise_access(pods.front());
   if (!access.contains("sources")) {
     return copy ? kube::ignore_missing(client_.remove(kube::secrets, key_of(*copy))) : Result<>();
@@ -59,22 +58,22 @@ Result<> EngineKeys::reconcile(const Key& key) {
   queue_.add(key, is_deleting(pod) ? 2s : recheck_interval);
   if (is_deleting(pod) || is_current(copy, pod, access)) return {};
 
-  Json wanted = kube::secrets.stub({home_space_, api::engine_key_name(key)});
+  Json wanted = kube::secrets.stub({home_ns_, api::engine_key_name(key)});
   wanted["metadata"]["labels"][api::engine_key_label] = "true";
   wanted["data"] = {{"pod", to_base64(key.text())},
                     {"uid", to_base64(uid_of(pod))},
                     {"run", to_base64(text_at(access, "run"))},
-                    {"key", to_base64(TRY(read_key(key.space, access)))}};
+                    {"key", to_base64(TRY(read_key(key.ns, access)))}};
   TRY(copy ? client_.replace(kube::secrets, wanted) : client_.create(kube::secrets, wanted));
   return {};
 }
 
 // Empty if none of the sources has it.
-Result<std::string> EngineKeys::read_key(const std::string& space, const Json& access) const {
+Result<std::string> EngineKeys::read_key(const std::string& ns, const Json& access) const {
   for (const Json& source : list_at(access, "sources")) {
     const bool is_secret = text_at(source, "kind") == kube::secrets.kind;
     const Result<Json> holder =
-        client_.get(is_secret ? kube::secrets : kube::config_maps, {space, text_at(source, "name")});
+        client_.get(is_secret ? kube::secrets : kube::config_maps, {ns, text_at(source, "name")});
     if (failed_with(holder, Code::not_found)) continue;
     if (!holder) return fail(holder.error());
     const std::string& entry = text_at(source, "key");

@@ -10,7 +10,7 @@ namespace davit::controllers {
 // Safe to share between threads. Both calls take a pod that has kept spec.access.
 class EngineKeys {
  public:
-  EngineKeys(const kube::Client& client, std::string home_space);
+  EngineKeys(const kube::Client& client, std::string home_ns);
 
   // To be told of each pod whose engine Davit calls, whenever it changes.
   void consider(const Json& pod);
@@ -19,12 +19,12 @@ class EngineKeys {
                                 const std::stop_token& stop) const;
 
  private:
-  [[nodiscard]] kube::Object copy_for(const Key& pod) const;
-  Result<> reconcile(const Key& key);
-  [[nodiscard]] Result<std::string> read_key(const std::string& space, const Json& access) const;
+  [[nodiscard]] kube::Object copy_for(const ObjectKey& pod) const;
+  Result<> reconcile(const ObjectKey& key);
+  [[nodiscard]] Result<std::string> read_key(const std::string& ns, const Json& access) const;
 
   const kube::Client& client_;
-  std::string home_space_;
+  std::string home_ns_;
   http::Client plain_{{.use_proxy = false}};
   kube::WorkQueue queue_;
   kube::Cache copies_;

@@ -4,7 +4,7 @@
 
 namespace davit::controllers {
 
-void ScalingBoard::post(const std::map<Key, std::optional<Condition>>& conditions, metrics::Page gauges) {
+void ScalingBoard::post(const std::map<ObjectKey, std::optional<Condition>>& conditions, metrics::Page gauges) {
   const std::scoped_lock lock(mutex_);
   is_posted_ = true;
   gauges_ = std::move(gauges);
@@ -15,7 +15,7 @@ void ScalingBoard::post(const std::map<Key, std::optional<Condition>>& condition
   }
 }
 
-void ScalingBoard::post_stalls(std::map<Key, Stall> by_pod) {
+void ScalingBoard::post_stalls(std::map<ObjectKey, Stall> by_pod) {
   const std::scoped_lock lock(mutex_);
   stalls_.swap(by_pod);
   by_pod.insert(stalls_.begin(), stalls_.end());
@@ -51,7 +51,7 @@ std::string ScalingBoard::gauges() const {
   return gauges_.text();
 }
 
-std::optional<Stall> ScalingBoard::stall_of(const Key& pod) const {
+std::optional<Stall> ScalingBoard::stall_of(const ObjectKey& pod) const {
   const std::scoped_lock lock(mutex_);
   const auto found = stalls_.find(pod);
   return found == stalls_.end() ? std::nullopt : std::optional(found->second);

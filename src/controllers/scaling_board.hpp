@@ -21,20 +21,20 @@ struct Stall {
 class ScalingBoard {
  public:
   // An endpoint has a condition if its count is not its spec's to set. One that is not named keeps what it has.
-  void post(const std::map<Key, std::optional<Condition>>& conditions, metrics::Page gauges);
-  void post_stalls(std::map<Key, Stall> by_pod);
+  void post(const std::map<ObjectKey, std::optional<Condition>>& conditions, metrics::Page gauges);
+  void post_stalls(std::map<ObjectKey, Stall> by_pod);
   // For an autoscaler that stops.
   void withdraw();
   // While no autoscaler has posted, what the endpoint's status says still stands.
   [[nodiscard]] std::optional<Condition> condition_of(const Json& endpoint) const;
   [[nodiscard]] bool is_posted() const;
   [[nodiscard]] std::string gauges() const;
-  [[nodiscard]] std::optional<Stall> stall_of(const Key& pod) const;
+  [[nodiscard]] std::optional<Stall> stall_of(const ObjectKey& pod) const;
 
   struct Listener {
     // Told each endpoint whose condition changes, and each pod whose stall does.
-    std::function<void(const Key&)> on_condition;
-    std::function<void(const Key&)> on_stall;
+    std::function<void(const ObjectKey&)> on_condition;
+    std::function<void(const ObjectKey&)> on_stall;
   };
   // Until another takes its place.
   void listen(std::optional<Listener> listener);
@@ -42,9 +42,9 @@ class ScalingBoard {
  private:
   mutable std::mutex mutex_;
   bool is_posted_ = false;
-  std::map<Key, Condition> conditions_;
+  std::map<ObjectKey, Condition> conditions_;
   metrics::Page gauges_;
-  std::map<Key, Stall> stalls_;
+  std::map<ObjectKey, Stall> stalls_;
   std::optional<Listener> listener_;
 };
 

@@ -28,7 +28,7 @@ std::string format_line(const Request& request, const Record& record) {
   add("team", record.team);
   add("key_id", record.key_id);
   add("model", record.model);
-  if (record.endpoint) add("namespace", record.endpoint->key.space);
+  if (record.endpoint) add("namespace", record.endpoint->key.ns);
   if (record.endpoint) add("endpoint", record.endpoint->key.name);
   if (record.replica) add("replica", record.replica->name);
   add("reason", record.why_chosen);

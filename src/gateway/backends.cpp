@@ -12,8 +12,8 @@ namespace {
 
 // The system's resolver tells no time to live. This is that of a Kubernetes Service's records.
 constexpr Duration look_up_interval = 5s;
-const Key names{.name = "names"};
-const Key routes{.name = "routes"};
+const ObjectKey names_task{.name = "names"};
+const ObjectKey routes_task{.name = "routes"};
 
 Result<Whereabouts> whereabouts_in(const std::string& text) {
   const Result<http::Url> url = http::parse_url(text.contains("://") ? text : "http://" + text);
@@ -91,15 +91,15 @@ Backends::Backends(std::vector<Backend> backends, Route route, Shared& shared)
       route_(std::move(route)),
       shared_(shared),
       loop_(queue_, {.name = "following the back ends'",
-                     .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) -> Result<> {
-                       if (key == names) {
+                     .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) -> Result<> {
+                       if (key == names_task) {
                          for (Backend& backend : backends_) look_up(backend);
-                         queue_.add(names, look_up_interval);
+                         queue_.add(names_task, look_up_interval);
                        }
                        rebuild();
                        return {};
                      }}) {
-  queue_.add(names);
+  queue_.add(names_task);
 }
 
 // While DNS or the key's file gives no answer, the last one holds.
@@ -141,7 +141,7 @@ void Backends::rebuild() {
       const Whereabouts where = whereabouts_of(backend, address);
       const std::string name = where.address.text();
       if (!enrolled.insert(name).second) continue;
-      const Roster::Candidate candidate{name, name, where, [this] { queue_.add(routes); }};
+      const Roster::Candidate candidate{name, name, where, [this] { queue_.add(routes_task); }};
       if (!roster_.enrol(route_.pool, candidate, member, listed)) draft.is_whole = false;
     }
   }

@@ -7,7 +7,7 @@
 namespace davit::gateway {
 namespace {
 
-constexpr Duration call_timeout = 2s;
+constexpr Duration follow_timeout = 2s;
 
 http::Task<Tokens> await_usage(Worker& worker, const BackgroundResponse& response) {
   const std::string request =
@@ -17,7 +17,7 @@ http::Task<Tokens> await_usage(Worker& worker, const BackgroundResponse& respons
   for (Backoff pace(100ms, 1s); !worker.closing && !response.replica->retired && Clock::now() < deadline;) {
     co_await alarm.sleep(pace.next());
     std::array pieces{std::string_view(request)};
-    const Result<Fetched> answer = co_await fetch(worker.upstreams, response.replica, pieces, call_timeout);
+    const Result<Fetched> answer = co_await fetch(worker.upstreams, response.replica, pieces, follow_timeout);
     if (!answer || answer->status >= 500) continue;
     const std::string status = text_at(parse_json(answer->body).value_or(Json()), "status");
     if (status == "queued" || status == "in_progress") continue;

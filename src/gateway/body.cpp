@@ -19,9 +19,9 @@ constexpr size_t max_name_bytes = 4096;
 constexpr std::string_view form_type =
     R"(^[^;=]*;(\s*charset=[-\w]+\s*;)?\s*boundary=("[^"\\;]+"|[^"\\;]+)(\s*;\s*charset=[-\w]+)?\s*$)";
 // They can be long, and cost no tokens. Any other text, list or object may reach the model.
-constexpr auto settings = std::to_array<std::string_view>({"cache_salt", "guided_json", "logit_bias", "metadata",
-                                                           "model", "previous_response_id", "response_format", "stop",
-                                                           "stream_options", "structured_outputs", "user"});
+constexpr auto opaque_fields = std::to_array<std::string_view>(
+    {"cache_salt", "guided_json", "logit_bias", "metadata", "model", "previous_response_id", "response_format", "stop",
+     "stream_options", "structured_outputs", "user"});
 
 bool is_utf8(std::string_view text) { return text_of(to_text(text)) == text; }
 
@@ -56,7 +56,7 @@ void take_member(const Skimmer::Member& member, BodyFacts& facts) {
     facts.prompt = value;
   }
   const bool may_hold_text = value.front() == '"' || value.front() == '[' || value.front() == '{';
-  if (may_hold_text && !std::ranges::binary_search(settings, key)) {
+  if (may_hold_text && !std::ranges::binary_search(opaque_fields, key)) {
     facts.has_media = facts.has_media || member.media > 0;
     facts.estimated_tokens +=
         (value.size() - member.media_bytes) / routing::bytes_per_token + member.media * tokens_per_medium;

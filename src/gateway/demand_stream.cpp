@@ -12,17 +12,17 @@ class Reporter {
 
   // The first has the present, and no counts.
   std::vector<scaling::Demand> report(const Directory& directory) {
-    const std::map<Key, scaling::Invocations> totals = shared_.meters.invocations();
+    const std::map<ObjectKey, scaling::Invocations> totals = shared_.meters.invocations();
     const std::set<const Pool*> called = pools_called(totals, directory);
     std::vector<scaling::Demand> pools;
     for (const Route& route : directory.pools) {
       const Pool* pool = route.pool.get();
       if (!is_first_ && !called.contains(pool) && !directory.autoscaled.contains(pool) && pool->is_asleep()) continue;
       scaling::Demand demand = pool->demand(traffic_[route.pool]);
-      demand.space = route.endpoint->key.space;
+      demand.ns = route.endpoint->key.ns;
       bool has_ended_any = false;
       for (scaling::EndpointDemand& endpoint : demand.endpoints) {
-        const auto total = totals.find({demand.space, endpoint.name});
+        const auto total = totals.find({demand.ns, endpoint.name});
         if (total != totals.end()) endpoint.invocations = total->second.since(invocations_[total->first]);
         has_ended_any = has_ended_any || endpoint.invocations.count > 0;
       }
@@ -42,7 +42,8 @@ class Reporter {
 
  private:
   // Those for which a request has ended since the last report, even one that was refused.
-  std::set<const Pool*> pools_called(const std::map<Key, scaling::Invocations>& totals, const Directory& directory) {
+  std::set<const Pool*> pools_called(const std::map<ObjectKey, scaling::Invocations>& totals,
+                                     const Directory& directory) {
     std::set<const Pool*> pools;
     for (const auto& [endpoint, total] : totals) {
       const auto route = directory.by_key.find(endpoint);
@@ -57,7 +58,7 @@ class Reporter {
   bool is_first_ = true;
   // As last reported.
   std::map<std::weak_ptr<Pool>, routing::Traffic, std::owner_less<>> traffic_;
-  std::map<Key, scaling::Invocations> invocations_;
+  std::map<ObjectKey, scaling::Invocations> invocations_;
 };
 
 }  // namespace

@@ -23,10 +23,10 @@ struct Directory {
   std::map<std::string, std::vector<Route>, std::less<>> by_model;
   std::map<std::string, Route, std::less<>> by_endpoint_name;
   std::map<std::string, Route, std::less<>> by_domain;
-  std::map<Key, Route> by_key;
+  std::map<ObjectKey, Route> by_key;
   // InferencePools, by their own names and by those of the Services that they name as their pickers.
-  std::map<Key, Route> by_pool_key;
-  std::multimap<Key, Route> by_picker;
+  std::map<ObjectKey, Route> by_pool_key;
+  std::multimap<ObjectKey, Route> by_picker;
   // With --backend, the one pool that takes any model's name.
   std::optional<Route> fixed;
   // One route for each pool.
@@ -37,7 +37,7 @@ struct Directory {
   // Davit's own.
   std::string own_namespace;
   // An InferenceEndpointConfig as it stands now, with its status; null if there is none.
-  std::function<std::shared_ptr<const Json>(const Key&)> find_object;
+  std::function<std::shared_ptr<const Json>(const ObjectKey&)> find_object;
 
   // Whether the pool has this model, by its endpoints' word or its engines'.
   [[nodiscard]] bool serves(const Pool& pool, std::string_view model) const {

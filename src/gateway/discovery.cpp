@@ -11,11 +11,11 @@
 namespace davit::gateway {
 namespace {
 
-const Key everything{.name = "routes"};
+const ObjectKey everything{.name = "routes"};
 
 using kube::only_if;
 
-Key endpoint_of(const Json& pod) { return {namespace_of(pod), label_of(pod, api::endpoint_label)}; }
+ObjectKey endpoint_of(const Json& pod) { return {namespace_of(pod), label_of(pod, api::endpoint_label)}; }
 
 // What an engine's list of models depends on.
 std::uint64_t engine_hash(const Json& endpoint) {
@@ -30,32 +30,32 @@ Strings adapters_of(const Member& member) { return member.listed ? member.listed
 Discovery::Discovery(const kube::Client& client, Shared& shared, Options options)
     : shared_(shared),
       options_(std::move(options)),
-      replicas_(client, options_.home_space, options_.serves_endpoints || options_.serves_pools,
+      replicas_(client, options_.home_ns, options_.serves_endpoints || options_.serves_pools,
                 [this] { queue_.add(everything); }),
       endpoints_(client, only_if(options_.serves_endpoints, {kube::endpoints}),
-                 {.query = {.space = options_.space},
+                 {.query = {.ns = options_.ns},
                   .on_change = [this](const Json& endpoint) { queue_.add(key_of(endpoint)); },
                   .trim = drop_last_applied,
                   .is_packed = true}),
       pods_(client, only_if(options_.serves_endpoints, {kube::pods}),
-            {.query = {options_.space, std::string(api::endpoint_children_selector)},
+            {.query = {options_.ns, std::string(api::endpoint_children_selector)},
              .on_change = [this](const Json& pod) { queue_.add(endpoint_of(pod)); },
              .index = [](const Json& pod) { return Strings{endpoint_of(pod).text()}; },
              .trim = api::trim_serving_pod}),
       served_names_(client, only_if(options_.serves_endpoints, {kube::secrets}),
-                    watching({options_.home_space, std::string(api::served_names_label)}, {})),
+                    watching({options_.home_ns, std::string(api::served_names_label)}, {})),
       peers_(client, only_if(!options_.peers.labels.empty(), {kube::pods}),
              watching(options_.peers, api::trim_serving_pod)),
       pools_(client, only_if(options_.serves_pools, kube::pool_kinds),
-             watching({.space = options_.space}, drop_last_applied)),
+             watching({.ns = options_.ns}, drop_last_applied)),
       companions_(client, only_if(options_.serves_pools, kube::pool_companion_kinds),
-                  watching({.space = options_.space}, drop_last_applied)),
+                  watching({.ns = options_.ns}, drop_last_applied)),
       variants_(client, only_if(options_.serves_pools && options_.serves_variants, {kube::variants}),
-                watching({.space = options_.space}, drop_last_applied)),
-      selections_(client, api::trim_serving_pod, [this](const Key& /*pool*/) { queue_.add(everything); }),
+                watching({.ns = options_.ns}, drop_last_applied)),
+      selections_(client, api::trim_serving_pod, [this](const ObjectKey& /*pool*/) { queue_.add(everything); }),
       loop_(queue_, {.name = "discovering",
                      .caches = required_caches(),
-                     .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) -> Result<> {
+                     .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) -> Result<> {
                        if (key == everything) rebuild();
                        if (key != everything && !refresh(key)) queue_.add(everything);
                        return {};
@@ -69,7 +69,7 @@ kube::Cache::Options Discovery::watching(kube::Query query, std::function<void(J
           .trim = std::move(trim)};
 }
 
-kube::Object Discovery::find_endpoint(const Key& key) const {
+kube::Object Discovery::find_endpoint(const ObjectKey& key) const {
   const std::vector<const kube::Cache*> caches = endpoints_.caches();
   return caches.empty() ? nullptr : caches.front()->get(key);
 }
@@ -86,7 +86,7 @@ std::vector<const kube::Cache*> Discovery::required_caches() const {
 void Discovery::rebuild() {
   std::vector<kube::Object> objects = pools_.all();
   // While a pool is moved to the new group, both objects exist, and the new one counts.
-  std::set<Key> moved;
+  std::set<ObjectKey> moved;
   const auto is_new = [](const kube::Object& pool) {
     return text_at(*pool, "apiVersion").starts_with(api::pool_group);
   };
@@ -97,8 +97,8 @@ void Discovery::rebuild() {
 
   Draft draft{};
   draft.directory.find_object = std::bind_front(&Discovery::find_endpoint, this);
-  draft.directory.own_namespace = options_.peers.space;
-  std::map<Key, std::vector<api::Companion>> companions;
+  draft.directory.own_namespace = options_.peers.ns;
+  std::map<ObjectKey, std::vector<api::Companion>> companions;
   for (const kube::Object& object : companions_.all()) {
     const api::Companion companion = api::read_companion(*object);
     companions[companion.pool].push_back(companion);
@@ -106,7 +106,7 @@ void Discovery::rebuild() {
   for (KnownEndpoint* endpoint : endpoints_oldest_first()) add_endpoint(*endpoint, draft);
   for (const kube::Object& pool : objects) add_pool(api::read_pool(*pool), companions[key_of(*pool)], draft);
   add_domains(draft.directory);
-  shared_.recorder->keep_only([&](const Key& endpoint) { return draft.capturing.contains(endpoint); });
+  shared_.recorder->keep_only([&](const ObjectKey& endpoint) { return draft.capturing.contains(endpoint); });
   const std::set<std::string> conflicts = draft.settle();
   for (const std::string& conflict : conflicts) {
     if (!conflicts_.contains(conflict)) log::warning("{}", conflict);
@@ -133,7 +133,7 @@ void Discovery::rebuild() {
 // The first directory must have them all, whether or not their own turns in the queue have come.
 std::vector<Discovery::KnownEndpoint*> Discovery::endpoints_oldest_first() {
   for (const kube::Cache* cache : endpoints_.caches()) {
-    for (const Key& key : shared_.directory.get() ? std::vector<Key>() : cache->keys()) read_endpoint(key);
+    for (const ObjectKey& key : shared_.directory.get() ? std::vector<ObjectKey>() : cache->keys()) read_endpoint(key);
   }
   std::vector<KnownEndpoint*> all;
   for (auto& [key, known] : known_endpoints_) all.push_back(&known);
@@ -158,7 +158,7 @@ void Discovery::add_domains(Directory& directory) const {
 }
 
 // True if routes must change with it.
-bool Discovery::read_endpoint(const Key& key) {
+bool Discovery::read_endpoint(const ObjectKey& key) {
   const kube::Object object = find_endpoint(key);
   if (!object) return known_endpoints_.erase(key) > 0;
   KnownEndpoint& known = known_endpoints_[key];
@@ -171,7 +171,7 @@ bool Discovery::read_endpoint(const Key& key) {
   known.member.outage =
       outage.empty() ? ""
                      : fmt::format("the endpoint {0} has no replica, because {1}; see `davit describe iec {0} -n {2}`",
-                                   read.key.name, outage, read.key.space);
+                                   read.key.name, outage, read.key.ns);
   if (const std::uint64_t hash = engine_hash(*object); std::exchange(known.engine_hash, hash) != hash) {
     known.member.listed = nullptr;
   }
@@ -199,7 +199,7 @@ Member Discovery::enrol_pods(KnownEndpoint& known, const std::shared_ptr<Pool>& 
 }
 
 // Most changes are to an endpoint's pods or status, and touch no other pool, however many there are.
-bool Discovery::refresh(const Key& key) {
+bool Discovery::refresh(const ObjectKey& key) {
   if (read_endpoint(key)) return false;
   if (!known_endpoints_.contains(key)) return true;
   const auto directory = shared_.directory.get();
@@ -221,7 +221,7 @@ bool Discovery::refresh(const Key& key) {
 void Discovery::add_endpoint(KnownEndpoint& known, Draft& draft) {
   const api::Endpoint& endpoint = *known.member.endpoint;
   if (known.captures) draft.capturing.insert(endpoint.key);
-  std::shared_ptr<Pool>& pool = endpoint_pools_[{endpoint.key.space, endpoint.model}];
+  std::shared_ptr<Pool>& pool = endpoint_pools_[{endpoint.key.ns, endpoint.model}];
   if (!pool) pool = make_pool();
   const auto oldest = draft.plans.find(pool.get());
   const Route route{pool, known.member.endpoint,
@@ -277,7 +277,7 @@ void Discovery::add_pool(const api::Pool& spec, const std::vector<api::Companion
   if (is_autoscaled) draft.directory.autoscaled.insert(known.pool.get());
   if (is_empty && !is_autoscaled) {
     member.outage = fmt::format("the pool {0} selects no pods; see `davit describe inferencepool {0} -n {1}`",
-                                spec.key.name, spec.key.space);
+                                spec.key.name, spec.key.ns);
   }
   const Draft::Standing standing = member.outage.empty() ? Draft::Standing::firm : Draft::Standing::lapsed;
   const Strings adapters = adapters_of(member);
@@ -293,7 +293,7 @@ void Discovery::add_pool(const api::Pool& spec, const std::vector<api::Companion
     }
   }
   draft.directory.by_pool_key[spec.key] = route;
-  if (spec.picker) draft.directory.by_picker.emplace(Key{spec.key.space, spec.picker->name}, route);
+  if (spec.picker) draft.directory.by_picker.emplace(ObjectKey{spec.key.ns, spec.picker->name}, route);
   draft.add(route, std::move(member));
 }
 
@@ -304,7 +304,7 @@ bool Discovery::adopt_variants(const api::Pool& spec, KnownPool& known, Duration
   for (const kube::Object& variant : variants_.all()) {
     const StringMap labels =
         string_map_at(parse_json(annotation_of(*variant, api::pod_labels_annotation)).value_or(Json()));
-    if (namespace_of(*variant) != spec.key.space || spec.selector.empty() ||
+    if (namespace_of(*variant) != spec.key.ns || spec.selector.empty() ||
         !std::ranges::includes(labels, spec.selector)) {
       continue;
     }

@@ -17,11 +17,11 @@ class Discovery {
  public:
   struct Options {
     // Empty for all namespaces.
-    std::string space;
+    std::string ns;
     // Selects the pods of all gateways, this one included, which share each limit. Empty if this one is alone.
     kube::Query peers;
     // Where the operator leaves the names and certificates of endpoints.
-    std::string home_space;
+    std::string home_ns;
     bool serves_endpoints = true;
     bool serves_pools = true;
     bool serves_variants = true;
@@ -52,14 +52,14 @@ class Discovery {
 
   [[nodiscard]] kube::Cache::Options watching(kube::Query query, std::function<void(Json&)> trim);
   // Null if there is none.
-  [[nodiscard]] kube::Object find_endpoint(const Key& key) const;
+  [[nodiscard]] kube::Object find_endpoint(const ObjectKey& key) const;
   [[nodiscard]] std::vector<const kube::Cache*> required_caches() const;
 
   void rebuild();
   // False if the change to this endpoint takes a rebuild.
-  bool refresh(const Key& key);
+  bool refresh(const ObjectKey& key);
   std::vector<KnownEndpoint*> endpoints_oldest_first();
-  bool read_endpoint(const Key& key);
+  bool read_endpoint(const ObjectKey& key);
   Member enrol_pods(KnownEndpoint& known, const std::shared_ptr<Pool>& pool);
   void add_endpoint(KnownEndpoint& known, Draft& draft);
   void add_domains(Directory& directory) const;
@@ -72,9 +72,9 @@ class Discovery {
   Shared& shared_;
   Options options_;
   // By namespace and model.
-  std::map<Key, std::shared_ptr<Pool>> endpoint_pools_;
-  std::map<Key, KnownEndpoint> known_endpoints_;
-  std::map<Key, KnownPool> inference_pools_;
+  std::map<ObjectKey, std::shared_ptr<Pool>> endpoint_pools_;
+  std::map<ObjectKey, KnownEndpoint> known_endpoints_;
+  std::map<ObjectKey, KnownPool> inference_pools_;
   std::set<std::string> conflicts_;
 
   kube::WorkQueue queue_;

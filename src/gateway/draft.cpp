@@ -28,7 +28,7 @@ std::set<std::string> Draft::settle() {
     if (routes.size() == 1 || (holder.model == model && loser.model == model)) continue;
     conflicts.insert(
         fmt::format("{}: the model {} was claimed earlier by {}; call this one below /namespaces/{}/{}/{}/",
-                    loser.key.text(), printable(model), holder.key.text(), loser.key.space,
+                    loser.key.text(), printable(model), holder.key.text(), loser.key.ns,
                     loser.model.empty() ? "pools" : "endpoints", loser.key.name));
   }
   return conflicts;

@@ -30,7 +30,7 @@ class Draft {
   Directory directory;
   std::map<const Pool*, Plan> plans;
   // Endpoints that ask for their traffic to be recorded.
-  std::set<Key> capturing;
+  std::set<ObjectKey> capturing;
   // False while some pod has yet to be listed, or some engine to be asked for its models.
   bool is_whole = true;
 

@@ -10,7 +10,7 @@ namespace {
 // It reads the replica's guarded part.
 bool may_answer(const Replica& replica, std::string_view name, const ApiKey& key) {
   const api::Endpoint& endpoint = *replica.endpoint;
-  const auto is_granted = [&](std::string_view model) { return key.grants(endpoint.key.space, model); };
+  const auto is_granted = [&](std::string_view model) { return key.grants(endpoint.key.ns, model); };
   const std::string& base = endpoint.model.empty() ? replica.base_model : endpoint.model;
   if (name.empty() || name == replica.engine_model) return is_granted(base);
   // A name that is not listed may be an adapter that was just loaded, or may get the base model.

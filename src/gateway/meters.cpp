@@ -12,8 +12,8 @@ using metrics::Labels;
 constexpr size_t max_model_label_bytes = 200;
 
 Labels labels_of(const auto& name) {
-  const auto& [space, endpoint, model, team] = name;
-  return {{"namespace", space}, {"endpoint", endpoint}, {"model", model}, {"team", team}};
+  const auto& [ns, endpoint, model, team] = name;
+  return {{"namespace", ns}, {"endpoint", endpoint}, {"model", model}, {"team", team}};
 }
 
 Labels with(Labels labels, std::string_view name, std::string value) {
@@ -47,9 +47,9 @@ const std::shared_ptr<Meters::Series>& Meters::find_or_add(const Record& record)
                           (may_learn && unlisted_models_.emplace(record.model).second);
     model = is_named ? record.model : "other";
   }
-  Name<std::string_view> name{endpoint.key.space, endpoint.key.name, model, record.team};
+  Name<std::string_view> name{endpoint.key.ns, endpoint.key.name, model, record.team};
   if (const auto found = series_.find(name); found != series_.end()) return found->second;
-  if (series_.size() >= max_series) name = {endpoint.key.space, endpoint.key.name, "other", "other"};
+  if (series_.size() >= max_series) name = {endpoint.key.ns, endpoint.key.name, "other", "other"};
   std::shared_ptr<Series>& added = series_[Name<std::string>(name)];
   if (added) return added;
   std::shared_ptr<Totals>& totals = totals_[endpoint.key];
@@ -94,7 +94,7 @@ void Meters::add_late(Series& series, const Tokens& tokens) {
 
 void Meters::forget(const Directory& directory, TimePoint now) {
   const std::scoped_lock lock(mutex_);
-  const auto route_of = [&](const Key& key) -> const Route* {
+  const auto route_of = [&](const ObjectKey& key) -> const Route* {
     if (directory.fixed) return &*directory.fixed;
     for (const auto* routes : {&directory.by_key, &directory.by_pool_key}) {
       if (const auto found = routes->find(key); found != routes->end()) return &found->second;
@@ -104,8 +104,8 @@ void Meters::forget(const Directory& directory, TimePoint now) {
   const bool is_full = series_.size() >= max_series;
   std::set<std::string, std::less<>> still_unlisted;
   std::erase_if(series_, [&](const auto& entry) {
-    const auto& [space, endpoint, model, team] = entry.first;
-    const Route* route = route_of({space, endpoint});
+    const auto& [ns, endpoint, model, team] = entry.first;
+    const Route* route = route_of({ns, endpoint});
     if (route == nullptr && !endpoint.empty()) return true;
     // A stream holds its series.
     const bool is_idle = entry.second.use_count() == 1 && now - entry.second->used_at >= forgotten_after;
@@ -135,9 +135,9 @@ void Meters::add_to(std::map<std::string, api::Traffic::Counts>& endpoints) {
   }
 }
 
-std::map<Key, scaling::Invocations> Meters::invocations() {
+std::map<ObjectKey, scaling::Invocations> Meters::invocations() {
   const std::scoped_lock lock(mutex_);
-  std::map<Key, scaling::Invocations> all;
+  std::map<ObjectKey, scaling::Invocations> all;
   for (const auto& [key, totals] : totals_) all.emplace_hint(all.end(), key, totals->invocations);
   return all;
 }
@@ -203,7 +203,7 @@ void Meters::write_hyperpod(const Directory& directory, metrics::Page& page) con
     metrics::LatencyHistogram latency;
     metrics::LatencyHistogram first_byte;
   };
-  std::map<Key, Total> totals;
+  std::map<ObjectKey, Total> totals;
   for (const auto& [name, series] : series_) {
     const auto route = directory.by_key.find({std::get<0>(name), std::get<1>(name)});
     if (route == directory.by_key.end() || !route->second.endpoint->metrics.enabled) continue;

@@ -62,7 +62,7 @@ class Meters {
   // it drops all that are idle.
   void forget(const Directory& directory, TimePoint now);
   // Running totals, by endpoint.
-  std::map<Key, scaling::Invocations> invocations();
+  std::map<ObjectKey, scaling::Invocations> invocations();
   // Adds the running totals to each endpoint's.
   void add_to(std::map<std::string, api::Traffic::Counts>& endpoints);
   void write(const Directory& directory, metrics::Page& page);
@@ -79,7 +79,7 @@ class Meters {
   std::mutex mutex_;
   std::map<Name<std::string>, std::shared_ptr<Series>, std::less<>> series_;
   std::set<std::string, std::less<>> unlisted_models_;
-  std::map<Key, std::shared_ptr<Totals>> totals_;
+  std::map<ObjectKey, std::shared_ptr<Totals>> totals_;
 };
 
 }  // namespace davit::gateway

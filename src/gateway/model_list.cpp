@@ -35,7 +35,7 @@ Json describe(const std::string& model, const Route& route, const Catalogue& cat
   }
   const api::Endpoint& endpoint = *route.endpoint;
   described.update({{"id", model}, {"object", "model"}, {"created", WallClock::to_time_t(endpoint.created)}});
-  if (!endpoint.key.space.empty() || !described.contains("owned_by")) described["owned_by"] = endpoint.key.space;
+  if (!endpoint.key.ns.empty() || !described.contains("owned_by")) described["owned_by"] = endpoint.key.ns;
   return described;
 }
 

@@ -30,10 +30,10 @@ routing::Strategy strategy_of(const api::Endpoint& endpoint) {
   return routing::parse_strategy(endpoint.routing.strategy).value_or(routing::Strategy::prefix_aware);
 }
 
-PodReplicas::PodReplicas(const kube::Client& client, const std::string& home_space, bool is_needed,
+PodReplicas::PodReplicas(const kube::Client& client, const std::string& home_ns, bool is_needed,
                          std::function<void()> on_key)
     : keys_(client, kube::only_if(is_needed, {kube::secrets}),
-            {.query = {home_space, std::string(api::engine_key_label)},
+            {.query = {home_ns, std::string(api::engine_key_label)},
              .on_change = [notify = std::move(on_key)](const Json& /*secret*/) { notify(); },
              .index = [](const Json& secret) { return Strings{name_of(secret)}; }}) {}
 

@@ -10,8 +10,8 @@ routing::Strategy strategy_of(const api::Endpoint& endpoint);
 
 class PodReplicas {
  public:
-  // `home_space` is where the operator leaves engines' keys. `on_key` is called when one of those has changed.
-  PodReplicas(const kube::Client& client, const std::string& home_space, bool is_needed, std::function<void()> on_key);
+  // `home_ns` is where the operator leaves engines' keys. `on_key` is called when one of those has changed.
+  PodReplicas(const kube::Client& client, const std::string& home_ns, bool is_needed, std::function<void()> on_key);
 
   struct Enrolment {
     const std::shared_ptr<Pool>& pool;

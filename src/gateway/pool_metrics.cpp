@@ -24,9 +24,9 @@ struct MemberState {
   double sick = 0;
 };
 
-ReplicaState state_of(const std::shared_ptr<Replica>& replica, const Key& endpoint) {
+ReplicaState state_of(const std::shared_ptr<Replica>& replica, const ObjectKey& endpoint) {
   return {.replica = replica,
-          .labels = {{"namespace", endpoint.space}, {"endpoint", endpoint.name}, {"replica", replica->name}},
+          .labels = {{"namespace", endpoint.ns}, {"endpoint", endpoint.name}, {"replica", replica->name}},
           .is_read = replica->report ? 1.0 : 0.0,
           .foreign_requests = replica->foreign_requests,
           .prefill_rate = replica->token_scale() / replica->pace.seconds_per_prefill_token(),
@@ -65,7 +65,7 @@ void write_replicas(const std::vector<ReplicaState>& replicas, metrics::Page& pa
 }  // namespace
 
 Labels hyperpod_labels(const api::Endpoint& endpoint) {
-  return {{"namespace", endpoint.key.space},
+  return {{"namespace", endpoint.key.ns},
           {"resource_name", endpoint.key.name},
           {"resource_type", "InferenceEndpointConfig"},
           {"model_name", endpoint.model},
@@ -78,7 +78,7 @@ void write_pools(const Directory& directory, metrics::Page& page) {
   page.gauge("davit_requests_waiting", "Requests that wait for a replica to free or to start.");
   for (const Route& route : directory.pools) {
     const api::Endpoint& first = *route.endpoint;
-    Labels labels{{"namespace", first.key.space}, {"model", first.model}};
+    Labels labels{{"namespace", first.key.ns}, {"model", first.model}};
     if (first.model.empty() && !directory.fixed) labels.emplace_back("pool", first.key.name);
     page.sample(labels, static_cast<double>(route.pool->waiting()));
     for (const Member& member : route.pool->members()) {
@@ -98,7 +98,7 @@ void write_pools(const Directory& directory, metrics::Page& page) {
     page.gauge(name, help);
     for (const MemberState& member : members) {
       const api::Endpoint& endpoint = *member.endpoint;
-      page.sample({{"namespace", endpoint.key.space}, {"endpoint", endpoint.key.name}, {"model", endpoint.model}},
+      page.sample({{"namespace", endpoint.key.ns}, {"endpoint", endpoint.key.name}, {"model", endpoint.model}},
                   member.*value);
     }
   };

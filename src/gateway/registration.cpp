@@ -6,12 +6,12 @@
 
 namespace davit::gateway {
 
-Registration::Registration(const kube::Client& client, const std::string& space, const Listeners& listeners,
+Registration::Registration(const kube::Client& client, const std::string& ns, const Listeners& listeners,
                            Shared& shared)
     : client_(client), recorder_(*shared.recorder) {
   // On a cluster the chart gives the pod's address and identity, and the Secret goes when the pod does.
   const http::Address address{http::own_host(listeners.admin.address), listeners.admin.address.port};
-  const Key key{space, "davit-gateway-" + sha256_hex(environment("POD_UID") + address.text()).substr(0, 12)};
+  const ObjectKey key{ns, "davit-gateway-" + sha256_hex(environment("POD_UID") + address.text()).substr(0, 12)};
   secret_ = kube::secrets.stub(key);
   secret_["metadata"]["labels"] = {{api::gateway_label, "true"}};
   secret_["data"] = {{"url", to_base64(fmt::format("http://{}/demand", address.text()))},
@@ -24,13 +24,13 @@ Registration::Registration(const kube::Client& client, const std::string& space,
 
   const auto look = [this, key] { queue_.add(key); };
   cache_.emplace(client, kube::secrets,
-                 kube::Cache::Options{.query = {.space = key.space, .fields = "metadata.name=" + key.name},
+                 kube::Cache::Options{.query = {.ns = key.ns, .fields = "metadata.name=" + key.name},
                                       .on_change = [look](const Json& /*secret*/) { look(); },
                                       .on_synced = look});
-  loop_.emplace(queue_,
-                kube::ControlLoop::Options{
-                    .name = "registering",
-                    .reconcile = [this](const Key& /*own*/, const std::stop_token& /*stop*/) { return write(); }});
+  loop_.emplace(
+      queue_, kube::ControlLoop::Options{
+                  .name = "registering",
+                  .reconcile = [this](const ObjectKey& /*own*/, const std::stop_token& /*stop*/) { return write(); }});
   recorder_.listen(look);
 }
 

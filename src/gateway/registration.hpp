@@ -9,7 +9,7 @@ namespace davit::gateway {
 
 class Registration {
  public:
-  Registration(const kube::Client& client, const std::string& space, const Listeners& listeners, Shared& shared);
+  Registration(const kube::Client& client, const std::string& ns, const Listeners& listeners, Shared& shared);
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
   ~Registration();

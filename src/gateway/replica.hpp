@@ -75,6 +75,6 @@ Result<std::shared_ptr<Replica>> make_replica(std::string name, const Whereabout
 
 // The same in every gateway.
 inline std::uint64_t replica_id(const http::Address& address) { return routing::hash(address.text()); }
-inline std::uint64_t group_of(const Key& endpoint) { return routing::hash(endpoint.text()) | 1U; }
+inline std::uint64_t group_of(const ObjectKey& endpoint) { return routing::hash(endpoint.text()) | 1U; }
 
 }  // namespace davit::gateway

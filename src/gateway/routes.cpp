@@ -75,20 +75,20 @@ Verdict<Target> find_endpoint(const Request& request, const Directory& directory
     return Target{.path = path};
   }
   const auto& routes = parts[3] == "pools" ? directory.by_pool_key : directory.by_key;
-  const Route* route = TRY(usable(routes, Key{std::string(parts[2]), std::string(parts[4])}));
+  const Route* route = TRY(usable(routes, ObjectKey{std::string(parts[2]), std::string(parts[4])}));
   return Target{.route = route, .path = {parts[4].end(), path.end()}};
 }
 
 }  // namespace
 
 bool may_use(const ApiKey* key, const Route& route, std::string_view model) {
-  return key == nullptr || key->grants(route.endpoint->key.space, model);
+  return key == nullptr || key->grants(route.endpoint->key.ns, model);
 }
 
 // Which of a pool's models is wanted is known only from the body.
 bool may_address(const ApiKey* key, const Route& route, const Directory& directory) {
   const api::Endpoint& endpoint = *route.endpoint;
-  if (key == nullptr || !key->grants_namespace(endpoint.key.space)) return key == nullptr;
+  if (key == nullptr || !key->grants_namespace(endpoint.key.ns)) return key == nullptr;
   return endpoint.model.empty() || key->models.empty() ||
          std::ranges::any_of(key->models,
                              [&](const std::string& model) { return directory.serves(*route.pool, model); });

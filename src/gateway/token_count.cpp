@@ -5,7 +5,7 @@
 namespace davit::gateway {
 namespace {
 
-constexpr size_t max_opening_bytes = 512;
+constexpr size_t max_head_bytes = 512;
 
 // A chat's first event often only names the role, and is no token.
 bool opens_with_role(std::string_view events) {
@@ -18,7 +18,7 @@ void TokenCount::observe(std::string_view piece, bool is_event_stream) {
   is_event_stream_ = is_event_stream;
   const bool has_usage = usage_.observe(piece, is_event_stream);
   if (!is_event_stream) return;
-  if (events_.output_events() == 0) opening_ += piece.substr(0, max_opening_bytes - opening_.size());
+  if (events_.output_events() == 0) opening_ += piece.substr(0, max_head_bytes - opening_.size());
   events_.observe(piece);
   if (has_usage) events_at_usage_ = events_.output_events() + (events_.is_at_boundary() ? 0 : 1);
 }

@@ -17,9 +17,9 @@ Resource Cache::resource() const {
   return resource_;
 }
 
-Object Cache::get(const Key& key) const { return unpack(kept(key)); }
+Object Cache::get(const ObjectKey& key) const { return unpack(kept(key)); }
 
-Object Cache::kept(const Key& key) const {
+Object Cache::kept(const ObjectKey& key) const {
   const std::scoped_lock lock(mutex_);
   const auto found = objects_.find(key);
   return found == objects_.end() ? nullptr : found->second;
@@ -42,9 +42,9 @@ std::vector<Object> Cache::all() const {
   return found;
 }
 
-std::vector<Key> Cache::keys() const {
+std::vector<ObjectKey> Cache::keys() const {
   const std::scoped_lock lock(mutex_);
-  std::vector<Key> found;
+  std::vector<ObjectKey> found;
   for (const auto& [key, object] : objects_) found.push_back(key);
   return found;
 }
@@ -65,7 +65,7 @@ void Cache::run(const std::stop_token& stop) {
   const auto take_event = [this](std::string_view type, Json object) {
     version_ = version_of(object);
     if (type == "BOOKMARK") return;
-    const Key key = key_of(object);
+    const ObjectKey key = key_of(object);
     const Object after = type == "DELETED" ? nullptr : prepare(std::move(object));
     std::unique_lock lock(mutex_);
     const Object before = store(key, after);
@@ -94,9 +94,9 @@ void Cache::run(const std::stop_token& stop) {
 }
 
 Result<> Cache::relist(const std::stop_token& stop) {
-  std::map<Key, Object> listed;
+  std::map<ObjectKey, Object> listed;
   const auto take = [&](Json object) {
-    const Key key = key_of(object);
+    const ObjectKey key = key_of(object);
     // Sharing what has not changed keeps a second list from doubling the memory.
     const Object known = get(key);
     const bool same = known && version_of(*known) == version_of(object) && uid_of(*known) == uid_of(object);
@@ -144,7 +144,7 @@ Object Cache::unpack(const Object& kept) const {
   return kept && options_.is_packed ? std::make_shared<const Json>(Json::parse(text_at(*kept))) : kept;
 }
 
-Object Cache::store(const Key& key, const Object& object) {
+Object Cache::store(const ObjectKey& key, const Object& object) {
   Object before = std::exchange(objects_[key], object);
   if (options_.index && before) {
     for (std::string& word : options_.index(*unpack(before))) index_.erase({std::move(word), key});

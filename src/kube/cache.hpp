@@ -37,10 +37,10 @@ class Cache {
 
   [[nodiscard]] Resource resource() const;
   // Null if there is none.
-  [[nodiscard]] Object get(const Key& key) const;
+  [[nodiscard]] Object get(const ObjectKey& key) const;
   [[nodiscard]] std::vector<Object> find(const std::string& word) const;
   [[nodiscard]] std::vector<Object> all() const;
-  [[nodiscard]] std::vector<Key> keys() const;
+  [[nodiscard]] std::vector<ObjectKey> keys() const;
 
   [[nodiscard]] bool is_synced() const;
   // False if `stop` came first.
@@ -53,9 +53,9 @@ class Cache {
   // The first gives an object in the form in which it is kept, and the second gives it back.
   [[nodiscard]] Object prepare(Json object) const;
   [[nodiscard]] Object unpack(const Object& kept) const;
-  [[nodiscard]] Object kept(const Key& key) const;
+  [[nodiscard]] Object kept(const ObjectKey& key) const;
   // Expects the lock to be held, and returns what was there before. A null `object` removes.
-  Object store(const Key& key, const Object& object);
+  Object store(const ObjectKey& key, const Object& object);
   void report(const Object& before, const Object& after) const;
 
   const Client& client_;
@@ -68,8 +68,8 @@ class Cache {
   mutable std::condition_variable_any became_synced_;
   Resource resource_;
   bool synced_ = false;
-  std::map<Key, Object> objects_;
-  std::set<std::pair<std::string, Key>> index_;
+  std::map<ObjectKey, Object> objects_;
+  std::set<std::pair<std::string, ObjectKey>> index_;
   std::jthread thread_;
 };
 

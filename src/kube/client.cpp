@@ -35,14 +35,14 @@ Error error_from_status(std::int64_t status, const Json& body, std::string_view 
 }
 
 std::string collection_path(const Resource& resource, const Query& query) {
-  return fmt::format("{}?labelSelector={}&fieldSelector={}", resource.path({.space = query.space}),
+  return fmt::format("{}?labelSelector={}&fieldSelector={}", resource.path({.ns = query.ns}),
                      percent_encode(query.labels), percent_encode(query.fields));
 }
 
 }  // namespace
 
 Client::Client(Config config, std::function<bool()> may_write)
-    : server_(config.server), space_(config.space), may_write_(std::move(may_write)), credentials_(std::move(config)) {}
+    : server_(config.server), ns_(config.ns), may_write_(std::move(may_write)), credentials_(std::move(config)) {}
 
 Result<http::Response> Client::send(const http::Request& request) const {
   bool may_refresh = true;
@@ -100,7 +100,7 @@ Result<Resource> Client::locate(std::string_view group, std::string_view kind, c
   return found;
 }
 
-Result<Json> Client::get(const Resource& resource, const Key& key, std::string_view subresource) const {
+Result<Json> Client::get(const Resource& resource, const ObjectKey& key, std::string_view subresource) const {
   if (key.name.empty()) return fail(Code::not_found, "no {} was named", resource.kind);
   return parse_json(TRY(send({.url = resource.path(key, subresource)})).body);
 }
@@ -155,7 +155,7 @@ Result<std::string> Client::read(std::string path, http::Headers headers) const 
   return TRY(send({.url = std::move(path), .headers = std::move(headers), .timeout = 5s})).body;
 }
 
-Result<> Client::read_log(const Key& pod, const std::string& parameters,
+Result<> Client::read_log(const ObjectKey& pod, const std::string& parameters,
                           const std::function<void(std::string_view)>& on_text, const std::stop_token& stop) const {
   const auto forward = [&](const http::Response& /*head*/, std::string_view piece) -> Result<> {
     on_text(piece);
@@ -167,7 +167,7 @@ Result<> Client::read_log(const Key& pod, const std::string& parameters,
 }
 
 Result<Json> Client::create(const Resource& resource, const Json& object) const {
-  return write("POST", resource.path({.space = namespace_of(object)}), http::json_type, object);
+  return write("POST", resource.path({.ns = namespace_of(object)}), http::json_type, object);
 }
 
 Result<Json> Client::replace(const Resource& resource, const Json& object, std::string_view subresource) const {
@@ -182,12 +182,12 @@ Result<Json> Client::apply(const Resource& resource, const Json& object, std::st
   return write("PATCH", path, "application/apply-patch+yaml", object);
 }
 
-Result<Json> Client::merge_patch(const Resource& resource, const Key& key, const Json& patch,
+Result<Json> Client::merge_patch(const Resource& resource, const ObjectKey& key, const Json& patch,
                                  std::string_view subresource) const {
   return write("PATCH", resource.path(key, subresource), "application/merge-patch+json", patch);
 }
 
-Result<Json> Client::remove(const Resource& resource, const Key& key, const DeleteOptions& options) const {
+Result<Json> Client::remove(const Resource& resource, const ObjectKey& key, const DeleteOptions& options) const {
   if (key.name.empty()) return fail(Code::not_found, "no {} was named", resource.kind);
   Json body{{"apiVersion", "v1"}, {"kind", "DeleteOptions"}, {"propagationPolicy", options.propagation}};
   if (options.grace_seconds) body["gracePeriodSeconds"] = *options.grace_seconds;

@@ -27,12 +27,12 @@ class Client {
   // While `may_write` is false, every write fails without being sent.
   explicit Client(Config config, std::function<bool()> may_write = {});
 
-  [[nodiscard]] const std::string& default_namespace() const { return space_; }
+  [[nodiscard]] const std::string& default_namespace() const { return ns_; }
 
   // Asks the server for a kind's plural and its preferred version. Code::not_found means that no CRD defines it.
   Result<Resource> locate(std::string_view group, std::string_view kind, const std::stop_token& stop = {}) const;
 
-  Result<Json> get(const Resource& resource, const Key& key, std::string_view subresource = {}) const;
+  Result<Json> get(const Resource& resource, const ObjectKey& key, std::string_view subresource = {}) const;
   // Hands over the objects a page at a time, and returns the version to watch from.
   Result<std::string> list(const Resource& resource, const Query& query, const std::function<void(Json)>& each,
                            const std::stop_token& stop = {}) const;
@@ -46,8 +46,8 @@ class Client {
   // Any other path of the server, such as one that it passes on to a pod.
   Result<std::string> read(std::string path, http::Headers headers = {}) const;
   // `parameters` is the query string.
-  Result<> read_log(const Key& pod, const std::string& parameters, const std::function<void(std::string_view)>& on_text,
-                    const std::stop_token& stop = {}) const;
+  Result<> read_log(const ObjectKey& pod, const std::string& parameters,
+                    const std::function<void(std::string_view)>& on_text, const std::stop_token& stop = {}) const;
 
   Result<Json> create(const Resource& resource, const Json& object) const;
   // Fails with Code::conflict if the object has changed since the resourceVersion that it carries.
@@ -55,9 +55,9 @@ class Client {
   // Server-side apply. `manager` takes the fields over from any other.
   Result<Json> apply(const Resource& resource, const Json& object, std::string_view manager,
                      std::string_view subresource = {}, bool dry_run = false) const;
-  Result<Json> merge_patch(const Resource& resource, const Key& key, const Json& patch,
+  Result<Json> merge_patch(const Resource& resource, const ObjectKey& key, const Json& patch,
                            std::string_view subresource = {}) const;
-  Result<Json> remove(const Resource& resource, const Key& key, const DeleteOptions& options = {}) const;
+  Result<Json> remove(const Resource& resource, const ObjectKey& key, const DeleteOptions& options = {}) const;
 
  private:
   // The request's URL holds only the path and query.
@@ -65,7 +65,7 @@ class Client {
   Result<Json> write(std::string method, std::string path, std::string_view content_type, const Json& body) const;
 
   std::string server_;
-  std::string space_;
+  std::string ns_;
   std::function<bool()> may_write_;
   mutable Credentials credentials_;
 };

@@ -70,7 +70,7 @@ Result<Config> read_config(const std::vector<Section>& files) {
   const Json context = TRY(find_section(files, "context", current)).value;
   const Section cluster = TRY(find_section(files, "cluster", text_at(context, "cluster")));
 
-  Config config{.server = text_at(cluster.value, "server"), .space = text_at_or(context, "namespace", "default")};
+  Config config{.server = text_at(cluster.value, "server"), .ns = text_at_or(context, "namespace", "default")};
   while (config.server.ends_with('/')) config.server.pop_back();
   config.transport.use_proxy = !http::is_loopback(TRY(http::parse_url(config.server)).address.host);
   config.transport.authority = TRY(cluster.pem("certificate-authority"));
@@ -95,7 +95,7 @@ Result<Config> load_in_cluster_config(const fs::path& account) {
   const http::Address address{environment("KUBERNETES_SERVICE_HOST"),
                               parse_number<std::uint16_t>(environment("KUBERNETES_SERVICE_PORT")).value_or(443)};
   Config config{.server = "https://" + address.text(), .token_file = account / "token"};
-  config.space = TRY(read_file(account / "namespace"));
+  config.ns = TRY(read_file(account / "namespace"));
   config.transport.authority = TRY(read_file(account / "ca.crt"));
   config.transport.use_proxy = false;
   return config;
@@ -112,7 +112,7 @@ std::string write_kubeconfig(const Config& config) {
        {"current-context", "davit"},
        {"clusters", only("cluster", cluster)},
        {"users", only("user", {{"token", config.token}})},
-       {"contexts", only("context", {{"cluster", "davit"}, {"user", "davit"}, {"namespace", config.space}})}});
+       {"contexts", only("context", {{"cluster", "davit"}, {"user", "davit"}, {"namespace", config.ns}})}});
 }
 
 }  // namespace davit::kube

@@ -12,7 +12,7 @@ namespace davit::kube {
 struct Config {
   std::string server;
   // The namespace to use when none is given.
-  std::string space = "default";
+  std::string ns = "default";
   http::ClientOptions transport;
   std::string token;
   // Read again from time to time, since the kubelet replaces it.

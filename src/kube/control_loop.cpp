@@ -19,7 +19,7 @@ void ControlLoop::work(const std::stop_token& stop) {
   for (const Cache* cache : options_.caches) {
     if (!cache->wait_until_synced(stop)) return;
   }
-  while (const std::optional<Key> key = queue_.take(stop)) {
+  while (const std::optional<ObjectKey> key = queue_.take(stop)) {
     const Result<> outcome = catching([&] { return options_.reconcile(*key, stop); });
     const std::scoped_lock lock(mutex_);
     if (outcome) {

@@ -17,7 +17,7 @@ class ControlLoop {
     // For the log.
     std::string name;
     std::vector<const Cache*> caches;
-    std::function<Result<>(const Key&, const std::stop_token&)> reconcile;
+    std::function<Result<>(const ObjectKey&, const std::stop_token&)> reconcile;
     size_t workers = 1;
   };
 
@@ -30,7 +30,7 @@ class ControlLoop {
   WorkQueue& queue_;
   Options options_;
   std::mutex mutex_;
-  std::map<Key, Backoff> failing_;
+  std::map<ObjectKey, Backoff> failing_;
   std::vector<std::jthread> workers_;
 };
 

@@ -9,8 +9,8 @@ void record_event(const Client& client, const Json& object, Severity severity, s
                   std::string_view message) {
   constexpr size_t max_message_bytes = 1000;
   const std::string identity = sha256_hex(fmt::format("{}\n{}\n{}", uid_of(object), reason, message)).substr(0, 16);
-  const Key key{namespace_of(object).empty() ? "default" : namespace_of(object),
-                fmt::format("{}-{}", name_of(object).substr(0, 200), identity)};
+  const ObjectKey key{namespace_of(object).empty() ? "default" : namespace_of(object),
+                      fmt::format("{}-{}", name_of(object).substr(0, 200), identity)};
   const std::string now = format_time(WallClock::now());
 
   Json event = events.stub(key);

@@ -30,12 +30,12 @@ Result<> set_finalizer(const Client& client, const Resource& resource, const Jso
   return ignore_missing(client.merge_patch(resource, key_of(object), {{"metadata", metadata}}));
 }
 
-Result<size_t> remove_all_finalizers(const Client& client, const std::string& space) {
+Result<size_t> remove_all_finalizers(const Client& client, const std::string& ns) {
   size_t released = 0;
-  std::vector<Resource> kinds = only_if(space.empty(), model_cache_kinds);
+  std::vector<Resource> kinds = only_if(ns.empty(), model_cache_kinds);
   kinds.insert(kinds.end(), {endpoints, model_artifacts});
   for (const Resource& resource : kinds) {
-    const Result<std::vector<Json>> objects = client.list(resource, {.space = space});
+    const Result<std::vector<Json>> objects = client.list(resource, {.ns = ns});
     if (failed_with(objects, Code::not_found)) continue;
     for (const Json& object : TRY(objects)) {
       if (!has_finalizer(resource, object)) continue;

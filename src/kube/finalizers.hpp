@@ -10,6 +10,6 @@ namespace davit::kube {
 Result<> set_finalizer(const Client& client, const Resource& resource, const Json& object, bool is_wanted);
 
 // For when Davit is uninstalled. Gives the number of objects that had one.
-Result<size_t> remove_all_finalizers(const Client& client, const std::string& space);
+Result<size_t> remove_all_finalizers(const Client& client, const std::string& ns);
 
 }  // namespace davit::kube

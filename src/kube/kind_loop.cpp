@@ -19,7 +19,7 @@ KindLoop::KindLoop(const Client& client, const Resource& resource, Query query, 
                      .caches = std::move(prerequisites),
                      .reconcile = std::bind_front(&KindLoop::visit, this)}) {}
 
-Result<> KindLoop::visit(const Key& key, const std::stop_token& stop) {
+Result<> KindLoop::visit(const ObjectKey& key, const std::stop_token& stop) {
   const Object object = cache_.get(key);
   if (!object) return {};
   const Result<Duration> rest = reconcile_(*object, stop);

@@ -15,10 +15,10 @@ class KindLoop {
            std::function<void(const Json&)> on_change = {}, std::vector<const Cache*> prerequisites = {});
 
   [[nodiscard]] const Cache& cache() const { return cache_; }
-  void revisit(const Key& key) { queue_.add(key); }
+  void revisit(const ObjectKey& key) { queue_.add(key); }
 
  private:
-  Result<> visit(const Key& key, const std::stop_token& stop);
+  Result<> visit(const ObjectKey& key, const std::stop_token& stop);
 
   const Client& client_;
   Reconcile reconcile_;

@@ -10,7 +10,7 @@ namespace davit::kube {
 
 class Lease {
  public:
-  Lease(const Client& client, Key key, std::string identity)
+  Lease(const Client& client, ObjectKey key, std::string identity)
       : client_(client), key_(std::move(key)), identity_(std::move(identity)) {}
 
   // Waits until this process is the holder. False if `stop` came first.
@@ -28,7 +28,7 @@ class Lease {
   void complain(const Error& error);
 
   const Client& client_;
-  Key key_;
+  ObjectKey key_;
   std::string identity_;
   // The lease as it was last read or written, and when that version was first seen.
   Json seen_;

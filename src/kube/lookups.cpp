@@ -2,16 +2,16 @@
 
 namespace davit::kube {
 
-Lookups::Lookups(std::function<void(const Key&)> on_outcome)
+Lookups::Lookups(std::function<void(const ObjectKey&)> on_outcome)
     : on_outcome_(std::move(on_outcome)),
       loop_(queue_, {.name = "look-up for",
-                     .reconcile = [this](const Key& key, const std::stop_token& stop) -> Result<> {
+                     .reconcile = [this](const ObjectKey& key, const std::stop_token& stop) -> Result<> {
                        answer(key, stop);
                        return {};
                      },
                      .workers = 4}) {}
 
-std::optional<Result<Json>> Lookups::ask(const Key& key, const std::string& question, Call call) {
+std::optional<Result<Json>> Lookups::ask(const ObjectKey& key, const std::string& question, Call call) {
   const std::scoped_lock lock(mutex_);
   Entry& entry = entries_[key];
   if (entry.call && entry.question == question) return entry.outcome;
@@ -20,12 +20,12 @@ std::optional<Result<Json>> Lookups::ask(const Key& key, const std::string& ques
   return std::nullopt;
 }
 
-void Lookups::forget(const Key& key) {
+void Lookups::forget(const ObjectKey& key) {
   const std::scoped_lock lock(mutex_);
   entries_.erase(key);
 }
 
-void Lookups::answer(const Key& key, const std::stop_token& stop) {
+void Lookups::answer(const ObjectKey& key, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   auto entry = entries_.find(key);
   if (entry == entries_.end() || (entry->second.outcome && entry->second.outcome->has_value())) return;

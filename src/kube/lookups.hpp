@@ -13,11 +13,11 @@ class Lookups {
   using Call = std::function<Result<Json>(const std::stop_token&)>;
 
   // `on_outcome` is told each key whose outcome has changed.
-  explicit Lookups(std::function<void(const Key&)> on_outcome);
+  explicit Lookups(std::function<void(const ObjectKey&)> on_outcome);
 
   // The latest outcome; empty until there is one. `question` tells a repeat from a new question, which replaces it.
-  std::optional<Result<Json>> ask(const Key& key, const std::string& question, Call call);
-  void forget(const Key& key);
+  std::optional<Result<Json>> ask(const ObjectKey& key, const std::string& question, Call call);
+  void forget(const ObjectKey& key);
 
  private:
   struct Entry {
@@ -27,11 +27,11 @@ class Lookups {
     Backoff backoff{500ms, 30s};
   };
 
-  void answer(const Key& key, const std::stop_token& stop);
+  void answer(const ObjectKey& key, const std::stop_token& stop);
 
-  std::function<void(const Key&)> on_outcome_;
+  std::function<void(const ObjectKey&)> on_outcome_;
   std::mutex mutex_;
-  std::map<Key, Entry> entries_;
+  std::map<ObjectKey, Entry> entries_;
   WorkQueue queue_;
   ControlLoop loop_;
 };

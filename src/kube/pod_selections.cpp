@@ -8,17 +8,17 @@ constexpr size_t max_namespace_watches = 8;
 }  // namespace
 
 PodSelections::PodSelections(const Client& client, std::function<void(Json&)> trim,
-                             std::function<void(const Key&)> on_change)
+                             std::function<void(const ObjectKey&)> on_change)
     : client_(client), trim_(std::move(trim)), on_change_(std::move(on_change)) {}
 
 // Here and below, a watch must end outside the lock, which its thread may be waiting for.
 PodSelections::~PodSelections() {
-  std::map<Key, Selection> ended;
+  std::map<ObjectKey, Selection> ended;
   const std::scoped_lock lock(mutex_);
   ended.swap(selections_);
 }
 
-std::optional<std::vector<Object>> PodSelections::select(const Key& owner, const std::string& labels) {
+std::optional<std::vector<Object>> PodSelections::select(const ObjectKey& owner, const std::string& labels) {
   std::unique_lock lock(mutex_);
   auto found = selections_.find(owner);
   if (found == selections_.end() || found->second.labels != labels) {
@@ -28,32 +28,32 @@ std::optional<std::vector<Object>> PodSelections::select(const Key& owner, const
       release(owner);
       return std::vector<Object>();
     }
-    auto watch = found == selections_.end() ? watch_for(owner.space) : found->second.watch;
+    auto watch = found == selections_.end() ? watch_for(owner.ns) : found->second.watch;
     found = selections_.insert_or_assign(owner, Selection{labels, std::move(selector), std::move(watch)}).first;
   }
   Selection& selection = found->second;
   if (!selection.pods && selection.watch->is_synced()) {
-    selection.pods = selection.watch->find(owner.space);
+    selection.pods = selection.watch->find(owner.ns);
     std::erase_if(*selection.pods, [&](const Object& pod) { return !selection.selector.matches_labels(*pod); });
   }
   return selection.pods;
 }
 
-void PodSelections::release(const Key& owner) {
+void PodSelections::release(const ObjectKey& owner) {
   decltype(selections_)::node_type ended;
   const std::scoped_lock lock(mutex_);
   ended = selections_.extract(owner);
 }
 
-std::shared_ptr<Cache> PodSelections::watch_for(const std::string& space) {
+std::shared_ptr<Cache> PodSelections::watch_for(const std::string& ns) {
   std::erase_if(watches_, [](const auto& entry) { return entry.second.expired(); });
-  const bool has_own = watches_.contains(space) || (!watches_.contains("") && watches_.size() < max_namespace_watches);
-  const std::string scope = has_own ? space : "";
+  const bool has_own = watches_.contains(ns) || (!watches_.contains("") && watches_.size() < max_namespace_watches);
+  const std::string scope = has_own ? ns : "";
   std::shared_ptr<Cache> watch = watches_[scope].lock();
   if (watch) return watch;
   watch =
       std::make_shared<Cache>(client_, pods,
-                              Cache::Options{.query = {.space = scope},
+                              Cache::Options{.query = {.ns = scope},
                                              .on_change = [this](const Json& pod) { notify(namespace_of(pod), &pod); },
                                              .on_synced = [this, scope] { notify(scope, nullptr); },
                                              .index = [](const Json& pod) { return Strings{namespace_of(pod)}; },
@@ -62,10 +62,10 @@ std::shared_ptr<Cache> PodSelections::watch_for(const std::string& space) {
   return watch;
 }
 
-void PodSelections::notify(const std::string& space, const Json* pod) {
+void PodSelections::notify(const std::string& ns, const Json* pod) {
   const std::scoped_lock lock(mutex_);
-  for (auto each = selections_.lower_bound({space, ""});
-       each != selections_.end() && (space.empty() || each->first.space == space); ++each) {
+  for (auto each = selections_.lower_bound({ns, ""}); each != selections_.end() && (ns.empty() || each->first.ns == ns);
+       ++each) {
     if (pod != nullptr && !each->second.selector.matches_labels(*pod)) continue;
     each->second.pods.reset();
     on_change_(each->first);

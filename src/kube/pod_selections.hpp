@@ -11,15 +11,15 @@ namespace davit::kube {
 class PodSelections {
  public:
   // `on_change` is told each owner whose pods have changed, or have first been listed.
-  PodSelections(const Client& client, std::function<void(Json&)> trim, std::function<void(const Key&)> on_change);
+  PodSelections(const Client& client, std::function<void(Json&)> trim, std::function<void(const ObjectKey&)> on_change);
   PodSelections(const PodSelections&) = delete;
   PodSelections& operator=(const PodSelections&) = delete;
   ~PodSelections();
 
   // Makes `owner` want this selector's pods in its namespace, in place of any it wanted before. Empty until they have
   // been listed. No labels, or labels that cannot be read, select no pods.
-  std::optional<std::vector<Object>> select(const Key& owner, const std::string& labels);
-  void release(const Key& owner);
+  std::optional<std::vector<Object>> select(const ObjectKey& owner, const std::string& labels);
+  void release(const ObjectKey& owner);
 
  private:
   struct Selection {
@@ -30,16 +30,16 @@ class PodSelections {
     std::optional<std::vector<Object>> pods;
   };
 
-  std::shared_ptr<Cache> watch_for(const std::string& space);
-  // `pod` is null when a watch has listed the pods of `space`, which is empty for all.
-  void notify(const std::string& space, const Json* pod);
+  std::shared_ptr<Cache> watch_for(const std::string& ns);
+  // `pod` is null when a watch has listed the pods of `ns`, which is empty for all.
+  void notify(const std::string& ns, const Json* pod);
 
   const Client& client_;
   std::function<void(Json&)> trim_;
-  std::function<void(const Key&)> on_change_;
+  std::function<void(const ObjectKey&)> on_change_;
   std::mutex mutex_;
   std::map<std::string, std::weak_ptr<Cache>> watches_;
-  std::map<Key, Selection> selections_;
+  std::map<ObjectKey, Selection> selections_;
 };
 
 }  // namespace davit::kube

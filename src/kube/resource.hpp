@@ -17,14 +17,14 @@ struct Resource {
   Strings versions;
 
   // Without a name it is the collection's path, and without a namespace too, that of all namespaces.
-  [[nodiscard]] std::string path(const Key& key, std::string_view subresource = {}) const;
+  [[nodiscard]] std::string path(const ObjectKey& key, std::string_view subresource = {}) const;
   // An object with nothing but its type and name.
-  [[nodiscard]] Json stub(const Key& key) const;
+  [[nodiscard]] Json stub(const ObjectKey& key) const;
 };
 
 // The pieces of a request that narrow a list or a watch. Empty ones select everything.
 struct Query {
-  std::string space;
+  std::string ns;
   std::string labels;
   std::string fields;
 };

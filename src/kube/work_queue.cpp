@@ -2,7 +2,7 @@
 
 namespace davit::kube {
 
-void WorkQueue::add(const Key& key, Duration delay) {
+void WorkQueue::add(const ObjectKey& key, Duration delay) {
   const TimePoint due = Clock::now() + delay;
   const std::scoped_lock lock(mutex_);
   const auto [entry, is_new] = waiting_.try_emplace(key, due);
@@ -15,7 +15,7 @@ void WorkQueue::add(const Key& key, Duration delay) {
   changed_.notify_all();
 }
 
-std::optional<Key> WorkQueue::take(const std::stop_token& stop) {
+std::optional<ObjectKey> WorkQueue::take(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
     const TimePoint due = schedule_.empty() ? Clock::now() + 1h : schedule_.begin()->first;
@@ -23,7 +23,7 @@ std::optional<Key> WorkQueue::take(const std::stop_token& stop) {
       changed_.wait_until(lock, stop, due, [this, seen = changes_] { return changes_ != seen; });
       continue;
     }
-    Key key = std::move(schedule_.extract(schedule_.begin()).value().second);
+    ObjectKey key = std::move(schedule_.extract(schedule_.begin()).value().second);
     waiting_.erase(key);
     taken_.insert(key);
     return key;
@@ -31,7 +31,7 @@ std::optional<Key> WorkQueue::take(const std::stop_token& stop) {
   return std::nullopt;
 }
 
-void WorkQueue::done(const Key& key) {
+void WorkQueue::done(const ObjectKey& key) {
   const std::scoped_lock lock(mutex_);
   taken_.erase(key);
   if (const auto again = waiting_.find(key); again != waiting_.end()) {

@@ -11,7 +11,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ReplicaDemand, name, per_prefill
                                                 has_answered)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Invocations, count, client_errors, server_errors, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EndpointDemand, name, held, in_flight, invocations)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Demand, space, models, requests, prompt_tokens, started, late, typical,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Demand, ns, models, requests, prompt_tokens, started, late, typical,
                                                 running, waiting, replicas, endpoints)
 
 namespace {

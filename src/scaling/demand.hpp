@@ -58,7 +58,7 @@ struct EndpointDemand {
 };
 
 struct Demand {
-  std::string space;
+  std::string ns;
   // The names that reach the pool.
   Strings models;
 

@@ -18,8 +18,8 @@ bool competes(const GpuUser& taker, const GpuUser& other) {
 }
 
 bool outranks(const GpuUser& taker, const GpuUser& other) {
-  return taker.space == other.space ? taker.priority > other.priority
-                                    : taker.outward_priority > std::max(other.outward_priority, other.priority);
+  return taker.ns == other.ns ? taker.priority > other.priority
+                              : taker.outward_priority > std::max(other.outward_priority, other.priority);
 }
 
 int placed_under(const std::map<std::string, Ceiling>& ceilings, const GpuUser& user) {

@@ -15,7 +15,7 @@ struct GpuUser {
   std::string name;
   // Variants of one model take nothing from each other.
   std::string model;
-  std::string space;
+  std::string ns;
   // Empty if any will do.
   std::string accelerator;
   // For each replica; zero if it has none.

@@ -20,8 +20,8 @@ struct Folders {
   [[nodiscard]] fs::path caches() const { return root / "caches"; }
   [[nodiscard]] fs::path captures() const { return root / "captures"; }
   [[nodiscard]] fs::path spool() const { return root / "spool"; }
-  [[nodiscard]] fs::path claim(const std::string& space, const std::string& name) const {
-    return root / "claims" / space / name;
+  [[nodiscard]] fs::path claim(const std::string& ns, const std::string& name) const {
+    return root / "claims" / ns / name;
   }
   [[nodiscard]] fs::path pods() const { return root / "pods"; }
   [[nodiscard]] fs::path pod(const std::string& uid) const { return pods() / uid; }

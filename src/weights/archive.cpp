@@ -15,7 +15,7 @@ namespace davit::weights {
 namespace {
 
 constexpr size_t max_entries = 100'000;
-constexpr size_t step_bytes = 256 << 10;
+constexpr size_t unpack_step_bytes = 256 << 10;
 constexpr int max_link_depth = 16;
 
 // libarchive gives names in the thread's locale, and fails on those that the plain C locale cannot spell.
@@ -69,7 +69,7 @@ class Unpacker {
           archive_read_support_filter_bzip2, archive_read_support_filter_xz, archive_read_support_filter_zstd}) {
       support(reader_.get());
     }
-    if (archive_read_open_filename(reader_.get(), path_.c_str(), step_bytes) != ARCHIVE_OK) return damaged();
+    if (archive_read_open_filename(reader_.get(), path_.c_str(), unpack_step_bytes) != ARCHIVE_OK) return damaged();
     for (size_t count = 0; count < max_entries; ++count) {
       archive_entry* entry = nullptr;
       const int status = archive_read_next_header(reader_.get(), &entry);
@@ -161,7 +161,7 @@ class Unpacker {
   std::uint64_t room_;
   std::stop_token stop_;
   std::unique_ptr<archive, int (*)(archive*)> reader_{archive_read_new(), archive_read_free};
-  std::string step_ = std::string(step_bytes, '\0');
+  std::string step_ = std::string(unpack_step_bytes, '\0');
   std::uint64_t unpacked_ = 0;
   std::map<std::string, File> files_;
   // To their targets.

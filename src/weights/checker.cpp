@@ -10,7 +10,7 @@ namespace {
 
 constexpr time_t seal_time = 946'684'800;  // The year 2000.
 // Small enough to be hashed while it is still in the processor's cache.
-constexpr std::uint64_t step_bytes = 128 << 10;
+constexpr std::uint64_t hash_step_bytes = 128 << 10;
 
 }  // namespace
 
@@ -21,7 +21,7 @@ Checker::Checker(const File& file)
 
 bool Checker::advance(int fd, std::uint64_t end) {
   for (std::string step; position_ < end; position_ += step.size()) {
-    step.resize(std::min(step_bytes, end - position_));
+    step.resize(std::min(hash_step_bytes, end - position_));
     if (!read_at(fd, position_, step)) return false;
     digest_.add(step);
   }

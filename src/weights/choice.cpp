@@ -10,7 +10,7 @@
 namespace davit::weights {
 namespace {
 
-constexpr size_t max_names_shown = 6;
+constexpr size_t max_choices_shown = 6;
 
 using Formats = std::set<Format>;
 
@@ -189,9 +189,9 @@ std::string describe_left_out(const Listing& listing) {
   Strings names;
   for (const auto& [name, bytes] : bytes_by_name) names.push_back(name);
   std::ranges::stable_sort(names, std::greater(), [&](const std::string& name) { return bytes_by_name.at(name); });
-  if (names.size() > max_names_shown + 1) {
-    names[max_names_shown] = fmt::format("and {} more", names.size() - max_names_shown);
-    names.resize(max_names_shown + 1);
+  if (names.size() > max_choices_shown + 1) {
+    names[max_choices_shown] = fmt::format("and {} more", names.size() - max_choices_shown);
+    names.resize(max_choices_shown + 1);
   }
   return fmt::format("left out {} ({}): {}", counted(std::ssize(listing.left_out), "file"),
                      format_bytes(Listing{.files = listing.left_out}.bytes()), printable(join(names, ", ")));

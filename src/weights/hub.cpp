@@ -7,7 +7,7 @@
 namespace davit::weights {
 namespace {
 
-constexpr int max_pages = 1000;
+constexpr int max_tree_pages = 1000;
 
 std::string find_token(const StringMap& variables) {
   for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
@@ -123,7 +123,7 @@ Result<std::vector<File>> Hub::list_tree(const std::string& commit, const std::s
   for (int page = 0; !url.empty(); ++page) {
     const http::Response response = TRY(call({.url = url, .stop = stop}));
     const Json entries = TRY(parse_json(response.body));
-    if (!entries.is_array() || page == max_pages) {
+    if (!entries.is_array() || page == max_tree_pages) {
       return fail(Code::unavailable, "the hub's list of files is malformed");
     }
     for (const Json& entry : entries) {

@@ -8,12 +8,12 @@ constexpr int seconds_until_asleep = 3;
 
 }  // namespace
 
-void AwakeModels::wake(const Key& model) {
+void AwakeModels::wake(const ObjectKey& model) {
   const std::scoped_lock lock(mutex_);
   idle_seconds_[model] = 0;
 }
 
-void AwakeModels::note_change(const Key& endpoint, const Key& model) {
+void AwakeModels::note_change(const ObjectKey& endpoint, const ObjectKey& model) {
   const std::scoped_lock lock(mutex_);
   changed_.insert(endpoint);
   idle_seconds_[model] = 0;
@@ -26,7 +26,7 @@ AwakeModels::Agenda AwakeModels::take() {
   return agenda;
 }
 
-bool AwakeModels::note_second(const Key& model, bool is_idle) {
+bool AwakeModels::note_second(const ObjectKey& model, bool is_idle) {
   const std::scoped_lock lock(mutex_);
   int& seconds = idle_seconds_[model];
   seconds = is_idle ? seconds + 1 : 0;

@@ -13,23 +13,23 @@ namespace davit::controllers::autoscale {
 // Safe to share between threads. A model's key is its namespace and its name.
 class AwakeModels {
  public:
-  void wake(const Key& model);
-  void note_change(const Key& endpoint, const Key& model);
+  void wake(const ObjectKey& model);
+  void note_change(const ObjectKey& endpoint, const ObjectKey& model);
 
   struct Agenda {
-    std::set<Key> models;
+    std::set<ObjectKey> models;
     // Those that have changed since the last call.
-    std::set<Key> endpoints;
+    std::set<ObjectKey> endpoints;
   };
   Agenda take();
   // To be called each second for each. True if that has put it to sleep.
-  bool note_second(const Key& model, bool is_idle);
+  bool note_second(const ObjectKey& model, bool is_idle);
 
  private:
   std::mutex mutex_;
   // With the seconds for which each has been idle.
-  std::map<Key, int> idle_seconds_;
-  std::set<Key> changed_;
+  std::map<ObjectKey, int> idle_seconds_;
+  std::set<ObjectKey> changed_;
 };
 
 }  // namespace davit::controllers::autoscale

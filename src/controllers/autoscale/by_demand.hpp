@@ -8,7 +8,7 @@ namespace davit::controllers::autoscale {
 
 class ByDemand {
  public:
-  ByDemand(const kube::Client& client, const Key& model) : memory_(client, model) {}
+  ByDemand(const kube::Client& client, const ObjectKey& model) : memory_(client, model) {}
 
   // Every subject has a target. The oldest comes first, and its settings hold for all.
   void size(std::span<Subject* const> subjects, const Round& round);

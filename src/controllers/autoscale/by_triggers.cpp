@@ -6,16 +6,16 @@ namespace davit::controllers::autoscale {
 namespace {
 
 // The endpoint whose SageMaker metric the trigger asks for, if Davit serves it in the same namespace; else null.
-kube::Object own_endpoint(const api::Trigger& trigger, const std::string& space, const FindByEndpointName& find) {
+kube::Object own_endpoint(const api::Trigger& trigger, const std::string& ns, const FindByEndpointName& find) {
   const auto name = trigger.dimensions.find("EndpointName");
-  const bool is_known = trigger.space == "AWS/SageMaker" && scaling::InvocationLog::knows(trigger.metric);
-  return is_known && name != trigger.dimensions.end() ? find({space, name->second}) : nullptr;
+  const bool is_known = trigger.ns == "AWS/SageMaker" && scaling::InvocationLog::knows(trigger.metric);
+  return is_known && name != trigger.dimensions.end() ? find({ns, name->second}) : nullptr;
 }
 
-scaling::EndpointDemand demand_on(const Key& endpoint, const Round& round) {
+scaling::EndpointDemand demand_on(const ObjectKey& endpoint, const Round& round) {
   for (const scaling::Demand& pool : round.heard.pools) {
     const auto own = std::ranges::find(pool.endpoints, endpoint.name, &scaling::EndpointDemand::name);
-    if (pool.space == endpoint.space && own != pool.endpoints.end()) return *own;
+    if (pool.ns == endpoint.ns && own != pool.endpoints.end()) return *own;
   }
   return {};
 }
@@ -23,18 +23,19 @@ scaling::EndpointDemand demand_on(const Key& endpoint, const Round& round) {
 }  // namespace
 
 void drop_unusable_triggers(Subject& subject, const api::Grants& grants, const FindByEndpointName& find) {
-  const std::string& space = namespace_of(*subject.object);
+  const std::string& ns = namespace_of(*subject.object);
   std::erase_if(subject.scaling.triggers, [&](const api::Trigger& trigger) {
     std::string fault = trigger.fault;
-    if (fault.empty() && !own_endpoint(trigger, space, find)) {
-      if (const Result<> granted = check_grant(trigger, space, grants); !granted) fault = granted.error().text();
+    if (fault.empty() && !own_endpoint(trigger, ns, find)) {
+      if (const Result<> granted = check_grant(trigger, ns, grants); !granted) fault = granted.error().text();
     }
     if (!fault.empty()) subject.faults.push_back(fmt::format("the trigger {} is not used: {}", trigger.name, fault));
     return !fault.empty();
   });
 }
 
-Result<double> ByTriggers::read_counts(Meter& meter, const Key& endpoint, const Subject& subject, const Round& round) {
+Result<double> ByTriggers::read_counts(Meter& meter, const ObjectKey& endpoint, const Subject& subject,
+                                       const Round& round) {
   const api::Trigger& trigger = meter.trigger;
   if (round.is_tick) {
     meter.log.add(demand_on(endpoint, round), static_cast<int>(subject.target->census().serving.size()), round.now);

@@ -8,7 +8,7 @@
 namespace davit::controllers::autoscale {
 
 // The endpoint of a namespace that has an endpointName; null if there is none.
-using FindByEndpointName = std::function<kube::Object(const Key&)>;
+using FindByEndpointName = std::function<kube::Object(const ObjectKey&)>;
 
 // Moves the triggers that are malformed or not granted to the subject's faults.
 void drop_unusable_triggers(Subject& subject, const api::Grants& grants, const FindByEndpointName& find);
@@ -30,7 +30,8 @@ class ByTriggers {
     TimePoint due;
   };
 
-  static Result<double> read_counts(Meter& meter, const Key& endpoint, const Subject& subject, const Round& round);
+  static Result<double> read_counts(Meter& meter, const ObjectKey& endpoint, const Subject& subject,
+                                    const Round& round);
 
   scaling::TriggerRule rule_;
   std::vector<Meter> meters_;

@@ -22,7 +22,7 @@ void trim_endpoint(Json& object) {
   drop_last_applied(object);
 }
 
-Key model_of(const Json& endpoint) { return {namespace_of(endpoint), text_at(endpoint, "spec.modelName")}; }
+ObjectKey model_of(const Json& endpoint) { return {namespace_of(endpoint), text_at(endpoint, "spec.modelName")}; }
 
 // Whether it has nothing to decide until a request comes.
 bool is_asleep(const Subject& subject) {
@@ -33,7 +33,7 @@ bool is_asleep(const Subject& subject) {
 
 Strings words_for(const Json& endpoint) {
   Strings words{key_of(endpoint).text(),
-                "named " + Key{namespace_of(endpoint), text_at(endpoint, "spec.endpointName")}.text()};
+                "named " + ObjectKey{namespace_of(endpoint), text_at(endpoint, "spec.endpointName")}.text()};
   if (at(endpoint, "spec.autoScalingSpec").is_object()) words.push_back("sized " + model_of(endpoint).text());
   if (at(endpoint, "spec.intelligentRoutingSpec.autoScalingSpec").is_object()) words.emplace_back("sizing gateways");
   return words;
@@ -41,12 +41,12 @@ Strings words_for(const Json& endpoint) {
 
 kube::Object first_of(const std::vector<kube::Object>& objects) { return objects.empty() ? nullptr : objects.front(); }
 
-std::map<Key, Stall> stalls_in(const Heard& heard) {
-  std::map<Key, Stall> stalls;
+std::map<ObjectKey, Stall> stalls_in(const Heard& heard) {
+  std::map<ObjectKey, Stall> stalls;
   for (const scaling::Demand& pool : heard.pools) {
     for (const scaling::ReplicaDemand& replica : pool.replicas) {
       if (replica.stalled_seconds > 0) {
-        stalls[{pool.space, replica.name}] = {from_seconds(replica.stalled_seconds), replica.has_answered};
+        stalls[{pool.ns, replica.name}] = {from_seconds(replica.stalled_seconds), replica.has_answered};
       }
     }
   }
@@ -61,22 +61,22 @@ Controller::Controller(const kube::Client& client, Options options, ScalingBoard
       board_(board),
       endpoints_(
           client, kube::only_if(options_.sizes_endpoints, {kube::endpoints}),
-          {.query = {.space = options_.space},
+          {.query = {.ns = options_.ns},
            .on_change = [this](const Json& endpoint) { awake_.note_change(key_of(endpoint), model_of(endpoint)); },
            .index = words_for,
            .trim = trim_endpoint}),
-      variants_(client, kube::only_if(options_.sizes_variants, {kube::variants}), {.query = {.space = options_.space}}),
+      variants_(client, kube::only_if(options_.sizes_variants, {kube::variants}), {.query = {.ns = options_.ns}}),
       rivals_(client, kube::foreign_autoscalers,
-              {.query = {.space = options_.space},
+              {.query = {.ns = options_.ns},
                .trim =
                    [](Json& rival) {
                      rival["spec"] = {{"scaleTargetRef", at(rival, "spec.scaleTargetRef")}};
                      rival.erase("status");
                    }}),
-      selections_(client, trim_scaled_pod, [](const Key& /*owner*/) {}),
-      feed_(client, options_.own_space, [this] { bell_.ring(); }),
+      selections_(client, trim_scaled_pod, [](const ObjectKey& /*owner*/) {}),
+      feed_(client, options_.own_ns, [this] { bell_.ring(); }),
       sources_(keys),
-      by_endpoint_name_([this](const Key& name) { return first_of(endpoints_.find("named " + name.text())); }),
+      by_endpoint_name_([this](const ObjectKey& name) { return first_of(endpoints_.find("named " + name.text())); }),
       thread_([this](const std::stop_token& stop) {
         for (const kube::Caches* caches : {&endpoints_, &variants_, &rivals_}) {
           for (const kube::Cache* cache : caches->caches()) cache->wait_until_synced(stop);
@@ -128,16 +128,16 @@ void Controller::run_round(const Round& round) {
   sources_.end_round();
 }
 
-void Controller::wake_endpoint(const Key& key) {
+void Controller::wake_endpoint(const ObjectKey& key) {
   if (const kube::Object endpoint = first_of(endpoints_.find(key.text()))) awake_.wake(model_of(*endpoint));
 }
 
 Orders Controller::read_orders(const Heard& heard) {
-  Orders orders{.variants = variants_.all(), .rivals = rivals_.all(), .find_endpoint = [this](const Key& key) {
+  Orders orders{.variants = variants_.all(), .rivals = rivals_.all(), .find_endpoint = [this](const ObjectKey& key) {
                   return first_of(endpoints_.find(key.text()));
                 }};
   for (const scaling::Demand& pool : heard.pools) {
-    if (pool.is_active() && !pool.endpoints.empty()) wake_endpoint({pool.space, pool.endpoints.front().name});
+    if (pool.is_active() && !pool.endpoints.empty()) wake_endpoint({pool.ns, pool.endpoints.front().name});
   }
   for (const auto* scalers : {&orders.variants, &orders.rivals}) {
     for (const kube::Object& scaler : *scalers) wake_endpoint(api::read_scale_target(*scaler).key);
@@ -148,23 +148,23 @@ Orders Controller::read_orders(const Heard& heard) {
   AwakeModels::Agenda agenda = awake_.take();
   sized_ = std::move(agenda.models);
   reviewed_.merge(agenda.endpoints);
-  for (const Key& model : sized_) {
+  for (const ObjectKey& model : sized_) {
     std::ranges::move(endpoints_.find("sized " + model.text()), std::back_inserter(orders.endpoints));
   }
   return orders;
 }
 
-std::set<Key> Controller::settle(const std::vector<Subject>& subjects, const Round& round) {
+std::set<ObjectKey> Controller::settle(const std::vector<Subject>& subjects, const Round& round) {
   if (!round.is_tick) return {};
-  std::set<Key> busy;
+  std::set<ObjectKey> busy;
   for (const Subject& subject : subjects) {
-    const Key model{namespace_of(*subject.object), subject.model};
+    const ObjectKey model{namespace_of(*subject.object), subject.model};
     const bool may_rest =
         round.heard.gateways > 0 && is_asleep(subject) && by_demand_.get(model, client_, model).is_saved();
     if (!may_rest) busy.insert(model);
   }
-  std::set<Key> endpoints;
-  for (const Key& model : sized_) {
+  std::set<ObjectKey> endpoints;
+  for (const ObjectKey& model : sized_) {
     if (!awake_.note_second(model, !busy.contains(model))) continue;
     for (const kube::Object& endpoint : endpoints_.find("sized " + model.text())) endpoints.insert(key_of(*endpoint));
   }
@@ -179,8 +179,8 @@ Target* Controller::resolve(const api::ScaleTarget& reference, const Round& roun
 }
 
 void Controller::size(std::vector<Subject>& subjects, const Round& round) {
-  std::map<Key, std::vector<Subject*>> models;
-  std::set<Key> unsure;
+  std::map<ObjectKey, std::vector<Subject*>> models;
+  std::set<ObjectKey> unsure;
   for (Subject& subject : subjects) {
     drop_unusable_triggers(subject, options_.grants, by_endpoint_name_);
     if (!subject.scaling.triggers.empty()) {
@@ -188,7 +188,7 @@ void Controller::size(std::vector<Subject>& subjects, const Round& round) {
       if (subject.target != nullptr) rule.size(subject, round, by_endpoint_name_);
       continue;
     }
-    const Key model{namespace_of(*subject.object), subject.model};
+    const ObjectKey model{namespace_of(*subject.object), subject.model};
     std::vector<Subject*>& variants = models[model];
     if (subject.target != nullptr) variants.push_back(&subject);
     // The others must not make up for a variant that has only been lost sight of.
@@ -204,7 +204,7 @@ void Controller::size(std::vector<Subject>& subjects, const Round& round) {
 void Controller::size_gateways(const Round& round) {
   const std::vector<kube::Object> endpoints = endpoints_.find("sizing gateways");
   if (options_.gateways.empty() || (endpoints.empty() && !has_sized_gateways_)) return;
-  Subject highest{.reference = {.kind = "Deployment", .key = {options_.own_space, options_.gateways}},
+  Subject highest{.reference = {.kind = "Deployment", .key = {options_.own_ns, options_.gateways}},
                   .replicas = options_.least_gateways};
   highest.target = resolve(highest.reference, round, highest.unresolved);
   const auto is_rival = [&](const kube::Object& other) {
@@ -250,12 +250,12 @@ void Controller::share_gpus(std::vector<Subject>& subjects, TimePoint now) {
   for (const Subject& subject : subjects) {
     if (!subject.replicas || !subject.rival.empty()) continue;
     const Census& census = subject.target->census();
-    const std::string& space = namespace_of(*subject.object);
+    const std::string& ns = namespace_of(*subject.object);
     const int priority = subject.settings.priority;
-    const bool is_granted = options_.grants.check(space, "priorities", std::to_string(priority)).has_value();
+    const bool is_granted = options_.grants.check(ns, "priorities", std::to_string(priority)).has_value();
     users.push_back({.name = subject.reference.identity(),
-                     .model = Key{space, subject.model}.text(),
-                     .space = space,
+                     .model = ObjectKey{ns, subject.model}.text(),
+                     .ns = ns,
                      .accelerator = subject.endpoint
                                         ? text_at_or(*subject.endpoint, "spec.instanceType", accelerator_of(subject))
                                         : accelerator_of(subject),
@@ -322,8 +322,8 @@ Result<> Controller::update_variant(const Subject& subject, const Ledger& ledger
 }
 
 void Controller::report(const std::vector<Subject>& subjects, const Orders& orders,
-                        const std::set<Key>& fallen_asleep) {
-  std::map<Key, std::optional<Condition>> conditions;
+                        const std::set<ObjectKey>& fallen_asleep) {
+  std::map<ObjectKey, std::optional<Condition>> conditions;
   for (const Subject& subject : subjects) {
     const Ledger& ledger = ledgers_.at(uid_of(*subject.object));
     const bool is_duplicate = subject.unresolved && subject.unresolved->code == Code::already_exists;
@@ -339,7 +339,7 @@ void Controller::report(const std::vector<Subject>& subjects, const Orders& orde
     if (target.kind != "Deployment" || !orders.find_endpoint(target.key)) continue;
     conditions.try_emplace(target.key, left_to(fmt::format("the {} {}", text_at(*rival, "kind"), name_of(*rival))));
   }
-  for (const Key& endpoint : std::exchange(reviewed_, {})) conditions.try_emplace(endpoint);
+  for (const ObjectKey& endpoint : std::exchange(reviewed_, {})) conditions.try_emplace(endpoint);
   for (const auto& [endpoint, condition] : conditions) {
     if (condition && !fallen_asleep.contains(endpoint)) reviewed_.insert(endpoint);
   }

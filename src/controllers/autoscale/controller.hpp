@@ -16,9 +16,9 @@ namespace davit::controllers::autoscale {
 
 struct Options {
   // Empty for all namespaces.
-  std::string space;
+  std::string ns;
   // Where gateways register.
-  std::string own_space;
+  std::string own_ns;
   api::Grants grants;
   bool sizes_endpoints = true;
   bool sizes_variants = true;
@@ -39,17 +39,17 @@ class Controller {
  private:
   void run();
   void run_round(const Round& round);
-  void wake_endpoint(const Key& key);
+  void wake_endpoint(const ObjectKey& key);
   Orders read_orders(const Heard& heard);
   // Gives the endpoints of the models that have fallen asleep.
-  std::set<Key> settle(const std::vector<Subject>& subjects, const Round& round);
+  std::set<ObjectKey> settle(const std::vector<Subject>& subjects, const Round& round);
   Target* resolve(const api::ScaleTarget& reference, const Round& round, std::optional<Error>& unresolved);
   void size(std::vector<Subject>& subjects, const Round& round);
   void size_gateways(const Round& round);
   void share_gpus(std::vector<Subject>& subjects, TimePoint now);
   void act(Subject& subject, TimePoint now);
   [[nodiscard]] Result<> update_variant(const Subject& subject, const Ledger& ledger) const;
-  void report(const std::vector<Subject>& subjects, const Orders& orders, const std::set<Key>& fallen_asleep);
+  void report(const std::vector<Subject>& subjects, const Orders& orders, const std::set<ObjectKey>& fallen_asleep);
 
   const kube::Client& client_;
   Options options_;
@@ -66,13 +66,13 @@ class Controller {
 
   // These belong to the thread. What a round does not use is dropped at its end.
   Recurring<std::string, Target> targets_;
-  Recurring<Key, ByDemand> by_demand_;
+  Recurring<ObjectKey, ByDemand> by_demand_;
   Recurring<std::string, ByTriggers> by_triggers_;
   Ledgers ledgers_;
   // The models that the present round sizes.
-  std::set<Key> sized_;
+  std::set<ObjectKey> sized_;
   // The endpoints whose conditions it must give again, or else withdraw.
-  std::set<Key> reviewed_;
+  std::set<ObjectKey> reviewed_;
   bool has_sized_gateways_ = false;
   // Those that have had their Event, by the endpoint's uid.
   std::set<std::pair<std::string, std::string>> gateway_faults_;

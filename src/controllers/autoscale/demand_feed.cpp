@@ -13,8 +13,8 @@ constexpr Duration presumed_dead_after = 1min;
 constexpr size_t max_report_bytes = size_t{64} << 20;
 
 // A pool is known by its namespace and its oldest endpoint.
-Key identity_of(const scaling::Demand& demand) {
-  return {demand.space, demand.endpoints.empty() ? "" : demand.endpoints.front().name};
+ObjectKey identity_of(const scaling::Demand& demand) {
+  return {demand.ns, demand.endpoints.empty() ? "" : demand.endpoints.front().name};
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ class DemandFeed::Stream {
   [[nodiscard]] const Json& secret() const { return *secret_; }
 
   // False if it is silent.
-  bool add_to(std::map<Key, scaling::Demand>& total, bool consume) {
+  bool add_to(std::map<ObjectKey, scaling::Demand>& total, bool consume) {
     const std::scoped_lock lock(mutex_);
     if (Clock::now() - heard_at_ > silence_limit) return false;
     for (auto& [key, demand] : pools_) {
@@ -79,7 +79,7 @@ class DemandFeed::Stream {
       heard_at_ = Clock::now();
       // A pool that is left out has fallen idle, and only its counts remain to be read.
       for (auto& [key, demand] : pools_) {
-        scaling::Demand idle{.space = demand.space, .typical = demand.typical, .replicas = demand.replicas};
+        scaling::Demand idle{.ns = demand.ns, .typical = demand.typical, .replicas = demand.replicas};
         demand.follow_with(std::move(idle));
       }
       for (scaling::Demand& demand : report) {
@@ -95,20 +95,20 @@ class DemandFeed::Stream {
   kube::Object secret_;
   std::mutex mutex_;
   TimePoint heard_at_;
-  std::map<Key, scaling::Demand> pools_;
+  std::map<ObjectKey, scaling::Demand> pools_;
   std::jthread thread_;
 };
 
-DemandFeed::DemandFeed(const kube::Client& client, const std::string& space, std::function<void()> on_held)
+DemandFeed::DemandFeed(const kube::Client& client, const std::string& ns, std::function<void()> on_held)
     : client_(client),
       on_held_(std::move(on_held)),
       registrations_(client, kube::secrets,
-                     {.query = {space, std::string(api::gateway_label)},
+                     {.query = {ns, std::string(api::gateway_label)},
                       .on_change = [this](const Json& secret) { follow(key_of(secret)); }}) {}
 
 DemandFeed::~DemandFeed() = default;
 
-void DemandFeed::follow(const Key& secret) {
+void DemandFeed::follow(const ObjectKey& secret) {
   const kube::Object present = registrations_.get(secret);
   std::unique_ptr<Stream> ended;
   const std::scoped_lock lock(mutex_);
@@ -123,7 +123,7 @@ Heard DemandFeed::read(bool consume) {
   const bool is_listed = registrations_.is_synced();
   const std::scoped_lock lock(mutex_);
   Heard heard{.gateways = streams_.size(), .silent = is_listed ? 0U : 1U};
-  std::map<Key, scaling::Demand> total;
+  std::map<ObjectKey, scaling::Demand> total;
   for (const auto& [key, stream] : streams_) heard.silent += stream->add_to(total, consume) ? 0 : 1;
   for (auto& [key, demand] : total) heard.pools.push_back(std::move(demand));
   return heard;

@@ -17,7 +17,7 @@ struct Heard {
 class DemandFeed {
  public:
   // `on_held` is called, on another thread, when a report shows requests that have no replica to wait for.
-  DemandFeed(const kube::Client& client, const std::string& space, std::function<void()> on_held);
+  DemandFeed(const kube::Client& client, const std::string& ns, std::function<void()> on_held);
   ~DemandFeed();
 
   // With `consume`, what is counted is not counted again.
@@ -26,13 +26,13 @@ class DemandFeed {
  private:
   class Stream;
 
-  void follow(const Key& secret);
+  void follow(const ObjectKey& secret);
 
   const kube::Client& client_;
   std::function<void()> on_held_;
   http::Client transport_{{.use_proxy = false}};
   std::mutex mutex_;
-  std::map<Key, std::unique_ptr<Stream>> streams_;
+  std::map<ObjectKey, std::unique_ptr<Stream>> streams_;
   kube::Cache registrations_;
 };
 

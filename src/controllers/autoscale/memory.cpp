@@ -44,8 +44,8 @@ std::string format_learned(const scaling::Learned& learned) {
                  2);
 }
 
-Memory::Memory(const kube::Client& client, const Key& model)
-    : client_(client), model_(model.name), key_{model.space, "davit-scaling-" + sha256_hex(model.name).substr(0, 12)} {}
+Memory::Memory(const kube::Client& client, const ObjectKey& model)
+    : client_(client), model_(model.name), key_{model.ns, "davit-scaling-" + sha256_hex(model.name).substr(0, 12)} {}
 
 Result<scaling::Learned> Memory::load() {
   const Result<Json> stored = client_.get(kube::config_maps, key_);

@@ -13,7 +13,7 @@ std::string format_learned(const scaling::Learned& learned);
 class Memory {
  public:
   // The key is the namespace and the model's name.
-  Memory(const kube::Client& client, const Key& model);
+  Memory(const kube::Client& client, const ObjectKey& model);
 
   Result<scaling::Learned> load();
   // Whether `learned` is close enough to what was last saved.
@@ -24,7 +24,7 @@ class Memory {
  private:
   const kube::Client& client_;
   std::string model_;
-  Key key_;
+  ObjectKey key_;
   scaling::Learned saved_;
   TimePoint rests_until_;
 };

@@ -47,7 +47,7 @@ class Poller {
     Latest latest;
   };
 
-  Result<> poll(const Key& key, const std::stop_token& stop) {
+  Result<> poll(const ObjectKey& key, const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     const auto entry = entries_.find(key.name);
     if (entry == entries_.end()) return {};

@@ -97,7 +97,7 @@ Condition endpoint_condition(const Subject& subject, const Ledger& ledger) {
 metrics::Page write_gauges(const std::vector<Subject>& subjects, const Ledgers& ledgers,
                            const metrics::LatencyHistogram& rounds) {
   std::vector<const Subject*> variants;
-  std::set<Key> models;
+  std::set<ObjectKey> models;
   for (const Subject& subject : subjects) {
     if (!subject.is_variant() || !subject.replicas) continue;
     variants.push_back(&subject);

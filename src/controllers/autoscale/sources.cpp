@@ -20,7 +20,7 @@ Result<http::Response> send_query(const api::Trigger& trigger, const http::Clien
                         .headers = trigger.headers,
                         .timeout = 10s,
                         .stop = stop};
-  if (!trigger.space.empty()) request.url += "&namespace=" + percent_encode(trigger.space);
+  if (!trigger.ns.empty()) request.url += "&namespace=" + percent_encode(trigger.ns);
   const http::Url url = TRY(http::parse_url(trigger.address));
   if (!url.path.starts_with("/workspaces/ws-")) return client.send(request);
 
@@ -53,7 +53,7 @@ Result<double> read_trigger(const api::Trigger& trigger, const http::Client& cli
   if (trigger.source == api::Trigger::Source::prometheus) {
     value = TRY(read_prometheus(trigger, client, stop));
   } else {
-    const aws::MetricQuery query{trigger.space,     trigger.metric, trigger.dimensions,
+    const aws::MetricQuery query{trigger.ns,        trigger.metric, trigger.dimensions,
                                  trigger.statistic, trigger.period, trigger.window};
     value = TRY(aws::read_metric(query, WallClock::now(), stop)).value_or(trigger.when_empty);
   }
@@ -63,14 +63,14 @@ Result<double> read_trigger(const api::Trigger& trigger, const http::Client& cli
 
 }  // namespace
 
-Result<> check_grant(const api::Trigger& trigger, const std::string& space, const api::Grants& grants) {
-  return trigger.source == api::Trigger::Source::prometheus ? grants.check(space, "triggerAddresses", trigger.address)
-                                                            : grants.check(space, "cloudWatch", trigger.space);
+Result<> check_grant(const api::Trigger& trigger, const std::string& ns, const api::Grants& grants) {
+  return trigger.source == api::Trigger::Source::prometheus ? grants.check(ns, "triggerAddresses", trigger.address)
+                                                            : grants.check(ns, "cloudWatch", trigger.ns);
 }
 
 Poller<double>::Latest Sources::read(const api::Trigger& trigger, Duration polling) {
   const Duration interval = trigger.is_cached ? polling : std::min(polling, scaling::sync_period);
-  const Json question{trigger.address,        trigger.query,      trigger.headers,   trigger.space,
+  const Json question{trigger.address,        trigger.query,      trigger.headers,   trigger.ns,
                       trigger.metric,         trigger.dimensions, trigger.statistic, trigger.period.count(),
                       trigger.window.count(), trigger.when_empty, interval.count()};
   return triggers_.get(trigger.address, 2)

@@ -11,7 +11,7 @@
 namespace davit::controllers::autoscale {
 
 // Fails, naming the grant to add, unless the namespace may have Davit read it.
-Result<> check_grant(const api::Trigger& trigger, const std::string& space, const api::Grants& grants);
+Result<> check_grant(const api::Trigger& trigger, const std::string& ns, const api::Grants& grants);
 
 class Sources {
  public:

@@ -24,7 +24,7 @@ Subject read_variant(const kube::Object& object, const Orders& orders) {
   subject.scaling.down_delay = subject.settings.down_delay;
   // A price of nothing would make any number of replicas as good as the fewest.
   subject.price = std::clamp(parse_number<double>(text_at(spec, "variantCost")).value_or(10), 1e-4, 1e12);
-  const Key& key = subject.reference.key;
+  const ObjectKey& key = subject.reference.key;
   if (subject.reference.identity() == api::ScaleTarget{.kind = "Deployment", .key = key}.identity()) {
     subject.endpoint = orders.find_endpoint(key);
   }
@@ -40,7 +40,7 @@ Subject read_endpoint(const kube::Object& object) {
 }
 
 bool holds(const scaling::Demand& demand, const Subject& subject) {
-  if (demand.space != subject.reference.key.space) return false;
+  if (demand.ns != subject.reference.key.ns) return false;
   if (subject.endpoint) {
     return std::ranges::count(demand.endpoints, name_of(*subject.endpoint), &scaling::EndpointDemand::name) > 0;
   }

@@ -48,7 +48,7 @@ struct Orders {
   // Those with an autoScalingSpec whose models are awake. Each model's oldest comes first.
   std::vector<kube::Object> endpoints;
   std::vector<kube::Object> rivals;
-  std::function<kube::Object(const Key&)> find_endpoint;
+  std::function<kube::Object(const ObjectKey&)> find_endpoint;
 };
 
 // A target's count belongs to the first of another autoscaler, its oldest VariantAutoscaling, and its autoScalingSpec.

@@ -12,7 +12,7 @@ namespace {
 
 // For a count that someone else has changed. One that shows in the pods is read at once.
 constexpr Duration read_interval = 15s;
-constexpr Duration retry_interval = 2s;
+constexpr Duration write_retry_interval = 2s;
 constexpr Duration creation_patience = 15s;
 constexpr Duration longest_start = 1h;
 constexpr std::array template_paths{"spec.template", "spec.leaderWorkerTemplate.leaderTemplate",
@@ -69,7 +69,7 @@ Target::Target(const kube::Client& client, kube::PodSelections& selections, api:
     : client_(client),
       selections_(selections),
       reference_(std::move(reference)),
-      owner_{reference_.key.space, reference_.identity()} {}
+      owner_{reference_.key.ns, reference_.identity()} {}
 
 Target::~Target() { selections_.release(owner_); }
 
@@ -79,7 +79,7 @@ Result<> Target::refresh(TimePoint now) {
       pods ? std::ranges::count_if(*pods, [](const kube::Object& pod) { return !is_deleting(*pod); }) : 0;
   if (std::exchange(pod_count_, staying) != staying || now >= read_due_) {
     outcome_ = read_scale();
-    read_due_ = now + (outcome_ ? read_interval : retry_interval);
+    read_due_ = now + (outcome_ ? read_interval : write_retry_interval);
     if (failed_with(outcome_, Code::not_found)) resource_.reset();
     pods = selections_.select(owner_, selector_);
   }

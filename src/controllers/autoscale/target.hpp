@@ -52,7 +52,7 @@ class Target {
   const kube::Client& client_;
   kube::PodSelections& selections_;
   api::ScaleTarget reference_;
-  Key owner_;
+  ObjectKey owner_;
   std::optional<kube::Resource> resource_;
   Result<> outcome_;
   TimePoint read_due_;

@@ -44,7 +44,7 @@ bool lacks_any(const weights::Listing& cached, const std::string& rest, const we
 Json Match::marks(const std::string& claim_name) const {
   Json metadata{{"labels", {{api::cache_label, cache.key.name}}},
                 {"annotations", {{api::cache_uri_annotation, cache.uri}, {api::cache_claim_annotation, claim_name}}}};
-  set_unless_empty(metadata["labels"], std::string(api::cache_namespace_label), cache.key.space);
+  set_unless_empty(metadata["labels"], std::string(api::cache_namespace_label), cache.key.ns);
   return metadata;
 }
 
@@ -57,11 +57,11 @@ Json Match::volume(const std::string& name, const fs::path& local_root) const {
       {"hostPath", {{"path", api::volume_of(local_root, cache.copy_name()).native()}, {"type", "DirectoryOrCreate"}}}};
 }
 
-Catalogue::Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_space)
+Catalogue::Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_namespace)
     : caches_(client, kube::model_cache_kinds, {.on_change = std::bind_front(&Catalogue::announce, this)}),
       groups_(client, kube::node_groups, {.on_change = std::bind_front(&Catalogue::announce, this)}),
       pins_(client, kube::config_maps,
-            {.query = {agent_space, std::string(api::copy_label)},
+            {.query = {agent_namespace, std::string(api::copy_label)},
              .on_change = std::bind_front(&Catalogue::announce, this),
              .index = [](const Json& pin) { return Strings{label_of(pin, api::copy_label)}; },
              .trim = trim_pin}),
@@ -111,7 +111,7 @@ std::optional<Match> Catalogue::match(const Wish& wish) const {
   if (at(wish.user, "metadata.annotations").contains(api::no_cache_annotation)) return std::nullopt;
   Json marked{{"metadata", members_at(wish.marked, "metadata")}};
   marked["metadata"]["namespace"] = namespace_of(wish.user);
-  const Key kept = api::cache_used_by(marked);
+  const ObjectKey kept = api::cache_used_by(marked);
 
   std::vector<kube::Object> candidates = caches_.all();
   std::ranges::stable_sort(candidates, {}, [&](const kube::Object& object) {
@@ -126,7 +126,7 @@ std::optional<Match> Catalogue::match(const Wish& wish) const {
 std::optional<Match> Catalogue::match_one(const Wish& wish, const Json& object, bool is_kept) const {
   const api::ModelCache cache = api::read_cache(object);
   const std::optional<std::string> rest = cache.rest_of(wish.uri);
-  const bool is_visible = cache.key.space.empty() || cache.key.space == namespace_of(wish.user);
+  const bool is_visible = cache.key.ns.empty() || cache.key.ns == namespace_of(wish.user);
   const bool is_open = !is_deleting(object) && (!wish.needs_copy || integer_at(object, "status.copies.available") > 0);
   if (!rest || !is_visible || !(is_kept || is_open) || !api::is_label_value(cache.key.name)) return std::nullopt;
   if (lacks_any(listing_of(pins_, cache), *rest, wish.needs)) return std::nullopt;

@@ -49,8 +49,8 @@ class Catalogue {
     weights::Needs needs;
   };
 
-  // Without nodes there is this machine, which every group picks. Agents keep their pins in `agent_space`.
-  Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_space);
+  // Without nodes there is this machine, which every group picks. Agents keep their pins in `agent_namespace`.
+  Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_namespace);
 
   [[nodiscard]] Subscription subscribe(std::function<void(const Json&)> on_change);
   [[nodiscard]] std::vector<const kube::Cache*> watches() const;

@@ -49,7 +49,7 @@ Strings index_user(const Json& user) { return {api::cache_used_by(user).text()};
 
 Json entry_for(const api::ModelCache& cache, const std::string& group) {
   Json entry{{"modelName", cache.key.name}, {"sourceModelUri", cache.uri}, {"nodeGroup", group}};
-  set_unless_empty(entry, "namespace", cache.key.space);
+  set_unless_empty(entry, "namespace", cache.key.ns);
   set_unless_empty(entry, "serviceAccountName", cache.account);
   // Its parameters may hold a key, and a LocalModelNode is no Secret.
   if (!text_at(cache.storage, "key").empty()) entry["storage"]["key"] = text_at(cache.storage, "key");
@@ -80,7 +80,7 @@ Controller::Controller(const kube::Client& client, Options options, Catalogue& c
       loop_(queue_,
             {.name = "the model caches",
              .caches = watches(),
-             .reconcile = [this](const Key& /*key*/, const std::stop_token& /*stop*/) { return reconcile(); }}) {
+             .reconcile = [this](const ObjectKey& /*key*/, const std::stop_token& /*stop*/) { return reconcile(); }}) {
   queue_.add({});
 }
 
@@ -200,7 +200,7 @@ Observed Controller::observe(const api::ModelCache& cache, const Round& round) c
 
 Result<> Controller::keep_claims(const api::ModelCache& cache, const Observed& observed) {
   if (!volumes_) return {};
-  std::map<Key, kube::Object> groups_by_claim;
+  std::map<ObjectKey, kube::Object> groups_by_claim;
   for (const kube::Object& user : observed.users) {
     const std::string& claim = annotation_of(*user, api::cache_claim_annotation);
     for (const std::string& name : cache.groups) {

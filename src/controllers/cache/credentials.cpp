@@ -32,7 +32,7 @@ std::string header_lines(const std::string& headers) {
 class Composer {
  public:
   Composer(const kube::Client& client, const Options& options, const api::ModelCache& cache)
-      : client_(client), options_(options), cache_(cache), space_(is_tenants() ? cache.key.space : options.job_space) {}
+      : client_(client), options_(options), cache_(cache), ns_(is_tenants() ? cache.key.ns : options.job_namespace) {}
 
   Result<StringMap> run(const std::vector<Json>& containers) {
     if (!is_tenants()) TRY(take_container(containers));
@@ -47,27 +47,27 @@ class Composer {
   }
 
  private:
-  [[nodiscard]] bool is_tenants() const { return !cache_.key.space.empty(); }
+  [[nodiscard]] bool is_tenants() const { return !cache_.key.ns.empty(); }
 
   void set(std::string_view name, std::string_view value) {
     if (!trim(value).empty()) variables_.insert_or_assign(std::string(name), trim(value));
   }
 
   [[nodiscard]] Result<Json> get(const kube::Resource& resource, const std::string& name) const {
-    Result<Json> object = client_.get(resource, {space_, name});
+    Result<Json> object = client_.get(resource, {ns_, name});
     if (!failed_with(object, Code::not_found)) return object;
-    return fail(Code::not_found, "there is no {} \"{}\" in the namespace {}", resource.kind, name, space_);
+    return fail(Code::not_found, "there is no {} \"{}\" in the namespace {}", resource.kind, name, ns_);
   }
 
   // A tenant's credentials are its own, unless it is granted those of this name that KServe would have used.
   Result<> borrow(const std::string& name, const Error& absence) {
     if (!is_tenants() || absence.code != Code::not_found) return fail(absence);
-    const Result<> granted = options_.grants.check(cache_.key.space, "cacheCredentials", name);
+    const Result<> granted = options_.grants.check(cache_.key.ns, "cacheCredentials", name);
     if (!granted) {
-      return fail(absence).next_step("create it, or, to use the one in {}, {}", options_.job_space,
+      return fail(absence).next_step("create it, or, to use the one in {}, {}", options_.job_namespace,
                                      granted.error().next_step);
     }
-    space_ = options_.job_space;
+    ns_ = options_.job_namespace;
     return {};
   }
 
@@ -145,7 +145,7 @@ class Composer {
     const std::string& key = text_at(cache_.storage, "key");
     const auto read_entry = [&]() -> Result<Json> {
       const std::string text = entry_of(TRY(get(kube::secrets, "storage-config")), key);
-      if (text.empty()) return fail(Code::not_found, "the Secret storage-config in {} has no \"{}\"", space_, key);
+      if (text.empty()) return fail(Code::not_found, "the Secret storage-config in {} has no \"{}\"", ns_, key);
       // The parser's own message would quote the secret.
       Json entry = parse_json(decode_text(text)).value_or(Json());
       if (entry.is_object()) return entry;
@@ -195,7 +195,7 @@ class Composer {
     const Json key = parse_json(decode_text(value_of(variables_, weights::google_key_variable))).value_or(Json());
     if (text_at(key, "token_uri") != weights::google_token_url) addresses.push_back(text_at(key, "token_uri"));
     for (const std::string& address : addresses) {
-      if (!address.empty()) TRY(options_.grants.check(cache_.key.space, "sourceUrls", address));
+      if (!address.empty()) TRY(options_.grants.check(cache_.key.ns, "sourceUrls", address));
     }
     return {};
   }
@@ -204,7 +204,7 @@ class Composer {
   const Options& options_;
   const api::ModelCache& cache_;
   // Where credentials are looked up.
-  std::string space_;
+  std::string ns_;
   StringMap variables_;
 };
 

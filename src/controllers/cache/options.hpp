@@ -7,9 +7,9 @@ namespace davit::controllers::cache {
 
 struct Options {
   // Where agents find their orders and keep their pins.
-  std::string agent_space;
+  std::string agent_namespace;
   // Where the credentials of cluster-wide caches are. KServe runs its download jobs there.
-  std::string job_space = "kserve-localmodel-jobs";
+  std::string job_namespace = "kserve-localmodel-jobs";
   api::Grants grants;
   // Without nodes there are no volumes, labels or KServe services either.
   bool has_nodes = true;

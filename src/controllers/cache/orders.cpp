@@ -17,7 +17,7 @@ Orders::Orders(const kube::Client& client, const Options& options, const kube::C
     : client_(client),
       options_(options),
       secrets_(client, kube::secrets,
-               {.query = {options.agent_space, std::string(api::copy_label)}, .on_change = on_change}),
+               {.query = {options.agent_namespace, std::string(api::copy_label)}, .on_change = on_change}),
       pins_(pins) {}
 
 std::vector<const kube::Cache*> Orders::watches() const { return {&secrets_}; }
@@ -28,7 +28,7 @@ Result<api::Order> Orders::ensure(const api::ModelCache& cache) {
     const api::Order order = TRY(compose_order(client_, options_, cache, TRY(list_containers(client_))));
     composed = {cache, order, Clock::now() + (order.refusal.empty() ? lifetime : refusal_lifetime)};
   }
-  Json wanted = kube::secrets.stub({options_.agent_space, cache.order_name()});
+  Json wanted = kube::secrets.stub({options_.agent_namespace, cache.order_name()});
   wanted["metadata"]["labels"] = {{api::copy_label, cache.copy_name()}};
   wanted["data"] = composed.order.secret_data();
   const kube::Object stored = secrets_.get(key_of(wanted));

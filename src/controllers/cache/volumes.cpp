@@ -6,21 +6,21 @@
 namespace davit::controllers::cache {
 namespace {
 
-Key claim_of(const Json& volume) {
+ObjectKey claim_of(const Json& volume) {
   return {text_at(volume, "spec.claimRef.namespace"), text_at(volume, "spec.claimRef.name")};
 }
 
-Json labelled(const kube::Resource& resource, const Key& key, const std::string& copy, const Json& spec) {
+Json labelled(const kube::Resource& resource, const ObjectKey& key, const std::string& copy, const Json& spec) {
   Json object = resource.stub(key);
   object["metadata"]["labels"] = {{api::copy_label, copy}};
   object["spec"] = members_at(spec);
   return object;
 }
 
-Json render_volume(const std::string& name, const Key& claim, const std::string& copy, const Json& group) {
+Json render_volume(const std::string& name, const ObjectKey& claim, const std::string& copy, const Json& group) {
   Json volume = labelled(kube::volumes, {.name = name}, copy, at(group, "spec.persistentVolumeSpec"));
   Json& spec = volume["spec"];
-  spec["claimRef"] = {{"namespace", claim.space}, {"name", claim.name}};
+  spec["claimRef"] = {{"namespace", claim.ns}, {"name", claim.name}};
   spec["persistentVolumeReclaimPolicy"] = "Retain";
   // Only a local volume can be made read-only whatever a pod asks for.
   spec.erase("hostPath");
@@ -36,7 +36,7 @@ Volumes::Volumes(const kube::Client& client, const std::function<void(const Json
       claims_(client, kube::volume_claims, {.query = {.labels = std::string(api::copy_label)}, .on_change = on_change}),
       volumes_(client, kube::volumes, {.query = {.labels = std::string(api::copy_label)}, .on_change = on_change}) {}
 
-Result<> Volumes::ensure(const Key& claim, const api::ModelCache& cache, const Json& group) {
+Result<> Volumes::ensure(const ObjectKey& claim, const api::ModelCache& cache, const Json& group) {
   const std::string copy = cache.copy_name();
   if (wanted_.try_emplace(claim, copy).first->second != copy) {
     return fail(Code::already_exists, "another cache's claim is called {} too", claim.text())
@@ -66,8 +66,8 @@ Result<> Volumes::ensure(const Key& claim, const api::ModelCache& cache, const J
 }
 
 // KServe's name, unless a volume that is not for this claim has it: "a-b" in "c" and "a" in "b-c" give the same.
-std::string Volumes::volume_name_for(const Key& claim, const std::string& copy) const {
-  std::string usual = claim.name + '-' + claim.space;
+std::string Volumes::volume_name_for(const ObjectKey& claim, const std::string& copy) const {
+  std::string usual = claim.name + '-' + claim.ns;
   const Result<Json> taken = client_.get(kube::volumes, {.name = usual});
   const bool is_free = taken && claim_of(*taken) == claim && label_of(*taken, api::copy_label) == copy &&
                        !is_deleting(*taken) && text_at(*taken, "spec.claimRef.uid").empty();
@@ -76,9 +76,9 @@ std::string Volumes::volume_name_for(const Key& claim, const std::string& copy) 
 }
 
 Result<> Volumes::end_round() {
-  const std::map<Key, std::string> wanted = std::exchange(wanted_, {});
-  std::erase_if(foreign_, [&](const Key& claim) { return !wanted.contains(claim); });
-  const auto is_wanted = [&](const Key& claim, const Json& object) {
+  const std::map<ObjectKey, std::string> wanted = std::exchange(wanted_, {});
+  std::erase_if(foreign_, [&](const ObjectKey& claim) { return !wanted.contains(claim); });
+  const auto is_wanted = [&](const ObjectKey& claim, const Json& object) {
     return wanted.contains(claim) && wanted.at(claim) == label_of(object, api::copy_label);
   };
   for (const kube::Object& claim : claims_.all()) {

@@ -16,17 +16,17 @@ class Volumes {
   [[nodiscard]] std::vector<const kube::Cache*> watches() const { return {&claims_, &volumes_}; }
 
   // A claim that KServe made is left as it is.
-  Result<> ensure(const Key& claim, const api::ModelCache& cache, const Json& group);
+  Result<> ensure(const ObjectKey& claim, const api::ModelCache& cache, const Json& group);
   // Removes what has not been asked for since the last call. Only the objects go; the files are the agents' business.
   Result<> end_round();
 
  private:
-  [[nodiscard]] std::string volume_name_for(const Key& claim, const std::string& copy) const;
+  [[nodiscard]] std::string volume_name_for(const ObjectKey& claim, const std::string& copy) const;
 
   const kube::Client& client_;
   // With the copy that each shows.
-  std::map<Key, std::string> wanted_;
-  std::set<Key> foreign_;
+  std::map<ObjectKey, std::string> wanted_;
+  std::set<ObjectKey> foreign_;
   kube::Cache claims_;
   kube::Cache volumes_;
 };

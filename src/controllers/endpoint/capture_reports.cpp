@@ -5,11 +5,11 @@
 
 namespace davit::controllers::endpoint {
 
-CaptureReports::CaptureReports(const kube::Client& client, const std::string& home_space,
-                               std::function<void(const Key&)> on_change)
+CaptureReports::CaptureReports(const kube::Client& client, const std::string& home_ns,
+                               std::function<void(const ObjectKey&)> on_change)
     : on_change_(std::move(on_change)),
       registrations_(client, kube::secrets,
-                     {.query = {home_space, std::string(api::gateway_label)},
+                     {.query = {home_ns, std::string(api::gateway_label)},
                       .on_change = [this](const Json& /*secret*/) { gather(); }}) {}
 
 void CaptureReports::gather() {
@@ -28,7 +28,7 @@ void CaptureReports::gather() {
   for (const auto& [key, condition] : worst) on_change_(key);
 }
 
-Condition CaptureReports::condition_of(const Key& endpoint) const {
+Condition CaptureReports::condition_of(const ObjectKey& endpoint) const {
   const std::scoped_lock lock(mutex_);
   if (const auto found = worst_.find(endpoint); found != worst_.end()) return found->second;
   return {std::string(api::capture_condition), false, "NoGateway", "no gateway has reported on this endpoint"};

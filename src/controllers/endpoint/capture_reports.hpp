@@ -9,16 +9,17 @@ namespace davit::controllers::endpoint {
 class CaptureReports {
  public:
   // `on_change` is told each endpoint whose condition has changed.
-  CaptureReports(const kube::Client& client, const std::string& home_space, std::function<void(const Key&)> on_change);
+  CaptureReports(const kube::Client& client, const std::string& home_ns,
+                 std::function<void(const ObjectKey&)> on_change);
 
   // That of a gateway in trouble, if any is.
-  [[nodiscard]] Condition condition_of(const Key& endpoint) const;
+  [[nodiscard]] Condition condition_of(const ObjectKey& endpoint) const;
   [[nodiscard]] const kube::Cache& cache() const { return registrations_; }
 
  private:
   void gather();
 
-  std::function<void(const Key&)> on_change_;
+  std::function<void(const ObjectKey&)> on_change_;
   mutable std::mutex mutex_;
   api::CaptureReport worst_;
   kube::Cache registrations_;

@@ -19,9 +19,9 @@ constexpr std::string_view assignable_mark = "sagemaker.amazonaws.com/user-assig
 // For what no watch reports: a mended service account or quota, a freed name, a pod that outstays its grace period.
 constexpr Duration recheck_interval = 5s;
 
-Key endpoint_of(const Json& child) {
-  const std::string& space = namespace_of(child);
-  return {space.empty() ? label_of(child, namespace_label) : space, label_of(child, api::endpoint_label)};
+ObjectKey endpoint_of(const Json& child) {
+  const std::string& ns = namespace_of(child);
+  return {ns.empty() ? label_of(child, namespace_label) : ns, label_of(child, api::endpoint_label)};
 }
 
 Strings claimed_names(const Json& object) {
@@ -48,9 +48,9 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
       options_(std::move(options)),
       board_(board),
       catalogue_(catalogue),
-      resolver_(client, [this](const Key& key) { queue_.add(key); }),
+      resolver_(client, [this](const ObjectKey& key) { queue_.add(key); }),
       endpoints_(client, kube::endpoints,
-                 {.query = {.space = options_.space},
+                 {.query = {.ns = options_.ns},
                   .on_change = std::bind_front(&Controller::on_endpoint_change, this),
                   .index = claimed_names,
                   .trim = drop_last_applied,
@@ -67,24 +67,26 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
              .trim = trim_pod}),
       deployments_(client, kube::deployments, children_query(), std::bind_front(&Controller::on_child_change, this)),
       companions_(watch_companions()),
-      engine_watch_(client, pods_due_, endpoints_, pods_, board, keys, [this](const Key& key) { queue_.add(key); }),
-      capture_reports_(client, exposing.home_space, [this](const Key& key) { queue_.add(key); }),
-      exposure_(client, std::move(exposing), endpoints_, [this](const Key& key) { queue_.add(key); }),
+      engine_watch_(client, pods_due_, endpoints_, pods_, board, keys,
+                    [this](const ObjectKey& key) { queue_.add(key); }),
+      capture_reports_(client, exposing.home_ns, [this](const ObjectKey& key) { queue_.add(key); }),
+      exposure_(client, std::move(exposing), endpoints_, [this](const ObjectKey& key) { queue_.add(key); }),
       subscription_(catalogue == nullptr
                         ? nullptr
                         : catalogue->subscribe(std::bind_front(&Controller::on_catalogue_change, this))),
-      loop_(queue_, {.name = "endpoint",
-                     .caches = watches(),
-                     .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); },
-                     .workers = 4}) {
-  board_.listen({{.on_condition = [this](const Key& key) { queue_.add(key); },
-                  .on_stall = [this](const Key& pod) { pods_due_.add(pod); }}});
+      loop_(queue_,
+            {.name = "endpoint",
+             .caches = watches(),
+             .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) { return reconcile(key); },
+             .workers = 4}) {
+  board_.listen({{.on_condition = [this](const ObjectKey& key) { queue_.add(key); },
+                  .on_stall = [this](const ObjectKey& pod) { pods_due_.add(pod); }}});
 }
 
 Controller::~Controller() { board_.listen({}); }
 
 kube::Query Controller::children_query() const {
-  return {.space = options_.space, .labels = std::string(api::endpoint_children_selector)};
+  return {.ns = options_.ns, .labels = std::string(api::endpoint_children_selector)};
 }
 
 std::map<std::string, Children> Controller::watch_companions() {
@@ -92,7 +94,7 @@ std::map<std::string, Children> Controller::watch_companions() {
   if (options_.has_nodes) {
     resources.insert(resources.end(), {kube::disruption_budgets, kube::volume_claims, kube::network_policies});
   }
-  if (options_.has_nodes && options_.space.empty()) resources.push_back(kube::volumes);
+  if (options_.has_nodes && options_.ns.empty()) resources.push_back(kube::volumes);
   std::map<std::string, Children> companions;
   for (const kube::Resource& resource : resources) {
     companions.try_emplace(resource.kind, client_, resource, children_query(),
@@ -120,7 +122,7 @@ void Controller::on_child_change(const Json& child) { queue_.add(endpoint_of(chi
 void Controller::on_catalogue_change(const Json& object) {
   if (text_at(object, "kind") == kube::nodes.kind) return;
   const api::ModelCache cache = api::read_cache(object);
-  for (const Key& key : endpoints_.keys()) {
+  for (const ObjectKey& key : endpoints_.keys()) {
     const kube::Object endpoint = endpoints_.get(key);
     if (!endpoint) continue;
     const bool is_concerned = cache.uri.empty()
@@ -137,7 +139,7 @@ std::vector<const kube::Cache*> Controller::watches() const {
   return all;
 }
 
-Result<> Controller::reconcile(const Key& key) {
+Result<> Controller::reconcile(const ObjectKey& key) {
   const kube::Object object = endpoints_.get(key);
   const std::optional<exposure::Report> exposed = exposure_.consider(key, object);
   TRY(remove_volumes(key, object));
@@ -195,7 +197,7 @@ Result<> Controller::converge(const Json& object, Observed& observed, Attempt& a
     }
     TRY(children->second.ensure(companion, object));
     if (children->first == kube::volumes.kind) {
-      const Key claim{namespace_of(object), name_of(companion)};
+      const ObjectKey claim{namespace_of(object), name_of(companion)};
       TRY(hasten_binding(client_, companions_.at(kube::volume_claims.kind).cache().get(claim),
                          children->second.cache().get(key_of(companion))));
     }
@@ -230,14 +232,14 @@ Result<> Controller::write_deployment(const Inputs& inputs, Observed& observed, 
 }
 
 Result<> Controller::check_service_account(const Inputs& inputs) const {
-  const Key key{inputs.endpoint.key.space, text_at(inputs.spec("kubernetes.serviceAccountName"))};
+  const ObjectKey key{inputs.endpoint.key.ns, text_at(inputs.spec("kubernetes.serviceAccountName"))};
   const std::string_view field = "spec.kubernetes.serviceAccountName";
   if (key.name.empty()) return {};
   if (!options_.custom_service_accounts) {
     return fail(Code::invalid, "{}: custom service accounts are turned off", field)
         .next_step("an administrator can set the chart's customServiceAccounts");
   }
-  if (key.space == options_.own_space) {
+  if (key.ns == options_.own_ns) {
     return fail(Code::invalid, "{}: the accounts of Davit's own namespace cannot be used", field);
   }
   const Result<Json> account = client_.get(kube::service_accounts, key);
@@ -264,7 +266,7 @@ Result<> Controller::remove_network_policy(const Json& object) const {
 }
 
 // Only the API object goes. The file system is the user's, and is retained.
-Result<> Controller::remove_volumes(const Key& key, const kube::Object& object) const {
+Result<> Controller::remove_volumes(const ObjectKey& key, const kube::Object& object) const {
   const auto volumes = companions_.find(kube::volumes.kind);
   if (volumes == companions_.end()) return {};
   for (const kube::Object& volume : volumes->second.cache().all()) {

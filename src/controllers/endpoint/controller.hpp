@@ -30,13 +30,13 @@ class Controller {
   void on_catalogue_change(const Json& object);
   [[nodiscard]] std::vector<const kube::Cache*> watches() const;
 
-  Result<> reconcile(const Key& key);
+  Result<> reconcile(const ObjectKey& key);
   Result<> converge(const Json& object, Observed& observed, Attempt& attempt);
   Result<> write_deployment(const Inputs& inputs, Observed& observed, const Memo& before, const Memo& after);
   [[nodiscard]] Result<> check_service_account(const Inputs& inputs) const;
   [[nodiscard]] Result<> remove_deployment(const Json& object, const Observed& observed) const;
   [[nodiscard]] Result<> remove_network_policy(const Json& object) const;
-  [[nodiscard]] Result<> remove_volumes(const Key& key, const kube::Object& object) const;
+  [[nodiscard]] Result<> remove_volumes(const ObjectKey& key, const kube::Object& object) const;
   [[nodiscard]] std::vector<kube::Object> rivals_of(const Json& object) const;
   Result<> report(const Json& object, const Attempt& attempt, const Observed& observed, exposure::Report exposed);
 

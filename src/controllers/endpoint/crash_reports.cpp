@@ -38,7 +38,7 @@ void CrashReports::explain(const Json& endpoint, std::vector<kube::Object>& pods
   reports_[key_of(endpoint)] = std::move(reports);
 }
 
-void CrashReports::forget(const Key& endpoint) {
+void CrashReports::forget(const ObjectKey& endpoint) {
   const std::scoped_lock lock(mutex_);
   reports_.erase(endpoint);
 }

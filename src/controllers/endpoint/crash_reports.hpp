@@ -15,7 +15,7 @@ class CrashReports {
   // Makes the engine's own error the message of each exit that a pod has not recovered from, and records an Event for
   // each new one. Only one thread at a time may ask about an endpoint.
   void explain(const Json& endpoint, std::vector<kube::Object>& pods);
-  void forget(const Key& endpoint);
+  void forget(const ObjectKey& endpoint);
 
  private:
   struct Report {
@@ -32,7 +32,7 @@ class CrashReports {
   const kube::Client& client_;
   std::mutex mutex_;
   // By endpoint, and then by the pod's uid.
-  std::map<Key, std::map<std::string, Report>> reports_;
+  std::map<ObjectKey, std::map<std::string, Report>> reports_;
 };
 
 }  // namespace davit::controllers::endpoint

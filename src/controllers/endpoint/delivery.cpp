@@ -118,8 +118,7 @@ Json copy_container(const Inputs& inputs, const std::string& sub_path, const std
 
 // Each namespace has its own part of a node's store, so that none can name another's private files.
 Json store_volume(const Inputs& inputs) {
-  const fs::path path =
-      fs::path(inputs.options.store_path) / (inputs.options.has_nodes ? inputs.endpoint.key.space : "");
+  const fs::path path = fs::path(inputs.options.store_path) / (inputs.options.has_nodes ? inputs.endpoint.key.ns : "");
   return {{"name", api::store_volume}, {"hostPath", {{"path", path.native()}, {"type", "DirectoryOrCreate"}}}};
 }
 

@@ -26,7 +26,7 @@ Duration StallTimer::observe(const engines::Reading& reading, TimePoint now) {
 
 EngineWatch::EngineWatch(const kube::Client& client, kube::WorkQueue& pods_due, const kube::Cache& endpoints,
                          const kube::Cache& pods, const ScalingBoard& board, const EngineKeys& keys,
-                         std::function<void(const Key&)> on_news)
+                         std::function<void(const ObjectKey&)> on_news)
     : client_(client),
       queue_(pods_due),
       endpoints_(endpoints),
@@ -49,10 +49,10 @@ std::string EngineWatch::error_of(const std::vector<kube::Object>& pods) const {
   return {};
 }
 
-Result<> EngineWatch::check(const Key& key, const std::stop_token& stop) {
+Result<> EngineWatch::check(const ObjectKey& key, const std::stop_token& stop) {
   const kube::Object pod = pods_.get(key);
   const kube::Object object =
-      pod && api::is_serving(*pod) ? endpoints_.get({key.space, label_of(*pod, api::endpoint_label)}) : nullptr;
+      pod && api::is_serving(*pod) ? endpoints_.get({key.ns, label_of(*pod, api::endpoint_label)}) : nullptr;
   const api::Endpoint endpoint = object ? api::read_endpoint(*object) : api::Endpoint();
   std::unique_lock lock(mutex_);
   if (!object || !endpoint.metrics.enabled) {

@@ -26,7 +26,7 @@ class EngineWatch {
   // `on_news` is told each endpoint whose `error_of` may have changed.
   EngineWatch(const kube::Client& client, kube::WorkQueue& pods_due, const kube::Cache& endpoints,
               const kube::Cache& pods, const ScalingBoard& board, const EngineKeys& keys,
-              std::function<void(const Key&)> on_news);
+              std::function<void(const ObjectKey&)> on_news);
 
   // Why the metrics of one of these pods cannot be read; empty if all can.
   [[nodiscard]] std::string error_of(const std::vector<kube::Object>& pods) const;
@@ -39,7 +39,7 @@ class EngineWatch {
     bool has_announced_stall = false;
   };
 
-  Result<> check(const Key& key, const std::stop_token& stop);
+  Result<> check(const ObjectKey& key, const std::stop_token& stop);
   [[nodiscard]] Result<> heed_gateways(const Json& pod, const Json& endpoint, Entry& entry) const;
   [[nodiscard]] Result<> replace(const Json& pod, const Json& endpoint, Duration limit) const;
 
@@ -49,9 +49,9 @@ class EngineWatch {
   const kube::Cache& pods_;
   const ScalingBoard& board_;
   const EngineKeys& keys_;
-  std::function<void(const Key&)> on_news_;
+  std::function<void(const ObjectKey&)> on_news_;
   mutable std::mutex mutex_;
-  std::map<Key, Entry> entries_;
+  std::map<ObjectKey, Entry> entries_;
   kube::ControlLoop loop_;
 };
 

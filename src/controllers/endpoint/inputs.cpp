@@ -22,7 +22,7 @@ Result<> check_source(const api::Endpoint& endpoint, const Options& options) {
   const bool names_another = !source.dns_name.empty() && !(source.dns_name.starts_with(source.origin + ".fsx.") &&
                                                            source.dns_name.ends_with(".amazonaws.com"));
   const Result<> granted =
-      options.grants.check(endpoint.key.space, "fileSystems", names_another ? source.dns_name : source.origin);
+      options.grants.check(endpoint.key.ns, "fileSystems", names_another ? source.dns_name : source.origin);
   if (!granted) return fail(granted.error()).within("spec.modelSourceConfig.fsxStorage");
   return {};
 }

@@ -7,7 +7,7 @@ namespace davit::controllers::endpoint {
 
 struct Options {
   // Empty for all namespaces.
-  std::string space;
+  std::string ns;
   // The image whose `davit` fetches weights in init containers, and the variables that it is given.
   std::string helper_image = "davit";
   StringMap helper_environment;
@@ -27,7 +27,7 @@ struct Options {
   Json engine_peers;
   bool custom_service_accounts = false;
   // Davit's own namespace, whose service accounts no endpoint may use.
-  std::string own_space;
+  std::string own_ns;
 
   struct Inapplicable {
     Strings paths;

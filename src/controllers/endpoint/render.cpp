@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view nominal_fsx_size = "1200Gi";
 
 Json child(const kube::Resource& resource, const Inputs& inputs, const std::string& name, Json spec) {
-  Json object = resource.stub({inputs.endpoint.key.space, name});
+  Json object = resource.stub({inputs.endpoint.key.ns, name});
   object["metadata"]["labels"] = inputs.labels();
   if (!uid_of(inputs.object).empty()) {
     object["metadata"]["ownerReferences"] = Json::array({reference_to(inputs.object)});
@@ -42,17 +42,17 @@ Json network_policy(const Inputs& inputs) {
 
 void add_fsx_volume(const Inputs& inputs, std::vector<Json>& children) {
   const api::ModelSource& source = inputs.endpoint.source;
-  const std::string& space = inputs.endpoint.key.space;
+  const std::string& ns = inputs.endpoint.key.ns;
   const std::string name = fsx_claim_name(inputs);
   const Json common{{"accessModes", {"ReadWriteMany"}}, {"storageClassName", ""}};
 
   Json volume = kube::volumes.stub({.name = name});
   volume["metadata"]["labels"] = inputs.selector();
-  volume["metadata"]["labels"].update({{namespace_label, space}, {owner_label, uid_of(inputs.object)}});
+  volume["metadata"]["labels"].update({{namespace_label, ns}, {owner_label, uid_of(inputs.object)}});
   volume["spec"] = {{"capacity", {{"storage", nominal_fsx_size}}},
                     {"persistentVolumeReclaimPolicy", "Retain"},
                     {"mountOptions", {"flock"}},
-                    {"claimRef", {{"namespace", space}, {"name", name}}},
+                    {"claimRef", {{"namespace", ns}, {"name", name}}},
                     {"csi",
                      {{"driver", "fsx.csi.aws.com"},
                       {"volumeHandle", source.origin},

@@ -33,11 +33,11 @@ void fill(std::string& field, const Json& looked_up, std::string_view name) {
 
 }  // namespace
 
-Resolver::Resolver(const kube::Client& client, std::function<void(const Key&)> on_answer)
+Resolver::Resolver(const kube::Client& client, std::function<void(const ObjectKey&)> on_answer)
     : client_(client), on_answer_(std::move(on_answer)), lookups_(on_answer_) {}
 
 Result<std::string> Resolver::resolve(Inputs& inputs, Memo& memo) {
-  const Key& key = inputs.endpoint.key;
+  const ObjectKey& key = inputs.endpoint.key;
   api::ModelSource& source = inputs.endpoint.source;
   if (!is_open(inputs)) {
     memo.origin.clear();
@@ -72,7 +72,7 @@ Result<Json> Resolver::find_commit(const api::Endpoint& endpoint, const std::sto
   if (!source.token.is_null()) {
     const std::string& name = text_at(source.token, "name");
     const std::string& entry = text_at(source.token, "key");
-    const Result<Json> secret = client_.get(kube::secrets, {endpoint.key.space, name});
+    const Result<Json> secret = client_.get(kube::secrets, {endpoint.key.ns, name});
     if (!secret && secret.error().code != Code::not_found) {
       return Json{{"unpinned", "the operator cannot read the token"}};
     }
@@ -82,7 +82,7 @@ Result<Json> Resolver::find_commit(const api::Endpoint& endpoint, const std::sto
                   "spec.modelSourceConfig.huggingFaceModel.tokenSecretRef: there is no Secret \"{}\" with the key "
                   "\"{}\"",
                   name, entry)
-          .next_step("create it in the namespace {}", endpoint.key.space);
+          .next_step("create it in the namespace {}", endpoint.key.ns);
     }
     if (!stored.empty()) access.token = trim(from_base64(stored).value_or(""));
   }
@@ -96,7 +96,7 @@ Result<Json> Resolver::find_commit(const api::Endpoint& endpoint, const std::sto
   return fail(commit.error()).within("spec.modelSourceConfig.huggingFaceModel");
 }
 
-void Resolver::set_limited(const Key& key, bool is_limited) {
+void Resolver::set_limited(const ObjectKey& key, bool is_limited) {
   std::unique_lock lock(mutex_);
   if (!is_limited) limited_.erase(key);
   const bool is_news = is_limited && limited_.insert(key).second;
@@ -104,7 +104,7 @@ void Resolver::set_limited(const Key& key, bool is_limited) {
   if (is_news) on_answer_(key);
 }
 
-bool Resolver::is_limited(const Key& key) const {
+bool Resolver::is_limited(const ObjectKey& key) const {
   const std::scoped_lock lock(mutex_);
   return limited_.contains(key);
 }

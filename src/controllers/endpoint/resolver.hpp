@@ -9,22 +9,22 @@ namespace davit::controllers::endpoint {
 class Resolver {
  public:
   // `on_answer` is told each endpoint that should be looked at again.
-  Resolver(const kube::Client& client, std::function<void(const Key&)> on_answer);
+  Resolver(const kube::Client& client, std::function<void(const ObjectKey&)> on_answer);
 
   // Completes the inputs' source from `memo`, and `memo` from the outside world. Gives what it waits for, if anything.
   Result<std::string> resolve(Inputs& inputs, Memo& memo);
-  void forget(const Key& key) { lookups_.forget(key); }
+  void forget(const ObjectKey& key) { lookups_.forget(key); }
 
  private:
   [[nodiscard]] Result<Json> find_commit(const api::Endpoint& endpoint, const std::stop_token& stop);
-  void set_limited(const Key& key, bool is_limited);
-  [[nodiscard]] bool is_limited(const Key& key) const;
+  void set_limited(const ObjectKey& key, bool is_limited);
+  [[nodiscard]] bool is_limited(const ObjectKey& key) const;
 
   const kube::Client& client_;
-  std::function<void(const Key&)> on_answer_;
+  std::function<void(const ObjectKey&)> on_answer_;
   mutable std::mutex mutex_;
   // The endpoints whose look-up has met the hub's rate limit.
-  std::set<Key> limited_;
+  std::set<ObjectKey> limited_;
   kube::Lookups lookups_;
 };
 

@@ -22,7 +22,9 @@ api::Exposure wish_of(const Json& object) {
   return wanted;
 }
 
-Key endpoint_of(const Json& secret) { return api::read_served_names(secret).value_or(api::ServedNames()).endpoint; }
+ObjectKey endpoint_of(const Json& secret) {
+  return api::read_served_names(secret).value_or(api::ServedNames()).endpoint;
+}
 
 // A site that is no longer the wanted one stays while a record leads to it. None outlasts its grants.
 void drop_idle_sites(Visit& visit) {
@@ -45,13 +47,13 @@ void drop_idle_sites(Visit& visit) {
 }  // namespace
 
 Controller::Controller(const kube::Client& client, Options options, const kube::Cache& endpoints,
-                       std::function<void(const Key&)> on_news)
+                       std::function<void(const ObjectKey&)> on_news)
     : client_(client),
       options_(std::move(options)),
       endpoints_(endpoints),
       on_news_(std::move(on_news)),
       secrets_(client, kube::secrets,
-               {.query = {options_.home_space, std::string(api::served_names_label)},
+               {.query = {options_.home_ns, std::string(api::served_names_label)},
                 .on_change = std::bind_front(&Controller::on_secret_change, this),
                 .trim =
                     [](Json& secret) {
@@ -66,14 +68,14 @@ Controller::Controller(const kube::Client& client, Options options, const kube::
 
 // A Secret that has gone is made again, and one whose endpoint went unseen is removed.
 void Controller::on_secret_change(const Json& secret) {
-  const Key key = endpoint_of(secret);
-  if (key.name.empty() || (!options_.space.empty() && key.space != options_.space)) return;
+  const ObjectKey key = endpoint_of(secret);
+  if (key.name.empty() || (!options_.ns.empty() && key.ns != options_.ns)) return;
   const bool is_gone = !secrets_.get(key_of(secret));
   const std::scoped_lock lock(mutex_);
   if (is_gone == entries_.contains(key)) queue_.add(key);
 }
 
-std::optional<Report> Controller::consider(const Key& key, const kube::Object& object) {
+std::optional<Report> Controller::consider(const ObjectKey& key, const kube::Object& object) {
   const std::scoped_lock lock(mutex_);
   if (!object) {
     if (entries_.erase(key) > 0) queue_.add(key);
@@ -90,7 +92,7 @@ std::optional<Report> Controller::consider(const Key& key, const kube::Object& o
   return std::nullopt;
 }
 
-Result<> Controller::reconcile(const Key& key, const std::stop_token& stop) {
+Result<> Controller::reconcile(const ObjectKey& key, const std::stop_token& stop) {
   const kube::Object stored = endpoints_.get(key);
   const Json none;
   const Json& object = stored ? *stored : none;
@@ -136,9 +138,9 @@ Result<> Controller::serve_certificate(Visit& visit, const std::string& ingress_
 }
 
 // The holder is not named, since it may be another tenant's.
-Result<> Controller::check_unclaimed(const Key& key, const Strings& domains) const {
+Result<> Controller::check_unclaimed(const ObjectKey& key, const Strings& domains) const {
   for (const Json& secret :
-       TRY(client_.list(kube::secrets, {options_.home_space, std::string(api::served_names_label)}))) {
+       TRY(client_.list(kube::secrets, {options_.home_ns, std::string(api::served_names_label)}))) {
     const api::ServedNames other = api::read_served_names(secret).value_or(api::ServedNames());
     for (const api::Site& site : other.sites) {
       const auto taken = std::ranges::find_first_of(domains, site.domains);

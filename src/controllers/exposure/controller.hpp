@@ -11,10 +11,10 @@ class Controller {
  public:
   // `on_news` is told each endpoint for which `consider` should be called again.
   Controller(const kube::Client& client, Options options, const kube::Cache& endpoints,
-             std::function<void(const Key&)> on_news);
+             std::function<void(const ObjectKey&)> on_news);
 
   // Takes note of what the endpoint, which may be null, asks for now. Empty until there is a report on that.
-  std::optional<Report> consider(const Key& key, const kube::Object& object);
+  std::optional<Report> consider(const ObjectKey& key, const kube::Object& object);
 
  private:
   struct Entry {
@@ -25,17 +25,17 @@ class Controller {
   };
 
   void on_secret_change(const Json& secret);
-  Result<> reconcile(const Key& key, const std::stop_token& stop);
+  Result<> reconcile(const ObjectKey& key, const std::stop_token& stop);
   Result<> serve_certificate(Visit& visit, const std::string& ingress_class);
-  [[nodiscard]] Result<> check_unclaimed(const Key& key, const Strings& domains) const;
+  [[nodiscard]] Result<> check_unclaimed(const ObjectKey& key, const Strings& domains) const;
   void conclude(const Visit& visit, Report report);
 
   const kube::Client& client_;
   Options options_;
   const kube::Cache& endpoints_;
-  std::function<void(const Key&)> on_news_;
+  std::function<void(const ObjectKey&)> on_news_;
   std::mutex mutex_;
-  std::map<Key, Entry> entries_;
+  std::map<ObjectKey, Entry> entries_;
   // Held from seeing that a domain is free until it has been taken.
   std::mutex claiming_;
   kube::WorkQueue queue_;

@@ -10,7 +10,7 @@ namespace {
 const kube::Resource ingresses{"networking.k8s.io/v1", "Ingress", "ingresses"};
 const kube::Resource ingress_classes{"networking.k8s.io/v1", "IngressClass", "ingressclasses", false};
 
-Key service_key(const Options& options) { return {options.home_space, options.gateway_service}; }
+ObjectKey service_key(const Options& options) { return {options.home_ns, options.gateway_service}; }
 
 // One group shares one load balancer among all endpoints. Its idle timeout must outlast a request that waits for a
 // model.
@@ -27,7 +27,7 @@ Result<Json> render_ingress(const Visit& visit, const std::string& ingress_class
     ingress["spec"]["rules"].push_back({{"host", site.domains.front()}, {"http", {{"paths", paths}}}});
   }
   for (const auto& [name, value] : StringMap{{"certificate-arn", join(arns, ",")},
-                                             {"group.name", visit.options.home_space},
+                                             {"group.name", visit.options.home_ns},
                                              {"listen-ports", R"([{"HTTPS":443}])"},
                                              {"load-balancer-attributes", "idle_timeout.timeout_seconds=1800"},
                                              {"target-type", "ip"},
@@ -56,9 +56,9 @@ Result<> keep_entrances(const Visit& visit, const std::string& ingress_class) {
   const Options& options = visit.options;
   if (options.gateway_service.empty()) return {};
   const std::vector<api::Site>& sites = visit.names.sites;
-  const std::string host = fmt::format("{}.{}.svc.cluster.local", options.gateway_service, options.home_space);
+  const std::string host = fmt::format("{}.{}.svc.cluster.local", options.gateway_service, options.home_ns);
   const Json alias{{"spec", {{"type", "ExternalName"}, {"externalName", host}}}};
-  TRY(keep_child(visit.client, kube::services, {visit.key().space, alias_name(visit.key())}, visit.object,
+  TRY(keep_child(visit.client, kube::services, {visit.key().ns, alias_name(visit.key())}, visit.object,
                  !sites.empty() && sites.front().origin.empty() ? alias : Json()));
   // The Ingress belongs to the Secret, and goes with it.
   if (visit.secret.is_null()) return {};

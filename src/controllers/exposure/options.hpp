@@ -8,9 +8,9 @@ namespace davit::controllers::exposure {
 
 struct Options {
   // The namespace of the endpoints; empty for all.
-  std::string space;
+  std::string ns;
   // Davit's own.
-  std::string home_space;
+  std::string home_ns;
   api::Grants grants;
   // The gateways' Service; empty if there is none.
   std::string gateway_service;

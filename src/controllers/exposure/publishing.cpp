@@ -10,11 +10,11 @@ namespace {
 
 // HyperPod's layout, in which a hash of the endpoint's name stands for the cluster's id.
 Result<std::string> object_name(const Visit& visit, const std::string& chain) {
-  const Key& key = visit.key();
+  const ObjectKey& key = visit.key();
   const WallTime created = parse_time(text_at(visit.object, "metadata.creationTimestamp")).value_or(WallTime());
   const WallTime expires = TRY(http::inspect_certificate(chain)).expires;
-  return fmt::format("{0}/{1}-{2}-{3}/{2}-certificate-{4}.pem", sha256_hex(key.text()).substr(0, 12), key.space,
-                     key.name, WallClock::to_time_t(created), WallClock::to_time_t(expires));
+  return fmt::format("{0}/{1}-{2}-{3}/{2}-certificate-{4}.pem", sha256_hex(key.text()).substr(0, 12), key.ns, key.name,
+                     WallClock::to_time_t(created), WallClock::to_time_t(expires));
 }
 
 Result<std::string> upload(Visit& visit, const std::string& uri, const std::string& chain) {
@@ -35,7 +35,7 @@ Result<std::string> upload(Visit& visit, const std::string& uri, const std::stri
 Result<std::string> publish_certificate(Visit& visit) {
   const bool has_one = visit.wanted.wants_certificate && !visit.names.sites.empty();
   const std::string chain = has_one ? visit.names.sites.front().certificate : "";
-  const Key map{visit.key().space, visit.key().name + "-certificate"};
+  const ObjectKey map{visit.key().ns, visit.key().name + "-certificate"};
   TRY(keep_child(visit.client, kube::config_maps, map, visit.object,
                  has_one ? Json{{"data", {{"ca.crt", chain}}}} : Json()));
   const std::string uri =

@@ -11,7 +11,7 @@ using Sets = std::vector<RecordSet>;
 // HyperPod's own, so that its records pass to Davit.
 constexpr std::string_view marker_start = "\"hyperpod-inference/owner=";
 
-std::string marker_of(const Key& owner) { return fmt::format("{}{}\"", marker_start, owner.text()); }
+std::string marker_of(const ObjectKey& owner) { return fmt::format("{}{}\"", marker_start, owner.text()); }
 
 bool is_address(const RecordSet& set, const std::string& domain) {
   return set.name == domain && (set.type == "A" || set.type == "AAAA" || set.type == "CNAME");
@@ -28,7 +28,7 @@ Strings markers_in(const Sets& sets) {
 }
 
 // Other text at the same name, such as a mail policy, stays.
-Sets without_own(const Key& owner, const std::string& domain, Sets sets) {
+Sets without_own(const ObjectKey& owner, const std::string& domain, Sets sets) {
   for (RecordSet& set : sets) {
     if (set.type == "TXT" && std::erase(set.values, marker_of(owner)) > 0) set.xml.clear();
   }
@@ -47,7 +47,7 @@ aws::RecordChanges difference(const Sets& before, const Sets& after) {
 
 }  // namespace
 
-Result<aws::RecordChanges> plan_record(const Key& owner, const RecordSet& wanted, const Sets& present) {
+Result<aws::RecordChanges> plan_record(const ObjectKey& owner, const RecordSet& wanted, const Sets& present) {
   const Strings markers = markers_in(present);
   const bool has_address =
       std::ranges::any_of(present, [&](const RecordSet& set) { return is_address(set, wanted.name); });
@@ -68,7 +68,7 @@ Result<aws::RecordChanges> plan_record(const Key& owner, const RecordSet& wanted
   return difference(present, after);
 }
 
-aws::RecordChanges plan_removal(const Key& owner, const std::string& domain, const Sets& present) {
+aws::RecordChanges plan_removal(const ObjectKey& owner, const std::string& domain, const Sets& present) {
   if (std::ranges::count(markers_in(present), marker_of(owner)) == 0) return {};
   return difference(present, without_own(owner, domain, present));
 }

@@ -11,9 +11,9 @@ inline std::string marker_name(const std::string& domain) { return "_owner." + d
 
 // `present` holds the sets at the domain and at its marker's name. Fails with Code::already_exists if they are
 // another's.
-Result<aws::RecordChanges> plan_record(const Key& owner, const aws::RecordSet& wanted,
+Result<aws::RecordChanges> plan_record(const ObjectKey& owner, const aws::RecordSet& wanted,
                                        const std::vector<aws::RecordSet>& present);
-aws::RecordChanges plan_removal(const Key& owner, const std::string& domain,
+aws::RecordChanges plan_removal(const ObjectKey& owner, const std::string& domain,
                                 const std::vector<aws::RecordSet>& present);
 
 }  // namespace davit::controllers::exposure

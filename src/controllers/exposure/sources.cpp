@@ -17,10 +17,10 @@ constexpr Duration authority_lifetime = 10 * lifetime;
 constexpr size_t max_domains = 100;
 
 Strings own_domains(const Visit& visit) {
-  const Key& key = visit.key();
-  Strings domains{fmt::format("{}.{}.localhost", key.name, key.space)};
+  const ObjectKey& key = visit.key();
+  Strings domains{fmt::format("{}.{}.localhost", key.name, key.ns)};
   if (visit.options.gateway_service.empty()) return domains;
-  const std::string service = fmt::format("{}.{}.svc", alias_name(key), key.space);
+  const std::string service = fmt::format("{}.{}.svc", alias_name(key), key.ns);
   domains.insert(domains.begin(), {service, service + ".cluster.local"});
   return domains;
 }
@@ -28,7 +28,7 @@ Strings own_domains(const Visit& visit) {
 Result<api::Site> from_secret(const Visit& visit) {
   const std::string& name = visit.wanted.secret;
   if (!matches_pattern(name, "^[a-z0-9][-.a-z0-9]*$")) return fail(Code::invalid, "it is not the name of a Secret");
-  const Json secret = TRY(visit.client.get(kube::secrets, {visit.key().space, name}));
+  const Json secret = TRY(visit.client.get(kube::secrets, {visit.key().ns, name}));
   const auto entry = [&](std::string_view field) {
     return decode_text(from_base64(text_at(member(at(secret, "data"), field))).value_or(""));
   };

@@ -13,6 +13,6 @@ Result<api::Site> obtain_site(Visit& visit, bool needs_key);
 Result<api::Site> generate_site(const Strings& domains, api::ServedNames& names, WallTime now);
 
 // The Service through which a cluster reaches a generated certificate's names.
-inline std::string alias_name(const Key& endpoint) { return endpoint.name + "-tls"; }
+inline std::string alias_name(const ObjectKey& endpoint) { return endpoint.name + "-tls"; }
 
 }  // namespace davit::controllers::exposure

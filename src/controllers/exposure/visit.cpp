@@ -4,7 +4,9 @@
 
 namespace davit::controllers::exposure {
 
-Key Visit::secret_key() const { return {options.home_space, "davit-names-" + sha256_hex(key().text()).substr(0, 20)}; }
+ObjectKey Visit::secret_key() const {
+  return {options.home_ns, "davit-names-" + sha256_hex(key().text()).substr(0, 20)};
+}
 
 Result<> Visit::load() {
   if (const Result<Json> stored = client.get(kube::secrets, secret_key()); !failed_with(stored, Code::not_found)) {

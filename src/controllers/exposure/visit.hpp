@@ -22,10 +22,10 @@ struct Visit {
   api::ServedNames saved;
   Json secret;
 
-  [[nodiscard]] const Key& key() const { return names.endpoint; }
-  [[nodiscard]] Key secret_key() const;
+  [[nodiscard]] const ObjectKey& key() const { return names.endpoint; }
+  [[nodiscard]] ObjectKey secret_key() const;
   [[nodiscard]] Result<> check_grant(std::string_view subject, const std::string& name) const {
-    return options.grants.check(key().space, subject, name);
+    return options.grants.check(key().ns, subject, name);
   }
 
   Result<> load();

@@ -21,7 +21,7 @@ constexpr Duration resolved_interval = 10min;
 const kube::Resource& caches() { return kube::model_cache_kinds.back(); }
 
 // For the cache, and for the account and the Secret that hold its token. It must fit a label.
-Key delivery_key(const Json& artifact) {
+ObjectKey delivery_key(const Json& artifact) {
   return {namespace_of(artifact), "artifact-" + sha256_hex(name_of(artifact)).substr(0, 12)};
 }
 
@@ -39,7 +39,7 @@ Strings artifacts_of(const Json& instance) {
   Strings names;
   for (const Json& volume : list_at(instance, "spec.additionalVolumes")) {
     if (volume.contains("model")) {
-      names.push_back(Key{namespace_of(instance), text_at(volume, "model.artifactRef.name")}.text());
+      names.push_back(ObjectKey{namespace_of(instance), text_at(volume, "model.artifactRef.name")}.text());
     }
   }
   return names;
@@ -116,7 +116,7 @@ Result<std::string> Artifacts::read_token(const Json& artifact) const {
   return std::string(trim(from_base64(stored).value_or("")));
 }
 
-Result<ModelVolume> Artifacts::provide(const Key& key, const Json& placement) const {
+Result<ModelVolume> Artifacts::provide(const ObjectKey& key, const Json& placement) const {
   const kube::Object artifact = cache().get(key);
   if (!artifact) return fail(Code::conflict, "waiting for the ModelArtifact {}, which does not exist", key.name);
   if (!condition_holds(*artifact, "Resolved")) {
@@ -153,7 +153,7 @@ Result<cache::Match> Artifacts::deliver(const Json& artifact, const Json& placem
   if (catalogue_ == nullptr) {
     return fail(Code::invalid, "a ModelArtifact on a hub needs the chart's apis.localModelCache");
   }
-  const Key key = delivery_key(artifact);
+  const ObjectKey key = delivery_key(artifact);
   const weights::HubModel model{text_at(artifact, "spec.source.huggingFace.repository"),
                                 text_at(artifact, "status.resolved.revision")};
   const Result<Json> existing = client_.get(caches(), key);

@@ -26,8 +26,8 @@ class Artifacts {
             const cache::Catalogue* catalogue, std::function<void(const Json&)> on_change);
 
   // `placement` is the NodeSelectorTerm of the pod that will mount it. Fails with Code::conflict while it must wait.
-  [[nodiscard]] Result<ModelVolume> provide(const Key& key, const Json& placement) const;
-  void revisit(const Key& key) { loop_.revisit(key); }
+  [[nodiscard]] Result<ModelVolume> provide(const ObjectKey& key, const Json& placement) const;
+  void revisit(const ObjectKey& key) { loop_.revisit(key); }
   [[nodiscard]] const kube::Cache& cache() const { return loop_.cache(); }
 
  private:
@@ -43,7 +43,7 @@ class Artifacts {
   const Options& options_;
   const kube::Cache& instances_;
   const cache::Catalogue* catalogue_;
-  kube::Lookups lookups_{[](const Key& /*key*/) {}};
+  kube::Lookups lookups_{[](const ObjectKey& /*key*/) {}};
   kube::KindLoop loop_;
 };
 

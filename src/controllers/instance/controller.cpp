@@ -17,7 +17,7 @@ namespace {
 
 const kube::Resource runtime_classes{"node.k8s.io/v1", "RuntimeClass", "runtimeclasses", false};
 // No Instance has this name.
-const Key everything{.name = "all Instances"};
+const ObjectKey everything{.name = "all Instances"};
 // For what no watch reports, such as a Secret that appears.
 constexpr Duration waiting_interval = 2s;
 constexpr Duration refused_interval = 30s;
@@ -67,18 +67,18 @@ Controller::Controller(const kube::Client& client, Options options, const cache:
       services_(client, kube::services,
                 {.query = {.labels = std::string(instance_children_selector)},
                  .on_change = [this](const Json& service) { queue_.add(key_of(service)); }}),
-      host_records_(client, options_.home_space, [this](const Key& key) { queue_.add(key); }),
-      settings_(client, options_.home_space, [this] { queue_.add(everything); }),
+      host_records_(client, options_.home_ns, [this](const ObjectKey& key) { queue_.add(key); }),
+      settings_(client, options_.home_ns, [this] { queue_.add(everything); }),
       types_(client, options_, settings_, [this] { queue_.add(everything, 200ms); }),
       artifacts_(client, options_, instances_, catalogue,
                  [this](const Json& artifact) {
                    for (const kube::Object& user : instances_.find(key_of(artifact).text())) queue_.add(key_of(*user));
                  }),
       views_(client, options_),
-      loop_(queue_, {.name = "instance",
-                     .caches = watches(catalogue),
-                     .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {
-}
+      loop_(queue_,
+            {.name = "instance",
+             .caches = watches(catalogue),
+             .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {}
 
 std::vector<const kube::Cache*> Controller::watches(const cache::Catalogue* catalogue) const {
   std::vector<const kube::Cache*> all = types_.watches();
@@ -87,7 +87,7 @@ std::vector<const kube::Cache*> Controller::watches(const cache::Catalogue* cata
   return all;
 }
 
-Result<> Controller::reconcile(const Key& key) {
+Result<> Controller::reconcile(const ObjectKey& key) {
   if (key == everything) {
     for (const kube::Object& each : instances_.all()) queue_.add(key_of(*each));
     return {};
@@ -119,19 +119,19 @@ Result<> Controller::reconcile(const Key& key) {
 }
 
 // An artifact has a finalizer for as long as it has a user.
-void Controller::revisit_artifacts(const Key& key, const kube::Object& instance) {
+void Controller::revisit_artifacts(const ObjectKey& key, const kube::Object& instance) {
   const Strings now = instance ? artifacts_of(*instance) : Strings();
   Strings concerned = std::exchange(artifacts_used_[key], now);
   if (now.empty()) artifacts_used_.erase(key);
   if (concerned == now) return;
   concerned.insert(concerned.end(), now.begin(), now.end());
-  for (const std::string& name : concerned) artifacts_.revisit({key.space, std::string(cut(name, '/').second)});
+  for (const std::string& name : concerned) artifacts_.revisit({key.ns, std::string(cut(name, '/').second)});
 }
 
 Result<> Controller::admit(const Json& instance) const {
-  const std::string& space = namespace_of(instance);
-  if (space == options_.home_space || std::ranges::count(options_.closed_spaces, space) > 0) {
-    return fail(Code::denied, "metadata.namespace: no Instance may run in {}", space).next_step("choose another");
+  const std::string& ns = namespace_of(instance);
+  if (ns == options_.home_ns || std::ranges::count(options_.closed_namespaces, ns) > 0) {
+    return fail(Code::denied, "metadata.namespace: no Instance may run in {}", ns).next_step("choose another");
   }
   api::Problems problems;
   api::check_instance_kind(api::kind_called("Instance"), instance, problems);

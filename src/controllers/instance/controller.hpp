@@ -17,8 +17,8 @@ class Controller {
 
  private:
   [[nodiscard]] std::vector<const kube::Cache*> watches(const cache::Catalogue* catalogue) const;
-  Result<> reconcile(const Key& key);
-  void revisit_artifacts(const Key& key, const kube::Object& instance);
+  Result<> reconcile(const ObjectKey& key);
+  void revisit_artifacts(const ObjectKey& key, const kube::Object& instance);
   [[nodiscard]] Result<> admit(const Json& instance) const;
   [[nodiscard]] Result<Sizing> size(const Json& instance) const;
   [[nodiscard]] Result<> start(const Json& instance, const Sizing& sizing) const;
@@ -31,7 +31,7 @@ class Controller {
   Options options_;
   kube::WorkQueue queue_;
   // By Instance, as last seen. It belongs to the loop's one worker.
-  std::map<Key, Strings> artifacts_used_;
+  std::map<ObjectKey, Strings> artifacts_used_;
   kube::Cache instances_;
   kube::Cache pods_;
   kube::Cache services_;

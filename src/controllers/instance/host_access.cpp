@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::string_view record_label = "davit.dev/host-access";
 
-Key instance_of(const Json& record) { return {text_at(record, "data.namespace"), text_at(record, "data.name")}; }
+ObjectKey instance_of(const Json& record) { return {text_at(record, "data.namespace"), text_at(record, "data.name")}; }
 
 std::string folder_of(const Json& volume) {
   return (fs::path("/") / text_at(volume, "subPath") / "").lexically_normal();
@@ -52,17 +52,17 @@ Result<> judge_host_access(const Json& wanted, const Json& held, HostRules rules
   return {};
 }
 
-HostRecords::HostRecords(const kube::Client& client, std::string home_space,
-                         const std::function<void(const Key&)>& on_found)
+HostRecords::HostRecords(const kube::Client& client, std::string home_ns,
+                         const std::function<void(const ObjectKey&)>& on_found)
     : client_(client),
-      home_space_(std::move(home_space)),
+      home_ns_(std::move(home_ns)),
       records_(client, kube::config_maps,
-               {.query = {home_space_, std::string(record_label)},
+               {.query = {home_ns_, std::string(record_label)},
                 .on_change = [on_found](const Json& record) { on_found(instance_of(record)); },
                 .index = [](const Json& record) { return Strings{instance_of(record).text()}; }}) {}
 
 Result<> HostRecords::admit(const Json& instance, HostRules rules) const {
-  const Key key{home_space_, "davit-instance-" + uid_of(instance)};
+  const ObjectKey key{home_ns_, "davit-instance-" + uid_of(instance)};
   const Json wanted = host_access_of(instance);
   if (wanted.is_null()) return keep_only(key_of(instance), "");
   // The watch may lag behind a narrowing, which must not be undone.
@@ -78,7 +78,7 @@ Result<> HostRecords::admit(const Json& instance, HostRules rules) const {
   return {};
 }
 
-Result<> HostRecords::keep_only(const Key& instance, const std::string& uid) const {
+Result<> HostRecords::keep_only(const ObjectKey& instance, const std::string& uid) const {
   for (const kube::Object& record : records_.find(instance.text())) {
     if (label_of(*record, record_label) != uid) {
       TRY(kube::ignore_missing(client_.remove(kube::config_maps, key_of(*record))));

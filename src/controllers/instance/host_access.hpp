@@ -19,17 +19,17 @@ Result<> judge_host_access(const Json& wanted, const Json& held, HostRules rules
 class HostRecords {
  public:
   // `on_found` is told each Instance that has a record.
-  HostRecords(const kube::Client& client, std::string home_space, const std::function<void(const Key&)>& on_found);
+  HostRecords(const kube::Client& client, std::string home_ns, const std::function<void(const ObjectKey&)>& on_found);
 
   // Judges the Instance, and records what it then holds.
   [[nodiscard]] Result<> admit(const Json& instance, HostRules rules) const;
   // Removes the records of earlier Instances of this name. An empty uid keeps none.
-  [[nodiscard]] Result<> keep_only(const Key& instance, const std::string& uid) const;
+  [[nodiscard]] Result<> keep_only(const ObjectKey& instance, const std::string& uid) const;
   [[nodiscard]] const kube::Cache& cache() const { return records_; }
 
  private:
   const kube::Client& client_;
-  std::string home_space_;
+  std::string home_ns_;
   kube::Cache records_;
 };
 

@@ -8,9 +8,9 @@ namespace davit::controllers::instance {
 
 struct Options {
   // Davit's own, which holds the Settings and the record of what each Instance has been allowed.
-  std::string home_space;
+  std::string home_ns;
   // Those whose Secrets no Instance may reach, besides that one.
-  Strings closed_spaces{"kube-system"};
+  Strings closed_namespaces{"kube-system"};
   std::string helper_image = "davit";
   // On one machine: a Node that describes it, and where it keeps caches.
   Json machine;

@@ -28,7 +28,9 @@ struct PodInputs {
 std::string revision_of(const Json& instance);
 // Those of the spec, after SSH's if there is a key.
 Json::array_t ports_of(const Json& instance);
-inline Key host_key_secret(const Json& instance) { return {namespace_of(instance), name_of(instance) + "-ssh-host"}; }
+inline ObjectKey host_key_secret(const Json& instance) {
+  return {namespace_of(instance), name_of(instance) + "-ssh-host"};
+}
 
 Json render_pod(const PodInputs& inputs);
 // The one machine has nothing else to choose node ports, so `choose_port` does there. On a cluster it is null.

@@ -20,16 +20,16 @@ const std::map<std::string_view, Known> known{
 
 }  // namespace
 
-Settings::Settings(const kube::Client& client, std::string home_space, const std::function<void()>& on_change)
+Settings::Settings(const kube::Client& client, std::string home_ns, const std::function<void()>& on_change)
     : client_(client),
-      home_space_(std::move(home_space)),
+      home_ns_(std::move(home_ns)),
       loop_(
           client, settings, {},
           [this](const Json& setting, const std::stop_token& /*stop*/) { return acknowledge(setting); },
           [on_change](const Json& /*setting*/) { on_change(); }) {}
 
 std::string Settings::text(std::string_view name) const {
-  const kube::Object setting = cache().get({home_space_, std::string(name)});
+  const kube::Object setting = cache().get({home_ns_, std::string(name)});
   return lowercase(trim(text_at_or(setting ? *setting : Json(), "spec.value", known.at(name).fallback)));
 }
 
@@ -38,8 +38,8 @@ Result<Duration> Settings::acknowledge(const Json& setting) const {
   Json updated = setting;
   if (found == known.end()) {
     updated["status"] = {{"description", "no effect: Davit has no such setting"}};
-  } else if (namespace_of(setting) != home_space_) {
-    updated["status"] = {{"description", "no effect: it belongs in the namespace " + home_space_}};
+  } else if (namespace_of(setting) != home_ns_) {
+    updated["status"] = {{"description", "no effect: it belongs in the namespace " + home_ns_}};
   } else {
     updated["status"] = {{"value", text_at_or(setting, "spec.value", found->second.fallback)},
                          {"description", found->second.description},

@@ -15,7 +15,7 @@ inline constexpr std::string_view wildcard_setting = "instance-access-wildcard-d
 // Safe to share between threads.
 class Settings {
  public:
-  Settings(const kube::Client& client, std::string home_space, const std::function<void()>& on_change);
+  Settings(const kube::Client& client, std::string home_ns, const std::function<void()>& on_change);
 
   [[nodiscard]] std::string text(std::string_view name) const;
   [[nodiscard]] bool is_on(std::string_view name) const { return text(name) == "true"; }
@@ -25,7 +25,7 @@ class Settings {
   [[nodiscard]] Result<Duration> acknowledge(const Json& setting) const;
 
   const kube::Client& client_;
-  std::string home_space_;
+  std::string home_ns_;
   kube::KindLoop loop_;
 };
 

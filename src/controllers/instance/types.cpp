@@ -59,7 +59,7 @@ Types::Types(const kube::Client& client, const Options& options, const Settings&
       loop_(queue_,
             {.name = "the instance types",
              .caches = watches(),
-             .reconcile = [this](const Key& /*key*/, const std::stop_token& /*stop*/) { return reconcile(); }}) {
+             .reconcile = [this](const ObjectKey& /*key*/, const std::stop_token& /*stop*/) { return reconcile(); }}) {
   queue_.add({});
 }
 

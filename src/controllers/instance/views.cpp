@@ -110,7 +110,7 @@ Result<Duration> Views::keep_volume(const Json& volume) const {
 // Gives the parameters by which the driver finds them.
 Result<Json> Views::keep_bucket_keys(const Json& type) const {
   const Json& s3 = at(type, "spec.s3");
-  const Key key{options_.home_space, "davit-volume-type-" + uid_of(type)};
+  const ObjectKey key{options_.home_ns, "davit-volume-type-" + uid_of(type)};
   const bool has_keys = s3.contains("accessKey") || s3.contains("secretKey");
   const Result<Json> stored = client_.get(kube::secrets, key);
   Json data = failed_with(stored, Code::not_found) ? Json::object() : at(TRY(stored), "data");
@@ -126,7 +126,7 @@ Result<Json> Views::keep_bucket_keys(const Json& type) const {
   Json parameters;
   for (const char* step : {"provisioner", "controller-publish", "node-stage", "node-publish"}) {
     parameters[fmt::format("csi.storage.k8s.io/{}-secret-name", step)] = key.name;
-    parameters[fmt::format("csi.storage.k8s.io/{}-secret-namespace", step)] = key.space;
+    parameters[fmt::format("csi.storage.k8s.io/{}-secret-namespace", step)] = key.ns;
   }
   return parameters;
 }

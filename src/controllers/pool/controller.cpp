@@ -16,34 +16,35 @@ std::string title_of(const api::Pool& pool) { return fmt::format("the pool {} ({
 
 }  // namespace
 
-Controller::Controller(const kube::Client& client, const std::string& space, EngineKeys& keys)
+Controller::Controller(const kube::Client& client, const std::string& ns, EngineKeys& keys)
     : client_(client),
       keys_(keys),
-      pools_(client, kube::pool_kinds, watching(space)),
-      companions_(client, kube::pool_companion_kinds, watching(space)),
-      selections_(client, api::trim_serving_pod, [this](const Key& owner) { queue_.add({.name = owner.space}); }),
-      services_(client, kube::services, {space, std::string(service_label)}, watching(space).on_change),
-      loop_(queue_,
-            {.name = "the pools of",
-             .caches = pools_.caches(),
-             .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key.name); }}) {}
+      pools_(client, kube::pool_kinds, watching(ns)),
+      companions_(client, kube::pool_companion_kinds, watching(ns)),
+      selections_(client, api::trim_serving_pod, [this](const ObjectKey& owner) { queue_.add({.name = owner.ns}); }),
+      services_(client, kube::services, {ns, std::string(service_label)}, watching(ns).on_change),
+      loop_(queue_, {.name = "the pools of",
+                     .caches = pools_.caches(),
+                     .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) {
+                       return reconcile(key.name);
+                     }}) {}
 
-kube::Cache::Options Controller::watching(const std::string& space) {
-  return {.query = {.space = space},
+kube::Cache::Options Controller::watching(const std::string& ns) {
+  return {.query = {.ns = ns},
           .on_change = [this](const Json& object) { queue_.add({.name = namespace_of(object)}); },
           .index = [](const Json& object) { return Strings{namespace_of(object)}; }};
 }
 
-Result<> Controller::reconcile(const std::string& space) {
-  const std::vector<kube::Object> objects = pools_.find(space);
+Result<> Controller::reconcile(const std::string& ns) {
+  const std::vector<kube::Object> objects = pools_.find(ns);
   std::vector<Observed> observed;
   std::multimap<std::string, std::string> claimants;
-  std::set<Key> selecting;
+  std::set<ObjectKey> selecting;
   bool all_listed = true;
   for (const kube::Object& object : objects) {
     const api::Pool pool = api::read_pool(*object);
     const auto pods =
-        selections_.select(*selecting.emplace(space, title_of(pool)).first, kube::format_labels(pool.selector));
+        selections_.select(*selecting.emplace(ns, title_of(pool)).first, kube::format_labels(pool.selector));
     all_listed = all_listed && pods;
     observed.push_back(
         {.pods = pods.value_or(std::vector<kube::Object>()), .versions = pools_.resource_of(*object).versions});
@@ -52,10 +53,10 @@ Result<> Controller::reconcile(const std::string& space) {
       keys_.consider(*pod);
     }
   }
-  for (const Key& owner : std::exchange(selecting_[space], selecting)) {
+  for (const ObjectKey& owner : std::exchange(selecting_[ns], selecting)) {
     if (!selecting.contains(owner)) selections_.release(owner);
   }
-  if (selecting.empty()) selecting_.erase(space);
+  if (selecting.empty()) selecting_.erase(ns);
   if (!all_listed) return {};
 
   // One object's failure keeps no other waiting.
@@ -74,9 +75,9 @@ Result<> Controller::reconcile(const std::string& space) {
     }
     if (!is_deleting(*objects[i])) note(converge(*objects[i], std::move(observed[i])));
   }
-  for (const kube::Object& object : companions_.find(space)) {
+  for (const kube::Object& object : companions_.find(ns)) {
     const api::Companion companion = api::read_companion(*object);
-    const bool has_pool = selecting.contains({space, title_of({.group = companion.pool_group, .key = companion.pool})});
+    const bool has_pool = selecting.contains({ns, title_of({.group = companion.pool_group, .key = companion.pool})});
     note(write_status(companions_, *object, render_companion_status(*object, has_pool, WallClock::now())));
   }
   return outcome;
@@ -89,7 +90,7 @@ Result<> Controller::converge(const Json& object, Observed observed) {
     observed.service_fault = kept.error().text();
   }
   observed.picker_fault = TRY(find_picker_fault(pool));
-  if (pool.picker || !observed.service_fault.empty()) queue_.add({.name = pool.key.space}, recheck_interval);
+  if (pool.picker || !observed.service_fault.empty()) queue_.add({.name = pool.key.ns}, recheck_interval);
   return write_status(pools_, object, render_status(object, observed, WallClock::now()));
 }
 
@@ -109,7 +110,7 @@ Result<std::string> Controller::find_picker_fault(const api::Pool& pool) const {
   if (!picker.group.empty() || picker.kind != "Service") {
     return fmt::format("the picker is a {}, and not a Service", picker.kind);
   }
-  const Result<Json> service = client_.get(kube::services, {pool.key.space, picker.name});
+  const Result<Json> service = client_.get(kube::services, {pool.key.ns, picker.name});
   if (!service && service.error().retryable()) return fail(service.error());
   if (!service) return fmt::format("the picker's Service cannot be found: {}", service.error().message);
   // It could send requests' bodies anywhere.

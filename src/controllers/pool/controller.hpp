@@ -16,12 +16,12 @@ namespace davit::controllers::pool {
 // Works from construction on. Pools of a namespace can claim each other's pods, so a namespace is reconciled whole.
 class Controller {
  public:
-  // `space` is empty for all namespaces.
-  Controller(const kube::Client& client, const std::string& space, EngineKeys& keys);
+  // `ns` is empty for all namespaces.
+  Controller(const kube::Client& client, const std::string& ns, EngineKeys& keys);
 
  private:
-  [[nodiscard]] kube::Cache::Options watching(const std::string& space);
-  Result<> reconcile(const std::string& space);
+  [[nodiscard]] kube::Cache::Options watching(const std::string& ns);
+  Result<> reconcile(const std::string& ns);
   Result<> converge(const Json& object, Observed observed);
   Result<> keep_service(const Json& object, const Observed& observed);
   [[nodiscard]] Result<std::string> find_picker_fault(const api::Pool& pool) const;
@@ -30,7 +30,7 @@ class Controller {
   const kube::Client& client_;
   EngineKeys& keys_;
   // The owners of pod selections, by namespace. Only the loop's one thread uses it.
-  std::map<std::string, std::set<Key>> selecting_;
+  std::map<std::string, std::set<ObjectKey>> selecting_;
   kube::WorkQueue queue_;
   kube::Caches pools_;
   kube::Caches companions_;

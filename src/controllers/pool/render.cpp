@@ -19,7 +19,7 @@ std::optional<Json> render_service(const Json& object, const Json& pod) {
   const api::Pool pool = api::read_pool(object);
   if (pool.form != api::Pool::Form::server_pool || pool.fault) return std::nullopt;
   const std::uint16_t port = pool.ports_of(pod).front();
-  Json service = kube::services.stub({pool.key.space, service_name(pool.key.name)});
+  Json service = kube::services.stub({pool.key.ns, service_name(pool.key.name)});
   service["metadata"]["labels"] = {{service_label, "true"}};
   if (!uid_of(object).empty()) service["metadata"]["ownerReferences"] = Json::array({reference_to(object)});
   service["spec"] = {

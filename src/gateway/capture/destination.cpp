@@ -12,7 +12,7 @@ Result<Destination> find_destination(const api::Endpoint& endpoint, const Permis
   if (uri.empty()) return fail(Code::invalid, "records have nowhere to go").next_step("set dataCapture.s3Uri");
   if (uri.starts_with("s3://")) {
     const aws::S3Location place = TRY(aws::S3Location::parse(uri));
-    if (!capture.uri.empty()) TRY(permissions.grants.check(endpoint.key.space, "buckets", place.bucket));
+    if (!capture.uri.empty()) TRY(permissions.grants.check(endpoint.key.ns, "buckets", place.bucket));
   } else if (!permissions.allows_folders) {
     return fail(Code::invalid, "{} is a folder, which only `davit up` writes to", uri).next_step("name a bucket");
   }
@@ -32,7 +32,7 @@ Result<Destination> find_destination(const api::Endpoint& endpoint, const Permis
 }
 
 Json write_destination(const Destination& destination) {
-  return {{"namespace", destination.endpoint.space},
+  return {{"namespace", destination.endpoint.ns},
           {"name", destination.endpoint.name},
           {"root", destination.root},
           {"endpointName", destination.endpoint_name},

@@ -16,7 +16,7 @@ struct Permissions {
 };
 
 struct Destination {
-  Key endpoint;
+  ObjectKey endpoint;
   // s3://BUCKET/PREFIX or file:///FOLDER, with no slash at its end.
   std::string root;
   std::string endpoint_name;

@@ -49,10 +49,10 @@ Result<> send_all(Spool& spool, const api::GatewayAddress& peer, TimePoint& prog
 }
 
 // In a rollout the newest is the last to stop.
-std::vector<api::GatewayAddress> peers_newest_first(const kube::Client& client, const std::string& space,
+std::vector<api::GatewayAddress> peers_newest_first(const kube::Client& client, const std::string& ns,
                                                     const std::string& own_token) {
   std::vector<Json> registrations =
-      client.list(kube::secrets, {space, std::string(api::gateway_label)}).value_or(std::vector<Json>());
+      client.list(kube::secrets, {ns, std::string(api::gateway_label)}).value_or(std::vector<Json>());
   std::ranges::sort(registrations, [](const Json& a, const Json& b) { return is_older(b, a); });
   std::vector<api::GatewayAddress> peers;
   std::ranges::transform(registrations, std::back_inserter(peers), api::read_gateway_address);
@@ -74,7 +74,7 @@ Result<> take_piece(Recorder& recorder, const http::Incoming& request) {
 
 }  // namespace
 
-void hand_over_spool(const kube::Client& client, const std::string& space, Shared& shared,
+void hand_over_spool(const kube::Client& client, const std::string& ns, Shared& shared,
                      const std::function<bool()>& impatient) {
   Spool& spool = shared.recorder->stop();
   const auto is_empty = [&] {
@@ -84,7 +84,7 @@ void hand_over_spool(const kube::Client& client, const std::string& space, Share
   log::info("passing the records that wait for a bucket to another gateway");
   Result<> outcome = fail(Code::not_found, "there is no other");
   for (TimePoint progress_at = Clock::now(); Clock::now() < progress_at + longest_wait && !impatient();) {
-    for (const api::GatewayAddress& peer : peers_newest_first(client, space, shared.token)) {
+    for (const api::GatewayAddress& peer : peers_newest_first(client, ns, shared.token)) {
       outcome = send_all(spool, peer, progress_at);
       if (outcome) return;
     }

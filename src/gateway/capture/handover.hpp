@@ -7,9 +7,9 @@
 
 namespace davit::gateway::capture {
 
-// For a gateway that no longer serves. It waits a while for another to start, if none has room. `space` is where
+// For a gateway that no longer serves. It waits a while for another to start, if none has room. `ns` is where
 // gateways register.
-void hand_over_spool(const kube::Client& client, const std::string& space, Shared& shared,
+void hand_over_spool(const kube::Client& client, const std::string& ns, Shared& shared,
                      const std::function<bool()>& impatient);
 // The other end, on the admin port.
 void receive_batch(Shared& shared, const http::Incoming& request, http::Responder& responder);

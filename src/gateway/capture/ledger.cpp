@@ -9,7 +9,7 @@ constexpr size_t max_message_bytes = 600;
 
 }  // namespace
 
-bool Ledger::open(const Key& endpoint, const Result<std::string>& root) {
+bool Ledger::open(const ObjectKey& endpoint, const Result<std::string>& root) {
   const std::scoped_lock lock(mutex_);
   Account& account = accounts_[endpoint];
   account.refusal = root ? std::nullopt : std::optional(root.error());
@@ -18,25 +18,25 @@ bool Ledger::open(const Key& endpoint, const Result<std::string>& root) {
   return true;
 }
 
-std::vector<Key> Ledger::close_unless(const std::function<bool(const Key&)>& is_wanted) {
+std::vector<ObjectKey> Ledger::close_unless(const std::function<bool(const ObjectKey&)>& is_wanted) {
   const std::scoped_lock lock(mutex_);
-  std::vector<Key> closed;
+  std::vector<ObjectKey> closed;
   for (const auto& [endpoint, account] : accounts_) {
     if (!is_wanted(endpoint)) closed.push_back(endpoint);
   }
-  for (const Key& endpoint : closed) accounts_.erase(endpoint);
+  for (const ObjectKey& endpoint : closed) accounts_.erase(endpoint);
   return closed;
 }
 
-void Ledger::note_delivery(const Key& endpoint, const Result<>& outcome) {
+void Ledger::note_delivery(const ObjectKey& endpoint, const Result<>& outcome) {
   update(endpoint, [&](Account& account) { account.delivery = outcome; });
 }
 
-void Ledger::note_taken(const Key& endpoint) {
+void Ledger::note_taken(const ObjectKey& endpoint) {
   update(endpoint, [](Account& account) { ++account.taken; });
 }
 
-void Ledger::note_dropped(const Key& endpoint, std::uint64_t records, const std::string& cause) {
+void Ledger::note_dropped(const ObjectKey& endpoint, std::uint64_t records, const std::string& cause) {
   update(endpoint, [&](Account& account) {
     account.dropped += records;
     account.drop_cause = cause;
@@ -44,12 +44,12 @@ void Ledger::note_dropped(const Key& endpoint, std::uint64_t records, const std:
   });
 }
 
-void Ledger::update(const Key& endpoint, const std::function<void(Account&)>& change) {
+void Ledger::update(const ObjectKey& endpoint, const std::function<void(Account&)>& change) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = accounts_.find(endpoint); found != accounts_.end()) change(found->second);
 }
 
-bool Ledger::is_failing(const Key& endpoint) const {
+bool Ledger::is_failing(const ObjectKey& endpoint) const {
   const std::scoped_lock lock(mutex_);
   const auto found = accounts_.find(endpoint);
   return found != accounts_.end() && !found->second.delivery.value_or(Result<>());
@@ -83,7 +83,7 @@ void Ledger::write(metrics::Page& page) const {
   const std::scoped_lock lock(mutex_);
   const auto sample_each = [&](std::uint64_t Account::* count) {
     for (const auto& [endpoint, account] : accounts_) {
-      page.sample({{"namespace", endpoint.space}, {"endpoint", endpoint.name}}, static_cast<double>(account.*count));
+      page.sample({{"namespace", endpoint.ns}, {"endpoint", endpoint.name}}, static_cast<double>(account.*count));
     }
   };
   page.counter("davit_capture_records_total", "Records offered to the spool.");

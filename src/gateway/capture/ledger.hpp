@@ -12,15 +12,15 @@ namespace davit::gateway::capture {
 class Ledger {
  public:
   // `root` is where its records go, or why they cannot. True if that is news.
-  bool open(const Key& endpoint, const Result<std::string>& root);
+  bool open(const ObjectKey& endpoint, const Result<std::string>& root);
   // Returns those that were closed.
-  std::vector<Key> close_unless(const std::function<bool(const Key&)>& is_wanted);
+  std::vector<ObjectKey> close_unless(const std::function<bool(const ObjectKey&)>& is_wanted);
 
-  void note_delivery(const Key& endpoint, const Result<>& outcome);
-  void note_taken(const Key& endpoint);
-  void note_dropped(const Key& endpoint, std::uint64_t records, const std::string& cause);
+  void note_delivery(const ObjectKey& endpoint, const Result<>& outcome);
+  void note_taken(const ObjectKey& endpoint);
+  void note_dropped(const ObjectKey& endpoint, std::uint64_t records, const std::string& cause);
 
-  [[nodiscard]] bool is_failing(const Key& endpoint) const;
+  [[nodiscard]] bool is_failing(const ObjectKey& endpoint) const;
   [[nodiscard]] api::CaptureReport report(TimePoint now) const;
   void write(metrics::Page& page) const;
 
@@ -38,10 +38,10 @@ class Ledger {
     [[nodiscard]] Condition judge(TimePoint now) const;
   };
 
-  void update(const Key& endpoint, const std::function<void(Account&)>& change);
+  void update(const ObjectKey& endpoint, const std::function<void(Account&)>& change);
 
   mutable std::mutex mutex_;
-  std::map<Key, Account> accounts_;
+  std::map<ObjectKey, Account> accounts_;
 };
 
 }  // namespace davit::gateway::capture

@@ -30,7 +30,7 @@ Result<std::unique_ptr<Recorder>> Recorder::open(Options options) {
 Recorder::Recorder(Options options)
     : permissions_(std::move(options.permissions)),
       spool_(std::move(options.spool_folder), options.spool_bytes,
-             {.on_ready = [this](const Key& endpoint) { deliveries_.add(endpoint); },
+             {.on_ready = [this](const ObjectKey& endpoint) { deliveries_.add(endpoint); },
               .on_dropped = std::bind_front(&Ledger::note_dropped, &ledger_)}) {}
 
 Recorder::~Recorder() {
@@ -40,7 +40,7 @@ Recorder::~Recorder() {
 }
 
 void Recorder::start() {
-  const auto reconcile = [this](const Key& endpoint, const std::stop_token& stop) {
+  const auto reconcile = [this](const ObjectKey& endpoint, const std::stop_token& stop) {
     const Result<> outcome = deliver(endpoint, stop);
     ledger_.note_delivery(endpoint, outcome);
     return outcome;
@@ -84,8 +84,8 @@ void Recorder::enrol(api::Endpoint& endpoint) {
   if (ledger_.open(endpoint.key, destination->root)) deliveries_.add(endpoint.key);
 }
 
-void Recorder::keep_only(const std::function<bool(const Key&)>& is_wanted) {
-  for (const Key& endpoint : ledger_.close_unless(is_wanted)) spool_.retire(endpoint);
+void Recorder::keep_only(const std::function<bool(const ObjectKey&)>& is_wanted) {
+  for (const ObjectKey& endpoint : ledger_.close_unless(is_wanted)) spool_.retire(endpoint);
 }
 
 bool Recorder::reserve(size_t bytes) {
@@ -124,7 +124,7 @@ void Recorder::write(metrics::Page& page) const {
   ledger_.write(page);
   page.gauge("davit_capture_spool_bytes", "Records on disk that have yet to be delivered.");
   for (const auto& [endpoint, bytes] : spool_.bytes()) {
-    page.sample({{"namespace", endpoint.space}, {"endpoint", endpoint.name}}, static_cast<double>(bytes));
+    page.sample({{"namespace", endpoint.ns}, {"endpoint", endpoint.name}}, static_cast<double>(bytes));
   }
 }
 
@@ -174,7 +174,7 @@ void Recorder::announce_changes() {
 }
 
 // One batch at a time, so that endpoints take turns.
-Result<> Recorder::deliver(const Key& endpoint, const std::stop_token& stop) {
+Result<> Recorder::deliver(const ObjectKey& endpoint, const std::stop_token& stop) {
   const std::optional<Destination> destination = spool_.destination_of(endpoint);
   if (!destination) return {};
   const std::optional<Spool::Parcel> parcel = spool_.next(endpoint);

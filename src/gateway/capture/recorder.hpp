@@ -33,7 +33,7 @@ class Recorder {
 
   // These two are for one thread. The first takes `capture` away from an endpoint whose records could go nowhere.
   void enrol(api::Endpoint& endpoint);
-  void keep_only(const std::function<bool(const Key&)>& is_wanted);
+  void keep_only(const std::function<bool(const ObjectKey&)>& is_wanted);
 
   // Memory for exchanges is set aside before it is used, and comes back once they are spooled, or given up.
   [[nodiscard]] bool reserve(size_t bytes);
@@ -52,7 +52,7 @@ class Recorder {
   void run(const std::stop_token& stop);
   void spool(const Exchange& exchange, std::string& line);
   void announce_changes();
-  Result<> deliver(const Key& endpoint, const std::stop_token& stop);
+  Result<> deliver(const ObjectKey& endpoint, const std::stop_token& stop);
 
   Permissions permissions_;
   Ledger ledger_;

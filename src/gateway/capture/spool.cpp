@@ -67,7 +67,7 @@ Result<> Spool::recover_queue(const fs::path& folder) {
     queue.bytes += queue.closed.emplace_back(*tier, path.stem(), size_of(path)).bytes;
   }
   bytes_ += queue.bytes;
-  const Key endpoint = queue.destination.endpoint;
+  const ObjectKey endpoint = queue.destination.endpoint;
   queues_[endpoint] = std::move(queue);
   forget_if_done(endpoint);
   return {};
@@ -82,7 +82,7 @@ void Spool::direct(const Destination& destination) {
   if (std::exchange(queue.is_saved, false)) std::ignore = save(queue);
 }
 
-void Spool::retire(const Key& endpoint) {
+void Spool::retire(const ObjectKey& endpoint) {
   const std::scoped_lock lock(mutex_);
   const auto found = queues_.find(endpoint);
   if (found == queues_.end()) return;
@@ -91,7 +91,7 @@ void Spool::retire(const Key& endpoint) {
   forget_if_done(endpoint);
 }
 
-void Spool::append(const Key& endpoint, api::Tier tier, const api::TierSettings& settings, std::string_view line,
+void Spool::append(const ObjectKey& endpoint, api::Tier tier, const api::TierSettings& settings, std::string_view line,
                    TimePoint now) {
   const std::scoped_lock lock(mutex_);
   const auto found = queues_.find(endpoint);
@@ -166,13 +166,13 @@ void Spool::close_due(Queue& queue, TimePoint now) const {
   }
 }
 
-std::optional<Destination> Spool::destination_of(const Key& endpoint) const {
+std::optional<Destination> Spool::destination_of(const ObjectKey& endpoint) const {
   const std::scoped_lock lock(mutex_);
   const auto found = queues_.find(endpoint);
   return found == queues_.end() ? std::nullopt : std::optional(found->second.destination);
 }
 
-std::optional<Spool::Parcel> Spool::next(const Key& endpoint) const {
+std::optional<Spool::Parcel> Spool::next(const ObjectKey& endpoint) const {
   const std::scoped_lock lock(mutex_);
   const auto found = queues_.find(endpoint);
   if (found == queues_.end() || found->second.closed.empty()) return std::nullopt;
@@ -180,7 +180,7 @@ std::optional<Spool::Parcel> Spool::next(const Key& endpoint) const {
   return Parcel{queue.closed.front(), path_of(queue, queue.closed.front())};
 }
 
-void Spool::remove_next(const Key& endpoint) {
+void Spool::remove_next(const ObjectKey& endpoint) {
   const std::scoped_lock lock(mutex_);
   Queue& queue = queues_.at(endpoint);
   discard(queue, queue.closed.front());
@@ -188,14 +188,16 @@ void Spool::remove_next(const Key& endpoint) {
   forget_if_done(endpoint);
 }
 
-std::map<Key, std::uint64_t> Spool::bytes() const {
+std::map<ObjectKey, std::uint64_t> Spool::bytes() const {
   const std::scoped_lock lock(mutex_);
-  std::map<Key, std::uint64_t> sizes;
+  std::map<ObjectKey, std::uint64_t> sizes;
   for (const auto& [endpoint, queue] : queues_) sizes[endpoint] = queue.bytes;
   return sizes;
 }
 
-fs::path Spool::folder_for(const Key& endpoint) const { return folder_ / sha256_hex(endpoint.text()).substr(0, 24); }
+fs::path Spool::folder_for(const ObjectKey& endpoint) const {
+  return folder_ / sha256_hex(endpoint.text()).substr(0, 24);
+}
 
 fs::path Spool::path_of(const Queue& queue, const Batch& batch) const {
   return folder_for(queue.destination.endpoint) / fmt::format("{}.{}", batch.id, folder_of(batch.tier));
@@ -241,7 +243,7 @@ void Spool::discard(Queue& queue, const Batch& batch) {
   bytes_ -= batch.bytes;
 }
 
-void Spool::forget_if_done(const Key& endpoint) {
+void Spool::forget_if_done(const ObjectKey& endpoint) {
   const Queue& queue = queues_.at(endpoint);
   if (!queue.is_retired || !queue.closed.empty() || !queue.open.empty()) return;
   remove_tree(folder_for(endpoint));

@@ -23,8 +23,8 @@ class Spool {
   };
   struct Listener {
     // Both are called under the spool's lock.
-    std::function<void(const Key& endpoint)> on_ready;
-    std::function<void(const Key& endpoint, std::uint64_t records, const std::string& cause)> on_dropped;
+    std::function<void(const ObjectKey& endpoint)> on_ready;
+    std::function<void(const ObjectKey& endpoint, std::uint64_t records, const std::string& cause)> on_dropped;
   };
 
   Spool(fs::path folder, std::uint64_t max_bytes, Listener listener);
@@ -34,22 +34,22 @@ class Spool {
   // Batches that are waiting go there too, so that mending a mistaken address loses nothing.
   void direct(const Destination& destination);
   // For an endpoint that adds no more. Its folder goes with its last batch.
-  void retire(const Key& endpoint);
+  void retire(const ObjectKey& endpoint);
 
-  void append(const Key& endpoint, api::Tier tier, const api::TierSettings& settings, std::string_view line,
+  void append(const ObjectKey& endpoint, api::Tier tier, const api::TierSettings& settings, std::string_view line,
               TimePoint now);
   // Takes a piece of another spool's batch, which counts once its last piece has come. Nothing is dropped to make room.
   Result<> adopt(const Destination& destination, const Batch& batch, std::uint64_t offset, std::string_view piece);
   // Closes the batches that are full, or due by `now`, and all files.
   void close_due(TimePoint now);
 
-  [[nodiscard]] std::optional<Destination> destination_of(const Key& endpoint) const;
+  [[nodiscard]] std::optional<Destination> destination_of(const ObjectKey& endpoint) const;
   // The oldest closed batch. It is never dropped for room.
-  [[nodiscard]] std::optional<Parcel> next(const Key& endpoint) const;
-  void remove_next(const Key& endpoint);
+  [[nodiscard]] std::optional<Parcel> next(const ObjectKey& endpoint) const;
+  void remove_next(const ObjectKey& endpoint);
 
   // By endpoint.
-  [[nodiscard]] std::map<Key, std::uint64_t> bytes() const;
+  [[nodiscard]] std::map<ObjectKey, std::uint64_t> bytes() const;
 
  private:
   struct OpenBatch : Batch {
@@ -68,7 +68,7 @@ class Spool {
     TimePoint last_closed;
   };
 
-  [[nodiscard]] fs::path folder_for(const Key& endpoint) const;
+  [[nodiscard]] fs::path folder_for(const ObjectKey& endpoint) const;
   [[nodiscard]] fs::path path_of(const Queue& queue, const Batch& batch) const;
   Result<> recover_queue(const fs::path& folder);
   Result<> save(Queue& queue) const;
@@ -76,13 +76,13 @@ class Spool {
   Result<> make_room(const Queue& asking, std::uint64_t bytes);
   void close_due(Queue& queue, TimePoint now) const;
   void discard(Queue& queue, const Batch& batch);
-  void forget_if_done(const Key& endpoint);
+  void forget_if_done(const ObjectKey& endpoint);
 
   fs::path folder_;
   std::uint64_t max_bytes_;
   Listener listener_;
   mutable std::mutex mutex_;
-  std::map<Key, Queue> queues_;
+  std::map<ObjectKey, Queue> queues_;
   std::uint64_t bytes_ = 0;
 };
 

@@ -17,10 +17,10 @@ bool is_granted(const Strings& granted, std::string_view name) {
 
 }  // namespace
 
-bool ApiKey::grants_namespace(std::string_view space) const { return space.empty() || is_granted(namespaces, space); }
+bool ApiKey::grants_namespace(std::string_view ns) const { return ns.empty() || is_granted(namespaces, ns); }
 
-bool ApiKey::grants(std::string_view space, std::string_view model) const {
-  return grants_namespace(space) && is_granted(models, model);
+bool ApiKey::grants(std::string_view ns, std::string_view model) const {
+  return grants_namespace(ns) && is_granted(models, model);
 }
 
 std::string issue(ApiKey& key) {

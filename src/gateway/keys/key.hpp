@@ -25,8 +25,8 @@ struct ApiKey {
   int priority = 0;
 
   // Fixed back ends have no namespace, and are in every key's reach.
-  [[nodiscard]] bool grants_namespace(std::string_view space) const;
-  [[nodiscard]] bool grants(std::string_view space, std::string_view model) const;
+  [[nodiscard]] bool grants_namespace(std::string_view ns) const;
+  [[nodiscard]] bool grants(std::string_view ns, std::string_view model) const;
 };
 
 // Gives `key` its id, hash and time, and returns its token.

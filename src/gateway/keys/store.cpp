@@ -97,8 +97,8 @@ class KeyFile final : public KeyStore {
 
 class KeySecrets final : public KeyStore {
  public:
-  KeySecrets(const kube::Client& client, std::string space)
-      : client_(client), query_{.space = std::move(space), .labels = std::string(key_label)} {}
+  KeySecrets(const kube::Client& client, std::string ns)
+      : client_(client), query_{.ns = std::move(ns), .labels = std::string(key_label)} {}
 
   [[nodiscard]] Result<std::vector<ApiKey>> list() const override {
     std::vector<ApiKey> keys;
@@ -107,7 +107,7 @@ class KeySecrets final : public KeyStore {
   }
 
   [[nodiscard]] Result<> save(const ApiKey& key) const override {
-    Json secret = kube::secrets.stub({query_.space, "davit-key-" + key.id});
+    Json secret = kube::secrets.stub({query_.ns, "davit-key-" + key.id});
     secret["metadata"]["labels"][key_label] = "true";
     secret["data"] = {{"format", to_base64(std::to_string(format))}, {"key", to_base64(to_text(write_key(key)))}};
     const Result<Json> written = client_.apply(kube::secrets, secret, "davit-keys");
@@ -119,7 +119,7 @@ class KeySecrets final : public KeyStore {
   }
 
   [[nodiscard]] Result<std::string> install_secret() const override {
-    Json wanted = kube::secrets.stub({query_.space, std::string(install_secret_name)});
+    Json wanted = kube::secrets.stub({query_.ns, std::string(install_secret_name)});
     if (const Result<Json> stored = client_.get(kube::secrets, key_of(wanted))) return secret_in(*stored);
     wanted["metadata"]["labels"][key_label] = "signing";
     wanted["data"]["secret"] = to_base64(random_bytes(secret_bytes));
@@ -128,10 +128,10 @@ class KeySecrets final : public KeyStore {
   }
 
   Result<> publish_to(Published<KeyRing>& ring) override {
-    const auto rebuild = [this, &ring](const Key& /*key*/, const std::stop_token& /*stop*/) -> Result<> {
+    const auto rebuild = [this, &ring](const ObjectKey& /*key*/, const std::stop_token& /*stop*/) -> Result<> {
       std::vector<ApiKey> keys;
       for (const kube::Object& secret : cache_->all()) add(*secret, keys);
-      const kube::Object signing = cache_->get({query_.space, std::string(install_secret_name)});
+      const kube::Object signing = cache_->get({query_.ns, std::string(install_secret_name)});
       // A gateway may not get the Secret by name. If another has just made it, the watch brings it here again.
       const Result<std::string> secret = signing ? secret_in(*signing) : keys.empty() ? "" : install_secret();
       publish_keys(keys, ring, secret.value_or(""));
@@ -176,8 +176,8 @@ class KeySecrets final : public KeyStore {
 
 std::unique_ptr<KeyStore> KeyStore::in_file(fs::path path) { return std::make_unique<KeyFile>(std::move(path)); }
 
-std::unique_ptr<KeyStore> KeyStore::in_secrets(const kube::Client& client, std::string space) {
-  return std::make_unique<KeySecrets>(client, std::move(space));
+std::unique_ptr<KeyStore> KeyStore::in_secrets(const kube::Client& client, std::string ns) {
+  return std::make_unique<KeySecrets>(client, std::move(ns));
 }
 
 }  // namespace davit::gateway

@@ -12,7 +12,7 @@ namespace davit::gateway {
 class KeyStore {
  public:
   static std::unique_ptr<KeyStore> in_file(fs::path path);
-  static std::unique_ptr<KeyStore> in_secrets(const kube::Client& client, std::string space);
+  static std::unique_ptr<KeyStore> in_secrets(const kube::Client& client, std::string ns);
   virtual ~KeyStore() = default;
 
   [[nodiscard]] virtual Result<std::vector<ApiKey>> list() const = 0;

@@ -9,11 +9,10 @@ constexpr const char* balancer_metadata = "envoy.lb";
 constexpr const char* destination_key = "x-gateway-destination-endpoint";
 
 // Null if there is none.
-const ext_proc::Value* find_metadata(const ProcessingRequest& message, const std::string& space,
-                                     const std::string& key) {
-  const auto& spaces = message.metadata_context().filter_metadata();
-  const auto values = spaces.find(space);
-  if (values == spaces.end()) return nullptr;
+const ext_proc::Value* find_metadata(const ProcessingRequest& message, const std::string& ns, const std::string& key) {
+  const auto& namespaces = message.metadata_context().filter_metadata();
+  const auto values = namespaces.find(ns);
+  if (values == namespaces.end()) return nullptr;
   const auto value = values->second.fields().find(key);
   return value == values->second.fields().end() ? nullptr : &value->second;
 }

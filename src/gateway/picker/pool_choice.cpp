@@ -7,7 +7,7 @@ namespace davit::gateway::picker {
 namespace {
 
 // From "NAME.NAMESPACE.svc:9002", or Istio's "outbound|9002||NAME.NAMESPACE.svc.cluster.local".
-Key service_in(std::string_view authority) {
+ObjectKey service_in(std::string_view authority) {
   const auto [name, rest] = cut(cut(authority.substr(authority.rfind('|') + 1), ':').first, '.');
   return {std::string(cut(rest, '.').first), std::string(name)};
 }
@@ -17,23 +17,23 @@ Key service_in(std::string_view authority) {
 Verdict<Route> choose_pool(const Clues& clues, const Directory& directory) {
   if (directory.fixed) return *directory.fixed;
   if (!clues.named.empty()) {
-    const auto [space, name] = cut(clues.named, '/');
-    const auto found = directory.by_pool_key.find({std::string(space), std::string(name)});
+    const auto [ns, name] = cut(clues.named, '/');
+    const auto found = directory.by_pool_key.find({std::string(ns), std::string(name)});
     if (found != directory.by_pool_key.end()) return found->second;
     return refuse(503, "pool_not_found", "there is no InferencePool {}", shorten(clues.named, 200));
   }
 
   std::vector<Route> routes;
-  const Key service = service_in(clues.authority);
+  const ObjectKey service = service_in(clues.authority);
   const auto [first, last] = directory.by_picker.equal_range(service);
   for (auto entry = first; entry != last; ++entry) routes.push_back(entry->second);
   if (routes.size() == 1) return routes.front();
   if (routes.empty()) {
     // A proxy that calls a namespace's own picker must not be sent to another's pods when its pool is missing.
     routes = directory.pools;
-    const bool is_tenants = clues.authority.contains(".svc") && service.space != directory.own_namespace;
+    const bool is_tenants = clues.authority.contains(".svc") && service.ns != directory.own_namespace;
     if (is_tenants) {
-      std::erase_if(routes, [&](const Route& route) { return route.endpoint->key.space != service.space; });
+      std::erase_if(routes, [&](const Route& route) { return route.endpoint->key.ns != service.ns; });
     }
   }
   if (clues.subset) {

@@ -35,16 +35,16 @@ DeploymentController::DeploymentController(const kube::Client& client)
             {.on_change =
                  [this](const Json& pod) { queue_.add({namespace_of(pod), text_at(controller_of(pod), "name")}); },
              .trim = keep_identity}),
-      loop_(queue_, {.name = "deployment",
-                     .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {
-}
+      loop_(queue_, {.name = "deployment", .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) {
+                       return reconcile(key);
+                     }}) {}
 
 // The caches only say when to look. The API is in this process, and a stale count of pods would start too many.
-Result<> DeploymentController::reconcile(const Key& key) {
+Result<> DeploymentController::reconcile(const ObjectKey& key) {
   Result<Json> deployment = client_.get(kube::deployments, key);
   if (!deployment || is_deleting(*deployment)) return kube::ignore_missing(deployment);
   std::vector<kube::Object> pods;
-  TRY(client_.list(kube::pods, {.space = key.space, .labels = kube::format_selector(at(*deployment, "spec.selector"))},
+  TRY(client_.list(kube::pods, {.ns = key.ns, .labels = kube::format_selector(at(*deployment, "spec.selector"))},
                    [&](Json pod) {
                      if (text_at(controller_of(pod), "uid") == uid_of(*deployment)) {
                        pods.push_back(std::make_shared<const Json>(std::move(pod)));

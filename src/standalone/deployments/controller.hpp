@@ -13,7 +13,7 @@ class DeploymentController {
   explicit DeploymentController(const kube::Client& client);
 
  private:
-  Result<> reconcile(const Key& key);
+  Result<> reconcile(const ObjectKey& key);
 
   const kube::Client& client_;
   kube::WorkQueue queue_;

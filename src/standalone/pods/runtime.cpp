@@ -39,10 +39,11 @@ Runtime::Runtime(const kube::Client& client, Folders folders, std::string contai
           client, kube::pods,
           {.on_change = [this](const Json& pod) { queue_.add(key_of(pod)); }, .on_synced = [this] { queue_.add({}); }}),
       loop_(std::in_place, queue_,
-            kube::ControlLoop::Options{
-                .name = "pod",
-                .caches = {&pods_},
-                .reconcile = [this](const Key& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {}
+            kube::ControlLoop::Options{.name = "pod",
+                                       .caches = {&pods_},
+                                       .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) {
+                                         return reconcile(key);
+                                       }}) {}
 
 Runtime::~Runtime() {
   loop_.reset();
@@ -54,7 +55,7 @@ Runtime::~Runtime() {
   }
 }
 
-Result<> Runtime::reconcile(const Key& key) {
+Result<> Runtime::reconcile(const ObjectKey& key) {
   if (!std::exchange(has_resumed_, true)) resume();
   const kube::Object pod = pods_.get(key);
   if (const auto found = runs_.find(key); found != runs_.end()) {
@@ -74,7 +75,7 @@ Result<> Runtime::reconcile(const Key& key) {
 }
 
 Result<> Runtime::start(const Json& pod) {
-  const Key key = key_of(pod);
+  const ObjectKey key = key_of(pod);
   const Result<GpuGrant> grant = find_devices(pod);
   if (!grant) {
     queue_.add(key, unscheduled_retry_interval);
@@ -126,7 +127,7 @@ void Runtime::wind_down(PodRun& run, const kube::Object& pod) {
 }
 
 // Only now are its GPUs free, since a process holds their memory until it has gone.
-void Runtime::release(const Key& key) {
+void Runtime::release(const ObjectKey& key) {
   const Json owner = controller_of(runs_.at(key).host().pod);
   remove_pod_files(runs_.at(key).host().folder());
   runs_.erase(key);

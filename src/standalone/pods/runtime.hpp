@@ -15,12 +15,12 @@ class Runtime {
   ~Runtime();
 
  private:
-  Result<> reconcile(const Key& key);
+  Result<> reconcile(const ObjectKey& key);
   Result<> start(const Json& pod);
   [[nodiscard]] Result<GpuGrant> find_devices(const Json& pod);
   [[nodiscard]] std::string choose_address(const Json& pod) const;
   void wind_down(PodRun& run, const kube::Object& pod);
-  void release(const Key& key);
+  void release(const ObjectKey& key);
   [[nodiscard]] Result<> write_status(const Json& pod, Json status) const;
   void resume();
   void remove_stray_folders() const;
@@ -32,7 +32,7 @@ class Runtime {
   kube::WorkQueue queue_;
   // These three belong to the loop's one worker.
   std::vector<Gpu> gpus_;
-  std::map<Key, PodRun> runs_;
+  std::map<ObjectKey, PodRun> runs_;
   bool has_resumed_ = false;
   kube::Cache pods_;
   std::optional<kube::ControlLoop> loop_;

@@ -85,10 +85,10 @@ Result<Json> ApiServer::write(const Call& call) const {
     return call.present(TRY(registry_.remove(target, delete_options(call, std::move(body)))));
   }
   if (method == "POST" && is_collection) {
-    if (target.kind.namespaced && text_at_or(body, "metadata.namespace", target.key.space) != target.key.space) {
+    if (target.kind.namespaced && text_at_or(body, "metadata.namespace", target.key.ns) != target.key.ns) {
       return fail(Code::invalid, "the body's namespace is not the one in the path");
     }
-    place_at(body, "metadata.namespace") = target.key.space;
+    place_at(body, "metadata.namespace") = target.key.ns;
     return call.present(TRY(registry_.create(target.kind, std::move(body), call.write_options())));
   }
   if (is_collection || target.subresource == "log" || (method != "PUT" && method != "PATCH")) {

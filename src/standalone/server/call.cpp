@@ -69,8 +69,8 @@ bool Call::flag(std::string_view parameter) const {
 }
 
 bool Call::selects(const StoredObject& object) const {
-  const Key& key = target.key;
-  return (key.space.empty() || object.key.space == key.space) && (key.name.empty() || object.key.name == key.name) &&
+  const ObjectKey& key = target.key;
+  return (key.ns.empty() || object.key.ns == key.ns) && (key.name.empty() || object.key.name == key.name) &&
          labels.matches(object.labels) && fields.allows_name(object.key.name) &&
          (fields.empty() || fields.matches_fields(object.parse()));
 }
@@ -128,9 +128,9 @@ Result<Call> read_call(const http::Incoming& request) {
   if (parts.size() <= prefix || (prefix == 2 && parts[0] != "api")) return unknown_path(request.path);
   const std::string api_version = prefix == 3 ? parts[1] + '/' + parts[2] : parts[1];
   std::span<const std::string> rest = std::span(parts).subspan(prefix);
-  Key key;
+  ObjectKey key;
   if (rest.size() > 2 && rest[0] == "namespaces" && rest[2] != "status") {
-    key.space = rest[1];
+    key.ns = rest[1];
     rest = rest.subspan(2);
   }
   const auto kind = std::ranges::find_if(
@@ -138,7 +138,7 @@ Result<Call> read_call(const http::Incoming& request) {
   if (rest.size() > 1) key.name = rest[1];
   const std::string subresource = rest.size() > 2 ? rest[2] : "";
   if (kind == api::all_kinds().end() || rest.size() > 3 || !has_subresource(*kind, subresource) ||
-      (kind->namespaced ? key.space.empty() && !key.name.empty() : !key.space.empty())) {
+      (kind->namespaced ? key.ns.empty() && !key.name.empty() : !key.ns.empty())) {
     return unknown_path(request.path);
   }
   kube::Selector labels = TRY(kube::Selector::parse(request.parameter("labelSelector")));

@@ -34,7 +34,7 @@ bool is_orphan(const StoredObject& object, const Store& store) {
   return std::ranges::all_of(list_at(parsed, "metadata.ownerReferences"), [&](const Json& reference) {
     const api::Kind* kind = api::find_kind(text_at(reference, "apiVersion"), text_at(reference, "kind"));
     if (kind == nullptr) return false;
-    const Stored owner = store.get(*kind, {kind->namespaced ? object.key.space : "", text_at(reference, "name")});
+    const Stored owner = store.get(*kind, {kind->namespaced ? object.key.ns : "", text_at(reference, "name")});
     return !owner || owner->uid != text_at(reference, "uid");
   });
 }
@@ -67,7 +67,7 @@ class Sweep {
   explicit Sweep(Registry& registry) : registry_(registry) {
     for (const api::Kind& kind : api::all_kinds()) {
       for (Stored& object : registry.store().list(kind).objects) {
-        if (&kind != &events_) spaces_.emplace(object->uid, object->key.space);
+        if (&kind != &events_) namespaces_.emplace(object->uid, object->key.ns);
         items_.push_back({&kind, std::move(object)});
       }
     }
@@ -98,8 +98,8 @@ class Sweep {
  private:
   [[nodiscard]] bool has_listed_owner(const StoredObject& object) const {
     return std::ranges::any_of(object.owner_uids, [&](const std::string& uid) {
-      const auto owner = spaces_.find(uid);
-      return owner != spaces_.end() && (owner->second.empty() || owner->second == object.key.space);
+      const auto owner = namespaces_.find(uid);
+      return owner != namespaces_.end() && (owner->second.empty() || owner->second == object.key.ns);
     });
   }
 
@@ -107,7 +107,7 @@ class Sweep {
     std::vector<Item> dependents;
     const bool is_namespace = owner.kind->name == "Namespace";
     std::ranges::copy_if(items_, std::back_inserter(dependents), [&](const Item& item) {
-      if (is_namespace && item.object->key.space == owner.object->key.name) return true;
+      if (is_namespace && item.object->key.ns == owner.object->key.name) return true;
       return std::ranges::count(item.object->owner_uids, owner.object->uid) > 0;
     });
     return dependents;
@@ -149,7 +149,7 @@ class Sweep {
   const api::Kind& events_ = api::kind_called("Event");
   std::vector<Item> items_;
   // The namespace of each object that may be an owner, by its uid.
-  std::unordered_map<std::string_view, std::string_view> spaces_;
+  std::unordered_map<std::string_view, std::string_view> namespaces_;
 };
 
 }  // namespace

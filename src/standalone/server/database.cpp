@@ -87,11 +87,12 @@ Result<std::uint64_t> Database::load(const std::function<void(std::string_view, 
   return version;
 }
 
-Result<> Database::write(std::string_view kind, const Key& key, std::string_view body, std::uint64_t version) const {
+Result<> Database::write(std::string_view kind, const ObjectKey& key, std::string_view body,
+                         std::uint64_t version) const {
   return transaction([&]() -> Result<> {
     TRY(body.empty()
-            ? execute("DELETE FROM objects WHERE kind = ? AND namespace = ? AND name = ?", {kind, key.space, key.name})
-            : execute("REPLACE INTO objects VALUES (?, ?, ?, ?)", {kind, key.space, key.name, body}));
+            ? execute("DELETE FROM objects WHERE kind = ? AND namespace = ? AND name = ?", {kind, key.ns, key.name})
+            : execute("REPLACE INTO objects VALUES (?, ?, ?, ?)", {kind, key.ns, key.name, body}));
     return execute("UPDATE last_write SET version = ?", {std::to_string(version)});
   });
 }

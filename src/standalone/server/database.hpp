@@ -20,7 +20,7 @@ class Database {
   // Hands over every object, and returns the last version that was written.
   Result<std::uint64_t> load(const std::function<void(std::string_view kind, const Json& object)>& each) const;
   // An empty `body` removes the object.
-  [[nodiscard]] Result<> write(std::string_view kind, const Key& key, std::string_view body,
+  [[nodiscard]] Result<> write(std::string_view kind, const ObjectKey& key, std::string_view body,
                                std::uint64_t version) const;
   // Has the next write begin the write-ahead log again, and so need no more room for it.
   void reuse_log() const { std::ignore = execute("PRAGMA wal_checkpoint(RESTART)"); }

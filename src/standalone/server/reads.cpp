@@ -48,14 +48,14 @@ class Watch {
 }  // namespace
 
 Result<std::string> list_objects(const Store& store, const Call& call) {
-  Store::Snapshot snapshot = store.list(call.target.kind, call.target.key.space);
+  Store::Snapshot snapshot = store.list(call.target.kind, call.target.key.ns);
   Json metadata{{"resourceVersion", std::to_string(snapshot.version)}};
 
   if (const std::string_view token = call.request.parameter("continue"); !token.empty()) {
     const Strings place = strings_at(parse_json(from_base64(token).value_or("")).value_or(Json()));
     if (place.size() != 3) return fail(Code::invalid, "the continue token is not one of this server's");
     metadata["resourceVersion"] = place[0];
-    const auto next = std::ranges::upper_bound(snapshot.objects, Key{place[1], place[2]}, {},
+    const auto next = std::ranges::upper_bound(snapshot.objects, ObjectKey{place[1], place[2]}, {},
                                                [](const Stored& object) { return object->key; });
     snapshot.objects.erase(snapshot.objects.begin(), next);
   }
@@ -63,8 +63,8 @@ Result<std::string> list_objects(const Store& store, const Call& call) {
   if (const size_t limit = parse_number<size_t>(call.request.parameter("limit")).value_or(0);
       limit > 0 && snapshot.objects.size() > limit) {
     snapshot.objects.resize(limit);
-    const Key last = snapshot.objects.back()->key;
-    metadata["continue"] = to_base64(to_text(Json::array({metadata["resourceVersion"], last.space, last.name})));
+    const ObjectKey last = snapshot.objects.back()->key;
+    metadata["continue"] = to_base64(to_text(Json::array({metadata["resourceVersion"], last.ns, last.name})));
   }
   return call.present_list(snapshot.objects, std::move(metadata));
 }

@@ -31,14 +31,13 @@ Result<> identify(const Target& target, Json& body) {
       !(is_scale || target.kind.serves(text_at_or(body, "apiVersion", target.kind.api_version())))) {
     return fail(Code::invalid, "the body is not a {}", kind);
   }
-  const std::string& space = target.kind.namespaced ? namespace_of(body) : target.key.space;
-  if (text_at_or(body, "metadata.name", target.key.name) != target.key.name ||
-      !(space.empty() || space == target.key.space)) {
+  const std::string& ns = target.kind.namespaced ? namespace_of(body) : target.key.ns;
+  if (text_at_or(body, "metadata.name", target.key.name) != target.key.name || !(ns.empty() || ns == target.key.ns)) {
     return fail(Code::invalid, "the body is {}, but the path names {}", key_of(body).text(), target.key.text());
   }
   body["kind"] = kind;
   place_at(body, "metadata.name") = target.key.name;
-  set_unless_empty(body["metadata"], "namespace", target.key.space);
+  set_unless_empty(body["metadata"], "namespace", target.key.ns);
   return {};
 }
 
@@ -161,9 +160,9 @@ Result<> Registry::check_new(const Target& target) const {
     return fail(Code::denied, "{}", found->second.text());
   }
   if (!target.kind.namespaced) return {};
-  const Object space = TRY(find({api::kind_called("Namespace"), {.name = target.key.space}}));
-  if (is_deleting(*space)) {
-    return fail(Code::denied, "nothing can be created in the namespace {}, which is being deleted", target.key.space);
+  const Object ns = TRY(find({api::kind_called("Namespace"), {.name = target.key.ns}}));
+  if (is_deleting(*ns)) {
+    return fail(Code::denied, "nothing can be created in the namespace {}, which is being deleted", target.key.ns);
   }
   return {};
 }

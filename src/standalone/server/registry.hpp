@@ -13,7 +13,7 @@ inline constexpr std::string_view orphan_finalizer = "orphan";
 
 struct Target {
   const api::Kind& kind;
-  Key key;
+  ObjectKey key;
   // Empty, "status" or "scale".
   std::string subresource;
 };

@@ -24,25 +24,25 @@ Result<std::unique_ptr<Store>> Store::open(const fs::path& path, DiskReserve& re
   return store;
 }
 
-Stored Store::get(const api::Kind& kind, const Key& key) const {
+Stored Store::get(const api::Kind& kind, const ObjectKey& key) const {
   const std::scoped_lock lock(mutex_);
   const auto all = objects_.find(&kind);
   return all != objects_.end() && all->second.contains(key) ? all->second.at(key) : nullptr;
 }
 
-Store::Snapshot Store::list(const api::Kind& kind, const std::string& space) const {
+Store::Snapshot Store::list(const api::Kind& kind, const std::string& ns) const {
   const std::scoped_lock lock(mutex_);
   Snapshot snapshot{.version = version_};
   const auto all = objects_.find(&kind);
   if (all == objects_.end()) return snapshot;
-  for (auto each = all->second.lower_bound({space, ""});
-       each != all->second.end() && (space.empty() || each->first.space == space); ++each) {
+  for (auto each = all->second.lower_bound({ns, ""}); each != all->second.end() && (ns.empty() || each->first.ns == ns);
+       ++each) {
     snapshot.objects.push_back(each->second);
   }
   return snapshot;
 }
 
-Result<Json> Store::write(const api::Kind& kind, const Key& key, Json object) {
+Result<Json> Store::write(const api::Kind& kind, const ObjectKey& key, Json object) {
   Change change{.version = version_ + 1, .kind = &kind, .before = get(kind, key)};
   if (!object.is_null()) {
     object["metadata"]["resourceVersion"] = std::to_string(change.version);
@@ -60,7 +60,7 @@ Result<Json> Store::write(const api::Kind& kind, const Key& key, Json object) {
   return object;
 }
 
-Result<> Store::save(const Change& change, const Key& key) {
+Result<> Store::save(const Change& change, const ObjectKey& key) {
   if (!change.before && change.kind->name != "Secret") TRY(reserve_.check());
   const std::string_view text = change.after ? change.after->text : std::string_view();
   Result<> written = database_.write(change.kind->qualified_name(), key, text, change.version);

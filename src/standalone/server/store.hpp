@@ -30,33 +30,33 @@ class Store {
   Store(Database database, DiskReserve& reserve) : database_(std::move(database)), reserve_(reserve) {}
 
   // Null if there is none.
-  [[nodiscard]] Stored get(const api::Kind& kind, const Key& key) const;
+  [[nodiscard]] Stored get(const api::Kind& kind, const ObjectKey& key) const;
 
   struct Snapshot {
     // In the order of their keys.
     std::vector<Stored> objects;
     std::uint64_t version = 0;
   };
-  // An empty `space` is all namespaces.
-  [[nodiscard]] Snapshot list(const api::Kind& kind, const std::string& space = {}) const;
+  // An empty `ns` is all namespaces.
+  [[nodiscard]] Snapshot list(const api::Kind& kind, const std::string& ns = {}) const;
 
   // Gives the object its resourceVersion; null removes it. Only one thread may write at a time. On a full disk, objects
   // can be changed and removed for as long as the reserve lasts, and only Secrets, which Davit needs to start, can be
   // added.
-  Result<Json> write(const api::Kind& kind, const Key& key, Json object);
+  Result<Json> write(const api::Kind& kind, const ObjectKey& key, Json object);
 
   // Waits up to `timeout` for the first. Code::expired means that some have been forgotten.
   [[nodiscard]] Result<std::vector<Change>> changes_after(std::uint64_t version, Duration timeout,
                                                           const std::stop_token& stop) const;
 
  private:
-  Result<> save(const Change& change, const Key& key);
+  Result<> save(const Change& change, const ObjectKey& key);
 
   Database database_;
   DiskReserve& reserve_;
   mutable std::mutex mutex_;
   mutable std::condition_variable_any changed_;
-  std::map<const api::Kind*, std::map<Key, Stored>> objects_;
+  std::map<const api::Kind*, std::map<ObjectKey, Stored>> objects_;
   std::uint64_t version_ = 0;
   std::deque<Change> history_;
 };

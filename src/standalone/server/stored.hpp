@@ -14,7 +14,7 @@ struct StoredObject {
   [[nodiscard]] Json parse() const { return Json::parse(text); }
 
   std::string text;
-  Key key;
+  ObjectKey key;
   std::string api_version;
   std::string uid;
   // Null if it has none.

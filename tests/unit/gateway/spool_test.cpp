@@ -6,21 +6,22 @@
 namespace davit::gateway::capture {
 namespace {
 
-const Key chat{"default", "chat"};
-const Key other{"default", "other"};
+const ObjectKey chat{"default", "chat"};
+const ObjectKey other{"default", "other"};
 const api::TierSettings one_each{.batch_size = 1, .flush_interval = 0s};
 
 class SpoolTest : public testing::Test {
  protected:
   std::unique_ptr<Spool> open(std::uint64_t max_bytes = 1000) {
-    const auto count = [this](const Key& endpoint, std::uint64_t records, const std::string& /*cause*/) {
+    const auto count = [this](const ObjectKey& endpoint, std::uint64_t records, const std::string& /*cause*/) {
       dropped[endpoint] += records;
     };
-    return std::make_unique<Spool>(folder / "spool", max_bytes, Spool::Listener{[](const Key& /*endpoint*/) {}, count});
+    return std::make_unique<Spool>(folder / "spool", max_bytes,
+                                   Spool::Listener{[](const ObjectKey& /*endpoint*/) {}, count});
   }
 
   ScratchFolder folder;
-  std::map<Key, std::uint64_t> dropped;
+  std::map<ObjectKey, std::uint64_t> dropped;
 };
 
 TEST_F(SpoolTest, TheEndpointThatHoldsTheMostMakesRoom) {
@@ -29,7 +30,7 @@ TEST_F(SpoolTest, TheEndpointThatHoldsTheMostMakesRoom) {
   spool->direct({.endpoint = other});
   for (int i = 0; i < 5; ++i) spool->append(chat, api::Tier::pod, one_each, fmt::format("one{}\n", i), {});
   spool->append(other, api::Tier::pod, one_each, "mine\n", {});
-  EXPECT_EQ(dropped, (std::map<Key, std::uint64_t>{{chat, 2}}));
+  EXPECT_EQ(dropped, (std::map<ObjectKey, std::uint64_t>{{chat, 2}}));
   EXPECT_EQ(read_batch(spool->next(other).value().path), "mine\n");
   EXPECT_EQ(read_batch(spool->next(chat).value().path), "one0\n");
 }

@@ -5,10 +5,10 @@
 namespace davit::scaling {
 namespace {
 
-GpuUser user(const std::string& name, int priority, int placed, int needed, const std::string& space = "a") {
+GpuUser user(const std::string& name, int priority, int placed, int needed, const std::string& ns = "a") {
   return {.name = name,
           .model = name,
-          .space = space,
+          .ns = ns,
           .gpus = 1,
           .priority = priority,
           .least = 1,

@@ -1,0 +1,52 @@
+// Which of a model's files to take, with which engine, on a given machine.
+#pragma once
+
+#include "cli/commands/run/origin.hpp"
+#include "engines/vllm_memory.hpp"
+#include "weights/needs.hpp"
+
+namespace davit::cli {
+
+struct Machine {
+  // In bytes: what is free of the RAM, all of it, and all of the first GPU's memory.
+  std::uint64_t memory = 0;
+  std::uint64_t total_memory = 0;
+  std::uint64_t gpu_memory = 0;
+  // Less than that where the GPU shares the RAM.
+  std::uint64_t usable_gpu_memory = 0;
+  std::int64_t gpus = 0;
+  bool has_llama = false;
+  bool has_vllm = false;
+  bool has_converter = false;
+};
+
+struct Plan {
+  enum class Engine : std::uint8_t { llama, llama_after_conversion, vllm };
+
+  Engine engine = Engine::llama;
+  // Picks the files within the source.
+  std::string location;
+  weights::Needs needs;
+  // Says which files of the source the engine does without; empty if none.
+  std::string left_out;
+  // For llama.cpp, the one to open, once they are in their own folder.
+  std::string file;
+  std::uint64_t bytes = 0;
+  // An estimate of the memory that it takes, and what there is.
+  engines::MemoryUse needed;
+  std::uint64_t available = 0;
+  std::int64_t gpus = 0;
+  // For the engine: Davit's choices, and then the user's.
+  Strings flags;
+
+  [[nodiscard]] bool fits() const { return needed.total() <= available; }
+  [[nodiscard]] std::string describe() const;
+};
+
+// `wanted` is a part of a GGUF file's name, or empty. `flags` are the user's, for the engine.
+Result<Plan> plan_run(const Origin& origin, const Machine& machine, const std::string& wanted, const Strings& flags);
+
+// `source` is a modelSourceConfig. `folder` is that of a model on this machine, or empty.
+Json render_manifest(const std::string& name, const Plan& plan, const Json& source, const fs::path& folder);
+
+}  // namespace davit::cli

@@ -1,0 +1,131 @@
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/commands/commands.hpp"
+#include "cli/support/admin.hpp"
+#include "cli/support/connection.hpp"
+#include "cli/support/output.hpp"
+
+namespace davit::cli {
+namespace {
+
+struct Reading {
+  // By gateway.
+  StringMap pages;
+  TimePoint time = Clock::now();
+
+  // Totals can be compared only if they are of the same gateways.
+  [[nodiscard]] api::Traffic shared_with(const Reading& other) const {
+    api::Traffic traffic;
+    for (const auto& [gateway, page] : pages) {
+      if (other.pages.contains(gateway)) traffic.add(page);
+    }
+    return traffic;
+  }
+};
+
+// A pod's address is seldom in reach from outside its cluster, so the API server is asked to call it.
+Result<std::string> read_page(const kube::Client& client, const std::string& ns, const api::GatewayAddress& gateway) {
+  static const http::Client direct({.use_proxy = false});
+  const http::Headers headers{{std::string(api::gateway_token_header), gateway.token}};
+  if (gateway.pod.empty()) {
+    return TRY(direct.send({.url = gateway.admin_url + std::string(api::traffic_path), .headers = headers})).body;
+  }
+  return client.read(fmt::format("/api/v1/namespaces/{}/pods/{}:{}/proxy{}", ns, gateway.pod,
+                                 TRY(http::parse_url(gateway.admin_url)).address.port, api::traffic_path),
+                     headers);
+}
+
+// It fails only if none answers.
+Result<Reading> read_gateways(const kube::Client& client, const std::string& ns) {
+  Reading reading;
+  Result<std::string> page;
+  for (const api::GatewayAddress& gateway : TRY(find_gateways(client, ns))) {
+    page = read_page(client, ns, gateway);
+    if (page) reading.pages[gateway.admin_url] = *page;
+  }
+  if (reading.pages.empty()) TRY(page);
+  return reading;
+}
+
+// The busiest first.
+Json compare(const Reading& first, const Reading& second) {
+  const double seconds = to_seconds(second.time - first.time);
+  api::Traffic before = first.shared_with(second);
+  api::Traffic after = second.shared_with(first);
+  Json::array_t rows;
+  for (auto& [name, counts] : after.endpoints) {
+    const auto gain = [&now = counts, &earlier = before.endpoints[name]](const char* measure) {
+      return static_cast<double>(now[measure] - std::min(now[measure], earlier[measure]));
+    };
+    const auto ratio = [&](const char* part, const char* whole, double scale) {
+      return gain(whole) > 0 ? Json(scale * gain(part) / gain(whole)) : Json();
+    };
+    rows.push_back({{"endpoint", name},
+                    {"replicas", counts["replicas"]},
+                    {"inFlight", counts["inFlight"]},
+                    {"waiting", counts["waiting"]},
+                    {"requestsPerSecond", gain("requests") / seconds},
+                    {"errorsPerSecond", gain("errors") / seconds},
+                    {"outputTokensPerSecond", gain("outputTokens") / seconds},
+                    {"firstTokenMilliseconds", ratio("firstTokenMicroseconds", "answers", 1e-3)},
+                    {"cachedPercent", ratio("cachedTokens", "cacheQueriedTokens", 100)}});
+  }
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const Json& row) { return std::pair(row["requestsPerSecond"], row["inFlight"]); });
+  return rows;
+}
+
+std::string to_table(const Json& report, size_t most_rows) {
+  std::vector<Strings> rows{{"ENDPOINT", "REPLICAS", "RUNNING", "WAITING", "REQUESTS/S", "ERRORS/S", "TOKENS/S",
+                             "FIRST TOKEN MS", "CACHED %"}};
+  for (size_t i = 0; i < std::min(report.size(), most_rows); ++i) {
+    Strings& row = rows.emplace_back();
+    for (const char* column : {"endpoint", "replicas", "inFlight", "waiting", "requestsPerSecond", "errorsPerSecond",
+                               "outputTokensPerSecond", "firstTokenMilliseconds", "cachedPercent"}) {
+      const Json& cell = report[i][column];
+      row.push_back(cell.is_number_float() ? fmt::format("{:.1f}", cell.get<double>())
+                                           : plain_text(cell.is_null() ? "-" : cell));
+    }
+  }
+  return highlight(format_table(rows));
+}
+
+struct Top {
+  Connection connection;
+  Duration interval = 2s;
+  std::string format;
+
+  [[nodiscard]] Result<> run() const {
+    const std::string ns = connection.own_namespace(TRY(connection.load()));
+    return connection.with_client([&](const kube::Client& client) -> Result<> {
+      Reading before = TRY(read_gateways(client, ns));
+      while (sleep_for(std::max<Duration>(interval, 100ms), {})) {
+        Reading after = TRY(read_gateways(client, ns));
+        const Json report = compare(std::exchange(before, after), after);
+        winsize window{};
+        if (!format.empty() || ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0) {
+          print(format.empty() ? to_table(report, report.size()) : format_object(report, format));
+          break;
+        }
+        print("\x1b[H\x1b[J" + to_table(report, std::max(window.ws_row - 2, 1)));
+      }
+      return {};
+    });
+  }
+};
+
+}  // namespace
+
+void add_top(Command& davit) {
+  Command command = davit.add("top", "Show each endpoint's traffic: live on a terminal, and otherwise once",
+                              "davit top --interval 5s");
+  auto& top = command.runs<Top>();
+  command.option("--interval", top.interval, "The time that rates are taken over");
+  command.option("-o,--output", top.format, "Print one reading").one_of({"json", "yaml"});
+  top.connection.add_options(command);
+}
+
+}  // namespace davit::cli

@@ -1,0 +1,23 @@
+#include "cli/daemons/console_routes.hpp"
+
+#include "api/traffic.hpp"
+
+namespace davit::cli {
+
+std::unique_ptr<console::Console> add_console_routes(const kube::Client& client, const std::string& served_namespace,
+                                                     const std::string& home_ns, const gateway::Shared& shared,
+                                                     gateway::Listeners& listeners) {
+  const auto check_pass = [&shared](std::string_view pass) -> Result<> {
+    const auto keys = shared.keys.get();
+    if (!keys) return fail(Code::unavailable, "the gateway is starting");
+    TRY(keys->find_by_pass(pass));
+    return {};
+  };
+  auto routes = std::make_unique<console::Console>(
+      client, console::Console::Options{
+                  served_namespace, {home_ns, std::string(api::gateway_label)}, listeners.own_url(), check_pass});
+  listeners.console = std::bind_front(&console::Console::handle, routes.get());
+  return routes;
+}
+
+}  // namespace davit::cli

@@ -1,0 +1,142 @@
+#include "base/log.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/daemons/console_routes.hpp"
+#include "cli/daemons/daemon.hpp"
+#include "cli/daemons/gateway_options.hpp"
+#include "cli/support/connection.hpp"
+#include "cli/support/grant_options.hpp"
+#include "gateway/backends.hpp"
+#include "gateway/capture/handover.hpp"
+#include "gateway/discovery.hpp"
+#include "gateway/keys/store.hpp"
+#include "gateway/registration.hpp"
+
+namespace davit::cli {
+namespace {
+
+void serve(gateway::Shared& shared, gateway::Listeners listeners, const StopSignals& signals) {
+  const std::string addresses =
+      fmt::format("serving on {}, with admin routes on {}", listeners.url, listeners.admin_url);
+  gateway::Gateway gateway(shared, std::move(listeners));
+  serve_until_signalled(gateway, signals, [&] { log::info("{}", addresses); });
+}
+
+struct Gateway {
+  GatewayOptions options;
+  gateway::Backends::Options backends{.policy = {.session_key = environment("SESSION_KEY")}};
+  std::string strategy = "prefixaware";
+  std::string keys_file;
+  Connection connection;
+  GrantOptions grants;
+  std::string watched_namespace;
+  std::string peer_labels;
+  bool no_endpoints = false;
+  bool no_pools = false;
+  bool no_variants = false;
+
+  [[nodiscard]] Result<> run() const {
+    const StopSignals signals = become_daemon();
+    gateway::Shared shared;
+    return backends.urls.empty() ? serve_cluster(shared, signals) : serve_backends(shared, signals);
+  }
+
+  Result<> serve_backends(gateway::Shared& shared, const StopSignals& signals) const {
+    if (!http::is_loopback(options.address.host) && keys_file.empty() && !options.settings.no_auth) {
+      return fail(Code::misuse, "{} can be reached from other machines, so it needs keys", options.address.text())
+          .next_step("make one with `davit keys create --keys FILE` and give --keys FILE, or give --no-auth");
+    }
+    gateway::Backends::Options chosen = backends;
+    chosen.policy.strategy = TRY(routing::parse_strategy(strategy));
+    gateway::Listeners listeners = TRY(options.prepare(shared));
+    const auto engines = TRY(gateway::Backends::start(chosen, shared));
+    const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_file(keys_file);
+    if (keys_file.empty()) {
+      shared.keys.set({{}, nullptr, random_bytes(32)});
+    } else {
+      shared.settings.open_without_keys = false;
+      TRY(keys->publish_to(shared.keys));
+    }
+    serve(shared, std::move(listeners), signals);
+    return {};
+  }
+
+  Result<> serve_cluster(gateway::Shared& shared, const StopSignals& signals) const {
+    if (!keys_file.empty() || backends.limits.concurrency > 0 || backends.limits.queue > 0) {
+      return fail(Code::misuse, "--keys, --max-concurrent and --max-queue go with --backend")
+          .next_step("on a cluster, use `davit keys` and worker.requestLimits");
+    }
+    if (!backends.key_files.empty() || !backends.authority_file.empty() || backends.routing != api::RoutingSettings()) {
+      return fail(Code::misuse,
+                  "--backend-key-file, --backend-ca, --shared-prefix-cache and --trust-kv-transfer go with --backend")
+          .next_step("on a cluster, use the davit.dev/ annotations");
+    }
+    const kube::Config config = TRY(connection.load());
+    const std::string own_namespace = connection.own_namespace(config);
+    gateway::Listeners listeners = TRY(options.prepare(shared));
+    const fs::path spool =
+        fs::path(default_data_folder()) / "gateway-spools" / std::to_string(listeners.inference.address.port);
+    TRY(options.prepare_capture({.grants = TRY(grants.load())}, spool, shared));
+    const kube::Client client(config);
+    const std::string home_ns = kube::home_namespace(client, own_namespace);
+    const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_secrets(client, own_namespace);
+    TRY(keys->publish_to(shared.keys));
+    const gateway::Discovery discovery(client, shared,
+                                       {.ns = watched_namespace,
+                                        .peers = {own_namespace, peer_labels},
+                                        .home_ns = home_ns,
+                                        .serves_endpoints = !no_endpoints,
+                                        .serves_pools = !no_pools,
+                                        .serves_variants = !no_variants});
+    const gateway::Registration registration(client, home_ns, listeners, shared);
+    const auto console = add_console_routes(client, watched_namespace, home_ns, shared, listeners);
+    serve(shared, std::move(listeners), signals);
+    if (!peer_labels.empty()) {
+      gateway::capture::hand_over_spool(client, home_ns, shared, [&] { return signals.pending(); });
+    }
+    return {};
+  }
+};
+
+}  // namespace
+
+void add_gateway(Command& davit) {
+  Command command = davit.add("gateway", "Run the gateway alone, over fixed engines or over a cluster",
+                              "davit gateway --backend http://127.0.0.1:8001 --backend http://127.0.0.1:8002");
+  auto& gateway = command.runs<Gateway>();
+  gateway.options.add_options(command);
+
+  command.heading("Over fixed engines");
+  command.option("--backend", gateway.backends.urls, "An engine, or a name with an engine at each address")
+      .shown_as("URL");
+  command
+      .option("--backend-key-file", gateway.backends.key_files, "Holds the engines' own key; give it once, or for each")
+      .shown_as("FILE");
+  command.option("--backend-ca", gateway.backends.authority_file, "The authorities to trust for https, in PEM")
+      .shown_as("FILE");
+  command.flag("--shared-prefix-cache", gateway.backends.routing.shares_prefix_cache,
+               "Let teams reuse each other's cached prompts");
+  command.flag("--trust-kv-transfer", gateway.backends.routing.trusts_kv_transfer,
+               "Pass on kv_transfer_params and bootstrap_* fields");
+  command.option("--strategy", gateway.strategy, "How to choose among them").one_of(routing::strategy_names());
+  command.option("--session-key", gateway.backends.policy.session_key, "The header or body field that names a session")
+      .shown_as("NAME");
+  command.option("--kv-events", gateway.backends.events, "Where each engine publishes cache events, in their order")
+      .shown_as("HOST:PORT");
+  command.option("--kv-replay", gateway.backends.replays, "Where each replays them").shown_as("HOST:PORT");
+  command.option("--keys", gateway.keys_file, "The file that `davit keys --keys` writes").shown_as("FILE");
+  command.number("--max-concurrent", gateway.backends.limits.concurrency, 1, INT32_MAX,
+                 "Requests at once for each engine");
+  command.number("--max-queue", gateway.backends.limits.queue, 0, INT32_MAX, "Requests that may wait, for each engine");
+
+  command.heading("Over a cluster");
+  gateway.connection.add_options(command);
+  command.option("--watch-namespace", gateway.watched_namespace, "Serve only this namespace").shown_as("NAME");
+  gateway.grants.add_options(command);
+  command.flag("--no-endpoints", gateway.no_endpoints, "Serve no InferenceEndpointConfigs");
+  command.flag("--no-pools", gateway.no_pools, "Serve no InferencePools");
+  command.flag("--no-variants", gateway.no_variants, "Hold no requests for VariantAutoscalings");
+  command.option("--peers", gateway.peer_labels, "The labels of all gateways' pods, which share each limit")
+      .shown_as("SELECTOR");
+}
+
+}  // namespace davit::cli

@@ -1,0 +1,146 @@
+#include <unistd.h>
+
+#include "base/encoding.hpp"
+#include "base/log.hpp"
+#include "base/metrics.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/daemons/daemon.hpp"
+#include "cli/support/connection.hpp"
+#include "cli/support/exposure_options.hpp"
+#include "cli/support/operator_options.hpp"
+#include "controllers/autoscale/controller.hpp"
+#include "controllers/cache/controller.hpp"
+#include "controllers/endpoint/controller.hpp"
+#include "controllers/instance/controller.hpp"
+#include "controllers/pool/controller.hpp"
+#include "kube/finalizers.hpp"
+#include "kube/lease.hpp"
+
+namespace davit::cli {
+namespace {
+
+std::string metrics_of(const kube::Lease& lease, const controllers::ScalingBoard& board) {
+  metrics::Page page;
+  page.gauge("davit_operator_leader", "Whether this operator is the one that writes.")
+      .sample({}, lease.may_write() ? 1 : 0);
+  return page.text() + board.gauges();
+}
+
+struct Operator {
+  Connection connection;
+  OperatorOptions options;
+  ExposureOptions exposure;
+  http::Address admin_address;
+  http::MetricsAccess metrics_access;
+  bool no_endpoints = false;
+  bool no_pools = false;
+  bool no_variants = false;
+  bool no_caches = false;
+  bool no_instances = false;
+  bool only_removes_finalizers = false;
+  controllers::autoscale::Options autoscaling;
+  controllers::cache::Options caching;
+
+  [[nodiscard]] Result<> run() const {
+    const StopSignals signals = become_daemon();
+    const kube::Config config = TRY(connection.load());
+    const controllers::endpoint::Options resolved = TRY(options.resolve(connection.own_namespace(config)));
+    const kube::Client elector(config);
+    if (only_removes_finalizers) {
+      log::info("removed {}", counted(TRY(kube::remove_all_finalizers(elector, resolved.ns)), "finalizer"));
+      return {};
+    }
+    // Beside an installed operator, one that is run by hand must compete for the same lease.
+    const ObjectKey lease_key{kube::home_namespace(elector, resolved.own_ns), "davit-operator"};
+    controllers::autoscale::Options sizing = autoscaling;
+    sizing.ns = resolved.ns;
+    sizing.own_ns = lease_key.ns;
+    sizing.grants = resolved.grants;
+    sizing.sizes_endpoints = !no_endpoints;
+    sizing.sizes_variants = !no_variants;
+    controllers::cache::Options keeping = caching;
+    if (keeping.agent_namespace.empty()) keeping.agent_namespace = lease_key.ns;
+    keeping.grants = resolved.grants;
+    keeping.serves_artifacts = !no_instances;
+    const controllers::instance::Options hosting{
+        .home_ns = lease_key.ns,
+        .closed_namespaces = {"kube-system", keeping.agent_namespace, keeping.job_namespace},
+        .helper_image = resolved.helper_image};
+    controllers::exposure::Options exposing = TRY(exposure.resolve(resolved.ns, lease_key.ns, resolved.grants));
+    exposing.gateway_service = autoscaling.gateways;
+    controllers::ScalingBoard board;
+    kube::Lease lease(elector, lease_key, fmt::format("{}_{}", environment("HOSTNAME"), to_hex(random_bytes(4))));
+    const kube::Client client(config, [&lease] { return lease.may_write(); });
+    // A standby is ready too: it is what makes a rollout of the operator itself safe.
+    const auto admin = TRY(serve_admin(admin_address, metrics_access, [&] { return metrics_of(lease, board); }));
+
+    const std::jthread candidate([&](const std::stop_token& stop) {
+      log::info("waiting for the lease {}", lease_key.text());
+      while (!stop.stop_requested() && lease.acquire(stop)) {
+        log::info("leading");
+        std::unique_ptr<controllers::cache::Catalogue> catalogue;
+        std::optional<controllers::cache::Controller> caches;
+        // Nodes and their groups belong to no namespace.
+        if (!no_caches && resolved.ns.empty()) {
+          catalogue = std::make_unique<controllers::cache::Catalogue>(client, true, keeping.agent_namespace);
+          caches.emplace(client, keeping, *catalogue);
+        }
+        controllers::EngineKeys keys(client, lease_key.ns);
+        std::optional<controllers::endpoint::Controller> endpoints;
+        if (!no_endpoints) endpoints.emplace(client, resolved, exposing, board, keys, catalogue.get());
+        std::optional<controllers::pool::Controller> pools;
+        if (!no_pools) pools.emplace(client, resolved.ns, keys);
+        std::optional<controllers::autoscale::Controller> autoscaler;
+        if (!no_endpoints || !no_variants) autoscaler.emplace(client, sizing, board, keys);
+        std::optional<controllers::instance::Controller> instances;
+        if (!no_instances && resolved.ns.empty()) instances.emplace(client, hosting, catalogue.get());
+        lease.keep(stop);
+        log::info("no longer leading");
+      }
+      lease.release();
+    });
+    const std::jthread trimmer = return_free_memory();
+    signals.wait();
+    return {};
+  }
+};
+
+}  // namespace
+
+void add_operator(Command& davit) {
+  Command command = davit.add("operator", "Run the controllers for a cluster",
+                              "davit operator --kubeconfig ~/.kube/config --grant-all");
+  auto& arguments = command.runs<Operator>();
+  OperatorOptions& options = arguments.options;
+  arguments.connection.add_options(command);
+  command.option("--watch-namespace", options.given.ns, "Serve only this namespace").shown_as("NAME");
+  command.flag("--no-endpoints", arguments.no_endpoints, "Leave InferenceEndpointConfigs alone");
+  command.flag("--no-pools", arguments.no_pools, "Leave InferencePools alone");
+  command.flag("--no-variants", arguments.no_variants, "Leave VariantAutoscalings alone");
+  command.flag("--no-caches", arguments.no_caches, "Leave LocalModelCaches alone");
+  command.flag("--no-instances", arguments.no_instances, "Leave Instances and their companions alone");
+  command.flag("--remove-finalizers", arguments.only_removes_finalizers,
+               "Only remove Davit's finalizers, as after an uninstall");
+  command.option("--admin-listen", arguments.admin_address, "Where to serve /healthz, /readyz and /metrics");
+  add_metrics_options(command, arguments.metrics_access);
+  options.grants.add_options(command);
+  command.flag("--custom-service-accounts", options.given.custom_service_accounts,
+               "Let endpoints use service accounts that have opted in");
+  command.heading("Model caches");
+  command
+      .option("--agent-namespace", arguments.caching.agent_namespace,
+              "Where the agents run, if not beside the operator")
+      .shown_as("NAME");
+  command.option("--job-namespace", arguments.caching.job_namespace, "Where cluster-wide caches' credentials are")
+      .shown_as("NAME");
+  command.heading("The gateways, which intelligentRoutingSpec.autoScalingSpec sizes");
+  command.option("--gateways", arguments.autoscaling.gateways, "Their Deployment and Service, in Davit's namespace")
+      .shown_as("NAME");
+  command.number("--min-gateways", arguments.autoscaling.least_gateways, 1, 1000, "The fewest that there are");
+  command.number("--max-gateways", arguments.autoscaling.most_gateways, 1, 1000,
+                 "The most that any endpoint may ask for");
+  arguments.exposure.add_options(command);
+  options.add_pod_options(command);
+}
+
+}  // namespace davit::cli

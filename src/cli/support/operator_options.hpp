@@ -1,0 +1,22 @@
+// The administrator's settings for a cluster, which `davit operator` acts on and `davit render` can preview.
+#pragma once
+
+#include "cli/support/grant_options.hpp"
+#include "controllers/endpoint/options.hpp"
+
+namespace davit::cli {
+
+struct OperatorOptions {
+  controllers::endpoint::Options given;
+  Strings helper_variables;
+  Strings instance_types;
+  std::string engine_peers;
+  bool no_network_policy = false;
+  GrantOptions grants;
+
+  // Those that shape an endpoint's children.
+  void add_pod_options(Command& command);
+  [[nodiscard]] Result<controllers::endpoint::Options> resolve(const std::string& own_namespace) const;
+};
+
+}  // namespace davit::cli
