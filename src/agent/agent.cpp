@@ -1,7 +1,7 @@
 #include "agent/agent.hpp"
 
+#include "agent/copy_usage.hpp"
 #include "agent/peer_routes.hpp"
-#include "agent/users.hpp"
 #include "base/log.hpp"
 #include "base/metrics.hpp"
 
@@ -11,15 +11,15 @@ namespace {
 constexpr Duration progress_interval = 2s;
 // For what no watch reports: free space, and pods that have gone.
 constexpr Duration idle_interval = 30s;
-constexpr Duration sweep_interval = 3s;
+constexpr Duration removal_interval = 3s;
 // A new one is made at every start.
 constexpr Duration certificate_lifetime = 24h * 3650;
 
 ObjectKey cache_of(const Json& entry) { return {text_at(entry, "namespace"), text_at(entry, "modelName")}; }
 
-// Of caches that share a copy, the one whose order is followed: a cluster's before a namespace's.
+// Of caches that share a copy, the one whose credentials are used: a cluster's before a namespace's.
 auto precedence(const Assignment& assignment) {
-  return std::tuple(!assignment.order || !assignment.order->refusal.empty(), assignment.cache.key);
+  return std::tuple(!assignment.credentials || !assignment.credentials->refusal.empty(), assignment.cache.key);
 }
 
 }  // namespace
@@ -31,45 +31,46 @@ Result<Post> Post::open(http::Listener listener, const std::string& host) {
   return Post{std::move(listener), std::move(url), identity.certificate, std::move(tls)};
 }
 
-Agent::Agent(const kube::Client& client, Options options, std::optional<Post> post)
+Agent::Agent(const kube::Client& client, Options options, std::optional<Post> peer_listener)
     : client_(client),
       options_(std::move(options)),
-      blank_report_(post ? api::NodeReport{post->url, post->certificate} : api::NodeReport()),
-      own_(client, kube::local_model_nodes, watching({.fields = "metadata.name=" + options_.node})),
+      blank_report_(peer_listener ? api::NodeReport{peer_listener->url, peer_listener->certificate}
+                                  : api::NodeReport()),
+      local_node_(client, kube::local_model_nodes, watch_options({.fields = "metadata.name=" + options_.node})),
       caches_(client, kube::model_cache_kinds,
-              {.on_change = watching().on_change,
+              {.on_change = watch_options().on_change,
                .index =
                    [](const Json& cache) {
                      return Strings{api::read_cache(cache).copy_name(), '/' + key_of(cache).text()};
                    },
                .trim = drop_last_applied}),
-      groups_(client, kube::node_groups, watching()),
-      orders_(client, kube::secrets, watching({options_.ns, std::string(api::copy_label)})),
-      pins_(client, options_.ns, watching().on_change),
-      node_{client, options_, pins_, [this] { queue_.add({}); }},
+      groups_(client, kube::node_groups, watch_options()),
+      credentials_(client, kube::secrets, watch_options({options_.ns, std::string(api::copy_label)})),
+      listings_(client, options_.ns, watch_options().on_change),
+      context_{client, options_, listings_, [this] { queue_.add({}); }},
       loop_(queue_,
             {.name = "the node's models",
              .caches = all_caches(),
              .reconcile = [this](const ObjectKey& /*key*/, const std::stop_token& /*stop*/) { return reconcile(); }}) {
-  if (post) {
-    server_.emplace(std::move(post->listener), std::bind_front(serve_peer, std::cref(options_)),
-                    http::ServerOptions{.tls = post->tls, .max_body_bytes = 0, .max_connections = 128});
+  if (peer_listener) {
+    server_.emplace(std::move(peer_listener->listener), std::bind_front(serve_peer, std::cref(options_)),
+                    http::ServerOptions{.tls = peer_listener->tls, .max_body_bytes = 0, .max_connections = 128});
   }
-  if (!Copy::find_all(options_.root).empty()) queue_.add({});
+  if (!ModelCopy::find_all(options_.root).empty()) queue_.add({});
 }
 
-kube::Cache::Options Agent::watching(kube::Query query) {
+kube::Cache::Options Agent::watch_options(kube::Query query) {
   return {.query = std::move(query), .on_change = [this](const Json& /*object*/) { queue_.add({}); }};
 }
 
 std::vector<const kube::Cache*> Agent::all_caches() const {
   std::vector<const kube::Cache*> all = caches_.caches();
-  all.insert(all.end(), {&own_, &groups_, &orders_, &pins_.cache()});
+  all.insert(all.end(), {&local_node_, &groups_, &credentials_, &listings_.cache()});
   return all;
 }
 
 Result<> Agent::reconcile() {
-  const kube::Object stored = own_.get({.name = options_.node});
+  const kube::Object stored = local_node_.get({.name = options_.node});
   const Json own = stored ? *stored : Json();
   std::map<std::string, Assignment> wanted;
   std::multimap<std::string, ObjectKey> caches_of_copy;
@@ -87,10 +88,11 @@ Result<> Agent::reconcile() {
   Report report{blank_report_};
   bool is_busy = false;
   for (const auto& [copy, key] : caches_of_copy) {
-    Keeper& keeper = keepers_.get(copy, node_, std::bind_front(&Agent::roll_of, this, copy), wanted.at(copy));
-    keeper.assign(wanted.at(copy));
-    // After a restart, what was last reported stands until the keeper has looked.
-    if (const std::optional<Keeper::Status> status = keeper.status()) {
+    CacheSyncer& syncer =
+        syncers_.get(copy, context_, std::bind_front(&Agent::copy_states_of, this, copy), wanted.at(copy));
+    syncer.assign(wanted.at(copy));
+    // After a restart, what was last reported stands until the syncer has looked.
+    if (const std::optional<CacheSyncer::Status> status = syncer.status()) {
       report.details.models[key.text()] = status->details;
       report.states[key.text()] = fmt::format("Model{}", status->state);
       is_busy = is_busy || status->state == api::copy_state::downloading;
@@ -99,18 +101,18 @@ Result<> Agent::reconcile() {
       report.states[key.text()] = text_at(member(at(own, "status.modelStatus"), key.text()));
     }
   }
-  keepers_.end_round();
-  const Result<> swept = sweep(wanted);
+  syncers_.end_round();
+  const Result<> removed = remove_unwanted(wanted);
 
   for (const kube::Object& group : groups_.all()) {
-    report.details.groups[name_of(*group)] = node_.ledger.use_of(api::read_node_group(*group));
+    report.details.groups[name_of(*group)] = context_.reservations.usage_of(api::read_node_group(*group));
   }
   report_.set(report);
   if (stored) {
     queue_.add({}, is_busy ? progress_interval : idle_interval);
     TRY(write(own, report));
   }
-  return swept;
+  return removed;
 }
 
 std::optional<Assignment> Agent::assignment_for(const Json& entry) const {
@@ -120,10 +122,10 @@ std::optional<Assignment> Agent::assignment_for(const Json& entry) const {
   const api::NodeGroup group = api::read_node_group(*stored_group);
   Assignment assignment{api::read_cache(*cache.front()), group.name, group.limit};
 
-  const kube::Object order = orders_.get({options_.ns, assignment.cache.order_name()});
-  // An order that was written for an earlier cache of this name is not this one's.
-  if (order && label_of(*order, api::copy_label) == assignment.cache.copy_name()) {
-    assignment.order = api::Order::read(*order);
+  const kube::Object credentials = credentials_.get({options_.ns, assignment.cache.credentials_secret()});
+  // Credentials that were written for an earlier cache of this name are not this one's.
+  if (credentials && label_of(*credentials, api::copy_label) == assignment.cache.copy_name()) {
+    assignment.credentials = api::DownloadCredentials::read(*credentials);
   }
   if (!options_.is_only_node && group.root != options_.root) {
     assignment.fault = fmt::format(
@@ -134,15 +136,16 @@ std::optional<Assignment> Agent::assignment_for(const Json& entry) const {
   return assignment;
 }
 
-StringMap Agent::roll_of(const std::string& copy) const {
-  StringMap roll;
-  if (options_.token_file.empty()) return roll;
+StringMap Agent::copy_states_of(const std::string& copy) const {
+  StringMap copy_states;
+  if (options_.token_file.empty()) return copy_states;
   for (const kube::Object& cache : caches_.find(copy)) {
     for (const auto& [node, state] : members_at(*cache, "status.nodeStatus")) {
-      if (text_at(state).starts_with("Node")) roll[node] = text_at(state).substr(std::string_view("Node").size());
+      if (text_at(state).starts_with("Node"))
+        copy_states[node] = text_at(state).substr(std::string_view("Node").size());
     }
   }
-  return roll;
+  return copy_states;
 }
 
 // The details go first, since they say which copy a state speaks of.
@@ -166,8 +169,8 @@ Result<> Agent::write(const Json& object, const Report& report) {
   return {};
 }
 
-Result<> Agent::sweep(const std::map<std::string, Assignment>& wanted) {
-  for (const Copy& copy : Copy::find_all(options_.root)) {
+Result<> Agent::remove_unwanted(const std::map<std::string, Assignment>& wanted) {
+  for (const ModelCopy& copy : ModelCopy::find_all(options_.root)) {
     // The caches have a say too, so that a LocalModelNode that is deleted by mistake costs no weights.
     const auto lists_node = [&](const kube::Object& cache) {
       const Json& nodes = at(*cache, "status.nodeStatus");
@@ -175,12 +178,12 @@ Result<> Agent::sweep(const std::map<std::string, Assignment>& wanted) {
     };
     if (wanted.contains(copy.name()) || std::ranges::any_of(caches_.find(copy.name()), lists_node)) continue;
     if (TRY(is_in_use(client_, options_, copy))) {
-      queue_.add({}, sweep_interval);
+      queue_.add({}, removal_interval);
       continue;
     }
     log::info("removing {}", copy.files().native());
     copy.remove();
-    node_.ledger.forget(copy);
+    context_.reservations.forget(copy);
   }
   return {};
 }
@@ -190,8 +193,8 @@ std::string Agent::metrics() const {
   if (!report) return {};
   metrics::Page page;
   page.counter("davit_cache_received_bytes_total", "Bytes of models that this node has fetched.");
-  page.sample({{"from", "origin"}}, static_cast<double>(node_.traffic.from_origin));
-  page.sample({{"from", "peers"}}, static_cast<double>(node_.traffic.from_peers));
+  page.sample({{"from", "origin"}}, static_cast<double>(context_.received.from_origin));
+  page.sample({{"from", "peers"}}, static_cast<double>(context_.received.from_peers));
   page.gauge("davit_cache_state", "The state of a cache on this node, with its error or what it waits for.");
   for (const auto& [cache, model] : report->details.models) {
     page.sample({{"cache", cache}, {"state", value_of(report->states, cache)}, {"message", model.message}}, 1);

@@ -1,7 +1,7 @@
 // Makes this node hold the models that its LocalModelNode lists, and reports there how far it is.
 #pragma once
 
-#include "agent/keeper.hpp"
+#include "agent/cache_syncer.hpp"
 #include "base/published.hpp"
 #include "base/recurring.hpp"
 #include "http/server.hpp"
@@ -24,7 +24,7 @@ struct Post {
 // Works from construction on.
 class Agent {
  public:
-  Agent(const kube::Client& client, Options options, std::optional<Post> post);
+  Agent(const kube::Client& client, Options options, std::optional<Post> peer_listener);
 
   [[nodiscard]] std::string metrics() const;
 
@@ -34,13 +34,13 @@ class Agent {
     StringMap states;
   };
 
-  [[nodiscard]] kube::Cache::Options watching(kube::Query query = {});
+  [[nodiscard]] kube::Cache::Options watch_options(kube::Query query = {});
   [[nodiscard]] std::vector<const kube::Cache*> all_caches() const;
   Result<> reconcile();
   [[nodiscard]] std::optional<Assignment> assignment_for(const Json& entry) const;
-  [[nodiscard]] StringMap roll_of(const std::string& copy) const;
+  [[nodiscard]] StringMap copy_states_of(const std::string& copy) const;
   Result<> write(const Json& object, const Report& report);
-  Result<> sweep(const std::map<std::string, Assignment>& wanted);
+  Result<> remove_unwanted(const std::map<std::string, Assignment>& wanted);
 
   const kube::Client& client_;
   Options options_;
@@ -48,15 +48,15 @@ class Agent {
   api::NodeReport blank_report_;
   std::optional<http::Server> server_;
   kube::WorkQueue queue_;
-  kube::Cache own_;
+  kube::Cache local_node_;
   kube::Caches caches_;
   kube::Cache groups_;
-  kube::Cache orders_;
-  Pins pins_;
-  Node node_;
+  kube::Cache credentials_;
+  ResolvedListings listings_;
+  SyncContext context_;
   Published<Report> report_;
   TimePoint reported_at_;
-  Recurring<std::string, Keeper> keepers_;
+  Recurring<std::string, CacheSyncer> syncers_;
   kube::ControlLoop loop_;
 };
 

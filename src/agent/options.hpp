@@ -1,4 +1,4 @@
-// Where an agent runs, and how patient it is.
+// Where an agent runs, and its timeouts.
 #pragma once
 
 #include "base/clock.hpp"
@@ -10,7 +10,7 @@ struct Options {
   std::string node;
   // The folder for caches. Pods and the agent see it at the same path.
   fs::path root = "/mnt/models";
-  // Where orders and pins are kept.
+  // Where download credentials and resolved listings are kept.
   std::string ns;
   // On one machine every pod is this node's, and `root` stands for every group's folder.
   bool is_only_node = false;

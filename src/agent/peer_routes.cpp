@@ -1,7 +1,7 @@
 #include "agent/peer_routes.hpp"
 
-#include "agent/copy.hpp"
-#include "agent/peers.hpp"
+#include "agent/model_copy.hpp"
+#include "agent/peer_client.hpp"
 #include "base/digest.hpp"
 #include "weights/download.hpp"
 
@@ -43,7 +43,7 @@ void serve_peer(const Options& options, const http::Incoming& request, http::Res
       (parts.size() == 4 && !weights::is_file_id(parts[3]))) {
     return responder.send(404, "text/plain", "there is no such route\n");
   }
-  const weights::BlobStore blobs = Copy::store_of(options.root, std::string(parts[2])).blobs();
+  const weights::BlobStore blobs = ModelCopy::store_of(options.root, std::string(parts[2])).blobs();
   if (parts.size() == 4) return send_bytes(blobs, std::string(parts[3]), request, responder);
   responder.send(200, "text/plain", std::to_string(blobs.bytes()));
 }

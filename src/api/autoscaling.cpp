@@ -118,11 +118,11 @@ Result<ScalingSettings> read_scaling_settings(const Json& object) {
   return settings;
 }
 
-std::string ScaleTarget::identity() const {
+std::string ScaleTargetRef::identity() const {
   return fmt::format("{}/{}/{}", key.ns, kind == "InferenceEndpointConfig" ? "Deployment" : kind, key.name);
 }
 
-ScaleTarget read_scale_target(const Json& object) {
+ScaleTargetRef read_scale_target(const Json& object) {
   const Json& reference = at(object, "spec.scaleTargetRef");
   return {text_at(reference, "apiVersion"),
           text_at_or(reference, "kind", "Deployment"),

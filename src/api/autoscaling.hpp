@@ -72,7 +72,7 @@ struct ScalingSettings {
 
 Result<ScalingSettings> read_scaling_settings(const Json& object);
 
-struct ScaleTarget {
+struct ScaleTargetRef {
   // Empty for Kubernetes' own workloads.
   std::string api_version;
   std::string kind;
@@ -83,7 +83,7 @@ struct ScaleTarget {
 };
 
 // Of a VariantAutoscaling, a HorizontalPodAutoscaler or a ScaledObject.
-ScaleTarget read_scale_target(const Json& object);
+ScaleTargetRef read_scale_target(const Json& object);
 void check_variant(const Json& object, Problems& problems);
 
 }  // namespace davit::api

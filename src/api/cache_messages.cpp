@@ -11,12 +11,12 @@ std::uint64_t byte_count_at(const Json& entry, std::string_view name) {
 
 }  // namespace
 
-Order Order::read(const Json& secret) {
+DownloadCredentials DownloadCredentials::read(const Json& secret) {
   const Json stored = parse_json(from_base64(text_at(secret, "data.order")).value_or("")).value_or(Json());
   return {string_map_at(stored, "variables"), text_at(stored, "refusal")};
 }
 
-Json Order::secret_data() const {
+Json DownloadCredentials::secret_data() const {
   return {{"order", to_base64(to_text({{"variables", variables}, {"refusal", refusal}}))}};
 }
 

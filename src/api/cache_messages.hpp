@@ -14,14 +14,14 @@ inline constexpr std::string_view failed = "DownloadError";
 }  // namespace copy_state
 
 // How to reach one cache's source. It is kept in a Secret, so that agents read no Secret of a tenant's.
-struct Order {
+struct DownloadCredentials {
   StringMap variables;
   // Why nothing may be fetched; empty if it may.
   std::string refusal;
 
-  static Order read(const Json& secret);
+  static DownloadCredentials read(const Json& secret);
   [[nodiscard]] Json secret_data() const;
-  bool operator==(const Order&) const = default;
+  bool operator==(const DownloadCredentials&) const = default;
 };
 
 // An annotation on an agent's LocalModelNode.

@@ -41,7 +41,7 @@ std::string ModelCache::copy_name() const {
 
 std::string ModelCache::place() const { return "models/" + short_hash(uri); }
 
-std::string ModelCache::order_name() const { return "davit-order-" + sha256_hex(key.text()).substr(0, 32); }
+std::string ModelCache::credentials_secret() const { return "davit-order-" + sha256_hex(key.text()).substr(0, 32); }
 
 std::optional<std::string> ModelCache::rest_of(std::string_view other) const {
   const std::string_view own = without_slash(uri);

@@ -47,7 +47,7 @@ struct ModelCache {
   // Where KServe looks for the files in a volume: "models/KEY".
   [[nodiscard]] std::string place() const;
   // The Secret that tells agents how to reach the source.
-  [[nodiscard]] std::string order_name() const;
+  [[nodiscard]] std::string credentials_secret() const;
   // What follows this cache's URI in `other`, without the slash. Empty if `other` names nothing in the cache.
   [[nodiscard]] std::optional<std::string> rest_of(std::string_view other) const;
 

@@ -19,11 +19,11 @@ void AwakeModels::note_change(const ObjectKey& endpoint, const ObjectKey& model)
   idle_seconds_[model] = 0;
 }
 
-AwakeModels::Agenda AwakeModels::take() {
+AwakeModels::Snapshot AwakeModels::take() {
   const std::scoped_lock lock(mutex_);
-  Agenda agenda{.endpoints = std::exchange(changed_, {})};
-  for (const auto& [model, seconds] : idle_seconds_) agenda.models.insert(agenda.models.end(), model);
-  return agenda;
+  Snapshot snapshot{.endpoints = std::exchange(changed_, {})};
+  for (const auto& [model, seconds] : idle_seconds_) snapshot.models.insert(snapshot.models.end(), model);
+  return snapshot;
 }
 
 bool AwakeModels::note_second(const ObjectKey& model, bool is_idle) {

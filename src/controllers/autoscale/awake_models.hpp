@@ -16,12 +16,12 @@ class AwakeModels {
   void wake(const ObjectKey& model);
   void note_change(const ObjectKey& endpoint, const ObjectKey& model);
 
-  struct Agenda {
+  struct Snapshot {
     std::set<ObjectKey> models;
     // Those that have changed since the last call.
     std::set<ObjectKey> endpoints;
   };
-  Agenda take();
+  Snapshot take();
   // To be called each second for each. True if that has put it to sleep.
   bool note_second(const ObjectKey& model, bool is_idle);
 

@@ -5,9 +5,9 @@
 #include "base/doorbell.hpp"
 #include "base/recurring.hpp"
 #include "controllers/autoscale/awake_models.hpp"
-#include "controllers/autoscale/by_demand.hpp"
-#include "controllers/autoscale/by_triggers.hpp"
-#include "controllers/autoscale/report.hpp"
+#include "controllers/autoscale/demand_sizer.hpp"
+#include "controllers/autoscale/status.hpp"
+#include "controllers/autoscale/trigger_sizer.hpp"
 #include "controllers/scaling_board.hpp"
 #include "kube/caches.hpp"
 #include "scaling/gpu_sharing.hpp"
@@ -38,37 +38,39 @@ class Controller {
 
  private:
   void run();
-  void run_round(const Round& round);
+  void run_round(const RoundInputs& round);
   void wake_endpoint(const ObjectKey& key);
-  Orders read_orders(const Heard& heard);
+  ScalingSpecs read_specs(const GatewayReports& reports);
   // Gives the endpoints of the models that have fallen asleep.
-  std::set<ObjectKey> settle(const std::vector<Subject>& subjects, const Round& round);
-  Target* resolve(const api::ScaleTarget& reference, const Round& round, std::optional<Error>& unresolved);
-  void size(std::vector<Subject>& subjects, const Round& round);
-  void size_gateways(const Round& round);
-  void share_gpus(std::vector<Subject>& subjects, TimePoint now);
-  void act(Subject& subject, TimePoint now);
-  [[nodiscard]] Result<> update_variant(const Subject& subject, const Ledger& ledger) const;
-  void report(const std::vector<Subject>& subjects, const Orders& orders, const std::set<ObjectKey>& fallen_asleep);
+  std::set<ObjectKey> settle(const std::vector<Workload>& workloads, const RoundInputs& round);
+  ScaleTarget* resolve(const api::ScaleTargetRef& reference, const RoundInputs& round,
+                       std::optional<Error>& unresolved);
+  void size(std::vector<Workload>& workloads, const RoundInputs& round);
+  void size_gateways(const RoundInputs& round);
+  void share_gpus(std::vector<Workload>& workloads, TimePoint now);
+  void act(Workload& workload, TimePoint now);
+  [[nodiscard]] Result<> update_variant(const Workload& workload, const ScaleHistory& history) const;
+  void report(const std::vector<Workload>& workloads, const ScalingSpecs& specs,
+              const std::set<ObjectKey>& fallen_asleep);
 
   const kube::Client& client_;
   Options options_;
   ScalingBoard& board_;
-  Doorbell bell_;
+  Doorbell wakeup_;
   AwakeModels awake_;
   kube::Caches endpoints_;
   kube::Caches variants_;
-  kube::Caches rivals_;
+  kube::Caches foreign_scalers_;
   kube::PodSelections selections_;
   DemandFeed feed_;
-  Sources sources_;
+  MetricClient metric_client_;
   FindByEndpointName by_endpoint_name_;
 
   // These belong to the thread. What a round does not use is dropped at its end.
-  Recurring<std::string, Target> targets_;
-  Recurring<ObjectKey, ByDemand> by_demand_;
-  Recurring<std::string, ByTriggers> by_triggers_;
-  Ledgers ledgers_;
+  Recurring<std::string, ScaleTarget> targets_;
+  Recurring<ObjectKey, DemandSizer> demand_sizers_;
+  Recurring<std::string, TriggerSizer> trigger_sizers_;
+  ScaleHistories histories_;
   // The models that the present round sizes.
   std::set<ObjectKey> sized_;
   // The endpoints whose conditions it must give again, or else withdraw.
@@ -77,7 +79,7 @@ class Controller {
   // Those that have had their Event, by the endpoint's uid.
   std::set<std::pair<std::string, std::string>> gateway_faults_;
   scaling::GpuSharing gpus_;
-  metrics::LatencyHistogram rounds_;
+  metrics::LatencyHistogram round_durations_;
   std::jthread thread_;
 };
 

@@ -29,7 +29,7 @@ class DemandFeed::Stream {
   // False if it is silent.
   bool add_to(std::map<ObjectKey, scaling::Demand>& total, bool consume) {
     const std::scoped_lock lock(mutex_);
-    if (Clock::now() - heard_at_ > silence_limit) return false;
+    if (Clock::now() - reported_at_ > silence_limit) return false;
     for (auto& [key, demand] : pools_) {
       const auto [sum, is_first] = total.try_emplace(key, demand);
       if (!is_first) sum->second.add(demand);
@@ -76,7 +76,7 @@ class DemandFeed::Stream {
     bool any_held = false;
     {
       const std::scoped_lock lock(mutex_);
-      heard_at_ = Clock::now();
+      reported_at_ = Clock::now();
       // A pool that is left out has fallen idle, and only its counts remain to be read.
       for (auto& [key, demand] : pools_) {
         scaling::Demand idle{.ns = demand.ns, .typical = demand.typical, .replicas = demand.replicas};
@@ -94,7 +94,7 @@ class DemandFeed::Stream {
   DemandFeed& feed_;
   kube::Object secret_;
   std::mutex mutex_;
-  TimePoint heard_at_;
+  TimePoint reported_at_;
   std::map<ObjectKey, scaling::Demand> pools_;
   std::jthread thread_;
 };
@@ -119,14 +119,14 @@ void DemandFeed::follow(const ObjectKey& secret) {
   if (!present) streams_.erase(secret);
 }
 
-Heard DemandFeed::read(bool consume) {
+GatewayReports DemandFeed::read(bool consume) {
   const bool is_listed = registrations_.is_synced();
   const std::scoped_lock lock(mutex_);
-  Heard heard{.gateways = streams_.size(), .silent = is_listed ? 0U : 1U};
+  GatewayReports reports{.gateways = streams_.size(), .silent = is_listed ? 0U : 1U};
   std::map<ObjectKey, scaling::Demand> total;
-  for (const auto& [key, stream] : streams_) heard.silent += stream->add_to(total, consume) ? 0 : 1;
-  for (auto& [key, demand] : total) heard.pools.push_back(std::move(demand));
-  return heard;
+  for (const auto& [key, stream] : streams_) reports.silent += stream->add_to(total, consume) ? 0 : 1;
+  for (auto& [key, demand] : total) reports.pools.push_back(std::move(demand));
+  return reports;
 }
 
 }  // namespace davit::controllers::autoscale

@@ -6,7 +6,7 @@
 
 namespace davit::controllers::autoscale {
 
-struct Heard {
+struct GatewayReports {
   // One for each pool with any traffic.
   std::vector<scaling::Demand> pools;
   size_t gateways = 0;
@@ -21,7 +21,7 @@ class DemandFeed {
   ~DemandFeed();
 
   // With `consume`, what is counted is not counted again.
-  Heard read(bool consume);
+  GatewayReports read(bool consume);
 
  private:
   class Stream;

@@ -1,5 +1,5 @@
-// Asks the outside world the same questions again and again, beside the autoscaler's loop, so that a server that hangs
-// holds up no decision. A question that nobody has wanted for a while is dropped.
+// Repeats queries to the outside world, beside the autoscaler's loop, so that a server that hangs
+// holds up no decision. A query that nobody has wanted for a while is dropped.
 #pragma once
 
 #include "kube/control_loop.hpp"
@@ -21,23 +21,23 @@ class Poller {
   explicit Poller(size_t workers)
       : loop_(queue_, {.name = "poll of", .reconcile = std::bind_front(&Poller::poll, this), .workers = workers}) {}
 
-  // `question` must tell it from every other.
-  Latest ask(const std::string& question, Duration interval, Call call) {
+  // `query_key` must tell it from every other.
+  Latest ask(const std::string& query_key, Duration interval, Call call) {
     const std::scoped_lock lock(mutex_);
-    const auto [entry, is_new] = entries_.try_emplace(question);
-    if (is_new || interval < entry->second.interval) queue_.add({.name = question});
+    const auto [entry, is_new] = entries_.try_emplace(query_key);
+    if (is_new || interval < entry->second.interval) queue_.add({.name = query_key});
     entry->second.call = std::move(call);
     entry->second.interval = interval;
     entry->second.wanted_at = Clock::now();
     Latest latest = entry->second.latest;
-    if (latest.outcome && Clock::now() - entry->second.polled_at > 2 * interval + patience) {
+    if (latest.outcome && Clock::now() - entry->second.polled_at > 2 * interval + grace_period) {
       latest.outcome = fail(Code::expired, "its last reading is stale");
     }
     return latest;
   }
 
  private:
-  static constexpr Duration patience = 15s;
+  static constexpr Duration grace_period = 15s;
 
   struct Entry {
     Call call;
@@ -51,7 +51,7 @@ class Poller {
     std::unique_lock lock(mutex_);
     const auto entry = entries_.find(key.name);
     if (entry == entries_.end()) return {};
-    if (Clock::now() - entry->second.wanted_at > patience) {
+    if (Clock::now() - entry->second.wanted_at > grace_period) {
       entries_.erase(entry);
       return {};
     }

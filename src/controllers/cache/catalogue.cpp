@@ -15,14 +15,14 @@ void trim_node(Json& node) {
 }
 
 // Only a listing that has left something out is of interest.
-void trim_pin(Json& pin) {
-  const std::optional<weights::Record> record = weights::parse_record(text_at(pin, "data.listing"));
-  if (!record || record->listing.left_out.empty()) pin.erase("data");
+void trim_listing(Json& config_map) {
+  const std::optional<weights::Record> record = weights::parse_record(text_at(config_map, "data.listing"));
+  if (!record || record->listing.left_out.empty()) config_map.erase("data");
 }
 
-weights::Listing listing_of(const kube::Cache& pins, const api::ModelCache& cache) {
-  const std::vector<kube::Object> pin = pins.find(cache.copy_name());
-  const std::string text = pin.empty() ? "" : text_at(*pin.front(), "data.listing");
+weights::Listing listing_of(const kube::Cache& listings, const api::ModelCache& cache) {
+  const std::vector<kube::Object> config_map = listings.find(cache.copy_name());
+  const std::string text = config_map.empty() ? "" : text_at(*config_map.front(), "data.listing");
   return weights::parse_record(text).value_or(weights::Record()).listing;
 }
 
@@ -58,15 +58,15 @@ Json Match::volume(const std::string& name, const fs::path& local_root) const {
 }
 
 Catalogue::Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_namespace)
-    : caches_(client, kube::model_cache_kinds, {.on_change = std::bind_front(&Catalogue::announce, this)}),
-      groups_(client, kube::node_groups, {.on_change = std::bind_front(&Catalogue::announce, this)}),
-      pins_(client, kube::config_maps,
-            {.query = {agent_namespace, std::string(api::copy_label)},
-             .on_change = std::bind_front(&Catalogue::announce, this),
-             .index = [](const Json& pin) { return Strings{label_of(pin, api::copy_label)}; },
-             .trim = trim_pin}),
+    : caches_(client, kube::model_cache_kinds, {.on_change = std::bind_front(&Catalogue::notify, this)}),
+      groups_(client, kube::node_groups, {.on_change = std::bind_front(&Catalogue::notify, this)}),
+      listings_(client, kube::config_maps,
+                {.query = {agent_namespace, std::string(api::copy_label)},
+                 .on_change = std::bind_front(&Catalogue::notify, this),
+                 .index = [](const Json& config_map) { return Strings{label_of(config_map, api::copy_label)}; },
+                 .trim = trim_listing}),
       nodes_(client, kube::only_if(has_nodes, {kube::nodes}),
-             {.on_change = std::bind_front(&Catalogue::announce, this), .trim = trim_node}) {}
+             {.on_change = std::bind_front(&Catalogue::notify, this), .trim = trim_node}) {}
 
 Catalogue::Subscription Catalogue::subscribe(std::function<void(const Json&)> on_change) {
   const std::scoped_lock lock(mutex_);
@@ -76,20 +76,20 @@ Catalogue::Subscription Catalogue::subscribe(std::function<void(const Json&)> on
           }};
 }
 
-void Catalogue::announce(const Json& object) const {
+void Catalogue::notify(const Json& object) const {
   const std::scoped_lock lock(mutex_);
   for (const auto& subscriber : subscribers_) subscriber(object);
 }
 
 std::vector<const kube::Cache*> Catalogue::watches() const {
   std::vector<const kube::Cache*> all = caches_.caches();
-  all.insert(all.end(), {&groups_, &pins_});
+  all.insert(all.end(), {&groups_, &listings_});
   std::ranges::copy(nodes_.caches(), std::back_inserter(all));
   return all;
 }
 
 std::string Catalogue::describe_left_out(const api::ModelCache& cache) const {
-  return weights::describe_left_out(listing_of(pins_, cache));
+  return weights::describe_left_out(listing_of(listings_, cache));
 }
 
 std::vector<kube::Object> Catalogue::nodes() const {
@@ -107,10 +107,10 @@ std::vector<kube::Object> Catalogue::members_of(const Json& group) const {
   return members;
 }
 
-std::optional<Match> Catalogue::match(const Wish& wish) const {
-  if (at(wish.user, "metadata.annotations").contains(api::no_cache_annotation)) return std::nullopt;
-  Json marked{{"metadata", members_at(wish.marked, "metadata")}};
-  marked["metadata"]["namespace"] = namespace_of(wish.user);
+std::optional<Match> Catalogue::match(const Request& request) const {
+  if (at(request.user, "metadata.annotations").contains(api::no_cache_annotation)) return std::nullopt;
+  Json marked{{"metadata", members_at(request.marked, "metadata")}};
+  marked["metadata"]["namespace"] = namespace_of(request.user);
   const ObjectKey kept = api::cache_used_by(marked);
 
   std::vector<kube::Object> candidates = caches_.all();
@@ -118,21 +118,22 @@ std::optional<Match> Catalogue::match(const Wish& wish) const {
     return std::pair(key_of(*object) != kept, namespace_of(*object).empty());
   });
   for (const kube::Object& object : candidates) {
-    if (auto found = match_one(wish, *object, key_of(*object) == kept)) return found;
+    if (auto found = match_one(request, *object, key_of(*object) == kept)) return found;
   }
   return std::nullopt;
 }
 
-std::optional<Match> Catalogue::match_one(const Wish& wish, const Json& object, bool is_kept) const {
+std::optional<Match> Catalogue::match_one(const Request& request, const Json& object, bool is_kept) const {
   const api::ModelCache cache = api::read_cache(object);
-  const std::optional<std::string> rest = cache.rest_of(wish.uri);
-  const bool is_visible = cache.key.ns.empty() || cache.key.ns == namespace_of(wish.user);
-  const bool is_open = !is_deleting(object) && (!wish.needs_copy || integer_at(object, "status.copies.available") > 0);
+  const std::optional<std::string> rest = cache.rest_of(request.uri);
+  const bool is_visible = cache.key.ns.empty() || cache.key.ns == namespace_of(request.user);
+  const bool is_open =
+      !is_deleting(object) && (!request.needs_copy || integer_at(object, "status.copies.available") > 0);
   if (!rest || !is_visible || !(is_kept || is_open) || !api::is_label_value(cache.key.name)) return std::nullopt;
-  if (lacks_any(listing_of(pins_, cache), *rest, wish.needs)) return std::nullopt;
+  if (lacks_any(listing_of(listings_, cache), *rest, request.needs)) return std::nullopt;
 
-  const std::string& asked = annotation_of(wish.user, api::node_group_annotation);
-  const std::string& kept_claim = annotation_of(wish.marked, api::cache_claim_annotation);
+  const std::string& asked = annotation_of(request.user, api::node_group_annotation);
+  const std::string& kept_claim = annotation_of(request.marked, api::cache_claim_annotation);
   std::optional<Match> found;
   for (const std::string& name : cache.groups) {
     const kube::Object group = groups_.get({.name = name});
@@ -140,9 +141,9 @@ std::optional<Match> Catalogue::match_one(const Wish& wish, const Json& object, 
     Match candidate{cache, name, *rest};
     const bool is_kept_group = is_kept && (kept_claim == candidate.claim() || kept_claim == candidate.endpoint_claim());
     // Nodes come and go, and move no user whose own demands are what they were.
-    if (is_kept_group && wish.node_selector == at(at(wish.marked, "spec"), required_nodes)) return candidate;
+    if (is_kept_group && request.node_selector == at(at(request.marked, "spec"), required_nodes)) return candidate;
     const bool suits = std::ranges::any_of(members_of(*group), [&](const kube::Object& node) {
-      return wish.node_selector.is_null() || api::selects_node(wish.node_selector, *node);
+      return request.node_selector.is_null() || api::selects_node(request.node_selector, *node);
     });
     if (!found && (suits || !asked.empty())) found = candidate;
   }

@@ -33,10 +33,10 @@ struct Match {
 // Safe to share between threads.
 class Catalogue {
  public:
-  // Until it is destroyed, `on_change` is told every cache, group, pin and node that changes.
+  // Until it is destroyed, `on_change` is told every cache, group, resolved listing and node that changes.
   using Subscription = std::shared_ptr<void>;
 
-  struct Wish {
+  struct Request {
     // Its namespace and annotations count.
     const Json& user;
     std::string uri;
@@ -49,7 +49,7 @@ class Catalogue {
     weights::Needs needs;
   };
 
-  // Without nodes there is this machine, which every group picks. Agents keep their pins in `agent_namespace`.
+  // Without nodes there is this machine, which every group picks. Resolved listings are in `agent_namespace`.
   Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_namespace);
 
   [[nodiscard]] Subscription subscribe(std::function<void(const Json&)> on_change);
@@ -57,7 +57,7 @@ class Catalogue {
 
   [[nodiscard]] const kube::Caches& caches() const { return caches_; }
   [[nodiscard]] const kube::Cache& groups() const { return groups_; }
-  [[nodiscard]] const kube::Cache& pins() const { return pins_; }
+  [[nodiscard]] const kube::Cache& listings() const { return listings_; }
   // Says which of its source's files a cache does without. Empty if none, or if that is not known yet.
   [[nodiscard]] std::string describe_left_out(const api::ModelCache& cache) const;
   [[nodiscard]] std::vector<kube::Object> nodes() const;
@@ -65,17 +65,17 @@ class Catalogue {
 
   // A user keeps the cache that it has while that suits. Otherwise its namespace's come first, and then the oldest.
   // No cache suits that has left out a file which the user needs.
-  [[nodiscard]] std::optional<Match> match(const Wish& wish) const;
+  [[nodiscard]] std::optional<Match> match(const Request& request) const;
 
  private:
-  void announce(const Json& object) const;
-  [[nodiscard]] std::optional<Match> match_one(const Wish& wish, const Json& object, bool is_kept) const;
+  void notify(const Json& object) const;
+  [[nodiscard]] std::optional<Match> match_one(const Request& request, const Json& object, bool is_kept) const;
 
   mutable std::mutex mutex_;
   std::list<std::function<void(const Json&)>> subscribers_;
   kube::Caches caches_;
   kube::Cache groups_;
-  kube::Cache pins_;
+  kube::Cache listings_;
   kube::Caches nodes_;
 };
 

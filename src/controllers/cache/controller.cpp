@@ -9,7 +9,7 @@ namespace davit::controllers::cache {
 namespace {
 
 // Changes come in bursts, one from each node.
-constexpr Duration settling_time = 30ms;
+constexpr Duration debounce = 30ms;
 
 std::string uri_of(const Json& service) {
   std::string uri = text_at(service, "spec.model.uri");
@@ -58,7 +58,7 @@ Json entry_for(const api::ModelCache& cache, const std::string& group) {
 
 }  // namespace
 
-void Controller::Round::note(Result<> each) {
+void Controller::Plan::note(Result<> each) {
   if (!each && each.error().code != Code::not_found) outcome = std::move(each);
 }
 
@@ -75,7 +75,7 @@ Controller::Controller(const kube::Client& client, Options options, Catalogue& c
                   .on_change = on_change(),
                   .index = index_user,
                   .trim = trim_user}),
-      orders_(client, options_, catalogue.pins(), on_change()),
+      credentials_(client, options_, catalogue.listings(), on_change()),
       volumes_(options_.has_nodes ? std::make_unique<Volumes>(client, on_change()) : nullptr),
       loop_(queue_,
             {.name = "the model caches",
@@ -85,12 +85,12 @@ Controller::Controller(const kube::Client& client, Options options, Catalogue& c
 }
 
 std::function<void(const Json&)> Controller::on_change() {
-  return [this](const Json& /*object*/) { queue_.add({}, settling_time); };
+  return [this](const Json& /*object*/) { queue_.add({}, debounce); };
 }
 
 std::vector<const kube::Cache*> Controller::watches() const {
   std::vector<const kube::Cache*> all{&local_nodes_};
-  for (const auto& more : {catalogue_.watches(), services_.caches(), workloads_.caches(), orders_.watches(),
+  for (const auto& more : {catalogue_.watches(), services_.caches(), workloads_.caches(), credentials_.watches(),
                            volumes_ ? volumes_->watches() : std::vector<const kube::Cache*>()}) {
     all.insert(all.end(), more.begin(), more.end());
   }
@@ -98,74 +98,74 @@ std::vector<const kube::Cache*> Controller::watches() const {
 }
 
 Result<> Controller::reconcile() {
-  Round round = survey();
-  for (const kube::Object& service : services_.all()) round.note(mark(*service));
+  Plan plan = start_plan();
+  for (const kube::Object& service : services_.all()) plan.note(label_service(*service));
 
   std::vector<api::ModelCache> living;
   for (const kube::Object& object : catalogue_.caches().all()) {
     const api::ModelCache cache = api::read_cache(*object);
-    Observed observed = observe(cache, round);
+    Observed observed = observe(cache, plan);
     if (is_deleting(*object) && observed.users.empty()) {
-      round.note(kube::set_finalizer(client_, catalogue_.caches().resource_of(*object), *object, false));
+      plan.note(kube::set_finalizer(client_, catalogue_.caches().resource_of(*object), *object, false));
       continue;
     }
     living.push_back(cache);
-    if (const Result<api::Order> order = orders_.ensure(cache)) {
-      observed.refusal = order->refusal;
+    if (const Result<api::DownloadCredentials> credentials = credentials_.ensure(cache)) {
+      observed.refusal = credentials->refusal;
     } else {
-      observed.refusal = "cannot tell the agents of it: " + order.error().text();
+      observed.refusal = "cannot tell the agents of it: " + credentials.error().text();
     }
-    queue_.add({}, observed.refusal.empty() ? Orders::lifetime : Orders::refusal_lifetime);
-    if (const Result<> kept = keep_claims(cache, observed); !kept) {
-      if (!kept.error().retryable()) observed.volume_fault = kept.error().text();
-      round.note(kept);
+    queue_.add({}, observed.refusal.empty() ? CredentialSecrets::lifetime : CredentialSecrets::refusal_lifetime);
+    if (const Result<> kept = ensure_claims(cache, observed); !kept) {
+      if (!kept.error().retryable()) observed.claim_error = kept.error().text();
+      plan.note(kept);
     }
     // Agents find each other in the status, so it is written before any of them is told to begin.
-    round.note(report(*object, observed, round));
+    plan.note(report(*object, observed, plan));
     for (const auto& [node, group] : observed.placement) {
-      round.models[node].push_back(entry_for(cache, group));
-      if (state_on(round.nodes.at(node), cache) != api::copy_state::downloaded) continue;
-      round.holder_labels[node].insert(fmt::format("{}{}", api::holder_label_prefix, cache.copy_name()));
+      plan.models[node].push_back(entry_for(cache, group));
+      if (state_on(plan.nodes.at(node), cache) != api::copy_state::downloaded) continue;
+      plan.holder_labels[node].insert(fmt::format("{}{}", api::holder_label_prefix, cache.copy_name()));
     }
   }
 
-  for (const kube::Object& node : catalogue_.nodes()) round.note(direct(*node, round));
+  for (const kube::Object& node : catalogue_.nodes()) plan.note(update_node(*node, plan));
   for (const kube::Object& local : local_nodes_.all()) {
-    if (round.models.contains(name_of(*local))) continue;
-    round.note(kube::ignore_missing(client_.remove(kube::local_model_nodes, key_of(*local), {.uid = uid_of(*local)})));
+    if (plan.models.contains(name_of(*local))) continue;
+    plan.note(kube::ignore_missing(client_.remove(kube::local_model_nodes, key_of(*local), {.uid = uid_of(*local)})));
   }
   for (const kube::Object& group : catalogue_.groups().all()) {
-    const Json status = render_group_status(name_of(*group), round.members[name_of(*group)], round.nodes);
+    const Json status = render_group_status(name_of(*group), plan.members[name_of(*group)], plan.nodes);
     if (status == at(*group, "status")) continue;
     if (!options_.has_nodes && at(*group, "status").is_null()) {
       kube::record_event(client_, *group, kube::Severity::normal, "OneMachine",
                          "persistentVolumeSpec and persistentVolumeClaimSpec have no effect here: this machine is the "
                          "group's one node, and keeps models in its data folder");
     }
-    round.note(kube::ignore_missing(client_.merge_patch(kube::node_groups, key_of(*group), {{"status", status}})));
+    plan.note(kube::ignore_missing(client_.merge_patch(kube::node_groups, key_of(*group), {{"status", status}})));
   }
-  round.note(orders_.keep_only(living));
-  if (volumes_) round.note(volumes_->end_round());
-  return round.outcome;
+  plan.note(credentials_.keep_only(living));
+  if (volumes_) plan.note(volumes_->end_round());
+  return plan.outcome;
 }
 
-Controller::Round Controller::survey() const {
-  Round round;
+Controller::Plan Controller::start_plan() const {
+  Plan plan;
   for (const kube::Object& group : catalogue_.groups().all()) {
-    Strings& members = round.members[name_of(*group)];
+    Strings& members = plan.members[name_of(*group)];
     for (const kube::Object& node : catalogue_.members_of(*group)) {
       const kube::Object local = local_nodes_.get(key_of(*node));
       members.push_back(name_of(*node));
-      round.nodes[name_of(*node)] = {condition_holds(*node, "Ready"), local,
-                                     local ? api::NodeReport::read(*local) : api::NodeReport()};
-      round.models[name_of(*node)];
+      plan.nodes[name_of(*node)] = {condition_holds(*node, "Ready"), local,
+                                    local ? api::NodeReport::read(*local) : api::NodeReport()};
+      plan.models[name_of(*node)];
     }
   }
-  return round;
+  return plan;
 }
 
 // KServe's webhook does this too, but only when a service is written, and whether or not any node has the model.
-Result<> Controller::mark(const Json& service) const {
+Result<> Controller::label_service(const Json& service) const {
   const std::optional<Match> match =
       catalogue_.match({.user = service,
                         .uri = uri_of(service),
@@ -185,20 +185,20 @@ Result<> Controller::mark(const Json& service) const {
   return {};
 }
 
-Observed Controller::observe(const api::ModelCache& cache, const Round& round) const {
+Observed Controller::observe(const api::ModelCache& cache, const Plan& plan) const {
   Observed observed{.users = services_.find(cache.key.text()), .left_out = catalogue_.describe_left_out(cache)};
   std::ranges::move(workloads_.find(cache.key.text()), std::back_inserter(observed.users));
   for (const std::string& group : cache.groups) {
-    if (!round.members.contains(group)) {
+    if (!plan.members.contains(group)) {
       observed.missing_groups.push_back(group);
       continue;
     }
-    for (const std::string& node : round.members.at(group)) observed.placement.emplace(node, group);
+    for (const std::string& node : plan.members.at(group)) observed.placement.emplace(node, group);
   }
   return observed;
 }
 
-Result<> Controller::keep_claims(const api::ModelCache& cache, const Observed& observed) {
+Result<> Controller::ensure_claims(const api::ModelCache& cache, const Observed& observed) {
   if (!volumes_) return {};
   std::map<ObjectKey, kube::Object> groups_by_claim;
   for (const kube::Object& user : observed.users) {
@@ -218,27 +218,27 @@ Result<> Controller::keep_claims(const api::ModelCache& cache, const Observed& o
   return outcome;
 }
 
-Result<> Controller::report(const Json& object, const Observed& observed, const Round& round) const {
+Result<> Controller::report(const Json& object, const Observed& observed, const Plan& plan) const {
   const kube::Resource resource = catalogue_.caches().resource_of(object);
   Json current = object;
-  if (Json status = render_status(api::read_cache(object), observed, round.nodes); status != at(object, "status")) {
+  if (Json status = render_status(api::read_cache(object), observed, plan.nodes); status != at(object, "status")) {
     current["status"] = std::move(status);
     current = TRY(client_.replace(resource, current, "status"));
   }
-  if (const Summary summary = summarise(object, observed, round.nodes);
+  if (const Summary summary = summarise(object, observed, plan.nodes);
       summary.message != annotation_of(current, api::progress_annotation)) {
     const Json patch{{"metadata", {{"annotations", {{api::progress_annotation, summary.message}}}}}};
     current = TRY(client_.merge_patch(resource, key_of(object), patch));
-    kube::record_event(client_, object, summary.is_trouble ? kube::Severity::warning : kube::Severity::normal,
+    kube::record_event(client_, object, summary.is_warning ? kube::Severity::warning : kube::Severity::normal,
                        summary.reason, summary.message);
   }
   return kube::set_finalizer(client_, resource, current, !observed.users.empty());
 }
 
-Result<> Controller::direct(const Json& node, Round& round) const {
+Result<> Controller::update_node(const Json& node, Plan& plan) const {
   const std::string& name = name_of(node);
-  if (const auto models = round.models.find(name); models != round.models.end()) {
-    const kube::Object local = round.nodes.at(name).local;
+  if (const auto models = plan.models.find(name); models != plan.models.end()) {
+    const kube::Object local = plan.nodes.at(name).local;
     if (!local || list_at(*local, "spec.localModels") != models->second) {
       Json wanted = kube::local_model_nodes.stub({.name = name});
       wanted["spec"]["localModels"] = models->second;
@@ -247,11 +247,11 @@ Result<> Controller::direct(const Json& node, Round& round) const {
   }
   if (!options_.has_nodes) return {};
   Json labels = Json::object();
-  for (const std::string& label : round.holder_labels[name]) {
+  for (const std::string& label : plan.holder_labels[name]) {
     if (label_of(node, label).empty()) labels[label] = "true";
   }
   for (const auto& [label, value] : members_at(node, "metadata.labels")) {
-    if (label.starts_with(api::holder_label_prefix) && !round.holder_labels[name].contains(label)) {
+    if (label.starts_with(api::holder_label_prefix) && !plan.holder_labels[name].contains(label)) {
       labels[label] = nullptr;
     }
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controllers/cache/catalogue.hpp"
-#include "controllers/cache/orders.hpp"
+#include "controllers/cache/credential_secrets.hpp"
 #include "controllers/cache/status.hpp"
 #include "controllers/cache/volumes.hpp"
 #include "kube/control_loop.hpp"
@@ -16,8 +16,8 @@ class Controller {
 
  private:
   // What one pass has seen, and what it wants of each node.
-  struct Round {
-    NodeViews nodes;
+  struct Plan {
+    NodeStates nodes;
     // By group.
     std::map<std::string, Strings> members;
     std::map<std::string, Json::array_t> models;
@@ -31,12 +31,12 @@ class Controller {
   [[nodiscard]] std::function<void(const Json&)> on_change();
   [[nodiscard]] std::vector<const kube::Cache*> watches() const;
   Result<> reconcile();
-  [[nodiscard]] Round survey() const;
-  [[nodiscard]] Result<> mark(const Json& service) const;
-  [[nodiscard]] Observed observe(const api::ModelCache& cache, const Round& round) const;
-  Result<> keep_claims(const api::ModelCache& cache, const Observed& observed);
-  [[nodiscard]] Result<> report(const Json& object, const Observed& observed, const Round& round) const;
-  [[nodiscard]] Result<> direct(const Json& node, Round& round) const;
+  [[nodiscard]] Plan start_plan() const;
+  [[nodiscard]] Result<> label_service(const Json& service) const;
+  [[nodiscard]] Observed observe(const api::ModelCache& cache, const Plan& plan) const;
+  Result<> ensure_claims(const api::ModelCache& cache, const Observed& observed);
+  [[nodiscard]] Result<> report(const Json& object, const Observed& observed, const Plan& plan) const;
+  [[nodiscard]] Result<> update_node(const Json& node, Plan& plan) const;
 
   const kube::Client& client_;
   Options options_;
@@ -46,7 +46,7 @@ class Controller {
   kube::Cache local_nodes_;
   kube::Caches services_;
   kube::Caches workloads_;
-  Orders orders_;
+  CredentialSecrets credentials_;
   std::unique_ptr<Volumes> volumes_;
   kube::ControlLoop loop_;
 };

@@ -29,25 +29,28 @@ std::string header_lines(const std::string& headers) {
   return lines;
 }
 
-class Composer {
+class CredentialResolver {
  public:
-  Composer(const kube::Client& client, const Options& options, const api::ModelCache& cache)
-      : client_(client), options_(options), cache_(cache), ns_(is_tenants() ? cache.key.ns : options.job_namespace) {}
+  CredentialResolver(const kube::Client& client, const Options& options, const api::ModelCache& cache)
+      : client_(client),
+        options_(options),
+        cache_(cache),
+        ns_(is_namespaced() ? cache.key.ns : options.job_namespace) {}
 
   Result<StringMap> run(const std::vector<Json>& containers) {
-    if (!is_tenants()) TRY(take_container(containers));
+    if (!is_namespaced()) TRY(add_container(containers));
     if (!text_at(cache_.storage, "key").empty()) {
-      TRY(take_storage_entry());
+      TRY(add_storage_entry());
     } else if (!cache_.account.empty()) {
-      TRY(take_account());
+      TRY(add_account());
     }
-    TRY(take_storage_fields(at(cache_.storage, "parameters")));
-    if (is_tenants()) TRY(check_reach());
+    TRY(add_storage_fields(at(cache_.storage, "parameters")));
+    if (is_namespaced()) TRY(check_addresses());
     return variables_;
   }
 
  private:
-  [[nodiscard]] bool is_tenants() const { return !cache_.key.ns.empty(); }
+  [[nodiscard]] bool is_namespaced() const { return !cache_.key.ns.empty(); }
 
   void set(std::string_view name, std::string_view value) {
     if (!trim(value).empty()) variables_.insert_or_assign(std::string(name), trim(value));
@@ -60,8 +63,8 @@ class Composer {
   }
 
   // A tenant's credentials are its own, unless it is granted those of this name that KServe would have used.
-  Result<> borrow(const std::string& name, const Error& absence) {
-    if (!is_tenants() || absence.code != Code::not_found) return fail(absence);
+  Result<> use_job_namespace(const std::string& name, const Error& absence) {
+    if (!is_namespaced() || absence.code != Code::not_found) return fail(absence);
     const Result<> granted = options_.grants.check(cache_.key.ns, "cacheCredentials", name);
     if (!granted) {
       return fail(absence).next_step("create it, or, to use the one in {}, {}", options_.job_namespace,
@@ -71,7 +74,7 @@ class Composer {
     return {};
   }
 
-  Result<> take_container(const std::vector<Json>& containers) {
+  Result<> add_container(const std::vector<Json>& containers) {
     const auto supports = [&](const Json& format) {
       const std::string& prefix = text_at(format, "prefix");
       const std::string& pattern = text_at(format, "regex");
@@ -94,20 +97,20 @@ class Composer {
     return {};
   }
 
-  Result<> take_account() {
+  Result<> add_account() {
     Result<Json> account = get(kube::service_accounts, cache_.account);
     if (!account) {
-      TRY(borrow(cache_.account, account.error()));
+      TRY(use_job_namespace(cache_.account, account.error()));
       account = TRY(get(kube::service_accounts, cache_.account));
     }
-    TRY(take_s3_annotations(*account));
+    TRY(add_s3_annotations(*account));
     for (const Json& reference : list_at(*account, "secrets")) {
-      TRY(take_secret(TRY(get(kube::secrets, text_at(reference, "name")))));
+      TRY(add_secret(TRY(get(kube::secrets, text_at(reference, "name")))));
     }
     return {};
   }
 
-  Result<> take_secret(const Json& secret) {
+  Result<> add_secret(const Json& secret) {
     for (const char* name : {"HF_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}) {
       set(name, entry_of(secret, name));
     }
@@ -119,10 +122,10 @@ class Composer {
         url && (host == url->address.host || host == url->address.text())) {
       set(weights::headers_variable, header_lines(entry_of(secret, "headers")));
     }
-    return take_s3_annotations(secret);
+    return add_s3_annotations(secret);
   }
 
-  Result<> take_s3_annotations(const Json& object) {
+  Result<> add_s3_annotations(const Json& object) {
     const auto option = [&](std::string_view name) {
       return annotation_of(object, fmt::format("serving.kserve.io/s3-{}", name));
     };
@@ -134,14 +137,14 @@ class Composer {
     set("AWS_REGION", option("region"));
     if (is_off(option("verifyssl"))) set(aws::unverified_variable, "true");
     if (is_on(option("usevirtualbucket")) || is_on(option("useaccelerate"))) set(aws::virtual_host_variable, "true");
-    if (!is_tenants()) set("AWS_CA_BUNDLE", option("cabundle"));
+    if (!is_namespaced()) set("AWS_CA_BUNDLE", option("cabundle"));
     if (const std::string name = option("cabundle-configmap"); !name.empty()) {
       set(aws::authority_variable, text_at(member(at(TRY(get(kube::config_maps, name)), "data"), "cabundle.crt")));
     }
     return {};
   }
 
-  Result<> take_storage_entry() {
+  Result<> add_storage_entry() {
     const std::string& key = text_at(cache_.storage, "key");
     const auto read_entry = [&]() -> Result<Json> {
       const std::string text = entry_of(TRY(get(kube::secrets, "storage-config")), key);
@@ -153,13 +156,13 @@ class Composer {
     };
     Result<Json> entry = read_entry();
     if (!entry) {
-      TRY(borrow(key, entry.error()));
+      TRY(use_job_namespace(key, entry.error()));
       entry = TRY(read_entry());
     }
-    return take_storage_fields(*entry);
+    return add_storage_fields(*entry);
   }
 
-  Result<> take_storage_fields(const Json& fields) {
+  Result<> add_storage_fields(const Json& fields) {
     const auto field = [&](std::string_view name) {
       return at(fields, name).is_null() ? "" : plain_text(at(fields, name));
     };
@@ -175,7 +178,7 @@ class Composer {
     if (is_off(field("verify_ssl"))) set(aws::unverified_variable, "true");
     if (field("ca_bundle").contains("-----BEGIN")) {
       set(aws::authority_variable, field("ca_bundle"));
-    } else if (!is_tenants()) {
+    } else if (!is_namespaced()) {
       set("AWS_CA_BUNDLE", field("ca_bundle"));
     }
     if (is_on(field("anonymous"))) set(aws::anonymous_variable, "true");
@@ -183,7 +186,7 @@ class Composer {
   }
 
   // Agents can reach what a tenant's pods may not, so each address that a tenant chose needs a grant.
-  [[nodiscard]] Result<> check_reach() const {
+  [[nodiscard]] Result<> check_addresses() const {
     if (cache_.uri.starts_with(weights::folder_scheme)) {
       return fail(Code::denied, "a namespace's cache cannot read the node's files").next_step("use a LocalModelCache");
     }
@@ -210,12 +213,13 @@ class Composer {
 
 }  // namespace
 
-Result<api::Order> compose_order(const kube::Client& client, const Options& options, const api::ModelCache& cache,
-                                 const std::vector<Json>& containers) {
-  Result<StringMap> variables = Composer(client, options, cache).run(containers);
-  if (variables) return api::Order{std::move(*variables)};
+Result<api::DownloadCredentials> resolve_credentials(const kube::Client& client, const Options& options,
+                                                     const api::ModelCache& cache,
+                                                     const std::vector<Json>& containers) {
+  Result<StringMap> variables = CredentialResolver(client, options, cache).run(containers);
+  if (variables) return api::DownloadCredentials{std::move(*variables)};
   if (variables.error().retryable()) return fail(variables.error());
-  return api::Order{.refusal = variables.error().text()};
+  return api::DownloadCredentials{.refusal = variables.error().text()};
 }
 
 }  // namespace davit::controllers::cache

@@ -1,4 +1,4 @@
-// Turns the ways in which KServe's users give credentials into an order for the agents, and holds a namespace's cache
+// Turns the ways in which KServe's users give credentials into variables for the agents, and holds a namespace's cache
 // to its grants.
 #pragma once
 
@@ -10,8 +10,8 @@
 namespace davit::controllers::cache {
 
 // `containers` are the ClusterStorageContainers. It fails only when the API cannot be asked; what the user must mend
-// becomes the order's refusal.
-Result<api::Order> compose_order(const kube::Client& client, const Options& options, const api::ModelCache& cache,
-                                 const std::vector<Json>& containers);
+// becomes the result's refusal.
+Result<api::DownloadCredentials> resolve_credentials(const kube::Client& client, const Options& options,
+                                                     const api::ModelCache& cache, const std::vector<Json>& containers);
 
 }  // namespace davit::controllers::cache

@@ -6,7 +6,7 @@
 namespace davit::controllers::cache {
 
 struct Options {
-  // Where agents find their orders and keep their pins.
+  // Where agents find their download credentials and keep their resolved listings.
   std::string agent_namespace;
   // Where the credentials of cluster-wide caches are. KServe runs its download jobs there.
   std::string job_namespace = "kserve-localmodel-jobs";

@@ -10,7 +10,7 @@ namespace state = api::copy_state;
 // Progress moves in steps, since each is a write and an Event.
 constexpr std::uint64_t percent_step = 5;
 
-api::NodeReport::Model details_on(const NodeView& node, const api::ModelCache& cache) {
+api::NodeReport::Model details_on(const NodeState& node, const api::ModelCache& cache) {
   const auto found = node.report.models.find(cache.key.text());
   return found == node.report.models.end() ? api::NodeReport::Model() : found->second;
 }
@@ -29,12 +29,12 @@ std::string format_quantity(std::uint64_t bytes) {
   return fmt::format("{}{}", bytes, suffix);
 }
 
-Summary summarise_nodes(const api::ModelCache& cache, const Observed& observed, const NodeViews& nodes) {
+Summary summarise_nodes(const api::ModelCache& cache, const Observed& observed, const NodeStates& nodes) {
   std::map<std::string, Strings, std::less<>> by_state;
   std::uint64_t done = 0;
   std::uint64_t total = 0;
   for (const auto& [name, group] : observed.placement) {
-    const NodeView& node = nodes.at(name);
+    const NodeState& node = nodes.at(name);
     const std::string reached = node.is_ready ? state_on(node, cache) : "NotReady";
     by_state[reached].push_back(name);
     if (reached != state::downloading) continue;
@@ -71,7 +71,7 @@ Summary summarise_nodes(const api::ModelCache& cache, const Observed& observed, 
 
 }  // namespace
 
-std::string state_on(const NodeView& node, const api::ModelCache& cache) {
+std::string state_on(const NodeState& node, const api::ModelCache& cache) {
   const std::string reported =
       node.local ? text_at(member(at(*node.local, "status.modelStatus"), cache.key.text())) : "";
   // The state of an earlier cache of this name says nothing about this one.
@@ -82,7 +82,7 @@ std::string state_on(const NodeView& node, const api::ModelCache& cache) {
   return reported.substr(std::string_view("Model").size());
 }
 
-Json render_status(const api::ModelCache& cache, const Observed& observed, const NodeViews& nodes) {
+Json render_status(const api::ModelCache& cache, const Observed& observed, const NodeStates& nodes) {
   Json status{{"copies", Json::object()}};
   const auto count = [&](const char* name) { status["copies"][name] = integer_at(status["copies"], name) + 1; };
   for (const auto& [name, group] : observed.placement) {
@@ -100,7 +100,7 @@ Json render_status(const api::ModelCache& cache, const Observed& observed, const
   return status;
 }
 
-Summary summarise(const Json& object, const Observed& observed, const NodeViews& nodes) {
+Summary summarise(const Json& object, const Observed& observed, const NodeStates& nodes) {
   if (is_deleting(object) && !observed.users.empty()) {
     const Json& user = *observed.users.front();
     return {"InUse", fmt::format("it is kept while the {} {} uses it", text_at(user, "kind"), key_of(user).text()),
@@ -113,12 +113,12 @@ Summary summarise(const Json& object, const Observed& observed, const NodeViews&
     return {"InvalidAnnotation", all.error().text(), true};
   }
   if (!observed.refusal.empty()) return {"Refused", observed.refusal, true};
-  if (!observed.volume_fault.empty()) return {"ClaimFailed", observed.volume_fault, true};
+  if (!observed.claim_error.empty()) return {"ClaimFailed", observed.claim_error, true};
   if (observed.placement.empty()) return {"NoNodes", "no node has what its groups' nodeAffinity requires", true};
   return summarise_nodes(api::read_cache(object), observed, nodes);
 }
 
-Json render_group_status(const std::string& group, const Strings& members, const NodeViews& nodes) {
+Json render_group_status(const std::string& group, const Strings& members, const NodeStates& nodes) {
   std::optional<api::NodeReport::Group> worst;
   for (const std::string& name : members) {
     const auto& groups = nodes.at(name).report.groups;

@@ -7,13 +7,13 @@
 
 namespace davit::controllers::cache {
 
-struct NodeView {
+struct NodeState {
   bool is_ready = false;
   // Its LocalModelNode; may be null.
   kube::Object local;
   api::NodeReport report;
 };
-using NodeViews = std::map<std::string, NodeView>;
+using NodeStates = std::map<std::string, NodeState>;
 
 struct Observed {
   // The group through which each node gets its copy.
@@ -23,7 +23,7 @@ struct Observed {
   std::vector<kube::Object> users;
   std::string refusal;
   // Why a claim could not be made.
-  std::string volume_fault;
+  std::string claim_error;
   // Says what the copies do without; empty if nothing.
   std::string left_out;
 };
@@ -32,15 +32,15 @@ struct Observed {
 struct Summary {
   std::string reason;
   std::string message;
-  bool is_trouble = false;
+  bool is_warning = false;
 };
 
 // As in api::copy_state, whether or not the node is ready.
-std::string state_on(const NodeView& node, const api::ModelCache& cache);
+std::string state_on(const NodeState& node, const api::ModelCache& cache);
 
-Json render_status(const api::ModelCache& cache, const Observed& observed, const NodeViews& nodes);
-Summary summarise(const Json& object, const Observed& observed, const NodeViews& nodes);
+Json render_status(const api::ModelCache& cache, const Observed& observed, const NodeStates& nodes);
+Summary summarise(const Json& object, const Observed& observed, const NodeStates& nodes);
 // Null until a member has reported.
-Json render_group_status(const std::string& group, const Strings& members, const NodeViews& nodes);
+Json render_group_status(const std::string& group, const Strings& members, const NodeStates& nodes);
 
 }  // namespace davit::controllers::cache

@@ -12,9 +12,9 @@ double amount_in(const Requests& requests, const std::string& resource) {
   return found == requests.end() ? 0 : found->second;
 }
 
-double total_of(const Occupancy& occupancy, const std::string& resource) {
+double total_of(const NodeUsage& usage, const std::string& resource) {
   double total = 0;
-  for (const Requests& pod : occupancy.pods) total += amount_in(pod, resource);
+  for (const Requests& pod : usage.pods) total += amount_in(pod, resource);
   return total;
 }
 
@@ -22,14 +22,15 @@ double total_of(const Occupancy& occupancy, const std::string& resource) {
 double cards_taken(const Requests& pod, const Hardware& hardware) {
   const std::string& base = hardware.resource;
   double share = whole_card;
-  if (hardware.stack == Stack::hami && pod.contains(base + "mem-percentage")) share = pod.at(base + "mem-percentage");
-  if (hardware.stack == Stack::hami && pod.contains(base + "mem") && hardware.card_mebibytes > 0) {
+  if (hardware.device_manager == DeviceManager::hami && pod.contains(base + "mem-percentage"))
+    share = pod.at(base + "mem-percentage");
+  if (hardware.device_manager == DeviceManager::hami && pod.contains(base + "mem") && hardware.card_mebibytes > 0) {
     share = whole_card * pod.at(base + "mem") / static_cast<double>(hardware.card_mebibytes);
   }
   return amount_in(pod, base) * share + amount_in(pod, base + ".sliced.memory-percentage");
 }
 
-struct Tally {
+struct Availability {
   double capacity = 0;
   double remaining = 0;
   double once = 0;
@@ -61,31 +62,32 @@ Json describe_card(const Json& node) {
   return detail;
 }
 
-Json count_accelerators(const std::vector<Occupancy>& nodes) {
-  Tally cards;
-  Tally slices;
-  Tally partitions;
-  std::map<std::string, Tally> profiles;
-  for (const Occupancy& occupancy : nodes) {
-    const Hardware hardware = read_hardware(occupancy.node);
+Json count_accelerators(const std::vector<NodeUsage>& nodes) {
+  Availability cards;
+  Availability slices;
+  Availability partitions;
+  std::map<std::string, Availability> profiles;
+  for (const NodeUsage& usage : nodes) {
+    const Hardware hardware = read_hardware(usage.node);
     double taken = 0;
-    for (const Requests& pod : occupancy.pods) taken += cards_taken(pod, hardware);
+    for (const Requests& pod : usage.pods) taken += cards_taken(pod, hardware);
     const auto all = static_cast<double>(hardware.cards);
     cards.add(all, std::ceil(taken / whole_card));
     if (hardware.offers_slices) slices.add(all * whole_card, taken, whole_card);
     for (const auto& [profile, count] : hardware.partitions) {
-      for (Tally* tally : {&partitions, &profiles[profile]}) {
-        tally->add(static_cast<double>(count), total_of(occupancy, hardware.partition_resource(profile)), 1);
+      for (Availability* availability : {&partitions, &profiles[profile]}) {
+        availability->add(static_cast<double>(count), total_of(usage, hardware.partition_resource(profile)), 1);
       }
     }
   }
   Json status{{"accelerator", cards.json()},
               {"acceleratorSliced", slices.json()},
               {"acceleratorPartitioned", partitions.json()}};
-  for (const auto& [profile, tally] : profiles) {
+  for (const auto& [profile, availability] : profiles) {
     const auto entry = [&name = profile](double count) { return Json{{"name", name}, {"count", std::lround(count)}}; };
-    status["acceleratorPartitioned"]["remainingProfiles"].push_back(entry(tally.remaining));
-    status["acceleratorPartitioned"]["allocatedProfiles"].push_back(entry(tally.capacity - tally.remaining));
+    status["acceleratorPartitioned"]["remainingProfiles"].push_back(entry(availability.remaining));
+    status["acceleratorPartitioned"]["allocatedProfiles"].push_back(
+        entry(availability.capacity - availability.remaining));
   }
   if (!nodes.empty()) status["detail"] = describe_card(nodes.front().node);
   return status;
@@ -103,11 +105,11 @@ Requests requests_of(const Json& pod) {
   return total;
 }
 
-Json render_type_status(const Json& type, const std::vector<Occupancy>& nodes) {
+Json render_type_status(const Json& type, const std::vector<NodeUsage>& nodes) {
   Json status = flag_at(type, "spec.acceleratable") ? count_accelerators(nodes) : Json::object();
-  Tally cores;
-  for (const Occupancy& occupancy : nodes) {
-    cores.add(as_quantity(at(occupancy.node, "status.allocatable.cpu")).value_or(0), total_of(occupancy, "cpu"));
+  Availability cores;
+  for (const NodeUsage& usage : nodes) {
+    cores.add(as_quantity(at(usage.node, "status.allocatable.cpu")).value_or(0), total_of(usage, "cpu"));
   }
   status["cpu"] = cores.json();
   status["phase"] = nodes.empty() || flag_at(type, "spec.inactive") ? "Inactive" : "Active";

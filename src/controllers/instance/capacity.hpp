@@ -10,12 +10,12 @@ using Requests = std::map<std::string, double>;
 
 Requests requests_of(const Json& pod);
 
-struct Occupancy {
+struct NodeUsage {
   const Json& node;
   std::vector<Requests> pods;
 };
 
 // `nodes` are those that serve it.
-Json render_type_status(const Json& type, const std::vector<Occupancy>& nodes);
+Json render_type_status(const Json& type, const std::vector<NodeUsage>& nodes);
 
 }  // namespace davit::controllers::instance

@@ -74,7 +74,7 @@ Controller::Controller(const kube::Client& client, Options options, const cache:
                  [this](const Json& artifact) {
                    for (const kube::Object& user : instances_.find(key_of(artifact).text())) queue_.add(key_of(*user));
                  }),
-      views_(client, options_),
+      backing_objects_(client, options_),
       loop_(queue_,
             {.name = "instance",
              .caches = watches(catalogue),
@@ -168,7 +168,7 @@ Result<> Controller::start(const Json& instance, const Sizing& sizing) const {
   TRY(check_references(instance));
   for (const std::string& artifact : artifacts_of(instance)) {
     const std::string name(cut(artifact, '/').second);
-    inputs.models[name] = TRY(artifacts_.provide({namespace_of(instance), name}, sizing.placement));
+    inputs.models[name] = TRY(artifacts_.volume_for({namespace_of(instance), name}, sizing.placement));
   }
   const std::string& maker = sizing.hardware.manufacturer;
   if (options_.has_nodes() && !maker.empty() && client_.get(runtime_classes, {.name = maker})) {
@@ -225,18 +225,18 @@ Result<std::string> Controller::ensure_host_key(const Json& instance) const {
 }
 
 Result<> Controller::report(const Json& instance, const Result<>& outcome, const std::string& note) const {
-  Sighting sighting{.pod = child_in(pods_, instance),
-                    .service = child_in(services_, instance),
-                    .node = nullptr,
-                    .obstacle = outcome ? std::nullopt : std::optional(outcome.error()),
-                    .note = note,
-                    .static_address = settings_.text(static_address_setting),
-                    .wildcard_domain = settings_.text(wildcard_setting)};
-  if (const kube::Object node = types_.node(text_at_or(sighting.pod, "spec.nodeName", name_of(options_.machine)))) {
-    sighting.node = *node;
+  StatusInputs inputs{.pod = child_in(pods_, instance),
+                      .service = child_in(services_, instance),
+                      .node = nullptr,
+                      .obstacle = outcome ? std::nullopt : std::optional(outcome.error()),
+                      .note = note,
+                      .static_address = settings_.text(static_address_setting),
+                      .wildcard_domain = settings_.text(wildcard_setting)};
+  if (const kube::Object node = types_.node(text_at_or(inputs.pod, "spec.nodeName", name_of(options_.machine)))) {
+    inputs.node = *node;
   }
   Json updated = instance;
-  updated["status"] = render_status(instance, sighting);
+  updated["status"] = render_status(instance, inputs);
   if (updated == instance) return {};
   TRY(client_.replace(kube::instances, updated, "status"));
   const std::string& phase = text_at(updated, "status.phase");

@@ -1,11 +1,11 @@
 // Gives each Instance its pod, its Service and its host key, and keeps its status true.
 #pragma once
 
-#include "controllers/instance/artifacts.hpp"
+#include "controllers/instance/artifact_controller.hpp"
+#include "controllers/instance/backing_objects.hpp"
 #include "controllers/instance/host_access.hpp"
 #include "controllers/instance/sizing.hpp"
-#include "controllers/instance/types.hpp"
-#include "controllers/instance/views.hpp"
+#include "controllers/instance/type_controller.hpp"
 
 namespace davit::controllers::instance {
 
@@ -35,11 +35,11 @@ class Controller {
   kube::Cache instances_;
   kube::Cache pods_;
   kube::Cache services_;
-  HostRecords host_records_;
+  HostAccessRecords host_records_;
   Settings settings_;
-  Types types_;
-  Artifacts artifacts_;
-  Views views_;
+  TypeController types_;
+  ArtifactController artifacts_;
+  BackingObjects backing_objects_;
   kube::ControlLoop loop_;
 };
 

@@ -48,12 +48,12 @@ Hardware read_vendor(const Json& node, std::string_view manufacturer, const std:
                     .cards = count_of(resource),
                     .card_mebibytes = parse_number<std::int64_t>(label_of(node, resource + ".memory")).value_or(0)};
   if (allocatable.contains(resource + ".sliced") || allocatable.contains(resource + ".partitioned")) {
-    hardware.stack = Stack::gpustack;
+    hardware.device_manager = DeviceManager::gpustack;
     hardware.offers_slices = count_of(resource + ".sliced") > 0;
   } else if (const std::string& cards = annotation_of(node, fmt::format("hami.io/node-{}-register", manufacturer));
              !cards.empty()) {
     // HAMi counts each card many times over. Its list has a UUID for each.
-    hardware.stack = Stack::hami;
+    hardware.device_manager = DeviceManager::hami;
     hardware.offers_slices = true;
     hardware.cards = 0;
     for (size_t at = cards.find("GPU-"); at != std::string::npos; at = cards.find("GPU-", at + 1)) ++hardware.cards;
@@ -75,8 +75,8 @@ Hardware read_vendor(const Json& node, std::string_view manufacturer, const std:
 }  // namespace
 
 std::string Hardware::partition_resource(const std::string& profile) const {
-  return stack == Stack::gpustack ? fmt::format("{}.partitioned.mig-{}", resource, profile)
-                                  : fmt::format("{}/mig-{}", cut(resource, '/').first, profile);
+  return device_manager == DeviceManager::gpustack ? fmt::format("{}.partitioned.mig-{}", resource, profile)
+                                                   : fmt::format("{}/mig-{}", cut(resource, '/').first, profile);
 }
 
 Hardware read_hardware(const Json& node) {

@@ -8,7 +8,7 @@ namespace davit::controllers::instance {
 // What GPUStack divides a card into.
 inline constexpr std::int64_t units_per_card = 1'600'000;
 
-enum class Stack : std::uint8_t { device_plugin, hami, gpustack };
+enum class DeviceManager : std::uint8_t { device_plugin, hami, gpustack };
 
 struct Hardware {
   // These are empty for a node without accelerators. The group is such as "nvidia-a10g".
@@ -20,7 +20,7 @@ struct Hardware {
   std::string product_label;
   std::string product;
 
-  Stack stack = Stack::device_plugin;
+  DeviceManager device_manager = DeviceManager::device_plugin;
   std::int64_t cards = 0;
   // Zero if it is not known.
   std::int64_t card_mebibytes = 0;

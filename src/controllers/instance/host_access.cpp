@@ -39,7 +39,7 @@ Json host_access_of(const Json& instance) {
   return access;
 }
 
-Result<> judge_host_access(const Json& wanted, const Json& held, HostRules rules) {
+Result<> check_host_access(const Json& wanted, const Json& held, HostAccessRules rules) {
   if (flag_at(wanted, "privileged") && !flag_at(held, "privileged") && !rules.allows_privileged) {
     return not_allowed("spec.privileged", privileged_setting);
   }
@@ -52,8 +52,8 @@ Result<> judge_host_access(const Json& wanted, const Json& held, HostRules rules
   return {};
 }
 
-HostRecords::HostRecords(const kube::Client& client, std::string home_ns,
-                         const std::function<void(const ObjectKey&)>& on_found)
+HostAccessRecords::HostAccessRecords(const kube::Client& client, std::string home_ns,
+                                     const std::function<void(const ObjectKey&)>& on_found)
     : client_(client),
       home_ns_(std::move(home_ns)),
       records_(client, kube::config_maps,
@@ -61,7 +61,7 @@ HostRecords::HostRecords(const kube::Client& client, std::string home_ns,
                 .on_change = [on_found](const Json& record) { on_found(instance_of(record)); },
                 .index = [](const Json& record) { return Strings{instance_of(record).text()}; }}) {}
 
-Result<> HostRecords::admit(const Json& instance, HostRules rules) const {
+Result<> HostAccessRecords::admit(const Json& instance, HostAccessRules rules) const {
   const ObjectKey key{home_ns_, "davit-instance-" + uid_of(instance)};
   const Json wanted = host_access_of(instance);
   if (wanted.is_null()) return keep_only(key_of(instance), "");
@@ -70,7 +70,7 @@ Result<> HostRecords::admit(const Json& instance, HostRules rules) const {
   const Json held =
       failed_with(stored, Code::not_found) ? Json() : parse_json(text_at(TRY(stored), "data.held")).value_or(Json());
   if (held == wanted) return {};
-  TRY(judge_host_access(wanted, held, rules));
+  TRY(check_host_access(wanted, held, rules));
   Json record = kube::config_maps.stub(key);
   record["metadata"]["labels"][record_label] = uid_of(instance);
   record["data"] = {{"namespace", namespace_of(instance)}, {"name", name_of(instance)}, {"held", to_text(wanted)}};
@@ -78,7 +78,7 @@ Result<> HostRecords::admit(const Json& instance, HostRules rules) const {
   return {};
 }
 
-Result<> HostRecords::keep_only(const ObjectKey& instance, const std::string& uid) const {
+Result<> HostAccessRecords::keep_only(const ObjectKey& instance, const std::string& uid) const {
   for (const kube::Object& record : records_.find(instance.text())) {
     if (label_of(*record, record_label) != uid) {
       TRY(kube::ignore_missing(client_.remove(kube::config_maps, key_of(*record))));

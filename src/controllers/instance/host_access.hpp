@@ -6,7 +6,7 @@
 
 namespace davit::controllers::instance {
 
-struct HostRules {
+struct HostAccessRules {
   bool allows_privileged = false;
   bool allows_host_paths = false;
 };
@@ -14,15 +14,16 @@ struct HostRules {
 // Null if it asks for none.
 Json host_access_of(const Json& instance);
 // Fails, naming the field and the Setting, for what is neither held nor allowed.
-Result<> judge_host_access(const Json& wanted, const Json& held, HostRules rules);
+Result<> check_host_access(const Json& wanted, const Json& held, HostAccessRules rules);
 
-class HostRecords {
+class HostAccessRecords {
  public:
   // `on_found` is told each Instance that has a record.
-  HostRecords(const kube::Client& client, std::string home_ns, const std::function<void(const ObjectKey&)>& on_found);
+  HostAccessRecords(const kube::Client& client, std::string home_ns,
+                    const std::function<void(const ObjectKey&)>& on_found);
 
   // Judges the Instance, and records what it then holds.
-  [[nodiscard]] Result<> admit(const Json& instance, HostRules rules) const;
+  [[nodiscard]] Result<> admit(const Json& instance, HostAccessRules rules) const;
   // Removes the records of earlier Instances of this name. An empty uid keeps none.
   [[nodiscard]] Result<> keep_only(const ObjectKey& instance, const std::string& uid) const;
   [[nodiscard]] const kube::Cache& cache() const { return records_; }

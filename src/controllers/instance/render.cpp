@@ -22,11 +22,11 @@ std::string port_name(const Json& port) {
   return fmt::format("{}-{}", lowercase(text_at(port, "protocol")), integer_at(port, "port"));
 }
 
-class PodMaker {
+class PodBuilder {
  public:
-  explicit PodMaker(const PodInputs& inputs) : inputs_(inputs), asked_(at(inputs.instance, "spec")) {}
+  explicit PodBuilder(const PodInputs& inputs) : inputs_(inputs), asked_(at(inputs.instance, "spec")) {}
 
-  Json make() && {
+  Json build() && {
     add_volumes();
     if (asked_.contains("sshPublicKey")) add_ssh();
     add_placement();
@@ -111,7 +111,7 @@ class PodMaker {
     if (!hardware.resource.empty()) {
       spec_["tolerations"].push_back({{"key", hardware.resource}, {"operator", "Exists"}, {"effect", "NoSchedule"}});
     }
-    if (hardware.stack == Stack::hami) spec_["schedulerName"] = "hami-scheduler";
+    if (hardware.device_manager == DeviceManager::hami) spec_["schedulerName"] = "hami-scheduler";
     set_unless_empty(spec_, "runtimeClassName", inputs_.runtime_class);
   }
 
@@ -163,7 +163,7 @@ Json::array_t ports_of(const Json& instance) {
   return ports;
 }
 
-Json render_pod(const PodInputs& inputs) { return PodMaker(inputs).make(); }
+Json render_pod(const PodInputs& inputs) { return PodBuilder(inputs).build(); }
 
 Json render_service(const Json& instance, const std::string& host_key, const std::function<int()>& choose_port) {
   Json service{{"metadata", {{"labels", labels_for(instance)}}},

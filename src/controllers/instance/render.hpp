@@ -1,7 +1,7 @@
 // The pod and the Service that an Instance becomes.
 #pragma once
 
-#include "controllers/instance/artifacts.hpp"
+#include "controllers/instance/artifact_controller.hpp"
 #include "controllers/instance/sizing.hpp"
 
 namespace davit::controllers::instance {

@@ -5,12 +5,12 @@ namespace {
 
 const kube::Resource settings{"gpustack.ai/v1", "Setting", "settings"};
 
-struct Known {
+struct SettingDefinition {
   std::string_view fallback;
   std::string_view description;
 };
 
-const std::map<std::string_view, Known> known{
+const std::map<std::string_view, SettingDefinition> setting_definitions{
     {privileged_setting, {"false", "whether an Instance may become privileged"}},
     {host_path_setting, {"false", "whether an Instance may gain or widen a hostPath"}},
     {overcommit_setting, {"true", "whether an Instance reserves only a part of its limits"}},
@@ -25,18 +25,18 @@ Settings::Settings(const kube::Client& client, std::string home_ns, const std::f
       home_ns_(std::move(home_ns)),
       loop_(
           client, settings, {},
-          [this](const Json& setting, const std::stop_token& /*stop*/) { return acknowledge(setting); },
+          [this](const Json& setting, const std::stop_token& /*stop*/) { return update_status(setting); },
           [on_change](const Json& /*setting*/) { on_change(); }) {}
 
 std::string Settings::text(std::string_view name) const {
   const kube::Object setting = cache().get({home_ns_, std::string(name)});
-  return lowercase(trim(text_at_or(setting ? *setting : Json(), "spec.value", known.at(name).fallback)));
+  return lowercase(trim(text_at_or(setting ? *setting : Json(), "spec.value", setting_definitions.at(name).fallback)));
 }
 
-Result<Duration> Settings::acknowledge(const Json& setting) const {
-  const auto found = known.find(name_of(setting));
+Result<Duration> Settings::update_status(const Json& setting) const {
+  const auto found = setting_definitions.find(name_of(setting));
   Json updated = setting;
-  if (found == known.end()) {
+  if (found == setting_definitions.end()) {
     updated["status"] = {{"description", "no effect: Davit has no such setting"}};
   } else if (namespace_of(setting) != home_ns_) {
     updated["status"] = {{"description", "no effect: it belongs in the namespace " + home_ns_}};

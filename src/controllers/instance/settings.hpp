@@ -22,7 +22,7 @@ class Settings {
   [[nodiscard]] const kube::Cache& cache() const { return loop_.cache(); }
 
  private:
-  [[nodiscard]] Result<Duration> acknowledge(const Json& setting) const;
+  [[nodiscard]] Result<Duration> update_status(const Json& setting) const;
 
   const kube::Client& client_;
   std::string home_ns_;

@@ -12,7 +12,7 @@ constexpr double usual_storage = 15 * gibibyte;
 // GPUStack's plugin counts a card as 1,600,000 units.
 constexpr std::int64_t units_per_percent = units_per_card / 100;
 
-struct Share {
+struct AcceleratorRequest {
   std::int64_t cards = 0;
   // Zero unless it is a slice.
   std::int64_t memory_percent = 0;
@@ -26,39 +26,39 @@ struct Share {
   }
 };
 
-Share read_share(const Json& resources, const std::vector<Hardware>& offers, std::string& ignored) {
+AcceleratorRequest resolve_request(const Json& resources, const std::vector<Hardware>& offers, std::string& ignored) {
   const std::int64_t memory = integer_at(resources, "acceleratorSlicedMemoryPercentage");
   const std::int64_t cores = integer_at(resources, "acceleratorSlicedCoresPercentage");
-  Share share{
+  AcceleratorRequest request{
       .cards = std::llround(std::min(as_quantity(at(resources, "accelerator")).value_or(offers.empty() ? 0 : 1), 1e6)),
       .memory_percent = memory > 0 ? memory : cores,
       .cores_percent = cores > 0 ? cores : memory,
       .profile = text_at(resources, "acceleratorPartitionedProfile")};
-  if (share.is_sliced() && std::ranges::none_of(offers, &Hardware::offers_slices)) {
+  if (request.is_sliced() && std::ranges::none_of(offers, &Hardware::offers_slices)) {
     ignored = "the type offers no slices, so the percentages in spec.resources are ignored";
-    share.memory_percent = 0;
+    request.memory_percent = 0;
   }
-  if (!share.profile.empty() &&
+  if (!request.profile.empty() &&
       std::ranges::all_of(offers, [](const Hardware& each) { return each.partitions.empty(); })) {
     ignored = "the type offers no partitions, so spec.resources.acceleratorPartitionedProfile is ignored";
-    share.profile.clear();
+    request.profile.clear();
   }
-  if (share.cards == 0 && (share.is_sliced() || !share.profile.empty())) share.cards = 1;
-  return share;
+  if (request.cards == 0 && (request.is_sliced() || !request.profile.empty())) request.cards = 1;
+  return request;
 }
 
-Result<Hardware> choose_hardware(const Share& share, const std::vector<Hardware>& offers) {
-  if (share.cards == 0) return Hardware();
+Result<Hardware> choose_hardware(const AcceleratorRequest& request, const std::vector<Hardware>& offers) {
+  if (request.cards == 0) return Hardware();
   const std::string_view field = "spec.resources.accelerator";
   if (offers.empty()) {
     return fail(Code::invalid, "{}: the type has none", field).next_step("remove it, or choose another type");
   }
-  if (share.cards > 1 && (share.is_sliced() || !share.profile.empty())) {
+  if (request.cards > 1 && (request.is_sliced() || !request.profile.empty())) {
     return fail(Code::invalid, "{}: a slice or a partition is of one card", field).next_step("set it to 1");
   }
-  const auto found = std::ranges::find_if(offers, std::bind_front(&Share::suits, &share));
+  const auto found = std::ranges::find_if(offers, std::bind_front(&AcceleratorRequest::suits, &request));
   if (found != offers.end()) return *found;
-  if (share.profile.empty()) {
+  if (request.profile.empty()) {
     return fail(Code::invalid, "{}: no node of the type has more than {}", field,
                 std::ranges::max(offers, {}, &Hardware::cards).cards);
   }
@@ -71,10 +71,10 @@ Result<Hardware> choose_hardware(const Share& share, const std::vector<Hardware>
 }
 
 // Of one card. A profile such as 3g.40gb tells its memory, and of seven parts of the cores how many it has.
-double fraction_of(const Share& share, const Hardware& hardware) {
-  if (share.is_sliced()) return static_cast<double>(share.memory_percent) / 100;
-  if (share.profile.empty()) return static_cast<double>(std::max<std::int64_t>(share.cards, 1));
-  const auto [parts, memory] = cut(share.profile, '.');
+double fraction_of(const AcceleratorRequest& request, const Hardware& hardware) {
+  if (request.is_sliced()) return static_cast<double>(request.memory_percent) / 100;
+  if (request.profile.empty()) return static_cast<double>(std::max<std::int64_t>(request.cards, 1));
+  const auto [parts, memory] = cut(request.profile, '.');
   const auto number_in = [](std::string_view text) { return parse_number<double>(cut(text, 'g').first).value_or(1); };
   const double fraction = hardware.card_mebibytes > 0
                               ? number_in(memory) * 1024 / static_cast<double>(hardware.card_mebibytes)
@@ -82,25 +82,25 @@ double fraction_of(const Share& share, const Hardware& hardware) {
   return std::clamp(std::floor(fraction * 100), 1.0, 100.0) / 100;
 }
 
-Json devices_for(const Share& share, const Hardware& hardware) {
+Json devices_for(const AcceleratorRequest& request, const Hardware& hardware) {
   const std::string& base = hardware.resource;
-  const std::int64_t units = std::lround(fraction_of(share, hardware) * 100) * units_per_percent;
-  if (!share.profile.empty()) {
-    Json devices{{hardware.partition_resource(share.profile), 1}};
-    if (hardware.stack == Stack::gpustack) {
+  const std::int64_t units = std::lround(fraction_of(request, hardware) * 100) * units_per_percent;
+  if (!request.profile.empty()) {
+    Json devices{{hardware.partition_resource(request.profile), 1}};
+    if (hardware.device_manager == DeviceManager::gpustack) {
       devices.update({{base + ".partitioned", 1}, {base + ".partitioned.units", units}});
     }
     return devices;
   }
-  if (hardware.stack == Stack::hami) {
-    return {{base, share.cards},
-            {base + "mem-percentage", share.is_sliced() ? share.memory_percent : 100},
-            {base + "cores", share.is_sliced() ? share.cores_percent : 100}};
+  if (hardware.device_manager == DeviceManager::hami) {
+    return {{base, request.cards},
+            {base + "mem-percentage", request.is_sliced() ? request.memory_percent : 100},
+            {base + "cores", request.is_sliced() ? request.cores_percent : 100}};
   }
-  if (!share.is_sliced()) return {{base, share.cards}};
+  if (!request.is_sliced()) return {{base, request.cards}};
   return {{base + ".sliced", 1},
-          {base + ".sliced.memory-percentage", share.memory_percent},
-          {base + ".sliced.cores-percentage", share.cores_percent},
+          {base + ".sliced.memory-percentage", request.memory_percent},
+          {base + ".sliced.cores-percentage", request.cores_percent},
           {base + ".sliced.units", units}};
 }
 
@@ -131,8 +131,8 @@ Result<Sizing> size_instance(const Json& instance, const Json& type, const std::
   }
   Sizing sizing;
   sizing.placement = placement_for(type, offers);
-  const Share share = read_share(asked, offers, sizing.ignored);
-  sizing.hardware = TRY(choose_hardware(share, offers));
+  const AcceleratorRequest request = resolve_request(asked, offers, sizing.ignored);
+  sizing.hardware = TRY(choose_hardware(request, offers));
 
   // GPUStack's clients write 0 for what they leave out.
   const auto amount = [&](std::string_view field, double fallback) {
@@ -140,7 +140,7 @@ Result<Sizing> size_instance(const Json& instance, const Json& type, const std::
     return given > 0 ? given : fallback;
   };
   const auto of_type = [&](std::string_view path) { return as_quantity(at(at(type, "spec"), path)).value_or(0); };
-  const double fraction = fraction_of(share, sizing.hardware);
+  const double fraction = fraction_of(request, sizing.hardware);
   const double cores = amount("cpu", std::max(std::floor(of_type("unitResources.cpu") * fraction), 1.0));
   const double memory = amount("ram", of_type("unitResources.ram") * (is_accelerated ? fraction : cores));
   const double storage = amount("localStorage", std::min(usual_storage, of_type("localStorage")));
@@ -158,7 +158,7 @@ Result<Sizing> size_instance(const Json& instance, const Json& type, const std::
   sizing.resources = {{"limits", list(cores, memory, storage)},
                       {"requests", overcommits ? list(cores * (is_accelerated ? 0.1 : 0.8), memory / 8, storage / 8)
                                                : list(cores, memory, storage)}};
-  if (share.cards > 0) sizing.resources["limits"].update(devices_for(share, sizing.hardware));
+  if (request.cards > 0) sizing.resources["limits"].update(devices_for(request, sizing.hardware));
   return sizing;
 }
 

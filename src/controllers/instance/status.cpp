@@ -26,14 +26,14 @@ Phase phase_of_pod(const Json& pod) {
   return is_failing ? Phase("NotReady", obstacle->message) : Phase("Starting", "");
 }
 
-Phase phase_of(const Json& instance, const Sighting& sighting) {
+Phase phase_of(const Json& instance, const StatusInputs& inputs) {
   if (is_deleting(instance)) return {"Deleting", ""};
   if (flag_at(instance, "spec.stop")) {
-    return {sighting.pod.is_null() ? "Stopped" : "Stopping", sighting.obstacle.value_or(Error()).text()};
+    return {inputs.pod.is_null() ? "Stopped" : "Stopping", inputs.obstacle.value_or(Error()).text()};
   }
-  if (!sighting.pod.is_null()) return phase_of_pod(sighting.pod);
-  if (!sighting.obstacle) return {"Starting", ""};
-  return {sighting.obstacle->code == Code::conflict ? "Starting" : "Refused", sighting.obstacle->text()};
+  if (!inputs.pod.is_null()) return phase_of_pod(inputs.pod);
+  if (!inputs.obstacle) return {"Starting", ""};
+  return {inputs.obstacle->code == Code::conflict ? "Starting" : "Refused", inputs.obstacle->text()};
 }
 
 Strings host_addresses(const Json& node) {
@@ -46,32 +46,30 @@ Strings host_addresses(const Json& node) {
   return found;
 }
 
-Strings access_addresses(const Sighting& sighting, const Strings& hosts) {
-  if (!sighting.static_address.empty()) return {sighting.static_address};
+Strings access_addresses(const StatusInputs& inputs, const Strings& hosts) {
+  if (!inputs.static_address.empty()) return {inputs.static_address};
   if (hosts.empty()) return {};
   std::string address = hosts.front();
-  if (sighting.wildcard_domain.empty()) return {address};
+  if (inputs.wildcard_domain.empty()) return {address};
   std::ranges::replace_if(address, [](char c) { return c == '.' || c == ':'; }, '-');
-  return {address + '.' + sighting.wildcard_domain};
+  return {address + '.' + inputs.wildcard_domain};
 }
 
 // HAMi notes "UUID,VENDOR,MEBIBYTES,CORES:" for each card. NVIDIA's own plugin tells nobody which card it gave.
-Json allocations(const Sighting& sighting) {
+Json allocations(const StatusInputs& inputs) {
   constexpr int exclusive = 1;
   constexpr int sliced = 3;
-  const Json noted =
-      parse_json(annotation_of(sighting.pod, "device.gpustack.ai/accelerator.allocated")).value_or(Json());
+  const Json noted = parse_json(annotation_of(inputs.pod, "device.gpustack.ai/accelerator.allocated")).value_or(Json());
   if (const Json::array_t& groups = list_at(noted, noted.is_array() ? "" : "groups"); !groups.empty()) return groups;
-  const Hardware hardware = read_hardware(sighting.node);
+  const Hardware hardware = read_hardware(inputs.node);
   const auto is_device = [](const auto& limit) { return limit.first.contains('/'); };
   if (hardware.group.empty() ||
-      std::ranges::none_of(members_at(list_at(sighting.pod, "spec.containers").front(), "resources.limits"),
-                           is_device)) {
+      std::ranges::none_of(members_at(list_at(inputs.pod, "spec.containers").front(), "resources.limits"), is_device)) {
     return nullptr;
   }
 
   Json group{{"id", cut(hardware.group, '-').second}, {"manufacturer", hardware.manufacturer}};
-  for (const std::string_view card : split(annotation_of(sighting.pod, "hami.io/vgpu-devices-allocated"), ':')) {
+  for (const std::string_view card : split(annotation_of(inputs.pod, "hami.io/vgpu-devices-allocated"), ':')) {
     const std::vector<std::string_view> fields = split(card.substr(card.rfind(';') + 1), ',');
     if (fields.size() < 4) continue;
     const std::int64_t memory = parse_number<std::int32_t>(fields[2]).value_or(0);
@@ -85,24 +83,23 @@ Json allocations(const Sighting& sighting) {
 
 }  // namespace
 
-Json render_status(const Json& instance, const Sighting& sighting) {
-  const auto [phase, message] = phase_of(instance, sighting);
+Json render_status(const Json& instance, const StatusInputs& inputs) {
+  const auto [phase, message] = phase_of(instance, inputs);
   Json status{{"phase", phase}};
-  set_unless_empty(
-      status, "phaseMessage",
-      trim(message.empty() || sighting.note.empty() ? message + sighting.note : message + "; " + sighting.note));
-  if (sighting.pod.is_null() || sighting.node.is_null() || !condition_holds(sighting.pod, "PodScheduled")) {
+  set_unless_empty(status, "phaseMessage",
+                   trim(message.empty() || inputs.note.empty() ? message + inputs.note : message + "; " + inputs.note));
+  if (inputs.pod.is_null() || inputs.node.is_null() || !condition_holds(inputs.pod, "PodScheduled")) {
     return status;
   }
 
-  const Strings hosts = host_addresses(sighting.node);
-  status["nodeName"] = name_of(sighting.node);
+  const Strings hosts = host_addresses(inputs.node);
+  status["nodeName"] = name_of(inputs.node);
   for (const std::string& host : hosts) status["hostIPs"].push_back({{"ip", host}});
-  set_unless_empty(status, "accessAddresses", access_addresses(sighting, hosts));
-  set_unless_empty(status, "podIPs", at(sighting.pod, "status.podIPs"));
-  set_unless_empty(status, "allocations", allocations(sighting));
+  set_unless_empty(status, "accessAddresses", access_addresses(inputs, hosts));
+  set_unless_empty(status, "podIPs", at(inputs.pod, "status.podIPs"));
+  set_unless_empty(status, "allocations", allocations(inputs));
   for (Json port : ports_of(instance)) {
-    for (const Json& given : list_at(sighting.service, "spec.ports")) {
+    for (const Json& given : list_at(inputs.service, "spec.ports")) {
       if (at(given, "port") == at(port, "port") && at(given, "protocol") == at(port, "protocol")) {
         set_unless_empty(port, "nodePort", at(given, "nodePort"));
       }

@@ -5,7 +5,7 @@
 
 namespace davit::controllers::instance {
 
-struct Sighting {
+struct StatusInputs {
   // Each is null if there is none.
   Json pod;
   Json service;
@@ -18,6 +18,6 @@ struct Sighting {
   std::string wildcard_domain;
 };
 
-Json render_status(const Json& instance, const Sighting& sighting);
+Json render_status(const Json& instance, const StatusInputs& inputs);
 
 }  // namespace davit::controllers::instance

@@ -1,0 +1,105 @@
+#include "controllers/autoscale/demand_sizer.hpp"
+
+#include <algorithm>
+
+namespace davit::controllers::autoscale {
+namespace {
+
+// The two are read at different moments, so one second's difference means nothing.
+constexpr int seconds_until_bypassed = 3;
+
+scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, const RoundInputs& round,
+                            bool is_behind_gateway) {
+  const PodSummary& pod_summary = workload.target->pod_summary();
+  scaling::Variant variant{name_of(*workload.object), workload.price, workload.scaling.least, workload.scaling.most,
+                           workload.target->desired()};
+  variant.ready = std::min(static_cast<int>(pod_summary.serving.size()), variant.desired);
+  variant.blocked = std::min(pod_summary.blocked, variant.desired - variant.ready);
+  variant.engines = read_engines(workload, round, !is_behind_gateway);
+  for (const kube::Object& pod : pod_summary.serving) variant.pods.push_back(name_of(*pod));
+  for (const scaling::ReplicaDemand& replica : demand.replicas) {
+    // Its share of the pool's cache hits counts as that share of the pool's requests.
+    workload.deletion_costs[replica.name] =
+        std::max(workload.deletion_costs[replica.name], replica.in_flight) + replica.reuse_share * (demand.running + 1);
+  }
+  return variant;
+}
+
+}  // namespace
+
+// An endpoint's own callers cannot be served by its siblings, so it stays until its own cooldown has passed.
+bool DemandSizer::is_called_for(const Workload& workload, const scaling::Variant& variant,
+                                const scaling::Demand& demand, TimePoint now) {
+  if (!workload.endpoint) return false;
+  const auto found = std::ranges::find(demand.endpoints, workload.reference.key.name, &scaling::EndpointDemand::name);
+  const scaling::EndpointDemand own = found == demand.endpoints.end() ? scaling::EndpointDemand() : *found;
+  const auto called = own.held > 0 ? last_called_.try_emplace(variant.name).first : last_called_.find(variant.name);
+  if (called == last_called_.end()) return false;
+  if (own.held + own.in_flight + own.invocations.count > 0 || variant.ready + variant.blocked == 0) {
+    called->second = now;
+  }
+  if (now - called->second <= workload.scaling.cooldown) return true;
+  last_called_.erase(called);
+  return false;
+}
+
+void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& round) {
+  if (!scaler_) {
+    Result<scaling::Learned> learned = store_.load();
+    if (!learned) return;
+    scaler_.emplace(std::move(*learned));
+  }
+  const Workload& first = *workloads.front();
+  const std::optional<scaling::Demand> reported = round.demand_for(workloads);
+  const scaling::Demand demand = reported.value_or(scaling::Demand());
+  const bool is_behind_gateway = reported || (round.reports.gateways > 0 && first.endpoint);
+
+  std::vector<scaling::Variant> variants;
+  scaling::EngineLoad engines;
+  std::string metrics_error = round.silence();
+  for (Workload* workload : workloads) {
+    variants.push_back(variant_of(*workload, demand, round, is_behind_gateway));
+    variants.back().is_called_for = is_called_for(*workload, variants.back(), demand, round.now);
+    for (const auto& load : variants.back().engines) {
+      engines = {engines.running + load.running, engines.waiting + load.waiting};
+    }
+    for (const Duration took : workload->target->pod_summary().starts) scaler_->note_start(took, round.now);
+    if (metrics_error.empty()) metrics_error = workload->metrics_error;
+  }
+  const double engine_requests = engines.running + engines.waiting;
+  if (demand.is_active() || engine_requests > 0) {
+    scaler_->note_activity(round.now);
+    has_been_used_ = true;
+  }
+  if (round.is_tick) {
+    bypassed_seconds_ = engine_requests > 2 * (demand.running + demand.requests) + 1 ? bypassed_seconds_ + 1 : 0;
+  }
+  const bool by_engines = !is_behind_gateway || bypassed_seconds_ >= seconds_until_bypassed;
+  if (round.is_tick && by_engines) scaler_->observe_engines(variants, metrics_error.empty(), round.now);
+  if (round.is_tick && !by_engines) scaler_->observe(demand, variants, metrics_error.empty(), round.now);
+
+  // Only a gateway could hold the request that wakes it.
+  const auto created = parse_time(text_at(*first.object, "metadata.creationTimestamp")).value_or(WallTime());
+  const bool may_sleep =
+      is_behind_gateway && (has_been_used_ || WallClock::now() >= created + first.scaling.initial_cooldown);
+  const scaling::Decision decision =
+      scaler_->decide(variants,
+                      {first.settings.first_token_target, first.scaling.up_delay, first.scaling.down_delay,
+                       may_sleep ? std::optional(first.scaling.cooldown) : std::nullopt},
+                      round.now);
+  for (size_t i = 0; i < workloads.size(); ++i) {
+    Workload& workload = *workloads[i];
+    workload.replicas = decision.counts[i];
+    workload.reason = decision.reason;
+    workload.explanation = decision.explanation;
+    workload.needed = decision.needed[i];
+    workload.has_waiting_requests = demand.waiting + engines.waiting > 0;
+    workload.metrics_error = metrics_error;
+    workload.metric_source =
+        is_behind_gateway ? "the demand that Davit's gateways report, and the engines' metrics"
+                          : "the engines' metrics alone; no gateway of Davit's could wake it, so it does not sleep";
+  }
+  if (round.is_tick) store_.save(scaler_->learned(), *first.object, round.now);
+}
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,32 @@
+// Sizes the workloads of one model on Davit's own signal.
+#pragma once
+
+#include "controllers/autoscale/learned_store.hpp"
+#include "controllers/autoscale/workload.hpp"
+
+namespace davit::controllers::autoscale {
+
+class DemandSizer {
+ public:
+  DemandSizer(const kube::Client& client, const ObjectKey& model) : store_(client, model) {}
+
+  // Every workload has a target. The oldest comes first, and its settings hold for all.
+  void size(std::span<Workload* const> workloads, const RoundInputs& round);
+  // Whether nothing that was learned would be lost with this object.
+  [[nodiscard]] bool is_saved() const { return scaler_ && store_.holds(scaler_->learned()); }
+
+ private:
+  bool is_called_for(const Workload& workload, const scaling::Variant& variant, const scaling::Demand& demand,
+                     TimePoint now);
+
+  LearnedStore store_;
+  // Empty until what was learned before has been loaded.
+  std::optional<scaling::Scaler> scaler_;
+  // For how many seconds in a row the engines have had far more requests than the gateways sent.
+  int bypassed_seconds_ = 0;
+  bool has_been_used_ = false;
+  // For each endpoint that was woken by its own name: when it was last in use.
+  std::map<std::string, TimePoint> last_called_;
+};
+
+}  // namespace davit::controllers::autoscale

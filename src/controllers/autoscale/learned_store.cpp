@@ -1,0 +1,77 @@
+#include "controllers/autoscale/learned_store.hpp"
+
+#include <cmath>
+
+#include "base/digest.hpp"
+#include "base/log.hpp"
+
+namespace davit::controllers::autoscale {
+namespace {
+
+constexpr Duration least_interval = 30s;
+
+double within(const Json& value, double least, double most, double fallback) {
+  return value.is_number() && value >= least && value <= most ? value.get<double>() : fallback;
+}
+
+bool differs(double a, double b, double share) { return std::abs(a - b) > share * std::max(a, b); }
+
+bool differs(const std::map<std::string, double>& now, const std::map<std::string, double>& before, double absent) {
+  return std::ranges::any_of(now, [&](const auto& entry) {
+    return differs(entry.second, before.contains(entry.first) ? before.at(entry.first) : absent, 0.15);
+  });
+}
+
+}  // namespace
+
+scaling::Learned parse_learned(std::string_view text) {
+  const Json stored = parse_json(text).value_or(Json());
+  scaling::Learned learned;
+  learned.utilisation = within(at(stored, "utilisation"), 0.1, 1, learned.utilisation);
+  learned.start_seconds = within(at(stored, "startSeconds"), 0, 1e5, learned.start_seconds);
+  learned.seconds_per_request = within(at(stored, "secondsPerRequest"), 1e-9, 1e4, learned.seconds_per_request);
+  for (const auto& [name, speed] : members_at(stored, "speeds")) learned.speeds[name] = within(speed, 0.01, 100, 1);
+  for (const auto& [name, seats] : members_at(stored, "seats")) learned.seats[name] = within(seats, 0, 1e6, 0);
+  return learned;
+}
+
+std::string format_learned(const scaling::Learned& learned) {
+  return to_text({{"utilisation", learned.utilisation},
+                  {"startSeconds", learned.start_seconds},
+                  {"secondsPerRequest", learned.seconds_per_request},
+                  {"speeds", learned.speeds},
+                  {"seats", learned.seats}},
+                 2);
+}
+
+LearnedStore::LearnedStore(const kube::Client& client, const ObjectKey& model)
+    : client_(client), model_(model.name), key_{model.ns, "davit-scaling-" + sha256_hex(model.name).substr(0, 12)} {}
+
+Result<scaling::Learned> LearnedStore::load() {
+  const Result<Json> stored = client_.get(kube::config_maps, key_);
+  if (!stored && stored.error().retryable()) return fail(stored.error());
+  return saved_ = parse_learned(text_at(stored.value_or(Json()), "data.learned"));
+}
+
+bool LearnedStore::holds(const scaling::Learned& learned) const {
+  return !differs(learned.utilisation, saved_.utilisation, 0.05) &&
+         !differs(learned.start_seconds + 5, saved_.start_seconds + 5, 0.2) &&
+         !differs(learned.seconds_per_request, saved_.seconds_per_request, 0.5) &&
+         !differs(learned.speeds, saved_.speeds, 1) && !differs(learned.seats, saved_.seats, 0);
+}
+
+void LearnedStore::save(const scaling::Learned& learned, const Json& owner, TimePoint now) {
+  if (holds(learned) || now < next_write_) return;
+  next_write_ = now + least_interval;
+  Json object = kube::config_maps.stub(key_);
+  object["metadata"]["ownerReferences"] = {{{"apiVersion", text_at(owner, "apiVersion")},
+                                            {"kind", text_at(owner, "kind")},
+                                            {"name", name_of(owner)},
+                                            {"uid", uid_of(owner)}}};
+  object["data"] = {{"model", model_}, {"learned", format_learned(learned)}};
+  const Result<Json> written = client_.apply(kube::config_maps, object, "davit");
+  if (written) saved_ = learned;
+  if (!written) log::warning("{}: cannot save what was learned: {}", key_.text(), written.error().text());
+}
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,32 @@
+// Keeps what was learned about a model in a ConfigMap of its namespace, which is written rarely.
+#pragma once
+
+#include "kube/client.hpp"
+#include "scaling/scaler.hpp"
+
+namespace davit::controllers::autoscale {
+
+// Whatever is missing or out of range has its first value, since anyone in the namespace can edit it.
+scaling::Learned parse_learned(std::string_view text);
+std::string format_learned(const scaling::Learned& learned);
+
+class LearnedStore {
+ public:
+  // The key is the namespace and the model's name.
+  LearnedStore(const kube::Client& client, const ObjectKey& model);
+
+  Result<scaling::Learned> load();
+  // Whether `learned` is close enough to what was last saved.
+  [[nodiscard]] bool holds(const scaling::Learned& learned) const;
+  // Writes if enough has changed. The ConfigMap goes when `owner` does.
+  void save(const scaling::Learned& learned, const Json& owner, TimePoint now);
+
+ private:
+  const kube::Client& client_;
+  std::string model_;
+  ObjectKey key_;
+  scaling::Learned saved_;
+  TimePoint next_write_;
+};
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,98 @@
+#include "controllers/autoscale/metric_client.hpp"
+
+#include <cmath>
+
+#include "aws/client.hpp"
+#include "aws/cloudwatch.hpp"
+#include "base/encoding.hpp"
+#include "engines/metrics.hpp"
+#include "http/address.hpp"
+#include "scaling/trigger_rule.hpp"
+
+namespace davit::controllers::autoscale {
+namespace {
+
+constexpr Duration engine_interval = 1s;
+
+Result<http::Response> send_query(const api::Trigger& trigger, const http::Client& client,
+                                  const std::stop_token& stop) {
+  http::Request request{.url = fmt::format("{}/api/v1/query?query={}", trigger.address, percent_encode(trigger.query)),
+                        .headers = trigger.headers,
+                        .timeout = 10s,
+                        .stop = stop};
+  if (!trigger.ns.empty()) request.url += "&namespace=" + percent_encode(trigger.ns);
+  const http::Url url = TRY(http::parse_url(trigger.address));
+  if (!url.path.starts_with("/workspaces/ws-")) return client.send(request);
+
+  // Amazon's Prometheus, at aps-workspaces.REGION.amazonaws.com.
+  static const aws::Client amazon("aps");
+  const std::string_view host = url.address.host;
+  return amazon.send(std::move(request),
+                     host.starts_with("aps-workspaces.") ? std::string(cut(cut(host, '.').second, '.').first) : "");
+}
+
+Result<double> read_prometheus(const api::Trigger& trigger, const http::Client& client, const std::stop_token& stop) {
+  const http::Response answer = TRY(send_query(trigger, client, stop));
+  const Json body = parse_json(answer.body).value_or(Json());
+  if (!answer.ok() || text_at(body, "status") != "success") {
+    return fail(Code::unavailable, "Prometheus answered {} {}", answer.status, shorten(text_at(body, "error"), 200));
+  }
+  const Json::array_t& result = list_at(body, "data.result");
+  const bool is_scalar = text_at(body, "data.resultType") == "scalar";
+  if (!is_scalar && result.size() != 1) {
+    return result.empty() ? fail(Code::not_found, "the query gives no series")
+                                .next_step("end it with `or vector(0)` if that means none")
+                          : fail(Code::invalid, "the query gives several series").next_step("sum them");
+  }
+  const Json::array_t& sample = is_scalar ? result : list_at(result.front(), "value");
+  return sample.size() == 2 ? parse_number<double>(text_at(sample[1])).value_or(NAN) : NAN;
+}
+
+Result<double> read_trigger(const api::Trigger& trigger, const http::Client& client, const std::stop_token& stop) {
+  double value = 0;
+  if (trigger.source == api::Trigger::Source::prometheus) {
+    value = TRY(read_prometheus(trigger, client, stop));
+  } else {
+    const aws::MetricQuery query{trigger.ns,        trigger.metric, trigger.dimensions,
+                                 trigger.statistic, trigger.period, trigger.window};
+    value = TRY(aws::read_metric(query, WallClock::now(), stop)).value_or(trigger.when_empty);
+  }
+  if (!std::isfinite(value)) return fail(Code::invalid, "its value is not a finite number");
+  return value;
+}
+
+}  // namespace
+
+Result<> check_grant(const api::Trigger& trigger, const std::string& ns, const api::Grants& grants) {
+  return trigger.source == api::Trigger::Source::prometheus ? grants.check(ns, "triggerAddresses", trigger.address)
+                                                            : grants.check(ns, "cloudWatch", trigger.ns);
+}
+
+Poller<double>::Latest MetricClient::read(const api::Trigger& trigger, Duration polling) {
+  const Duration interval = trigger.is_cached ? polling : std::min(polling, scaling::sync_period);
+  const Json query_key{trigger.address,        trigger.query,      trigger.headers,   trigger.ns,
+                       trigger.metric,         trigger.dimensions, trigger.statistic, trigger.period.count(),
+                       trigger.window.count(), trigger.when_empty, interval.count()};
+  return triggers_.get(trigger.address, 2)
+      .ask(to_text(query_key), interval,
+           [this, trigger](const std::stop_token& stop) { return read_trigger(trigger, servers_, stop); });
+}
+
+Poller<scaling::EngineLoad>::Latest MetricClient::read_engine(const kube::Object& pod) {
+  if (!loads_) loads_.emplace(8);
+  keys_.consider(*pod);
+  return loads_->ask(
+      uid_of(*pod) + text_at(*pod, "status.podIP"), engine_interval,
+      [this, pod](const std::stop_token& stop) -> Result<scaling::EngineLoad> {
+        const auto port = static_cast<std::uint16_t>(integer_at(*pod, "spec.metricsPort"));
+        const http::Response page = TRY(keys_.scrape(*pod, port, text_at(*pod, "spec.metricsPath"), stop));
+        if (!page.ok()) return fail(Code::unavailable, "its metrics answer {}", page.status);
+        const engines::Reading reading = TRY(engines::read_metrics(page.body));
+        if (!reading.waiting || (!reading.running && !reading.cache_usage)) {
+          return fail(Code::not_found, "its metrics have no known count of running and waiting requests");
+        }
+        return scaling::EngineLoad{reading.running.value_or(0), *reading.waiting, reading.cache_usage.value_or(0)};
+      });
+}
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,34 @@
+// The numbers that the autoscaler fetches: triggers' metrics, and engines' own.
+#pragma once
+
+#include "api/autoscaling.hpp"
+#include "api/grants.hpp"
+#include "base/recurring.hpp"
+#include "controllers/autoscale/poller.hpp"
+#include "controllers/engine_keys.hpp"
+#include "scaling/scaler.hpp"
+
+namespace davit::controllers::autoscale {
+
+// Fails, naming the grant to add, unless the namespace may have Davit read it.
+Result<> check_grant(const api::Trigger& trigger, const std::string& ns, const api::Grants& grants);
+
+class MetricClient {
+ public:
+  explicit MetricClient(EngineKeys& keys) : keys_(keys) {}
+
+  Poller<double>::Latest read(const api::Trigger& trigger, Duration polling);
+  // For a pod that trim_scaled_pod has trimmed.
+  Poller<scaling::EngineLoad>::Latest read_engine(const kube::Object& pod);
+  void end_round() { triggers_.end_round(); }
+
+ private:
+  EngineKeys& keys_;
+  http::Client servers_;
+  // By server, so that one that hangs delays no other's.
+  Recurring<std::string, Poller<double>> triggers_;
+  // It starts its threads when it is first needed.
+  std::optional<Poller<scaling::EngineLoad>> loads_;
+};
+
+}  // namespace davit::controllers::autoscale

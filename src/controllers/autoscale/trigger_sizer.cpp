@@ -1,0 +1,118 @@
+#include "controllers/autoscale/trigger_sizer.hpp"
+
+#include <algorithm>
+
+namespace davit::controllers::autoscale {
+namespace {
+
+// The endpoint whose SageMaker metric the trigger asks for, if Davit serves it in the same namespace; else null.
+kube::Object own_endpoint(const api::Trigger& trigger, const std::string& ns, const FindByEndpointName& find) {
+  const auto name = trigger.dimensions.find("EndpointName");
+  const bool is_known = trigger.ns == "AWS/SageMaker" && scaling::InvocationLog::knows(trigger.metric);
+  return is_known && name != trigger.dimensions.end() ? find({ns, name->second}) : nullptr;
+}
+
+scaling::EndpointDemand demand_on(const ObjectKey& endpoint, const RoundInputs& round) {
+  for (const scaling::Demand& pool : round.reports.pools) {
+    const auto own = std::ranges::find(pool.endpoints, endpoint.name, &scaling::EndpointDemand::name);
+    if (pool.ns == endpoint.ns && own != pool.endpoints.end()) return *own;
+  }
+  return {};
+}
+
+}  // namespace
+
+void drop_unusable_triggers(Workload& workload, const api::Grants& grants, const FindByEndpointName& find) {
+  const std::string& ns = namespace_of(*workload.object);
+  std::erase_if(workload.scaling.triggers, [&](const api::Trigger& trigger) {
+    std::string fault = trigger.fault;
+    if (fault.empty() && !own_endpoint(trigger, ns, find)) {
+      if (const Result<> granted = check_grant(trigger, ns, grants); !granted) fault = granted.error().text();
+    }
+    if (!fault.empty()) workload.warnings.push_back(fmt::format("the trigger {} is not used: {}", trigger.name, fault));
+    return !fault.empty();
+  });
+}
+
+Result<double> TriggerSizer::read_counts(TriggerState& tracked, const ObjectKey& endpoint, const Workload& workload,
+                                         const RoundInputs& round) {
+  const api::Trigger& trigger = tracked.trigger;
+  if (round.is_tick) {
+    tracked.log.add(demand_on(endpoint, round), static_cast<int>(workload.target->pod_summary().serving.size()),
+                    round.now);
+  }
+  if (round.reports.gateways == 0 || round.reports.silent > 0) {
+    return fail(Code::unavailable, "no gateway, or not every one, is heard");
+  }
+  if (round.now >= tracked.due) {
+    tracked.due = round.now + (trigger.is_cached ? workload.scaling.polling
+                                                 : std::min(workload.scaling.polling, scaling::sync_period));
+    tracked.value = tracked.log.read(trigger.metric, trigger.statistic, trigger.period, round.now);
+    ++tracked.serial;
+  }
+  return tracked.value.value_or(trigger.when_empty);
+}
+
+void TriggerSizer::size(Workload& workload, const RoundInputs& round, const FindByEndpointName& find) {
+  const api::AutoScaling& scaling = workload.scaling;
+  std::vector<scaling::TriggerReading> readings;
+  Strings names;
+  bool are_fresh = false;
+  triggers_.resize(scaling.triggers.size());
+  for (size_t i = 0; i < triggers_.size(); ++i) {
+    const api::Trigger& trigger = scaling.triggers[i];
+    TriggerState& tracked = triggers_[i];
+    if (tracked.trigger.dimensions != trigger.dimensions) tracked = {};
+    if (std::exchange(tracked.trigger, trigger) != trigger) tracked.due = {};
+    bool is_partial = false;
+    const std::uint64_t serial = tracked.serial;
+    std::optional<Result<double>> outcome;
+    if (const kube::Object endpoint = own_endpoint(trigger, namespace_of(*workload.object), find)) {
+      outcome = read_counts(tracked, key_of(*endpoint), workload, round);
+      is_partial =
+          round.now - tracked.counting_since < std::min(trigger.period, scaling::InvocationLog::longest_period);
+    } else {
+      const Poller<double>::Latest latest = round.metric_client.read(trigger, scaling.polling);
+      outcome = latest.outcome;
+      tracked.serial = latest.serial;
+    }
+    are_fresh = are_fresh || tracked.serial != serial;
+    readings.push_back({trigger.name, outcome && *outcome ? std::optional(**outcome) : std::nullopt, trigger.target,
+                        trigger.is_average, trigger.activation, is_partial});
+    if (outcome && !*outcome && workload.metrics_error.empty()) {
+      workload.metrics_error = fmt::format("the trigger {}: {}", trigger.name, outcome->error().text());
+    }
+    names.push_back(trigger.name);
+  }
+  workload.metric_source = fmt::format("the trigger{} {}", names.size() == 1 ? "" : "s", join(names, ", "));
+
+  const PodSummary& pod_summary = workload.target->pod_summary();
+  scaling::TriggerRule::State state{.desired = workload.target->desired(),
+                                    .ready = static_cast<int>(pod_summary.serving.size())};
+  if (workload.endpoint) {
+    const scaling::Demand demand = round.demand_for(std::array{&workload}).value_or(scaling::Demand());
+    Workload engines = workload;
+    engines.metrics_error.clear();
+    const bool at_work = std::ranges::any_of(read_engines(engines, round, false),
+                                             [](const auto& load) { return load.running + load.waiting > 0; });
+    workload.deletion_costs = std::move(engines.deletion_costs);
+    state.has_held_requests =
+        demand_on(key_of(*workload.endpoint), round).held > 0 || (demand.waiting > 0 && demand.replicas.empty());
+    state.is_in_use = demand.is_active() || at_work || !engines.metrics_error.empty() || round.reports.silent > 0;
+    state.is_starting = state.ready == 0 && pod_summary.blocked < state.desired;
+    workload.has_waiting_requests = demand.waiting > 0;
+  }
+  const auto created = parse_time(text_at(*workload.object, "metadata.creationTimestamp")).value_or(WallTime());
+  const TimePoint earliest_sleep = round.now + (created + scaling.initial_cooldown - WallClock::now());
+  const auto proposal = rule_.propose(
+      readings, are_fresh, state,
+      {scaling.least, scaling.most, scaling.up_delay, scaling.down_delay, scaling.cooldown, earliest_sleep}, round.now);
+  workload.replicas = proposal.replicas;
+  workload.reason = proposal.reason;
+  workload.explanation = proposal.explanation;
+  workload.needed = rule_.is_idle(round.now) && std::ranges::all_of(readings, &scaling::TriggerReading::is_known)
+                        ? 0
+                        : proposal.replicas;
+}
+
+}  // namespace davit::controllers::autoscale
