@@ -1,5 +1,7 @@
 #include "aws/signature.hpp"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
 #include <map>
 
@@ -41,11 +43,7 @@ std::string host_header(const http::Url& url) {
   return url.address.port == (url.scheme == "https" ? 443 : 80) ? address.substr(0, address.rfind(':')) : address;
 }
 
-std::string compact(WallTime time) {
-  std::string text = format_time(time);
-  std::erase_if(text, [](char c) { return c == '-' || c == ':'; });
-  return text;
-}
+std::string compact(WallTime time) { return fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(WallClock::to_time_t(time))); }
 
 Strings steps_of(const Claim& claim) {
   return {claim.time.substr(0, 8), claim.scope.region, claim.scope.service, "aws4_request"};

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <iconv.h>
+#include <openssl/evp.h>
 #include <sys/random.h>
 
 #include <algorithm>
@@ -22,6 +23,37 @@ std::string to_hex(std::string_view bytes) {
 
 bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+void append_base64(std::string_view bytes, std::string& into) {
+  const size_t before = into.size();
+  // OpenSSL ends its digits with a zero.
+  into.resize_and_overwrite(before + (bytes.size() + 2) / 3 * 4 + 1, [&](char* text, size_t /*room*/) {
+    return before + EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text + before),
+                                    reinterpret_cast<const unsigned char*>(bytes.data()),
+                                    static_cast<int>(bytes.size()));
+  });
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text;
+  append_base64(bytes, text);
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  std::string dense(text);
+  std::erase_if(dense, [](char c) { return c == '\n' || c == '\r'; });
+  const size_t padding = dense.size() - std::min(dense.find('='), dense.size());
+  if (dense.size() % 4 != 0 || padding > 2 || (padding > 0 && dense.back() != '=')) return std::nullopt;
+
+  std::string bytes(dense.size() / 4 * 3, '\0');
+  const int length =
+      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                      reinterpret_cast<const unsigned char*>(dense.data()), static_cast<int>(dense.size()));
+  if (length < static_cast<int>(padding)) return std::nullopt;
+  bytes.resize(length - padding);
+  return bytes;
 }
 
 std::string percent_encode(std::string_view text, std::string_view keep) {
