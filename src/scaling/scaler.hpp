@@ -81,13 +81,24 @@ class Scaler {
   [[nodiscard]] const Learned& learned() const { return learned_; }
 
  private:
+  struct Supply;
+  struct Need;
+
   [[nodiscard]] double speed_of(const Variant& variant) const;
   // Takes each variant's cost for the same work, where it is known, and returns that of a replica of speed one.
   std::optional<double> compare(std::span<const Variant> variants, const std::vector<std::optional<double>>& costs);
   void record(Sample sample, std::span<const Variant> variants, bool is_whole, TimePoint now);
-  [[nodiscard]] double find_need(double level, const Rules& rules, double supply, bool is_starting) const;
-  [[nodiscard]] std::vector<Offer> offers_of(std::span<const Variant> variants) const;
-  [[nodiscard]] std::string describe(double need, const Rules& rules) const;
+
+  // The steps of `decide`, in order.
+  [[nodiscard]] Supply supply_of(std::span<const Variant> variants) const;
+  [[nodiscard]] Need present_need(const Supply& supply, const Rules& rules, TimePoint now) const;
+  [[nodiscard]] double need_at(double level, const Supply& supply, const Rules& rules) const;
+  // Adds the present need to the windows, and fills in what they then say.
+  Need stabilise(Need need, const Supply& supply, const Rules& rules, TimePoint now);
+  [[nodiscard]] Counts indispensable(const Need& need, const Supply& supply) const;
+  static std::string_view reason_for(const Counts& counts, const Counts& lean, bool saves, const Need& need,
+                                     const Supply& supply);
+  [[nodiscard]] std::string explain(std::string_view reason, const Need& need, const Rules& rules) const;
 
   Learned learned_;
   bool has_seen_start_ = false;

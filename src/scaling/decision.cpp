@@ -1,0 +1,204 @@
+// The half of the scaler that turns the load that it has observed into counts.
+#include <numeric>
+
+#include "scaling/scaler.hpp"
+
+namespace davit::scaling {
+
+// The variants as they stand. Capacities and needs are in replicas of speed one.
+struct Scaler::Supply {
+  std::span<const Variant> variants;
+  std::vector<Offer> offers;
+  Counts desired;
+  // Those of them that are ready or on their way, and what they carry.
+  Counts usable;
+  double capacity = 0;
+  bool is_starting = false;
+  bool is_asleep = false;
+
+  [[nodiscard]] Counts mix_for(double load, std::vector<Offer> bounded, const Counts& ideal) const;
+  [[nodiscard]] Counts grown_to(double load, const Counts& ideal) const;
+  [[nodiscard]] bool only_shrinks_to(const Counts& counts) const;
+  [[nodiscard]] Counts step_towards(const Counts& lean, const Counts& grown) const;
+  [[nodiscard]] Counts without_removals(Counts counts) const;
+};
+
+struct Scaler::Need {
+  double present = 0;
+  // The least that it has been for the delay before a rise, and the most for the delay before a fall.
+  double sustained = 0;
+  double peak = 0;
+  Duration idle_for{};
+  bool sleeps = false;
+};
+
+namespace {
+
+// Replicas go only if the rest would carry this much more than the peak, and a mix changes only for this much less
+// cost.
+constexpr double dead_band = 1.1;
+constexpr double worthwhile_saving = 0.97;
+// The least load that needs a replica.
+constexpr double any_load = 1e-6;
+// A replica that has not started by then no longer keeps an idle model awake.
+constexpr Duration start_deadline = 1h;
+
+Counts counts_of(std::span<const Variant> variants, const auto& count) {
+  Counts counts;
+  for (const Variant& variant : variants) counts.push_back(std::invoke(count, variant));
+  return counts;
+}
+
+int usable_replicas(const Variant& variant) { return std::clamp(variant.desired - variant.blocked, 0, variant.most); }
+
+// For each variant, the greater count.
+Counts greater_of(Counts counts, const Counts& others) {
+  std::ranges::transform(counts, others, counts.begin(), std::ranges::max);
+  return counts;
+}
+
+}  // namespace
+
+Decision Scaler::decide(std::span<const Variant> variants, const Rules& rules, TimePoint now) {
+  if (!watched_since_) watched_since_ = now;
+  const Supply supply = supply_of(variants);
+  const Need need = stabilise(present_need(supply, rules, now), supply, rules, now);
+
+  // Two mixes compete: what there is, with whatever must be added, and the cheapest that carries the recent peak.
+  const Counts ideal = cheapest_mix(supply.offers, std::max(need.peak, need.sustained));
+  const Counts grown = supply.grown_to(need.sustained, ideal);
+  const Counts lean = supply.mix_for(std::max(need.peak, need.present) * dead_band, supply.offers, ideal);
+  const bool saves =
+      is_whole_ && lean != grown && price_of(supply.offers, lean) <= worthwhile_saving * price_of(supply.offers, grown);
+
+  Decision decision{.counts = saves ? supply.step_towards(lean, grown) : grown, .needed = indispensable(need, supply)};
+  if (!is_whole_) decision.counts = supply.without_removals(decision.counts);
+  if (decision.counts == supply.desired) return decision;
+
+  decision.reason = reason_for(decision.counts, lean, saves, need, supply);
+  decision.explanation = explain(decision.reason, need, rules);
+  return decision;
+}
+
+Scaler::Supply Scaler::supply_of(std::span<const Variant> variants) const {
+  Supply supply{.variants = variants,
+                .desired = counts_of(variants, &Variant::desired),
+                .usable = counts_of(variants, usable_replicas)};
+  for (const Variant& variant : variants) {
+    const int least = std::min(std::max(variant.least, variant.is_called_for ? 1 : 0), variant.most);
+    supply.offers.push_back({variant.price, speed_of(variant), least, variant.most});
+    supply.is_starting = supply.is_starting || usable_replicas(variant) > variant.ready;
+  }
+  supply.capacity = capacity_of(supply.offers, supply.usable);
+  supply.is_asleep = std::reduce(supply.desired.begin(), supply.desired.end()) == 0;
+  return supply;
+}
+
+Scaler::Need Scaler::present_need(const Supply& supply, const Rules& rules, TimePoint now) const {
+  const Duration idle_for = now - std::max(*watched_since_, active_at_.value_or(*watched_since_));
+  const bool has_idled =
+      is_whole_ && rules.idle_delay && idle_for >= *rules.idle_delay + (supply.is_starting ? start_deadline : 0s);
+  const bool is_in_use = active_at_ && now - *active_at_ < 2s;
+  const double for_load = need_at(history_.level(), supply, rules);
+  const bool others_suffice = supply.is_asleep && others_ > 0 && for_load == 0;
+  const bool sleeps = (supply.is_asleep || has_idled) && (!is_in_use || others_suffice);
+  return {.present = sleeps ? 0 : std::max(for_load, any_load), .idle_for = idle_for, .sleeps = sleeps};
+}
+
+double Scaler::need_at(double level, const Supply& supply, const Rules& rules) const {
+  // A backlog may be left from an earlier shortage, so it does no more than double the replicas, and not while any
+  // start.
+  const double backlog = supply.is_starting ? 0 : history_.standing_backlog();
+  const double to_clear = backlog > 0 ? std::min(history_.level() + backlog / to_seconds(rules.first_token_target),
+                                                 2 * supply.capacity + others_)
+                                      : 0;
+  // Where the load is far above its estimate, something that limits the engines has not been found.
+  const double measured = supply.is_starting ? 0 : history_.saturated_level();
+  const bool is_misjudged = measured > 2 * history_.level();
+  return std::max(0.0, std::max((is_misjudged ? measured : level) / learned_.utilisation, to_clear) - others_);
+}
+
+Scaler::Need Scaler::stabilise(Need need, const Supply& supply, const Rules& rules, TimePoint now) {
+  // Whatever is not known is taken to have needed all that there is.
+  if (peaks_.empty() || !is_whole_) peaks_.add(supply.capacity, now, rules.down_delay);
+  if (need.sleeps) peaks_.clear();
+  // A burst that is over before the replicas for it are ready is not remembered, so those are called off again.
+  const double ready = capacity_of(supply.offers, counts_of(supply.variants, &Variant::ready));
+  const double proven =
+      std::min(need.present, std::max(ready / dead_band, need_at(history_.proven_level(), supply, rules)));
+  peaks_.add(is_whole_ ? proven : std::max(need.present, supply.capacity), now, rules.down_delay);
+  rises_.add(need.present, now, rules.up_delay);
+
+  need.sustained = std::max(rises_.lowest(), std::min(need.present, any_load));
+  need.peak = peaks_.highest();
+  return need;
+}
+
+Counts Scaler::indispensable(const Need& need, const Supply& supply) const {
+  if (!is_whole_) return supply.desired;
+  const bool is_quiet =
+      need.idle_for >= from_seconds(std::clamp(learned_.start_seconds, 5.0, 60.0)) && !supply.is_starting;
+  return cheapest_mix(supply.offers, is_quiet ? 0 : need.present * dead_band);
+}
+
+std::string_view Scaler::reason_for(const Counts& counts, const Counts& lean, bool saves, const Need& need,
+                                    const Supply& supply) {
+  if (saves && need.sleeps) return "Slept";
+  if (saves && !supply.only_shrinks_to(lean)) return "Rebalanced";
+  if (need.sustained <= supply.capacity && counts != lean) return "KeptInBounds";
+  if (saves) return "ScaledDown";
+  return supply.is_asleep ? "Woken" : "ScaledUp";
+}
+
+std::string Scaler::explain(std::string_view reason, const Need& need, const Rules& rules) const {
+  if (reason == "Slept") return fmt::format("no request for {}", format_duration(need.idle_for));
+  std::string text = fmt::format(
+      "{}; a load of {:.2f} replicas, at the {:.0f}% that meets a first token in {:g} s, needs {:.2f}; a start takes "
+      "{:.0f} s",
+      inputs_, history_.level(), 100 * learned_.utilisation, to_seconds(rules.first_token_target), need.present,
+      learned_.start_seconds);
+  if (reason == "ScaledDown") {
+    text += fmt::format("; the highest need in {} was {:.2f}", format_duration(rules.down_delay), need.peak);
+  }
+  return text;
+}
+
+// A variant that is blocked carries no more than it has, and the rest spills over to others. It goes on asking for what
+// it would be given otherwise, since pods that wait are what makes room appear.
+Counts Scaler::Supply::mix_for(double load, std::vector<Offer> bounded, const Counts& ideal) const {
+  for (size_t i = 0; i < bounded.size(); ++i) {
+    if (variants[i].blocked == 0) continue;
+    bounded[i].most = usable[i];
+    bounded[i].least = std::min(bounded[i].least, bounded[i].most);
+  }
+  Counts counts = cheapest_mix(bounded, load);
+  for (size_t i = 0; i < counts.size(); ++i) {
+    if (variants[i].blocked > 0) counts[i] = std::max(counts[i], ideal[i]);
+  }
+  return counts;
+}
+
+Counts Scaler::Supply::grown_to(double load, const Counts& ideal) const {
+  std::vector<Offer> kept = offers;
+  for (size_t i = 0; i < kept.size(); ++i) kept[i].least = std::clamp(usable[i], kept[i].least, kept[i].most);
+  return mix_for(load, std::move(kept), ideal);
+}
+
+bool Scaler::Supply::only_shrinks_to(const Counts& counts) const {
+  return std::ranges::equal(counts, desired, std::less_equal());
+}
+
+// The cheaper replicas start before the dearer ones stop.
+Counts Scaler::Supply::step_towards(const Counts& lean, const Counts& grown) const {
+  const bool is_ready = std::ranges::equal(lean, variants, [](int count, const Variant& variant) {
+    return count <= variant.ready + variant.blocked || count <= variant.least;
+  });
+  return only_shrinks_to(lean) && (is_ready || lean.size() <= 1) ? lean : greater_of(lean, grown);
+}
+
+Counts Scaler::Supply::without_removals(Counts counts) const {
+  const auto kept = [](const Variant& variant) { return std::min(variant.desired, variant.most); };
+  return greater_of(std::move(counts), counts_of(variants, kept));
+}
+
+}  // namespace davit::scaling
