@@ -13,7 +13,7 @@ constexpr Duration event_lifetime = 1h;
 constexpr Duration idle_interval = 1min;
 
 bool waits_on(const StoredObject& object, std::string_view finalizer) {
-  return object.is_deleting && std::ranges::count(strings_at(object.parse(), "metadata.finalizers"), finalizer) > 0;
+  return object.is_deleting && std::ranges::count(object.finalizers, finalizer) > 0;
 }
 
 bool waits_on_collector(const StoredObject& object) {

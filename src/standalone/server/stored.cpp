@@ -8,6 +8,7 @@ StoredObject::StoredObject(const Json& object)
       api_version(text_at(object, "apiVersion")),
       uid(uid_of(object)),
       labels(at(object, "metadata.labels")),
+      finalizers(strings_at(object, "metadata.finalizers")),
       is_deleting(davit::is_deleting(object)),
       seen_at(parse_time(text_at_or(object, "lastTimestamp", text_at(object, "metadata.creationTimestamp")))
                   .value_or(WallTime())) {

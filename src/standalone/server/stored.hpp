@@ -20,6 +20,7 @@ struct StoredObject {
   // Null if it has none.
   Json labels;
   Strings owner_uids;
+  Strings finalizers;
   bool is_deleting = false;
   // When an Event last happened.
   WallTime seen_at;
