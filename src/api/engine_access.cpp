@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "api/pod.hpp"
 #include "base/digest.hpp"
 #include "base/encoding.hpp"
 #include "base/pattern.hpp"
@@ -22,21 +23,17 @@ std::string command_text(const Json& container) {
   return fmt::format("{} {}", join(strings_at(container, "command"), " "), join(strings_at(container, "args"), " "));
 }
 
-Json source(std::string_view kind, std::string_view name, std::string_view key) {
-  return {{"kind", kind}, {"name", name}, {"key", key}};
-}
-
 // `value` is a key, or a variable as Kubernetes or a shell writes it. False if the container may have no such variable.
-bool trace_key(const Json& container, std::string value, Json& access) {
+bool trace_key(const Json& container, std::string value, EngineSecurity& security) {
   for (int step = 0; step < max_indirections; ++step) {
     const std::optional<std::string> name = find_pattern(value, R"(^\$[({]?(\w+)[)}]?$)");
-    if (!name && !value.empty()) access["key"] = value;
+    if (!name && !value.empty()) security.access.key = value;
     if (!name) return !value.empty();
     const Json& variable = find_item(list_at(container, "env"), "name", *name);
     for (const auto& [kind, field] : {std::pair("Secret", "secret"), std::pair("ConfigMap", "configMap")}) {
       const Json& named = at(variable, fmt::format("valueFrom.{}KeyRef", field));
       if (named.is_null()) continue;
-      access["sources"].push_back(source(kind, text_at(named, "name"), text_at(named, "key")));
+      security.key_sources.push_back({kind, text_at(named, "name"), text_at(named, "key")});
       return true;
     }
     if (!variable.is_null()) {
@@ -47,9 +44,9 @@ bool trace_key(const Json& container, std::string value, Json& access) {
       const std::string& prefix = text_at(whole, "prefix");
       if (!name->starts_with(prefix)) continue;
       const bool is_secret = whole.contains("secretRef");
-      access["sources"].push_back(source(is_secret ? "Secret" : "ConfigMap",
-                                         text_at(whole, is_secret ? "secretRef.name" : "configMapRef.name"),
-                                         name->substr(prefix.size())));
+      security.key_sources.push_back({is_secret ? "Secret" : "ConfigMap",
+                                      text_at(whole, is_secret ? "secretRef.name" : "configMapRef.name"),
+                                      name->substr(prefix.size())});
     }
     break;
   }
@@ -57,17 +54,17 @@ bool trace_key(const Json& container, std::string value, Json& access) {
 }
 
 // False if the engine may have none.
-bool find_key(const Json& pod, Json& access) {
+bool find_key(const Json& pod, EngineSecurity& security) {
   if (const auto [name, key] = cut(annotation_of(pod, engine_key_annotation), '/'); !name.empty()) {
-    access["sources"].push_back(source("Secret", name, key.empty() ? "api-key" : key));
+    security.key_sources.push_back({"Secret", std::string(name), std::string(key.empty() ? "api-key" : key)});
     return true;
   }
   const Json& container = engine_container(pod);
   if (const auto flag = find_pattern(command_text(container), R"(--api[-_]key(?:=|\s+)["']?([^\s"']+))")) {
-    return trace_key(container, *flag, access);
+    return trace_key(container, *flag, security);
   }
-  return std::ranges::any_of(engine_key_variables,
-                             [&](const char* name) { return trace_key(container, fmt::format("${}", name), access); });
+  return std::ranges::any_of(
+      engine_key_variables, [&](const char* name) { return trace_key(container, fmt::format("${}", name), security); });
 }
 
 }  // namespace
@@ -87,18 +84,29 @@ bool serves_tls(const Json& pod) {
          !find_item(list_at(container, "env"), "name", "LLAMA_ARG_SSL_CERT_FILE").is_null();
 }
 
-Json summarise_access(const Json& pod) {
-  Json access;
-  const bool has_key = find_key(pod, access);
-  if (access.contains("sources")) {
-    access["needsCopy"] = has_key;
-    // A container reads its variables each time that it starts.
+EngineSecurity EngineSecurity::read(const Json& pod) {
+  EngineSecurity security;
+  const bool has_key = find_key(pod, security);
+  if (!security.key_sources.empty()) {
+    security.needs_copy = has_key;
     const Json& status =
         find_item(list_at(pod, "status.containerStatuses"), "name", text_at(engine_container(pod), "name"));
-    access["run"] =
-        fmt::format("{} {}", integer_at(status, "restartCount"), text_at(status, "state.running.startedAt"));
+    security.run = fmt::format("{} {}", integer_at(status, "restartCount"), text_at(status, "state.running.startedAt"));
   }
-  if (serves_tls(pod)) access["tls"] = {{"authority", annotation_of(pod, engine_ca_annotation)}};
+  security.access.is_tls = serves_tls(pod);
+  if (security.access.is_tls) security.access.authority = annotation_of(pod, engine_ca_annotation);
+  return security;
+}
+
+Json summarise_access(const Json& pod) {
+  const EngineSecurity security = EngineSecurity::read(pod);
+  Json access;
+  if (!security.access.key.empty()) access["key"] = security.access.key;
+  for (const auto& [kind, name, key] : security.key_sources) {
+    access["sources"].push_back({{"kind", kind}, {"name", name}, {"key", key}});
+    access.update({{"needsCopy", security.needs_copy}, {"run", security.run}});
+  }
+  if (security.access.is_tls) access["tls"] = {{"authority", security.access.authority}};
   return access;
 }
 
@@ -106,10 +114,17 @@ std::string engine_key_name(const ObjectKey& pod) { return "davit-engine-" + sha
 
 std::optional<EngineAccess> read_access(const Json& pod, const Json& copy) {
   const Json& summary = at(pod, "spec.access");
-  EngineAccess access{summary.contains("tls"), text_at(summary, "tls.authority"), text_at(summary, "key")};
-  if (text_at(copy, "data.uid") == to_base64(uid_of(pod))) {
+  const EngineAccess access{summary.contains("tls"), text_at(summary, "tls.authority"), text_at(summary, "key")};
+  return read_access(
+      Pod{.metadata = {.uid = uid_of(pod)}, .engine = {.access = access, .needs_copy = flag_at(summary, "needsCopy")}},
+      copy);
+}
+
+std::optional<EngineAccess> read_access(const Pod& pod, const Json& copy) {
+  EngineAccess access = pod.engine.access;
+  if (text_at(copy, "data.uid") == to_base64(pod.metadata.uid)) {
     if (access.key.empty()) access.key = from_base64(text_at(copy, "data.key")).value_or("");
-  } else if (flag_at(summary, "needsCopy")) {
+  } else if (pod.engine.needs_copy) {
     return std::nullopt;
   }
   // It goes into a header.

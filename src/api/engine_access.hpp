@@ -26,6 +26,32 @@ struct EngineAccess {
   bool operator==(const EngineAccess&) const = default;
 };
 
+// What a pod tells of its engine's TLS and key.
+struct EngineSecurity {
+  struct KeySource {
+    // "Secret" or "ConfigMap".
+    std::string kind;
+    std::string name;
+    std::string key;
+  };
+
+  // Its key is empty unless the pod spells it out.
+  EngineAccess access;
+  // Where else the key may be. The first that exists counts.
+  std::vector<KeySource> key_sources;
+  // Whether one of those is sure to hold it.
+  bool needs_copy = false;
+  // Tells one run of the container from the next, since each reads its variables anew. Empty without sources.
+  std::string run;
+
+  static EngineSecurity read(const Json& pod);
+};
+
+struct Pod;
+
+// `copy` is the Secret named by `engine_key_name`, or null. Empty if the engine has a key that is yet to be copied.
+std::optional<EngineAccess> read_access(const Pod& pod, const Json& copy);
+
 // Whether the engine of a pod, or of a template, serves TLS.
 bool serves_tls(const Json& pod);
 // What a trimmed pod must keep as spec.access; null for an engine that takes plain, open calls. Its "sources" are the

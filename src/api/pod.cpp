@@ -1,6 +1,6 @@
 #include "api/pod.hpp"
 
-#include "api/container_exit.hpp"
+#include <algorithm>
 
 namespace davit::api {
 namespace {
@@ -14,78 +14,132 @@ bool cannot_start(std::string_view reason) {
   return reason.contains("Err") || reason == "ImagePullBackOff" || reason == "InvalidImageName";
 }
 
-std::optional<Obstacle> failure_of(const Json& container) {
-  const std::string& name = text_at(container, "name");
-  if (const std::string& reason = text_at(container, "state.waiting.reason"); cannot_start(reason)) {
-    return Obstacle{Obstacle::Kind::failing, reason,
-                    fmt::format("{} cannot start: {}", name, text_at(container, "state.waiting.message"))};
+std::optional<Obstacle> failure_of(const ContainerStatus& container) {
+  if (cannot_start(container.waiting_reason)) {
+    return Obstacle{Obstacle::Kind::failing, container.waiting_reason,
+                    fmt::format("{} cannot start: {}", container.name, container.waiting_message)};
   }
-  const Json& ended = at(container, "state.terminated");
-  const Json& exit = ended.is_null() ? at(container, "lastState.terminated") : ended;
-  const bool succeeded = !ended.is_null() && integer_at(ended, "exitCode") == 0;
-  if (exit.is_null() || succeeded || flag_at(container, "ready")) return std::nullopt;
-  const std::int64_t restarts = integer_at(container, "restartCount");
-  const bool on_second_try = restarts == restarts_before_failing && container.contains("/state/running"_json_pointer);
-  if (restarts < restarts_before_failing || on_second_try) return std::nullopt;
-  const auto started = parse_time(text_at(exit, "startedAt"));
-  const auto finished = parse_time(text_at(exit, "finishedAt"));
-  if (started && finished && *finished - *started >= healthy_run && text_at(exit, "reason") != "StartError") {
-    return std::nullopt;
-  }
+  if (!container.last_exit || container.ready) return std::nullopt;
+  const ContainerExit& exit = *container.last_exit;
+  const bool succeeded = container.is_terminated && exit.exit_code == 0;
+  const bool on_second_try = container.restart_count == restarts_before_failing && container.is_running;
+  if (succeeded || container.restart_count < restarts_before_failing || on_second_try) return std::nullopt;
+  const bool ran_long = exit.started_at && exit.finished_at && *exit.finished_at - *exit.started_at >= healthy_run;
+  if (ran_long && exit.reason != "StartError") return std::nullopt;
 
-  return Obstacle{Obstacle::Kind::failing, "CrashLoopBackOff", fmt::format("{} {}", name, describe_exit(exit))};
+  return Obstacle{Obstacle::Kind::failing, "CrashLoopBackOff",
+                  fmt::format("{} {}", container.name, describe_exit(exit))};
+}
+
+std::vector<Container> read_containers(const Json::array_t& listed) {
+  std::vector<Container> containers;
+  containers.reserve(listed.size());
+  for (const Json& item : listed) {
+    Container container{.name = text_at(item, "name"),
+                        .requests = read_resource_list(at(item, "resources.requests")),
+                        .limits = read_resource_list(at(item, "resources.limits"))};
+    for (const Json& port : list_at(item, "ports")) {
+      container.ports.push_back({text_at(port, "name"), static_cast<std::uint16_t>(integer_at(port, "containerPort"))});
+    }
+    containers.push_back(std::move(container));
+  }
+  return containers;
+}
+
+std::vector<ContainerStatus> read_container_statuses(const Json::array_t& listed) {
+  std::vector<ContainerStatus> statuses;
+  statuses.reserve(listed.size());
+  for (const Json& item : listed) {
+    const Json& terminated = at(item, "state.terminated");
+    const Json& exit = terminated.is_null() ? at(item, "lastState.terminated") : terminated;
+    statuses.push_back({.name = text_at(item, "name"),
+                        .ready = flag_at(item, "ready"),
+                        .restart_count = integer_at(item, "restartCount"),
+                        .is_running = at(item, "state.running").is_object(),
+                        .waiting_reason = text_at(item, "state.waiting.reason"),
+                        .waiting_message = text_at(item, "state.waiting.message"),
+                        .is_terminated = !terminated.is_null(),
+                        .last_exit = exit.is_null() ? std::nullopt : std::optional(ContainerExit::read(exit))});
+  }
+  return statuses;
 }
 
 }  // namespace
 
-bool is_serving(const Json& pod) { return !is_deleting(pod) && condition_holds(pod, "Ready"); }
-
-bool has_ended(const Json& pod) {
-  const std::string& phase = text_at(pod, "status.phase");
-  return phase == "Succeeded" || phase == "Failed";
+Pod Pod::read(const Json& object) {
+  const Json& spec = at(object, "spec");
+  const Json& status = at(object, "status");
+  return {.metadata = ObjectMeta::read(object),
+          .spec = {.node_name = text_at(spec, "nodeName"),
+                   .init_containers = read_containers(list_at(spec, "initContainers")),
+                   .containers = read_containers(list_at(spec, "containers"))},
+          .status = {.phase = text_at(status, "phase"),
+                     .message = text_at(status, "message"),
+                     .pod_ip = text_at(status, "podIP"),
+                     .conditions = Conditions::read(object),
+                     .init_container_statuses = read_container_statuses(list_at(status, "initContainerStatuses")),
+                     .container_statuses = read_container_statuses(list_at(status, "containerStatuses"))},
+          .engine = EngineSecurity::read(object)};
 }
 
-std::int64_t restarts_of(const Json& pod) {
+const ContainerStatus* find_container(const std::vector<ContainerStatus>& statuses, std::string_view name) {
+  const auto found = std::ranges::find(statuses, name, &ContainerStatus::name);
+  return found == statuses.end() ? nullptr : &*found;
+}
+
+bool is_serving(const Pod& pod) { return !pod.metadata.is_deleting() && pod.status.conditions.is_true("Ready"); }
+
+bool has_ended(const Pod& pod) { return pod.status.phase == "Succeeded" || pod.status.phase == "Failed"; }
+
+std::int64_t restarts_of(const Pod& pod) {
   std::int64_t restarts = 0;
-  for (const std::string_view group : {"status.initContainerStatuses", "status.containerStatuses"}) {
-    for (const Json& container : list_at(pod, group)) restarts += integer_at(container, "restartCount");
+  for (const auto* group : {&pod.status.init_container_statuses, &pod.status.container_statuses}) {
+    for (const ContainerStatus& container : *group) restarts += container.restart_count;
   }
   return restarts;
 }
 
-std::string status_word(const Json& pod) {
-  if (is_deleting(pod)) return "Terminating";
-  const Json::array_t& inits = list_at(pod, "status.initContainerStatuses");
+std::string status_word(const Pod& pod) {
+  if (pod.metadata.is_deleting()) return "Terminating";
+  const std::vector<ContainerStatus>& inits = pod.status.init_container_statuses;
   for (size_t i = 0; i < inits.size(); ++i) {
-    if (flag_at(inits[i], "ready")) continue;
-    const std::string& reason = text_at(inits[i], "state.waiting.reason");
+    if (inits[i].ready) continue;
+    const std::string& reason = inits[i].waiting_reason;
     const bool progressing = reason.empty() || reason == "PodInitializing";
     return progressing ? fmt::format("Init:{}/{}", i, inits.size()) : "Init:" + reason;
   }
-  for (const Json& container : list_at(pod, "status.containerStatuses")) {
-    for (const std::string_view path : {"state.waiting.reason", "state.terminated.reason"}) {
-      if (const std::string& reason = text_at(container, path); !reason.empty()) return reason;
+  for (const ContainerStatus& container : pod.status.container_statuses) {
+    if (!container.waiting_reason.empty()) return container.waiting_reason;
+    if (container.is_terminated && container.last_exit && !container.last_exit->reason.empty()) {
+      return container.last_exit->reason;
     }
   }
-  return text_at_or(pod, "status.phase", "Pending");
+  return pod.status.phase.empty() ? "Pending" : pod.status.phase;
 }
 
-std::optional<Obstacle> obstacle_of(const Json& pod) {
+std::optional<Obstacle> obstacle_of(const Pod& pod) {
   if (is_serving(pod)) return std::nullopt;
-  if (const Json& scheduled = condition_of(pod, "PodScheduled"); text_at(scheduled, "status") == "False") {
-    return Obstacle{Obstacle::Kind::unscheduled, "Unschedulable", text_at(scheduled, "message")};
+  if (const StatusCondition& scheduled = pod.status.conditions.get("PodScheduled"); scheduled.status == false) {
+    return Obstacle{Obstacle::Kind::unscheduled, "Unschedulable", scheduled.message};
   }
-  for (const std::string_view group : {"status.initContainerStatuses", "status.containerStatuses"}) {
-    for (const Json& container : list_at(pod, group)) {
+  for (const auto* group : {&pod.status.init_container_statuses, &pod.status.container_statuses}) {
+    for (const ContainerStatus& container : *group) {
       if (auto failure = failure_of(container)) return failure;
     }
   }
-  for (const Json& container : list_at(pod, "status.initContainerStatuses")) {
-    if (flag_at(container, "ready")) continue;
-    return Obstacle{.reason = "Initializing",
-                    .message = fmt::format("waiting for {} to finish", text_at(container, "name"))};
+  for (const ContainerStatus& container : pod.status.init_container_statuses) {
+    if (container.ready) continue;
+    return Obstacle{.reason = "Initializing", .message = fmt::format("waiting for {} to finish", container.name)};
   }
   return Obstacle{.reason = "Starting", .message = "waiting for the engine to pass its readiness probe"};
+}
+
+void keep_serving_fields(Pod& pod) {
+  Pod::Spec spec;
+  if (!pod.spec.containers.empty()) spec.containers = {{.ports = pod.spec.containers.front().ports}};
+  pod.spec = std::move(spec);
+  pod.status = {.pod_ip = pod.status.pod_ip, .conditions = {{pod.status.conditions.get("Ready")}}};
+  pod.metadata.annotations.clear();
 }
 
 }  // namespace davit::api

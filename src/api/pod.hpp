@@ -1,21 +1,80 @@
-// What a pod's status means, in either home.
+// The fields of a pod that Davit reads, and what they mean, in either home.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
-#include "base/object.hpp"
+#include "api/container_exit.hpp"
+#include "api/engine_access.hpp"
+#include "api/object_meta.hpp"
+#include "api/resources.hpp"
 
 namespace davit::api {
 
+struct ContainerPort {
+  std::string name;
+  std::uint16_t container_port = 0;
+};
+
+struct Container {
+  std::string name;
+  std::vector<ContainerPort> ports;
+  ResourceList requests;
+  ResourceList limits;
+};
+
+struct ContainerStatus {
+  std::string name;
+  bool ready = false;
+  std::int64_t restart_count = 0;
+  bool is_running = false;
+  // Both are empty unless it waits.
+  std::string waiting_reason;
+  std::string waiting_message;
+  bool is_terminated = false;
+  // How it last ended: this time if it is terminated, and otherwise before its restart.
+  std::optional<ContainerExit> last_exit;
+};
+
+struct Pod {
+  struct Spec {
+    std::string node_name;
+    std::vector<Container> init_containers;
+    std::vector<Container> containers;
+  };
+  struct Status {
+    std::string phase;
+    std::string message;
+    std::string pod_ip;
+    Conditions conditions;
+    std::vector<ContainerStatus> init_container_statuses;
+    std::vector<ContainerStatus> container_statuses;
+  };
+
+  ObjectMeta metadata;
+  Spec spec;
+  Status status;
+  // Gathered from its annotations, command line and variables, which are too large to keep.
+  EngineSecurity engine;
+
+  static Pod read(const Json& object);
+};
+
+using PodPtr = std::shared_ptr<const Pod>;
+using Pods = std::vector<PodPtr>;
+
+// Null if there is none.
+const ContainerStatus* find_container(const std::vector<ContainerStatus>& statuses, std::string_view name);
+
 // Whether the pod may be given new work.
-bool is_serving(const Json& pod);
+bool is_serving(const Pod& pod);
 // Whether all its containers have ended for good.
-bool has_ended(const Json& pod);
-std::int64_t restarts_of(const Json& pod);
+bool has_ended(const Pod& pod);
+std::int64_t restarts_of(const Pod& pod);
 // One word, as in kubectl's STATUS column.
-std::string status_word(const Json& pod);
+std::string status_word(const Pod& pod);
 
 // Why a pod is not serving.
 struct Obstacle {
@@ -28,6 +87,15 @@ struct Obstacle {
 };
 
 // Empty for a pod that is serving.
-std::optional<Obstacle> obstacle_of(const Json& pod);
+std::optional<Obstacle> obstacle_of(const Pod& pod);
+
+// Keeps only what tells whether, where and how a pod serves.
+void keep_serving_fields(Pod& pod);
+
+inline bool is_serving(const Json& pod) { return is_serving(Pod::read(pod)); }
+inline bool has_ended(const Json& pod) { return has_ended(Pod::read(pod)); }
+inline std::int64_t restarts_of(const Json& pod) { return restarts_of(Pod::read(pod)); }
+inline std::string status_word(const Json& pod) { return status_word(Pod::read(pod)); }
+inline std::optional<Obstacle> obstacle_of(const Json& pod) { return obstacle_of(Pod::read(pod)); }
 
 }  // namespace davit::api

@@ -79,6 +79,13 @@ std::optional<Condition> find_fault(const Json& object, Pool& pool) {
 
 }  // namespace
 
+std::vector<std::uint16_t> Pool::ports_of(const Pod& pod) const {
+  if (!ports.empty()) return ports;
+  const std::vector<Container>& containers = pod.spec.containers;
+  if (containers.empty() || containers.front().ports.empty()) return {default_port};
+  return {containers.front().ports.front().container_port};
+}
+
 std::vector<std::uint16_t> Pool::ports_of(const Json& pod) const {
   if (!ports.empty()) return ports;
   const Json::array_t& own = list_at(pod, "spec.ports");

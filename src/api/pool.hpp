@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/endpoint.hpp"
+#include "api/pod.hpp"
 #include "api/schema.hpp"
 
 namespace davit::api {
@@ -42,6 +43,7 @@ struct Pool {
   std::optional<Condition> fault;
 
   // Those on which `pod` serves.
+  [[nodiscard]] std::vector<std::uint16_t> ports_of(const Pod& pod) const;
   [[nodiscard]] std::vector<std::uint16_t> ports_of(const Json& pod) const;
 };
 

@@ -21,7 +21,7 @@ bool is_older(const Json& a, const Json& b) {
 
 void drop_last_applied(Json& object) {
   if (at(object, "metadata.annotations").is_object()) {
-    object["metadata"]["annotations"].erase("kubectl.kubernetes.io/last-applied-configuration");
+    object["metadata"]["annotations"].erase(last_applied_annotation);
   }
 }
 

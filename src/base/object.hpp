@@ -32,6 +32,7 @@ const std::string& annotation_of(const Json& object, std::string_view name);
 // Orders by creation. Timestamps are whole seconds, so keys settle ties the same way everywhere.
 bool is_older(const Json& a, const Json& b);
 
+inline constexpr std::string_view last_applied_annotation = "kubectl.kubernetes.io/last-applied-configuration";
 // Removes kubectl's copy of the manifest, which doubles the memory that an object takes.
 void drop_last_applied(Json& object);
 

@@ -47,7 +47,7 @@ Children::Children(const kube::Client& client, kube::Resource resource, kube::Qu
               .trim = reduce,
               .is_packed = true}) {}
 
-Result<kube::Object> Children::find(const ObjectKey& key, const Json& owner) const {
+Result<kube::Object> Children::find(const ObjectKey& key, const api::ObjectMeta& owner) const {
   kube::Object child = cache_.get(key);
   if (!child) {
     Result<Json> stored = client_.get(resource_, key);
@@ -55,8 +55,8 @@ Result<kube::Object> Children::find(const ObjectKey& key, const Json& owner) con
     child = reduced(TRY(std::move(stored)));
   }
   const Json& controller = controller_of(*child);
-  if (text_at(controller, "uid") == uid_of(owner) || !resource_.namespaced) return child;
-  if (text_at(controller, "kind") == text_at(owner, "kind") && text_at(controller, "name") == name_of(owner)) {
+  if (text_at(controller, "uid") == owner.uid || !resource_.namespaced) return child;
+  if (text_at(controller, "kind") == owner.kind && text_at(controller, "name") == owner.key.name) {
     return fail(Code::conflict, "the {} of an earlier object of this name is still being removed", resource_.kind);
   }
   return fail(Code::already_exists, "metadata.name: a {} called {} exists already, and is not Davit's", resource_.kind,
@@ -81,13 +81,14 @@ Result<kube::Object> Children::write(Json wanted, const kube::Object& live) {
   return written;
 }
 
-Result<> Children::ensure(const Json& wanted, const Json& owner) {
+Result<> Children::ensure(const Json& wanted, const api::ObjectMeta& owner) {
   const kube::Object live = TRY(find(key_of(wanted), owner));
   if (!is_current(wanted, live)) TRY(write(wanted, live));
   return {};
 }
 
-Json child_of(const Json& owner, const kube::Resource& resource, const ObjectKey& child, const Json& content) {
+Json child_of(const api::ObjectMeta& owner, const kube::Resource& resource, const ObjectKey& child,
+              const Json& content) {
   Json made = resource.stub(child);
   made.update(content, true);
   made["metadata"]["ownerReferences"] = Json::array({reference_to(owner)});
@@ -96,14 +97,14 @@ Json child_of(const Json& owner, const kube::Resource& resource, const ObjectKey
 }
 
 Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const ObjectKey& child,
-                    const Json& owner, const Json& content) {
+                    const api::ObjectMeta& owner, const Json& content) {
   const Result<Json> live = client.get(resource, child);
   const bool exists = !failed_with(live, Code::not_found);
-  const bool is_own = exists && text_at(controller_of(TRY(live)), "uid") == uid_of(owner);
+  const bool is_own = exists && text_at(controller_of(TRY(live)), "uid") == owner.uid;
   if (content.is_null()) return is_own ? kube::ignore_missing(client.remove(resource, child)) : Result<>();
   if (exists && !is_own) {
     return fail(Code::already_exists, "a {} called {} exists already, and is not this {}'s", resource.kind, child.name,
-                text_at(owner, "kind"))
+                owner.kind)
         .next_step("remove it, or choose another name");
   }
   TRY(client.apply(resource, child_of(owner, resource, child, content), field_manager));

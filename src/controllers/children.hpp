@@ -20,12 +20,12 @@ class Children {
 
   // Null if there is none. The cache holds only labelled objects and may lag, so a miss is checked with the API.
   // Fails with Code::already_exists if the name is taken by an object that `owner` does not control.
-  [[nodiscard]] Result<kube::Object> find(const ObjectKey& key, const Json& owner) const;
+  [[nodiscard]] Result<kube::Object> find(const ObjectKey& key, const api::ObjectMeta& owner) const;
   // `live` is what `find` gave.
   [[nodiscard]] bool is_current(const Json& wanted, const kube::Object& live);
   // Fails with Code::conflict if `live` is out of date.
   Result<kube::Object> write(Json wanted, const kube::Object& live);
-  Result<> ensure(const Json& wanted, const Json& owner);
+  Result<> ensure(const Json& wanted, const api::ObjectMeta& owner);
 
  private:
   const kube::Client& client_;
@@ -39,8 +39,16 @@ class Children {
 // For a child that is seldom written, and so not watched. Makes it, or with null `content` removes it. One that `owner`
 // does not control is never touched.
 Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const ObjectKey& child,
-                    const Json& owner, const Json& content);
+                    const api::ObjectMeta& owner, const Json& content);
 // `content` as an object that goes when `owner` does.
-Json child_of(const Json& owner, const kube::Resource& resource, const ObjectKey& child, const Json& content);
+Json child_of(const api::ObjectMeta& owner, const kube::Resource& resource, const ObjectKey& child,
+              const Json& content);
+inline Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const ObjectKey& child,
+                           const Json& owner, const Json& content) {
+  return keep_child(client, resource, child, api::ObjectMeta::read(owner), content);
+}
+inline Json child_of(const Json& owner, const kube::Resource& resource, const ObjectKey& child, const Json& content) {
+  return child_of(api::ObjectMeta::read(owner), resource, child, content);
+}
 
 }  // namespace davit::controllers

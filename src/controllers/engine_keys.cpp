@@ -1,6 +1,5 @@
 #include "controllers/engine_keys.hpp"
 
-#include "api/pod.hpp"
 #include "base/encoding.hpp"
 #include "http/address.hpp"
 
@@ -20,8 +19,8 @@ ObjectKey pod_of(const Json& copy) {
   return {std::string(cut(pod, '/').first), std::string(cut(pod, '/').second)};
 }
 
-bool is_current(const kube::Object& copy, const Json& pod, const Json& access) {
-  return copy && entry_of(*copy, "uid") == uid_of(pod) && entry_of(*copy, "run") == text_at(access, "run");
+bool is_current(const kube::Object& copy, const api::Pod& pod) {
+  return copy && entry_of(*copy, "uid") == pod.metadata.uid && entry_of(*copy, "run") == pod.engine.run;
 }
 
 }  // namespace
@@ -37,10 +36,9 @@ EngineKeys::EngineKeys(const kube::Client& client, std::string home_ns)
              .caches = {&copies_},
              .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {}
 
-void EngineKeys::consider(const Json& pod) {
-  const Json& access = at(pod, "spec.access");
-  if (!access.contains("sources")) return;
-  if (is_deleting(pod) || !is_current(copy_for(key_of(pod)), pod, access)) queue_.add(key_of(pod));
+void EngineKeys::consider(const api::Pod& pod) {
+  if (pod.engine.key_sources.empty()) return;
+  if (pod.metadata.is_deleting() || !is_current(copy_for(pod.metadata.key), pod)) queue_.add(pod.metadata.key);
 }
 
 kube::Object EngineKeys::copy_for(const ObjectKey& pod) const {
@@ -50,45 +48,42 @@ kube::Object EngineKeys::copy_for(const ObjectKey& pod) const {
 Result<> EngineKeys::reconcile(const ObjectKey& key) {
   const kube::Object copy = copy_for(key);
   const std::vector<Json> pods = TRY(client_.list(kube::pods, {.ns = key.ns, .fields = "metadata.name=" + key.name}));
-  const Json access = pods.empty() || api::has_ended(pods.front()) ? Json() : api::summarise_access(pods.front());
-  if (!access.contains("sources")) {
+  const api::Pod pod = pods.empty() ? api::Pod() : api::Pod::read(pods.front());
+  if (pod.engine.key_sources.empty() || api::has_ended(pod)) {
     return copy ? kube::ignore_missing(client_.remove(kube::secrets, key_of(*copy))) : Result<>();
   }
-  const Json& pod = pods.front();
-  queue_.add(key, is_deleting(pod) ? 2s : recheck_interval);
-  if (is_deleting(pod) || is_current(copy, pod, access)) return {};
+  queue_.add(key, pod.metadata.is_deleting() ? 2s : recheck_interval);
+  if (pod.metadata.is_deleting() || is_current(copy, pod)) return {};
 
   Json wanted = kube::secrets.stub({home_ns_, api::engine_key_name(key)});
   wanted["metadata"]["labels"][api::engine_key_label] = "true";
   wanted["data"] = {{"pod", to_base64(key.text())},
-                    {"uid", to_base64(uid_of(pod))},
-                    {"run", to_base64(text_at(access, "run"))},
-                    {"key", to_base64(TRY(read_key(key.ns, access)))}};
+                    {"uid", to_base64(pod.metadata.uid)},
+                    {"run", to_base64(pod.engine.run)},
+                    {"key", to_base64(TRY(read_key(key.ns, pod.engine)))}};
   TRY(copy ? client_.replace(kube::secrets, wanted) : client_.create(kube::secrets, wanted));
   return {};
 }
 
 // Empty if none of the sources has it.
-Result<std::string> EngineKeys::read_key(const std::string& ns, const Json& access) const {
-  for (const Json& source : list_at(access, "sources")) {
-    const bool is_secret = text_at(source, "kind") == kube::secrets.kind;
-    const Result<Json> holder =
-        client_.get(is_secret ? kube::secrets : kube::config_maps, {ns, text_at(source, "name")});
+Result<std::string> EngineKeys::read_key(const std::string& ns, const api::EngineSecurity& engine) const {
+  for (const api::EngineSecurity::KeySource& source : engine.key_sources) {
+    const bool is_secret = source.kind == kube::secrets.kind;
+    const Result<Json> holder = client_.get(is_secret ? kube::secrets : kube::config_maps, {ns, source.name});
     if (failed_with(holder, Code::not_found)) continue;
     if (!holder) return fail(holder.error());
-    const std::string& entry = text_at(source, "key");
-    std::string key = is_secret ? entry_of(*holder, entry) : text_at(member(at(*holder, "data"), entry));
+    std::string key = is_secret ? entry_of(*holder, source.key) : text_at(member(at(*holder, "data"), source.key));
     if (!key.empty()) return key;
   }
   return {};
 }
 
-Result<http::Response> EngineKeys::scrape(const Json& pod, std::uint16_t port, const std::string& path,
+Result<http::Response> EngineKeys::scrape(const api::Pod& pod, std::uint16_t port, const std::string& path,
                                           const std::stop_token& stop) const {
-  const kube::Object copy = copy_for(key_of(pod));
+  const kube::Object copy = copy_for(pod.metadata.key);
   const std::optional<api::EngineAccess> access = api::read_access(pod, copy ? *copy : Json());
   if (!access) return fail(Code::unavailable, "its key has yet to be read");
-  const http::Address address{text_at(pod, "status.podIP"), port};
+  const http::Address address{pod.status.pod_ip, port};
   // A pod that is leaving waits for its last connection to close.
   http::Request request{.url = fmt::format("{}://{}{}", access->is_tls ? "https" : "http", address.text(), path),
                         .headers = {{"Connection", "close"}},
@@ -101,6 +96,21 @@ Result<http::Response> EngineKeys::scrape(const Json& pod, std::uint16_t port, c
                        .verify_name = false,
                        .use_proxy = false})
       .send(request);
+}
+
+static api::Pod from_trimmed(const Json& json) {
+  api::Pod pod = api::Pod::read(json);
+  const Json& summary = at(json, "spec.access");
+  pod.engine = {.access = {summary.contains("tls"), text_at(summary, "tls.authority"), text_at(summary, "key")},
+                .needs_copy = flag_at(summary, "needsCopy"),
+                .run = text_at(summary, "run")};
+  pod.engine.key_sources.resize(list_at(summary, "sources").size());
+  return pod;
+}
+void EngineKeys::consider(const Json& pod) { consider(from_trimmed(pod)); }
+Result<http::Response> EngineKeys::scrape(const Json& pod, std::uint16_t port, const std::string& path,
+                                          const std::stop_token& stop) const {
+  return scrape(from_trimmed(pod), port, path, stop);
 }
 
 }  // namespace davit::controllers

@@ -2,26 +2,29 @@
 // copy of its own, made when its container starts, since a running engine keeps its key when the Secret changes.
 #pragma once
 
-#include "api/engine_access.hpp"
+#include "api/pod.hpp"
 #include "kube/control_loop.hpp"
 
 namespace davit::controllers {
 
-// Safe to share between threads. Both calls take a pod that has kept spec.access.
+// Safe to share between threads.
 class EngineKeys {
  public:
   EngineKeys(const kube::Client& client, std::string home_ns);
 
   // To be told of each pod whose engine Davit calls, whenever it changes.
-  void consider(const Json& pod);
+  void consider(const api::Pod& pod);
   // Calls the engine as it wants to be called, over a connection that is then closed.
+  Result<http::Response> scrape(const api::Pod& pod, std::uint16_t port, const std::string& path,
+                                const std::stop_token& stop) const;
+  void consider(const Json& pod);
   Result<http::Response> scrape(const Json& pod, std::uint16_t port, const std::string& path,
                                 const std::stop_token& stop) const;
 
  private:
   [[nodiscard]] kube::Object copy_for(const ObjectKey& pod) const;
   Result<> reconcile(const ObjectKey& key);
-  [[nodiscard]] Result<std::string> read_key(const std::string& ns, const Json& access) const;
+  [[nodiscard]] Result<std::string> read_key(const std::string& ns, const api::EngineSecurity& engine) const;
 
   const kube::Client& client_;
   std::string home_ns_;

@@ -1,76 +1,93 @@
-// A copy of some of the API's objects that a watch keeps current. While the API is away, it keeps what it last knew.
+// A copy of some of the API's objects that a watch keeps current. Each is read as it arrives into a T: a typed view
+// with a `static T read(const Json&)`, or Json itself for a kind that is only passed on or compared whole.
 #pragma once
 
-#include <condition_variable>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <set>
-#include <thread>
-
-#include "kube/client.hpp"
+#include "api/object_meta.hpp"
+#include "kube/informer.hpp"
 
 namespace davit::kube {
 
 using Object = std::shared_ptr<const Json>;
 
-class Cache {
+template <class T>
+struct CacheOptions {
+  Query query;
+  // Called on the watch's thread for each object that was added, changed or removed, once the cache shows it.
+  // A change is reported for the old version too.
+  std::function<void(const T&)> on_change;
+  // Called whenever a full list has been taken in.
+  std::function<void()> on_synced;
+  // The terms by which `find` finds an object.
+  std::function<Strings(const T&)> index;
+  // Removes what the owner has no use for, to save memory. Managed fields are always removed.
+  std::function<void(T&)> trim;
+  // Keeps objects as text, in a tenth of the memory of Json, and reads one each time that it is asked for. It suits
+  // large objects that are needed one at a time.
+  bool is_packed = false;
+};
+
+template <class T>
+class CacheOf : public Informer {
  public:
-  struct Options {
-    Query query;
-    // Called on the watch's thread for each object that was added, changed or removed, once the cache shows it.
-    // A change is reported for the old version too.
-    std::function<void(const Json&)> on_change;
-    // Called whenever a full list has been taken in.
-    std::function<void()> on_synced;
-    // The words by which `find` finds an object.
-    std::function<Strings(const Json&)> index;
-    // Removes what the owner has no use for, to save memory. Managed fields are always removed.
-    std::function<void(Json&)> trim;
-    // Keeps objects as text, in a tenth of the memory, and parses one each time that it is asked for. It suits large
-    // objects that are read one at a time.
-    bool is_packed = false;
-  };
+  using Options = CacheOptions<T>;
+  using Pointer = std::shared_ptr<const T>;
 
   // A resource without a plural is located before each list, and is not missed while its CRD is absent.
-  Cache(const Client& client, Resource resource, Options options);
+  CacheOf(const Client& client, Resource resource, Options options)
+      : Informer(client, std::move(resource), erase_type(std::move(options))) {}
 
-  [[nodiscard]] Resource resource() const;
   // Null if there is none.
-  [[nodiscard]] Object get(const ObjectKey& key) const;
-  [[nodiscard]] std::vector<Object> find(const std::string& word) const;
-  [[nodiscard]] std::vector<Object> all() const;
-  [[nodiscard]] std::vector<ObjectKey> keys() const;
-
-  [[nodiscard]] bool is_synced() const;
-  // False if `stop` came first.
-  bool wait_until_synced(const std::stop_token& stop) const;
+  [[nodiscard]] Pointer get(const ObjectKey& key) const { return std::static_pointer_cast<const T>(get_erased(key)); }
+  [[nodiscard]] std::vector<Pointer> find(const std::string& term) const { return restore_type(find_erased(term)); }
+  [[nodiscard]] std::vector<Pointer> all() const { return restore_type(all_erased()); }
 
  private:
-  void run(const std::stop_token& stop);
-  Result<> relist(const std::stop_token& stop);
-  Result<std::string> list(const std::function<void(Json)>& each, const std::stop_token& stop);
-  // The first gives an object in the form in which it is kept, and the second gives it back.
-  [[nodiscard]] Object prepare(Json object) const;
-  [[nodiscard]] Object unpack(const Object& kept) const;
-  [[nodiscard]] Object kept(const ObjectKey& key) const;
-  // Expects the lock to be held, and returns what was there before. A null `object` removes.
-  Object store(const ObjectKey& key, const Object& object);
-  void report(const Object& before, const Object& after) const;
+  template <class Return>
+  static std::function<Return(const void*)> erase_type(std::function<Return(const T&)> typed) {
+    if (!typed) return {};
+    return [call = std::move(typed)](const void* object) { return call(*static_cast<const T*>(object)); };
+  }
 
-  const Client& client_;
-  const Resource wanted_;
-  Options options_;
-  // Empty when a list is due. Only the watch's thread uses it.
-  std::string version_;
+  static ErasedOptions erase_type(Options options) {
+    ErasedOptions erased{.query = std::move(options.query),
+                         .index = erase_type(std::move(options.index)),
+                         .on_change = erase_type(std::move(options.on_change)),
+                         .on_synced = std::move(options.on_synced),
+                         .is_packed = options.is_packed};
+    if constexpr (std::is_same_v<T, Json>) {
+      erased.trim = std::move(options.trim);
+      erased.read = [](Json json) { return std::make_shared<const Json>(std::move(json)); };
+    } else {
+      erased.trim = drop_last_applied;
+      erased.read = [trim = std::move(options.trim)](const Json& json) {
+        T view = T::read(json);
+        if (trim) trim(view);
+        return std::make_shared<const T>(std::move(view));
+      };
+    }
+    return erased;
+  }
 
-  mutable std::mutex mutex_;
-  mutable std::condition_variable_any became_synced_;
-  Resource resource_;
-  bool synced_ = false;
-  std::map<ObjectKey, Object> objects_;
-  std::set<std::pair<std::string, ObjectKey>> index_;
-  std::jthread thread_;
+  static std::vector<Pointer> restore_type(const std::vector<Erased>& erased) {
+    std::vector<Pointer> typed;
+    typed.reserve(erased.size());
+    for (const Erased& object : erased) typed.push_back(std::static_pointer_cast<const T>(object));
+    return typed;
+  }
 };
+
+using Cache = CacheOf<Json>;
+
+struct Informers : std::vector<const Informer*> {
+  using vector::vector;
+  Informers(const std::vector<const Cache*>& caches) : vector(caches.begin(), caches.end()) {}
+  Informers(std::vector<const Informer*> caches) : vector(std::move(caches)) {}
+};
+
+inline api::ObjectMeta metadata_of(const Json& object) { return api::ObjectMeta::read(object); }
+template <class View>
+const api::ObjectMeta& metadata_of(const View& view) {
+  return view.metadata;
+}
 
 }  // namespace davit::kube

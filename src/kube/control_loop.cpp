@@ -16,7 +16,7 @@ ControlLoop::~ControlLoop() {
 }
 
 void ControlLoop::work(const std::stop_token& stop) {
-  for (const Cache* cache : options_.caches) {
+  for (const Informer* cache : options_.caches) {
     if (!cache->wait_until_synced(stop)) return;
   }
   while (const std::optional<ObjectKey> key = queue_.take(stop)) {

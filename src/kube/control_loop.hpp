@@ -16,7 +16,7 @@ class ControlLoop {
   struct Options {
     // For the log.
     std::string name;
-    std::vector<const Cache*> caches;
+    Informers caches;
     std::function<Result<>(const ObjectKey&, const std::stop_token&)> reconcile;
     size_t workers = 1;
   };

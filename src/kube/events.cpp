@@ -5,21 +5,21 @@
 
 namespace davit::kube {
 
-void record_event(const Client& client, const Json& object, Severity severity, std::string_view reason,
+void record_event(const Client& client, const api::ObjectMeta& object, Severity severity, std::string_view reason,
                   std::string_view message) {
   constexpr size_t max_message_bytes = 1000;
-  const std::string identity = sha256_hex(fmt::format("{}\n{}\n{}", uid_of(object), reason, message)).substr(0, 16);
-  const ObjectKey key{namespace_of(object).empty() ? "default" : namespace_of(object),
-                      fmt::format("{}-{}", name_of(object).substr(0, 200), identity)};
+  const std::string identity = sha256_hex(fmt::format("{}\n{}\n{}", object.uid, reason, message)).substr(0, 16);
+  const ObjectKey key{object.key.ns.empty() ? "default" : object.key.ns,
+                      fmt::format("{}-{}", object.key.name.substr(0, 200), identity)};
   const std::string now = format_time(WallClock::now());
 
   Json event = events.stub(key);
   event.update({{"involvedObject",
-                 {{"apiVersion", text_at(object, "apiVersion")},
-                  {"kind", text_at(object, "kind")},
-                  {"namespace", namespace_of(object)},
-                  {"name", name_of(object)},
-                  {"uid", uid_of(object)}}},
+                 {{"apiVersion", object.api_version},
+                  {"kind", object.kind},
+                  {"namespace", object.key.ns},
+                  {"name", object.key.name},
+                  {"uid", object.uid}}},
                 {"type", severity == Severity::warning ? "Warning" : "Normal"},
                 {"reason", reason},
                 {"message", shorten(message, max_message_bytes)},
@@ -35,7 +35,7 @@ void record_event(const Client& client, const Json& object, Severity severity, s
       written = client.merge_patch(events, key, {{"count", integer_at(*written, "count") + 1}, {"lastTimestamp", now}});
     }
   }
-  if (!written) log::debug("cannot record an event on {}: {}", key_of(object).text(), written.error().text());
+  if (!written) log::debug("cannot record an event on {}: {}", object.key.text(), written.error().text());
 }
 
 }  // namespace davit::kube

@@ -15,19 +15,15 @@ std::string finalizer_of(const Resource& resource) {
                                             : "localmodelnamespacecache.kserve.io/finalizer";
 }
 
-bool has_finalizer(const Resource& resource, const Json& object) {
-  return std::ranges::count(strings_at(object, "metadata.finalizers"), finalizer_of(resource)) > 0;
-}
-
 }  // namespace
 
-Result<> set_finalizer(const Client& client, const Resource& resource, const Json& object, bool is_wanted) {
-  if (has_finalizer(resource, object) == is_wanted || (is_wanted && is_deleting(object))) return {};
-  Strings finalizers = strings_at(object, "metadata.finalizers");
+Result<> set_finalizer(const Client& client, const Resource& resource, const api::ObjectMeta& object, bool is_wanted) {
+  if (object.has_finalizer(finalizer_of(resource)) == is_wanted || (is_wanted && object.is_deleting())) return {};
+  Strings finalizers = object.finalizers;
   std::erase(finalizers, finalizer_of(resource));
   if (is_wanted) finalizers.push_back(finalizer_of(resource));
-  const Json metadata{{"finalizers", finalizers}, {"resourceVersion", version_of(object)}};
-  return ignore_missing(client.merge_patch(resource, key_of(object), {{"metadata", metadata}}));
+  const Json metadata{{"finalizers", finalizers}, {"resourceVersion", object.resource_version}};
+  return ignore_missing(client.merge_patch(resource, object.key, {{"metadata", metadata}}));
 }
 
 Result<size_t> remove_all_finalizers(const Client& client, const std::string& ns) {
@@ -37,11 +33,12 @@ Result<size_t> remove_all_finalizers(const Client& client, const std::string& ns
   for (const Resource& resource : kinds) {
     const Result<std::vector<Json>> objects = client.list(resource, {.ns = ns});
     if (failed_with(objects, Code::not_found)) continue;
-    for (const Json& object : TRY(objects)) {
-      if (!has_finalizer(resource, object)) continue;
+    for (const Json& listed : TRY(objects)) {
+      const auto object = api::ObjectMeta::read(listed);
+      if (!object.has_finalizer(finalizer_of(resource))) continue;
       Result<> removed = set_finalizer(client, resource, object, false);
       for (int attempt = 1; attempt < max_attempts && failed_with(removed, Code::conflict); ++attempt) {
-        removed = set_finalizer(client, resource, TRY(client.get(resource, key_of(object))), false);
+        removed = set_finalizer(client, resource, api::ObjectMeta::read(TRY(client.get(resource, object.key))), false);
       }
       TRY(removed);
       ++released;

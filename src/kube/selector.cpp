@@ -54,6 +54,13 @@ bool Selector::matches(const Json& labels) const {
                              [&](const Requirement& each) { return each.is_met_by(member(labels, each.key)); });
 }
 
+bool Selector::matches(const StringMap& labels) const {
+  return std::ranges::all_of(requirements_, [&](const Requirement& each) {
+    const auto label = labels.find(each.key);
+    return each.is_met_by(label == labels.end() ? Json() : Json(label->second));
+  });
+}
+
 bool Selector::matches_fields(const Json& object) const {
   static const Json unset = "";
   return std::ranges::all_of(requirements_, [&](const Requirement& each) {

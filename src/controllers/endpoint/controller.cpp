@@ -169,7 +169,7 @@ Result<> Controller::reconcile(const ObjectKey& key) {
 
 Result<> Controller::converge(const Json& object, Observed& observed, Attempt& attempt) {
   Inputs inputs = TRY(read_inputs(object, options_));
-  observed.deployment = TRY(deployments_.find(inputs.endpoint.key, object));
+  observed.deployment = TRY(deployments_.find(inputs.endpoint.key, api::ObjectMeta::read(object)));
   if (observed.deployment && is_deleting(*observed.deployment)) {
     attempt.waiting_for = "the deleted Deployment to go";
     return {};
@@ -195,7 +195,7 @@ Result<> Controller::converge(const Json& object, Observed& observed, Attempt& a
                   "cannot make")
           .next_step("name a claim in a kubernetesVolume source");
     }
-    TRY(children->second.ensure(companion, object));
+    TRY(children->second.ensure(companion, api::ObjectMeta::read(object)));
     if (children->first == kube::volumes.kind) {
       const ObjectKey claim{namespace_of(object), name_of(companion)};
       TRY(hasten_binding(client_, companions_.at(kube::volume_claims.kind).cache().get(claim),

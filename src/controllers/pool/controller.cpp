@@ -96,7 +96,7 @@ Result<> Controller::converge(const Json& object, Observed observed) {
 
 Result<> Controller::keep_service(const Json& object, const Observed& observed) {
   if (const auto service = render_service(object, observed.pods.empty() ? Json() : *observed.pods.front())) {
-    return services_.ensure(*service, object);
+    return services_.ensure(*service, api::ObjectMeta::read(object));
   }
   const kube::Object stale = services_.cache().get({namespace_of(object), service_name(name_of(object))});
   if (!stale || text_at(controller_of(*stale), "uid") != uid_of(object)) return {};

@@ -1,0 +1,16 @@
+#include "api/node.hpp"
+
+namespace davit::api {
+
+Node Node::read(const Json& object) {
+  Node node{.metadata = ObjectMeta::read(object),
+            .spec = {.unschedulable = flag_at(object, "spec.unschedulable")},
+            .status = {.conditions = Conditions::read(object),
+                       .allocatable = read_resource_list(at(object, "status.allocatable"))}};
+  for (const Json& address : list_at(object, "status.addresses")) {
+    node.status.addresses.push_back({text_at(address, "type"), text_at(address, "address")});
+  }
+  return node;
+}
+
+}  // namespace davit::api
