@@ -12,7 +12,7 @@ namespace {
 // That of the longest marker.
 constexpr size_t max_line_start_bytes = 26;
 constexpr size_t max_error_bytes = size_t{64} << 10;
-constexpr size_t max_error_bytes = 500;
+constexpr size_t max_error_message_bytes = 500;
 
 // vLLM, SGLang and llama.cpp give an HTTP status as the code. The others name a type.
 StreamError read_error(std::string_view event) {
@@ -21,7 +21,7 @@ StreamError read_error(std::string_view event) {
   for (const char* path : {"error", "response.error"}) {
     if (at(data, path).is_object()) error = &at(data, path);
   }
-  const std::string message = shorten(text_at_or(*error, "message", text_at(data, "error")), max_error_bytes);
+  const std::string message = shorten(text_at_or(*error, "message", text_at(data, "error")), max_error_message_bytes);
   const bool blames_request = integer_at(*error, "code") / 100 == 4 ||
                               text_at(*error, "type") == "invalid_request_error" ||
                               text_at(*error, "error_type") == "validation";

@@ -16,14 +16,14 @@ struct Rule {
   Format format;
 };
 
-constexpr auto format_names = std::to_array<Rule>({{"safetensors", Format::safetensors},
-                                                   {"mistral", Format::mistral},
-                                                   {"pytorch", Format::pytorch},
-                                                   {"gguf", Format::gguf},
-                                                   {"onnx", Format::onnx},
-                                                   {"openvino", Format::openvino},
-                                                   {"tensorflow", Format::tensorflow},
-                                                   {"flax", Format::flax}});
+constexpr auto named_formats = std::to_array<Rule>({{"safetensors", Format::safetensors},
+                                                    {"mistral", Format::mistral},
+                                                    {"pytorch", Format::pytorch},
+                                                    {"gguf", Format::gguf},
+                                                    {"onnx", Format::onnx},
+                                                    {"openvino", Format::openvino},
+                                                    {"tensorflow", Format::tensorflow},
+                                                    {"flax", Format::flax}});
 
 constexpr auto folder_patterns = std::to_array<Rule>({
     {"(?i)^onnx/", Format::onnx},
@@ -60,13 +60,13 @@ std::optional<Format> first_match(std::span<const Rule> rules, std::string_view 
 
 Strings format_names() {
   Strings all{"auto"};
-  for (const Rule& name : format_names) all.emplace_back(name.text);
+  for (const Rule& name : named_formats) all.emplace_back(name.text);
   return all;
 }
 
 std::optional<Format> format_called(std::string_view name) {
-  const auto* found = std::ranges::find(format_names, name, &Rule::text);
-  return found == format_names.end() ? std::nullopt : std::optional(found->format);
+  const auto* found = std::ranges::find(named_formats, name, &Rule::text);
+  return found == named_formats.end() ? std::nullopt : std::optional(found->format);
 }
 
 std::optional<Format> format_of_folder(std::string_view path) { return first_match(folder_patterns, path); }

@@ -6,7 +6,7 @@
 namespace davit::controllers::endpoint {
 namespace {
 
-const Options options;
+const Options default_options;
 const WallTime start = WallClock::from_time_t(2'000'000'000);
 
 Inputs inputs_for(std::string_view image, std::string_view more = "{}") {
@@ -18,7 +18,7 @@ spec:
   worker: {modelInvocationPort: {containerPort: 8000}, modelVolumeMount: {name: weights}})");
   object["spec"]["worker"]["image"] = image;
   object["spec"].merge_patch(from_yaml(more));
-  return read_inputs(object, options).value();
+  return read_inputs(object, default_options).value();
 }
 
 kube::Object pod_of(const Inputs& inputs, std::string_view condition) {
@@ -65,7 +65,7 @@ TEST(Rollout, AChangeOfStrategyReplacesPodsOnlyForTheEventsFlag) {
 
 TEST(Rollout, OnOneMachineAStoredTemplateLearnsWhichWeightsItsEngineLoads) {
   const Options machine{.has_nodes = false};
-  for (const Options* home : {&options, &machine}) {
+  for (const Options* home : {&default_options, &machine}) {
     const Inputs inputs =
         read_inputs(inputs_for("a", "{worker: {args: [--load-format, mistral]}}").object, *home).value();
     Json stored = render_pod_template(inputs);

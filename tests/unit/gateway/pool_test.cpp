@@ -17,14 +17,14 @@ void saturate(Pool& pool) {
   for (int i = 0; i < 2; ++i) pool.observe(*pool.members()[0].replicas[0], routing::Report{.running = 1, .waiting = 1});
 }
 
-const routing::Request plain;
+const routing::Request unmarked;
 
 TEST(Pool, RetriesRunOutAndAreEarnedBackByRequests) {
   Pool pool;
   pool.update({}, {member("a", {})});
   while (pool.spend_retry()) {
   }
-  for (int i = 0; i < 6; ++i) const Slot slot(pool, plain);
+  for (int i = 0; i < 6; ++i) const Slot slot(pool, unmarked);
   EXPECT_TRUE(pool.spend_retry());
   EXPECT_FALSE(pool.spend_retry());
 }
@@ -33,7 +33,7 @@ TEST(Pool, RequestsHeldForOneEndpointLeaveAnothersQueueFree) {
   Pool pool;
   pool.update({.max_held = 9}, {member("busy", {1, 1}), member("starting", {}, 0)});
   const routing::Request for_starting{.group = group_of({.name = "starting"})};
-  const std::array<Slot, 4> slots{{{pool, for_starting}, {pool, plain}, {pool, plain}, {pool, plain}}};
+  const std::array<Slot, 4> slots{{{pool, for_starting}, {pool, unmarked}, {pool, unmarked}, {pool, unmarked}}};
   EXPECT_TRUE(slots[0].verdict());
   EXPECT_TRUE(slots[2].was_queued());
   EXPECT_FALSE(slots[3].verdict());
@@ -44,7 +44,7 @@ TEST(Pool, AFullQueueShedsItsLowestPriorityForAHigherOne) {
   pool.update({}, {member("a", {1, 2})});
   const routing::Request high{.priority = 1};
   const routing::Request low{.priority = -1};
-  const std::array<Slot, 5> slots{{{pool, plain}, {pool, low}, {pool, plain}, {pool, high}, {pool, plain}}};
+  const std::array<Slot, 5> slots{{{pool, unmarked}, {pool, low}, {pool, unmarked}, {pool, high}, {pool, unmarked}}};
   EXPECT_EQ(slots[1].verdict().error().code, "queue_full");
   EXPECT_TRUE(slots[2].verdict() && slots[3].verdict());
   EXPECT_FALSE(slots[4].verdict());
@@ -53,17 +53,17 @@ TEST(Pool, AFullQueueShedsItsLowestPriorityForAHigherOne) {
 TEST(Pool, WithoutLimitsASaturatedEngineCostsOnlySheddableRequests) {
   Pool pool;
   pool.update({.max_held = 1}, {member("a", {})});
-  const Slot running(pool, plain);
-  const Slot in_engine(pool, plain);
+  const Slot running(pool, unmarked);
+  const Slot in_engine(pool, unmarked);
   saturate(pool);
   const routing::Request low{.priority = -1};
   const Slot sheddable(pool, low);
   EXPECT_TRUE(sheddable.was_queued());
-  const Slot first(pool, plain);
+  const Slot first(pool, unmarked);
   EXPECT_EQ(sheddable.verdict().error().code, "shed");
   EXPECT_FALSE(first.replica());
 
-  Slot second(pool, plain);
+  Slot second(pool, unmarked);
   EXPECT_TRUE(first.replica());
   EXPECT_FALSE(second.time_to_wait({}, [] {}));
   EXPECT_TRUE(second.replica());
@@ -75,7 +75,7 @@ TEST(Pool, WaitingForASaturatedEngineCountsAgainstItsLimit) {
   std::deque<Slot> slots;
   for (int i = 0; i < 6; ++i) {
     if (i == 2) saturate(pool);
-    EXPECT_EQ(slots.emplace_back(pool, plain).verdict().has_value(), i < 5) << i;
+    EXPECT_EQ(slots.emplace_back(pool, unmarked).verdict().has_value(), i < 5) << i;
   }
   EXPECT_EQ(pool.waiting(), 3);
 }
