@@ -9,10 +9,10 @@ namespace {
 
 Json endpoint_row(const Json& endpoint) {
   Strings troubles;
-  for (const Json& condition : conditions_of(endpoint)) {
-    const std::string& type = text_at(condition, "type");
-    if (text_at(condition, "status") == "False" && !type.starts_with("Deployment") && type != "Ready") {
-      troubles.push_back(text_at(condition, "message"));
+  const api::Conditions conditions = api::Conditions::read(endpoint);
+  for (const api::StatusCondition& condition : conditions.items) {
+    if (condition.status == false && !condition.type.starts_with("Deployment") && condition.type != "Ready") {
+      troubles.push_back(condition.message);
     }
   }
   return {{"model", text_at(endpoint, "spec.modelName")},
@@ -23,11 +23,12 @@ Json endpoint_row(const Json& endpoint) {
           {"troubles", troubles}};
 }
 
-Json replica_row(const Json& pod) {
-  return {{"endpoint", label_of(pod, api::endpoint_label)},
+Json replica_row(const Json& object) {
+  const api::Pod pod = api::Pod::read(object);
+  return {{"endpoint", pod.metadata.label(api::endpoint_label)},
           {"state", api::is_serving(pod) ? "Ready" : api::status_word(pod)},
           {"message", api::obstacle_of(pod).value_or(api::Obstacle()).message},
-          {"node", text_at_or(pod, "spec.nodeName", text_at(pod, "status.podIP"))},
+          {"node", pod.spec.node_name.empty() ? pod.status.pod_ip : pod.spec.node_name},
           {"restarts", api::restarts_of(pod)}};
 }
 

@@ -30,38 +30,66 @@ std::string advice_for(const Json& endpoint, std::string_view reason) {
   return text_at(endpoint, "status.state") == "DeploymentInProgress" ? logs + " -f` shows its progress" : "";
 }
 
+// Lines of a label and a value.
+class Summary {
+ public:
+  explicit Summary(const Selected& selected)
+      : rows_{{"Name:", name_of(selected.object)}, {"Kind:", selected.kind->name}} {}
+
+  void add_metadata(const api::ObjectMeta& metadata) {
+    add("Namespace:", metadata.key.ns);
+    add("Labels:", lines_of(metadata.labels, "="));
+    if (metadata.creation_timestamp != WallTime()) add("Created:", format_time(metadata.creation_timestamp));
+    if (metadata.deletion_timestamp) add("Deleting:", format_time(*metadata.deletion_timestamp));
+  }
+
+  void add_pod(const api::Pod& pod) {
+    add("State:", api::status_word(pod));
+    add("Progress:", pod.metadata.annotation(api::progress_annotation));
+    add("Address:", pod.status.pod_ip);
+    add("Obstacle:", api::obstacle_of(pod).value_or(api::Obstacle()).message);
+  }
+
+  // For any other kind, which has some of these fields.
+  void add_status(const Selected& selected) {
+    const Json& object = selected.object;
+    add("Model:", text_at(object, "spec.modelName"));
+    add("State:", text_at(object, "status.state"));
+    add("Phase:", text_at(object, "status.phase"));
+    const api::StatusCondition ready = api::Conditions::read(object).get("Ready");
+    const bool is_waiting = ready.status == false;
+    add("Because:", is_waiting ? ready.message : text_at(object, "status.phaseMessage"));
+    if (is_waiting && selected.kind->name == kube::endpoints.kind) add("Next:", advice_for(object, ready.reason));
+    add("Progress:", annotation_of(object, api::progress_annotation));
+    add("Nodes:", lines_of(string_map_at(object, "status.nodeStatus"), ": "));
+    add("Address:", text_at(object, "status.podIP"));
+  }
+
+  [[nodiscard]] std::string text() const { return format_table(rows_); }
+
+ private:
+  static std::string lines_of(const StringMap& map, std::string_view separator) {
+    Strings lines;
+    for (const auto& [name, value] : map) lines.push_back(fmt::format("{}{}{}", name, separator, value));
+    return join(lines, "\n");
+  }
+
+  void add(const char* label, const std::string& value) {
+    if (!value.empty()) rows_.push_back({label, value});
+  }
+
+  std::vector<Strings> rows_;
+};
+
 std::string summary(const Selected& selected) {
-  const Json& object = selected.object;
-  std::vector<Strings> rows{{"Name:", name_of(object)}, {"Kind:", selected.kind->name}};
-  const auto add = [&](const char* label, const std::string& value) {
-    if (!value.empty()) rows.push_back({label, value});
-  };
-  Strings labels;
-  for (const auto& [name, value] : string_map_at(object, "metadata.labels")) {
-    labels.push_back(fmt::format("{}={}", name, value));
+  Summary lines(selected);
+  lines.add_metadata(api::ObjectMeta::read(selected.object));
+  if (selected.kind->name == "Pod") {
+    lines.add_pod(api::Pod::read(selected.object));
+  } else {
+    lines.add_status(selected);
   }
-  add("Namespace:", namespace_of(object));
-  add("Labels:", join(labels, "\n"));
-  add("Created:", text_at(object, "metadata.creationTimestamp"));
-  add("Deleting:", text_at(object, "metadata.deletionTimestamp"));
-  add("Model:", text_at(object, "spec.modelName"));
-  add("State:", selected.kind->name == "Pod" ? api::status_word(object) : text_at(object, "status.state"));
-  add("Phase:", selected.kind->name == "Pod" ? "" : text_at(object, "status.phase"));
-  const Json& ready = condition_of(object, "Ready");
-  const bool is_waiting = text_at(ready, "status") == "False" && selected.kind->name != "Pod";
-  add("Because:", is_waiting ? text_at(ready, "message") : text_at(object, "status.phaseMessage"));
-  if (is_waiting && selected.kind->name == kube::endpoints.kind) {
-    add("Next:", advice_for(object, text_at(ready, "reason")));
-  }
-  add("Progress:", annotation_of(object, api::progress_annotation));
-  Strings nodes;
-  for (const auto& [node, state] : string_map_at(object, "status.nodeStatus")) {
-    nodes.push_back(fmt::format("{}: {}", node, state));
-  }
-  add("Nodes:", join(nodes, "\n"));
-  add("Address:", text_at(object, "status.podIP"));
-  if (selected.kind->name == "Pod") add("Obstacle:", api::obstacle_of(object).value_or(api::Obstacle()).message);
-  return format_table(rows);
+  return lines.text();
 }
 
 // A Secret's values are never shown, only their sizes.

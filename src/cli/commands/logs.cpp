@@ -14,17 +14,17 @@ namespace {
 constexpr Duration start_check_interval = 100ms;
 
 // The init container that the pod is waiting for, or else its first container.
-std::string busiest_container(const Json& pod) {
-  const Json::array_t& statuses = list_at(pod, "status.initContainerStatuses");
-  for (const Json& container : list_at(pod, "spec.initContainers")) {
-    if (!flag_at(find_item(statuses, "name", text_at(container, "name")), "ready")) return text_at(container, "name");
+std::string busiest_container(const api::Pod& pod) {
+  for (const api::Container& container : pod.spec.init_containers) {
+    const api::ContainerStatus* status = api::find_container(pod.status.init_container_statuses, container.name);
+    if (status == nullptr || !status->ready) return container.name;
   }
-  return text_at(list_at(pod, "spec.containers").front(), "name");
+  return pod.spec.containers.front().name;
 }
 
 // A pod in trouble is the likeliest reason for asking, and one that is leaving the least.
-int interest_in(const Json& pod) {
-  if (is_deleting(pod)) return 0;
+int interest_in(const api::Pod& pod) {
+  if (pod.metadata.is_deleting()) return 0;
   const auto obstacle = api::obstacle_of(pod);
   if (obstacle && obstacle->kind == api::Obstacle::Kind::unscheduled) return 1;
   return obstacle && obstacle->kind == api::Obstacle::Kind::failing ? 3 : 2;
@@ -41,9 +41,9 @@ struct Logs {
 
   [[nodiscard]] Result<> run() const {
     return selection.connection.with_client([this](const kube::Client& client) {
-      const TimePoint patience = Clock::now() + (follow ? 1min : 0s);
+      const TimePoint deadline = Clock::now() + (follow ? 1min : 0s);
       Result<> outcome = show(client);
-      while (failed_with(outcome, Code::conflict) && Clock::now() < patience && sleep_for(start_check_interval, {})) {
+      while (failed_with(outcome, Code::conflict) && Clock::now() < deadline && sleep_for(start_check_interval, {})) {
         outcome = show(client);
       }
       return outcome;
@@ -51,17 +51,18 @@ struct Logs {
   }
 
   // A bare name is a pod's, or else an endpoint's. Code::conflict means that there is nothing to show yet.
-  [[nodiscard]] Result<Json> find_pod(const kube::Client& client) const {
+  [[nodiscard]] Result<api::Pod> find_pod(const kube::Client& client) const {
     Selection wanted = selection;
     if (wanted.words.size() == 1 && !wanted.words.front().contains('/')) {
-      Result<Json> pod = client.get(kube::pods, {client.default_namespace(), wanted.words.front()});
-      if (!failed_with(pod, Code::not_found)) return pod;
+      const Result<Json> pod = client.get(kube::pods, {client.default_namespace(), wanted.words.front()});
+      if (!failed_with(pod, Code::not_found)) return api::Pod::read(TRY(pod));
       wanted.words.insert(wanted.words.begin(), "iec");
     }
     const std::vector<Selected> selected = TRY(wanted.fetch(client));
     if (selected.size() != 1) return fail(Code::misuse, "name one pod, endpoint or Deployment");
-    if (selected.front().kind->name == "Pod") return selected.front().object;
-    const std::vector<Json> pods = TRY(pods_of(client, selected.front()));
+    if (selected.front().kind->name == "Pod") return api::Pod::read(selected.front().object);
+    std::vector<api::Pod> pods;
+    std::ranges::transform(TRY(pods_of(client, selected.front())), std::back_inserter(pods), api::Pod::read);
     if (pods.empty()) {
       return fail(Code::conflict, "{} has no pods", name_of(selected.front().object))
           .next_step("`davit describe` says why");
@@ -70,7 +71,7 @@ struct Logs {
   }
 
   [[nodiscard]] Result<> show(const kube::Client& client) const {
-    const Json pod = TRY(find_pod(client));
+    const api::Pod pod = TRY(find_pod(client));
     std::string parameters = fmt::format("container={}&follow={}&previous={}&timestamps={}",
                                          percent_encode(container.empty() ? busiest_container(pod) : container), follow,
                                          previous, timestamps);
@@ -79,7 +80,7 @@ struct Logs {
       parameters += fmt::format("&sinceSeconds={}", std::chrono::ceil<std::chrono::seconds>(since).count());
     }
     const bool is_terminal = ::isatty(STDOUT_FILENO) != 0;
-    Result<> outcome = client.read_log(key_of(pod), parameters, [&](std::string_view text) {
+    Result<> outcome = client.read_log(pod.metadata.key, parameters, [&](std::string_view text) {
       print(is_terminal ? printable(text) : std::string(text));
     });
     if (outcome || !outcome.error().message.contains("waiting to start")) return outcome;

@@ -2,14 +2,16 @@
 
 #include <thread>
 
+#include "api/object_meta.hpp"
+
 namespace davit::cli {
 namespace {
 
-std::string standing_of(const Json& object) {
+std::string describe_state(const Json& object) {
   if (object.is_null()) return "it does not exist";
   const std::string& state = text_at(object, "status.state");
   if (state.empty()) return "`davit describe` shows how it stands";
-  return fmt::format("it is in {}: {}", state, text_at(condition_of(object, state), "message"));
+  return fmt::format("it is in {}: {}", state, api::Conditions::read(object).get(state).message);
 }
 
 }  // namespace
@@ -24,12 +26,12 @@ Result<> await_object(const kube::Client& client, const Reference& object, TimeP
     if (TRY(is_met(latest))) return {};
     if (Clock::now() >= deadline) {
       return fail(Code::unavailable, "timed out waiting for {}", display_name(*object.kind, object.key.name))
-          .next_step("{}", standing_of(latest));
+          .next_step("{}", describe_state(latest));
     }
 
     std::stop_source finished;
     bool met = false;
-    const std::jthread alarm([&](const std::stop_token& cancelled) {
+    const std::jthread timer([&](const std::stop_token& cancelled) {
       if (sleep_for(deadline - Clock::now(), cancelled)) finished.request_stop();
     });
     const auto check = [&](std::string_view type, const Json& changed) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/deployment.hpp"
 #include "api/pool.hpp"
 #include "cli/support/manifests.hpp"
 #include "kube/selector.hpp"
@@ -109,12 +110,13 @@ Result<ObjectKey> key_for(const api::Manifest& manifest, const std::string& give
 
 Result<std::vector<Json>> pods_of(const kube::Client& client, const Selected& owner) {
   std::string labels = text_at(owner.object, "status.selector");
-  if (owner.kind->name == "Deployment") labels = kube::format_selector(at(owner.object, "spec.selector"));
+  if (owner.kind->name == "Deployment")
+    labels = kube::format_selector(api::Deployment::read(owner.object).spec.selector);
   if (owner.kind->name == "InferencePool") labels = kube::format_labels(api::read_pool(owner.object).selector);
   if (owner.kind->name == "Instance") labels = "app.kubernetes.io/part-of=" + uid_of(owner.object);
   if (labels.empty()) return {};
   std::vector<Json> pods = TRY(client.list(kube::pods, {.ns = namespace_of(owner.object), .labels = labels}));
-  std::ranges::sort(pods, is_older);
+  std::ranges::sort(pods, api::is_older, api::ObjectMeta::read);
   return pods;
 }
 

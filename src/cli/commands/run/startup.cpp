@@ -14,11 +14,12 @@ constexpr size_t max_activity_bytes = 100;
 // Empty unless a replica is starting.
 std::string describe_startup(const kube::Client& client, const ObjectKey& endpoint) {
   const kube::Query query{.ns = endpoint.ns, .labels = fmt::format("{}={}", api::endpoint_label, endpoint.name)};
-  for (const Json& pod : client.list(kube::pods, query).value_or(std::vector<Json>())) {
+  for (const Json& object : client.list(kube::pods, query).value_or(std::vector<Json>())) {
+    const api::Pod pod = api::Pod::read(object);
     const std::optional<api::Obstacle> obstacle = api::obstacle_of(pod);
-    if (!obstacle || is_deleting(pod)) continue;
+    if (!obstacle || pod.metadata.is_deleting()) continue;
     if (obstacle->reason != "Starting") return std::string(cut(obstacle->message, '\n').first);
-    const std::string log = client.read(kube::pods.path(key_of(pod), "log") + "?tailLines=500").value_or("");
+    const std::string log = client.read(kube::pods.path(pod.metadata.key, "log") + "?tailLines=500").value_or("");
     const std::string activity = shorten(engines::last_activity(log), max_activity_bytes);
     return (api::restarts_of(pod) > 0 ? "after an exit, " : "") + (activity.empty() ? obstacle->message : activity);
   }
@@ -44,7 +45,7 @@ std::jthread report_startup(const kube::Client& client, const ObjectKey& endpoin
 Result<> check_started(const Json& endpoint) {
   if (text_at(endpoint, "status.state") != "DeploymentFailed") return {};
   return fail(Code::unavailable, "{} did not start: {}", name_of(endpoint),
-              text_at(condition_of(endpoint, "DeploymentFailed"), "message"))
+              api::Conditions::read(endpoint).get("DeploymentFailed").message)
       .next_step("`davit logs {0}` shows its output, and `davit delete iec {0}` stops the retries", name_of(endpoint));
 }
 
