@@ -50,7 +50,8 @@ Conditions Conditions::read(const Json& object) {
          .status = status == "True" || status == "False" ? std::optional(status == "True") : std::nullopt,
          .reason = text_at(item, "reason"),
          .message = text_at(item, "message"),
-         .last_transition_time = parse_time(text_at(item, "lastTransitionTime"))});
+         .last_transition_time = parse_time(text_at(item, "lastTransitionTime")),
+         .last_update_time = parse_time(text_at(item, "lastUpdateTime"))});
   }
   return conditions;
 }

@@ -58,6 +58,7 @@ struct StatusCondition {
   std::string reason;
   std::string message;
   std::optional<WallTime> last_transition_time;
+  std::optional<WallTime> last_update_time;
 
   bool operator==(const StatusCondition&) const = default;
 };

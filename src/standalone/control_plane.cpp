@@ -1,5 +1,6 @@
 #include "standalone/control_plane.hpp"
 
+#include "api/pod.hpp"
 #include "base/encoding.hpp"
 #include "standalone/server/api_server.hpp"
 #include "standalone/server/collector.hpp"
@@ -36,7 +37,7 @@ Result<Secrets> load_secrets(const Folders& folders, const std::string& host) {
 Result<> prepare(Registry& registry, const Strings& namespaces) {
   const api::Kind& pods = api::kind_called("Pod");
   for (const Stored& pod : registry.store().list(pods).objects) {
-    if (text_at(pod->parse(), "status.phase") != "Running") continue;
+    if (api::Pod::read(pod->parse()).status.phase != "Running") continue;
     TRY(registry.update({pods, pod->key, "status"}, [](Json object) {
       object["status"] = {{"phase", "Pending"}};
       return object;

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
-#include "api/pod.hpp"
 #include "base/digest.hpp"
 
 namespace davit::standalone {
 namespace {
 
-using Pods = std::vector<kube::Object>;
+using api::Pods;
+
+constexpr const char* complete_reason = "NewReplicaSetAvailable";
 
 // A count, or a percentage of `replicas`.
 std::int64_t resolve_share(const Json& share, std::int64_t replicas, bool round_up) {
@@ -19,24 +20,22 @@ std::int64_t resolve_share(const Json& share, std::int64_t replicas, bool round_
 
 class Planner {
  public:
-  Planner(const Json& deployment, const Pods& pods, WallTime now)
-      : deployment_(deployment),
-        now_(now),
-        replicas_(integer_at(deployment, "spec.replicas")),
-        hash_(template_hash(deployment)) {
-    for (const kube::Object& pod : pods) {
-      const bool is_current = label_of(*pod, template_label) == hash_;
-      if (is_deleting(*pod)) {
+  Planner(const api::Deployment& deployment, const Pods& pods, WallTime now)
+      : deployment_(deployment), now_(now), replicas_(deployment.spec.replicas), hash_(template_hash(deployment)) {
+    for (const api::PodPtr& pod : pods) {
+      const bool is_current = pod->metadata.label(template_label) == hash_;
+      if (pod->metadata.is_deleting()) {
         old_ones_leaving_ = old_ones_leaving_ || !is_current;
       } else {
         (is_current ? current_ : old_).push_back(pod);
       }
     }
     // The first to go are those that cannot serve, then the cheapest, then the newest.
-    const auto worth = [this](const kube::Object& pod) {
-      const int cost = parse_number<int>(annotation_of(*pod, "controller.kubernetes.io/pod-deletion-cost")).value_or(0);
-      const auto created = parse_time(text_at(*pod, "metadata.creationTimestamp")).value_or(now_);
-      return std::tuple(is_available(pod), condition_holds(*pod, "PodScheduled"), cost, now_ - created);
+    const auto worth = [this](const api::PodPtr& pod) {
+      const int cost =
+          parse_number<int>(pod->metadata.annotation("controller.kubernetes.io/pod-deletion-cost")).value_or(0);
+      return std::tuple(is_available(pod), pod->status.conditions.is_true("PodScheduled"), cost,
+                        now_ - pod->metadata.creation_timestamp);
     };
     std::ranges::sort(current_, {}, worth);
     std::ranges::sort(old_, {}, worth);
@@ -45,31 +44,30 @@ class Planner {
   Plan make() {
     const std::int64_t surplus = std::max<std::int64_t>(std::ssize(current_) - replicas_, 0);
     plan_.remove.assign(current_.begin(), current_.begin() + surplus);
-    if (surplus == 0 && (old_.empty() || !flag_at(deployment_, "spec.paused"))) {
-      text_at(deployment_, "spec.strategy.type") == "Recreate" ? recreate() : roll();
+    if (surplus == 0 && (old_.empty() || !deployment_.spec.paused)) {
+      deployment_.spec.strategy.type == "Recreate" ? recreate() : roll();
     }
     write_status();
     return std::move(plan_);
   }
 
  private:
-  [[nodiscard]] bool is_available(const kube::Object& pod) const {
-    const WallTime since = parse_time(text_at(condition_of(*pod, "Ready"), "lastTransitionTime")).value_or(now_);
-    const Duration needed = integer_at(deployment_, "spec.minReadySeconds") * 1s;
+  [[nodiscard]] bool is_available(const api::PodPtr& pod) const {
+    const WallTime since = pod->status.conditions.get("Ready").last_transition_time.value_or(now_);
+    const Duration needed = deployment_.spec.min_ready_seconds * 1s;
     return api::is_serving(*pod) && (needed == 0s || now_ - since >= needed);
   }
 
   [[nodiscard]] std::int64_t available_in(const Pods& pods) const {
-    return std::ranges::count_if(pods, [this](const kube::Object& pod) { return is_available(pod); });
+    return std::ranges::count_if(pods, [this](const api::PodPtr& pod) { return is_available(pod); });
   }
 
   [[nodiscard]] std::int64_t surge() const {
-    return resolve_share(at(deployment_, "spec.strategy.rollingUpdate.maxSurge"), replicas_, true);
+    return resolve_share(deployment_.spec.strategy.max_surge, replicas_, true);
   }
 
   [[nodiscard]] std::int64_t min_available() const {
-    const std::int64_t unavailable =
-        resolve_share(at(deployment_, "spec.strategy.rollingUpdate.maxUnavailable"), replicas_, false);
+    const std::int64_t unavailable = resolve_share(deployment_.spec.strategy.max_unavailable, replicas_, false);
     return std::max<std::int64_t>(replicas_ - (unavailable == 0 && surge() == 0 ? 1 : unavailable), 0);
   }
 
@@ -88,11 +86,11 @@ class Planner {
 
   void write_status() {
     const auto serving = [](const Pods& pods) {
-      return std::ranges::count_if(pods, [](const kube::Object& pod) { return api::is_serving(*pod); });
+      return std::ranges::count_if(pods, [](const api::PodPtr& pod) { return api::is_serving(*pod); });
     };
     const std::int64_t available = available_in(current_) + available_in(old_);
     const std::int64_t ready = serving(current_) + serving(old_);
-    plan_.status = {{"observedGeneration", integer_at(deployment_, "metadata.generation")},
+    plan_.status = {{"observedGeneration", deployment_.metadata.generation},
                     {"replicas", current_.size() + old_.size()},
                     {"updatedReplicas", current_.size()},
                     {"readyReplicas", ready},
@@ -100,38 +98,41 @@ class Planner {
                     {"unavailableReplicas", std::max<std::int64_t>(replicas_ - available, 0)}};
     const bool enough = available >= min_available();
     Json availability =
-        write_condition({"Available", enough, enough ? "MinimumReplicasAvailable" : "MinimumReplicasUnavailable",
-                         fmt::format("{} must be available", counted(min_available(), "replica"))},
-                        deployment_, now_);
+        api::write_condition({"Available", enough, enough ? "MinimumReplicasAvailable" : "MinimumReplicasUnavailable",
+                              fmt::format("{} must be available", counted(min_available(), "replica"))},
+                             deployment_.status.conditions, now_);
     availability["lastUpdateTime"] = availability["lastTransitionTime"];
-    plan_.status["conditions"] = Json::array({availability, progress()});
+    plan_.status["conditions"] = Json::array({availability, progress(ready)});
     if (ready > available) plan_.recheck = 1s;
   }
 
   // The deadline applies from a template's first pod until it has once been complete, and each step forward renews it.
-  Json progress() {
-    const Json& before = condition_of(deployment_, "Progressing");
+  Json progress(std::int64_t ready) {
+    const api::Deployment::Status& was = deployment_.status;
+    const api::StatusCondition& before = was.conditions.get("Progressing");
     const std::string message = "template " + hash_;
-    const bool is_same_rollout = text_at(before, "message") == message;
-    if (is_same_rollout && text_at(before, "reason") == "NewReplicaSetAvailable") return before;
-    const auto rose = [this](const std::string& count) {
-      return integer_at(plan_.status, count) > integer_at(deployment_, "status." + count);
+    const bool is_same_rollout = before.message == message;
+    const WallTime progressed_at = before.last_update_time.value_or(now_);
+    const auto condition = [&](bool holds, const char* reason, WallTime updated) {
+      Json entry = api::write_condition({"Progressing", holds, reason, message}, was.conditions, now_);
+      entry["lastUpdateTime"] = format_time(updated);
+      return entry;
     };
+    if (is_same_rollout && before.reason == complete_reason) return condition(true, complete_reason, progressed_at);
+
     const bool is_complete = old_.empty() && std::ssize(current_) == replicas_ && available_in(current_) == replicas_;
-    const bool advanced = !is_same_rollout || is_complete || rose("updatedReplicas") || rose("readyReplicas");
-    const WallTime updated = advanced ? now_ : parse_time(text_at(before, "lastUpdateTime")).value_or(now_);
-    const Duration left = updated + integer_at(deployment_, "spec.progressDeadlineSeconds") * 1s - now_;
-    if (!is_complete && left > 0s) plan_.recheck = left;
+    const bool advanced =
+        !is_same_rollout || is_complete || std::ssize(current_) > was.updated_replicas || ready > was.ready_replicas;
+    const WallTime updated = advanced ? now_ : progressed_at;
+    const Duration left = updated + deployment_.spec.progress_deadline_seconds * 1s - now_;
+    if (is_complete) return condition(true, complete_reason, updated);
+    if (left > 0s) plan_.recheck = left;
 
     const bool is_late = !advanced && left <= 0s;
-    const std::string reason = is_late ? "ProgressDeadlineExceeded" : "ReplicaSetUpdated";
-    Json condition = write_condition(
-        {"Progressing", !is_late, is_complete ? "NewReplicaSetAvailable" : reason, message}, deployment_, now_);
-    condition["lastUpdateTime"] = format_time(updated);
-    return condition;
+    return condition(!is_late, is_late ? "ProgressDeadlineExceeded" : "ReplicaSetUpdated", updated);
   }
 
-  const Json& deployment_;
+  const api::Deployment& deployment_;
   WallTime now_;
   std::int64_t replicas_;
   std::string hash_;
@@ -143,11 +144,11 @@ class Planner {
 
 }  // namespace
 
-std::string template_hash(const Json& deployment) {
-  return sha256_hex(to_text(at(deployment, "spec.template"))).substr(0, 8);
+std::string template_hash(const api::Deployment& deployment) {
+  return sha256_hex(to_text(deployment.spec.pod_template)).substr(0, 8);
 }
 
-Plan plan_rollout(const Json& deployment, const std::vector<kube::Object>& pods, WallTime now) {
+Plan plan_rollout(const api::Deployment& deployment, const api::Pods& pods, WallTime now) {
   return Planner(deployment, pods, now).make();
 }
 

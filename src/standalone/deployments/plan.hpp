@@ -2,7 +2,8 @@
 // ReplicaSets: a pod's label says which template it was made from.
 #pragma once
 
-#include "kube/cache.hpp"
+#include "api/deployment.hpp"
+#include "api/pod.hpp"
 
 namespace davit::standalone {
 
@@ -10,14 +11,14 @@ inline constexpr std::string_view template_label = "pod-template-hash";
 
 struct Plan {
   std::int64_t create = 0;
-  std::vector<kube::Object> remove;
+  api::Pods remove;
   Json status;
   // When time alone may change the plan.
   std::optional<Duration> recheck;
 };
 
-std::string template_hash(const Json& deployment);
+std::string template_hash(const api::Deployment& deployment);
 // `pods` are those that the Deployment controls.
-Plan plan_rollout(const Json& deployment, const std::vector<kube::Object>& pods, WallTime now);
+Plan plan_rollout(const api::Deployment& deployment, const api::Pods& pods, WallTime now);
 
 }  // namespace davit::standalone

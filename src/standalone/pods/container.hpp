@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "api/container_exit.hpp"
 #include "standalone/pods/keeper.hpp"
 #include "standalone/pods/probe.hpp"
 
@@ -11,17 +12,28 @@ namespace davit::standalone {
 
 class Container {
  public:
-  enum class Restart : std::uint8_t { always, on_failure, never };
+  struct Status {
+    // As containerStatuses writes them. The second is null before a restart.
+    Json state;
+    Json last_state;
+    std::int64_t restart_count = 0;
+    bool started = false;
+    bool ready = false;
+    // Whether it has ended well, and for good.
+    bool has_completed = false;
+
+    bool operator==(const Status&) const = default;
+  };
 
   // `kill_at` is when a program that was asked to stop is killed. It may be brought forward at any time.
-  Container(const PodHost& host, const Json& spec, Restart restart, const std::atomic<TimePoint>& kill_at,
+  Container(const PodHost& host, const ContainerSpec& spec, const std::atomic<TimePoint>& kill_at,
             std::function<void()> on_change);
 
   // Returns once `stop` is requested or no restart is due. True if the program ended well.
   bool supervise(const std::stop_token& stop);
-  // An entry for containerStatuses. Any thread may ask.
-  [[nodiscard]] Json status() const;
-  [[nodiscard]] Restart restart() const { return restart_; }
+  // Any thread may ask.
+  [[nodiscard]] Status status() const;
+  [[nodiscard]] const ContainerSpec& spec() const { return spec_; }
 
  private:
   // The exit code. An error means that the program never began.
@@ -32,14 +44,14 @@ class Container {
   // False while it does not listen on its first port yet. It sets `exposure_` if the network can reach the program.
   bool check_listeners(const KeptProcess& process);
   int shut_down(KeptProcess& process, const Probed& target, Duration grace);
-  [[nodiscard]] Json describe_exit(int exit_code, WallTime started) const;
+  [[nodiscard]] api::ContainerExit exit_of(int exit_code, WallTime started) const;
   [[nodiscard]] std::string last_output(size_t lines) const;
-  void update(const Json& fields);
+  void update(const std::function<void(Status&)>& change);
+  void note_stopped(const Json& state, bool has_completed = false);
   void warn(std::string_view reason, const std::string& message) const;
 
   const PodHost& host_;
-  const Json& spec_;
-  Restart restart_;
+  const ContainerSpec& spec_;
   const std::atomic<TimePoint>& kill_at_;
   std::function<void()> on_change_;
   fs::path log_;
@@ -48,7 +60,7 @@ class Container {
   std::string exposure_;
   bool has_warned_of_address_ = false;
   mutable std::mutex mutex_;
-  Json status_;
+  Status status_;
 };
 
 }  // namespace davit::standalone

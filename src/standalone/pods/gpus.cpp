@@ -14,21 +14,21 @@ namespace davit::standalone {
 namespace {
 
 // The pod's containers share its devices.
-std::map<std::string, double> devices_of(const Json& pod) {
-  std::map<std::string, double> devices;
-  for (const Json& container : list_at(pod, "spec.containers")) {
-    Json amounts = members_at(container, "resources.requests");
-    amounts.update(members_at(container, "resources.limits"));
-    for (const auto& [name, amount] : members_at(amounts)) {
-      if (const double count = as_quantity(amount).value_or(0); name.contains('/') && count > 0) devices[name] += count;
+api::ResourceList devices_of(const LocalPod& pod) {
+  api::ResourceList devices;
+  for (const ContainerSpec& container : pod.spec.containers) {
+    api::ResourceList amounts = container.limits;
+    amounts.insert(container.requests.begin(), container.requests.end());
+    for (const auto& [name, count] : amounts) {
+      if (name.contains('/') && count > 0) devices[name] += count;
     }
   }
   return devices;
 }
 
-std::uint64_t shared_memory_of(const Json& pod) {
+std::uint64_t shared_memory_of(const LocalPod& pod) {
   return static_cast<std::uint64_t>(
-      std::clamp(parse_quantity(annotation_of(pod, api::gpu_memory_annotation)).value_or(0), 0.0, 1e18));
+      std::clamp(parse_quantity(pod.metadata.annotation(api::gpu_memory_annotation)).value_or(0), 0.0, 1e18));
 }
 
 bool is_visible(const Gpu& gpu, const StringMap& environment) {
@@ -119,9 +119,9 @@ StringMap GpuGrant::environment() const {
   return variables;
 }
 
-bool asks_for_devices(const Json& pod) { return !devices_of(pod).empty() || shared_memory_of(pod) > 0; }
+bool asks_for_devices(const LocalPod& pod) { return !devices_of(pod).empty() || shared_memory_of(pod) > 0; }
 
-Result<GpuGrant> assign_gpus(const Json& pod, const std::vector<Gpu>& gpus, const std::vector<GpuGrant>& granted) {
+Result<GpuGrant> assign_gpus(const LocalPod& pod, const std::vector<Gpu>& gpus, const std::vector<GpuGrant>& granted) {
   double wanted = 0;
   for (const auto& [name, count] : devices_of(pod)) {
     if (name != api::gpu_resource) {

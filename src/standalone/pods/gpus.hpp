@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "base/json.hpp"
+#include "standalone/pods/spec.hpp"
 
 namespace davit::standalone {
 
@@ -33,8 +33,8 @@ struct GpuGrant {
   [[nodiscard]] StringMap environment() const;
 };
 
-bool asks_for_devices(const Json& pod);
+bool asks_for_devices(const LocalPod& pod);
 // A refusal is worded as Kubernetes's scheduler words it, with the numbers added.
-Result<GpuGrant> assign_gpus(const Json& pod, const std::vector<Gpu>& gpus, const std::vector<GpuGrant>& granted);
+Result<GpuGrant> assign_gpus(const LocalPod& pod, const std::vector<Gpu>& gpus, const std::vector<GpuGrant>& granted);
 
 }  // namespace davit::standalone

@@ -4,20 +4,21 @@
 #include "kube/client.hpp"
 #include "standalone/folders.hpp"
 #include "standalone/pods/gpus.hpp"
+#include "standalone/pods/spec.hpp"
 
 namespace davit::standalone {
 
 struct PodHost {
   const kube::Client& client;
   Folders folders;
-  // As it was when it started, with its address in the status.
-  Json pod;
+  // As it was when it started.
+  LocalPod pod;
+  std::string address;
   GpuGrant gpus;
   // "podman" or "docker"; empty where containers are plain processes.
   std::string container_tool;
 
-  [[nodiscard]] const std::string& address() const { return text_at(pod, "status.podIP"); }
-  [[nodiscard]] fs::path folder() const { return folders.pod(uid_of(pod)); }
+  [[nodiscard]] fs::path folder() const { return folders.pod(pod.metadata.uid); }
 };
 
 }  // namespace davit::standalone

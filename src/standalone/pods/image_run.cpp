@@ -11,21 +11,25 @@
 namespace davit::standalone {
 namespace {
 
+std::string_view pull_flag_for(PullPolicy policy) {
+  if (policy == PullPolicy::if_not_present) return "missing";
+  return policy == PullPolicy::always ? "always" : "never";
+}
+
 class ImageRun {
  public:
-  ImageRun(const PodHost& host, const Json& container)
+  ImageRun(const PodHost& host, const ContainerSpec& container)
       : host_(host),
         container_(container),
         is_docker_(host.container_tool == "docker"),
-        folder_(host.folder() / "containers" / text_at(container, "name")) {}
+        folder_(host.folder() / "containers" / container.name) {}
 
   Result<Launch> plan(const StringMap& mounts, const StringMap& variables) && {
     const std::string image = TRY(find_image());
-    const std::string& policy = text_at(container_, "imagePullPolicy");
-    launch_.container = fmt::format("davit-{}-{}", uid_of(host_.pod), text_at(container_, "name"));
+    launch_.container = fmt::format("davit-{}-{}", host_.pod.metadata.uid, container_.name);
     launch_.command = {.arguments = {host_.container_tool, "run"}, .environment = current_environment()};
     add("--name={}", launch_.container);
-    add("--pull={}", policy == "Always" || policy == "Never" ? lowercase(policy) : "missing");
+    add("--pull={}", pull_flag_for(container_.image_pull_policy));
     // The keeper holds the log, and decides how long a program has to stop.
     for (const char* flag : {"--log-driver=none", "--stop-timeout=0", "--security-opt=label=disable"}) add("{}", flag);
     TRY(make_folders(folder_));
@@ -34,11 +38,11 @@ class ImageRun {
     TRY(add_mounts(mounts));
     TRY(add_registries());
     add_ports();
-    add_confines();
+    add_limits_and_security();
 
-    Strings words = strings_at(container_, "command");
+    Strings words = container_.command;
     const bool has_program = !words.empty();
-    std::ranges::move(strings_at(container_, "args"), std::back_inserter(words));
+    std::ranges::copy(container_.args, std::back_inserter(words));
     for (std::string& word : words) word = expand_variables(word, variables);
     if (has_program) add("--entrypoint={}", words.front());
     add("{}", image);
@@ -54,10 +58,10 @@ class ImageRun {
 
   // podman has no default registry, and files what is built under a short name below localhost/.
   [[nodiscard]] Result<std::string> find_image() const {
-    const std::string& image = text_at(container_, "image");
+    const std::string& image = container_.image;
     if (image.starts_with('-')) return fail(Code::invalid, "\"{}\" is not an image", image);
     std::string qualified = is_docker_ ? image : qualify_image(image);
-    if (qualified == image || text_at(container_, "imagePullPolicy") == "Always") return qualified;
+    if (qualified == image || container_.image_pull_policy == PullPolicy::always) return qualified;
     std::string built = "localhost/" + image;
     const Result<Finished> asked = run({{host_.container_tool, "image", "exists", built}, current_environment()}, 30s);
     return asked && asked->exit_code == 0 ? built : qualified;
@@ -84,8 +88,8 @@ class ImageRun {
         return fail(Code::invalid, "{} cannot mount at {}, which has a colon", host_.container_tool, path);
       }
       const bool is_read_only =
-          std::ranges::any_of(list_at(container_, "volumeMounts"), [&place = path](const Json& mount) {
-            return flag_at(mount, "readOnly") && fs::path(text_at(mount, "mountPath")) / "" == fs::path(place) / "";
+          std::ranges::any_of(container_.volume_mounts, [&place = path](const VolumeMount& mount) {
+            return mount.read_only && fs::path(mount.mount_path) / "" == fs::path(place) / "";
           });
       add("--volume={}:{}{}", real, path, is_read_only ? ":ro" : "");
     }
@@ -95,8 +99,8 @@ class ImageRun {
   // Without any, the user's own logins hold.
   Result<> add_registries() {
     Json config;
-    for (const Json& reference : list_at(host_.pod, "spec.imagePullSecrets")) {
-      const StringMap entries = TRY(read_entries(host_, kube::secrets, text_at(reference, "name"), true));
+    for (const std::string& secret : host_.pod.spec.image_pull_secrets) {
+      const StringMap entries = TRY(read_entries(host_, {.is_secret = true, .name = secret, .optional = true}));
       config.merge_patch(parse_json(value_of(entries, ".dockerconfigjson")).value_or(Json::object()));
     }
     if (config.empty()) return {};
@@ -106,39 +110,35 @@ class ImageRun {
   }
 
   [[nodiscard]] bool is_first() const {
-    const Json::array_t& containers = list_at(host_.pod, "spec.containers");
-    return !containers.empty() && at(containers.front(), "name") == at(container_, "name");
+    const std::vector<ContainerSpec>& containers = host_.pod.spec.containers;
+    return !containers.empty() && containers.front().name == container_.name;
   }
 
   // Only to loopback: a hostPort at its usual address, and the rest, with those of probes and metrics, at the pod's
   // own.
   void add_ports() {
     std::set<std::pair<std::int64_t, std::string>> own;
-    for (const Json& port : list_at(container_, "ports")) {
-      const std::string protocol = lowercase(text_at_or(port, "protocol", "tcp"));
-      if (port.contains("hostPort")) {
-        add("--publish=127.0.0.1:{}:{}/{}", integer_at(port, "hostPort"), integer_at(port, "containerPort"), protocol);
+    for (const ContainerPort& port : container_.ports) {
+      if (port.host_port) {
+        add("--publish=127.0.0.1:{}:{}/{}", *port.host_port, port.container_port, port.protocol);
       } else {
-        own.emplace(integer_at(port, "containerPort"), protocol);
+        own.emplace(port.container_port, port.protocol);
       }
     }
     if (!own.empty() && is_first()) {
-      own.emplace(parse_number<int>(annotation_of(host_.pod, "prometheus.io/port")).value_or(0), "tcp");
+      own.emplace(parse_number<int>(host_.pod.metadata.annotation("prometheus.io/port")).value_or(0), "tcp");
     }
-    for (const char* probe : {"startupProbe", "readinessProbe", "livenessProbe"}) {
-      for (const char* path : {"httpGet.port", "tcpSocket.port", "grpc.port"}) {
-        own.emplace(integer_at(at(container_, probe), path), "tcp");
-      }
+    for (const auto* probe : {&container_.startup_probe, &container_.readiness_probe, &container_.liveness_probe}) {
+      const Handler::Address* address = *probe ? (*probe)->handler.address() : nullptr;
+      if (address != nullptr && !address->is_named) own.emplace(address->port, "tcp");
     }
     for (const auto& [port, protocol] : own) {
-      if (port > 0) add("--publish={0}:{1}:{1}/{2}", host_.address(), port, protocol);
+      if (port > 0) add("--publish={0}:{1}:{1}/{2}", host_.address, port, protocol);
     }
   }
 
-  void add_confines() {
-    const auto limit = [&](const char* resource) {
-      return as_quantity(at(at(container_, "resources.limits"), resource)).value_or(0);
-    };
+  void add_limits_and_security() {
+    const auto limit = [&](std::string_view resource) { return api::amount_of(container_.limits, resource); };
     // Docker refuses more cores than there are.
     if (limit("cpu") > 0) add("--cpus={:.3f}", std::min<double>(limit("cpu"), std::thread::hardware_concurrency()));
     if (limit("memory") > 0) add("--memory={:.0f}", limit("memory"));
@@ -146,17 +146,15 @@ class ImageRun {
     for (const std::string& index : is_docker_ ? Strings() : host_.gpus.indexes) {
       add("--device=nvidia.com/gpu={}", index);
     }
-    if (flag_at(container_, "securityContext.privileged")) add("--privileged");
-    if (const Json& user = at(container_, "securityContext.runAsUser"); !user.is_null()) {
-      add("--user={}", plain_text(user));
-    }
-    if (flag_at(container_, "tty")) add("--tty");
-    if (flag_at(host_.pod, "spec.shareProcessNamespace")) add("--init");
-    if (const std::string& folder = text_at(container_, "workingDir"); !folder.empty()) add("--workdir={}", folder);
+    if (container_.privileged) add("--privileged");
+    if (container_.run_as_user) add("--user={}", *container_.run_as_user);
+    if (container_.tty) add("--tty");
+    if (host_.pod.spec.share_process_namespace) add("--init");
+    if (!container_.working_dir.empty()) add("--workdir={}", container_.working_dir);
   }
 
   const PodHost& host_;
-  const Json& container_;
+  const ContainerSpec& container_;
   bool is_docker_;
   fs::path folder_;
   Launch launch_;
@@ -170,7 +168,7 @@ std::string qualify_image(const std::string& image) {
   return (image.contains('/') ? "docker.io/" : "docker.io/library/") + image;
 }
 
-Result<Launch> plan_image_run(const PodHost& host, const Json& container, const StringMap& mounts,
+Result<Launch> plan_image_run(const PodHost& host, const ContainerSpec& container, const StringMap& mounts,
                               const StringMap& variables) {
   return ImageRun(host, container).plan(mounts, variables);
 }

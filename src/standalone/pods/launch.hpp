@@ -24,6 +24,6 @@ struct Launch {
   [[nodiscard]] Command beside(const Strings& arguments) const;
 };
 
-Result<Launch> prepare_launch(const PodHost& host, const Json& container);
+Result<Launch> prepare_launch(const PodHost& host, const ContainerSpec& container);
 
 }  // namespace davit::standalone

@@ -6,23 +6,26 @@
 namespace davit::standalone {
 namespace {
 
-using Restart = Container::Restart;
+Json write_container_status(const ContainerSpec& spec, const Container::Status& status) {
+  Json entry{{"name", spec.name},     {"image", spec.image},       {"imageID", ""},
+             {"ready", status.ready}, {"started", status.started}, {"restartCount", status.restart_count},
+             {"state", status.state}};
+  set_unless_empty(entry, "lastState", status.last_state);
+  return entry;
+}
 
-Restart restart_of(const Json& pod, const Json& container, bool is_init) {
-  const std::string& policy = text_at(pod, "spec.restartPolicy");
-  if (text_at(container, "restartPolicy") == "Always") return Restart::always;
-  if (policy == "Never") return Restart::never;
-  return is_init || policy == "OnFailure" ? Restart::on_failure : Restart::always;
+bool is_sidecar(const Container& init_container) {
+  return init_container.spec().restart_policy == RestartPolicy::always;
 }
 
 // While the system refuses a thread, the pod waits for one.
 template <class Work>
 void start_thread(std::vector<std::jthread>& threads, const Work& work, const std::stop_token& stop) {
-  for (Backoff pace(100ms, 5s); true;) {
+  for (Backoff backoff(100ms, 5s); true;) {
     const Result<> started = catching([&] { threads.emplace_back(work); });
     if (started) return;
     log::warning("cannot start a thread for a container: {}", started.error().text());
-    if (!sleep_for(pace.next(), stop)) return;
+    if (!sleep_for(backoff.next(), stop)) return;
   }
 }
 
@@ -30,39 +33,37 @@ void start_thread(std::vector<std::jthread>& threads, const Work& work, const st
 
 PodRun::PodRun(PodHost host, std::function<void()> on_change)
     : host_(std::move(host)), on_change_(std::move(on_change)) {
-  for (const Json& spec : list_at(host_.pod, "spec.initContainers")) {
-    init_containers_.emplace_back(host_, spec, restart_of(host_.pod, spec, true), kill_at_, on_change_);
+  for (const ContainerSpec& spec : host_.pod.spec.init_containers) {
+    init_containers_.emplace_back(host_, spec, kill_at_, on_change_);
   }
-  for (const Json& spec : list_at(host_.pod, "spec.containers")) {
-    containers_.emplace_back(host_, spec, restart_of(host_.pod, spec, false), kill_at_, on_change_);
-  }
+  for (const ContainerSpec& spec : host_.pod.spec.containers)
+    containers_.emplace_back(host_, spec, kill_at_, on_change_);
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
-Json PodRun::status(const Json& live, WallTime now) const {
-  Json status{{"podIP", host_.address()},
-              {"podIPs", Json::array({{{"ip", host_.address()}}})},
+Json PodRun::status(const api::Conditions& before, WallTime now) const {
+  Json status{{"podIP", host_.address},
+              {"podIPs", Json::array({{{"ip", host_.address}}})},
               {"hostIP", "127.0.0.1"},
               {"startTime", format_time(started_)}};
   const bool initialised = initialised_;
   status["phase"] = initialised ? "Running" : "Pending";
   if (finished_) status["phase"] = succeeded_ ? "Succeeded" : "Failed";
   for (const Container& container : init_containers_) {
-    Json entry = container.status();
+    Container::Status own = container.status();
     // For one that runs to its end, being ready means having got there.
-    if (container.restart() != Restart::always) {
-      entry["ready"] = integer_at(entry, "state.terminated.exitCode", -1) == 0;
-    }
-    status["initContainerStatuses"].push_back(std::move(entry));
+    if (!is_sidecar(container)) own.ready = own.has_completed;
+    status["initContainerStatuses"].push_back(write_container_status(container.spec(), own));
   }
   bool ready = true;
   for (const Container& container : containers_) {
-    status["containerStatuses"].push_back(container.status());
-    ready = ready && flag_at(status["containerStatuses"].back(), "ready");
+    const Container::Status own = container.status();
+    status["containerStatuses"].push_back(write_container_status(container.spec(), own));
+    ready = ready && own.ready;
   }
   for (const Condition& condition :
        {Condition{"PodScheduled", true}, {"Initialized", initialised}, {"ContainersReady", ready}, {"Ready", ready}}) {
-    status["conditions"].push_back(write_condition(condition, live, now));
+    status["conditions"].push_back(api::write_condition(condition, before, now));
   }
   return status;
 }
@@ -95,12 +96,12 @@ void PodRun::run(const std::stop_token& stop) {
 // A sidecar only has to have started before the next container does, and it stops last.
 bool PodRun::initialise(std::vector<std::jthread>& sidecars, const std::stop_token& stop) {
   for (Container& container : init_containers_) {
-    if (container.restart() != Restart::always) {
+    if (!is_sidecar(container)) {
       if (!container.supervise(stop)) return false;
       continue;
     }
     start_thread(sidecars, [&container](const std::stop_token& own_stop) { container.supervise(own_stop); }, stop);
-    while (!flag_at(container.status(), "started")) {
+    while (!container.status().started) {
       if (!sleep_for(20ms, stop)) return false;
     }
   }

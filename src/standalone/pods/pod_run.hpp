@@ -14,8 +14,8 @@ class PodRun {
   PodRun(PodHost host, std::function<void()> on_change);
 
   [[nodiscard]] const PodHost& host() const { return host_; }
-  // `live` is the pod as the API has it, whose conditions' times are kept.
-  [[nodiscard]] Json status(const Json& live, WallTime now) const;
+  // The times of those conditions in `before` that have not changed are kept.
+  [[nodiscard]] Json status(const api::Conditions& before, WallTime now) const;
 
   // A later call can only bring `kill_at` forward.
   void stop(TimePoint kill_at);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/encoding.hpp"
@@ -15,20 +16,24 @@ std::string host_name() {
   return name.data();
 }
 
-Result<std::string> read_field(const Json& pod, const std::string& path) {
-  if (const auto [map, subscript] = cut(path, '['); subscript.starts_with('\'')) {
-    return text_at(member(at(pod, map), cut(subscript.substr(1), '\'').first));
-  }
-  if (path == "metadata.labels" || path == "metadata.annotations") {
+Result<std::string> read_field(const PodHost& host, const std::string& path) {
+  const api::ObjectMeta& metadata = host.pod.metadata;
+  const auto [field, subscript] = cut(path, '[');
+  const bool is_map = field == "metadata.labels" || field == "metadata.annotations";
+  const StringMap& map = field == "metadata.labels" ? metadata.labels : metadata.annotations;
+  if (subscript.starts_with('\'')) return is_map ? value_of(map, cut(subscript.substr(1), '\'').first) : "";
+  if (is_map && field == path) {
     Strings lines;
-    for (const auto& [name, value] : members_at(pod, path)) lines.push_back(fmt::format("{}={}", name, to_text(value)));
+    for (const auto& [name, value] : map) lines.push_back(fmt::format("{}={}", name, to_text(value)));
     return join(lines, "\n");
   }
+  if (path == "metadata.name") return metadata.key.name;
+  if (path == "metadata.namespace") return metadata.key.ns;
+  if (path == "metadata.uid") return metadata.uid;
   if (path == "spec.nodeName") return host_name();
-  if (path == "spec.serviceAccountName") return text_at_or(pod, path, "default");
+  if (path == "spec.serviceAccountName") return host.pod.spec.service_account_name;
   if (path == "status.hostIP" || path == "status.hostIPs") return "127.0.0.1";
-  if (path == "status.podIP" || path == "status.podIPs") return text_at(pod, "status.podIP");
-  if (path == "metadata.name" || path == "metadata.namespace" || path == "metadata.uid") return text_at(pod, path);
+  if (path == "status.podIP" || path == "status.podIPs") return host.address;
   return fail(Code::invalid, "\"{}\" is not a field that fieldRef can name", path);
 }
 
@@ -42,46 +47,53 @@ double machine_total(const PodHost& host, std::string_view resource) {
   return resource == "ephemeral-storage" ? static_cast<double>(fs::space(host.folders.root, error).capacity) : 0;
 }
 
-Result<std::string> read_resource(const PodHost& host, const Json& reference, const Json& own) {
-  const Json& named = find_item(list_at(host.pod, "spec.containers"), "name", text_at(reference, "containerName"));
-  const Json& resources = at(named.is_null() ? own : named, "resources");
-  const auto [bound, resource] = cut(text_at(reference, "resource"), '.');
+std::optional<double> find_amount(const api::ResourceList& amounts, std::string_view resource) {
+  const auto found = amounts.find(resource);
+  return found == amounts.end() ? std::nullopt : std::optional(found->second);
+}
+
+Result<std::string> read_resource(const PodHost& host, const ResourceFieldRef& reference,
+                                  const ContainerSpec* container) {
+  const auto [bound, resource] = cut(reference.resource, '.');
   if (bound != "limits" && bound != "requests") {
-    return fail(Code::invalid, "\"{}\" is not a resource that resourceFieldRef can name",
-                text_at(reference, "resource"));
+    return fail(Code::invalid, "\"{}\" is not a resource that resourceFieldRef can name", reference.resource);
   }
-  const auto limit = as_quantity(member(at(resources, "limits"), resource));
-  const auto request = as_quantity(member(at(resources, "requests"), resource));
+  const std::vector<ContainerSpec>& containers = host.pod.spec.containers;
+  const auto named = std::ranges::find(containers, reference.container_name, &ContainerSpec::name);
+  if (named != containers.end()) container = &*named;
+
+  const auto limit = container == nullptr ? std::nullopt : find_amount(container->limits, resource);
+  const auto request = container == nullptr ? std::nullopt : find_amount(container->requests, resource);
   const double amount =
       bound == "limits" ? limit.value_or(machine_total(host, resource)) : request.value_or(limit.value_or(0));
-  const double divisor = as_quantity(at(reference, "divisor")).value_or(0);
   // Quantities count in thousandths, which keeps 0.3 / 0.001 from rounding up to 301.
-  return fmt::format(
-      "{:.0f}", std::ceil(std::round(amount * 1000) / std::max(1.0, std::round((divisor > 0 ? divisor : 1) * 1000))));
+  return fmt::format("{:.0f}",
+                     std::ceil(std::round(amount * 1000) / std::max(1.0, std::round(reference.divisor * 1000))));
 }
 
 }  // namespace
 
-Result<StringMap> read_entries(const PodHost& host, const kube::Resource& resource, const std::string& name,
-                               bool optional) {
-  const Result<Json> object = host.client.get(resource, {namespace_of(host.pod), name});
+Result<StringMap> read_entries(const PodHost& host, const DataRef& source) {
+  const kube::Resource& resource = source.is_secret ? kube::secrets : kube::config_maps;
+  const std::string& ns = host.pod.metadata.key.ns;
+  const Result<Json> object = host.client.get(resource, {ns, source.name});
   if (failed_with(object, Code::not_found)) {
-    if (optional) return StringMap();
-    return fail(Code::not_found, "there is no {} \"{}\"", resource.kind, name)
-        .next_step("create it in the namespace {}", namespace_of(host.pod));
+    if (source.optional) return StringMap();
+    return fail(Code::not_found, "there is no {} \"{}\"", resource.kind, source.name)
+        .next_step("create it in the namespace {}", ns);
   }
   if (!object) return fail(object.error());
-  const bool is_secret = resource.kind == kube::secrets.kind;
-  StringMap entries = is_secret ? StringMap() : string_map_at(*object, "data");
-  for (const auto& [key, encoded] : string_map_at(*object, is_secret ? "data" : "binaryData")) {
+  StringMap entries = source.is_secret ? StringMap() : string_map_at(*object, "data");
+  for (const auto& [key, encoded] : string_map_at(*object, source.is_secret ? "data" : "binaryData")) {
     entries[key] = from_base64(encoded).value_or("");
   }
   return entries;
 }
 
-Result<std::string> read_own_field(const PodHost& host, const Json& source, const Json& container) {
-  if (source.contains("resourceFieldRef")) return read_resource(host, source["resourceFieldRef"], container);
-  return read_field(host.pod, text_at(source, "fieldRef.fieldPath"));
+Result<std::string> read_downward_value(const PodHost& host, const DownwardRef& reference,
+                                        const ContainerSpec* container) {
+  if (const auto* field = std::get_if<FieldRef>(&reference)) return read_field(host, field->path);
+  return read_resource(host, std::get<ResourceFieldRef>(reference), container);
 }
 
 }  // namespace davit::standalone

@@ -5,11 +5,11 @@
 
 namespace davit::standalone {
 
-// Every entry of the Secret or ConfigMap called `name`, decoded. An optional one that is absent has none.
-Result<StringMap> read_entries(const PodHost& host, const kube::Resource& resource, const std::string& name,
-                               bool optional);
+// Every entry, decoded. An optional source that is absent has none.
+Result<StringMap> read_entries(const PodHost& host, const DataRef& source);
 
-// For an object that has a fieldRef or a resourceFieldRef. `container` is the one meant if it names none.
-Result<std::string> read_own_field(const PodHost& host, const Json& source, const Json& container);
+// `container` is the one meant if the reference names none. It may be null.
+Result<std::string> read_downward_value(const PodHost& host, const DownwardRef& reference,
+                                        const ContainerSpec* container);
 
 }  // namespace davit::standalone

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "api/pod.hpp"
 #include "base/encoding.hpp"
 #include "kube/events.hpp"
 #include "standalone/pods/pod_files.hpp"
@@ -22,8 +21,11 @@ constexpr Duration unscheduled_retry_interval = 30s;
 // A pod that is replaced in place gives its GPU to its successor, and not to another model that was waiting for one.
 constexpr Duration successors_head_start = 1s;
 
-std::vector<kube::Object> oldest_first(std::vector<kube::Object> pods) {
-  std::ranges::sort(pods, [](const kube::Object& a, const kube::Object& b) { return is_older(*a, *b); });
+using LocalPodPtr = std::shared_ptr<const LocalPod>;
+
+std::vector<LocalPodPtr> oldest_first(std::vector<LocalPodPtr> pods) {
+  std::ranges::sort(pods,
+                    [](const LocalPodPtr& a, const LocalPodPtr& b) { return api::is_older(a->metadata, b->metadata); });
   return pods;
 }
 
@@ -35,9 +37,9 @@ Runtime::Runtime(const kube::Client& client, Folders folders, std::string contai
       folders_(std::move(folders)),
       container_tool_(std::move(container_tool)),
       is_in_use_(std::move(is_in_use)),
-      pods_(
-          client, kube::pods,
-          {.on_change = [this](const Json& pod) { queue_.add(key_of(pod)); }, .on_synced = [this] { queue_.add({}); }}),
+      pods_(client, kube::pods,
+            {.on_change = [this](const LocalPod& pod) { queue_.add(pod.metadata.key); },
+             .on_synced = [this] { queue_.add({}); }}),
       loop_(std::in_place, queue_,
             kube::ControlLoop::Options{.name = "pod",
                                        .caches = {&pods_},
@@ -57,43 +59,43 @@ Runtime::~Runtime() {
 
 Result<> Runtime::reconcile(const ObjectKey& key) {
   if (!std::exchange(has_resumed_, true)) resume();
-  const kube::Object pod = pods_.get(key);
+  const LocalPodPtr pod = pods_.get(key);
   if (const auto found = runs_.find(key); found != runs_.end()) {
     PodRun& run = found->second;
-    const bool is_same = pod && uid_of(*pod) == uid_of(run.host().pod);
-    const bool is_wanted = is_same && !is_deleting(*pod);
-    if (!is_wanted) wind_down(run, is_same ? pod : nullptr);
+    const bool is_same = pod && pod->metadata.uid == run.host().pod.metadata.uid;
+    const bool is_wanted = is_same && !pod->metadata.is_deleting();
+    if (!is_wanted) wind_down(run, is_same ? pod.get() : nullptr);
     if (is_wanted || !run.has_finished()) {
-      return is_same ? write_status(*pod, run.status(*pod, WallClock::now())) : Result<>();
+      return is_same ? write_status(*pod, run.status(pod->conditions, WallClock::now())) : Result<>();
     }
     release(key);
   }
   if (!pod) return {};
-  if (!is_deleting(*pod)) return api::has_ended(*pod) ? Result<>() : start(*pod);
-  remove_pod_files(folders_.pod(uid_of(*pod)));
-  return kube::ignore_missing(client_.remove(kube::pods, key, {.grace_seconds = 0, .uid = uid_of(*pod)}));
+  if (!pod->metadata.is_deleting()) return pod->has_ended ? Result<>() : start(*pod);
+  remove_pod_files(folders_.pod(pod->metadata.uid));
+  return kube::ignore_missing(client_.remove(kube::pods, key, {.grace_seconds = 0, .uid = pod->metadata.uid}));
 }
 
-Result<> Runtime::start(const Json& pod) {
-  const ObjectKey key = key_of(pod);
+Result<> Runtime::start(const LocalPod& pod) {
+  const ObjectKey& key = pod.metadata.key;
   const Result<GpuGrant> grant = find_devices(pod);
   if (!grant) {
     queue_.add(key, unscheduled_retry_interval);
     const Condition unscheduled{"PodScheduled", false, "Unschedulable", grant.error().text()};
-    if (text_at(condition_of(pod, unscheduled.type), "message") == unscheduled.message) return {};
-    TRY(write_status(pod, {{"phase", "Pending"},
-                           {"conditions", Json::array({write_condition(unscheduled, pod, WallClock::now())})}}));
-    kube::record_event(client_, pod, kube::Severity::warning, "FailedScheduling", unscheduled.message);
+    if (pod.conditions.get(unscheduled.type).message == unscheduled.message) return {};
+    TRY(write_status(
+        pod, {{"phase", "Pending"},
+              {"conditions", Json::array({api::write_condition(unscheduled, pod.conditions, WallClock::now())})}}));
+    kube::record_event(client_, pod.metadata, kube::Severity::warning, "FailedScheduling", unscheduled.message);
     return {};
   }
-  PodHost host{client_, folders_, pod, *grant, container_tool_};
-  host.pod["status"] = {{"podIP", choose_address(pod)}};
+  PodHost host{client_, folders_, pod, choose_address(), *grant, container_tool_};
   runs_.try_emplace(key, std::move(host), [this, key] { queue_.add(key); });
   queue_.add(key);
   return {};
 }
 
-Result<GpuGrant> Runtime::find_devices(const Json& pod) {
+Result<GpuGrant> Runtime::find_devices(const LocalPod& pod) {
   if (!asks_for_devices(pod)) return GpuGrant();
   // nvidia-smi can take seconds, so it is not run until a pod needs it.
   const Result<std::vector<Gpu>> found = gpus_.empty() ? find_gpus() : gpus_;
@@ -109,31 +111,31 @@ Result<GpuGrant> Runtime::find_devices(const Json& pod) {
 }
 
 // At random, so that two data folders can be served on one machine. 127.0.x.x and 127.255.x.x are left alone.
-std::string Runtime::choose_address(const Json& pod) const {
+std::string Runtime::choose_address() const {
   const std::string bytes = random_bytes(3);
   const auto part = [&](size_t i) { return 1 + static_cast<unsigned char>(bytes[i]) % 254; };
   std::string address = fmt::format("127.{}.{}.{}", part(0), part(1), part(2));
   const bool is_taken =
-      std::ranges::any_of(runs_, [&](const auto& entry) { return entry.second.host().address() == address; });
-  return is_taken ? choose_address(pod) : address;
+      std::ranges::any_of(runs_, [&](const auto& entry) { return entry.second.host().address == address; });
+  return is_taken ? choose_address() : address;
 }
 
 // `pod` is null if its object has been removed by force.
-void Runtime::wind_down(PodRun& run, const kube::Object& pod) {
+void Runtime::wind_down(PodRun& run, const LocalPod* pod) {
   const WallTime now = WallClock::now();
-  const Duration left = pod ? parse_time(text_at(*pod, "metadata.deletionTimestamp")).value_or(now) - now : 0s;
-  if (left > 0s && is_in_use_(uid_of(*pod))) return queue_.add(key_of(*pod), drain_check_interval);
+  const Duration left = pod != nullptr ? pod->metadata.deletion_timestamp.value_or(now) - now : 0s;
+  if (left > 0s && is_in_use_(pod->metadata.uid)) return queue_.add(pod->metadata.key, drain_check_interval);
   run.stop(Clock::now() + std::clamp<Duration>(left, 1s, stop_time));
 }
 
 // Only now are its GPUs free, since a process holds their memory until it has gone.
 void Runtime::release(const ObjectKey& key) {
-  const Json owner = controller_of(runs_.at(key).host().pod);
+  const api::OwnerReference owner = runs_.at(key).host().pod.metadata.controller;
   remove_pod_files(runs_.at(key).host().folder());
   runs_.erase(key);
-  for (const kube::Object& pod : oldest_first(pods_.all())) {
-    if (!runs_.contains(key_of(*pod))) {
-      queue_.add(key_of(*pod), controller_of(*pod) == owner ? 0s : successors_head_start);
+  for (const LocalPodPtr& pod : oldest_first(pods_.all())) {
+    if (!runs_.contains(pod->metadata.key)) {
+      queue_.add(pod->metadata.key, pod->metadata.controller == owner ? 0s : successors_head_start);
     }
   }
 }
@@ -142,17 +144,17 @@ void Runtime::release(const ObjectKey& key) {
 void Runtime::resume() {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   remove_stray_folders();
-  for (const kube::Object& pod : oldest_first(pods_.all())) {
-    const bool was_waiting = text_at(condition_of(*pod, "PodScheduled"), "status") == "False";
+  for (const LocalPodPtr& pod : oldest_first(pods_.all())) {
+    const bool was_waiting = pod->conditions.is_false("PodScheduled");
     // One that fails here is in the queue too.
-    if (!was_waiting && !is_deleting(*pod) && !api::has_ended(*pod)) std::ignore = start(*pod);
+    if (!was_waiting && !pod->metadata.is_deleting() && !pod->has_ended) std::ignore = start(*pod);
   }
 }
 
-Result<> Runtime::write_status(const Json& pod, Json status) const {
-  if (status == at(pod, "status")) return {};
-  Json updated = kube::pods.stub(key_of(pod));
-  updated["metadata"]["uid"] = uid_of(pod);
+Result<> Runtime::write_status(const LocalPod& pod, Json status) const {
+  if (status == pod.status) return {};
+  Json updated = kube::pods.stub(pod.metadata.key);
+  updated["metadata"]["uid"] = pod.metadata.uid;
   updated["status"] = std::move(status);
   return kube::ignore_missing(client_.replace(kube::pods, updated, "status"));
 }
@@ -160,7 +162,7 @@ Result<> Runtime::write_status(const Json& pod, Json status) const {
 // Those of pods that were deleted while they did not run, or whose clean-up a crash cut short.
 void Runtime::remove_stray_folders() const {
   std::set<std::string> uids;
-  for (const kube::Object& pod : pods_.all()) uids.insert(uid_of(*pod));
+  for (const LocalPodPtr& pod : pods_.all()) uids.insert(pod->metadata.uid);
   std::error_code error;
   for (const fs::directory_entry& folder : fs::directory_iterator(folders_.pods(), error)) {
     if (!uids.contains(folder.path().filename())) remove_pod_files(folder);

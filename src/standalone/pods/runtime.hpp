@@ -16,12 +16,12 @@ class Runtime {
 
  private:
   Result<> reconcile(const ObjectKey& key);
-  Result<> start(const Json& pod);
-  [[nodiscard]] Result<GpuGrant> find_devices(const Json& pod);
-  [[nodiscard]] std::string choose_address(const Json& pod) const;
-  void wind_down(PodRun& run, const kube::Object& pod);
+  Result<> start(const LocalPod& pod);
+  [[nodiscard]] Result<GpuGrant> find_devices(const LocalPod& pod);
+  [[nodiscard]] std::string choose_address() const;
+  void wind_down(PodRun& run, const LocalPod* pod);
   void release(const ObjectKey& key);
-  [[nodiscard]] Result<> write_status(const Json& pod, Json status) const;
+  [[nodiscard]] Result<> write_status(const LocalPod& pod, Json status) const;
   void resume();
   void remove_stray_folders() const;
 
@@ -34,7 +34,7 @@ class Runtime {
   std::vector<Gpu> gpus_;
   std::map<ObjectKey, PodRun> runs_;
   bool has_resumed_ = false;
-  kube::Cache pods_;
+  kube::CacheOf<LocalPod> pods_;
   std::optional<kube::ControlLoop> loop_;
 };
 

@@ -1,5 +1,7 @@
 #include "standalone/pods/volumes.hpp"
 
+#include <algorithm>
+
 #include "standalone/pods/pod_files.hpp"
 #include "standalone/pods/references.hpp"
 
@@ -35,14 +37,13 @@ Result<fs::path> make_volume(const PodHost& host, fs::path folder, perms mode) {
   return folder;
 }
 
-Result<fs::path> host_path(const Json& source) {
-  fs::path path = text_at(source, "path");
-  const std::string& type = text_at(source, "type");
+Result<fs::path> host_path(const Volume::HostPath& source) {
+  fs::path path = source.path;
   if (!path.is_absolute()) {
     return fail(Code::invalid, "the hostPath {} is relative", path.native()).next_step("begin it with /");
   }
-  if (type == "FileOrCreate" && !path_exists(path)) TRY(write_file(path, ""));
-  if (type == "DirectoryOrCreate") TRY(make_folders(path));
+  if (source.type == "FileOrCreate" && !path_exists(path)) TRY(write_file(path, ""));
+  if (source.type == "DirectoryOrCreate") TRY(make_folders(path));
   if (!path_exists(path)) {
     return fail(Code::not_found, "the hostPath {} does not exist", path.native())
         .next_step("create it, or correct the path");
@@ -50,78 +51,71 @@ Result<fs::path> host_path(const Json& source) {
   return path;
 }
 
-Result<> write_item(const PodHost& host, const fs::path& folder, const Json& item, std::string_view content,
-                    std::int64_t default_mode) {
-  const std::string& path = text_at(item, "path");
-  if (!stays_inside(path)) return fail(Code::invalid, "the path \"{}\" leaves its volume", path);
-  TRY(make_sub_path(folder, fs::path(path).parent_path()));
-  TRY(write_file(folder / path, content, 0600));
+Result<> write_item(const PodHost& host, const fs::path& folder, const Volume::File& file, std::string_view content) {
+  if (!stays_inside(file.path)) return fail(Code::invalid, "the path \"{}\" leaves its volume", file.path);
+  TRY(make_sub_path(folder, fs::path(file.path).parent_path()));
+  TRY(write_file(folder / file.path, content, 0600));
   // The files may hold secrets, and a plain process needs only the owner's bits.
   const perms allowed = host.container_tool.empty() ? perms::owner_all : perms::all;
-  return set_mode(folder / path, static_cast<perms>(integer_at(item, "mode", default_mode)) & allowed);
+  return set_mode(folder / file.path, static_cast<perms>(file.mode) & allowed);
 }
 
-// `holder` is a volume, or one source of a projected volume.
-Result<> write_files(const PodHost& host, const Json& holder, const fs::path& folder, std::int64_t mode) {
-  for (const Json& item : list_at(holder, "downwardAPI.items")) {
-    TRY(write_item(host, folder, item, TRY(read_own_field(host, item, nullptr)), mode));
+Result<> project(const PodHost& host, const Volume::DownwardFiles& files, const fs::path& folder) {
+  for (const auto& [reference, file] : files.items) {
+    TRY(write_item(host, folder, file, TRY(read_downward_value(host, reference, nullptr))));
   }
-  if (holder.contains("downwardAPI")) return {};
-  const bool is_secret = holder.contains("secret");
-  const Json& source = at(holder, is_secret ? "secret" : "configMap");
-  if (source.is_null()) {
-    return fail(Code::invalid, "its type needs a cluster")
-        .next_step(
-            "on one machine use hostPath, emptyDir, persistentVolumeClaim, configMap, secret, downwardAPI or "
-            "projected");
+  return {};
+}
+
+Result<> project(const PodHost& host, const Volume::DataFiles& files, const fs::path& folder) {
+  const StringMap entries = TRY(read_entries(host, files.source));
+  if (files.items.empty()) {
+    for (const auto& [key, value] : entries) TRY(write_item(host, folder, {key, files.default_mode}, value));
   }
-  const std::string name = text_at_or(source, "secretName", text_at(source, "name"));
-  const StringMap entries =
-      TRY(read_entries(host, is_secret ? kube::secrets : kube::config_maps, name, flag_at(source, "optional")));
-  Json::array_t items = list_at(source, "items");
-  if (items.empty()) {
-    for (const auto& [key, value] : entries) items.push_back({{"key", key}, {"path", key}});
-  }
-  for (const Json& item : items) {
-    const auto entry = entries.find(text_at(item, "key"));
-    if (entry != entries.end()) {
-      TRY(write_item(host, folder, item, entry->second, integer_at(source, "defaultMode", mode)));
-    } else if (!flag_at(source, "optional")) {
-      return fail(Code::not_found, "{} has no key \"{}\"", name, text_at(item, "key"));
+  for (const auto& [key, file] : files.items) {
+    if (const auto entry = entries.find(key); entry != entries.end()) {
+      TRY(write_item(host, folder, file, entry->second));
+    } else if (!files.source.optional) {
+      return fail(Code::not_found, "{} has no key \"{}\"", files.source.name, key);
     }
   }
   return {};
 }
 
-Result<fs::path> prepare(const PodHost& host, const Json& volume) {
-  fs::path folder = host.folder() / "volumes" / text_at(volume, "name");
-  if (volume.contains("hostPath")) return host_path(volume["hostPath"]);
-  if (text_at(volume, "emptyDir.medium") == "Memory") {
+Result<> project(const PodHost& /*host*/, UnsupportedSource /*source*/, const fs::path& /*folder*/) {
+  return fail(Code::invalid, "its type needs a cluster")
+      .next_step(
+          "on one machine use hostPath, emptyDir, persistentVolumeClaim, configMap, secret, downwardAPI or projected");
+}
+
+Result<fs::path> prepare(const PodHost& host, const Volume& volume) {
+  if (const auto* source = std::get_if<Volume::HostPath>(&volume.source)) return host_path(*source);
+  if (const auto* claim = std::get_if<Volume::PersistentVolumeClaim>(&volume.source)) {
+    const ObjectKey key =
+        key_of(TRY(host.client.get(kube::volume_claims, {host.pod.metadata.key.ns, claim->claim_name})));
+    return make_volume(host, host.folders.claim(key.ns, key.name), perms::all);
+  }
+
+  fs::path folder = host.folder() / "volumes" / volume.name;
+  if (const auto* empty = std::get_if<Volume::EmptyDir>(&volume.source)) {
+    if (!empty->is_in_memory) return make_volume(host, folder, perms::all);
     fs::path outer = TRY(memory_folder(folder));
     return host.container_tool.empty() ? outer : make_volume(host, outer / "files", perms::all | perms::sticky_bit);
   }
-  if (volume.contains("persistentVolumeClaim")) {
-    const Json claim = TRY(host.client.get(
-        kube::volume_claims, {namespace_of(host.pod), text_at(volume, "persistentVolumeClaim.claimName")}));
-    folder = host.folders.claim(namespace_of(claim), name_of(claim));
-  }
-  if (volume.size() == 1 || volume.contains("emptyDir") || volume.contains("persistentVolumeClaim")) {
-    return make_volume(host, folder, perms::all);
-  }
 
   TRY(make_volume(host, folder, perms::all & ~(perms::group_write | perms::others_write)));
-  const std::int64_t mode = integer_at(volume, "projected.defaultMode", 0644);
-  if (!volume.contains("projected")) TRY(write_files(host, volume, folder, mode));
-  for (const Json& source : list_at(volume, "projected.sources")) TRY(write_files(host, source, folder, mode));
+  for (const Volume::Projection& source : std::get<Volume::Projected>(volume.source).sources) {
+    TRY(std::visit([&](const auto& files) { return project(host, files, folder); }, source));
+  }
   return folder;
 }
 
 }  // namespace
 
 Result<fs::path> prepare_volume(const PodHost& host, const std::string& name) {
-  const Json& volume = find_item(list_at(host.pod, "spec.volumes"), "name", name);
-  if (volume.is_null()) return fail(Code::invalid, "there is no volume \"{}\"", name);
-  Result<fs::path> folder = prepare(host, volume);
+  const auto volume = std::ranges::find(host.pod.spec.volumes, name, &Volume::name);
+  if (volume == host.pod.spec.volumes.end()) return fail(Code::invalid, "there is no volume \"{}\"", name);
+  Result<fs::path> folder = prepare(host, *volume);
   if (!folder) return fail(folder.error()).within("the volume " + name);
   return folder;
 }

@@ -12,11 +12,10 @@ using testing::IsSupersetOf;
 TEST(ImageRun, EachToolIsGivenGpusItsOwnWayAndNoValueAsAnArgument) {
   const ScratchFolder folder;
   const kube::Client client({.server = "http://127.0.0.1:9"});
-  const Json container =
-      from_yaml("{name: a, image: a.example/engine, command: [serve, $(N)], args: [b], ports: [{containerPort: 80}]}");
+  const ContainerSpec container = ContainerSpec::read(
+      from_yaml("{name: a, image: a.example/engine, command: [serve, $(N)], args: [b], ports: [{containerPort: 80}]}"));
   const auto plan = [&](const std::string& tool) {
-    const PodHost host{
-        client, {folder / "data"}, from_yaml("{metadata: {uid: u}, status: {podIP: 127.1.1.1}}"), {{"0", "2"}}, tool};
+    const PodHost host{client, {folder / "data"}, {.metadata = {.uid = "u"}}, "127.1.1.1", {{"0", "2"}}, tool};
     return plan_image_run(host, container, {}, {{"N", "1"}, {"TOKEN", "hunter2"}, {"KEY", "hunter2\n"}})
         .value()
         .command.arguments;
@@ -47,8 +46,9 @@ TEST(ImageRun, AMountStaysReadOnlyAndInsideItsVolume) {
   pod["spec"]["volumes"][0]["hostPath"]["path"] = folder / "volume";
   const auto launch = [&](std::string_view inner) {
     const std::string mount = fmt::format("{{name: v, mountPath: /models/, readOnly: true, subPath: {}}}", inner);
-    return prepare_launch({client, {folder / "data"}, pod, {}, "podman"},
-                          from_yaml(fmt::format("{{name: a, image: a.example/b, volumeMounts: [{}]}}", mount)));
+    return prepare_launch(
+        {client, {folder / "data"}, LocalPod::read(pod), {}, {}, "podman"},
+        ContainerSpec::read(from_yaml(fmt::format("{{name: a, image: a.example/b, volumeMounts: [{}]}}", mount))));
   };
   EXPECT_THAT(join(launch("inner").value().command.arguments, " "), HasSubstr("/inner:/models:ro "));
   EXPECT_THAT(error_of(launch("link")), HasSubstr("leaves its volume"));

@@ -7,18 +7,18 @@ namespace {
 
 // A letter for each pod: N and O are ready ones of the new template and an old one, and n and o are not ready.
 std::pair<std::int64_t, std::string> plan_for(std::string_view spec, std::string_view letters) {
-  const Json deployment{{"spec", from_yaml(spec)}};
-  std::vector<kube::Object> pods;
+  const api::Deployment deployment = api::Deployment::read({{"spec", from_yaml(spec)}});
+  api::Pods pods;
   for (const char letter : letters) {
     Json pod{{"metadata", {{"name", std::string(1, letter)}}}};
     pod["metadata"]["labels"][template_label] = std::tolower(letter) == 'n' ? template_hash(deployment) : "old";
     pod["status"]["conditions"].push_back(
         {{"type", "Ready"}, {"status", std::isupper(letter) != 0 ? "True" : "False"}});
-    pods.push_back(std::make_shared<const Json>(pod));
+    pods.push_back(std::make_shared<const api::Pod>(api::Pod::read(pod)));
   }
   const Plan plan = plan_rollout(deployment, pods, {});
   std::string removed;
-  for (const kube::Object& pod : plan.remove) removed += name_of(*pod);
+  for (const api::PodPtr& pod : plan.remove) removed += pod->metadata.key.name;
   return {plan.create, removed};
 }
 
