@@ -136,8 +136,7 @@ bool CacheSyncer::matches_resolved(const Assignment& assignment, const ModelCopy
 }
 
 Result<weights::Listing> CacheSyncer::resolve_listing(const api::ModelCache& cache, const ModelCopy& copy,
-                                                      const weights::Source& origin, const std::stop_token& stop) {
-  const std::optional<weights::Listing> resolved = context_.listings.find(copy.name());
+    const weights::Source& origin, const std::optional<weights::Listing>& resolved, const std::stop_token& stop) {
   const auto on_wait = [&](const weights::Progress& progress) { set_state(state::pending, progress.wait->text()); };
   weights::Listing listing =
       resolved ? *resolved : TRY(weights::list_with_retries(origin, {.on_progress = on_wait, .stop = stop}));
@@ -155,8 +154,8 @@ Result<> CacheSyncer::download(const Assignment& assignment, const ModelCopy& co
   if (!credentials.refusal.empty()) return fail(Code::denied, "{}", credentials.refusal);
   const std::unique_ptr<weights::Source> origin =
       TRY(weights::open_source(cache.uri, variables_for(cache, credentials)));
-  const bool resolved = context_.listings.find(copy.name()).has_value();
-  weights::Listing listing = TRY(resolve_listing(cache, copy, *origin, stop));
+  const std::optional<weights::Listing> resolved = context_.listings.find(copy.name());
+  weights::Listing listing = TRY(resolve_listing(cache, copy, *origin, resolved, stop));
 
   copy.adopt(listing);
   const std::uint64_t size = listing.bytes();

@@ -56,9 +56,9 @@ class CacheSyncer {
   Result<> sync(const Assignment& assignment, const ModelCopy& copy, const std::stop_token& stop);
   // False if the other nodes go by another listing.
   [[nodiscard]] bool matches_resolved(const Assignment& assignment, const ModelCopy& copy) const;
-  // The one that all nodes go by, which this makes if there is none.
+  // The one that all nodes go by, which this makes if none is `resolved` yet.
   Result<weights::Listing> resolve_listing(const api::ModelCache& cache, const ModelCopy& copy,
-                                           const weights::Source& origin, const std::stop_token& stop);
+                                           const weights::Source& origin, const std::optional<weights::Listing>& resolved, const std::stop_token& stop);
   Result<> download(const Assignment& assignment, const ModelCopy& copy, const std::stop_token& stop);
   Result<weights::Listing> await_hashes(weights::Listing listing, const ModelCopy& copy, const std::stop_token& stop);
   void set_state(std::string_view state, std::string message = {});
