@@ -2,6 +2,9 @@
 #pragma once
 
 #include "agent/cache_syncer.hpp"
+#include "agent/peer_listener.hpp"
+#include "agent/report.hpp"
+#include "api/local_model_node.hpp"
 #include "base/published.hpp"
 #include "base/recurring.hpp"
 #include "http/server.hpp"
@@ -9,17 +12,6 @@
 #include "kube/control_loop.hpp"
 
 namespace davit::agent {
-
-// Where an agent serves its peers.
-struct Post {
-  http::Listener listener;
-  std::string url;
-  std::string certificate;
-  http::TlsContext tls;
-
-  // `host` is the address at which others reach it.
-  static Result<Post> open(http::Listener listener, const std::string& host);
-};
 
 // Works from construction on.
 class Agent {
@@ -29,18 +21,21 @@ class Agent {
   [[nodiscard]] std::string metrics() const;
 
  private:
-  struct Report {
-    api::NodeReport details;
-    StringMap states;
-  };
+  // By the copy's name.
+  using Assignments = std::map<std::string, Assignment>;
 
-  [[nodiscard]] kube::Cache::Options watch_options(kube::Query query = {});
-  [[nodiscard]] std::vector<const kube::Cache*> all_caches() const;
+  [[nodiscard]] auto enqueue() {
+    return [this](const auto& /*object*/) { queue_.add({}); };
+  }
+  [[nodiscard]] std::vector<const kube::Informer*> informers() const;
   Result<> reconcile();
-  [[nodiscard]] std::optional<Assignment> assignment_for(const Json& entry) const;
+  [[nodiscard]] std::optional<Assignment> assignment_for(const api::LocalModelNode::Model& model) const;
   [[nodiscard]] StringMap copy_states_of(const std::string& copy) const;
-  Result<> write(const Json& object, const Report& report);
-  Result<> remove_unwanted(const std::map<std::string, Assignment>& wanted);
+  // Starts or updates the syncer of the cache's copy.
+  void sync_and_report(const ObjectKey& cache, const Assignment& assignment, const api::LocalModelNode& node,
+                       Report& report);
+  Result<> write(const api::LocalModelNode& node, const Report& report);
+  Result<> remove_unwanted(const Assignments& wanted);
 
   const kube::Client& client_;
   Options options_;
@@ -48,9 +43,9 @@ class Agent {
   api::NodeReport blank_report_;
   std::optional<http::Server> server_;
   kube::WorkQueue queue_;
-  kube::Cache local_node_;
-  kube::Caches caches_;
-  kube::Cache groups_;
+  kube::CacheOf<api::LocalModelNode> local_node_;
+  kube::CachesOf<api::LocalModelCache> caches_;
+  kube::CacheOf<api::LocalModelNodeGroup> groups_;
   kube::Cache credentials_;
   ResolvedListings listings_;
   SyncContext context_;

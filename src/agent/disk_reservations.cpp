@@ -44,9 +44,9 @@ void DiskReservations::forget(const ModelCopy& copy) {
   entries_.erase(copy.name());
 }
 
-api::NodeReport::Group DiskReservations::usage_of(const api::NodeGroup& group) const {
+api::NodeReport::Group DiskReservations::usage_of(const api::LocalModelNodeGroup& group) const {
   const std::scoped_lock lock(mutex_);
-  const std::uint64_t used = reserved_in(group.name);
+  const std::uint64_t used = reserved_in(group.name());
   // In whole gibibytes, so that other writers on the disk seldom change the report.
   return {used, std::min(minus(group.limit, used), free_on_disk() >> 30 << 30)};
 }

@@ -21,7 +21,7 @@ class DiskReservations {
   void release(const ModelCopy& copy);
   void forget(const ModelCopy& copy);
 
-  [[nodiscard]] api::NodeReport::Group usage_of(const api::NodeGroup& group) const;
+  [[nodiscard]] api::NodeReport::Group usage_of(const api::LocalModelNodeGroup& group) const;
 
  private:
   struct Entry {

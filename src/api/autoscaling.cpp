@@ -122,13 +122,6 @@ std::string ScaleTargetRef::identity() const {
   return fmt::format("{}/{}/{}", key.ns, kind == "InferenceEndpointConfig" ? "Deployment" : kind, key.name);
 }
 
-ScaleTargetRef read_scale_target(const Json& object) {
-  const Json& reference = at(object, "spec.scaleTargetRef");
-  return {text_at(reference, "apiVersion"),
-          text_at_or(reference, "kind", "Deployment"),
-          {namespace_of(object), text_at(reference, "name")}};
-}
-
 void check_variant(const Json& object, Problems& problems) {
   if (integer_at(object, "spec.minReplicas", 1) > integer_at(object, "spec.maxReplicas", 2)) {
     problems.push_back({"spec", "minReplicas is above maxReplicas; raise the maximum"});

@@ -1,4 +1,4 @@
-// An autoScalingSpec and a VariantAutoscaling as typed values, and the annotations that go with either.
+// An autoScalingSpec as typed values, and the annotations that go with it or with a VariantAutoscaling.
 #pragma once
 
 #include "api/schema.hpp"
@@ -82,8 +82,6 @@ struct ScaleTargetRef {
   [[nodiscard]] std::string identity() const;
 };
 
-// Of a VariantAutoscaling, a HorizontalPodAutoscaler or a ScaledObject.
-ScaleTargetRef read_scale_target(const Json& object);
 void check_variant(const Json& object, Problems& problems);
 
 }  // namespace davit::api

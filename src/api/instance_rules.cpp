@@ -108,6 +108,12 @@ void check_instance_kind(const Kind& kind, const Json& object, Problems& problem
   }
 }
 
+std::string first_instance_problem(std::string_view kind, const Json& object) {
+  Problems problems;
+  check_instance_kind(kind_called(kind), object, problems);
+  return problems.empty() ? "" : problems.front().text();
+}
+
 void check_instance_kind_change(const Kind& kind, const Json& before, const Json& after, Problems& problems) {
   const auto is_same = [&](const std::string& field) {
     return at(at(before, "spec"), field) == at(at(after, "spec"), field);

@@ -16,6 +16,8 @@ inline constexpr int ssh_port = 22;
 
 // For any kind of the group. The CRDs repeat most of them in CEL, and the controller checks the rest.
 void check_instance_kind(const Kind& kind, const Json& object, Problems& problems);
+// Empty if it has none.
+std::string first_instance_problem(std::string_view kind, const Json& object);
 void check_instance_kind_change(const Kind& kind, const Json& before, const Json& after, Problems& problems);
 
 }  // namespace davit::api

@@ -15,23 +15,11 @@ std::string_view without_slash(std::string_view uri) {
   return uri.substr(0, uri.size() - (uri.ends_with('/') ? 1 : 0));
 }
 
-bool is_met(const Json& requirement, const Json& value) {
-  const std::string& operation = text_at(requirement, "operator");
-  const Strings values = strings_at(requirement, "values");
-  if (operation == "Exists" || operation == "DoesNotExist") return value.is_string() == (operation == "Exists");
-  if (operation == "In" || operation == "NotIn") {
-    return (value.is_string() && std::ranges::count(values, text_at(value)) > 0) == (operation == "In");
-  }
-  const auto actual = parse_number<std::int64_t>(text_at(value));
-  const auto bound = parse_number<std::int64_t>(values.size() == 1 ? values.front() : "");
-  return actual && bound && ((operation == "Gt" && *actual > *bound) || (operation == "Lt" && *actual < *bound));
-}
-
 }  // namespace
 
 bool ModelCache::is_private() const {
   const bool needs_no_grant = uri.starts_with("hf://") || uri.starts_with("s3://") || uri.starts_with("gs://");
-  return !key.ns.empty() && (!account.empty() || !storage.empty() || !needs_no_grant);
+  return !key.ns.empty() && (!account.empty() || has_storage || !needs_no_grant);
 }
 
 // The salt is a hash too, so that no URI can be chosen to give another namespace's name.
@@ -57,7 +45,9 @@ ModelCache read_cache(const Json& object) {
           .size = bytes_at(object, "spec.modelSize"),
           .groups = strings_at(object, "spec.nodeGroups"),
           .account = text_at(object, "spec.serviceAccountName"),
-          .storage = at(object, "spec.storage"),
+          .has_storage = !at(object, "spec.storage").empty(),
+          .storage_key = text_at(object, "spec.storage.key"),
+          .storage_parameters = at(object, "spec.storage.parameters"),
           .all_files = wants_all_files(object).value_or(false)};
 }
 
@@ -67,31 +57,36 @@ Result<bool> wants_all_files(const Json& object) {
   return fail(Code::invalid, "{} holds \"{}\"", all_files_annotation, value).next_step(R"(write "true" or "false")");
 }
 
-ObjectKey cache_used_by(const Json& object) {
-  const std::string& ns = label_of(object, cache_namespace_label);
-  return ns.empty() || ns == namespace_of(object) ? ObjectKey{ns, label_of(object, cache_label)} : ObjectKey();
+ObjectKey cache_used_by(const std::string& ns, const StringMap& labels) {
+  const std::string& cache_ns = value_of(labels, cache_namespace_label);
+  return cache_ns.empty() || cache_ns == ns ? ObjectKey{cache_ns, value_of(labels, cache_label)} : ObjectKey();
 }
 
-NodeGroup read_node_group(const Json& object) {
+LocalModelCache LocalModelCache::read(const Json& object) {
+  const Result<bool> all_files = wants_all_files(object);
+  LocalModelCache cache{.metadata = ObjectMeta::read(object),
+                        .spec = read_cache(object),
+                        .annotation_error = all_files ? "" : all_files.error().text(),
+                        .status = {.available_copies = integer_at(object, "status.copies.available")},
+                        .stored = StoredObject::read(object)};
+  constexpr std::string_view prefix = "Node";
+  for (const auto& [node, state] : string_map_at(object, "status.nodeStatus")) {
+    if (state.starts_with(prefix)) cache.status.copy_states[node] = state.substr(prefix.size());
+  }
+  return cache;
+}
+
+LocalModelNodeGroup LocalModelNodeGroup::read(const Json& object) {
   const Json& volume = at(object, "spec.persistentVolumeSpec");
   const fs::path root = fs::path(text_at_or(volume, "local.path", text_at(volume, "hostPath.path"))).lexically_normal();
-  return {.name = name_of(object),
+  return {.metadata = ObjectMeta::read(object),
           .limit = bytes_at(object, "spec.storageLimit"),
           .root = root.has_filename() ? root : root.parent_path(),
-          .node_selector = at(volume, "nodeAffinity.required")};
-}
-
-bool selects_node(const Json& selector, const Json& node) {
-  return std::ranges::any_of(list_at(selector, "nodeSelectorTerms"), [&](const Json& term) {
-    const Json::array_t& labels = list_at(term, "matchExpressions");
-    const Json::array_t& fields = list_at(term, "matchFields");
-    const auto has_label = [&](const Json& each) {
-      return is_met(each, member(at(node, "metadata.labels"), text_at(each, "key")));
-    };
-    const auto has_field = [&](const Json& each) { return is_met(each, at(node, text_at(each, "key"))); };
-    return (!labels.empty() || !fields.empty()) && std::ranges::all_of(labels, has_label) &&
-           std::ranges::all_of(fields, has_field);
-  });
+          .storage_class = text_at(volume, "storageClassName"),
+          .node_selector = at(volume, "nodeAffinity.required"),
+          .volume_spec = volume,
+          .claim_spec = at(object, "spec.persistentVolumeClaimSpec"),
+          .status = at(object, "status")};
 }
 
 }  // namespace davit::api

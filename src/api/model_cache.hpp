@@ -4,8 +4,9 @@
 
 #include <optional>
 
+#include "api/object_meta.hpp"
+#include "api/stored_object.hpp"
 #include "base/files.hpp"
-#include "base/object.hpp"
 
 namespace davit::api {
 
@@ -36,8 +37,10 @@ struct ModelCache {
   std::uint64_t size = 0;
   Strings groups;
   std::string account;
-  // Null if there is none.
-  Json storage;
+  bool has_storage = false;
+  // An entry of the Secret storage-config, and fields like an entry's that take precedence.
+  std::string storage_key;
+  Json storage_parameters;
   bool all_files = false;
 
   // Whether it is fetched with what only its namespace has: credentials, or a grant for the address.
@@ -57,24 +60,46 @@ struct ModelCache {
 ModelCache read_cache(const Json& object);
 // Fails for a value other than "true" and "false".
 Result<bool> wants_all_files(const Json& object);
-// The cache that an object's labels say it mounts; no name if none. No label reaches another namespace's.
-ObjectKey cache_used_by(const Json& object);
+// The cache that the labels of an object in `ns` say it mounts; no name if none. No label reaches another namespace's.
+ObjectKey cache_used_by(const std::string& ns, const StringMap& labels);
+
+// Also a LocalModelNamespaceCache.
+struct LocalModelCache {
+  struct Status {
+    std::int64_t available_copies = 0;
+    // By node, as in api::copy_state, or "NotReady".
+    StringMap copy_states;
+  };
+
+  ObjectMeta metadata;
+  ModelCache spec;
+  // What is wrong with the annotation that `spec.all_files` comes from; empty if nothing is.
+  std::string annotation_error;
+  Status status;
+  StoredObject stored;
+
+  static LocalModelCache read(const Json& object);
+};
 
 // Below a node's folder for caches. A copy's volume shows that one model, and no other.
 inline fs::path copies_in(const fs::path& root) { return root / "davit"; }
 inline fs::path volume_of(const fs::path& root, const std::string& copy) { return copies_in(root) / copy / "volume"; }
 
-struct NodeGroup {
-  std::string name;
+struct LocalModelNodeGroup {
+  ObjectMeta metadata;
   std::uint64_t limit = 0;
   // Empty unless its volume is a local or hostPath one.
   fs::path root;
+  std::string storage_class;
+  // These are only ever passed on or compared whole.
   Json node_selector;
+  Json volume_spec;
+  Json claim_spec;
+  Json status;
+
+  static LocalModelNodeGroup read(const Json& object);
+
+  [[nodiscard]] const std::string& name() const { return metadata.key.name; }
 };
-
-NodeGroup read_node_group(const Json& object);
-
-// Whether a NodeSelector, with its nodeSelectorTerms, picks a node.
-bool selects_node(const Json& selector, const Json& node);
 
 }  // namespace davit::api

@@ -29,4 +29,6 @@ struct Node {
   [[nodiscard]] bool is_ready() const { return status.conditions.is_true("Ready"); }
 };
 
+using NodePtr = std::shared_ptr<const Node>;
+
 }  // namespace davit::api

@@ -46,6 +46,12 @@ std::vector<Container> read_containers(const Json::array_t& listed) {
   return containers;
 }
 
+Strings read_pod_ips(const Json::array_t& listed) {
+  Strings ips;
+  for (const Json& each : listed) ips.push_back(text_at(each, "ip"));
+  return ips;
+}
+
 std::vector<ContainerStatus> read_container_statuses(const Json::array_t& listed) {
   std::vector<ContainerStatus> statuses;
   statuses.reserve(listed.size());
@@ -76,6 +82,7 @@ Pod Pod::read(const Json& object) {
           .status = {.phase = text_at(status, "phase"),
                      .message = text_at(status, "message"),
                      .pod_ip = text_at(status, "podIP"),
+                     .pod_ips = read_pod_ips(list_at(status, "podIPs")),
                      .conditions = Conditions::read(object),
                      .init_container_statuses = read_container_statuses(list_at(status, "initContainerStatuses")),
                      .container_statuses = read_container_statuses(list_at(status, "containerStatuses"))},

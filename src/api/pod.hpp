@@ -48,6 +48,8 @@ struct Pod {
     std::string phase;
     std::string message;
     std::string pod_ip;
+    // One for each family of addresses.
+    Strings pod_ips;
     Conditions conditions;
     std::vector<ContainerStatus> init_container_statuses;
     std::vector<ContainerStatus> container_statuses;

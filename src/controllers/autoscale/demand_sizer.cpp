@@ -11,12 +11,12 @@ constexpr int seconds_until_bypassed = 3;
 scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, const RoundInputs& round,
                             bool is_behind_gateway) {
   const PodSummary& pod_summary = workload.target->pod_summary();
-  scaling::Variant variant{name_of(*workload.object), workload.price, workload.scaling.least, workload.scaling.most,
+  scaling::Variant variant{workload.owner->key.name, workload.price, workload.scaling.least, workload.scaling.most,
                            workload.target->desired()};
   variant.ready = std::min(static_cast<int>(pod_summary.serving.size()), variant.desired);
   variant.blocked = std::min(pod_summary.blocked, variant.desired - variant.ready);
   variant.engines = read_engines(workload, round, !is_behind_gateway);
-  for (const kube::Object& pod : pod_summary.serving) variant.pods.push_back(name_of(*pod));
+  for (const api::PodPtr& pod : pod_summary.serving) variant.pods.push_back(pod->metadata.key.name);
   for (const scaling::ReplicaDemand& replica : demand.replicas) {
     // Its share of the pool's cache hits counts as that share of the pool's requests.
     workload.deletion_costs[replica.name] =
@@ -79,7 +79,7 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
   if (round.is_tick && !by_engines) scaler_->observe(demand, variants, metrics_error.empty(), round.now);
 
   // Only a gateway could hold the request that wakes it.
-  const auto created = parse_time(text_at(*first.object, "metadata.creationTimestamp")).value_or(WallTime());
+  const WallTime created = first.owner->creation_timestamp;
   const bool may_sleep =
       is_behind_gateway && (has_been_used_ || WallClock::now() >= created + first.scaling.initial_cooldown);
   const scaling::Decision decision =
@@ -99,7 +99,7 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
         is_behind_gateway ? "the demand that Davit's gateways report, and the engines' metrics"
                           : "the engines' metrics alone; no gateway of Davit's could wake it, so it does not sleep";
   }
-  if (round.is_tick) store_.save(scaler_->learned(), *first.object, round.now);
+  if (round.is_tick) store_.save(scaler_->learned(), *first.owner, round.now);
 }
 
 }  // namespace davit::controllers::autoscale

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controllers/autoscale/learned_store.hpp"
-#include "controllers/autoscale/workload.hpp"
+#include "controllers/autoscale/round_inputs.hpp"
 
 namespace davit::controllers::autoscale {
 

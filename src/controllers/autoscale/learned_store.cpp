@@ -60,14 +60,12 @@ bool LearnedStore::holds(const scaling::Learned& learned) const {
          !differs(learned.speeds, saved_.speeds, 1) && !differs(learned.seats, saved_.seats, 0);
 }
 
-void LearnedStore::save(const scaling::Learned& learned, const Json& owner, TimePoint now) {
+void LearnedStore::save(const scaling::Learned& learned, const api::ObjectMeta& owner, TimePoint now) {
   if (holds(learned) || now < next_write_) return;
   next_write_ = now + least_interval;
   Json object = kube::config_maps.stub(key_);
-  object["metadata"]["ownerReferences"] = {{{"apiVersion", text_at(owner, "apiVersion")},
-                                            {"kind", text_at(owner, "kind")},
-                                            {"name", name_of(owner)},
-                                            {"uid", uid_of(owner)}}};
+  object["metadata"]["ownerReferences"] = {
+      {{"apiVersion", owner.api_version}, {"kind", owner.kind}, {"name", owner.key.name}, {"uid", owner.uid}}};
   object["data"] = {{"model", model_}, {"learned", format_learned(learned)}};
   const Result<Json> written = client_.apply(kube::config_maps, object, "davit");
   if (written) saved_ = learned;

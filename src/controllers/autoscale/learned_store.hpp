@@ -1,6 +1,7 @@
 // Keeps what was learned about a model in a ConfigMap of its namespace, which is written rarely.
 #pragma once
 
+#include "api/object_meta.hpp"
 #include "kube/client.hpp"
 #include "scaling/scaler.hpp"
 
@@ -19,7 +20,7 @@ class LearnedStore {
   // Whether `learned` is close enough to what was last saved.
   [[nodiscard]] bool holds(const scaling::Learned& learned) const;
   // Writes if enough has changed. The ConfigMap goes when `owner` does.
-  void save(const scaling::Learned& learned, const Json& owner, TimePoint now);
+  void save(const scaling::Learned& learned, const api::ObjectMeta& owner, TimePoint now);
 
  private:
   const kube::Client& client_;

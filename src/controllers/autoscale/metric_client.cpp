@@ -14,6 +14,23 @@ namespace {
 
 constexpr Duration engine_interval = 1s;
 
+std::uint16_t metrics_port_of(const api::Pod& pod) {
+  if (const auto port = parse_number<std::uint16_t>(pod.metadata.annotation("prometheus.io/port"))) return *port;
+  std::optional<std::uint16_t> first;
+  for (const api::Container& container : pod.spec.containers) {
+    for (const api::ContainerPort& port : container.ports) {
+      if (port.name == "metrics") return port.container_port;
+      if (!first) first = port.container_port;
+    }
+  }
+  return first.value_or(8000);
+}
+
+std::string metrics_path_of(const api::Pod& pod) {
+  const std::string& path = pod.metadata.annotation("prometheus.io/path");
+  return path.starts_with('/') ? path : "/metrics";
+}
+
 Result<http::Response> send_query(const api::Trigger& trigger, const http::Client& client,
                                   const std::stop_token& stop) {
   http::Request request{.url = fmt::format("{}/api/v1/query?query={}", trigger.address, percent_encode(trigger.query)),
@@ -78,14 +95,13 @@ Poller<double>::Latest MetricClient::read(const api::Trigger& trigger, Duration 
            [this, trigger](const std::stop_token& stop) { return read_trigger(trigger, servers_, stop); });
 }
 
-Poller<scaling::EngineLoad>::Latest MetricClient::read_engine(const kube::Object& pod) {
+Poller<scaling::EngineLoad>::Latest MetricClient::read_engine(const api::PodPtr& pod) {
   if (!loads_) loads_.emplace(8);
   keys_.consider(*pod);
   return loads_->ask(
-      uid_of(*pod) + text_at(*pod, "status.podIP"), engine_interval,
+      pod->metadata.uid + pod->status.pod_ip, engine_interval,
       [this, pod](const std::stop_token& stop) -> Result<scaling::EngineLoad> {
-        const auto port = static_cast<std::uint16_t>(integer_at(*pod, "spec.metricsPort"));
-        const http::Response page = TRY(keys_.scrape(*pod, port, text_at(*pod, "spec.metricsPath"), stop));
+        const http::Response page = TRY(keys_.scrape(*pod, metrics_port_of(*pod), metrics_path_of(*pod), stop));
         if (!page.ok()) return fail(Code::unavailable, "its metrics answer {}", page.status);
         const engines::Reading reading = TRY(engines::read_metrics(page.body));
         if (!reading.waiting || (!reading.running && !reading.cache_usage)) {

@@ -18,8 +18,7 @@ class MetricClient {
   explicit MetricClient(EngineKeys& keys) : keys_(keys) {}
 
   Poller<double>::Latest read(const api::Trigger& trigger, Duration polling);
-  // For a pod that trim_scaled_pod has trimmed.
-  Poller<scaling::EngineLoad>::Latest read_engine(const kube::Object& pod);
+  Poller<scaling::EngineLoad>::Latest read_engine(const api::PodPtr& pod);
   void end_round() { triggers_.end_round(); }
 
  private:

@@ -4,12 +4,14 @@
 #include <set>
 
 #include "api/autoscaling.hpp"
-#include "kube/pod_selections.hpp"
+#include "api/scale.hpp"
+#include "base/recurring.hpp"
+#include "kube/pods_by_selector.hpp"
 
 namespace davit::controllers::autoscale {
 
 struct PodSummary {
-  std::vector<kube::Object> serving;
+  api::Pods serving;
   // Those that cannot be scheduled or keep failing, and those of them that lack only GPUs.
   int blocked = 0;
   int lacking_gpus = 0;
@@ -22,12 +24,9 @@ struct PodSummary {
   std::vector<Duration> starts;
 };
 
-// Keeps what a summary needs of a pod, and how its metrics are read.
-void trim_scaled_pod(Json& pod);
-
 class ScaleTarget {
  public:
-  ScaleTarget(const kube::Client& client, kube::PodSelections& selections, api::ScaleTargetRef reference);
+  ScaleTarget(const kube::Client& client, kube::PodsBySelector& pods, api::ScaleTargetRef reference);
   ScaleTarget(const ScaleTarget&) = delete;
   ScaleTarget& operator=(const ScaleTarget&) = delete;
   ~ScaleTarget();
@@ -36,21 +35,19 @@ class ScaleTarget {
   Result<> refresh(TimePoint now);
   [[nodiscard]] int desired() const { return desired_; }
   [[nodiscard]] const PodSummary& pod_summary() const { return summary_; }
-  // From its pod template; empty if that names none.
-  [[nodiscard]] const std::string& accelerator() const { return accelerator_; }
-  [[nodiscard]] const Json& pod_labels() const { return pod_labels_; }
+  [[nodiscard]] const api::TemplateSummary& pod_template() const { return template_; }
 
-  // If pods must go, those of least worth are marked to go first.
-  Result<> resize(int replicas, const std::function<double(const Json&)>& deletion_costs);
+  // If pods must go, those of least cost are marked to go first. The costs are by name, and zero if absent.
+  Result<> resize(int replicas, const std::map<std::string, double>& deletion_costs = {});
 
  private:
   Result<> locate();
-  void read_template();
+
   Result<> read_scale();
-  void count(const std::vector<kube::Object>& pods);
+  void summarise(const api::Pods& pods);
 
   const kube::Client& client_;
-  kube::PodSelections& selections_;
+  kube::PodsBySelector& pods_;
   api::ScaleTargetRef reference_;
   ObjectKey owner_;
   std::optional<kube::Resource> resource_;
@@ -58,14 +55,28 @@ class ScaleTarget {
   TimePoint read_due_;
   int desired_ = 0;
   std::string selector_;
-  std::string accelerator_;
-  Json pod_labels_;
+  api::TemplateSummary template_;
   size_t pod_count_ = 0;
   // When it last had as many pods as it was asked for.
   TimePoint complete_at_;
   // The uids of those that served at the last summary; no set before the first.
   std::optional<std::set<std::string>> serving_;
   PodSummary summary_;
+};
+
+// The targets of the present round. One that a round does not ask for is dropped at its end.
+class ScaleTargets {
+ public:
+  explicit ScaleTargets(const kube::Client& client);
+
+  // Fails as ScaleTarget::refresh does.
+  Result<ScaleTarget*> resolve(const api::ScaleTargetRef& reference, TimePoint now);
+  void end_round() { targets_.end_round(); }
+
+ private:
+  const kube::Client& client_;
+  kube::PodsBySelector pods_;
+  Recurring<std::string, ScaleTarget> targets_;
 };
 
 }  // namespace davit::controllers::autoscale

@@ -6,7 +6,8 @@ namespace davit::controllers::autoscale {
 namespace {
 
 // The endpoint whose SageMaker metric the trigger asks for, if Davit serves it in the same namespace; else null.
-kube::Object own_endpoint(const api::Trigger& trigger, const std::string& ns, const FindByEndpointName& find) {
+api::EndpointScalingPtr own_endpoint(const api::Trigger& trigger, const std::string& ns,
+                                     const FindByEndpointName& find) {
   const auto name = trigger.dimensions.find("EndpointName");
   const bool is_known = trigger.ns == "AWS/SageMaker" && scaling::InvocationLog::knows(trigger.metric);
   return is_known && name != trigger.dimensions.end() ? find({ns, name->second}) : nullptr;
@@ -23,7 +24,7 @@ scaling::EndpointDemand demand_on(const ObjectKey& endpoint, const RoundInputs& 
 }  // namespace
 
 void drop_unusable_triggers(Workload& workload, const api::Grants& grants, const FindByEndpointName& find) {
-  const std::string& ns = namespace_of(*workload.object);
+  const std::string& ns = workload.owner->key.ns;
   std::erase_if(workload.scaling.triggers, [&](const api::Trigger& trigger) {
     std::string fault = trigger.fault;
     if (fault.empty() && !own_endpoint(trigger, ns, find)) {
@@ -67,8 +68,8 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
     bool is_partial = false;
     const std::uint64_t serial = tracked.serial;
     std::optional<Result<double>> outcome;
-    if (const kube::Object endpoint = own_endpoint(trigger, namespace_of(*workload.object), find)) {
-      outcome = read_counts(tracked, key_of(*endpoint), workload, round);
+    if (const auto endpoint = own_endpoint(trigger, workload.owner->key.ns, find)) {
+      outcome = read_counts(tracked, endpoint->metadata.key, workload, round);
       is_partial =
           round.now - tracked.counting_since < std::min(trigger.period, scaling::InvocationLog::longest_period);
     } else {
@@ -97,12 +98,12 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
                                              [](const auto& load) { return load.running + load.waiting > 0; });
     workload.deletion_costs = std::move(engines.deletion_costs);
     state.has_held_requests =
-        demand_on(key_of(*workload.endpoint), round).held > 0 || (demand.waiting > 0 && demand.replicas.empty());
+        demand_on(workload.endpoint->metadata.key, round).held > 0 || (demand.waiting > 0 && demand.replicas.empty());
     state.is_in_use = demand.is_active() || at_work || !engines.metrics_error.empty() || round.reports.silent > 0;
     state.is_starting = state.ready == 0 && pod_summary.blocked < state.desired;
     workload.has_waiting_requests = demand.waiting > 0;
   }
-  const auto created = parse_time(text_at(*workload.object, "metadata.creationTimestamp")).value_or(WallTime());
+  const WallTime created = workload.owner->creation_timestamp;
   const TimePoint earliest_sleep = round.now + (created + scaling.initial_cooldown - WallClock::now());
   const auto proposal = rule_.propose(
       readings, are_fresh, state,

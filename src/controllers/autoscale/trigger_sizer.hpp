@@ -1,16 +1,16 @@
 // Sizes one workload on the triggers of its autoScalingSpec.
 #pragma once
 
-#include "controllers/autoscale/workload.hpp"
+#include "controllers/autoscale/round_inputs.hpp"
 #include "scaling/invocation_log.hpp"
 #include "scaling/trigger_rule.hpp"
 
 namespace davit::controllers::autoscale {
 
 // The endpoint of a namespace that has an endpointName; null if there is none.
-using FindByEndpointName = std::function<kube::Object(const ObjectKey&)>;
+using FindByEndpointName = std::function<api::EndpointScalingPtr(const ObjectKey&)>;
 
-// Moves the triggers that are malformed or not granted to the workload's faults.
+// Moves the triggers that are malformed or not granted to the workload's warnings.
 void drop_unusable_triggers(Workload& workload, const api::Grants& grants, const FindByEndpointName& find);
 
 class TriggerSizer {

@@ -1,15 +1,16 @@
 // One target that Davit sizes, the object that asks for that, and what one round has made of it.
 #pragma once
 
-#include "controllers/autoscale/demand_feed.hpp"
-#include "controllers/autoscale/metric_client.hpp"
+#include "api/autoscalers.hpp"
 #include "controllers/autoscale/scale_target.hpp"
 
 namespace davit::controllers::autoscale {
 
 struct Workload {
-  // An endpoint, or a VariantAutoscaling.
-  kube::Object object;
+  // Of the endpoint or the VariantAutoscaling that asks.
+  std::shared_ptr<const api::ObjectMeta> owner;
+  // Null if an endpoint asks.
+  api::VariantAutoscalingPtr variant;
   api::ScaleTargetRef reference;
   std::string model;
   // A variant's fields are given in these terms too.
@@ -17,7 +18,7 @@ struct Workload {
   api::ScalingSettings settings;
   double price = 10;
   // The endpoint that the target belongs to; null if there is none.
-  kube::Object endpoint;
+  api::EndpointScalingPtr endpoint;
   // Another autoscaler of the target, to which its count is left; empty if there is none.
   std::string foreign_scaler;
   // What is wrong with its settings, and is worked around.
@@ -39,36 +40,12 @@ struct Workload {
   // By pod. The least is the first to go.
   std::map<std::string, double> deletion_costs;
 
-  [[nodiscard]] bool is_variant() const { return text_at(*object, "kind") == "VariantAutoscaling"; }
+  [[nodiscard]] ObjectKey model_key() const { return {owner->key.ns, model}; }
+  // The template's, or else that of llm-d's label.
+  [[nodiscard]] const std::string& accelerator() const {
+    if (target != nullptr && !target->pod_template().accelerator.empty()) return target->pod_template().accelerator;
+    return owner->label("inference.optimization/acceleratorName");
+  }
 };
-
-// The caches that say what is to be sized.
-struct ScalingSpecs {
-  std::vector<kube::Object> variants;
-  // Those with an autoScalingSpec whose models are awake. Each model's oldest comes first.
-  std::vector<kube::Object> endpoints;
-  std::vector<kube::Object> foreign_scalers;
-  std::function<kube::Object(const ObjectKey&)> find_endpoint;
-};
-
-// A target's count belongs to the first of another autoscaler, its oldest VariantAutoscaling, and its autoScalingSpec.
-std::vector<Workload> list_workloads(const ScalingSpecs& specs);
-
-// What all that is sized in one round have in common.
-struct RoundInputs {
-  TimePoint now;
-  // Once a second. Other rounds only answer a held request, and take no sample.
-  bool is_tick = false;
-  GatewayReports reports;
-  MetricClient& metric_client;
-
-  // All that the gateways report of the pools that hold any of these; empty if there is none.
-  [[nodiscard]] std::optional<scaling::Demand> demand_for(std::span<Workload* const> workloads) const;
-  // Empty unless a gateway is silent.
-  [[nodiscard]] std::string silence() const;
-};
-
-// The loads of a workload's serving pods. It sets `metrics_error` if one that matters cannot be read.
-std::vector<scaling::EngineLoad> read_engines(Workload& workload, const RoundInputs& round, bool are_required);
 
 }  // namespace davit::controllers::autoscale

@@ -1,5 +1,6 @@
 #include "controllers/cache/catalogue.hpp"
 
+#include "api/node_selector.hpp"
 #include "api/validation.hpp"
 #include "weights/choice.hpp"
 #include "weights/record.hpp"
@@ -7,11 +8,11 @@
 namespace davit::controllers::cache {
 namespace {
 
-void trim_node(Json& node) {
-  const Json ready{{"type", "Ready"}, {"status", text_at(condition_of(node, "Ready"), "status")}};
-  node["status"] = {{"conditions", Json::array({ready})}};
-  node.erase("spec");
-  node["metadata"].erase("annotations");
+api::Conditions only_ready(bool is_ready) { return {{{.type = "Ready", .status = is_ready}}}; }
+
+void trim_node(api::Node& node) {
+  node.metadata.annotations.clear();
+  node.status = {.conditions = only_ready(node.is_ready())};
 }
 
 // Only a listing that has left something out is of interest.
@@ -41,34 +42,20 @@ bool lacks_any(const weights::Listing& cached, const std::string& rest, const we
 
 }  // namespace
 
-Json Match::marks(const std::string& claim_name) const {
-  Json metadata{{"labels", {{api::cache_label, cache.key.name}}},
-                {"annotations", {{api::cache_uri_annotation, cache.uri}, {api::cache_claim_annotation, claim_name}}}};
-  set_unless_empty(metadata["labels"], std::string(api::cache_namespace_label), cache.key.ns);
-  return metadata;
-}
-
-Json Match::volume(const std::string& name, const fs::path& local_root) const {
-  if (local_root.empty()) {
-    return {{"name", name}, {"persistentVolumeClaim", {{"claimName", endpoint_claim()}, {"readOnly", true}}}};
-  }
-  return {
-      {"name", name},
-      {"hostPath", {{"path", api::volume_of(local_root, cache.copy_name()).native()}, {"type", "DirectoryOrCreate"}}}};
-}
-
 Catalogue::Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_namespace)
-    : caches_(client, kube::model_cache_kinds, {.on_change = std::bind_front(&Catalogue::notify, this)}),
-      groups_(client, kube::node_groups, {.on_change = std::bind_front(&Catalogue::notify, this)}),
+    : caches_(client, kube::model_cache_kinds,
+              {.on_change = [this](const api::LocalModelCache& cache) { notify({cache.metadata.kind, &cache.spec}); }}),
+      groups_(client, kube::node_groups,
+              {.on_change = [this](const auto& /*group*/) { notify({kube::node_groups.kind}); }}),
       listings_(client, kube::config_maps,
                 {.query = {agent_namespace, std::string(api::copy_label)},
-                 .on_change = std::bind_front(&Catalogue::notify, this),
+                 .on_change = [this](const Json& /*config_map*/) { notify({kube::config_maps.kind}); },
                  .index = [](const Json& config_map) { return Strings{label_of(config_map, api::copy_label)}; },
                  .trim = trim_listing}),
       nodes_(client, kube::only_if(has_nodes, {kube::nodes}),
-             {.on_change = std::bind_front(&Catalogue::notify, this), .trim = trim_node}) {}
+             {.on_change = [this](const api::Node& /*node*/) { notify({kube::nodes.kind}); }, .trim = trim_node}) {}
 
-Catalogue::Subscription Catalogue::subscribe(std::function<void(const Json&)> on_change) {
+Catalogue::Subscription Catalogue::subscribe(std::function<void(const Change&)> on_change) {
   const std::scoped_lock lock(mutex_);
   return {nullptr, [this, entry = subscribers_.insert(subscribers_.end(), std::move(on_change))](void* /*nothing*/) {
             const std::scoped_lock leaving(mutex_);
@@ -76,15 +63,15 @@ Catalogue::Subscription Catalogue::subscribe(std::function<void(const Json&)> on
           }};
 }
 
-void Catalogue::notify(const Json& object) const {
+void Catalogue::notify(const Change& change) const {
   const std::scoped_lock lock(mutex_);
-  for (const auto& subscriber : subscribers_) subscriber(object);
+  for (const auto& subscriber : subscribers_) subscriber(change);
 }
 
-std::vector<const kube::Cache*> Catalogue::watches() const {
-  std::vector<const kube::Cache*> all = caches_.caches();
+std::vector<const kube::Informer*> Catalogue::informers() const {
+  std::vector<const kube::Informer*> all = caches_.informers();
   all.insert(all.end(), {&groups_, &listings_});
-  std::ranges::copy(nodes_.caches(), std::back_inserter(all));
+  std::ranges::copy(nodes_.informers(), std::back_inserter(all));
   return all;
 }
 
@@ -92,57 +79,53 @@ std::string Catalogue::describe_left_out(const api::ModelCache& cache) const {
   return weights::describe_left_out(listing_of(listings_, cache));
 }
 
-std::vector<kube::Object> Catalogue::nodes() const {
+std::vector<api::NodePtr> Catalogue::nodes() const {
   if (!nodes_.caches().empty()) return nodes_.caches().front()->all();
-  Json machine = kube::nodes.stub({.name = std::string(api::local_node)});
-  machine["status"]["conditions"].push_back({{"type", "Ready"}, {"status", "True"}});
-  return {std::make_shared<const Json>(std::move(machine))};
+  api::Node machine{.metadata = {.key = {.name = std::string(api::local_node)}},
+                    .status = {.conditions = only_ready(true)}};
+  return {std::make_shared<const api::Node>(std::move(machine))};
 }
 
-std::vector<kube::Object> Catalogue::members_of(const Json& group) const {
-  std::vector<kube::Object> members = nodes();
+std::vector<api::NodePtr> Catalogue::members_of(const api::LocalModelNodeGroup& group) const {
+  std::vector<api::NodePtr> members = nodes();
   if (nodes_.caches().empty()) return members;
-  const Json selector = api::read_node_group(group).node_selector;
-  std::erase_if(members, [&](const kube::Object& node) { return !api::selects_node(selector, *node); });
+  std::erase_if(members, [&](const api::NodePtr& node) { return !api::selects_node(group.node_selector, *node); });
   return members;
 }
 
 std::optional<Match> Catalogue::match(const Request& request) const {
-  if (at(request.user, "metadata.annotations").contains(api::no_cache_annotation)) return std::nullopt;
-  Json marked{{"metadata", members_at(request.marked, "metadata")}};
-  marked["metadata"]["namespace"] = namespace_of(request.user);
-  const ObjectKey kept = api::cache_used_by(marked);
-
-  std::vector<kube::Object> candidates = caches_.all();
-  std::ranges::stable_sort(candidates, {}, [&](const kube::Object& object) {
-    return std::pair(key_of(*object) != kept, namespace_of(*object).empty());
+  if (request.user.annotations.contains(api::no_cache_annotation)) return std::nullopt;
+  auto candidates = caches_.all();
+  std::ranges::stable_sort(candidates, {}, [&](const auto& cache) {
+    return std::pair(cache->metadata.key != request.current.cache, cache->metadata.key.ns.empty());
   });
-  for (const kube::Object& object : candidates) {
-    if (auto found = match_one(request, *object, key_of(*object) == kept)) return found;
+  for (const auto& cache : candidates) {
+    if (auto found = match_one(request, *cache)) return found;
   }
   return std::nullopt;
 }
 
-std::optional<Match> Catalogue::match_one(const Request& request, const Json& object, bool is_kept) const {
-  const api::ModelCache cache = api::read_cache(object);
+std::optional<Match> Catalogue::match_one(const Request& request, const api::LocalModelCache& object) const {
+  const api::ModelCache& cache = object.spec;
+  const CurrentMount& current = request.current;
   const std::optional<std::string> rest = cache.rest_of(request.uri);
-  const bool is_visible = cache.key.ns.empty() || cache.key.ns == namespace_of(request.user);
-  const bool is_open =
-      !is_deleting(object) && (!request.needs_copy || integer_at(object, "status.copies.available") > 0);
-  if (!rest || !is_visible || !(is_kept || is_open) || !api::is_label_value(cache.key.name)) return std::nullopt;
+  const bool is_current = cache.key == current.cache;
+  const bool is_visible = cache.key.ns.empty() || cache.key.ns == request.user.key.ns;
+  const bool is_open = !object.metadata.is_deleting() && (!request.needs_copy || object.status.available_copies > 0);
+  if (!rest || !is_visible || !(is_current || is_open) || !api::is_label_value(cache.key.name)) return std::nullopt;
   if (lacks_any(listing_of(listings_, cache), *rest, request.needs)) return std::nullopt;
 
-  const std::string& asked = annotation_of(request.user, api::node_group_annotation);
-  const std::string& kept_claim = annotation_of(request.marked, api::cache_claim_annotation);
+  const std::string& asked = request.user.annotation(api::node_group_annotation);
   std::optional<Match> found;
   for (const std::string& name : cache.groups) {
-    const kube::Object group = groups_.get({.name = name});
+    const auto group = groups_.get({.name = name});
     if (!group || (!asked.empty() && name != asked)) continue;
     Match candidate{cache, name, *rest};
-    const bool is_kept_group = is_kept && (kept_claim == candidate.claim() || kept_claim == candidate.endpoint_claim());
+    const bool is_current_group =
+        is_current && (current.claim == candidate.claim() || current.claim == candidate.endpoint_claim());
     // Nodes come and go, and move no user whose own demands are what they were.
-    if (is_kept_group && request.node_selector == at(at(request.marked, "spec"), required_nodes)) return candidate;
-    const bool suits = std::ranges::any_of(members_of(*group), [&](const kube::Object& node) {
+    if (is_current_group && request.node_selector == current.node_selector) return candidate;
+    const bool suits = std::ranges::any_of(members_of(*group), [&](const api::NodePtr& node) {
       return request.node_selector.is_null() || api::selects_node(request.node_selector, *node);
     });
     if (!found && (suits || !asked.empty())) found = candidate;

@@ -4,6 +4,7 @@
 #include "controllers/cache/catalogue.hpp"
 #include "controllers/cache/credential_secrets.hpp"
 #include "controllers/cache/status.hpp"
+#include "controllers/cache/users.hpp"
 #include "controllers/cache/volumes.hpp"
 #include "kube/control_loop.hpp"
 
@@ -18,8 +19,11 @@ class Controller {
   // What one pass has seen, and what it wants of each node.
   struct Plan {
     NodeStates nodes;
+    // Those that are staying.
+    std::vector<api::ModelCache> caches;
     // By group.
     std::map<std::string, Strings> members;
+    // By node.
     std::map<std::string, Json::array_t> models;
     std::map<std::string, std::set<std::string>> holder_labels;
     // One object's failure keeps no other waiting.
@@ -28,24 +32,26 @@ class Controller {
     void note(Result<> each);
   };
 
-  [[nodiscard]] std::function<void(const Json&)> on_change();
-  [[nodiscard]] std::vector<const kube::Cache*> watches() const;
+  void enqueue();
+  [[nodiscard]] std::vector<const kube::Informer*> informers() const;
   Result<> reconcile();
   [[nodiscard]] Plan start_plan() const;
-  [[nodiscard]] Result<> label_service(const Json& service) const;
+  void reconcile_cache(const api::LocalModelCache& object, Plan& plan);
   [[nodiscard]] Observed observe(const api::ModelCache& cache, const Plan& plan) const;
   Result<> ensure_claims(const api::ModelCache& cache, const Observed& observed);
-  [[nodiscard]] Result<> report(const Json& object, const Observed& observed, const Plan& plan) const;
-  [[nodiscard]] Result<> update_node(const Json& node, Plan& plan) const;
+  [[nodiscard]] Result<> update_status(const api::LocalModelCache& cache, const Observed& observed,
+                                       const Plan& plan) const;
+  [[nodiscard]] Result<> assign_models(const std::string& node, const Plan& plan) const;
+  [[nodiscard]] Result<> label_node(const api::Node& node, Plan& plan) const;
+  [[nodiscard]] Result<> update_group(const api::LocalModelNodeGroup& group, Plan& plan) const;
 
   const kube::Client& client_;
   Options options_;
   const Catalogue& catalogue_;
   kube::WorkQueue queue_;
   Catalogue::Subscription subscription_;
-  kube::Cache local_nodes_;
-  kube::Caches services_;
-  kube::Caches workloads_;
+  kube::CacheOf<api::LocalModelNode> local_nodes_;
+  Users users_;
   CredentialSecrets credentials_;
   std::unique_ptr<Volumes> volumes_;
   kube::ControlLoop loop_;

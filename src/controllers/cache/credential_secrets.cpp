@@ -20,7 +20,7 @@ CredentialSecrets::CredentialSecrets(const kube::Client& client, const Options& 
                {.query = {options.agent_namespace, std::string(api::copy_label)}, .on_change = on_change}),
       listings_(listings) {}
 
-std::vector<const kube::Cache*> CredentialSecrets::watches() const { return {&secrets_}; }
+std::vector<const kube::Informer*> CredentialSecrets::informers() const { return {&secrets_}; }
 
 Result<api::DownloadCredentials> CredentialSecrets::ensure(const api::ModelCache& cache) {
   Entry& entry = entries_[cache.credentials_secret()];

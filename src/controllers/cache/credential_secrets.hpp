@@ -16,7 +16,7 @@ class CredentialSecrets {
   CredentialSecrets(const kube::Client& client, const Options& options, const kube::Cache& listings,
                     const std::function<void(const Json&)>& on_change);
 
-  [[nodiscard]] std::vector<const kube::Cache*> watches() const;
+  [[nodiscard]] std::vector<const kube::Informer*> informers() const;
   Result<api::DownloadCredentials> ensure(const api::ModelCache& cache);
   Result<> keep_only(const std::vector<api::ModelCache>& caches);
 

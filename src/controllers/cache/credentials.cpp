@@ -39,12 +39,12 @@ class CredentialResolver {
 
   Result<StringMap> run(const std::vector<Json>& containers) {
     if (!is_namespaced()) TRY(add_container(containers));
-    if (!text_at(cache_.storage, "key").empty()) {
+    if (!cache_.storage_key.empty()) {
       TRY(add_storage_entry());
     } else if (!cache_.account.empty()) {
       TRY(add_account());
     }
-    TRY(add_storage_fields(at(cache_.storage, "parameters")));
+    TRY(add_storage_fields(cache_.storage_parameters));
     if (is_namespaced()) TRY(check_addresses());
     return variables_;
   }
@@ -145,7 +145,7 @@ class CredentialResolver {
   }
 
   Result<> add_storage_entry() {
-    const std::string& key = text_at(cache_.storage, "key");
+    const std::string& key = cache_.storage_key;
     const auto read_entry = [&]() -> Result<Json> {
       const std::string text = entry_of(TRY(get(kube::secrets, "storage-config")), key);
       if (text.empty()) return fail(Code::not_found, "the Secret storage-config in {} has no \"{}\"", ns_, key);

@@ -11,8 +11,10 @@ namespace state = api::copy_state;
 constexpr std::uint64_t percent_step = 5;
 
 api::NodeReport::Model details_on(const NodeState& node, const api::ModelCache& cache) {
-  const auto found = node.report.models.find(cache.key.text());
-  return found == node.report.models.end() ? api::NodeReport::Model() : found->second;
+  if (!node.local) return {};
+  const auto& models = node.local->report.models;
+  const auto found = models.find(cache.key.text());
+  return found == models.end() ? api::NodeReport::Model() : found->second;
 }
 
 std::string and_others(const std::string& first, size_t count) {
@@ -72,8 +74,7 @@ Summary summarise_nodes(const api::ModelCache& cache, const Observed& observed, 
 }  // namespace
 
 std::string state_on(const NodeState& node, const api::ModelCache& cache) {
-  const std::string reported =
-      node.local ? text_at(member(at(*node.local, "status.modelStatus"), cache.key.text())) : "";
+  const std::string reported = node.local ? value_of(node.local->model_status, cache.key.text()) : "";
   // The state of an earlier cache of this name says nothing about this one.
   const std::string copy = details_on(node, cache).copy;
   if (!reported.starts_with("Model") || (!copy.empty() && copy != cache.copy_name())) {
@@ -92,36 +93,34 @@ Json render_status(const api::ModelCache& cache, const Observed& observed, const
     if (reached == state::downloaded) count("available");
     if (reached == state::failed) count("failed");
   }
-  for (const kube::Object& user : observed.users) {
-    const Json name{{"namespace", namespace_of(*user)}, {"name", name_of(*user)}};
-    if (text_at(*user, "kind") == "InferenceService") status["inferenceServices"].push_back(name);
-    if (text_at(*user, "kind") == "LLMInferenceService") status["llmInferenceServices"].push_back(name);
+  for (const api::CacheUserPtr& user : observed.users) {
+    const Json name{{"namespace", user->metadata.key.ns}, {"name", user->metadata.key.name}};
+    if (user->metadata.kind == "InferenceService") status["inferenceServices"].push_back(name);
+    if (user->metadata.kind == "LLMInferenceService") status["llmInferenceServices"].push_back(name);
   }
   return status;
 }
 
-Summary summarise(const Json& object, const Observed& observed, const NodeStates& nodes) {
-  if (is_deleting(object) && !observed.users.empty()) {
-    const Json& user = *observed.users.front();
-    return {"InUse", fmt::format("it is kept while the {} {} uses it", text_at(user, "kind"), key_of(user).text()),
-            true};
+Summary summarise(const api::LocalModelCache& cache, const Observed& observed, const NodeStates& nodes) {
+  if (cache.metadata.is_deleting() && !observed.users.empty()) {
+    const api::ObjectMeta& user = observed.users.front()->metadata;
+    return {"InUse", fmt::format("it is kept while the {} {} uses it", user.kind, user.key.text()), true};
   }
   if (!observed.missing_groups.empty()) {
     return {"GroupMissing", "there is no LocalModelNodeGroup " + join(observed.missing_groups, " or "), true};
   }
-  if (const Result<bool> all = api::wants_all_files(object); !all) {
-    return {"InvalidAnnotation", all.error().text(), true};
-  }
+  if (!cache.annotation_error.empty()) return {"InvalidAnnotation", cache.annotation_error, true};
   if (!observed.refusal.empty()) return {"Refused", observed.refusal, true};
   if (!observed.claim_error.empty()) return {"ClaimFailed", observed.claim_error, true};
   if (observed.placement.empty()) return {"NoNodes", "no node has what its groups' nodeAffinity requires", true};
-  return summarise_nodes(api::read_cache(object), observed, nodes);
+  return summarise_nodes(cache.spec, observed, nodes);
 }
 
 Json render_group_status(const std::string& group, const Strings& members, const NodeStates& nodes) {
   std::optional<api::NodeReport::Group> worst;
   for (const std::string& name : members) {
-    const auto& groups = nodes.at(name).report.groups;
+    if (!nodes.at(name).local) continue;
+    const auto& groups = nodes.at(name).local->report.groups;
     const auto use = groups.find(group);
     if (use == groups.end()) continue;
     const api::NodeReport::Group so_far = worst.value_or(use->second);

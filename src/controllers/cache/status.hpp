@@ -1,17 +1,15 @@
 // What is said about a cache and a node group, from what their nodes report.
 #pragma once
 
-#include "api/cache_messages.hpp"
-#include "api/model_cache.hpp"
-#include "kube/cache.hpp"
+#include "api/cache_user.hpp"
+#include "api/local_model_node.hpp"
 
 namespace davit::controllers::cache {
 
 struct NodeState {
   bool is_ready = false;
-  // Its LocalModelNode; may be null.
-  kube::Object local;
-  api::NodeReport report;
+  // May be null.
+  std::shared_ptr<const api::LocalModelNode> local;
 };
 using NodeStates = std::map<std::string, NodeState>;
 
@@ -20,7 +18,7 @@ struct Observed {
   StringMap placement;
   Strings missing_groups;
   // Services, Deployments and pods that mount it.
-  std::vector<kube::Object> users;
+  std::vector<api::CacheUserPtr> users;
   std::string refusal;
   // Why a claim could not be made.
   std::string claim_error;
@@ -39,7 +37,7 @@ struct Summary {
 std::string state_on(const NodeState& node, const api::ModelCache& cache);
 
 Json render_status(const api::ModelCache& cache, const Observed& observed, const NodeStates& nodes);
-Summary summarise(const Json& object, const Observed& observed, const NodeStates& nodes);
+Summary summarise(const api::LocalModelCache& cache, const Observed& observed, const NodeStates& nodes);
 // Null until a member has reported.
 Json render_group_status(const std::string& group, const Strings& members, const NodeStates& nodes);
 

@@ -17,14 +17,15 @@ Json labelled(const kube::Resource& resource, const ObjectKey& key, const std::s
   return object;
 }
 
-Json render_volume(const std::string& name, const ObjectKey& claim, const std::string& copy, const Json& group) {
-  Json volume = labelled(kube::volumes, {.name = name}, copy, at(group, "spec.persistentVolumeSpec"));
+Json render_volume(const std::string& name, const ObjectKey& claim, const std::string& copy,
+                   const api::LocalModelNodeGroup& group) {
+  Json volume = labelled(kube::volumes, {.name = name}, copy, group.volume_spec);
   Json& spec = volume["spec"];
   spec["claimRef"] = {{"namespace", claim.ns}, {"name", claim.name}};
   spec["persistentVolumeReclaimPolicy"] = "Retain";
   // Only a local volume can be made read-only whatever a pod asks for.
   spec.erase("hostPath");
-  spec["local"] = {{"path", api::volume_of(api::read_node_group(group).root, copy).native()}};
+  spec["local"] = {{"path", api::volume_of(group.root, copy).native()}};
   spec["mountOptions"] = {"ro"};
   return volume;
 }
@@ -36,7 +37,7 @@ Volumes::Volumes(const kube::Client& client, const std::function<void(const Json
       claims_(client, kube::volume_claims, {.query = {.labels = std::string(api::copy_label)}, .on_change = on_change}),
       volumes_(client, kube::volumes, {.query = {.labels = std::string(api::copy_label)}, .on_change = on_change}) {}
 
-Result<> Volumes::ensure(const ObjectKey& claim, const api::ModelCache& cache, const Json& group) {
+Result<> Volumes::ensure(const ObjectKey& claim, const api::ModelCache& cache, const api::LocalModelNodeGroup& group) {
   const std::string copy = cache.copy_name();
   if (wanted_.try_emplace(claim, copy).first->second != copy) {
     return fail(Code::already_exists, "another cache's claim is called {} too", claim.text())
@@ -58,9 +59,9 @@ Result<> Volumes::ensure(const ObjectKey& claim, const api::ModelCache& cache, c
   const Result<Json> made = client_.create(kube::volumes, render_volume(name, claim, copy, group));
   if (!made && made.error().code != Code::already_exists) return fail(made.error());
   if (existing) return {};
-  Json object = labelled(kube::volume_claims, claim, copy, at(group, "spec.persistentVolumeClaimSpec"));
+  Json object = labelled(kube::volume_claims, claim, copy, group.claim_spec);
   object["spec"]["volumeName"] = name;
-  object["spec"].emplace("storageClassName", text_at(group, "spec.persistentVolumeSpec.storageClassName"));
+  object["spec"].emplace("storageClassName", group.storage_class);
   TRY(client_.create(kube::volume_claims, object));
   return {};
 }

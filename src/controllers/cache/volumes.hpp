@@ -13,10 +13,10 @@ class Volumes {
  public:
   Volumes(const kube::Client& client, const std::function<void(const Json&)>& on_change);
 
-  [[nodiscard]] std::vector<const kube::Cache*> watches() const { return {&claims_, &volumes_}; }
+  [[nodiscard]] std::vector<const kube::Informer*> informers() const { return {&claims_, &volumes_}; }
 
   // A claim that KServe made is left as it is.
-  Result<> ensure(const ObjectKey& claim, const api::ModelCache& cache, const Json& group);
+  Result<> ensure(const ObjectKey& claim, const api::ModelCache& cache, const api::LocalModelNodeGroup& group);
   // Removes what has not been asked for since the last call. Only the objects go; the files are the agents' business.
   Result<> end_round();
 

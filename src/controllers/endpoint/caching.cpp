@@ -11,9 +11,9 @@ std::optional<cache::Match> find_cache(const cache::Catalogue& catalogue, const 
                                        bool is_serving) {
   if (!is_fetched(inputs) || has_users_volume(inputs) || has_own_loader(inputs)) return std::nullopt;
   std::optional<cache::Match> match =
-      catalogue.match({.user = inputs.object,
+      catalogue.match({.user = api::ObjectMeta::read(inputs.object),
                        .uri = source_uri(inputs.endpoint.source),
-                       .marked = memo.wanted,
+                       .current = cache::CurrentMount::of_template(inputs.endpoint.key.ns, memo.wanted),
                        .needs_copy = is_serving,
                        .node_selector = at(render_placement(inputs), cache::required_nodes),
                        .needs = needs_of(inputs)});

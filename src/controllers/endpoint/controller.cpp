@@ -119,22 +119,22 @@ void Controller::on_endpoint_change(const Json& object) {
 void Controller::on_child_change(const Json& child) { queue_.add(endpoint_of(child)); }
 
 // A change of nodes matters only where it changes a cache's status too.
-void Controller::on_catalogue_change(const Json& object) {
-  if (text_at(object, "kind") == kube::nodes.kind) return;
-  const api::ModelCache cache = api::read_cache(object);
+void Controller::on_catalogue_change(const cache::Catalogue::Change& change) {
+  if (change.kind == kube::nodes.kind) return;
+
   for (const ObjectKey& key : endpoints_.keys()) {
     const kube::Object endpoint = endpoints_.get(key);
     if (!endpoint) continue;
-    const bool is_concerned = cache.uri.empty()
+    const bool is_concerned = change.cache == nullptr
                                   ? !text_at(condition_of(*endpoint, "ModelCached"), "type").empty()
-                                  : cache.rest_of(source_uri(api::read_endpoint(*endpoint).source)).has_value();
+                                  : change.cache->rest_of(source_uri(api::read_endpoint(*endpoint).source)).has_value();
     if (is_concerned) queue_.add(key);
   }
 }
 
-std::vector<const kube::Cache*> Controller::watches() const {
-  std::vector<const kube::Cache*> all =
-      catalogue_ == nullptr ? std::vector<const kube::Cache*>() : catalogue_->watches();
+std::vector<const kube::Informer*> Controller::watches() const {
+  std::vector<const kube::Informer*> all =
+      catalogue_ == nullptr ? std::vector<const kube::Informer*>() : catalogue_->informers();
   all.insert(all.end(), {&endpoints_, &pods_, &deployments_.cache()});
   return all;
 }

@@ -27,8 +27,8 @@ class Controller {
   std::map<std::string, Children> watch_companions();
   void on_endpoint_change(const Json& object);
   void on_child_change(const Json& child);
-  void on_catalogue_change(const Json& object);
-  [[nodiscard]] std::vector<const kube::Cache*> watches() const;
+  void on_catalogue_change(const cache::Catalogue::Change& change);
+  [[nodiscard]] std::vector<const kube::Informer*> watches() const;
 
   Result<> reconcile(const ObjectKey& key);
   Result<> converge(const Json& object, Observed& observed, Attempt& attempt);

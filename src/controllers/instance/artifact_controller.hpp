@@ -1,6 +1,8 @@
 // Resolves ModelArtifacts, and has those on a hub delivered by a cache once an Instance wants them.
 #pragma once
 
+#include "api/instance.hpp"
+#include "api/model_artifact.hpp"
 #include "controllers/cache/catalogue.hpp"
 #include "controllers/instance/options.hpp"
 #include "kube/kind_loop.hpp"
@@ -16,35 +18,32 @@ struct ModelVolume {
   bool is_cached = false;
 };
 
-// The artifacts that an Instance mounts, as NAMESPACE/NAME.
-Strings artifacts_of(const Json& instance);
-
 class ArtifactController {
  public:
-  // `instances` is indexed by `artifacts_of`. The catalogue is null where caches are not served.
-  ArtifactController(const kube::Client& client, const Options& options, const kube::Cache& instances,
-                     const cache::Catalogue* catalogue, std::function<void(const Json&)> on_change);
+  // `instances` is indexed by the artifacts' keys. The catalogue is null where caches are not served.
+  ArtifactController(const kube::Client& client, const Options& options, const kube::CacheOf<api::Instance>& instances,
+                     const cache::Catalogue* catalogue, std::function<void(const api::ModelArtifact&)> on_change);
 
   // `placement` is the NodeSelectorTerm of the pod that will mount it. Fails with Code::conflict while it must wait.
   [[nodiscard]] Result<ModelVolume> volume_for(const ObjectKey& key, const Json& placement) const;
   void revisit(const ObjectKey& key) { loop_.revisit(key); }
-  [[nodiscard]] const kube::Cache& cache() const { return loop_.cache(); }
+  [[nodiscard]] const kube::CacheOf<api::ModelArtifact>& cache() const { return loop_.cache(); }
 
  private:
-  [[nodiscard]] Result<Duration> reconcile(const Json& artifact);
+  [[nodiscard]] Result<Duration> reconcile(const api::ModelArtifact& artifact);
   // Null while the hub is being asked.
-  [[nodiscard]] Result<Json> resolve(const Json& artifact);
-  [[nodiscard]] Result<Json> ask_hub(const Json& artifact, const std::stop_token& stop) const;
-  [[nodiscard]] Result<std::string> read_token(const Json& artifact) const;
-  [[nodiscard]] Result<std::string> choose_group(const Json& artifact, const Json& placement) const;
-  [[nodiscard]] Result<cache::Match> ensure_cache(const Json& artifact, const Json& placement) const;
+  [[nodiscard]] Result<Json> resolve(const api::ModelArtifact& artifact);
+  [[nodiscard]] Result<Json> ask_hub(const api::ModelArtifact& artifact, const std::stop_token& stop) const;
+  [[nodiscard]] Result<std::string> read_token(const api::ModelArtifact& artifact) const;
+  [[nodiscard]] Result<std::string> choose_group(const api::ModelArtifact& artifact, const Json& placement) const;
+  [[nodiscard]] Result<cache::Match> ensure_cache(const api::ModelArtifact& artifact, const Json& placement) const;
 
   const kube::Client& client_;
   const Options& options_;
-  const kube::Cache& instances_;
+  const kube::CacheOf<api::Instance>& instances_;
   const cache::Catalogue* catalogue_;
   kube::Lookups lookups_{[](const ObjectKey& /*key*/) {}};
-  kube::KindLoop loop_;
+  kube::SimpleController<api::ModelArtifact> loop_;
 };
 
 }  // namespace davit::controllers::instance

@@ -66,7 +66,8 @@ BackingObjects::BackingObjects(const kube::Client& client, const Options& option
 Result<Duration> BackingObjects::reconcile_public_key(const Json& key) const {
   std::string lines = decode_text(text_at(key, "spec.data")) + '\n';
   std::erase(lines, '\r');
-  TRY(keep_child(client_, kube::secrets, key_of(key), key, {{"data", {{"authorized_keys", to_base64(lines)}}}}));
+  TRY(keep_child(client_, kube::secrets, key_of(key), api::ObjectMeta::read(key),
+                 {{"data", {{"authorized_keys", to_base64(lines)}}}}));
   return repair_interval;
 }
 
@@ -82,7 +83,8 @@ Result<Duration> BackingObjects::reconcile_pull_secret(const Json& secret) const
   set_unless_empty(entry, "email", at(spec, "email"));
   const std::string config = to_text({{"auths", {{text_at(spec, "registry"), entry}}}});
   const Json content{{"type", "kubernetes.io/dockerconfigjson"}, {"data", {{".dockerconfigjson", to_base64(config)}}}};
-  if (const auto kept = keep_child(client_, kube::secrets, key_of(secret), secret, content); !kept) {
+  if (const auto kept = keep_child(client_, kube::secrets, key_of(secret), api::ObjectMeta::read(secret), content);
+      !kept) {
     return fail(kept.error()).within("the password is still in this object");
   }
   TRY(remove_fields(client_, pull_secrets, secret, {"spec.registry", "spec.username", "spec.password", "spec.email"}));
@@ -96,8 +98,8 @@ Result<Duration> BackingObjects::reconcile_volume(const Json& volume) const {
     Json spec{{"accessModes", Json::array({at(volume, "spec.accessMode")})},
               {"resources", {{"requests", {{"storage", at(volume, "spec.capacity")}}}}}};
     set_unless_empty(spec, "storageClassName", at(volume, "spec.type"));
-    claim =
-        client_.create(kube::volume_claims, child_of(volume, kube::volume_claims, key_of(volume), {{"spec", spec}}));
+    claim = client_.create(kube::volume_claims, child_of(api::ObjectMeta::read(volume), kube::volume_claims,
+                                                         key_of(volume), {{"spec", spec}}));
   }
   const std::string phase = text_at_or(TRY(claim), "status.phase", options_.has_nodes() ? "Pending" : "Bound");
   Json updated = volume;
@@ -123,7 +125,7 @@ Result<Json> BackingObjects::ensure_bucket_keys(const Json& type) const {
   data.update({{"endpoint", to_base64(text_at(s3, "endpoint"))},
                {"region", to_base64(text_at(s3, "region"))},
                {"insecure", to_base64(flag_at(s3, "insecure") ? "true" : "false")}});
-  TRY(keep_child(client_, kube::secrets, key, type, {{"data", data}}));
+  TRY(keep_child(client_, kube::secrets, key, api::ObjectMeta::read(type), {{"data", data}}));
   if (has_keys) TRY(remove_fields(client_, volume_types, type, {"spec.s3.accessKey", "spec.s3.secretKey"}));
   Json parameters;
   for (const char* step : {"provisioner", "controller-publish", "node-stage", "node-publish"}) {
@@ -140,9 +142,9 @@ Result<Duration> BackingObjects::reconcile_volume_type(const Json& type) const {
   // A class's parameters cannot be edited, and its volumes do not mind if it is made anew.
   const Result<Json> live = client_.get(storage_classes, key_of(type));
   if (live && at(*live, "parameters") != wanted["parameters"]) {
-    TRY(keep_child(client_, storage_classes, key_of(type), type, nullptr));
+    TRY(keep_child(client_, storage_classes, key_of(type), api::ObjectMeta::read(type), nullptr));
   }
-  TRY(keep_child(client_, storage_classes, key_of(type), type, wanted));
+  TRY(keep_child(client_, storage_classes, key_of(type), api::ObjectMeta::read(type), wanted));
   return repair_interval;
 }
 

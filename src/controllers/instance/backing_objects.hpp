@@ -22,7 +22,7 @@ class BackingObjects {
 
   const kube::Client& client_;
   const Options& options_;
-  std::list<kube::KindLoop> loops_;
+  std::list<kube::SimpleController<Json>> loops_;
 };
 
 }  // namespace davit::controllers::instance

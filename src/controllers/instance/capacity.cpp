@@ -2,24 +2,21 @@
 
 #include <cmath>
 
+#include "api/pod.hpp"
+
 namespace davit::controllers::instance {
 namespace {
 
 constexpr double whole_card = 100;
 
-double amount_in(const Requests& requests, const std::string& resource) {
-  const auto found = requests.find(resource);
-  return found == requests.end() ? 0 : found->second;
-}
-
 double total_of(const NodeUsage& usage, const std::string& resource) {
   double total = 0;
-  for (const Requests& pod : usage.pods) total += amount_in(pod, resource);
+  for (const api::ResourceList& pod : usage.pods) total += api::amount_of(pod, resource);
   return total;
 }
 
 // In percent of a card.
-double cards_taken(const Requests& pod, const Hardware& hardware) {
+double cards_taken(const api::ResourceList& pod, const Hardware& hardware) {
   const std::string& base = hardware.resource;
   double share = whole_card;
   if (hardware.device_manager == DeviceManager::hami && pod.contains(base + "mem-percentage"))
@@ -27,7 +24,7 @@ double cards_taken(const Requests& pod, const Hardware& hardware) {
   if (hardware.device_manager == DeviceManager::hami && pod.contains(base + "mem") && hardware.card_mebibytes > 0) {
     share = whole_card * pod.at(base + "mem") / static_cast<double>(hardware.card_mebibytes);
   }
-  return amount_in(pod, base) * share + amount_in(pod, base + ".sliced.memory-percentage");
+  return api::amount_of(pod, base) * share + api::amount_of(pod, base + ".sliced.memory-percentage");
 }
 
 struct Availability {
@@ -49,9 +46,9 @@ struct Availability {
   }
 };
 
-Json describe_card(const Json& node) {
+Json describe_card(const api::Node& node) {
   const Hardware hardware = read_hardware(node);
-  const auto label = [&](const char* suffix) { return label_of(node, hardware.resource + suffix); };
+  const auto label = [&](const char* suffix) { return node.metadata.label(hardware.resource + suffix); };
   Json detail{{"manufacturer", hardware.manufacturer}};
   set_unless_empty(detail, "product", hardware.product);
   set_unless_empty(detail, "family", label(".family"));
@@ -70,7 +67,7 @@ Json count_accelerators(const std::vector<NodeUsage>& nodes) {
   for (const NodeUsage& usage : nodes) {
     const Hardware hardware = read_hardware(usage.node);
     double taken = 0;
-    for (const Requests& pod : usage.pods) taken += cards_taken(pod, hardware);
+    for (const api::ResourceList& pod : usage.pods) taken += cards_taken(pod, hardware);
     const auto all = static_cast<double>(hardware.cards);
     cards.add(all, std::ceil(taken / whole_card));
     if (hardware.offers_slices) slices.add(all * whole_card, taken, whole_card);
@@ -95,24 +92,27 @@ Json count_accelerators(const std::vector<NodeUsage>& nodes) {
 
 }  // namespace
 
-Requests requests_of(const Json& pod) {
-  Requests total;
-  for (const Json& container : list_at(pod, "spec.containers")) {
-    Json amounts = members_at(container, "resources.limits");
-    amounts.update(members_at(container, "resources.requests"));
-    for (const auto& [resource, amount] : members_at(amounts)) total[resource] += as_quantity(amount).value_or(0);
+PodUsage PodUsage::read(const Json& object) {
+  const api::Pod pod = api::Pod::read(object);
+  PodUsage usage{.is_placed = pod.status.conditions.is_true("PodScheduled") && !api::has_ended(pod),
+                 .node = pod.spec.node_name};
+  for (const api::Container& container : pod.spec.containers) {
+    // A limit stands for the request that is left out.
+    api::ResourceList amounts = container.requests;
+    amounts.insert(container.limits.begin(), container.limits.end());
+    for (const auto& [resource, amount] : amounts) usage.requests[resource] += amount;
   }
-  return total;
+  return usage;
 }
 
-Json render_type_status(const Json& type, const std::vector<NodeUsage>& nodes) {
-  Json status = flag_at(type, "spec.acceleratable") ? count_accelerators(nodes) : Json::object();
+Json render_type_status(const api::InstanceType& type, const std::vector<NodeUsage>& nodes) {
+  Json status = type.spec.acceleratable ? count_accelerators(nodes) : Json::object();
   Availability cores;
   for (const NodeUsage& usage : nodes) {
-    cores.add(as_quantity(at(usage.node, "status.allocatable.cpu")).value_or(0), total_of(usage, "cpu"));
+    cores.add(api::amount_of(usage.node.status.allocatable, "cpu"), total_of(usage, "cpu"));
   }
   status["cpu"] = cores.json();
-  status["phase"] = nodes.empty() || flag_at(type, "spec.inactive") ? "Inactive" : "Active";
+  status["phase"] = nodes.empty() || type.spec.inactive ? "Inactive" : "Active";
   if (nodes.empty()) status["phaseMessage"] = "no ready node is of this type";
   return status;
 }

@@ -5,17 +5,23 @@
 
 namespace davit::controllers::instance {
 
-// What a pod has been promised, by resource.
-using Requests = std::map<std::string, double>;
+// All that is kept of each pod in the cluster.
+struct PodUsage {
+  // Whether it holds its resources.
+  bool is_placed = false;
+  std::string node;
+  // What it has been promised.
+  api::ResourceList requests;
 
-Requests requests_of(const Json& pod);
+  static PodUsage read(const Json& object);
+};
 
 struct NodeUsage {
-  const Json& node;
-  std::vector<Requests> pods;
+  const api::Node& node;
+  std::vector<api::ResourceList> pods;
 };
 
 // `nodes` are those that serve it.
-Json render_type_status(const Json& type, const std::vector<NodeUsage>& nodes);
+Json render_type_status(const api::InstanceType& type, const std::vector<NodeUsage>& nodes);
 
 }  // namespace davit::controllers::instance

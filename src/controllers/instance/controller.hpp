@@ -1,9 +1,11 @@
 // Gives each Instance its pod, its Service and its host key, and keeps its status true.
 #pragma once
 
+#include "api/pod.hpp"
 #include "controllers/instance/artifact_controller.hpp"
 #include "controllers/instance/backing_objects.hpp"
 #include "controllers/instance/host_access.hpp"
+#include "controllers/instance/services.hpp"
 #include "controllers/instance/sizing.hpp"
 #include "controllers/instance/type_controller.hpp"
 
@@ -16,25 +18,28 @@ class Controller {
   Controller(const kube::Client& client, Options options, const cache::Catalogue* catalogue);
 
  private:
-  [[nodiscard]] std::vector<const kube::Cache*> watches(const cache::Catalogue* catalogue) const;
+  [[nodiscard]] std::vector<const kube::Informer*> informers(const cache::Catalogue* catalogue) const;
   Result<> reconcile(const ObjectKey& key);
-  void revisit_artifacts(const ObjectKey& key, const kube::Object& instance);
-  [[nodiscard]] Result<> admit(const Json& instance) const;
-  [[nodiscard]] Result<Sizing> size(const Json& instance) const;
-  [[nodiscard]] Result<> start(const Json& instance, const Sizing& sizing) const;
-  [[nodiscard]] Result<> check_references(const Json& instance) const;
-  [[nodiscard]] Result<Json> ensure_service(const Json& instance) const;
-  [[nodiscard]] Result<std::string> ensure_host_key(const Json& instance) const;
-  [[nodiscard]] Result<> report(const Json& instance, const Result<>& outcome, const std::string& note) const;
+  void revisit_artifacts(const ObjectKey& key, const api::Instance* instance);
+  [[nodiscard]] Result<> admit(const api::Instance& instance) const;
+  [[nodiscard]] Result<Sizing> size(const api::Instance& instance) const;
+  [[nodiscard]] Result<> start(const api::Instance& instance, const Sizing& sizing) const;
+  [[nodiscard]] Result<> check_references(const api::Instance& instance) const;
+  // Null unless there is one of the Instance's name that is its own.
+  [[nodiscard]] api::PodPtr pod_of(const api::Instance& instance) const;
+  // Removes the pod if it has ended, is out of date, or the Instance is stopped.
+  Result<> reconcile_pod(const api::Instance& instance, const api::Pod& pod);
+  [[nodiscard]] Result<> update_status(const api::Instance& instance, const Result<>& outcome,
+                                       const std::string& note) const;
 
   const kube::Client& client_;
   Options options_;
   kube::WorkQueue queue_;
   // By Instance, as last seen. It belongs to the loop's one worker.
-  std::map<ObjectKey, Strings> artifacts_used_;
-  kube::Cache instances_;
-  kube::Cache pods_;
-  kube::Cache services_;
+  std::map<ObjectKey, std::vector<ObjectKey>> artifacts_used_;
+  kube::CacheOf<api::Instance> instances_;
+  kube::CacheOf<api::Pod> pods_;
+  Services services_;
   HostAccessRecords host_records_;
   Settings settings_;
   TypeController types_;

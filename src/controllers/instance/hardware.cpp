@@ -38,19 +38,20 @@ std::string group_of(std::string_view manufacturer, std::string_view product) {
   return group.substr(0, 63);
 }
 
-Hardware read_vendor(const Json& node, std::string_view manufacturer, const std::string& resource) {
-  const Json& allocatable = at(node, "status.allocatable");
+Hardware read_vendor(const api::Node& node, std::string_view manufacturer, const std::string& resource) {
+  const api::ResourceList& allocatable = node.status.allocatable;
   const auto count_of = [&](const std::string& name) {
-    return static_cast<std::int64_t>(as_quantity(member(allocatable, name)).value_or(0));
+    return static_cast<std::int64_t>(api::amount_of(allocatable, name));
   };
-  Hardware hardware{.manufacturer = std::string(manufacturer),
-                    .resource = resource,
-                    .cards = count_of(resource),
-                    .card_mebibytes = parse_number<std::int64_t>(label_of(node, resource + ".memory")).value_or(0)};
+  Hardware hardware{
+      .manufacturer = std::string(manufacturer),
+      .resource = resource,
+      .cards = count_of(resource),
+      .card_mebibytes = parse_number<std::int64_t>(node.metadata.label(resource + ".memory")).value_or(0)};
   if (allocatable.contains(resource + ".sliced") || allocatable.contains(resource + ".partitioned")) {
     hardware.device_manager = DeviceManager::gpustack;
     hardware.offers_slices = count_of(resource + ".sliced") > 0;
-  } else if (const std::string& cards = annotation_of(node, fmt::format("hami.io/node-{}-register", manufacturer));
+  } else if (const std::string& cards = node.metadata.annotation(fmt::format("hami.io/node-{}-register", manufacturer));
              !cards.empty()) {
     // HAMi counts each card many times over. Its list has a UUID for each.
     hardware.device_manager = DeviceManager::hami;
@@ -59,15 +60,15 @@ Hardware read_vendor(const Json& node, std::string_view manufacturer, const std:
     for (size_t at = cards.find("GPU-"); at != std::string::npos; at = cards.find("GPU-", at + 1)) ++hardware.cards;
   }
   const std::string prefix = hardware.partition_resource("");
-  for (const auto& [name, amount] : members_at(allocatable)) {
+  for (const auto& [name, amount] : allocatable) {
     if (name.starts_with(prefix) && count_of(name) > 0) {
       hardware.partitions[name.substr(prefix.size())] = count_of(name);
     }
   }
   for (const std::string& label : {resource + ".product-name", resource + ".product"}) {
-    if (!label_of(node, label).empty()) hardware.product_label = label;
+    if (!node.metadata.label(label).empty()) hardware.product_label = label;
   }
-  hardware.product = label_of(node, hardware.product_label);
+  hardware.product = node.metadata.label(hardware.product_label);
   hardware.group = group_of(manufacturer, hardware.product);
   return hardware;
 }
@@ -79,7 +80,7 @@ std::string Hardware::partition_resource(const std::string& profile) const {
                                                    : fmt::format("{}/mig-{}", cut(resource, '/').first, profile);
 }
 
-Hardware read_hardware(const Json& node) {
+Hardware read_hardware(const api::Node& node) {
   for (const auto& [manufacturer, resource] : vendors) {
     Hardware hardware = read_vendor(node, manufacturer, std::string(resource));
     if (hardware.cards > 0 || hardware.offers_slices || !hardware.partitions.empty()) return hardware;
@@ -87,15 +88,15 @@ Hardware read_hardware(const Json& node) {
   return {};
 }
 
-bool serves_type(const Json& node, const Json& type) {
-  return label_of(node, "kubernetes.io/os") == text_at(type, "spec.os") &&
-         label_of(node, "kubernetes.io/arch") == text_at(type, "spec.arch") &&
-         (!flag_at(type, "spec.acceleratable") || read_hardware(node).group == text_at(type, "spec.acceleratorGroup"));
+bool serves_type(const api::Node& node, const api::InstanceType& type) {
+  return node.metadata.label("kubernetes.io/os") == type.spec.os &&
+         node.metadata.label("kubernetes.io/arch") == type.spec.arch &&
+         (!type.spec.acceleratable || read_hardware(node).group == type.spec.accelerator_group);
 }
 
-std::vector<Json> derive_types(const Json& node) {
-  const std::string& os = label_of(node, "kubernetes.io/os");
-  const std::string& arch = label_of(node, "kubernetes.io/arch");
+std::vector<Json> derive_types(const api::Node& node) {
+  const std::string& os = node.metadata.label("kubernetes.io/os");
+  const std::string& arch = node.metadata.label("kubernetes.io/arch");
   Strings groups{""};
   if (const std::string group = read_hardware(node).group; !group.empty()) groups.push_back(group);
   std::vector<Json> types;

@@ -1,7 +1,8 @@
 // What a node's labels and resources say about its accelerators, whichever stack hands them out.
 #pragma once
 
-#include "base/object.hpp"
+#include "api/instance_type.hpp"
+#include "api/node.hpp"
 
 namespace davit::controllers::instance {
 
@@ -31,12 +32,12 @@ struct Hardware {
   [[nodiscard]] std::string partition_resource(const std::string& profile) const;
 };
 
-Hardware read_hardware(const Json& node);
+Hardware read_hardware(const api::Node& node);
 
 // Whether a node is one of those that an InstanceType stands for.
-bool serves_type(const Json& node, const Json& type);
+bool serves_type(const api::Node& node, const api::InstanceType& type);
 
 // The InstanceTypes that a node is a reason for: one for its cores, and one for its cards if it has any.
-std::vector<Json> derive_types(const Json& node);
+std::vector<Json> derive_types(const api::Node& node);
 
 }  // namespace davit::controllers::instance

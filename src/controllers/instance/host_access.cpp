@@ -12,14 +12,13 @@ constexpr std::string_view record_label = "davit.dev/host-access";
 
 ObjectKey instance_of(const Json& record) { return {text_at(record, "data.namespace"), text_at(record, "data.name")}; }
 
-std::string folder_of(const Json& volume) {
-  return (fs::path("/") / text_at(volume, "subPath") / "").lexically_normal();
+std::string folder_of(const api::InstanceVolume& volume) {
+  return (fs::path("/") / volume.sub_path / "").lexically_normal();
 }
 
-bool covers(const Json& held, const Json& wanted) {
-  return text_at(held, "hostPath.path") == text_at(wanted, "hostPath.path") &&
-         text_at(held, "hostPath.type") == text_at(wanted, "hostPath.type") &&
-         folder_of(wanted).starts_with(folder_of(held)) && (flag_at(wanted, "readOnly") || !flag_at(held, "readOnly"));
+bool covers(const api::InstanceVolume& held, const api::InstanceVolume& wanted) {
+  return held.host_path == wanted.host_path && folder_of(wanted).starts_with(folder_of(held)) &&
+         (wanted.read_only || !held.read_only);
 }
 
 Failure not_allowed(std::string_view field, std::string_view setting) {
@@ -29,11 +28,11 @@ Failure not_allowed(std::string_view field, std::string_view setting) {
 
 }  // namespace
 
-Json host_access_of(const Json& instance) {
+Json host_access_of(const api::Instance& instance) {
   Json access;
-  if (flag_at(instance, "spec.privileged")) access["privileged"] = true;
-  for (size_t i = 0; const Json& volume : list_at(instance, "spec.additionalVolumes")) {
-    if (volume.contains("hostPath")) access["volumes"][std::to_string(i)] = volume;
+  if (instance.spec.privileged) access["privileged"] = true;
+  for (size_t i = 0; const api::InstanceVolume& volume : instance.spec.additional_volumes) {
+    if (volume.host_path) access["volumes"][std::to_string(i)] = volume.verbatim;
     ++i;
   }
   return access;
@@ -44,7 +43,9 @@ Result<> check_host_access(const Json& wanted, const Json& held, HostAccessRules
     return not_allowed("spec.privileged", privileged_setting);
   }
   for (const auto& [index, volume] : members_at(wanted, "volumes")) {
-    const auto is_cover = [&asked = volume](const auto& entry) { return covers(entry.second, asked); };
+    const auto is_cover = [asked = api::InstanceVolume::read(volume)](const auto& entry) {
+      return covers(api::InstanceVolume::read(entry.second), asked);
+    };
     if (!rules.allows_host_paths && std::ranges::none_of(members_at(held, "volumes"), is_cover)) {
       return not_allowed(fmt::format("spec.additionalVolumes[{}].hostPath", index), host_path_setting);
     }
@@ -61,10 +62,10 @@ HostAccessRecords::HostAccessRecords(const kube::Client& client, std::string hom
                 .on_change = [on_found](const Json& record) { on_found(instance_of(record)); },
                 .index = [](const Json& record) { return Strings{instance_of(record).text()}; }}) {}
 
-Result<> HostAccessRecords::admit(const Json& instance, HostAccessRules rules) const {
-  const ObjectKey key{home_ns_, "davit-instance-" + uid_of(instance)};
+Result<> HostAccessRecords::admit(const api::Instance& instance, HostAccessRules rules) const {
+  const ObjectKey key{home_ns_, "davit-instance-" + instance.metadata.uid};
   const Json wanted = host_access_of(instance);
-  if (wanted.is_null()) return keep_only(key_of(instance), "");
+  if (wanted.is_null()) return keep_only(instance.metadata.key, "");
   // The watch may lag behind a narrowing, which must not be undone.
   const Result<Json> stored = client_.get(kube::config_maps, key);
   const Json held =
@@ -72,8 +73,9 @@ Result<> HostAccessRecords::admit(const Json& instance, HostAccessRules rules) c
   if (held == wanted) return {};
   TRY(check_host_access(wanted, held, rules));
   Json record = kube::config_maps.stub(key);
-  record["metadata"]["labels"][record_label] = uid_of(instance);
-  record["data"] = {{"namespace", namespace_of(instance)}, {"name", name_of(instance)}, {"held", to_text(wanted)}};
+  record["metadata"]["labels"][record_label] = instance.metadata.uid;
+  record["data"] = {
+      {"namespace", instance.metadata.key.ns}, {"name", instance.metadata.key.name}, {"held", to_text(wanted)}};
   TRY(client_.apply(kube::config_maps, record, field_manager));
   return {};
 }

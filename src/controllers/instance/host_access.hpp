@@ -2,6 +2,7 @@
 // own namespace, where its owner cannot write.
 #pragma once
 
+#include "api/instance.hpp"
 #include "kube/cache.hpp"
 
 namespace davit::controllers::instance {
@@ -12,7 +13,7 @@ struct HostAccessRules {
 };
 
 // Null if it asks for none.
-Json host_access_of(const Json& instance);
+Json host_access_of(const api::Instance& instance);
 // Fails, naming the field and the Setting, for what is neither held nor allowed.
 Result<> check_host_access(const Json& wanted, const Json& held, HostAccessRules rules);
 
@@ -23,7 +24,7 @@ class HostAccessRecords {
                     const std::function<void(const ObjectKey&)>& on_found);
 
   // Judges the Instance, and records what it then holds.
-  [[nodiscard]] Result<> admit(const Json& instance, HostAccessRules rules) const;
+  [[nodiscard]] Result<> admit(const api::Instance& instance, HostAccessRules rules) const;
   // Removes the records of earlier Instances of this name. An empty uid keeps none.
   [[nodiscard]] Result<> keep_only(const ObjectKey& instance, const std::string& uid) const;
   [[nodiscard]] const kube::Cache& cache() const { return records_; }

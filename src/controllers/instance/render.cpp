@@ -13,22 +13,22 @@ namespace {
 constexpr int grace_seconds = 10;
 constexpr int owner_only = 0600;
 
-Json labels_for(const Json& instance) {
+Json labels_for(const api::Instance& instance) {
   const auto [name, value] = cut(instance_children_selector, '=');
-  return {{instance_label, uid_of(instance)}, {name, value}};
+  return {{instance_label, instance.metadata.uid}, {name, value}};
 }
 
-std::string port_name(const Json& port) {
-  return fmt::format("{}-{}", lowercase(text_at(port, "protocol")), integer_at(port, "port"));
+std::string port_name(const api::InstancePort& port) {
+  return fmt::format("{}-{}", lowercase(port.protocol), port.port);
 }
 
 class PodBuilder {
  public:
-  explicit PodBuilder(const PodInputs& inputs) : inputs_(inputs), asked_(at(inputs.instance, "spec")) {}
+  explicit PodBuilder(const PodInputs& inputs) : inputs_(inputs), asked_(inputs.instance.spec) {}
 
   Json build() && {
     add_volumes();
-    if (asked_.contains("sshPublicKey")) add_ssh();
+    if (!asked_.ssh_public_key.empty()) add_ssh();
     add_placement();
     finish_main();
     // With a shared process namespace the command is not PID 1, and so ends on TERM and leaves no zombies.
@@ -37,11 +37,11 @@ class PodBuilder {
                   {"enableServiceLinks", false},
                   {"shareProcessNamespace", true},
                   {"terminationGracePeriodSeconds", grace_seconds}});
-    if (asked_.contains("imagePullSecret")) spec_["imagePullSecrets"].push_back(asked_["imagePullSecret"]);
+    if (!asked_.image_pull_secret.empty()) spec_["imagePullSecrets"].push_back({{"name", asked_.image_pull_secret}});
     const Json metadata{{"labels", labels_for(inputs_.instance)},
                         {"annotations", {{revision_annotation, revision_of(inputs_.instance)}}}};
-    Json pod =
-        child_of(inputs_.instance, kube::pods, key_of(inputs_.instance), {{"metadata", metadata}, {"spec", spec_}});
+    Json pod = child_of(inputs_.instance.metadata, kube::pods, inputs_.instance.metadata.key,
+                        {{"metadata", metadata}, {"spec", spec_}});
     pod["metadata"]["ownerReferences"][0]["blockOwnerDeletion"] = true;
     return pod;
   }
@@ -58,27 +58,16 @@ class PodBuilder {
     return known->second;
   }
 
-  static Json source_of(const Json& volume) {
-    if (volume.contains("ephemeral")) return {{"emptyDir", {{"sizeLimit", at(volume, "ephemeral.capacity")}}}};
-    if (volume.contains("persistent")) {
-      return {{"persistentVolumeClaim", {{"claimName", at(volume, "persistent.name")}}}};
-    }
-    if (volume.contains("secret")) return {{"secret", {{"secretName", at(volume, "secret.name")}}}};
-    const char* kind = volume.contains("configMap") ? "configMap" : "hostPath";
-    return {{kind, volume[kind]}};
-  }
-
   void add_volumes() {
-    add("workspace", source_of(at(asked_, "volume")), text_at(asked_, "volumeMount"));
-    for (size_t i = 0; const Json& volume : list_at(asked_, "additionalVolumes")) {
+    add("workspace", asked_.workspace.pod_source, asked_.workspace.mount_path);
+    for (size_t i = 0; const api::InstanceVolume& volume : asked_.additional_volumes) {
       const std::string name = fmt::format("additional-{}", i++);
-      const std::string& path = text_at(volume, "mountPath");
-      if (!volume.contains("model")) {
-        add(name, source_of(volume), path, text_at(volume, "subPath"), flag_at(volume, "readOnly"));
+      if (volume.artifact.empty()) {
+        add(name, volume.pod_source, volume.mount_path, volume.sub_path, volume.read_only);
         continue;
       }
-      const ModelVolume& model = inputs_.models.at(text_at(volume, "model.artifactRef.name"));
-      const std::string mounted = add(name, model.source, path, model.sub_path, true);
+      const ModelVolume& model = inputs_.models.at(volume.artifact);
+      const std::string mounted = add(name, model.source, volume.mount_path, model.sub_path, true);
       if (!model.is_cached) continue;
       spec_["initContainers"].push_back(
           helper_container(inputs_.options.helper_image, "await-" + name, {"davit", "models", "await"},
@@ -96,11 +85,11 @@ class PodBuilder {
       return Json{{"secret", {{"secretName", name}, {"defaultMode", owner_only}}}};
     };
     add("ssh", {{"emptyDir", Json::object()}}, kit, {}, true);
-    add("ssh-keys", secret(text_at(asked_, "sshPublicKey.name")), api::ssh_keys_path, {}, true);
+    add("ssh-keys", secret(asked_.ssh_public_key), api::ssh_keys_path, {}, true);
     add("ssh-host", secret(host_key_secret(inputs_.instance).name), api::ssh_host_key_path, {}, true);
     spec_["initContainers"].push_back(
         helper_container(inputs_.options.helper_image, "bring-ssh", {"davit", "ssh-kit"}, {kit}, mount("ssh", kit)));
-    main_["lifecycle"]["postStart"]["exec"]["command"] = Strings{kit + "/start", text_at(asked_, "volumeMount")};
+    main_["lifecycle"]["postStart"]["exec"]["command"] = Strings{kit + "/start", asked_.workspace.mount_path};
   }
 
   void add_placement() {
@@ -118,17 +107,17 @@ class PodBuilder {
   // A terminal keeps an image alive whose own command is a shell.
   void finish_main() {
     main_.update({{"name", "main"},
-                  {"image", at(asked_, "image")},
-                  {"imagePullPolicy", at(asked_, "imagePullPolicy")},
+                  {"image", asked_.image},
+                  {"imagePullPolicy", asked_.image_pull_policy},
                   {"resources", inputs_.sizing.resources},
-                  {"securityContext", {{"runAsUser", 0}, {"privileged", flag_at(asked_, "privileged")}}},
+                  {"securityContext", {{"runAsUser", 0}, {"privileged", asked_.privileged}}},
                   {"stdin", true},
                   {"tty", true},
                   {"terminationMessagePolicy", "FallbackToLogsOnError"}});
-    set_unless_empty(main_, "args", at(asked_, "command"));
+    set_unless_empty(main_, "args", asked_.command);
     // CUDA's images ask for every card of the node, and NVIDIA's runtime would give them.
     constexpr std::string_view visible = "NVIDIA_VISIBLE_DEVICES";
-    Json::array_t variables = list_at(asked_, "env");
+    Json::array_t variables = asked_.env;
     std::erase_if(variables, [&](const Json& variable) { return text_at(variable, "name") == visible; });
     if (inputs_.sizing.hardware.group.empty()) variables.push_back({{"name", visible}, {"value", "void"}});
     set_unless_empty(main_, "env", variables);
@@ -140,7 +129,7 @@ class PodBuilder {
   }
 
   const PodInputs& inputs_;
-  const Json& asked_;
+  const api::Instance::Spec& asked_;
   Json spec_ = Json::object();
   Json main_ = Json::object();
   // Volumes' names by their sources.
@@ -149,34 +138,34 @@ class PodBuilder {
 
 }  // namespace
 
-std::string revision_of(const Json& instance) {
-  return sha256_hex(text_at(instance, "spec.nodeName") + to_text(list_at(instance, "spec.additionalVolumes")))
-      .substr(0, 10);
+std::string revision_of(const api::Instance& instance) {
+  Json volumes = Json::array();
+  for (const api::InstanceVolume& volume : instance.spec.additional_volumes) volumes.push_back(volume.verbatim);
+  return sha256_hex(instance.spec.node_name + to_text(volumes)).substr(0, 10);
 }
 
-Json::array_t ports_of(const Json& instance) {
-  Json::array_t ports = list_at(instance, "spec.ports");
-  const Json ssh{{"port", api::ssh_port}, {"protocol", "TCP"}, {"name", "ssh"}};
-  const bool is_listed =
-      std::ranges::any_of(ports, [&](const Json& port) { return port_name(port) == port_name(ssh); });
-  if (!is_listed && at(instance, "spec").contains("sshPublicKey")) ports.insert(ports.begin(), ssh);
+std::vector<api::InstancePort> ports_of(const api::Instance& instance) {
+  std::vector<api::InstancePort> ports = instance.spec.ports;
+  const api::InstancePort ssh{api::ssh_port, "TCP", "ssh"};
+  const bool is_listed = std::ranges::count(ports, port_name(ssh), port_name) > 0;
+  if (!is_listed && !instance.spec.ssh_public_key.empty()) ports.insert(ports.begin(), ssh);
   return ports;
 }
 
 Json render_pod(const PodInputs& inputs) { return PodBuilder(inputs).build(); }
 
-Json render_service(const Json& instance, const std::string& host_key, const std::function<int()>& choose_port) {
+Json render_service(const api::Instance& instance, const std::string& host_key,
+                    const std::function<int()>& choose_port) {
   Json service{{"metadata", {{"labels", labels_for(instance)}}},
                {"spec", {{"type", "NodePort"}, {"selector", labels_for(instance)}}}};
   // The way in is then open by the time that the Instance is ready.
   service["spec"]["publishNotReadyAddresses"] = true;
   if (!host_key.empty()) service["metadata"]["annotations"][api::ssh_host_key_annotation] = host_key;
-  for (const Json& port : ports_of(instance)) {
-    service["spec"]["ports"].push_back(
-        {{"name", port_name(port)}, {"port", at(port, "port")}, {"protocol", at(port, "protocol")}});
+  for (const api::InstancePort& port : ports_of(instance)) {
+    service["spec"]["ports"].push_back({{"name", port_name(port)}, {"port", port.port}, {"protocol", port.protocol}});
     if (choose_port) service["spec"]["ports"].back()["nodePort"] = choose_port();
   }
-  return child_of(instance, kube::services, key_of(instance), service);
+  return child_of(instance.metadata, kube::services, instance.metadata.key, service);
 }
 
 }  // namespace davit::controllers::instance

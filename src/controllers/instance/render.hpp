@@ -12,7 +12,7 @@ inline constexpr std::string_view instance_children_selector = "resource.gpustac
 inline constexpr std::string_view revision_annotation = "davit.dev/revision";
 
 struct PodInputs {
-  const Json& instance;
+  const api::Instance& instance;
   const Options& options;
   Sizing sizing;
   // The hostname label of the node that it is pinned to; empty if it is not.
@@ -25,15 +25,16 @@ struct PodInputs {
 };
 
 // Changes with what may be edited during a stop, in case the stop itself went unseen.
-std::string revision_of(const Json& instance);
+std::string revision_of(const api::Instance& instance);
 // Those of the spec, after SSH's if there is a key.
-Json::array_t ports_of(const Json& instance);
-inline ObjectKey host_key_secret(const Json& instance) {
-  return {namespace_of(instance), name_of(instance) + "-ssh-host"};
+std::vector<api::InstancePort> ports_of(const api::Instance& instance);
+inline ObjectKey host_key_secret(const api::Instance& instance) {
+  return {instance.metadata.key.ns, instance.metadata.key.name + "-ssh-host"};
 }
 
 Json render_pod(const PodInputs& inputs);
 // The one machine has nothing else to choose node ports, so `choose_port` does there. On a cluster it is null.
-Json render_service(const Json& instance, const std::string& host_key, const std::function<int()>& choose_port);
+Json render_service(const api::Instance& instance, const std::string& host_key,
+                    const std::function<int()>& choose_port);
 
 }  // namespace davit::controllers::instance

@@ -26,7 +26,7 @@ class Settings {
 
   const kube::Client& client_;
   std::string home_ns_;
-  kube::KindLoop loop_;
+  kube::SimpleController<Json> loop_;
 };
 
 }  // namespace davit::controllers::instance

@@ -26,14 +26,15 @@ struct AcceleratorRequest {
   }
 };
 
-AcceleratorRequest resolve_request(const Json& resources, const std::vector<Hardware>& offers, std::string& ignored) {
-  const std::int64_t memory = integer_at(resources, "acceleratorSlicedMemoryPercentage");
-  const std::int64_t cores = integer_at(resources, "acceleratorSlicedCoresPercentage");
+AcceleratorRequest resolve_request(const api::InstanceResources& resources, const std::vector<Hardware>& offers,
+                                   std::string& ignored) {
+  const std::int64_t memory = resources.slice_memory_percent;
+  const std::int64_t cores = resources.slice_cores_percent;
   AcceleratorRequest request{
-      .cards = std::llround(std::min(as_quantity(at(resources, "accelerator")).value_or(offers.empty() ? 0 : 1), 1e6)),
+      .cards = std::llround(std::min(resources.accelerators.value_or(offers.empty() ? 0 : 1), 1e6)),
       .memory_percent = memory > 0 ? memory : cores,
       .cores_percent = cores > 0 ? cores : memory,
-      .profile = text_at(resources, "acceleratorPartitionedProfile")};
+      .profile = resources.partition_profile};
   if (request.is_sliced() && std::ranges::none_of(offers, &Hardware::offers_slices)) {
     ignored = "the type offers no slices, so the percentages in spec.resources are ignored";
     request.memory_percent = 0;
@@ -104,9 +105,9 @@ Json devices_for(const AcceleratorRequest& request, const Hardware& hardware) {
           {base + ".sliced.units", units}};
 }
 
-Json placement_for(const Json& type, const std::vector<Hardware>& offers) {
-  std::map<std::string, std::set<std::string>> values{{"kubernetes.io/os", {text_at(type, "spec.os")}},
-                                                      {"kubernetes.io/arch", {text_at(type, "spec.arch")}}};
+Json placement_for(const api::InstanceType& type, const std::vector<Hardware>& offers) {
+  std::map<std::string, std::set<std::string>> values{{"kubernetes.io/os", {type.spec.os}},
+                                                      {"kubernetes.io/arch", {type.spec.arch}}};
   for (const Hardware& hardware : offers) {
     if (!hardware.product.empty() && hardware.product_label == offers.front().product_label) {
       values[hardware.product_label].insert(hardware.product);
@@ -121,12 +122,12 @@ Json placement_for(const Json& type, const std::vector<Hardware>& offers) {
 
 }  // namespace
 
-Result<Sizing> size_instance(const Json& instance, const Json& type, const std::vector<kube::Object>& nodes,
-                             bool overcommits) {
-  const Json& asked = at(instance, "spec.resources");
-  const bool is_accelerated = flag_at(type, "spec.acceleratable");
+Result<Sizing> size_instance(const api::Instance& instance, const api::InstanceType& type,
+                             const std::vector<api::NodePtr>& nodes, bool overcommits) {
+  const api::InstanceResources& asked = instance.spec.resources;
+  const bool is_accelerated = type.spec.acceleratable;
   std::vector<Hardware> offers;
-  for (const kube::Object& node : is_accelerated ? nodes : std::vector<kube::Object>()) {
+  for (const api::NodePtr& node : is_accelerated ? nodes : std::vector<api::NodePtr>()) {
     offers.push_back(read_hardware(*node));
   }
   Sizing sizing;
@@ -134,19 +135,13 @@ Result<Sizing> size_instance(const Json& instance, const Json& type, const std::
   const AcceleratorRequest request = resolve_request(asked, offers, sizing.ignored);
   sizing.hardware = TRY(choose_hardware(request, offers));
 
-  // GPUStack's clients write 0 for what they leave out.
-  const auto amount = [&](std::string_view field, double fallback) {
-    const double given = as_quantity(at(asked, field)).value_or(0);
-    return given > 0 ? given : fallback;
-  };
-  const auto of_type = [&](std::string_view path) { return as_quantity(at(at(type, "spec"), path)).value_or(0); };
+  const auto given_or = [](double given, double fallback) { return given > 0 ? given : fallback; };
   const double fraction = fraction_of(request, sizing.hardware);
-  const double cores = amount("cpu", std::max(std::floor(of_type("unitResources.cpu") * fraction), 1.0));
-  const double memory = amount("ram", of_type("unitResources.ram") * (is_accelerated ? fraction : cores));
-  const double storage = amount("localStorage", std::min(usual_storage, of_type("localStorage")));
-  if (storage > of_type("localStorage")) {
-    return fail(Code::invalid, "spec.resources.localStorage: the type allows at most {}",
-                text_at(type, "spec.localStorage"));
+  const double cores = given_or(asked.cpu, std::max(std::floor(type.spec.unit_cpu * fraction), 1.0));
+  const double memory = given_or(asked.ram, type.spec.unit_ram * (is_accelerated ? fraction : cores));
+  const double storage = given_or(asked.local_storage, std::min(usual_storage, type.spec.local_storage));
+  if (storage > type.spec.local_storage) {
+    return fail(Code::invalid, "spec.resources.localStorage: the type allows at most {}", type.spec.local_storage_text);
   }
 
   const auto list = [](double cpu, double ram, double disk) {

@@ -1,8 +1,8 @@
 // What an Instance's resources come to on the nodes of its type.
 #pragma once
 
+#include "api/instance.hpp"
 #include "controllers/instance/hardware.hpp"
-#include "kube/cache.hpp"
 
 namespace davit::controllers::instance {
 
@@ -19,7 +19,7 @@ struct Sizing {
 
 // `nodes` are the type's, of which there is at least one. Fails, naming the field, for what none of them could ever
 // give.
-Result<Sizing> size_instance(const Json& instance, const Json& type, const std::vector<kube::Object>& nodes,
-                             bool overcommits);
+Result<Sizing> size_instance(const api::Instance& instance, const api::InstanceType& type,
+                             const std::vector<api::NodePtr>& nodes, bool overcommits);
 
 }  // namespace davit::controllers::instance

@@ -1,15 +1,17 @@
 // An Instance's status, from what its pod and its Service show.
 #pragma once
 
+#include "api/instance.hpp"
+#include "api/pod.hpp"
 #include "controllers/instance/hardware.hpp"
 
 namespace davit::controllers::instance {
 
 struct StatusInputs {
   // Each is null if there is none.
-  Json pod;
+  api::PodPtr pod;
   Json service;
-  Json node;
+  api::NodePtr node;
   // Why it has no pod. Code::conflict is a wait, and any other a refusal.
   std::optional<Error> obstacle;
   // Fields that were ignored.
@@ -18,6 +20,6 @@ struct StatusInputs {
   std::string wildcard_domain;
 };
 
-Json render_status(const Json& instance, const StatusInputs& inputs);
+Json render_status(const api::Instance& instance, const StatusInputs& inputs);
 
 }  // namespace davit::controllers::instance

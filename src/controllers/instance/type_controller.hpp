@@ -1,6 +1,7 @@
 // Derives InstanceTypes from the nodes, and keeps the status of every type true.
 #pragma once
 
+#include "controllers/instance/capacity.hpp"
 #include "controllers/instance/options.hpp"
 #include "controllers/instance/settings.hpp"
 #include "kube/caches.hpp"
@@ -15,25 +16,27 @@ class TypeController {
                  const std::function<void()>& on_change);
 
   // Both are null if there is none.
-  [[nodiscard]] kube::Object type(const std::string& name) const { return types_.get({.name = name}); }
-  [[nodiscard]] kube::Object node(const std::string& name) const;
-  [[nodiscard]] std::vector<kube::Object> nodes_of(const Json& type) const;
+  [[nodiscard]] std::shared_ptr<const api::InstanceType> type(const std::string& name) const {
+    return types_.get({.name = name});
+  }
+  [[nodiscard]] api::NodePtr node(const std::string& name) const;
+  [[nodiscard]] std::vector<api::NodePtr> nodes_of(const api::InstanceType& type) const;
   [[nodiscard]] Strings names() const;
-  [[nodiscard]] std::vector<const kube::Cache*> watches() const;
+  [[nodiscard]] std::vector<const kube::Informer*> informers() const;
 
  private:
-  [[nodiscard]] std::vector<kube::Object> nodes() const;
+  [[nodiscard]] std::vector<api::NodePtr> nodes() const;
   Result<> reconcile();
-  [[nodiscard]] Result<> count(const Json& type) const;
+  [[nodiscard]] Result<> update_status(const api::InstanceType& type) const;
 
   const kube::Client& client_;
   const Options& options_;
   const Settings& settings_;
   kube::WorkQueue queue_;
-  kube::Cache types_;
-  kube::Caches nodes_;
+  kube::CacheOf<api::InstanceType> types_;
+  kube::CachesOf<api::Node> nodes_;
   // All that run, since any of them may hold a card.
-  kube::Cache pods_;
+  kube::CacheOf<PodUsage> pods_;
   kube::ControlLoop loop_;
 };
 

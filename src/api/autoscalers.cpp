@@ -1,0 +1,64 @@
+#include "api/autoscalers.hpp"
+
+#include <algorithm>
+
+namespace davit::api {
+namespace {
+
+ScaleTargetRef read_scale_target(const Json& object) {
+  const Json& reference = at(object, "spec.scaleTargetRef");
+  return {text_at(reference, "apiVersion"),
+          text_at_or(reference, "kind", "Deployment"),
+          {namespace_of(object), text_at(reference, "name")}};
+}
+
+std::optional<AutoScaling> read_optional_scaling(const Json& spec) {
+  return spec.is_object() ? std::optional(read_auto_scaling(spec)) : std::nullopt;
+}
+
+AutoScaling read_variant_scaling(const Json& spec, const ScalingSettings& settings) {
+  AutoScaling scaling = read_auto_scaling({{"minReplicaCount", integer_at(spec, "minReplicas", 1)},
+                                           {"maxReplicaCount", integer_at(spec, "maxReplicas", 2)}});
+  scaling.cooldown = settings.idle_timeout;
+  scaling.initial_cooldown = 0s;
+  scaling.down_delay = settings.down_delay;
+  return scaling;
+}
+
+}  // namespace
+
+EndpointScaling EndpointScaling::read(const Json& object) {
+  const Json& spec = at(object, "spec");
+  return {.metadata = ObjectMeta::read(object),
+          .settings = read_scaling_settings(object),
+          .model = text_at(spec, "modelName"),
+          .endpoint_name = text_at(spec, "endpointName"),
+          .instance_type = text_at(spec, "instanceType"),
+          .has_metrics = flag_at(spec, "metrics.enabled", true),
+          .replicas = read_optional_scaling(at(spec, "autoScalingSpec")),
+          .gateways = read_optional_scaling(at(spec, "intelligentRoutingSpec.autoScalingSpec"))};
+}
+
+VariantAutoscaling VariantAutoscaling::read(const Json& object) {
+  const Json& spec = at(object, "spec");
+  const Json& allocation = at(object, "status.desiredOptimizedAlloc");
+  const Result<ScalingSettings> settings = read_scaling_settings(object);
+  // A cost of nothing would make any number of replicas as good as the fewest.
+  const double cost = std::clamp(parse_number<double>(text_at(spec, "variantCost")).value_or(10), 1e-4, 1e12);
+  return {.metadata = ObjectMeta::read(object),
+          .settings = settings,
+          .spec = {.target = read_scale_target(object),
+                   .model = text_at(spec, "modelID"),
+                   .scaling = read_variant_scaling(spec, settings.value_or(ScalingSettings())),
+                   .cost = cost},
+          .status = {.conditions = Conditions::read(object),
+                     .desired_replicas = integer_at(allocation, "numReplicas", -1),
+                     .last_run_time = text_at(allocation, "lastRunTime")},
+          .stored = StoredObject::read(object)};
+}
+
+ForeignScaler ForeignScaler::read(const Json& object) { return {ObjectMeta::read(object), read_scale_target(object)}; }
+
+std::string ForeignScaler::describe() const { return fmt::format("the {} {}", metadata.kind, metadata.key.name); }
+
+}  // namespace davit::api

@@ -1,0 +1,68 @@
+// The objects that ask for a target to be scaled, with the fields that the autoscaler reads.
+#pragma once
+
+#include "api/autoscaling.hpp"
+#include "api/object_meta.hpp"
+#include "api/stored_object.hpp"
+
+namespace davit::api {
+
+// The part of an InferenceEndpointConfig that bears on scaling.
+struct EndpointScaling {
+  ObjectMeta metadata;
+  Result<ScalingSettings> settings;
+  std::string model;
+  std::string endpoint_name;
+  std::string instance_type;
+  bool has_metrics = true;
+  // For its own replicas, and for the gateways. Each is empty if it is not given.
+  std::optional<AutoScaling> replicas;
+  std::optional<AutoScaling> gateways;
+
+  static EndpointScaling read(const Json& object);
+
+  [[nodiscard]] ObjectKey model_key() const { return {metadata.key.ns, model}; }
+};
+
+struct VariantAutoscaling {
+  struct Spec {
+    ScaleTargetRef target;
+    std::string model;
+    // Its bounds and annotations, in the terms of an autoScalingSpec.
+    AutoScaling scaling;
+    double cost = 0;
+  };
+  struct Status {
+    Conditions conditions;
+    // Of desiredOptimizedAlloc. The count is negative if there is none.
+    std::int64_t desired_replicas = -1;
+    std::string last_run_time;
+  };
+
+  ObjectMeta metadata;
+  Result<ScalingSettings> settings;
+  Spec spec;
+  Status status;
+  StoredObject stored;
+
+  static VariantAutoscaling read(const Json& object);
+
+  [[nodiscard]] ObjectKey model_key() const { return {metadata.key.ns, spec.model}; }
+};
+
+// A HorizontalPodAutoscaler or a ScaledObject.
+struct ForeignScaler {
+  ObjectMeta metadata;
+  ScaleTargetRef target;
+
+  static ForeignScaler read(const Json& object);
+
+  // Such as "the ScaledObject chat".
+  [[nodiscard]] std::string describe() const;
+};
+
+using EndpointScalingPtr = std::shared_ptr<const EndpointScaling>;
+using VariantAutoscalingPtr = std::shared_ptr<const VariantAutoscaling>;
+using ForeignScalerPtr = std::shared_ptr<const ForeignScaler>;
+
+}  // namespace davit::api

@@ -1,0 +1,64 @@
+#include "controllers/autoscale/gateway_scaler.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "kube/events.hpp"
+
+namespace davit::controllers::autoscale {
+
+void GatewayScaler::scale(const std::vector<api::EndpointScalingPtr>& endpoints,
+                          const std::vector<api::ForeignScalerPtr>& foreign_scalers, const RoundInputs& round) {
+  if (options_.gateways.empty() || (endpoints.empty() && !is_scaling_)) return;
+  const api::ScaleTargetRef reference{.kind = "Deployment", .key = {options_.own_ns, options_.gateways}};
+  const Result<ScaleTarget*> target = targets_.resolve(reference, round.now);
+  const auto has_same_target = [&](const api::ForeignScalerPtr& other) {
+    return other->target.identity() == reference.identity();
+  };
+  if (!target || std::ranges::any_of(foreign_scalers, has_same_target)) return;
+
+  std::vector<Workload> proposals{Workload{.replicas = options_.least_gateways}};
+  for (const api::EndpointScalingPtr& endpoint : endpoints) proposals.push_back(propose(endpoint, **target, round));
+  record_warnings(proposals);
+  const Result<> resized = resize(**target, *std::ranges::max_element(proposals, {}, &Workload::replicas));
+  is_scaling_ = !endpoints.empty() || !resized;
+  if (!resized) log::warning("cannot size the gateways: {}", resized.error().text());
+}
+
+Workload GatewayScaler::propose(const api::EndpointScalingPtr& endpoint, ScaleTarget& target,
+                                const RoundInputs& round) {
+  Workload workload{.owner = {endpoint, &endpoint->metadata},
+                    .scaling = endpoint->gateways.value_or(api::AutoScaling()),
+                    .target = &target};
+  workload.scaling.least = std::max(workload.scaling.least, 1);
+  drop_unusable_triggers(workload, options_.grants, by_endpoint_name_);
+  if (!workload.scaling.triggers.empty()) sizers_.get(endpoint->metadata.uid).size(workload, round, by_endpoint_name_);
+  workload.replicas = workload.replicas.value_or(workload.scaling.least);
+  if (!workload.metrics_error.empty()) workload.warnings.push_back(workload.metrics_error);
+  return workload;
+}
+
+void GatewayScaler::record_warnings(const std::vector<Workload>& proposals) {
+  const auto recorded = std::exchange(warnings_, {});
+  for (const Workload& proposal : proposals) {
+    for (const std::string& warning : proposal.warnings) {
+      if (recorded.contains(*warnings_.emplace(proposal.owner->uid, warning).first)) continue;
+      kube::record_event(client_, *proposal.owner, kube::Severity::warning, "CannotScaleGateways", warning);
+    }
+  }
+}
+
+Result<> GatewayScaler::resize(ScaleTarget& target, const Workload& highest) const {
+  const int before = target.desired();
+  const int replicas =
+      std::min(highest.replicas.value_or(0), std::max(options_.most_gateways, options_.least_gateways));
+  if (replicas == before) return {};
+  TRY(target.resize(replicas));
+  const std::string change = fmt::format("gateways from {} to {}: {}", before, replicas,
+                                         highest.explanation.empty() ? "that is the minimum" : highest.explanation);
+  log::info("{}", change);
+  if (highest.owner) kube::record_event(client_, *highest.owner, kube::Severity::normal, "ScaledGateways", change);
+  return {};
+}
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,48 @@
+#include "controllers/autoscale/gauges.hpp"
+
+#include <set>
+
+namespace davit::controllers::autoscale {
+
+metrics::Page write_gauges(const std::vector<Workload>& workloads, const ScaleHistories& histories,
+                           const metrics::LatencyHistogram& rounds) {
+  std::vector<const Workload*> variants;
+  std::set<ObjectKey> models;
+  for (const Workload& workload : workloads) {
+    if (!workload.variant || !workload.replicas) continue;
+    variants.push_back(&workload);
+    models.insert(workload.model_key());
+  }
+  metrics::Page page;
+  const auto each = [&](std::string_view name, std::string_view help, double (*value)(double desired, double current)) {
+    page.gauge(name, help);
+    for (const Workload* variant : variants) {
+      page.sample({{"variant_name", variant->owner->key.name},
+                   {"namespace", variant->owner->key.ns},
+                   {"accelerator_type", variant->accelerator()}},
+                  value(*variant->replicas, variant->target->desired()));
+    }
+  };
+  each("wva_desired_replicas", "The replicas that a variant should have.",
+       [](double desired, double /*current*/) { return desired; });
+  each("wva_current_replicas", "The replicas that its target has been asked for.",
+       [](double /*desired*/, double current) { return current; });
+  each("wva_desired_ratio", "The first over the second, or over 1 if that is 0.",
+       [](double desired, double current) { return desired / std::max(current, 1.0); });
+  page.counter("wva_replica_scaling_total", "Changes in the replicas that a variant should have.");
+  for (const Workload* variant : variants) {
+    for (const auto& [kind, count] : histories.at(variant->owner->uid).changes) {
+      page.sample({{"variant_name", variant->owner->key.name},
+                   {"namespace", variant->owner->key.ns},
+                   {"direction", kind.first},
+                   {"reason", kind.second}},
+                  count);
+    }
+  }
+  page.gauge("wva_models_processed", "Models that have variants.").sample({}, static_cast<double>(models.size()));
+  page.histogram("wva_optimization_duration_seconds", "The time for sizing everything once.")
+      .sample({{"status", "success"}}, rounds);
+  return page;
+}
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,28 @@
+// What one round of the autoscaler knows of the load: the reports of gateways, and the metrics of engines.
+#pragma once
+
+#include <span>
+
+#include "controllers/autoscale/demand_feed.hpp"
+#include "controllers/autoscale/metric_client.hpp"
+#include "controllers/autoscale/workload.hpp"
+
+namespace davit::controllers::autoscale {
+
+struct RoundInputs {
+  TimePoint now;
+  // Once a second. Other rounds only answer a held request, and take no sample.
+  bool is_tick = false;
+  GatewayReports reports;
+  MetricClient& metric_client;
+
+  // All that the gateways report of the pools that hold any of these; empty if there is none.
+  [[nodiscard]] std::optional<scaling::Demand> demand_for(std::span<Workload* const> workloads) const;
+  // Empty unless a gateway is silent.
+  [[nodiscard]] std::string silence() const;
+};
+
+// The loads of a workload's serving pods. It sets `metrics_error` if one that matters cannot be read.
+std::vector<scaling::EngineLoad> read_engines(Workload& workload, const RoundInputs& round, bool are_required);
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,29 @@
+// Publishes what a round has decided: it writes variants' statuses, and posts endpoints' conditions and the gauges.
+#pragma once
+
+#include "controllers/autoscale/actuator.hpp"
+#include "controllers/autoscale/workload_lister.hpp"
+#include "controllers/scaling_board.hpp"
+
+namespace davit::controllers::autoscale {
+
+class StatusReporter {
+ public:
+  StatusReporter(const kube::Client& client, const WorkloadLister& lister, ScalingBoard& board)
+      : client_(client), lister_(lister), board_(board) {}
+
+  // The conditions of the endpoints that have `fallen_asleep` then stand until they wake or change.
+  void report(const WorkloadLister::Snapshot& snapshot, const ScaleHistories& histories,
+              const std::set<ObjectKey>& fallen_asleep, metrics::Page gauges);
+
+ private:
+  [[nodiscard]] Result<> update_variant(const Workload& workload, const ScaleHistory& history) const;
+
+  const kube::Client& client_;
+  const WorkloadLister& lister_;
+  ScalingBoard& board_;
+  // The endpoints whose conditions the next round must give again, or else withdraw.
+  std::set<ObjectKey> posted_;
+};
+
+}  // namespace davit::controllers::autoscale

@@ -1,0 +1,131 @@
+#include "controllers/autoscale/workload_lister.hpp"
+
+namespace davit::controllers::autoscale {
+namespace {
+
+constexpr const char* gateways_term = "gateways";
+
+std::string name_term(const ObjectKey& endpoint_name) { return "name " + endpoint_name.text(); }
+std::string model_term(const ObjectKey& model) { return "model " + model.text(); }
+
+Strings index_endpoint(const api::EndpointScaling& endpoint) {
+  Strings terms{name_term({endpoint.metadata.key.ns, endpoint.endpoint_name})};
+  if (endpoint.replicas) terms.push_back(model_term(endpoint.model_key()));
+  if (endpoint.gateways) terms.emplace_back(gateways_term);
+  return terms;
+}
+
+void apply_settings(const Result<api::ScalingSettings>& settings, Workload& workload) {
+  workload.settings = settings.value_or(api::ScalingSettings());
+  if (!settings) workload.warnings.push_back(settings.error().text());
+}
+
+Workload endpoint_workload(const api::EndpointScalingPtr& endpoint) {
+  Workload workload{.owner = {endpoint, &endpoint->metadata},
+                    .reference = {.kind = "Deployment", .key = endpoint->metadata.key},
+                    .model = endpoint->model,
+                    .scaling = endpoint->replicas.value_or(api::AutoScaling()),
+                    .endpoint = endpoint};
+  apply_settings(endpoint->settings, workload);
+  return workload;
+}
+
+// Of several for one target, the first has it. A later variant is kept, so that its status can say so.
+std::vector<Workload> assign_targets(std::vector<Workload> candidates,
+                                     const std::vector<api::ForeignScalerPtr>& scalers) {
+  StringMap foreign;
+  for (const api::ForeignScalerPtr& scaler : scalers) foreign.emplace(scaler->target.identity(), scaler->describe());
+  StringMap owners;
+  std::vector<Workload> workloads;
+  for (Workload& workload : candidates) {
+    const std::string target = workload.reference.identity();
+    workload.foreign_scaler = value_of(foreign, target);
+    const auto [owner, is_first] = owners.try_emplace(target, workload.owner->key.name);
+    if (!is_first) {
+      workload.unresolved =
+          Error{Code::already_exists, fmt::format("the VariantAutoscaling {} has the same target", owner->second)};
+    }
+    if (!workload.owner->is_deleting() && (is_first || workload.variant)) workloads.push_back(std::move(workload));
+  }
+  return workloads;
+}
+
+}  // namespace
+
+WorkloadLister::WorkloadLister(const kube::Client& client, const Options& options)
+    : endpoints_(client, kube::only_if(options.sizes_endpoints, {kube::endpoints}),
+                 {.query = {.ns = options.ns},
+                  .on_change =
+                      [this](const api::EndpointScaling& endpoint) {
+                        awake_.note_change(endpoint.metadata.key, endpoint.model_key());
+                      },
+                  .index = index_endpoint}),
+      variants_(client, kube::only_if(options.sizes_variants, {kube::variants}), {.query = {.ns = options.ns}}),
+      foreign_scalers_(client, kube::foreign_autoscalers, {.query = {.ns = options.ns}}) {}
+
+void WorkloadLister::wait_until_synced(const std::stop_token& stop) const {
+  for (const auto& informers : {endpoints_.informers(), variants_.informers(), foreign_scalers_.informers()}) {
+    for (const kube::Informer* informer : informers) informer->wait_until_synced(stop);
+  }
+}
+
+WorkloadLister::Snapshot WorkloadLister::list(const GatewayReports& reports) {
+  Snapshot snapshot{.foreign_scalers = foreign_scalers_.all()};
+  for (const scaling::Demand& pool : reports.pools) {
+    if (pool.is_active() && !pool.endpoints.empty()) wake_endpoint({pool.ns, pool.endpoints.front().name});
+  }
+  for (const api::ForeignScalerPtr& scaler : snapshot.foreign_scalers) wake_endpoint(scaler->target.key);
+
+  std::vector<Workload> candidates;
+  for (const api::VariantAutoscalingPtr& variant : variants_.all()) {
+    wake_endpoint(variant->spec.target.key);
+    awake_.wake(variant->model_key());
+    candidates.push_back(workload_of(variant));
+  }
+  snapshot.awake = awake_.take();
+  for (const ObjectKey& model : snapshot.awake.models) {
+    for (const auto& each : endpoints_.find(model_term(model))) candidates.push_back(endpoint_workload(each));
+  }
+  snapshot.workloads = assign_targets(std::move(candidates), snapshot.foreign_scalers);
+  return snapshot;
+}
+
+std::set<ObjectKey> WorkloadLister::put_idle_to_sleep(const std::set<ObjectKey>& models,
+                                                      const std::set<ObjectKey>& busy) {
+  std::set<ObjectKey> asleep;
+  for (const ObjectKey& model : models) {
+    if (!awake_.note_second(model, !busy.contains(model))) continue;
+    for (const auto& each : endpoints_.find(model_term(model))) asleep.insert(each->metadata.key);
+  }
+  return asleep;
+}
+
+api::EndpointScalingPtr WorkloadLister::by_endpoint_name(const ObjectKey& name) const {
+  const std::vector<api::EndpointScalingPtr> found = endpoints_.find(name_term(name));
+  return found.empty() ? nullptr : found.front();
+}
+
+std::vector<api::EndpointScalingPtr> WorkloadLister::endpoints_scaling_gateways() const {
+  return endpoints_.find(gateways_term);
+}
+
+void WorkloadLister::wake_endpoint(const ObjectKey& key) {
+  if (const api::EndpointScalingPtr found = endpoint(key)) awake_.wake(found->model_key());
+}
+
+Workload WorkloadLister::workload_of(const api::VariantAutoscalingPtr& variant) const {
+  const api::ScaleTargetRef& target = variant->spec.target;
+  const bool is_deployment =
+      target.identity() == api::ScaleTargetRef{.kind = "Deployment", .key = target.key}.identity();
+  Workload workload{.owner = {variant, &variant->metadata},
+                    .variant = variant,
+                    .reference = target,
+                    .model = variant->spec.model,
+                    .scaling = variant->spec.scaling,
+                    .price = variant->spec.cost,
+                    .endpoint = is_deployment ? endpoint(target.key) : nullptr};
+  apply_settings(variant->settings, workload);
+  return workload;
+}
+
+}  // namespace davit::controllers::autoscale
