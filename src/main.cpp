@@ -1,14 +1,14 @@
 #include <csignal>
 
 #include "cli/commands/commands.hpp"
-#include "standalone/pods/keeper.hpp"
+#include "standalone/pods/container_shim.hpp"
 
 int main(int argc, char** argv) {
   // A peer that has gone, or a file that is full, is an error to report and no reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  if (argc > 0 && argv[0] == davit::standalone::keeper_name) {
-    return davit::standalone::run_keeper({argv + 1, argv + argc});
+  if (argc > 0 && argv[0] == davit::standalone::shim_name) {
+    return davit::standalone::run_shim({argv + 1, argv + argc});
   }
 
   using namespace davit::cli;

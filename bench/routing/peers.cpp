@@ -102,7 +102,7 @@ class RuleBalancer final : public sim::Balancer {
     for (const sim::Profile& profile : fleet) sent_.emplace_back(profile.cache_tokens / profile.block_tokens);
   }
 
-  void on_arrival(const sim::Call& call, TimePoint /*now*/) override {
+  void on_arrival(const sim::ReplayRequest& call, TimePoint /*now*/) override {
     const auto tokens = static_cast<double>(call.job.prompt_tokens);
     for (size_t i = 0; i < views_.size(); ++i) {
       views_[i].matched = sent_[i].matched_tokens(call.job);
@@ -118,7 +118,7 @@ class RuleBalancer final : public sim::Balancer {
     send(call.job.id, engine);
   }
 
-  void on_token(const sim::Call& call, size_t engine, const sim::Token& token, TimePoint /*now*/) override {
+  void on_token(const sim::ReplayRequest& call, size_t engine, const sim::Token& token, TimePoint /*now*/) override {
     View& view = views_[engine];
     if (token.is_first) view.pending_prefill -= booked_.extract(token.job).mapped();
     if (!token.is_last) return;

@@ -62,7 +62,7 @@ Result<std::vector<Workload>> workloads(const fs::path& traces) {
 }
 
 void run(const Workload& workload, std::string_view rule, bool is_peer, sim::Balancer& balancer) {
-  const sim::Outcome outcome = sim::replay(workload.trace, workload.fleet, balancer);
+  const sim::ReplayResult outcome = sim::replay(workload.trace, workload.fleet, balancer);
   fmt::print("{}\n", to_text({{"workload", workload.name},
                               {"rule", rule},
                               {"peer", is_peer},

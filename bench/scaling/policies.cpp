@@ -25,7 +25,7 @@ struct Workload {
 
 // The HPA on requests in flight, with its default behaviour. It is given the mean of the last 15 seconds at once, where
 // a real one waits for two scrapes.
-sim::Sizer hpa(sim::Gateways& gateways, double target) {
+sim::Autoscaler hpa(sim::Gateways& gateways, double target) {
   return [&gateways, target, rule = scaling::TriggerRule(), sum = 0.0, seconds = 0](Variants variants,
                                                                                     TimePoint now) mutable {
     const scaling::Demand demand = gateways.take_demand();
@@ -39,8 +39,8 @@ sim::Sizer hpa(sim::Gateways& gateways, double target) {
 
 // llm-d's first analyser, on each replica's peaks of the last minute. Requests that wait in the gateway are counted as
 // the engines' queues, where they would be without Davit.
-sim::Sizer saturation(sim::Gateways& gateways) {
-  using Peaks = std::pair<scaling::Window, scaling::Window>;
+sim::Autoscaler saturation(sim::Gateways& gateways) {
+  using Peaks = std::pair<scaling::SlidingWindow, scaling::SlidingWindow>;
   return [&gateways, peaks = std::map<std::string, Peaks>(), seconds = 0](Variants variants, TimePoint now) mutable {
     const scaling::Variant& variant = variants[0];
     const double waiting = gateways.take_demand().waiting / variant.ready;
@@ -65,18 +65,18 @@ sim::Sizer saturation(sim::Gateways& gateways) {
   };
 }
 
-sim::Sizer davit(sim::Gateways& gateways, Duration target) {
-  return sim::davit_sizer(gateways, {.first_token_target = target}, start_time);
+sim::Autoscaler davit(sim::Gateways& gateways, Duration target) {
+  return sim::make_autoscaler(gateways, {.first_token_target = target}, start_time);
 }
 
-sim::Outcome run(const Workload& workload, const std::function<sim::Sizer(sim::Gateways&)>& make) {
+sim::ReplayResult run(const Workload& workload, const std::function<sim::Autoscaler(sim::Gateways&)>& make) {
   sim::Gateways gateways({.first_token_target = workload.target});
-  const sim::Hardware hardware{"gpu", sim::large_engine, 1, 1, most_replicas, workload.initial, start_time};
+  const sim::VariantSpec hardware{"gpu", sim::large_engine, 1, 1, most_replicas, workload.initial, start_time};
   return sim::replay(workload.trace, {hardware}, gateways, make(gateways));
 }
 
 void compare(const Workload& workload) {
-  const auto print = [&](std::string_view rule, double setting, const sim::Outcome& outcome) {
+  const auto print = [&](std::string_view rule, double setting, const sim::ReplayResult& outcome) {
     fmt::print("{}\n", to_text({{"workload", workload.name},
                                 {"rule", rule},
                                 {"setting", setting},
@@ -105,7 +105,7 @@ sim::Trace even_traffic(Duration length, const std::function<double(Duration)>& 
 }
 
 void print_sizes(std::string_view name, sim::Trace trace) {
-  const sim::Outcome outcome =
+  const sim::ReplayResult outcome =
       run({.trace = std::move(trace), .target = 2s, .initial = 2}, [](auto& gateways) { return davit(gateways, 2s); });
   fmt::print("{}\n", to_text({{"workload", name}, {"sizes", outcome.sizes}}));
 }

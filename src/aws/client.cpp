@@ -1,6 +1,6 @@
 #include "aws/client.hpp"
 
-#include "aws/refusal.hpp"
+#include "aws/service_error.hpp"
 
 namespace davit::aws {
 namespace {
@@ -43,8 +43,8 @@ Result<http::Response> Client::send(http::Request request, const std::string& re
     return fail(Code::invalid, "the bucket is in {}, not {}", actual, settings_.region())
         .next_step("set s3Storage.region, or AWS_REGION");
   }
-  if (response.status != 401 && response.status != 403) return refusal(service_, response);
-  return refusal(service_, response)
+  if (response.status != 401 && response.status != 403) return service_error(service_, response);
+  return service_error(service_, response)
       .next_step(
           "{}",
           identity(stop).value_or(Credentials()).access_key.empty()

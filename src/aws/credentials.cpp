@@ -2,7 +2,7 @@
 
 #include <pugixml.hpp>
 
-#include "aws/refusal.hpp"
+#include "aws/service_error.hpp"
 #include "base/encoding.hpp"
 #include "base/process.hpp"
 #include "http/address.hpp"
@@ -30,7 +30,7 @@ Result<Credentials> read_credentials(const Json& fields, std::string_view origin
 
 Result<std::string> fetch(const http::Client& client, const http::Request& request, std::string_view origin) {
   http::Response response = TRY(client.send(request));
-  if (!response.ok()) return refusal(origin, response);
+  if (!response.ok()) return service_error(origin, response);
   return std::move(response.body);
 }
 

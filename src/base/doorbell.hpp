@@ -12,28 +12,28 @@ class Doorbell {
  public:
   void ring() {
     const std::scoped_lock lock(mutex_);
-    ++rings_;
-    rung_.notify_all();
+    ++notifications_;
+    notified_.notify_all();
   }
 
   void close() {
     const std::scoped_lock lock(mutex_);
     is_closed_ = true;
-    rung_.notify_all();
+    notified_.notify_all();
   }
 
-  // Waits for more rings than `heard`, which is then brought up to date, or until `deadline`. False once it is closed.
-  bool wait(std::uint64_t& heard, TimePoint deadline) {
+  // Waits for more rings than `seen`, which is then brought up to date, or until `deadline`. False once it is closed.
+  bool wait(std::uint64_t& seen, TimePoint deadline) {
     std::unique_lock lock(mutex_);
-    rung_.wait_until(lock, deadline, [&] { return is_closed_ || rings_ != heard; });
-    heard = rings_;
+    notified_.wait_until(lock, deadline, [&] { return is_closed_ || notifications_ != seen; });
+    seen = notifications_;
     return !is_closed_;
   }
 
  private:
   std::mutex mutex_;
-  std::condition_variable rung_;
-  std::uint64_t rings_ = 0;
+  std::condition_variable notified_;
+  std::uint64_t notifications_ = 0;
   bool is_closed_ = false;
 };
 

@@ -100,10 +100,10 @@ Result<std::string> read_file(const fs::path& path, size_t limit) {
 }
 
 Result<> write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
-  const fs::path draft = fmt::format("{}.{}.draft", path.native(), to_hex(random_bytes(4)));
-  Result<> result = write_and_flush(draft, bytes, mode, path.native());
-  if (result) result = publish(draft, path);
-  if (!result) remove_tree(draft);
+  const fs::path temporary = fmt::format("{}.{}.draft", path.native(), to_hex(random_bytes(4)));
+  Result<> result = write_and_flush(temporary, bytes, mode, path.native());
+  if (result) result = publish(temporary, path);
+  if (!result) remove_tree(temporary);
   return result;
 }
 

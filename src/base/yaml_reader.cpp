@@ -42,13 +42,13 @@ class Reader {
 
  private:
   // What a node amounts to once its aliases are expanded.
-  struct Weight {
+  struct ExpandedSize {
     size_t values = 0;
     size_t bytes = 0;
   };
   struct Anchor {
     Json value;
-    Weight weight;
+    ExpandedSize size;
     int height = 0;
     std::string path;
   };
@@ -93,7 +93,7 @@ class Reader {
     return event_.type;
   }
 
-  Result<> account(Weight added, int depth) {
+  Result<> account(ExpandedSize added, int depth) {
     total_.values += added.values;
     total_.bytes += added.bytes;
     deepest_ = std::max(deepest_, depth);
@@ -114,7 +114,7 @@ class Reader {
   Result<Json> read_node(const std::string& path, int depth) {
     if (event_.type == YAML_ALIAS_EVENT) return read_alias(path, depth);
     const std::string anchor = anchor_name();
-    const Weight before = total_;
+    const ExpandedSize before = total_;
     const int deepest_outside = std::exchange(deepest_, depth);
     TRY(account({1, path.size()}, depth));
 
@@ -122,9 +122,9 @@ class Reader {
                      : event_.type == YAML_SEQUENCE_START_EVENT ? read_sequence(path, depth)
                                                                 : read_mapping(path, depth));
     if (!anchor.empty()) {
-      const Weight weight{total_.values - before.values, total_.bytes - before.bytes};
-      TRY(account(weight, depth));  // The anchor's own copy takes memory too.
-      anchors_[anchor] = {value, weight, deepest_ - depth, path};
+      const ExpandedSize size{total_.values - before.values, total_.bytes - before.bytes};
+      TRY(account(size, depth));  // The anchor's own copy takes memory too.
+      anchors_[anchor] = {value, size, deepest_ - depth, path};
     }
     deepest_ = std::max(deepest_, deepest_outside);
     return value;
@@ -135,7 +135,7 @@ class Reader {
     if (anchor == anchors_.end()) {
       return error_here(fmt::format("no anchor &{} is defined before this alias", view(event_.data.alias.anchor)));
     }
-    TRY(account(anchor->second.weight, depth + anchor->second.height));
+    TRY(account(anchor->second.size, depth + anchor->second.height));
     document_.aliases[path] = anchor->second.path;
     return anchor->second.value;
   }
@@ -204,7 +204,7 @@ class Reader {
   yaml_event_t event_{};
   Document document_;
   std::map<std::string, Anchor, std::less<>> anchors_;
-  Weight total_;
+  ExpandedSize total_;
   int deepest_ = 0;
 };
 

@@ -14,13 +14,13 @@ constexpr Duration peer_timeout = 2s;
 constexpr Duration chat_timeout = 15min;
 constexpr size_t max_events = 500;
 
-const http::Headers guarded{
+const http::Headers security_headers{
     {"Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'"},
     {"X-Content-Type-Options", "nosniff"},
     {"Cache-Control", "no-store"}};
 
 void send_error(http::Responder& responder, int status, const Error& error) {
-  responder.send(status, http::json_type, to_text({{"error", {{"message", error.text()}}}}), guarded);
+  responder.send(status, http::json_type, to_text({{"error", {{"message", error.text()}}}}), security_headers);
 }
 
 Json gateway_row(const Json& registration) {
@@ -37,9 +37,9 @@ Console::Console(const kube::Client& client, Options options)
 
 void Console::handle(const http::Incoming& request, http::Responder& responder) {
   const std::string_view path = request.path;
-  if (path == "/console/console.js") return responder.send(200, "text/javascript", script(), guarded);
-  if (path == "/console/console.css") return responder.send(200, "text/css", style(), guarded);
-  if (!path.starts_with(api_prefix)) return responder.send(200, "text/html; charset=utf-8", page(), guarded);
+  if (path == "/console/console.js") return responder.send(200, "text/javascript", script(), security_headers);
+  if (path == "/console/console.css") return responder.send(200, "text/css", style(), security_headers);
+  if (!path.starts_with(api_prefix)) return responder.send(200, "text/html; charset=utf-8", page(), security_headers);
 
   const Result<> allowed = options_.check_pass(cut(request.header("authorization"), ' ').second);
   if (!allowed) return send_error(responder, 401, allowed.error());
@@ -48,14 +48,14 @@ void Console::handle(const http::Incoming& request, http::Responder& responder) 
   if (request.method != "GET") return send_error(responder, 405, {.message = "the console only reads"});
   const Result<Json> found = read(name, request);
   if (!found) return send_error(responder, found.error().code == Code::not_found ? 404 : 503, found.error());
-  responder.send(200, http::json_type, to_text(*found), guarded);
+  responder.send(200, http::json_type, to_text(*found), security_headers);
 }
 
 Result<Json> Console::read(std::string_view name, const http::Incoming& request) {
   if (name == "traffic") return traffic();
-  const auto view = views().find(name);
-  if (view == views().end()) return fail(Code::not_found, "the console has no such list");
-  Json rows = TRY(watches_.rows(view->second, std::string(request.parameter("of"))));
+  const auto list = row_lists().find(name);
+  if (list == row_lists().end()) return fail(Code::not_found, "the console has no such list");
+  Json rows = TRY(watches_.rows(list->second, std::string(request.parameter("of"))));
   if (name != "events") return rows;
   std::ranges::stable_sort(rows.get_ref<Json::array_t&>(), std::greater(),
                            [](const Json& row) { return text_at(row, "time"); });
@@ -65,7 +65,7 @@ Result<Json> Console::read(std::string_view name, const http::Incoming& request)
 
 Result<Json> Console::traffic() {
   api::Traffic total;
-  Strings heard;
+  Strings answered;
   for (const Json& gateway : TRY(watches_.rows(gateways_))) {
     const auto answer =
         transport_.send({.url = fmt::format("{}{}", text_at(gateway, "url"), api::traffic_path),
@@ -73,11 +73,11 @@ Result<Json> Console::traffic() {
                          .timeout = peer_timeout});
     if (!answer || !answer->ok()) continue;
     total.add(answer->body);
-    heard.push_back(text_at(gateway, "name"));
+    answered.push_back(text_at(gateway, "name"));
   }
   // Two readings can be compared only if they are of the same gateways.
   Json answer = total.json();
-  answer["gateways"] = join(heard, ",");
+  answer["gateways"] = join(answered, ",");
   return answer;
 }
 
@@ -87,7 +87,7 @@ void Console::relay(const http::Incoming& request, http::Responder& responder) c
   bool has_begun = false;
   const auto pass_on = [&](const http::Response& head, std::string_view piece) -> Result<> {
     if (!std::exchange(has_begun, true)) {
-      http::Headers headers = guarded;
+      http::Headers headers = security_headers;
       for (const char* name : {"X-Davit-Replica", "X-Davit-Reason"}) headers.emplace_back(name, head.header(name));
       responder.begin(is_chat ? http::event_stream_type : http::json_type, headers);
     }
@@ -95,7 +95,7 @@ void Console::relay(const http::Incoming& request, http::Responder& responder) c
     return {};
   };
   std::stop_source cancelled;
-  const std::jthread lookout([&](const std::stop_token& done) {
+  const std::jthread disconnect_watcher([&](const std::stop_token& done) {
     while (sleep_for(250ms, done) && !responder.caller_leaves_within(0s)) continue;
     cancelled.request_stop();
   });
@@ -110,7 +110,7 @@ void Console::relay(const http::Incoming& request, http::Responder& responder) c
                        .sink = pass_on});
   if (has_begun) return;
   if (!answer) return send_error(responder, 502, answer.error());
-  responder.send(answer->status, http::json_type, answer->body, guarded);
+  responder.send(answer->status, http::json_type, answer->body, security_headers);
 }
 
 }  // namespace davit::console

@@ -1,5 +1,5 @@
-// The web console's routes. Its files are public, and all that they then ask for needs a pass. Only a chat changes
-// anything.
+// The web console's routes. Its files are public, and all that they then ask for needs an admin token. Only a chat
+// changes anything.
 #pragma once
 
 #include "console/watches.hpp"
@@ -29,7 +29,7 @@ class Console {
   void relay(const http::Incoming& request, http::Responder& responder) const;
 
   Options options_;
-  const View gateways_;
+  const RowList gateways_;
   Watches watches_;
   // Only gateways are called, and a certificate of theirs is for names that others use.
   http::Client transport_{{.verify_peer = false, .use_proxy = false}};

@@ -8,11 +8,11 @@ namespace davit::console {
 namespace {
 
 Json endpoint_row(const Json& endpoint) {
-  Strings troubles;
+  Strings problems;
   const api::Conditions conditions = api::Conditions::read(endpoint);
   for (const api::StatusCondition& condition : conditions.items) {
     if (condition.status == false && !condition.type.starts_with("Deployment") && condition.type != "Ready") {
-      troubles.push_back(condition.message);
+      problems.push_back(condition.message);
     }
   }
   return {{"model", text_at(endpoint, "spec.modelName")},
@@ -20,7 +20,7 @@ Json endpoint_row(const Json& endpoint) {
           {"message", text_at(endpoint, "status.deploymentStatus.message")},
           {"ready", integer_at(endpoint, "status.deploymentStatus.status.readyReplicas")},
           {"replicas", integer_at(endpoint, "status.replicas")},
-          {"troubles", troubles}};
+          {"troubles", problems}};
 }
 
 Json replica_row(const Json& object) {
@@ -79,8 +79,8 @@ kube::Resource if_defined(const kube::Resource& resource) {
 
 }  // namespace
 
-const std::map<std::string_view, View>& views() {
-  static const std::map<std::string_view, View> all{
+const std::map<std::string_view, RowList>& row_lists() {
+  static const std::map<std::string_view, RowList> all{
       {"endpoints", {{if_defined(kube::endpoints)}, {}, endpoint_row}},
       {"replicas", {{kube::pods}, {.labels = std::string(api::endpoint_children_selector)}, replica_row}},
       {"caches",

@@ -6,13 +6,13 @@
 
 namespace davit::console {
 
-struct View {
+struct RowList {
   std::vector<kube::Resource> kinds;
   kube::Query query;
   Json (*row_of)(const Json& object);
 };
 
 // By the name in the URL.
-const std::map<std::string_view, View>& views();
+const std::map<std::string_view, RowList>& row_lists();
 
 }  // namespace davit::console

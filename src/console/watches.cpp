@@ -8,7 +8,7 @@ namespace {
 constexpr Duration idle_time = 1min;
 constexpr Duration first_list_time = 3s;
 
-Strings words_of(const Json& object) {
+Strings index_terms_of(const Json& object) {
   return {ObjectKey{namespace_of(object),
                     text_at_or(object, "row.endpoint", text_at_or(object, "row.subject", name_of(object)))}
               .text()};
@@ -16,37 +16,37 @@ Strings words_of(const Json& object) {
 
 }  // namespace
 
-Result<Json> Watches::rows(const View& view, const std::string& word) {
-  const std::shared_ptr<const kube::Caches> caches = caches_for(view);
+Result<Json> Watches::rows(const RowList& list, const std::string& term) {
+  const std::shared_ptr<const kube::Caches> caches = caches_for(list);
   for (const TimePoint end = Clock::now() + first_list_time;
        !std::ranges::all_of(caches->caches(), &kube::Cache::is_synced); sleep_for(5ms, {})) {
     if (Clock::now() < end) continue;
-    return fail(Code::unavailable, "the gateway cannot list any {}", view.kinds.front().kind)
+    return fail(Code::unavailable, "the gateway cannot list any {}", list.kinds.front().kind)
         .next_step("the API server may be away, or the chart has that API turned off");
   }
   Json listed = Json::array();
-  for (const kube::Object& object : word.empty() ? caches->all() : caches->find(word)) {
+  for (const kube::Object& object : term.empty() ? caches->all() : caches->find(term)) {
     listed.push_back(at(*object, "row"));
   }
   return listed;
 }
 
-std::shared_ptr<const kube::Caches> Watches::caches_for(const View& view) {
-  const auto reduce = [&view](Json& object) {
-    Json row = view.row_of(object);
+std::shared_ptr<const kube::Caches> Watches::caches_for(const RowList& list) {
+  const auto reduce = [&list](Json& object) {
+    Json row = list.row_of(object);
     row.update({{"namespace", namespace_of(object)}, {"name", name_of(object)}});
     Json metadata = at(object, "metadata");
     for (const char* field : {"annotations", "labels", "ownerReferences"}) metadata.erase(field);
     object = {{"metadata", std::move(metadata)}, {"row", std::move(row)}};
   };
-  kube::Query query = view.query;
+  kube::Query query = list.query;
   if (query.ns.empty()) query.ns = ns_;
   const std::scoped_lock lock(mutex_);
   if (!sweeper_.joinable()) sweeper_ = std::jthread(std::bind_front(&Watches::sweep, this));
-  Entry& entry = entries_[&view];
+  Entry& entry = entries_[&list];
   if (!entry.caches) {
     entry.caches = std::make_shared<kube::Caches>(
-        client_, view.kinds, kube::Cache::Options{.query = query, .index = words_of, .trim = reduce});
+        client_, list.kinds, kube::Cache::Options{.query = query, .index = index_terms_of, .trim = reduce});
   }
   entry.last_used = Clock::now();
   return entry.caches;

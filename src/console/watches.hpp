@@ -12,8 +12,8 @@ class Watches {
   // `ns` is empty for all namespaces.
   Watches(const kube::Client& client, std::string ns) : client_(client), ns_(std::move(ns)) {}
 
-  // With `word`, only rows of that NAMESPACE/NAME: a replica's endpoint, an Event's subject, or else its own.
-  Result<Json> rows(const View& view, const std::string& word = {});
+  // With `term`, only rows of that NAMESPACE/NAME: a replica's endpoint, an Event's subject, or else its own.
+  Result<Json> rows(const RowList& list, const std::string& term = {});
 
  private:
   struct Entry {
@@ -21,13 +21,13 @@ class Watches {
     TimePoint last_used;
   };
 
-  std::shared_ptr<const kube::Caches> caches_for(const View& view);
+  std::shared_ptr<const kube::Caches> caches_for(const RowList& list);
   void sweep(const std::stop_token& stop);
 
   const kube::Client& client_;
   std::string ns_;
   std::mutex mutex_;
-  std::map<const View*, Entry> entries_;
+  std::map<const RowList*, Entry> entries_;
   std::jthread sweeper_;
 };
 

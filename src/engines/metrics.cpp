@@ -13,51 +13,53 @@ namespace davit::engines {
 namespace {
 
 // A metric, or those of its series in which one label has some value.
-struct Source {
+struct MetricSelector {
   std::string_view name;
   std::string_view label;
   std::string_view value;
 };
 // An engine may publish a number under an old name and a new one, so only the first that is present counts.
-using Aliases = std::span<const Source>;
+using Aliases = std::span<const MetricSelector>;
 
 constexpr std::string_view triton_requests = "nv_trt_llm_request_metrics";
 constexpr std::string_view triton_blocks = "nv_trt_llm_kv_cache_block_metrics";
 
-constexpr auto running = std::to_array<Source>({{vllm::running},
-                                                {"sglang:num_running_reqs"},
-                                                {"sglang_num_running_reqs"},
-                                                {"trtllm_num_requests_running"},
-                                                {triton_requests, "request_type", "scheduled"},
-                                                {"llamacpp:requests_processing"}});
-constexpr auto waiting = std::to_array<Source>({{vllm::waiting},
-                                                {"sglang:num_queue_reqs"},
-                                                {"sglang_num_queue_reqs"},
-                                                {"trtllm_num_requests_waiting"},
-                                                {triton_requests, "request_type", "waiting"},
-                                                {"llamacpp:requests_deferred"}});
-constexpr auto cache_usage = std::to_array<Source>({{vllm::cache_usage},
-                                                    {"vllm:gpu_cache_usage_perc"},
-                                                    {"sglang:token_usage"},
-                                                    {"sglang_token_usage"},
-                                                    {"trtllm_kv_cache_utilization"},
-                                                    {triton_blocks, "kv_cache_block_type", "fraction"},
-                                                    {"llamacpp:kv_cache_usage_ratio"}});
+constexpr auto running = std::to_array<MetricSelector>({{vllm::running},
+                                                        {"sglang:num_running_reqs"},
+                                                        {"sglang_num_running_reqs"},
+                                                        {"trtllm_num_requests_running"},
+                                                        {triton_requests, "request_type", "scheduled"},
+                                                        {"llamacpp:requests_processing"}});
+constexpr auto waiting = std::to_array<MetricSelector>({{vllm::waiting},
+                                                        {"sglang:num_queue_reqs"},
+                                                        {"sglang_num_queue_reqs"},
+                                                        {"trtllm_num_requests_waiting"},
+                                                        {triton_requests, "request_type", "waiting"},
+                                                        {"llamacpp:requests_deferred"}});
+constexpr auto cache_usage = std::to_array<MetricSelector>({{vllm::cache_usage},
+                                                            {"vllm:gpu_cache_usage_perc"},
+                                                            {"sglang:token_usage"},
+                                                            {"sglang_token_usage"},
+                                                            {"trtllm_kv_cache_utilization"},
+                                                            {triton_blocks, "kv_cache_block_type", "fraction"},
+                                                            {"llamacpp:kv_cache_usage_ratio"}});
 constexpr auto cache_configs =
-    std::to_array<Source>({{vllm::cache_config}, {"sglang:cache_config_info"}, {"sglang_cache_config_info"}});
-constexpr auto cache_tokens = std::to_array<Source>({{"sglang:max_total_num_tokens"}, {"sglang_max_total_num_tokens"}});
+    std::to_array<MetricSelector>({{vllm::cache_config}, {"sglang:cache_config_info"}, {"sglang_cache_config_info"}});
+constexpr auto cache_tokens =
+    std::to_array<MetricSelector>({{"sglang:max_total_num_tokens"}, {"sglang_max_total_num_tokens"}});
 constexpr auto block_count =
-    std::to_array<Source>({{"trtllm_kv_cache_max_blocks"}, {triton_blocks, "kv_cache_block_type", "max"}});
-constexpr auto block_size =
-    std::to_array<Source>({{"trtllm_kv_cache_tokens_per_block"}, {triton_blocks, "kv_cache_block_type", "tokens_per"}});
-constexpr auto queries = std::to_array<Source>({{vllm::cache_queries}, {"vllm:gpu_prefix_cache_queries_total"}});
-constexpr auto hits = std::to_array<Source>({{vllm::cache_hits}, {"vllm:gpu_prefix_cache_hits_total"}});
-constexpr auto steps = std::to_array<Source>({{vllm::generated_tokens},
-                                              {"sglang:realtime_tokens_total"},
-                                              {"sglang_realtime_tokens_total"},
-                                              {"llamacpp:n_decode_total"}});
-constexpr auto prompt_tokens = std::to_array<Source>({{vllm::prompt_tokens}});
-constexpr auto adapters = std::to_array<Source>({{vllm::adapters}});
+    std::to_array<MetricSelector>({{"trtllm_kv_cache_max_blocks"}, {triton_blocks, "kv_cache_block_type", "max"}});
+constexpr auto block_size = std::to_array<MetricSelector>(
+    {{"trtllm_kv_cache_tokens_per_block"}, {triton_blocks, "kv_cache_block_type", "tokens_per"}});
+constexpr auto queries =
+    std::to_array<MetricSelector>({{vllm::cache_queries}, {"vllm:gpu_prefix_cache_queries_total"}});
+constexpr auto hits = std::to_array<MetricSelector>({{vllm::cache_hits}, {"vllm:gpu_prefix_cache_hits_total"}});
+constexpr auto steps = std::to_array<MetricSelector>({{vllm::generated_tokens},
+                                                      {"sglang:realtime_tokens_total"},
+                                                      {"sglang_realtime_tokens_total"},
+                                                      {"llamacpp:n_decode_total"}});
+constexpr auto prompt_tokens = std::to_array<MetricSelector>({{vllm::prompt_tokens}});
+constexpr auto adapters = std::to_array<MetricSelector>({{vllm::adapters}});
 
 bool is_wanted(std::string_view name) {
   static const std::set<std::string_view> names = [] {
@@ -65,7 +67,7 @@ bool is_wanted(std::string_view name) {
     for (const Aliases aliases :
          std::initializer_list<Aliases>{running, waiting, cache_usage, cache_configs, cache_tokens, block_count,
                                         block_size, queries, hits, steps, prompt_tokens, adapters}) {
-      for (const Source& source : aliases) all.insert(source.name);
+      for (const MetricSelector& source : aliases) all.insert(source.name);
     }
     return all;
   }();
@@ -90,7 +92,7 @@ void drop_repeats(std::vector<Sample>& samples) {
 }
 
 std::vector<Sample> series_of(const Exposition& page, Aliases aliases) {
-  for (const Source& source : aliases) {
+  for (const MetricSelector& source : aliases) {
     std::vector<Sample> samples = page.samples(source.name);
     std::erase_if(samples, [&](const Sample& sample) {
       return !source.label.empty() && sample.label(source.label) != source.value;

@@ -16,7 +16,7 @@ constexpr size_t lines_of_recovery = 30;
 constexpr size_t max_continuation_lines = 8;
 constexpr size_t max_cause_bytes = 800;
 
-enum class Role : std::uint8_t {
+enum class LineKind : std::uint8_t {
   ordinary,
   // A warning, a stack frame, or another line that belongs to an error without stating it.
   detail,
@@ -31,10 +31,10 @@ struct Line {
   std::string process;
   std::string level;
   std::string text;
-  Role role = Role::ordinary;
+  LineKind kind = LineKind::ordinary;
 };
 
-Role role_of(const Line& line) {
+LineKind kind_of(const Line& line) {
   static const RE2 death(R"((?i)\b(died|exited|terminated) unexpectedly|crashed with exit code)");
   static const RE2 consequence(
       R"(EngineDeadError|EngineGenerateError|root cause|initialization failed|Executor failed|^RuntimeError: cancelled|)"
@@ -43,14 +43,14 @@ Role role_of(const Line& line) {
       R"(^([\w.]*(Error|Exception)|what\(\)|davit): |(?i:^([\w .-]+: +){0,3}(fatal )?error\b[\w "'-]*: ))");
   static const RE2 detail(
       R"(^(Traceback|During handling|The above exception|Exception ignored|Process \S+:$|\[?[WE]\d{4} )|Warning: )");
-  if (line.level.starts_with('I') || line.level.starts_with('D')) return Role::ordinary;
-  if (line.text.empty() || line.text.front() == ' ') return Role::detail;
-  if (RE2::PartialMatch(line.text, death)) return Role::death;
-  if (line.level.starts_with('W')) return Role::detail;
-  if (RE2::PartialMatch(line.text, consequence)) return Role::consequence;
+  if (line.level.starts_with('I') || line.level.starts_with('D')) return LineKind::ordinary;
+  if (line.text.empty() || line.text.front() == ' ') return LineKind::detail;
+  if (RE2::PartialMatch(line.text, death)) return LineKind::death;
+  if (line.level.starts_with('W')) return LineKind::detail;
+  if (RE2::PartialMatch(line.text, consequence)) return LineKind::consequence;
   // llama.cpp marks each error so, and has no stack traces.
-  if (line.level == "E" || RE2::PartialMatch(line.text, error)) return Role::error;
-  return line.level.empty() && !RE2::PartialMatch(line.text, detail) ? Role::ordinary : Role::detail;
+  if (line.level == "E" || RE2::PartialMatch(line.text, error)) return LineKind::error;
+  return line.level.empty() && !RE2::PartialMatch(line.text, detail) ? LineKind::ordinary : LineKind::detail;
 }
 
 Line parse_line(std::string_view raw) {
@@ -69,7 +69,7 @@ Line parse_line(std::string_view raw) {
   RE2::Consume(&rest, prefixes, &line.process, &line.level, &uvicorn_level, &llama_level);
   line.level += uvicorn_level + llama_level;
   line.text.erase(0, line.text.size() - rest.size());
-  line.role = role_of(line);
+  line.kind = kind_of(line);
   return line;
 }
 
@@ -89,8 +89,8 @@ std::span<const Line> final_lines(std::span<const Line> lines) {
     const Line& line = lines[start - 1];
     if (line.text.starts_with("Application startup complete")) break;
     // A dying server may refuse any number of requests.
-    if (line.role == Role::ordinary && !line.text.contains("HTTP/1.1\" 5")) ++ordinary;
-    if (line.role >= Role::death) ordinary = 0;
+    if (line.kind == LineKind::ordinary && !line.text.contains("HTTP/1.1\" 5")) ++ordinary;
+    if (line.kind >= LineKind::death) ordinary = 0;
   }
   return lines.subspan(start);
 }
@@ -103,7 +103,7 @@ std::string quote(std::span<const Line> lines) {
   const bool goes_on = text.contains("validation error") || trim(text).ends_with(':');
   RE2::GlobalReplace(&text, pydantic_notes, "");
   for (const Line& line : lines.subspan(1) | std::views::take(goes_on ? max_continuation_lines : 0)) {
-    if (line.process != first.process || line.level != first.level || line.role > Role::detail) break;
+    if (line.process != first.process || line.level != first.level || line.kind > LineKind::detail) break;
     std::string more(trim(line.text));
     RE2::GlobalReplace(&more, pydantic_notes, "");
     if (more.empty()) continue;
@@ -117,15 +117,15 @@ std::string quote(std::span<const Line> lines) {
 std::string root_cause(std::string_view log) {
   const std::vector<Line> all = parse_log(log);
   const std::span<const Line> lines = final_lines(all);
-  const auto aftermath = std::ranges::find_if(lines, [](const Line& line) { return line.role >= Role::death; });
+  const auto aftermath = std::ranges::find_if(lines, [](const Line& line) { return line.kind >= LineKind::death; });
   // When the failure is in another process, the API server's earlier errors are those of single requests.
   for (auto line = aftermath; line != lines.begin();) {
     --line;
-    if (line->role == Role::error && (aftermath == lines.end() || !line->process.starts_with("APIServer"))) {
+    if (line->kind == LineKind::error && (aftermath == lines.end() || !line->process.starts_with("APIServer"))) {
       return quote({line, lines.end()});
     }
   }
-  const auto death = std::ranges::find(lines, Role::death, &Line::role);
+  const auto death = std::ranges::find(lines, LineKind::death, &Line::kind);
   return aftermath == lines.end() ? "" : quote({death == lines.end() ? aftermath : death, lines.end()});
 }
 
@@ -134,7 +134,7 @@ std::string last_activity(std::string_view log) {
   for (const Line& line : parse_log(log)) {
     // vLLM's banner, and the text of an error, are no news.
     const bool is_words = !line.text.empty() && std::isalpha(static_cast<unsigned char>(line.text.front())) != 0;
-    if (line.role == Role::ordinary && is_words) activity = line.text;
+    if (line.kind == LineKind::ordinary && is_words) activity = line.text;
   }
   return activity;
 }

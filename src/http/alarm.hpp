@@ -16,7 +16,7 @@ class Alarm final : EventLoop::Watcher {
   auto sleep(Duration longest) {
     struct Awaiter : std::suspend_always {
       Alarm& alarm;
-      void await_suspend(std::coroutine_handle<> coroutine) { alarm.sleeper_ = coroutine; }
+      void await_suspend(std::coroutine_handle<> coroutine) { alarm.waiter_ = coroutine; }
       [[nodiscard]] bool await_resume() const { return alarm.was_woken_; }
     };
     deadline_ = Clock::now() + longest;
@@ -39,18 +39,18 @@ class Alarm final : EventLoop::Watcher {
  private:
   void resume(bool woken) {
     was_woken_ = woken;
-    if (sleeper_) std::exchange(sleeper_, nullptr).resume();
+    if (waiter_) std::exchange(waiter_, nullptr).resume();
   }
 
   void on_events(std::uint32_t /*events*/) override {}
   void on_time() override {
     if (woke_at() >= deadline_) return resume(false);
-    if (sleeper_) wake_by(deadline_);
+    if (waiter_) wake_by(deadline_);
   }
 
   EventLoop& loop_;
   std::shared_ptr<Alarm*> self_ = std::make_shared<Alarm*>(this);
-  std::coroutine_handle<> sleeper_;
+  std::coroutine_handle<> waiter_;
   TimePoint deadline_;
   bool was_woken_ = false;
 };

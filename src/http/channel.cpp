@@ -62,10 +62,10 @@ Task<Io> Channel::connect(const SocketAddress& address, const TlsTarget& tls, Du
   SSL_set_connect_state(session_.get());
   if (!tls.host.empty()) SSL_set1_host(session_.get(), tls.host.c_str());
   if (!tls.host.empty() && !is_ip_address(tls.host)) SSL_set_tlsext_host_name(session_.get(), tls.host.c_str());
-  co_return co_await shake_hands(timeout);
+  co_return co_await handshake(timeout);
 }
 
-Task<Io> Channel::shake_hands(Duration timeout) {
+Task<Io> Channel::handshake(Duration timeout) {
   const TimePoint deadline = Clock::now() + timeout;
   while (true) {
     const int state = SSL_get_error(session_.get(), SSL_do_handshake(session_.get()));
@@ -93,7 +93,7 @@ void Channel::begin_tls(const TlsContext& context) {
   make_session(context);
   if (!session_) return;
   SSL_set_accept_state(session_.get());
-  on_unexpected_input([this] { check_for_goodbye(); });
+  on_unexpected_input([this] { check_for_close_notify(); });
 }
 
 // The closing alert is a courtesy, so it is sent only if that takes no waiting.
@@ -155,7 +155,7 @@ Task<Io> Channel::encrypt(std::span<std::string_view> pieces, Duration timeout) 
 }
 
 // Some clients hang up with TLS's closing alert, and leave the socket open until they get the server's.
-void Channel::check_for_goodbye() {
+void Channel::check_for_close_notify() {
   // A write in progress points into `outgoing_`, which OpenSSL may add to. A read that is letting others have a turn
   // would never learn of the bytes taken here.
   if (is_reading_ || !incoming_.empty() || !outgoing_.empty() || SSL_is_init_finished(session_.get()) == 0) return;

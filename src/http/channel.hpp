@@ -53,12 +53,12 @@ class Channel : private Connection {
  private:
   void make_session(const TlsContext& context);
   void begin_tls(const TlsContext& context);
-  Task<Io> shake_hands(Duration timeout);
+  Task<Io> handshake(Duration timeout);
   Task<Io> read_first(Buffer& into, Duration timeout);
   Task<Io> decrypt(Buffer& into, Duration timeout);
   Task<Io> encrypt(std::span<std::string_view> pieces, Duration timeout);
   Task<Io> flush(Duration timeout);
-  void check_for_goodbye();
+  void check_for_close_notify();
 
   // Set until the first byte tells whether the client speaks TLS.
   TlsContext optional_tls_;

@@ -31,10 +31,10 @@ void EventLoop::Watcher::wake_by(TimePoint time) {
   loop_.timers_.emplace(due_, this);
 }
 
-EventLoop::EventLoop() : epoll_(::epoll_create1(EPOLL_CLOEXEC)), doorbell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+EventLoop::EventLoop() : epoll_(::epoll_create1(EPOLL_CLOEXEC)), wakeup_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   // Each write is a new edge, so the doorbell never needs reading.
   epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.ptr = nullptr}};
-  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, doorbell_.get(), &interest) != 0) {
+  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, wakeup_.get(), &interest) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot create an event loop");
   }
   thread_ = std::jthread([this] { run(); });
@@ -46,7 +46,7 @@ EventLoop::~EventLoop() {
 
 void EventLoop::post(std::move_only_function<void()> work) {
   const std::scoped_lock lock(mutex_);
-  if (posted_.empty()) ::eventfd_write(doorbell_.get(), 1);
+  if (posted_.empty()) ::eventfd_write(wakeup_.get(), 1);
   posted_.push_back(std::move(work));
 }
 

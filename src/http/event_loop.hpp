@@ -63,7 +63,7 @@ class EventLoop {
   [[nodiscard]] int milliseconds_to_wait() const;
 
   Descriptor epoll_;
-  Descriptor doorbell_;
+  Descriptor wakeup_;
   std::set<std::pair<TimePoint, Watcher*>> timers_;
   // Events that have been fetched and not yet handed out.
   std::span<epoll_event> undelivered_;

@@ -17,9 +17,9 @@ using beast::string_view;
 
 // Collects what Beast finds. Beast's own message classes would copy every field.
 template <bool IsRequest>
-class Collector final : public beast::http::basic_parser<IsRequest> {
+class HeadCollector final : public beast::http::basic_parser<IsRequest> {
  public:
-  Collector(Head& head, std::string_view& data) : head_(head), data_(data) {
+  HeadCollector(Head& head, std::string_view& data) : head_(head), data_(data) {
     this->header_limit(std::numeric_limits<std::uint32_t>::max());  // `parse_head` has checked.
     this->body_limit(std::numeric_limits<std::uint64_t>::max());
   }
@@ -77,7 +77,7 @@ class Parser::Implementation {
   size_t max_head_bytes = 0;
   Head head;
   std::string_view data;
-  std::variant<Collector<true>, Collector<false>> collector{std::in_place_index<0>, head, data};
+  std::variant<HeadCollector<true>, HeadCollector<false>> collector{std::in_place_index<0>, head, data};
 
   void restart() {
     head.fields.clear();

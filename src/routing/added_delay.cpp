@@ -15,7 +15,7 @@ constexpr double most_counted_steps = 80;
 // several gateways, since a prefix that has moved is lost to the others as well.
 constexpr double waste_share = 0.5;
 constexpr double shared_waste_share = 2;
-// A request that waits for a replica is passed by shorter ones, so the line counts for more than its length.
+// A request that waits for a replica is passed by shorter ones, so the queue counts for more than its length.
 constexpr double promise_weight = 2;
 // What each request in a batch adds to its steps, beyond its context.
 constexpr double batch_mate_share = 0.01;
@@ -28,24 +28,24 @@ constexpr double full_cache_seconds = 1;
 constexpr double adapter_load_seconds = 0.5;
 constexpr double adapter_swap_seconds = 2;
 
-struct Fleet {
+struct PoolMeans {
   double requests = 0;
   double foreign_requests = 0;
   double seconds_per_token = 0;
 };
 
-Fleet means_of(std::span<Replica* const> candidates) {
-  Fleet fleet;
+PoolMeans means_of(std::span<Replica* const> candidates) {
+  PoolMeans pool;
   double reporting = 0;
   double tokens_per_second = 0;
   for (const Replica* replica : candidates) {
-    fleet.requests += replica->in_flight + replica->foreign_requests;
+    pool.requests += replica->in_flight + replica->foreign_requests;
     tokens_per_second += 1 / replica->pace.seconds_per_prefill_token();
-    if (replica->report) fleet.foreign_requests += replica->foreign_requests;
+    if (replica->report) pool.foreign_requests += replica->foreign_requests;
     reporting += replica->report ? 1 : 0;
   }
   const auto count = static_cast<double>(candidates.size());
-  return {fleet.requests / count, fleet.foreign_requests / std::max(reporting, 1.0), count / tokens_per_second};
+  return {pool.requests / count, pool.foreign_requests / std::max(reporting, 1.0), count / tokens_per_second};
 }
 
 double share(size_t part, size_t whole) {
@@ -53,7 +53,7 @@ double share(size_t part, size_t whole) {
 }
 
 // What one replica would make of a request.
-struct Offer {
+struct Candidate {
   Replica* replica = nullptr;
   Bisection search;
   // Whether the engine's events can be compared with the prompt, and whether they account for its whole cache.
@@ -64,77 +64,76 @@ struct Offer {
   double delay = 0;
 };
 
-void find_cached(std::span<Replica* const> candidates, const Request& request, std::vector<Offer>& offers) {
+void find_cached(std::span<Replica* const> candidates, const Request& request, std::vector<Candidate>& scored) {
   const std::vector<std::uint64_t>& blocks = request.prompt.blocks();
   const TokenBlocks& exact = request.token_blocks;
   // Most replicas hold the same part of a prompt.
   const size_t guess = candidates.front()->prefixes.match(blocks);
   for (Replica* replica : candidates) {
     const bool has_events = !exact.hashes.empty() && exact.block_size == replica->block_size;
-    offers.push_back({replica, {blocks.size(), guess}, has_events, has_events && replica->held.is_complete()});
+    scored.push_back({replica, {blocks.size(), guess}, has_events, has_events && replica->held.is_complete()});
   }
 
   // The searches advance together, so that their waits for memory overlap.
   for (bool all_done = blocks.empty(); !std::exchange(all_done, true);) {
-    for (Offer& offer : offers) {
-      if (offer.search.is_done()) continue;
-      const Replica& replica = *offer.replica;
+    for (Candidate& candidate : scored) {
+      if (candidate.search.is_done()) continue;
+      const Replica& replica = *candidate.replica;
       // An engine reports a prompt only once it turns to it, so what was sent last is still taken on trust.
-      const double horizon = offer.is_certain ? replica.backlog.watched_tokens() : replica.prefixes.capacity();
-      offer.search.narrow(replica.prefixes.age_of(blocks[offer.search.next()]) < horizon);
-      if (offer.search.is_done()) continue;
-      replica.prefixes.prefetch(blocks[offer.search.next()]);
+      const double horizon = candidate.is_certain ? replica.backlog.watched_tokens() : replica.prefixes.capacity();
+      candidate.search.narrow(replica.prefixes.age_of(blocks[candidate.search.next()]) < horizon);
+      if (candidate.search.is_done()) continue;
+      replica.prefixes.prefetch(blocks[candidate.search.next()]);
       all_done = false;
     }
   }
 
-  for (Offer& offer : offers) {
-    const double guessed = share(bytes_in(offer.search.result()), request.prompt.bytes());
-    const size_t held = offer.has_events ? offer.replica->held.match(exact.hashes) : 0;
+  for (Candidate& candidate : scored) {
+    const double guessed = share(bytes_in(candidate.search.result()), request.prompt.bytes());
+    const size_t held = candidate.has_events ? candidate.replica->held.match(exact.hashes) : 0;
     const double reported = share(held * exact.block_size, exact.token_count);
-    offer.cached_tokens = request.tokens * std::max(guessed, reported);
-    offer.is_reported = held > 0 && reported >= guessed;
+    candidate.cached_tokens = request.tokens * std::max(guessed, reported);
+    candidate.is_reported = held > 0 && reported >= guessed;
   }
 }
 
-double added_delay(const Replica& replica, double uncached, const Fleet& fleet, const Situation& situation) {
+double added_delay(const Replica& replica, double uncached, const PoolMeans& pool, const RoutingContext& context) {
   // A replica that cannot be read is taken to be as busy as the rest.
   const double foreign =
-      replica.report ? replica.foreign_requests : std::max(replica.foreign_requests, fleet.foreign_requests);
+      replica.report ? replica.foreign_requests : std::max(replica.foreign_requests, pool.foreign_requests);
   const double requests = replica.in_flight + foreign;
   const double unseen_prompts = replica.report ? std::min(foreign, replica.report->waiting) : 0;
-  const double ahead = replica.prefill_left(situation.now) + promise_weight * replica.promised_tokens +
-                       unseen_prompts * situation.mean_uncached_tokens;
+  const double ahead = replica.prefill_left(context.now) + promise_weight * replica.promised_tokens +
+                       unseen_prompts * context.mean_uncached_tokens;
   const double wait = (ahead + uncached) * replica.pace.seconds_per_prefill_token();
   const double stalls = stall_share * requests * wait;
   // Computing again what another replica holds uses capacity that a busy fleet needs.
-  const double waste = (situation.gateways == 1 ? waste_share : shared_waste_share) * fleet.requests * uncached *
-                       fleet.seconds_per_token;
+  const double waste =
+      (context.gateways == 1 ? waste_share : shared_waste_share) * pool.requests * uncached * pool.seconds_per_token;
   const double step = (1 + batch_mate_share * requests) *
-                      replica.pace.seconds_per_step(replica.context_tokens + foreign * situation.mean_prompt_tokens);
+                      replica.pace.seconds_per_step(replica.context_tokens + foreign * context.mean_prompt_tokens);
   const double usage = replica.report ? std::min(replica.report->cache_usage, 1.0) : 0;
   const double crowding = full_cache_seconds * std::max(0.0, usage - roomy_cache_usage) / (1 - roomy_cache_usage);
-  const double steps = situation.mean_output_tokens == 0
+  const double steps = context.mean_output_tokens == 0
                            ? most_counted_steps
-                           : std::clamp(situation.mean_output_tokens, fewest_counted_steps, most_counted_steps);
+                           : std::clamp(context.mean_output_tokens, fewest_counted_steps, most_counted_steps);
   return wait + stalls + waste + steps * step + crowding;
 }
 
 // A prefix that most prompts share, such as a system prompt, would keep them all from a replica that has never had one,
 // though it need compute that only once. So once it has been passed over, it is taken to hold what the best holder
 // does, unless that one is idle and has most of the prompt.
-bool should_start_unused_replica(const Offer& holder, const Request& request, size_t replicas,
-                                 const Situation& situation) {
-  return situation.dispatches >= 2 * replicas &&
+bool should_start_unused_replica(const Candidate& holder, const Request& request, size_t replicas,
+                                 const RoutingContext& context) {
+  return context.dispatches >= 2 * replicas &&
          (holder.replica->in_flight > 0 || holder.cached_tokens < request.tokens / 2);
 }
 
 // The share of a prompt's new part that its home is expected to hold, sent there by another gateway. The more that
 // prompts repeat, the likelier that is.
-double home_share(const Situation& situation) {
-  if (situation.gateways == 1) return 0;
-  const double repeats =
-      situation.mean_saved_tokens / (1 + situation.mean_saved_tokens + situation.mean_uncached_tokens);
+double home_share(const RoutingContext& context) {
+  if (context.gateways == 1) return 0;
+  const double repeats = context.mean_saved_tokens / (1 + context.mean_saved_tokens + context.mean_uncached_tokens);
   return 0.15 + 0.8 * repeats;
 }
 
@@ -148,22 +147,22 @@ double adapter_delay(const Replica& replica, std::string_view model) {
   return has_room ? adapter_load_seconds : adapter_swap_seconds;
 }
 
-Choice least_added_delay(std::span<Replica* const> candidates, const Request& request, const Situation& situation) {
-  thread_local std::vector<Offer> offers;
-  offers.clear();
-  find_cached(candidates, request, offers);
+Choice least_added_delay(std::span<Replica* const> candidates, const Request& request, const RoutingContext& context) {
+  thread_local std::vector<Candidate> scored;
+  scored.clear();
+  find_cached(candidates, request, scored);
   size_t longest = 0;
   double total_cached = 0;
-  for (const Offer& offer : offers) {
-    longest = std::max(longest, offer.search.result());
-    total_cached += offer.cached_tokens;
+  for (const Candidate& candidate : scored) {
+    longest = std::max(longest, candidate.search.result());
+    total_cached += candidate.cached_tokens;
   }
 
-  const Offer& holder = *std::ranges::max_element(offers, {}, &Offer::cached_tokens);
+  const Candidate& holder = *std::ranges::max_element(scored, {}, &Candidate::cached_tokens);
   const double most_cached = holder.cached_tokens;
-  const bool starts_unused = should_start_unused_replica(holder, request, candidates.size(), situation);
-  const auto credit = [&](const Offer& offer) {
-    return starts_unused && offer.replica->last_turn == 0 ? most_cached : offer.cached_tokens;
+  const bool starts_unused = should_start_unused_replica(holder, request, candidates.size(), context);
+  const auto credit = [&](const Candidate& candidate) {
+    return starts_unused && candidate.replica->last_turn == 0 ? most_cached : candidate.cached_tokens;
   };
 
   // The first block that no replica is known to hold names what is new about the prompt, in every gateway alike.
@@ -173,21 +172,22 @@ Choice least_added_delay(std::span<Replica* const> candidates, const Request& re
     return novelty ? combine(*novelty, replica->id) : replica->last_turn;
   };
   const Replica* home = novelty ? *std::ranges::min_element(candidates, {}, distance) : nullptr;
-  const Fleet fleet = means_of(candidates);
+  const PoolMeans pool = means_of(candidates);
 
   double least = INFINITY;
-  for (Offer& offer : offers) {
-    double uncached = request.tokens - credit(offer);
-    if (offer.replica == home && !offer.is_certain) {
-      uncached -= home_share(situation) * (request.tokens - most_cached);
+  for (Candidate& candidate : scored) {
+    double uncached = request.tokens - credit(candidate);
+    if (candidate.replica == home && !candidate.is_certain) {
+      uncached -= home_share(context) * (request.tokens - most_cached);
     }
-    offer.delay =
-        added_delay(*offer.replica, uncached, fleet, situation) + adapter_delay(*offer.replica, request.model);
-    least = std::min(least, offer.delay);
+    candidate.delay =
+        added_delay(*candidate.replica, uncached, pool, context) + adapter_delay(*candidate.replica, request.model);
+    least = std::min(least, candidate.delay);
   }
-  std::erase_if(offers, [&](const Offer& offer) { return offer.delay > least + tie_seconds; });
-  const auto best = std::ranges::min_element(
-      offers, {}, [&](const Offer& offer) { return std::pair(-credit(offer), distance(offer.replica)); });
+  std::erase_if(scored, [&](const Candidate& candidate) { return candidate.delay > least + tie_seconds; });
+  const auto best = std::ranges::min_element(scored, {}, [&](const Candidate& candidate) {
+    return std::pair(-credit(candidate), distance(candidate.replica));
+  });
 
   std::string_view reason = best->cached_tokens > 0 ? "cached_prefix" : "least_delay";
   if (best->is_reported) reason = "reported_prefix";

@@ -5,7 +5,7 @@
 
 namespace davit::routing {
 
-Choice least_added_delay(std::span<Replica* const> candidates, const Request& request, const Situation& situation);
+Choice least_added_delay(std::span<Replica* const> candidates, const Request& request, const RoutingContext& context);
 
 // The seconds that it takes the replica to have the LoRA adapter `model` ready; zero for a model that is no adapter.
 double adapter_delay(const Replica& replica, std::string_view model);

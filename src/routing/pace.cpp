@@ -100,7 +100,7 @@ void Pace::observe(const Work& work, Duration took) {
   settle_factors();
 }
 
-void Pace::fade() {
+void Pace::decay() {
   for (Estimate* slowness : {&prefill_slowness_, &decode_slowness_}) slowness->value = std::pow(slowness->value, 0.98);
   settle_factors();
 }

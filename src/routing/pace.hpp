@@ -36,7 +36,7 @@ class Pace {
   void share_costs_with(const Pace& other) { costs_ = other.costs_; }
   void observe(const Work& work, Duration took);
   // For a replica that is given no work, and so could never show that it has become faster.
-  void fade();
+  void decay();
   // Moves what a pool's measured replicas have in common into its costs. Otherwise they could all come out faster than
   // an ordinary replica, and a new one would never be tried.
   static void centre(std::span<Pace* const> pool);

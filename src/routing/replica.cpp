@@ -10,7 +10,7 @@ namespace {
 constexpr double step_tokens = 4096;
 constexpr double step_seconds = 0.25;
 // A shorter prefix says too little about the cache, and its own length too little about tokens.
-constexpr double telling_tokens = 256;
+constexpr double significant_tokens = 256;
 constexpr double least_capacity = 4096;
 constexpr double greatest_capacity = 1e8;
 // A request waits for half of the step in progress, and then takes one.
@@ -83,7 +83,7 @@ void Replica::release(const Request& request, const Booking& booking, const std:
     const TimePoint began = request.streamed ? *booking.first_byte_at : booking.sent_at;
     if (!request.streamed || usage->output_tokens > 4) pace.observe(work, now - began);
   }
-  if (usage && usage->prompt_tokens > 0 && request.tokens >= telling_tokens) {
+  if (usage && usage->prompt_tokens > 0 && request.tokens >= significant_tokens) {
     const double scale = std::clamp(*usage->prompt_tokens / request.tokens, 0.1, 10.0);
     token_scale_ += (scale - token_scale_) / 8;
     if (usage->cached_tokens) learn_capacity(booking, *usage->cached_tokens / scale);
@@ -95,10 +95,10 @@ void Replica::release(const Request& request, const Booking& booking, const std:
 // A miss shows that the cache is smaller than the prefix was old, and a hit that it is larger.
 void Replica::learn_capacity(const Booking& booking, double cached) {
   double shown = prefixes.capacity();
-  if (booking.trusted >= telling_tokens && cached < booking.trusted / 2) {
+  if (booking.trusted >= significant_tokens && cached < booking.trusted / 2) {
     // A prefix may also be missed because it was still being computed, so one miss moves the estimate only so far.
     shown = std::max(booking.trusted_age, shown / 2);
-  } else if (booking.remembered - booking.trusted >= telling_tokens &&
+  } else if (booking.remembered - booking.trusted >= significant_tokens &&
              cached > (booking.trusted + booking.remembered) / 2) {
     shown = booking.remembered_age * 1.25;
   }
@@ -154,7 +154,7 @@ void Replica::observe(std::optional<Report> reading, TimePoint now) {
 void Replica::check_progress(bool has_output, TimePoint now) {
   has_answered = has_answered || has_output;
   if (has_output) note_progress();
-  stall.note_silence(owes_progress(), longest_silence(), now);
+  stall.note_silence(is_progress_due(), longest_silence(), now);
   if (stall.is_stalled()) health.observe(Symptom::dead, now);
 }
 
@@ -165,7 +165,7 @@ void Replica::note_progress() {
 }
 
 // A plain answer is silent for as long as it takes, so only the engine can show that it is at work on one.
-bool Replica::owes_progress() const {
+bool Replica::is_progress_due() const {
   const bool claims_idle = report && report->running + report->waiting == 0;
   return is_probed || backlog.watched_count() > 0 || (unanswered_ > 0 && (counts_progress_ || claims_idle));
 }
@@ -188,14 +188,14 @@ bool Replica::is_full() const {
 }
 
 // Without metrics, the address may hide any number of engines, and holding requests back could leave them idle.
-bool Replica::can_begin(double tokens, double crowd, TimePoint now) const {
+bool Replica::can_begin(double tokens, double queued_per_replica, TimePoint now) const {
   if (!report || backlog.watched_count() < report->ranks) return true;
   const double cost = pace.seconds_per_prefill_token();
   const double step = std::max(step_tokens, step_seconds / cost);
   const double left = backlog.watched_left(cost, now);
   // A prompt that is sent just as the last one ends delays no other, and has the latest choice of replica. Short ones
   // share a step, and the more that wait, the more that full steps matter.
-  return left <= step / 16 || left + tokens <= step * std::min(0.5 + crowd / 4, 2.0);
+  return left <= step / 16 || left + tokens <= step * std::min(0.5 + queued_per_replica / 4, 2.0);
 }
 
 }  // namespace davit::routing

@@ -6,8 +6,8 @@
 
 #include "base/text.hpp"
 #include "routing/backlog.hpp"
-#include "routing/health.hpp"
 #include "routing/held_blocks.hpp"
+#include "routing/outlier_detector.hpp"
 #include "routing/pace.hpp"
 #include "routing/prefix_index.hpp"
 #include "routing/request.hpp"
@@ -67,7 +67,7 @@ struct Replica {
   Strings models;
   Strings adapters;
 
-  Health health;
+  OutlierDetector health;
   StallDetector stall;
   Pace pace;
   Backlog backlog;
@@ -97,7 +97,7 @@ struct Replica {
   bool is_probed = false;
 
   Booking book(const Request& request, double uncached, std::uint64_t turn, TimePoint now);
-  // `is_answer` is false for an error, which says nothing of the replica's pace.
+  // `is_answer` is false for an error, which says nothing of the replica's speed.
   void note_first_byte(const Request& request, Booking& booking, bool is_answer, TimePoint now);
   // `usage` is given for an answer that ran to its end.
   void release(const Request& request, const Booking& booking, const std::optional<Usage>& usage, TimePoint now);
@@ -113,13 +113,14 @@ struct Replica {
   [[nodiscard]] bool is_at_limit() const { return limit > 0 && in_flight >= limit; }
   // Whether requests already queue inside the engine, where their order can no longer be changed.
   [[nodiscard]] bool is_full() const;
-  // Whether it would soon turn to this much more prefill. `crowd` is how many requests wait for each replica.
-  [[nodiscard]] bool can_begin(double tokens, double crowd, TimePoint now) const;
+  // Whether it would soon turn to this much more prefill. `queued_per_replica` is how many requests wait for each
+  // replica.
+  [[nodiscard]] bool can_begin(double tokens, double queued_per_replica, TimePoint now) const;
 
  private:
   void learn_capacity(const Booking& booking, double cached);
   void note_progress();
-  [[nodiscard]] bool owes_progress() const;
+  [[nodiscard]] bool is_progress_due() const;
   [[nodiscard]] Duration longest_silence() const;
 
   double token_scale_ = 1;

@@ -10,7 +10,7 @@ namespace davit::routing {
 
 struct Replica;
 
-// Whatever it points to must outlive the request's ticket.
+// Whatever it points to must outlive its stay with the router.
 struct Request {
   // Empty for strategies that ignore caches.
   Fingerprint prompt;

@@ -6,10 +6,10 @@ namespace davit::routing {
 namespace {
 
 // A request lets shorter ones pass for this many times its own prefill.
-constexpr double patience_per_work = 10;
-// A pass over the line ends once this many requests have preferred to go on waiting, or fewer in a large pool.
+constexpr double delay_per_work = 10;
+// A pass over the queue ends once this many requests have preferred to go on waiting, or fewer in a large pool.
 constexpr size_t most_passed_over = 64;
-constexpr size_t offers_per_pass = 2048;
+constexpr size_t evaluations_per_pass = 2048;
 // A replica that is passed over for this many times its share of turns begins to be thought ordinary again.
 constexpr size_t neglected_rounds = 10;
 // What a request costs its team beyond its prompt, in tokens.
@@ -27,21 +27,21 @@ bool lists(const Replica& replica, std::string_view model) {
 }
 
 // Lower is better. Only the best rank that the pool has is used, so a request waits for a busy healthy replica in
-// preference to taking a sick one, and yet a pool that is all sick is still tried.
+// preference to taking an ejected one, and yet a pool that is all ejected is still tried.
 int rank_of(const Replica& replica, const Request& request, TimePoint now) {
-  const int stranger = lists(replica, request.model) ? 0 : 3;
-  if (&replica == request.avoid) return stranger + 2;
-  return stranger + (replica.health.may_take_request(now) && !replica.is_probed ? 0 : 1);
+  const int unlisted_penalty = lists(replica, request.model) ? 0 : 3;
+  if (&replica == request.avoid) return unlisted_penalty + 2;
+  return unlisted_penalty + (replica.health.may_take_request(now) && !replica.is_probed ? 0 : 1);
 }
 
 }  // namespace
 
 void Router::update(Options options, std::vector<Replica*> replicas, TimePoint now) {
   options_ = options;
-  situation_.gateways = options.gateways;
+  context_.gateways = options.gateways;
   replicas_ = std::move(replicas);
-  for (Replica* replica : replicas_) replica->pace.share_costs_with(pace_);
-  centre_paces();
+  for (Replica* replica : replicas_) replica->pace.share_costs_with(typical_latency_);
+  centre_latency_models();
   advance(now);
 }
 
@@ -53,24 +53,24 @@ void Router::enter(Ticket& ticket, TimePoint now) {
     traffic_.prompt_tokens += request.tokens;
   }
   Choice choice;
-  if (line_.empty()) {
-    choice = try_dispatch(ticket, Manner::patient, now);
+  if (queue_.empty()) {
+    choice = try_dispatch(ticket, DispatchMode::when_ready, now);
     if (ticket.choice.replica != nullptr) return;
-  } else if (find_candidates(request, Manner::insistent, now); !candidates_.empty()) {
-    situation_.now = now;
-    choice = choose(options_.strategy, candidates_, request, situation_);
+  } else if (find_candidates(request, DispatchMode::at_once, now); !candidates_.empty()) {
+    context_.now = now;
+    choice = choose(options_.strategy, candidates_, request, context_);
   }
   const double work = choice.replica != nullptr ? choice.uncached_tokens : request.tokens;
-  const double seconds = work * pace_.seconds_per_prefill_token();
-  const Duration delay = from_seconds(std::min(patience_per_work * seconds, to_seconds(options_.overdue_after)));
+  const double seconds = work * typical_latency_.seconds_per_prefill_token();
+  const Duration delay = from_seconds(std::min(delay_per_work * seconds, to_seconds(options_.overdue_after)));
   ticket.place = {request.priority, std::string(request.team), now, now + delay, ++turns_, work + cost_of_answer};
-  line_.add(ticket, *ticket.place);
-  if (line_.size() > 1) advance(now);
+  queue_.add(ticket, *ticket.place);
+  if (queue_.size() > 1) advance(now);
 }
 
 void Router::note_first_byte(Ticket& ticket, Symptom symptom, TimePoint now) {
   Replica& replica = *ticket.choice.replica;
-  // An answer may still fail, so a success is counted only when the ticket leaves.
+  // An answer may still fail, so a success is counted only when the request leaves.
   ticket.is_answered = symptom == Symptom::none;
   if (ticket.is_answered) {
     replica.health.readmit();
@@ -90,7 +90,7 @@ void Router::leave(Ticket& ticket, Symptom symptom, const std::optional<Usage>& 
   replica->health.observe(went_well ? Symptom::none : symptom, now);
   if (usage) {
     answers_ = std::min(answers_ + 1, 256.0);
-    situation_.mean_output_tokens += (std::max(usage->output_tokens, 1.0) - situation_.mean_output_tokens) / answers_;
+    context_.mean_output_tokens += (std::max(usage->output_tokens, 1.0) - context_.mean_output_tokens) / answers_;
   }
   replica->release(*ticket.request, ticket.booking, usage, now);
   advance(now);
@@ -102,30 +102,30 @@ void Router::observe(Replica& replica, std::optional<Report> report, TimePoint n
 }
 
 void Router::check_progress(Replica& replica, bool has_output, TimePoint now) {
-  const bool was_sick = replica.health.is_sick();
+  const bool was_ejected = replica.health.is_sick();
   replica.check_progress(has_output, now);
-  if (replica.health.is_sick() != was_sick) advance(now);
+  if (replica.health.is_sick() != was_ejected) advance(now);
 }
 
 void Router::advance(TimePoint now) {
-  if (line_.empty()) return;
+  if (queue_.empty()) return;
   const auto any_is_ready = [&] {
     return std::ranges::any_of(replicas_, [&](const Replica* replica) { return is_ready(*replica, 0, now); });
   };
   if (!any_is_ready()) return;
-  bool has_hope = true;
-  size_t patience = std::clamp<size_t>(offers_per_pass / replicas_.size(), 4, most_passed_over);
-  line_.serve(now - options_.overdue_after, [&](Ticket& ticket) {
-    if (!has_hope || patience == 0) return WaitingLine::Outcome::stop;
-    const Choice choice = try_dispatch(ticket, Manner::patient, now);
+  bool any_ready = true;
+  size_t skips_left = std::clamp<size_t>(evaluations_per_pass / replicas_.size(), 4, most_passed_over);
+  queue_.serve(now - options_.overdue_after, [&](Ticket& ticket) {
+    if (!any_ready || skips_left == 0) return WaitingLine::Outcome::stop;
+    const Choice choice = try_dispatch(ticket, DispatchMode::when_ready, now);
     if (ticket.choice.replica != nullptr) {
-      has_hope = any_is_ready();
+      any_ready = any_is_ready();
       return WaitingLine::Outcome::served;
     }
-    // Those behind it must see the line that has formed for this replica, or a popular prefix would never spread.
+    // Those behind it must see the queue that has formed for this replica, or a popular prefix would never spread.
     if (choice.replica != nullptr) {
       choice.replica->promised_tokens += choice.uncached_tokens;
-      --patience;
+      --skips_left;
     }
     return WaitingLine::Outcome::passed_over;
   });
@@ -134,13 +134,13 @@ void Router::advance(TimePoint now) {
 
 bool Router::insist(Ticket& ticket, TimePoint now) {
   const WaitingLine::Place place = *ticket.place;
-  if (try_dispatch(ticket, Manner::insistent, now).replica == nullptr) return false;
-  line_.remove(place);
+  if (try_dispatch(ticket, DispatchMode::at_once, now).replica == nullptr) return false;
+  queue_.remove(place);
   return true;
 }
 
 void Router::withdraw(Ticket& ticket) {
-  if (ticket.place) line_.remove(*std::exchange(ticket.place, std::nullopt));
+  if (ticket.place) queue_.remove(*std::exchange(ticket.place, std::nullopt));
 }
 
 bool Router::has_replica_for(const Request& request) const {
@@ -159,7 +159,7 @@ bool Router::should_move(const Ticket& ticket, TimePoint now) const {
 }
 
 std::vector<const Replica*> Router::fallbacks_for(const Ticket& ticket, size_t count, TimePoint now) {
-  find_candidates(*ticket.request, Manner::insistent, now);
+  find_candidates(*ticket.request, DispatchMode::at_once, now);
   std::erase(candidates_, ticket.choice.replica);
   const auto end = candidates_.begin() + static_cast<std::ptrdiff_t>(std::min(count, candidates_.size()));
   std::ranges::partial_sort(candidates_, end, {}, &Replica::in_flight);
@@ -167,7 +167,7 @@ std::vector<const Replica*> Router::fallbacks_for(const Ticket& ticket, size_t c
 }
 
 // Returns how many replicas the request is allowed, whether or not they are candidates.
-size_t Router::find_candidates(const Request& request, Manner manner, TimePoint now) {
+size_t Router::find_candidates(const Request& request, DispatchMode mode, TimePoint now) {
   candidates_.clear();
   size_t allowed = 0;
   int best_rank = std::numeric_limits<int>::max();
@@ -181,27 +181,29 @@ size_t Router::find_candidates(const Request& request, Manner manner, TimePoint 
     }
     if (rank > best_rank || replica->is_at_limit()) continue;
     // A rule that weighs delay may find a busy replica worth waiting for. The others take the first that frees.
-    const bool is_passed_over = manner == Manner::patient && !uses_caches(options_.strategy) && replica->is_full();
+    const bool is_passed_over =
+        mode == DispatchMode::when_ready && !uses_caches(options_.strategy) && replica->is_full();
     if (!is_passed_over) candidates_.push_back(replica);
   }
   return allowed;
 }
 
-Choice Router::try_dispatch(Ticket& ticket, Manner manner, TimePoint now) {
+Choice Router::try_dispatch(Ticket& ticket, DispatchMode mode, TimePoint now) {
   const Request& request = *ticket.request;
-  ticket.alternatives = find_candidates(request, manner, now);
+  ticket.alternatives = find_candidates(request, mode, now);
   const auto is_free = [&](const Replica* replica) { return is_ready(*replica, 0, now); };
   // One that waits for replicas that are all busy must not use up the pass of those that wait for others.
-  const bool is_hopeless = manner == Manner::patient && ticket.place && std::ranges::none_of(candidates_, is_free);
-  if (candidates_.empty() || is_hopeless) return {};
-  situation_.now = now;
-  const Choice choice = choose(options_.strategy, candidates_, request, situation_);
-  if (manner == Manner::patient && !is_ready(*choice.replica, choice.uncached_tokens, now)) return choice;
+  const bool are_all_busy =
+      mode == DispatchMode::when_ready && ticket.place && std::ranges::none_of(candidates_, is_free);
+  if (candidates_.empty() || are_all_busy) return {};
+  context_.now = now;
+  const Choice choice = choose(options_.strategy, candidates_, request, context_);
+  if (mode == DispatchMode::when_ready && !is_ready(*choice.replica, choice.uncached_tokens, now)) return choice;
 
   const double weight = std::max(1.0 / 128, 1 / static_cast<double>(++turns_));
-  situation_.mean_prompt_tokens += weight * (request.tokens - situation_.mean_prompt_tokens);
-  situation_.mean_uncached_tokens += weight * (choice.uncached_tokens - situation_.mean_uncached_tokens);
-  situation_.mean_saved_tokens += weight * (choice.saved_tokens - situation_.mean_saved_tokens);
+  context_.mean_prompt_tokens += weight * (request.tokens - context_.mean_prompt_tokens);
+  context_.mean_uncached_tokens += weight * (choice.uncached_tokens - context_.mean_uncached_tokens);
+  context_.mean_saved_tokens += weight * (choice.saved_tokens - context_.mean_saved_tokens);
   ticket.place.reset();
   ticket.choice = choice;
   ticket.booking = choice.replica->book(request, choice.uncached_tokens, turns_, now);
@@ -212,9 +214,9 @@ Choice Router::try_dispatch(Ticket& ticket, Manner manner, TimePoint now) {
   }
   choice.replica->reused_tokens += choice.saved_tokens;
   Replica& other = *replicas_[turns_ % replicas_.size()];
-  if (turns_ - other.last_turn > neglected_rounds * replicas_.size()) other.pace.fade();
+  if (turns_ - other.last_turn > neglected_rounds * replicas_.size()) other.pace.decay();
   other.reused_tokens *= 0.95;
-  if (++situation_.dispatches % replicas_.size() == 0) centre_paces();
+  if (++context_.dispatches % replicas_.size() == 0) centre_latency_models();
   on_dispatch_(ticket);
   return choice;
 }
@@ -227,16 +229,16 @@ void Router::count_start(const Ticket& ticket, TimePoint first_token) {
   if (took > options_.first_token_target && took - own > options_.first_token_target / 2) ++traffic_.late;
 }
 
-void Router::centre_paces() {
-  std::vector<Pace*> paces;
-  for (Replica* replica : replicas_) paces.push_back(&replica->pace);
-  Pace::centre(paces);
+void Router::centre_latency_models() {
+  std::vector<Pace*> models;
+  for (Replica* replica : replicas_) models.push_back(&replica->pace);
+  Pace::centre(models);
 }
 
 bool Router::is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const {
   if (replica.is_at_limit() || replica.is_full()) return false;
-  const double crowd = static_cast<double>(line_.size()) / static_cast<double>(replicas_.size());
-  return !uses_caches(options_.strategy) || replica.can_begin(uncached_tokens, crowd, now);
+  const double queued_per_replica = static_cast<double>(queue_.size()) / static_cast<double>(replicas_.size());
+  return !uses_caches(options_.strategy) || replica.can_begin(uncached_tokens, queued_per_replica, now);
 }
 
 }  // namespace davit::routing

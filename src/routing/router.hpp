@@ -44,15 +44,15 @@ class Router {
     Duration overdue_after = 30s;
     Duration first_token_target = 2s;
   };
-  // Told of each ticket as it is given a replica.
+  // Told of each request as it is given a replica.
   using OnDispatch = std::function<void(Ticket&)>;
 
   explicit Router(OnDispatch on_dispatch) : on_dispatch_(std::move(on_dispatch)) {}
 
-  // A replica that is left out must live on until its tickets have left.
+  // A replica that is left out must live on until its requests have left.
   void update(Options options, std::vector<Replica*> replicas, TimePoint now);
 
-  // Gives the ticket a replica, or else a place in line.
+  // Gives the request a replica, or else a place in the queue.
   void enter(Ticket& ticket, TimePoint now);
   void note_first_byte(Ticket& ticket, Symptom symptom, TimePoint now);
   void leave(Ticket& ticket, Symptom symptom, const std::optional<Usage>& usage, TimePoint now);
@@ -60,41 +60,41 @@ class Router {
   void observe(Replica& replica, std::optional<Report> report, TimePoint now);
   // To be called several times a second, with the arguments of Replica::check_progress.
   void check_progress(Replica& replica, bool has_output, TimePoint now);
-  // Gives replicas to the waiting tickets that can have one by now.
+  // Gives replicas to the waiting requests that can have one by now.
   void advance(TimePoint now);
 
-  // Sends a waiting ticket on, however busy the engines are. False if every replica for it is at its limit.
+  // Sends a waiting request on, however busy the engines are. False if every replica for it is at its limit.
   bool insist(Ticket& ticket, TimePoint now);
   void withdraw(Ticket& ticket);
 
   [[nodiscard]] const Traffic& traffic() const { return traffic_; }
-  [[nodiscard]] const Situation& situation() const { return situation_; }
+  [[nodiscard]] const RoutingContext& context() const { return context_; }
   [[nodiscard]] const std::vector<Replica*>& replicas() const { return replicas_; }
-  [[nodiscard]] const WaitingLine& line() const { return line_; }
+  [[nodiscard]] const WaitingLine& line() const { return queue_; }
   [[nodiscard]] bool has_replica_for(const Request& request) const;
-  // Whether a dispatched ticket that has had no answer should leave its stalled replica for another.
+  // Whether a dispatched request that has had no answer should leave its stalled replica for another.
   [[nodiscard]] bool should_move(const Ticket& ticket, TimePoint now) const;
-  // The other replicas that could serve a dispatched ticket, least loaded first.
+  // The other replicas that could serve a dispatched request, least loaded first.
   [[nodiscard]] std::vector<const Replica*> fallbacks_for(const Ticket& ticket, size_t count, TimePoint now);
 
  private:
-  enum class Manner : std::uint8_t { patient, insistent };
+  enum class DispatchMode : std::uint8_t { when_ready, at_once };
 
-  size_t find_candidates(const Request& request, Manner manner, TimePoint now);
-  // The choice has no replica if none is free. Otherwise it is where the ticket went, or what it waits for.
-  Choice try_dispatch(Ticket& ticket, Manner manner, TimePoint now);
+  size_t find_candidates(const Request& request, DispatchMode mode, TimePoint now);
+  // The choice has no replica if none is free. Otherwise it is where the request went, or what it waits for.
+  Choice try_dispatch(Ticket& ticket, DispatchMode mode, TimePoint now);
   [[nodiscard]] bool is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const;
 
   void count_start(const Ticket& ticket, TimePoint first_token);
-  void centre_paces();
+  void centre_latency_models();
 
   OnDispatch on_dispatch_;
   Options options_;
   std::vector<Replica*> replicas_;
-  WaitingLine line_;
+  WaitingLine queue_;
   // That of an ordinary replica.
-  Pace pace_;
-  Situation situation_;
+  Pace typical_latency_;
+  RoutingContext context_;
   Traffic traffic_;
   double answers_ = 0;
   std::uint64_t turns_ = 0;

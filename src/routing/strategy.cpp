@@ -63,8 +63,8 @@ Result<Strategy> parse_strategy(std::string_view name) {
 }
 
 Choice choose(Strategy strategy, std::span<Replica* const> candidates, const Request& request,
-              const Situation& situation) {
-  if (uses_caches(strategy)) return least_added_delay(candidates, request, situation);
+              const RoutingContext& context) {
+  if (uses_caches(strategy)) return least_added_delay(candidates, request, context);
   if (strategy == Strategy::session && request.session != 0) return by_session(candidates, request);
   if (strategy == Strategy::round_robin) {
     return {least(candidates, [](const Replica& replica) { return replica.last_turn; }), request.tokens, "round_robin"};

@@ -26,7 +26,7 @@ struct Choice {
 };
 
 // What a rule knows beyond the request and the replicas.
-struct Situation {
+struct RoutingContext {
   TimePoint now;
   // How many gateways serve these replicas.
   std::uint32_t gateways = 1;
@@ -41,6 +41,6 @@ struct Situation {
 
 // `candidates` must not be empty.
 Choice choose(Strategy strategy, std::span<Replica* const> candidates, const Request& request,
-              const Situation& situation);
+              const RoutingContext& context);
 
 }  // namespace davit::routing

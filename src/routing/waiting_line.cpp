@@ -9,13 +9,13 @@ namespace {
 
 constexpr size_t turns_per_overdue = 8;
 // The very oldest may be waiting for a replica that is not the free one.
-constexpr size_t overdue_offers = 8;
+constexpr size_t overdue_tries = 8;
 
 }  // namespace
 
 void WaitingLine::add(Ticket& ticket, const Place& place) {
   Entry& entry = by_arrival_[place.number] = {&ticket, place};
-  Band& band = bands_[place.priority];
+  PriorityBand& band = bands_[place.priority];
   Team& team = band.teams[place.team];
   if (team.waiting.empty()) team.served = std::max(team.served, band.level);
   team.waiting[{place.due, place.number}] = &entry;
@@ -32,24 +32,25 @@ void WaitingLine::remove(const Place& place) {
   by_arrival_.erase(std::uint64_t{place.number});
 }
 
-void WaitingLine::serve(TimePoint overdue, const std::function<Outcome(Ticket&)>& offer) {
-  for (const auto& [number, entry] : by_arrival_ | std::views::take(overdue_offers)) {
+void WaitingLine::serve(TimePoint overdue, const std::function<Outcome(Ticket&)>& try_dispatch) {
+  for (const auto& [number, entry] : by_arrival_ | std::views::take(overdue_tries)) {
     if (turns_since_overdue_ + 1 < turns_per_overdue || entry.place.arrived >= overdue) break;
-    if (offer(*entry.ticket) != Outcome::served) continue;
+    if (try_dispatch(*entry.ticket) != Outcome::served) continue;
     turns_since_overdue_ = 0;
     remove(entry.place);
     break;
   }
   std::vector<Entry*> served;
   for (auto& [priority, band] : bands_) {
-    if (!serve_band(band, offer, served)) break;
+    if (!serve_band(band, try_dispatch, served)) break;
   }
   turns_since_overdue_ += served.size();
   for (const Entry* entry : served) remove(entry->place);
 }
 
 // False if told to stop.
-bool WaitingLine::serve_band(Band& band, const std::function<Outcome(Ticket&)>& offer, std::vector<Entry*>& served) {
+bool WaitingLine::serve_band(PriorityBand& band, const std::function<Outcome(Ticket&)>& try_dispatch,
+                             std::vector<Entry*>& served) {
   struct Cursor {
     Team* team;
     decltype(Team::waiting)::iterator next;
@@ -66,7 +67,7 @@ bool WaitingLine::serve_band(Band& band, const std::function<Outcome(Ticket&)>& 
     auto [team, next] = cursors.top();
     cursors.pop();
     Entry& entry = *next->second;
-    const Outcome outcome = offer(*entry.ticket);
+    const Outcome outcome = try_dispatch(*entry.ticket);
     if (outcome == Outcome::stop) return false;
     if (outcome == Outcome::served) {
       band.level = std::max(band.level, team->served) + entry.place.cost / static_cast<double>(cursors.size() + 1) / 2;

@@ -32,10 +32,10 @@ class WaitingLine {
   void add(Ticket& ticket, const Place& place);
   void remove(const Place& place);
 
-  // Offers tickets in order, and removes those that are served. One turn in eight goes to the longest wait, if it
+  // Offers requests in order, and removes those that are served. One turn in eight goes to the longest wait, if it
   // began before `overdue`, so that the lowest priority is slowed and never stopped.
-  void serve(TimePoint overdue, const std::function<Outcome(Ticket&)>& offer);
-  // Of the tickets that `may_shed` accepts, the newest of the team that has the most waiting, at the lowest priority.
+  void serve(TimePoint overdue, const std::function<Outcome(Ticket&)>& try_dispatch);
+  // Of the requests that `may_shed` accepts, the newest of the team that has the most waiting, at the lowest priority.
   [[nodiscard]] Ticket* first_to_shed(const std::function<bool(const Ticket&)>& may_shed) const;
   // By arrival.
   [[nodiscard]] std::vector<Ticket*> tickets() const;
@@ -53,17 +53,17 @@ class WaitingLine {
     // Tokens served, on its band's scale.
     double served = 0;
   };
-  struct Band {
+  struct PriorityBand {
     std::map<std::string, Team> teams;
     // It follows what the waiting teams have been served. A team that begins to wait starts here, so it can neither
     // save up turns nor owe them, and a stream of new teams cannot keep an old one back.
     double level = 0;
   };
 
-  bool serve_band(Band& band, const std::function<Outcome(Ticket&)>& offer, std::vector<Entry*>& served);
+  bool serve_band(PriorityBand& band, const std::function<Outcome(Ticket&)>& try_dispatch, std::vector<Entry*>& served);
 
   std::map<std::uint64_t, Entry> by_arrival_;
-  std::map<std::int64_t, Band, std::greater<>> bands_;
+  std::map<std::int64_t, PriorityBand, std::greater<>> bands_;
   size_t turns_since_overdue_ = 0;
 };
 

@@ -8,7 +8,7 @@ namespace davit::scaling {
 // The variants as they stand. Capacities and needs are in replicas of speed one.
 struct Scaler::Supply {
   std::span<const Variant> variants;
-  std::vector<Offer> offers;
+  std::vector<MixOption> options;
   Counts desired;
   // Those of them that are ready or on their way, and what they carry.
   Counts usable;
@@ -16,7 +16,7 @@ struct Scaler::Supply {
   bool is_starting = false;
   bool is_asleep = false;
 
-  [[nodiscard]] Counts mix_for(double load, std::vector<Offer> bounded, const Counts& ideal) const;
+  [[nodiscard]] Counts mix_for(double load, std::vector<MixOption> bounded, const Counts& ideal) const;
   [[nodiscard]] Counts grown_to(double load, const Counts& ideal) const;
   [[nodiscard]] bool only_shrinks_to(const Counts& counts) const;
   [[nodiscard]] Counts step_towards(const Counts& lean, const Counts& grown) const;
@@ -65,14 +65,14 @@ Decision Scaler::decide(std::span<const Variant> variants, const Rules& rules, T
   const Need need = stabilise(present_need(supply, rules, now), supply, rules, now);
 
   // Two mixes compete: what there is, with whatever must be added, and the cheapest that carries the recent peak.
-  const Counts ideal = cheapest_mix(supply.offers, std::max(need.peak, need.sustained));
+  const Counts ideal = cheapest_mix(supply.options, std::max(need.peak, need.sustained));
   const Counts grown = supply.grown_to(need.sustained, ideal);
-  const Counts lean = supply.mix_for(std::max(need.peak, need.present) * dead_band, supply.offers, ideal);
-  const bool saves =
-      is_whole_ && lean != grown && price_of(supply.offers, lean) <= worthwhile_saving * price_of(supply.offers, grown);
+  const Counts lean = supply.mix_for(std::max(need.peak, need.present) * dead_band, supply.options, ideal);
+  const bool saves = is_complete_ && lean != grown &&
+                     price_of(supply.options, lean) <= worthwhile_saving * price_of(supply.options, grown);
 
   Decision decision{.counts = saves ? supply.step_towards(lean, grown) : grown, .needed = indispensable(need, supply)};
-  if (!is_whole_) decision.counts = supply.without_removals(decision.counts);
+  if (!is_complete_) decision.counts = supply.without_removals(decision.counts);
   if (decision.counts == supply.desired) return decision;
 
   decision.reason = reason_for(decision.counts, lean, saves, need, supply);
@@ -86,10 +86,10 @@ Scaler::Supply Scaler::supply_of(std::span<const Variant> variants) const {
                 .usable = counts_of(variants, usable_replicas)};
   for (const Variant& variant : variants) {
     const int least = std::min(std::max(variant.least, variant.is_called_for ? 1 : 0), variant.most);
-    supply.offers.push_back({variant.price, speed_of(variant), least, variant.most});
+    supply.options.push_back({variant.price, speed_of(variant), least, variant.most});
     supply.is_starting = supply.is_starting || usable_replicas(variant) > variant.ready;
   }
-  supply.capacity = capacity_of(supply.offers, supply.usable);
+  supply.capacity = capacity_of(supply.options, supply.usable);
   supply.is_asleep = std::reduce(supply.desired.begin(), supply.desired.end()) == 0;
   return supply;
 }
@@ -97,10 +97,10 @@ Scaler::Supply Scaler::supply_of(std::span<const Variant> variants) const {
 Scaler::Need Scaler::present_need(const Supply& supply, const Rules& rules, TimePoint now) const {
   const Duration idle_for = now - std::max(*watched_since_, active_at_.value_or(*watched_since_));
   const bool has_idled =
-      is_whole_ && rules.idle_delay && idle_for >= *rules.idle_delay + (supply.is_starting ? start_deadline : 0s);
+      is_complete_ && rules.idle_delay && idle_for >= *rules.idle_delay + (supply.is_starting ? start_deadline : 0s);
   const bool is_in_use = active_at_ && now - *active_at_ < 2s;
   const double for_load = need_at(history_.level(), supply, rules);
-  const bool others_suffice = supply.is_asleep && others_ > 0 && for_load == 0;
+  const bool others_suffice = supply.is_asleep && other_replicas_ > 0 && for_load == 0;
   const bool sleeps = (supply.is_asleep || has_idled) && (!is_in_use || others_suffice);
   return {.present = sleeps ? 0 : std::max(for_load, any_load), .idle_for = idle_for, .sleeps = sleeps};
 }
@@ -110,35 +110,35 @@ double Scaler::need_at(double level, const Supply& supply, const Rules& rules) c
   // start.
   const double backlog = supply.is_starting ? 0 : history_.standing_backlog();
   const double to_clear = backlog > 0 ? std::min(history_.level() + backlog / to_seconds(rules.first_token_target),
-                                                 2 * supply.capacity + others_)
+                                                 2 * supply.capacity + other_replicas_)
                                       : 0;
   // Where the load is far above its estimate, something that limits the engines has not been found.
   const double measured = supply.is_starting ? 0 : history_.saturated_level();
   const bool is_misjudged = measured > 2 * history_.level();
-  return std::max(0.0, std::max((is_misjudged ? measured : level) / learned_.utilisation, to_clear) - others_);
+  return std::max(0.0, std::max((is_misjudged ? measured : level) / learned_.utilisation, to_clear) - other_replicas_);
 }
 
 Scaler::Need Scaler::stabilise(Need need, const Supply& supply, const Rules& rules, TimePoint now) {
   // Whatever is not known is taken to have needed all that there is.
-  if (peaks_.empty() || !is_whole_) peaks_.add(supply.capacity, now, rules.down_delay);
-  if (need.sleeps) peaks_.clear();
+  if (scale_down_window_.empty() || !is_complete_) scale_down_window_.add(supply.capacity, now, rules.down_delay);
+  if (need.sleeps) scale_down_window_.clear();
   // A burst that is over before the replicas for it are ready is not remembered, so those are called off again.
-  const double ready = capacity_of(supply.offers, counts_of(supply.variants, &Variant::ready));
+  const double ready = capacity_of(supply.options, counts_of(supply.variants, &Variant::ready));
   const double proven =
       std::min(need.present, std::max(ready / dead_band, need_at(history_.proven_level(), supply, rules)));
-  peaks_.add(is_whole_ ? proven : std::max(need.present, supply.capacity), now, rules.down_delay);
-  rises_.add(need.present, now, rules.up_delay);
+  scale_down_window_.add(is_complete_ ? proven : std::max(need.present, supply.capacity), now, rules.down_delay);
+  scale_up_window_.add(need.present, now, rules.up_delay);
 
-  need.sustained = std::max(rises_.lowest(), std::min(need.present, any_load));
-  need.peak = peaks_.highest();
+  need.sustained = std::max(scale_up_window_.lowest(), std::min(need.present, any_load));
+  need.peak = scale_down_window_.highest();
   return need;
 }
 
 Counts Scaler::indispensable(const Need& need, const Supply& supply) const {
-  if (!is_whole_) return supply.desired;
+  if (!is_complete_) return supply.desired;
   const bool is_quiet =
       need.idle_for >= from_seconds(std::clamp(learned_.start_seconds, 5.0, 60.0)) && !supply.is_starting;
-  return cheapest_mix(supply.offers, is_quiet ? 0 : need.present * dead_band);
+  return cheapest_mix(supply.options, is_quiet ? 0 : need.present * dead_band);
 }
 
 std::string_view Scaler::reason_for(const Counts& counts, const Counts& lean, bool saves, const Need& need,
@@ -165,7 +165,7 @@ std::string Scaler::explain(std::string_view reason, const Need& need, const Rul
 
 // A variant that is blocked carries no more than it has, and the rest spills over to others. It goes on asking for what
 // it would be given otherwise, since pods that wait are what makes room appear.
-Counts Scaler::Supply::mix_for(double load, std::vector<Offer> bounded, const Counts& ideal) const {
+Counts Scaler::Supply::mix_for(double load, std::vector<MixOption> bounded, const Counts& ideal) const {
   for (size_t i = 0; i < bounded.size(); ++i) {
     if (variants[i].blocked == 0) continue;
     bounded[i].most = usable[i];
@@ -179,7 +179,7 @@ Counts Scaler::Supply::mix_for(double load, std::vector<Offer> bounded, const Co
 }
 
 Counts Scaler::Supply::grown_to(double load, const Counts& ideal) const {
-  std::vector<Offer> kept = offers;
+  std::vector<MixOption> kept = options;
   for (size_t i = 0; i < kept.size(); ++i) kept[i].least = std::clamp(usable[i], kept[i].least, kept[i].most);
   return mix_for(load, std::move(kept), ideal);
 }

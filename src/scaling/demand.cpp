@@ -4,8 +4,9 @@
 
 namespace davit::scaling {
 
-// Fields may be missing, since the operator and the gateways are upgraded at different moments.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Shape, prompt, uncached, output)
+// The fields' names are the report's keys. Some may be missing, since the operator and the gateways are upgraded at
+// different moments.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RequestShape, prompt, uncached, output)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ReplicaDemand, name, per_prefill_token, per_step, per_context_token,
                                                 seats, cache_tokens, in_flight, reuse_share, stalled_seconds,
                                                 has_answered)
@@ -45,7 +46,7 @@ void add_counts(const Demand& from, Demand& to) {
 }  // namespace
 
 // Its prefill and the reading of its context are its own. The fixed part of each step is shared with a full batch.
-double ReplicaDemand::seconds_for(const Shape& shape) const {
+double ReplicaDemand::seconds_for(const RequestShape& shape) const {
   const double context = shape.prompt + shape.output / 2;
   const double batch = std::max(1.0, std::min(seats, cache_tokens / std::max(context, 1.0)));
   return shape.uncached * per_prefill_token + shape.output * (context * per_context_token + per_step / batch);
@@ -95,7 +96,7 @@ void Demand::clear_counts() {
 Demand demand_on(const routing::Router& router, routing::Traffic& reported,
                  const std::function<std::string(const routing::Replica&)>& name_of) {
   const routing::Traffic& traffic = router.traffic();
-  const routing::Situation& recent = router.situation();
+  const routing::RoutingContext& recent = router.context();
   Demand demand{.requests = traffic.requests - reported.requests,
                 .prompt_tokens = traffic.prompt_tokens - reported.prompt_tokens,
                 .started = traffic.started - reported.started,

@@ -11,7 +11,7 @@ namespace davit::scaling {
 inline constexpr double default_seats = 256;
 
 // The mean request of some traffic, in tokens.
-struct Shape {
+struct RequestShape {
   double prompt = 0;
   double uncached = 0;
   double output = 0;
@@ -35,7 +35,7 @@ struct ReplicaDemand {
   bool has_answered = false;
 
   // The share of a second that one such request takes up, when the replica is as full as it can be.
-  [[nodiscard]] double seconds_for(const Shape& shape) const;
+  [[nodiscard]] double seconds_for(const RequestShape& shape) const;
 };
 
 // As SageMaker counts them.
@@ -68,7 +68,7 @@ struct Demand {
   double started = 0;
   double late = 0;
 
-  Shape typical;
+  RequestShape typical;
   double running = 0;
   double waiting = 0;
   std::vector<ReplicaDemand> replicas;

@@ -46,20 +46,20 @@ class GpuSharing {
   std::map<std::string, Ceiling> share(std::span<const GpuUser> users, TimePoint now);
 
  private:
-  struct Claim {
+  struct Preemption {
     // It takes nothing more before this, so that a scheduler can place what has been freed.
     TimePoint settles_at;
     std::map<std::string, int> ceilings;
     // How often it has taken since the last of its replicas was placed.
-    int takes = 0;
+    int attempts = 0;
     int placed = 0;
   };
 
-  static void take(const GpuUser& taker, std::span<const GpuUser> users, const std::map<std::string, Ceiling>& earlier,
-                   Claim& claim);
+  static void preempt(const GpuUser& taker, std::span<const GpuUser> users,
+                      const std::map<std::string, Ceiling>& earlier, Preemption& preemption);
 
   // By the names of those that lack GPUs.
-  std::map<std::string, Claim> claims_;
+  std::map<std::string, Preemption> preemptions_;
 };
 
 }  // namespace davit::scaling

@@ -28,7 +28,7 @@ Moments moments_of(const auto& samples) {
   const auto count = static_cast<double>(std::ranges::distance(samples));
   double sum = 0;
   double squares = 0;
-  for (const Sample& sample : samples) {
+  for (const LoadSample& sample : samples) {
     sum += sample.load;
     squares += sample.load * sample.load;
   }
@@ -37,14 +37,15 @@ Moments moments_of(const auto& samples) {
 
 }  // namespace
 
-void LoadHistory::add(const Sample& sample, size_t span) {
+void LoadHistory::add(const LoadSample& sample, size_t span) {
   const bool same_supply = !recent_.empty() && std::abs(recent_.back().supply - sample.supply) <= 0.1 * sample.supply;
   // A backlog that was there before the supply is not its doing.
   if (!same_supply || (trial_seconds_ == 0 && sample.backlog > sample.supply)) {
     trial_ = {};
     trial_seconds_ = 0;
   } else {
-    for (double Sample::* amount : {&Sample::load, &Sample::supply, &Sample::started, &Sample::late}) {
+    for (double LoadSample::* amount :
+         {&LoadSample::load, &LoadSample::supply, &LoadSample::started, &LoadSample::late}) {
       trial_.*amount += sample.*amount;
     }
     ++trial_seconds_;
@@ -60,7 +61,7 @@ void LoadHistory::add(const Sample& sample, size_t span) {
   variance_seconds_ = std::min(variance_seconds_ + 1, 600.0);
   variance_ += (std::pow(latest[-1].load - before.mean, 2) - variance_) / variance_seconds_;
   const double threshold = std::max(1.5 * before.mean, before.mean + rise_deviations * std::sqrt(variance_));
-  if (std::all_of(latest, recent_.end(), [&](const Sample& each) { return each.load > threshold; })) {
+  if (std::all_of(latest, recent_.end(), [&](const LoadSample& each) { return each.load > threshold; })) {
     recent_.erase(recent_.begin(), latest);
   }
 }
@@ -74,10 +75,10 @@ double LoadHistory::level() const {
   return std::max(0.0, moments.mean - moments.deviation / std::sqrt(count));
 }
 
-std::optional<Sample> LoadHistory::saturation(size_t seconds) const {
+std::optional<LoadSample> LoadHistory::saturation(size_t seconds) const {
   if (recent_.size() < seconds) return std::nullopt;
-  Sample sum{.backlog = INFINITY, .supply = recent_.back().supply};
-  for (const Sample& sample : recent_ | std::views::reverse | std::views::take(seconds)) {
+  LoadSample sum{.backlog = INFINITY, .supply = recent_.back().supply};
+  for (const LoadSample& sample : recent_ | std::views::reverse | std::views::take(seconds)) {
     if (sample.supply != sum.supply || sample.supply == 0 || sample.backlog == 0) return std::nullopt;
     sum.backlog = std::min(sum.backlog, sample.backlog);
     sum.requests += sample.requests;
@@ -87,18 +88,18 @@ std::optional<Sample> LoadHistory::saturation(size_t seconds) const {
 }
 
 double LoadHistory::saturated_level() const {
-  const std::optional<Sample> sum = saturation(overload_seconds);
+  const std::optional<LoadSample> sum = saturation(overload_seconds);
   return sum && sum->started >= overload_seconds ? sum->supply * sum->requests / sum->started : 0;
 }
 
 double LoadHistory::standing_backlog() const {
-  const std::optional<Sample> sum = saturation(standing_seconds);
+  const std::optional<LoadSample> sum = saturation(standing_seconds);
   return sum && std::abs(sum->requests - sum->started) <= 0.03 * sum->started + 1 ? sum->backlog : 0;
 }
 
-std::optional<double> LoadHistory::judge(double utilisation) {
+std::optional<double> LoadHistory::adjust_utilisation(double utilisation) {
   if (trial_seconds_ < trial_seconds || trial_.started < trial_requests || trial_.supply == 0) return std::nullopt;
-  const Sample trial = std::exchange(trial_, {});
+  const LoadSample trial = std::exchange(trial_, {});
   trial_seconds_ = 0;
   const double busy = trial.load / trial.supply;
   const double late_share = trial.late / trial.started;

@@ -9,7 +9,7 @@
 namespace davit::scaling {
 
 // One second.
-struct Sample {
+struct LoadSample {
   double load = 0;
   // Work that waits, in seconds of one replica.
   double backlog = 0;
@@ -24,7 +24,7 @@ struct Sample {
 class LoadHistory {
  public:
   // `span` is how many seconds the level is a mean of.
-  void add(const Sample& sample, size_t span);
+  void add(const LoadSample& sample, size_t span);
   // The mean since the last clear rise.
   [[nodiscard]] double level() const;
   // The same, as if there had been no load before that rise.
@@ -39,19 +39,19 @@ class LoadHistory {
   [[nodiscard]] double standing_backlog() const;
   // Once for each minute with a steady supply: the share of its time that a replica can be busy and still answer in
   // time, given that it was thought to be `utilisation`.
-  std::optional<double> judge(double utilisation);
+  std::optional<double> adjust_utilisation(double utilisation);
 
  private:
   // The sums of that many last seconds, if all had a backlog and one supply.
-  [[nodiscard]] std::optional<Sample> saturation(size_t seconds) const;
+  [[nodiscard]] std::optional<LoadSample> saturation(size_t seconds) const;
 
-  std::deque<Sample> recent_;
+  std::deque<LoadSample> recent_;
   size_t span_ = 1;
   // How far a second's load usually is from the level, squared, over the last ten minutes or so.
   double variance_ = 0;
   double variance_seconds_ = 0;
   // The sum since the supply last changed or was judged.
-  Sample trial_;
+  LoadSample trial_;
   double trial_seconds_ = 0;
 };
 

@@ -13,17 +13,17 @@ constexpr int max_steps = 1'000'000;
 // Branch and bound over the replicas beyond each variant's least, best value first.
 class Search {
  public:
-  explicit Search(std::span<const Offer> offers) : offers_(offers), order_(offers.size()) {
+  explicit Search(std::span<const MixOption> options) : options_(options), order_(options.size()) {
     std::iota(order_.begin(), order_.end(), 0);
-    std::ranges::stable_sort(order_, {}, [&](size_t i) { return offers[i].price / offers[i].capacity; });
-    for (const Offer& offer : offers) {
-      counts_.push_back(offer.least);
-      best_.push_back(offer.most);
+    std::ranges::stable_sort(order_, {}, [&](size_t i) { return options[i].price / options[i].capacity; });
+    for (const MixOption& option : options) {
+      counts_.push_back(option.least);
+      best_.push_back(option.most);
     }
   }
 
   Counts run(double load) {
-    descend(0, load - capacity_of(offers_, counts_), 0);
+    descend(0, load - capacity_of(options_, counts_), 0);
     return best_;
   }
 
@@ -32,10 +32,10 @@ class Search {
   [[nodiscard]] double least_price(size_t depth, double load) const {
     double price = 0;
     for (; depth < order_.size() && load > rounding; ++depth) {
-      const Offer& offer = offers_[order_[depth]];
-      const double replicas = std::min<double>(offer.most - offer.least, load / offer.capacity);
-      price += replicas * offer.price;
-      load -= replicas * offer.capacity;
+      const MixOption& option = options_[order_[depth]];
+      const double replicas = std::min<double>(option.most - option.least, load / option.capacity);
+      price += replicas * option.price;
+      load -= replicas * option.capacity;
     }
     return load > rounding ? INFINITY : price;
   }
@@ -47,17 +47,17 @@ class Search {
       best_ = counts_;
       return;
     }
-    const Offer& offer = offers_[order_[depth]];
-    const double enough = std::ceil((load - rounding) / offer.capacity);
-    for (auto more = static_cast<int>(std::min<double>(offer.most - offer.least, enough));
+    const MixOption& option = options_[order_[depth]];
+    const double enough = std::ceil((load - rounding) / option.capacity);
+    for (auto more = static_cast<int>(std::min<double>(option.most - option.least, enough));
          more >= 0 && ++steps_ < max_steps; --more) {
-      counts_[order_[depth]] = offer.least + more;
-      descend(depth + 1, load - more * offer.capacity, price + more * offer.price);
+      counts_[order_[depth]] = option.least + more;
+      descend(depth + 1, load - more * option.capacity, price + more * option.price);
     }
-    counts_[order_[depth]] = offer.least;
+    counts_[order_[depth]] = option.least;
   }
 
-  std::span<const Offer> offers_;
+  std::span<const MixOption> options_;
   std::vector<size_t> order_;
   Counts counts_;
   Counts best_;
@@ -65,20 +65,22 @@ class Search {
   int steps_ = 0;
 };
 
-double total_of(double Offer::* amount, std::span<const Offer> offers, const Counts& counts) {
+double total_of(double MixOption::* amount, std::span<const MixOption> options, const Counts& counts) {
   double total = 0;
-  for (size_t i = 0; i < offers.size(); ++i) total += counts[i] * offers[i].*amount;
+  for (size_t i = 0; i < options.size(); ++i) total += counts[i] * options[i].*amount;
   return total;
 }
 
 }  // namespace
 
-Counts cheapest_mix(std::span<const Offer> offers, double load) { return Search(offers).run(load); }
+Counts cheapest_mix(std::span<const MixOption> options, double load) { return Search(options).run(load); }
 
-double price_of(std::span<const Offer> offers, const Counts& counts) { return total_of(&Offer::price, offers, counts); }
+double price_of(std::span<const MixOption> options, const Counts& counts) {
+  return total_of(&MixOption::price, options, counts);
+}
 
-double capacity_of(std::span<const Offer> offers, const Counts& counts) {
-  return total_of(&Offer::capacity, offers, counts);
+double capacity_of(std::span<const MixOption> options, const Counts& counts) {
+  return total_of(&MixOption::capacity, options, counts);
 }
 
 }  // namespace davit::scaling

@@ -6,7 +6,7 @@
 
 namespace davit::scaling {
 
-struct Offer {
+struct MixOption {
   // Of one replica. The capacity must be above zero.
   double price = 1;
   double capacity = 1;
@@ -18,9 +18,9 @@ using Counts = std::vector<int>;
 
 // Every variant is at its most if no mix is enough. The search is exact, unless a dozen variants cost so nearly the
 // same for their capacity that it takes a million steps; it then gives the best that it has found.
-Counts cheapest_mix(std::span<const Offer> offers, double load);
+Counts cheapest_mix(std::span<const MixOption> options, double load);
 
-double price_of(std::span<const Offer> offers, const Counts& counts);
-double capacity_of(std::span<const Offer> offers, const Counts& counts);
+double price_of(std::span<const MixOption> options, const Counts& counts);
+double capacity_of(std::span<const MixOption> options, const Counts& counts);
 
 }  // namespace davit::scaling

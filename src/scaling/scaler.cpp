@@ -10,7 +10,7 @@ constexpr int seconds_until_known = 4;
 constexpr double most_queued_batches = 2;
 }  // namespace
 
-void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bool is_whole, TimePoint now) {
+void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bool is_complete, TimePoint now) {
   std::vector<std::optional<double>> costs;
   size_t own_replicas = 0;
   const ReplicaDemand* example = nullptr;
@@ -25,10 +25,10 @@ void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bo
     costs.push_back(rate > 0 ? std::optional(static_cast<double>(variant.pods.size()) / rate) : std::nullopt);
   }
   if (demand.typical.output > 0) {
-    learned_.seconds_per_request = compare(variants, costs).value_or(learned_.seconds_per_request);
+    learned_.seconds_per_request = learn_speeds(variants, costs).value_or(learned_.seconds_per_request);
   }
   if (demand.is_active()) {
-    others_ = static_cast<double>(demand.replicas.size() - std::min(own_replicas, demand.replicas.size()));
+    other_replicas_ = static_cast<double>(demand.replicas.size() - std::min(own_replicas, demand.replicas.size()));
   }
 
   // This second's prompts may be longer or shorter than the typical one.
@@ -47,10 +47,10 @@ void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bo
           .requests = demand.requests,
           .started = demand.started,
           .late = demand.late},
-         variants, is_whole, now);
+         variants, is_complete, now);
 }
 
-void Scaler::observe_engines(std::span<const Variant> variants, bool is_whole, TimePoint now) {
+void Scaler::observe_engines(std::span<const Variant> variants, bool is_complete, TimePoint now) {
   std::vector<std::optional<double>> costs;
   EngineLoad total;
   double load = 0;
@@ -72,12 +72,12 @@ void Scaler::observe_engines(std::span<const Variant> variants, bool is_whole, T
     }
     costs.push_back(seats > 0 && !variant.engines.empty() ? std::optional(1 / seats) : std::nullopt);
   }
-  compare(variants, costs);
-  others_ = 0;
+  learn_speeds(variants, costs);
+  other_replicas_ = 0;
   if (total.running + total.waiting > 0) note_activity(now);
   inputs_ = fmt::format("engines have {:.0f} running and {:.0f} waiting requests, and caches up to {:.0f}% full",
                         total.running, total.waiting, 100 * total.cache_usage);
-  record({.load = load}, variants, is_whole, now);
+  record({.load = load}, variants, is_complete, now);
 }
 
 void Scaler::note_start(Duration took, TimePoint now) {
@@ -91,8 +91,8 @@ double Scaler::speed_of(const Variant& variant) const {
   return known == learned_.speeds.end() ? 1 : known->second;
 }
 
-std::optional<double> Scaler::compare(std::span<const Variant> variants,
-                                      const std::vector<std::optional<double>>& costs) {
+std::optional<double> Scaler::learn_speeds(std::span<const Variant> variants,
+                                           const std::vector<std::optional<double>>& costs) {
   double total = 0;
   double count = 0;
   for (size_t i = 0; i < variants.size(); ++i) {
@@ -110,16 +110,16 @@ std::optional<double> Scaler::compare(std::span<const Variant> variants,
   return common;
 }
 
-void Scaler::record(Sample sample, std::span<const Variant> variants, bool is_whole, TimePoint now) {
-  whole_seconds_ = is_whole ? std::min(whole_seconds_ + 1, seconds_until_known) : 0;
-  is_whole_ = whole_seconds_ == seconds_until_known;
-  if (!is_whole) watched_since_ = now;
-  if (!is_whole && sample.load == 0) return;
-  sample.supply = others_;
+void Scaler::record(LoadSample sample, std::span<const Variant> variants, bool is_complete, TimePoint now) {
+  complete_seconds_ = is_complete ? std::min(complete_seconds_ + 1, seconds_until_known) : 0;
+  is_complete_ = complete_seconds_ == seconds_until_known;
+  if (!is_complete) watched_since_ = now;
+  if (!is_complete && sample.load == 0) return;
+  sample.supply = other_replicas_;
   for (const Variant& variant : variants) sample.supply += variant.ready * speed_of(variant);
   // A burst that is over before a replica could start is no reason to ask for one.
   history_.add(sample, static_cast<size_t>(std::clamp(learned_.start_seconds, 15.0, 120.0)));
-  learned_.utilisation = history_.judge(learned_.utilisation).value_or(learned_.utilisation);
+  learned_.utilisation = history_.adjust_utilisation(learned_.utilisation).value_or(learned_.utilisation);
 }
 
 }  // namespace davit::scaling

@@ -7,7 +7,7 @@
 #include "scaling/demand.hpp"
 #include "scaling/load.hpp"
 #include "scaling/mix.hpp"
-#include "scaling/window.hpp"
+#include "scaling/sliding_window.hpp"
 
 namespace davit::scaling {
 
@@ -69,9 +69,9 @@ class Scaler {
   explicit Scaler(Learned learned = {}) : learned_(std::move(learned)) {}
 
   // One of these two is called each second: with what the gateways saw, or where traffic passes them by, with only the
-  // variants' engines. `is_whole` is false if a source is silent, so that the load may be higher than it seems.
-  void observe(const Demand& demand, std::span<const Variant> variants, bool is_whole, TimePoint now);
-  void observe_engines(std::span<const Variant> variants, bool is_whole, TimePoint now);
+  // variants' engines. `is_complete` is false if a source is silent, so that the load may be higher than it seems.
+  void observe(const Demand& demand, std::span<const Variant> variants, bool is_complete, TimePoint now);
+  void observe_engines(std::span<const Variant> variants, bool is_complete, TimePoint now);
   // Requests are waiting, or an engine is at work.
   void note_activity(TimePoint now) { active_at_ = now; }
   void note_start(Duration took, TimePoint now);
@@ -86,8 +86,9 @@ class Scaler {
 
   [[nodiscard]] double speed_of(const Variant& variant) const;
   // Takes each variant's cost for the same work, where it is known, and returns that of a replica of speed one.
-  std::optional<double> compare(std::span<const Variant> variants, const std::vector<std::optional<double>>& costs);
-  void record(Sample sample, std::span<const Variant> variants, bool is_whole, TimePoint now);
+  std::optional<double> learn_speeds(std::span<const Variant> variants,
+                                     const std::vector<std::optional<double>>& costs);
+  void record(LoadSample sample, std::span<const Variant> variants, bool is_complete, TimePoint now);
 
   // The steps of `decide`, in order.
   [[nodiscard]] Supply supply_of(std::span<const Variant> variants) const;
@@ -106,16 +107,16 @@ class Scaler {
   // In words, for explanations.
   std::string inputs_ = "its traffic has yet to be measured";
   // Replicas that serve the model and are not this scaler's.
-  double others_ = 0;
+  double other_replicas_ = 0;
   // Whether the load has been known for the last few seconds.
-  bool is_whole_ = false;
-  int whole_seconds_ = 0;
+  bool is_complete_ = false;
+  int complete_seconds_ = 0;
   std::optional<TimePoint> active_at_;
   // Since when it could have slept, had it been idle: since it was first seen, a replica became ready, or a source
   // was silent.
   std::optional<TimePoint> watched_since_;
-  Window rises_;
-  Window peaks_;
+  SlidingWindow scale_up_window_;
+  SlidingWindow scale_down_window_;
 };
 
 }  // namespace davit::scaling

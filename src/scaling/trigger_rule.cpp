@@ -39,7 +39,7 @@ TriggerRule::Proposal TriggerRule::propose(std::span<const TriggerReading> readi
   const int floor = std::min(std::max(settings.least, 1), settings.most);
   if (state.desired == 0) {
     if (floor == 0 || (settings.least == 0 && active_at_ != now)) return {0};
-    peaks_.clear();
+    scale_down_window_.clear();
     if (active != readings.end()) {
       return {floor, "Woken",
               fmt::format("{} is {:g}, above its activation value of {:g}", active->name, *active->value,
@@ -72,13 +72,14 @@ TriggerRule::Proposal TriggerRule::follow_metrics(std::span<const TriggerReading
     reasons.push_back(describe(reading, state));
   }
   // What came before the first reading is unknown, and may have needed all that there is.
-  if (peaks_.empty()) peaks_.add(state.desired, now, settings.down_delay);
-  if (rises_.empty()) rises_.add(state.desired, now, settings.up_delay);
-  rises_.add(wanted, now, settings.up_delay);
-  peaks_.add(wanted, now, settings.down_delay);
+  if (scale_down_window_.empty()) scale_down_window_.add(state.desired, now, settings.down_delay);
+  if (scale_up_window_.empty()) scale_up_window_.add(state.desired, now, settings.up_delay);
+  scale_up_window_.add(wanted, now, settings.up_delay);
+  scale_down_window_.add(wanted, now, settings.down_delay);
   sizes_.add(state.desired, now, sync_period);
 
-  const double steady = std::min(std::max<double>(state.desired, rises_.lowest()), peaks_.highest());
+  const double steady =
+      std::min(std::max<double>(state.desired, scale_up_window_.lowest()), scale_down_window_.highest());
   const double fastest = std::max({2 * sizes_.lowest(), sizes_.lowest() + 4, 1.0 * state.desired});
   const auto replicas =
       static_cast<int>(std::clamp<double>(std::min(steady, fastest), std::max(settings.least, 1), settings.most));

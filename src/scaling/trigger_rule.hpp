@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "scaling/window.hpp"
+#include "scaling/sliding_window.hpp"
 
 namespace davit::scaling {
 
@@ -70,9 +70,9 @@ class TriggerRule {
   std::optional<TimePoint> active_at_;
   std::optional<TimePoint> watched_since_;
   TimePoint computed_at_;
-  Window rises_;
-  Window peaks_;
-  Window sizes_;
+  SlidingWindow scale_up_window_;
+  SlidingWindow scale_down_window_;
+  SlidingWindow sizes_;
 };
 
 }  // namespace davit::scaling

@@ -4,7 +4,7 @@
 
 namespace davit::sim {
 
-Fleet::Fleet(std::vector<Hardware> hardware, TimePoint now) : hardware_(std::move(hardware)), billed_until_(now) {
+Fleet::Fleet(std::vector<VariantSpec> hardware, TimePoint now) : hardware_(std::move(hardware)), billed_until_(now) {
   for (size_t variant = 0; variant < hardware_.size(); ++variant) {
     for (int i = 0; i < hardware_[variant].initial; ++i) {
       members_.push_back({.variant = variant, .engine = Engine(hardware_[variant].profile), .phase = Phase::ready});
@@ -35,7 +35,7 @@ void Fleet::resize_variant(size_t variant, int count, TimePoint now) {
   });
   for (size_t i = count; i < live.size(); ++i) live[i]->phase = live[i]->step ? Phase::draining : Phase::off;
 
-  const Hardware& kind = hardware_[variant];
+  const VariantSpec& kind = hardware_[variant];
   for (auto have = std::ssize(live); have < count; ++have) {
     members_.push_back({.variant = variant,
                         .engine = Engine(kind.profile),
@@ -54,7 +54,7 @@ std::vector<size_t> Fleet::ready() const {
 
 std::vector<scaling::Variant> Fleet::variants() const {
   std::vector<scaling::Variant> variants;
-  for (const Hardware& kind : hardware_) variants.push_back({kind.name, kind.price, kind.least, kind.most});
+  for (const VariantSpec& kind : hardware_) variants.push_back({kind.name, kind.price, kind.least, kind.most});
   for (size_t i = 0; i < members_.size(); ++i) {
     const Member& member = members_[i];
     scaling::Variant& variant = variants[member.variant];

@@ -9,7 +9,7 @@
 namespace davit::sim {
 
 // One kind of replica.
-struct Hardware {
+struct VariantSpec {
   std::string name;
   Profile profile;
   // For an hour of one replica, from its start until it has drained.
@@ -33,14 +33,14 @@ class Fleet {
     TimePoint ready_at;
   };
 
-  Fleet(std::vector<Hardware> hardware, TimePoint now);
+  Fleet(std::vector<VariantSpec> hardware, TimePoint now);
 
   // Brings the phases and the cost up to date, and asks for these counts. Starting replicas go first, and then those
   // with the least work.
   void resize(const scaling::Counts& counts, TimePoint now);
 
   [[nodiscard]] std::vector<Member>& members() { return members_; }
-  [[nodiscard]] const std::vector<Hardware>& hardware() const { return hardware_; }
+  [[nodiscard]] const std::vector<VariantSpec>& hardware() const { return hardware_; }
   [[nodiscard]] std::vector<size_t> ready() const;
   // As a scaler sees them. A pod is named by its position among the members.
   [[nodiscard]] std::vector<scaling::Variant> variants() const;
@@ -49,7 +49,7 @@ class Fleet {
  private:
   void resize_variant(size_t variant, int count, TimePoint now);
 
-  std::vector<Hardware> hardware_;
+  std::vector<VariantSpec> hardware_;
   std::vector<Member> members_;
   TimePoint billed_until_;
   double cost_ = 0;

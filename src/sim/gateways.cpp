@@ -6,7 +6,7 @@ namespace davit::sim {
 
 Gateways::Gateways(Options options) : options_(options) {
   const auto on_dispatch = [this](routing::Ticket& ticket) {
-    send(static_cast<Passage&>(ticket).id, static_cast<Replica*>(ticket.choice.replica)->engine);
+    send(static_cast<InFlight&>(ticket).id, static_cast<Replica*>(ticket.choice.replica)->engine);
   };
   while (gateways_.size() < options.count) gateways_.emplace_back(routing::Router(on_dispatch));
 }
@@ -39,16 +39,16 @@ void Gateways::on_fleet(std::span<const size_t> ready, TimePoint now) {
   }
 }
 
-void Gateways::on_arrival(const Call& call, TimePoint now) {
-  Passage& passage = passages_[call.job.id];
-  passage.id = call.job.id;
-  passage.request = &passage.facts;
-  passage.gateway = &gateways_[routing::combine(call.job.id, 0) % gateways_.size()];
-  describe(call, passage.facts);
-  passage.gateway->router.enter(passage, now);
+void Gateways::on_arrival(const ReplayRequest& call, TimePoint now) {
+  InFlight& in_flight = in_flight_[call.job.id];
+  in_flight.id = call.job.id;
+  in_flight.request = &in_flight.input;
+  in_flight.gateway = &gateways_[routing::combine(call.job.id, 0) % gateways_.size()];
+  describe(call, in_flight.input);
+  in_flight.gateway->router.enter(in_flight, now);
 }
 
-void Gateways::describe(const Call& call, routing::Request& request) {
+void Gateways::describe(const ReplayRequest& call, routing::Request& request) {
   const Job& job = call.job;
   request.tokens = static_cast<double>(job.prompt_tokens);
   request.streamed = options_.streamed;
@@ -71,14 +71,15 @@ void Gateways::describe(const Call& call, routing::Request& request) {
   routing::HeldBlocks::chain_in_place(exact.hashes);
 }
 
-void Gateways::on_token(const Call& call, size_t /*engine*/, const Token& token, TimePoint now) {
-  Passage& passage = passages_.at(token.job);
-  routing::Router& router = passage.gateway->router;
-  if (options_.streamed ? token.is_first : token.is_last) router.note_first_byte(passage, routing::Symptom::none, now);
+void Gateways::on_token(const ReplayRequest& call, size_t /*engine*/, const Token& token, TimePoint now) {
+  InFlight& in_flight = in_flight_.at(token.job);
+  routing::Router& router = in_flight.gateway->router;
+  if (options_.streamed ? token.is_first : token.is_last)
+    router.note_first_byte(in_flight, routing::Symptom::none, now);
   if (!token.is_last) return;
   const routing::Usage usage{.output_tokens = static_cast<double>(call.job.output_tokens)};
-  router.leave(passage, routing::Symptom::unknown, usage, now);
-  passages_.erase(call.job.id);
+  router.leave(in_flight, routing::Symptom::unknown, usage, now);
+  in_flight_.erase(call.job.id);
 }
 
 void Gateways::on_metrics(size_t engine, const Engine& state, TimePoint now) {

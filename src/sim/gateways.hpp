@@ -26,8 +26,8 @@ class Gateways final : public Balancer {
   scaling::Demand take_demand();
 
   void on_fleet(std::span<const size_t> ready, TimePoint now) override;
-  void on_arrival(const Call& call, TimePoint now) override;
-  void on_token(const Call& call, size_t engine, const Token& token, TimePoint now) override;
+  void on_arrival(const ReplayRequest& call, TimePoint now) override;
+  void on_token(const ReplayRequest& call, size_t engine, const Token& token, TimePoint now) override;
   void on_metrics(size_t engine, const Engine& state, TimePoint now) override;
   void on_cache_events(size_t engine, std::span<const std::uint64_t> stored_prompt,
                        std::span<const std::uint64_t> evicted) override;
@@ -44,17 +44,17 @@ class Gateways final : public Balancer {
     std::deque<Replica> replicas;
     routing::Traffic reported;
   };
-  struct Passage : routing::Ticket {
+  struct InFlight : routing::Ticket {
     std::uint64_t id = 0;
-    routing::Request facts;
+    routing::Request input;
     Gateway* gateway = nullptr;
   };
 
-  void describe(const Call& call, routing::Request& request);
+  void describe(const ReplayRequest& call, routing::Request& request);
 
   Options options_;
   std::deque<Gateway> gateways_;
-  std::unordered_map<std::uint64_t, Passage> passages_;
+  std::unordered_map<std::uint64_t, InFlight> in_flight_;
   // The blocks that each engine has announced, since it announces none twice.
   std::vector<std::unordered_set<std::uint64_t>> reported_;
   std::vector<std::uint64_t> text_;

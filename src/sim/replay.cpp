@@ -10,7 +10,7 @@
 namespace davit::sim {
 namespace {
 
-Spread spread_of(std::vector<double>& seconds) {
+LatencySummary summarise(std::vector<double>& seconds) {
   std::ranges::sort(seconds);
   const auto count = static_cast<double>(seconds.size());
   const auto at = [&](double share) { return seconds[static_cast<size_t>(std::ceil(share * count)) - 1]; };
@@ -35,16 +35,16 @@ class Sessions {
 
 class Replay {
  public:
-  Replay(const Trace& trace, std::vector<Hardware> fleet, Balancer& balancer, Sizer sizer)
+  Replay(const Trace& trace, std::vector<VariantSpec> fleet, Balancer& balancer, Autoscaler autoscaler)
       : trace_(trace),
         balancer_(balancer),
-        sizer_(std::move(sizer)),
+        autoscaler_(std::move(autoscaler)),
         fleet_(std::move(fleet), start),
         engines_(fleet_.members()) {
     balancer_.on_fleet(ready_ = fleet_.ready(), start);
   }
 
-  Outcome run() {
+  ReplayResult run() {
     for (size_t next = 0; totals_.size() < trace_.arrivals.size();) {
       const TimePoint arrival = next < trace_.arrivals.size() ? start + trace_.arrivals[next].at : TimePoint::max();
       const TimePoint step_end = steps_.empty() ? TimePoint::max() : steps_.top().first;
@@ -66,8 +66,8 @@ class Replay {
       }
     }
     outcome_.hit_ratio = cached_tokens_ / prompt_tokens_;
-    outcome_.first_token = spread_of(outcome_.first_tokens);
-    outcome_.total = spread_of(totals_);
+    outcome_.first_token = summarise(outcome_.first_tokens);
+    outcome_.total = summarise(totals_);
     return std::move(outcome_);
   }
 
@@ -78,7 +78,7 @@ class Replay {
 
   void arrive(std::uint64_t id, TimePoint now) {
     const Arrival& arrival = trace_.arrivals[id];
-    Call& call = calls_[id];
+    ReplayRequest& call = calls_[id];
     call.job = {.id = id, .prompt_tokens = arrival.prompt_tokens, .output_tokens = arrival.output_tokens};
     for (std::uint64_t i = 0, chain = 0; i < arrival.prompt_tokens / trace_block_tokens; ++i) {
       chain = routing::combine(chain, i < arrival.blocks.size() ? arrival.blocks[i] : id);
@@ -90,12 +90,13 @@ class Replay {
 
   void resize(TimePoint now, bool is_billed) {
     const std::vector<scaling::Variant> variants = fleet_.variants();
-    const scaling::Counts counts = sizer_ ? sizer_(variants, now) : scaling::Counts();
+    const scaling::Counts counts = autoscaler_ ? autoscaler_(variants, now) : scaling::Counts();
     fleet_.resize(counts, now);
     if (const std::vector<size_t> ready = fleet_.ready(); ready != ready_) balancer_.on_fleet(ready_ = ready, now);
     if (is_billed) {
       outcome_.cost = fleet_.cost();
-      outcome_.sizes.push_back(sizer_ ? std::reduce(counts.begin(), counts.end()) : static_cast<int>(ready_.size()));
+      outcome_.sizes.push_back(autoscaler_ ? std::reduce(counts.begin(), counts.end())
+                                           : static_cast<int>(ready_.size()));
     }
     sizing_due_ = now + 1s;
   }
@@ -126,7 +127,7 @@ class Replay {
   }
 
   void record(size_t engine, const Token& token, TimePoint now) {
-    const Call& call = calls_.at(token.job);
+    const ReplayRequest& call = calls_.at(token.job);
     const double seconds = to_seconds(now - start - trace_.arrivals[token.job].at);
     balancer_.on_token(call, engine, token, now);
     if (token.is_first) outcome_.first_tokens.push_back(seconds);
@@ -139,7 +140,7 @@ class Replay {
 
   const Trace& trace_;
   Balancer& balancer_;
-  Sizer sizer_;
+  Autoscaler autoscaler_;
   Fleet fleet_;
   std::vector<Fleet::Member>& engines_;
   std::vector<size_t> ready_;
@@ -148,8 +149,8 @@ class Replay {
   TimePoint reading_due_;
   Sessions sessions_;
   // Those that have arrived and not ended.
-  std::unordered_map<std::uint64_t, Call> calls_;
-  Outcome outcome_;
+  std::unordered_map<std::uint64_t, ReplayRequest> calls_;
+  ReplayResult outcome_;
   std::vector<double> totals_;
   double prompt_tokens_ = 0;
   double cached_tokens_ = 0;
@@ -157,17 +158,17 @@ class Replay {
 
 }  // namespace
 
-double Outcome::share_within(Duration target) const {
+double ReplayResult::share_within(Duration target) const {
   const auto within = std::ranges::upper_bound(first_tokens, to_seconds(target)) - first_tokens.begin();
   return static_cast<double>(within) / static_cast<double>(first_tokens.size());
 }
 
-Outcome replay(const Trace& trace, std::vector<Hardware> fleet, Balancer& balancer, Sizer sizer) {
-  return Replay(trace, std::move(fleet), balancer, std::move(sizer)).run();
+ReplayResult replay(const Trace& trace, std::vector<VariantSpec> fleet, Balancer& balancer, Autoscaler autoscaler) {
+  return Replay(trace, std::move(fleet), balancer, std::move(autoscaler)).run();
 }
 
-Outcome replay(const Trace& trace, std::span<const Profile> fleet, Balancer& balancer) {
-  std::vector<Hardware> each;
+ReplayResult replay(const Trace& trace, std::span<const Profile> fleet, Balancer& balancer) {
+  std::vector<VariantSpec> each;
   for (const Profile& profile : fleet) each.push_back({.profile = profile});
   return replay(trace, std::move(each), balancer);
 }

@@ -18,7 +18,7 @@ inline constexpr Profile large_engine{.prefill_tokens_per_second = 16'000,
                                       .block_tokens = trace_block_tokens};
 
 // A request as the fleet sees it. Its job's id is its position in the trace.
-struct Call {
+struct ReplayRequest {
   Job job;
   // The same for requests that seem to continue one conversation.
   std::uint64_t session = 0;
@@ -39,9 +39,9 @@ class Balancer {
 
   // The engines that take requests from now on. An engine's number is never used again.
   virtual void on_fleet(std::span<const size_t> /*ready*/, TimePoint /*now*/) {}
-  virtual void on_arrival(const Call& call, TimePoint now) = 0;
+  virtual void on_arrival(const ReplayRequest& call, TimePoint now) = 0;
   // For an answer's first token and its last.
-  virtual void on_token(const Call& call, size_t engine, const Token& token, TimePoint now) = 0;
+  virtual void on_token(const ReplayRequest& call, size_t engine, const Token& token, TimePoint now) = 0;
   virtual void on_metrics(size_t engine, const Engine& state, TimePoint now) = 0;
   virtual void on_cache_events(size_t /*engine*/, std::span<const std::uint64_t> /*stored_prompt*/,
                                std::span<const std::uint64_t> /*evicted*/) {}
@@ -57,18 +57,18 @@ class Balancer {
 };
 
 // In seconds.
-struct Spread {
+struct LatencySummary {
   double mean = 0;
   double p50 = 0;
   double p90 = 0;
   double p99 = 0;
 };
 
-struct Outcome {
+struct ReplayResult {
   // The share of prompt tokens that were found in a cache.
   double hit_ratio = 0;
-  Spread first_token;
-  Spread total;
+  LatencySummary first_token;
+  LatencySummary total;
   // For each request, in seconds and in order of size.
   std::vector<double> first_tokens;
   // Until the last request came.
@@ -80,10 +80,10 @@ struct Outcome {
 };
 
 // Asked each second for the count of each variant.
-using Sizer = std::function<scaling::Counts(std::span<const scaling::Variant>, TimePoint)>;
+using Autoscaler = std::function<scaling::Counts(std::span<const scaling::Variant>, TimePoint)>;
 
-// Each profile's blocks must be the trace's. Without a sizer, the fleet stays as it begins.
-Outcome replay(const Trace& trace, std::vector<Hardware> fleet, Balancer& balancer, Sizer sizer = {});
-Outcome replay(const Trace& trace, std::span<const Profile> fleet, Balancer& balancer);
+// Each profile's blocks must be the trace's. Without an autoscaler, the fleet stays as it begins.
+ReplayResult replay(const Trace& trace, std::vector<VariantSpec> fleet, Balancer& balancer, Autoscaler autoscaler = {});
+ReplayResult replay(const Trace& trace, std::span<const Profile> fleet, Balancer& balancer);
 
 }  // namespace davit::sim

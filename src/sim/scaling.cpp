@@ -2,7 +2,7 @@
 
 namespace davit::sim {
 
-Sizer davit_sizer(Gateways& gateways, scaling::Rules rules, Duration start_time) {
+Autoscaler make_autoscaler(Gateways& gateways, scaling::Rules rules, Duration start_time) {
   return [&gateways, rules, start_time, scaler = scaling::Scaler(), ready_before = std::optional<int>()](
              std::span<const scaling::Variant> variants, TimePoint now) mutable {
     int ready = 0;

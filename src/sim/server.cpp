@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/encoding.hpp"
-#include "sim/answer.hpp"
+#include "sim/response_builder.hpp"
 
 namespace davit::sim {
 namespace {
@@ -81,9 +81,9 @@ Result<> Server::handle_prompt(const http::Incoming& request, http::Responder& r
 
 void Server::complete(const Completion& completion, std::string_view request_id, http::Responder& responder) {
   LiveEngine::Generation generation(engine_, completion.job, completion.finish_reason());
-  Answer answer(completion, {.request_id = request_id.empty() ? random_uuid() : std::string(request_id),
-                             .model = options_.model,
-                             .fingerprint = address_});
+  ResponseBuilder answer(completion, {.request_id = request_id.empty() ? random_uuid() : std::string(request_id),
+                                      .model = options_.model,
+                                      .fingerprint = address_});
   if (completion.streamed) {
     responder.begin(http::event_stream_type);
     responder.write(answer.begin());

@@ -3,7 +3,7 @@
 #include "api/pod.hpp"
 #include "base/encoding.hpp"
 #include "standalone/server/api_server.hpp"
-#include "standalone/server/collector.hpp"
+#include "standalone/server/garbage_collector.hpp"
 
 namespace davit::standalone {
 namespace {
@@ -11,26 +11,27 @@ namespace {
 constexpr Duration certificate_lifetime = 24h * 3650;
 constexpr Duration renewal_margin = 24h * 365;
 
-struct Secrets {
+struct ApiCredentials {
   http::Identity identity;
   std::string token;
 };
 
 // They are kept, so that a copy of the kubeconfig works after a restart on the same --api-listen.
-Result<Secrets> load_secrets(const Folders& folders, const std::string& host) {
+Result<ApiCredentials> load_credentials(const Folders& folders, const std::string& host) {
   const Json stored = parse_json(read_file(folders.identity()).value_or("")).value_or(Json());
-  Secrets secrets{{text_at(stored, "certificate"), text_at(stored, "key")}, text_at(stored, "token")};
-  if (!secrets.token.empty() &&
-      http::certifies(secrets.identity.certificate, host, WallClock::now() + renewal_margin)) {
-    return secrets;
+  ApiCredentials credentials{{text_at(stored, "certificate"), text_at(stored, "key")}, text_at(stored, "token")};
+  if (!credentials.token.empty() &&
+      http::certifies(credentials.identity.certificate, host, WallClock::now() + renewal_margin)) {
+    return credentials;
   }
-  secrets.identity = TRY(http::make_self_signed({host}, certificate_lifetime));
-  if (secrets.token.empty()) secrets.token = to_hex(random_bytes(32));
-  TRY(write_file(
-      folders.identity(),
-      to_text({{"certificate", secrets.identity.certificate}, {"key", secrets.identity.key}, {"token", secrets.token}}),
-      0600));
-  return secrets;
+  credentials.identity = TRY(http::make_self_signed({host}, certificate_lifetime));
+  if (credentials.token.empty()) credentials.token = to_hex(random_bytes(32));
+  TRY(write_file(folders.identity(),
+                 to_text({{"certificate", credentials.identity.certificate},
+                          {"key", credentials.identity.key},
+                          {"token", credentials.token}}),
+                 0600));
+  return credentials;
 }
 
 // No process outlives the last run, whatever the stored pods say.
@@ -74,26 +75,26 @@ Result<FileLock> ControlPlane::lock(const Folders& folders) {
 
 Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const Folders& folders, http::Listener listener,
                                                           const Strings& namespaces,
-                                                          std::map<std::string, Error> refusals) {
+                                                          std::map<std::string, Error> disabled_kinds) {
   auto plane = std::make_unique<ControlPlane>();
   plane->reserve_.emplace(folders.reserve());
-  const Secrets secrets = TRY(load_secrets(folders, listener.address.host));
-  http::TlsContext tls = TRY(http::make_server_context(secrets.identity));
+  const ApiCredentials credentials = TRY(load_credentials(folders, listener.address.host));
+  http::TlsContext tls = TRY(http::make_server_context(credentials.identity));
   http::Listener inner = TRY(http::listen_locally());
   const kube::Config outer{.server = listener.url("https"),
-                           .transport = {.authority = secrets.identity.certificate},
-                           .token = secrets.token};
+                           .transport = {.authority = credentials.identity.certificate},
+                           .token = credentials.token};
   plane->config_ = {.server = "http://localhost",
                     .transport = {.use_proxy = false, .local_socket = inner.address.host},
-                    .token = secrets.token};
+                    .token = credentials.token};
   plane->store_ = TRY(Store::open(folders.database(), *plane->reserve_));
-  plane->registry_ = std::make_unique<Registry>(*plane->store_, std::move(refusals));
+  plane->registry_ = std::make_unique<Registry>(*plane->store_, std::move(disabled_kinds));
   TRY(prepare(*plane->registry_, namespaces));
 
   plane->collector_ =
       std::jthread([&registry = *plane->registry_](const std::stop_token& stop) { collect_garbage(registry, stop); });
   plane->server_ = std::make_unique<ApiServer>(*plane->registry_, folders, std::move(listener), std::move(tls),
-                                               std::move(inner), secrets.token);
+                                               std::move(inner), credentials.token);
   TRY(write_file(folders.kubeconfig(), kube::write_kubeconfig(outer), 0600));
   return plane;
 }

@@ -22,9 +22,10 @@ class ControlPlane {
   // Creates the folder if need be. Fails with Code::conflict while another process has it.
   static Result<FileLock> lock(const Folders& folders);
   // Serves until it is destroyed, and writes the folder's kubeconfig. The caller holds the lock.
-  // `namespaces` are created if they are missing. `refusals` says, by kind, why none can be made.
+  // `namespaces` are created if they are missing. `disabled_kinds` says, by kind, why none can be made.
   static Result<std::unique_ptr<ControlPlane>> start(const Folders& folders, http::Listener listener,
-                                                     const Strings& namespaces, std::map<std::string, Error> refusals);
+                                                     const Strings& namespaces,
+                                                     std::map<std::string, Error> disabled_kinds);
 
   ControlPlane();
   ~ControlPlane();

@@ -113,16 +113,16 @@ class Unpacker {
       TRY(write_all(output.get(), bytes, draft_.native()));
     }
     file.id = "sha256-" + digest.finish();
-    if (holds(store_.path_of(file), file)) return file;
+    if (is_verified_copy(store_.path_of(file), file)) return file;
     if (::fsync(output.get()) != 0) return fail_system(errno, "write", draft_.native());
-    TRY(seal(draft_));
+    TRY(mark_verified(draft_));
     TRY(publish(draft_, store_.path_of(file)));
     return file;
   }
 
   // A link may lead to a folder, or to another link, so each pass takes those whose targets wait for no other.
   Result<> resolve_links() {
-    for (int pass = 0; pass < max_link_depth && !links_.empty(); ++pass) {
+    for (int run_within_limit = 0; run_within_limit < max_link_depth && !links_.empty(); ++run_within_limit) {
       for (auto link = links_.begin(); link != links_.end();) {
         const auto& [path, target] = *link;
         const auto pending = links_.lower_bound(target + '/');

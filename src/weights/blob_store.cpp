@@ -26,25 +26,25 @@ File BlobStore::with_hash(File file) const {
   return file;
 }
 
-Result<std::optional<BlobStore::Claim>> BlobStore::claim(const File& file) const {
-  if (holds(path_of(file), with_hash(file))) return std::nullopt;
+Result<std::optional<BlobStore::WriteLock>> BlobStore::claim(const File& file) const {
+  if (is_verified_copy(path_of(file), with_hash(file))) return std::nullopt;
   FileLock lock = TRY(FileLock::try_acquire(beside(file.id, "lock")));
-  if (holds(path_of(file), with_hash(file))) {
+  if (is_verified_copy(path_of(file), with_hash(file))) {
     remove_tree(beside(file.id, "lock"));
     return std::nullopt;
   }
   remove_tree(path_of(file));
   std::unique_ptr<PartialFile> partial = TRY(PartialFile::open(beside(file.id, "part"), file));
-  return Claim{std::move(lock), std::move(partial)};
+  return WriteLock{std::move(lock), std::move(partial)};
 }
 
-Result<bool> BlobStore::admit(const File& file, Claim claim) const {
+Result<bool> BlobStore::admit(const File& file, WriteLock claim) const {
   const fs::path partial = beside(file.id, "part");
   const std::string hash = TRY(claim.partial->finish());
   const bool is_right = file.hash().empty() || hash == file.hash();
   if (is_right) {
     if (hash != file.id) TRY(write_file(beside(file.id, "hash"), hash));
-    TRY(seal(partial));
+    TRY(mark_verified(partial));
     TRY(publish(partial, path_of(file)));
   }
   for (const fs::path& path : {PartialFile::journal_of(partial), partial, beside(file.id, "lock")}) remove_tree(path);

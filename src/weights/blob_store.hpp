@@ -9,7 +9,7 @@ namespace davit::weights {
 class BlobStore {
  public:
   // The sole right to fetch one file.
-  struct Claim {
+  struct WriteLock {
     FileLock lock;
     std::unique_ptr<PartialFile> partial;
   };
@@ -31,9 +31,9 @@ class BlobStore {
   [[nodiscard]] File with_hash(File file) const;
 
   // Empty if the store has the file. Fails with Code::conflict while another process is fetching it.
-  [[nodiscard]] Result<std::optional<Claim>> claim(const File& file) const;
+  [[nodiscard]] Result<std::optional<WriteLock>> claim(const File& file) const;
   // Publishes a file whose bytes have all arrived. False if they were wrong, and have been dropped.
-  [[nodiscard]] Result<bool> admit(const File& file, Claim claim) const;
+  [[nodiscard]] Result<bool> admit(const File& file, WriteLock claim) const;
 
   // The bytes in a row that the store has from the start of `range`, even of a file that is still arriving.
   [[nodiscard]] Available find(const std::string& id, Range range) const;

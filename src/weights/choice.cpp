@@ -17,9 +17,9 @@ using Formats = std::set<Format>;
 std::string folder_of(const std::string& path) { return fs::path(path).parent_path(); }
 
 // A repository's files by what they are.
-class Contents {
+class FormatIndex {
  public:
-  explicit Contents(const std::vector<File>& files) {
+  explicit FormatIndex(const std::vector<File>& files) {
     for (const File& file : files) paths_.insert(file.path);
     std::map<std::string, std::uint64_t> shards_seen;
     for (const File& file : files) {
@@ -153,7 +153,7 @@ std::set<std::string> choose_gguf(const std::vector<File>& files, const Needs& n
 Listing choose_weights(const Listing& listing, const Needs& needs) {
   Listing whole = listing.whole();
   if (needs.all_files) return whole;
-  const Contents contents(whole.files);
+  const FormatIndex contents(whole.files);
   const Formats wanted = contents.formats_for(needs.formats);
   const std::set<std::string> gguf_sets = choose_gguf(whole.files, needs);
   // One shard is of no use without the others.

@@ -14,8 +14,8 @@ constexpr int max_rounds = 3;
 constexpr Duration progress_interval = 200ms;
 
 // One file, as the threads that fetch its pieces share it.
-struct Arrival {
-  explicit Arrival(const File& wanted)
+struct FileDownload {
+  explicit FileDownload(const File& wanted)
       : file(wanted), pieces(std::max<std::uint64_t>((file.size + piece_size - 1) / piece_size, 1)) {}
 
   const File& file;
@@ -26,25 +26,25 @@ struct Arrival {
   std::atomic<bool> came_in_ranges = false;
 
   std::mutex claiming;
-  std::optional<BlobStore::Claim> claim;
+  std::optional<BlobStore::WriteLock> claim;
   // Held by a thread that is being sent the whole file in place of its range.
   std::mutex taking_all;
 };
 
 // One pass over some files.
-class Round {
+class DownloadRound {
  public:
-  Round(const Source& source, const Listing& listing, const std::vector<File>& files, const BlobStore& store)
-      : source_(source), listing_(listing), store_(store), arrivals_(files.begin(), files.end()) {}
+  DownloadRound(const Source& source, const Listing& listing, const std::vector<File>& files, const BlobStore& store)
+      : source_(source), listing_(listing), store_(store), downloads_(files.begin(), files.end()) {}
 
   // Gives the files that arrived wrong.
   Result<std::vector<File>> run(const DownloadOptions& options, size_t streams) {
     const std::stop_callback cancel(options.stop, [this] { abandon(fail(Code::unavailable, "it was cancelled")); });
     std::uint64_t pieces = 0;
-    for (const Arrival& arrival : arrivals_) pieces += arrival.pieces;
+    for (const FileDownload& transfer : downloads_) pieces += transfer.pieces;
     std::vector<std::future<void>> workers;
     while (workers.size() < std::min<std::uint64_t>(streams, pieces)) {
-      workers.push_back(std::async(std::launch::async, &Round::work, this));
+      workers.push_back(std::async(std::launch::async, &DownloadRound::work, this));
     }
     for (std::future<void>& worker : workers) {
       while (worker.wait_for(progress_interval) == std::future_status::timeout) {
@@ -55,8 +55,8 @@ class Round {
     const std::scoped_lock lock(mutex_);
     TRY(outcome_);
     std::vector<File> wrong;
-    for (const Arrival& arrival : arrivals_) {
-      if (!arrival.is_stored) wrong.push_back(arrival.file);
+    for (const FileDownload& transfer : downloads_) {
+      if (!transfer.is_stored) wrong.push_back(transfer.file);
     }
     return wrong;
   }
@@ -65,13 +65,13 @@ class Round {
   void work() {
     while (true) {
       std::unique_lock lock(mutex_);
-      if (next_file_ == arrivals_.size() || !outcome_) return;
-      Arrival& arrival = arrivals_[next_file_];
+      if (next_file_ == downloads_.size() || !outcome_) return;
+      FileDownload& transfer = downloads_[next_file_];
       const std::uint64_t offset = next_piece_ * piece_size;
-      next_piece_ = (next_piece_ + 1) % arrival.pieces;
+      next_piece_ = (next_piece_ + 1) % transfer.pieces;
       if (next_piece_ == 0) ++next_file_;
       lock.unlock();
-      if (Result<> done = take(arrival, {offset, std::min(piece_size, arrival.file.size - offset)}); !done) {
+      if (Result<> done = take(transfer, {offset, std::min(piece_size, transfer.file.size - offset)}); !done) {
         abandon(std::move(done));
       }
     }
@@ -82,50 +82,50 @@ class Round {
     if (abandoned_.request_stop()) outcome_ = std::move(cause);
   }
 
-  Result<> take(Arrival& arrival, Range piece) {
-    arrival.is_begun = true;
-    PartialFile* partial = TRY(claim(arrival));
+  Result<> take(FileDownload& transfer, Range piece) {
+    transfer.is_begun = true;
+    PartialFile* partial = TRY(claim(transfer));
     if (partial == nullptr) return {};
     int failures = 0;
     bool was_refused = false;
     const auto attempt = [&] {
-      Result<> outcome = fetch(arrival, *partial, piece, failures++);
+      Result<> outcome = fetch(transfer, *partial, piece, failures++);
       // Even a refusal may be one connection's alone, so it is believed only when it is repeated.
       if (!outcome && outcome.error().code != Code::unavailable && !std::exchange(was_refused, true)) {
-        outcome = fetch(arrival, *partial, piece, failures++);
+        outcome = fetch(transfer, *partial, piece, failures++);
       }
       return outcome;
     };
     TRY(with_retries(attempt, [&] { return partial->bytes_held(); }, abandoned_.get_token()));
     partial->hash_ahead();
-    if (++arrival.pieces_done < arrival.pieces) return {};
-    arrival.is_stored = TRY(store_.admit(arrival.file, std::move(*arrival.claim)));
+    if (++transfer.pieces_done < transfer.pieces) return {};
+    transfer.is_stored = TRY(store_.admit(transfer.file, std::move(*transfer.claim)));
     return {};
   }
 
   // Null if the store has the file. Waits while another process fetches it.
-  Result<PartialFile*> claim(Arrival& arrival) {
-    const std::scoped_lock lock(arrival.claiming);
-    while (!arrival.claim && !arrival.is_stored) {
-      auto claimed = store_.claim(arrival.file);
+  Result<PartialFile*> claim(FileDownload& transfer) {
+    const std::scoped_lock lock(transfer.claiming);
+    while (!transfer.claim && !transfer.is_stored) {
+      auto claimed = store_.claim(transfer.file);
       if (failed_with(claimed, Code::conflict) && sleep_for(50ms, abandoned_.get_token())) continue;
-      arrival.claim = TRY(std::move(claimed));
-      arrival.is_stored = !arrival.claim;
+      transfer.claim = TRY(std::move(claimed));
+      transfer.is_stored = !transfer.claim;
     }
-    return arrival.claim ? arrival.claim->partial.get() : nullptr;
+    return transfer.claim ? transfer.claim->partial.get() : nullptr;
   }
 
-  Result<> fetch(Arrival& arrival, PartialFile& partial, Range piece, int failures) {
-    std::unique_lock taking_all(arrival.taking_all);
+  Result<> fetch(FileDownload& transfer, PartialFile& partial, Range piece, int failures) {
+    std::unique_lock taking_all(transfer.taking_all);
     taking_all.unlock();
     const Range missing = partial.missing_in(piece);
     if (missing.length == 0) return {};
 
     PartialFile::Writer writer(partial, missing.offset);
     const auto write = [&](const http::Response& head, std::string_view bytes) -> Result<> {
-      if (head.status == 206) arrival.came_in_ranges = true;
+      if (head.status == 206) transfer.came_in_ranges = true;
       if (head.status != 206 && !taking_all) {
-        if (arrival.came_in_ranges && missing.length < arrival.file.size && failures == 0) {
+        if (transfer.came_in_ranges && missing.length < transfer.file.size && failures == 0) {
           return fail(Code::unavailable, "one connection ignored a range, where others did not");
         }
         if (!taking_all.try_lock()) return fail(Code::unavailable, "another connection is bringing the whole file");
@@ -134,19 +134,19 @@ class Round {
       return writer.write(bytes);
     };
     SpeedCheck speed(speeds_, failures);
-    TRY(source_.read({listing_, arrival.file, missing, write, abandoned_.get_token(), speed}));
+    TRY(source_.read({listing_, transfer.file, missing, write, abandoned_.get_token(), speed}));
     speed.finish(Clock::now());
     if (partial.missing_in(piece).length == 0) return {};
-    return fail(Code::unavailable, "the download of {} ended early", arrival.file.remote_path);
+    return fail(Code::unavailable, "the download of {} ended early", transfer.file.remote_path);
   }
 
   [[nodiscard]] Progress progress() const {
     Progress progress{.done = listing_.bytes(), .total = listing_.bytes(), .wait = source_.current_wait()};
-    for (const Arrival& arrival : arrivals_) {
-      if (arrival.is_stored) continue;
-      const std::uint64_t held = arrival.is_begun ? store_.bytes_held(arrival.file) : 0;
-      progress.done -= arrival.file.size - held;
-      if (arrival.is_begun) progress.files.push_back({arrival.file.path, held, arrival.file.size});
+    for (const FileDownload& transfer : downloads_) {
+      if (transfer.is_stored) continue;
+      const std::uint64_t held = transfer.is_begun ? store_.bytes_held(transfer.file) : 0;
+      progress.done -= transfer.file.size - held;
+      if (transfer.is_begun) progress.files.push_back({transfer.file.path, held, transfer.file.size});
     }
     return progress;
   }
@@ -154,7 +154,7 @@ class Round {
   const Source& source_;
   const Listing& listing_;
   const BlobStore& store_;
-  std::deque<Arrival> arrivals_;
+  std::deque<FileDownload> downloads_;
   std::stop_source abandoned_;
   RecentSpeeds speeds_;
 
@@ -209,7 +209,7 @@ Result<> download(const Source& source, const Listing& listing, const BlobStore&
   for (int round = 0; round < max_rounds && !files.empty(); ++round) {
     // One connection that changes bytes spoils a whole file, so each round trusts fewer, and the last just one.
     const size_t streams = round + 1 == max_rounds ? 1 : std::max<size_t>(options.streams >> (2 * round), 1);
-    files = TRY(Round(source, listing, files, store).run(options, streams));
+    files = TRY(DownloadRound(source, listing, files, store).run(options, streams));
     for (const File& file : files) source.distrust(file);
   }
   if (files.empty()) return {};

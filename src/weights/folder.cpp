@@ -40,7 +40,7 @@ Result<Listing> list_folder(const fs::path& root) {
 
 }  // namespace
 
-Result<Listing> Folder::list(const std::stop_token& /*stop*/) const {
+Result<Listing> LocalFolder::list(const std::stop_token& /*stop*/) const {
   const std::string& path = root_.native();
   if (std::error_code ignored; fs::is_regular_file(root_, ignored)) {
     return Listing{.files = {describe(root_, root_.filename())}, .is_archive = is_archive_name(path)};
@@ -57,7 +57,7 @@ Result<Listing> Folder::list(const std::stop_token& /*stop*/) const {
   return listing;
 }
 
-Result<> Folder::read(const Read& read) const {
+Result<> LocalFolder::read(const Read& read) const {
   const std::string& path = read.file.remote_path;
   const Descriptor input = TRY(open_file(path, O_RDONLY));
   std::string step;

@@ -8,9 +8,9 @@ namespace davit::weights {
 
 inline constexpr std::string_view folder_scheme = "file://";
 
-class Folder final : public Source {
+class LocalFolder final : public Source {
  public:
-  explicit Folder(fs::path root) : root_(std::move(root)) {}
+  explicit LocalFolder(fs::path root) : root_(std::move(root)) {}
 
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
   [[nodiscard]] Result<> read(const Read& read) const override;

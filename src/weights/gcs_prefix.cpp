@@ -1,7 +1,7 @@
 #include "weights/gcs_prefix.hpp"
 
 #include "base/encoding.hpp"
-#include "weights/site.hpp"
+#include "weights/origin_client.hpp"
 
 namespace davit::weights {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/encoding.hpp"
 #include "base/files.hpp"
 #include "http/tls.hpp"
-#include "weights/site.hpp"
+#include "weights/origin_client.hpp"
 
 namespace davit::weights {
 namespace {

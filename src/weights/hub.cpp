@@ -66,9 +66,9 @@ HubAccess HubAccess::from(const StringMap& variables) {
 Hub::Hub(HubModel model, HubAccess access)
     : model_(std::move(model)),
       access_(std::move(access)),
-      site_(access_.endpoint,
-            access_.token.empty() ? http::Headers() : http::Headers{{"Authorization", "Bearer " + access_.token}},
-            rate_limit()) {
+      client_(access_.endpoint,
+              access_.token.empty() ? http::Headers() : http::Headers{{"Authorization", "Bearer " + access_.token}},
+              rate_limit()) {
   if (model_.revision.empty()) model_.revision = "main";
 }
 
@@ -157,7 +157,7 @@ Result<http::Response> Hub::call(http::Request request) const {
   if (access_.offline) {
     return fail(Code::unavailable, "{} is not stored here, and HF_HUB_OFFLINE is set", model_.repository);
   }
-  Result<http::Response> response = request.sink ? site_.fetch(request) : site_.call(std::move(request));
+  Result<http::Response> response = request.sink ? client_.fetch(request) : client_.call(std::move(request));
   if (!response && response.error().next_step.empty() && response.error().code != Code::no_space) {
     response.error().next_step = "check the network, HF_ENDPOINT, and the proxy and CA settings";
   }

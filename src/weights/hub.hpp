@@ -1,7 +1,7 @@
 // Models on the Hugging Face hub, or on a mirror of it.
 #pragma once
 
-#include "weights/site.hpp"
+#include "weights/origin_client.hpp"
 #include "weights/source.hpp"
 
 namespace davit::weights {
@@ -41,7 +41,7 @@ class Hub final : public Source {
   [[nodiscard]] bool offers_choice() const override { return is_plain_path(model_.location); }
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
   [[nodiscard]] Result<> read(const Read& read) const override;
-  void distrust(const File& /*file*/) const override { site_.reconnect(); }
+  void distrust(const File& /*file*/) const override { client_.reconnect(); }
 
  private:
   [[nodiscard]] Result<Json> describe_revision(const std::stop_token& stop) const;
@@ -53,7 +53,7 @@ class Hub final : public Source {
 
   HubModel model_;
   HubAccess access_;
-  Site site_;
+  OriginClient client_;
 };
 
 }  // namespace davit::weights

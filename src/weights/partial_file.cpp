@@ -56,7 +56,7 @@ PartialFile::PartialFile(fs::path path, File file, Descriptor data, Descriptor j
       data_(std::move(data)),
       journal_(std::move(journal)),
       has_block_((file_.size + block_size - 1) / block_size),
-      checker_(file_) {}
+      hasher_(file_) {}
 
 Range PartialFile::missing_in(Range range) const {
   std::uint64_t offset = range.offset;
@@ -67,20 +67,20 @@ Range PartialFile::missing_in(Range range) const {
 void PartialFile::hash_ahead() {
   const std::unique_lock lock(hashing_, std::try_to_lock);
   while (lock) {
-    const std::uint64_t start = checker_.position();
+    const std::uint64_t start = hasher_.position();
     const std::uint64_t end = missing_in({start, file_.size - start}).offset;
     if (end == start) return;
     // The disk works while the processor does, so that little is left for the flush at the end.
     ::sync_file_range(data_.get(), static_cast<off_t>(start), static_cast<off_t>(end - start), SYNC_FILE_RANGE_WRITE);
-    if (!checker_.advance(data_.get(), end)) return;
+    if (!hasher_.advance(data_.get(), end)) return;
   }
 }
 
 Result<std::string> PartialFile::finish() {
   const std::scoped_lock lock(hashing_);
-  if (!checker_.advance(data_.get(), file_.size)) return fail_system(EIO, "read", path_.native());
+  if (!hasher_.advance(data_.get(), file_.size)) return fail_system(EIO, "read", path_.native());
   if (::fsync(data_.get()) != 0) return fail_system(errno, "write", path_.native());
-  return checker_.finish();
+  return hasher_.finish();
 }
 
 std::uint64_t PartialFile::journalled_in(const fs::path& path, Range range) {

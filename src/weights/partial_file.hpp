@@ -5,7 +5,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "weights/checker.hpp"
+#include "weights/file_hasher.hpp"
 
 namespace davit::weights {
 
@@ -56,7 +56,7 @@ class PartialFile {
   std::vector<std::atomic<bool>> has_block_;
   std::atomic<std::uint64_t> bytes_held_ = 0;
   std::mutex hashing_;
-  Checker checker_;
+  FileHasher hasher_;
 };
 
 }  // namespace davit::weights

@@ -33,12 +33,12 @@ Result<> link_or_copy(const fs::path& from, const fs::path& to) {
   fs::create_hard_link(from, to, error);
   if (!error) return {};
   if (!fs::copy_file(from, to, error)) return fail_system(error.value(), "write", to.native());
-  return seal(to);
+  return mark_verified(to);
 }
 
 class Puller {
  public:
-  Puller(const Source& source, const Pull& request, fs::path destination)
+  Puller(const Source& source, const PullOptions& request, fs::path destination)
       : source_(source),
         request_(request),
         destination_(std::move(destination)),
@@ -56,13 +56,13 @@ class Puller {
 
     const FileLock lock = TRY(lock_destination());
     const FileLock hold = TRY(store_.hold());
-    Result<Listing> pulled = bring_in(std::move(wanted));
+    Result<Listing> pulled = update_destination(std::move(wanted));
     if (pulled || !has_work_to_resume()) remove_tree(work_);
     return pulled;
   }
 
  private:
-  Result<Listing> bring_in(Listing wanted) {
+  Result<Listing> update_destination(Listing wanted) {
     placed_ = read_own_record(destination_ / record_name);
     // Another pull may have ended while this one waited, or been cut short while it moved files in.
     for (const auto& earlier : {placed_, read_own_record(moving_)}) {
@@ -120,7 +120,7 @@ class Puller {
   [[nodiscard]] Result<Listing> fetch_and_unpack(const Listing& packed) const {
     const File& archive = packed.files.front();
     const std::optional<Record> known = store_.recall(request_.uri);
-    const auto is_stored = [&](const File& file) { return holds(store_.blobs().path_of(file), file); };
+    const auto is_stored = [&](const File& file) { return is_verified_copy(store_.blobs().path_of(file), file); };
     if (known && known->listing.revision == archive.id && std::ranges::all_of(known->listing.files, is_stored)) {
       return known->listing;
     }
@@ -137,7 +137,7 @@ class Puller {
       const fs::path path = destination_ / file.path;
       const auto earlier = placed.find(file.path);
       const bool is_own = earlier != placed.end();
-      if (is_own && earlier->second.id == file.id ? holds(path, earlier->second)
+      if (is_own && earlier->second.id == file.id ? is_verified_copy(path, earlier->second)
                                                   : has_content(path, store_.blobs().with_hash(file))) {
         continue;
       }
@@ -202,7 +202,7 @@ class Puller {
   }
 
   const Source& source_;
-  const Pull& request_;
+  const PullOptions& request_;
   fs::path destination_;
   fs::path work_;
   // Exists while files move in. It holds the record that they replace, so the next pull knows what is left to remove.
@@ -213,7 +213,7 @@ class Puller {
 
 }  // namespace
 
-Result<Listing> pull(const Source& source, Pull request) {
+Result<Listing> pull(const Source& source, PullOptions request) {
   std::error_code error;
   fs::path destination = fs::weakly_canonical(fs::absolute(request.destination, error), error);
   if (error) return fail_system(error.value(), "use", request.destination.native());

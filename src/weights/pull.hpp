@@ -9,7 +9,7 @@
 
 namespace davit::weights {
 
-struct Pull {
+struct PullOptions {
   std::string uri;
   fs::path destination;
   // Where files are kept for other pulls. Without one, only the destination keeps them.
@@ -23,7 +23,7 @@ struct Pull {
 
 // Gives what the folder then holds. When the source cannot be reached, the listing of an earlier pull of the same URI
 // is used.
-Result<Listing> pull(const Source& source, Pull request);
+Result<Listing> pull(const Source& source, PullOptions request);
 
 // Whether `folder` holds files that are neither hidden nor those of a pull that has yet to end.
 bool may_hold_model(const fs::path& folder);

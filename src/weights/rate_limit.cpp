@@ -24,7 +24,8 @@ std::optional<Duration> wait_asked_by(const http::Response& response) {
 
 std::string RateLimit::Wait::text() const { return "waiting on the rate limit of " + server; }
 
-Result<> RateLimit::pass(const std::string& server, const std::stop_token& stop, const Call& call) const {
+Result<> RateLimit::run_within_limit(const std::string& server, const std::stop_token& stop,
+                                     const Attempt& call) const {
   Backoff backoff(500ms, 30s);
   for (int calls = 1;; ++calls) {
     for (auto wait = current(); wait && wait->server == server; wait = current()) {
@@ -43,7 +44,7 @@ Result<> RateLimit::pass(const std::string& server, const std::stop_token& stop,
 
 Result<http::Response> RateLimit::send(const http::Client& client, const http::Request& request) const {
   Result<http::Response> response;
-  TRY(pass(origin_of(request.url), request.stop, [&] {
+  TRY(run_within_limit(origin_of(request.url), request.stop, [&] {
     response = client.send(request);
     return response ? wait_asked_by(*response) : std::nullopt;
   }));

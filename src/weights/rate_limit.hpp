@@ -18,11 +18,11 @@ class RateLimit {
     [[nodiscard]] std::string text() const;
   };
   // Makes one call. If that was turned away for its rate, gives the wait that was asked for, or zero if none was.
-  using Call = std::function<std::optional<Duration>()>;
+  using Attempt = std::function<std::optional<Duration>()>;
 
   // Repeats `call` until it gets through, or has been turned away too often. While one caller waits for a server, no
   // other calls it. Fails only if it is stopped.
-  Result<> pass(const std::string& server, const std::stop_token& stop, const Call& call) const;
+  Result<> run_within_limit(const std::string& server, const std::stop_token& stop, const Attempt& call) const;
   // The same, for a call whose answer tells.
   [[nodiscard]] Result<http::Response> send(const http::Client& client, const http::Request& request) const;
   // Empty unless a call is waiting.

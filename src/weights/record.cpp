@@ -65,7 +65,7 @@ Result<> write_record(const fs::path& path, const Record& record) {
 
 std::optional<Record> read_if_whole(const fs::path& folder) {
   std::optional<Record> record = read_record(folder / record_name);
-  const auto is_there = [&](const File& file) { return holds(folder / file.path, file); };
+  const auto is_there = [&](const File& file) { return is_verified_copy(folder / file.path, file); };
   return record && std::ranges::all_of(record->listing.files, is_there) ? record : std::nullopt;
 }
 

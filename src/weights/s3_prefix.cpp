@@ -1,13 +1,13 @@
 #include "weights/s3_prefix.hpp"
 
-#include "aws/refusal.hpp"
+#include "aws/service_error.hpp"
 
 namespace davit::weights {
 
-template <class Call>
-std::invoke_result_t<Call> S3Prefix::within_rate_limit(const std::stop_token& stop, const Call& call) const {
-  std::invoke_result_t<Call> outcome;
-  TRY(rate_limit().pass("the bucket " + uri_.bucket, stop, [&] {
+template <class Attempt>
+std::invoke_result_t<Attempt> S3Prefix::within_rate_limit(const std::stop_token& stop, const Attempt& call) const {
+  std::invoke_result_t<Attempt> outcome;
+  TRY(rate_limit().run_within_limit("the bucket " + uri_.bucket, stop, [&] {
     outcome = call();
     return !outcome && aws::is_throttling(outcome.error()) ? std::optional<Duration>(0s) : std::nullopt;
   }));

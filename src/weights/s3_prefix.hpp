@@ -18,8 +18,8 @@ class S3Prefix final : public Source {
 
  private:
   // Repeats `call` while S3 asks for fewer requests.
-  template <class Call>
-  std::invoke_result_t<Call> within_rate_limit(const std::stop_token& stop, const Call& call) const;
+  template <class Attempt>
+  std::invoke_result_t<Attempt> within_rate_limit(const std::stop_token& stop, const Attempt& call) const;
   [[nodiscard]] Result<std::vector<File>> list_objects(const std::stop_token& stop) const;
   [[nodiscard]] std::string id_of(const std::string& key, std::string_view etag) const;
 

@@ -148,7 +148,7 @@ Result<std::unique_ptr<Source>> open_source(std::string_view uri, const StringMa
     return std::make_unique<GcsPrefix>(std::move(bucket), variables);
   }
   if (uri.starts_with("http://") || uri.starts_with("https://")) return WebFile::open(uri, variables);
-  if (uri.starts_with(folder_scheme)) return std::make_unique<Folder>(uri.substr(folder_scheme.size()));
+  if (uri.starts_with(folder_scheme)) return std::make_unique<LocalFolder>(uri.substr(folder_scheme.size()));
   return fail(Code::invalid, "\"{}\" is not a model's address", uri)
       .next_step("write hf://OWNER/MODEL[:REVISION][/PATH], s3:// or gs://BUCKET/PATH, an http(s) URL or file://PATH");
 }

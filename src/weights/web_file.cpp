@@ -42,7 +42,7 @@ WebFile::WebFile(std::string url, std::string name, std::string sha256, http::He
     : url_(std::move(url)),
       name_(std::move(name)),
       sha256_(std::move(sha256)),
-      site_(url_, std::move(credentials), rate_limit()) {}
+      client_(url_, std::move(credentials), rate_limit()) {}
 
 // It asks with GET, because a URL that is signed for that refuses HEAD.
 Result<Listing> WebFile::list(const std::stop_token& stop) const {
@@ -54,7 +54,7 @@ Result<Listing> WebFile::list(const std::stop_token& stop) const {
     is_described = file.size > 0 && !file.id.empty();
     return fail(Code::too_large, "the head is enough");
   };
-  const auto probe = site_.call({.url = url_, .headers = {{"Range", "bytes=0-0"}}, .stop = stop, .sink = describe});
+  const auto probe = client_.call({.url = url_, .headers = {{"Range", "bytes=0-0"}}, .stop = stop, .sink = describe});
   if (!failed_with(probe, Code::too_large)) TRY(check(TRY(probe)));
 
   // A server that states no size or no version leaves only the content to go by.
@@ -66,7 +66,7 @@ Result<Listing> WebFile::list(const std::stop_token& stop) const {
       file.size += piece.size();
       return {};
     };
-    TRY(check(TRY(site_.call({.url = url_, .stop = stop, .sink = measure}))));
+    TRY(check(TRY(client_.call({.url = url_, .stop = stop, .sink = measure}))));
     if (sha256_.empty()) file.id = "sha256-" + digest.finish();
   }
   return Listing{.files = {file}, .is_archive = is_archive_name(name_)};
@@ -76,7 +76,7 @@ Result<> WebFile::read(const Read& read) const {
   const auto id_of = [&](const http::Response& head) {
     return read.file.id.starts_with("tag-") ? tag_of(head) : read.file.id;
   };
-  return check(TRY(site_.fetch(read.request(url_, id_of))));
+  return check(TRY(client_.fetch(read.request(url_, id_of))));
 }
 
 Result<> WebFile::check(const http::Response& response) const {

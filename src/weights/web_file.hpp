@@ -1,7 +1,7 @@
 // A model that is one file, or one archive, at an http:// or https:// URL.
 #pragma once
 
-#include "weights/site.hpp"
+#include "weights/origin_client.hpp"
 #include "weights/source.hpp"
 
 namespace davit::weights {
@@ -18,7 +18,7 @@ class WebFile final : public Source {
   [[nodiscard]] bool is_pinned() const override { return !sha256_.empty(); }
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
   [[nodiscard]] Result<> read(const Read& read) const override;
-  void distrust(const File& /*file*/) const override { site_.reconnect(); }
+  void distrust(const File& /*file*/) const override { client_.reconnect(); }
 
  private:
   [[nodiscard]] Result<> check(const http::Response& response) const;
@@ -27,7 +27,7 @@ class WebFile final : public Source {
   std::string url_;
   std::string name_;
   std::string sha256_;
-  Site site_;
+  OriginClient client_;
 };
 
 }  // namespace davit::weights

@@ -22,7 +22,7 @@ int rank_of(const api::Manifest& manifest) {
              : 2;
 }
 
-Json without_bookkeeping(Json object) {
+Json without_server_fields(Json object) {
   for (const char* field : {"managedFields", "resourceVersion"}) place_at(object, "metadata").erase(field);
   object.erase("status");
   return object;
@@ -43,7 +43,7 @@ Result<std::string_view> apply_one(const kube::Client& client, const api::Manife
   }
   if (!after) return fail(after.error()).within(manifest.origin);
   if (!before) return "created";
-  return without_bookkeeping(*before) == without_bookkeeping(*after) ? "unchanged" : "configured";
+  return without_server_fields(*before) == without_server_fields(*after) ? "unchanged" : "configured";
 }
 
 // Those among the manifests, with any that `create_namespaces` adds to them.
@@ -88,14 +88,14 @@ Result<> apply_manifests(const kube::Client& client, std::vector<api::Manifest> 
   const std::set<std::string> new_namespaces = TRY(find_new_namespaces(client, manifests, options.create_namespaces));
   std::ranges::stable_sort(manifests, {}, rank_of);
 
-  const auto rehearse = [&](const api::Manifest& manifest) -> Result<std::string_view> {
+  const auto dry_run_one = [&](const api::Manifest& manifest) -> Result<std::string_view> {
     return new_namespaces.contains(namespace_of(manifest.object)) ? "created" : apply_one(client, manifest, true);
   };
   if (manifests.size() > 1 && !options.dry_run) {
-    for (const api::Manifest& manifest : manifests) TRY(rehearse(manifest));
+    for (const api::Manifest& manifest : manifests) TRY(dry_run_one(manifest));
   }
   for (const api::Manifest& manifest : manifests) {
-    const std::string_view outcome = TRY(options.dry_run ? rehearse(manifest) : apply_one(client, manifest, false));
+    const std::string_view outcome = TRY(options.dry_run ? dry_run_one(manifest) : apply_one(client, manifest, false));
     report(fmt::format("{} {}{}", display_name(*manifest.kind, name_of(manifest.object)), outcome,
                        options.dry_run ? " (dry run)" : ""));
   }

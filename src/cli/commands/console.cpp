@@ -14,14 +14,15 @@ struct Console {
     const std::string ns = connection.own_namespace(TRY(connection.load()));
     return connection.with_client([&](const kube::Client& client) -> Result<> {
       const api::GatewayAddress gateway = TRY(find_gateways(client, ns)).front();
-      const std::string pass = TRY(issue_pass(client, ns, lifetime));
+      const std::string admin_token = TRY(issue_admin_token(client, ns, lifetime));
       const std::uint16_t port = TRY(http::parse_url(gateway.admin_url)).address.port;
       if (!gateway.pod.empty()) {
         fmt::print(stderr, "First run: kubectl port-forward -n {} {} {}\n", ns, gateway.pod, port);
       }
       // A browser sends no fragment to any server.
       print_line(fmt::format("{}/#pass={}",
-                             gateway.pod.empty() ? gateway.admin_url : fmt::format("http://localhost:{}", port), pass));
+                             gateway.pod.empty() ? gateway.admin_url : fmt::format("http://localhost:{}", port),
+                             admin_token));
       return {};
     });
   }

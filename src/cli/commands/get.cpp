@@ -1,5 +1,7 @@
 #include "base/pattern.hpp"
 #include "cli/commands/commands.hpp"
+#include "cli/commands/get/live_table.hpp"
+#include "cli/support/json_path.hpp"
 #include "cli/support/output.hpp"
 #include "cli/support/selection.hpp"
 #include "cli/support/tables.hpp"

@@ -23,7 +23,7 @@ std::string busiest_container(const api::Pod& pod) {
 }
 
 // A pod in trouble is the likeliest reason for asking, and one that is leaving the least.
-int interest_in(const api::Pod& pod) {
+int log_priority(const api::Pod& pod) {
   if (pod.metadata.is_deleting()) return 0;
   const auto obstacle = api::obstacle_of(pod);
   if (obstacle && obstacle->kind == api::Obstacle::Kind::unscheduled) return 1;
@@ -67,7 +67,7 @@ struct Logs {
       return fail(Code::conflict, "{} has no pods", name_of(selected.front().object))
           .next_step("`davit describe` says why");
     }
-    return *std::ranges::max_element(pods, {}, interest_in);
+    return *std::ranges::max_element(pods, {}, log_priority);
   }
 
   [[nodiscard]] Result<> show(const kube::Client& client) const {

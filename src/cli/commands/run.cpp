@@ -87,7 +87,7 @@ struct Run {
 
     const std::string ns(system_namespace);
     const std::string url = TRY(find_gateways(client, ns)).front().inference_url;
-    Chat chat(url, TRY(issue_pass(client, ns, 24h * 7)), client, {"default", name});
+    Chat chat(url, TRY(issue_admin_token(client, ns, 24h * 7)), client, {"default", name});
     TRY(chat.await_model());
     if (!is_there) fmt::print(stderr, "Serving the model \"{}\" at {}/v1. It sleeps when idle.\n", name, url);
     if (!words.empty()) return chat.ask(join(words, " "));
@@ -103,9 +103,9 @@ struct Run {
     return (file.empty() ? model : model + " --file " + file) + (flags.empty() ? "" : " -- " + to_text(flags));
   }
 
-  [[nodiscard]] Result<Plan> make_plan(const Origin& origin) const {
+  [[nodiscard]] Result<RunPlan> make_plan(const ModelOrigin& origin) const {
     Machine machine = inspect_machine();
-    Result<Plan> plan = plan_run(origin, machine, file, flags);
+    Result<RunPlan> plan = plan_run(origin, machine, file, flags);
     // The manifest may be meant for a machine that has the engine.
     if (is_dry && failed_with(plan, Code::not_found)) {
       const std::string obstacle = plan.error().message;
@@ -119,8 +119,8 @@ struct Run {
 
   // Says what it will do, and unless this is a dry run, fetches the files.
   [[nodiscard]] Result<Json> prepare(const standalone::Folders& folders, bool replaces_running) const {
-    Origin origin = TRY(Origin::find(model));
-    const Plan plan = TRY(make_plan(origin));
+    ModelOrigin origin = TRY(ModelOrigin::find(model));
+    const RunPlan plan = TRY(make_plan(origin));
     fmt::print(stderr, "Taking {}.\n", printable(plan.describe()));
     if (origin.folder.empty() && !plan.left_out.empty()) fmt::print(stderr, "Davit has {}.\n", plan.left_out);
     if (!plan.fits() && !is_forced && !is_dry) {

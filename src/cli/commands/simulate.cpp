@@ -1,7 +1,7 @@
 #include "cli/commands/commands.hpp"
+#include "cli/commands/simulate/scaling_trial.hpp"
 #include "cli/support/engine_options.hpp"
 #include "cli/support/output.hpp"
-#include "cli/support/scaling_trial.hpp"
 
 namespace davit::cli {
 namespace {
@@ -27,8 +27,8 @@ Result<std::vector<sim::Profile>> read_fleet(std::string_view text, const sim::P
       .next_step("write a count, or groups with speeds from 0.01 to 100, such as 4x1.5,4x0.5");
 }
 
-Json to_json(const sim::Spread& spread) {
-  return {{"mean", spread.mean}, {"p50", spread.p50}, {"p90", spread.p90}, {"p99", spread.p99}};
+Json to_json(const sim::LatencySummary& summary) {
+  return {{"mean", summary.mean}, {"p50", summary.p50}, {"p90", summary.p90}, {"p99", summary.p99}};
 }
 
 std::string to_table(const Json& report) {
@@ -85,7 +85,7 @@ struct Simulate {
     }
     for (const std::string& name : strategies) {
       sim::Gateways balancer({TRY(routing::parse_strategy(name)), gateways, !no_stream});
-      const sim::Outcome outcome = sim::replay(trace, fleet, balancer);
+      const sim::ReplayResult outcome = sim::replay(trace, fleet, balancer);
       report["strategies"].push_back({{"strategy", name},
                                       {"hit_ratio", outcome.hit_ratio},
                                       {"time_to_first_token_seconds", to_json(outcome.first_token)},

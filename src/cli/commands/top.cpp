@@ -11,13 +11,13 @@
 namespace davit::cli {
 namespace {
 
-struct Reading {
+struct TrafficSnapshot {
   // By gateway.
   StringMap pages;
   TimePoint time = Clock::now();
 
   // Totals can be compared only if they are of the same gateways.
-  [[nodiscard]] api::Traffic shared_with(const Reading& other) const {
+  [[nodiscard]] api::Traffic shared_with(const TrafficSnapshot& other) const {
     api::Traffic traffic;
     for (const auto& [gateway, page] : pages) {
       if (other.pages.contains(gateway)) traffic.add(page);
@@ -39,19 +39,19 @@ Result<std::string> read_page(const kube::Client& client, const std::string& ns,
 }
 
 // It fails only if none answers.
-Result<Reading> read_gateways(const kube::Client& client, const std::string& ns) {
-  Reading reading;
+Result<TrafficSnapshot> read_gateways(const kube::Client& client, const std::string& ns) {
+  TrafficSnapshot snapshot;
   Result<std::string> page;
   for (const api::GatewayAddress& gateway : TRY(find_gateways(client, ns))) {
     page = read_page(client, ns, gateway);
-    if (page) reading.pages[gateway.admin_url] = *page;
+    if (page) snapshot.pages[gateway.admin_url] = *page;
   }
-  if (reading.pages.empty()) TRY(page);
-  return reading;
+  if (snapshot.pages.empty()) TRY(page);
+  return snapshot;
 }
 
 // The busiest first.
-Json compare(const Reading& first, const Reading& second) {
+Json compare(const TrafficSnapshot& first, const TrafficSnapshot& second) {
   const double seconds = to_seconds(second.time - first.time);
   api::Traffic before = first.shared_with(second);
   api::Traffic after = second.shared_with(first);
@@ -101,9 +101,9 @@ struct Top {
   [[nodiscard]] Result<> run() const {
     const std::string ns = connection.own_namespace(TRY(connection.load()));
     return connection.with_client([&](const kube::Client& client) -> Result<> {
-      Reading before = TRY(read_gateways(client, ns));
+      TrafficSnapshot before = TRY(read_gateways(client, ns));
       while (sleep_for(std::max<Duration>(interval, 100ms), {})) {
-        Reading after = TRY(read_gateways(client, ns));
+        TrafficSnapshot after = TRY(read_gateways(client, ns));
         const Json report = compare(std::exchange(before, after), after);
         winsize window{};
         if (!format.empty() || ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0) {

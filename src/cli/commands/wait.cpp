@@ -2,6 +2,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/await.hpp"
+#include "cli/support/json_path.hpp"
 #include "cli/support/output.hpp"
 
 namespace davit::cli {

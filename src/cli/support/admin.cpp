@@ -14,7 +14,7 @@ Result<std::vector<api::GatewayAddress>> find_gateways(const kube::Client& clien
       .next_step("name the one that Davit is installed in with -n");
 }
 
-Result<std::string> issue_pass(const kube::Client& client, const std::string& ns, Duration lifetime) {
+Result<std::string> issue_admin_token(const kube::Client& client, const std::string& ns, Duration lifetime) {
   return gateway::make_pass(TRY(gateway::KeyStore::in_secrets(client, ns)->install_secret()),
                             WallClock::now() + lifetime);
 }

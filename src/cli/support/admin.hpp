@@ -8,6 +8,6 @@ namespace davit::cli {
 
 // `ns` is Davit's own. Fails if there are none.
 Result<std::vector<api::GatewayAddress>> find_gateways(const kube::Client& client, const std::string& ns);
-Result<std::string> issue_pass(const kube::Client& client, const std::string& ns, Duration lifetime);
+Result<std::string> issue_admin_token(const kube::Client& client, const std::string& ns, Duration lifetime);
 
 }  // namespace davit::cli

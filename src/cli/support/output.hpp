@@ -18,7 +18,4 @@ std::string highlight(std::string_view table, bool has_heading = true);
 std::string format_object(const Json& object, std::string_view format);
 Json list_of(std::vector<Json> objects);
 
-// The values at a path such as "{.items[*].status.conditions[?(@.type=="Ready")].status}", with spaces between.
-Result<std::string> follow_json_path(const Json& object, std::string_view path);
-
 }  // namespace davit::cli

@@ -30,7 +30,7 @@ ProgressDisplay::~ProgressDisplay() { redraw({}); }
 void ProgressDisplay::show(const weights::Progress& progress) {
   Strings lines;
   if (progress.total > 0 || !progress.wait) {
-    lines.push_back("downloading: " + amount(progress.done, progress.total) + describe_pace(progress));
+    lines.push_back("downloading: " + amount(progress.done, progress.total) + describe_rate(progress));
   }
   for (const weights::Progress::OfFile& file : progress.files) {
     if (lines.size() > max_files_shown) break;
@@ -50,7 +50,7 @@ void ProgressDisplay::show(const weights::Progress& progress) {
   fmt::print(stderr, "{}\n", join(lines, "\n"));
 }
 
-std::string ProgressDisplay::describe_pace(const weights::Progress& progress) {
+std::string ProgressDisplay::describe_rate(const weights::Progress& progress) {
   const TimePoint now = Clock::now();
   recent_.emplace_back(now, progress.done);
   while (recent_.front().first < now - rate_window) recent_.pop_front();

@@ -19,7 +19,7 @@ class ProgressDisplay {
 
  private:
   // Empty until bytes have been seen to arrive.
-  std::string describe_pace(const weights::Progress& progress);
+  std::string describe_rate(const weights::Progress& progress);
   void redraw(const Strings& lines);
 
   bool is_terminal_;

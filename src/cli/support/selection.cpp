@@ -102,8 +102,9 @@ Result<> Selection::require_names(const kube::Client& client, bool all) const {
 Result<ObjectKey> key_for(const api::Manifest& manifest, const std::string& given, const std::string& fallback) {
   const std::string& own = namespace_of(manifest.object);
   if (!manifest.kind->namespaced) return ObjectKey{.name = name_of(manifest.object)};
-  if (own.empty() || given.empty() || own == given)
+  if (own.empty() || given.empty() || own == given) {
     return ObjectKey{own.empty() ? fallback : own, name_of(manifest.object)};
+  }
   return fail(Code::invalid, "{}: metadata.namespace is {}, but -n says {}", manifest.origin, own, given)
       .next_step("remove one of them");
 }

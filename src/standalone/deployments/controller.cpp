@@ -53,7 +53,7 @@ Result<> DeploymentController::reconcile(const ObjectKey& key) {
                    keep_if_owned));
 
   const WallTime now = WallClock::now();
-  Plan plan = plan_rollout(deployment, pods, now);
+  RolloutPlan plan = plan_rollout(deployment, pods, now);
   if (plan.recheck) queue_.add(key, *plan.recheck);
   Result<> created;
   if (deployment.spec.replicas > max_pods_per_deployment) {

@@ -18,9 +18,9 @@ std::int64_t resolve_share(const Json& share, std::int64_t replicas, bool round_
   return (replicas * percent + (round_up ? 99 : 0)) / 100;
 }
 
-class Planner {
+class RolloutPlanner {
  public:
-  Planner(const api::Deployment& deployment, const Pods& pods, WallTime now)
+  RolloutPlanner(const api::Deployment& deployment, const Pods& pods, WallTime now)
       : deployment_(deployment), now_(now), replicas_(deployment.spec.replicas), hash_(template_hash(deployment)) {
     for (const api::PodPtr& pod : pods) {
       const bool is_current = pod->metadata.label(template_label) == hash_;
@@ -41,7 +41,7 @@ class Planner {
     std::ranges::sort(old_, {}, worth);
   }
 
-  Plan make() {
+  RolloutPlan make() {
     const std::int64_t surplus = std::max<std::int64_t>(std::ssize(current_) - replicas_, 0);
     plan_.remove.assign(current_.begin(), current_.begin() + surplus);
     if (surplus == 0 && (old_.empty() || !deployment_.spec.paused)) {
@@ -139,7 +139,7 @@ class Planner {
   Pods current_;
   Pods old_;
   bool old_ones_leaving_ = false;
-  Plan plan_;
+  RolloutPlan plan_;
 };
 
 }  // namespace
@@ -148,8 +148,8 @@ std::string template_hash(const api::Deployment& deployment) {
   return sha256_hex(to_text(deployment.spec.pod_template)).substr(0, 8);
 }
 
-Plan plan_rollout(const api::Deployment& deployment, const api::Pods& pods, WallTime now) {
-  return Planner(deployment, pods, now).make();
+RolloutPlan plan_rollout(const api::Deployment& deployment, const api::Pods& pods, WallTime now) {
+  return RolloutPlanner(deployment, pods, now).make();
 }
 
 }  // namespace davit::standalone

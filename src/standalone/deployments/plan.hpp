@@ -9,7 +9,7 @@ namespace davit::standalone {
 
 inline constexpr std::string_view template_label = "pod-template-hash";
 
-struct Plan {
+struct RolloutPlan {
   std::int64_t create = 0;
   api::Pods remove;
   Json status;
@@ -19,6 +19,6 @@ struct Plan {
 
 std::string template_hash(const api::Deployment& deployment);
 // `pods` are those that the Deployment controls.
-Plan plan_rollout(const api::Deployment& deployment, const api::Pods& pods, WallTime now);
+RolloutPlan plan_rollout(const api::Deployment& deployment, const api::Pods& pods, WallTime now);
 
 }  // namespace davit::standalone

@@ -38,32 +38,33 @@ bool is_visible(const Gpu& gpu, const StringMap& environment) {
          });
 }
 
-struct Room {
+struct GpuAvailability {
   const Gpu* gpu;
   bool is_untouched = true;
   std::uint64_t memory = 0;
 };
 
-Room room_on(const Gpu& gpu, const std::vector<GpuGrant>& granted) {
-  Room room{.gpu = &gpu, .memory = gpu.memory};
+GpuAvailability availability_of(const Gpu& gpu, const std::vector<GpuGrant>& granted) {
+  GpuAvailability candidate{.gpu = &gpu, .memory = gpu.memory};
   for (const GpuGrant& grant : granted) {
     if (std::ranges::count(grant.indexes, gpu.index) == 0) continue;
-    room.is_untouched = false;
-    room.memory -= grant.memory == 0 ? room.memory : std::min(grant.memory, room.memory);
+    candidate.is_untouched = false;
+    candidate.memory -= grant.memory == 0 ? candidate.memory : std::min(grant.memory, candidate.memory);
   }
-  return room;
+  return candidate;
 }
 
 // The tightest fit, which keeps other GPUs free for pods that need one whole.
-Result<GpuGrant> share(std::uint64_t needed, std::vector<Room> rooms) {
-  std::ranges::stable_sort(rooms, {}, &Room::memory);
-  const auto room = std::ranges::lower_bound(rooms, needed, {}, &Room::memory);
-  if (room != rooms.end()) {
-    return GpuGrant{{room->gpu->index}, needed, static_cast<double>(needed) / static_cast<double>(room->gpu->memory)};
+Result<GpuGrant> share(std::uint64_t needed, std::vector<GpuAvailability> available) {
+  std::ranges::stable_sort(available, {}, &GpuAvailability::memory);
+  const auto candidate = std::ranges::lower_bound(available, needed, {}, &GpuAvailability::memory);
+  if (candidate != available.end()) {
+    return GpuGrant{
+        {candidate->gpu->index}, needed, static_cast<double>(needed) / static_cast<double>(candidate->gpu->memory)};
   }
   return fail(Code::unavailable, "Insufficient GPU memory: the pod needs {}, and the emptiest of {} has {} free",
-              format_bytes(needed), counted(std::ssize(rooms), "GPU"),
-              format_bytes(rooms.empty() ? 0 : rooms.back().memory));
+              format_bytes(needed), counted(std::ssize(available), "GPU"),
+              format_bytes(available.empty() ? 0 : available.back().memory));
 }
 
 }  // namespace
@@ -129,18 +130,18 @@ Result<GpuGrant> assign_gpus(const LocalPod& pod, const std::vector<Gpu>& gpus, 
     }
     wanted = count;
   }
-  std::vector<Room> rooms;
-  for (const Gpu& gpu : gpus) rooms.push_back(room_on(gpu, granted));
+  std::vector<GpuAvailability> available;
+  for (const Gpu& gpu : gpus) available.push_back(availability_of(gpu, granted));
   if (const std::uint64_t memory = shared_memory_of(pod); memory > 0) {
-    if (wanted <= 1) return share(memory, std::move(rooms));
+    if (wanted <= 1) return share(memory, std::move(available));
     return fail(Code::invalid, "{} shares one GPU, and the pod asks for {}", api::gpu_memory_annotation, wanted)
         .next_step("remove one of the two");
   }
 
   GpuGrant grant;
-  for (const Room& room : rooms) {
-    if (room.is_untouched && static_cast<double>(grant.indexes.size()) < wanted) {
-      grant.indexes.push_back(room.gpu->index);
+  for (const GpuAvailability& candidate : available) {
+    if (candidate.is_untouched && static_cast<double>(grant.indexes.size()) < wanted) {
+      grant.indexes.push_back(candidate.gpu->index);
     }
   }
   if (static_cast<double>(grant.indexes.size()) >= wanted) return grant;

@@ -18,22 +18,22 @@ std::string_view pull_flag_for(PullPolicy policy) {
 
 class ImageRun {
  public:
-  ImageRun(const PodHost& host, const ContainerSpec& container)
-      : host_(host),
+  ImageRun(const PodSandbox& sandbox, const ContainerSpec& container)
+      : sandbox_(sandbox),
         container_(container),
-        is_docker_(host.container_tool == "docker"),
-        folder_(host.folder() / "containers" / container.name) {}
+        is_docker_(sandbox.container_tool == "docker"),
+        folder_(sandbox.folder() / "containers" / container.name) {}
 
   Result<Launch> plan(const StringMap& mounts, const StringMap& variables) && {
     const std::string image = TRY(find_image());
-    launch_.container = fmt::format("davit-{}-{}", host_.pod.metadata.uid, container_.name);
-    launch_.command = {.arguments = {host_.container_tool, "run"}, .environment = current_environment()};
+    launch_.container = fmt::format("davit-{}-{}", sandbox_.pod.metadata.uid, container_.name);
+    launch_.command = {.arguments = {sandbox_.container_tool, "run"}, .environment = current_environment()};
     add("--name={}", launch_.container);
     add("--pull={}", pull_flag_for(container_.image_pull_policy));
-    // The keeper holds the log, and decides how long a program has to stop.
+    // The shim holds the log, and decides how long a program has to stop.
     for (const char* flag : {"--log-driver=none", "--stop-timeout=0", "--security-opt=label=disable"}) add("{}", flag);
     TRY(make_folders(folder_));
-    TRY(note_image(folder_, host_.container_tool, image));
+    TRY(note_image(folder_, sandbox_.container_tool, image));
     TRY(add_variables(variables));
     TRY(add_mounts(mounts));
     TRY(add_registries());
@@ -63,7 +63,8 @@ class ImageRun {
     std::string qualified = is_docker_ ? image : qualify_image(image);
     if (qualified == image || container_.image_pull_policy == PullPolicy::always) return qualified;
     std::string built = "localhost/" + image;
-    const Result<Finished> asked = run({{host_.container_tool, "image", "exists", built}, current_environment()}, 30s);
+    const Result<Finished> asked =
+        run({{sandbox_.container_tool, "image", "exists", built}, current_environment()}, 30s);
     return asked && asked->exit_code == 0 ? built : qualified;
   }
 
@@ -85,7 +86,7 @@ class ImageRun {
   Result<> add_mounts(const StringMap& mounts) {
     for (const auto& [path, real] : mounts) {
       if (path.contains(':')) {
-        return fail(Code::invalid, "{} cannot mount at {}, which has a colon", host_.container_tool, path);
+        return fail(Code::invalid, "{} cannot mount at {}, which has a colon", sandbox_.container_tool, path);
       }
       const bool is_read_only =
           std::ranges::any_of(container_.volume_mounts, [&place = path](const VolumeMount& mount) {
@@ -99,8 +100,8 @@ class ImageRun {
   // Without any, the user's own logins hold.
   Result<> add_registries() {
     Json config;
-    for (const std::string& secret : host_.pod.spec.image_pull_secrets) {
-      const StringMap entries = TRY(read_entries(host_, {.is_secret = true, .name = secret, .optional = true}));
+    for (const std::string& secret : sandbox_.pod.spec.image_pull_secrets) {
+      const StringMap entries = TRY(read_entries(sandbox_, {.is_secret = true, .name = secret, .optional = true}));
       config.merge_patch(parse_json(value_of(entries, ".dockerconfigjson")).value_or(Json::object()));
     }
     if (config.empty()) return {};
@@ -110,7 +111,7 @@ class ImageRun {
   }
 
   [[nodiscard]] bool is_first() const {
-    const std::vector<ContainerSpec>& containers = host_.pod.spec.containers;
+    const std::vector<ContainerSpec>& containers = sandbox_.pod.spec.containers;
     return !containers.empty() && containers.front().name == container_.name;
   }
 
@@ -126,14 +127,14 @@ class ImageRun {
       }
     }
     if (!own.empty() && is_first()) {
-      own.emplace(parse_number<int>(host_.pod.metadata.annotation("prometheus.io/port")).value_or(0), "tcp");
+      own.emplace(parse_number<int>(sandbox_.pod.metadata.annotation("prometheus.io/port")).value_or(0), "tcp");
     }
     for (const auto* probe : {&container_.startup_probe, &container_.readiness_probe, &container_.liveness_probe}) {
       const Handler::Address* address = *probe ? (*probe)->handler.address() : nullptr;
       if (address != nullptr && !address->is_named) own.emplace(address->port, "tcp");
     }
     for (const auto& [port, protocol] : own) {
-      if (port > 0) add("--publish={0}:{1}:{1}/{2}", host_.address, port, protocol);
+      if (port > 0) add("--publish={0}:{1}:{1}/{2}", sandbox_.address, port, protocol);
     }
   }
 
@@ -142,18 +143,18 @@ class ImageRun {
     // Docker refuses more cores than there are.
     if (limit("cpu") > 0) add("--cpus={:.3f}", std::min<double>(limit("cpu"), std::thread::hardware_concurrency()));
     if (limit("memory") > 0) add("--memory={:.0f}", limit("memory"));
-    if (is_docker_ && !host_.gpus.indexes.empty()) add("--gpus=\"device={}\"", join(host_.gpus.indexes, ","));
-    for (const std::string& index : is_docker_ ? Strings() : host_.gpus.indexes) {
+    if (is_docker_ && !sandbox_.gpus.indexes.empty()) add("--gpus=\"device={}\"", join(sandbox_.gpus.indexes, ","));
+    for (const std::string& index : is_docker_ ? Strings() : sandbox_.gpus.indexes) {
       add("--device=nvidia.com/gpu={}", index);
     }
     if (container_.privileged) add("--privileged");
     if (container_.run_as_user) add("--user={}", *container_.run_as_user);
     if (container_.tty) add("--tty");
-    if (host_.pod.spec.share_process_namespace) add("--init");
+    if (sandbox_.pod.spec.share_process_namespace) add("--init");
     if (!container_.working_dir.empty()) add("--workdir={}", container_.working_dir);
   }
 
-  const PodHost& host_;
+  const PodSandbox& sandbox_;
   const ContainerSpec& container_;
   bool is_docker_;
   fs::path folder_;
@@ -168,9 +169,9 @@ std::string qualify_image(const std::string& image) {
   return (image.contains('/') ? "docker.io/" : "docker.io/library/") + image;
 }
 
-Result<Launch> plan_image_run(const PodHost& host, const ContainerSpec& container, const StringMap& mounts,
+Result<Launch> plan_image_run(const PodSandbox& sandbox, const ContainerSpec& container, const StringMap& mounts,
                               const StringMap& variables) {
-  return ImageRun(host, container).plan(mounts, variables);
+  return ImageRun(sandbox, container).plan(mounts, variables);
 }
 
 }  // namespace davit::standalone

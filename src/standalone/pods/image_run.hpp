@@ -9,7 +9,7 @@ namespace davit::standalone {
 std::string qualify_image(const std::string& image);
 
 // `mounts` holds real paths by mount path. No variable's value appears among the arguments.
-Result<Launch> plan_image_run(const PodHost& host, const ContainerSpec& container, const StringMap& mounts,
+Result<Launch> plan_image_run(const PodSandbox& sandbox, const ContainerSpec& container, const StringMap& mounts,
                               const StringMap& variables);
 
 }  // namespace davit::standalone

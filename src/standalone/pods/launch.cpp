@@ -1,7 +1,7 @@
 #include "standalone/pods/launch.hpp"
 
 #include "api/engine_access.hpp"
-#include "standalone/pods/confinement.hpp"
+#include "standalone/pods/bind_address.hpp"
 #include "standalone/pods/image_run.hpp"
 #include "standalone/pods/pod_files.hpp"
 #include "standalone/pods/references.hpp"
@@ -12,10 +12,10 @@ namespace davit::standalone {
 namespace {
 
 // Lines of NAME=VALUE or NAME='VALUE'.
-Result<StringMap> read_variable_file(const PodHost& host, const EnvVar::FileKeyRef& reference) {
+Result<StringMap> read_variable_file(const PodSandbox& sandbox, const EnvVar::FileKeyRef& reference) {
   const std::string& path = reference.path;
   if (!stays_inside(path)) return fail(Code::invalid, "the path \"{}\" leaves its volume", path);
-  const Result<std::string> text = read_file(TRY(prepare_volume(host, reference.volume_name)) / path);
+  const Result<std::string> text = read_file(TRY(prepare_volume(sandbox, reference.volume_name)) / path);
   if (!text) return reference.optional ? Result<StringMap>() : fail(text.error());
   StringMap variables;
   for (const std::string_view line : split(*text, '\n')) {
@@ -34,22 +34,22 @@ Result<std::optional<std::string>> find_entry(const StringMap& entries, const st
   return fail(Code::not_found, "{} has no key \"{}\"", source, key).next_step("add it");
 }
 
-Result<std::optional<std::string>> read_value(const PodHost& host, const EnvVar::Source& source,
+Result<std::optional<std::string>> read_value(const PodSandbox& sandbox, const EnvVar::Source& source,
                                               const ContainerSpec& container) {
-  if (const auto* own = std::get_if<DownwardRef>(&source)) return TRY(read_downward_value(host, *own, &container));
+  if (const auto* own = std::get_if<DownwardRef>(&source)) return TRY(read_downward_value(sandbox, *own, &container));
   if (const auto* data = std::get_if<EnvVar::KeyRef>(&source)) {
-    return find_entry(TRY(read_entries(host, data->source)), data->source.name, data->key, data->source.optional);
+    return find_entry(TRY(read_entries(sandbox, data->source)), data->source.name, data->key, data->source.optional);
   }
   if (const auto* file = std::get_if<EnvVar::FileKeyRef>(&source)) {
-    return find_entry(TRY(read_variable_file(host, *file)), file->path, file->key, file->optional);
+    return find_entry(TRY(read_variable_file(sandbox, *file)), file->path, file->key, file->optional);
   }
   return fail(Code::invalid, "valueFrom needs exactly one source");
 }
 
-Result<StringMap> read_variables(const PodHost& host, const ContainerSpec& container, const StringMap& mounts,
+Result<StringMap> read_variables(const PodSandbox& sandbox, const ContainerSpec& container, const StringMap& mounts,
                                  StringMap variables) {
   for (const auto& [source, prefix] : container.env_from) {
-    const StringMap entries = TRY(read_entries(host, source));
+    const StringMap entries = TRY(read_entries(sandbox, source));
     for (const auto& [key, value] : entries) variables[prefix + key] = value;
   }
   for (const EnvVar& variable : container.env) {
@@ -58,7 +58,7 @@ Result<StringMap> read_variables(const PodHost& host, const ContainerSpec& conta
       variables[name] = expand_variables(map_mounts(variable.value, mounts), variables);
       continue;
     }
-    const Result<std::optional<std::string>> value = read_value(host, *variable.value_from, container);
+    const Result<std::optional<std::string>> value = read_value(sandbox, *variable.value_from, container);
     if (!value) return fail(value.error()).within("the variable " + name);
     if (*value) variables[name] = **value;
   }
@@ -72,14 +72,14 @@ bool leads_inside(const fs::path& volume, const std::string& inner) {
   return !error && *relative.begin() != "..";
 }
 
-Result<StringMap> prepare_mounts(const PodHost& host, const ContainerSpec& container, bool is_confined) {
+Result<StringMap> prepare_mounts(const PodSandbox& sandbox, const ContainerSpec& container, bool is_confined) {
   StringMap mounts;
   for (const VolumeMount& mount : container.volume_mounts) {
     std::string path = mount.mount_path;
     while (path.ends_with('/')) path.pop_back();
     // Programs reach shared memory by its name alone, so plain ones get the machine's own.
     if (path.empty() || (path == "/dev/shm" && !is_confined)) continue;
-    fs::path real = TRY(prepare_volume(host, mount.name));
+    fs::path real = TRY(prepare_volume(sandbox, mount.name));
     if (const std::string& inner = mount.sub_path; !inner.empty()) {
       if (!stays_inside(inner) || (is_confined && !leads_inside(real, inner))) {
         return fail(Code::invalid, "the subPath \"{}\" leaves its volume", inner);
@@ -87,20 +87,20 @@ Result<StringMap> prepare_mounts(const PodHost& host, const ContainerSpec& conta
       TRY(make_sub_path(real, inner));
       real /= inner;
     }
-    real = TRY(plain_alias(host.folder(), real));
+    real = TRY(plain_alias(sandbox.folder(), real));
     mounts[path] = real;
   }
   return mounts;
 }
 
 // Inside its own network, a program is reached through every address, and has none of the pod's.
-Result<Launch> launch_image(const PodHost& host, const ContainerSpec& container) {
-  PodHost inside = host;
+Result<Launch> launch_image(const PodSandbox& sandbox, const ContainerSpec& container) {
+  PodSandbox inside = sandbox;
   inside.address = "0.0.0.0";
-  StringMap given = host.gpus.environment();
+  StringMap given = sandbox.gpus.environment();
   given.erase("CUDA_VISIBLE_DEVICES");
-  const StringMap mounts = TRY(prepare_mounts(host, container, true));
-  return plan_image_run(host, container, mounts, TRY(read_variables(inside, container, {}, given)));
+  const StringMap mounts = TRY(prepare_mounts(sandbox, container, true));
+  return plan_image_run(sandbox, container, mounts, TRY(read_variables(inside, container, {}, given)));
 }
 
 }  // namespace
@@ -116,33 +116,33 @@ bool Launch::is_running() const {
   return trim(run(inspect, 30s).value_or(Finished()).output) == "true";
 }
 
-Command Launch::beside(const Strings& arguments) const {
+Command Launch::exec_command(const Strings& arguments) const {
   Command other = command;
   other.arguments = container.empty() ? Strings() : Strings{command.arguments.front(), "exec", container};
   for (const std::string& argument : arguments) other.arguments.push_back(map_mounts(argument, mounts));
   return other;
 }
 
-Result<Launch> prepare_launch(const PodHost& host, const ContainerSpec& container) {
+Result<Launch> prepare_launch(const PodSandbox& sandbox, const ContainerSpec& container) {
   const Strings& program = container.command;
   // Davit's own helpers need no image: the binary is here.
-  if (!host.container_tool.empty() && (program.empty() || program.front() != "davit")) {
-    return launch_image(host, container);
+  if (!sandbox.container_tool.empty() && (program.empty() || program.front() != "davit")) {
+    return launch_image(sandbox, container);
   }
   if (program.empty()) {
     return fail(Code::invalid, "it has no command, so it needs a container runtime to run the image {}",
                 container.image)
         .next_step("set command to a program on this machine, or start davit up with --runtime podman or docker");
   }
-  Launch launch{.mounts = TRY(prepare_mounts(host, container, false))};
+  Launch launch{.mounts = TRY(prepare_mounts(sandbox, container, false))};
   Command& command = launch.command;
-  command.environment = TRY(read_variables(host, container, launch.mounts, host.gpus.environment()));
+  command.environment = TRY(read_variables(sandbox, container, launch.mounts, sandbox.gpus.environment()));
   for (const Strings* words : {&container.command, &container.args}) {
     for (const std::string& word : *words) {
       command.arguments.push_back(expand_variables(map_mounts(word, launch.mounts), command.environment));
     }
   }
-  keep_to_address(host.address, command);
+  bind_to_address(sandbox.address, command);
   StringMap inherited = current_environment();
   // The gateway knows only the keys that a pod's spec shows.
   for (const char* name : api::engine_key_variables) inherited.erase(name);
@@ -153,7 +153,7 @@ Result<Launch> prepare_launch(const PodHost& host, const ContainerSpec& containe
     command.arguments.front() = named.filename();
   }
 
-  const fs::path scratch = host.folder() / "work";
+  const fs::path scratch = sandbox.folder() / "work";
   TRY(make_folders(scratch));
   command.working_directory = scratch / map_mounts(container.working_dir, launch.mounts);
   if (!path_exists(command.working_directory)) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/process.hpp"
-#include "standalone/pods/host.hpp"
+#include "standalone/pods/sandbox.hpp"
 
 namespace davit::standalone {
 
@@ -21,9 +21,9 @@ struct Launch {
   // A tool may first have to fetch the image.
   [[nodiscard]] bool is_running() const;
   // Another command in the same surroundings, for a probe or a hook.
-  [[nodiscard]] Command beside(const Strings& arguments) const;
+  [[nodiscard]] Command exec_command(const Strings& arguments) const;
 };
 
-Result<Launch> prepare_launch(const PodHost& host, const ContainerSpec& container);
+Result<Launch> prepare_launch(const PodSandbox& sandbox, const ContainerSpec& container);
 
 }  // namespace davit::standalone

@@ -75,7 +75,7 @@ std::string LogReader::read() {
   return lines;
 }
 
-void retire_log(const fs::path& path, const fs::path& previous) {
+void move_to_previous(const fs::path& path, const fs::path& previous) {
   std::error_code ignored;
   fs::remove(older(previous), ignored);
   fs::rename(older(path), older(previous), ignored);

@@ -40,7 +40,7 @@ class LogReader {
 };
 
 // Moves a log aside as that of the previous run.
-void retire_log(const fs::path& path, const fs::path& previous);
+void move_to_previous(const fs::path& path, const fs::path& previous);
 
 std::string_view last_lines(std::string_view lines, size_t count);
 std::string_view lines_since(std::string_view stamped_lines, std::string_view stamp);

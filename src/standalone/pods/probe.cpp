@@ -3,19 +3,20 @@
 #include <poll.h>
 
 #include "http/address.hpp"
-#include "standalone/pods/keeper.hpp"
+#include "standalone/pods/container_shim.hpp"
 
 namespace davit::standalone {
 namespace {
 
-Result<http::Address> address_of(const Handler::Address& address, const Probed& target) {
+Result<http::Address> address_of(const Handler::Address& address, const ProbeTarget& target) {
   if (address.port < 1 || address.port > UINT16_MAX) {
     return fail(Code::invalid, "the container has no port {}", address.written_port);
   }
   return http::Address{address.host.empty() ? target.address : address.host, static_cast<std::uint16_t>(address.port)};
 }
 
-Result<> perform(const Handler::HttpGet& action, const Probed& target, Duration timeout, const std::stop_token& stop) {
+Result<> perform(const Handler::HttpGet& action, const ProbeTarget& target, Duration timeout,
+                 const std::stop_token& stop) {
   static const http::Client client({.verify_peer = false, .use_proxy = false});
   const std::string& path = action.path;
   http::Request request{.url = fmt::format("{}://{}{}{}", action.scheme, TRY(address_of(action.address, target)).text(),
@@ -29,7 +30,7 @@ Result<> perform(const Handler::HttpGet& action, const Probed& target, Duration 
   return {};
 }
 
-Result<> perform(const Handler::TcpSocket& action, const Probed& target, Duration timeout,
+Result<> perform(const Handler::TcpSocket& action, const ProbeTarget& target, Duration timeout,
                  const std::stop_token& /*stop*/) {
   const http::Address address = TRY(address_of(action.address, target));
   const http::SocketAddress resolved = TRY(http::resolve(address));
@@ -44,7 +45,8 @@ Result<> perform(const Handler::TcpSocket& action, const Probed& target, Duratio
 }
 
 // gRPC's health check is one message with one field each way, so it needs only HTTP/2.
-Result<> perform(const Handler::Grpc& action, const Probed& target, Duration timeout, const std::stop_token& stop) {
+Result<> perform(const Handler::Grpc& action, const ProbeTarget& target, Duration timeout,
+                 const std::stop_token& stop) {
   constexpr size_t max_service_bytes = 125;
   constexpr std::string_view serving{"\0\0\0\0\2\x08\1", 7};
   const std::string service = action.service.substr(0, max_service_bytes);
@@ -63,11 +65,12 @@ Result<> perform(const Handler::Grpc& action, const Probed& target, Duration tim
   return {};
 }
 
-Result<> perform(const Handler::Exec& action, const Probed& target, Duration timeout, const std::stop_token& /*stop*/) {
+Result<> perform(const Handler::Exec& action, const ProbeTarget& target, Duration timeout,
+                 const std::stop_token& /*stop*/) {
   if (action.command.empty()) return fail(Code::invalid, "there is no command to run");
-  // Under a keeper, so that it leaves nothing running.
-  const Command command = target.launch.beside(action.command);
-  const std::optional<int> exit_code = TRY(KeptProcess::start(command, {}))->wait(timeout, {});
+  // Under a shim, so that it leaves nothing running.
+  const Command command = target.launch.exec_command(action.command);
+  const std::optional<int> exit_code = TRY(ShimProcess::start(command, {}))->wait(timeout, {});
   if (!exit_code) {
     return fail(Code::unavailable, "{} did not finish within {}", command.arguments.front(), format_duration(timeout));
   }
@@ -75,14 +78,14 @@ Result<> perform(const Handler::Exec& action, const Probed& target, Duration tim
   return {};
 }
 
-Result<> perform(Handler::Sleep action, const Probed& /*target*/, Duration timeout, const std::stop_token& stop) {
+Result<> perform(Handler::Sleep action, const ProbeTarget& /*target*/, Duration timeout, const std::stop_token& stop) {
   sleep_for(std::min(action.duration, timeout), stop);
   return {};
 }
 
 }  // namespace
 
-Result<> run_handler(const Handler& handler, const Probed& target, Duration timeout, const std::stop_token& stop) {
+Result<> run_handler(const Handler& handler, const ProbeTarget& target, Duration timeout, const std::stop_token& stop) {
   return std::visit([&](const auto& action) { return perform(action, target, timeout, stop); }, handler.action);
 }
 

@@ -5,12 +5,12 @@
 
 namespace davit::standalone {
 
-struct Probed {
+struct ProbeTarget {
   const Launch& launch;
   const std::string& address;
 };
 
-Result<> run_handler(const Handler& handler, const Probed& target, Duration timeout, const std::stop_token& stop);
+Result<> run_handler(const Handler& handler, const ProbeTarget& target, Duration timeout, const std::stop_token& stop);
 
 // When one probe is due, and what its results add up to.
 class ProbeState {

@@ -16,8 +16,8 @@ std::string host_name() {
   return name.data();
 }
 
-Result<std::string> read_field(const PodHost& host, const std::string& path) {
-  const api::ObjectMeta& metadata = host.pod.metadata;
+Result<std::string> read_field(const PodSandbox& sandbox, const std::string& path) {
+  const api::ObjectMeta& metadata = sandbox.pod.metadata;
   const auto [field, subscript] = cut(path, '[');
   const bool is_map = field == "metadata.labels" || field == "metadata.annotations";
   const StringMap& map = field == "metadata.labels" ? metadata.labels : metadata.annotations;
@@ -31,20 +31,20 @@ Result<std::string> read_field(const PodHost& host, const std::string& path) {
   if (path == "metadata.namespace") return metadata.key.ns;
   if (path == "metadata.uid") return metadata.uid;
   if (path == "spec.nodeName") return host_name();
-  if (path == "spec.serviceAccountName") return host.pod.spec.service_account_name;
+  if (path == "spec.serviceAccountName") return sandbox.pod.spec.service_account_name;
   if (path == "status.hostIP" || path == "status.hostIPs") return "127.0.0.1";
-  if (path == "status.podIP" || path == "status.podIPs") return host.address;
+  if (path == "status.podIP" || path == "status.podIPs") return sandbox.address;
   return fail(Code::invalid, "\"{}\" is not a field that fieldRef can name", path);
 }
 
 // A limit that is not set is all that the machine has.
-double machine_total(const PodHost& host, std::string_view resource) {
+double machine_total(const PodSandbox& sandbox, std::string_view resource) {
   if (resource == "cpu") return static_cast<double>(::sysconf(_SC_NPROCESSORS_ONLN));
   if (resource == "memory") {
     return static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE));
   }
   std::error_code error;
-  return resource == "ephemeral-storage" ? static_cast<double>(fs::space(host.folders.root, error).capacity) : 0;
+  return resource == "ephemeral-storage" ? static_cast<double>(fs::space(sandbox.folders.root, error).capacity) : 0;
 }
 
 std::optional<double> find_amount(const api::ResourceList& amounts, std::string_view resource) {
@@ -52,20 +52,20 @@ std::optional<double> find_amount(const api::ResourceList& amounts, std::string_
   return found == amounts.end() ? std::nullopt : std::optional(found->second);
 }
 
-Result<std::string> read_resource(const PodHost& host, const ResourceFieldRef& reference,
+Result<std::string> read_resource(const PodSandbox& sandbox, const ResourceFieldRef& reference,
                                   const ContainerSpec* container) {
   const auto [bound, resource] = cut(reference.resource, '.');
   if (bound != "limits" && bound != "requests") {
     return fail(Code::invalid, "\"{}\" is not a resource that resourceFieldRef can name", reference.resource);
   }
-  const std::vector<ContainerSpec>& containers = host.pod.spec.containers;
+  const std::vector<ContainerSpec>& containers = sandbox.pod.spec.containers;
   const auto named = std::ranges::find(containers, reference.container_name, &ContainerSpec::name);
   if (named != containers.end()) container = &*named;
 
   const auto limit = container == nullptr ? std::nullopt : find_amount(container->limits, resource);
   const auto request = container == nullptr ? std::nullopt : find_amount(container->requests, resource);
   const double amount =
-      bound == "limits" ? limit.value_or(machine_total(host, resource)) : request.value_or(limit.value_or(0));
+      bound == "limits" ? limit.value_or(machine_total(sandbox, resource)) : request.value_or(limit.value_or(0));
   // Quantities count in thousandths, which keeps 0.3 / 0.001 from rounding up to 301.
   return fmt::format("{:.0f}",
                      std::ceil(std::round(amount * 1000) / std::max(1.0, std::round(reference.divisor * 1000))));
@@ -73,10 +73,10 @@ Result<std::string> read_resource(const PodHost& host, const ResourceFieldRef& r
 
 }  // namespace
 
-Result<StringMap> read_entries(const PodHost& host, const DataRef& source) {
+Result<StringMap> read_entries(const PodSandbox& sandbox, const DataRef& source) {
   const kube::Resource& resource = source.is_secret ? kube::secrets : kube::config_maps;
-  const std::string& ns = host.pod.metadata.key.ns;
-  const Result<Json> object = host.client.get(resource, {ns, source.name});
+  const std::string& ns = sandbox.pod.metadata.key.ns;
+  const Result<Json> object = sandbox.client.get(resource, {ns, source.name});
   if (failed_with(object, Code::not_found)) {
     if (source.optional) return StringMap();
     return fail(Code::not_found, "there is no {} \"{}\"", resource.kind, source.name)
@@ -90,10 +90,10 @@ Result<StringMap> read_entries(const PodHost& host, const DataRef& source) {
   return entries;
 }
 
-Result<std::string> read_downward_value(const PodHost& host, const DownwardRef& reference,
+Result<std::string> read_downward_value(const PodSandbox& sandbox, const DownwardRef& reference,
                                         const ContainerSpec* container) {
-  if (const auto* field = std::get_if<FieldRef>(&reference)) return read_field(host, field->path);
-  return read_resource(host, std::get<ResourceFieldRef>(reference), container);
+  if (const auto* field = std::get_if<FieldRef>(&reference)) return read_field(sandbox, field->path);
+  return read_resource(sandbox, std::get<ResourceFieldRef>(reference), container);
 }
 
 }  // namespace davit::standalone

@@ -19,7 +19,7 @@ constexpr Duration drain_check_interval = 50ms;
 constexpr Duration unscheduled_retry_interval = 30s;
 
 // A pod that is replaced in place gives its GPU to its successor, and not to another model that was waiting for one.
-constexpr Duration successors_head_start = 1s;
+constexpr Duration replacement_priority_window = 1s;
 
 using LocalPodPtr = std::shared_ptr<const LocalPod>;
 
@@ -49,10 +49,10 @@ Runtime::Runtime(const kube::Client& client, Folders folders, std::string contai
 
 Runtime::~Runtime() {
   loop_.reset();
-  for (auto& [key, run] : runs_) run.stop(Clock::now() + stop_time);
-  while (!runs_.empty()) {
-    const fs::path folder = runs_.begin()->second.host().folder();
-    runs_.erase(runs_.begin());
+  for (auto& [key, worker] : workers_) worker.stop(Clock::now() + stop_time);
+  while (!workers_.empty()) {
+    const fs::path folder = workers_.begin()->second.sandbox().folder();
+    workers_.erase(workers_.begin());
     release_memory_volumes(folder);
   }
 }
@@ -60,13 +60,13 @@ Runtime::~Runtime() {
 Result<> Runtime::reconcile(const ObjectKey& key) {
   if (!std::exchange(has_resumed_, true)) resume();
   const LocalPodPtr pod = pods_.get(key);
-  if (const auto found = runs_.find(key); found != runs_.end()) {
-    PodRun& run = found->second;
-    const bool is_same = pod && pod->metadata.uid == run.host().pod.metadata.uid;
+  if (const auto found = workers_.find(key); found != workers_.end()) {
+    PodWorker& worker = found->second;
+    const bool is_same = pod && pod->metadata.uid == worker.sandbox().pod.metadata.uid;
     const bool is_wanted = is_same && !pod->metadata.is_deleting();
-    if (!is_wanted) wind_down(run, is_same ? pod.get() : nullptr);
-    if (is_wanted || !run.has_finished()) {
-      return is_same ? write_status(*pod, run.status(pod->conditions, WallClock::now())) : Result<>();
+    if (!is_wanted) drain_and_stop(worker, is_same ? pod.get() : nullptr);
+    if (is_wanted || !worker.has_finished()) {
+      return is_same ? write_status(*pod, worker.status(pod->conditions, WallClock::now())) : Result<>();
     }
     release(key);
   }
@@ -89,8 +89,8 @@ Result<> Runtime::start(const LocalPod& pod) {
     kube::record_event(client_, pod.metadata, kube::Severity::warning, "FailedScheduling", unscheduled.message);
     return {};
   }
-  PodHost host{client_, folders_, pod, choose_address(), *grant, container_tool_};
-  runs_.try_emplace(key, std::move(host), [this, key] { queue_.add(key); });
+  PodSandbox sandbox{client_, folders_, pod, choose_address(), *grant, container_tool_};
+  workers_.try_emplace(key, std::move(sandbox), [this, key] { queue_.add(key); });
   queue_.add(key);
   return {};
 }
@@ -101,8 +101,8 @@ Result<GpuGrant> Runtime::find_devices(const LocalPod& pod) {
   const Result<std::vector<Gpu>> found = gpus_.empty() ? find_gpus() : gpus_;
   gpus_ = found.value_or(gpus_);
   std::vector<GpuGrant> granted;
-  for (const auto& [key, run] : runs_) {
-    if (!run.has_finished()) granted.push_back(run.host().gpus);
+  for (const auto& [key, worker] : workers_) {
+    if (!worker.has_finished()) granted.push_back(worker.sandbox().gpus);
   }
   Result<GpuGrant> grant = assign_gpus(pod, gpus_, granted);
   if (found || !failed_with(grant, Code::unavailable)) return grant;
@@ -116,26 +116,26 @@ std::string Runtime::choose_address() const {
   const auto part = [&](size_t i) { return 1 + static_cast<unsigned char>(bytes[i]) % 254; };
   std::string address = fmt::format("127.{}.{}.{}", part(0), part(1), part(2));
   const bool is_taken =
-      std::ranges::any_of(runs_, [&](const auto& entry) { return entry.second.host().address == address; });
+      std::ranges::any_of(workers_, [&](const auto& entry) { return entry.second.sandbox().address == address; });
   return is_taken ? choose_address() : address;
 }
 
 // `pod` is null if its object has been removed by force.
-void Runtime::wind_down(PodRun& run, const LocalPod* pod) {
+void Runtime::drain_and_stop(PodWorker& worker, const LocalPod* pod) {
   const WallTime now = WallClock::now();
   const Duration left = pod != nullptr ? pod->metadata.deletion_timestamp.value_or(now) - now : 0s;
   if (left > 0s && is_in_use_(pod->metadata.uid)) return queue_.add(pod->metadata.key, drain_check_interval);
-  run.stop(Clock::now() + std::clamp<Duration>(left, 1s, stop_time));
+  worker.stop(Clock::now() + std::clamp<Duration>(left, 1s, stop_time));
 }
 
 // Only now are its GPUs free, since a process holds their memory until it has gone.
 void Runtime::release(const ObjectKey& key) {
-  const api::OwnerReference owner = runs_.at(key).host().pod.metadata.controller;
-  remove_pod_files(runs_.at(key).host().folder());
-  runs_.erase(key);
+  const api::OwnerReference owner = workers_.at(key).sandbox().pod.metadata.controller;
+  remove_pod_files(workers_.at(key).sandbox().folder());
+  workers_.erase(key);
   for (const LocalPodPtr& pod : oldest_first(pods_.all())) {
-    if (!runs_.contains(pod->metadata.key)) {
-      queue_.add(pod->metadata.key, pod->metadata.controller == owner ? 0s : successors_head_start);
+    if (!workers_.contains(pod->metadata.key)) {
+      queue_.add(pod->metadata.key, pod->metadata.controller == owner ? 0s : replacement_priority_window);
     }
   }
 }

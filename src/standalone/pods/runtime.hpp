@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kube/control_loop.hpp"
-#include "standalone/pods/pod_run.hpp"
+#include "standalone/pods/pod_worker.hpp"
 
 namespace davit::standalone {
 
@@ -19,7 +19,7 @@ class Runtime {
   Result<> start(const LocalPod& pod);
   [[nodiscard]] Result<GpuGrant> find_devices(const LocalPod& pod);
   [[nodiscard]] std::string choose_address() const;
-  void wind_down(PodRun& run, const LocalPod* pod);
+  void drain_and_stop(PodWorker& worker, const LocalPod* pod);
   void release(const ObjectKey& key);
   [[nodiscard]] Result<> write_status(const LocalPod& pod, Json status) const;
   void resume();
@@ -32,7 +32,7 @@ class Runtime {
   kube::WorkQueue queue_;
   // These three belong to the loop's one worker.
   std::vector<Gpu> gpus_;
-  std::map<ObjectKey, PodRun> runs_;
+  std::map<ObjectKey, PodWorker> workers_;
   bool has_resumed_ = false;
   kube::CacheOf<LocalPod> pods_;
   std::optional<kube::ControlLoop> loop_;

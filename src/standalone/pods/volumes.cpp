@@ -26,9 +26,9 @@ Result<> make_folder(const fs::path& folder, perms mode) {
 
 // An image may run as any user, so its volume has the mode that it would have on a cluster. The folder above, which
 // no container sees, keeps the machine's other users out.
-Result<fs::path> make_volume(const PodHost& host, fs::path folder, perms mode) {
+Result<fs::path> make_volume(const PodSandbox& sandbox, fs::path folder, perms mode) {
   TRY(make_folders(folder.parent_path()));
-  if (host.container_tool.empty()) {
+  if (sandbox.container_tool.empty()) {
     TRY(make_folders(folder));
     return folder;
   }
@@ -51,30 +51,31 @@ Result<fs::path> host_path(const Volume::HostPath& source) {
   return path;
 }
 
-Result<> write_item(const PodHost& host, const fs::path& folder, const Volume::File& file, std::string_view content) {
+Result<> write_item(const PodSandbox& sandbox, const fs::path& folder, const Volume::File& file,
+                    std::string_view content) {
   if (!stays_inside(file.path)) return fail(Code::invalid, "the path \"{}\" leaves its volume", file.path);
   TRY(make_sub_path(folder, fs::path(file.path).parent_path()));
   TRY(write_file(folder / file.path, content, 0600));
   // The files may hold secrets, and a plain process needs only the owner's bits.
-  const perms allowed = host.container_tool.empty() ? perms::owner_all : perms::all;
+  const perms allowed = sandbox.container_tool.empty() ? perms::owner_all : perms::all;
   return set_mode(folder / file.path, static_cast<perms>(file.mode) & allowed);
 }
 
-Result<> project(const PodHost& host, const Volume::DownwardFiles& files, const fs::path& folder) {
+Result<> project(const PodSandbox& sandbox, const Volume::DownwardFiles& files, const fs::path& folder) {
   for (const auto& [reference, file] : files.items) {
-    TRY(write_item(host, folder, file, TRY(read_downward_value(host, reference, nullptr))));
+    TRY(write_item(sandbox, folder, file, TRY(read_downward_value(sandbox, reference, nullptr))));
   }
   return {};
 }
 
-Result<> project(const PodHost& host, const Volume::DataFiles& files, const fs::path& folder) {
-  const StringMap entries = TRY(read_entries(host, files.source));
+Result<> project(const PodSandbox& sandbox, const Volume::DataFiles& files, const fs::path& folder) {
+  const StringMap entries = TRY(read_entries(sandbox, files.source));
   if (files.items.empty()) {
-    for (const auto& [key, value] : entries) TRY(write_item(host, folder, {key, files.default_mode}, value));
+    for (const auto& [key, value] : entries) TRY(write_item(sandbox, folder, {key, files.default_mode}, value));
   }
   for (const auto& [key, file] : files.items) {
     if (const auto entry = entries.find(key); entry != entries.end()) {
-      TRY(write_item(host, folder, file, entry->second));
+      TRY(write_item(sandbox, folder, file, entry->second));
     } else if (!files.source.optional) {
       return fail(Code::not_found, "{} has no key \"{}\"", files.source.name, key);
     }
@@ -82,40 +83,41 @@ Result<> project(const PodHost& host, const Volume::DataFiles& files, const fs::
   return {};
 }
 
-Result<> project(const PodHost& /*host*/, UnsupportedSource /*source*/, const fs::path& /*folder*/) {
+Result<> project(const PodSandbox& /*sandbox*/, UnsupportedSource /*source*/, const fs::path& /*folder*/) {
   return fail(Code::invalid, "its type needs a cluster")
       .next_step(
           "on one machine use hostPath, emptyDir, persistentVolumeClaim, configMap, secret, downwardAPI or projected");
 }
 
-Result<fs::path> prepare(const PodHost& host, const Volume& volume) {
+Result<fs::path> prepare(const PodSandbox& sandbox, const Volume& volume) {
   if (const auto* source = std::get_if<Volume::HostPath>(&volume.source)) return host_path(*source);
   if (const auto* claim = std::get_if<Volume::PersistentVolumeClaim>(&volume.source)) {
     const ObjectKey key =
-        key_of(TRY(host.client.get(kube::volume_claims, {host.pod.metadata.key.ns, claim->claim_name})));
-    return make_volume(host, host.folders.claim(key.ns, key.name), perms::all);
+        key_of(TRY(sandbox.client.get(kube::volume_claims, {sandbox.pod.metadata.key.ns, claim->claim_name})));
+    return make_volume(sandbox, sandbox.folders.claim(key.ns, key.name), perms::all);
   }
 
-  fs::path folder = host.folder() / "volumes" / volume.name;
+  fs::path folder = sandbox.folder() / "volumes" / volume.name;
   if (const auto* empty = std::get_if<Volume::EmptyDir>(&volume.source)) {
-    if (!empty->is_in_memory) return make_volume(host, folder, perms::all);
+    if (!empty->is_in_memory) return make_volume(sandbox, folder, perms::all);
     fs::path outer = TRY(memory_folder(folder));
-    return host.container_tool.empty() ? outer : make_volume(host, outer / "files", perms::all | perms::sticky_bit);
+    return sandbox.container_tool.empty() ? outer
+                                          : make_volume(sandbox, outer / "files", perms::all | perms::sticky_bit);
   }
 
-  TRY(make_volume(host, folder, perms::all & ~(perms::group_write | perms::others_write)));
+  TRY(make_volume(sandbox, folder, perms::all & ~(perms::group_write | perms::others_write)));
   for (const Volume::Projection& source : std::get<Volume::Projected>(volume.source).sources) {
-    TRY(std::visit([&](const auto& files) { return project(host, files, folder); }, source));
+    TRY(std::visit([&](const auto& files) { return project(sandbox, files, folder); }, source));
   }
   return folder;
 }
 
 }  // namespace
 
-Result<fs::path> prepare_volume(const PodHost& host, const std::string& name) {
-  const auto volume = std::ranges::find(host.pod.spec.volumes, name, &Volume::name);
-  if (volume == host.pod.spec.volumes.end()) return fail(Code::invalid, "there is no volume \"{}\"", name);
-  Result<fs::path> folder = prepare(host, *volume);
+Result<fs::path> prepare_volume(const PodSandbox& sandbox, const std::string& name) {
+  const auto volume = std::ranges::find(sandbox.pod.spec.volumes, name, &Volume::name);
+  if (volume == sandbox.pod.spec.volumes.end()) return fail(Code::invalid, "there is no volume \"{}\"", name);
+  Result<fs::path> folder = prepare(sandbox, *volume);
   if (!folder) return fail(folder.error()).within("the volume " + name);
   return folder;
 }

@@ -57,7 +57,7 @@ Result<> refuse(const api::Kind& kind, const Json& object, const api::Problems& 
 
 }  // namespace
 
-Json confine(const api::Kind& kind, std::string_view subresource, Json proposed, const Json& live) {
+Json restrict_to_subresource(const api::Kind& kind, std::string_view subresource, Json proposed, const Json& live) {
   if (subresource == "status") {
     Json whole = live;
     set_unless_empty(whole, "status", at(proposed, "status"));

@@ -8,7 +8,7 @@ namespace davit::standalone {
 
 // Takes from `proposed` only the part that a write to `subresource` may change, and the rest from `live`, which is
 // null at creation.
-Json confine(const api::Kind& kind, std::string_view subresource, Json proposed, const Json& live);
+Json restrict_to_subresource(const api::Kind& kind, std::string_view subresource, Json proposed, const Json& live);
 // Fills in defaults and the server's own fields. Unknown fields are dropped unless `strict`, which refuses them.
 Result<> admit(const api::Kind& kind, Json& object, const Json& live, bool strict, WallTime now);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "standalone/folders.hpp"
-#include "standalone/server/call.hpp"
+#include "standalone/server/api_request.hpp"
 
 namespace davit::standalone {
 
@@ -14,11 +14,11 @@ class ApiServer {
   ~ApiServer() { stopping_.request_stop(); }
 
  private:
-  void handle(const http::Incoming& request, http::Responder& responder) const;
-  [[nodiscard]] Result<> serve(const Call& call, http::Responder& responder) const;
-  [[nodiscard]] Result<Json> write(const Call& call) const;
-  [[nodiscard]] Result<Json> patch(const Call& call, const Json& body) const;
-  [[nodiscard]] Result<std::string> remove_all(const Call& call) const;
+  void handle(const http::Incoming& incoming, http::Responder& responder) const;
+  [[nodiscard]] Result<> serve(const ApiRequest& request, http::Responder& responder) const;
+  [[nodiscard]] Result<Json> write(const ApiRequest& request) const;
+  [[nodiscard]] Result<Json> patch(const ApiRequest& request, const Json& body) const;
+  [[nodiscard]] Result<std::string> remove_all(const ApiRequest& request) const;
 
   Registry& registry_;
   Folders folders_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/pod.hpp"
 #include "standalone/pods/log_file.hpp"
 
 namespace davit::standalone {
@@ -9,20 +10,21 @@ namespace {
 
 constexpr Duration follow_interval = 100ms;
 
-Result<std::string> choose_container(const Json& pod, std::string_view wanted) {
+Result<std::string> choose_container(const api::Pod& pod, std::string_view wanted) {
   Strings names;
-  for (const char* group : {"spec.containers", "spec.initContainers"}) {
-    for (const Json& container : list_at(pod, group)) names.push_back(text_at(container, "name"));
+  for (const auto* group : {&pod.spec.containers, &pod.spec.init_containers}) {
+    for (const api::Container& container : *group) names.push_back(container.name);
   }
   if (wanted.empty()) return names.front();
   if (std::ranges::count(names, wanted) > 0) return std::string(wanted);
-  return fail(Code::invalid, "the pod {} has no container \"{}\"", name_of(pod), wanted)
+  return fail(Code::invalid, "the pod {} has no container \"{}\"", pod.metadata.key.name, wanted)
       .next_step("choose one of {}", join(names, ", "));
 }
 
-const Json& container_status(const Json& pod, const std::string& name) {
-  const Json& main = find_item(list_at(pod, "status.containerStatuses"), "name", name);
-  return main.is_null() ? find_item(list_at(pod, "status.initContainerStatuses"), "name", name) : main;
+// Null if it has none yet.
+const api::ContainerStatus* container_status(const api::Pod& pod, const std::string& name) {
+  const api::ContainerStatus* main = api::find_container(pod.status.container_statuses, name);
+  return main != nullptr ? main : api::find_container(pod.status.init_container_statuses, name);
 }
 
 // Stamps sort as text, so the earliest wanted is one too.
@@ -35,39 +37,41 @@ std::string earliest_stamp(const http::Incoming& request) {
 
 }  // namespace
 
-Result<> send_log(const Registry& registry, const Folders& folders, const Call& call, http::Responder& responder) {
-  const http::Incoming& request = call.request;
-  const Json pod = TRY(registry.get(call.target));
-  const std::string container = TRY(choose_container(pod, request.parameter("container")));
-  const bool previous = call.flag("previous");
-  const fs::path path = folders.log(uid_of(pod), container, previous);
+Result<> send_log(const Registry& registry, const Folders& folders, const ApiRequest& request,
+                  http::Responder& responder) {
+  const api::Pod pod = api::Pod::read(TRY(registry.get(request.target)));
+  const std::string container = TRY(choose_container(pod, request.incoming.parameter("container")));
+  const bool previous = request.flag("previous");
+  const fs::path path = folders.log(pod.metadata.uid, container, previous);
   if (!path_exists(path)) {
     if (previous) {
-      return fail(Code::invalid, "the container \"{}\" in {} has had no earlier run", container, name_of(pod));
+      return fail(Code::invalid, "the container \"{}\" in {} has had no earlier run", container, pod.metadata.key.name);
     }
-    return fail(Code::invalid, "the container \"{}\" in {} is waiting to start", container, name_of(pod));
+    return fail(Code::invalid, "the container \"{}\" in {} is waiting to start", container, pod.metadata.key.name);
   }
 
-  const std::string earliest = earliest_stamp(request);
-  size_t bytes_left = parse_number<size_t>(request.parameter("limitBytes")).value_or(SIZE_MAX);
+  const std::string earliest = earliest_stamp(request.incoming);
+  size_t bytes_left = parse_number<size_t>(request.incoming.parameter("limitBytes")).value_or(SIZE_MAX);
   const auto send = [&](std::string_view stamped_lines) {
-    std::string text = call.flag("timestamps") ? std::string(lines_since(stamped_lines, earliest))
-                                               : without_stamps(lines_since(stamped_lines, earliest));
+    std::string text = request.flag("timestamps") ? std::string(lines_since(stamped_lines, earliest))
+                                                  : without_stamps(lines_since(stamped_lines, earliest));
     text.resize(std::min(text.size(), bytes_left));
     bytes_left -= text.size();
     return responder.write(text) && bytes_left > 0;
   };
   const auto is_same_run = [&] {
-    const Json now = registry.get(call.target).value_or(Json());
-    const Json& status = container_status(now, container);
-    return uid_of(now) == uid_of(pod) && at(status, "state.running").is_object() &&
-           at(status, "restartCount") == at(container_status(pod, container), "restartCount");
+    const api::Pod now = api::Pod::read(registry.get(request.target).value_or(Json()));
+    const api::ContainerStatus* before = container_status(pod, container);
+    const api::ContainerStatus* status = container_status(now, container);
+    return now.metadata.uid == pod.metadata.uid && before != nullptr && status != nullptr && status->is_running &&
+           status->restart_count == before->restart_count;
   };
 
   LogReader reader(path);
   responder.begin("text/plain");
-  bool going = send(last_lines(reader.read(), parse_number<size_t>(request.parameter("tailLines")).value_or(SIZE_MAX)));
-  while (going && call.flag("follow") && !previous && !responder.caller_leaves_within(follow_interval)) {
+  bool going =
+      send(last_lines(reader.read(), parse_number<size_t>(request.incoming.parameter("tailLines")).value_or(SIZE_MAX)));
+  while (going && request.flag("follow") && !previous && !responder.caller_leaves_within(follow_interval)) {
     // Asked before reading, so that the last lines of a run are not missed.
     going = is_same_run();
     going = send(reader.read()) && going;

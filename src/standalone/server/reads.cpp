@@ -12,7 +12,7 @@ constexpr int default_watch_seconds = 1800;
 
 class Watch {
  public:
-  Watch(const Call& call, http::Responder& responder) : call_(call), responder_(responder) {}
+  Watch(const ApiRequest& request, http::Responder& responder) : call_(request), responder_(responder) {}
 
   // `object` is JSON.
   bool send(std::string_view type, std::string_view object) {
@@ -41,17 +41,17 @@ class Watch {
   }
 
  private:
-  const Call& call_;
+  const ApiRequest& call_;
   http::Responder& responder_;
 };
 
 }  // namespace
 
-Result<std::string> list_objects(const Store& store, const Call& call) {
-  Store::Snapshot snapshot = store.list(call.target.kind, call.target.key.ns);
+Result<std::string> list_objects(const Store& store, const ApiRequest& request) {
+  Store::Snapshot snapshot = store.list(request.target.kind, request.target.key.ns);
   Json metadata{{"resourceVersion", std::to_string(snapshot.version)}};
 
-  if (const std::string_view token = call.request.parameter("continue"); !token.empty()) {
+  if (const std::string_view token = request.incoming.parameter("continue"); !token.empty()) {
     const Strings place = strings_at(parse_json(from_base64(token).value_or("")).value_or(Json()));
     if (place.size() != 3) return fail(Code::invalid, "the continue token is not one of this server's");
     metadata["resourceVersion"] = place[0];
@@ -59,28 +59,29 @@ Result<std::string> list_objects(const Store& store, const Call& call) {
                                                [](const Stored& object) { return object->key; });
     snapshot.objects.erase(snapshot.objects.begin(), next);
   }
-  std::erase_if(snapshot.objects, [&](const Stored& object) { return !call.selects(*object); });
-  if (const size_t limit = parse_number<size_t>(call.request.parameter("limit")).value_or(0);
+  std::erase_if(snapshot.objects, [&](const Stored& object) { return !request.selects(*object); });
+  if (const size_t limit = parse_number<size_t>(request.incoming.parameter("limit")).value_or(0);
       limit > 0 && snapshot.objects.size() > limit) {
     snapshot.objects.resize(limit);
     const ObjectKey last = snapshot.objects.back()->key;
     metadata["continue"] = to_base64(to_text(Json::array({metadata["resourceVersion"], last.ns, last.name})));
   }
-  return call.present_list(snapshot.objects, std::move(metadata));
+  return request.present_list(snapshot.objects, std::move(metadata));
 }
 
-void watch_objects(const Store& store, const Call& call, http::Responder& responder, const std::stop_token& stop) {
-  Watch watch(call, responder);
+void watch_objects(const Store& store, const ApiRequest& request, http::Responder& responder,
+                   const std::stop_token& stop) {
+  Watch watch(request, responder);
   responder.begin(http::json_type);
-  std::uint64_t version = parse_number<std::uint64_t>(call.request.parameter("resourceVersion")).value_or(0);
-  if (version == 0 || call.flag("sendInitialEvents")) {
-    const Store::Snapshot snapshot = store.list(call.target.kind);
+  std::uint64_t version = parse_number<std::uint64_t>(request.incoming.parameter("resourceVersion")).value_or(0);
+  if (version == 0 || request.flag("sendInitialEvents")) {
+    const Store::Snapshot snapshot = store.list(request.target.kind);
     version = snapshot.version;
-    for (const Stored& object : snapshot.objects) watch.report({.kind = &call.target.kind, .after = object});
-    if (call.flag("sendInitialEvents")) watch.bookmark(version, true);
+    for (const Stored& object : snapshot.objects) watch.report({.kind = &request.target.kind, .after = object});
+    if (request.flag("sendInitialEvents")) watch.bookmark(version, true);
   }
 
-  const int seconds = parse_number<int>(call.request.parameter("timeoutSeconds")).value_or(0);
+  const int seconds = parse_number<int>(request.incoming.parameter("timeoutSeconds")).value_or(0);
   const TimePoint end = Clock::now() + (seconds > 0 ? seconds : default_watch_seconds) * 1s;
   TimePoint bookmark_due = Clock::now() + bookmark_interval;
   while (!stop.stop_requested() && Clock::now() < end && !responder.caller_leaves_within(0s)) {

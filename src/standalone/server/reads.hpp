@@ -1,13 +1,14 @@
 // Lists and watches.
 #pragma once
 
-#include "standalone/server/call.hpp"
+#include "standalone/server/api_request.hpp"
 
 namespace davit::standalone {
 
 // Pages follow the objects' keys, and all carry the first page's version, so a watch from it misses nothing.
-Result<std::string> list_objects(const Store& store, const Call& call);
+Result<std::string> list_objects(const Store& store, const ApiRequest& request);
 // Streams until the caller leaves, its timeout passes or `stop` is requested.
-void watch_objects(const Store& store, const Call& call, http::Responder& responder, const std::stop_token& stop);
+void watch_objects(const Store& store, const ApiRequest& request, http::Responder& responder,
+                   const std::stop_token& stop);
 
 }  // namespace davit::standalone

@@ -85,14 +85,14 @@ Result<Json> Registry::create(const api::Kind& kind, Json object, const WriteOpt
   TRY(identify(target, object));
   const std::scoped_lock lock(writing_);
   TRY(check_new(target));
-  object = confine(kind, "", std::move(object), nothing);
+  object = restrict_to_subresource(kind, "", std::move(object), nothing);
   TRY(admit(kind, object, nothing, options.strict, WallClock::now()));
   if (store_.get(kind, target.key)) {
     return fail(Code::already_exists, "{} \"{}\" already exists", kind.qualified_name(), target.key.name);
   }
-  Ownership ownership(kind.schema, nothing);
-  ownership.update({options.manager}, object);
-  ownership.write(object, WallClock::now());
+  ManagedFields managed_fields(kind.schema, nothing);
+  managed_fields.update({options.manager}, object);
+  managed_fields.write(object, WallClock::now());
   return commit(target, std::move(object), nothing, options.dry_run);
 }
 
@@ -108,11 +108,11 @@ Result<Json> Registry::update(const Target& target, const std::function<Result<J
     object = *live;
     object["spec"]["replicas"] = std::move(replicas);
   }
-  object = confine(target.kind, target.subresource, std::move(object), *live);
+  object = restrict_to_subresource(target.kind, target.subresource, std::move(object), *live);
   TRY(admit(target.kind, object, *live, options.strict, WallClock::now()));
-  Ownership ownership(target.kind.schema, *live);
-  ownership.update({options.manager, false, target.subresource}, object);
-  ownership.write(object, WallClock::now());
+  ManagedFields managed_fields(target.kind.schema, *live);
+  managed_fields.update({options.manager, false, target.subresource}, object);
+  managed_fields.write(object, WallClock::now());
   return commit(target, std::move(object), *live, options.dry_run);
 }
 
@@ -131,10 +131,10 @@ Result<Json> Registry::apply(const Target& target, const Json& wanted, const Wri
   if (target.subresource.empty() && target.kind.has_status) fields.erase("status");
   // Owning what stringData becomes is what lets a later apply remove a key.
   if (target.kind.name == "Secret") move_string_data(fields);
-  Ownership ownership(target.kind.schema, live);
-  Json object = TRY(ownership.apply({options.manager, true, target.subresource}, fields, options.force));
+  ManagedFields managed_fields(target.kind.schema, live);
+  Json object = TRY(managed_fields.apply({options.manager, true, target.subresource}, fields, options.force));
   TRY(admit(target.kind, object, live, true, WallClock::now()));
-  ownership.write(object, WallClock::now());
+  managed_fields.write(object, WallClock::now());
   return commit(target, std::move(object), live, options.dry_run);
 }
 
@@ -156,7 +156,7 @@ Result<Object> Registry::find(const Target& target) const {
 }
 
 Result<> Registry::check_new(const Target& target) const {
-  if (const auto found = refusals_.find(target.kind.name); found != refusals_.end()) {
+  if (const auto found = disabled_kinds_.find(target.kind.name); found != disabled_kinds_.end()) {
     return fail(Code::denied, "{}", found->second.text());
   }
   if (!target.kind.namespaced) return {};

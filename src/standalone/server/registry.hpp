@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "standalone/server/ownership.hpp"
+#include "standalone/server/managed_fields.hpp"
 #include "standalone/server/store.hpp"
 
 namespace davit::standalone {
@@ -28,9 +28,9 @@ struct WriteOptions {
 class Registry {
  public:
   // By kind: why no new object of it is taken.
-  using Refusals = std::map<std::string, Error>;
+  using DisabledKinds = std::map<std::string, Error>;
 
-  Registry(Store& store, Refusals refusals) : store_(store), refusals_(std::move(refusals)) {}
+  Registry(Store& store, DisabledKinds disabled_kinds) : store_(store), disabled_kinds_(std::move(disabled_kinds)) {}
 
   [[nodiscard]] const Store& store() const { return store_; }
 
@@ -49,7 +49,7 @@ class Registry {
   Result<Json> commit(const Target& target, Json object, const Json& live, bool dry_run);
 
   Store& store_;
-  Refusals refusals_;
+  DisabledKinds disabled_kinds_;
   std::mutex writing_;
 };
 

@@ -8,12 +8,12 @@ namespace davit::scaling {
 namespace {
 
 // Infinite if no mix is enough.
-double least_price(std::span<const Offer> offers, double load) {
-  if (offers.empty()) return load > 1e-9 ? INFINITY : 0;
+double least_price(std::span<const MixOption> options, double load) {
+  if (options.empty()) return load > 1e-9 ? INFINITY : 0;
   double least = INFINITY;
-  for (int count = offers[0].least; count <= offers[0].most; ++count) {
+  for (int count = options[0].least; count <= options[0].most; ++count) {
     least =
-        std::min(least, count * offers[0].price + least_price(offers.subspan(1), load - count * offers[0].capacity));
+        std::min(least, count * options[0].price + least_price(options.subspan(1), load - count * options[0].capacity));
   }
   return least;
 }
@@ -22,21 +22,21 @@ TEST(Mix, EqualsExhaustiveSearch) {
   std::mt19937 random(1);
   const auto draw = [&](int least, int most) { return std::uniform_int_distribution(least, most)(random); };
   for (int trial = 0; trial < 3000; ++trial) {
-    std::vector<Offer> offers(draw(1, 5));
-    for (Offer& offer : offers) {
-      offer = {draw(1, 12) * 2.5, draw(1, 20) / 4.0, draw(0, 2)};
-      offer.most = offer.least + draw(0, 5);
+    std::vector<MixOption> options(draw(1, 5));
+    for (MixOption& option : options) {
+      option = {draw(1, 12) * 2.5, draw(1, 20) / 4.0, draw(0, 2)};
+      option.most = option.least + draw(0, 5);
     }
     const double load = draw(0, 400) / 10.0;
-    const Counts counts = cheapest_mix(offers, load);
-    const double least = least_price(offers, load);
-    for (size_t i = 0; i < offers.size(); ++i) {
-      ASSERT_THAT(counts[i], testing::AllOf(testing::Ge(std::isinf(least) ? offers[i].most : offers[i].least),
-                                            testing::Le(offers[i].most)));
+    const Counts counts = cheapest_mix(options, load);
+    const double least = least_price(options, load);
+    for (size_t i = 0; i < options.size(); ++i) {
+      ASSERT_THAT(counts[i], testing::AllOf(testing::Ge(std::isinf(least) ? options[i].most : options[i].least),
+                                            testing::Le(options[i].most)));
     }
     if (std::isinf(least)) continue;
-    ASSERT_GE(capacity_of(offers, counts), load - 1e-9) << trial;
-    ASSERT_NEAR(price_of(offers, counts), least, 1e-6) << trial;
+    ASSERT_GE(capacity_of(options, counts), load - 1e-9) << trial;
+    ASSERT_NEAR(price_of(options, counts), least, 1e-6) << trial;
   }
 }
 

@@ -20,16 +20,16 @@ TEST_P(ScalingProperty, CountsStayInBoundsNeverFallWhileBlindAndAreAboveZeroUnde
   Scaler scaler;
   const Rules rules{.down_delay = 1s * draw(0, 60), .idle_delay = 1s * draw(1, 60)};
   double rate = 0;
-  bool is_whole = true;
+  bool is_complete = true;
   int total = 0;
   for (TimePoint now{24h}; now < TimePoint(24h + 15min); now += 1s) {
     if (one_in(40)) rate = one_in(3) ? 0 : draw(1, 200);
-    if (one_in(is_whole ? 100 : 20)) is_whole = !is_whole;
+    if (one_in(is_complete ? 100 : 20)) is_complete = !is_complete;
     if (rate > 0) scaler.note_activity(now);
-    scaler.observe({.requests = rate}, variants, is_whole, now);
+    scaler.observe({.requests = rate}, variants, is_complete, now);
     const Decision decision = scaler.decide(variants, rules, now);
     const int before = std::exchange(total, std::reduce(decision.counts.begin(), decision.counts.end()));
-    ASSERT_TRUE(is_whole || total >= before);
+    ASSERT_TRUE(is_complete || total >= before);
     ASSERT_TRUE(rate == 0 || before == 0 || total > 0);
     for (size_t i = 0; i < variants.size(); ++i) {
       Variant& variant = variants[i];

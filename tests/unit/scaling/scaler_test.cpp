@@ -12,10 +12,10 @@ struct Model {
   explicit Model(std::vector<Variant> given) : variants(std::move(given)), started(variants.size()) {}
 
   // Returns the highest total that was asked for.
-  int run(Duration length, const std::function<Demand()>& demand, bool is_whole = true) {
+  int run(Duration length, const std::function<Demand()>& demand, bool is_complete = true) {
     int highest = 0;
     for (const TimePoint end = now + length; now < end; now += 1s) {
-      scaler.observe(demand(), variants, is_whole, now);
+      scaler.observe(demand(), variants, is_complete, now);
       const Counts counts = scaler.decide(variants, rules, now).counts;
       int total = 0;
       for (size_t i = 0; i < counts.size(); ++i) {

@@ -6,7 +6,7 @@ namespace {
 
 using routing::Strategy;
 
-Outcome run(const Trace& trace, Strategy strategy, const std::vector<Profile>& fleet) {
+ReplayResult run(const Trace& trace, Strategy strategy, const std::vector<Profile>& fleet) {
   Gateways gateways({.strategy = strategy});
   return replay(trace, fleet, gateways);
 }
@@ -22,7 +22,7 @@ Trace questions(std::uint64_t prefixes, Duration gap) {
 
 TEST(Replay, OneRequestTakesWhatTheEngineModelSays) {
   const Profile engine{.prefill_tokens_per_second = 1000, .time_per_sequence = 0s, .block_tokens = trace_block_tokens};
-  const Outcome outcome = run({.arrivals = {{0s, 1000, 11}}}, Strategy::prefix_aware, {engine});
+  const ReplayResult outcome = run({.arrivals = {{0s, 1000, 11}}}, Strategy::prefix_aware, {engine});
   EXPECT_NEAR(outcome.first_token.mean, 1.01, 1e-6);
   EXPECT_NEAR(outcome.total.p99, 1.11, 1e-6);
 }
@@ -38,7 +38,7 @@ TEST(Replay, CachesThatFitOnlyTogetherAreUsedTogether) {
 }
 
 TEST(Replay, OnePopularPrefixSpreadsOverTheFleet) {
-  const Outcome outcome = run(questions(1, 15ms), Strategy::prefix_aware, std::vector(4, large_engine));
+  const ReplayResult outcome = run(questions(1, 15ms), Strategy::prefix_aware, std::vector(4, large_engine));
   EXPECT_LT(outcome.first_token.p90, 0.5);
 }
 

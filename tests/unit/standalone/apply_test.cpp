@@ -1,5 +1,5 @@
 #include "properties.hpp"
-#include "standalone/server/ownership.hpp"
+#include "standalone/server/managed_fields.hpp"
 
 namespace davit::standalone {
 namespace {
@@ -31,9 +31,9 @@ Json object_with(const Fields& fields) {
 }
 
 Result<Json> applied(const Json& live, const std::string& manager, const Fields& wanted, bool force) {
-  Ownership ownership(schema, live);
-  Json merged = TRY(ownership.apply({manager, true}, object_with(wanted), force));
-  ownership.write(merged, WallTime());
+  ManagedFields managed_fields(schema, live);
+  Json merged = TRY(managed_fields.apply({manager, true}, object_with(wanted), force));
+  managed_fields.write(merged, WallTime());
   return merged;
 }
 

@@ -15,8 +15,8 @@ TEST(ImageRun, EachToolIsGivenGpusItsOwnWayAndNoValueAsAnArgument) {
   const ContainerSpec container = ContainerSpec::read(
       from_yaml("{name: a, image: a.example/engine, command: [serve, $(N)], args: [b], ports: [{containerPort: 80}]}"));
   const auto plan = [&](const std::string& tool) {
-    const PodHost host{client, {folder / "data"}, {.metadata = {.uid = "u"}}, "127.1.1.1", {{"0", "2"}}, tool};
-    return plan_image_run(host, container, {}, {{"N", "1"}, {"TOKEN", "hunter2"}, {"KEY", "hunter2\n"}})
+    const PodSandbox sandbox{client, {folder / "data"}, {.metadata = {.uid = "u"}}, "127.1.1.1", {{"0", "2"}}, tool};
+    return plan_image_run(sandbox, container, {}, {{"N", "1"}, {"TOKEN", "hunter2"}, {"KEY", "hunter2\n"}})
         .value()
         .command.arguments;
   };

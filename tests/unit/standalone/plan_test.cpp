@@ -16,7 +16,7 @@ std::pair<std::int64_t, std::string> plan_for(std::string_view spec, std::string
         {{"type", "Ready"}, {"status", std::isupper(letter) != 0 ? "True" : "False"}});
     pods.push_back(std::make_shared<const api::Pod>(api::Pod::read(pod)));
   }
-  const Plan plan = plan_rollout(deployment, pods, {});
+  const RolloutPlan plan = plan_rollout(deployment, pods, {});
   std::string removed;
   for (const api::PodPtr& pod : plan.remove) removed += pod->metadata.key.name;
   return {plan.create, removed};
@@ -24,7 +24,7 @@ std::pair<std::int64_t, std::string> plan_for(std::string_view spec, std::string
 
 using testing::Pair;
 
-TEST(Plan, SurgesByOneAndRemovesAnOldPodOnlyForAReadyNewOne) {
+TEST(RolloutPlan, SurgesByOneAndRemovesAnOldPodOnlyForAReadyNewOne) {
   const char* spec = "{replicas: 2, strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}}";
   EXPECT_THAT(plan_for(spec, "OO"), Pair(1, ""));
   EXPECT_THAT(plan_for(spec, "OOn"), Pair(0, ""));
@@ -33,14 +33,14 @@ TEST(Plan, SurgesByOneAndRemovesAnOldPodOnlyForAReadyNewOne) {
   EXPECT_THAT(plan_for(spec, "NnN"), Pair(0, "n"));
 }
 
-TEST(Plan, InPlaceGivesUpOnePodAtATime) {
+TEST(RolloutPlan, InPlaceGivesUpOnePodAtATime) {
   const char* spec = "{replicas: 2, strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}}";
   EXPECT_THAT(plan_for(spec, "OO"), Pair(0, "O"));
   EXPECT_THAT(plan_for(spec, "O"), Pair(1, ""));
   EXPECT_THAT(plan_for(spec, "On"), Pair(0, ""));
 }
 
-TEST(Plan, FollowsKubernetessDefaultsAndRecreate) {
+TEST(RolloutPlan, FollowsKubernetessDefaultsAndRecreate) {
   EXPECT_THAT(plan_for("{replicas: 5}", "OOOOO"), Pair(2, "O"));
   EXPECT_THAT(plan_for("{replicas: 2, strategy: {type: Recreate}}", "OO"), Pair(0, "OO"));
   EXPECT_THAT(plan_for("{replicas: 2, paused: true}", "OO"), Pair(0, ""));

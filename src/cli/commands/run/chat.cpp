@@ -8,14 +8,14 @@
 namespace davit::cli {
 namespace {
 
-Failure refusal_in(const Json& body) {
+Failure error_in(const Json& body) {
   return fail(Code::unavailable, "{}", text_at_or(body, "error.message", to_text(body)));
 }
 
 }  // namespace
 
 http::Headers Chat::headers() const {
-  return {{"Authorization", "Bearer " + pass_}, {"Content-Type", std::string(http::json_type)}};
+  return {{"Authorization", "Bearer " + admin_token_}, {"Content-Type", std::string(http::json_type)}};
 }
 
 Result<> Chat::await_model() const {
@@ -23,7 +23,7 @@ Result<> Chat::await_model() const {
     const http::Response answer =
         TRY(transport_.send({.url = fmt::format("{}/v1/models/{}", url_, endpoint_.name), .headers = headers()}));
     if (answer.ok()) return {};
-    if (Clock::now() > end) return refusal_in(parse_json(answer.body).value_or(answer.body));
+    if (Clock::now() > end) return error_in(parse_json(answer.body).value_or(answer.body));
   }
 }
 
@@ -37,7 +37,7 @@ Result<> Chat::ask(const std::string& question) {
     progress = {};
     for (pending += piece; pending.contains('\n'); pending.erase(0, pending.find('\n') + 1)) {
       const Json event = parse_json(cut(cut(pending, '\n').first, ':').second).value_or(Json());
-      if (event.contains("error")) return refusal_in(event);
+      if (event.contains("error")) return error_in(event);
       for (const Json& choice : list_at(event, "choices")) {
         print(printable(text_at(choice, "delta.content")));
         said += text_at(choice, "delta.content");
@@ -55,7 +55,7 @@ Result<> Chat::ask(const std::string& question) {
   if (!said.empty()) print("\n");
   if (!TRY(answer).ok()) {
     if (answer->status >= 500) TRY(check_started(client_.get(kube::endpoints, endpoint_).value_or(Json())));
-    return refusal_in(parse_json(answer->body).value_or(answer->body));
+    return error_in(parse_json(answer->body).value_or(answer->body));
   }
   messages.push_back({{"role", "assistant"}, {"content", said}});
   messages_ = std::move(messages);

@@ -8,10 +8,13 @@ namespace davit::cli {
 class Chat {
  public:
   // `client` is asked about the endpoint while it wakes.
-  Chat(std::string gateway_url, std::string pass, const kube::Client& client, ObjectKey endpoint)
-      : url_(std::move(gateway_url)), pass_(std::move(pass)), client_(client), endpoint_(std::move(endpoint)) {}
+  Chat(std::string gateway_url, std::string admin_token, const kube::Client& client, ObjectKey endpoint)
+      : url_(std::move(gateway_url)),
+        admin_token_(std::move(admin_token)),
+        client_(client),
+        endpoint_(std::move(endpoint)) {}
 
-  // The gateway hears of a new endpoint, and of a first pass, a moment after the API.
+  // The gateway hears of a new endpoint, and of a first admin token, a moment after the API.
   [[nodiscard]] Result<> await_model() const;
   // Prints the answer as it arrives.
   Result<> ask(const std::string& question);
@@ -22,7 +25,7 @@ class Chat {
   [[nodiscard]] http::Headers headers() const;
 
   std::string url_;
-  std::string pass_;
+  std::string admin_token_;
   const kube::Client& client_;
   // Its model has the same name.
   ObjectKey endpoint_;

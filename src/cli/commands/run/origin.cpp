@@ -13,10 +13,10 @@ namespace {
 constexpr std::string_view config_name = "config.json";
 constexpr size_t max_config_bytes = size_t{64} << 20;
 
-Origin find_local(const std::string& model) {
+ModelOrigin find_local(const std::string& model) {
   std::error_code error;
   const bool is_folder = fs::is_directory(model, error);
-  Origin origin{.folder = is_folder ? fs::path(model) : fs::path(model).parent_path()};
+  ModelOrigin origin{.folder = is_folder ? fs::path(model) : fs::path(model).parent_path()};
   // The first part of a split GGUF stands for them all.
   const size_t part = model.ends_with(".gguf") ? model.rfind("-00001-of-") : std::string::npos;
   const std::string prefix = fs::path(model.substr(0, part)).filename().native() + '-';
@@ -37,7 +37,7 @@ weights::DownloadOptions shown_on(ProgressDisplay& display) {
   return {.on_progress = std::bind_front(&ProgressDisplay::show, &display)};
 }
 
-Result<std::string> read_remote(const Origin& origin, const weights::File& file) {
+Result<std::string> read_remote(const ModelOrigin& origin, const weights::File& file) {
   std::string text;
   const auto keep = [&](const http::Response& /*head*/, std::string_view piece) -> Result<> {
     if (text.append(piece).size() > max_config_bytes) return fail(Code::too_large, "{} is too large", file.path);
@@ -61,20 +61,21 @@ Result<std::string> read_remote(const Origin& origin, const weights::File& file)
 
 }  // namespace
 
-Result<Origin> Origin::find(const std::string& model) {
+Result<ModelOrigin> ModelOrigin::find(const std::string& model) {
   if (path_exists(model)) return find_local(model);
   if (!matches_pattern(model, R"(^(hf://)?\w[-\w.]*/[-\w.]+(:[^/]+)?$)")) {
     return fail(Code::misuse, "{} is neither a path that exists nor a model on the hub", model)
         .next_step("write OWNER/MODEL, or OWNER/MODEL:REVISION");
   }
-  Origin origin{.hub = TRY(weights::parse_hub_uri(model.starts_with(weights::hub_scheme) ? model : "hf://" + model))};
+  ModelOrigin origin{.hub =
+                         TRY(weights::parse_hub_uri(model.starts_with(weights::hub_scheme) ? model : "hf://" + model))};
   ProgressDisplay display;
   origin.listing = TRY(weights::list_with_retries(open_hub(origin.hub), shown_on(display)));
   origin.hub.revision = origin.listing.commit();
   return origin;
 }
 
-Result<Json> Origin::read_config() const {
+Result<Json> ModelOrigin::read_config() const {
   const auto file = std::ranges::find(listing.files, config_name, &weights::File::path);
   if (file == listing.files.end()) return Json();
   Result<Json> config = engines::parse_model_config(

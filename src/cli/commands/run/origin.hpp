@@ -6,13 +6,13 @@
 
 namespace davit::cli {
 
-struct Origin {
+struct ModelOrigin {
   // Empty for a model on the hub.
   fs::path folder;
   weights::HubModel hub;
   weights::Listing listing;
 
-  static Result<Origin> find(const std::string& model);
+  static Result<ModelOrigin> find(const std::string& model);
 
   // Its config.json; null if it has none.
   [[nodiscard]] Result<Json> read_config() const;

@@ -12,7 +12,7 @@
 namespace davit::cli {
 namespace {
 
-using Engine = Plan::Engine;
+using Engine = RunPlan::Engine;
 
 constexpr std::string_view vllm_version = "v0.36.0";
 
@@ -26,10 +26,10 @@ std::string escaped(std::string_view name) {
 }
 
 // A large model comes in parts such as NAME-00001-of-00003.gguf, of which the engine is given the first.
-std::vector<Plan> gguf_plans(const std::vector<weights::File>& files, const Machine& machine,
-                             const std::string& wanted) {
+std::vector<RunPlan> gguf_plans(const std::vector<weights::File>& files, const Machine& machine,
+                                const std::string& wanted) {
   constexpr size_t part_suffix = std::string_view("00001-of-00003.gguf").size();
-  std::map<std::string, Plan> plans;
+  std::map<std::string, RunPlan> plans;
   for (const weights::File& file : files) {
     const std::string name = lowercase(file.path);
     if (!name.ends_with(".gguf") || matches_pattern(name, "mmproj|imatrix") || !name.contains(lowercase(wanted))) {
@@ -38,7 +38,7 @@ std::vector<Plan> gguf_plans(const std::vector<weights::File>& files, const Mach
     const bool is_part = matches_pattern(name, R"(\d{5}-of-\d{5}\.gguf$)");
     const std::string location =
         is_part ? escaped(file.path.substr(0, file.path.size() - part_suffix)) + "*.gguf" : file.path;
-    Plan& plan = plans[location];
+    RunPlan& plan = plans[location];
     const std::string own_name = fs::path(file.path).filename();
     plan = {.location = location,
             .file = plan.file.empty() ? own_name : std::min(plan.file, own_name),
@@ -47,14 +47,14 @@ std::vector<Plan> gguf_plans(const std::vector<weights::File>& files, const Mach
     plan.gpus = plan.needed.total() <= machine.usable_gpu_memory ? 1 : 0;
     plan.available = plan.gpus > 0 ? machine.usable_gpu_memory : machine.memory;
   }
-  std::vector<Plan> all;
+  std::vector<RunPlan> all;
   for (auto& [location, plan] : plans) all.push_back(std::move(plan));
   return all;
 }
 
 // Four bits a weight lose little and are the quickest. Failing that, it is the largest that fits, or else the smallest.
-const Plan& best_of(const std::vector<Plan>& plans) {
-  return *std::ranges::max_element(plans, {}, [](const Plan& plan) {
+const RunPlan& best_of(const std::vector<RunPlan>& plans) {
+  return *std::ranges::max_element(plans, {}, [](const RunPlan& plan) {
     const bool fits = plan.fits();
     const std::string name = lowercase(plan.file);
     const auto size = static_cast<std::int64_t>(plan.bytes);
@@ -63,7 +63,7 @@ const Plan& best_of(const std::vector<Plan>& plans) {
   });
 }
 
-Result<Plan> on_vllm(Plan plan, const Origin& origin, const Machine& machine, const Strings& flags) {
+Result<RunPlan> on_vllm(RunPlan plan, const ModelOrigin& origin, const Machine& machine, const Strings& flags) {
   plan.engine = Engine::vllm;
   if (machine.gpu_memory > 0) {
     plan.gpus = engines::vllm_gpu_count(flags);
@@ -83,8 +83,8 @@ Result<Plan> on_vllm(Plan plan, const Origin& origin, const Machine& machine, co
   return plan;
 }
 
-Result<Plan> safetensors_plan(const Origin& origin, const Machine& machine, const Strings& flags) {
-  Plan plan{.needs = weights::needs_of(flags, {}), .available = machine.memory};
+Result<RunPlan> safetensors_plan(const ModelOrigin& origin, const Machine& machine, const Strings& flags) {
+  RunPlan plan{.needs = weights::needs_of(flags, {}), .available = machine.memory};
   const weights::Listing chosen = weights::choose_weights(origin.listing, plan.needs);
   plan.bytes = chosen.bytes();
   plan.left_out = weights::describe_left_out(chosen);
@@ -102,9 +102,10 @@ Result<Plan> safetensors_plan(const Origin& origin, const Machine& machine, cons
   return plan;
 }
 
-Result<Plan> choose(const Origin& origin, const Machine& machine, const std::string& wanted, const Strings& flags) {
+Result<RunPlan> choose(const ModelOrigin& origin, const Machine& machine, const std::string& wanted,
+                       const Strings& flags) {
   const std::vector<weights::File>& files = origin.listing.files;
-  const std::vector<Plan> plans = gguf_plans(files, machine, wanted);
+  const std::vector<RunPlan> plans = gguf_plans(files, machine, wanted);
   if (!plans.empty() && machine.has_llama) return best_of(plans);
   if (wanted.empty() &&
       std::ranges::any_of(files, [](const weights::File& file) { return file.path.ends_with(".safetensors"); })) {
@@ -115,7 +116,7 @@ Result<Plan> choose(const Origin& origin, const Machine& machine, const std::str
         .next_step("install llama.cpp");
   }
   Strings names;
-  for (const Plan& plan : gguf_plans(files, machine, "")) names.push_back(plan.file);
+  for (const RunPlan& plan : gguf_plans(files, machine, "")) names.push_back(plan.file);
   if (names.empty()) return fail(Code::invalid, "it has neither GGUF nor safetensors files");
   return fail(Code::not_found, "no file's name holds \"{}\"", wanted)
       .next_step("there are {}", shorten(join(names, ", "), 1000));
@@ -128,7 +129,7 @@ std::string as_literal(std::string_view word) {
   return text;
 }
 
-Json render_worker(const std::string& name, const Plan& plan) {
+Json render_worker(const std::string& name, const RunPlan& plan) {
   Json worker{{"modelInvocationPort", {{"containerPort", 8000}}},
               {"modelVolumeMount", {{"name", "weights"}}},
               {"resources", Json::object()}};
@@ -152,7 +153,7 @@ Json render_worker(const std::string& name, const Plan& plan) {
 
 }  // namespace
 
-std::string Plan::describe() const {
+std::string RunPlan::describe() const {
   const std::string_view memory = gpus > 1 ? "each GPU's memory" : "GPU memory";
   return fmt::format(
       "{} ({}) on {}: it needs about {} (weights {}, KV cache {}, the engine itself {}) of the {} of {}, so it {}",
@@ -162,19 +163,20 @@ std::string Plan::describe() const {
       gpus > 0 ? memory : "free RAM", fits() ? "fits" : "does not fit");
 }
 
-Result<Plan> plan_run(const Origin& origin, const Machine& machine, const std::string& wanted, const Strings& flags) {
+Result<RunPlan> plan_run(const ModelOrigin& origin, const Machine& machine, const std::string& wanted,
+                         const Strings& flags) {
   for (const char* flag : {"--host", "--port"}) {
     if (!engines::value_of_flag(flags, flag)) continue;
     return fail(Code::misuse, "Davit gives the engine its {}", flag).next_step("leave that flag out");
   }
-  Plan plan = TRY(choose(origin, machine, wanted, flags));
+  RunPlan plan = TRY(choose(origin, machine, wanted, flags));
   const bool has_context = engines::value_of_flag(flags, "--ctx-size") || engines::value_of_flag(flags, "-c");
   if (plan.engine != Engine::vllm && !has_context) plan.flags = {"--ctx-size", "4096"};
   plan.flags.insert(plan.flags.end(), flags.begin(), flags.end());
   return plan;
 }
 
-Json render_manifest(const std::string& name, const Plan& plan, const Json& source, const fs::path& folder) {
+Json render_manifest(const std::string& name, const RunPlan& plan, const Json& source, const fs::path& folder) {
   Json manifest = kube::endpoints.stub({.name = name});
   Json& spec = manifest["spec"];
   spec = {{"modelName", name},

@@ -20,7 +20,7 @@ struct Machine {
   bool has_converter = false;
 };
 
-struct Plan {
+struct RunPlan {
   enum class Engine : std::uint8_t { llama, llama_after_conversion, vllm };
 
   Engine engine = Engine::llama;
@@ -44,9 +44,10 @@ struct Plan {
 };
 
 // `wanted` is a part of a GGUF file's name, or empty. `flags` are the user's, for the engine.
-Result<Plan> plan_run(const Origin& origin, const Machine& machine, const std::string& wanted, const Strings& flags);
+Result<RunPlan> plan_run(const ModelOrigin& origin, const Machine& machine, const std::string& wanted,
+                         const Strings& flags);
 
 // `source` is a modelSourceConfig. `folder` is that of a model on this machine, or empty.
-Json render_manifest(const std::string& name, const Plan& plan, const Json& source, const fs::path& folder);
+Json render_manifest(const std::string& name, const RunPlan& plan, const Json& source, const fs::path& folder);
 
 }  // namespace davit::cli
