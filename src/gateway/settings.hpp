@@ -4,7 +4,8 @@
 #include <climits>
 #include <cstddef>
 
-#include "gateway/pool.hpp"
+#include "base/clock.hpp"
+#include "base/text.hpp"
 
 namespace davit::gateway {
 
@@ -48,10 +49,6 @@ struct Settings {
 
   // For the bodies of callers that have yet to prove their keys. It is apart from what the others share.
   [[nodiscard]] size_t max_unproven_bytes() const { return max_buffered_bytes / 16; }
-
-  [[nodiscard]] Pool::Rules rules_for(routing::Strategy strategy) const {
-    return {{.strategy = strategy, .overdue_after = queue_timeout / 2}, max_held};
-  }
 };
 
 }  // namespace davit::gateway

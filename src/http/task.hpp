@@ -9,11 +9,26 @@
 
 namespace davit::http {
 
-// Starts when it is called, and must be awaited at once.
+// The part of a promise that holds what the coroutine returned.
 template <class T>
+struct ReturnValue {
+  void return_value(T value) { result.emplace(std::move(value)); }
+  T take() { return std::move(*result); }
+
+  std::optional<T> result;
+};
+
+template <>
+struct ReturnValue<void> {
+  void return_void() noexcept {}
+  void take() {}
+};
+
+// Starts when it is called, and must be awaited at once.
+template <class T = void>
 class [[nodiscard]] Task {
  public:
-  struct promise_type {
+  struct promise_type : ReturnValue<T> {
     struct ResumeCaller : std::suspend_always {
       std::coroutine_handle<> await_suspend(std::coroutine_handle<promise_type> self) noexcept {
         return self.promise().caller;
@@ -23,10 +38,8 @@ class [[nodiscard]] Task {
     Task get_return_object() { return Task(std::coroutine_handle<promise_type>::from_promise(*this)); }
     std::suspend_never initial_suspend() noexcept { return {}; }
     ResumeCaller final_suspend() noexcept { return {}; }
-    void return_value(T value) { result.emplace(std::move(value)); }
     void unhandled_exception() noexcept { std::terminate(); }
 
-    std::optional<T> result;
     std::coroutine_handle<> caller = std::noop_coroutine();
   };
 
@@ -37,7 +50,7 @@ class [[nodiscard]] Task {
 
   [[nodiscard]] bool await_ready() const noexcept { return coroutine_.done(); }
   void await_suspend(std::coroutine_handle<> caller) noexcept { coroutine_.promise().caller = caller; }
-  T await_resume() { return std::move(*coroutine_.promise().result); }
+  T await_resume() { return coroutine_.promise().take(); }
 
  private:
   explicit Task(std::coroutine_handle<promise_type> coroutine) : coroutine_(coroutine) {}

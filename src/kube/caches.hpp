@@ -11,6 +11,12 @@ inline std::vector<Resource> only_if(bool wanted, std::vector<Resource> kinds) {
   return wanted ? std::move(kinds) : std::vector<Resource>();
 }
 
+inline std::vector<const Informer*> concatenate(std::initializer_list<std::vector<const Informer*>> lists) {
+  std::vector<const Informer*> all;
+  for (const auto& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
 template <class T>
 class CachesOf {
  public:

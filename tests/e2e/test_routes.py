@@ -43,7 +43,11 @@ def admitted(client, paths, credentials):
 
 def test_the_inference_port_admits_only_keys(guarded):
     machine, held = guarded
-    paths = paths_in("gateway/routes.cpp") | OPEN | {"/endpoints/named/invocations-response-stream", "/v1/models/chat"}
+    paths = (
+        paths_in("gateway/dispatch/route_match.cpp")
+        | OPEN
+        | {"/endpoints/named/invocations-response-stream", "/v1/models/chat"}
+    )
     paths |= {"/endpoints/named/invocations", "/namespaces/default/endpoints/chat/v1/completions"}
     assert len(paths) > 30
     assert admitted(machine.http, paths, [{}, held["api"], held["forged"], held["empty"]]) == set()
@@ -54,8 +58,8 @@ def test_the_admin_port_is_open_only_where_the_manual_says(guarded):
     machine, held = guarded
     lists = re.findall(r'\{"(\w+)",\s+\{\{', (ROOT / "src/console/rows.cpp").read_text())
     assert "endpoints" in lists
-    paths = paths_in("gateway/gateway.cpp", "console/console.cpp", "api/traffic.hpp") - {"/console/"}
-    paths -= paths_in("gateway/routes.cpp")
+    paths = paths_in("gateway/server/admin_handler.cpp", "console/console.cpp", "api/traffic.hpp") - {"/console/"}
+    paths -= paths_in("gateway/dispatch/route_match.cpp")
     paths |= {f"/console/api/{name}" for name in [*lists, "traffic", "chat", "models"]}
     with httpx.Client(base_url=machine.admin_url, trust_env=False) as admin:
         assert admitted(admin, paths, [{}, *held.values()]) == OPEN

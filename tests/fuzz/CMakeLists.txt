@@ -1,6 +1,7 @@
 # The parsers are named one by one, so that the rest of their folders need not be built.
-set(parsers gateway/answer_editor.cpp gateway/body.cpp gateway/edited_body.cpp gateway/event_stream.cpp
-            gateway/skim.cpp gateway/token_count.cpp gateway/usage_reader.cpp http/buffer.cpp http/parser.cpp
+set(parsers gateway/protocols/event_stream.cpp gateway/protocols/response_editor.cpp gateway/protocols/token_counter.cpp
+            gateway/protocols/usage_reader.cpp gateway/request/body.cpp gateway/request/edited_body.cpp
+            gateway/request/json_scanner.cpp http/buffer.cpp http/parser.cpp
             kube/selector.cpp routing/fingerprint.cpp sim/captured.cpp sim/trace.cpp standalone/server/protobuf.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 

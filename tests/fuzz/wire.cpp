@@ -3,9 +3,9 @@
 #include "base/json.hpp"
 #include "engines/cache_events.hpp"
 #include "engines/metrics.hpp"
-#include "gateway/answer_editor.hpp"
-#include "gateway/edited_body.hpp"
-#include "gateway/token_count.hpp"
+#include "gateway/protocols/response_editor.hpp"
+#include "gateway/protocols/token_counter.hpp"
+#include "gateway/request/edited_body.hpp"
 #include "http/buffer.hpp"
 #include "http/parser.hpp"
 #include "targets.hpp"
@@ -26,8 +26,8 @@ class Padded {
   std::vector<char> bytes_;
 };
 
-std::string renamed(std::string_view body, const gateway::BodyFacts& facts) {
-  const gateway::EditedBody edit(body, facts, "other");
+std::string renamed(std::string_view body, const gateway::ParsedBody& parsed) {
+  const gateway::EditedBody edit(body, parsed, "other");
   std::string whole;
   for (const std::string_view piece : edit.after("")) whole += piece;
   return whole;
@@ -62,36 +62,37 @@ std::optional<std::string> read_message(std::string_view input, size_t step) {
 // A key is granted models by name, so the gateway must see the one that the engine's parser will.
 void requests(std::string_view input) {
   const Padded body(input);
-  const auto facts = gateway::scan_body(body.view(), "application/json", 128);
+  const auto parsed = gateway::scan_body(body.view(), "application/json", 128);
   gateway::find_field(body.view(), "user");
-  if (!facts) return;
+  if (!parsed) return;
   routing::Fingerprint fingerprint;
-  facts->fingerprint("chat", facts->cache_salt, fingerprint);
+  parsed->fingerprint("chat", parsed->cache_salt, fingerprint);
   // The parser that this is compared with stops at a zero byte, and an engine's does not.
-  Json parsed = input.contains('\0') ? Json() : parse_json(input).value_or(Json());
-  if (!parsed.is_object()) return;
-  require(facts->fault.empty() && (!at(parsed, "stream").is_boolean() || facts->streamed == flag_at(parsed, "stream")));
-  if (facts->model.empty()) return require(text_at(parsed, "model").empty() || facts->model_bytes.size() > 4096);
-  require(facts->model == text_at(parsed, "model"));
-  parsed["model"] = "other";
-  require(parse_json(renamed(body.view(), *facts)).value() == parsed);
+  Json json = input.contains('\0') ? Json() : parse_json(input).value_or(Json());
+  if (!json.is_object()) return;
+  require(parsed->fault.empty() && (!at(json, "stream").is_boolean() || parsed->streamed == flag_at(json, "stream")));
+  if (parsed->model.empty()) return require(text_at(json, "model").empty() || parsed->model_bytes.size() > 4096);
+  require(parsed->model == text_at(json, "model"));
+  json["model"] = "other";
+  require(parse_json(renamed(body.view(), *parsed)).value() == json);
+  require(parse_json(renamed(body.view(), *parsed)).value() == parsed);
 }
 
 void forms(std::string_view input) {
   const auto [parameters, content] = cut(input, '\n');
   const std::string type = fmt::format("multipart/form-data;{}", parameters);
   const Padded body(content);
-  const gateway::BodyFacts facts = gateway::scan_body(body.view(), type, 128).value_or(gateway::BodyFacts());
-  if (facts.model.empty()) return;
-  require(content.contains(facts.model));
-  require(renamed(body.view(), facts).size() + facts.model.size() == content.size() + 5);
+  const gateway::ParsedBody parsed = gateway::scan_body(body.view(), type, 128).value_or(gateway::ParsedBody());
+  if (parsed.model.empty()) return;
+  require(content.contains(parsed.model));
+  require(renamed(body.view(), parsed).size() + parsed.model.size() == content.size() + 5);
 }
 
 void http_messages(std::string_view input) { require(read_message(input, input.size()) == read_message(input, 3)); }
 
 void event_streams(std::string_view input) {
-  gateway::TokenCount whole;
-  gateway::TokenCount pieces;
+  gateway::TokenCounter whole;
+  gateway::TokenCounter pieces;
   whole.observe(input, true);
   for (size_t at = 0; at < input.size(); at += 7) pieces.observe(input.substr(at, 7), true);
   const auto findings = [](const gateway::EventStream& events) {
@@ -102,14 +103,14 @@ void event_streams(std::string_view input) {
   const routing::Usage usage = whole.total({}).usage;
   require(std::isfinite(usage.output_tokens) && usage.cached_tokens.value_or(0) >= 0);
 
-  const auto edited = [&](size_t step, const gateway::AnswerEdits& edits) {
-    gateway::AnswerEditor editor(edits, true);
+  const auto edited = [&](size_t step, const gateway::ResponseEdits& edits) {
+    gateway::ResponseEditor editor(edits, true);
     std::string output;
     for (size_t at = 0; at < input.size(); at += step) output += editor.add(input.substr(at, step));
     return output.append(editor.finish());
   };
-  for (const gateway::AnswerEdits& edits :
-       {gateway::AnswerEdits{true, true}, {.id_suffix = [](std::string_view /*id*/) { return "_x"; }}}) {
+  for (const gateway::ResponseEdits& edits :
+       {gateway::ResponseEdits{true, true}, {.id_suffix = [](std::string_view /*id*/) { return "_x"; }}}) {
     require(edited(7, edits) == edited(input.size(), edits));
   }
 }

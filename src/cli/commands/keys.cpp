@@ -4,7 +4,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/support/connection.hpp"
 #include "cli/support/output.hpp"
-#include "gateway/keys/store.hpp"
+#include "gateway/auth/key_store.hpp"
 
 namespace davit::cli {
 namespace {

@@ -5,12 +5,12 @@
 namespace davit::cli {
 
 std::unique_ptr<console::Console> add_console_routes(const kube::Client& client, const std::string& served_namespace,
-                                                     const std::string& home_ns, const gateway::Shared& shared,
+                                                     const std::string& home_ns, const gateway::GatewayState& state,
                                                      gateway::Listeners& listeners) {
-  const auto check_pass = [&shared](std::string_view pass) -> Result<> {
-    const auto keys = shared.keys.get();
+  const auto check_pass = [&state](std::string_view pass) -> Result<> {
+    const auto keys = state.keys.get();
     if (!keys) return fail(Code::unavailable, "the gateway is starting");
-    TRY(keys->find_by_pass(pass));
+    TRY(keys->find_by_admin_token(pass));
     return {};
   };
   auto routes = std::make_unique<console::Console>(

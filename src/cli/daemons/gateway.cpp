@@ -5,25 +5,25 @@
 #include "cli/daemons/gateway_options.hpp"
 #include "cli/support/connection.hpp"
 #include "cli/support/grant_options.hpp"
-#include "gateway/backends.hpp"
-#include "gateway/capture/handover.hpp"
-#include "gateway/discovery.hpp"
-#include "gateway/keys/store.hpp"
-#include "gateway/registration.hpp"
+#include "gateway/auth/key_store.hpp"
+#include "gateway/discovery/cluster_discovery.hpp"
+#include "gateway/discovery/static_discovery.hpp"
+#include "gateway/peers/registration.hpp"
+#include "gateway/peers/spool_handover.hpp"
 
 namespace davit::cli {
 namespace {
 
-void serve(gateway::Shared& shared, gateway::Listeners listeners, const StopSignals& signals) {
+void serve(gateway::GatewayState& state, gateway::Listeners listeners, const StopSignals& signals) {
   const std::string addresses =
       fmt::format("serving on {}, with admin routes on {}", listeners.url, listeners.admin_url);
-  gateway::Gateway gateway(shared, std::move(listeners));
+  gateway::Gateway gateway(state, std::move(listeners));
   serve_until_signalled(gateway, signals, [&] { log::info("{}", addresses); });
 }
 
 struct Gateway {
   GatewayOptions options;
-  gateway::Backends::Options backends{.policy = {.session_key = environment("SESSION_KEY")}};
+  gateway::StaticDiscovery::Options backends{.policy = {.session_key = environment("SESSION_KEY")}};
   std::string strategy = "prefixaware";
   std::string keys_file;
   Connection connection;
@@ -36,31 +36,31 @@ struct Gateway {
 
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
-    gateway::Shared shared;
-    return backends.urls.empty() ? serve_cluster(shared, signals) : serve_backends(shared, signals);
+    gateway::GatewayState state;
+    return backends.urls.empty() ? serve_cluster(state, signals) : serve_backends(state, signals);
   }
 
-  Result<> serve_backends(gateway::Shared& shared, const StopSignals& signals) const {
+  Result<> serve_backends(gateway::GatewayState& state, const StopSignals& signals) const {
     if (!http::is_loopback(options.address.host) && keys_file.empty() && !options.settings.no_auth) {
       return fail(Code::misuse, "{} can be reached from other machines, so it needs keys", options.address.text())
           .next_step("make one with `davit keys create --keys FILE` and give --keys FILE, or give --no-auth");
     }
-    gateway::Backends::Options chosen = backends;
+    gateway::StaticDiscovery::Options chosen = backends;
     chosen.policy.strategy = TRY(routing::parse_strategy(strategy));
-    gateway::Listeners listeners = TRY(options.prepare(shared));
-    const auto engines = TRY(gateway::Backends::start(chosen, shared));
+    gateway::Listeners listeners = TRY(options.prepare(state));
+    const auto engines = TRY(gateway::StaticDiscovery::start(chosen, state.for_discovery()));
     const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_file(keys_file);
     if (keys_file.empty()) {
-      shared.keys.set({{}, nullptr, random_bytes(32)});
+      state.keys.set({{}, nullptr, random_bytes(32)});
     } else {
-      shared.settings.open_without_keys = false;
-      TRY(keys->publish_to(shared.keys));
+      state.settings.open_without_keys = false;
+      TRY(keys->publish_to(state.keys));
     }
-    serve(shared, std::move(listeners), signals);
+    serve(state, std::move(listeners), signals);
     return {};
   }
 
-  Result<> serve_cluster(gateway::Shared& shared, const StopSignals& signals) const {
+  Result<> serve_cluster(gateway::GatewayState& state, const StopSignals& signals) const {
     if (!keys_file.empty() || backends.limits.concurrency > 0 || backends.limits.queue > 0) {
       return fail(Code::misuse, "--keys, --max-concurrent and --max-queue go with --backend")
           .next_step("on a cluster, use `davit keys` and worker.requestLimits");
@@ -72,26 +72,29 @@ struct Gateway {
     }
     const kube::Config config = TRY(connection.load());
     const std::string own_namespace = connection.own_namespace(config);
-    gateway::Listeners listeners = TRY(options.prepare(shared));
+    gateway::Listeners listeners = TRY(options.prepare(state));
     const fs::path spool =
         fs::path(default_data_folder()) / "gateway-spools" / std::to_string(listeners.inference.address.port);
-    TRY(options.prepare_capture({.grants = TRY(grants.load())}, spool, shared));
+    TRY(options.prepare_capture({.grants = TRY(grants.load())}, spool, state));
     const kube::Client client(config);
     const std::string home_ns = kube::home_namespace(client, own_namespace);
     const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_secrets(client, own_namespace);
-    TRY(keys->publish_to(shared.keys));
-    const gateway::Discovery discovery(client, shared,
-                                       {.ns = watched_namespace,
-                                        .peers = {own_namespace, peer_labels},
-                                        .home_ns = home_ns,
-                                        .serves_endpoints = !no_endpoints,
-                                        .serves_pools = !no_pools,
-                                        .serves_variants = !no_variants});
-    const gateway::Registration registration(client, home_ns, listeners, shared);
-    const auto console = add_console_routes(client, watched_namespace, home_ns, shared, listeners);
-    serve(shared, std::move(listeners), signals);
+    TRY(keys->publish_to(state.keys));
+    const gateway::ClusterDiscovery discovery(client, state.for_discovery(), *state.telemetry.recorder,
+                                              *state.certificates,
+                                              {.ns = watched_namespace,
+                                               .peers = {own_namespace, peer_labels},
+                                               .home_ns = home_ns,
+                                               .serves_endpoints = !no_endpoints,
+                                               .serves_pools = !no_pools,
+                                               .serves_variants = !no_variants});
+    const gateway::Registration registration(
+        client, {home_ns, listeners.admin.address, listeners.own_url(), state.token}, *state.telemetry.recorder);
+    const auto console = add_console_routes(client, watched_namespace, home_ns, state, listeners);
+    serve(state, std::move(listeners), signals);
     if (!peer_labels.empty()) {
-      gateway::capture::hand_over_spool(client, home_ns, shared, [&] { return signals.pending(); });
+      gateway::capture::hand_over_spool(client, home_ns, state.token, *state.telemetry.recorder,
+                                        [&] { return signals.pending(); });
     }
     return {};
   }

@@ -4,7 +4,7 @@
 
 #include "base/log.hpp"
 #include "cli/daemons/daemon.hpp"
-#include "gateway/cors.hpp"
+#include "gateway/request/cors.hpp"
 
 namespace davit::cli {
 
@@ -72,7 +72,7 @@ void GatewayOptions::add_options(Command& command) {
   command.option("--drain-timeout", settings.drain_timeout, "After that, for answers to end");
 }
 
-Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) const {
+Result<gateway::Listeners> GatewayOptions::prepare(gateway::GatewayState& state) const {
   if (certificates.size() != certificate_keys.size()) {
     return fail(Code::misuse, "give one --tls-key for each --tls-cert");
   }
@@ -82,36 +82,36 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::Shared& shared) cons
   if (!picker.pool.empty() && cut(picker.pool, '/').second.empty()) {
     return fail(Code::misuse, "--picker-pool takes NAMESPACE/NAME");
   }
-  shared.settings = settings;
-  shared.settings.open_without_keys = http::is_loopback(address.host);
-  for (std::string& origin : shared.settings.cors_origins) origin = TRY(gateway::read_origin(origin));
+  state.settings = settings;
+  state.settings.open_without_keys = http::is_loopback(address.host);
+  for (std::string& origin : state.settings.cors_origins) origin = TRY(gateway::read_origin(origin));
   TRY(check(metrics_access));
-  shared.metrics_access = metrics_access;
+  state.metrics_access = metrics_access;
   std::vector<http::IdentityFiles> identities;
   for (size_t i = 0; i < certificates.size(); ++i) identities.push_back({certificates[i], certificate_keys[i]});
-  shared.certificates = TRY(http::Certificates::load(std::move(identities)));
-  if (!access_log.empty()) shared.access_log = TRY(gateway::AccessLog::open(access_log));
+  state.certificates = TRY(http::Certificates::load(std::move(identities)));
+  if (!access_log.empty()) state.telemetry.access_log = TRY(gateway::AccessLog::open(access_log));
   http::Listener inference = TRY(listen_for("--listen", address));
   http::Listener admin = TRY(listen_for("--admin-listen", admin_address));
-  fit_to_open_files(shared.settings);
-  std::string url = inference.url(shared.certificates->is_required() ? "https" : "http");
+  fit_to_open_files(state.settings);
+  std::string url = inference.url(state.certificates->is_required() ? "https" : "http");
   std::string admin_url = admin.url();
   gateway::Listeners listeners{std::move(inference), std::move(admin), std::move(url), std::move(admin_url)};
   if (picker.address.host.empty()) return listeners;
   // gRPC would not say why it cannot listen.
   gateway::picker::Options checked = picker;
   checked.address = TRY(listen_for("--picker-listen", picker.address)).address;
-  listeners.picker = TRY(gateway::picker::Server::start(shared, checked));
+  listeners.picker = TRY(gateway::picker::Server::start(state.for_picker(), checked));
   log::info("the endpoint picker is on {}", checked.address.text());
   return listeners;
 }
 
 Result<> GatewayOptions::prepare_capture(gateway::capture::Permissions permissions, const fs::path& usual_spool,
-                                         gateway::Shared& shared) const {
+                                         gateway::GatewayState& state) const {
   if (std::string uri = api::capture_uri_beside(environment(api::default_certificate_uri_variable)); !uri.empty()) {
     permissions.default_uri = std::move(uri);
   }
-  shared.recorder = TRY(gateway::capture::Recorder::open(
+  state.telemetry.recorder = TRY(gateway::capture::Recorder::open(
       {std::move(permissions), spool_folder.empty() ? usual_spool : fs::path(spool_folder), spool_bytes}));
   return {};
 }

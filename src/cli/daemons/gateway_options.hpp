@@ -3,7 +3,7 @@
 
 #include "base/process.hpp"
 #include "cli/support/command.hpp"
-#include "gateway/gateway.hpp"
+#include "gateway/server/gateway.hpp"
 
 namespace davit::cli {
 
@@ -22,10 +22,10 @@ struct GatewayOptions {
   void add_options(Command& command);
 
   // Takes the ports and opens the files, so that a mistake shows before anything else has started.
-  [[nodiscard]] Result<gateway::Listeners> prepare(gateway::Shared& shared) const;
+  [[nodiscard]] Result<gateway::Listeners> prepare(gateway::GatewayState& state) const;
   // `usual_spool` is for when no flag names one.
   [[nodiscard]] Result<> prepare_capture(gateway::capture::Permissions permissions, const fs::path& usual_spool,
-                                         gateway::Shared& shared) const;
+                                         gateway::GatewayState& state) const;
 };
 
 // Serves until a signal comes, and then drains. `on_ready` is called once the gateway knows its routes and keys.

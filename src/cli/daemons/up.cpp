@@ -14,9 +14,9 @@
 #include "controllers/endpoint/controller.hpp"
 #include "controllers/instance/controller.hpp"
 #include "controllers/pool/controller.hpp"
-#include "gateway/discovery.hpp"
-#include "gateway/keys/store.hpp"
-#include "gateway/registration.hpp"
+#include "gateway/auth/key_store.hpp"
+#include "gateway/discovery/cluster_discovery.hpp"
+#include "gateway/peers/registration.hpp"
 #include "standalone/control_plane.hpp"
 #include "standalone/deployments/controller.hpp"
 #include "standalone/pods/runtime.hpp"
@@ -70,11 +70,11 @@ struct Up {
     const controllers::endpoint::Options endpoint_options = one_machine(folders, !container_tool.empty());
     warn_of_idle_fields(manifests, endpoint_options);
     const FileLock lock = TRY(standalone::ControlPlane::lock(folders));
-    gateway::Shared shared;
-    gateway::Listeners listeners = TRY(options.prepare(shared));
+    gateway::GatewayState state;
+    gateway::Listeners listeners = TRY(options.prepare(state));
     TRY(options.prepare_capture(
         {.grants = api::Grants::all(), .default_uri = "file://" + folders.captures().native(), .allows_folders = true},
-        folders.spool(), shared));
+        folders.spool(), state));
     const auto plane = TRY(standalone::ControlPlane::start(folders, TRY(listen_for("--api-listen", api_address)),
                                                            {"default", std::string(system_namespace)}, refusals));
     const kube::Client client(plane->config());
@@ -83,21 +83,24 @@ struct Up {
 
     const std::unique_ptr<gateway::KeyStore> keys =
         gateway::KeyStore::in_secrets(client, std::string(system_namespace));
-    TRY(keys->publish_to(shared.keys));
-    const gateway::Discovery discovery(client, shared, {.home_ns = std::string(system_namespace)});
+    TRY(keys->publish_to(state.keys));
+    const gateway::ClusterDiscovery discovery(client, state.for_discovery(), *state.telemetry.recorder,
+                                              *state.certificates, {.home_ns = std::string(system_namespace)});
     const standalone::Runtime pods(client, folders, container_tool,
-                                   std::bind_front(&gateway::Discovery::uses, &discovery));
+                                   std::bind_front(&gateway::ClusterDiscovery::uses, &discovery));
     const standalone::DeploymentController deployments(client);
     controllers::ScalingBoard board;
     LocalCaches caches(client, folders.caches());
-    shared.other_metrics = [&] { return board.gauges() + caches.metrics(); };
-    shared.check_health = [&plane] { return plane->check_disk(); };
+    state.other_metrics = [&] { return board.gauges() + caches.metrics(); };
+    state.check_health = [&plane] { return plane->check_disk(); };
     controllers::EngineKeys engine_keys(client, std::string(system_namespace));
     const controllers::endpoint::Controller endpoints(client, endpoint_options, exposing, board, engine_keys,
                                                       &caches.catalogue());
     TRY(forget_earlier_gateways(client));
-    const gateway::Registration registration(client, std::string(system_namespace), listeners, shared);
-    const auto console = add_console_routes(client, "", std::string(system_namespace), shared, listeners);
+    const gateway::Registration registration(
+        client, {std::string(system_namespace), listeners.admin.address, listeners.own_url(), state.token},
+        *state.telemetry.recorder);
+    const auto console = add_console_routes(client, "", std::string(system_namespace), state, listeners);
     const controllers::autoscale::Controller autoscaler(
         client, {.own_ns = std::string(system_namespace), .grants = api::Grants::all()}, board, engine_keys);
     const controllers::pool::Controller pools(client, "", engine_keys);
@@ -111,10 +114,10 @@ struct Up {
 
     const std::string addresses = fmt::format("serving on {}, with admin routes on {} and the kubeconfig {}",
                                               listeners.url, listeners.admin_url, folders.kubeconfig().native());
-    gateway::Gateway gateway(shared, std::move(listeners));
+    gateway::Gateway gateway(state, std::move(listeners));
     serve_until_signalled(gateway, signals, [&] {
       log::info("{}", addresses);
-      if (!shared.settings.open_without_keys && !shared.settings.no_auth && shared.keys.get()->empty()) {
+      if (!state.settings.open_without_keys && !state.settings.no_auth && state.keys.get()->empty()) {
         log::warning(
             "{} is beyond loopback, so every request is refused until `davit keys create` makes a key; --no-auth turns "
             "that off",

@@ -1,7 +1,7 @@
 #include "cli/support/admin.hpp"
 
-#include "gateway/keys/pass.hpp"
-#include "gateway/keys/store.hpp"
+#include "gateway/auth/admin_token.hpp"
+#include "gateway/auth/key_store.hpp"
 
 namespace davit::cli {
 
@@ -15,8 +15,8 @@ Result<std::vector<api::GatewayAddress>> find_gateways(const kube::Client& clien
 }
 
 Result<std::string> issue_admin_token(const kube::Client& client, const std::string& ns, Duration lifetime) {
-  return gateway::make_pass(TRY(gateway::KeyStore::in_secrets(client, ns)->install_secret()),
-                            WallClock::now() + lifetime);
+  return gateway::make_admin_token(TRY(gateway::KeyStore::in_secrets(client, ns)->install_secret()),
+                                   WallClock::now() + lifetime);
 }
 
 }  // namespace davit::cli

@@ -1,5 +1,6 @@
 #include "gateway/picker/messages.hpp"
 
+#include "gateway/protocols/protocol.hpp"
 #include "http/message.hpp"
 
 namespace davit::gateway::picker {
@@ -63,16 +64,16 @@ void set_chunk(ext_proc::Reply& reply, std::string_view bytes, bool is_last) {
   chunk.set_end_of_stream(is_last);
 }
 
-ProcessingResponse immediate_response(const Refusal& refusal, std::string_view request_id) {
+ProcessingResponse immediate_response(const LocalReply& reply, std::string_view request_id) {
   ProcessingResponse response;
   ext_proc::ImmediateResponse& answer = *response.mutable_immediate_response();
-  answer.mutable_status()->set_code(refusal.status);
-  answer.set_body(format_error(refusal, request_id));
-  answer.set_details(std::string(refusal.code));
+  answer.mutable_status()->set_code(reply.status);
+  answer.set_body(protocol_of(Dialect::openai).format_error(reply, request_id).body);
+  answer.set_details(std::string(reply.code));
   set_header(*answer.mutable_headers(), "content-type", http::json_type);
-  set_header(*answer.mutable_headers(), "x-llm-d-request-dropped-reason", refusal.code);
-  if (refusal.retry_after_seconds > 0) {
-    set_header(*answer.mutable_headers(), "retry-after", std::to_string(refusal.retry_after_seconds));
+  set_header(*answer.mutable_headers(), "x-llm-d-request-dropped-reason", reply.code);
+  if (reply.retry_after_seconds > 0) {
+    set_header(*answer.mutable_headers(), "retry-after", std::to_string(reply.retry_after_seconds));
   }
   return response;
 }

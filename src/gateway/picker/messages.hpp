@@ -3,7 +3,7 @@
 
 #include "base/text.hpp"
 #include "ext_proc.pb.h"
-#include "gateway/refusal.hpp"
+#include "gateway/request/local_reply.hpp"
 
 namespace davit::gateway::picker {
 
@@ -23,6 +23,6 @@ std::string_view served_by(const ProcessingRequest& message);
 // `reply` is the part of `response` that answers the proxy's message. The proxy tries the addresses in order.
 void set_destination(ProcessingResponse& response, ext_proc::Reply& reply, const Strings& addresses);
 void set_chunk(ext_proc::Reply& reply, std::string_view bytes, bool is_last);
-ProcessingResponse immediate_response(const Refusal& refusal, std::string_view request_id);
+ProcessingResponse immediate_response(const LocalReply& reply, std::string_view request_id);
 
 }  // namespace davit::gateway::picker

@@ -2,7 +2,7 @@
 // themselves. It also serves gRPC's health checks.
 #pragma once
 
-#include "gateway/shared.hpp"
+#include "gateway/picker/context.hpp"
 
 namespace davit::gateway::picker {
 
@@ -19,8 +19,7 @@ class Server {
   class State;
 
  public:
-  // `shared` must outlive it.
-  static Result<std::unique_ptr<Server>> start(Shared& shared, const Options& options);
+  static Result<std::unique_ptr<Server>> start(const Context& context, const Options& options);
 
   explicit Server(std::unique_ptr<State> state);
   // Cuts whatever is still open.
@@ -28,6 +27,7 @@ class Server {
 
   // What its health service says.
   [[nodiscard]] bool is_ready() const;
+  [[nodiscard]] size_t open_streams() const;
 
  private:
   std::unique_ptr<State> state_;

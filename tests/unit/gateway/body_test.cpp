@@ -1,8 +1,8 @@
-#include "gateway/body.hpp"
+#include "gateway/request/body.hpp"
 
 #include <random>
 
-#include "gateway/edited_body.hpp"
+#include "gateway/request/edited_body.hpp"
 #include "http/buffer.hpp"
 #include "routing/prefix_index.hpp"
 #include "support.hpp"
@@ -14,13 +14,13 @@ class Scanned {
  public:
   explicit Scanned(std::string_view body, std::string_view content_type = "") {
     buffer_.append(body);
-    facts_ = scan_body(buffer_.view(), content_type, 16).value_or(BodyFacts{.fault = "refused"});
+    parsed_ = scan_body(buffer_.view(), content_type, 16).value_or(ParsedBody{.fault = "refused"});
   }
 
-  const BodyFacts* operator->() const { return &facts_; }
+  const ParsedBody* operator->() const { return &parsed_; }
 
   [[nodiscard]] std::string edited(std::string_view model, const std::function<void(EditedBody&)>& edit = {}) const {
-    EditedBody body(buffer_.view(), facts_, model);
+    EditedBody body(buffer_.view(), parsed_, model);
     if (edit) edit(body);
     std::string text;
     for (const std::string_view piece : body.after({})) text += piece;
@@ -30,13 +30,13 @@ class Scanned {
 
   [[nodiscard]] std::vector<std::uint64_t> blocks() const {
     routing::Fingerprint fingerprint;
-    facts_.fingerprint("m", "", fingerprint);
+    parsed_.fingerprint("m", "", fingerprint);
     return fingerprint.blocks();
   }
 
  private:
   http::Buffer buffer_;
-  BodyFacts facts_;
+  ParsedBody parsed_;
 };
 
 size_t common_blocks(const std::string& first, const std::string& second) {

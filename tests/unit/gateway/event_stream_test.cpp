@@ -1,4 +1,4 @@
-#include "gateway/event_stream.hpp"
+#include "gateway/protocols/event_stream.hpp"
 
 #include "support.hpp"
 

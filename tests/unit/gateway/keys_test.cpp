@@ -1,14 +1,14 @@
-#include "gateway/keys/ring.hpp"
+#include "gateway/auth/key_ring.hpp"
 #include "support.hpp"
 
 namespace davit::gateway {
 namespace {
 
 TEST(Permit, AMinutesRequestsComeBackEvenlyAndAreSharedAmongGateways) {
-  const Caller caller{{.requests_per_minute = 3}, std::make_shared<Usage>()};
+  const Caller caller{{.requests_per_minute = 3}, std::make_shared<KeyUsage>()};
   const TimePoint start = Clock::now();
   const auto retry_after = [&](Duration later) {
-    const Verdict<Permit> permit = Permit::acquire(caller, 0, 2, start + later);
+    const HttpResult<Permit> permit = Permit::acquire(caller, 0, 2, start + later);
     return permit ? 0 : permit.error().retry_after_seconds;
   };
   EXPECT_THAT((std::array{retry_after(0s), retry_after(0s), retry_after(0s), retry_after(20500ms), retry_after(31s)}),
@@ -16,10 +16,10 @@ TEST(Permit, AMinutesRequestsComeBackEvenlyAndAreSharedAmongGateways) {
 }
 
 TEST(Permit, AnEstimateIsRefundedWhenTheRequestUsedNothing) {
-  const Caller caller{{.tokens_per_minute = 100}, std::make_shared<Usage>()};
+  const Caller caller{{.tokens_per_minute = 100}, std::make_shared<KeyUsage>()};
   const TimePoint now = Clock::now();
   {
-    const Verdict<Permit> first = Permit::acquire(caller, 500, 1, now);
+    const HttpResult<Permit> first = Permit::acquire(caller, 500, 1, now);
     EXPECT_TRUE(first);
     EXPECT_FALSE(Permit::acquire(caller, 1, 1, now));
   }

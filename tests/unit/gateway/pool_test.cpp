@@ -1,13 +1,13 @@
 #include <deque>
 
-#include "gateway/slot.hpp"
+#include "gateway/upstream/slot.hpp"
 #include "support.hpp"
 
 namespace davit::gateway {
 namespace {
 
-Member member(const std::string& name, api::RequestLimits limits, size_t replicas = 1) {
-  Member made{std::make_shared<api::Endpoint>(api::Endpoint{.key = {.name = name}, .limits = limits})};
+PoolMember member(const std::string& name, api::RequestLimits limits, size_t replicas = 1) {
+  PoolMember made{std::make_shared<api::Endpoint>(api::Endpoint{.key = {.name = name}, .limits = limits})};
   while (made.replicas.size() < replicas) made.replicas.push_back(make_replica(name, {{"127.0.0.1", 9}}).value());
   return made;
 }
@@ -34,9 +34,9 @@ TEST(Pool, RequestsHeldForOneEndpointLeaveAnothersQueueFree) {
   pool.update({.max_held = 9}, {member("busy", {1, 1}), member("starting", {}, 0)});
   const routing::Request for_starting{.group = group_of({.name = "starting"})};
   const std::array<Slot, 4> slots{{{pool, for_starting}, {pool, unmarked}, {pool, unmarked}, {pool, unmarked}}};
-  EXPECT_TRUE(slots[0].verdict());
+  EXPECT_TRUE(slots[0].result());
   EXPECT_TRUE(slots[2].was_queued());
-  EXPECT_FALSE(slots[3].verdict());
+  EXPECT_FALSE(slots[3].result());
 }
 
 TEST(Pool, AFullQueueShedsItsLowestPriorityForAHigherOne) {
@@ -45,9 +45,9 @@ TEST(Pool, AFullQueueShedsItsLowestPriorityForAHigherOne) {
   const routing::Request high{.priority = 1};
   const routing::Request low{.priority = -1};
   const std::array<Slot, 5> slots{{{pool, unmarked}, {pool, low}, {pool, unmarked}, {pool, high}, {pool, unmarked}}};
-  EXPECT_EQ(slots[1].verdict().error().code, "queue_full");
-  EXPECT_TRUE(slots[2].verdict() && slots[3].verdict());
-  EXPECT_FALSE(slots[4].verdict());
+  EXPECT_EQ(slots[1].result().error().code, "queue_full");
+  EXPECT_TRUE(slots[2].result() && slots[3].result());
+  EXPECT_FALSE(slots[4].result());
 }
 
 TEST(Pool, WithoutLimitsASaturatedEngineCostsOnlySheddableRequests) {
@@ -60,7 +60,7 @@ TEST(Pool, WithoutLimitsASaturatedEngineCostsOnlySheddableRequests) {
   const Slot sheddable(pool, low);
   EXPECT_TRUE(sheddable.was_queued());
   const Slot first(pool, unmarked);
-  EXPECT_EQ(sheddable.verdict().error().code, "shed");
+  EXPECT_EQ(sheddable.result().error().code, "shed");
   EXPECT_FALSE(first.replica());
 
   Slot second(pool, unmarked);
@@ -75,7 +75,7 @@ TEST(Pool, WaitingForASaturatedEngineCountsAgainstItsLimit) {
   std::deque<Slot> slots;
   for (int i = 0; i < 6; ++i) {
     if (i == 2) saturate(pool);
-    EXPECT_EQ(slots.emplace_back(pool, unmarked).verdict().has_value(), i < 5) << i;
+    EXPECT_EQ(slots.emplace_back(pool, unmarked).result().has_value(), i < 5) << i;
   }
   EXPECT_EQ(pool.waiting(), 3);
 }

@@ -1,4 +1,4 @@
-#include "gateway/capture/spool.hpp"
+#include "gateway/telemetry/capture/spool.hpp"
 
 #include "base/digest.hpp"
 #include "support.hpp"
@@ -45,11 +45,11 @@ TEST_F(SpoolTest, OpensFormatOneAndLeavesOutALineThatACrashCut) {
   ASSERT_TRUE(write_file(own / "01b8dac5-b400-7000-8000-000000000000.sme", "whole\nha"));
   const auto spool = open();
   ASSERT_TRUE(spool->recover());
-  const Spool::Parcel parcel = spool->next(chat).value();
-  EXPECT_EQ(read_batch(parcel.path), "whole\n");
+  const Spool::BatchFile file = spool->next(chat).value();
+  EXPECT_EQ(read_batch(file.path), "whole\n");
   const Destination destination = spool->destination_of(chat).value();
   EXPECT_EQ(destination.kms_keys[0], "k");
-  EXPECT_EQ(object_name(destination, parcel.batch.tier, parcel.batch.id, ""),
+  EXPECT_EQ(object_name(destination, file.batch.tier, file.batch.id, ""),
             "sme/c/AllTraffic/2030/01/01/00/00-00-000-01b8dac5-b400-7000-8000-000000000000.jsonl");
   spool->remove_next(chat);
   EXPECT_FALSE(path_exists(own));

@@ -1,0 +1,45 @@
+// Keeps the route table in step with the API's endpoints, pools and their pods. While the API is away, nothing changes.
+#pragma once
+
+#include "gateway/discovery/endpoint_backends.hpp"
+#include "gateway/discovery/inference_pool_backends.hpp"
+#include "kube/control_loop.hpp"
+
+namespace davit::gateway {
+
+class ClusterDiscovery {
+ public:
+  struct Options {
+    // Empty for all namespaces.
+    std::string ns;
+    // Selects the pods of all gateways, this one included, which share each limit. Empty if this one is alone.
+    kube::Query peers;
+    // Where the operator leaves the names, certificates and engine keys of endpoints.
+    std::string home_ns;
+    bool serves_endpoints = true;
+    bool serves_pools = true;
+    bool serves_variants = true;
+  };
+
+  ClusterDiscovery(const kube::Client& client, DiscoveryOutput output, capture::Recorder& recorder,
+                   http::Certificates& certificates, const Options& options);
+
+  // Whether a request is, or may yet be, sent to the pod with this uid.
+  [[nodiscard]] bool uses(const std::string& pod_uid) const { return publisher_.replicas().uses(pod_uid); }
+
+ private:
+  void request_rebuild();
+  void reconcile(const ObjectKey& key);
+  void rebuild();
+
+  std::string own_namespace_;
+  kube::WorkQueue queue_;
+  RouteTablePublisher publisher_;
+  PodReplicas replicas_;
+  EndpointBackends endpoints_;
+  InferencePoolBackends pools_;
+  kube::CachesOf<api::Pod> peers_;
+  kube::ControlLoop loop_;
+};
+
+}  // namespace davit::gateway

@@ -1,0 +1,164 @@
+#include "gateway/discovery/endpoint_backends.hpp"
+
+#include "api/served_names.hpp"
+
+namespace davit::gateway {
+namespace {
+
+ObjectKey endpoint_of(const api::Pod& pod) { return {pod.metadata.key.ns, pod.metadata.label(api::endpoint_label)}; }
+
+// What an engine's list of models depends on.
+std::uint64_t engine_hash(const Json& endpoint) {
+  return routing::hash(to_text(at(endpoint, "spec.worker")),
+                       routing::hash(to_text(at(endpoint, "spec.modelSourceConfig"))));
+}
+
+std::string explain_outage(const ObjectKey& endpoint, const std::string& cause) {
+  if (cause.empty()) return {};
+  return fmt::format("the endpoint {0} has no replica, because {1}; see `davit describe iec {0} -n {2}`", endpoint.name,
+                     cause, endpoint.ns);
+}
+
+// The pod's own, since a rollout may be changing the endpoint's.
+std::uint16_t serving_port(const api::Pod& pod, const api::Endpoint& endpoint) {
+  for (const api::Container& container : pod.spec.containers) {
+    if (!container.ports.empty()) return container.ports.front().container_port;
+  }
+  return endpoint.port;
+}
+
+}  // namespace
+
+EndpointBackends::EndpointBackends(const kube::Client& client, RouteTablePublisher& publisher, PodReplicas& replicas,
+                                   Options options)
+    : publisher_(publisher),
+      replicas_(replicas),
+      options_(std::move(options)),
+      endpoints_(client, kube::only_if(options_.is_enabled, {kube::endpoints}),
+                 {.query = {.ns = options_.ns},
+                  .on_change = [this](const Json& endpoint) { options_.on_endpoint_change(key_of(endpoint)); },
+                  .trim = drop_last_applied,
+                  .is_packed = true}),
+      pods_(client, kube::only_if(options_.is_enabled, {kube::pods}),
+            {.query = {options_.ns, std::string(api::endpoint_children_selector)},
+             .on_change = [this](const api::Pod& pod) { options_.on_endpoint_change(endpoint_of(pod)); },
+             .index = [](const api::Pod& pod) { return Strings{endpoint_of(pod).text()}; },
+             .trim = api::keep_serving_fields}),
+      served_names_(client, kube::only_if(options_.is_enabled, {kube::secrets}),
+                    {.query = {options_.home_ns, std::string(api::served_names_label)},
+                     .on_change = [this](const Json& /*secret*/) { options_.on_change(); }}) {}
+
+std::vector<const kube::Informer*> EndpointBackends::informers() const {
+  return kube::concatenate({endpoints_.informers(), pods_.informers(), served_names_.informers()});
+}
+
+void EndpointBackends::add_to(RouteTableBuilder& builder) {
+  for (Known* known : oldest_first()) add_endpoint(*known, builder);
+  add_domains(builder.table);
+  builder.table.find_endpoint = [this](const ObjectKey& key) { return endpoints_.get(key); };
+  std::erase_if(pools_, [&](const auto& entry) { return !builder.updates.contains(entry.second.get()); });
+  options_.recorder.keep_only([this](const ObjectKey& key) { return known_.contains(key) && known_.at(key).captures; });
+}
+
+bool EndpointBackends::refresh(const ObjectKey& key) {
+  if (read(key)) return false;
+  if (!known_.contains(key)) return true;
+  const auto table = publisher_.current();
+  if (!table || !table->by_key.contains(key)) return false;
+
+  const Backend& backend = table->by_key.at(key);
+  std::vector<PoolMember> members = backend.pool->members();
+  bool has_same_names = true;
+  for (PoolMember& member : members) {
+    const auto sibling = known_.find(member.endpoint->key);
+    if (sibling == known_.end() || sibling->second.member.endpoint != member.endpoint) return false;
+    const PoolMember before = std::exchange(member, with_replicas(sibling->second, backend.pool));
+    has_same_names = has_same_names && before.adapters() == member.adapters();
+  }
+  const Backend oldest{backend.pool, members.front().endpoint, backend.policy};
+  publisher_.update(oldest, std::move(members));
+  return has_same_names;
+}
+
+// The first table must have them all, whether or not their own turns in the queue have come.
+std::vector<EndpointBackends::Known*> EndpointBackends::oldest_first() {
+  if (!publisher_.current()) {
+    for (const auto* cache : endpoints_.caches()) {
+      for (const ObjectKey& key : cache->keys()) read(key);
+    }
+  }
+  std::vector<Known*> all;
+  for (auto& [key, known] : known_) all.push_back(&known);
+  std::ranges::stable_sort(all, {}, [](const Known* known) { return known->member.endpoint->created; });
+  return all;
+}
+
+bool EndpointBackends::read(const ObjectKey& key) {
+  const kube::Object object = endpoints_.get(key);
+  if (!object) return known_.erase(key) > 0;
+  Known& known = known_[key];
+  if (std::exchange(known.version, version_of(*object)) == version_of(*object)) return false;
+
+  known.is_deleting = is_deleting(*object);
+  api::Endpoint endpoint = api::read_endpoint(*object);
+  known.captures = endpoint.capture.has_value();
+  if (known.captures) options_.recorder.add_endpoint(endpoint);
+  known.member.outage = explain_outage(key, api::outage_of(*object));
+  if (const std::uint64_t hash = engine_hash(*object); std::exchange(known.engine_hash, hash) != hash) {
+    known.member.listed = nullptr;
+  }
+  if (known.member.endpoint && *known.member.endpoint == endpoint) return false;
+  known.policy = std::make_shared<RoutingPolicy>(RoutingPolicy{strategy_of(endpoint), endpoint.routing.session_key});
+  known.member.endpoint = std::make_shared<api::Endpoint>(std::move(endpoint));
+  return true;
+}
+
+// While it has no replica, an endpoint keeps the models that were last listed.
+PoolMember EndpointBackends::with_replicas(Known& known, const std::shared_ptr<Pool>& pool) {
+  PoolMember member = known.member;
+  if (known.is_deleting) return member;
+  const api::Endpoint& endpoint = *member.endpoint;
+  ModelList listed;
+  for (const api::PodPtr& pod : pods_.find(endpoint.key.text())) {
+    const std::uint16_t port = serving_port(*pod, endpoint);
+    replicas_.add(*pod, {&port, 1}, {pool, member, listed, std::bind_front(options_.on_endpoint_change, endpoint.key)});
+  }
+  if (!listed.models.empty()) member.listed = known.member.listed = std::make_shared<ModelList>(std::move(listed));
+  return member;
+}
+
+void EndpointBackends::add_endpoint(Known& known, RouteTableBuilder& builder) {
+  const api::Endpoint& endpoint = *known.member.endpoint;
+  std::shared_ptr<Pool>& pool = pools_[{endpoint.key.ns, endpoint.model}];
+  if (!pool) pool = publisher_.make_pool();
+  const auto oldest = builder.updates.find(pool.get());
+  const Backend backend{pool, known.member.endpoint,
+                        oldest != builder.updates.end() ? oldest->second.backend.policy : known.policy};
+
+  PoolMember member = with_replicas(known, pool);
+  builder.claim(endpoint.model, backend, endpoint.created);
+  for (const std::string& adapter : member.adapters()) {
+    builder.claim(adapter, backend, endpoint.created, RouteTableBuilder::Precedence::adapter);
+  }
+  if (!endpoint.endpoint_name.empty()) builder.table.by_endpoint_name.try_emplace(endpoint.endpoint_name, backend);
+  builder.table.by_key[endpoint.key] = backend;
+  builder.add(backend, std::move(member));
+}
+
+void EndpointBackends::add_domains(RouteTable& table) const {
+  std::map<std::string, http::Identity> identities;
+  for (const kube::Object& secret : served_names_.all()) {
+    const api::ServedNames names = api::read_served_names(*secret).value_or(api::ServedNames());
+    const auto backend = table.by_key.find(names.endpoint);
+    if (backend == table.by_key.end()) continue;
+    for (const api::Site& site : names.sites) {
+      for (const std::string& domain : site.domains) {
+        table.by_domain[domain] = backend->second;
+        if (!site.key.empty()) identities[domain] = {site.certificate, site.key};
+      }
+    }
+  }
+  options_.certificates.set_named(identities);
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,56 @@
+// The back ends of InferencePools, which have the pods that they select and the models that those list.
+#pragma once
+
+#include "api/pool.hpp"
+#include "gateway/discovery/pod_replicas.hpp"
+#include "gateway/discovery/route_table_publisher.hpp"
+#include "kube/pods_by_selector.hpp"
+
+namespace davit::gateway {
+
+class InferencePoolBackends {
+ public:
+  struct Options {
+    bool is_enabled = true;
+    bool watches_variants = true;
+    // Empty for all namespaces.
+    std::string ns;
+    // Called on any thread when `add_to` is due.
+    std::function<void()> on_change;
+  };
+
+  InferencePoolBackends(const kube::Client& client, RouteTablePublisher& publisher, PodReplicas& replicas,
+                        Options options);
+
+  void add_to(RouteTableBuilder& builder);
+  [[nodiscard]] std::vector<const kube::Informer*> informers() const;
+
+ private:
+  // What lasts of an InferencePool from one route table to the next.
+  struct Known {
+    std::shared_ptr<Pool> pool;
+    // As last listed, so that they stay known while no replica is ready, each with the time that it first was.
+    std::map<std::string, WallTime> models;
+    std::shared_ptr<const ModelList> listed;
+  };
+
+  template <class T>
+  [[nodiscard]] kube::CacheOptions<T> watch_options() const;
+  [[nodiscard]] std::vector<api::Pool> pools_in_force() const;
+  void add_pool(const api::Pool& spec, const std::vector<api::Companion>& companions, RouteTableBuilder& builder);
+  bool adopt_variants(const api::Pool& spec, Known& known, Duration& first_token_target) const;
+  void remember_models(Known& known, ModelList listed, const api::Pods& pods) const;
+  static void claim_models(const Known& known, const Backend& backend, const PoolMember& member,
+                           RouteTableBuilder& builder);
+
+  RouteTablePublisher& publisher_;
+  PodReplicas& replicas_;
+  Options options_;
+  std::map<ObjectKey, Known> known_;
+  kube::Caches pools_;
+  kube::Caches companions_;
+  kube::Caches variants_;
+  kube::PodsBySelector pods_;
+};
+
+}  // namespace davit::gateway

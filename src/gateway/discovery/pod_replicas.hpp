@@ -1,0 +1,36 @@
+// Turns the pods that serve into replicas: where each engine answers, and how it must be called.
+#pragma once
+
+#include "api/pod.hpp"
+#include "gateway/discovery/replica_registry.hpp"
+#include "kube/caches.hpp"
+
+namespace davit::gateway {
+
+routing::Strategy strategy_of(const api::Endpoint& endpoint);
+
+class PodReplicas {
+ public:
+  // `home_ns` is where the operator leaves engines' keys. `on_key` is called when one of those has changed.
+  PodReplicas(const kube::Client& client, ReplicaRegistry& registry, const std::string& home_ns, bool is_needed,
+              std::function<void()> on_key);
+
+  struct Target {
+    const std::shared_ptr<Pool>& pool;
+    // These two gain the pod's replicas, and their models.
+    PoolMember& member;
+    ModelList& listed;
+    // Called on another thread when a replica's models have changed.
+    std::function<void()> on_change;
+  };
+  // False if some engine has yet to answer.
+  bool add(const api::Pod& pod, std::span<const std::uint16_t> ports, const Target& target);
+
+  [[nodiscard]] std::vector<const kube::Informer*> informers() const { return keys_.informers(); }
+
+ private:
+  ReplicaRegistry& registry_;
+  kube::Caches keys_;
+};
+
+}  // namespace davit::gateway

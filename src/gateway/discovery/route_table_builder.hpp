@@ -1,0 +1,46 @@
+// A route table in the making, and the rule that settles whose a model's name is.
+#pragma once
+
+#include "gateway/upstream/route_table.hpp"
+
+namespace davit::gateway {
+
+class RouteTableBuilder {
+ public:
+  // A name goes to the strongest claim, and among equals to the earliest.
+  enum class Precedence : std::uint8_t {
+    declared,
+    // Only an engine's word.
+    adapter,
+    // Of a pool that has no pods, and nothing to bring any.
+    unavailable,
+  };
+  struct PoolUpdate {
+    Backend backend;
+    std::vector<PoolMember> members;
+  };
+
+  // The first back end of a pool stands for it.
+  void add(const Backend& backend, PoolMember member);
+  void claim(const std::string& model, const Backend& backend, WallTime since,
+             Precedence precedence = Precedence::declared);
+  // Fills in the table's names, and returns a line for each claim of a pool's that has lost, or has won over
+  // another.
+  std::set<std::string> resolve_claims();
+
+  RouteTable table;
+  std::map<const Pool*, PoolUpdate> updates;
+  // False while some pod has yet to be listed, or some engine to be asked for its models.
+  bool is_complete = true;
+
+ private:
+  struct Claim {
+    std::string model;
+    Backend backend;
+    std::pair<Precedence, WallTime> rank;
+  };
+
+  std::vector<Claim> claims_;
+};
+
+}  // namespace davit::gateway

@@ -1,0 +1,44 @@
+// Puts into effect what a discovery has found: gives pools their replicas, and the request path its route table.
+#pragma once
+
+#include "base/published.hpp"
+#include "gateway/discovery/replica_registry.hpp"
+#include "gateway/discovery/route_table_builder.hpp"
+#include "gateway/settings.hpp"
+
+namespace davit::gateway {
+
+// Where a discovery's results go. All of it must outlive the discovery.
+struct DiscoveryOutput {
+  const Settings& settings;
+  Published<RouteTable>& routes;
+  // Is given to every pool.
+  std::function<void()> on_held;
+};
+
+// For the one thread of a discovery.
+class RouteTablePublisher {
+ public:
+  explicit RouteTablePublisher(DiscoveryOutput output) : output_(std::move(output)) {}
+
+  [[nodiscard]] std::shared_ptr<Pool> make_pool() const { return std::make_shared<Pool>(output_.on_held); }
+  // Replaces the whole table, and closes the pools that are no longer in it.
+  void publish(RouteTableBuilder builder);
+  // For a change that touches one pool, and no name.
+  void update(const Backend& backend, std::vector<PoolMember> members);
+
+  // Null until the first has been published.
+  [[nodiscard]] std::shared_ptr<const RouteTable> current() const { return output_.routes.get(); }
+  [[nodiscard]] ReplicaRegistry& replicas() { return replicas_; }
+  [[nodiscard]] const ReplicaRegistry& replicas() const { return replicas_; }
+
+ private:
+  DiscoveryOutput output_;
+  std::uint32_t gateways_ = 1;
+  std::vector<Backend> backends_;
+  // As last logged.
+  std::set<std::string> conflicts_;
+  ReplicaRegistry replicas_;
+};
+
+}  // namespace davit::gateway

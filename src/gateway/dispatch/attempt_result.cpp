@@ -1,0 +1,46 @@
+#include "gateway/dispatch/attempt_result.hpp"
+
+#include "api/engine_access.hpp"
+#include "gateway/protocols/protocol.hpp"
+
+namespace davit::gateway {
+namespace {
+
+LocalReply explain_decline(const AttemptFailure& failure) {
+  if (failure.status == 401) {
+    return {502, "engine_unauthorized",
+            fmt::format("the replica {} wants a key that the gateway does not have; give it with {}", failure.replica,
+                        failure.is_static ? "--backend-key-file" : api::engine_key_annotation)};
+  }
+  if (failure.status == 503) {
+    return {503, "engine_unavailable", fmt::format("the replica {} is not taking requests", failure.replica), 1};
+  }
+  const std::string cause =
+      failure.message.empty() ? fmt::format("it answered {}", failure.status) : std::string(failure.message);
+  return {502, "engine_failed", fmt::format("the replica {} failed: {}", failure.replica, cause)};
+}
+
+}  // namespace
+
+LocalReply explain(const AttemptFailure& failure) {
+  const std::string_view replica = failure.replica;
+  switch (failure.result) {
+    case AttemptResult::rejected: return {failure.status, model_error_code, std::string(failure.message)};
+    case AttemptResult::declined: return explain_decline(failure);
+    case AttemptResult::out_of_sockets: return out_of_descriptors();
+    case AttemptResult::timed_out:
+      return {504, "engine_timeout",
+              fmt::format("the replica {} sent nothing for {} ({})", replica, format_duration(failure.limit.timeout),
+                          failure.limit.setting)};
+    case AttemptResult::stalled:
+      return {503, "engine_stalled", fmt::format("the replica {} has requests and shows no progress", replica), 1};
+    case AttemptResult::unreachable:
+      return {502, "engine_unreachable",
+              failure.handshake_error.empty()
+                  ? fmt::format("cannot connect to the replica {}; check that its engine is running", replica)
+                  : fmt::format("cannot connect to the replica {} over TLS: {}", replica, failure.handshake_error)};
+    default: return {502, "engine_failed", fmt::format("the replica {} broke off its answer; see its log", replica)};
+  }
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,89 @@
+#include "gateway/dispatch/request_edits.hpp"
+
+#include "base/digest.hpp"
+#include "base/encoding.hpp"
+#include "gateway/request/headers.hpp"
+
+namespace davit::gateway {
+namespace {
+
+constexpr size_t salt_digits = 32;
+constexpr size_t max_options_bytes = 4096;
+
+// Responses and Anthropic's messages report it unasked. What an endpoint's own path takes is known only of vLLM.
+bool must_ask_for_usage(const RequestContext& context, EngineKind engine) {
+  if (!context.parsed.streamed || engine == EngineKind::llama_cpp) return false;
+  if (context.path.ends_with("/completions")) return !context.parsed.is_form;
+  return engine == EngineKind::vllm &&
+         (context.parsed.is_form ? context.path.starts_with("/v1/audio/") : context.path == "/invocations");
+}
+
+void ask_for_usage(const RequestContext& context, EngineKind engine, Edits& edits) {
+  const std::string_view given = context.parsed.stream_options;
+  if (context.parsed.is_form) {
+    if (is_true(given)) return;
+    edits.response.hides_final_usage = edits.response.hides_running_usage = true;
+    return edits.request.body.set("stream_include_usage", given, "true");
+  }
+  Json options = given.empty() || given.size() > max_options_bytes ? Json() : parse_json(given).value_or(Json());
+  if (!options.is_object()) options = Json::object();
+  const auto asks_for = [&](std::string_view option) { return is_true(to_text(member(options, option))); };
+  // Only with usage in every event is a key charged the engine's own count for a stream that it leaves.
+  const bool needs_running = engine == EngineKind::vllm && context.caller != nullptr && !context.parsed.is_batch;
+  edits.response.hides_final_usage = !asks_for("include_usage");
+  edits.response.hides_running_usage =
+      edits.response.hides_final_usage || (needs_running && !asks_for("continuous_usage_stats"));
+  if (!edits.response.hides_running_usage) return;
+  options["include_usage"] = true;
+  if (needs_running) options["continuous_usage_stats"] = true;
+  edits.request.body.set("stream_options", given, to_text(options));
+}
+
+}  // namespace
+
+std::string team_salt(const RequestContext& context, const api::Endpoint& endpoint) {
+  if (context.caller == nullptr || context.parsed.is_form || endpoint.routing.shares_prefix_cache) return {};
+  const std::string own = "cache_salt " + text_of(context.parsed.cache_salt);
+  return to_hex(hmac_sha256(team_secret_of(context.caller), own)).substr(0, salt_digits);
+}
+
+std::string_view overriding_adapter(const RequestContext& context, const Replica& replica) {
+  const bool overrides =
+      context.path == "/invocations" && replica.engine == EngineKind::vllm && !context.parsed.is_form;
+  return overrides ? context.request.field(adapter_header) : std::string_view();
+}
+
+Edits plan_edits(const RequestContext& context, const Slot& slot) {
+  const ParsedBody& parsed = context.parsed;
+  const EngineKind engine = slot.replica()->engine;
+  const std::string_view adapter = overriding_adapter(context, *slot.replica());
+  Edits edits{{.method = context.request.method,
+               .path = context.path,
+               .query = context.request.query(),
+               .forwarded_fields = context.request.fields,
+               .id = context.request.id,
+               .body = EditedBody(context.body, parsed, adapter.empty() ? slot.model() : parsed.model)}};
+  if (!adapter.empty()) edits.request.body.set("model", parsed.model_bytes, to_text(adapter));
+  if (context.path == "/invocations" && slot.is_for_adapter() && context.request.field(adapter_header).empty()) {
+    edits.request.fields = fmt::format("{}: {}\r\n", adapter_header, slot.model());
+  }
+  if (must_ask_for_usage(context, engine)) ask_for_usage(context, engine, edits);
+  if (takes_cache_salt(engine) && needs_model(context.path)) {
+    const std::string salt = team_salt(context, *slot.endpoint());
+    if (!salt.empty()) edits.request.body.set("cache_salt", parsed.cache_salt, fmt::format(R"("{}")", salt));
+  }
+  if (context.stored != nullptr && !parsed.previous_response_id.empty()) {
+    edits.request.body.set("previous_response_id", parsed.previous_response_id, to_text(context.stored->engine_id));
+  }
+  if (!context.path.starts_with(responses_path)) return edits;
+  // vLLM and SGLang would store the response under it, in place of another team's.
+  if (!parsed.request_id.empty()) {
+    edits.request.body.set("request_id", parsed.request_id, to_text("resp_" + to_hex(random_bytes(16))));
+  }
+  edits.response.id_suffix = [replica = slot.replica(), secret = team_secret_of(context.caller)](std::string_view id) {
+    return response_id_suffix(id, *replica, secret);
+  };
+  return edits;
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,38 @@
+#include "gateway/protocols/openai.hpp"
+
+#include "base/json.hpp"
+#include "gateway/request/headers.hpp"
+
+namespace davit::gateway {
+namespace {
+
+std::string_view type_of(int status) {
+  switch (status) {
+    case 401: return "authentication_error";
+    case 403: return "permission_error";
+    case 429: return "rate_limit_error";
+    default: return status < 500 ? "invalid_request_error" : "server_error";
+  }
+}
+
+}  // namespace
+
+FormattedReply OpenAiProtocol::format_error(const LocalReply& reply, std::string_view request_id) const {
+  const Json error{
+      {"message", reply.message}, {"type", type_of(reply.status)}, {"param", nullptr}, {"code", reply.code}};
+  return {.status = reply.status, .body = to_text({{"type", "error"}, {"error", error}, {"request_id", request_id}})};
+}
+
+std::string OpenAiProtocol::format_stream_error(const LocalReply& reply, std::string_view request_id) const {
+  return fmt::format("event: error\ndata: {}\n\n", format_error(reply, request_id).body);
+}
+
+void OpenAiProtocol::add_local_headers(const Request& /*request*/, http::Headers& headers) const {
+  headers.emplace_back("Content-Type", http::json_type);
+}
+
+void OpenAiProtocol::append_fields(const Request& /*request*/, const http::Head& response, std::string& into) const {
+  copy_response_fields(response, into);
+}
+
+}  // namespace davit::gateway

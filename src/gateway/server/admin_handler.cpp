@@ -1,0 +1,92 @@
+#include "gateway/server/admin_handler.hpp"
+
+#include "base/version.hpp"
+#include "gateway/peers/demand_stream.hpp"
+#include "gateway/peers/spool_handover.hpp"
+
+namespace davit::gateway {
+
+void AdminHandler::operator()(const http::Incoming& request, http::Responder& responder) const {
+  if (request.path == "/healthz") return responder.send(200, "text/plain", "ok\n");
+  const bool is_report = request.path == "/metrics" || request.path == api::traffic_path;
+  if (is_report && !may_read_reports(request)) return http::MetricsAccess::refuse(responder);
+  if (request.path == "/metrics") return responder.send(200, metrics::content_type, metrics_page());
+  if (request.path == "/demand") return answer_operator(request, responder);
+  if (request.path == "/spool") return answer_peer(request, responder);
+  if (request.path == api::traffic_path) return responder.send(200, http::json_type, to_text(traffic().json()));
+  if (console_ && (request.path == "/" || request.path.starts_with("/console/"))) return console_(request, responder);
+  if (request.path == "/readyz") return answer_readiness(responder);
+  responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
+}
+
+void AdminHandler::answer_operator(const http::Incoming& request, http::Responder& responder) const {
+  if (!http::is_secret(http::bearer_token(request), state_.token)) {
+    return responder.send(401, "text/plain", "this route is for Davit's operator\n");
+  }
+  stream_demand(state_.routes, state_.telemetry.metrics, state_.held, responder);
+}
+
+void AdminHandler::answer_peer(const http::Incoming& request, http::Responder& responder) const {
+  if (!http::is_secret(request.header(api::gateway_token_header), state_.token) || !state_.telemetry.recorder) {
+    return responder.send(401, "text/plain", "this route is for Davit's other gateways\n");
+  }
+  if (state_.is_draining) return responder.send(503, "text/plain", "it is stopping too\n");
+  capture::receive_batch(*state_.telemetry.recorder, request, responder);
+}
+
+void AdminHandler::answer_readiness(http::Responder& responder) const {
+  if (!is_ready_()) return responder.send(503, "text/plain", state_.is_draining ? "draining\n" : "starting\n");
+  const Result<> health = state_.check_health ? state_.check_health() : Result<>();
+  responder.send(health ? 200 : 503, "text/plain", (health ? "ok" : health.error().text()) + '\n');
+}
+
+bool AdminHandler::may_read_reports(const http::Incoming& request) const {
+  if (state_.metrics_access.admits(request)) return true;
+  const auto keys = state_.keys.get();
+  return http::is_secret(request.header(api::gateway_token_header), state_.token) ||
+         (keys && keys->find_by_admin_token(http::bearer_token(request)));
+}
+
+api::Traffic AdminHandler::traffic() const {
+  api::Traffic traffic;
+  const auto table = state_.routes.get();
+  const auto keys = state_.keys.get();
+  if (!table || !keys) return traffic;
+  for (const Backend& backend : table->pools) {
+    traffic.endpoints[backend.endpoint->key.text()]["waiting"] = backend.pool->waiting();
+    for (const PoolMember& member : backend.pool->members()) {
+      api::Traffic::Counts& counts = traffic.endpoints[member.endpoint->key.text()];
+      counts["replicas"] = member.replicas.size();
+      backend.pool->under_lock([&] {
+        for (const auto& replica : member.replicas) counts["inFlight"] += replica->in_flight;
+      });
+    }
+  }
+  state_.telemetry.metrics.add_to(traffic.endpoints);
+  for (const auto& [id, caller] : keys->callers()) {
+    const std::scoped_lock lock(caller->usage->mutex);
+    traffic.keys[fmt::format("{} {}", id, caller->key.team)] = {{"requests", caller->usage->all_requests},
+                                                                {"tokens", caller->usage->all_tokens},
+                                                                {"inFlight", caller->usage->in_flight}};
+  }
+  return traffic;
+}
+
+std::string AdminHandler::metrics_page() const {
+  const auto table = state_.routes.get();
+  metrics::Page page;
+  page.gauge("davit_build_info", "Always 1.").sample({{"version", std::string(version())}}, 1);
+  page.gauge("davit_gateways", "How many gateways share each limit.").sample({}, table ? table->gateways : 1);
+  page.gauge("davit_connections", "Open connections from callers.").sample({}, static_cast<double>(state_.connections));
+  page.gauge("davit_buffered_bytes", "Large request bodies in memory.")
+      .sample({}, static_cast<double>(state_.body_budget.proven_bytes + state_.body_budget.unproven_bytes));
+  if (state_.telemetry.access_log) {
+    page.counter("davit_access_log_dropped_total", "Lines that could not be written.")
+        .sample({}, static_cast<double>(state_.telemetry.access_log->dropped()));
+  }
+  if (state_.telemetry.recorder) state_.telemetry.recorder->write(page);
+  if (table) state_.telemetry.metrics.write(*table, page);
+  return page.text() + (state_.other_metrics ? state_.other_metrics() : "");
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,48 @@
+// What a gateway's threads have in common. The parts outside server/ are each given only what they use of it.
+#pragma once
+
+#include <atomic>
+
+#include "base/doorbell.hpp"
+#include "base/encoding.hpp"
+#include "base/published.hpp"
+#include "gateway/auth/key_ring.hpp"
+#include "gateway/discovery/route_table_publisher.hpp"
+#include "gateway/picker/context.hpp"
+#include "http/certificates.hpp"
+#include "http/metrics_access.hpp"
+
+namespace davit::gateway {
+
+struct GatewayState {
+  Settings settings;
+  // Until both have been set, the gateway is not ready.
+  Published<RouteTable> routes;
+  Published<KeyRing> keys;
+  BodyBudget body_budget;
+  Telemetry telemetry;
+  std::unique_ptr<http::Certificates> certificates;
+  // For when a request has no replica to wait for.
+  Doorbell held;
+
+  // What the operator, the console and other gateways show on the admin port.
+  const std::string token = to_hex(random_bytes(24));
+  http::MetricsAccess metrics_access;
+  // More for the metrics page; may be null.
+  std::function<std::string()> other_metrics;
+  // Fails while the process cannot do all its work, for a reason outside the gateway; may be null.
+  std::function<Result<>()> check_health;
+
+  std::atomic<size_t> connections = 0;
+  // Those whose request has arrived whole, and is being served.
+  std::atomic<size_t> busy_connections = 0;
+  std::atomic<size_t> background_responses = 0;
+  std::atomic<bool> is_draining = false;
+
+  [[nodiscard]] DiscoveryOutput for_discovery() {
+    return {settings, routes, [this] { held.ring(); }};
+  }
+  [[nodiscard]] picker::Context for_picker() { return {settings, routes, body_budget, telemetry, is_draining}; }
+};
+
+}  // namespace davit::gateway

@@ -1,0 +1,117 @@
+#include "gateway/telemetry/pool_metrics.hpp"
+
+namespace davit::gateway {
+namespace {
+
+using metrics::Labels;
+
+struct ReplicaState {
+  std::shared_ptr<const Replica> replica;
+  Labels labels;
+  double is_read = 0;
+  double foreign_requests = 0;
+  double prefill_rate = 0;
+  double step_seconds = 0;
+  double cache_tokens = 0;
+  double held_tokens = 0;
+  double is_exact = 0;
+};
+
+struct MemberState {
+  EndpointPtr endpoint;
+  double in_flight = 0;
+  double ready = 0;
+  double sick = 0;
+};
+
+ReplicaState state_of(const std::shared_ptr<Replica>& replica, const ObjectKey& endpoint) {
+  return {.replica = replica,
+          .labels = {{"namespace", endpoint.ns}, {"endpoint", endpoint.name}, {"replica", replica->name}},
+          .is_read = replica->report ? 1.0 : 0.0,
+          .foreign_requests = replica->foreign_requests,
+          .prefill_rate = replica->token_scale() / replica->pace.seconds_per_prefill_token(),
+          .step_seconds = replica->pace.seconds_per_step(replica->context_tokens),
+          .cache_tokens = replica->prefixes.capacity(),
+          .held_tokens = static_cast<double>(replica->held.size() * replica->block_size),
+          .is_exact = replica->held.is_complete() ? 1.0 : 0.0};
+}
+
+void write_replicas(const std::vector<ReplicaState>& replicas, metrics::Page& page) {
+  const auto each = [&](std::string_view name, std::string_view help, double ReplicaState::* value) {
+    page.gauge(name, help);
+    for (const ReplicaState& state : replicas) page.sample(state.labels, state.*value);
+  };
+  each("davit_replica_metrics_known", "Whether the engine's metrics can be read.", &ReplicaState::is_read);
+  each("davit_replica_foreign_requests", "Requests that the engine has from others.", &ReplicaState::foreign_requests);
+  each("davit_replica_prefill_tokens_per_second", "As learned.", &ReplicaState::prefill_rate);
+  each("davit_replica_step_seconds", "The time between tokens, as learned.", &ReplicaState::step_seconds);
+  each("davit_replica_cache_tokens", "The size of its prefix cache, as learned.", &ReplicaState::cache_tokens);
+  each("davit_replica_held_tokens", "What its cache events say that it holds.", &ReplicaState::held_tokens);
+  each("davit_replica_events_complete", "Whether those events account for its whole cache.", &ReplicaState::is_exact);
+
+  page.counter("davit_replica_faults_total", "What an engine gave that could not be used, or failed to give.");
+  for (const ReplicaState& state : replicas) {
+    for (const auto& [kind, count] : {std::pair{"metrics", &Replica::bad_metrics},
+                                      {"malformed_events", &Replica::bad_events},
+                                      {"lost_events", &Replica::lost_events},
+                                      {"tokens", &Replica::bad_tokens}}) {
+      Labels labels = state.labels;
+      labels.emplace_back("kind", kind);
+      page.sample(labels, static_cast<double>((*state.replica).*count));
+    }
+  }
+}
+
+}  // namespace
+
+Labels hyperpod_labels(const api::Endpoint& endpoint) {
+  return {{"namespace", endpoint.key.ns},
+          {"resource_name", endpoint.key.name},
+          {"resource_type", "InferenceEndpointConfig"},
+          {"model_name", endpoint.model},
+          {"model_version", endpoint.model_version}};
+}
+
+void write_pools(const RouteTable& table, metrics::Page& page) {
+  std::vector<MemberState> members;
+  std::vector<ReplicaState> replicas;
+  page.gauge("davit_requests_waiting", "Requests that wait for a replica to free or to start.");
+  for (const Backend& backend : table.pools) {
+    const api::Endpoint& first = *backend.endpoint;
+    Labels labels{{"namespace", first.key.ns}, {"model", first.model}};
+    if (first.model.empty() && !table.fixed) labels.emplace_back("pool", first.key.name);
+    page.sample(labels, static_cast<double>(backend.pool->waiting()));
+    for (const PoolMember& member : backend.pool->members()) {
+      MemberState& state = members.emplace_back(member.endpoint);
+      backend.pool->under_lock([&] {
+        for (const auto& replica : member.replicas) {
+          ++state.ready;
+          state.sick += replica->health.is_sick() ? 1 : 0;
+          state.in_flight += replica->in_flight;
+          replicas.push_back(state_of(replica, member.endpoint->key));
+          if (labels.size() > 2) replicas.back().labels.push_back(labels.back());
+        }
+      });
+    }
+  }
+  const auto each = [&](std::string_view name, std::string_view help, double MemberState::* value) {
+    page.gauge(name, help);
+    for (const MemberState& member : members) {
+      const api::Endpoint& endpoint = *member.endpoint;
+      page.sample({{"namespace", endpoint.key.ns}, {"endpoint", endpoint.key.name}, {"model", endpoint.model}},
+                  member.*value);
+    }
+  };
+  each("davit_requests_in_flight", "Requests that replicas are working on.", &MemberState::in_flight);
+  each("davit_replicas", "Replicas that are ready.", &MemberState::ready);
+  each("davit_replicas_ejected", "Ready replicas that are avoided after failures.", &MemberState::sick);
+  page.gauge("model_concurrent_requests", "Requests in flight, under HyperPod's name.");
+  for (const MemberState& member : members) {
+    if (!member.endpoint->model.empty() && member.endpoint->metrics.enabled) {
+      page.sample(hyperpod_labels(*member.endpoint), member.in_flight);
+    }
+  }
+  write_replicas(replicas, page);
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,44 @@
+// What became of one request, for metrics, the access log and capture.
+#pragma once
+
+#include "gateway/protocols/usage_reader.hpp"
+#include "gateway/upstream/replica.hpp"
+
+namespace davit::gateway {
+
+struct RequestRecord {
+  int status = 0;
+  // In SageMaker's protocol, the caller is told another.
+  int sent_status = 0;
+  // Why the answer is not the engine's, or is not whole; empty if it is.
+  std::string_view error;
+  std::string_view model;
+  // Whether the pool has a model of that name.
+  bool is_model_listed = false;
+  std::string_view team;
+  std::string_view key_id;
+  EndpointPtr endpoint;
+  std::shared_ptr<Replica> replica;
+  std::string_view why_chosen;
+  int attempts = 0;
+  // From the request's first byte until its last, in the queue, and until the answer's first byte and last.
+  Duration reading{};
+  Duration queued{};
+  std::optional<Duration> first_byte;
+  Duration total{};
+  // Only a stream shows it.
+  std::optional<Duration> first_token;
+  // A request that no model worked for has used none.
+  Tokens tokens{.prompt = 0, .output = 0};
+  // The engine's id of a stored response that it was still working on when it answered; empty if there is none.
+  std::string unfinished_response;
+  std::uint64_t received_bytes = 0;
+  std::uint64_t sent_bytes = 0;
+
+  // Whether the engine failed an answer that had begun as a success.
+  [[nodiscard]] bool is_broken() const {
+    return status / 100 == 2 && (error == "engine_failed" || error == "engine_timeout");
+  }
+};
+
+}  // namespace davit::gateway

@@ -1,0 +1,38 @@
+// What an engine's /v1/models says, without the parts that change from one call to the next.
+#pragma once
+
+#include "base/json.hpp"
+
+namespace davit::gateway {
+
+enum class EngineKind : std::uint8_t {
+  // It has yet to answer.
+  unknown,
+  // Or SGLang. Both take a cache_salt, and can report usage in every event of a stream.
+  vllm,
+  // It ends each stream with its counts, unasked.
+  llama_cpp,
+  other,
+};
+
+// One that is not known may turn out to keep a cache that teams must not share.
+inline bool takes_cache_salt(EngineKind kind) { return kind == EngineKind::vllm || kind == EngineKind::unknown; }
+
+struct ModelList {
+  // With the adapters.
+  Strings models;
+  Strings adapters;
+  // By model: the engine's own fields, such as max_model_len.
+  Json::object_t details;
+  EngineKind engine = EngineKind::unknown;
+
+  static ModelList read(const Json& listing);
+  // Takes in another replica's. Where their limits differ, the lower holds, since a request may go to either.
+  void add(const ModelList& other);
+  // The first that is no adapter; empty if there are no models.
+  [[nodiscard]] std::string base_model() const;
+
+  bool operator==(const ModelList&) const = default;
+};
+
+}  // namespace davit::gateway

@@ -1,0 +1,254 @@
+#include "gateway/upstream/pool.hpp"
+
+#include <algorithm>
+
+#include "gateway/upstream/slot.hpp"
+
+namespace davit::gateway {
+namespace {
+
+using routing::Ticket;
+
+constexpr double retry_credit_per_request = 0.2;
+// A pool counts as busy for this long after a request came.
+constexpr Duration idle_delay = 5s;
+
+bool may_serve(const PoolMember& member, const routing::Request& request) {
+  return request.group == 0 || group_of(member.endpoint->key) == request.group;
+}
+
+bool has(const Strings& names, std::string_view name) { return std::ranges::find(names, name) != names.end(); }
+
+// An engine that does not list the endpoint's name for the model is sent its own first base model's.
+void resolve_model_name(Replica& replica) {
+  const std::string& model = replica.endpoint->model;
+  if (!replica.engine_model.empty()) replica.models.pop_back();
+  replica.engine_model.clear();
+  if (model.empty() || replica.models.empty() || has(replica.models, model)) return;
+  replica.engine_model = replica.base_model;
+  replica.models.push_back(model);
+}
+
+}  // namespace
+
+Pool::Pool(std::function<void()> on_held)
+    : on_held_(std::move(on_held)), router_([](Ticket& ticket) { static_cast<Slot&>(ticket).take_replica(); }) {}
+
+void Pool::update(Options options, std::vector<PoolMember> members) {
+  const std::scoped_lock lock(mutex_);
+  options_ = options;
+  members_ = std::move(members);
+  std::vector<routing::Replica*> replicas;
+  for (const PoolMember& member : members_) {
+    for (const auto& replica : member.replicas) {
+      replica->endpoint = member.endpoint;
+      replica->group = group_of(member.endpoint->key);
+      replica->limit = share_of(member.endpoint->limits.concurrency);
+      resolve_model_name(*replica);
+      replicas.push_back(replica.get());
+    }
+  }
+  replica_count_ = replicas.size();
+  router_.update(options.routing, std::move(replicas), Clock::now());
+  for (Ticket* ticket : router_.line().tickets()) {
+    if (const HttpResult<> available = check_availability(*ticket->request); !available) {
+      reject(static_cast<Slot&>(*ticket), available.error());
+    }
+  }
+}
+
+void Pool::observe(Replica& replica, std::optional<routing::Report> report) {
+  const std::scoped_lock lock(mutex_);
+  router_.observe(replica, std::move(report), Clock::now());
+}
+
+bool Pool::check_progress(Replica& replica, bool is_probed) {
+  const std::scoped_lock lock(mutex_);
+  replica.is_probed = is_probed && replica.stall.is_stalled();
+  router_.check_progress(replica, replica.has_output.exchange(false), Clock::now());
+  return replica.stall.is_stalled();
+}
+
+void Pool::set_models(Replica& replica, const ModelList& model_list) {
+  const std::scoped_lock lock(mutex_);
+  replica.models = model_list.models;
+  replica.adapters = model_list.adapters;
+  replica.base_model = model_list.base_model();
+  replica.engine = model_list.engine;
+  replica.engine_model.clear();
+  if (replica.endpoint) resolve_model_name(replica);
+}
+
+void Pool::under_lock(const std::function<void()>& change) const {
+  const std::scoped_lock lock(mutex_);
+  change();
+}
+
+bool Pool::spend_retry() {
+  const std::scoped_lock lock(mutex_);
+  if (retry_credit_ < 1) return false;
+  retry_credit_ -= 1;
+  return true;
+}
+
+bool Pool::has_replica_for(const routing::Request& request) const {
+  const std::scoped_lock lock(mutex_);
+  return router_.has_replica_for(request);
+}
+
+bool Pool::takes_cache_salt() const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(router_.replicas(), [](const routing::Replica* replica) {
+    return gateway::takes_cache_salt(static_cast<const Replica*>(replica)->engine);
+  });
+}
+
+std::optional<Pool::Tokenizer> Pool::tokenizer_for(const routing::Request& request) {
+  const std::scoped_lock lock(mutex_);
+  const TimePoint now = Clock::now();
+  std::vector<Replica*> able;
+  for (const PoolMember& member : members_) {
+    for (const auto& replica : member.replicas) {
+      if (has(replica->adapters, request.model)) return std::nullopt;
+      const bool is_fit =
+          replica->block_size > 0 && !replica->health.is_sick() && now >= replica->tokenizer_retry_at.load();
+      if (is_fit && (replica->models.empty() || has(replica->models, request.model))) able.push_back(replica.get());
+    }
+  }
+  if (able.empty()) return std::nullopt;
+  Replica& chosen = *able[tokenizer_turn_++ % able.size()];
+  const std::string_view name = chosen.name_for(request.model);
+  return Tokenizer{chosen.shared_from_this(), chosen.block_size, std::string(name)};
+}
+
+std::optional<Duration> Pool::reading_interval() const {
+  const std::scoped_lock lock(mutex_);
+  if (is_idle()) return std::nullopt;
+  return routing::reading_interval(replica_count_);
+}
+
+bool Pool::is_asleep() const {
+  const std::scoped_lock lock(mutex_);
+  return replica_count_ == 0 && is_idle();
+}
+
+bool Pool::is_idle() const { return slots_ == 0 && Clock::now() - last_entry_ > idle_delay; }
+
+scaling::Demand Pool::demand(routing::Traffic& reported) const {
+  const std::scoped_lock lock(mutex_);
+  // The ports of one pod are named POD:PORT.
+  scaling::Demand demand = scaling::demand_on(router_, reported, [](const routing::Replica& replica) {
+    return std::string(cut(static_cast<const Replica&>(replica).name, ':').first);
+  });
+  for (const PoolMember& member : members_) {
+    scaling::EndpointDemand& endpoint = demand.endpoints.emplace_back(member.endpoint->key.name);
+    for (const auto& replica : member.replicas) endpoint.in_flight += replica->in_flight;
+    if (!member.replicas.empty()) continue;
+    endpoint.held =
+        static_cast<double>(std::ranges::count(router_.line().tickets(), group_of(member.endpoint->key),
+                                               [](const Ticket* ticket) { return ticket->request->group; }));
+  }
+  return demand;
+}
+
+std::vector<PoolMember> Pool::members() const {
+  const std::scoped_lock lock(mutex_);
+  return members_;
+}
+
+size_t Pool::waiting() const {
+  const std::scoped_lock lock(mutex_);
+  return router_.line().size();
+}
+
+void Pool::enter(Slot& slot) {
+  const routing::Request& request = *slot.request;
+  ++slots_;
+  slot.queued_since_ = last_entry_ = Clock::now();
+  if (request.avoid == nullptr) retry_credit_ = std::min(max_retry_credit, retry_credit_ + retry_credit_per_request);
+  router_.enter(slot, last_entry_);
+  if (!slot.place) return;
+  if (const HttpResult<> available = check_availability(request); !available) return reject(slot, available.error());
+  shed_overflow(slot, last_entry_);
+  slot.was_queued_ = slot.place.has_value();
+}
+
+// When a new request makes one too many, the last in order of those that want the same replicas is shed. Requests
+// held for an endpoint that is starting fill no other's queue.
+void Pool::shed_overflow(Slot& arrival, TimePoint now) {
+  const routing::Request& request = *arrival.request;
+  const bool held = !router_.has_replica_for(request);
+  if (held && on_held_) on_held_();
+  const auto competes = [&](const Ticket& other) {
+    if (members_.size() == 1) return true;
+    if (request.group != 0 && other.request->group != 0) return request.group == other.request->group;
+    return router_.has_replica_for(*other.request) != held;
+  };
+  const routing::WaitingLine& line = router_.line();
+  const std::optional<size_t> room = held ? std::nullopt : queue_capacity(request);
+  const size_t most = room.value_or(options_.max_held);
+  if (line.size() <= most) return;
+  std::vector<Ticket*> competitors = line.tickets();
+  std::erase_if(competitors, [&](const Ticket* other) { return !competes(*other); });
+  if (competitors.size() <= most) return;
+
+  Slot& last = static_cast<Slot&>(*line.first_to_shed(competes));
+  if (held) {
+    return reject(last, {503, "model_starting",
+                         fmt::format("the model is starting, and {} already wait for it (--max-held)",
+                                     counted(static_cast<long long>(most), "request")),
+                         1});
+  }
+  if (room) {
+    return reject(last, {overflow_status(request), "queue_full",
+                         "every replica is at worker.requestLimits.maxConcurrentRequests, and the queue is full "
+                         "(maxQueueSize)",
+                         1});
+  }
+  // No limit was asked for, so only what is marked as sheddable is refused. The rest goes on to queue in the engines.
+  if (last.request->priority >= 0 && router_.insist(*competitors.front(), now)) return;
+  reject(last,
+         {overflow_status(request), "shed", "the model is saturated, and this request has the lowest priority", 1});
+}
+
+void Pool::reject(Slot& slot, LocalReply reply) {
+  router_.withdraw(slot);
+  slot.result_ = std::unexpected(std::move(reply));
+  if (slot.wake_) slot.wake_();
+}
+
+// How many may wait under the endpoints' limits; empty if one of them has none.
+std::optional<size_t> Pool::queue_capacity(const routing::Request& request) const {
+  size_t room = 0;
+  for (const PoolMember& member : members_) {
+    if (!may_serve(member, request)) continue;
+    for (const auto& replica : member.replicas) {
+      if (replica->limit == 0) return std::nullopt;
+      room += share_of(member.endpoint->limits.queue);
+      // What an engine is too busy to take yet still counts as within its limit.
+      if (!replica->is_at_limit() && !replica->health.is_sick()) room += replica->limit - replica->in_flight;
+    }
+  }
+  return room;
+}
+
+int Pool::overflow_status(const routing::Request& request) const {
+  const auto oldest =
+      std::ranges::find_if(members_, [&](const PoolMember& member) { return may_serve(member, request); });
+  return oldest == members_.end() ? 429 : oldest->endpoint->limits.overflow_status;
+}
+
+HttpResult<> Pool::check_availability(const routing::Request& request) const {
+  if (!request.subset.empty() && !router_.has_replica_for(request)) {
+    return refuse(503, "model_unavailable", "the replica that this request needs has left");
+  }
+  const PoolMember* out = nullptr;
+  for (const PoolMember& member : members_) {
+    if (!may_serve(member, request)) continue;
+    if (!member.replicas.empty() || member.outage.empty()) return {};
+    out = &member;
+  }
+  return refuse(503, "model_unavailable", "{}", out == nullptr ? "the model's endpoint was removed" : out->outage);
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,26 @@
+#include "gateway/upstream/replica.hpp"
+
+namespace davit::gateway {
+
+Result<std::shared_ptr<Replica>> make_replica(std::string name, const ReplicaSpec& spec) {
+  auto replica = std::make_shared<Replica>();
+  replica->name = std::move(name);
+  replica->spec = spec;
+  replica->socket = TRY(http::resolve(spec.address));
+  replica->metrics_socket = TRY(http::resolve({spec.address.host, spec.metrics_port}));
+  replica->host = spec.address.text();
+  const api::EngineAccess& access = spec.access;
+  const http::Address named{spec.server_name.empty() ? spec.address.host : spec.server_name, spec.address.port};
+  replica->fields = fmt::format("Host: {}\r\n", named.text());
+  if (!access.key.empty()) replica->fields += fmt::format("Authorization: Bearer {}\r\n", access.key);
+  if (access.is_tls) {
+    const bool verifies = !access.authority.empty() || !spec.server_name.empty();
+    const Result<http::TlsContext> context = http::make_client_context(access.authority, verifies);
+    if (!context) return fail(context.error()).within(api::engine_ca_annotation);
+    replica->tls = {*context, spec.server_name};
+  }
+  replica->id = replica_id(spec.address);
+  return replica;
+}
+
+}  // namespace davit::gateway

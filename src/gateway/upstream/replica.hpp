@@ -1,0 +1,80 @@
+// One engine that the gateway may send requests to, and the endpoint that it belongs to.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "api/endpoint.hpp"
+#include "api/engine_access.hpp"
+#include "gateway/upstream/model_list.hpp"
+#include "http/address.hpp"
+#include "http/tls.hpp"
+#include "routing/replica.hpp"
+
+namespace davit::gateway {
+
+// An InferencePool, and a list of fixed back ends, are endpoints with no model's name.
+using EndpointPtr = std::shared_ptr<const api::Endpoint>;
+
+// Where an engine answers. A replica of which any of this changes is replaced.
+struct ReplicaSpec {
+  http::Address address;
+  // The path is empty if metrics are not to be read.
+  std::uint16_t metrics_port = 0;
+  std::string metrics_path;
+  // ZeroMQ addresses; empty if cache events, or their replay, are not to be asked for.
+  std::string events;
+  std::string replay;
+  api::EngineAccess access;
+  // The name or address that a back end was given by, which its certificate must have. Empty for a pod, which has none.
+  std::string server_name;
+
+  bool operator==(const ReplicaSpec&) const = default;
+};
+
+// What it inherits is guarded by its pool's mutex.
+struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
+  // The pod's name, or the back end's address.
+  std::string name;
+  ReplicaSpec spec;
+  http::SocketAddress socket;
+  http::SocketAddress metrics_socket;
+  http::TlsTarget tls;
+  // IP:PORT.
+  std::string host;
+  // The header lines that every call to it has: the host, and its key.
+  std::string fields;
+
+  // These three are guarded likewise. The second is what the engine calls the endpoint's model, if that differs.
+  EndpointPtr endpoint;
+  std::string engine_model;
+  // The first model that it lists, adapters aside.
+  std::string base_model;
+
+  std::atomic<EngineKind> engine = EngineKind::unknown;
+
+  // Set once the replica takes no new requests, so that idle connections to it are closed.
+  std::atomic<bool> retired = false;
+  // Set when a request gets a token from it, and cleared when the monitor has seen that.
+  std::atomic<bool> has_output = false;
+  // How often it gave something that could not be used.
+  std::atomic<std::uint64_t> bad_metrics = 0;
+  std::atomic<std::uint64_t> bad_events = 0;
+  std::atomic<std::uint64_t> lost_events = 0;
+  std::atomic<std::uint64_t> bad_tokens = 0;
+  // It is asked for no tokens until then.
+  std::atomic<TimePoint> tokenizer_retry_at;
+
+  // What the engine must be sent for `model`. It reads the guarded part.
+  [[nodiscard]] std::string_view name_for(std::string_view model) const {
+    return !engine_model.empty() && model == endpoint->model ? engine_model : model;
+  }
+};
+
+Result<std::shared_ptr<Replica>> make_replica(std::string name, const ReplicaSpec& spec);
+
+// The same in every gateway.
+inline std::uint64_t replica_id(const http::Address& address) { return routing::hash(address.text()); }
+inline std::uint64_t group_of(const ObjectKey& endpoint) { return routing::hash(endpoint.text()) | 1U; }
+
+}  // namespace davit::gateway

@@ -1,0 +1,98 @@
+#include "gateway/upstream/slot.hpp"
+
+#include <algorithm>
+
+namespace davit::gateway {
+namespace {
+
+// An ejected replica's back-off ends, and a held request becomes a queued one, with nothing to announce it.
+constexpr Duration recheck_interval = 1s;
+
+}  // namespace
+
+routing::Symptom symptom_of(int status) {
+  if (status >= 500) return routing::Symptom::server_error;
+  return status >= 400 ? routing::Symptom::unknown : routing::Symptom::none;
+}
+
+routing::Symptom symptom_of(const StreamError& error) {
+  return error.is_refusal ? routing::Symptom::unknown : routing::Symptom::server_error;
+}
+
+Slot::Slot(Pool& pool, const routing::Request& asked) : Ticket{.request = &asked}, pool_(pool) {
+  const std::scoped_lock lock(pool_.mutex_);
+  pool_.enter(*this);
+}
+
+Slot::~Slot() {
+  const std::scoped_lock lock(pool_.mutex_);
+  --pool_.slots_;
+  pool_.router_.leave(*this, symptom_, usage_, Clock::now());
+}
+
+void Slot::take_replica() {
+  auto& chosen = static_cast<Replica&>(*choice.replica);
+  replica_ = chosen.shared_from_this();
+  endpoint_ = chosen.endpoint;
+  if (const std::string_view name = chosen.name_for(request->model); name != request->model) engine_model_ = name;
+  is_for_adapter_ = std::ranges::count(chosen.adapters, request->model) > 0;
+  if (wake_) wake_();
+}
+
+std::optional<Duration> Slot::time_to_wait(Timeouts timeouts, const std::function<void()>& wake) {
+  const std::scoped_lock lock(pool_.mutex_);
+  const TimePoint now = Clock::now();
+  if (place && wake_ && now - pool_.rechecked_at_ > recheck_interval / 4) {
+    pool_.rechecked_at_ = now;
+    pool_.router_.advance(now);
+  }
+  if (!place) return std::nullopt;
+  if (!wake_) wake_ = wake;
+
+  const bool held = !pool_.router_.has_replica_for(*request);
+  if (held) queued_since_ = now;
+  const Duration limit = held ? timeouts.held : timeouts.queued;
+  const Duration left = (held ? place->arrived : queued_since_) + limit - now;
+  if (left > 0s) return std::min(left, recheck_interval);
+  wake_ = nullptr;
+  time_out(held, limit, now);
+  return std::nullopt;
+}
+
+// A request that no limit stops has waited only for a better turn, and now goes on to queue in an engine.
+void Slot::time_out(bool held, Duration waited, TimePoint now) {
+  if (request->priority >= 0 && pool_.router_.insist(*this, now)) return;
+  pool_.reject(*this, {held ? 503 : pool_.overflow_status(*request), held ? "model_starting" : "queue_timeout",
+                       fmt::format("no replica was {} within {} ({})", held ? "ready" : "free", format_duration(waited),
+                                   held ? "--hold-timeout" : "--queue-timeout"),
+                       1});
+}
+
+Strings Slot::fallbacks(size_t count) const {
+  const std::scoped_lock lock(pool_.mutex_);
+  Strings addresses;
+  for (const routing::Replica* other : pool_.router_.fallbacks_for(*this, count, Clock::now())) {
+    addresses.push_back(static_cast<const Replica*>(other)->host);
+  }
+  return addresses;
+}
+
+bool Slot::should_move() const {
+  const std::scoped_lock lock(pool_.mutex_);
+  return pool_.router_.should_move(*this, Clock::now());
+}
+
+std::uint64_t Slot::estimate_output() const {
+  const std::scoped_lock lock(pool_.mutex_);
+  const routing::Pace& pace = replica_->pace;
+  const double prefill = (booking.ahead + booking.uncached) * pace.seconds_per_prefill_token();
+  const double generating = std::max(0.0, to_seconds(Clock::now() - booking.sent_at) - prefill);
+  return static_cast<std::uint64_t>(generating / pace.seconds_per_step(replica_->context_tokens));
+}
+
+void Slot::note_first_byte(routing::Symptom symptom) {
+  const std::scoped_lock lock(pool_.mutex_);
+  pool_.router_.note_first_byte(*this, symptom, Clock::now());
+}
+
+}  // namespace davit::gateway
