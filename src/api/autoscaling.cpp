@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/annotations.hpp"
 #include "base/pattern.hpp"
 
 namespace davit::api {
@@ -73,14 +74,6 @@ void read_triggers(const Json& spec, const std::string& field, Trigger::Source s
   }
 }
 
-Result<> read_duration(const Json& object, std::string_view annotation, Duration& value) {
-  const std::string& text = annotation_of(object, annotation);
-  const Result<Duration> duration = text.empty() ? value : parse_duration(text);
-  if (!duration) return fail(duration.error()).within(annotation);
-  value = *duration;
-  return {};
-}
-
 }  // namespace
 
 AutoScaling read_auto_scaling(const Json& spec) {
@@ -104,9 +97,9 @@ AutoScaling read_auto_scaling(const Json& spec) {
 
 Result<ScalingSettings> read_scaling_settings(const Json& object) {
   ScalingSettings settings;
-  TRY(read_duration(object, ttft_annotation, settings.first_token_target));
-  TRY(read_duration(object, idle_annotation, settings.idle_timeout));
-  TRY(read_duration(object, down_delay_annotation, settings.down_delay));
+  settings.first_token_target = TRY(read_duration_annotation(object, ttft_annotation, settings.first_token_target));
+  settings.idle_timeout = TRY(read_duration_annotation(object, idle_annotation, settings.idle_timeout));
+  settings.down_delay = TRY(read_duration_annotation(object, down_delay_annotation, settings.down_delay));
   if (settings.first_token_target < 1ms) return fail(Code::invalid, "{} must be at least 1ms", ttft_annotation);
   const std::string& text = annotation_of(object, priority_annotation);
   const std::optional<int> priority = text.empty() ? 0 : parse_number<int>(trim(text));

@@ -20,7 +20,9 @@ Deployment Deployment::read(const Json& object) {
                      .updated_replicas = integer_at(status, "updatedReplicas"),
                      .ready_replicas = integer_at(status, "readyReplicas"),
                      .available_replicas = integer_at(status, "availableReplicas"),
-                     .conditions = Conditions::read(object)}};
+                     .unavailable_replicas = integer_at(status, "unavailableReplicas"),
+                     .conditions = Conditions::read(object),
+                     .verbatim_conditions = at(status, "conditions")}};
 }
 
 }  // namespace davit::api

@@ -28,7 +28,10 @@ struct Deployment {
     std::int64_t updated_replicas = 0;
     std::int64_t ready_replicas = 0;
     std::int64_t available_replicas = 0;
+    std::int64_t unavailable_replicas = 0;
     Conditions conditions;
+    // The same, to be copied into an endpoint's status.
+    Json verbatim_conditions;
   };
 
   ObjectMeta metadata;

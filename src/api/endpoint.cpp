@@ -1,5 +1,6 @@
 #include "api/endpoint.hpp"
 
+#include "api/annotations.hpp"
 #include "api/autoscaling.hpp"
 #include "base/quantity.hpp"
 
@@ -17,6 +18,13 @@ std::string with_one_leading_slash(std::string_view path) {
   return fmt::format("/{}", path);
 }
 
+std::optional<SecretKeySelector> read_secret_key(const Json& given) {
+  if (given.is_null()) return std::nullopt;
+  SecretKeySelector selector{.name = text_at(given, "name"), .key = text_at(given, "key")};
+  if (given.contains("optional")) selector.optional = flag_at(given, "optional");
+  return selector;
+}
+
 ModelSource read_source(const Json& config) {
   ModelSource source{.location = without_slashes(text_at(config, "modelLocation")),
                      .prefetch = flag_at(config, "prefetchEnabled")};
@@ -25,7 +33,7 @@ ModelSource read_source(const Json& config) {
     source.type = ModelSource::Type::hugging_face;
     source.origin = text_at(config, "huggingFaceModel.modelId");
     source.commit = text_at(config, "huggingFaceModel.commitSHA");
-    source.token = at(config, "huggingFaceModel.tokenSecretRef");
+    source.token = read_secret_key(at(config, "huggingFaceModel.tokenSecretRef"));
   } else if (type == "s3") {
     source.type = ModelSource::Type::s3;
     source.origin = text_at(config, "s3Storage.bucketName");
@@ -50,27 +58,24 @@ RoutingSettings read_routing(const Json& object) {
   return routing;
 }
 
-Result<Duration> duration_or(const Json& object, std::string_view annotation, Duration fallback) {
-  const std::string& text = annotation_of(object, annotation);
-  Result<Duration> duration = text.empty() ? fallback : parse_duration(text);
-  if (!duration) return fail(duration.error()).within(annotation);
-  return duration;
-}
-
 // "VOLUME:PATH" or "VOLUME:PATH:ro".
-Result<Json> parse_mount(std::string_view text) {
+Result<VolumeMount> parse_mount(std::string_view text) {
   const auto [volume, rest] = cut(text, ':');
   const auto [path, option] = cut(rest, ':');
   if (volume.empty() || !path.starts_with('/') || !(option.empty() || option == "ro")) {
     return fail(Code::invalid, "{} holds \"{}\"", mounts_annotation, text)
         .next_step("write VOLUME:/PATH or VOLUME:/PATH:ro, with commas between several");
   }
-  Json mount{{"name", volume}, {"mountPath", path}};
-  if (option == "ro") mount["readOnly"] = true;
-  return mount;
+  return VolumeMount{.name = std::string(volume), .mount_path = std::string(path), .read_only = option == "ro"};
 }
 
 }  // namespace
+
+Json SecretKeySelector::json() const {
+  Json selector{{"name", name}, {"key", key}};
+  if (optional) selector["optional"] = *optional;
+  return selector;
+}
 
 Endpoint read_endpoint(const Json& object) {
   const Json& spec = at(object, "spec");
@@ -132,14 +137,14 @@ Result<PodSettings> read_pod_settings(const Json& object) {
   TRY(read_scaling_settings(object));
   PodSettings settings{.credentials_secret = annotation_of(object, credentials_annotation),
                        .gpu_memory = annotation_of(object, gpu_memory_annotation)};
-  settings.grace_seconds = TRY(duration_or(object, grace_annotation, settings.grace_seconds * 1s)) / 1s;
-  settings.stall_timeout = TRY(duration_or(object, stall_annotation, settings.stall_timeout));
+  settings.grace_seconds = TRY(read_duration_annotation(object, grace_annotation, settings.grace_seconds * 1s)) / 1s;
+  settings.stall_timeout = TRY(read_duration_annotation(object, stall_annotation, settings.stall_timeout));
   if (!settings.gpu_memory.empty() && parse_quantity(settings.gpu_memory).value_or(0) <= 0) {
     return fail(Code::invalid, "{} holds \"{}\"", gpu_memory_annotation, settings.gpu_memory)
         .next_step("write an amount of memory, such as 10Gi");
   }
   for (const std::string_view mount : split(annotation_of(object, mounts_annotation), ',')) {
-    Json parsed = TRY(parse_mount(trim(mount)));
+    VolumeMount parsed = TRY(parse_mount(trim(mount)));
     settings.mounts.push_back(std::move(parsed));
   }
   for (const std::string_view name : split(annotation_of(object, pull_secrets_annotation), ',')) {

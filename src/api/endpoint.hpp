@@ -9,6 +9,7 @@
 
 #include "api/capture.hpp"
 #include "api/routing_settings.hpp"
+#include "api/worker_spec.hpp"
 
 namespace davit::api {
 
@@ -42,6 +43,16 @@ inline constexpr std::string_view store_volume = "davit-store";
 inline constexpr std::string_view tiered_volume = "davit-tiered-storage";
 inline constexpr std::array reserved_volumes{shm_volume, ram_volume, store_volume, tiered_volume};
 
+struct SecretKeySelector {
+  std::string name;
+  std::string key;
+  std::optional<bool> optional;
+
+  [[nodiscard]] Json json() const;
+
+  bool operator==(const SecretKeySelector&) const = default;
+};
+
 struct ModelSource {
   enum class Type : std::uint8_t { hugging_face, s3, fsx, volume };
 
@@ -53,8 +64,7 @@ struct ModelSource {
   bool prefetch = false;
 
   std::string commit;
-  // A secretKeyRef, or null.
-  Json token;
+  std::optional<SecretKeySelector> token;
   std::string region;
   std::string dns_name;
   std::string mount_name;
@@ -133,7 +143,7 @@ struct PodSettings {
   std::int64_t grace_seconds = 300;
   // Zero is never.
   Duration stall_timeout = 5min;
-  Json mounts = Json::array();
+  std::vector<VolumeMount> mounts;
   Strings pull_secrets;
   // A Secret whose keys become the download's environment.
   std::string credentials_secret;

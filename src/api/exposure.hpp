@@ -1,4 +1,4 @@
-// What an endpoint's tlsConfig, dnsConfig and their annotations ask for.
+// What an endpoint's tlsConfig, dnsConfig and their annotations ask for, and what its status says of them.
 #pragma once
 
 #include "base/object.hpp"
@@ -25,5 +25,44 @@ struct Exposure {
 };
 
 Exposure read_exposure(const Json& object);
+
+// status.tlsCertificate
+struct CertificateStatus {
+  Strings domain_names;
+  // Valid, Expiring or Expired.
+  std::string health;
+  std::string expiry_time;
+  // It has one of these two.
+  std::string arn;
+  std::string name;
+  std::string issuer_name;
+  // Empty unless it was published there.
+  std::string s3_bucket;
+  Strings s3_keys;
+
+  static CertificateStatus read(const Json& status);
+  [[nodiscard]] Json json() const;
+
+  bool operator==(const CertificateStatus&) const = default;
+};
+
+// status.dnsStatus
+struct DnsStatus {
+  bool managed_by_operator = false;
+  // Active, Pending or Error.
+  std::string health;
+  std::string message;
+  std::string last_transition_time;
+  std::string hosted_zone_id;
+  std::string record_name;
+  // Of a record that has yet to be removed.
+  std::string previous_hosted_zone_id;
+  std::string previous_record_name;
+
+  static DnsStatus read(const Json& status);
+  [[nodiscard]] Json json() const;
+
+  bool operator==(const DnsStatus&) const = default;
+};
 
 }  // namespace davit::api

@@ -1,11 +1,13 @@
 #include "api/idle_fields.hpp"
 
+#include "api/exposure.hpp"
+
 namespace davit::api {
 namespace {
 
-class Survey {
+class IdleFieldFinder {
  public:
-  explicit Survey(const Json& object) : object_(object) {}
+  explicit IdleFieldFinder(const Json& object) : object_(object) {}
 
   // Those of the fields below `parent` that are given.
   void add(std::string_view parent, std::initializer_list<std::string_view> fields, std::string_view reason) {
@@ -55,19 +57,46 @@ class Survey {
 }  // namespace
 
 std::vector<IdleField> idle_fields_of(const Kind& kind, const Json& object, bool has_nodes) {
-  Survey survey(object);
-  if (kind.name == "InferencePool") survey.add_pool();
-  if (kind.name == "ClusterStorageContainer") survey.add_storage_container();
+  IdleFieldFinder finder(object);
+  if (kind.name == "InferencePool") finder.add_pool();
+  if (kind.name == "ClusterStorageContainer") finder.add_storage_container();
   if (kind.name == "InstanceType" && text_at(object, "spec.generalGroup") != "generic") {
-    survey.add("spec", {"generalGroup"}, "Davit does not tell CPUs apart");
+    finder.add("spec", {"generalGroup"}, "Davit does not tell CPUs apart");
   }
-  if (has_nodes) return std::move(survey).take();
-  if (kind.name == "Pod") survey.add_pod_on_one_machine("spec");
-  if (kind.name == "Deployment") survey.add_pod_on_one_machine("spec.template.spec");
+  if (has_nodes) return std::move(finder).take();
+  if (kind.name == "Pod") finder.add_pod_on_one_machine("spec");
+  if (kind.name == "Deployment") finder.add_pod_on_one_machine("spec.template.spec");
   if (kind.name == "LocalModelNodeGroup") {
-    survey.add("spec", {"persistentVolumeSpec", "persistentVolumeClaimSpec"}, "the data folder holds the copies");
+    finder.add("spec", {"persistentVolumeSpec", "persistentVolumeClaimSpec"}, "the data folder holds the copies");
   }
-  return std::move(survey).take();
+  return std::move(finder).take();
+}
+
+std::vector<IdleField> overruled_fields_of(const Json& endpoint) {
+  std::vector<IdleField> idle;
+  const Json& spec = at(endpoint, "spec");
+  const auto add = [&](bool is_overruled, std::string_view path, std::string reason) {
+    if (is_overruled && !at(spec, path).empty()) idle.push_back({fmt::format("spec.{}", path), std::move(reason)});
+  };
+  const std::string& type = text_at(spec, "modelSourceConfig.modelSourceType");
+  add(type != "huggingface", "modelSourceConfig.huggingFaceModel", "the modelSourceType is " + type);
+  add(type != "s3", "modelSourceConfig.s3Storage", "the modelSourceType is " + type);
+  add(type != "fsx", "modelSourceConfig.fsxStorage", "the modelSourceType is " + type);
+
+  const bool is_intelligent = flag_at(spec, "intelligentRoutingSpec.enabled");
+  add(!is_intelligent && text_at(spec, "intelligentRoutingSpec.routingStrategy") != "prefixaware",
+      "intelligentRoutingSpec.routingStrategy", "intelligentRoutingSpec.enabled is not true");
+  add(is_intelligent && text_at(spec, "loadBalancer.routingAlgorithm") == "round_robin",
+      "loadBalancer.routingAlgorithm", "intelligentRoutingSpec takes its place");
+  add(!flag_at(spec, "kvCacheSpec.enableL2Cache"), "kvCacheSpec.l2CacheSpec", "enableL2Cache is not true");
+
+  add(!read_exposure(endpoint).secret.empty(), "tlsConfig.customCertificateConfig.acmArn",
+      fmt::format("{} takes its place", tls_secret_annotation));
+  add(flag_at(spec, "dataCapture.sagemakerEndpoint.enabled") && text_at(spec, "endpointName").empty(),
+      "dataCapture.sagemakerEndpoint", "it records calls to an endpointName, and there is none");
+  add(text_at(spec, "worker.modelInvocationPort.name") == "grpc", "worker.modelInvocationPort.name",
+      "the gateway speaks HTTP, so gRPC callers must use the Service");
+  return idle;
 }
 
 }  // namespace davit::api

@@ -1,4 +1,4 @@
-// Fields that a manifest may hold, and that change nothing. An endpoint's are its controller's to tell.
+// Fields that a manifest may hold, and that change nothing. Most of an endpoint's are its controller's to tell.
 #pragma once
 
 #include <vector>
@@ -16,5 +16,8 @@ struct IdleField {
 
 // `object` is as it was written, without defaults. `has_nodes` is false for one machine.
 std::vector<IdleField> idle_fields_of(const Kind& kind, const Json& object, bool has_nodes);
+// An endpoint's fields that another field switches off or replaces. A default is not told from what the user wrote, so
+// it is let be.
+std::vector<IdleField> overruled_fields_of(const Json& endpoint);
 
 }  // namespace davit::api

@@ -60,6 +60,8 @@ struct StatusCondition {
   std::optional<WallTime> last_transition_time;
   std::optional<WallTime> last_update_time;
 
+  [[nodiscard]] Condition condition() const { return {type, status == true, reason, message}; }
+
   bool operator==(const StatusCondition&) const = default;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "api/annotations.hpp"
 #include "api/engine_access.hpp"
 #include "api/validation.hpp"
 #include "base/pattern.hpp"
@@ -92,14 +93,16 @@ std::vector<std::uint16_t> Pool::ports_of(const Json& pod) const {
   return {own.empty() ? default_port : static_cast<std::uint16_t>(integer_at(own.front(), "containerPort"))};
 }
 
-Pool read_pool(const Json& object) {
-  Pool pool{.form = form_of(object),
+Pool Pool::read(const Json& object) {
+  Pool pool{.metadata = ObjectMeta::read(object),
+            .form = form_of(object),
             .group = std::string(cut(text_at(object, "apiVersion"), '/').first),
             .key = key_of(object),
             .created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(WallTime()),
             .picker = read_picker(at(object, "spec")),
             .speaks_h2c = text_at(object, "spec.appProtocol") == "kubernetes.io/h2c",
-            .metrics = {.path = "/metrics"}};
+            .metrics = {.path = "/metrics"},
+            .object = object};
   pool.fault = find_fault(object, pool);
   if (pool.fault) pool.selector.clear();
   return pool;
@@ -110,7 +113,7 @@ void check_pool(const Json& object, Problems& problems) {
   const auto require = [&](bool holds, std::string path, std::string message) {
     if (!holds) problems.push_back({std::move(path), std::move(message)});
   };
-  const Pool pool = read_pool(object);
+  const Pool pool = Pool::read(object);
   if (pool.fault && pool.fault->reason == "InvalidAnnotation") {
     problems.push_back({"metadata.annotations", pool.fault->message});
   }

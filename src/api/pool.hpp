@@ -26,6 +26,7 @@ struct Pool {
   // The first two share a version, and are told apart by their fields.
   enum class Form : std::uint8_t { server_pool, alpha, v1 };
 
+  ObjectMeta metadata;
   Form form = Form::v1;
   std::string group;
   ObjectKey key;
@@ -42,13 +43,18 @@ struct Pool {
   // Why it cannot serve, whatever its pods do.
   std::optional<Condition> fault;
 
+  // What it was read from, for writing back with a status that has other controllers' entries too.
+  Json object;
+
+  // Takes any object that passed some version's schema.
+  static Pool read(const Json& object);
+
   // Those on which `pod` serves.
   [[nodiscard]] std::vector<std::uint16_t> ports_of(const Pod& pod) const;
   [[nodiscard]] std::vector<std::uint16_t> ports_of(const Json& pod) const;
 };
 
-// Takes any object that passed some version's schema.
-Pool read_pool(const Json& object);
+inline Pool read_pool(const Json& object) { return Pool::read(object); }
 // The rules that no schema states. The CRDs repeat in CEL those that do not concern annotations.
 void check_pool(const Json& object, Problems& problems);
 

@@ -18,32 +18,35 @@ std::vector<RewriteRule::Target> read_targets(const Json::array_t& targets, std:
 
 }  // namespace
 
-Companion read_companion(const Json& object) {
+PoolPolicy PoolPolicy::read(const Json& object) {
   const Json& spec = at(object, "spec");
   const std::string& kind = text_at(object, "kind");
-  Companion companion{.pool_group =
-                          text_at_or(spec, "poolRef.group", kind == "InferenceModel" ? old_pool_group : pool_group)};
+  PoolPolicy policy{
+      .metadata = ObjectMeta::read(object),
+      .pool_group = text_at_or(spec, "poolRef.group", kind == "InferenceModel" ? old_pool_group : api::pool_group),
+      .pool_name = text_at(spec, "poolRef.name"),
+      .object = object};
   if (text_at_or(spec, "poolRef.kind", "InferencePool") == "InferencePool") {
-    companion.pool = {namespace_of(object), text_at(spec, "poolRef.name")};
+    policy.pool = {namespace_of(object), policy.pool_name};
   }
-  companion.created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(WallTime());
+  policy.created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(WallTime());
   if (kind == "InferenceObjective") {
-    companion.objective = name_of(object);
-    companion.priority =
+    policy.objective = name_of(object);
+    policy.priority =
         static_cast<std::int32_t>(std::clamp<std::int64_t>(integer_at(spec, "priority"), -INT32_MAX, INT32_MAX));
   }
   if (kind == "InferenceModel") {
     const std::string& criticality = text_at(spec, "criticality");
-    companion.model = text_at(spec, "modelName");
-    companion.priority = int{criticality == "Critical"} - int{criticality == "Sheddable"};
-    companion.rules.push_back({{companion.model}, read_targets(list_at(spec, "targetModels"), "name")});
+    policy.model = text_at(spec, "modelName");
+    policy.priority = int{criticality == "Critical"} - int{criticality == "Sheddable"};
+    policy.rules.push_back({{policy.model}, read_targets(list_at(spec, "targetModels"), "name")});
   }
   for (const Json& given : list_at(spec, "rules")) {
     RewriteRule rule{.targets = read_targets(list_at(given, "targets"), "modelRewrite")};
     for (const Json& match : list_at(given, "matches")) rule.models.push_back(text_at(match, "model.value"));
-    companion.rules.push_back(std::move(rule));
+    policy.rules.push_back(std::move(rule));
   }
-  return companion;
+  return policy;
 }
 
 }  // namespace davit::api

@@ -2,7 +2,7 @@
 // InferenceModel, which did the work of both.
 #pragma once
 
-#include "base/object.hpp"
+#include "api/object_meta.hpp"
 
 namespace davit::api {
 
@@ -17,8 +17,11 @@ struct RewriteRule {
   std::vector<Target> targets;
 };
 
-struct Companion {
+struct PoolPolicy {
+  ObjectMeta metadata;
   std::string pool_group;
+  std::string pool_name;
+  // Empty if it refers to another kind.
   ObjectKey pool;
   WallTime created;
   // The priority is that of requests that name this objective in a header, or else this model in their bodies.
@@ -26,8 +29,13 @@ struct Companion {
   std::string model;
   std::int32_t priority = 0;
   std::vector<RewriteRule> rules;
+  // What it was read from, for writing back with a status.
+  Json object;
+
+  static PoolPolicy read(const Json& object);
 };
 
-Companion read_companion(const Json& object);
+using Companion = PoolPolicy;
+inline Companion read_companion(const Json& object) { return PoolPolicy::read(object); }
 
 }  // namespace davit::api

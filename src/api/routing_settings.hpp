@@ -29,6 +29,5 @@ struct RoutingSettings {
 
 // All but the strategy.
 Result<RoutingSettings> read_routing_annotations(const Json& object);
-Result<std::uint16_t> read_port_annotation(const Json& object, std::string_view annotation, std::uint16_t fallback);
 
 }  // namespace davit::api

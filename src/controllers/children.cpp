@@ -31,7 +31,7 @@ kube::Object reduced(Json child) {
 }  // namespace
 
 Children::Children(const kube::Client& client, kube::Resource resource, kube::Query query,
-                   std::function<void(const Json&)> on_change)
+                   std::function<void(const api::ObjectMeta&)> on_change)
     : client_(client),
       resource_(std::move(resource)),
       cache_(client, resource_,
@@ -42,7 +42,7 @@ Children::Children(const kube::Client& client, kube::Resource resource, kube::Qu
                       const std::scoped_lock lock(mutex_);
                       accepted_specs_.erase(key_of(child));
                     }
-                    notify(child);
+                    notify(api::ObjectMeta::read(child));
                   },
               .trim = reduce,
               .is_packed = true}) {}
@@ -85,6 +85,12 @@ Result<> Children::ensure(const Json& wanted, const api::ObjectMeta& owner) {
   const kube::Object live = TRY(find(key_of(wanted), owner));
   if (!is_current(wanted, live)) TRY(write(wanted, live));
   return {};
+}
+
+Result<> Children::remove(const ObjectKey& key, const api::ObjectMeta& owner) const {
+  const kube::Object child = cache_.get(key);
+  if (!child || text_at(controller_of(*child), "uid") != owner.uid) return {};
+  return kube::ignore_missing(client_.remove(resource_, key, {.uid = uid_of(*child)}));
 }
 
 Json child_of(const api::ObjectMeta& owner, const kube::Resource& resource, const ObjectKey& child,

@@ -14,7 +14,7 @@ class Children {
  public:
   // In the cache, a child's spec is reduced to its replica count.
   Children(const kube::Client& client, kube::Resource resource, kube::Query query,
-           std::function<void(const Json&)> on_change);
+           std::function<void(const api::ObjectMeta&)> on_change);
 
   [[nodiscard]] const kube::Cache& cache() const { return cache_; }
 
@@ -26,6 +26,8 @@ class Children {
   // Fails with Code::conflict if `live` is out of date.
   Result<kube::Object> write(Json wanted, const kube::Object& live);
   Result<> ensure(const Json& wanted, const api::ObjectMeta& owner);
+  // Leaves alone one that `owner` does not control.
+  Result<> remove(const ObjectKey& key, const api::ObjectMeta& owner) const;
 
  private:
   const kube::Client& client_;

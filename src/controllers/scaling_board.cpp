@@ -36,13 +36,10 @@ bool ScalingBoard::is_posted() const {
   return is_posted_;
 }
 
-std::optional<Condition> ScalingBoard::condition_of(const Json& endpoint) const {
+std::optional<Condition> ScalingBoard::condition_of(const ObjectKey& endpoint, const api::Conditions& stated) const {
   const std::scoped_lock lock(mutex_);
-  if (const Json& last = davit::condition_of(endpoint, api::autoscaling_condition); !is_posted_ && !last.is_null()) {
-    return Condition{text_at(last, "type"), text_at(last, "status") == "True", text_at(last, "reason"),
-                     text_at(last, "message")};
-  }
-  const auto found = conditions_.find(key_of(endpoint));
+  if (!is_posted_ && stated.has(api::autoscaling_condition)) return stated.get(api::autoscaling_condition).condition();
+  const auto found = conditions_.find(endpoint);
   return found == conditions_.end() ? std::nullopt : std::optional(found->second);
 }
 

@@ -6,8 +6,8 @@
 #include <map>
 #include <mutex>
 
+#include "api/object_meta.hpp"
 #include "base/metrics.hpp"
-#include "base/object.hpp"
 
 namespace davit::controllers {
 
@@ -25,8 +25,8 @@ class ScalingBoard {
   void post_stalls(std::map<ObjectKey, Stall> by_pod);
   // For an autoscaler that stops.
   void withdraw();
-  // While no autoscaler has posted, what the endpoint's status says still stands.
-  [[nodiscard]] std::optional<Condition> condition_of(const Json& endpoint) const;
+  // While no autoscaler has posted, what the endpoint's status has `stated` still stands.
+  [[nodiscard]] std::optional<Condition> condition_of(const ObjectKey& endpoint, const api::Conditions& stated) const;
   [[nodiscard]] bool is_posted() const;
   [[nodiscard]] std::string gauges() const;
   [[nodiscard]] std::optional<Stall> stall_of(const ObjectKey& pod) const;

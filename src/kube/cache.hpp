@@ -59,8 +59,8 @@ class CacheOf : public Informer {
       erased.read = [](Json json) { return std::make_shared<const Json>(std::move(json)); };
     } else {
       erased.trim = drop_last_applied;
-      erased.read = [trim = std::move(options.trim)](const Json& json) {
-        T view = T::read(json);
+      erased.read = [trim = std::move(options.trim)](Json&& json) {
+        T view = T::read(std::move(json));
         if (trim) trim(view);
         return std::make_shared<const T>(std::move(view));
       };

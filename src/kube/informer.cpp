@@ -69,7 +69,7 @@ bool Informer::wait_until_synced(const std::stop_token& stop) const {
 
 void Informer::run(const std::stop_token& stop) {
   Backoff backoff(100ms, 5s);
-  std::string last_complaint;
+  std::string last_warning;
   const Client::OnEvent on_event = std::bind_front(&Informer::take_event, this);
   while (!stop.stop_requested()) {
     const TimePoint began = Clock::now();
@@ -77,15 +77,15 @@ void Informer::run(const std::stop_token& stop) {
     const Result<> outcome = catching(
         [&] { return listing ? relist(stop) : client_.watch(resource_, options_.query, version_, on_event, stop); });
     if (Clock::now() - began > 10s) backoff.reset();
-    if (outcome) last_complaint.clear();
+    if (outcome) last_warning.clear();
     if (outcome && listing) continue;
     if (failed_with(outcome, Code::expired) || failed_with(outcome, Code::not_found)) version_.clear();
     if (!outcome && outcome.error().code != Code::expired && !stop.stop_requested() &&
-        std::exchange(last_complaint, outcome.error().text()) != outcome.error().text()) {
+        std::exchange(last_warning, outcome.error().text()) != outcome.error().text()) {
       const bool absent = outcome.error().code == Code::not_found;
       log::write(absent && wanted_.plural.empty() ? log::Level::debug : log::Level::warning,
                  fmt::format("cannot watch {}: {}", resource_.plural.empty() ? resource_.kind : resource_.plural,
-                             absent ? "their CRD is not installed; waiting for it" : last_complaint));
+                             absent ? "their CRD is not installed; waiting for it" : last_warning));
     }
     sleep_for(backoff.next(), stop);
   }

@@ -19,7 +19,7 @@ std::string microsecond_time() {
 bool Lease::acquire(const std::stop_token& stop) {
   do {
     const Result<bool> claimed = claim();
-    if (!claimed) complain(claimed.error());
+    if (!claimed) warn_once(claimed.error());
     if (claimed.value_or(false)) return true;
   } while (sleep_for(renewal_interval / 2, stop));
   return false;
@@ -28,7 +28,7 @@ bool Lease::acquire(const std::stop_token& stop) {
 void Lease::keep(const std::stop_token& stop) {
   while (sleep_for(renewal_interval, stop)) {
     const Result<bool> claimed = claim();
-    if (!claimed) complain(claimed.error());
+    if (!claimed) warn_once(claimed.error());
     if (!claimed.value_or(true)) return;
   }
 }
@@ -37,7 +37,7 @@ void Lease::release() {
   writable_until_ = TimePoint();
   if (text_at(seen_, "spec.holderIdentity") != identity_) return;
   seen_["spec"].erase("holderIdentity");
-  if (const Result<Json> written = client_.replace(leases, seen_); !written) complain(written.error());
+  if (const Result<Json> written = client_.replace(leases, seen_); !written) warn_once(written.error());
 }
 
 Result<bool> Lease::claim() {
@@ -61,13 +61,13 @@ Result<bool> Lease::claim() {
                         {"renewTime", microsecond_time()}});
   seen_ = TRY(stored ? client_.replace(leases, lease) : client_.create(leases, lease));
   writable_until_ = began + lease_duration - write_timeout;
-  last_complaint_.clear();
+  last_warning_.clear();
   return true;
 }
 
-void Lease::complain(const Error& error) {
+void Lease::warn_once(const Error& error) {
   const bool lost_race = error.code == Code::conflict || error.code == Code::already_exists;
-  if (!lost_race && std::exchange(last_complaint_, error.text()) != error.text()) {
+  if (!lost_race && std::exchange(last_warning_, error.text()) != error.text()) {
     log::warning("cannot hold the lease {}: {}", key_.text(), error.text());
   }
 }

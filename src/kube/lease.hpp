@@ -25,7 +25,7 @@ class Lease {
  private:
   // False while another holds it.
   Result<bool> claim();
-  void complain(const Error& error);
+  void warn_once(const Error& error);
 
   const Client& client_;
   ObjectKey key_;
@@ -33,7 +33,7 @@ class Lease {
   // The lease as it was last read or written, and when that version was first seen.
   Json seen_;
   TimePoint seen_since_;
-  std::string last_complaint_;
+  std::string last_warning_;
   std::atomic<TimePoint> writable_until_;
 };
 

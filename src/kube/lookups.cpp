@@ -37,10 +37,10 @@ void Lookups::answer(const ObjectKey& key, const std::stop_token& stop) {
   entry = entries_.find(key);
   if (entry == entries_.end() || entry->second.question != asked.question) return;
   if (!outcome) queue_.add(key, entry->second.backoff.next());
-  const bool is_news = outcome || !asked.outcome || asked.outcome->error().message != outcome.error().message;
+  const bool has_changed = outcome || !asked.outcome || asked.outcome->error().message != outcome.error().message;
   entry->second.outcome = std::move(outcome);
   lock.unlock();
-  if (is_news) on_outcome_(key);
+  if (has_changed) on_outcome_(key);
 }
 
 }  // namespace davit::kube

@@ -32,7 +32,7 @@ struct Render {
       manifest.object["metadata"]["namespace"] = TRY(key_for(manifest, ns, ns.empty() ? "default" : ns)).ns;
       api::apply_defaults(manifest.kind->schema, manifest.object);
       if (is_pool) {
-        if (auto service = controllers::pool::render_service(manifest.object, {})) {
+        if (auto service = controllers::pool::render_service(api::Pool::read(manifest.object), {})) {
           children.push_back(std::move(*service));
         }
         continue;

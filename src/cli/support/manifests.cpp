@@ -4,7 +4,7 @@
 
 #include "api/schema.hpp"
 #include "cli/support/one_machine.hpp"
-#include "controllers/endpoint/notices.hpp"
+#include "controllers/endpoint/advisories.hpp"
 
 namespace davit::cli {
 namespace {

@@ -1,19 +1,19 @@
 #include "controllers/endpoint/caching.hpp"
 
 #include "base/pattern.hpp"
-#include "controllers/endpoint/delivery.hpp"
 #include "controllers/endpoint/placement.hpp"
+#include "controllers/endpoint/weights_plan.hpp"
 #include "weights/archive.hpp"
 
 namespace davit::controllers::endpoint {
 
-std::optional<cache::Match> find_cache(const cache::Catalogue& catalogue, const Inputs& inputs, const Memo& memo,
-                                       bool is_serving) {
+std::optional<cache::Match> find_cache(const cache::Catalogue& catalogue, const Inputs& inputs,
+                                       const RolloutState& rollout, bool is_serving) {
   if (!is_fetched(inputs) || has_users_volume(inputs) || has_own_loader(inputs)) return std::nullopt;
   std::optional<cache::Match> match =
-      catalogue.match({.user = api::ObjectMeta::read(inputs.object),
+      catalogue.match({.user = inputs.metadata,
                        .uri = source_uri(inputs.endpoint.source),
-                       .current = cache::CurrentMount::of_template(inputs.endpoint.key.ns, memo.wanted),
+                       .current = cache::CurrentMount::of_template(inputs.metadata.key.ns, rollout.wanted),
                        .needs_copy = is_serving,
                        .node_selector = at(render_placement(inputs), cache::required_nodes),
                        .needs = needs_of(inputs)});

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "controllers/children.hpp"
+#include "controllers/endpoint/advisories.hpp"
 #include "controllers/endpoint/capture_reports.hpp"
 #include "controllers/endpoint/crash_reports.hpp"
-#include "controllers/endpoint/engine_watch.hpp"
-#include "controllers/endpoint/resolver.hpp"
+#include "controllers/endpoint/engine_monitor.hpp"
+#include "controllers/endpoint/source_resolver.hpp"
 #include "controllers/endpoint/state.hpp"
 #include "controllers/exposure/controller.hpp"
 #include "controllers/scaling_board.hpp"
@@ -16,7 +17,7 @@ namespace davit::controllers::endpoint {
 class Controller {
  public:
   // Without a catalogue, no endpoint mounts a cache.
-  Controller(const kube::Client& client, Options options, exposure::Options exposing, ScalingBoard& board,
+  Controller(const kube::Client& client, Options options, exposure::Options exposure_options, ScalingBoard& board,
              EngineKeys& keys, cache::Catalogue* catalogue);
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
@@ -24,36 +25,38 @@ class Controller {
 
  private:
   [[nodiscard]] kube::Query children_query() const;
-  std::map<std::string, Children> watch_companions();
-  void on_endpoint_change(const Json& object);
-  void on_child_change(const Json& child);
+  std::map<std::string, Children> watch_children();
+  void on_endpoint_change(const api::EndpointConfig& config);
+  void on_child_change(const api::ObjectMeta& child);
   void on_catalogue_change(const cache::Catalogue::Change& change);
   [[nodiscard]] std::vector<const kube::Informer*> watches() const;
 
   Result<> reconcile(const ObjectKey& key);
-  Result<> converge(const Json& object, Observed& observed, Attempt& attempt);
-  Result<> write_deployment(const Inputs& inputs, Observed& observed, const Memo& before, const Memo& after);
+  Result<> converge(const api::EndpointConfig& config, Observed& observed, ReconcileResult& result);
+  Result<> write_deployment(const Inputs& inputs, kube::Object live, Observed& observed, const RolloutState& before,
+                            const RolloutState& after);
   [[nodiscard]] Result<> check_service_account(const Inputs& inputs) const;
-  [[nodiscard]] Result<> remove_deployment(const Json& object, const Observed& observed) const;
-  [[nodiscard]] Result<> remove_network_policy(const Json& object) const;
-  [[nodiscard]] Result<> remove_volumes(const ObjectKey& key, const kube::Object& object) const;
-  [[nodiscard]] std::vector<kube::Object> rivals_of(const Json& object) const;
-  Result<> report(const Json& object, const Attempt& attempt, const Observed& observed, exposure::Report exposed);
+  [[nodiscard]] Result<> remove_deployment(const api::EndpointConfig& config, const Observed& observed) const;
+  [[nodiscard]] Result<> remove_network_policy(const api::EndpointConfig& config) const;
+  [[nodiscard]] Result<> remove_volumes(const ObjectKey& key, const api::EndpointConfig* config) const;
+  [[nodiscard]] EndpointConfigs sharing_names_with(const api::EndpointConfig& config) const;
+  Result<> report(const api::EndpointConfig& config, const ReconcileResult& result, const Observed& observed,
+                  exposure::Report exposure_report);
 
   const kube::Client& client_;
   Options options_;
   ScalingBoard& board_;
   const cache::Catalogue* catalogue_;
   kube::WorkQueue queue_;
-  kube::WorkQueue pods_due_;
-  Resolver resolver_;
+  kube::WorkQueue pod_queue_;
+  SourceResolver resolver_;
   CrashReports crash_reports_{client_};
-  kube::Cache endpoints_;
-  kube::Cache pods_;
+  kube::CacheOf<api::EndpointConfig> endpoints_;
+  kube::CacheOf<api::Pod> pods_;
   Children deployments_;
   // By kind.
-  std::map<std::string, Children> companions_;
-  EngineWatch engine_watch_;
+  std::map<std::string, Children> children_;
+  EngineMonitor engine_monitor_;
   CaptureReports capture_reports_;
   exposure::Controller exposure_;
   cache::Catalogue::Subscription subscription_;

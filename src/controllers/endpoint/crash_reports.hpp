@@ -4,7 +4,8 @@
 
 #include <mutex>
 
-#include "kube/cache.hpp"
+#include "api/pod.hpp"
+#include "kube/client.hpp"
 
 namespace davit::controllers::endpoint {
 
@@ -14,20 +15,21 @@ class CrashReports {
 
   // Makes the engine's own error the message of each exit that a pod has not recovered from, and records an Event for
   // each new one. Only one thread at a time may ask about an endpoint.
-  void explain(const Json& endpoint, std::vector<kube::Object>& pods);
+  void explain(const api::ObjectMeta& endpoint, api::Pods& pods);
   void forget(const ObjectKey& endpoint);
 
  private:
   struct Report {
     // Tells one exit of a container from the next.
-    std::string exit;
+    std::optional<api::ContainerExit> exit;
     // Empty if the log names none.
     std::string cause;
     // False while the log may have been that of the next run.
     bool is_final = false;
   };
 
-  [[nodiscard]] Report investigate(const Json& endpoint, const Json& pod, const Json& container, Report known) const;
+  [[nodiscard]] Report find_cause(const api::ObjectMeta& endpoint, const api::Pod& pod,
+                                  const api::ContainerStatus& container, Report known) const;
 
   const kube::Client& client_;
   std::mutex mutex_;

@@ -4,12 +4,12 @@
 
 namespace davit::controllers::endpoint {
 
-std::optional<std::string> find_fetch_wait(const kube::Client& client, const std::vector<kube::Object>& pods) {
-  for (const kube::Object& pod : pods) {
-    const Json& fetch = find_item(list_at(*pod, "status.initContainerStatuses"), "name", "fetch-model");
-    if (is_deleting(*pod) || !at(fetch, "state.running").is_object()) continue;
+std::optional<std::string> find_fetch_wait(const kube::Client& client, const api::Pods& pods) {
+  for (const api::PodPtr& pod : pods) {
+    const api::ContainerStatus* fetch = api::find_container(pod->status.init_container_statuses, "fetch-model");
+    if (pod->metadata.is_deleting() || fetch == nullptr || !fetch->is_running) continue;
     const std::string log =
-        client.read(kube::pods.path(key_of(*pod), "log") + "?container=fetch-model&tailLines=1").value_or("");
+        client.read(kube::pods.path(pod->metadata.key, "log") + "?container=fetch-model&tailLines=1").value_or("");
     // The time that is left would change the status at every look.
     const bool waits = matches_pattern(log, R"(^waiting on the rate limit of [ -~]{1,300} for \w+\s*$)");
     return waits ? log.substr(0, log.rfind(" for ")) : "";

@@ -34,7 +34,7 @@ Json Inputs::selector() const {
 }
 
 Json Inputs::labels() const {
-  Json all = members_at(object, "metadata.labels");
+  Json all = metadata.labels;
   all.update(selector());
   return all;
 }
@@ -51,29 +51,25 @@ Result<Inputs> read_inputs(const Json& object, const Options& options) {
   for (const Options::Inapplicable& group : options.inapplicable) {
     for (const std::string& path : group.paths) erase_at(applicable, path);
   }
-  api::Endpoint endpoint = api::read_endpoint(applicable);
-  TRY(check_source(endpoint, options));
-  TRY(api::wants_all_files(object));
+  auto config = api::EndpointConfig::read(std::move(applicable));
+  TRY(check_source(config.endpoint, options));
+  const bool wants_all_files = TRY(api::wants_all_files(object));
   api::PodSettings settings = TRY(api::read_pod_settings(object));
-  return Inputs{std::move(applicable), std::move(endpoint), std::move(settings), options};
+  return Inputs{std::move(config), std::move(settings), wants_all_files, options};
 }
 
 std::string revision_of(const Inputs& inputs) {
-  Json parts{{"labels", inputs.labels()}, {"healthCheckPath", inputs.endpoint.health_path}};
+  Json parts = inputs.pod_sections();
+  parts.update({{"labels", inputs.labels()}, {"healthCheckPath", inputs.endpoint.health_path}});
   const auto add = [&](const std::string& name, Json value) { set_unless_empty(parts, name, std::move(value)); };
-  for (const char* field : {"worker", "kubernetes", "modelSourceConfig", "modelVersion", "nodeAffinity", "tags",
-                            "metrics", "kvCacheSpec"}) {
-    add(field, inputs.spec(field));
-  }
-  parts["worker"].erase("requestLimits");
   for (const std::string& type : inputs.endpoint.instance_types) {
     const auto mapped = inputs.options.instance_types.find(type);
     parts["instanceTypes"].push_back(mapped == inputs.options.instance_types.end() ? Json(type) : Json(mapped->second));
   }
   for (const std::string_view annotation : api::pod_annotations) {
-    add(std::string(annotation), annotation_of(inputs.object, annotation));
+    add(std::string(annotation), inputs.metadata.annotation(annotation));
   }
-  if (api::wants_all_files(inputs.object).value_or(false)) parts["allFiles"] = true;
+  if (inputs.wants_all_files) parts["allFiles"] = true;
   add("store", inputs.options.store_path);
   if (inputs.cache) {
     add("cache", {inputs.cache->cache.key.text(), inputs.cache->cache.copy_name(), inputs.cache->group});

@@ -1,23 +1,21 @@
 // Everything that an endpoint's children are made from.
 #pragma once
 
-#include "api/endpoint.hpp"
+#include "api/endpoint_config.hpp"
 #include "controllers/cache/catalogue.hpp"
 #include "controllers/endpoint/options.hpp"
 
 namespace davit::controllers::endpoint {
 
-struct Inputs {
-  // The object, without the fields that cannot work here.
-  Json object;
-  // Its source is completed by look-ups before anything is rendered.
-  api::Endpoint endpoint;
+// The config is without the fields that cannot work here. Its source is completed by look-ups before anything is
+// rendered.
+struct Inputs : api::EndpointConfig {
   api::PodSettings settings;
+  bool wants_all_files = false;
   const Options& options;
   // The one that it mounts.
   std::optional<cache::Match> cache;
 
-  [[nodiscard]] const Json& spec(std::string_view path) const { return at(at(object, "spec"), path); }
   // What selects the endpoint's pods.
   [[nodiscard]] Json selector() const;
   // The selector, and the user's labels.

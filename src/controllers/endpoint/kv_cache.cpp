@@ -18,31 +18,27 @@ constexpr double mebibyte = 1 << 20;
 // HyperPod's tiered storage runs on every node, and passes entries through this segment of shared memory.
 constexpr std::string_view segment = "ai_toolkit_cache";
 
-class Planner {
+class KvCachePlanner {
  public:
-  explicit Planner(const Inputs& inputs)
-      : inputs_(inputs),
-        spec_(inputs.spec("kvCacheSpec")),
-        has_l1_(flag_at(spec_, "enableL1Cache", true)),
-        has_l2_(flag_at(spec_, "enableL2Cache")),
-        file_(text_at(spec_, "cacheConfigFile")),
-        command_line_(command_line_of(inputs.spec("worker"))) {}
+  KvCachePlanner(const Inputs& inputs, const api::KvCacheSpec& spec)
+      : inputs_(inputs), spec_(spec), command_line_(command_line_of(inputs.worker)) {}
 
   KvCachePlan plan() && {
     const std::string engine = engines::engine_of(command_line_);
-    const std::string text = text_at(inputs_.spec("worker.image")) + ' ' + join(command_line_, " ");
+    const std::string text = inputs_.worker.image + ' ' + join(command_line_, " ");
     if (engine.empty() && matches_pattern(text, R"(llama-server|llama\.cpp)")) {
       plan_llama();
-    } else if (!has_l1_ && !has_l2_ && file_.empty()) {
-      done_.emplace_back("no tier is enabled");
+    } else if (!spec_.enable_l1_cache && !spec_.enable_l2_cache && spec_.cache_config_file.empty()) {
+      configured_.emplace_back("no tier is enabled");
     } else if (engine == "vllm" || (engine.empty() && matches_pattern(text, "vllm|lmcache"))) {
       plan_vllm(!engine.empty());
     } else {
-      lacking_.emplace_back("Davit sets up tiers for vLLM and llama.cpp, and this engine is not known to be either");
+      shortfalls_.emplace_back("Davit sets up tiers for vLLM and llama.cpp, and this engine is not known to be either");
     }
-    const bool is_whole = lacking_.empty();
-    std::ranges::move(done_, std::back_inserter(lacking_));
-    plan_.condition = {"KvCacheConfigured", is_whole, is_whole ? "Configured" : "TierNotUsable", join(lacking_, "; ")};
+    const bool is_whole = shortfalls_.empty();
+    std::ranges::move(configured_, std::back_inserter(shortfalls_));
+    plan_.condition = {"KvCacheConfigured", is_whole, is_whole ? "Configured" : "TierNotUsable",
+                       join(shortfalls_, "; ")};
     return std::move(plan_);
   }
 
@@ -53,53 +49,53 @@ class Planner {
 
   // Its limit, or else its request; zero if it has neither.
   [[nodiscard]] double amount_of(std::string_view resource) const {
-    const auto in = [&](std::string_view bound) {
-      return as_quantity(member(at(inputs_.spec("worker.resources"), bound), resource));
-    };
-    return in("limits").value_or(in("requests").value_or(0));
+    const api::ResourceRequirements& resources = inputs_.worker.resources;
+    return api::amount_of(resources.limits.contains(resource) ? resources.limits : resources.requests, resource);
   }
 
   void plan_llama() {
     const double size = std::ceil(amount_of("memory") * share_of_memory / mebibyte);
-    if (!has_l1_ || size > 0) set("LLAMA_ARG_CACHE_RAM", fmt::format("{:.0f}", has_l1_ ? size : 0));
-    done_.emplace_back(has_l1_ ? "L1 is llama.cpp's prompt cache in RAM" : "llama.cpp's prompt cache in RAM is off");
-    if (has_l2_) lacking_.emplace_back("llama.cpp has no L2");
-    if (!file_.empty()) lacking_.emplace_back("llama.cpp reads no cacheConfigFile");
+    if (!spec_.enable_l1_cache || size > 0)
+      set("LLAMA_ARG_CACHE_RAM", fmt::format("{:.0f}", spec_.enable_l1_cache ? size : 0));
+    configured_.emplace_back(spec_.enable_l1_cache ? "L1 is llama.cpp's prompt cache in RAM"
+                                                   : "llama.cpp's prompt cache in RAM is off");
+    if (spec_.enable_l2_cache) shortfalls_.emplace_back("llama.cpp has no L2");
+    if (!spec_.cache_config_file.empty()) shortfalls_.emplace_back("llama.cpp reads no cacheConfigFile");
   }
 
   void plan_vllm(bool is_direct) {
     const std::string flag =
         fmt::format(R"({}={{"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}})", connector_flag);
     if (engines::mentions(command_line_, connector_flag)) {
-      done_.push_back(fmt::format("the worker's own {} holds", connector_flag));
+      configured_.push_back(fmt::format("the worker's own {} holds", connector_flag));
     } else if (is_direct) {
       plan_.arguments.push_back(flag);
     } else {
-      lacking_.push_back(fmt::format("vLLM is started through another program, so pass it {} yourself", flag));
+      shortfalls_.push_back(fmt::format("vLLM is started through another program, so pass it {} yourself", flag));
     }
     // Entries are found by Python's hash of their tokens, which otherwise differs in each process.
     set("PYTHONHASHSEED", "0");
-    if (!file_.empty()) return plan_file();
+    if (!spec_.cache_config_file.empty()) return plan_file(spec_.cache_config_file);
 
     set("LMCACHE_CHUNK_SIZE", "256");
-    set("LMCACHE_LOCAL_CPU", has_l1_ ? "true" : "false");
+    set("LMCACHE_LOCAL_CPU", spec_.enable_l1_cache ? "true" : "false");
     // Each GPU's worker takes this much. Without L1, it is still the buffer that L2 is read into.
     const double size = amount_of("memory") * share_of_memory / std::max(amount_of(api::gpu_resource), 1.0) / gibibyte;
     if (size > 0) set("LMCACHE_MAX_LOCAL_CPU_SIZE", fmt::format("{:.4g}", size));
-    if (has_l1_) done_.emplace_back("L1 is LMCache's in RAM");
-    if (has_l2_) plan_l2();
+    if (spec_.enable_l1_cache) configured_.emplace_back("L1 is LMCache's in RAM");
+    if (spec_.enable_l2_cache) plan_l2();
   }
 
   void plan_l2() {
-    const std::string backend = lowercase(text_at(spec_, "l2CacheSpec.l2CacheBackend"));
-    const std::string& url = text_at(spec_, "l2CacheSpec.l2CacheLocalUrl");
+    const std::string& backend = spec_.l2_backend;
+    const std::string& url = spec_.l2_local_url;
     if (backend.empty()) {
-      lacking_.emplace_back("L2 needs an l2CacheSpec");
+      shortfalls_.emplace_back("L2 needs an l2CacheSpec");
     } else if (backend == "redis") {
       set("LMCACHE_REMOTE_URL", url.contains("://") ? url : "redis://" + url);
-      done_.emplace_back("L2 is Redis");
+      configured_.emplace_back("L2 is Redis");
     } else if (!inputs_.options.has_nodes) {
-      lacking_.emplace_back("tieredstorage is a service of HyperPod's nodes; use redis");
+      shortfalls_.emplace_back("tieredstorage is a service of HyperPod's nodes; use redis");
     } else {
       const std::string path = fmt::format("/dev/shm/{}", segment);
       plan_.environment.push_back(
@@ -107,8 +103,8 @@ class Planner {
       set("LMCACHE_REMOTE_URL", "sagemaker-hyperpod://$(NODE_IP):9200");
       set("LMCACHE_EXTRA_CONFIG",
           to_text({{"sagemaker_hyperpod_bucket", "lmcache"}, {"sagemaker_hyperpod_shared_memory_name", segment}}));
-      done_.emplace_back("L2 is the node's tiered storage");
-      if (!find_item(list_at(inputs_.settings.mounts), "mountPath", path).is_null()) return;
+      configured_.emplace_back("L2 is the node's tiered storage");
+      if (std::ranges::count(inputs_.settings.mounts, path, &api::VolumeMount::mount_path) > 0) return;
       plan_.volumes.push_back({{"name", api::tiered_volume}, {"hostPath", {{"path", path}, {"type", "File"}}}});
       plan_.mounts.push_back({{"name", api::tiered_volume}, {"mountPath", path}});
     }
@@ -117,51 +113,43 @@ class Planner {
   // The user's volume that lists the file's name, or else the only one that may hold it; empty if there is neither.
   [[nodiscard]] std::string volume_with(const std::string& name) const {
     Strings candidates;
-    for (const Json& volume : list_at(inputs_.spec("kubernetes.volumes"))) {
-      const Json& source = volume.contains("configMap") ? at(volume, "configMap") : at(volume, "secret");
-      if (!find_item(list_at(source, "items"), "path", name).is_null()) return text_at(volume, "name");
-      const bool is_free = text_at(volume, "name") != inputs_.endpoint.volume &&
-                           find_item(list_at(inputs_.settings.mounts), "name", text_at(volume, "name")).is_null();
-      if (is_free && !source.is_null() && list_at(source, "items").empty()) {
-        candidates.push_back(text_at(volume, "name"));
-      }
+    for (const api::Volume& volume : inputs_.kubernetes.volumes) {
+      if (std::ranges::count(volume.item_paths, name) > 0) return volume.name;
+      const bool is_free =
+          volume.name != inputs_.endpoint.volume && api::find_named(inputs_.settings.mounts, volume.name) == nullptr;
+      if (is_free && volume.is_config_map_or_secret && volume.item_paths.empty()) candidates.push_back(volume.name);
     }
     return candidates.size() == 1 ? candidates.front() : "";
   }
 
-  void plan_file() {
-    set("LMCACHE_CONFIG_FILE", file_);
-    const auto holds_file = [this](const std::string& place) {
-      return file_ == place || file_.starts_with((fs::path(place) / "").native());
+  void plan_file(const std::string& file) {
+    set("LMCACHE_CONFIG_FILE", file);
+    const auto holds_file = [&](const std::string& place) {
+      return file == place || file.starts_with((fs::path(place) / "").native());
     };
     const bool is_mounted = holds_file(inputs_.endpoint.mount_path) ||
-                            std::ranges::any_of(list_at(inputs_.settings.mounts), [&](const Json& mount) {
-                              return holds_file(text_at(mount, "mountPath"));
-                            });
-    const std::string name = fs::path(file_).filename();
-    const std::string volume = is_mounted || !file_.starts_with('/') ? "" : volume_with(name);
+                            std::ranges::any_of(inputs_.settings.mounts, holds_file, &api::VolumeMount::mount_path);
+    const std::string name = fs::path(file).filename();
+    const std::string volume = is_mounted || !file.starts_with('/') ? "" : volume_with(name);
     if (!volume.empty()) {
-      plan_.mounts.push_back({{"name", volume}, {"mountPath", file_}, {"subPath", name}, {"readOnly", true}});
+      plan_.mounts.push_back({{"name", volume}, {"mountPath", file}, {"subPath", name}, {"readOnly", true}});
     }
     const std::string_view doubt = is_mounted || !volume.empty() ? "" : ", which no volume holds, so the image must";
-    done_.push_back(fmt::format("LMCache takes all its settings from {}{}", file_, doubt));
+    configured_.push_back(fmt::format("LMCache takes all its settings from {}{}", file, doubt));
   }
 
   const Inputs& inputs_;
-  const Json& spec_;
-  bool has_l1_;
-  bool has_l2_;
-  std::string file_;
+  const api::KvCacheSpec& spec_;
   Strings command_line_;
   KvCachePlan plan_;
-  Strings done_;
-  Strings lacking_;
+  Strings configured_;
+  Strings shortfalls_;
 };
 
 }  // namespace
 
 KvCachePlan plan_kv_cache(const Inputs& inputs) {
-  return inputs.spec("kvCacheSpec").is_null() ? KvCachePlan() : Planner(inputs).plan();
+  return inputs.kv_cache ? KvCachePlanner(inputs, *inputs.kv_cache).plan() : KvCachePlan();
 }
 
 }  // namespace davit::controllers::endpoint

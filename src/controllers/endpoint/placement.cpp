@@ -35,10 +35,10 @@ Json affinity_for_types(const Inputs& inputs) {
 }
 
 Json tolerations(const Inputs& inputs) {
-  Json all = list_at(inputs.spec("kubernetes.tolerations"));
-  const Json& resources = inputs.spec("worker.resources");
-  const bool uses_gpus = at(resources, "limits").contains(api::gpu_resource) ||
-                         at(resources, "requests").contains(api::gpu_resource) || !list_at(resources, "claims").empty();
+  Json all = inputs.kubernetes.tolerations;
+  const api::ResourceRequirements& resources = inputs.worker.resources;
+  const bool uses_gpus = resources.limits.contains(api::gpu_resource) ||
+                         resources.requests.contains(api::gpu_resource) || !resources.claims.empty();
   if (uses_gpus) all.push_back({{"key", api::gpu_resource}, {"operator", "Exists"}, {"effect", "NoSchedule"}});
   return all;
 }
@@ -48,7 +48,7 @@ Json tolerations(const Inputs& inputs) {
 Json render_placement(const Inputs& inputs) {
   Json fields = Json::object();
   if (!inputs.options.has_nodes) return fields;
-  Json affinity = inputs.endpoint.instance_types.empty() ? inputs.spec("nodeAffinity") : affinity_for_types(inputs);
+  Json affinity = inputs.endpoint.instance_types.empty() ? inputs.node_affinity : affinity_for_types(inputs);
   if (inputs.cache) {
     // A label, and not a list of nodes, so that the template stays the same as copies come and go.
     const std::string label = fmt::format("{}{}", api::holder_label_prefix, inputs.cache->cache.copy_name());

@@ -4,9 +4,9 @@
 
 #include "api/engine_access.hpp"
 #include "api/validation.hpp"
-#include "controllers/endpoint/delivery.hpp"
 #include "controllers/endpoint/kv_cache.hpp"
 #include "controllers/endpoint/placement.hpp"
+#include "controllers/endpoint/weights_plan.hpp"
 #include "engines/flags.hpp"
 
 namespace davit::controllers::endpoint {
@@ -17,34 +17,34 @@ constexpr std::string_view shm_path = "/dev/shm";
 void extend(Json::array_t& list, const Json::array_t& more) { list.insert(list.end(), more.begin(), more.end()); }
 
 // Davit's come first, so that the user's can refer to them. A name that the user sets is the user's.
-Json environment(const Inputs& inputs, const Delivery& delivery, const KvCachePlan& kv_cache) {
-  const Json::array_t& users = list_at(inputs.spec("worker.environmentVariables"));
-  Json::array_t all = delivery.environment;
+Json environment(const Inputs& inputs, const WeightsPlan& weights_plan, const KvCachePlan& kv_cache) {
+  Json::array_t all = weights_plan.environment;
   all.push_back({{"name", "POD_IP"}, {"valueFrom", {{"fieldRef", {{"fieldPath", "status.podIP"}}}}}});
   all.push_back({{"name", "MODEL_PATH"}, {"value", inputs.endpoint.mount_path}});
-  if (inputs.spec("worker.args").empty()) all.push_back({{"name", "MODEL_ID"}, {"value", inputs.endpoint.mount_path}});
+  if (inputs.worker.args.empty()) all.push_back({{"name", "MODEL_ID"}, {"value", inputs.endpoint.mount_path}});
   extend(all, kv_cache.environment);
-  std::erase_if(all,
-                [&](const Json& variable) { return !find_item(users, "name", text_at(variable, "name")).is_null(); });
-  extend(all, users);
+  std::erase_if(all, [&](const Json& variable) {
+    return api::find_named(inputs.worker.env, text_at(variable, "name")) != nullptr;
+  });
+  for (const api::EnvVar& variable : inputs.worker.env) all.push_back(variable.verbatim);
   return all;
 }
 
 // Kubernetes wants a limit for every device, where manifests often give only the request.
 Json resources(const Inputs& inputs) {
-  Json all = members_at(inputs.spec("worker.resources"));
-  for (const auto& [name, amount] : members_at(inputs.spec("worker.resources.requests"))) {
-    if (name.contains('/') && !at(all, "limits").contains(name)) all["limits"][name] = amount;
+  const api::ResourceRequirements& given = inputs.worker.resources;
+  Json all = given.verbatim;
+  for (const auto& [name, amount] : given.requests) {
+    if (name.contains('/') && !given.limits.contains(name)) all["limits"][name] = all["requests"][name];
   }
   return all;
 }
 
 // A probe that gives only timings, and the readiness probe when there is none, asks for the health check path.
 Json probes(const Inputs& inputs, const Json& container) {
-  const bool is_tls =
-      api::serves_tls({{"metadata", {{"annotations", inputs.spec("kubernetes.podTemplateAnnotations")}}},
-                       {"spec", {{"containers", Json::array({container})}}}});
-  Json all = members_at(inputs.spec("worker.probes"));
+  const bool is_tls = api::serves_tls({{"metadata", {{"annotations", inputs.kubernetes.pod_template_annotations}}},
+                                       {"spec", {{"containers", Json::array({container})}}}});
+  Json all = inputs.worker.probes;
   if (!all.contains("readinessProbe")) {
     all["readinessProbe"] = {{"periodSeconds", 2}, {"timeoutSeconds", 5}, {"failureThreshold", 5}};
   }
@@ -71,9 +71,8 @@ Json drain_hook(std::uint16_t port) {
 std::string events_flag(const Inputs& inputs) {
   const api::RoutingSettings& routing = inputs.endpoint.routing;
   if (routing.strategy != "kvaware") return {};
-  return engines::missing_events_flag(command_line_of(inputs.spec("worker")),
-                                      inputs.options.has_nodes ? "" : "$(POD_IP)", routing.events_port,
-                                      routing.replay_port);
+  return engines::missing_events_flag(command_line_of(inputs.worker), inputs.options.has_nodes ? "" : "$(POD_IP)",
+                                      routing.events_port, routing.replay_port);
 }
 
 void ask_for_cache_events(const Inputs& inputs, Json& container) {
@@ -95,7 +94,7 @@ bool fetches_enough(const Json& pod_template, const Inputs& inputs) {
   const Json& fetch = find_item(list_at(pod_template, "spec.initContainers"), "name", "fetch-model");
   if (inputs.options.has_nodes || fetch.is_null()) return true;
   const Strings given = strings_at(fetch, "args");
-  return std::ranges::all_of(choice_flags(inputs),
+  return std::ranges::all_of(file_choice_flags(inputs),
                              [&](const auto& flag) { return std::ranges::count(given, flag) > 0; });
 }
 
@@ -104,28 +103,26 @@ void pass_gpu_share(Json& container) {
   if (!flag.empty()) container["args"].push_back(fmt::format("{}=$({})", flag, api::gpu_fraction_variable));
 }
 
-Json worker(const Inputs& inputs, const Delivery& delivery, const KvCachePlan& kv_cache) {
+Json worker(const Inputs& inputs, const WeightsPlan& weights_plan, const KvCachePlan& kv_cache) {
   const api::Endpoint& endpoint = inputs.endpoint;
-  Json::array_t mounts = list_at(inputs.settings.mounts);
-  mounts.insert(mounts.begin(), delivery.mount);
+  Json::array_t mounts(1, weights_plan.mount);
+  for (const api::VolumeMount& mount : inputs.settings.mounts) mounts.push_back(mount.json());
   if (find_item(mounts, "mountPath", shm_path).is_null()) {
     mounts.push_back({{"name", api::shm_volume}, {"mountPath", shm_path}});
   }
   extend(mounts, kv_cache.mounts);
-  const Json port{{"name", text_at_or(inputs.spec("worker"), "modelInvocationPort.name", "http")},
-                  {"containerPort", endpoint.port},
-                  {"protocol", "TCP"}};
+  const Json port{{"name", inputs.worker.port_name}, {"containerPort", endpoint.port}, {"protocol", "TCP"}};
 
   Json container{{"name", endpoint.key.name},
-                 {"image", inputs.spec("worker.image")},
-                 {"env", environment(inputs, delivery, kv_cache)},
+                 {"image", inputs.worker.image},
+                 {"env", environment(inputs, weights_plan, kv_cache)},
                  {"ports", Json::array({port})},
                  {"volumeMounts", mounts},
                  {"terminationMessagePolicy", "FallbackToLogsOnError"}};
-  for (const char* field : {"command", "args", "workingDir"}) {
-    set_unless_empty(container, field, at(inputs.spec("worker"), field));
-  }
-  if (!container.contains("command") && !container.contains("args")) {
+  set_unless_empty(container, "command", inputs.worker.command);
+  set_unless_empty(container, "args", inputs.worker.args);
+  set_unless_empty(container, "workingDir", inputs.worker.working_dir);
+  if (inputs.worker.command.empty() && inputs.worker.args.empty()) {
     container["args"] = Json::array({"--model", endpoint.mount_path});
   }
   for (const std::string& argument : kv_cache.arguments) container["args"].push_back(argument);
@@ -138,14 +135,16 @@ Json worker(const Inputs& inputs, const Delivery& delivery, const KvCachePlan& k
 }
 
 // They see the weights where the worker will, and a failure shows their last output as the worker's does.
-Json::array_t users_init_containers(const Inputs& inputs, const Delivery& delivery, const Json::array_t& volumes) {
-  Json::array_t containers = list_at(inputs.spec("kubernetes.initContainers"));
+Json::array_t users_init_containers(const Inputs& inputs, const WeightsPlan& weights_plan,
+                                    const Json::array_t& volumes) {
   const bool went_straight_to_ram = find_item(volumes, "name", inputs.endpoint.volume).is_null();
-  for (Json& container : containers) {
+  Json::array_t containers;
+  for (const api::InitContainer& given : inputs.kubernetes.init_containers) {
+    Json& container = containers.emplace_back(given.verbatim);
     container.emplace("terminationMessagePolicy", "FallbackToLogsOnError");
-    if (!went_straight_to_ram || !container.contains("volumeMounts")) continue;
-    for (Json& mount : container["volumeMounts"]) {
-      if (text_at(mount, "name") == inputs.endpoint.volume) mount["name"] = delivery.mount["name"];
+    for (size_t i = 0; went_straight_to_ram && i < given.volume_mounts.size(); ++i) {
+      if (given.volume_mounts[i].name == inputs.endpoint.volume)
+        container["volumeMounts"][i]["name"] = weights_plan.mount["name"];
     }
   }
   return containers;
@@ -164,23 +163,24 @@ Json annotations(const Inputs& inputs) {
   set_unless_empty(all, std::string(api::gpu_memory_annotation), inputs.settings.gpu_memory);
   // AWS allows tag names that Kubernetes does not, so those travel together.
   Json other_tags;
-  for (const Json& tag : list_at(inputs.spec("tags"))) {
-    const std::string name = "tags.davit.dev/" + text_at(tag, "name");
-    (api::is_qualified_name(name) ? all[name] : other_tags[text_at(tag, "name")]) = text_at(tag, "value");
+  for (const api::Tag& tag : inputs.tags) {
+    const std::string name = "tags.davit.dev/" + tag.name;
+    (api::is_qualified_name(name) ? all[name] : other_tags[tag.name]) = tag.value;
   }
   if (!other_tags.is_null()) all["davit.dev/tags"] = to_text(other_tags);
-  all.update(members_at(inputs.spec("kubernetes.podTemplateAnnotations")));
+  all.update(inputs.kubernetes.pod_template_annotations);
   return all;
 }
 
 }  // namespace
 
-Strings command_line_of(const Json& container) {
-  Strings words = strings_at(container, "command");
-  if (words.empty()) words = engines::entrypoint_of(text_at(container, "image"));
-  std::ranges::move(strings_at(container, "args"), std::back_inserter(words));
+Strings command_line_of(const api::WorkerSpec& worker) {
+  Strings words = worker.command.empty() ? engines::entrypoint_of(worker.image) : worker.command;
+  words.insert(words.end(), worker.args.begin(), worker.args.end());
   return words;
 }
+
+Strings command_line_of(const Json& container) { return command_line_of(api::WorkerSpec::read(container)); }
 
 bool is_made_from(const Json& pod_template, const Inputs& inputs) {
   if (!fetches_enough(pod_template, inputs)) return false;
@@ -191,29 +191,27 @@ bool is_made_from(const Json& pod_template, const Inputs& inputs) {
 }
 
 Json render_pod_template(const Inputs& inputs) {
-  const Delivery delivery = plan_delivery(inputs);
+  const WeightsPlan weights_plan = plan_weights(inputs);
   const KvCachePlan kv_cache = plan_kv_cache(inputs);
-  Json::array_t volumes = delivery.volumes;
+  Json::array_t volumes = weights_plan.volumes;
   extend(volumes, kv_cache.volumes);
   volumes.push_back({{"name", api::shm_volume}, {"emptyDir", {{"medium", "Memory"}}}});
-  extend(volumes, list_at(inputs.spec("kubernetes.volumes")));
-  Json::array_t init_containers = delivery.init_containers;
-  extend(init_containers, users_init_containers(inputs, delivery, volumes));
+  for (const api::Volume& volume : inputs.kubernetes.volumes) volumes.push_back(volume.verbatim);
+  Json::array_t init_containers = weights_plan.init_containers;
+  extend(init_containers, users_init_containers(inputs, weights_plan, volumes));
 
   Json spec = render_placement(inputs);
   // Service links would turn a Service called vllm into VLLM_PORT, which vLLM reads as its own setting.
-  spec.update({{"containers", Json::array({worker(inputs, delivery, kv_cache)})},
+  spec.update({{"containers", Json::array({worker(inputs, weights_plan, kv_cache)})},
                {"volumes", volumes},
                {"enableServiceLinks", false},
                {"terminationGracePeriodSeconds", inputs.settings.grace_seconds}});
   set_unless_empty(spec, "initContainers", init_containers);
-  for (const char* field : {"schedulerName", "serviceAccountName"}) {
-    set_unless_empty(spec, field, at(inputs.spec("kubernetes"), field));
-  }
+  set_unless_empty(spec, "schedulerName", inputs.kubernetes.scheduler_name);
+  set_unless_empty(spec, "serviceAccountName", inputs.kubernetes.service_account_name);
   for (const std::string& secret : inputs.settings.pull_secrets) spec["imagePullSecrets"].push_back({{"name", secret}});
-  for (const Json& claim : list_at(inputs.spec("worker.resources.claims"))) {
-    spec["resourceClaims"].push_back(
-        {{"name", text_at(claim, "name")}, {"resourceClaimTemplateName", text_at(claim, "name")}});
+  for (const std::string& claim : inputs.worker.resources.claims) {
+    spec["resourceClaims"].push_back({{"name", claim}, {"resourceClaimTemplateName", claim}});
   }
 
   Json metadata{{"labels", inputs.labels()}};

@@ -1,6 +1,6 @@
 #include "controllers/endpoint/render.hpp"
 
-#include "controllers/endpoint/delivery.hpp"
+#include "controllers/endpoint/weights_plan.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
@@ -11,15 +11,15 @@ constexpr std::string_view nominal_fsx_size = "1200Gi";
 Json child(const kube::Resource& resource, const Inputs& inputs, const std::string& name, Json spec) {
   Json object = resource.stub({inputs.endpoint.key.ns, name});
   object["metadata"]["labels"] = inputs.labels();
-  if (!uid_of(inputs.object).empty()) {
-    object["metadata"]["ownerReferences"] = Json::array({reference_to(inputs.object)});
+  if (!inputs.metadata.uid.empty()) {
+    object["metadata"]["ownerReferences"] = Json::array({api::reference_to(inputs.metadata)});
   }
   object["spec"] = std::move(spec);
   return object;
 }
 
 Json service(const Inputs& inputs) {
-  const std::string name = text_at_or(inputs.spec("worker"), "modelInvocationPort.name", "http");
+  const std::string& name = inputs.worker.port_name;
   const Json port{{"name", name}, {"port", inputs.endpoint.port}, {"targetPort", name}, {"protocol", "TCP"}};
   return child(kube::services, inputs, inputs.endpoint.key.name + "-routing-service",
                {{"selector", inputs.selector()}, {"ports", Json::array({port})}});
@@ -48,7 +48,7 @@ void add_fsx_volume(const Inputs& inputs, std::vector<Json>& children) {
 
   Json volume = kube::volumes.stub({.name = name});
   volume["metadata"]["labels"] = inputs.selector();
-  volume["metadata"]["labels"].update({{namespace_label, ns}, {owner_label, uid_of(inputs.object)}});
+  volume["metadata"]["labels"].update({{namespace_label, ns}, {owner_label, inputs.metadata.uid}});
   volume["spec"] = {{"capacity", {{"storage", nominal_fsx_size}}},
                     {"persistentVolumeReclaimPolicy", "Retain"},
                     {"mountOptions", {"flock"}},
@@ -66,20 +66,20 @@ void add_fsx_volume(const Inputs& inputs, std::vector<Json>& children) {
 
 }  // namespace
 
-Json render_deployment(const Inputs& inputs, const Memo& memo) {
-  const Json pace{{"maxSurge", memo.in_place ? 0 : 1}, {"maxUnavailable", memo.in_place ? 1 : 0}};
+Json render_deployment(const Inputs& inputs, const RolloutState& rollout) {
+  const Json pace{{"maxSurge", rollout.in_place ? 0 : 1}, {"maxUnavailable", rollout.in_place ? 1 : 0}};
   Json deployment = child(kube::deployments, inputs, inputs.endpoint.key.name,
                           {{"selector", {{"matchLabels", inputs.selector()}}},
-                           {"template", memo.active()},
+                           {"template", rollout.active()},
                            {"strategy", {{"type", "RollingUpdate"}, {"rollingUpdate", pace}}},
                            {"progressDeadlineSeconds", inputs.endpoint.deadline_seconds},
                            {"revisionHistoryLimit", 2}});
   if (inputs.cache) deployment["metadata"].update(inputs.cache->marks(inputs.cache->endpoint_claim()), true);
-  memo.write(deployment);
+  rollout.write(deployment);
   return deployment;
 }
 
-std::vector<Json> render_companions(const Inputs& inputs) {
+std::vector<Json> render_supporting_objects(const Inputs& inputs) {
   std::vector<Json> children;
   children.push_back(service(inputs));
   if (inputs.options.has_nodes) children.push_back(disruption_budget(inputs));
@@ -92,7 +92,7 @@ std::vector<Json> render(const Inputs& inputs) {
   Json deployment = render_deployment(inputs, advance_rollout({}, inputs, {}, {}));
   deployment["metadata"].erase("annotations");
   deployment["spec"]["replicas"] = inputs.endpoint.initial_replicas;
-  std::vector<Json> children = render_companions(inputs);
+  std::vector<Json> children = render_supporting_objects(inputs);
   children.insert(children.begin(), std::move(deployment));
   return children;
 }

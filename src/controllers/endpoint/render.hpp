@@ -10,9 +10,9 @@ inline constexpr std::string_view namespace_label = "davit.dev/namespace";
 inline constexpr std::string_view owner_label = "davit.dev/owner";
 
 // It has no replica count. That is given once, at creation.
-Json render_deployment(const Inputs& inputs, const Memo& memo);
+Json render_deployment(const Inputs& inputs, const RolloutState& rollout);
 // All but the Deployment.
-std::vector<Json> render_companions(const Inputs& inputs);
+std::vector<Json> render_supporting_objects(const Inputs& inputs);
 // Everything, as at creation.
 std::vector<Json> render(const Inputs& inputs);
 

@@ -3,13 +3,27 @@
 // capacity, the template that last served is put back.
 #pragma once
 
+#include "api/deployment.hpp"
+#include "api/pod.hpp"
 #include "controllers/endpoint/inputs.hpp"
-#include "kube/cache.hpp"
 
 namespace davit::controllers::endpoint {
 
+// What a manifest leaves open about its source. All is empty if nothing was looked up.
+struct SourceLookup {
+  // Of a hub repository: its commit, or else why there is none.
+  std::string commit;
+  std::string unpinned;
+  // Of a file system.
+  std::string dns_name;
+  std::string mount_name;
+
+  static SourceLookup read(const Json& stored);
+  [[nodiscard]] Json json() const;
+};
+
 // What the controller remembers. It is kept on the Deployment, so that it changes in the same write as the template.
-struct Memo {
+struct RolloutState {
   Json wanted;
   // The template before it that had a serving pod; null if there is none.
   Json fallback;
@@ -24,29 +38,27 @@ struct Memo {
   static constexpr std::int64_t autoscaled = -1;
   // The source's origin, and what was looked up about it.
   std::string origin;
-  Json looked_up;
+  SourceLookup looked_up;
 
   [[nodiscard]] const Json& active() const { return rejection.empty() ? wanted : fallback; }
   [[nodiscard]] std::string wanted_revision() const;
   [[nodiscard]] std::string active_revision() const;
 
-  static Memo read(const Json& deployment);
+  static RolloutState read(const api::Deployment& deployment);
   void write(Json& deployment) const;
 };
 
 struct Observed {
   // Null if there is none.
-  kube::Object deployment;
-  std::vector<kube::Object> pods;
+  std::shared_ptr<const api::Deployment> deployment;
+  api::Pods pods;
 
-  [[nodiscard]] std::int64_t desired_replicas() const {
-    return deployment ? integer_at(*deployment, "spec.replicas") : 0;
-  }
+  [[nodiscard]] std::int64_t desired_replicas() const { return deployment ? deployment->spec.replicas : 0; }
   // Whether the Deployment's status speaks of its present spec.
   [[nodiscard]] bool is_settled() const;
   [[nodiscard]] bool is_past_deadline() const;
 };
 
-Memo advance_rollout(Memo memo, const Inputs& inputs, const Observed& observed, WallTime now);
+RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const Observed& observed, WallTime now);
 
 }  // namespace davit::controllers::endpoint

@@ -13,7 +13,7 @@ using api::Obstacle;
 // Past its grace period by this much, a pod is on a node that is gone, or held by a finalizer.
 constexpr Duration stuck_margin = 1min;
 
-struct Replicas {
+struct ReplicaCounts {
   std::int64_t serving = 0;
   std::int64_t scheduled = 0;
   std::int64_t older = 0;
@@ -21,11 +21,11 @@ struct Replicas {
   std::optional<Obstacle> obstacle;
 };
 
-Replicas survey(const Observed& observed, const std::string& revision) {
-  Replicas replicas;
-  for (const kube::Object& pod : observed.pods) {
-    if (is_deleting(*pod) || api::has_ended(*pod)) continue;
-    if (label_of(*pod, revision_label) != revision) {
+ReplicaCounts count_replicas(const Observed& observed, const std::string& revision) {
+  ReplicaCounts replicas;
+  for (const api::PodPtr& pod : observed.pods) {
+    if (pod->metadata.is_deleting() || api::has_ended(*pod)) continue;
+    if (pod->metadata.label(revision_label) != revision) {
       ++replicas.older;
       continue;
     }
@@ -33,7 +33,7 @@ Replicas survey(const Observed& observed, const std::string& revision) {
     replicas.serving += obstacle ? 0 : 1;
     replicas.scheduled += obstacle && obstacle->kind == Obstacle::Kind::unscheduled ? 0 : 1;
     if (obstacle && (!replicas.obstacle || obstacle->kind > replicas.obstacle->kind)) {
-      obstacle->message = fmt::format("{}: {}", name_of(*pod), obstacle->message);
+      obstacle->message = fmt::format("{}: {}", pod->metadata.key.name, obstacle->message);
       replicas.obstacle = std::move(obstacle);
     }
   }
@@ -50,16 +50,16 @@ std::string_view reason_for(const Error& error) {
   }
 }
 
-State judge_replicas(const Json& object, const Replicas& replicas, const Observed& observed) {
+State state_of_replicas(const api::Endpoint& endpoint, const ReplicaCounts& replicas, const Observed& observed) {
   const std::int64_t desired = observed.desired_replicas();
   const std::string count = fmt::format("{} of {} ready", replicas.serving, counted(desired, "replica"));
   if (replicas.serving == desired && replicas.older == 0 && observed.is_settled() &&
-      integer_at(*observed.deployment, "status.readyReplicas") == desired) {
+      observed.deployment->status.ready_replicas == desired) {
     return {"DeploymentComplete", desired == 0 ? std::string(api::scaled_to_zero_reason) : "Success", count};
   }
-  if (condition_holds(*observed.deployment, "ReplicaFailure")) {
-    const Json& failure = condition_of(*observed.deployment, "ReplicaFailure");
-    return {"DeploymentFailed", text_at_or(failure, "reason", "FailedCreate"), text_at(failure, "message")};
+  if (const api::StatusCondition& failure = observed.deployment->status.conditions.get("ReplicaFailure");
+      failure.status == true) {
+    return {"DeploymentFailed", failure.reason.empty() ? "FailedCreate" : failure.reason, failure.message};
   }
   const Obstacle obstacle = replicas.obstacle.value_or(Obstacle{.reason = "InProgress"});
   const std::string message = obstacle.message.empty() ? count : fmt::format("{}; {}", count, obstacle.message);
@@ -67,9 +67,8 @@ State judge_replicas(const Json& object, const Replicas& replicas, const Observe
     return {"DeploymentFailed", obstacle.reason, message};
   }
   if (observed.is_past_deadline()) {
-    const std::int64_t seconds = api::read_endpoint(object).deadline_seconds;
     return {"DeploymentFailed", "ProgressDeadlineExceeded",
-            fmt::format("no progress within maxDeployTimeInSeconds ({}): {}", seconds, message)};
+            fmt::format("no progress within maxDeployTimeInSeconds ({}): {}", endpoint.deadline_seconds, message)};
   }
   const bool nothing_runs = replicas.scheduled + replicas.older == 0 && desired > 0;
   return {nothing_runs ? "DeploymentPending" : "DeploymentInProgress", obstacle.reason, message};
@@ -77,40 +76,40 @@ State judge_replicas(const Json& object, const Replicas& replicas, const Observe
 
 }  // namespace
 
-State judge_deployment(const Json& object, const Attempt& attempt, const Observed& observed) {
-  if (attempt.error) return {"DeploymentFailed", std::string(reason_for(*attempt.error)), attempt.error->text()};
-  if (!attempt.waiting_for.empty() || !observed.deployment) {
-    return {"DeploymentPending", "Waiting", "waiting for " + attempt.waiting_for};
+State deployment_state(const api::Endpoint& endpoint, const ReconcileResult& result, const Observed& observed) {
+  if (result.error) return {"DeploymentFailed", std::string(reason_for(*result.error)), result.error->text()};
+  if (!result.waiting_for.empty() || !observed.deployment) {
+    return {"DeploymentPending", "Waiting", "waiting for " + result.waiting_for};
   }
-  const Replicas replicas = survey(observed, attempt.memo.active_revision());
-  if (attempt.memo.rejection.empty()) return judge_replicas(object, replicas, observed);
+  const ReplicaCounts replicas = count_replicas(observed, result.rollout.active_revision());
+  if (result.rollout.rejection.empty()) return state_of_replicas(endpoint, replicas, observed);
   const bool fails_too = replicas.obstacle && replicas.obstacle->kind == Obstacle::Kind::failing;
   return {"DeploymentFailed", fails_too ? replicas.obstacle->reason : std::string(api::restoring_reason),
           fmt::format(
               "the edit was rolled back, and is tried again at the next change to the worker or to modelVersion: {}",
-              attempt.memo.rejection)};
+              result.rollout.rejection)};
 }
 
-State judge_deletion(const Attempt& attempt, const Observed& observed, WallTime now) {
-  if (attempt.error) return {"DeletionFailed", std::string(reason_for(*attempt.error)), attempt.error->text()};
+State deletion_state(const ReconcileResult& result, const Observed& observed, WallTime now) {
+  if (result.error) return {"DeletionFailed", std::string(reason_for(*result.error)), result.error->text()};
   if (!observed.deployment && observed.pods.empty()) {
     return {"DeletionComplete", "Success", "all replicas have stopped"};
   }
   const std::string count = counted(std::ssize(observed.pods), "replica");
-  if (observed.deployment && !is_deleting(*observed.deployment)) {
+  if (observed.deployment && !observed.deployment->metadata.is_deleting()) {
     return {"DeletionPending", "Pending", count + " to stop"};
   }
-  for (const kube::Object& pod : observed.pods) {
-    const auto due = parse_time(text_at(*pod, "metadata.deletionTimestamp"));
+  for (const api::PodPtr& pod : observed.pods) {
+    const std::optional<WallTime>& due = pod->metadata.deletion_timestamp;
     if (!due || now < *due + stuck_margin) continue;
     return {"DeletionFailed", "PodStuck",
-            fmt::format("{} has outlived its grace period; check its node and its finalizers", name_of(*pod))};
+            fmt::format("{} has outlived its grace period; check its node and its finalizers", pod->metadata.key.name)};
   }
   return {"DeletionInProgress", "InProgress", fmt::format("waiting for {} to drain and stop", count)};
 }
 
 std::int64_t count_serving(const Observed& observed) {
-  return std::ranges::count_if(observed.pods, [](const kube::Object& pod) { return api::is_serving(*pod); });
+  return std::ranges::count_if(observed.pods, [](const api::PodPtr& pod) { return api::is_serving(*pod); });
 }
 
 }  // namespace davit::controllers::endpoint

@@ -14,16 +14,16 @@ struct State {
 };
 
 // What became of the controller's attempt to bring the children up to date.
-struct Attempt {
-  Memo memo;
+struct ReconcileResult {
+  RolloutState rollout;
   // What it waits for; empty if nothing.
   std::string waiting_for;
   // Why it cannot go on.
   std::optional<Error> error;
 };
 
-State judge_deployment(const Json& object, const Attempt& attempt, const Observed& observed);
-State judge_deletion(const Attempt& attempt, const Observed& observed, WallTime now);
+State deployment_state(const api::Endpoint& endpoint, const ReconcileResult& result, const Observed& observed);
+State deletion_state(const ReconcileResult& result, const Observed& observed, WallTime now);
 
 std::int64_t count_serving(const Observed& observed);
 

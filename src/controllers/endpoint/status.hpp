@@ -6,15 +6,17 @@
 
 namespace davit::controllers::endpoint {
 
-struct Findings {
+// What a reconcile has found, beyond the pods and the Deployment.
+struct StatusInputs {
   State state;
-  std::vector<Condition> notices;
+  std::vector<Condition> advisories;
   // Why an engine's metrics cannot be read; empty if they can.
   std::string metrics_error;
-  exposure::Report exposed;
+  exposure::Report exposure_report;
 };
 
-// Equal to the object's present status when nothing has changed.
-Json render_status(const Json& object, const Findings& findings, const Observed& observed, WallTime now);
+// Equal to the config's present status when nothing has changed.
+Json render_status(const api::EndpointConfig& config, const StatusInputs& inputs, const Observed& observed,
+                   WallTime now);
 
 }  // namespace davit::controllers::endpoint

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "controllers/exposure/entrances.hpp"
+#include "controllers/exposure/certificates.hpp"
+#include "controllers/exposure/ingress.hpp"
 #include "controllers/exposure/publishing.hpp"
-#include "controllers/exposure/sources.hpp"
 #include "kube/finalizers.hpp"
 
 namespace davit::controllers::exposure {
@@ -16,9 +16,9 @@ constexpr Duration record_interval = 5min;
 constexpr Duration usual_interval = 1h;
 
 // One that is being deleted keeps its certificate until its last answer has ended.
-api::Exposure wish_of(const Json& object) {
-  api::Exposure wanted = api::read_exposure(object);
-  if (is_deleting(object)) wanted.zone.clear();
+api::Exposure wanted_exposure(const api::EndpointConfig& config) {
+  api::Exposure wanted = config.exposure;
+  if (config.metadata.is_deleting()) wanted.zone.clear();
   return wanted;
 }
 
@@ -27,16 +27,18 @@ ObjectKey endpoint_of(const Json& secret) {
 }
 
 // A site that is no longer the wanted one stays while a record leads to it. None outlasts its grants.
-void drop_idle_sites(Visit& visit) {
-  std::vector<api::Site>& sites = visit.names.sites;
+void drop_unused_sites(Context& context) {
+  std::vector<api::Site>& sites = context.names.sites;
   Strings kept;
-  std::erase_if(sites, [&, is_first = visit.wanted.wants_certificate](const api::Site& site) mutable {
-    const auto is_granted = [&](const std::string& domain) { return visit.check_grant("domains", domain).has_value(); };
+  std::erase_if(sites, [&, is_first = context.wanted.wants_certificate](const api::Site& site) mutable {
+    const auto is_granted = [&](const std::string& domain) {
+      return context.check_grant("domains", domain).has_value();
+    };
     const bool is_allowed =
         site.origin.empty() || (std::ranges::all_of(site.domains, is_granted) &&
-                                (!site.origin.starts_with("arn:") || visit.check_grant("certificates", site.origin)));
+                                (!site.origin.starts_with("arn:") || context.check_grant("certificates", site.origin)));
     const std::string& domain = site.domains.front();
-    const bool has_record = !find_item(list_at(visit.names.memo, "records"), "name", domain).is_null();
+    const bool has_record = !find_item(list_at(context.names.memo, "records"), "name", domain).is_null();
     const bool stays =
         (std::exchange(is_first, false) || has_record) && is_allowed && std::ranges::count(kept, domain) == 0;
     if (stays) kept.insert(kept.end(), site.domains.begin(), site.domains.end());
@@ -46,12 +48,12 @@ void drop_idle_sites(Visit& visit) {
 
 }  // namespace
 
-Controller::Controller(const kube::Client& client, Options options, const kube::Cache& endpoints,
-                       std::function<void(const ObjectKey&)> on_news)
+Controller::Controller(const kube::Client& client, Options options, const kube::CacheOf<api::EndpointConfig>& endpoints,
+                       std::function<void(const ObjectKey&)> on_change)
     : client_(client),
       options_(std::move(options)),
       endpoints_(endpoints),
-      on_news_(std::move(on_news)),
+      on_change_(std::move(on_change)),
       secrets_(client, kube::secrets,
                {.query = {options_.home_ns, std::string(api::served_names_label)},
                 .on_change = std::bind_front(&Controller::on_secret_change, this),
@@ -75,66 +77,69 @@ void Controller::on_secret_change(const Json& secret) {
   if (is_gone == entries_.contains(key)) queue_.add(key);
 }
 
-std::optional<Report> Controller::consider(const ObjectKey& key, const kube::Object& object) {
+std::optional<Report> Controller::consider(const ObjectKey& key, const api::EndpointConfig* config) {
   const std::scoped_lock lock(mutex_);
-  if (!object) {
+  if (config == nullptr) {
     if (entries_.erase(key) > 0) queue_.add(key);
     return std::nullopt;
   }
-  const api::Exposure wanted = wish_of(*object);
+  const api::Exposure wanted = wanted_exposure(*config);
   const auto found = entries_.find(key);
-  if (found != entries_.end() && found->second.uid == uid_of(*object) && found->second.wanted == wanted) {
+  if (found != entries_.end() && found->second.uid == config->metadata.uid && found->second.wanted == wanted) {
     return found->second.report;
   }
-  if (found == entries_.end() && !wanted.wants_certificate && Report::as_stated(*object) == Report()) return Report();
-  entries_[key] = {uid_of(*object), wanted};
+  if (found == entries_.end() && !wanted.wants_certificate && Report::from_status(config->status) == Report())
+    return Report();
+  entries_[key] = {config->metadata.uid, wanted};
   queue_.add(key);
   return std::nullopt;
 }
 
 Result<> Controller::reconcile(const ObjectKey& key, const std::stop_token& stop) {
-  const kube::Object stored = endpoints_.get(key);
-  const Json none;
-  const Json& object = stored ? *stored : none;
-  Visit visit{client_, options_, stop, WallClock::now(), object, wish_of(object), {.endpoint = key}};
-  if (const Result<> loaded = visit.load(); !loaded) {
+  const auto stored = endpoints_.get(key);
+  const api::EndpointConfig none{};
+  const api::EndpointConfig& config = stored ? *stored : none;
+  Context context{client_, options_, stop, WallClock::now(), config, wanted_exposure(config), {.endpoint = key}};
+  if (const Result<> loaded = context.load(); !loaded) {
     if (loaded.error().retryable()) return loaded;
-    conclude(visit, Report::of(visit, loaded, "", {}));
+    finish(context, Report::of(context, loaded, "", {}));
     return {};
   }
 
-  const std::string ingress_class = TRY(find_ingress_class(visit));
-  const bool is_living = stored && !is_deleting(object);
-  Result<> served = is_living && visit.wanted.wants_certificate ? serve_certificate(visit, ingress_class) : Result<>();
-  const auto settle = [&]() -> Result<> {
-    drop_idle_sites(visit);
-    TRY(visit.save());
-    if (const Result<> entered = is_living ? keep_entrances(visit, ingress_class) : Result<>(); served) {
-      served = entered;
+  const std::string ingress_class = TRY(find_ingress_class(context));
+  const bool is_live = stored && !config.metadata.is_deleting();
+  Result<> served =
+      is_live && context.wanted.wants_certificate ? serve_certificate(context, ingress_class) : Result<>();
+  const auto apply_names = [&]() -> Result<> {
+    drop_unused_sites(context);
+    TRY(context.save());
+    if (const Result<> ensured = is_live ? ensure_ingress(context, ingress_class) : Result<>(); served) {
+      served = ensured;
     }
     return {};
   };
-  TRY(settle());
-  const Result<std::string> published = is_living ? publish_certificate(visit) : Result<std::string>();
-  const DnsOutcome dns = keep_records(visit);
-  if (visit.names != visit.saved) TRY(settle());
+  TRY(apply_names());
+  const Result<std::string> published = is_live ? publish_certificate(context) : Result<std::string>();
+  const DnsOutcome dns = ensure_records(context);
+  if (context.names != context.saved) TRY(apply_names());
   if (stop.stop_requested()) return {};
   if (!stored) return dns.health.empty() ? Result<>() : fail(Code::unavailable, "{}", dns.message);
-  if (list_at(visit.names.memo, "records").empty()) TRY(kube::set_finalizer(client_, kube::endpoints, object, false));
-  conclude(visit, Report::of(visit, served, published, dns));
+  if (list_at(context.names.memo, "records").empty())
+    TRY(kube::set_finalizer(client_, kube::endpoints, config.metadata, false));
+  finish(context, Report::of(context, served, published, dns));
   return {};
 }
 
 // If this fails, the earlier certificate goes on being served.
-Result<> Controller::serve_certificate(Visit& visit, const std::string& ingress_class) {
-  std::vector<api::Site>& sites = visit.names.sites;
-  const api::Site site = TRY(obtain_site(visit, ingress_class.empty()));
+Result<> Controller::serve_certificate(Context& context, const std::string& ingress_class) {
+  std::vector<api::Site>& sites = context.names.sites;
+  const api::Site site = TRY(obtain_site(context, ingress_class.empty()));
   if (!sites.empty() && sites.front() == site) return {};
-  const std::scoped_lock lock(claiming_);
-  if (!site.origin.empty()) TRY(check_unclaimed(visit.key(), site.domains));
+  const std::scoped_lock lock(claim_mutex_);
+  if (!site.origin.empty()) TRY(check_unclaimed(context.key(), site.domains));
   sites.insert(sites.begin(), site);
-  drop_idle_sites(visit);
-  return visit.save();
+  drop_unused_sites(context);
+  return context.save();
 }
 
 // The holder is not named, since it may be another tenant's.
@@ -151,20 +156,21 @@ Result<> Controller::check_unclaimed(const ObjectKey& key, const Strings& domain
   return {};
 }
 
-void Controller::conclude(const Visit& visit, Report report) {
-  announce_changes(visit, report);
-  const api::Exposure& wanted = visit.wanted;
-  const bool is_well = std::ranges::all_of(report.conditions, &Condition::holds);
+void Controller::finish(const Context& context, Report report) {
+  record_certificate_events(context, report);
+  const api::Exposure& wanted = context.wanted;
+  const bool is_healthy = std::ranges::all_of(report.conditions, &Condition::holds);
   Duration interval = wanted.zone.empty() ? usual_interval : record_interval;
   if (!wanted.secret.empty()) interval = secret_interval;
 
   const std::scoped_lock lock(mutex_);
-  const auto found = entries_.find(visit.key());
-  if (found == entries_.end() || found->second.uid != uid_of(visit.object) || found->second.wanted != wanted) return;
+  const auto found = entries_.find(context.key());
+  if (found == entries_.end() || found->second.uid != context.config.metadata.uid || found->second.wanted != wanted)
+    return;
   Entry& entry = found->second;
-  if (is_well) entry.backoff.reset();
-  if (!report.conditions.empty()) queue_.add(visit.key(), is_well ? interval : entry.backoff.next());
-  if (std::exchange(entry.report, std::move(report)) != entry.report) on_news_(visit.key());
+  if (is_healthy) entry.backoff.reset();
+  if (!report.conditions.empty()) queue_.add(context.key(), is_healthy ? interval : entry.backoff.next());
+  if (std::exchange(entry.report, std::move(report)) != entry.report) on_change_(context.key());
 }
 
 }  // namespace davit::controllers::exposure

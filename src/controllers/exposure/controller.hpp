@@ -9,12 +9,12 @@ namespace davit::controllers::exposure {
 
 class Controller {
  public:
-  // `on_news` is told each endpoint for which `consider` should be called again.
-  Controller(const kube::Client& client, Options options, const kube::Cache& endpoints,
-             std::function<void(const ObjectKey&)> on_news);
+  // `on_change` is told each endpoint for which `consider` should be called again.
+  Controller(const kube::Client& client, Options options, const kube::CacheOf<api::EndpointConfig>& endpoints,
+             std::function<void(const ObjectKey&)> on_change);
 
   // Takes note of what the endpoint, which may be null, asks for now. Empty until there is a report on that.
-  std::optional<Report> consider(const ObjectKey& key, const kube::Object& object);
+  std::optional<Report> consider(const ObjectKey& key, const api::EndpointConfig* config);
 
  private:
   struct Entry {
@@ -26,18 +26,18 @@ class Controller {
 
   void on_secret_change(const Json& secret);
   Result<> reconcile(const ObjectKey& key, const std::stop_token& stop);
-  Result<> serve_certificate(Visit& visit, const std::string& ingress_class);
+  Result<> serve_certificate(Context& context, const std::string& ingress_class);
   [[nodiscard]] Result<> check_unclaimed(const ObjectKey& key, const Strings& domains) const;
-  void conclude(const Visit& visit, Report report);
+  void finish(const Context& context, Report report);
 
   const kube::Client& client_;
   Options options_;
-  const kube::Cache& endpoints_;
-  std::function<void(const ObjectKey&)> on_news_;
+  const kube::CacheOf<api::EndpointConfig>& endpoints_;
+  std::function<void(const ObjectKey&)> on_change_;
   std::mutex mutex_;
   std::map<ObjectKey, Entry> entries_;
   // Held from seeing that a domain is free until it has been taken.
-  std::mutex claiming_;
+  std::mutex claim_mutex_;
   kube::WorkQueue queue_;
   kube::Cache secrets_;
   kube::ControlLoop loop_;

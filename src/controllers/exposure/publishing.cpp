@@ -9,42 +9,42 @@ namespace davit::controllers::exposure {
 namespace {
 
 // HyperPod's layout, in which a hash of the endpoint's name stands for the cluster's id.
-Result<std::string> object_name(const Visit& visit, const std::string& chain) {
-  const ObjectKey& key = visit.key();
-  const WallTime created = parse_time(text_at(visit.object, "metadata.creationTimestamp")).value_or(WallTime());
+Result<std::string> object_name(const Context& context, const std::string& chain) {
+  const ObjectKey& key = context.key();
+  const WallTime created = context.config.metadata.creation_timestamp;
   const WallTime expires = TRY(http::inspect_certificate(chain)).expires;
   return fmt::format("{0}/{1}-{2}-{3}/{2}-certificate-{4}.pem", sha256_hex(key.text()).substr(0, 12), key.ns, key.name,
                      WallClock::to_time_t(created), WallClock::to_time_t(expires));
 }
 
-Result<std::string> upload(Visit& visit, const std::string& uri, const std::string& chain) {
+Result<std::string> upload(Context& context, const std::string& uri, const std::string& chain) {
   const aws::S3Location place = TRY(aws::S3Location::parse(uri));
-  if (!visit.wanted.publish_uri.empty()) TRY(visit.check_grant("buckets", place.bucket));
-  const std::string key = place.key_of(TRY(object_name(visit, chain)));
+  if (!context.wanted.publish_uri.empty()) TRY(context.check_grant("buckets", place.bucket));
+  const std::string key = place.key_of(TRY(object_name(context, chain)));
   const Json note{{"bucket", place.bucket}, {"key", key}, {"sha256", sha256_hex(chain)}};
-  if (at(visit.names.memo, "published") != note) {
-    const auto bucket = TRY(aws::Bucket::locate(place.bucket, visit.stop));
-    TRY(bucket->put(key, chain, {{"Content-Type", "application/x-pem-file"}}, visit.stop));
-    visit.names.memo["published"] = note;
+  if (at(context.names.memo, "published") != note) {
+    const auto bucket = TRY(aws::Bucket::locate(place.bucket, context.stop));
+    TRY(bucket->put(key, chain, {{"Content-Type", "application/x-pem-file"}}, context.stop));
+    context.names.memo["published"] = note;
   }
   return fmt::format("s3://{}/{}", place.bucket, key);
 }
 
 }  // namespace
 
-Result<std::string> publish_certificate(Visit& visit) {
-  const bool has_one = visit.wanted.wants_certificate && !visit.names.sites.empty();
-  const std::string chain = has_one ? visit.names.sites.front().certificate : "";
-  const ObjectKey map{visit.key().ns, visit.key().name + "-certificate"};
-  TRY(keep_child(visit.client, kube::config_maps, map, visit.object,
+Result<std::string> publish_certificate(Context& context) {
+  const bool has_one = context.wanted.wants_certificate && !context.names.sites.empty();
+  const std::string chain = has_one ? context.names.sites.front().certificate : "";
+  const ObjectKey map{context.key().ns, context.key().name + "-certificate"};
+  TRY(keep_child(context.client, kube::config_maps, map, context.config.metadata,
                  has_one ? Json{{"data", {{"ca.crt", chain}}}} : Json()));
-  const std::string uri =
-      visit.wanted.publish_uri.empty() ? environment(api::default_certificate_uri_variable) : visit.wanted.publish_uri;
+  const std::string uri = context.wanted.publish_uri.empty() ? environment(api::default_certificate_uri_variable)
+                                                             : context.wanted.publish_uri;
   if (!has_one || uri.empty()) {
-    visit.names.memo.erase("published");
+    context.names.memo.erase("published");
     return "the ConfigMap " + map.name;
   }
-  const Result<std::string> uploaded = upload(visit, uri, chain);
+  const Result<std::string> uploaded = upload(context, uri, chain);
   if (!uploaded) return fail(uploaded.error()).within(uri);
   return fmt::format("the ConfigMap {} and {}", map.name, *uploaded);
 }

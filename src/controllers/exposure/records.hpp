@@ -2,7 +2,7 @@
 // track of.
 #pragma once
 
-#include "controllers/exposure/visit.hpp"
+#include "controllers/exposure/context.hpp"
 
 namespace davit::controllers::exposure {
 
@@ -13,9 +13,8 @@ struct DnsOutcome {
 };
 
 // The wanted record is written, and the others are removed once it resolves.
-DnsOutcome keep_records(Visit& visit);
+DnsOutcome ensure_records(Context& context);
 
-// For status.dnsStatus.
-Json describe_records(const Visit& visit, const DnsOutcome& outcome);
+std::optional<api::DnsStatus> describe_records(const Context& context, const DnsOutcome& outcome);
 
 }  // namespace davit::controllers::exposure

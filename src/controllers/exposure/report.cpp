@@ -11,19 +11,19 @@ const std::string served_condition = "CertificateReady";
 const std::string published_condition = "CertificatePublished";
 const std::string dns_condition = "DnsReady";
 
-Json describe_certificate(const Visit& visit) {
-  const api::Site& site = visit.names.sites.front();
+api::CertificateStatus describe_certificate(const Context& context) {
+  const api::Site& site = context.names.sites.front();
   const http::CertificateFacts facts = http::inspect_certificate(site.certificate).value_or(http::CertificateFacts());
-  const std::string_view health = facts.expires - expiring_within > visit.now ? "Valid" : "Expiring";
-  Json status{{"certificateDomainNames", site.domains},
-              {"certificateHealth", facts.expires > visit.now ? health : "Expired"},
-              {"lastCertExpiryTime", format_time(facts.expires)}};
-  status[site.origin.starts_with("arn:") ? "certificateARN" : "certificateName"] =
-      site.origin.empty() ? visit.key().name + "-certificate" : site.origin;
-  set_unless_empty(status, "issuerName", shorten(facts.issuer, 200));
-  if (const Json& published = at(visit.names.memo, "published"); !published.is_null()) {
-    status["tlsCertificateOutputS3Bucket"] = text_at(published, "bucket");
-    status["tlsCertificateS3Keys"] = Json::array({text_at(published, "key")});
+  const std::string_view health = facts.expires - expiring_within > context.now ? "Valid" : "Expiring";
+  api::CertificateStatus status{.domain_names = site.domains,
+                                .health = std::string(facts.expires > context.now ? health : "Expired"),
+                                .expiry_time = format_time(facts.expires),
+                                .issuer_name = shorten(facts.issuer, 200)};
+  (site.origin.starts_with("arn:") ? status.arn : status.name) =
+      site.origin.empty() ? context.key().name + "-certificate" : site.origin;
+  if (const Json& published = at(context.names.memo, "published"); !published.is_null()) {
+    status.s3_bucket = text_at(published, "bucket");
+    status.s3_keys = {text_at(published, "key")};
   }
   return status;
 }
@@ -37,36 +37,33 @@ Condition failure(const std::string& type, const Error& error) {
   }
 }
 
-Condition judge_certificate(const Json& status) {
-  const std::string& health = text_at(status, "certificateHealth");
-  const bool is_expired = health == "Expired";
-  return {served_condition, !is_expired, health,
-          fmt::format("the certificate for {} {} {}", join(strings_at(status, "certificateDomainNames"), ", "),
-                      is_expired ? "expired at" : "lasts until", text_at(status, "lastCertExpiryTime"))};
+Condition certificate_condition(const api::CertificateStatus& status) {
+  const bool is_expired = status.health == "Expired";
+  return {served_condition, !is_expired, status.health,
+          fmt::format("the certificate for {} {} {}", join(status.domain_names, ", "),
+                      is_expired ? "expired at" : "lasts until", status.expiry_time)};
 }
 
 }  // namespace
 
-Report Report::as_stated(const Json& object) {
-  Report report{at(object, "status.tlsCertificate"), at(object, "status.dnsStatus")};
+Report Report::from_status(const api::EndpointStatus& status) {
+  Report report{status.tls_certificate, status.dns_status};
   for (const std::string& type : {served_condition, published_condition, dns_condition}) {
-    if (const Json& stated = condition_of(object, type); !stated.is_null()) {
-      report.conditions.push_back(
-          {type, condition_holds(object, type), text_at(stated, "reason"), text_at(stated, "message")});
-    }
+    if (status.conditions.has(type)) report.conditions.push_back(status.conditions.get(type).condition());
   }
   return report;
 }
 
-Report Report::of(const Visit& visit, const Result<>& served, const Result<std::string>& published,
+Report Report::of(const Context& context, const Result<>& served, const Result<std::string>& published,
                   const DnsOutcome& dns) {
   Report report;
-  report.dns = describe_records(visit, dns);
-  const bool has_certificate = visit.wanted.wants_certificate && !visit.names.sites.empty();
-  if (has_certificate) report.certificate = describe_certificate(visit);
-  if (has_certificate || !served) {
-    report.conditions.push_back(served ? judge_certificate(report.certificate)
-                                       : failure(served_condition, served.error()));
+  report.dns = describe_records(context, dns);
+  const bool has_certificate = context.wanted.wants_certificate && !context.names.sites.empty();
+  if (has_certificate) report.certificate = describe_certificate(context);
+  if (!served) {
+    report.conditions.push_back(failure(served_condition, served.error()));
+  } else if (report.certificate) {
+    report.conditions.push_back(certificate_condition(*report.certificate));
   }
   if (!published || (has_certificate && !published->empty())) {
     report.conditions.push_back(published ? Condition{published_condition, true, "Published", "it is in " + *published}
@@ -78,17 +75,17 @@ Report Report::of(const Visit& visit, const Result<>& served, const Result<std::
   return report;
 }
 
-void announce_changes(const Visit& visit, const Report& report) {
-  if (report.certificate.is_null()) return;
-  const Json& before = at(visit.object, "status.tlsCertificate");
-  const auto differs = [&](std::string_view field) { return at(before, field) != at(report.certificate, field); };
-  const std::string& health = text_at(report.certificate, "certificateHealth");
-  const std::string message = judge_certificate(report.certificate).message;
-  if (differs("lastCertExpiryTime") && !differs("certificateDomainNames")) {
-    kube::record_event(visit.client, visit.object, kube::Severity::normal, "CertificateRenewed", message);
+void record_certificate_events(const Context& context, const Report& report) {
+  if (!report.certificate) return;
+  const api::CertificateStatus before = context.config.status.tls_certificate.value_or(api::CertificateStatus());
+  const api::CertificateStatus& after = *report.certificate;
+  const std::string message = certificate_condition(after).message;
+  if (after.expiry_time != before.expiry_time && after.domain_names == before.domain_names) {
+    kube::record_event(context.client, context.config.metadata, kube::Severity::normal, "CertificateRenewed", message);
   }
-  if (differs("certificateHealth") && health != "Valid") {
-    kube::record_event(visit.client, visit.object, kube::Severity::warning, "Certificate" + health, message);
+  if (after.health != before.health && after.health != "Valid") {
+    kube::record_event(context.client, context.config.metadata, kube::Severity::warning, "Certificate" + after.health,
+                       message);
   }
 }
 

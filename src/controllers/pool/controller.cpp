@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "api/pool_companions.hpp"
 #include "controllers/pool/render.hpp"
 #include "kube/selector.hpp"
 
@@ -12,44 +11,64 @@ namespace {
 // For what no watch reports: a picker's Service, and one that stands in the way of the pool's own.
 constexpr Duration recheck_interval = 10s;
 
-std::string title_of(const api::Pool& pool) { return fmt::format("the pool {} ({})", pool.key.name, pool.group); }
+std::string title_of(const std::string& name, const std::string& group) {
+  return fmt::format("the pool {} ({})", name, group);
+}
+
+std::string title_of(const api::Pool& pool) { return title_of(pool.metadata.key.name, pool.group); }
+
+// `claimants` has the title of each pool that selects a pod, by the pod's name.
+StringMap find_shared_pods(const api::Pool& pool, const api::Pods& pods,
+                           const std::multimap<std::string, std::string>& claimants) {
+  const std::string title = title_of(pool);
+  StringMap shared;
+  for (const api::PodPtr& pod : pods) {
+    const api::ObjectMeta& metadata = pod->metadata;
+    for (auto [claim, end] = claimants.equal_range(metadata.key.name); claim != end; ++claim) {
+      if (claim->second != title) shared.insert(*claim);
+    }
+    if (metadata.label(api::service_label) != api::service_label_value) continue;
+    shared.emplace(metadata.key.name, "the endpoint " + metadata.label(api::endpoint_label));
+  }
+  return shared;
+}
 
 }  // namespace
+
+template <class View>
+kube::CacheOptions<View> Controller::by_namespace(const std::string& ns) {
+  return {.query = {.ns = ns},
+          .on_change = [this](const View& view) { queue_.add({.name = view.metadata.key.ns}); },
+          .index = [](const View& view) { return Strings{view.metadata.key.ns}; }};
+}
 
 Controller::Controller(const kube::Client& client, const std::string& ns, EngineKeys& keys)
     : client_(client),
       keys_(keys),
-      pools_(client, kube::pool_kinds, watching(ns)),
-      companions_(client, kube::pool_companion_kinds, watching(ns)),
-      selections_(client, api::trim_serving_pod, [this](const ObjectKey& owner) { queue_.add({.name = owner.ns}); }),
-      services_(client, kube::services, {ns, std::string(service_label)}, watching(ns).on_change),
+      pools_(client, kube::pool_kinds, by_namespace<api::Pool>(ns)),
+      policies_(client, kube::pool_companion_kinds, by_namespace<api::PoolPolicy>(ns)),
+      selections_(client, api::keep_serving_fields, [this](const ObjectKey& owner) { queue_.add({.name = owner.ns}); }),
+      services_(client, kube::services, {ns, std::string(service_label)},
+                [this](const api::ObjectMeta& service) { queue_.add({.name = service.key.ns}); }),
       loop_(queue_, {.name = "the pools of",
-                     .caches = pools_.caches(),
+                     .caches = pools_.informers(),
                      .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) {
                        return reconcile(key.name);
                      }}) {}
 
-kube::Cache::Options Controller::watching(const std::string& ns) {
-  return {.query = {.ns = ns},
-          .on_change = [this](const Json& object) { queue_.add({.name = namespace_of(object)}); },
-          .index = [](const Json& object) { return Strings{namespace_of(object)}; }};
-}
-
 Result<> Controller::reconcile(const std::string& ns) {
-  const std::vector<kube::Object> objects = pools_.find(ns);
+  const auto pools = pools_.find(ns);
   std::vector<Observed> observed;
   std::multimap<std::string, std::string> claimants;
   std::set<ObjectKey> selecting;
   bool all_listed = true;
-  for (const kube::Object& object : objects) {
-    const api::Pool pool = api::read_pool(*object);
-    const auto pods =
-        selections_.select(*selecting.emplace(ns, title_of(pool)).first, kube::format_labels(pool.selector));
+  for (const auto& pool : pools) {
+    const ObjectKey& owner = *selecting.emplace(ns, title_of(*pool)).first;
+    const std::optional<api::Pods> pods = selections_.select(owner, kube::format_labels(pool->selector));
     all_listed = all_listed && pods;
-    observed.push_back(
-        {.pods = pods.value_or(std::vector<kube::Object>()), .versions = pools_.resource_of(*object).versions});
-    for (const kube::Object& pod : observed.back().pods) {
-      claimants.emplace(name_of(*pod), title_of(pool));
+    observed.push_back({.pods = pods.value_or(api::Pods()), .versions = pools_.resource_of(pool->metadata).versions});
+    for (const api::PodPtr& pod : observed.back().pods) {
+      claimants.emplace(pod->metadata.key.name, owner.name);
       keys_.consider(*pod);
     }
   }
@@ -64,43 +83,34 @@ Result<> Controller::reconcile(const std::string& ns) {
   const auto note = [&](Result<> each) {
     if (!each && each.error().code != Code::not_found) outcome = std::move(each);
   };
-  for (size_t i = 0; i < objects.size(); ++i) {
-    const std::string title = title_of(api::read_pool(*objects[i]));
-    for (const kube::Object& pod : observed[i].pods) {
-      for (auto [claim, end] = claimants.equal_range(name_of(*pod)); claim != end; ++claim) {
-        if (claim->second != title) observed[i].shared_pods.insert(*claim);
-      }
-      if (label_of(*pod, api::service_label) != api::service_label_value) continue;
-      observed[i].shared_pods.emplace(name_of(*pod), "the endpoint " + label_of(*pod, api::endpoint_label));
-    }
-    if (!is_deleting(*objects[i])) note(converge(*objects[i], std::move(observed[i])));
+  for (size_t i = 0; i < pools.size(); ++i) {
+    if (pools[i]->metadata.is_deleting()) continue;
+    observed[i].shared_pods = find_shared_pods(*pools[i], observed[i].pods, claimants);
+    note(converge(*pools[i], std::move(observed[i])));
   }
-  for (const kube::Object& object : companions_.find(ns)) {
-    const api::Companion companion = api::read_companion(*object);
-    const bool has_pool = selecting.contains({ns, title_of({.group = companion.pool_group, .key = companion.pool})});
-    note(write_status(companions_, *object, render_companion_status(*object, has_pool, WallClock::now())));
+  for (const auto& policy : policies_.find(ns)) {
+    const bool has_pool = selecting.contains({ns, title_of(policy->pool.name, policy->pool_group)});
+    note(write_status(policies_.resource_of(policy->metadata), policy->object,
+                      render_status(*policy, has_pool, WallClock::now())));
   }
   return outcome;
 }
 
-Result<> Controller::converge(const Json& object, Observed observed) {
-  const api::Pool pool = api::read_pool(object);
-  if (const Result<> kept = keep_service(object, observed); !kept) {
-    if (kept.error().retryable()) return kept;
-    observed.service_fault = kept.error().text();
+Result<> Controller::converge(const api::Pool& pool, Observed observed) {
+  if (const Result<> ensured = ensure_service(pool, observed); !ensured) {
+    if (ensured.error().retryable()) return ensured;
+    observed.service_fault = ensured.error().text();
   }
   observed.picker_fault = TRY(find_picker_fault(pool));
-  if (pool.picker || !observed.service_fault.empty()) queue_.add({.name = pool.key.ns}, recheck_interval);
-  return write_status(pools_, object, render_status(object, observed, WallClock::now()));
+  if (pool.picker || !observed.service_fault.empty()) queue_.add({.name = pool.metadata.key.ns}, recheck_interval);
+  return write_status(pools_.resource_of(pool.metadata), pool.object, render_status(pool, observed, WallClock::now()));
 }
 
-Result<> Controller::keep_service(const Json& object, const Observed& observed) {
-  if (const auto service = render_service(object, observed.pods.empty() ? Json() : *observed.pods.front())) {
-    return services_.ensure(*service, api::ObjectMeta::read(object));
+Result<> Controller::ensure_service(const api::Pool& pool, const Observed& observed) {
+  if (const auto service = render_service(pool, observed.pods.empty() ? api::Pod() : *observed.pods.front())) {
+    return services_.ensure(*service, pool.metadata);
   }
-  const kube::Object stale = services_.cache().get({namespace_of(object), service_name(name_of(object))});
-  if (!stale || text_at(controller_of(*stale), "uid") != uid_of(object)) return {};
-  return kube::ignore_missing(client_.remove(kube::services, key_of(*stale), {.uid = uid_of(*stale)}));
+  return services_.remove({pool.metadata.key.ns, service_name(pool.metadata.key.name)}, pool.metadata);
 }
 
 // Empty if it has none.
@@ -110,7 +120,7 @@ Result<std::string> Controller::find_picker_fault(const api::Pool& pool) const {
   if (!picker.group.empty() || picker.kind != "Service") {
     return fmt::format("the picker is a {}, and not a Service", picker.kind);
   }
-  const Result<Json> service = client_.get(kube::services, {pool.key.ns, picker.name});
+  const Result<Json> service = client_.get(kube::services, {pool.metadata.key.ns, picker.name});
   if (!service && service.error().retryable()) return fail(service.error());
   if (!service) return fmt::format("the picker's Service cannot be found: {}", service.error().message);
   // It could send requests' bodies anywhere.
@@ -121,11 +131,11 @@ Result<std::string> Controller::find_picker_fault(const api::Pool& pool) const {
 }
 
 // The write carries the object's version, so it cannot undo another controller's.
-Result<> Controller::write_status(const kube::Caches& caches, const Json& object, Json status) const {
+Result<> Controller::write_status(const kube::Resource& resource, const Json& object, Json status) const {
   if (status == at(object, "status")) return {};
   Json updated = object;
   updated["status"] = std::move(status);
-  TRY(client_.replace(caches.resource_of(object), updated, "status"));
+  TRY(client_.replace(resource, updated, "status"));
   return {};
 }
 

@@ -9,7 +9,7 @@
 #include "controllers/pool/status.hpp"
 #include "kube/caches.hpp"
 #include "kube/control_loop.hpp"
-#include "kube/pod_selections.hpp"
+#include "kube/pods_by_selector.hpp"
 
 namespace davit::controllers::pool {
 
@@ -20,21 +20,22 @@ class Controller {
   Controller(const kube::Client& client, const std::string& ns, EngineKeys& keys);
 
  private:
-  [[nodiscard]] kube::Cache::Options watching(const std::string& ns);
+  template <class View>
+  [[nodiscard]] kube::CacheOptions<View> by_namespace(const std::string& ns);
   Result<> reconcile(const std::string& ns);
-  Result<> converge(const Json& object, Observed observed);
-  Result<> keep_service(const Json& object, const Observed& observed);
+  Result<> converge(const api::Pool& pool, Observed observed);
+  Result<> ensure_service(const api::Pool& pool, const Observed& observed);
   [[nodiscard]] Result<std::string> find_picker_fault(const api::Pool& pool) const;
-  [[nodiscard]] Result<> write_status(const kube::Caches& caches, const Json& object, Json status) const;
+  [[nodiscard]] Result<> write_status(const kube::Resource& resource, const Json& object, Json status) const;
 
   const kube::Client& client_;
   EngineKeys& keys_;
   // The owners of pod selections, by namespace. Only the loop's one thread uses it.
   std::map<std::string, std::set<ObjectKey>> selecting_;
   kube::WorkQueue queue_;
-  kube::Caches pools_;
-  kube::Caches companions_;
-  kube::PodSelections selections_;
+  kube::CachesOf<api::Pool> pools_;
+  kube::CachesOf<api::PoolPolicy> policies_;
+  kube::PodsBySelector selections_;
   Children services_;
   kube::ControlLoop loop_;
 };

@@ -15,13 +15,13 @@ std::string service_name(const std::string& pool_name) {
   return fmt::format("pool-{}-{}", start, sha256_hex(pool_name).substr(0, 8));
 }
 
-std::optional<Json> render_service(const Json& object, const Json& pod) {
-  const api::Pool pool = api::read_pool(object);
+std::optional<Json> render_service(const api::Pool& pool, const api::Pod& pod) {
   if (pool.form != api::Pool::Form::server_pool || pool.fault) return std::nullopt;
   const std::uint16_t port = pool.ports_of(pod).front();
-  Json service = kube::services.stub({pool.key.ns, service_name(pool.key.name)});
+  Json service = kube::services.stub({pool.metadata.key.ns, service_name(pool.metadata.key.name)});
   service["metadata"]["labels"] = {{service_label, "true"}};
-  if (!uid_of(object).empty()) service["metadata"]["ownerReferences"] = Json::array({reference_to(object)});
+  if (!pool.metadata.uid.empty())
+    service["metadata"]["ownerReferences"] = Json::array({api::reference_to(pool.metadata)});
   service["spec"] = {
       {"selector", pool.selector},
       {"ports", Json::array({{{"name", "http"}, {"port", port}, {"targetPort", port}, {"protocol", "TCP"}}})}};

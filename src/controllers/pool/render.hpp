@@ -9,7 +9,8 @@ inline constexpr std::string_view service_label = "davit.dev/pool-service";
 
 // The pool's own name, where that can be a Service's.
 std::string service_name(const std::string& pool_name);
-// Empty if the pool has none. `pod` is one that it selects, or null, and gives the port where the pool does not.
-std::optional<Json> render_service(const Json& object, const Json& pod);
+// Empty if the pool has none. `pod` is one that it selects, or an empty one, and gives the port where the pool does
+// not.
+std::optional<Json> render_service(const api::Pool& pool, const api::Pod& pod);
 
 }  // namespace davit::controllers::pool

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "api/pod.hpp"
-#include "api/pool_companions.hpp"
-
 namespace davit::controllers::pool {
 namespace {
 
@@ -35,7 +32,7 @@ Condition ready(const api::Pool& pool, const Observed& observed) {
   if (pool.fault) return {"Ready", false, pool.fault->reason, pool.fault->message};
   if (observed.pods.empty()) return {"Ready", false, "Pending", "no pod of this namespace has the selector's labels"};
   const auto serving =
-      std::ranges::count_if(observed.pods, [](const kube::Object& pod) { return api::is_serving(*pod); });
+      std::ranges::count_if(observed.pods, [](const api::PodPtr& pod) { return api::is_serving(*pod); });
   return {"Ready", serving > 0, serving > 0 ? "Ready" : "Pending",
           fmt::format("{} of {} ready", serving, counted(std::ssize(observed.pods), "pod"))};
 }
@@ -59,12 +56,12 @@ Condition service_ready(const Observed& observed) {
 }
 
 // Replaces the conditions of these types in `holder`, and keeps the rest.
-void merge(const std::vector<Condition>& conditions, const Json& object, Json& holder, WallTime now) {
+void merge(const std::vector<Condition>& conditions, std::int64_t generation, Json& holder, WallTime now) {
   Json::array_t merged = list_at(holder, "conditions");
   const Json before{{"status", {{"conditions", merged}}}};
   for (const Condition& condition : conditions) {
     Json entry = write_condition(condition, before, now);
-    entry["observedGeneration"] = integer_at(object, "metadata.generation");
+    entry["observedGeneration"] = generation;
     const auto own =
         std::ranges::find(merged, condition.type, [](const Json& other) { return text_at(other, "type"); });
     (own == merged.end() ? merged.emplace_back() : *own) = std::move(entry);
@@ -72,7 +69,8 @@ void merge(const std::vector<Condition>& conditions, const Json& object, Json& h
   holder["conditions"] = std::move(merged);
 }
 
-void merge_parent(const std::vector<Condition>& conditions, const Json& object, Json& list, bool is_v1, WallTime now) {
+void merge_parent(const std::vector<Condition>& conditions, std::int64_t generation, Json& list, bool is_v1,
+                  WallTime now) {
   Json::array_t parents = list_at(list);
   // The schema of v1alpha2 puts this in until a controller has written.
   std::erase_if(parents, [](const Json& parent) { return text_at(parent, "parentRef.kind") == "Status"; });
@@ -84,17 +82,17 @@ void merge_parent(const std::vector<Condition>& conditions, const Json& object, 
         parents.insert(own, Json{{"parentRef", {{"group", own_parent_group}, {"kind", "Gateway"}, {"name", "davit"}}}});
     if (is_v1) (*own)["controllerName"] = "davit.dev/gateway";
   }
-  merge(conditions, object, *own, now);
+  merge(conditions, generation, *own, now);
   list = std::move(parents);
 }
 
 }  // namespace
 
-Json render_status(const Json& object, const Observed& observed, WallTime now) {
+Json render_status(const api::Pool& pool, const Observed& observed, WallTime now) {
   using Form = api::Pool::Form;
-  const api::Pool pool = api::read_pool(object);
+  const std::int64_t generation = pool.metadata.generation;
   const auto serves = [&](std::string_view version) { return std::ranges::count(observed.versions, version) > 0; };
-  Json status = members_at(object, "status");
+  Json status = members_at(pool.object, "status");
   std::vector conditions{ready(pool, observed), exclusive(observed)};
   if (pool.form == Form::server_pool) {
     Condition service = service_ready(observed);
@@ -103,22 +101,21 @@ Json render_status(const Json& object, const Observed& observed, WallTime now) {
   }
   // Where one CRD serves both alpha versions, there is no telling in which an object was written.
   if (pool.form == Form::server_pool || (pool.form == Form::alpha && serves("v1alpha1"))) {
-    merge(conditions, object, status, now);
+    merge(conditions, generation, status, now);
   }
   conditions.insert(conditions.begin(), {accepted(pool), resolved_refs(pool, observed)});
-  if (pool.form == Form::alpha && serves("v1alpha2")) merge_parent(conditions, object, status["parent"], false, now);
-  if (pool.form == Form::v1) merge_parent(conditions, object, status["parents"], true, now);
+  if (pool.form == Form::alpha && serves("v1alpha2"))
+    merge_parent(conditions, generation, status["parent"], false, now);
+  if (pool.form == Form::v1) merge_parent(conditions, generation, status["parents"], true, now);
   return status;
 }
 
-Json render_companion_status(const Json& object, bool has_pool, WallTime now) {
-  const api::Companion companion = api::read_companion(object);
-  const std::string pool =
-      fmt::format("InferencePool {} of {}", text_at(object, "spec.poolRef.name"), companion.pool_group);
-  Json status = members_at(object, "status");
+Json render_status(const api::PoolPolicy& policy, bool has_pool, WallTime now) {
+  const std::string pool = fmt::format("InferencePool {} of {}", policy.pool_name, policy.pool_group);
+  Json status = members_at(policy.object, "status");
   merge({has_pool ? Condition{"Accepted", true, "Accepted", "it applies to the " + pool}
                   : Condition{"Accepted", false, "Pending", fmt::format("there is no {}; check spec.poolRef", pool)}},
-        object, status, now);
+        policy.metadata.generation, status, now);
   return status;
 }
 

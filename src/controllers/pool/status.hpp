@@ -2,12 +2,12 @@
 #pragma once
 
 #include "api/pool.hpp"
-#include "kube/cache.hpp"
+#include "api/pool_companions.hpp"
 
 namespace davit::controllers::pool {
 
 struct Observed {
-  std::vector<kube::Object> pods;
+  api::Pods pods;
   // For each pod that something else also routes to, what that is.
   StringMap shared_pods;
   // Why the picker that the pool names cannot be used, and why its Service could not be made; empty if all is well.
@@ -17,8 +17,7 @@ struct Observed {
   Strings versions;
 };
 
-Json render_status(const Json& object, const Observed& observed, WallTime now);
-// For an objective or a rewrite.
-Json render_companion_status(const Json& object, bool has_pool, WallTime now);
+Json render_status(const api::Pool& pool, const Observed& observed, WallTime now);
+Json render_status(const api::PoolPolicy& policy, bool has_pool, WallTime now);
 
 }  // namespace davit::controllers::pool

@@ -1,4 +1,4 @@
-#include "controllers/endpoint/engine_watch.hpp"
+#include "controllers/endpoint/engine_monitor.hpp"
 #include "controllers/endpoint/pod_template.hpp"
 #include "controllers/endpoint/state.hpp"
 #include "support.hpp"
@@ -8,6 +8,11 @@ namespace {
 
 const Options default_options;
 const WallTime start = WallClock::from_time_t(2'000'000'000);
+
+template <class View>
+std::shared_ptr<const View> view_of(const Json& object) {
+  return std::make_shared<const View>(View::read(object));
+}
 
 Inputs inputs_for(std::string_view image, std::string_view more = "{}") {
   Json object = from_yaml(R"(
@@ -21,19 +26,19 @@ spec:
   return read_inputs(object, default_options).value();
 }
 
-kube::Object pod_of(const Inputs& inputs, std::string_view condition) {
+api::PodPtr pod_of(const Inputs& inputs, std::string_view condition) {
   Json pod{{"status", {{"conditions", Json::array({from_yaml(condition)})}}}};
   pod["metadata"]["labels"][revision_label] = revision_of(inputs);
-  return std::make_shared<const Json>(pod);
+  return view_of<api::Pod>(pod);
 }
 
-kube::Object serving(const Inputs& inputs) { return pod_of(inputs, "{type: Ready, status: 'True'}"); }
-kube::Object without_room(const Inputs& inputs) {
+api::PodPtr serving(const Inputs& inputs) { return pod_of(inputs, "{type: Ready, status: 'True'}"); }
+api::PodPtr without_room(const Inputs& inputs) {
   return pod_of(inputs, "{type: PodScheduled, status: 'False', message: Insufficient gpu}");
 }
 
-Observed one_replica(std::vector<kube::Object> pods) {
-  return {std::make_shared<const Json>(from_yaml("spec: {replicas: 1}")), std::move(pods)};
+Observed one_replica(api::Pods pods) {
+  return {view_of<api::Deployment>(from_yaml("spec: {replicas: 1}")), std::move(pods)};
 }
 
 // Stored revisions are compared with new ones after every upgrade, so a change to this value restarts every model.
@@ -48,11 +53,11 @@ TEST(Revision, IgnoresWhatOnlyTheGatewayOrTheDeploymentUses) {
 
 TEST(Rollout, AChangeOfStrategyReplacesPodsOnlyForTheEventsFlag) {
   const std::string kvaware = "{intelligentRoutingSpec: {enabled: true, routingStrategy: kvaware}}";
-  const auto after_edit = [](const Memo& memo, const Inputs& inputs) {
-    return advance_rollout(memo, inputs, {}, start);
+  const auto after_edit = [](const RolloutState& rollout, const Inputs& inputs) {
+    return advance_rollout(rollout, inputs, {}, start);
   };
-  const Memo plain = after_edit({}, inputs_for("vllm/vllm-openai"));
-  Memo publishing = after_edit(plain, inputs_for("vllm/vllm-openai", kvaware));
+  const RolloutState plain = after_edit({}, inputs_for("vllm/vllm-openai"));
+  RolloutState publishing = after_edit(plain, inputs_for("vllm/vllm-openai", kvaware));
   EXPECT_NE(publishing.wanted_revision(), plain.wanted_revision());
   EXPECT_THAT(to_text(publishing.wanted), HasSubstr("tcp://*:5557"));
   EXPECT_EQ(after_edit(publishing, inputs_for("vllm/vllm-openai")).wanted, plain.wanted);
@@ -80,28 +85,30 @@ TEST(Rollout, OnOneMachineAStoredTemplateLearnsWhichWeightsItsEngineLoads) {
 TEST(Rollout, GoesInPlaceAfterAMomentAndBackIfTheNewPodNeverFits) {
   const Inputs old = inputs_for("a");
   const Inputs edited = inputs_for("b");
-  Memo memo = advance_rollout(advance_rollout({}, old, {}, start), edited, one_replica({serving(old)}), start);
-  const auto advance = [&](const std::vector<kube::Object>& pods, Duration later) {
-    memo = advance_rollout(memo, edited, one_replica(pods), start + later);
+  RolloutState rollout =
+      advance_rollout(advance_rollout({}, old, {}, start), edited, one_replica({serving(old)}), start);
+  const auto advance = [&](const api::Pods& pods, Duration later) {
+    rollout = advance_rollout(rollout, edited, one_replica(pods), start + later);
   };
 
   advance({serving(old), without_room(edited)}, 0s);
-  EXPECT_FALSE(memo.in_place);
+  EXPECT_FALSE(rollout.in_place);
   advance({serving(old), without_room(edited)}, 5s);
-  EXPECT_TRUE(memo.in_place);
+  EXPECT_TRUE(rollout.in_place);
   advance({without_room(edited)}, 10s);
-  EXPECT_EQ(memo.active_revision(), revision_of(edited));
+  EXPECT_EQ(rollout.active_revision(), revision_of(edited));
   advance({without_room(edited)}, 40s);
-  EXPECT_EQ(memo.active_revision(), revision_of(old));
-  EXPECT_EQ(memo.rejection, "Insufficient gpu");
+  EXPECT_EQ(rollout.active_revision(), revision_of(old));
+  EXPECT_EQ(rollout.rejection, "Insufficient gpu");
 }
 
 TEST(Deletion, PassesThroughItsStates) {
-  const auto deleting = std::make_shared<const Json>(Json{{"metadata", {{"deletionTimestamp", format_time(start)}}}});
-  EXPECT_EQ(judge_deletion({}, one_replica({}), start).name, "DeletionPending");
-  EXPECT_EQ(judge_deletion({}, {deleting, {deleting}}, start).name, "DeletionInProgress");
-  EXPECT_EQ(judge_deletion({}, {deleting, {deleting}}, start + 2min).name, "DeletionFailed");
-  EXPECT_EQ(judge_deletion({}, {}, start).name, "DeletionComplete");
+  const Json deleted{{"metadata", {{"deletionTimestamp", format_time(start)}}}};
+  const Observed deleting{view_of<api::Deployment>(deleted), {view_of<api::Pod>(deleted)}};
+  EXPECT_EQ(deletion_state({}, one_replica({}), start).name, "DeletionPending");
+  EXPECT_EQ(deletion_state({}, deleting, start).name, "DeletionInProgress");
+  EXPECT_EQ(deletion_state({}, deleting, start + 2min).name, "DeletionFailed");
+  EXPECT_EQ(deletion_state({}, {}, start).name, "DeletionComplete");
 }
 
 TEST(StallTimer, RunsOnlyWhileThereIsWorkAndNoProgress) {

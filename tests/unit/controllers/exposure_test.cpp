@@ -1,5 +1,5 @@
 #include "api/served_names.hpp"
-#include "controllers/exposure/sources.hpp"
+#include "controllers/exposure/certificates.hpp"
 #include "http/identity.hpp"
 #include "support.hpp"
 

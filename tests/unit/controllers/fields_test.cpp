@@ -2,7 +2,7 @@
 #include "api/autoscaling.hpp"
 #include "api/exposure.hpp"
 #include "api/kinds.hpp"
-#include "controllers/endpoint/notices.hpp"
+#include "controllers/endpoint/advisories.hpp"
 #include "controllers/endpoint/pod_template.hpp"
 #include "controllers/endpoint/render.hpp"
 #include "support.hpp"
@@ -52,7 +52,7 @@ auto effects_of(const Json& spec) {
   const std::tuple effects(children, api::read_endpoint(object), api::read_exposure(object),
                            api::read_auto_scaling(at(spec, "autoScalingSpec")),
                            api::read_auto_scaling(at(spec, "intelligentRoutingSpec.autoScalingSpec")),
-                           collect_notices(object, options, {}, {}, {}));
+                           collect_advisories(api::EndpointConfig::read(object), options, {}, {}, {}));
   return inputs ? std::optional(effects) : std::nullopt;
 }
 
@@ -75,10 +75,12 @@ Json skeleton_of(const Json& schema) {
 }
 
 // Notes each leaf below `place`, and whether any two of its values have different effects.
-void survey(const Json& schema, Json spec, const Json::json_pointer& place, std::map<std::string, bool>& has_effect) {
+void count_replicas(const Json& schema, Json spec, const Json::json_pointer& place,
+                    std::map<std::string, bool>& has_effect) {
   if (spec[place].is_null()) spec[place] = skeleton_of(schema);
-  if (text_at(schema, "type") == "array") return survey(schema["items"], spec, place / 0, has_effect);
-  for (const auto& [name, field] : members_at(schema, "properties")) survey(field, spec, place / name, has_effect);
+  if (text_at(schema, "type") == "array") return count_replicas(schema["items"], spec, place / 0, has_effect);
+  for (const auto& [name, field] : members_at(schema, "properties"))
+    count_replicas(field, spec, place / name, has_effect);
   if (schema.contains("properties")) return;
   bool& is_shown = has_effect[place.to_string()];
   if (is_shown) return;
@@ -94,7 +96,7 @@ void survey(const Json& schema, Json spec, const Json::json_pointer& place, std:
 TEST(Fields, EachChangesWhatDavitRendersConfiguresOrReports) {
   std::map<std::string, bool> has_effect;
   const Json& schema = at(api::kind_called("InferenceEndpointConfig").schema, "properties.spec");
-  for (const Json& spec : manifests()) survey(schema, spec, Json::json_pointer(), has_effect);
+  for (const Json& spec : manifests()) count_replicas(schema, spec, Json::json_pointer(), has_effect);
   EXPECT_GT(has_effect.size(), 200);
   for (const auto& [path, is_shown] : has_effect) EXPECT_TRUE(is_shown) << path << " changes nothing";
 }

@@ -1,17 +1,17 @@
-// The objects by which an endpoint's domains lead to the gateways on a cluster.
+// The Ingress and the Service by which an endpoint's domains lead to the gateways on a cluster.
 #pragma once
 
-#include "controllers/exposure/visit.hpp"
+#include "controllers/exposure/context.hpp"
 
 namespace davit::controllers::exposure {
 
 // That of AWS's load balancer controller; empty if the cluster has none, or Davit may not look.
-Result<std::string> find_ingress_class(const Visit& visit);
+Result<std::string> find_ingress_class(const Context& context);
 
 // An Ingress for the sites that have no key, and a second name for the gateways' Service for a generated one.
-Result<> keep_entrances(const Visit& visit, const std::string& ingress_class);
+Result<> ensure_ingress(const Context& context, const std::string& ingress_class);
 
 // The IP address or host name that the first site's domain should lead to.
-Result<std::string> find_public_address(const Visit& visit);
+Result<std::string> find_public_address(const Context& context);
 
 }  // namespace davit::controllers::exposure

@@ -5,7 +5,7 @@
 
 namespace davit::controllers::endpoint {
 
-struct Delivery {
+struct WeightsPlan {
   // Davit's own, to go before the user's.
   Json::array_t volumes;
   Json::array_t init_containers;
@@ -14,7 +14,7 @@ struct Delivery {
   Json::array_t environment;
 };
 
-Delivery plan_delivery(const Inputs& inputs);
+WeightsPlan plan_weights(const Inputs& inputs);
 
 // For a hub or S3 source.
 std::string source_uri(const api::ModelSource& source);
@@ -27,7 +27,7 @@ bool has_own_loader(const Inputs& inputs);
 // Which of a hub repository's weights the pod reads.
 weights::Needs needs_of(const Inputs& inputs);
 // The same, as arguments of the container that fetches them.
-Strings choice_flags(const Inputs& inputs);
+Strings file_choice_flags(const Inputs& inputs);
 // Whether the engine is told the hub's name for the model, and not the folder, so that it downloads for itself.
 bool engine_downloads(const Inputs& inputs);
 

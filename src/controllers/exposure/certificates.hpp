@@ -1,12 +1,12 @@
 // Where an endpoint's certificate comes from: Davit itself, a Secret, or ACM.
 #pragma once
 
-#include "controllers/exposure/visit.hpp"
+#include "controllers/exposure/context.hpp"
 
 namespace davit::controllers::exposure {
 
 // One that has expired is given too. With `needs_key` false, a load balancer will present a certificate from ACM.
-Result<api::Site> obtain_site(Visit& visit, bool needs_key);
+Result<api::Site> obtain_site(Context& context, bool needs_key);
 
 // The site of `names`, renewed if it is due. Its authority, which is kept in the memo, outlives many renewals, so that
 // clients which trust it never notice one.

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "api/endpoint_config.hpp"
 #include "controllers/engine_keys.hpp"
 #include "controllers/scaling_board.hpp"
 #include "engines/metrics.hpp"
@@ -21,15 +22,15 @@ class StallTimer {
   TimePoint since_;
 };
 
-class EngineWatch {
+class EngineMonitor {
  public:
-  // `on_news` is told each endpoint whose `error_of` may have changed.
-  EngineWatch(const kube::Client& client, kube::WorkQueue& pods_due, const kube::Cache& endpoints,
-              const kube::Cache& pods, const ScalingBoard& board, const EngineKeys& keys,
-              std::function<void(const ObjectKey&)> on_news);
+  // `on_change` is told each endpoint whose `error_of` may have changed.
+  EngineMonitor(const kube::Client& client, kube::WorkQueue& pod_queue,
+                const kube::CacheOf<api::EndpointConfig>& endpoints, const kube::CacheOf<api::Pod>& pods,
+                const ScalingBoard& board, const EngineKeys& keys, std::function<void(const ObjectKey&)> on_change);
 
   // Why the metrics of one of these pods cannot be read; empty if all can.
-  [[nodiscard]] std::string error_of(const std::vector<kube::Object>& pods) const;
+  [[nodiscard]] std::string error_of(const api::Pods& pods) const;
 
  private:
   struct Entry {
@@ -40,16 +41,17 @@ class EngineWatch {
   };
 
   Result<> check(const ObjectKey& key, const std::stop_token& stop);
-  [[nodiscard]] Result<> heed_gateways(const Json& pod, const Json& endpoint, Entry& entry) const;
-  [[nodiscard]] Result<> replace(const Json& pod, const Json& endpoint, Duration limit) const;
+  [[nodiscard]] Result<> check_reported_stall(const api::Pod& pod, const api::EndpointConfig& config,
+                                              Entry& entry) const;
+  [[nodiscard]] Result<> replace(const api::Pod& pod, const api::EndpointConfig& config, Duration limit) const;
 
   const kube::Client& client_;
   kube::WorkQueue& queue_;
-  const kube::Cache& endpoints_;
-  const kube::Cache& pods_;
+  const kube::CacheOf<api::EndpointConfig>& endpoints_;
+  const kube::CacheOf<api::Pod>& pods_;
   const ScalingBoard& board_;
   const EngineKeys& keys_;
-  std::function<void(const ObjectKey&)> on_news_;
+  std::function<void(const ObjectKey&)> on_change_;
   mutable std::mutex mutex_;
   std::map<ObjectKey, Entry> entries_;
   kube::ControlLoop loop_;

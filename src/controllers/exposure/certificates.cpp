@@ -1,4 +1,4 @@
-#include "controllers/exposure/sources.hpp"
+#include "controllers/exposure/certificates.hpp"
 
 #include <algorithm>
 
@@ -16,19 +16,19 @@ constexpr Duration renewal_margin = 24h * 90;
 constexpr Duration authority_lifetime = 10 * lifetime;
 constexpr size_t max_domains = 100;
 
-Strings own_domains(const Visit& visit) {
-  const ObjectKey& key = visit.key();
+Strings own_domains(const Context& context) {
+  const ObjectKey& key = context.key();
   Strings domains{fmt::format("{}.{}.localhost", key.name, key.ns)};
-  if (visit.options.gateway_service.empty()) return domains;
+  if (context.options.gateway_service.empty()) return domains;
   const std::string service = fmt::format("{}.{}.svc", alias_name(key), key.ns);
   domains.insert(domains.begin(), {service, service + ".cluster.local"});
   return domains;
 }
 
-Result<api::Site> from_secret(const Visit& visit) {
-  const std::string& name = visit.wanted.secret;
+Result<api::Site> from_secret(const Context& context) {
+  const std::string& name = context.wanted.secret;
   if (!matches_pattern(name, "^[a-z0-9][-.a-z0-9]*$")) return fail(Code::invalid, "it is not the name of a Secret");
-  const Json secret = TRY(visit.client.get(kube::secrets, {visit.key().ns, name}));
+  const Json secret = TRY(context.client.get(kube::secrets, {context.key().ns, name}));
   const auto entry = [&](std::string_view field) {
     return decode_text(from_base64(text_at(member(at(secret, "data"), field))).value_or(""));
   };
@@ -39,15 +39,15 @@ Result<api::Site> from_secret(const Visit& visit) {
   return api::Site{.certificate = identity.certificate, .key = identity.key, .origin = name};
 }
 
-Result<api::Site> from_acm(const Visit& visit, bool needs_key) {
-  const std::string& arn = visit.wanted.acm_arn;
-  TRY(visit.check_grant("certificates", arn));
-  const std::string chain = TRY(aws::get_certificate(arn, visit.stop));
+Result<api::Site> from_acm(const Context& context, bool needs_key) {
+  const std::string& arn = context.wanted.acm_arn;
+  TRY(context.check_grant("certificates", arn));
+  const std::string chain = TRY(aws::get_certificate(arn, context.stop));
   if (!needs_key) return api::Site{.certificate = chain, .origin = arn};
-  for (const api::Site& site : visit.names.sites) {
+  for (const api::Site& site : context.names.sites) {
     if (site.origin == arn && site.certificate == chain && !site.key.empty()) return site;
   }
-  const Result<http::Identity> exported = aws::export_certificate(arn, visit.stop);
+  const Result<http::Identity> exported = aws::export_certificate(arn, context.stop);
   if (failed_with(exported, Code::invalid)) {
     return fail(exported.error()).next_step("use one that allows export, or install AWS's load balancer controller");
   }
@@ -66,10 +66,10 @@ Result<Strings> choose_domains(const std::string& chain, const std::string& want
       .next_step("choose one in the annotation {}", api::tls_domain_annotation);
 }
 
-Result<api::Site> custom_site(const Visit& visit, bool needs_key) {
-  api::Site site = TRY(visit.wanted.secret.empty() ? from_acm(visit, needs_key) : from_secret(visit));
-  site.domains = TRY(choose_domains(site.certificate, visit.wanted.domain));
-  for (const std::string& domain : site.domains) TRY(visit.check_grant("domains", domain));
+Result<api::Site> custom_site(const Context& context, bool needs_key) {
+  api::Site site = TRY(context.wanted.secret.empty() ? from_acm(context, needs_key) : from_secret(context));
+  site.domains = TRY(choose_domains(site.certificate, context.wanted.domain));
+  for (const std::string& domain : site.domains) TRY(context.check_grant("domains", domain));
   return site;
 }
 
@@ -91,10 +91,11 @@ Result<api::Site> generate_site(const Strings& domains, api::ServedNames& names,
   return api::Site{domains, issued.certificate, issued.key};
 }
 
-Result<api::Site> obtain_site(Visit& visit, bool needs_key) {
-  const api::Exposure& wanted = visit.wanted;
-  if (wanted.secret.empty() && wanted.acm_arn.empty()) return generate_site(own_domains(visit), visit.names, visit.now);
-  Result<api::Site> site = custom_site(visit, needs_key);
+Result<api::Site> obtain_site(Context& context, bool needs_key) {
+  const api::Exposure& wanted = context.wanted;
+  if (wanted.secret.empty() && wanted.acm_arn.empty())
+    return generate_site(own_domains(context), context.names, context.now);
+  Result<api::Site> site = custom_site(context, needs_key);
   if (site) return site;
   return fail(site.error())
       .within(wanted.secret.empty() ? wanted.acm_arn : "the Secret " + shorten(wanted.secret, 253));

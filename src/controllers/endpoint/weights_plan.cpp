@@ -1,4 +1,4 @@
-#include "controllers/endpoint/delivery.hpp"
+#include "controllers/endpoint/weights_plan.hpp"
 
 #include <algorithm>
 
@@ -17,8 +17,8 @@ constexpr std::string_view source_path = "/davit/source";
 constexpr std::string_view store_path = "/davit/store";
 constexpr std::string_view local_path = "/davit/local";
 
-Json token_variable(const api::ModelSource& source) {
-  return {{"name", "HF_TOKEN"}, {"valueFrom", {{"secretKeyRef", source.token}}}};
+Json token_variable(const api::SecretKeySelector& token) {
+  return {{"name", "HF_TOKEN"}, {"valueFrom", {{"secretKeyRef", token.json()}}}};
 }
 
 // Kubernetes would otherwise read "$(" in a file's name as a variable.
@@ -37,32 +37,38 @@ Json pull_container(const Inputs& inputs, std::string_view name, const std::stri
 void run_as_root(Json& container) { container["securityContext"]["runAsUser"] = 0; }
 
 // How the user's init containers mount a volume; null if none does.
-Json users_mount_of(const Inputs& inputs, std::string_view volume) {
-  for (const Json& container : list_at(inputs.spec("kubernetes.initContainers"))) {
-    const Json& found = find_item(list_at(container, "volumeMounts"), "name", volume);
-    if (!found.is_null()) return found;
+const api::VolumeMount* users_mount_of(const Inputs& inputs, std::string_view volume) {
+  for (const api::InitContainer& container : inputs.kubernetes.init_containers) {
+    if (const api::VolumeMount* found = api::find_named(container.volume_mounts, volume)) return found;
   }
   return nullptr;
+}
+
+bool is_mounted_by_user(const Inputs& inputs, std::string_view volume) {
+  return users_mount_of(inputs, volume) != nullptr;
 }
 
 // Whether the user reads the model's volume apart from its copy in RAM, so that the two cannot be one.
 bool reads_source_volume(const Inputs& inputs) {
   const std::string& volume = inputs.endpoint.volume;
-  const bool mounts_both =
-      !users_mount_of(inputs, volume).is_null() && !users_mount_of(inputs, api::ram_volume).is_null();
-  return mounts_both || !find_item(list_at(inputs.settings.mounts), "name", volume).is_null();
+  const bool mounts_both = is_mounted_by_user(inputs, volume) && is_mounted_by_user(inputs, api::ram_volume);
+  return mounts_both || api::find_named(inputs.settings.mounts, volume) != nullptr;
 }
 
 // The mounts, by the user's init containers, of volumes that outlive the pod and so may have the model already.
-Json::array_t lasting_mounts(const Inputs& inputs) {
-  Json::array_t mounts;
-  for (const Json& volume : list_at(inputs.spec("kubernetes.volumes"))) {
-    const std::string& name = text_at(volume, "name");
-    const bool lasts = volume.contains("hostPath") || volume.contains("persistentVolumeClaim");
-    Json found = users_mount_of(inputs, name);
-    if (lasts && name != inputs.endpoint.volume && !found.is_null()) mounts.push_back(std::move(found));
+std::vector<api::VolumeMount> persistent_mounts(const Inputs& inputs) {
+  std::vector<api::VolumeMount> mounts;
+  for (const api::Volume& volume : inputs.kubernetes.volumes) {
+    const api::VolumeMount* found = users_mount_of(inputs, volume.name);
+    if (volume.outlives_pod && volume.name != inputs.endpoint.volume && found != nullptr) mounts.push_back(*found);
   }
   return mounts;
+}
+
+Strings given_command_line(const api::WorkerSpec& worker) {
+  Strings words = worker.command;
+  words.insert(words.end(), worker.args.begin(), worker.args.end());
+  return words;
 }
 
 // A bucket is not mounted, so it must be fetched before a loader can fall back to it. That is spared where the loader
@@ -71,11 +77,11 @@ void skip_if_on_node(const Inputs& inputs, Json& fetch) {
   Json& arguments = fetch["args"];
   if (has_users_volume(inputs)) arguments.insert(arguments.end(), {"--unless-in", target_path});
   if (!has_own_loader(inputs)) return;
-  for (const Json& lasting : lasting_mounts(inputs)) {
-    const std::string path = fmt::format("{}/{}", local_path, text_at(lasting, "name"));
-    Json mounted = mount(text_at(lasting, "name"), path, text_at(lasting, "subPath"));
-    mounted["readOnly"] = true;
-    fetch["volumeMounts"].push_back(std::move(mounted));
+  for (const api::VolumeMount& persistent : persistent_mounts(inputs)) {
+    const std::string path = fmt::format("{}/{}", local_path, persistent.name);
+    fetch["volumeMounts"].push_back(api::VolumeMount{
+        .name = persistent.name, .mount_path = path, .sub_path = persistent.sub_path, .read_only = true}
+                                        .json());
     arguments.insert(arguments.end(), {"--unless-in", path});
     run_as_root(fetch);
   }
@@ -92,7 +98,7 @@ Json fetch_container(const Inputs& inputs, std::string_view volume) {
   } else {
     container["envFrom"] = Json::array({{{"secretRef", {{"name", inputs.settings.credentials_secret}}}}});
   }
-  if (!source.token.is_null()) environment.push_back(token_variable(source));
+  if (source.token) environment.push_back(token_variable(*source.token));
   if (!source.region.empty()) environment.push_back({{"name", "AWS_REGION"}, {"value", source.region}});
   set_unless_empty(container, "env", environment);
   if (!inputs.options.store_path.empty()) {
@@ -101,7 +107,7 @@ Json fetch_container(const Inputs& inputs, std::string_view volume) {
     run_as_root(container);
   }
   if (source.type == Type::s3) skip_if_on_node(inputs, container);
-  for (const std::string& flag : choice_flags(inputs)) container["args"].push_back(flag);
+  for (const std::string& flag : file_choice_flags(inputs)) container["args"].push_back(flag);
   return container;
 }
 
@@ -123,7 +129,7 @@ Json store_volume(const Inputs& inputs) {
 }
 
 // The whole volume is mounted to wait in, since a mount of the model's folder that is made too early stays empty.
-Delivery deliver_from_cache(const Inputs& inputs, const cache::Match& match) {
+WeightsPlan plan_from_cache(const Inputs& inputs, const cache::Match& match) {
   const api::Endpoint& endpoint = inputs.endpoint;
   const Json volume = match.volume(endpoint.volume, inputs.options.cache_root);
   const std::string inner = folder_within(match.rest);
@@ -136,24 +142,24 @@ Delivery deliver_from_cache(const Inputs& inputs, const cache::Match& match) {
   const Json waiter = helper_container(inputs.options.helper_image, "await-model", {"davit", "models", "await"},
                                        arguments, mount(endpoint.volume, source_path));
 
-  Delivery delivery{.volumes = Json::array_t(1, volume),
-                    .init_containers = Json::array_t(1, waiter),
-                    .mount = mount(endpoint.volume, endpoint.mount_path, sub_path)};
-  delivery.mount["readOnly"] = true;
+  WeightsPlan weights_plan{.volumes = Json::array_t(1, volume),
+                           .init_containers = Json::array_t(1, waiter),
+                           .mount = mount(endpoint.volume, endpoint.mount_path, sub_path)};
+  weights_plan.mount["readOnly"] = true;
   if (endpoint.source.prefetch) {
-    delivery.volumes.push_back(ram_volume());
+    weights_plan.volumes.push_back(ram_volume());
     const std::string picked = match.rest.substr(inner.size());
-    delivery.init_containers.push_back(
+    weights_plan.init_containers.push_back(
         copy_container(inputs, sub_path, picked.starts_with('/') ? picked.substr(1) : picked));
-    delivery.mount = mount(api::ram_volume, endpoint.mount_path);
+    weights_plan.mount = mount(api::ram_volume, endpoint.mount_path);
   }
-  return delivery;
+  return weights_plan;
 }
 
 }  // namespace
 
-Delivery plan_delivery(const Inputs& inputs) {
-  if (inputs.cache) return deliver_from_cache(inputs, *inputs.cache);
+WeightsPlan plan_weights(const Inputs& inputs) {
+  if (inputs.cache) return plan_from_cache(inputs, *inputs.cache);
   const api::Endpoint& endpoint = inputs.endpoint;
   const api::ModelSource& source = endpoint.source;
   const bool is_users_volume = has_users_volume(inputs);
@@ -161,28 +167,28 @@ Delivery plan_delivery(const Inputs& inputs) {
       is_fetched(inputs) && source.prefetch && !is_users_volume && !reads_source_volume(inputs);
   const std::string sub_path = source.type == Type::fsx ? source.location : "";
 
-  Delivery delivery{.mount = source.prefetch ? mount(api::ram_volume, endpoint.mount_path)
-                                             : mount(endpoint.volume, endpoint.mount_path, sub_path)};
+  WeightsPlan weights_plan{.mount = source.prefetch ? mount(api::ram_volume, endpoint.mount_path)
+                                                    : mount(endpoint.volume, endpoint.mount_path, sub_path)};
   if (source.type == Type::fsx && !is_users_volume) {
-    delivery.volumes.push_back(
+    weights_plan.volumes.push_back(
         {{"name", endpoint.volume}, {"persistentVolumeClaim", {{"claimName", fsx_claim_name(inputs)}}}});
   } else if (!is_users_volume && !is_fetched_into_ram) {
-    delivery.volumes.push_back({{"name", endpoint.volume}, {"emptyDir", Json::object()}});
+    weights_plan.volumes.push_back({{"name", endpoint.volume}, {"emptyDir", Json::object()}});
   }
-  if (source.prefetch) delivery.volumes.push_back(ram_volume());
+  if (source.prefetch) weights_plan.volumes.push_back(ram_volume());
 
   if (is_fetched(inputs)) {
-    Json& fetch = delivery.init_containers.emplace_back(
+    Json& fetch = weights_plan.init_containers.emplace_back(
         fetch_container(inputs, is_fetched_into_ram ? api::ram_volume : endpoint.volume));
     if (is_users_volume) run_as_root(fetch);
-    if (!inputs.options.store_path.empty()) delivery.volumes.push_back(store_volume(inputs));
-  } else if (!source.token.is_null()) {
-    delivery.environment.push_back(token_variable(source));
+    if (!inputs.options.store_path.empty()) weights_plan.volumes.push_back(store_volume(inputs));
+  } else if (source.token) {
+    weights_plan.environment.push_back(token_variable(*source.token));
   }
   if (source.prefetch && !is_fetched_into_ram && !has_own_loader(inputs)) {
-    delivery.init_containers.push_back(copy_container(inputs, sub_path));
+    weights_plan.init_containers.push_back(copy_container(inputs, sub_path));
   }
-  return delivery;
+  return weights_plan;
 }
 
 std::string source_uri(const api::ModelSource& source) {
@@ -196,31 +202,28 @@ bool is_fetched(const Inputs& inputs) {
 }
 
 bool has_users_volume(const Inputs& inputs) {
-  return !find_item(list_at(inputs.spec("kubernetes.volumes")), "name", inputs.endpoint.volume).is_null();
+  return api::find_named(inputs.kubernetes.volumes, inputs.endpoint.volume) != nullptr;
 }
 
 bool has_own_loader(const Inputs& inputs) {
-  return inputs.endpoint.source.prefetch && !users_mount_of(inputs, inputs.endpoint.volume).is_null() &&
-         !users_mount_of(inputs, api::ram_volume).is_null() && !lasting_mounts(inputs).empty();
+  return inputs.endpoint.source.prefetch && is_mounted_by_user(inputs, inputs.endpoint.volume) &&
+         is_mounted_by_user(inputs, api::ram_volume) && !persistent_mounts(inputs).empty();
 }
 
 weights::Needs needs_of(const Inputs& inputs) {
-  if (api::wants_all_files(inputs.object).value_or(false)) return {.all_files = true};
-  const Json& worker = inputs.spec("worker");
-  Strings words = strings_at(worker, "command");
-  std::ranges::move(strings_at(worker, "args"), std::back_inserter(words));
-  for (const Json& variable : list_at(worker, "environmentVariables")) {
-    words.push_back(fmt::format("{}={}", text_at(variable, "name"), text_at(variable, "value")));
-  }
-  words.push_back(text_at(worker, "image"));
+  if (inputs.wants_all_files) return {.all_files = true};
+  Strings words = given_command_line(inputs.worker);
+  for (const api::EnvVar& variable : inputs.worker.env)
+    words.push_back(fmt::format("{}={}", variable.name, variable.value));
+  words.push_back(inputs.worker.image);
   // An init container that sees the weights may convert them to what the engine names.
-  if (!users_mount_of(inputs, inputs.endpoint.volume).is_null() || !users_mount_of(inputs, api::ram_volume).is_null()) {
+  if (is_mounted_by_user(inputs, inputs.endpoint.volume) || is_mounted_by_user(inputs, api::ram_volume)) {
     words.push_back(inputs.endpoint.mount_path);
   }
   return weights::needs_of(words, inputs.endpoint.mount_path);
 }
 
-Strings choice_flags(const Inputs& inputs) {
+Strings file_choice_flags(const Inputs& inputs) {
   if (inputs.endpoint.source.type != Type::hugging_face) return {};
   Strings flags = needs_of(inputs).flags();
   std::ranges::transform(flags, flags.begin(), literal);
@@ -230,18 +233,15 @@ Strings choice_flags(const Inputs& inputs) {
 bool engine_downloads(const Inputs& inputs) {
   const api::Endpoint& endpoint = inputs.endpoint;
   if (endpoint.source.type != Type::hugging_face || endpoint.source.prefetch) return false;
-  Strings words = strings_at(inputs.spec("worker.command"));
-  std::ranges::move(strings_at(inputs.spec("worker.args")), std::back_inserter(words));
+  Strings words = given_command_line(inputs.worker);
   const bool names_model = join(words, " ").contains(endpoint.source.origin);
-  for (const Json& variable : list_at(inputs.spec("worker.environmentVariables"))) {
-    words.push_back(text_at(variable, "value"));
-  }
+  for (const api::EnvVar& variable : inputs.worker.env) words.push_back(variable.value);
   const std::string everything = join(words, " ");
   return names_model && !everything.contains(endpoint.mount_path) && !everything.contains("MODEL_PATH");
 }
 
 std::string fsx_claim_name(const Inputs& inputs) {
-  const std::string identity = uid_of(inputs.object) + to_text(inputs.spec("modelSourceConfig.fsxStorage"));
+  const std::string identity = inputs.metadata.uid + to_text(inputs.fsx_storage_json());
   return fmt::format("inference-fsx-pvc-{}-{}", inputs.endpoint.key.name, sha256_hex(identity).substr(0, 10));
 }
 

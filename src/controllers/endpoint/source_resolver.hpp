@@ -6,13 +6,14 @@
 
 namespace davit::controllers::endpoint {
 
-class Resolver {
+class SourceResolver {
  public:
-  // `on_answer` is told each endpoint that should be looked at again.
-  Resolver(const kube::Client& client, std::function<void(const ObjectKey&)> on_answer);
+  // `on_change` is told each endpoint that should be looked at again.
+  SourceResolver(const kube::Client& client, std::function<void(const ObjectKey&)> on_change);
 
-  // Completes the inputs' source from `memo`, and `memo` from the outside world. Gives what it waits for, if anything.
-  Result<std::string> resolve(Inputs& inputs, Memo& memo);
+  // Completes the inputs' source from `rollout`, and `rollout` from the outside world. Gives what it waits for, if
+  // anything.
+  Result<std::string> resolve(Inputs& inputs, RolloutState& rollout);
   void forget(const ObjectKey& key) { lookups_.forget(key); }
 
  private:
@@ -21,7 +22,7 @@ class Resolver {
   [[nodiscard]] bool is_limited(const ObjectKey& key) const;
 
   const kube::Client& client_;
-  std::function<void(const ObjectKey&)> on_answer_;
+  std::function<void(const ObjectKey&)> on_change_;
   mutable std::mutex mutex_;
   // The endpoints whose look-up has met the hub's rate limit.
   std::set<ObjectKey> limited_;

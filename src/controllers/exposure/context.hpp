@@ -1,20 +1,20 @@
-// One pass over one endpoint: what it asks for, and what is stored about it.
+// One reconcile of one endpoint: what it asks for, and what is stored about it.
 #pragma once
 
-#include "api/exposure.hpp"
+#include "api/endpoint_config.hpp"
 #include "api/served_names.hpp"
 #include "controllers/children.hpp"
 #include "controllers/exposure/options.hpp"
 
 namespace davit::controllers::exposure {
 
-struct Visit {
+struct Context {
   const kube::Client& client;
   const Options& options;
   std::stop_token stop;
   WallTime now;
-  // Null once the endpoint is gone.
-  const Json& object;
+  // Empty once the endpoint is gone.
+  const api::EndpointConfig& config;
   api::Exposure wanted;
 
   // As the steps change them, and as they stand in the Secret.

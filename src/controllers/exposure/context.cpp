@@ -1,28 +1,28 @@
-#include "controllers/exposure/visit.hpp"
+#include "controllers/exposure/context.hpp"
 
 #include "base/digest.hpp"
 
 namespace davit::controllers::exposure {
 
-ObjectKey Visit::secret_key() const {
+ObjectKey Context::secret_key() const {
   return {options.home_ns, "davit-names-" + sha256_hex(key().text()).substr(0, 20)};
 }
 
-Result<> Visit::load() {
+Result<> Context::load() {
   if (const Result<Json> stored = client.get(kube::secrets, secret_key()); !failed_with(stored, Code::not_found)) {
     secret = TRY(stored);
     names = TRY(api::read_served_names(secret));
   }
   saved = names;
   // A successor of the same name takes over the records, which bear that name, but no key.
-  if (text_at(names.memo, "uid") != uid_of(object)) {
+  if (text_at(names.memo, "uid") != config.metadata.uid) {
     names.sites.clear();
-    names.memo = {{"uid", uid_of(object)}, {"records", list_at(names.memo, "records")}};
+    names.memo = {{"uid", config.metadata.uid}, {"records", list_at(names.memo, "records")}};
   }
   return {};
 }
 
-Result<> Visit::save() {
+Result<> Context::save() {
   if (names.sites.empty() && list_at(names.memo, "records").empty()) {
     if (!secret.is_null()) TRY(kube::ignore_missing(client.remove(kube::secrets, secret_key())));
     secret = nullptr;

@@ -1,8 +1,8 @@
-#include "controllers/exposure/entrances.hpp"
+#include "controllers/exposure/ingress.hpp"
 
 #include <algorithm>
 
-#include "controllers/exposure/sources.hpp"
+#include "controllers/exposure/certificates.hpp"
 
 namespace davit::controllers::exposure {
 namespace {
@@ -14,20 +14,20 @@ ObjectKey service_key(const Options& options) { return {options.home_ns, options
 
 // One group shares one load balancer among all endpoints. Its idle timeout must outlast a request that waits for a
 // model.
-Result<Json> render_ingress(const Visit& visit, const std::string& ingress_class) {
-  const Json service = TRY(visit.client.get(kube::services, service_key(visit.options)));
+Result<Json> render_ingress(const Context& context, const std::string& ingress_class) {
+  const Json service = TRY(context.client.get(kube::services, service_key(context.options)));
   const bool takes_plain = !find_item(list_at(service, "spec.ports"), "name", "http").is_null();
   const Json backend{{"service", {{"name", name_of(service)}, {"port", {{"name", takes_plain ? "http" : "https"}}}}}};
   const Json paths = Json::array({{{"path", "/"}, {"pathType", "Prefix"}, {"backend", backend}}});
   Json ingress{{"spec", {{"ingressClassName", ingress_class}}}};
   Strings arns;
-  for (const api::Site& site : visit.names.sites) {
+  for (const api::Site& site : context.names.sites) {
     if (!site.key.empty()) continue;
     if (std::ranges::count(arns, site.origin) == 0) arns.push_back(site.origin);
     ingress["spec"]["rules"].push_back({{"host", site.domains.front()}, {"http", {{"paths", paths}}}});
   }
   for (const auto& [name, value] : StringMap{{"certificate-arn", join(arns, ",")},
-                                             {"group.name", visit.options.home_ns},
+                                             {"group.name", context.options.home_ns},
                                              {"listen-ports", R"([{"HTTPS":443}])"},
                                              {"load-balancer-attributes", "idle_timeout.timeout_seconds=1800"},
                                              {"target-type", "ip"},
@@ -42,9 +42,9 @@ Result<Json> render_ingress(const Visit& visit, const std::string& ingress_class
 
 }  // namespace
 
-Result<std::string> find_ingress_class(const Visit& visit) {
-  if (visit.options.gateway_service.empty() || visit.wanted.acm_arn.empty()) return "";
-  const Result<std::vector<Json>> classes = visit.client.list(ingress_classes, {});
+Result<std::string> find_ingress_class(const Context& context) {
+  if (context.options.gateway_service.empty() || context.wanted.acm_arn.empty()) return "";
+  const Result<std::vector<Json>> classes = context.client.list(ingress_classes, {});
   if (failed_with(classes, Code::denied)) return "";
   for (const Json& each : TRY(classes)) {
     if (text_at(each, "spec.controller") == "ingress.k8s.aws/alb") return name_of(each);
@@ -52,34 +52,34 @@ Result<std::string> find_ingress_class(const Visit& visit) {
   return "";
 }
 
-Result<> keep_entrances(const Visit& visit, const std::string& ingress_class) {
-  const Options& options = visit.options;
+Result<> ensure_ingress(const Context& context, const std::string& ingress_class) {
+  const Options& options = context.options;
   if (options.gateway_service.empty()) return {};
-  const std::vector<api::Site>& sites = visit.names.sites;
+  const std::vector<api::Site>& sites = context.names.sites;
   const std::string host = fmt::format("{}.{}.svc.cluster.local", options.gateway_service, options.home_ns);
   const Json alias{{"spec", {{"type", "ExternalName"}, {"externalName", host}}}};
-  TRY(keep_child(visit.client, kube::services, {visit.key().ns, alias_name(visit.key())}, visit.object,
+  TRY(keep_child(context.client, kube::services, {context.key().ns, alias_name(context.key())}, context.config.metadata,
                  !sites.empty() && sites.front().origin.empty() ? alias : Json()));
   // The Ingress belongs to the Secret, and goes with it.
-  if (visit.secret.is_null()) return {};
+  if (context.secret.is_null()) return {};
   const bool has_keys = std::ranges::none_of(sites, [](const api::Site& site) { return site.key.empty(); });
   if (!has_keys && ingress_class.empty()) return {};
-  const Json ingress = has_keys ? Json() : TRY(render_ingress(visit, ingress_class));
-  return keep_child(visit.client, ingresses, visit.secret_key(), visit.secret, ingress);
+  const Json ingress = has_keys ? Json() : TRY(render_ingress(context, ingress_class));
+  return keep_child(context.client, ingresses, context.secret_key(), api::ObjectMeta::read(context.secret), ingress);
 }
 
-Result<std::string> find_public_address(const Visit& visit) {
-  const Options& options = visit.options;
-  const bool has_ingress = visit.names.sites.front().key.empty();
+Result<std::string> find_public_address(const Context& context) {
+  const Options& options = context.options;
+  const bool has_ingress = context.names.sites.front().key.empty();
   if (!has_ingress && !options.public_address.empty()) return lowercase(options.public_address);
   if (!options.gateway_service.empty()) {
-    const Json entrance = TRY(has_ingress ? visit.client.get(ingresses, visit.secret_key())
-                                          : visit.client.get(kube::services, service_key(options)));
-    for (const Json& point : list_at(entrance, "status.loadBalancer.ingress")) {
+    const Json balancer = TRY(has_ingress ? context.client.get(ingresses, context.secret_key())
+                                          : context.client.get(kube::services, service_key(options)));
+    for (const Json& point : list_at(balancer, "status.loadBalancer.ingress")) {
       return lowercase(text_at_or(point, "hostname", text_at(point, "ip")));
     }
-    if (has_ingress || text_at(entrance, "spec.type") == "LoadBalancer") {
-      return fail(Code::conflict, "the load balancer of {} has no address yet", key_of(entrance).text());
+    if (has_ingress || text_at(balancer, "spec.type") == "LoadBalancer") {
+      return fail(Code::conflict, "the load balancer of {} has no address yet", key_of(balancer).text());
     }
   }
   return fail(Code::invalid, "the gateway's public address is unknown")

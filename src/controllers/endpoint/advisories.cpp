@@ -1,11 +1,10 @@
-#include "controllers/endpoint/notices.hpp"
+#include "controllers/endpoint/advisories.hpp"
 
-#include "api/exposure.hpp"
 #include "api/pod.hpp"
-#include "controllers/endpoint/delivery.hpp"
 #include "controllers/endpoint/kv_cache.hpp"
 #include "controllers/endpoint/placement.hpp"
 #include "controllers/endpoint/pod_template.hpp"
+#include "controllers/endpoint/weights_plan.hpp"
 #include "engines/flags.hpp"
 
 namespace davit::controllers::endpoint {
@@ -24,7 +23,7 @@ void add_idle_source_fields(const Inputs& inputs, IdleFields& idle) {
   const api::ModelSource& source = inputs.endpoint.source;
   if (!engine_downloads(inputs)) return;
   const char* reason = "the engine downloads the model itself; point it at $(MODEL_PATH)";
-  if (!source.commit.empty() && !to_text(inputs.spec("worker")).contains(source.commit)) {
+  if (!source.commit.empty() && !to_text(inputs.worker_json()).contains(source.commit)) {
     idle.push_back({"spec.modelSourceConfig.huggingFaceModel.commitSHA", reason});
   }
   if (!source.location.empty()) idle.push_back({"spec.modelSourceConfig.modelLocation", reason});
@@ -53,32 +52,6 @@ void add_idle_engine_fields(const Inputs& inputs, IdleFields& idle) {
   }
 }
 
-// Fields that another field switches off or replaces. A default is not told from what the user wrote, so it is let be.
-void add_overruled_fields(const Json& object, IdleFields& idle) {
-  const Json& spec = at(object, "spec");
-  const auto add = [&](bool is_overruled, std::string_view path, std::string reason) {
-    if (is_overruled && !at(spec, path).empty()) idle.push_back({fmt::format("spec.{}", path), std::move(reason)});
-  };
-  const std::string& type = text_at(spec, "modelSourceConfig.modelSourceType");
-  add(type != "huggingface", "modelSourceConfig.huggingFaceModel", "the modelSourceType is " + type);
-  add(type != "s3", "modelSourceConfig.s3Storage", "the modelSourceType is " + type);
-  add(type != "fsx", "modelSourceConfig.fsxStorage", "the modelSourceType is " + type);
-
-  const bool is_intelligent = flag_at(spec, "intelligentRoutingSpec.enabled");
-  add(!is_intelligent && text_at(spec, "intelligentRoutingSpec.routingStrategy") != "prefixaware",
-      "intelligentRoutingSpec.routingStrategy", "intelligentRoutingSpec.enabled is not true");
-  add(is_intelligent && text_at(spec, "loadBalancer.routingAlgorithm") == "round_robin",
-      "loadBalancer.routingAlgorithm", "intelligentRoutingSpec takes its place");
-  add(!flag_at(spec, "kvCacheSpec.enableL2Cache"), "kvCacheSpec.l2CacheSpec", "enableL2Cache is not true");
-
-  add(!api::read_exposure(object).secret.empty(), "tlsConfig.customCertificateConfig.acmArn",
-      fmt::format("{} takes its place", api::tls_secret_annotation));
-  add(flag_at(spec, "dataCapture.sagemakerEndpoint.enabled") && text_at(spec, "endpointName").empty(),
-      "dataCapture.sagemakerEndpoint", "it records calls to an endpointName, and there is none");
-  add(text_at(spec, "worker.modelInvocationPort.name") == "grpc", "worker.modelInvocationPort.name",
-      "the gateway speaks HTTP, so gRPC callers must use the Service");
-}
-
 IdleFields find_idle_fields(const Json& object, const Options& options, const Result<Inputs>& inputs) {
   IdleFields idle;
   if (inputs) add_idle_source_fields(*inputs, idle);
@@ -95,7 +68,7 @@ IdleFields find_idle_fields(const Json& object, const Options& options, const Re
                     "on a cluster, GPUs are shared through the device plugin's own resources"});
   }
   if (inputs) add_idle_engine_fields(*inputs, idle);
-  add_overruled_fields(object, idle);
+  std::ranges::move(api::overruled_fields_of(object), std::back_inserter(idle));
   return idle;
 }
 
@@ -112,24 +85,24 @@ Condition fields_in_effect(const IdleFields& idle) {
 }
 
 // The holder is not named, since it may be another tenant's.
-Condition names_claimed(const Json& object, const std::vector<kube::Object>& rivals) {
-  const std::string& model = text_at(object, "spec.modelName");
-  const std::string& name = text_at(object, "spec.endpointName");
-  const Json* first_with_model = &object;
+Condition names_claimed(const api::EndpointConfig& config, const EndpointConfigs& name_sharers) {
+  const ObjectKey& key = config.metadata.key;
+  const std::string& model = config.endpoint.model;
+  const std::string& name = config.endpoint.endpoint_name;
+  const api::ObjectMeta* first_with_model = &config.metadata;
   bool name_taken = false;
-  for (const kube::Object& rival : rivals) {
-    if (text_at(*rival, "spec.modelName") == model && is_older(*rival, *first_with_model)) {
-      first_with_model = rival.get();
-    }
-    name_taken =
-        name_taken || (!name.empty() && text_at(*rival, "spec.endpointName") == name && is_older(*rival, object));
+  for (const auto& other : name_sharers) {
+    if (other->endpoint.model == model && is_older(other->metadata, *first_with_model))
+      first_with_model = &other->metadata;
+    name_taken = name_taken ||
+                 (!name.empty() && other->endpoint.endpoint_name == name && is_older(other->metadata, config.metadata));
   }
-  const std::string own_path = fmt::format("/namespaces/{}/endpoints/{}/", namespace_of(object), name_of(object));
+  const std::string own_path = fmt::format("/namespaces/{}/endpoints/{}/", key.ns, key.name);
   if (name_taken) {
     return {"NamesClaimed", false, std::string(name_taken_reason),
             fmt::format("an older endpoint is called {}; rename this one, or call it below {}", name, own_path)};
   }
-  if (namespace_of(*first_with_model) != namespace_of(object)) {
+  if (first_with_model->key.ns != key.ns) {
     return {"NamesClaimed", false, "ModelNameTaken",
             fmt::format("another namespace served the model {} first; reach this one with a key for this namespace "
                         "only, or below {}",
@@ -138,31 +111,30 @@ Condition names_claimed(const Json& object, const std::vector<kube::Object>& riv
   return {"NamesClaimed", true, "Claimed", fmt::format("requests for the model {} come here", model)};
 }
 
-std::optional<Condition> model_pinned(const Json& object, const Memo& memo) {
-  const api::ModelSource source = api::read_endpoint(object).source;
-  if (source.type != api::ModelSource::Type::hugging_face || !source.commit.empty() || memo.origin != source.origin) {
+std::optional<Condition> model_pinned(const api::ModelSource& source, const RolloutState& rollout) {
+  if (source.type != api::ModelSource::Type::hugging_face || !source.commit.empty() ||
+      rollout.origin != source.origin) {
     return std::nullopt;
   }
-  if (const std::string& commit = text_at(memo.looked_up, "commit"); !commit.empty()) {
+  if (const std::string& commit = rollout.looked_up.commit; !commit.empty()) {
     return Condition{"ModelPinned", true, "Resolved", "all replicas run commit " + commit};
   }
   return Condition{"ModelPinned", false, "LeftToPods",
                    fmt::format("each replica asks the hub for the newest commit, because {}; set commitSHA to pin one",
-                               text_at(memo.looked_up, "unpinned"))};
+                               rollout.looked_up.unpinned)};
 }
 
-std::optional<Condition> model_cached(const Memo& memo) {
-  const std::string& name = label_of(memo.wanted, api::cache_label);
+std::optional<Condition> model_cached(const RolloutState& rollout) {
+  const std::string& name = label_of(rollout.wanted, api::cache_label);
   if (name.empty()) return std::nullopt;
-  const bool is_own = !label_of(memo.wanted, api::cache_namespace_label).empty();
+  const bool is_own = !label_of(rollout.wanted, api::cache_namespace_label).empty();
   return Condition{
       "ModelCached", true, "Mounted",
       fmt::format("replicas mount the {} {}", is_own ? "LocalModelNamespaceCache" : "LocalModelCache", name)};
 }
 
-std::optional<Condition> instance_type_available(const Json& object, const Observed& observed) {
-  const Strings types = api::read_endpoint(object).instance_types;
-  for (const kube::Object& pod : observed.pods) {
+std::optional<Condition> instance_type_available(const Strings& types, const Observed& observed) {
+  for (const api::PodPtr& pod : observed.pods) {
     const auto obstacle = api::obstacle_of(*pod);
     if (types.empty() || !obstacle || !obstacle->message.contains("node affinity") ||
         obstacle->message.contains("Insufficient")) {
@@ -189,16 +161,18 @@ std::vector<api::IdleField> idle_fields_of(const Json& object, const Options& op
   return idle;
 }
 
-std::vector<Condition> collect_notices(const Json& object, const Options& options, const Attempt& attempt,
-                                       const Observed& observed, const std::vector<kube::Object>& rivals) {
-  const Result<Inputs> inputs = read_inputs(object, options);
-  std::vector notices{fields_in_effect(find_idle_fields(object, options, inputs)), names_claimed(object, rivals)};
-  for (const auto& notice :
-       {model_pinned(object, attempt.memo), model_cached(attempt.memo), instance_type_available(object, observed),
-        inputs ? plan_kv_cache(*inputs).condition : std::nullopt}) {
-    if (notice) notices.push_back(*notice);
+std::vector<Condition> collect_advisories(const api::EndpointConfig& config, const Options& options,
+                                          const ReconcileResult& result, const Observed& observed,
+                                          const EndpointConfigs& name_sharers) {
+  const Result<Inputs> inputs = read_inputs(config.object, options);
+  std::vector advisories{fields_in_effect(find_idle_fields(config.object, options, inputs)),
+                         names_claimed(config, name_sharers)};
+  for (const auto& advisory : {model_pinned(config.endpoint.source, result.rollout), model_cached(result.rollout),
+                               instance_type_available(config.endpoint.instance_types, observed),
+                               inputs ? plan_kv_cache(*inputs).condition : std::nullopt}) {
+    if (advisory) advisories.push_back(*advisory);
   }
-  return notices;
+  return advisories;
 }
 
 }  // namespace davit::controllers::endpoint

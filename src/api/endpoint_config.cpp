@@ -1,0 +1,54 @@
+#include "api/endpoint_config.hpp"
+
+namespace davit::api {
+namespace {
+
+template <class Part>
+std::optional<Part> read_optional(const Json& part) {
+  return part.is_null() ? std::nullopt : std::optional(Part::read(part));
+}
+
+}  // namespace
+
+EndpointConfig EndpointConfig::read(Json object) {
+  const Json& spec = at(object, "spec");
+  const Json& status = at(object, "status");
+  EndpointConfig config{.metadata = ObjectMeta::read(object),
+                        .endpoint = read_endpoint(object),
+                        .worker = WorkerSpec::read(at(spec, "worker")),
+                        .kubernetes = KubernetesSpec::read(at(spec, "kubernetes")),
+                        .kv_cache = read_optional<KvCacheSpec>(at(spec, "kvCacheSpec")),
+                        .node_affinity = at(spec, "nodeAffinity"),
+                        .has_auto_scaling_spec = at(spec, "autoScalingSpec").is_object(),
+                        .exposure = read_exposure(object),
+                        .status = {.state = text_at(status, "state"),
+                                   .observed_generation = integer_at(status, "observedGeneration"),
+                                   .conditions = Conditions::read(object),
+                                   .tls_certificate = read_optional<CertificateStatus>(at(status, "tlsCertificate")),
+                                   .dns_status = read_optional<DnsStatus>(at(status, "dnsStatus"))}};
+  for (const Json& tag : list_at(spec, "tags")) config.tags.push_back({text_at(tag, "name"), text_at(tag, "value")});
+  config.object = std::move(object);
+  return config;
+}
+
+const Json& EndpointConfig::worker_json() const { return at(object, "spec.worker"); }
+
+const Json& EndpointConfig::source_json() const { return at(object, "spec.modelSourceConfig"); }
+
+const Json& EndpointConfig::fsx_storage_json() const { return at(source_json(), "fsxStorage"); }
+
+const Json& EndpointConfig::status_json() const { return at(object, "status"); }
+
+const Json& EndpointConfig::deployment_status_json() const { return at(status_json(), "deploymentStatus"); }
+
+Json EndpointConfig::pod_sections() const {
+  Json sections = Json::object();
+  for (const char* name : {"worker", "kubernetes", "modelSourceConfig", "modelVersion", "nodeAffinity", "tags",
+                           "metrics", "kvCacheSpec"}) {
+    set_unless_empty(sections, name, at(at(object, "spec"), name));
+  }
+  sections["worker"].erase("requestLimits");
+  return sections;
+}
+
+}  // namespace davit::api
