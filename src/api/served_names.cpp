@@ -7,11 +7,42 @@ namespace {
 
 constexpr int format = 1;
 
+Json write_memo(const ServedNames& names) {
+  Json memo{{"records", Json::array()}};
+  set_unless_empty(memo, "uid", names.uid);
+  for (const TrackedRecord& record : names.records) {
+    Json& stored = memo["records"].emplace_back(Json{{"zone", record.zone}, {"name", record.name}});
+    if (record.since) stored["since"] = format_time(*record.since);
+  }
+  if (const CertificateAuthority& authority = names.authority; !authority.certificate.empty()) {
+    memo["authority"] = {
+        {"certificate", authority.certificate}, {"key", authority.key}, {"domains", authority.domains}};
+  }
+  if (const std::optional<PublishedCertificate>& published = names.published) {
+    memo["published"] = {{"bucket", published->bucket}, {"key", published->key}, {"sha256", published->sha256}};
+  }
+  return memo;
+}
+
+void read_memo(const Json& memo, ServedNames& names) {
+  names.uid = text_at(memo, "uid");
+  for (const Json& record : list_at(memo, "records")) {
+    names.records.push_back({text_at(record, "zone"), text_at(record, "name"), parse_time(text_at(record, "since"))});
+  }
+  const Json& authority = at(memo, "authority");
+  names.authority = {text_at(authority, "certificate"), text_at(authority, "key"), strings_at(authority, "domains")};
+  if (const Json& published = at(memo, "published"); !published.is_null()) {
+    names.published = {text_at(published, "bucket"), text_at(published, "key"), text_at(published, "sha256")};
+  }
+}
+
 }  // namespace
 
 void write_served_names(const ServedNames& names, Json& secret) {
-  Json stored{
-      {"format", format}, {"namespace", names.endpoint.ns}, {"endpoint", names.endpoint.name}, {"memo", names.memo}};
+  Json stored{{"format", format},
+              {"namespace", names.endpoint.ns},
+              {"endpoint", names.endpoint.name},
+              {"memo", write_memo(names)}};
   for (const Site& site : names.sites) {
     stored["sites"].push_back(
         {{"domains", site.domains}, {"certificate", site.certificate}, {"key", site.key}, {"origin", site.origin}});
@@ -27,7 +58,7 @@ Result<ServedNames> read_served_names(const Json& secret) {
         .next_step("run the Davit that wrote it, or delete it");
   }
   ServedNames names{.endpoint = {text_at(stored, "namespace"), text_at(stored, "endpoint")}};
-  names.memo = members_at(stored, "memo");
+  read_memo(at(stored, "memo"), names);
   for (const Json& site : list_at(stored, "sites")) {
     names.sites.push_back(
         {strings_at(site, "domains"), text_at(site, "certificate"), text_at(site, "key"), text_at(site, "origin")});

@@ -20,12 +20,43 @@ struct Site {
   bool operator==(const Site&) const = default;
 };
 
+// A DNS record that the operator has written, or is about to.
+struct TrackedRecord {
+  std::string zone;
+  std::string name;
+  std::optional<WallTime> since;
+
+  bool operator==(const TrackedRecord&) const = default;
+};
+
+// The issuer of the certificates that Davit makes for `domains`.
+struct CertificateAuthority {
+  std::string certificate;
+  std::string key;
+  Strings domains;
+
+  bool operator==(const CertificateAuthority&) const = default;
+};
+
+// The copy of a certificate in S3.
+struct PublishedCertificate {
+  std::string bucket;
+  std::string key;
+  std::string sha256;
+
+  bool operator==(const PublishedCertificate&) const = default;
+};
+
 struct ServedNames {
   ObjectKey endpoint;
   // The first is the present one. Others stay for as long as their DNS records do.
   std::vector<Site> sites;
-  // What the operator must remember beside them.
-  Json memo = Json::object();
+
+  // The rest is what the operator must remember. The uid is the endpoint's.
+  std::string uid;
+  std::vector<TrackedRecord> records;
+  CertificateAuthority authority;
+  std::optional<PublishedCertificate> published;
 
   bool operator==(const ServedNames&) const = default;
 };

@@ -58,8 +58,9 @@ KubernetesSpec KubernetesSpec::read(const Json& kubernetes) {
                       .pod_template_annotations = string_map_at(kubernetes, "podTemplateAnnotations"),
                       .scheduler_name = text_at(kubernetes, "schedulerName"),
                       .service_account_name = text_at(kubernetes, "serviceAccountName")};
-  for (const Json& each : list_at(kubernetes, "initContainers"))
+  for (const Json& each : list_at(kubernetes, "initContainers")) {
     spec.init_containers.push_back(read_init_container(each));
+  }
   for (const Json& each : list_at(kubernetes, "volumes")) spec.volumes.push_back(read_volume(each));
   return spec;
 }

@@ -1,14 +1,12 @@
 // The init containers in which Davit's own image prepares a pod.
 #pragma once
 
-#include "base/json.hpp"
+#include "api/worker_spec.hpp"
 
 namespace davit::controllers {
 
 inline Json mount(std::string_view volume, std::string_view path, const std::string& sub_path = {}) {
-  Json entry{{"name", volume}, {"mountPath", path}};
-  set_unless_empty(entry, "subPath", sub_path);
-  return entry;
+  return api::VolumeMount{.name = std::string(volume), .mount_path = std::string(path), .sub_path = sub_path}.json();
 }
 
 inline Json helper_container(const std::string& image, std::string_view name, const Strings& command,

@@ -33,19 +33,23 @@ Informer::Erased Informer::get_erased(const ObjectKey& key) const {
 }
 
 std::vector<Informer::Erased> Informer::find_erased(const std::string& term) const {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   std::vector<Erased> found;
   for (auto entry = index_.lower_bound({term, {}}); entry != index_.end() && entry->first == term; ++entry) {
-    found.push_back(unpack(entries_.at(entry->second).stored));
+    found.push_back(entries_.at(entry->second).stored);
   }
+  lock.unlock();
+  for (Erased& each : found) each = unpack(each);
   return found;
 }
 
 std::vector<Informer::Erased> Informer::all_erased() const {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   std::vector<Erased> found;
   found.reserve(entries_.size());
-  for (const auto& [key, entry] : entries_) found.push_back(unpack(entry.stored));
+  for (const auto& [key, entry] : entries_) found.push_back(entry.stored);
+  lock.unlock();
+  for (Erased& each : found) each = unpack(each);
   return found;
 }
 

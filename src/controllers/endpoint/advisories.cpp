@@ -92,8 +92,9 @@ Condition names_claimed(const api::EndpointConfig& config, const EndpointConfigs
   const api::ObjectMeta* first_with_model = &config.metadata;
   bool name_taken = false;
   for (const auto& other : name_sharers) {
-    if (other->endpoint.model == model && is_older(other->metadata, *first_with_model))
+    if (other->endpoint.model == model && is_older(other->metadata, *first_with_model)) {
       first_with_model = &other->metadata;
+    }
     name_taken = name_taken ||
                  (!name.empty() && other->endpoint.endpoint_name == name && is_older(other->metadata, config.metadata));
   }

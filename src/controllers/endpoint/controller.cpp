@@ -123,8 +123,9 @@ void Controller::on_catalogue_change(const cache::Catalogue::Change& change) {
   for (const ObjectKey& key : endpoints_.keys()) {
     const auto config = endpoints_.get(key);
     if (!config) continue;
-    const bool is_concerned = change.cache == nullptr ? config->status.conditions.has("ModelCached")
-                                                : change.cache->rest_of(source_uri(config->endpoint.source)).has_value();
+    const bool is_concerned = change.cache == nullptr
+                                  ? config->status.conditions.has("ModelCached")
+                                  : change.cache->rest_of(source_uri(config->endpoint.source)).has_value();
     if (is_concerned) queue_.add(key);
   }
 }
@@ -180,8 +181,9 @@ Result<> Controller::converge(const api::EndpointConfig& config, Observed& obser
   // A pod names its commit, but only a claim for its file system, and can wait for the volume behind that.
   if (inputs.endpoint.source.type != api::ModelSource::Type::fsx && !TRY(resolved).empty()) return {};
   after = advance_rollout(std::move(after), inputs, observed, WallClock::now());
-  if (config.has_auto_scaling_spec || board_.condition_of(config.metadata.key, config.status.conditions))
+  if (config.has_auto_scaling_spec || board_.condition_of(config.metadata.key, config.status.conditions)) {
     after.replicas = RolloutState::autoscaled;
+  }
   if (after.replicas == RolloutState::autoscaled && !board_.is_posted()) queue_.add(config.metadata.key, 1s);
   if (after.wanted_revision() != before.wanted_revision()) TRY(check_service_account(inputs));
 
@@ -298,8 +300,9 @@ Result<> Controller::report(const api::EndpointConfig& config, const ReconcileRe
     queue_.add(config.metadata.key, recheck_interval);
   }
   if (config.endpoint.capture) status_inputs.advisories.push_back(capture_reports_.condition_of(config.metadata.key));
-  if (const auto autoscaling = board_.condition_of(config.metadata.key, config.status.conditions))
+  if (const auto autoscaling = board_.condition_of(config.metadata.key, config.status.conditions)) {
     status_inputs.advisories.push_back(*autoscaling);
+  }
   Json updated = config.object;
   updated["status"] = render_status(config, status_inputs, observed, now);
   if (updated["status"] == config.status_json()) return {};

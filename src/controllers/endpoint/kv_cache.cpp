@@ -55,8 +55,9 @@ class KvCachePlanner {
 
   void plan_llama() {
     const double size = std::ceil(amount_of("memory") * share_of_memory / mebibyte);
-    if (!spec_.enable_l1_cache || size > 0)
+    if (!spec_.enable_l1_cache || size > 0) {
       set("LLAMA_ARG_CACHE_RAM", fmt::format("{:.0f}", spec_.enable_l1_cache ? size : 0));
+    }
     configured_.emplace_back(spec_.enable_l1_cache ? "L1 is llama.cpp's prompt cache in RAM"
                                                    : "llama.cpp's prompt cache in RAM is off");
     if (spec_.enable_l2_cache) shortfalls_.emplace_back("llama.cpp has no L2");

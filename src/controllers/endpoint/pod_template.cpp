@@ -143,8 +143,9 @@ Json::array_t users_init_containers(const Inputs& inputs, const WeightsPlan& wei
     Json& container = containers.emplace_back(given.verbatim);
     container.emplace("terminationMessagePolicy", "FallbackToLogsOnError");
     for (size_t i = 0; went_straight_to_ram && i < given.volume_mounts.size(); ++i) {
-      if (given.volume_mounts[i].name == inputs.endpoint.volume)
+      if (given.volume_mounts[i].name == inputs.endpoint.volume) {
         container["volumeMounts"][i]["name"] = weights_plan.mount["name"];
+      }
     }
   }
   return containers;

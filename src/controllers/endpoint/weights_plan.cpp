@@ -213,8 +213,9 @@ bool has_own_loader(const Inputs& inputs) {
 weights::Needs needs_of(const Inputs& inputs) {
   if (inputs.wants_all_files) return {.all_files = true};
   Strings words = given_command_line(inputs.worker);
-  for (const api::EnvVar& variable : inputs.worker.env)
+  for (const api::EnvVar& variable : inputs.worker.env) {
     words.push_back(fmt::format("{}={}", variable.name, variable.value));
+  }
   words.push_back(inputs.worker.image);
   // An init container that sees the weights may convert them to what the engine names.
   if (is_mounted_by_user(inputs, inputs.endpoint.volume) || is_mounted_by_user(inputs, api::ram_volume)) {

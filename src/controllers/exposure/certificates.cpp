@@ -80,12 +80,11 @@ Result<api::Site> generate_site(const Strings& domains, api::ServedNames& names,
     const bool fits = site.origin.empty() && site.domains == domains;
     if (fits && http::certifies(site.certificate, domains.front(), now + renewal_margin)) return site;
   }
-  Json& kept = names.memo["authority"];
-  http::Identity authority{text_at(kept, "certificate"), text_at(kept, "key")};
+  http::Identity authority{names.authority.certificate, names.authority.key};
   const Result<http::CertificateFacts> facts = http::inspect_certificate(authority.certificate);
-  if (!facts || facts->expires < now + lifetime || strings_at(kept, "domains") != domains) {
+  if (!facts || facts->expires < now + lifetime || names.authority.domains != domains) {
     authority = TRY(http::make_authority(domains, now + authority_lifetime));
-    kept = {{"certificate", authority.certificate}, {"key", authority.key}, {"domains", domains}};
+    names.authority = {authority.certificate, authority.key, domains};
   }
   const http::Identity issued = TRY(http::issue_certificate(authority, domains, now + lifetime));
   return api::Site{domains, issued.certificate, issued.key};
@@ -93,8 +92,9 @@ Result<api::Site> generate_site(const Strings& domains, api::ServedNames& names,
 
 Result<api::Site> obtain_site(Context& context, bool needs_key) {
   const api::Exposure& wanted = context.wanted;
-  if (wanted.secret.empty() && wanted.acm_arn.empty())
+  if (wanted.secret.empty() && wanted.acm_arn.empty()) {
     return generate_site(own_domains(context), context.names, context.now);
+  }
   Result<api::Site> site = custom_site(context, needs_key);
   if (site) return site;
   return fail(site.error())

@@ -8,7 +8,7 @@ namespace davit::controllers::exposure {
 // One that has expired is given too. With `needs_key` false, a load balancer will present a certificate from ACM.
 Result<api::Site> obtain_site(Context& context, bool needs_key);
 
-// The site of `names`, renewed if it is due. Its authority, which is kept in the memo, outlives many renewals, so that
+// The site of `names`, renewed if it is due. Its authority, which is kept there too, outlives many renewals, so that
 // clients which trust it never notice one.
 Result<api::Site> generate_site(const Strings& domains, api::ServedNames& names, WallTime now);
 

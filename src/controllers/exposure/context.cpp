@@ -15,15 +15,14 @@ Result<> Context::load() {
   }
   saved = names;
   // A successor of the same name takes over the records, which bear that name, but no key.
-  if (text_at(names.memo, "uid") != config.metadata.uid) {
-    names.sites.clear();
-    names.memo = {{"uid", config.metadata.uid}, {"records", list_at(names.memo, "records")}};
+  if (names.uid != config.metadata.uid) {
+    names = {.endpoint = saved.endpoint, .uid = config.metadata.uid, .records = saved.records};
   }
   return {};
 }
 
 Result<> Context::save() {
-  if (names.sites.empty() && list_at(names.memo, "records").empty()) {
+  if (names.sites.empty() && names.records.empty()) {
     if (!secret.is_null()) TRY(kube::ignore_missing(client.remove(kube::secrets, secret_key())));
     secret = nullptr;
   } else if (names != saved || secret.is_null()) {

@@ -38,7 +38,7 @@ void drop_unused_sites(Context& context) {
         site.origin.empty() || (std::ranges::all_of(site.domains, is_granted) &&
                                 (!site.origin.starts_with("arn:") || context.check_grant("certificates", site.origin)));
     const std::string& domain = site.domains.front();
-    const bool has_record = !find_item(list_at(context.names.memo, "records"), "name", domain).is_null();
+    const bool has_record = std::ranges::count(context.names.records, domain, &api::TrackedRecord::name) > 0;
     const bool stays =
         (std::exchange(is_first, false) || has_record) && is_allowed && std::ranges::count(kept, domain) == 0;
     if (stays) kept.insert(kept.end(), site.domains.begin(), site.domains.end());
@@ -88,8 +88,9 @@ std::optional<Report> Controller::consider(const ObjectKey& key, const api::Endp
   if (found != entries_.end() && found->second.uid == config->metadata.uid && found->second.wanted == wanted) {
     return found->second.report;
   }
-  if (found == entries_.end() && !wanted.wants_certificate && Report::from_status(config->status) == Report())
+  if (found == entries_.end() && !wanted.wants_certificate && Report::from_status(config->status) == Report()) {
     return Report();
+  }
   entries_[key] = {config->metadata.uid, wanted};
   queue_.add(key);
   return std::nullopt;
@@ -124,8 +125,7 @@ Result<> Controller::reconcile(const ObjectKey& key, const std::stop_token& stop
   if (context.names != context.saved) TRY(apply_names());
   if (stop.stop_requested()) return {};
   if (!stored) return dns.health.empty() ? Result<>() : fail(Code::unavailable, "{}", dns.message);
-  if (list_at(context.names.memo, "records").empty())
-    TRY(kube::set_finalizer(client_, kube::endpoints, config.metadata, false));
+  if (context.names.records.empty()) TRY(kube::set_finalizer(client_, kube::endpoints, config.metadata, false));
   finish(context, Report::of(context, served, published, dns));
   return {};
 }
@@ -165,8 +165,9 @@ void Controller::finish(const Context& context, Report report) {
 
   const std::scoped_lock lock(mutex_);
   const auto found = entries_.find(context.key());
-  if (found == entries_.end() || found->second.uid != context.config.metadata.uid || found->second.wanted != wanted)
+  if (found == entries_.end() || found->second.uid != context.config.metadata.uid || found->second.wanted != wanted) {
     return;
+  }
   Entry& entry = found->second;
   if (is_healthy) entry.backoff.reset();
   if (!report.conditions.empty()) queue_.add(context.key(), is_healthy ? interval : entry.backoff.next());

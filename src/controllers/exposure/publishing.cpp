@@ -21,11 +21,11 @@ Result<std::string> upload(Context& context, const std::string& uri, const std::
   const aws::S3Location place = TRY(aws::S3Location::parse(uri));
   if (!context.wanted.publish_uri.empty()) TRY(context.check_grant("buckets", place.bucket));
   const std::string key = place.key_of(TRY(object_name(context, chain)));
-  const Json note{{"bucket", place.bucket}, {"key", key}, {"sha256", sha256_hex(chain)}};
-  if (at(context.names.memo, "published") != note) {
+  const api::PublishedCertificate copy{place.bucket, key, sha256_hex(chain)};
+  if (context.names.published != copy) {
     const auto bucket = TRY(aws::Bucket::locate(place.bucket, context.stop));
     TRY(bucket->put(key, chain, {{"Content-Type", "application/x-pem-file"}}, context.stop));
-    context.names.memo["published"] = note;
+    context.names.published = copy;
   }
   return fmt::format("s3://{}/{}", place.bucket, key);
 }
@@ -41,7 +41,7 @@ Result<std::string> publish_certificate(Context& context) {
   const std::string uri = context.wanted.publish_uri.empty() ? environment(api::default_certificate_uri_variable)
                                                              : context.wanted.publish_uri;
   if (!has_one || uri.empty()) {
-    context.names.memo.erase("published");
+    context.names.published.reset();
     return "the ConfigMap " + map.name;
   }
   const Result<std::string> uploaded = upload(context, uri, chain);

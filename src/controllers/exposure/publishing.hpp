@@ -6,7 +6,7 @@
 namespace davit::controllers::exposure {
 
 // Into a ConfigMap, and into a bucket if one is named. It returns those places in words, and notes the second in the
-// memo.
+// context.
 Result<std::string> publish_certificate(Context& context);
 
 }  // namespace davit::controllers::exposure

@@ -12,8 +12,8 @@ namespace {
 
 constexpr Duration resolution_timeout = 10min;
 
-bool is_wanted(const Json& record, const api::Exposure& wanted) {
-  return text_at(record, "zone") == wanted.zone && text_at(record, "name") == wanted.domain;
+bool is_wanted(const api::TrackedRecord& record, const api::Exposure& wanted) {
+  return record.zone == wanted.zone && record.name == wanted.domain;
 }
 
 bool have_any_in_common(const Strings& these, const Strings& those) {
@@ -54,11 +54,10 @@ Result<aws::RecordSet> record_for(const Context& context) {
 // Gives the time at which it was first noted.
 Result<WallTime> track_record(Context& context) {
   TRY(kube::set_finalizer(context.client, kube::endpoints, context.config.metadata, true));
-  for (const Json& record : list_at(context.names.memo, "records")) {
-    if (is_wanted(record, context.wanted)) return parse_time(text_at(record, "since")).value_or(context.now);
+  for (const api::TrackedRecord& record : context.names.records) {
+    if (is_wanted(record, context.wanted)) return record.since.value_or(context.now);
   }
-  context.names.memo["records"].push_back(
-      {{"zone", context.wanted.zone}, {"name", context.wanted.domain}, {"since", format_time(context.now)}});
+  context.names.records.push_back({context.wanted.zone, context.wanted.domain, context.now});
   TRY(context.save());
   return context.now;
 }
@@ -69,8 +68,7 @@ bool resolves(const Context& context, const aws::RecordSet& record, const aws::Z
   const Strings addresses = http::look_up_addresses(record.name, server);
   const bool is_indirect = record.type == "CNAME" || !record.alias.empty();
   if (is_indirect ? addresses.empty() : !have_any_in_common(addresses, record.values)) return false;
-  const auto zones = std::ranges::count_if(list_at(context.names.memo, "records"),
-                                           [&](const Json& each) { return text_at(each, "name") == record.name; });
+  const auto zones = std::ranges::count(context.names.records, record.name, &api::TrackedRecord::name);
   return zones == 1 || zone.name_servers.empty() ||
          have_any_in_common(http::look_up_name_servers(zone.name, server), zone.name_servers);
 }
@@ -96,21 +94,20 @@ Result<DnsOutcome> write_record(Context& context) {
       fmt::format("{} was set to {} at {}, and does not resolve yet", record.name, target, format_time(since))};
 }
 
-Result<> remove_record(const Context& context, const Json& record) {
-  const std::string& zone = text_at(record, "zone");
-  const Result<std::vector<aws::RecordSet>> present = sets_at(context, zone, text_at(record, "name"));
+Result<> remove_record(const Context& context, const api::TrackedRecord& record) {
+  const Result<std::vector<aws::RecordSet>> present = sets_at(context, record.zone, record.name);
   if (failed_with(present, Code::not_found)) return {};
-  return aws::change_records(zone, plan_removal(context.key(), text_at(record, "name"), TRY(present)), context.stop);
+  return aws::change_records(record.zone, plan_removal(context.key(), record.name, TRY(present)), context.stop);
 }
 
 Result<> remove_others(Context& context) {
-  for (const Json& record : Json::array_t(list_at(context.names.memo, "records"))) {
+  for (const api::TrackedRecord& record : std::vector(context.names.records)) {
     if (is_wanted(record, context.wanted)) continue;
     if (const Result<> removed = remove_record(context, record); !removed && !context.wanted.abandons_records) {
-      return fail(Code::invalid, "cannot remove the record {}: {}", text_at(record, "name"), removed.error().message)
+      return fail(Code::invalid, "cannot remove the record {}: {}", record.name, removed.error().message)
           .next_step("mend that, or leave the record behind with the annotation {}=true", api::abandon_dns_annotation);
     }
-    std::erase(context.names.memo["records"].get_ref<Json::array_t&>(), record);
+    std::erase(context.names.records, record);
   }
   return {};
 }
@@ -133,18 +130,18 @@ std::optional<api::DnsStatus> describe_records(const Context& context, const Dns
   if (outcome.health.empty()) return std::nullopt;
   const std::optional<api::DnsStatus>& before = context.config.status.dns_status;
   const bool is_unchanged = before && before->health == outcome.health;
-  const Json::array_t& records = list_at(context.names.memo, "records");
+  const std::vector<api::TrackedRecord>& records = context.names.records;
   api::DnsStatus status{.managed_by_operator = !records.empty(),
                         .health = outcome.health,
                         .message = outcome.message,
                         .last_transition_time = is_unchanged ? before->last_transition_time : format_time(context.now),
                         .hosted_zone_id = context.wanted.zone,
                         .record_name = context.wanted.zone.empty() ? "" : context.wanted.domain};
-  const auto previous =
-      std::ranges::find_if(records, [&](const Json& record) { return !is_wanted(record, context.wanted); });
+  const auto previous = std::ranges::find_if(
+      records, [&](const api::TrackedRecord& record) { return !is_wanted(record, context.wanted); });
   if (previous != records.end()) {
-    status.previous_hosted_zone_id = text_at(*previous, "zone");
-    status.previous_record_name = text_at(*previous, "name");
+    status.previous_hosted_zone_id = previous->zone;
+    status.previous_record_name = previous->name;
   }
   return status;
 }

@@ -1,4 +1,4 @@
-// Keeps an endpoint's records in Route 53. Each is noted in the memo before it is written, so that none is ever lost
+// Keeps an endpoint's records in Route 53. Each is noted in its Secret before it is written, so that none is ever lost
 // track of.
 #pragma once
 

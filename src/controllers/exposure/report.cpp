@@ -21,9 +21,9 @@ api::CertificateStatus describe_certificate(const Context& context) {
                                 .issuer_name = shorten(facts.issuer, 200)};
   (site.origin.starts_with("arn:") ? status.arn : status.name) =
       site.origin.empty() ? context.key().name + "-certificate" : site.origin;
-  if (const Json& published = at(context.names.memo, "published"); !published.is_null()) {
-    status.s3_bucket = text_at(published, "bucket");
-    status.s3_keys = {text_at(published, "key")};
+  if (const std::optional<api::PublishedCertificate>& published = context.names.published) {
+    status.s3_bucket = published->bucket;
+    status.s3_keys = {published->key};
   }
   return status;
 }

@@ -20,8 +20,9 @@ std::optional<Json> render_service(const api::Pool& pool, const api::Pod& pod) {
   const std::uint16_t port = pool.ports_of(pod).front();
   Json service = kube::services.stub({pool.metadata.key.ns, service_name(pool.metadata.key.name)});
   service["metadata"]["labels"] = {{service_label, "true"}};
-  if (!pool.metadata.uid.empty())
+  if (!pool.metadata.uid.empty()) {
     service["metadata"]["ownerReferences"] = Json::array({api::reference_to(pool.metadata)});
+  }
   service["spec"] = {
       {"selector", pool.selector},
       {"ports", Json::array({{{"name", "http"}, {"port", port}, {"targetPort", port}, {"protocol", "TCP"}}})}};

@@ -104,8 +104,9 @@ Json render_status(const api::Pool& pool, const Observed& observed, WallTime now
     merge(conditions, generation, status, now);
   }
   conditions.insert(conditions.begin(), {accepted(pool), resolved_refs(pool, observed)});
-  if (pool.form == Form::alpha && serves("v1alpha2"))
+  if (pool.form == Form::alpha && serves("v1alpha2")) {
     merge_parent(conditions, generation, status["parent"], false, now);
+  }
   if (pool.form == Form::v1) merge_parent(conditions, generation, status["parents"], true, now);
   return status;
 }

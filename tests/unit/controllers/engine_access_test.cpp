@@ -5,10 +5,17 @@
 namespace davit::api {
 namespace {
 
+// As JSON, which is easier to compare and to print.
 Json access_of(std::string_view container, std::string_view annotations = "{}") {
-  Json access = summarise_access(
+  const EngineSecurity security = EngineSecurity::read(
       from_yaml(fmt::format("{{metadata: {{annotations: {}}}, spec: {{containers: [{}]}}}}", annotations, container)));
-  if (access.is_object()) access.erase("run");
+  Json access;
+  set_unless_empty(access, "key", security.access.key);
+  for (const auto& [kind, name, key] : security.key_sources) {
+    access["sources"].push_back({{"kind", kind}, {"name", name}, {"key", key}});
+  }
+  if (security.needs_copy) access["needsCopy"] = true;
+  if (security.access.is_tls) access["tls"] = true;
   return access;
 }
 

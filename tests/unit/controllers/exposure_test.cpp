@@ -13,7 +13,7 @@ TEST(GeneratedCertificate, IsRenewedBeforeItCountsAsExpiringUnderTheSameAuthorit
   const WallTime start = WallClock::now();
   api::ServedNames names;
   const api::Site first = generate_site(domains, names, start).value();
-  const std::string authority = text_at(names.memo, "authority.certificate");
+  const std::string authority = names.authority.certificate;
   names.sites = {first};
   EXPECT_EQ(generate_site(domains, names, start + 274 * day), first);
 
@@ -31,7 +31,7 @@ TEST(ServedNames, OpensFormatOneAndRefusesANewerOne) {
   };
   EXPECT_EQ(read(R"({"format":1,"namespace":"a","endpoint":"b","memo":{"uid":"u"},
                      "sites":[{"domains":["d"],"certificate":"c","key":"k","origin":"o"}]})"),
-            (api::ServedNames{{"a", "b"}, {{{"d"}, "c", "k", "o"}}, {{"uid", "u"}}}));
+            (api::ServedNames{{"a", "b"}, {{{"d"}, "c", "k", "o"}}, "u"}));
   EXPECT_THAT(error_of(read(R"({"format":2})")), HasSubstr("not in format 1"));
 }
 

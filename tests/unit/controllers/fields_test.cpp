@@ -75,12 +75,13 @@ Json skeleton_of(const Json& schema) {
 }
 
 // Notes each leaf below `place`, and whether any two of its values have different effects.
-void count_replicas(const Json& schema, Json spec, const Json::json_pointer& place,
+void try_each_field(const Json& schema, Json spec, const Json::json_pointer& place,
                     std::map<std::string, bool>& has_effect) {
   if (spec[place].is_null()) spec[place] = skeleton_of(schema);
-  if (text_at(schema, "type") == "array") return count_replicas(schema["items"], spec, place / 0, has_effect);
-  for (const auto& [name, field] : members_at(schema, "properties"))
-    count_replicas(field, spec, place / name, has_effect);
+  if (text_at(schema, "type") == "array") return try_each_field(schema["items"], spec, place / 0, has_effect);
+  for (const auto& [name, field] : members_at(schema, "properties")) {
+    try_each_field(field, spec, place / name, has_effect);
+  }
   if (schema.contains("properties")) return;
   bool& is_shown = has_effect[place.to_string()];
   if (is_shown) return;
@@ -96,7 +97,7 @@ void count_replicas(const Json& schema, Json spec, const Json::json_pointer& pla
 TEST(Fields, EachChangesWhatDavitRendersConfiguresOrReports) {
   std::map<std::string, bool> has_effect;
   const Json& schema = at(api::kind_called("InferenceEndpointConfig").schema, "properties.spec");
-  for (const Json& spec : manifests()) count_replicas(schema, spec, Json::json_pointer(), has_effect);
+  for (const Json& spec : manifests()) try_each_field(schema, spec, Json::json_pointer(), has_effect);
   EXPECT_GT(has_effect.size(), 200);
   for (const auto& [path, is_shown] : has_effect) EXPECT_TRUE(is_shown) << path << " changes nothing";
 }
