@@ -116,7 +116,7 @@ std::optional<Assignment> Agent::assignment_for(const api::LocalModelNode::Model
     assignment.credentials = api::DownloadCredentials::read(*credentials);
   }
   if (!options_.is_only_node && group->root != options_.root) {
-    assignment.fault = fmt::format(
+    assignment.problem = fmt::format(
         "the group {} has its volume at \"{}\", and the agent keeps models in {}; "
         "make its local.path and the chart's cache.path the same",
         group->name(), group->root.native(), options_.root.native());

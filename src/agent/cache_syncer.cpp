@@ -94,7 +94,7 @@ void CacheSyncer::run(const std::stop_token& stop) {
 }
 
 Result<> CacheSyncer::sync(const Assignment& assignment, const ModelCopy& copy, const std::stop_token& stop) {
-  if (!assignment.fault.empty()) return fail(Code::invalid, "{}", assignment.fault);
+  if (!assignment.problem.empty()) return fail(Code::invalid, "{}", assignment.problem);
   TRY(copy.prepare());
   const bool is_whole = copy.inspect(context_.options.scrub_interval, stop);
   if (!is_whole || !matches_resolved(assignment, copy)) {
@@ -136,7 +136,9 @@ bool CacheSyncer::matches_resolved(const Assignment& assignment, const ModelCopy
 }
 
 Result<weights::Listing> CacheSyncer::resolve_listing(const api::ModelCache& cache, const ModelCopy& copy,
-    const weights::Source& origin, const std::optional<weights::Listing>& resolved, const std::stop_token& stop) {
+                                                      const weights::Source& origin,
+                                                      const std::optional<weights::Listing>& resolved,
+                                                      const std::stop_token& stop) {
   const auto on_wait = [&](const weights::Progress& progress) { set_state(state::pending, progress.wait->text()); };
   weights::Listing listing =
       resolved ? *resolved : TRY(weights::list_with_retries(origin, {.on_progress = on_wait, .stop = stop}));
@@ -185,8 +187,9 @@ Result<> CacheSyncer::download(const Assignment& assignment, const ModelCopy& co
   // The folder is Davit's alone, so whatever is in the way can go.
   if (failed_with(pulled, Code::already_exists)) std::ranges::for_each(entries_of(copy.files()), remove_tree);
   const bool is_outdated = failed_with(pulled, Code::conflict) || failed_with(pulled, Code::not_found);
-  if (is_outdated && resolved && nodes_in(copy_states_(), state::downloaded).empty())
+  if (is_outdated && resolved && nodes_in(copy_states_(), state::downloaded).empty()) {
     TRY(context_.listings.withdraw(copy.name()));
+  }
   if (!pulled) return fail(pulled.error());
 
   for (weights::File& file : listing.files) file = copy.store().blobs().with_hash(file);

@@ -32,7 +32,7 @@ struct Assignment {
   // Empty until the operator has written it.
   std::optional<api::DownloadCredentials> credentials;
   // Why no pod could mount a copy here; empty if one could.
-  std::string fault;
+  std::string problem;
 
   bool operator==(const Assignment&) const = default;
 };
@@ -58,7 +58,9 @@ class CacheSyncer {
   [[nodiscard]] bool matches_resolved(const Assignment& assignment, const ModelCopy& copy) const;
   // The one that all nodes go by, which this makes if none is `resolved` yet.
   Result<weights::Listing> resolve_listing(const api::ModelCache& cache, const ModelCopy& copy,
-                                           const weights::Source& origin, const std::optional<weights::Listing>& resolved, const std::stop_token& stop);
+                                           const weights::Source& origin,
+                                           const std::optional<weights::Listing>& resolved,
+                                           const std::stop_token& stop);
   Result<> download(const Assignment& assignment, const ModelCopy& copy, const std::stop_token& stop);
   Result<weights::Listing> await_hashes(weights::Listing listing, const ModelCopy& copy, const std::stop_token& stop);
   void set_state(std::string_view state, std::string message = {});

@@ -53,8 +53,9 @@ api::NodeReport::Group DiskReservations::usage_of(const api::LocalModelNodeGroup
 
 std::uint64_t DiskReservations::reserved_in(const std::string& group, std::string_view except) const {
   std::uint64_t total = 0;
-  for (const auto& [name, entry] : entries_)
+  for (const auto& [name, entry] : entries_) {
     total += name != except && entry.copy.group() == group ? entry.reserved : 0;
+  }
   return total;
 }
 

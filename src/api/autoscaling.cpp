@@ -67,9 +67,9 @@ void read_triggers(const Json& spec, const std::string& field, Trigger::Source s
                     .is_average = text_at(given, "metricType") != "Value",
                     .is_cached = flag_at(given, "useCachedMetrics", true),
                     .ns = text_at(given, "namespace")};
-    trigger.fault =
+    trigger.problem =
         source == Trigger::Source::prometheus ? read_prometheus(given, trigger) : read_cloudwatch(given, trigger);
-    if (trigger.fault.empty() && trigger.target <= 0) trigger.fault = "it needs a targetValue above 0";
+    if (trigger.problem.empty() && trigger.target <= 0) trigger.problem = "it needs a targetValue above 0";
     triggers.push_back(std::move(trigger));
   }
 }

@@ -41,7 +41,7 @@ struct Trigger {
   double when_empty = 0;
 
   // Why it cannot be used; empty if it can.
-  std::string fault;
+  std::string problem;
 
   bool operator==(const Trigger&) const = default;
 };

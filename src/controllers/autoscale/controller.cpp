@@ -11,9 +11,8 @@ namespace {
 // Whether it has nothing to decide until a request comes.
 bool is_asleep(const Workload& workload) {
   if (workload.variant || !workload.scaling.triggers.empty() || workload.replicas != 0) return false;
-  const PodSummary& pod_summary = workload.target->pod_summary();
-  return workload.target->desired() + pod_summary.placed + pod_summary.leaving + pod_summary.blocked == 0 &&
-         workload.metrics_error.empty();
+  const PodSummary& pods = workload.target->pod_summary();
+  return workload.target->desired() + pods.placed + pods.leaving + pods.blocked == 0 && workload.metrics_error.empty();
 }
 
 std::map<ObjectKey, Stall> stalled_pods(const GatewayReports& reports) {

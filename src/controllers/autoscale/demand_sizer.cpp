@@ -10,13 +10,13 @@ constexpr int seconds_until_bypassed = 3;
 
 scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, const RoundInputs& round,
                             bool is_behind_gateway) {
-  const PodSummary& pod_summary = workload.target->pod_summary();
-  scaling::Variant variant{workload.owner->key.name, workload.price, workload.scaling.least, workload.scaling.most,
+  const PodSummary& pods = workload.target->pod_summary();
+  scaling::Variant variant{workload.owner->key.name, workload.cost, workload.scaling.least, workload.scaling.most,
                            workload.target->desired()};
-  variant.ready = std::min(static_cast<int>(pod_summary.serving.size()), variant.desired);
-  variant.blocked = std::min(pod_summary.blocked, variant.desired - variant.ready);
+  variant.ready = std::min(static_cast<int>(pods.serving.size()), variant.desired);
+  variant.blocked = std::min(pods.blocked, variant.desired - variant.ready);
   variant.engines = read_engines(workload, round, !is_behind_gateway);
-  for (const api::PodPtr& pod : pod_summary.serving) variant.pods.push_back(pod->metadata.key.name);
+  for (const api::PodPtr& pod : pods.serving) variant.pods.push_back(pod->metadata.key.name);
   for (const scaling::ReplicaDemand& replica : demand.replicas) {
     // Its share of the pool's cache hits counts as that share of the pool's requests.
     workload.deletion_costs[replica.name] =
@@ -56,7 +56,7 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
 
   std::vector<scaling::Variant> variants;
   scaling::EngineLoad engines;
-  std::string metrics_error = round.silence();
+  std::string metrics_error = round.reports_error();
   for (Workload* workload : workloads) {
     variants.push_back(variant_of(*workload, demand, round, is_behind_gateway));
     variants.back().is_called_for = is_called_for(*workload, variants.back(), demand, round.now);

@@ -6,7 +6,7 @@ namespace davit::controllers::autoscale {
 namespace {
 
 scaling::GpuUser gpu_user_of(const Workload& workload, const api::Grants& grants) {
-  const PodSummary& pod_summary = workload.target->pod_summary();
+  const PodSummary& pods = workload.target->pod_summary();
   const std::string& ns = workload.owner->key.ns;
   const int priority = workload.settings.priority;
   const bool is_granted = grants.check(ns, "priorities", std::to_string(priority)).has_value();
@@ -15,14 +15,14 @@ scaling::GpuUser gpu_user_of(const Workload& workload, const api::Grants& grants
           .model = workload.model_key().text(),
           .ns = ns,
           .accelerator = has_instance_type ? workload.endpoint->instance_type : workload.accelerator(),
-          .gpus = pod_summary.gpus,
+          .gpus = pods.gpus,
           .priority = priority,
           .outward_priority = is_granted ? priority : std::min(priority, 0),
           .least = workload.scaling.least,
           .needed = workload.needed,
-          .placed = pod_summary.placed,
-          .unplaced = pod_summary.lacking_gpus,
-          .leaving = pod_summary.leaving,
+          .placed = pods.placed,
+          .unplaced = pods.lacking_gpus,
+          .leaving = pods.leaving,
           .has_waiting_requests = workload.has_waiting_requests};
 }
 

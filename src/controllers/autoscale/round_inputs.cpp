@@ -29,7 +29,7 @@ std::optional<scaling::Demand> RoundInputs::demand_for(std::span<Workload* const
   return total;
 }
 
-std::string RoundInputs::silence() const { return reports.silent == 0 ? "" : "a gateway is silent"; }
+std::string RoundInputs::reports_error() const { return reports.silent == 0 ? "" : "a gateway is silent"; }
 
 std::vector<scaling::EngineLoad> read_engines(Workload& workload, const RoundInputs& round, bool are_required) {
   std::vector<scaling::EngineLoad> loads;

@@ -19,7 +19,7 @@ struct RoundInputs {
   // All that the gateways report of the pools that hold any of these; empty if there is none.
   [[nodiscard]] std::optional<scaling::Demand> demand_for(std::span<Workload* const> workloads) const;
   // Empty unless a gateway is silent.
-  [[nodiscard]] std::string silence() const;
+  [[nodiscard]] std::string reports_error() const;
 };
 
 // The loads of a workload's serving pods. It sets `metrics_error` if one that matters cannot be read.

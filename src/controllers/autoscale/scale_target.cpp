@@ -74,8 +74,9 @@ Result<> ScaleTarget::locate() {
 Result<> ScaleTarget::read_scale() {
   if (!resource_) TRY(locate());
   // Davit may be allowed to scale a kind that it may not read.
-  if (const Result<Json> object = client_.get(*resource_, reference_.key))
+  if (const Result<Json> object = client_.get(*resource_, reference_.key)) {
     template_ = api::TemplateSummary::read(*object);
+  }
   api::Scale scale = api::Scale::read(TRY(client_.get(*resource_, reference_.key, "scale")));
   desired_ = scale.replicas;
   selector_ = std::move(scale.selector);

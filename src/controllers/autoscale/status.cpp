@@ -6,7 +6,7 @@ namespace davit::controllers::autoscale {
 namespace {
 
 std::string with_warnings(std::string message, const Workload& workload) {
-  for (const std::string& fault : workload.warnings) message += '\n' + fault;
+  for (const std::string& warning : workload.warnings) message += '\n' + warning;
   return message;
 }
 

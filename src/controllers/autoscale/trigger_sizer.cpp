@@ -26,12 +26,14 @@ scaling::EndpointDemand demand_on(const ObjectKey& endpoint, const RoundInputs& 
 void drop_unusable_triggers(Workload& workload, const api::Grants& grants, const FindByEndpointName& find) {
   const std::string& ns = workload.owner->key.ns;
   std::erase_if(workload.scaling.triggers, [&](const api::Trigger& trigger) {
-    std::string fault = trigger.fault;
-    if (fault.empty() && !own_endpoint(trigger, ns, find)) {
-      if (const Result<> granted = check_grant(trigger, ns, grants); !granted) fault = granted.error().text();
+    std::string problem = trigger.problem;
+    if (problem.empty() && !own_endpoint(trigger, ns, find)) {
+      if (const Result<> granted = check_grant(trigger, ns, grants); !granted) problem = granted.error().text();
     }
-    if (!fault.empty()) workload.warnings.push_back(fmt::format("the trigger {} is not used: {}", trigger.name, fault));
-    return !fault.empty();
+    if (!problem.empty()) {
+      workload.warnings.push_back(fmt::format("the trigger {} is not used: {}", trigger.name, problem));
+    }
+    return !problem.empty();
   });
 }
 
@@ -87,9 +89,9 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
   }
   workload.metric_source = fmt::format("the trigger{} {}", names.size() == 1 ? "" : "s", join(names, ", "));
 
-  const PodSummary& pod_summary = workload.target->pod_summary();
+  const PodSummary& pods = workload.target->pod_summary();
   scaling::TriggerRule::State state{.desired = workload.target->desired(),
-                                    .ready = static_cast<int>(pod_summary.serving.size())};
+                                    .ready = static_cast<int>(pods.serving.size())};
   if (workload.endpoint) {
     const scaling::Demand demand = round.demand_for(std::array{&workload}).value_or(scaling::Demand());
     Workload engines = workload;
@@ -100,7 +102,7 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
     state.has_held_requests =
         demand_on(workload.endpoint->metadata.key, round).held > 0 || (demand.waiting > 0 && demand.replicas.empty());
     state.is_in_use = demand.is_active() || at_work || !engines.metrics_error.empty() || round.reports.silent > 0;
-    state.is_starting = state.ready == 0 && pod_summary.blocked < state.desired;
+    state.is_starting = state.ready == 0 && pods.blocked < state.desired;
     workload.has_waiting_requests = demand.waiting > 0;
   }
   const WallTime created = workload.owner->creation_timestamp;

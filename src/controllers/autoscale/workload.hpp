@@ -16,7 +16,7 @@ struct Workload {
   // A variant's fields are given in these terms too.
   api::AutoScaling scaling;
   api::ScalingSettings settings;
-  double price = 10;
+  double cost = 10;
   // The endpoint that the target belongs to; null if there is none.
   api::EndpointScalingPtr endpoint;
   // Another autoscaler of the target, to which its count is left; empty if there is none.

@@ -122,7 +122,7 @@ Workload WorkloadLister::workload_of(const api::VariantAutoscalingPtr& variant) 
                     .reference = target,
                     .model = variant->spec.model,
                     .scaling = variant->spec.scaling,
-                    .price = variant->spec.cost,
+                    .cost = variant->spec.cost,
                     .endpoint = is_deployment ? endpoint(target.key) : nullptr};
   apply_settings(variant->settings, workload);
   return workload;

@@ -61,8 +61,9 @@ Result<> Users::label_service(const api::CacheUser& service, const Catalogue& ca
   Json wanted{{"labels", {{api::cache_label, nullptr}, {api::cache_namespace_label, nullptr}}},
               {"annotations", {{api::cache_uri_annotation, nullptr}, {api::cache_claim_annotation, nullptr}}}};
   if (match) wanted.update(match->marks(match->claim()), true);
-  if (is_applied(wanted["labels"], metadata.labels) && is_applied(wanted["annotations"], metadata.annotations))
+  if (is_applied(wanted["labels"], metadata.labels) && is_applied(wanted["annotations"], metadata.annotations)) {
     return {};
+  }
   TRY(client_.merge_patch(services_.resource_of(metadata), metadata.key, {{"metadata", wanted}}));
   return {};
 }

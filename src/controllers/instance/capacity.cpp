@@ -19,8 +19,9 @@ double total_of(const NodeUsage& usage, const std::string& resource) {
 double cards_taken(const api::ResourceList& pod, const Hardware& hardware) {
   const std::string& base = hardware.resource;
   double share = whole_card;
-  if (hardware.device_manager == DeviceManager::hami && pod.contains(base + "mem-percentage"))
+  if (hardware.device_manager == DeviceManager::hami && pod.contains(base + "mem-percentage")) {
     share = pod.at(base + "mem-percentage");
+  }
   if (hardware.device_manager == DeviceManager::hami && pod.contains(base + "mem") && hardware.card_mebibytes > 0) {
     share = whole_card * pod.at(base + "mem") / static_cast<double>(hardware.card_mebibytes);
   }

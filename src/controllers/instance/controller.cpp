@@ -42,8 +42,9 @@ Controller::Controller(const kube::Client& client, Options options, const cache:
       types_(client, options_, settings_, [this] { queue_.add(everything, 200ms); }),
       artifacts_(client, options_, instances_, catalogue,
                  [this](const api::ModelArtifact& artifact) {
-                   for (const auto& user : instances_.find(artifact.metadata.key.text()))
+                   for (const auto& user : instances_.find(artifact.metadata.key.text())) {
                      queue_.add(user->metadata.key);
+                   }
                  }),
       backing_objects_(client, options_),
       loop_(queue_,
@@ -84,8 +85,8 @@ Result<> Controller::reconcile(const ObjectKey& key) {
 }
 
 api::PodPtr Controller::pod_of(const api::Instance& instance) const {
-  const api::PodPtr pod = pods_.get(instance.metadata.key);
-  return pod && pod->metadata.controller.uid == instance.metadata.uid ? pod : nullptr;
+  api::PodPtr pod = pods_.get(instance.metadata.key);
+  return pod && pod->metadata.controller.uid == instance.metadata.uid ? std::move(pod) : nullptr;
 }
 
 Result<> Controller::reconcile_pod(const api::Instance& instance, const api::Pod& pod) {
@@ -95,8 +96,9 @@ Result<> Controller::reconcile_pod(const api::Instance& instance, const api::Pod
     queue_.add(metadata.key, least_pod_age - age);
   } else if (instance.spec.stop || api::has_ended(pod) ||
              metadata.annotation(revision_annotation) != revision_of(instance)) {
-    if (!metadata.is_deleting())
+    if (!metadata.is_deleting()) {
       TRY(kube::ignore_missing(client_.remove(kube::pods, metadata.key, {.uid = metadata.uid})));
+    }
   } else if (options_.has_nodes()) {
     TRY(services_.ensure(instance));
   }
@@ -165,8 +167,9 @@ Result<> Controller::start(const api::Instance& instance, const Sizing& sizing) 
 Result<> Controller::check_references(const api::Instance& instance) const {
   const auto require = [&](const std::string& name, const std::string& field,
                            const kube::Resource& resource) -> Result<> {
-    if (name.empty() || !failed_with(client_.get(resource, {instance.metadata.key.ns, name}), Code::not_found))
+    if (name.empty() || !failed_with(client_.get(resource, {instance.metadata.key.ns, name}), Code::not_found)) {
       return {};
+    }
     return fail(Code::conflict, "{}: waiting for {}, which does not exist", field, name);
   };
   TRY(require(instance.spec.ssh_public_key, "spec.sshPublicKey", kube::secrets));
