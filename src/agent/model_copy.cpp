@@ -88,7 +88,7 @@ bool ModelCopy::inspect(Duration scrub_interval, const std::stop_token& stop) co
   bool is_whole = true;
   for (const weights::File& file : record->listing.files) {
     const fs::path path = files() / file.path;
-    if (scrubs && !stop.stop_requested() ? has_content(path, file) : holds(path, file)) continue;
+    if (scrubs && !stop.stop_requested() ? has_content(path, file) : is_verified_copy(path, file)) continue;
     log::warning("{} is damaged or missing", path.native());
     const fs::path blob = store().blobs().path_of(file);
     if (!has_content(blob, file)) remove_tree(blob);
