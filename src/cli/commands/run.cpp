@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/endpoint.hpp"
+#include "api/endpoint_config.hpp"
 #include "base/encoding.hpp"
 #include "base/pattern.hpp"
 #include "base/process.hpp"
@@ -166,14 +166,14 @@ struct Run {
           .next_step("choose another with --name");
     }
     const std::int64_t generation =
-        integer_at(TRY(client.apply(kube::endpoints, manifest, "davit-run")), "metadata.generation");
+        api::ObjectMeta::read(TRY(client.apply(kube::endpoints, manifest, "davit-run"))).generation;
     const std::jthread progress = report_startup(client, key_of(manifest));
     Json latest;
     const auto has_settled = [&](const Json& endpoint) -> Result<bool> {
       latest = endpoint;
-      const bool is_current = integer_at(endpoint, "status.observedGeneration") >= generation;
-      return endpoint.is_null() ||
-             (is_current && matches_pattern(text_at(endpoint, "status.state"), "Complete|Failed"));
+      if (endpoint.is_null()) return true;
+      const api::EndpointStatus status = api::EndpointConfig::read(endpoint).status;
+      return status.observed_generation >= generation && matches_pattern(status.state, "Complete|Failed");
     };
     TRY(await_object(client, {&api::kind_called(kube::endpoints.kind), key_of(manifest)}, Clock::now() + 1h,
                      has_settled));

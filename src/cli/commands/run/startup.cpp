@@ -1,6 +1,6 @@
 #include "cli/commands/run/startup.hpp"
 
-#include "api/endpoint.hpp"
+#include "api/endpoint_config.hpp"
 #include "api/pod.hpp"
 #include "engines/output.hpp"
 
@@ -42,11 +42,14 @@ std::jthread report_startup(const kube::Client& client, const ObjectKey& endpoin
   });
 }
 
-Result<> check_started(const Json& endpoint) {
-  if (text_at(endpoint, "status.state") != "DeploymentFailed") return {};
-  return fail(Code::unavailable, "{} did not start: {}", name_of(endpoint),
-              api::Conditions::read(endpoint).get("DeploymentFailed").message)
-      .next_step("`davit logs {0}` shows its output, and `davit delete iec {0}` stops the retries", name_of(endpoint));
+Result<> check_started(const Json& object) {
+  if (object.is_null()) return {};
+  const api::EndpointConfig endpoint = api::EndpointConfig::read(object);
+  if (endpoint.status.state != "DeploymentFailed") return {};
+  const std::string& name = endpoint.metadata.key.name;
+  return fail(Code::unavailable, "{} did not start: {}", name,
+              endpoint.status.conditions.get("DeploymentFailed").message)
+      .next_step("`davit logs {0}` shows its output, and `davit delete iec {0}` stops the retries", name);
 }
 
 }  // namespace davit::cli

@@ -12,6 +12,6 @@ namespace davit::cli {
 std::jthread report_startup(const kube::Client& client, const ObjectKey& endpoint);
 
 // Fails, with the reason in its status, if the endpoint's deployment has.
-Result<> check_started(const Json& endpoint);
+Result<> check_started(const Json& object);
 
 }  // namespace davit::cli
