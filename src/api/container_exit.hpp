@@ -22,6 +22,5 @@ struct ContainerExit {
 
 // Such as "exited with code 1: ValueError: ...". Output of several lines follows the first line.
 std::string describe_exit(const ContainerExit& exit);
-inline std::string describe_exit(const Json& exit) { return describe_exit(ContainerExit::read(exit)); }
 
 }  // namespace davit::api

@@ -98,27 +98,7 @@ EngineSecurity EngineSecurity::read(const Json& pod) {
   return security;
 }
 
-Json summarise_access(const Json& pod) {
-  const EngineSecurity security = EngineSecurity::read(pod);
-  Json access;
-  if (!security.access.key.empty()) access["key"] = security.access.key;
-  for (const auto& [kind, name, key] : security.key_sources) {
-    access["sources"].push_back({{"kind", kind}, {"name", name}, {"key", key}});
-    access.update({{"needsCopy", security.needs_copy}, {"run", security.run}});
-  }
-  if (security.access.is_tls) access["tls"] = {{"authority", security.access.authority}};
-  return access;
-}
-
 std::string engine_key_name(const ObjectKey& pod) { return "davit-engine-" + sha256_hex(pod.text()).substr(0, 24); }
-
-std::optional<EngineAccess> read_access(const Json& pod, const Json& copy) {
-  const Json& summary = at(pod, "spec.access");
-  const EngineAccess access{summary.contains("tls"), text_at(summary, "tls.authority"), text_at(summary, "key")};
-  return read_access(
-      Pod{.metadata = {.uid = uid_of(pod)}, .engine = {.access = access, .needs_copy = flag_at(summary, "needsCopy")}},
-      copy);
-}
 
 std::optional<EngineAccess> read_access(const Pod& pod, const Json& copy) {
   EngineAccess access = pod.engine.access;

@@ -47,20 +47,14 @@ struct EngineSecurity {
   static EngineSecurity read(const Json& pod);
 };
 
-struct Pod;
-
-// `copy` is the Secret named by `engine_key_name`, or null. Empty if the engine has a key that is yet to be copied.
-std::optional<EngineAccess> read_access(const Pod& pod, const Json& copy);
-
 // Whether the engine of a pod, or of a template, serves TLS.
 bool serves_tls(const Json& pod);
-// What a trimmed pod must keep as spec.access; null for an engine that takes plain, open calls. Its "sources" are the
-// places where the key may be, each with a kind, a name and a key, and the first that exists counts.
-Json summarise_access(const Json& pod);
+
+struct Pod;
 
 // Of the Secret in Davit's namespace that has the copy of a pod's key.
 std::string engine_key_name(const ObjectKey& pod);
-// For a trimmed pod, and that Secret, which may be null. Empty if the engine has a key that is yet to be copied.
-std::optional<EngineAccess> read_access(const Json& pod, const Json& copy);
+// `copy` is that Secret, or null. Empty if the engine has a key that is yet to be copied.
+std::optional<EngineAccess> read_access(const Pod& pod, const Json& copy);
 
 }  // namespace davit::api

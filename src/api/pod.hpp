@@ -94,10 +94,4 @@ std::optional<Obstacle> obstacle_of(const Pod& pod);
 // Keeps only what tells whether, where and how a pod serves.
 void keep_serving_fields(Pod& pod);
 
-inline bool is_serving(const Json& pod) { return is_serving(Pod::read(pod)); }
-inline bool has_ended(const Json& pod) { return has_ended(Pod::read(pod)); }
-inline std::int64_t restarts_of(const Json& pod) { return restarts_of(Pod::read(pod)); }
-inline std::string status_word(const Json& pod) { return status_word(Pod::read(pod)); }
-inline std::optional<Obstacle> obstacle_of(const Json& pod) { return obstacle_of(Pod::read(pod)); }
-
 }  // namespace davit::api

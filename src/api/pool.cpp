@@ -4,7 +4,6 @@
 #include <set>
 
 #include "api/annotations.hpp"
-#include "api/engine_access.hpp"
 #include "api/validation.hpp"
 #include "base/pattern.hpp"
 
@@ -87,12 +86,6 @@ std::vector<std::uint16_t> Pool::ports_of(const Pod& pod) const {
   return {containers.front().ports.front().container_port};
 }
 
-std::vector<std::uint16_t> Pool::ports_of(const Json& pod) const {
-  if (!ports.empty()) return ports;
-  const Json::array_t& own = list_at(pod, "spec.ports");
-  return {own.empty() ? default_port : static_cast<std::uint16_t>(integer_at(own.front(), "containerPort"))};
-}
-
 Pool Pool::read(const Json& object) {
   Pool pool{.metadata = ObjectMeta::read(object),
             .form = form_of(object),
@@ -135,14 +128,6 @@ void check_pool(const Json& object, Problems& problems) {
           "give from 1 to 64 labels");
   require(!pool.picker || pool.picker->kind != "Service" || pool.picker->port != 0, "spec.endpointPickerRef",
           "a Service needs a port; add port.number, which is usually 9002");
-}
-
-void trim_serving_pod(Json& pod) {
-  const Json::array_t& containers = list_at(pod, "spec.containers");
-  const Json ports = containers.empty() ? Json() : at(containers.front(), "ports");
-  pod["spec"] = {{"ports", ports}, {"access", summarise_access(pod)}};
-  pod["status"] = {{"podIP", text_at(pod, "status.podIP")}, {"conditions", Json::array({condition_of(pod, "Ready")})}};
-  place_at(pod, "metadata").erase("annotations");
 }
 
 }  // namespace davit::api

@@ -51,14 +51,10 @@ struct Pool {
 
   // Those on which `pod` serves.
   [[nodiscard]] std::vector<std::uint16_t> ports_of(const Pod& pod) const;
-  [[nodiscard]] std::vector<std::uint16_t> ports_of(const Json& pod) const;
 };
 
 inline Pool read_pool(const Json& object) { return Pool::read(object); }
 // The rules that no schema states. The CRDs repeat in CEL those that do not concern annotations.
 void check_pool(const Json& object, Problems& problems);
-
-// Keeps only what tells whether, where and how a pod serves.
-void trim_serving_pod(Json& pod);
 
 }  // namespace davit::api

@@ -7,16 +7,15 @@
 namespace davit::api {
 namespace {
 
-Json pod_cell(std::string_view column, const Json& pod) {
+Json pod_cell(std::string_view column, const Pod& pod) {
   if (column == "Status") return status_word(pod);
   if (column == "Restarts") return restarts_of(pod);
-  const auto ready = std::ranges::count_if(list_at(pod, "status.containerStatuses"),
-                                           [](const Json& container) { return flag_at(container, "ready"); });
-  return fmt::format("{}/{}", ready, list_at(pod, "spec.containers").size());
+  const auto ready = std::ranges::count(pod.status.container_statuses, true, &ContainerStatus::ready);
+  return fmt::format("{}/{}", ready, pod.spec.containers.size());
 }
 
 Json computed_cell(const Kind& kind, std::string_view column, const Json& object) {
-  if (kind.name == "Pod") return pod_cell(column, object);
+  if (kind.name == "Pod") return pod_cell(column, Pod::read(object));
   if (column == "Data") return members_at(object, "data").size() + members_at(object, "binaryData").size();
   if (column == "Object") {
     return fmt::format("{}/{}", lowercase(text_at(object, "involvedObject.kind")),

@@ -25,15 +25,6 @@ void drop_last_applied(Json& object) {
   }
 }
 
-Json reference_to(const Json& owner) {
-  return {{"apiVersion", text_at(owner, "apiVersion")},
-          {"kind", text_at(owner, "kind")},
-          {"name", name_of(owner)},
-          {"uid", uid_of(owner)},
-          {"controller", true},
-          {"blockOwnerDeletion", true}};
-}
-
 const Json& controller_of(const Json& object) {
   static const Json none;
   for (const Json& owner : list_at(object, "metadata.ownerReferences")) {
@@ -57,17 +48,6 @@ const Json& condition_of(const Json& object, std::string_view type) {
 
 bool condition_holds(const Json& object, std::string_view type) {
   return text_at(condition_of(object, type), "status") == "True";
-}
-
-Json write_condition(const Condition& condition, const Json& object, WallTime now) {
-  const Json& before = condition_of(object, condition.type);
-  const std::string_view status = condition.holds ? "True" : "False";
-  const bool unchanged = text_at(before, "status") == status;
-  return {{"type", condition.type},
-          {"status", status},
-          {"reason", condition.reason},
-          {"message", condition.message},
-          {"lastTransitionTime", unchanged ? text_at(before, "lastTransitionTime") : format_time(now)}};
 }
 
 }  // namespace davit

@@ -36,8 +36,6 @@ inline constexpr std::string_view last_applied_annotation = "kubectl.kubernetes.
 // Removes kubectl's copy of the manifest, which doubles the memory that an object takes.
 void drop_last_applied(Json& object);
 
-// An entry for ownerReferences that makes `owner` the controller.
-Json reference_to(const Json& owner);
 // The entry of ownerReferences that names the controller; null if there is none.
 const Json& controller_of(const Json& object);
 
@@ -56,7 +54,5 @@ inline constexpr std::string_view own_parent_group = "davit.dev";
 // One of them; null if there is none of that type.
 const Json& condition_of(const Json& object, std::string_view type);
 bool condition_holds(const Json& object, std::string_view type);
-// The entry for `object`'s status. Its transition time is kept while the condition's truth stays the same.
-Json write_condition(const Condition& condition, const Json& object, WallTime now);
 
 }  // namespace davit

@@ -97,7 +97,7 @@ Json child_of(const api::ObjectMeta& owner, const kube::Resource& resource, cons
               const Json& content) {
   Json made = resource.stub(child);
   made.update(content, true);
-  made["metadata"]["ownerReferences"] = Json::array({reference_to(owner)});
+  made["metadata"]["ownerReferences"] = Json::array({api::reference_to(owner)});
   made["metadata"]["ownerReferences"][0].erase("blockOwnerDeletion");
   return made;
 }

@@ -45,12 +45,5 @@ Result<> keep_child(const kube::Client& client, const kube::Resource& resource, 
 // `content` as an object that goes when `owner` does.
 Json child_of(const api::ObjectMeta& owner, const kube::Resource& resource, const ObjectKey& child,
               const Json& content);
-inline Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const ObjectKey& child,
-                           const Json& owner, const Json& content) {
-  return keep_child(client, resource, child, api::ObjectMeta::read(owner), content);
-}
-inline Json child_of(const Json& owner, const kube::Resource& resource, const ObjectKey& child, const Json& content) {
-  return child_of(api::ObjectMeta::read(owner), resource, child, content);
-}
 
 }  // namespace davit::controllers

@@ -98,19 +98,4 @@ Result<http::Response> EngineKeys::scrape(const api::Pod& pod, std::uint16_t por
       .send(request);
 }
 
-static api::Pod from_trimmed(const Json& json) {
-  api::Pod pod = api::Pod::read(json);
-  const Json& summary = at(json, "spec.access");
-  pod.engine = {.access = {summary.contains("tls"), text_at(summary, "tls.authority"), text_at(summary, "key")},
-                .needs_copy = flag_at(summary, "needsCopy"),
-                .run = text_at(summary, "run")};
-  pod.engine.key_sources.resize(list_at(summary, "sources").size());
-  return pod;
-}
-void EngineKeys::consider(const Json& pod) { consider(from_trimmed(pod)); }
-Result<http::Response> EngineKeys::scrape(const Json& pod, std::uint16_t port, const std::string& path,
-                                          const std::stop_token& stop) const {
-  return scrape(from_trimmed(pod), port, path, stop);
-}
-
 }  // namespace davit::controllers

@@ -17,9 +17,6 @@ class EngineKeys {
   // Calls the engine as it wants to be called, over a connection that is then closed.
   Result<http::Response> scrape(const api::Pod& pod, std::uint16_t port, const std::string& path,
                                 const std::stop_token& stop) const;
-  void consider(const Json& pod);
-  Result<http::Response> scrape(const Json& pod, std::uint16_t port, const std::string& path,
-                                const std::stop_token& stop) const;
 
  private:
   [[nodiscard]] kube::Object copy_for(const ObjectKey& pod) const;

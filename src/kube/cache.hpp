@@ -78,12 +78,6 @@ class CacheOf : public Informer {
 
 using Cache = CacheOf<Json>;
 
-struct Informers : std::vector<const Informer*> {
-  using vector::vector;
-  Informers(const std::vector<const Cache*>& caches) : vector(caches.begin(), caches.end()) {}
-  Informers(std::vector<const Informer*> caches) : vector(std::move(caches)) {}
-};
-
 inline api::ObjectMeta metadata_of(const Json& object) { return api::ObjectMeta::read(object); }
 template <class View>
 const api::ObjectMeta& metadata_of(const View& view) {

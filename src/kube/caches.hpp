@@ -45,8 +45,8 @@ class CachesOf {
     for (const auto& cache : caches_) each.push_back(cache.get());
     return each;
   }
-  [[nodiscard]] Informers informers() const {
-    Informers each;
+  [[nodiscard]] std::vector<const Informer*> informers() const {
+    std::vector<const Informer*> each;
     for (const auto& cache : caches_) each.push_back(cache.get());
     return each;
   }
@@ -59,7 +59,6 @@ class CachesOf {
     }
     return {};
   }
-  [[nodiscard]] Resource resource_of(const Json& object) const { return resource_of(api::ObjectMeta::read(object)); }
 
  private:
   template <class Read>

@@ -16,7 +16,7 @@ class ControlLoop {
   struct Options {
     // For the log.
     std::string name;
-    Informers caches;
+    std::vector<const Informer*> caches;
     std::function<Result<>(const ObjectKey&, const std::stop_token&)> reconcile;
     size_t workers = 1;
   };

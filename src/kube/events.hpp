@@ -13,9 +13,5 @@ enum class Severity : std::uint8_t { normal, warning };
 // A repeat raises the count of the earlier Event. Failure is only logged, since nothing may depend on an Event.
 void record_event(const Client& client, const api::ObjectMeta& object, Severity severity, std::string_view reason,
                   std::string_view message);
-inline void record_event(const Client& client, const Json& object, Severity severity, std::string_view reason,
-                         std::string_view message) {
-  record_event(client, api::ObjectMeta::read(object), severity, reason, message);
-}
 
 }  // namespace davit::kube

@@ -9,9 +9,6 @@ namespace davit::kube {
 
 // Makes `object` have its kind's finalizer, or not. Fails with Code::conflict if it has changed meanwhile.
 Result<> set_finalizer(const Client& client, const Resource& resource, const api::ObjectMeta& object, bool is_wanted);
-inline Result<> set_finalizer(const Client& client, const Resource& resource, const Json& object, bool is_wanted) {
-  return set_finalizer(client, resource, api::ObjectMeta::read(object), is_wanted);
-}
 
 // For when Davit is uninstalled. Gives the number of objects that had one.
 Result<size_t> remove_all_finalizers(const Client& client, const std::string& ns);

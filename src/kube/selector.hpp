@@ -14,7 +14,6 @@ class Selector {
   [[nodiscard]] bool empty() const { return requirements_.empty(); }
   [[nodiscard]] bool matches(const Json& labels) const;
   [[nodiscard]] bool matches(const StringMap& labels) const;
-  [[nodiscard]] bool matches_labels(const Json& object) const { return matches(at(object, "metadata.labels")); }
   // The keys are dotted paths into the object.
   [[nodiscard]] bool matches_fields(const Json& object) const;
   // Whether an object with this name may match as a field selector.

@@ -5,8 +5,8 @@
 #include "api/model_artifact.hpp"
 #include "controllers/cache/catalogue.hpp"
 #include "controllers/instance/options.hpp"
-#include "kube/kind_loop.hpp"
 #include "kube/lookups.hpp"
+#include "kube/simple_controller.hpp"
 
 namespace davit::controllers::instance {
 

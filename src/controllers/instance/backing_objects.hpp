@@ -5,7 +5,7 @@
 #include <list>
 
 #include "controllers/instance/options.hpp"
-#include "kube/kind_loop.hpp"
+#include "kube/simple_controller.hpp"
 
 namespace davit::controllers::instance {
 

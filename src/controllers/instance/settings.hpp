@@ -1,7 +1,7 @@
 // The administrator's choices about Instances, each a Setting object in Davit's own namespace.
 #pragma once
 
-#include "kube/kind_loop.hpp"
+#include "kube/simple_controller.hpp"
 
 namespace davit::controllers::instance {
 

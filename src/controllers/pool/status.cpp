@@ -58,9 +58,9 @@ Condition service_ready(const Observed& observed) {
 // Replaces the conditions of these types in `holder`, and keeps the rest.
 void merge(const std::vector<Condition>& conditions, std::int64_t generation, Json& holder, WallTime now) {
   Json::array_t merged = list_at(holder, "conditions");
-  const Json before{{"status", {{"conditions", merged}}}};
+  const auto before = api::Conditions::read({{"status", {{"conditions", merged}}}});
   for (const Condition& condition : conditions) {
-    Json entry = write_condition(condition, before, now);
+    Json entry = api::write_condition(condition, before, now);
     entry["observedGeneration"] = generation;
     const auto own =
         std::ranges::find(merged, condition.type, [](const Json& other) { return text_at(other, "type"); });

@@ -14,7 +14,7 @@ class SimpleController {
 
   // An error that trying again will not soon mend becomes an Event on the object.
   SimpleController(const Client& client, const Resource& resource, Query query, Reconcile reconcile,
-                   std::function<void(const T&)> on_change = {}, Informers prerequisites = {})
+                   std::function<void(const T&)> on_change = {}, std::vector<const Informer*> prerequisites = {})
       : client_(client),
         reconcile_(std::move(reconcile)),
         cache_(client, resource,
@@ -49,7 +49,5 @@ class SimpleController {
   CacheOf<T> cache_;
   ControlLoop loop_;
 };
-
-using KindLoop = SimpleController<Json>;
 
 }  // namespace davit::kube
