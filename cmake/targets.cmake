@@ -9,10 +9,11 @@ function(davit_unity target)
   endforeach()
 endfunction()
 
-# The library for one folder of src/, from every source in it. USES names the other folders it may include, which is
-# the table that scripts/lint enforces; LINKS names third-party libraries.
+# The library for one folder of src/, from every source in it. USES names the other folders it may include, and LAYERS
+# its subfolders, each of which may include only those before it; scripts/lint enforces both. LINKS names third-party
+# libraries.
 function(davit_library folder)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "USES;LINKS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "USES;LAYERS;LINKS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(davit_${folder} STATIC ${sources})
   davit_unity(davit_${folder} ${sources})

@@ -8,12 +8,14 @@ davit_library(kube USES api http)
 davit_library(aws USES http LINKS pugixml::pugixml)
 davit_library(weights USES aws LINKS LibArchive::LibArchive PkgConfig::xxhash)
 davit_library(sim USES scaling engines http)
-davit_library(gateway USES api aws kube scaling engines LINKS davit_ext_proc PkgConfig::grpc PkgConfig::zmq ZLIB::ZLIB)
+davit_library(gateway USES api aws kube scaling engines
+              LAYERS request auth protocols upstream monitor telemetry discovery dispatch peers picker server
+              LINKS davit_ext_proc PkgConfig::grpc PkgConfig::zmq ZLIB::ZLIB)
 davit_library(controllers USES api kube scaling engines weights)
 davit_library(agent USES api kube weights)
 davit_library(console USES api kube)
 davit_library(standalone USES api engines kube LINKS SQLite::SQLite3)
-davit_library(cli USES agent console controllers gateway sim standalone LINKS CLI11::CLI11)
+davit_library(cli USES agent console controllers gateway sim standalone LAYERS support daemons commands LINKS CLI11::CLI11)
 
 target_include_directories(davit_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(davit_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads)
