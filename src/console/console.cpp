@@ -41,7 +41,7 @@ void Console::handle(const http::Incoming& request, http::Responder& responder) 
   if (path == "/console/console.css") return responder.send(200, "text/css", style(), security_headers);
   if (!path.starts_with(api_prefix)) return responder.send(200, "text/html; charset=utf-8", page(), security_headers);
 
-  const Result<> allowed = options_.check_pass(cut(request.header("authorization"), ' ').second);
+  const Result<> allowed = options_.check_admin_token(cut(request.header("authorization"), ' ').second);
   if (!allowed) return send_error(responder, 401, allowed.error());
   const std::string_view name = path.substr(api_prefix.size());
   if (name == "chat" || name == "models") return relay(request, responder);

@@ -16,7 +16,7 @@ class Console {
     kube::Query gateways;
     // This gateway's own.
     std::string inference_url;
-    std::function<Result<>(std::string_view pass)> check_pass;
+    std::function<Result<>(std::string_view token)> check_admin_token;
   };
 
   Console(const kube::Client& client, Options options);

@@ -23,16 +23,16 @@ export const POLL_MS = 2000;
 
 export const keyOf = (row: Named): string => (row.namespace ? `${row.namespace}/${row.name}` : row.name);
 
-// A link's pass moves out of the address bar, and lasts as long as the tab.
-export function takePass(): void {
-  const pass = /^#pass=(.*)/.exec(location.hash)?.[1];
-  if (pass === undefined) return;
-  sessionStorage.setItem("pass", pass);
+// A link's admin token moves out of the address bar, and lasts as long as the tab.
+export function takeAdminToken(): void {
+  const token = /^#pass=(.*)/.exec(location.hash)?.[1];
+  if (token === undefined) return;
+  sessionStorage.setItem("token", token);
   history.replaceState(null, "", "#/");
 }
 
 export async function call(path: string, options: RequestInit = {}): Promise<Response> {
-  const headers = { Authorization: `Bearer ${sessionStorage.getItem("pass") ?? ""}` };
+  const headers = { Authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` };
   const answer = await fetch(`/console/api/${path}`, { ...options, headers }).catch(() => {
     throw new Error("the gateway cannot be reached; check that Davit, and any port-forward to it, is running");
   });

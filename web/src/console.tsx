@@ -1,7 +1,7 @@
 // The frame around the pages, which the address's fragment chooses among.
 import { render } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { takePass } from "./api";
+import { takeAdminToken } from "./api";
 import { Endpoint, Endpoints } from "./endpoints";
 import { Events, Instances, Keys, Variants, Weights } from "./lists";
 import { Playground } from "./playground";
@@ -12,7 +12,7 @@ import "./style.css";
 const PAGES = Object.entries({ Endpoints, Weights, Variants, Instances, Keys, Events, Playground });
 
 function readPlace(): string[] {
-  takePass();
+  takeAdminToken();
   return location.hash.split("/").slice(1);
 }
 

@@ -33,7 +33,7 @@ struct Console {
 void add_console(Command& davit) {
   Command command = davit.add("console", "Print a link to the web console", "xdg-open $(davit console)");
   auto& console = command.runs<Console>();
-  command.option("--for", console.lifetime, "How long the link's pass is valid");
+  command.option("--for", console.lifetime, "How long the link's admin token is valid");
   console.connection.add_options(command);
 }
 

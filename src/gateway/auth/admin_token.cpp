@@ -21,10 +21,10 @@ std::string make_admin_token(std::string_view install_secret, WallTime until) {
 Result<> check_admin_token(std::string_view token, std::string_view install_secret, WallTime now) {
   const auto until = parse_number<std::time_t>(cut(cut(token, '-').second, '-').first).value_or(0);
   if (install_secret.empty() || sha256_hex(token) != sha256_hex(token_for(install_secret, until))) {
-    return fail(Code::denied, "the pass is not valid").next_step("`davit console` prints a link with one");
+    return fail(Code::denied, "the admin token is not valid").next_step("`davit console` prints a link with one");
   }
   if (until < WallClock::to_time_t(now)) {
-    return fail(Code::expired, "the pass has expired").next_step("`davit console` prints a new link");
+    return fail(Code::expired, "the admin token has expired").next_step("`davit console` prints a new link");
   }
   return {};
 }
