@@ -22,7 +22,7 @@ using namespace davit;
 using http::Io;
 using http::Task;
 
-constexpr Duration patience = 2min;
+constexpr Duration timeout = 2min;
 constexpr Duration token_time = 5ms;
 constexpr std::string_view whole_answer =
     R"({"id":"a","object":"chat.completion","created":1,"model":"m","choices":[{"index":0,"message":{"role":"assistant",)"
@@ -39,7 +39,7 @@ std::optional<int> tokens_asked(std::string_view body) {
 
 Task<bool> send(http::Connection& connection, std::string_view head, std::string_view rest = {}) {
   std::array pieces{head, rest};
-  const Io outcome = co_await connection.write(pieces, patience);
+  const Io outcome = co_await connection.write(pieces, timeout);
   co_return outcome == Io::ok;
 }
 
@@ -60,7 +60,7 @@ Task<bool> receive(http::Connection& connection, http::Parser& parser, http::Buf
     input.drop_front(piece->used);
     has_head = has_head || piece->used > 0;
     if (piece->used > 0) continue;
-    const Io outcome = co_await connection.read(input, patience);
+    const Io outcome = co_await connection.read(input, timeout);
     if (outcome != Io::ok) co_return false;
   }
   input.free_if_empty();
@@ -74,7 +74,7 @@ Task<bool> stream(http::Connection& caller, int tokens) {
   static const std::string done = http::format_chunk("data: [DONE]\n\n");
   bool open = co_await send(caller, head, event);
   for (int sent = 1; open && sent != tokens; ++sent) {
-    co_await caller.pause(tokens == 0 ? patience : token_time);
+    co_await caller.pause(tokens == 0 ? timeout : token_time);
     open = co_await send(caller, event);
   }
   co_return co_await send(caller, done, http::last_chunk);
@@ -118,7 +118,7 @@ http::Detached ask(http::EventLoop& loop, Load& load, std::latch& finished) {
   http::Buffer input;
   Received received;
   const size_t least_bytes = tokens_asked(body).value_or(1) * token_event.size();
-  const Io connected = co_await proxy.connect(load.address, patience, INT_MAX);
+  const Io connected = co_await proxy.connect(load.address, timeout, INT_MAX);
   for (bool open = connected == Io::ok; open && load.to_send > 0;) {
     body.replace(mark, 8, fmt::format("{:08}", load.to_send--));
     open = co_await send(proxy, head, body);
