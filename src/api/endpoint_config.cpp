@@ -10,6 +10,12 @@ std::optional<Part> read_optional(const Json& part) {
 
 }  // namespace
 
+std::vector<Tag> read_tags(const Json& object) {
+  std::vector<Tag> tags;
+  for (const Json& tag : list_at(object, "spec.tags")) tags.push_back({text_at(tag, "name"), text_at(tag, "value")});
+  return tags;
+}
+
 EndpointConfig EndpointConfig::read(Json object) {
   const Json& spec = at(object, "spec");
   const Json& status = at(object, "status");
@@ -19,6 +25,7 @@ EndpointConfig EndpointConfig::read(Json object) {
                         .kubernetes = KubernetesSpec::read(at(spec, "kubernetes")),
                         .kv_cache = read_optional<KvCacheSpec>(at(spec, "kvCacheSpec")),
                         .node_affinity = at(spec, "nodeAffinity"),
+                        .tags = read_tags(object),
                         .has_auto_scaling_spec = at(spec, "autoScalingSpec").is_object(),
                         .exposure = read_exposure(object),
                         .status = {.state = text_at(status, "state"),
@@ -26,7 +33,6 @@ EndpointConfig EndpointConfig::read(Json object) {
                                    .conditions = Conditions::read(object),
                                    .tls_certificate = read_optional<CertificateStatus>(at(status, "tlsCertificate")),
                                    .dns_status = read_optional<DnsStatus>(at(status, "dnsStatus"))}};
-  for (const Json& tag : list_at(spec, "tags")) config.tags.push_back({text_at(tag, "name"), text_at(tag, "value")});
   config.object = std::move(object);
   return config;
 }

@@ -13,6 +13,8 @@ struct Tag {
   std::string value;
 };
 
+std::vector<Tag> read_tags(const Json& object);
+
 struct EndpointStatus {
   std::string state;
   std::int64_t observed_generation = 0;

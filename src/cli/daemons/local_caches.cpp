@@ -6,7 +6,8 @@ namespace davit::cli {
 
 LocalCaches::LocalCaches(const kube::Client& client, const fs::path& root)
     : catalogue_(client, false, std::string(system_namespace)),
-      subscription_(catalogue_.subscribe([this](const Json& /*object*/) { needed_.ring(); })),
+      subscription_(
+          catalogue_.subscribe([this](const controllers::cache::Catalogue::Change& /*change*/) { needed_.ring(); })),
       starter_([this, &client, root](const std::stop_token& stop) {
         const std::stop_callback wake(stop, [this] { needed_.close(); });
         const auto is_needed = [&] {

@@ -38,12 +38,6 @@ class Catalogue {
   Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_namespace);
 
   [[nodiscard]] Subscription subscribe(std::function<void(const Change&)> on_change);
-  [[nodiscard]] Subscription subscribe(const std::function<void(const Json&)>& on_change) {
-    return subscribe([on_change](const Change& change) {
-      on_change(
-          {{"kind", change.kind}, {"spec", {{"sourceModelUri", change.cache == nullptr ? "" : change.cache->uri}}}});
-    });
-  }
   [[nodiscard]] std::vector<const kube::Informer*> informers() const;
 
   [[nodiscard]] const kube::CachesOf<api::LocalModelCache>& caches() const { return caches_; }

@@ -7,12 +7,6 @@ namespace {
 
 ObjectKey endpoint_of(const api::Pod& pod) { return {pod.metadata.key.ns, pod.metadata.label(api::endpoint_label)}; }
 
-// What an engine's list of models depends on.
-std::uint64_t engine_hash(const Json& endpoint) {
-  return routing::hash(to_text(at(endpoint, "spec.worker")),
-                       routing::hash(to_text(at(endpoint, "spec.modelSourceConfig"))));
-}
-
 std::string explain_outage(const ObjectKey& endpoint, const std::string& cause) {
   if (cause.empty()) return {};
   return fmt::format("the endpoint {0} has no replica, because {1}; see `davit describe iec {0} -n {2}`", endpoint.name,
@@ -34,11 +28,12 @@ EndpointBackends::EndpointBackends(const kube::Client& client, RouteTablePublish
     : publisher_(publisher),
       replicas_(replicas),
       options_(std::move(options)),
-      endpoints_(client, kube::only_if(options_.is_enabled, {kube::endpoints}),
-                 {.query = {.ns = options_.ns},
-                  .on_change = [this](const Json& endpoint) { options_.on_endpoint_change(key_of(endpoint)); },
-                  .trim = drop_last_applied,
-                  .is_packed = true}),
+      endpoints_(
+          client, kube::only_if(options_.is_enabled, {kube::endpoints}),
+          {.query = {.ns = options_.ns},
+           .on_change =
+               [this](const api::ServedEndpoint& endpoint) { options_.on_endpoint_change(endpoint.metadata.key); },
+           .is_packed = true}),
       pods_(client, kube::only_if(options_.is_enabled, {kube::pods}),
             {.query = {options_.ns, std::string(api::endpoint_children_selector)},
              .on_change = [this](const api::Pod& pod) { options_.on_endpoint_change(endpoint_of(pod)); },
@@ -94,19 +89,18 @@ std::vector<EndpointBackends::Known*> EndpointBackends::oldest_first() {
 }
 
 bool EndpointBackends::read(const ObjectKey& key) {
-  const kube::Object object = endpoints_.get(key);
+  const auto object = endpoints_.get(key);
   if (!object) return known_.erase(key) > 0;
   Known& known = known_[key];
-  if (std::exchange(known.version, version_of(*object)) == version_of(*object)) return false;
+  const std::string& version = object->metadata.resource_version;
+  if (std::exchange(known.version, version) == version) return false;
 
-  known.is_deleting = is_deleting(*object);
-  api::Endpoint endpoint = api::read_endpoint(*object);
+  known.is_deleting = object->metadata.is_deleting();
+  api::Endpoint endpoint = object->endpoint;
   known.captures = endpoint.capture.has_value();
   if (known.captures) options_.recorder.add_endpoint(endpoint);
-  known.member.outage = explain_outage(key, api::outage_of(*object));
-  if (const std::uint64_t hash = engine_hash(*object); std::exchange(known.engine_hash, hash) != hash) {
-    known.member.listed = nullptr;
-  }
+  known.member.outage = explain_outage(key, object->outage);
+  if (std::exchange(known.engine_hash, object->engine_hash) != object->engine_hash) known.member.listed = nullptr;
   if (known.member.endpoint && *known.member.endpoint == endpoint) return false;
   known.policy = std::make_shared<RoutingPolicy>(RoutingPolicy{strategy_of(endpoint), endpoint.routing.session_key});
   known.member.endpoint = std::make_shared<api::Endpoint>(std::move(endpoint));

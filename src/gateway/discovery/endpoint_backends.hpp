@@ -41,7 +41,7 @@ class EndpointBackends {
     PoolMember member;
     std::shared_ptr<const RoutingPolicy> policy;
     bool captures = false;
-    std::uint64_t engine_hash = 0;
+    size_t engine_hash = 0;
   };
 
   std::vector<Known*> oldest_first();
@@ -57,7 +57,7 @@ class EndpointBackends {
   // By namespace and model.
   std::map<ObjectKey, std::shared_ptr<Pool>> pools_;
   std::map<ObjectKey, Known> known_;
-  kube::Caches endpoints_;
+  kube::CachesOf<api::ServedEndpoint> endpoints_;
   kube::CachesOf<api::Pod> pods_;
   kube::Caches served_names_;
 };

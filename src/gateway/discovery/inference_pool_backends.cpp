@@ -1,7 +1,5 @@
 #include "gateway/discovery/inference_pool_backends.hpp"
 
-#include "api/autoscaling.hpp"
-
 namespace davit::gateway {
 
 template <class T>
@@ -14,23 +12,21 @@ InferencePoolBackends::InferencePoolBackends(const kube::Client& client, RouteTa
     : publisher_(publisher),
       replicas_(replicas),
       options_(std::move(options)),
-      pools_(client, kube::only_if(options_.is_enabled, kube::pool_kinds), watch_options<Json>()),
-      companions_(client, kube::only_if(options_.is_enabled, kube::pool_companion_kinds), watch_options<Json>()),
+      pools_(client, kube::only_if(options_.is_enabled, kube::pool_kinds), watch_options<api::Pool>()),
+      policies_(client, kube::only_if(options_.is_enabled, kube::pool_companion_kinds),
+                watch_options<api::PoolPolicy>()),
       variants_(client, kube::only_if(options_.is_enabled && options_.watches_variants, {kube::variants}),
-                watch_options<Json>()),
+                watch_options<api::VariantAutoscaling>()),
       pods_(client, api::keep_serving_fields, [this](const ObjectKey& /*pool*/) { options_.on_change(); }) {}
 
 std::vector<const kube::Informer*> InferencePoolBackends::informers() const {
-  return kube::concatenate({pools_.informers(), companions_.informers(), variants_.informers()});
+  return kube::concatenate({pools_.informers(), policies_.informers(), variants_.informers()});
 }
 
 void InferencePoolBackends::add_to(RouteTableBuilder& builder) {
-  std::map<ObjectKey, std::vector<api::Companion>> companions;
-  for (const kube::Object& object : companions_.all()) {
-    const api::Companion companion = api::read_companion(*object);
-    companions[companion.pool].push_back(companion);
-  }
-  for (const api::Pool& pool : pools_in_force()) add_pool(pool, companions[pool.key], builder);
+  std::map<ObjectKey, std::vector<api::PoolPolicy>> pool_policies;
+  for (const auto& policy : policies_.all()) pool_policies[policy->pool].push_back(*policy);
+  for (const auto& pool : pools_in_force()) add_pool(*pool, pool_policies[pool->metadata.key], builder);
   std::erase_if(known_, [&](const auto& entry) {
     const bool is_gone = !builder.table.by_pool_key.contains(entry.first);
     if (is_gone) pods_.release(entry.first);
@@ -39,35 +35,35 @@ void InferencePoolBackends::add_to(RouteTableBuilder& builder) {
 }
 
 // While a pool is moved to the new group, both objects exist, and the new one counts.
-std::vector<api::Pool> InferencePoolBackends::pools_in_force() const {
-  std::vector<api::Pool> pools;
-  for (const kube::Object& object : pools_.all()) pools.push_back(api::read_pool(*object));
+std::vector<std::shared_ptr<const api::Pool>> InferencePoolBackends::pools_in_force() const {
+  std::vector<std::shared_ptr<const api::Pool>> pools = pools_.all();
   std::set<ObjectKey> moved;
-  for (const api::Pool& pool : pools) {
-    if (pool.group == api::pool_group) moved.insert(pool.key);
+  for (const auto& pool : pools) {
+    if (pool->group == api::pool_group) moved.insert(pool->metadata.key);
   }
   std::erase_if(pools,
-                [&](const api::Pool& pool) { return pool.group != api::pool_group && moved.contains(pool.key); });
+                [&](const auto& pool) { return pool->group != api::pool_group && moved.contains(pool->metadata.key); });
   return pools;
 }
 
-void InferencePoolBackends::add_pool(const api::Pool& spec, const std::vector<api::Companion>& companions,
+void InferencePoolBackends::add_pool(const api::Pool& spec, const std::vector<api::PoolPolicy>& pool_policies,
                                      RouteTableBuilder& builder) {
-  Known& known = known_[spec.key];
+  const ObjectKey& key = spec.metadata.key;
+  Known& known = known_[key];
   if (!known.pool) known.pool = publisher_.make_pool();
-  api::Endpoint endpoint{.key = spec.key,
-                         .created = spec.created,
+  api::Endpoint endpoint{.key = key,
+                         .created = spec.metadata.creation_timestamp,
                          .invocation_path = "/invocations",
                          .routing = spec.routing,
                          .metrics = spec.metrics};
   const bool is_autoscaled = adopt_variants(spec, known, endpoint.first_token_target);
   RoutingPolicy policy{strategy_of(endpoint), spec.routing.session_key};
-  std::ranges::copy_if(companions, std::back_inserter(policy.companions),
-                       [&](const api::Companion& companion) { return companion.pool_group == spec.group; });
+  std::ranges::copy_if(pool_policies, std::back_inserter(policy.pool_policies),
+                       [&](const api::PoolPolicy& pool_policy) { return pool_policy.pool_group == spec.group; });
   PoolMember member{.endpoint = std::make_shared<api::Endpoint>(std::move(endpoint))};
   const Backend backend{known.pool, member.endpoint, std::make_shared<RoutingPolicy>(std::move(policy))};
 
-  if (const std::optional<api::Pods> pods = pods_.select(spec.key, kube::format_labels(spec.selector))) {
+  if (const std::optional<api::Pods> pods = pods_.select(key, kube::format_labels(spec.selector))) {
     ModelList listed;
     const PodReplicas::Target target{known.pool, member, listed, options_.on_change};
     for (const api::PodPtr& pod : *pods) {
@@ -75,8 +71,8 @@ void InferencePoolBackends::add_pool(const api::Pool& spec, const std::vector<ap
     }
     if (!listed.models.empty()) remember_models(known, std::move(listed), *pods);
     if (pods->empty() && !is_autoscaled) {
-      member.outage = fmt::format("the pool {0} selects no pods; see `davit describe inferencepool {0} -n {1}`",
-                                  spec.key.name, spec.key.ns);
+      member.outage =
+          fmt::format("the pool {0} selects no pods; see `davit describe inferencepool {0} -n {1}`", key.name, key.ns);
     }
   } else {
     builder.is_complete = false;
@@ -85,8 +81,8 @@ void InferencePoolBackends::add_pool(const api::Pool& spec, const std::vector<ap
 
   claim_models(known, backend, member, builder);
   if (is_autoscaled) builder.table.autoscaled.insert(known.pool.get());
-  builder.table.by_pool_key[spec.key] = backend;
-  if (spec.picker) builder.table.by_picker.emplace(ObjectKey{spec.key.ns, spec.picker->name}, backend);
+  builder.table.by_pool_key[key] = backend;
+  if (spec.picker) builder.table.by_picker.emplace(ObjectKey{key.ns, spec.picker->name}, backend);
   builder.add(backend, std::move(member));
 }
 
@@ -111,10 +107,11 @@ void InferencePoolBackends::claim_models(const Known& known, const Backend& back
     const bool is_adapter = std::ranges::count(adapters, model) > 0;
     builder.claim(model, backend, first_listed, is_adapter ? std::max(precedence, adapter) : precedence);
   }
-  for (const api::Companion& companion : backend.policy->companions) {
-    for (const api::RewriteRule& rule : companion.rules) {
+  for (const api::PoolPolicy& pool_policy : backend.policy->pool_policies) {
+    for (const api::RewriteRule& rule : pool_policy.rules) {
       for (const std::string& alias : rule.models) {
-        builder.claim(alias, backend, std::max(backend.endpoint->created, companion.created), precedence);
+        builder.claim(alias, backend, std::max(backend.endpoint->created, pool_policy.metadata.creation_timestamp),
+                      precedence);
       }
     }
   }
@@ -124,18 +121,16 @@ void InferencePoolBackends::claim_models(const Known& known, const Backend& back
 // autoscaler notes on each variant the labels of the pods that it would start.
 bool InferencePoolBackends::adopt_variants(const api::Pool& spec, Known& known, Duration& first_token_target) const {
   bool has_any = false;
-  for (const kube::Object& variant : variants_.all()) {
+  for (const auto& variant : variants_.all()) {
+    const api::ObjectMeta& metadata = variant->metadata;
+    if (metadata.key.ns != spec.metadata.key.ns || spec.selector.empty()) continue;
     const StringMap labels =
-        string_map_at(parse_json(annotation_of(*variant, api::pod_labels_annotation)).value_or(Json()));
-    if (namespace_of(*variant) != spec.key.ns || spec.selector.empty() ||
-        !std::ranges::includes(labels, spec.selector)) {
-      continue;
-    }
-    const WallTime created = parse_time(text_at(*variant, "metadata.creationTimestamp")).value_or(WallClock::now());
-    if (known.models.empty()) known.models[text_at(*variant, "spec.modelID")] = std::max(created, spec.created);
-    if (!std::exchange(has_any, true)) {
-      first_token_target = api::read_scaling_settings(*variant).value_or(api::ScalingSettings()).first_token_target;
-    }
+        string_map_at(parse_json(metadata.annotation(api::pod_labels_annotation)).value_or(Json()));
+    if (!std::ranges::includes(labels, spec.selector)) continue;
+    const WallTime since = std::max(metadata.creation_timestamp, spec.metadata.creation_timestamp);
+    if (known.models.empty()) known.models[variant->spec.model] = since;
+    if (!std::exchange(has_any, true))
+      first_token_target = variant->settings.value_or(api::ScalingSettings()).first_token_target;
   }
   return has_any;
 }

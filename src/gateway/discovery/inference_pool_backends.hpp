@@ -1,6 +1,7 @@
 // The back ends of InferencePools, which have the pods that they select and the models that those list.
 #pragma once
 
+#include "api/autoscalers.hpp"
 #include "api/pool.hpp"
 #include "gateway/discovery/pod_replicas.hpp"
 #include "gateway/discovery/route_table_publisher.hpp"
@@ -36,8 +37,8 @@ class InferencePoolBackends {
 
   template <class T>
   [[nodiscard]] kube::CacheOptions<T> watch_options() const;
-  [[nodiscard]] std::vector<api::Pool> pools_in_force() const;
-  void add_pool(const api::Pool& spec, const std::vector<api::Companion>& companions, RouteTableBuilder& builder);
+  [[nodiscard]] std::vector<std::shared_ptr<const api::Pool>> pools_in_force() const;
+  void add_pool(const api::Pool& spec, const std::vector<api::PoolPolicy>& pool_policies, RouteTableBuilder& builder);
   bool adopt_variants(const api::Pool& spec, Known& known, Duration& first_token_target) const;
   void remember_models(Known& known, ModelList listed, const api::Pods& pods) const;
   static void claim_models(const Known& known, const Backend& backend, const PoolMember& member,
@@ -47,9 +48,9 @@ class InferencePoolBackends {
   PodReplicas& replicas_;
   Options options_;
   std::map<ObjectKey, Known> known_;
-  kube::Caches pools_;
-  kube::Caches companions_;
-  kube::Caches variants_;
+  kube::CachesOf<api::Pool> pools_;
+  kube::CachesOf<api::PoolPolicy> policies_;
+  kube::CachesOf<api::VariantAutoscaling> variants_;
   kube::PodsBySelector pods_;
 };
 

@@ -6,46 +6,41 @@ namespace {
 constexpr size_t max_control_body_bytes = size_t{16} << 10;
 
 // One that is asleep is in service, since a request wakes it.
-std::string_view status_of(const Json& object) {
-  const std::string& state = text_at(object, "status.endpoints.sagemaker.state");
-  if (is_deleting(object)) return "Deleting";
+std::string_view status_of(const api::ServedEndpoint& served) {
+  const std::string& state = served.description.state;
+  if (served.metadata.is_deleting()) return "Deleting";
   if (state == "CreationFailed") return "Failed";
   if (state != "CreationCompleted") return "Creating";
-  const bool has_replicas = integer_at(object, "status.deploymentStatus.status.readyReplicas") > 0;
-  return has_replicas || api::outage_of(object).empty() ? "InService" : "OutOfService";
+  return served.description.ready_replicas > 0 || served.outage.empty() ? "InService" : "OutOfService";
 }
 
-Json summarise(const Json& object) {
-  const api::Endpoint endpoint = api::read_endpoint(object);
-  const WallTime changed =
-      parse_time(text_at(object, "status.deploymentStatus.lastUpdated")).value_or(endpoint.created);
+Json summarise(const api::ServedEndpoint& served) {
+  const api::Endpoint& endpoint = served.endpoint;
   return {{"EndpointName", endpoint.endpoint_name},
           {"EndpointArn", api::local_arn("endpoint", endpoint.endpoint_name)},
-          {"EndpointStatus", status_of(object)},
+          {"EndpointStatus", status_of(served)},
           {"CreationTime", WallClock::to_time_t(endpoint.created)},
-          {"LastModifiedTime", WallClock::to_time_t(changed)}};
+          {"LastModifiedTime", WallClock::to_time_t(served.description.updated.value_or(endpoint.created))}};
 }
 
-Json describe_endpoint(const Json& object) {
-  Json description = summarise(object);
+Json describe_endpoint(const api::ServedEndpoint& served) {
+  Json answer = summarise(served);
   const Json variant{{"VariantName", api::only_variant},
-                     {"DeployedImages", Json::array({{{"SpecifiedImage", text_at(object, "spec.worker.image")}}})},
+                     {"DeployedImages", Json::array({{{"SpecifiedImage", served.description.image}}})},
                      {"CurrentWeight", 1},
                      {"DesiredWeight", 1},
-                     {"CurrentInstanceCount", integer_at(object, "status.deploymentStatus.status.readyReplicas")},
-                     {"DesiredInstanceCount", integer_at(object, "status.replicas")}};
-  description["EndpointConfigName"] = name_of(object);
-  description["ProductionVariants"] = Json::array({variant});
-  if (status_of(object) == "Failed") description["FailureReason"] = text_at(object, "status.deploymentStatus.message");
-  return description;
+                     {"CurrentInstanceCount", served.description.ready_replicas},
+                     {"DesiredInstanceCount", served.description.desired_replicas}};
+  answer["EndpointConfigName"] = served.metadata.key.name;
+  answer["ProductionVariants"] = Json::array({variant});
+  if (status_of(served) == "Failed") answer["FailureReason"] = served.description.message;
+  return answer;
 }
 
-Json list_tags(const Json& object) {
+Json list_tags(const api::ServedEndpoint& served) {
   Json tags = Json::array();
-  for (const Json& tag : list_at(object, "spec.tags")) {
-    tags.push_back({{"Key", text_at(tag, "name")}, {"Value", text_at(tag, "value")}});
-  }
-  if (const std::string& version = text_at(object, "spec.modelVersion"); !version.empty()) {
+  for (const api::Tag& tag : served.description.tags) tags.push_back({{"Key", tag.name}, {"Value", tag.value}});
+  if (const std::string& version = served.endpoint.model_version; !version.empty()) {
     tags.push_back({{"Key", "davit.dev/model-version"}, {"Value", version}});
   }
   return {{"Tags", tags}};
@@ -66,18 +61,18 @@ HttpResult<std::string> answer_sagemaker_call(std::string_view target, std::stri
 
   Json listed = Json::array();
   for (const auto& [name, named] : table.by_endpoint_name) {
-    const std::shared_ptr<const Json> stored = table.find_endpoint(named.endpoint->key);
+    const auto stored = table.find_endpoint(named.endpoint->key);
     if (!stored) continue;
-    const Json& object = *stored;
-    if (key != nullptr && !key->grants(namespace_of(object), named.endpoint->model)) continue;
+    const api::ServedEndpoint& served = *stored;
+    if (key != nullptr && !key->grants(served.metadata.key.ns, named.endpoint->model)) continue;
     if (operation == "DescribeEndpoint" && name == text_at(asked, "EndpointName"))
-      return to_text(describe_endpoint(object));
+      return to_text(describe_endpoint(served));
     if (operation == "ListTags" && api::local_arn("endpoint", name) == text_at(asked, "ResourceArn")) {
-      return to_text(list_tags(object));
+      return to_text(list_tags(served));
     }
     if (operation == "ListEndpoints" && name.contains(text_at(asked, "NameContains")) &&
-        text_at_or(asked, "StatusEquals", status_of(object)) == status_of(object)) {
-      listed.push_back(summarise(object));
+        text_at_or(asked, "StatusEquals", status_of(served)) == status_of(served)) {
+      listed.push_back(summarise(served));
     }
   }
   if (operation == "ListEndpoints") return to_text({{"Endpoints", listed}});

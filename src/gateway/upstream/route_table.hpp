@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 
+#include "api/served_endpoint.hpp"
 #include "gateway/upstream/backend.hpp"
 
 namespace davit::gateway {
@@ -31,7 +32,7 @@ struct RouteTable {
   // Davit's own.
   std::string own_namespace;
   // An InferenceEndpointConfig as it stands now, with its status; null if there is none.
-  std::function<std::shared_ptr<const Json>(const ObjectKey&)> find_endpoint;
+  std::function<std::shared_ptr<const api::ServedEndpoint>(const ObjectKey&)> find_endpoint;
 
   // Whether the pool has this model, by its endpoints' word or its engines'.
   [[nodiscard]] bool serves(const Pool& pool, std::string_view model) const {

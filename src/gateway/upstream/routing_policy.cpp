@@ -18,10 +18,10 @@ std::string_view gateway_header(const RoutingInput& input, std::string_view name
 }
 
 // A rule that names the model comes before any that takes all. Then the oldest object wins, and its first rule.
-const api::RewriteRule* rule_for(std::string_view model, const std::vector<api::Companion>& companions) {
+const api::RewriteRule* rule_for(std::string_view model, const std::vector<api::PoolPolicy>& pool_policies) {
   const api::RewriteRule* catch_all = nullptr;
-  for (const api::Companion& companion : companions) {
-    for (const api::RewriteRule& rule : companion.rules) {
+  for (const api::PoolPolicy& pool_policy : pool_policies) {
+    for (const api::RewriteRule& rule : pool_policy.rules) {
       if (std::ranges::find(rule.models, model) != rule.models.end()) return &rule;
       if (rule.models.empty() && catch_all == nullptr) catch_all = &rule;
     }
@@ -42,12 +42,12 @@ std::string_view draw_target(const api::RewriteRule& rule, std::uint64_t session
   return {};
 }
 
-std::int64_t objective_priority(const RoutingInput& input, const std::vector<api::Companion>& companions) {
+std::int64_t objective_priority(const RoutingInput& input, const std::vector<api::PoolPolicy>& pool_policies) {
   const std::string_view named = gateway_header(input, "x-llm-d-inference-objective", "x-gateway-inference-objective");
   std::int64_t of_model = 0;
-  for (const api::Companion& companion : companions) {
-    if (!companion.objective.empty() && companion.objective == named) return companion.priority;
-    if (!companion.model.empty() && companion.model == input.parsed.model) of_model = companion.priority;
+  for (const api::PoolPolicy& pool_policy : pool_policies) {
+    if (!pool_policy.objective.empty() && pool_policy.objective == named) return pool_policy.priority;
+    if (!pool_policy.model.empty() && pool_policy.model == input.parsed.model) of_model = pool_policy.priority;
   }
   return of_model;
 }
@@ -68,7 +68,7 @@ routing::Request RoutingPolicy::describe(const RoutingInput& input) const {
                            .model = parsed.model,
                            .group = input.group,
                            .subset = input.subset};
-  const api::RewriteRule* rule = parsed.model.empty() ? nullptr : rule_for(parsed.model, companions);
+  const api::RewriteRule* rule = parsed.model.empty() ? nullptr : rule_for(parsed.model, pool_policies);
   if (strategy == routing::Strategy::session || rule != nullptr) request.session = session_of(input, session_key);
   if (rule != nullptr) request.model = either(draw_target(*rule, request.session), parsed.model);
   if (routing::uses_caches(strategy)) parsed.fingerprint(request.model, input.salt, request.prompt);
@@ -76,7 +76,7 @@ routing::Request RoutingPolicy::describe(const RoutingInput& input) const {
   request.model = either(input.model_override, request.model);
 
   // Any caller can name an objective, so it counts only among keys of equal priority.
-  if (!companions.empty()) request.priority = objective_priority(input, companions);
+  if (!pool_policies.empty()) request.priority = objective_priority(input, pool_policies);
   if (input.key != nullptr) request.priority += input.key->priority * (std::int64_t{1} << 32);
   request.team = input.key != nullptr
                      ? input.key->team

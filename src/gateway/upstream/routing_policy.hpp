@@ -35,7 +35,7 @@ struct RoutingPolicy {
   // The header or body field that names a session; empty for the usual ones.
   std::string session_key;
   // Oldest first.
-  std::vector<api::Companion> companions;
+  std::vector<api::PoolPolicy> pool_policies;
 
   // The result points into the input and the policy.
   [[nodiscard]] routing::Request describe(const RoutingInput& input) const;

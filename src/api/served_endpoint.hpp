@@ -1,0 +1,31 @@
+// An InferenceEndpointConfig as a gateway sees it.
+#pragma once
+
+#include "api/endpoint_config.hpp"
+
+namespace davit::api {
+
+struct ServedEndpoint {
+  // What SageMaker's control API tells of it.
+  struct Description {
+    std::string state;
+    std::string image;
+    std::string message;
+    std::int64_t desired_replicas = 0;
+    std::int64_t ready_replicas = 0;
+    std::optional<WallTime> updated;
+    std::vector<Tag> tags;
+  };
+
+  ObjectMeta metadata;
+  Endpoint endpoint;
+  // As outage_of gives it.
+  std::string outage;
+  // Changes with whatever an engine's list of models depends on.
+  size_t engine_hash = 0;
+  Description description;
+
+  static ServedEndpoint read(const Json& object);
+};
+
+}  // namespace davit::api
