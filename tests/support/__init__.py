@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+import httpx
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -11,10 +12,14 @@ SHARED = Path(os.environ.get("DAVIT_SHARED", ROOT.parent / "shared"))
 DAVIT = os.environ.get("DAVIT", str(ROOT / "build/release/davit"))
 IS_SANITIZED = Path(DAVIT).parent.name in {"address", "thread"}
 
+# A new connection for each request, like httpx.get, which also loads every CA certificate each time.
+http_client = httpx.Client(trust_env=False, limits=httpx.Limits(max_connections=None, max_keepalive_connections=0))
+
 
 def until(condition, timeout=60):
     """The condition's first true value. An AssertionError from it counts as not yet."""
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
+    deadline = start + timeout
     while True:
         try:
             if value := condition():
@@ -23,7 +28,8 @@ def until(condition, timeout=60):
         except AssertionError:
             if time.monotonic() >= deadline:
                 raise
-        time.sleep(0.03)
+        # Long waits poll less often, which leaves the processors to what is awaited.
+        time.sleep(min(0.03 + (time.monotonic() - start) / 20, 0.25))
 
 
 def unavailable(reason):

@@ -6,7 +6,7 @@ import uuid
 
 import httpx
 
-from support import sealed_environment
+from support import http_client, sealed_environment
 from support.ports import free_port
 from support.programs import Daemon
 from support.seaweed import KEYS, aws_client
@@ -15,7 +15,7 @@ from support.servers import Server
 
 def is_up(url):
     with contextlib.suppress(httpx.TransportError):
-        return httpx.get(url, trust_env=False).is_success
+        return http_client.get(url).is_success
 
 
 class Amazon(Server):
@@ -32,7 +32,7 @@ class Amazon(Server):
         if self.refuses(call):
             return call.answer(b"<Error><Code>AccessDenied</Code><Message>not you</Message></Error>", self.refusal)
         url, headers = self.target + call.path, list(call.headers.items())
-        answer = httpx.request(call.command, url, headers=headers, content=call.body, trust_env=False, timeout=60)
+        answer = http_client.request(call.command, url, headers=headers, content=call.body, timeout=60)
         return call.answer(answer.content, answer.status_code)
 
     def client(self, service):

@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from support import ROOT, unavailable
+from support import ROOT, http_client, unavailable
 from support.ports import free_port
 from support.programs import Daemon
 
@@ -56,7 +56,7 @@ class Envoy(Daemon):
         return self
 
     def admin(self, path):
-        return httpx.get(self.admin_url + path, timeout=60, trust_env=False)
+        return http_client.get(self.admin_url + path, timeout=60)
 
     def await_pickers(self, count):
         """Until this many pass its health checks."""

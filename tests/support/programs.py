@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from support import DAVIT, until
+from support import DAVIT, http_client, until
 
 
 def run(*arguments, env, program=DAVIT, stdin=None, code=0, timeout=180):
@@ -82,7 +82,7 @@ class Gateway(Daemon):
 
 
 def metrics_page(url):
-    return httpx.get(f"{url}/metrics", trust_env=False).raise_for_status().text
+    return http_client.get(f"{url}/metrics").raise_for_status().text
 
 
 def metric(url, name, **labels):

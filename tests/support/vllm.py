@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from support import sealed_environment, unavailable, until
+from support import http_client, sealed_environment, unavailable, until
 from support.home import Machine
 from support.manifests import endpoint, merged
 from support.ports import free_port
@@ -88,7 +88,7 @@ def write_adapter(folder):
 
 def is_healthy(url):
     with contextlib.suppress(httpx.TransportError):
-        return httpx.get(f"{url}/health", trust_env=False).is_success
+        return http_client.get(f"{url}/health").is_success
     return False
 
 
