@@ -7,7 +7,7 @@ from pathlib import Path
 
 from measuring import print_table, wait_until
 from support.helm import Release
-from support.instances import Person, instance
+from support.instances import SshUser, instance
 from support.manifests import core
 from support.nodes import two_nodes
 
@@ -22,7 +22,7 @@ def main() -> None:
         Release(cluster, {"gateway": {"drainDelaySeconds": 0}}),
     ):
         home = cluster.in_new_namespace()
-        me = Person(home, folder)
+        me = SshUser(home, folder)
         home.apply(me.manifest)
         wait_until(lambda: home.get("secrets", "me") and home.get("serviceaccounts", "default"))
         container = {
@@ -39,7 +39,7 @@ def main() -> None:
 
             began = time.monotonic()
             home.apply(instance(f"lab-{number}", command=container["command"], sshPublicKey={"name": "me"}))
-            me.await_way_in(f"lab-{number}")
+            me.await_ssh(f"lab-{number}")
             me.ssh("true", name=f"lab-{number}")
             reached.append(time.monotonic() - began)
             home.davit("delete", f"inst/lab-{number}")

@@ -5,7 +5,7 @@ import openai
 import pytest
 
 from support import until
-from support.faults import Trial
+from support.faults import FaultRun
 from support.load import SteadyStreams, official_client, open_stream
 from support.manifests import endpoint, merged
 from support.nodes import CONTROL_PLANE_ADDRESS, call, manage
@@ -32,7 +32,7 @@ def test_a_node_that_falls_silent_costs_only_the_answers_that_it_had_begun(tenan
     with SteadyStreams(url, release.token, clients=8) as load:
         # These leave idle connections to the node, which later requests are sent on.
         with SteadyStreams(url, release.token, clients=8, tokens=2):
-            load.doomed = {doomed}
+            load.may_fail = {doomed}
         # The short streams may all be on the other node just then.
         begun = until(begin_on_node2)
         call("ip", "link", "set", "node2", "nomaster")
@@ -45,7 +45,7 @@ def test_a_node_that_falls_silent_costs_only_the_answers_that_it_had_begun(tenan
     assert broken.value.code == "engine_failed"
 
 
-class ClusterTrial(Trial):
+class ClusterFaultRun(FaultRun):
     def __init__(self, nodes, tenant, release, hub, bucket):
         tls_url = f"https://{httpx.URL(release.url).host}:443"
         super().__init__(tenant, hub, bucket, release.url, tls_url, release.token, CONTROL_PLANE_ADDRESS)
@@ -105,7 +105,7 @@ class ClusterTrial(Trial):
         self.release.home.kubectl("scale", "deployment/davit-operator", "--replicas=0")
         until(lambda: self.release.pods("operator") == [])
         self.resize()
-        self.carry_on(4)
+        self.await_requests(4)
         self.release.home.kubectl("scale", "deployment/davit-operator", "--replicas=2")
         self.converge()
 
@@ -117,7 +117,7 @@ class ClusterTrial(Trial):
         ready_since = self.nodes_ready_since()
         manage(self.folder, "kill-api")
         # Long enough for the operator's lease to run out.
-        self.carry_on(12)
+        self.await_requests(12)
         manage(self.folder, "start-api")
         self.resize()
         self.converge()
@@ -129,6 +129,6 @@ def test_faults_cost_only_the_answers_of_a_killed_engine(nodes, tenant, release,
     grants = {"*": {"triggerAddresses": [f"http://{CONTROL_PLANE_ADDRESS}:*"], "domains": ["*.test"]}}
     release.values = merged(release.values, {"operator": {"replicas": 2}, "grants": grants})
     release.install()
-    _, last = ClusterTrial(nodes, tenant, release, hub, bucket).run(pytestconfig)
+    _, last = ClusterFaultRun(nodes, tenant, release, hub, bucket).run(pytestconfig)
     assert len(last) >= 6
     assert all(usage["MB"] < 100 and usage["descriptors"] < 300 for usage in last.values())

@@ -8,7 +8,7 @@ import yaml
 from support import shared, until
 from support.caches import node_group, remove
 from support.home import Home
-from support.instances import A10G, Person, await_phase, instance, use_workspace, worker, workspace
+from support.instances import A10G, SshUser, await_phase, instance, use_workspace, worker, workspace
 from support.manifests import core
 
 IDLE = ["sleep", "600"]
@@ -38,11 +38,11 @@ def test_a_person_works_on_the_card_while_another_waits_for_it(tenant, tmp_path)
         "PersistentVolume", "home", spec={"capacity": {"storage": "20Gi"}, "accessModes": ["ReadWriteOnce"], **source}
     )
     tenant.kubectl("apply", "-f", "-", stdin=json.dumps(volume))
-    me = Person(tenant, tmp_path)
+    me = SshUser(tenant, tmp_path)
     tenant.apply(
         me.manifest, worker("InstancePersistentVolume", "home", type="by-hand"), workspace(type=A10G, command=IDLE)
     )
-    use_workspace(me, Person(tenant, tmp_path, "stranger"), tmp_path)
+    use_workspace(me, SshUser(tenant, tmp_path, "stranger"), tmp_path)
     status = await_phase(tenant, "Ready")
     assert (status["nodeName"], status["hostIPs"]) == ("node2", [{"ip": status["accessAddresses"][0]}])
     assert status["allocations"] == [{"id": "a10g", "manufacturer": "nvidia"}]
@@ -62,7 +62,7 @@ def test_ssh_works_in_an_image_with_no_shell_and_a_model_from_the_hub_is_read_on
     hub.repository, hub.token = "acme/private", "hf_secret"
     hub.push({"config.json": b"weights"})
     nodes.add_image("bare", "/usr/bin/sleep", with_shell=False)
-    me, group = Person(tenant, tmp_path), node_group("artifacts", release.values["cache"]["path"])
+    me, group = SshUser(tenant, tmp_path), node_group("artifacts", release.values["cache"]["path"])
     artifact = worker(
         "ModelArtifact", "model", source={"huggingFace": {"repository": hub.repository, "secretRef": {"name": "hub"}}}
     )
@@ -73,7 +73,7 @@ def test_ssh_works_in_an_image_with_no_shell_and_a_model_from_the_hub_is_read_on
     tenant.apply(core("Secret", "hub", stringData={"token": hub.token}))
     await_phase(tenant, "Starting", saying="needs a LocalModelNodeGroup")
     tenant.apply(group)
-    me.await_way_in()
+    me.await_ssh()
     assert me.ssh('read -r line </model/config.json; echo "$line"') == "weights\n"
     assert "Read-only" in me.ssh("echo >/again/new", code=1)
 
@@ -86,7 +86,7 @@ def test_ssh_works_in_an_image_with_no_shell_and_a_model_from_the_hub_is_read_on
 
 
 def test_every_public_manifest_applies(nodes):
-    space = Home(nodes.kubeconfig, nodes.env, "team-a")
+    team = Home(nodes.kubeconfig, nodes.env, "team-a")
     paths = [
         path
         for path in sorted(shared("upstream/manifests/instance").glob("*.yaml"))
@@ -94,10 +94,10 @@ def test_every_public_manifest_applies(nodes):
     ]
     assert len(paths) >= 7
     for path in paths:
-        space.davit("apply", "--create-namespace", "-f", path)
-        space.kubectl("apply", "--dry-run=server", "-f", path)
-    until(lambda: {pod["metadata"]["name"] for pod in space.list("pods")} == {"sliced-demo", "sliced-workspace"})
-    await_phase(space, "Starting", "model-workspace", "waiting for app-config")
-    until(lambda: space.get("secrets", "registry-creds") and space.get("persistentvolumeclaims", "team-a-home"))
-    assert space.kubectl("get", "storageclass", "shared-nfs", "-o", "jsonpath={.parameters.server}") == "10.0.0.25"
-    space.davit("delete", "instances", "--all")
+        team.davit("apply", "--create-namespace", "-f", path)
+        team.kubectl("apply", "--dry-run=server", "-f", path)
+    until(lambda: {pod["metadata"]["name"] for pod in team.list("pods")} == {"sliced-demo", "sliced-workspace"})
+    await_phase(team, "Starting", "model-workspace", "waiting for app-config")
+    until(lambda: team.get("secrets", "registry-creds") and team.get("persistentvolumeclaims", "team-a-home"))
+    assert team.kubectl("get", "storageclass", "shared-nfs", "-o", "jsonpath={.parameters.server}") == "10.0.0.25"
+    team.davit("delete", "instances", "--all")

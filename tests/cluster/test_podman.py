@@ -10,7 +10,7 @@ import pytest
 
 from support import DAVIT, ROOT, unavailable, until
 from support.home import Machine
-from support.instances import Person, use_workspace, worker, workspace
+from support.instances import SshUser, use_workspace, worker, workspace
 from support.manifests import core, deployment, from_hub
 from support.nodes import call
 from support.programs import Daemon, run
@@ -51,9 +51,9 @@ def build(podman, nodes, folder, name, *lines):
 def test_a_person_works_in_a_container_that_ends_with_davit(podman, nodes, env, keep, tmp_path):
     build(podman, nodes, tmp_path / "image", "localhost/busybox:latest", 'CMD ["sh"]')
     machine = keep(Machine("--runtime", "podman", env=env))
-    me = Person(machine, tmp_path)
+    me = SshUser(machine, tmp_path)
     machine.apply(me.manifest, worker("InstancePersistentVolume", "home"), workspace())
-    use_workspace(me, Person(machine, tmp_path, "stranger"), tmp_path)
+    use_workspace(me, SshUser(machine, tmp_path, "stranger"), tmp_path)
     machine.stop(signal.SIGKILL)
     until(lambda: podman("ps", "--all", "--quiet") == "")
 

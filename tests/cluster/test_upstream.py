@@ -37,12 +37,12 @@ def test_every_public_manifest_yields_a_deployment(nodes, keep, tmp_path, crd):
     for path in manifests:
         run("apply", "--create-namespace", "-f", path, env=home.env)
         metadata = yaml.safe_load(path.read_text())["metadata"]
-        space = Home(home.kubeconfig, home.env, metadata.get("namespace", "default"))
-        until(lambda space=space, name=metadata["name"]: space.get("deployments", name))
-        space.await_condition("NamesClaimed", metadata["name"])
+        tenant = Home(home.kubeconfig, home.env, metadata.get("namespace", "default"))
+        until(lambda tenant=tenant, name=metadata["name"]: tenant.get("deployments", name))
+        tenant.await_condition("NamesClaimed", metadata["name"])
         run("delete", "-f", path, "--cascade", "background", env=home.env)
-        space.davit("delete", "deployments,services,pvc", "--all", "--cascade", "background", "--wait=false")
-        space.kubectl("delete", "pdb,networkpolicy", "--all")
+        tenant.davit("delete", "deployments,services,pvc", "--all", "--cascade", "background", "--wait=false")
+        tenant.kubectl("delete", "pdb,networkpolicy", "--all")
 
 
 def test_the_chart_installs_twice_beside_upstreams_crd_and_leaves_users_objects(nodes):

@@ -84,21 +84,21 @@ def plane(tmp_path_factory):
 
 
 @pytest.fixture
-def space(plane):
+def tenant(plane):
     return plane.in_new_namespace()
 
 
 @pytest.fixture
-def operator(space, keep):
+def operator(tenant, keep):
     def start(*flags, whole_cluster=False, **variables):
-        scope = [] if whole_cluster else ["--watch-namespace", space.namespace]
-        return keep(Daemon("operator", "-n", space.namespace, *scope, *flags, env=space.env | variables))
+        scope = [] if whole_cluster else ["--watch-namespace", tenant.namespace]
+        return keep(Daemon("operator", "-n", tenant.namespace, *scope, *flags, env=tenant.env | variables))
 
     return start
 
 
 @pytest.fixture(scope="session")
-def real_api(tmp_path_factory):
+def plane_with_operator(tmp_path_factory):
     with control_plane(tmp_path_factory.mktemp("control-plane")) as home:
         flags = ["--grant-all", "--custom-service-accounts", "--instance-type", "ml.mapped:pool=gpu"]
         with Daemon("operator", *flags, env=home.env):
@@ -106,9 +106,9 @@ def real_api(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(real_api):
+def cluster(plane_with_operator):
     """A namespace on a real API server with an operator. Its pods never run."""
-    return real_api.in_new_namespace()
+    return plane_with_operator.in_new_namespace()
 
 
 @pytest.fixture(params=["machine", "cluster"])

@@ -78,8 +78,8 @@ def in_jobs(manifest):
 
 def create(home, *manifests):
     for manifest in manifests:
-        space = manifest["metadata"].get("namespace", home.namespace)
-        home.kubectl("apply", "-n", space, "-f", "-", stdin=json.dumps(manifest))
+        namespace = manifest["metadata"].get("namespace", home.namespace)
+        home.kubectl("apply", "-n", namespace, "-f", "-", stdin=json.dumps(manifest))
 
 
 def account(name, **data):

@@ -168,14 +168,14 @@ def test_a_missing_bucket_or_a_denied_write_is_a_condition_until_it_is_mended(up
     ("uri", "saying"),
     [("s3://theirs", "grants.{}.buckets"), ("s3://ours/../theirs", "not a bucket"), ("file:///tmp", "only `davit up`")],
 )
-def test_on_a_cluster_only_a_granted_bucket_is_written_to(space, operator, keep, amazon, tmp_path, uri, saying):
+def test_on_a_cluster_only_a_granted_bucket_is_written_to(tenant, operator, keep, amazon, tmp_path, uri, saying):
     (tmp_path / "grants").write_text('"*": {buckets: [ours]}')
     operator()
-    space.apply(endpoint(replicas=0, dataCapture={"s3Uri": uri, "modelPod": AT_ONCE}))
-    space.await_condition("DataCaptured", status="False", saying="no gateway")
-    scope = ["-n", space.namespace, "--watch-namespace", space.namespace, "--grants", tmp_path / "grants"]
-    keep(Gateway("gateway", *scope, env=space.env | amazon.variables))
-    space.await_condition("DataCaptured", status="False", saying=saying.format(space.namespace))
+    tenant.apply(endpoint(replicas=0, dataCapture={"s3Uri": uri, "modelPod": AT_ONCE}))
+    tenant.await_condition("DataCaptured", status="False", saying="no gateway")
+    scope = ["-n", tenant.namespace, "--watch-namespace", tenant.namespace, "--grants", tmp_path / "grants"]
+    keep(Gateway("gateway", *scope, env=tenant.env | amazon.variables))
+    tenant.await_condition("DataCaptured", status="False", saying=saying.format(tenant.namespace))
     assert amazon.calls == []
 
 

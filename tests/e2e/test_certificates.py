@@ -109,30 +109,30 @@ def test_one_from_acm_is_exported_once_and_removing_it_returns_to_a_generated_on
     machine.await_condition("CertificateReady", saying="chat.default.localhost")
 
 
-def test_every_use_of_the_operators_identity_needs_its_grant(space, operator, amazon, tmp_path):
+def test_every_use_of_the_operators_identity_needs_its_grant(tenant, operator, amazon, tmp_path):
     arn = request_certificate(amazon, "a.test")
     tls = custom("a.test", arn) | {"tlsCertificateOutputS3Uri": "s3://theirs"}
-    space.apply(endpoint(replicas=0, tlsConfig=tls, dnsConfig={"hostedZoneId": "Z1"}))
+    tenant.apply(endpoint(replicas=0, tlsConfig=tls, dnsConfig={"hostedZoneId": "Z1"}))
 
     def restart(earlier, **granted):
         assert earlier is None or earlier.stop() == 0
-        (tmp_path / "grants").write_text(json.dumps({space.namespace: granted}))
+        (tmp_path / "grants").write_text(json.dumps({tenant.namespace: granted}))
         return operator("--grants", tmp_path / "grants", **amazon.variables)
 
     running = restart(None)
-    space.await_condition("CertificateReady", status="False", saying=".certificates")
-    space.await_condition("DnsReady", status="False", saying=".zones")
+    tenant.await_condition("CertificateReady", status="False", saying=".certificates")
+    tenant.await_condition("DnsReady", status="False", saying=".zones")
     assert amazon.calls == []
     running = restart(running, certificates=[arn], domains=["*.test"])
-    space.await_condition("CertificateReady")
-    space.await_condition("CertificatePublished", status="False", saying=".buckets")
+    tenant.await_condition("CertificateReady")
+    tenant.await_condition("CertificatePublished", status="False", saying=".buckets")
     assert all("CertificateManager" in call.headers["X-Amz-Target"] for call in amazon.calls)
     restart(running, certificates=[arn])
-    space.await_condition("CertificateReady", status="False", saying=".domains")
-    assert space.list("secrets", labelSelector="davit.dev/served-names") == []
+    tenant.await_condition("CertificateReady", status="False", saying=".domains")
+    assert tenant.list("secrets", labelSelector="davit.dev/served-names") == []
 
 
-def test_aws_load_balancer_controller_is_given_an_ingress_and_no_key_is_exported(space, operator, amazon):
+def test_aws_load_balancer_controller_is_given_an_ingress_and_no_key_is_exported(tenant, operator, amazon):
     acm, elb, ec2, route53 = map(amazon.client, ("acm", "elbv2", "ec2", "route53"))
     arn = acm.import_certificate(Certificate=certificate("*.alb.test"), PrivateKey=KEY_PEM)["CertificateArn"]
     subnets = [subnet["SubnetId"] for subnet in ec2.describe_subnets()["Subnets"][:2]]
@@ -140,13 +140,13 @@ def test_aws_load_balancer_controller_is_given_an_ingress_and_no_key_is_exported
     zone = amazon.create_zone("alb.test")
     kind = core("IngressClass", "alb", apiVersion="networking.k8s.io/v1", spec={"controller": "ingress.k8s.aws/alb"})
     service = core("Service", "gateway", spec={"ports": [{"name": "http", "port": 80}]})
-    space.kubectl("apply", "-f", "-", stdin=json.dumps(kind) + json.dumps(service))
+    tenant.kubectl("apply", "-f", "-", stdin=json.dumps(kind) + json.dumps(service))
     operator("--grant-all", "--gateways", "gateway", "--dns-server", "127.0.0.1:9", **amazon.variables)
-    space.apply(endpoint(replicas=0, tlsConfig=custom("x.alb.test", arn), dnsConfig={"hostedZoneId": zone}))
-    space.await_condition("DnsReady", status="False", saying="no address yet")
+    tenant.apply(endpoint(replicas=0, tlsConfig=custom("x.alb.test", arn), dnsConfig={"hostedZoneId": zone}))
+    tenant.await_condition("DnsReady", status="False", saying="no address yet")
 
     def ingresses():
-        return json.loads(space.kubectl("get", "ingress", "-o", "json"))["items"]
+        return json.loads(tenant.kubectl("get", "ingress", "-o", "json"))["items"]
 
     (ingress,) = ingresses()
     assert ingress["metadata"]["annotations"]["alb.ingress.kubernetes.io/certificate-arn"] == arn
@@ -154,8 +154,10 @@ def test_aws_load_balancer_controller_is_given_an_ingress_and_no_key_is_exported
     assert (rule["host"], rule["http"]["paths"][0]["backend"]["service"]["name"]) == ("x.alb.test", "gateway")
     assert not any("Export" in call.headers.get("X-Amz-Target", "") for call in amazon.calls)
     status = json.dumps({"status": {"loadBalancer": {"ingress": [{"hostname": balancer["DNSName"]}]}}})
-    space.kubectl("patch", "ingress", ingress["metadata"]["name"], "--subresource=status", "--type=merge", "-p", status)
-    space.await_condition("DnsReady", status="False", saying="does not resolve yet")
+    tenant.kubectl(
+        "patch", "ingress", ingress["metadata"]["name"], "--subresource=status", "--type=merge", "-p", status
+    )
+    tenant.await_condition("DnsReady", status="False", saying="does not resolve yet")
     (record,) = (
         each
         for each in route53.list_resource_record_sets(HostedZoneId=zone)["ResourceRecordSets"]
@@ -168,7 +170,7 @@ def test_aws_load_balancer_controller_is_given_an_ingress_and_no_key_is_exported
     )
 
     plain = {"spec": {"dnsConfig": None, "tlsConfig": {"customCertificateConfig": None}}}
-    space.patch(space.path("inferenceendpointconfigs", "chat"), plain).raise_for_status()
-    space.await_condition("CertificateReady", saying=f"chat-tls.{space.namespace}.svc")
+    tenant.patch(tenant.path("inferenceendpointconfigs", "chat"), plain).raise_for_status()
+    tenant.await_condition("CertificateReady", saying=f"chat-tls.{tenant.namespace}.svc")
     until(lambda: ingresses() == [])
-    assert space.get("services", "chat-tls")["spec"]["externalName"] == f"gateway.{space.namespace}.svc.cluster.local"
+    assert tenant.get("services", "chat-tls")["spec"]["externalName"] == f"gateway.{tenant.namespace}.svc.cluster.local"

@@ -101,7 +101,7 @@ def test_the_playground_names_the_replica_and_all_text_stays_text(machine, keep,
     expect(page.get_by_role("alert")).to_contain_text("scaled to zero")
 
 
-def test_it_needs_a_pass_changes_nothing_and_says_when_the_server_has_gone(machine, page):
+def test_it_needs_an_admin_token_changes_nothing_and_says_when_the_server_has_gone(machine, page):
     token = run("keys", "create", env=machine.env).strip()
     link = link_to(machine)
     good = link.partition("=")[2]
@@ -147,20 +147,20 @@ def test_it_needs_a_pass_changes_nothing_and_says_when_the_server_has_gone(machi
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
 
 
-def test_on_a_cluster_it_adds_up_the_gateways_and_copes_with_a_thousand_endpoints(space, keep, page):
+def test_on_a_cluster_it_adds_up_the_gateways_and_copes_with_a_thousand_endpoints(tenant, keep, page):
     for number in range(1000):
-        space.api.post(space.path("inferenceendpointconfigs"), json=endpoint(f"model-{number}")).raise_for_status()
-    space.apply(instance(sshPublicKey={"name": "me"}))
+        tenant.api.post(tenant.path("inferenceendpointconfigs"), json=endpoint(f"model-{number}")).raise_for_status()
+    tenant.apply(instance(sshPublicKey={"name": "me"}))
     gateways = [
-        keep(Gateway("gateway", "-n", space.namespace, "--hold-timeout", "1ms", env=space.env)) for _ in range(2)
+        keep(Gateway("gateway", "-n", tenant.namespace, "--hold-timeout", "1ms", env=tenant.env)) for _ in range(2)
     ]
     assert [gateway.chat("model-7").status_code for gateway in gateways] == [503, 503]
-    link = link_to(space, "-n", space.namespace)
+    link = link_to(tenant, "-n", tenant.namespace)
     headers = {"Authorization": f"Bearer {link.partition('=')[2]}"}
 
     def errors():
         traffic = httpx.get(f"{gateways[0].admin_url}/console/api/traffic", headers=headers, trust_env=False).json()
-        return traffic.get("endpoints", {}).get(f"{space.namespace}/model-7", {}).get("errors")
+        return traffic.get("endpoints", {}).get(f"{tenant.namespace}/model-7", {}).get("errors")
 
     until(lambda: errors() == 2)
     page.goto(link)
@@ -169,4 +169,4 @@ def test_on_a_cluster_it_adds_up_the_gateways_and_copes_with_a_thousand_endpoint
     page.get_by_placeholder("Search 1000 rows").fill("model-999")
     expect(rows).to_have_count(1)
     page.get_by_role("link", name="Instances").click()
-    expect(page.get_by_text(f"davit ssh -n {space.namespace} lab")).to_be_visible()
+    expect(page.get_by_text(f"davit ssh -n {tenant.namespace} lab")).to_be_visible()

@@ -3,12 +3,12 @@
 import resource
 
 from support import IS_SANITIZED, until
-from support.faults import Trial
+from support.faults import FaultRun
 from support.programs import run
 from support.seaweed import KEYS
 
 
-class MachineTrial(Trial):
+class MachineFaultRun(FaultRun):
     def __init__(self, machine, hub, bucket):
         token = run("keys", "create", "--team", "load", env=machine.env).strip()
         until(lambda: machine.chat().status_code == 401)
@@ -26,7 +26,7 @@ class MachineTrial(Trial):
 
     def disk_full(self):
         resource.prlimit(self.home.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
-        self.carry_on(4)
+        self.await_requests(4)
         resource.prlimit(self.home.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         self.rollout()
 
@@ -35,7 +35,7 @@ def test_faults_cost_only_the_answers_of_a_killed_engine(up, env, hub, engine, t
     bucket = engine()
     env.update(KEYS, AWS_ENDPOINT_URL=bucket.url)
     machine = up("--access-log", tmp_path / "access.log")
-    first, last = (usage["davit up"] for usage in MachineTrial(machine, hub, bucket).run(pytestconfig))
+    first, last = (usage["davit up"] for usage in MachineFaultRun(machine, hub, bucket).run(pytestconfig))
     assert last["descriptors"] < first["descriptors"] + 50
     assert last["threads"] < first["threads"] + 25
     assert last["MB"] < first["MB"] + 25 or IS_SANITIZED

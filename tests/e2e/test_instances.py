@@ -37,9 +37,9 @@ def admin(plane):
 
 
 @pytest.fixture
-def team(admin, space):
-    until(lambda: space.get("serviceaccounts", "default"))
-    return space
+def team(admin, tenant):
+    until(lambda: tenant.get("serviceaccounts", "default"))
+    return tenant
 
 
 def pod_of(home, name="lab"):

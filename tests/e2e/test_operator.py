@@ -22,26 +22,26 @@ def set_pod_status(home, pod, **status):
     home.patch(home.path("pods", pod["metadata"]["name"], "status"), {"status": status}).raise_for_status()
 
 
-def test_a_standby_takes_over_and_an_upgrade_restarts_no_model(space, operator):
+def test_a_standby_takes_over_and_an_upgrade_restarts_no_model(tenant, operator):
     first = operator("--helper-image", "davit:1")
     first.await_log("leading")
     second = operator("--helper-image", "davit:2")
     pinned = {"huggingFaceModel": {"commitSHA": "a" * 40}}
-    space.serve(from_hub(source=pinned, replicas=0))
-    before = space.get("deployments", "chat")["spec"]["template"]
+    tenant.serve(from_hub(source=pinned, replicas=0))
+    before = tenant.get("deployments", "chat")["spec"]["template"]
     assert "leading" not in second.log()
 
     assert first.stop() == 0
-    space.serve(from_hub(source=pinned, replicas=0, maxDeployTimeInSeconds=99))
-    assert space.get("deployments", "chat")["spec"]["template"] == before
-    space.serve(from_hub(source=pinned, replicas=0, modelVersion="2"))
-    assert space.get("deployments", "chat")["spec"]["template"]["spec"]["initContainers"][0]["image"] == "davit:2"
+    tenant.serve(from_hub(source=pinned, replicas=0, maxDeployTimeInSeconds=99))
+    assert tenant.get("deployments", "chat")["spec"]["template"] == before
+    tenant.serve(from_hub(source=pinned, replicas=0, modelVersion="2"))
+    assert tenant.get("deployments", "chat")["spec"]["template"]["spec"]["initContainers"][0]["image"] == "davit:2"
 
 
-def test_a_leader_that_cannot_renew_stops_writing(space, operator, tmp_path):
+def test_a_leader_that_cannot_renew_stops_writing(tenant, operator, tmp_path):
     def allow(resources):
         rules = [{"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}]
-        space.kubectl(
+        tenant.kubectl(
             "apply",
             "-f",
             "-",
@@ -49,22 +49,22 @@ def test_a_leader_that_cannot_renew_stops_writing(space, operator, tmp_path):
         )
 
     allow(["*"])
-    space.kubectl("create", "serviceaccount", "operator")
-    space.kubectl(
-        "create", "rolebinding", "operator", "--role=operator", f"--serviceaccount={space.namespace}:operator"
+    tenant.kubectl("create", "serviceaccount", "operator")
+    tenant.kubectl(
+        "create", "rolebinding", "operator", "--role=operator", f"--serviceaccount={tenant.namespace}:operator"
     )
-    kubeconfig = kubeconfig_for(space, tmp_path, {"token": space.kubectl("create", "token", "operator").strip()})
+    kubeconfig = kubeconfig_for(tenant, tmp_path, {"token": tenant.kubectl("create", "token", "operator").strip()})
     leader = operator("--admin-listen", "127.0.0.1:0", KUBECONFIG=kubeconfig)
     admin = leader.await_log(r"admin routes on (\S+)")[1]
-    space.serve(endpoint(replicas=0))
+    tenant.serve(endpoint(replicas=0))
 
     allow(["inferenceendpointconfigs", "*/status", "*/scale", "deployments", "pods", "services", "events"])
     until(lambda: metric(admin, "davit_operator_leader") == 0)
-    space.apply(endpoint(replicas=0, maxDeployTimeInSeconds=99))
+    tenant.apply(endpoint(replicas=0, maxDeployTimeInSeconds=99))
     leader.await_log("not the leader")
-    assert space.get("deployments", "chat")["spec"]["progressDeadlineSeconds"] == 3600
+    assert tenant.get("deployments", "chat")["spec"]["progressDeadlineSeconds"] == 3600
     allow(["*"])
-    space.await_condition("DeploymentComplete")
+    tenant.await_condition("DeploymentComplete")
 
 
 def kubeconfig_for(home, folder, user):
@@ -111,11 +111,11 @@ def test_an_absent_crd_is_waited_for(tmp_path, keep):
     until(lambda: front.http.get("/v1/models/chat").is_success)
 
 
-def test_fsx_needs_a_grant_and_its_volume_goes_with_the_endpoint(space, operator, engine, tmp_path):
+def test_fsx_needs_a_grant_and_its_volume_goes_with_the_endpoint(tenant, operator, engine, tmp_path):
     system = {"FileSystemId": "fs-1", "DNSName": "fs-1.fsx.test", "LustreConfiguration": {"MountName": "abc"}}
     aws = engine(lambda call: call.answer({"FileSystems": [system]}))
     grants = tmp_path / "grants.yaml"
-    grants.write_text(yaml.safe_dump({space.namespace: {"fileSystems": ["fs-1"]}, "other": {"fileSystems": ["*"]}}))
+    grants.write_text(yaml.safe_dump({tenant.namespace: {"fileSystems": ["fs-1"]}, "other": {"fileSystems": ["*"]}}))
     operator(
         "--grants",
         grants,
@@ -126,30 +126,30 @@ def test_fsx_needs_a_grant_and_its_volume_goes_with_the_endpoint(space, operator
     )
 
     for storage in ({"fileSystemId": "fs-2"}, {"fileSystemId": "fs-1", "dnsName": "fs-2.fsx.us-east-1.amazonaws.com"}):
-        space.apply(endpoint(replicas=0, kubernetes=None, modelSourceConfig=FSX | {"fsxStorage": storage}))
-        space.await_condition("DeploymentFailed", saying=f"add it to grants.{space.namespace}.fileSystems")
-    assert (aws.calls, space.get("deployments", "chat")) == ([], None)
+        tenant.apply(endpoint(replicas=0, kubernetes=None, modelSourceConfig=FSX | {"fsxStorage": storage}))
+        tenant.await_condition("DeploymentFailed", saying=f"add it to grants.{tenant.namespace}.fileSystems")
+    assert (aws.calls, tenant.get("deployments", "chat")) == ([], None)
 
-    space.serve(endpoint(replicas=0, kubernetes=None, modelSourceConfig=FSX))
+    tenant.serve(endpoint(replicas=0, kubernetes=None, modelSourceConfig=FSX))
     assert "/fsx/aws4_request" in aws.calls[0].headers["Authorization"]
-    (claim,) = space.list("persistentvolumeclaims")
+    (claim,) = tenant.list("persistentvolumeclaims")
     volume = f"/api/v1/persistentvolumes/{claim['spec']['volumeName']}"
-    assert space.api.get(volume).json()["spec"]["csi"] == {
+    assert tenant.api.get(volume).json()["spec"]["csi"] == {
         "driver": "fsx.csi.aws.com",
         "volumeHandle": "fs-1",
         "volumeAttributes": {"dnsname": "fs-1.fsx.test", "mountname": "abc"},
     }
-    mount = space.get("deployments", "chat")["spec"]["template"]["spec"]["containers"][0]["volumeMounts"][0]
+    mount = tenant.get("deployments", "chat")["spec"]["template"]["spec"]["containers"][0]["volumeMounts"][0]
     assert mount["subPath"] == "llama"
-    space.davit("delete", "iec/chat", "--cascade", "background")
-    until(lambda: "deletionTimestamp" in space.api.get(volume).json()["metadata"])
+    tenant.davit("delete", "iec/chat", "--cascade", "background")
+    until(lambda: "deletionTimestamp" in tenant.api.get(volume).json()["metadata"])
 
 
-def test_a_service_account_must_opt_in(cluster, space, operator):
+def test_a_service_account_must_opt_in(cluster, tenant, operator):
     manifest = endpoint(replicas=0, kubernetes={"serviceAccountName": "reader"})
     operator()
-    space.apply(manifest)
-    space.await_condition("DeploymentFailed", saying="custom service accounts are turned off")
+    tenant.apply(manifest)
+    tenant.await_condition("DeploymentFailed", saying="custom service accounts are turned off")
 
     cluster.kubectl("create", "serviceaccount", "reader")
     cluster.apply(manifest)
@@ -180,33 +180,33 @@ def test_an_object_that_cannot_work_fails_alone(cluster, spec, words):
     cluster.await_condition("DeploymentComplete")
 
 
-def test_gateways_follow_pods_and_share_a_limit(space, operator, engine, keep):
+def test_gateways_follow_pods_and_share_a_limit(tenant, operator, engine, keep):
     mock = engine(lambda call: Call.await_hang_up(call) if b"hold" in call.body else call.answer())
     ready = {"podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}], "conditions": [{"type": "Ready", "status": "True"}]}
     worker = {"modelInvocationPort": {"containerPort": mock.server_port}, "requestLimits": {"maxConcurrentRequests": 3}}
     running = operator()
-    space.apply(endpoint(worker=worker, metrics={"enabled": False}))
-    (pod,) = until(space.pods)
-    set_pod_status(space, pod, **ready)
+    tenant.apply(endpoint(worker=worker, metrics={"enabled": False}))
+    (pod,) = until(tenant.pods)
+    set_pod_status(tenant, pod, **ready)
     for name in "ab":
         peer = core(
             "Pod", name, metadata={"labels": {"role": "gateway"}}, spec={"containers": [{"name": "a", "image": "a"}]}
         )
-        space.apply(peer)
-        set_pod_status(space, peer, **ready)
-    space.await_condition("DeploymentComplete")
+        tenant.apply(peer)
+        set_pod_status(tenant, peer, **ready)
+    tenant.await_condition("DeploymentComplete")
     running.stop(signal.SIGKILL)
 
     front = keep(
         Gateway(
             "gateway",
             "-n",
-            space.namespace,
+            tenant.namespace,
             "--watch-namespace",
-            space.namespace,
+            tenant.namespace,
             "--peers",
             "role=gateway",
-            env=space.env,
+            env=tenant.env,
         )
     )
     until(lambda: front.metric("davit_gateways") == 2)
@@ -214,9 +214,9 @@ def test_gateways_follow_pods_and_share_a_limit(space, operator, engine, keep):
         keep(connect(front.url, post(b'{"model":"chat","prompt":"hold"}')))
     until(lambda: front.metric("davit_requests_in_flight") == 2)
     assert front.chat().status_code == 429
-    space.davit("delete", "pod", "b")
+    tenant.davit("delete", "pod", "b")
     until(lambda: front.chat().status_code == 200)
-    set_pod_status(space, pod, conditions=[{"type": "Ready", "status": "False"}])
+    set_pod_status(tenant, pod, conditions=[{"type": "Ready", "status": "False"}])
     until(lambda: front.metric("davit_replicas") == 0)
 
 
@@ -233,7 +233,7 @@ class Kubelet(Server):
         super().server_activate()
 
 
-def test_the_cause_of_a_crash_is_read_from_the_log_once(space, operator, keep, tmp_path):
+def test_the_cause_of_a_crash_is_read_from_the_log_once(tenant, operator, keep, tmp_path):
     log = (ROOT / "tests/data/engine-logs/vllm-too-little-memory.log").read_bytes()
     kubelet = keep(Kubelet(tmp_path, log))
     address = {
@@ -241,29 +241,29 @@ def test_the_cause_of_a_crash_is_read_from_the_log_once(space, operator, keep, t
         "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet.server_port}},
     }
     operator()
-    space.apply(endpoint())
-    (pod,) = until(space.pods)
-    space.api.post("/api/v1/nodes", json=core("Node", "crashes", status=address)).raise_for_status()
+    tenant.apply(endpoint())
+    (pod,) = until(tenant.pods)
+    tenant.api.post("/api/v1/nodes", json=core("Node", "crashes", status=address)).raise_for_status()
     binding = core("Binding", pod["metadata"]["name"], target={"name": "crashes"})
-    space.api.post(space.path("pods", pod["metadata"]["name"], "binding"), json=binding).raise_for_status()
+    tenant.api.post(tenant.path("pods", pod["metadata"]["name"], "binding"), json=binding).raise_for_status()
 
     ended = {"terminated": {"exitCode": 1, "message": log[-2048:].decode()}}
     container = {"name": "chat", "image": "a", "imageID": "", "ready": False, "restartCount": 2}
-    set_pod_status(space, pod, containerStatuses=[container | {"state": {"running": {}}, "lastState": ended}])
-    failure = space.await_condition("DeploymentFailed", saying="exited with code 1: ValueError: Available memory")
+    set_pod_status(tenant, pod, containerStatuses=[container | {"state": {"running": {}}, "lastState": ended}])
+    failure = tenant.await_condition("DeploymentFailed", saying="exited with code 1: ValueError: Available memory")
     assert "\n" not in failure["message"]
-    space.apply(endpoint(maxDeployTimeInSeconds=999))
-    space.await_condition("DeploymentFailed", saying="ValueError: Available memory")
-    assert len(kubelet.calls) == len(space.events("EngineFailed")) == 1
-    space.api.delete("/api/v1/nodes/crashes").raise_for_status()
+    tenant.apply(endpoint(maxDeployTimeInSeconds=999))
+    tenant.await_condition("DeploymentFailed", saying="ValueError: Available memory")
+    assert len(kubelet.calls) == len(tenant.events("EngineFailed")) == 1
+    tenant.api.delete("/api/v1/nodes/crashes").raise_for_status()
 
 
-def test_network_policies_go_when_they_are_turned_off(space, operator):
+def test_network_policies_go_when_they_are_turned_off(tenant, operator):
     def policies():
-        return space.kubectl("get", "networkpolicies", "-o", "name").split()
+        return tenant.kubectl("get", "networkpolicies", "-o", "name").split()
 
     first = operator()
-    space.apply(endpoint())
+    tenant.apply(endpoint())
     until(policies)
     first.stop()
     operator("--no-network-policy")

@@ -14,7 +14,7 @@ from support.control_plane import OUR_CRDS, control_plane
 from support.engines import Publisher, Vllm, load_page, tokens_of
 from support.ext_proc import Exchange, open_channel
 from support.load import SteadyStreams
-from support.manifests import OLD_GROUP, SIM, companion, core, deployment, endpoint, pool
+from support.manifests import OLD_GROUP, SIM, core, deployment, endpoint, pool, pool_policy
 from support.ports import free_port
 from support.programs import Daemon, Gateway, run
 
@@ -188,10 +188,12 @@ def test_rewrites_give_aliases_and_splits_that_a_session_stays_on(cluster, front
         return {"targets": weighted, "matches": [{"model": {"value": match}}] if match else []}
 
     cluster.apply(
-        companion("InferenceModelRewrite", "a", rules=[rule(("rest", 1)), rule(("chat", 3), ("sql", 1), match="best")])
+        pool_policy(
+            "InferenceModelRewrite", "a", rules=[rule(("rest", 1)), rule(("chat", 3), ("sql", 1), match="best")]
+        )
     )
-    cluster.apply(companion("InferenceModelRewrite", "b", rules=[rule(("never", 1), match="best")]))
-    cluster.apply(companion("InferenceModelRewrite", "astray", rules=[], poolRef={"group": OLD_GROUP}))
+    cluster.apply(pool_policy("InferenceModelRewrite", "b", rules=[rule(("never", 1), match="best")]))
+    cluster.apply(pool_policy("InferenceModelRewrite", "astray", rules=[], poolRef={"group": OLD_GROUP}))
     until(lambda: "best" in models(front))
     drawn = collections.Counter(front.chat("best").json()["model"] for _ in range(400))
     assert set(drawn) == {"chat", "sql"}
@@ -206,9 +208,9 @@ def test_objectives_and_criticality_order_the_requests_that_wait(cluster, front,
     engine = served[0]
     critical = {"modelName": "vip", "criticality": "Critical", "poolRef": {"group": "inference.networking.k8s.io"}}
     cluster.apply(
-        companion("InferenceObjective", "urgent", priority=5), companion("InferenceObjective", "batch", priority=-1)
+        pool_policy("InferenceObjective", "urgent", priority=5), pool_policy("InferenceObjective", "batch", priority=-1)
     )
-    cluster.apply(companion("InferenceModel", "vip", **critical, targetModels=[{"name": "chat"}]))
+    cluster.apply(pool_policy("InferenceModel", "vip", **critical, targetModels=[{"name": "chat"}]))
     cluster.kubectl("delete", "pod", "engine-2")
     until(lambda: front.metric("davit_replicas") == 1 and "vip" in models(front))
     engine.gate = threading.Semaphore(0)
@@ -247,11 +249,13 @@ def test_the_picker_finds_the_pool_by_name_service_subset_or_model(cluster, fron
         outcome = keep(Exchange(keep(open_channel(front, authority)), named)).submit(**request).outcome()
         return outcome if isinstance(outcome, int) else sorted(each.partition(":")[0] for each in outcome)
 
-    both, space = ["127.0.1.1", "127.0.1.2"], cluster.namespace
-    assert hosts(named=f"{space}/other") == hosts(model="other") == hosts(subset=["127.0.1.4"]) == ["127.0.1.4"]
-    assert hosts(f"outbound|9002||epp.{space}.svc.cluster.local", model="x") == hosts(f"epp.{space}:9002") == both
+    both, namespace = ["127.0.1.1", "127.0.1.2"], cluster.namespace
+    assert hosts(named=f"{namespace}/other") == hosts(model="other") == hosts(subset=["127.0.1.4"]) == ["127.0.1.4"]
+    assert (
+        hosts(f"outbound|9002||epp.{namespace}.svc.cluster.local", model="x") == hosts(f"epp.{namespace}:9002") == both
+    )
     assert hosts("epp.elsewhere.svc:9002") == 503
-    assert (hosts(model="x"), hosts(named=f"{space}/gone"), hosts(named=f"{space}/empty")) == (404, 503, 503)
+    assert (hosts(model="x"), hosts(named=f"{namespace}/gone"), hosts(named=f"{namespace}/empty")) == (404, 503, 503)
 
 
 def test_a_key_reaches_only_the_models_and_namespaces_of_a_pool_that_it_is_granted(cluster, front, served):
@@ -284,7 +288,7 @@ def test_an_older_pool_cannot_take_over_a_name_that_an_endpoint_has(cluster, fro
         "matches": [{"model": {"value": name}} for name in ("payroll", "alias")],
         "targets": [{"modelRewrite": "chat"}],
     }
-    cluster.apply(companion("InferenceModelRewrite", "grab", rules=[rule]))
+    cluster.apply(pool_policy("InferenceModelRewrite", "grab", rules=[rule]))
     until(lambda: "alias" in models(front))
     assert "scaled to zero" in front.chat("payroll").text
 

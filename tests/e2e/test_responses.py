@@ -13,7 +13,7 @@ from support.servers import Server
 USAGE = {"input_tokens": 70, "output_tokens": 50}
 
 
-class Keeper(Server):
+class ResponseStore(Server):
     """It keeps responses as vLLM does, under the id that a request asks for."""
 
     def __init__(self):
@@ -46,7 +46,7 @@ def client_for(front, key):
 
 
 def test_any_gateway_finds_a_response_for_its_team_alone(keep, gateway, keys_file, new_key):
-    engines = [keep(Keeper()) for _ in range(3)]
+    engines = [keep(ResponseStore()) for _ in range(3)]
     keys = [new_key("--team", team) for team in "aab"]
     fronts = [gateway(engines, "--keys", keys_file) for _ in range(2)]
     maker, colleague, stranger = (client_for(fronts[min(place, 1)], key) for place, key in enumerate(keys))
@@ -75,7 +75,7 @@ def test_any_gateway_finds_a_response_for_its_team_alone(keep, gateway, keys_fil
 
 
 def test_a_background_response_is_charged_once_it_has_finished(keep, gateway, keys_file, new_key):
-    engine, key = keep(Keeper()), new_key("--max-concurrent", "1")
+    engine, key = keep(ResponseStore()), new_key("--max-concurrent", "1")
     front = gateway([engine], "--keys", keys_file)
     client = client_for(front, key)
     queued = client.create(model="chat", input="a", background=True)

@@ -43,8 +43,8 @@ def cache(name="tiny", uri=URI, groups=("workers",), namespaced=False, **spec):
 
 def stored(home, manifest):
     """The object as the API has it now, or None."""
-    space = f"namespaces/{home.namespace}/" if "Namespace" in manifest["kind"] else ""
-    answer = home.api.get(f"/apis/{KSERVE}/{space}{manifest['kind'].lower()}s/{manifest['metadata']['name']}")
+    scope = f"namespaces/{home.namespace}/" if "Namespace" in manifest["kind"] else ""
+    answer = home.api.get(f"/apis/{KSERVE}/{scope}{manifest['kind'].lower()}s/{manifest['metadata']['name']}")
     return None if answer.status_code == 404 else answer.raise_for_status().json()
 
 

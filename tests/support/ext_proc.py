@@ -35,8 +35,8 @@ class Exchange:
 
     def send(self, metadata=None, **fields):
         message = ProcessingRequest(**fields)
-        for space, values in (metadata or {}).items():
-            message.metadata_context.filter_metadata[space].update(values)
+        for namespace, values in (metadata or {}).items():
+            message.metadata_context.filter_metadata[namespace].update(values)
         self.outbox.put(message)
 
     def receive(self):

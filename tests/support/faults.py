@@ -25,7 +25,7 @@ from support.seaweed import KEYS
 DOMAIN = "chat.test"
 
 
-class Trial:
+class FaultRun:
     """A home's own class adds its faults, and gives `roots`, `logs` and `servers`. Each fault ends converged."""
 
     def __init__(self, home, hub, bucket, url, tls_url, token, host="127.0.0.1"):
@@ -56,7 +56,7 @@ class Trial:
                 for fault in self.random.sample(self.faults, len(self.faults)):
                     print(time.strftime("%X"), fault.__name__, flush=True)
                     fault()
-                    self.carry_on()
+                    self.await_requests()
                     self.check_secrets()
                     done[fault.__name__] += 1
             last = self.usage()
@@ -109,7 +109,7 @@ class Trial:
             self.home.await_condition(kind)
         until(lambda: len(self.engines()) == len(self.home.pods()) == self.size, timeout=180)
 
-    def carry_on(self, rounds=2):
+    def await_requests(self, rounds=2):
         for load in self.loads:
             load.await_more(rounds)
 
@@ -137,18 +137,18 @@ class Trial:
         until(lambda: ask(address, DOMAIN, self.chains[0], {"X-Api-Key": self.token}) == 200)
 
     @contextlib.contextmanager
-    def dooming(self, engines):
+    def allowing_failures_of(self, engines):
         for load in self.loads:
-            load.doomed = set(engines)
+            load.may_fail = set(engines)
         yield
-        self.carry_on()
+        self.await_requests()
         for load in self.loads:
-            load.doomed = set()
+            load.may_fail = set()
 
     def engine_killed(self):
         victim = self.random.choice(self.engines())
         (pid,) = [pid for pid, words in self.processes().items() if words[1:4] == ["sim-engine", "--host", victim]]
-        with self.dooming([victim]):
+        with self.allowing_failures_of([victim]):
             os.kill(pid, signal.SIGKILL)
         self.converge()
 
@@ -156,7 +156,7 @@ class Trial:
         self.hub.behaviour = lambda call: call.hang_up()
         self.edits += 1
         self.apply()
-        self.carry_on(4)
+        self.await_requests(4)
         self.hub.behaviour = self.hub.route
         self.converge()
 
@@ -169,7 +169,7 @@ class Trial:
 
     def bucket_down(self, *meanwhile):
         self.bucket.behaviour = lambda call: call.hang_up()
-        self.carry_on()
+        self.await_requests()
         missed = {load.last_id for load in self.loads}
         self.home.await_condition("DataCaptured", status="False", saying="records wait")
         for fault in meanwhile:
@@ -188,7 +188,7 @@ class Trial:
         self.prometheus.stop(signal.SIGKILL)
         self.home.await_condition("Autoscaling", status="False", saying="cannot connect")
         self.resize()
-        self.carry_on()
+        self.await_requests()
         assert self.engines() == before
         self.start_prometheus()
         self.converge()

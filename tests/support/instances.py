@@ -49,7 +49,7 @@ def stop(home, name="lab"):
     assert await_phase(home, "Stopped", name) == {"phase": "Stopped"}
 
 
-class Person:
+class SshUser:
     def __init__(self, home, folder, name="me"):
         self.home, self.key = home, Path(folder) / f"{name}'s 100% key"
         run("-q", "-t", "ed25519", "-N", "", "-f", self.key, program="ssh-keygen", env=home.env)
@@ -58,7 +58,7 @@ class Person:
     def ssh(self, *words, name="lab", **options):
         return self.home.davit("ssh", name, "-i", self.key, "--", "-F", "none", "-oBatchMode=yes", *words, **options)
 
-    def await_way_in(self, name="lab"):
+    def await_ssh(self, name="lab"):
         """A node's port opens a moment after the pod is ready."""
         status = await_phase(self.home, "Ready", name)
 
@@ -74,7 +74,7 @@ class Person:
 
 def use_workspace(me, stranger, folder):
     """For the Instance "lab", which has the variable GREETING, 200 MiB of RAM and a persistent workspace."""
-    home, before = me.home, me.await_way_in()
+    home, before = me.home, me.await_ssh()
     assert me.ssh('echo "$GREETING" | tee kept; pwd') == "it's $HOME\nin two lines\n/workspace\n"
     assert "/dev/pts/" in me.ssh("-tt", stdin="tty; exit\n")
     assert me.ssh("cat /sys/fs/cgroup/memory/memory.limit_in_bytes") == f"{200 << 20}\n"
@@ -111,7 +111,7 @@ def use_workspace(me, stranger, folder):
     stop(home)
     assert "is Stopped" in me.ssh("true", code=1)
     edit(home, stop=False).raise_for_status()
-    assert me.await_way_in()["ports"] == before["ports"]
+    assert me.await_ssh()["ports"] == before["ports"]
     # The entry that was printed before the stop pins the port and the host key.
     assert run("-F", config, "lab", "cat kept", program="ssh", env=home.env) == "it's $HOME\nin two lines\n"
 

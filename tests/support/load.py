@@ -63,14 +63,14 @@ def named_client(url, key, domain, trusted):
 
 class SteadyStreams:
     """Streams from the simulated engine, without retries, for as long as the block lasts. Each answer must be its
-    caller's own, and whole. Only one that a `doomed` engine has begun may break, and then with the gateway's error."""
+    caller's own, and whole. Only one begun by an engine in `may_fail` may break, with the gateway's error."""
 
     def __init__(self, url, key="none", model="chat", clients=4, tokens=40, make_client=official_client):
         self.answered = 0
         self.last_id = None
         self.broken = 0
         self.failures = []
-        self.doomed = set()
+        self.may_fail = set()
         self.stopping = threading.Event()
         self.counts = [0] * clients
         self.threads = [
@@ -92,7 +92,7 @@ class SteadyStreams:
             chunks.extend(open_stream(client, model, max_tokens=tokens, extra_headers={"X-Request-Id": request_id}))
         except openai.APIError as error:
             engine = chunks[0].system_fingerprint.partition(":")[0] if chunks else None
-            if engine not in self.doomed or error.code != "engine_failed":
+            if engine not in self.may_fail or error.code != "engine_failed":
                 raise
             self.broken += 1
             return

@@ -83,7 +83,7 @@ def pool(form="v1", name="pool", labels=None, ports=(8000,), annotations=None, *
     return {"apiVersion": version, "kind": "InferencePool", "metadata": metadata, "spec": merged(spec, more)}
 
 
-def companion(kind, name, group=OLD_GROUP, **spec):
+def pool_policy(kind, name, group=OLD_GROUP, **spec):
     spec = merged({"poolRef": {"name": "pool"}}, spec)
     return {"apiVersion": f"{group}/v1alpha2", "kind": kind, "metadata": {"name": name}, "spec": spec}
 

@@ -31,7 +31,7 @@ class Call(BaseHTTPRequestHandler):
             return self.answer(status=404) if page is None else self.answer(page.encode())
         if self.command == "GET" and self.path == "/v1/models" and self.server.listing is not None:
             return self.answer({"data": self.server.listing})
-        self.server.calls.append(Seen(self))
+        self.server.calls.append(RecordedRequest(self))
         try:
             self.server.serve(self)
         except OSError:
@@ -84,7 +84,7 @@ class Call(BaseHTTPRequestHandler):
         self.close_connection = True
 
 
-class Seen:
+class RecordedRequest:
     def __init__(self, call):
         self.method, self.path, self.headers, self.body = call.command, call.path, call.headers, call.body
         self.peer = call.client_address
@@ -152,7 +152,7 @@ class Cdn(Server):
         signature = urlsplit(call.path).path.split("/")[1]
         if self.ranges_by_signature.get(signature, "expired") in (None, call.headers["Range"]):
             return self.behaviour(call)
-        self.refused.append(Seen(call))
+        self.refused.append(RecordedRequest(call))
         return call.answer(status=403)
 
 
