@@ -5,7 +5,10 @@ set(parsers gateway/protocols/event_stream.cpp gateway/protocols/response_editor
             kube/selector.cpp routing/fingerprint.cpp sim/captured.cpp sim/trace.cpp standalone/server/protobuf.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 
-add_executable(davit_fuzz main.cpp files.cpp wire.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(davit_fuzz ${sources})
+davit_unity(davit_fuzz ${sources} ${parsers})
+target_precompile_headers(davit_fuzz REUSE_FROM davit_base)
 # The linter's build has no sanitizer, and meets the parsers in their own libraries.
 if(DAVIT_SANITIZE)
   target_sources(davit_fuzz PRIVATE ${parsers})
