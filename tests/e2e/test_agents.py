@@ -1,5 +1,6 @@
 """The operator and several agents on a real API server. The nodes are objects only, so no pod runs."""
 
+import contextlib
 import json
 import os
 import signal
@@ -193,7 +194,13 @@ def test_a_damaged_file_alone_is_repaired_and_meanwhile_the_copy_does_not_count(
         await_copies(home, cache(), total=1)
         assert not (node.folder() / ".davit-model.json").exists()
     released.set()
-    until(lambda: (node.folder() / ".davit-model.json").exists() and files_in(node.folder()) == hub.commits[hub.head])
+
+    def is_repaired():
+        # The repair's own files may go while they are read.
+        with contextlib.suppress(FileNotFoundError):
+            return (node.folder() / ".davit-model.json").exists() and files_in(node.folder()) == hub.commits[hub.head]
+
+    until(is_repaired)
     assert len(hub.downloads("config.json")) == 1
 
 
