@@ -27,18 +27,24 @@ def real_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def nodes(tmp_path_factory, real_model):
     with two_nodes(tmp_path_factory.mktemp("nodes")) as cluster:
-        if isinstance(real_model, Path):
-            llama, libraries = Path(os.environ["LLAMA_PREFIX"]), cluster.folder / "llama/usr/lib"
-            # These are loaded at run time, so ldd does not list them.
-            libraries.mkdir(parents=True)
-            for library in llama.glob("lib/libmkl_*.so.*"):
-                if not re.search("ilp64|_gf_|tbb|vml|scalapack|blacs", library.name):
-                    shutil.copy(library, libraries)
-            # Where llama.cpp's own image has it.
-            (cluster.folder / "llama/app").mkdir()
-            (cluster.folder / "llama/app/llama-server").symlink_to("/usr/local/bin/llama-server")
-            cluster.add_image("llama", llama / "bin/llama-server")
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def llama_image(nodes, real_model):
+    if not isinstance(real_model, Path):
+        raise real_model
+    llama, libraries = Path(os.environ["LLAMA_PREFIX"]), nodes.folder / "llama/usr/lib"
+    # These are loaded at run time, so ldd does not list them.
+    libraries.mkdir(parents=True)
+    for library in llama.glob("lib/libmkl_*.so.*"):
+        if not re.search("ilp64|_gf_|tbb|vml|scalapack|blacs", library.name):
+            shutil.copy(library, libraries)
+    # Where llama.cpp's own image has it.
+    (nodes.folder / "llama/app").mkdir()
+    (nodes.folder / "llama/app/llama-server").symlink_to("/usr/local/bin/llama-server")
+    nodes.add_image("llama", llama / "bin/llama-server")
+    return "localhost/llama:test"
 
 
 @pytest.fixture(scope="module")

@@ -25,11 +25,9 @@ def nodes_of(pods):
     return sorted(pod["spec"].get("nodeName", "") for pod in pods if "deletionTimestamp" not in pod["metadata"])
 
 
-def test_the_readmes_example_answers_through_the_service(tenant, release, hub, real_model):
-    if not isinstance(real_model, Path):
-        raise real_model
+def test_the_readmes_example_answers_through_the_service(tenant, release, hub, real_model, llama_image):
     manifest = yaml.safe_load((ROOT / "examples/chat.yaml").read_text())
-    manifest["spec"]["worker"]["image"] = "localhost/llama:test"
+    manifest["spec"]["worker"]["image"] = llama_image
     source = manifest["spec"]["modelSourceConfig"]
     hub.repository = source["huggingFaceModel"]["modelId"]
     hub.push({source["modelLocation"]: real_model.read_bytes()})

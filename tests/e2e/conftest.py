@@ -9,6 +9,42 @@ from support.programs import Daemon, Gateway, run
 from support.seaweed import seaweed_server
 from support.servers import Hub, Server
 
+# Tests that use one of these run in one worker, so that its API server starts once.
+SHARED_PLANES = ["plane_with_operator", "shared_plane"]
+# These start first, so that no worker is left alone with one of them at the end. The first four need the least of the
+# processors, which the clusters of the other suites take while they start.
+LONGEST_GROUPS = [
+    "plane_with_operator",
+    "test_engine_failures",
+    "test_connections",
+    "test_ingress",
+    "test_agents",
+    "test_packages",
+    "test_strain",
+    "test_endpoints",
+    "test_autoscaling",
+    "test_runtime",
+    "test_operator",
+    "test_faults",
+    "test_console",
+    "test_crashes",
+]
+
+
+def group_of(item):
+    fixtures = set(item.fixturenames)
+    if hasattr(item, "callspec") and item.callspec.params.get("home") == "cluster":
+        fixtures.add("plane_with_operator")
+    return next((name for name in SHARED_PLANES if name in fixtures), item.path.stem)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    places = {group: place for place, group in enumerate(LONGEST_GROUPS)}
+    items.sort(key=lambda item: places.get(group_of(item), len(places)))
+
 
 @pytest.fixture
 def hub(keep, env):
@@ -76,11 +112,22 @@ def amazon(moto, keep, env):
     return front
 
 
-@pytest.fixture(scope="module")
-def plane(tmp_path_factory):
-    """An API server with no operator, so that each test can start its own."""
+@pytest.fixture(scope="session")
+def shared_plane(tmp_path_factory):
     with control_plane(tmp_path_factory.mktemp("control-plane")) as home:
         yield home
+
+
+@pytest.fixture(scope="module")
+def own_plane(tmp_path_factory):
+    with control_plane(tmp_path_factory.mktemp("control-plane")) as home:
+        yield home
+
+
+@pytest.fixture(scope="module")
+def plane(shared_plane):
+    """An API server with no operator, so that each test can start its own. A file may override it with `own_plane`."""
+    return shared_plane
 
 
 @pytest.fixture

@@ -21,6 +21,12 @@ MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
 
 @pytest.fixture(scope="module")
+def plane(own_plane):
+    """The console counts the endpoints of every namespace."""
+    return own_plane
+
+
+@pytest.fixture(scope="module")
 def browser():
     with chromium() as launched:
         yield launched

@@ -15,6 +15,12 @@ HOST = {"mountPath": "/host", "hostPath": {"path": "/srv"}, "subPath": "a", "rea
 CARD = {"nvidia.com/gpu.product": "NVIDIA-A10G", "nvidia.com/gpu.memory": "24000"}
 
 
+@pytest.fixture(scope="module")
+def plane(own_plane):
+    """The operator acts in every namespace, and the nodes are counted."""
+    return own_plane
+
+
 def add_node(home, name, resources, labels, annotations=None):
     labels = {
         "kubernetes.io/os": "linux",

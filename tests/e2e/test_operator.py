@@ -18,6 +18,12 @@ from support.servers import Call, Server
 FSX = {"modelSourceType": "fsx", "fsxStorage": {"fileSystemId": "fs-1"}, "modelLocation": "llama"}
 
 
+@pytest.fixture(scope="module")
+def plane(own_plane):
+    """One of these operators acts in every namespace."""
+    return own_plane
+
+
 def set_pod_status(home, pod, **status):
     home.patch(home.path("pods", pod["metadata"]["name"], "status"), {"status": status}).raise_for_status()
 

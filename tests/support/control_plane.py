@@ -15,6 +15,8 @@ from support.ports import free_port
 from support.programs import Daemon, run
 
 OUR_CRDS = ROOT / "deploy/crds"
+# Linux shares the processors among sessions, and every pod has one. In the tests' session, a server would be starved.
+OWN_SESSION = ["setsid", "setpriv", "--pdeathsig", "KILL"]
 
 
 def make_certificate(folder, name, hosts="IP:127.0.0.1"):
@@ -63,7 +65,7 @@ def control_plane(folder, controllers="garbagecollector,namespace,deployment,rep
 
         def start(program, flags):
             arguments = [f"--{name}={value}" for name, value in flags.items()]
-            return stack.enter_context(Daemon(*arguments, program=program, env=env))
+            return stack.enter_context(Daemon(*arguments, program=program, env=env, under=OWN_SESSION))
 
         start(
             "etcd",
