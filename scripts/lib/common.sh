@@ -56,14 +56,14 @@ need_conda() {
   echo "$*" >"$prefix/.installed"
 }
 
-# need_python FOLDER REQUIREMENTS: makes $cache/FOLDER a virtual environment that holds them.
+# need_python FOLDER REQUIREMENTS [PIP-OPTION...]: makes $cache/FOLDER a virtual environment that holds them.
 need_python() {
   local prefix=$cache/$1 requirements=$2
   cmp --silent "$requirements" "$prefix/.installed" && return
   need_packages python3-venv
   say "installing the Python packages in $requirements"
   python3 -m venv --clear "$prefix"
-  "$prefix/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements" ||
+  "$prefix/bin/pip" install --quiet --disable-pip-version-check "${@:3}" --requirement "$requirements" ||
     die "cannot install Python packages; try: $prefix/bin/pip install --requirement $requirements"
   cp "$requirements" "$prefix/.installed"
 }
