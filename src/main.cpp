@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "cli/commands/commands.hpp"
+#include "cli/daemons/daemons.hpp"
 #include "standalone/pods/container_shim.hpp"
 
 int main(int argc, char** argv) {

@@ -37,7 +37,7 @@ void measure(size_t replica_count) {
     replica.id = random();
     all.push_back(&replica);
   }
-  routing::Router router([](routing::Ticket& /*ticket*/) {});
+  routing::Router router([](routing::ActiveRequest& /*active*/) {});
   router.update({.strategy = routing::Strategy::prefix_aware}, all, Clock::now());
 
   std::vector<double> microseconds;
@@ -47,10 +47,10 @@ void measure(size_t replica_count) {
     text = texts[i % prompt_count];
     const TimePoint began = Clock::now();
     const routing::Request request = request_for(text);
-    routing::Ticket ticket{.request = &request};
-    router.enter(ticket, began);
+    routing::ActiveRequest active{.request = &request};
+    router.enter(active, began);
     microseconds.push_back(to_seconds(Clock::now() - began) * 1e6);
-    router.leave(ticket, routing::Symptom::unknown, std::nullopt, began);
+    router.leave(active, routing::HealthSignal::unknown, std::nullopt, began);
   }
   std::ranges::sort(microseconds);
   fmt::print("{}\n", to_text({{"replicas", replica_count},

@@ -26,7 +26,7 @@ auto precedence(const Assignment& assignment) {
 
 }  // namespace
 
-Agent::Agent(const kube::Client& client, Options options, std::optional<Post> peer_listener)
+Agent::Agent(const kube::Client& client, Options options, std::optional<PeerListener> peer_listener)
     : client_(client),
       options_(std::move(options)),
       blank_report_(peer_listener ? api::NodeReport{peer_listener->url, peer_listener->certificate}
@@ -74,7 +74,7 @@ Result<> Agent::reconcile() {
 
   Report report{blank_report_};
   for (const auto& [copy, cache] : caches_of_copy) sync_and_report(cache, wanted.at(copy), node, report);
-  syncers_.end_round();
+  syncers_.sweep();
   Result<> removed = remove_unwanted(wanted);
 
   for (const auto& group : groups_.all()) report.details.groups[group->name()] = context_.reservations.usage_of(*group);

@@ -5,8 +5,8 @@
 #include "agent/peer_listener.hpp"
 #include "agent/report.hpp"
 #include "api/local_model_node.hpp"
-#include "base/published.hpp"
-#include "base/recurring.hpp"
+#include "base/atomic_value.hpp"
+#include "base/mark_sweep_map.hpp"
 #include "http/server.hpp"
 #include "kube/caches.hpp"
 #include "kube/control_loop.hpp"
@@ -16,7 +16,7 @@ namespace davit::agent {
 // Works from construction on.
 class Agent {
  public:
-  Agent(const kube::Client& client, Options options, std::optional<Post> peer_listener);
+  Agent(const kube::Client& client, Options options, std::optional<PeerListener> peer_listener);
 
   [[nodiscard]] std::string metrics() const;
 
@@ -43,15 +43,15 @@ class Agent {
   api::NodeReport blank_report_;
   std::optional<http::Server> server_;
   kube::WorkQueue queue_;
-  kube::CacheOf<api::LocalModelNode> local_node_;
-  kube::CachesOf<api::LocalModelCache> caches_;
-  kube::CacheOf<api::LocalModelNodeGroup> groups_;
-  kube::Cache credentials_;
+  kube::Cache<api::LocalModelNode> local_node_;
+  kube::Caches<api::LocalModelCache> caches_;
+  kube::Cache<api::LocalModelNodeGroup> groups_;
+  kube::Cache<Json> credentials_;
   ResolvedListings listings_;
   SyncContext context_;
-  Published<Report> report_;
+  AtomicValue<Report> report_;
   TimePoint reported_at_;
-  Recurring<std::string, CacheSyncer> syncers_;
+  MarkSweepMap<std::string, CacheSyncer> syncers_;
   kube::ControlLoop loop_;
 };
 

@@ -4,7 +4,7 @@
 #include "base/log.hpp"
 #include "base/process.hpp"
 #include "weights/choice.hpp"
-#include "weights/folder.hpp"
+#include "weights/local_folder.hpp"
 #include "weights/pull.hpp"
 
 namespace davit::agent {
@@ -63,7 +63,7 @@ void CacheSyncer::assign(Assignment assignment) {
   const std::scoped_lock lock(mutex_);
   if (assignment == assignment_) return;
   assignment_ = std::move(assignment);
-  wakeup_.ring();
+  wakeup_.notify();
 }
 
 std::optional<CacheSyncer::Status> CacheSyncer::status() const {
@@ -99,7 +99,7 @@ Result<> CacheSyncer::sync(const Assignment& assignment, const ModelCopy& copy, 
   const bool is_whole = copy.inspect(context_.options.scrub_interval, stop);
   if (!is_whole || !matches_resolved(assignment, copy)) {
     // Files that were left out can be added under a running pod.
-    const weights::Listing own = copy.store().recall(origin_record).value_or(weights::Record()).listing;
+    const weights::Listing own = copy.store().load_record(origin_record).value_or(weights::Record()).listing;
     const bool only_grows =
         !own.left_out.empty() && context_.listings.find(copy.name()).value_or(own).whole().is_same_as(own.whole());
     if (is_whole && !only_grows && TRY(is_in_use(context_.client, context_.options, copy))) {
@@ -124,7 +124,7 @@ Result<> CacheSyncer::sync(const Assignment& assignment, const ModelCopy& copy, 
 // while the API is away.
 bool CacheSyncer::matches_resolved(const Assignment& assignment, const ModelCopy& copy) const {
   if (is_local(assignment.cache)) return true;
-  const std::optional<weights::Record> own = copy.store().recall(origin_record);
+  const std::optional<weights::Record> own = copy.store().load_record(origin_record);
   if (!own || (assignment.cache.all_files && !own->listing.left_out.empty())) return false;
   const std::optional<weights::Listing> resolved = context_.listings.find(copy.name());
   const bool has_more = resolved && !resolved->left_out.empty() && resolved->whole().is_same_as(own->listing);
@@ -146,7 +146,7 @@ Result<weights::Listing> CacheSyncer::resolve_listing(const api::ModelCache& cac
   if (!resolved && origin.offers_choice()) listing = weights::choose_weights(listing, {});
   if (cache.all_files) listing = listing.whole();
   // What this node has already stays, whenever it was fetched.
-  listing.widen_to(copy.store().recall(origin_record).value_or(weights::Record()).listing);
+  listing.widen_to(copy.store().load_record(origin_record).value_or(weights::Record()).listing);
   return resolved && resolved->is_same_as(listing) ? listing : context_.listings.propose(copy.name(), listing);
 }
 
@@ -193,7 +193,7 @@ Result<> CacheSyncer::download(const Assignment& assignment, const ModelCopy& co
   if (!pulled) return fail(pulled.error());
 
   for (weights::File& file : listing.files) file = copy.store().blobs().with_hash(file);
-  TRY(copy.store().remember(origin_record, listing));
+  TRY(copy.store().save_record(origin_record, listing));
   TRY(copy.store().prune([](const weights::Store::Model& /*model*/) { return false; }));
   return {};
 }

@@ -7,7 +7,7 @@
 #include "agent/disk_reservations.hpp"
 #include "agent/peer_source.hpp"
 #include "agent/resolved_listings.hpp"
-#include "base/doorbell.hpp"
+#include "base/notifier.hpp"
 
 namespace davit::agent {
 
@@ -68,7 +68,7 @@ class CacheSyncer {
 
   SyncContext& context_;
   GetCopyStates copy_states_;
-  Doorbell wakeup_;
+  Notifier wakeup_;
   mutable std::mutex mutex_;
   Assignment assignment_;
   std::optional<Status> status_;

@@ -8,11 +8,11 @@ constexpr Duration certificate_lifetime = 24h * 3650;
 
 }  // namespace
 
-Result<Post> Post::open(http::Listener listener, const std::string& host) {
+Result<PeerListener> PeerListener::open(http::Listener listener, const std::string& host) {
   const http::Identity identity = TRY(http::make_self_signed({host}, certificate_lifetime));
   http::TlsContext tls = TRY(http::make_server_context(identity));
   std::string url = "https://" + http::Address{host, listener.address.port}.text();
-  return Post{std::move(listener), std::move(url), identity.certificate, std::move(tls)};
+  return PeerListener{std::move(listener), std::move(url), identity.certificate, std::move(tls)};
 }
 
 }  // namespace davit::agent

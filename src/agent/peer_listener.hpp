@@ -5,14 +5,14 @@
 
 namespace davit::agent {
 
-struct Post {
+struct PeerListener {
   http::Listener listener;
   std::string url;
   std::string certificate;
   http::TlsContext tls;
 
   // `host` is the address at which others reach it.
-  static Result<Post> open(http::Listener listener, const std::string& host);
+  static Result<PeerListener> open(http::Listener listener, const std::string& host);
 };
 
 }  // namespace davit::agent

@@ -11,7 +11,7 @@ namespace {
 constexpr Duration longest_wait = 500ms;
 constexpr std::uint64_t step_bytes = 64 << 10;
 
-void send_bytes(const weights::BlobStore& blobs, const std::string& id, const http::Incoming& request,
+void send_bytes(const weights::BlobStore& blobs, const std::string& id, const http::ServerRequest& request,
                 http::Responder& responder) {
   const auto offset = parse_number<std::uint64_t>(request.parameter("offset"));
   const auto length = parse_number<std::uint64_t>(request.parameter("length"));
@@ -33,7 +33,7 @@ void send_bytes(const weights::BlobStore& blobs, const std::string& id, const ht
 
 }  // namespace
 
-void serve_peer(const Options& options, const http::Incoming& request, http::Responder& responder) {
+void serve_peer(const Options& options, const http::ServerRequest& request, http::Responder& responder) {
   const Result<std::string> expected = read_authorization(options.token_file);
   if (!expected || sha256_hex(request.header("authorization")) != sha256_hex(*expected)) {
     return responder.send(401, "text/plain", "this port is for Davit's agents\n");

@@ -9,6 +9,6 @@
 
 namespace davit::agent {
 
-void serve_peer(const Options& options, const http::Incoming& request, http::Responder& responder);
+void serve_peer(const Options& options, const http::ServerRequest& request, http::Responder& responder);
 
 }  // namespace davit::agent

@@ -21,8 +21,8 @@ constexpr int timeouts_per_piece = 6;
 
 }  // namespace
 
-Result<> PeerSource::read(const weights::Read& read) const {
-  weights::Read rest = read;
+Result<> PeerSource::read(const weights::ReadRequest& read) const {
+  weights::ReadRequest rest = read;
   for (const Supplier& supplier : suppliers_of(read)) {
     TRY(take_from(supplier, rest));
     if (rest.range.length == 0) return {};
@@ -34,8 +34,8 @@ Result<> PeerSource::read(const weights::Read& read) const {
   return inputs_.origin.read(rest);
 }
 
-void PeerSource::distrust(const weights::File& file) const {
-  inputs_.origin.distrust(file);
+void PeerSource::on_hash_mismatch(const weights::File& file) const {
+  inputs_.origin.on_hash_mismatch(file);
   const std::scoped_lock lock(mutex_);
   Provenance& provenance = provenance_[file.id];
   if (!provenance.suppliers.empty()) {
@@ -46,7 +46,7 @@ void PeerSource::distrust(const weights::File& file) const {
   ++provenance.wrong_arrivals;
 }
 
-std::vector<PeerSource::Supplier> PeerSource::suppliers_of(const weights::Read& read) const {
+std::vector<PeerSource::Supplier> PeerSource::suppliers_of(const weights::ReadRequest& read) const {
   const StringMap copy_states = inputs_.copy_states();
   Strings fetching{inputs_.options.node};
   Strings holding;
@@ -75,7 +75,7 @@ std::vector<PeerSource::Supplier> PeerSource::suppliers_of(const weights::Read& 
   return suppliers;
 }
 
-Result<> PeerSource::take_from(const Supplier& supplier, weights::Read& rest) const {
+Result<> PeerSource::take_from(const Supplier& supplier, weights::ReadRequest& rest) const {
   const Duration timeout = inputs_.options.peer_timeout;
   const TimePoint deadline = Clock::now() + timeouts_per_piece * timeout;
   TimePoint received_at = Clock::now();

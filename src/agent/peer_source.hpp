@@ -38,8 +38,8 @@ class PeerSource final : public weights::Source {
   [[nodiscard]] Result<weights::Listing> list(const std::stop_token& /*stop*/) const override {
     return inputs_.listing;
   }
-  [[nodiscard]] Result<> read(const weights::Read& read) const override;
-  void distrust(const weights::File& file) const override;
+  [[nodiscard]] Result<> read(const weights::ReadRequest& read) const override;
+  void on_hash_mismatch(const weights::File& file) const override;
   [[nodiscard]] std::optional<weights::RateLimit::Wait> current_wait() const override {
     return inputs_.origin.current_wait();
   }
@@ -55,9 +55,9 @@ class PeerSource final : public weights::Source {
     int wrong_arrivals = 0;
   };
 
-  [[nodiscard]] std::vector<Supplier> suppliers_of(const weights::Read& read) const;
+  [[nodiscard]] std::vector<Supplier> suppliers_of(const weights::ReadRequest& read) const;
   // Takes what the supplier gives off the front of `rest`. An error is the sink's; a peer's only ejects that peer.
-  Result<> take_from(const Supplier& supplier, weights::Read& rest) const;
+  Result<> take_from(const Supplier& supplier, weights::ReadRequest& rest) const;
 
   Inputs inputs_;
   TimePoint began_ = Clock::now();

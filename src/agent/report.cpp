@@ -5,7 +5,7 @@
 namespace davit::agent {
 
 std::string write_metrics(const Report& report, const ReceivedBytes& received) {
-  metrics::Page page;
+  metrics::TextEncoder page;
   page.counter("davit_cache_received_bytes_total", "Bytes of models that this node has fetched.");
   page.sample({{"from", "origin"}}, static_cast<double>(received.from_origin));
   page.sample({{"from", "peers"}}, static_cast<double>(received.from_peers));

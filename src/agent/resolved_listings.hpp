@@ -12,7 +12,7 @@ class ResolvedListings {
  public:
   ResolvedListings(const kube::Client& client, std::string ns, std::function<void(const Json&)> on_change);
 
-  [[nodiscard]] const kube::Cache& cache() const { return cache_; }
+  [[nodiscard]] const kube::Cache<Json>& cache() const { return cache_; }
   [[nodiscard]] std::optional<weights::Listing> find(const std::string& copy) const;
   // Gives the listing that then stands.
   [[nodiscard]] Result<weights::Listing> propose(const std::string& copy, const weights::Listing& listing) const;
@@ -24,7 +24,7 @@ class ResolvedListings {
 
   const kube::Client& client_;
   std::string ns_;
-  kube::Cache cache_;
+  kube::Cache<Json> cache_;
 };
 
 }  // namespace davit::agent

@@ -14,10 +14,10 @@ bool cannot_start(std::string_view reason) {
   return reason.contains("Err") || reason == "ImagePullBackOff" || reason == "InvalidImageName";
 }
 
-std::optional<Obstacle> failure_of(const ContainerStatus& container) {
+std::optional<NotReadyReason> failure_of(const ContainerStatus& container) {
   if (cannot_start(container.waiting_reason)) {
-    return Obstacle{Obstacle::Kind::failing, container.waiting_reason,
-                    fmt::format("{} cannot start: {}", container.name, container.waiting_message)};
+    return NotReadyReason{NotReadyReason::Kind::failing, container.waiting_reason,
+                          fmt::format("{} cannot start: {}", container.name, container.waiting_message)};
   }
   if (!container.last_exit || container.ready) return std::nullopt;
   const ContainerExit& exit = *container.last_exit;
@@ -27,8 +27,8 @@ std::optional<Obstacle> failure_of(const ContainerStatus& container) {
   const bool ran_long = exit.started_at && exit.finished_at && *exit.finished_at - *exit.started_at >= healthy_run;
   if (ran_long && exit.reason != "StartError") return std::nullopt;
 
-  return Obstacle{Obstacle::Kind::failing, "CrashLoopBackOff",
-                  fmt::format("{} {}", container.name, describe_exit(exit))};
+  return NotReadyReason{NotReadyReason::Kind::failing, "CrashLoopBackOff",
+                        fmt::format("{} {}", container.name, describe_exit(exit))};
 }
 
 std::vector<Container> read_containers(const Json::array_t& listed) {
@@ -124,10 +124,10 @@ std::string status_word(const Pod& pod) {
   return pod.status.phase.empty() ? "Pending" : pod.status.phase;
 }
 
-std::optional<Obstacle> obstacle_of(const Pod& pod) {
+std::optional<NotReadyReason> why_not_ready(const Pod& pod) {
   if (is_serving(pod)) return std::nullopt;
   if (const StatusCondition& scheduled = pod.status.conditions.get("PodScheduled"); scheduled.status == false) {
-    return Obstacle{Obstacle::Kind::unscheduled, "Unschedulable", scheduled.message};
+    return NotReadyReason{NotReadyReason::Kind::unscheduled, "Unschedulable", scheduled.message};
   }
   for (const auto* group : {&pod.status.init_container_statuses, &pod.status.container_statuses}) {
     for (const ContainerStatus& container : *group) {
@@ -136,9 +136,9 @@ std::optional<Obstacle> obstacle_of(const Pod& pod) {
   }
   for (const ContainerStatus& container : pod.status.init_container_statuses) {
     if (container.ready) continue;
-    return Obstacle{.reason = "Initializing", .message = fmt::format("waiting for {} to finish", container.name)};
+    return NotReadyReason{.reason = "Initializing", .message = fmt::format("waiting for {} to finish", container.name)};
   }
-  return Obstacle{.reason = "Starting", .message = "waiting for the engine to pass its readiness probe"};
+  return NotReadyReason{.reason = "Starting", .message = "waiting for the engine to pass its readiness probe"};
 }
 
 void keep_serving_fields(Pod& pod) {

@@ -79,7 +79,7 @@ std::int64_t restarts_of(const Pod& pod);
 std::string status_word(const Pod& pod);
 
 // Why a pod is not serving.
-struct Obstacle {
+struct NotReadyReason {
   enum class Kind : std::uint8_t { starting, unscheduled, failing };
 
   Kind kind = Kind::starting;
@@ -89,7 +89,7 @@ struct Obstacle {
 };
 
 // Empty for a pod that is serving.
-std::optional<Obstacle> obstacle_of(const Pod& pod);
+std::optional<NotReadyReason> why_not_ready(const Pod& pod);
 
 // Keeps only what tells whether, where and how a pod serves.
 void keep_serving_fields(Pod& pod);

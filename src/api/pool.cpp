@@ -90,8 +90,6 @@ Pool Pool::read(const Json& object) {
   Pool pool{.metadata = ObjectMeta::read(object),
             .form = form_of(object),
             .group = std::string(cut(text_at(object, "apiVersion"), '/').first),
-            .key = key_of(object),
-            .created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(WallTime()),
             .picker = read_picker(at(object, "spec")),
             .speaks_h2c = text_at(object, "spec.appProtocol") == "kubernetes.io/h2c",
             .metrics = {.path = "/metrics"},

@@ -29,8 +29,6 @@ struct Pool {
   ObjectMeta metadata;
   Form form = Form::v1;
   std::string group;
-  ObjectKey key;
-  WallTime created;
   // Empty if it selects nothing, which `fault` then explains.
   StringMap selector;
   // Empty if each pod's own first port is meant.
@@ -53,7 +51,6 @@ struct Pool {
   [[nodiscard]] std::vector<std::uint16_t> ports_of(const Pod& pod) const;
 };
 
-inline Pool read_pool(const Json& object) { return Pool::read(object); }
 // The rules that no schema states. The CRDs repeat in CEL those that do not concern annotations.
 void check_pool(const Json& object, Problems& problems);
 

@@ -43,9 +43,11 @@ void write_served_names(const ServedNames& names, Json& secret) {
               {"namespace", names.endpoint.ns},
               {"endpoint", names.endpoint.name},
               {"memo", write_memo(names)}};
-  for (const Site& site : names.sites) {
-    stored["sites"].push_back(
-        {{"domains", site.domains}, {"certificate", site.certificate}, {"key", site.key}, {"origin", site.origin}});
+  for (const ServedCertificate& served : names.certificates) {
+    stored["sites"].push_back({{"domains", served.domains},
+                               {"certificate", served.certificate},
+                               {"key", served.key},
+                               {"origin", served.origin}});
   }
   place_at(secret, "metadata.labels")[std::string(served_names_label)] = "true";
   place_at(secret, "data.names") = to_base64(to_text(stored));
@@ -59,9 +61,9 @@ Result<ServedNames> read_served_names(const Json& secret) {
   }
   ServedNames names{.endpoint = {text_at(stored, "namespace"), text_at(stored, "endpoint")}};
   read_memo(at(stored, "memo"), names);
-  for (const Json& site : list_at(stored, "sites")) {
-    names.sites.push_back(
-        {strings_at(site, "domains"), text_at(site, "certificate"), text_at(site, "key"), text_at(site, "origin")});
+  for (const Json& served : list_at(stored, "sites")) {
+    names.certificates.push_back({strings_at(served, "domains"), text_at(served, "certificate"), text_at(served, "key"),
+                                  text_at(served, "origin")});
   }
   return names;
 }

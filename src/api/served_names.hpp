@@ -8,7 +8,7 @@ namespace davit::api {
 
 inline constexpr std::string_view served_names_label = "davit.dev/served-names";
 
-struct Site {
+struct ServedCertificate {
   // In lower case. No two endpoints have one in common.
   Strings domains;
   // Both in PEM, the chain with its leaf first. There is no key where something before the gateway ends TLS.
@@ -17,7 +17,7 @@ struct Site {
   // The ARN, or the name of the Secret, that they came from; empty if Davit made them.
   std::string origin;
 
-  bool operator==(const Site&) const = default;
+  bool operator==(const ServedCertificate&) const = default;
 };
 
 // A DNS record that the operator has written, or is about to.
@@ -50,7 +50,7 @@ struct PublishedCertificate {
 struct ServedNames {
   ObjectKey endpoint;
   // The first is the present one. Others stay for as long as their DNS records do.
-  std::vector<Site> sites;
+  std::vector<ServedCertificate> certificates;
 
   // The rest is what the operator must remember. The uid is the endpoint's.
   std::string uid;

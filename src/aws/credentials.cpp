@@ -98,7 +98,7 @@ CredentialChain::Found CredentialChain::from_profile(const std::string& profile,
     return assume_role(fmt::format("Action=AssumeRole&RoleArn={}{}", percent_encode(role), external), **caller, stop);
   }
   if (const std::string command = value("credential_process"); !command.empty()) {
-    const Finished finished =
+    const ProcessResult finished =
         TRY(run({.arguments = {"sh", "-c", command}, .environment = settings_.environment}, 1min));
     return TRY(read_credentials(parse_json(finished.output).value_or(Json()), "credential_process"));
   }

@@ -45,15 +45,16 @@ std::string host_header(const http::Url& url) {
 
 std::string compact(WallTime time) { return fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(WallClock::to_time_t(time))); }
 
-Strings steps_of(const Claim& claim) {
-  return {claim.time.substr(0, 8), claim.scope.region, claim.scope.service, "aws4_request"};
+Strings steps_of(const RequestSignature& signed_request) {
+  return {signed_request.time.substr(0, 8), signed_request.scope.region, signed_request.scope.service, "aws4_request"};
 }
 
 // The names of the signed headers, and the signature.
-std::pair<std::string, std::string> compute(const Claim& claim, std::string_view method, std::string_view target,
-                                            const std::string& body_hash, const std::string& secret_key) {
+std::pair<std::string, std::string> compute(const RequestSignature& signed_request, std::string_view method,
+                                            std::string_view target, const std::string& body_hash,
+                                            const std::string& secret_key) {
   std::map<std::string, Strings> values;
-  for (const auto& [name, value] : claim.headers) values[lowercase(name)].push_back(collapse_spaces(value));
+  for (const auto& [name, value] : signed_request.headers) values[lowercase(name)].push_back(collapse_spaces(value));
   Strings names;
   std::string lines;
   for (const auto& [name, all] : values) {
@@ -61,12 +62,13 @@ std::pair<std::string, std::string> compute(const Claim& claim, std::string_view
     lines += fmt::format("{}:{}\n", name, join(all, ","));
   }
   const auto [path, query] = cut(target, '?');
-  const std::string canonical = fmt::format("{}\n{}\n{}\n{}\n{}\n{}", method, canonical_path(path, claim.scope),
-                                            canonical_query(query), lines, join(names, ";"), body_hash);
-  const Strings steps = steps_of(claim);
+  const std::string canonical =
+      fmt::format("{}\n{}\n{}\n{}\n{}\n{}", method, canonical_path(path, signed_request.scope), canonical_query(query),
+                  lines, join(names, ";"), body_hash);
+  const Strings steps = steps_of(signed_request);
   std::string key = "AWS4" + secret_key;
   for (const std::string& step : steps) key = hmac_sha256(key, step);
-  return {join(names, ";"), to_hex(hmac_sha256(key, fmt::format("{}\n{}\n{}\n{}", signature_scheme, claim.time,
+  return {join(names, ";"), to_hex(hmac_sha256(key, fmt::format("{}\n{}\n{}\n{}", signature_scheme, signed_request.time,
                                                                 join(steps, "/"), sha256_hex(canonical))))};
 }
 
@@ -84,15 +86,15 @@ Result<> sign(http::Request& request, const Credentials& credentials, const Scop
   if (!credentials.session_token.empty()) {
     request.headers.emplace_back("X-Amz-Security-Token", credentials.session_token);
   }
-  const Claim claim{.scope = scope, .time = compact(now), .headers = request.headers};
-  const auto [names, signature] = compute(claim, request.method, url.path, body_hash, credentials.secret_key);
-  request.headers.emplace_back("Authorization",
-                               fmt::format("{} Credential={}/{}, SignedHeaders={}, Signature={}", signature_scheme,
-                                           credentials.access_key, join(steps_of(claim), "/"), names, signature));
+  const RequestSignature signed_request{.scope = scope, .time = compact(now), .headers = request.headers};
+  const auto [names, signature] = compute(signed_request, request.method, url.path, body_hash, credentials.secret_key);
+  request.headers.emplace_back(
+      "Authorization", fmt::format("{} Credential={}/{}, SignedHeaders={}, Signature={}", signature_scheme,
+                                   credentials.access_key, join(steps_of(signed_request), "/"), names, signature));
   return {};
 }
 
-Result<Claim> Claim::read(const http::Headers& all, WallTime now) {
+Result<RequestSignature> RequestSignature::read(const http::Headers& all, WallTime now) {
   constexpr Duration max_skew = 15min;
   std::map<std::string_view, std::string_view> parts;
   for (const std::string_view part : split(cut(http::header_value(all, "authorization"), ' ').second, ',')) {
@@ -103,22 +105,23 @@ Result<Claim> Claim::read(const http::Headers& all, WallTime now) {
   if (credential.size() != 5 || std::ranges::count(names, "host") == 0) {
     return fail(Code::denied, "Authorization needs a Credential, SignedHeaders that include host, and a Signature");
   }
-  Claim claim{.access_key = std::string(credential[0]),
-              .scope = {.service = std::string(credential[3]), .region = std::string(credential[2])},
-              .time = std::string(http::header_value(all, "x-amz-date")),
-              .signature = std::string(parts["Signature"])};
+  RequestSignature signed_request{
+      .access_key = std::string(credential[0]),
+      .scope = {.service = std::string(credential[3]), .region = std::string(credential[2])},
+      .time = std::string(http::header_value(all, "x-amz-date")),
+      .signature = std::string(parts["Signature"])};
   // Times in this form sort as text.
-  if (claim.time < compact(now - max_skew) || claim.time > compact(now + max_skew)) {
+  if (signed_request.time < compact(now - max_skew) || signed_request.time > compact(now + max_skew)) {
     return fail(Code::expired, "X-Amz-Date is not within {} of {}", format_duration(max_skew), compact(now))
         .next_step("check the caller's clock");
   }
-  std::ranges::copy_if(all, std::back_inserter(claim.headers),
+  std::ranges::copy_if(all, std::back_inserter(signed_request.headers),
                        [&](const auto& header) { return std::ranges::count(names, lowercase(header.first)) > 0; });
-  return claim;
+  return signed_request;
 }
 
-bool Claim::holds(std::string_view method, std::string_view target, std::string_view body,
-                  const std::string& secret_key) const {
+bool RequestSignature::holds(std::string_view method, std::string_view target, std::string_view body,
+                             const std::string& secret_key) const {
   // Hashes are compared, so that the time this takes tells nothing.
   return sha256_hex(compute(*this, method, target, sha256_hex(body), secret_key).second) == sha256_hex(signature);
 }

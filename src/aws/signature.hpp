@@ -25,7 +25,7 @@ Result<> sign(http::Request& request, const Credentials& credentials, const Scop
 inline constexpr std::string_view signature_scheme = "AWS4-HMAC-SHA256";
 
 // What the headers of a signed request say about its signature.
-struct Claim {
+struct RequestSignature {
   std::string access_key;
   Scope scope;
   // As in X-Amz-Date.
@@ -35,7 +35,7 @@ struct Claim {
   std::string signature;
 
   // Fails if they are malformed, or were made too long before or after `now`.
-  static Result<Claim> read(const http::Headers& all, WallTime now);
+  static Result<RequestSignature> read(const http::Headers& all, WallTime now);
   // `target` is the path and query as they were sent.
   [[nodiscard]] bool holds(std::string_view method, std::string_view target, std::string_view body,
                            const std::string& secret_key) const;

@@ -29,7 +29,7 @@ void LatencyHistogram::add(const LatencyHistogram& other) {
   total_ += other.total_;
 }
 
-void Page::sample(const Labels& labels, const LatencyHistogram& histogram, Duration unit) {
+void TextEncoder::sample(const Labels& labels, const LatencyHistogram& histogram, Duration unit) {
   const auto per_second = static_cast<double>(1s / unit);
   constexpr auto& bounds = LatencyHistogram::bounds;
   Labels bucket_labels = labels;
@@ -44,13 +44,13 @@ void Page::sample(const Labels& labels, const LatencyHistogram& histogram, Durat
   line("_count", labels, count);
 }
 
-Page& Page::family(std::string_view name, std::string_view type, std::string_view help) {
+TextEncoder& TextEncoder::family(std::string_view name, std::string_view type, std::string_view help) {
   family_ = name;
   text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
   return *this;
 }
 
-void Page::line(std::string_view suffix, const Labels& labels, double value) {
+void TextEncoder::line(std::string_view suffix, const Labels& labels, double value) {
   Strings pairs;
   for (const auto& [name, text] : labels) pairs.push_back(fmt::format("{}=\"{}\"", name, escape(text)));
   text_ += fmt::format("{}{}{} {}\n", family_, suffix, pairs.empty() ? "" : '{' + join(pairs, ",") + '}', value);

@@ -26,17 +26,17 @@ class LatencyHistogram {
   void add(const LatencyHistogram& other);
 
  private:
-  friend class Page;
+  friend class TextEncoder;
   std::array<std::atomic<std::uint64_t>, bounds.size() + 1> counts_{};
   std::atomic<Duration::rep> total_{0};
 };
 
 // One answer to a scrape. Samples belong to the family named last.
-class Page {
+class TextEncoder {
  public:
-  Page& counter(std::string_view name, std::string_view help) { return family(name, "counter", help); }
-  Page& gauge(std::string_view name, std::string_view help) { return family(name, "gauge", help); }
-  Page& histogram(std::string_view name, std::string_view help) { return family(name, "histogram", help); }
+  TextEncoder& counter(std::string_view name, std::string_view help) { return family(name, "counter", help); }
+  TextEncoder& gauge(std::string_view name, std::string_view help) { return family(name, "gauge", help); }
+  TextEncoder& histogram(std::string_view name, std::string_view help) { return family(name, "histogram", help); }
 
   void sample(const Labels& labels, double value) { line("", labels, value); }
   void sample(const Labels& labels, const LatencyHistogram& histogram, Duration unit = 1s);
@@ -44,7 +44,7 @@ class Page {
   [[nodiscard]] const std::string& text() const { return text_; }
 
  private:
-  Page& family(std::string_view name, std::string_view type, std::string_view help);
+  TextEncoder& family(std::string_view name, std::string_view type, std::string_view help);
   void line(std::string_view suffix, const Labels& labels, double value);
 
   std::string family_;

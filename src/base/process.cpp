@@ -80,7 +80,7 @@ StringMap current_environment() {
   return variables;
 }
 
-Result<fs::path> find_program(const Command& command) {
+Result<fs::path> find_program(const ProcessSpec& command) {
   const std::string& name = command.arguments.at(0);
   if (name.contains('/')) {
     fs::path path = fs::absolute(command.working_directory / name);
@@ -95,7 +95,7 @@ Result<fs::path> find_program(const Command& command) {
   return fail(Code::not_found, "the program \"{}\" is not on PATH", name);
 }
 
-Result<pid_t> spawn(const fs::path& program, const Command& command, Streams streams) {
+Result<pid_t> spawn(const fs::path& program, const ProcessSpec& command, Streams streams) {
   const Strings variables = as_assignments(command.environment);
   const auto arguments = as_c_array(command.arguments);
   const auto environment = as_c_array(variables);
@@ -129,7 +129,7 @@ Result<pid_t> spawn(const fs::path& program, const Command& command, Streams str
   return fail_system(error, "start", program.native());
 }
 
-Error replace_process(const Command& command) {
+Error replace_process(const ProcessSpec& command) {
   const Result<fs::path> program = find_program(command);
   if (!program) return program.error();
   const Strings variables = as_assignments(command.environment);
@@ -149,7 +149,7 @@ int exit_code_of(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-Result<Finished> run(const Command& command, Duration timeout, int error_stream) {
+Result<ProcessResult> run(const ProcessSpec& command, Duration timeout, int error_stream) {
   constexpr size_t output_limit = size_t{1} << 20;
   const TimePoint deadline = Clock::now() + timeout;
   Pipe output = TRY(make_pipe());
@@ -157,7 +157,7 @@ Result<Finished> run(const Command& command, Duration timeout, int error_stream)
       TRY(spawn(TRY(find_program(command)), command, {.output = output.write_end.get(), .error = error_stream}));
   output.write_end = {};
 
-  Finished finished;
+  ProcessResult finished;
   std::array<char, 4096> block{};
   while (Clock::now() < deadline && wait_for(output.read_end.get(), POLLIN, deadline - Clock::now())) {
     const ssize_t got = ::read(output.read_end.get(), block.data(), block.size());

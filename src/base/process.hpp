@@ -12,7 +12,7 @@
 
 namespace davit {
 
-struct Command {
+struct ProcessSpec {
   // The first is the program, looked up in the PATH of `environment`.
   Strings arguments;
   StringMap environment;
@@ -35,22 +35,22 @@ struct Pipe {
 Result<Pipe> make_pipe();
 
 StringMap current_environment();
-Result<fs::path> find_program(const Command& command);
+Result<fs::path> find_program(const ProcessSpec& command);
 
 // Starts `program` in a session of its own, with default signal handling. The caller must reap it.
-Result<pid_t> spawn(const fs::path& program, const Command& command, Streams streams);
+Result<pid_t> spawn(const fs::path& program, const ProcessSpec& command, Streams streams);
 // Runs the command in this process's place. It returns only if that fails.
-Error replace_process(const Command& command);
+Error replace_process(const ProcessSpec& command);
 // Waits for a child, and gives its exit code as a shell would: 128 and the number of a signal that ended it.
 int reap(pid_t child);
 int exit_code_of(int wait_status);
 
-struct Finished {
+struct ProcessResult {
   int exit_code = 0;
   std::string output;
 };
 // Runs a short command for its standard output. Past `timeout`, its process group is killed.
-Result<Finished> run(const Command& command, Duration timeout, int error_stream = -1);
+Result<ProcessResult> run(const ProcessSpec& command, Duration timeout, int error_stream = -1);
 
 // Every living process below `ancestor`.
 std::vector<pid_t> descendants_of(pid_t ancestor);

@@ -35,7 +35,7 @@ Console::Console(const kube::Client& client, Options options)
       gateways_{{kube::secrets}, options_.gateways, gateway_row},
       watches_(client, options_.ns) {}
 
-void Console::handle(const http::Incoming& request, http::Responder& responder) {
+void Console::handle(const http::ServerRequest& request, http::Responder& responder) {
   const std::string_view path = request.path;
   if (path == "/console/console.js") return responder.send(200, "text/javascript", script(), security_headers);
   if (path == "/console/console.css") return responder.send(200, "text/css", style(), security_headers);
@@ -51,7 +51,7 @@ void Console::handle(const http::Incoming& request, http::Responder& responder) 
   responder.send(200, http::json_type, to_text(*found), security_headers);
 }
 
-Result<Json> Console::read(std::string_view name, const http::Incoming& request) {
+Result<Json> Console::read(std::string_view name, const http::ServerRequest& request) {
   if (name == "traffic") return traffic();
   const auto list = row_lists().find(name);
   if (list == row_lists().end()) return fail(Code::not_found, "the console has no such list");
@@ -82,7 +82,7 @@ Result<Json> Console::traffic() {
 }
 
 // The page may call only the origin that it came from.
-void Console::relay(const http::Incoming& request, http::Responder& responder) const {
+void Console::relay(const http::ServerRequest& request, http::Responder& responder) const {
   const bool is_chat = request.path.ends_with("chat");
   bool has_begun = false;
   const auto pass_on = [&](const http::Response& head, std::string_view piece) -> Result<> {

@@ -21,12 +21,12 @@ class Console {
 
   Console(const kube::Client& client, Options options);
 
-  void handle(const http::Incoming& request, http::Responder& responder);
+  void handle(const http::ServerRequest& request, http::Responder& responder);
 
  private:
-  Result<Json> read(std::string_view name, const http::Incoming& request);
+  Result<Json> read(std::string_view name, const http::ServerRequest& request);
   Result<Json> traffic();
-  void relay(const http::Incoming& request, http::Responder& responder) const;
+  void relay(const http::ServerRequest& request, http::Responder& responder) const;
 
   Options options_;
   const RowList gateways_;

@@ -27,7 +27,7 @@ Json replica_row(const Json& object) {
   const api::Pod pod = api::Pod::read(object);
   return {{"endpoint", pod.metadata.label(api::endpoint_label)},
           {"state", api::is_serving(pod) ? "Ready" : api::status_word(pod)},
-          {"message", api::obstacle_of(pod).value_or(api::Obstacle()).message},
+          {"message", api::why_not_ready(pod).value_or(api::NotReadyReason()).message},
           {"node", pod.spec.node_name.empty() ? pod.status.pod_ip : pod.spec.node_name},
           {"restarts", api::restarts_of(pod)}};
 }

@@ -17,9 +17,9 @@ Strings index_terms_of(const Json& object) {
 }  // namespace
 
 Result<Json> Watches::rows(const RowList& list, const std::string& term) {
-  const std::shared_ptr<const kube::Caches> caches = caches_for(list);
+  const std::shared_ptr<const kube::Caches<Json>> caches = caches_for(list);
   for (const TimePoint end = Clock::now() + first_list_time;
-       !std::ranges::all_of(caches->caches(), &kube::Cache::is_synced); sleep_for(5ms, {})) {
+       !std::ranges::all_of(caches->caches(), &kube::Cache<Json>::is_synced); sleep_for(5ms, {})) {
     if (Clock::now() < end) continue;
     return fail(Code::unavailable, "the gateway cannot list any {}", list.kinds.front().kind)
         .next_step("the API server may be away, or the chart has that API turned off");
@@ -31,7 +31,7 @@ Result<Json> Watches::rows(const RowList& list, const std::string& term) {
   return listed;
 }
 
-std::shared_ptr<const kube::Caches> Watches::caches_for(const RowList& list) {
+std::shared_ptr<const kube::Caches<Json>> Watches::caches_for(const RowList& list) {
   const auto reduce = [&list](Json& object) {
     Json row = list.row_of(object);
     row.update({{"namespace", namespace_of(object)}, {"name", name_of(object)}});
@@ -45,8 +45,8 @@ std::shared_ptr<const kube::Caches> Watches::caches_for(const RowList& list) {
   if (!sweeper_.joinable()) sweeper_ = std::jthread(std::bind_front(&Watches::sweep, this));
   Entry& entry = entries_[&list];
   if (!entry.caches) {
-    entry.caches = std::make_shared<kube::Caches>(
-        client_, list.kinds, kube::Cache::Options{.query = query, .index = index_terms_of, .trim = reduce});
+    entry.caches = std::make_shared<kube::Caches<Json>>(
+        client_, list.kinds, kube::Cache<Json>::Options{.query = query, .index = index_terms_of, .trim = reduce});
   }
   entry.last_used = Clock::now();
   return entry.caches;

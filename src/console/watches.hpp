@@ -17,11 +17,11 @@ class Watches {
 
  private:
   struct Entry {
-    std::shared_ptr<const kube::Caches> caches;
+    std::shared_ptr<const kube::Caches<Json>> caches;
     TimePoint last_used;
   };
 
-  std::shared_ptr<const kube::Caches> caches_for(const RowList& list);
+  std::shared_ptr<const kube::Caches<Json>> caches_for(const RowList& list);
   void sweep(const std::stop_token& stop);
 
   const kube::Client& client_;

@@ -102,8 +102,8 @@ Json child_of(const api::ObjectMeta& owner, const kube::Resource& resource, cons
   return made;
 }
 
-Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const ObjectKey& child,
-                    const api::ObjectMeta& owner, const Json& content) {
+Result<> ensure_child(const kube::Client& client, const kube::Resource& resource, const ObjectKey& child,
+                      const api::ObjectMeta& owner, const Json& content) {
   const Result<Json> live = client.get(resource, child);
   const bool exists = !failed_with(live, Code::not_found);
   const bool is_own = exists && text_at(controller_of(TRY(live)), "uid") == owner.uid;

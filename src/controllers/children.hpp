@@ -16,7 +16,7 @@ class Children {
   Children(const kube::Client& client, kube::Resource resource, kube::Query query,
            std::function<void(const api::ObjectMeta&)> on_change);
 
-  [[nodiscard]] const kube::Cache& cache() const { return cache_; }
+  [[nodiscard]] const kube::Cache<Json>& cache() const { return cache_; }
 
   // Null if there is none. The cache holds only labelled objects and may lag, so a miss is checked with the API.
   // Fails with Code::already_exists if the name is taken by an object that `owner` does not control.
@@ -35,13 +35,13 @@ class Children {
   std::mutex mutex_;
   // The hash of each child's spec, as it stood after the last write or at first sight.
   std::map<ObjectKey, std::string> accepted_specs_;
-  kube::Cache cache_;
+  kube::Cache<Json> cache_;
 };
 
 // For a child that is seldom written, and so not watched. Makes it, or with null `content` removes it. One that `owner`
 // does not control is never touched.
-Result<> keep_child(const kube::Client& client, const kube::Resource& resource, const ObjectKey& child,
-                    const api::ObjectMeta& owner, const Json& content);
+Result<> ensure_child(const kube::Client& client, const kube::Resource& resource, const ObjectKey& child,
+                      const api::ObjectMeta& owner, const Json& content);
 // `content` as an object that goes when `owner` does.
 Json child_of(const api::ObjectMeta& owner, const kube::Resource& resource, const ObjectKey& child,
               const Json& content);

@@ -27,7 +27,7 @@ class EngineKeys {
   std::string home_ns_;
   http::Client plain_{{.use_proxy = false}};
   kube::WorkQueue queue_;
-  kube::Cache copies_;
+  kube::Cache<Json> copies_;
   kube::ControlLoop loop_;
 };
 

@@ -128,7 +128,7 @@ std::optional<double> read_cache_tokens(const Exposition& page) {
 }
 
 // Each state that the engine was ever in is a series, whose value is when it was last in it.
-void read_adapters(const Exposition& page, Reading& reading) {
+void read_adapters(const Exposition& page, EngineMetrics& reading) {
   const std::vector<Sample> states = series_of(page, adapters);
   if (states.empty()) return;
   const Sample latest = std::ranges::max(states, {}, &Sample::value);
@@ -142,14 +142,14 @@ void read_adapters(const Exposition& page, Reading& reading) {
 
 }  // namespace
 
-Result<Reading> read_metrics(std::string_view page) {
+Result<EngineMetrics> read_metrics(std::string_view page) {
   const Exposition metrics = TRY(Exposition::parse(page, is_wanted));
-  Reading reading{.running = total_of(metrics, running),
-                  .waiting = total_of(metrics, waiting),
-                  .cache_usage = mean_of(metrics, cache_usage),
-                  .cache_tokens = read_cache_tokens(metrics),
-                  .progress = total_of(metrics, steps),
-                  .ranks = std::max<size_t>(series_of(metrics, running).size(), 1)};
+  EngineMetrics reading{.running = total_of(metrics, running),
+                        .waiting = total_of(metrics, waiting),
+                        .cache_usage = mean_of(metrics, cache_usage),
+                        .cache_tokens = read_cache_tokens(metrics),
+                        .progress = total_of(metrics, steps),
+                        .ranks = std::max<size_t>(series_of(metrics, running).size(), 1)};
   if (reading.progress) *reading.progress += total_of(metrics, prompt_tokens).value_or(0);
   if (const auto asked = total_of(metrics, queries), found = total_of(metrics, hits); asked && found) {
     reading.computed_tokens = std::max(*asked - *found, 0.0);

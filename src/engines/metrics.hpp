@@ -24,7 +24,7 @@ inline constexpr std::string_view time_to_first_token = "vllm:time_to_first_toke
 }  // namespace vllm
 
 // A number that the engine does not publish is unknown, and never zero.
-struct Reading {
+struct EngineMetrics {
   std::optional<double> running;
   std::optional<double> waiting;
   // The share of the cache that running requests hold, and its size.
@@ -43,6 +43,6 @@ struct Reading {
 };
 
 // Reads the page of vLLM, SGLang, TensorRT-LLM or llama.cpp. It fails if one of these numbers is malformed.
-Result<Reading> read_metrics(std::string_view page);
+Result<EngineMetrics> read_metrics(std::string_view page);
 
 }  // namespace davit::engines

@@ -29,7 +29,7 @@ Result<std::unique_ptr<Certificates>> Certificates::load(std::vector<IdentityFil
   return certificates;
 }
 
-TlsOffer Certificates::offer() const {
+DownstreamTls Certificates::for_connection() const {
   return {is_required() ? contexts_.get()->front() : named_.get()->first, is_required()};
 }
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <thread>
 
+#include "base/atomic_value.hpp"
 #include "base/files.hpp"
-#include "base/published.hpp"
 #include "http/tls.hpp"
 
 struct ssl_st;
@@ -26,7 +26,7 @@ class Certificates {
   explicit Certificates(std::vector<IdentityFiles> files) : files_(std::move(files)) {}
 
   // For a new connection. The object must outlive it.
-  [[nodiscard]] TlsOffer offer() const;
+  [[nodiscard]] DownstreamTls for_connection() const;
   [[nodiscard]] bool is_required() const { return !files_.empty(); }
 
   // Certificates for whole names in lower case, which come before those from files. For one thread.
@@ -46,8 +46,8 @@ class Certificates {
   std::vector<IdentityFiles> files_;
   // What was last tried, so that a fault is reported once.
   std::string fingerprint_;
-  Published<std::vector<TlsContext>> contexts_;
-  Published<Named> named_;
+  AtomicValue<std::vector<TlsContext>> contexts_;
+  AtomicValue<Named> named_;
   std::jthread watcher_;
 };
 

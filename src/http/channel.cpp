@@ -45,7 +45,7 @@ BIO* bio_over(Buffer& buffer) {
 
 Channel::Channel(EventLoop& loop) : Connection(loop), session_(nullptr, SSL_free) {}
 
-Channel::Channel(EventLoop& loop, Descriptor accepted, TlsOffer tls)
+Channel::Channel(EventLoop& loop, Descriptor accepted, DownstreamTls tls)
     : Connection(loop, std::move(accepted)), session_(nullptr, SSL_free) {
   if (tls.is_required) {
     begin_tls(tls.context);
@@ -54,7 +54,7 @@ Channel::Channel(EventLoop& loop, Descriptor accepted, TlsOffer tls)
   }
 }
 
-Task<Io> Channel::connect(const SocketAddress& address, const TlsTarget& tls, Duration timeout, int max_descriptor) {
+Task<Io> Channel::connect(const SocketAddress& address, const UpstreamTls& tls, Duration timeout, int max_descriptor) {
   const Io connected = co_await Connection::connect(address, timeout, max_descriptor);
   if (connected != Io::ok || !tls.context) co_return connected;
   make_session(tls.context);

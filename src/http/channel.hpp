@@ -20,12 +20,12 @@ class Channel : private Connection {
   // Not yet connected.
   explicit Channel(EventLoop& loop);
   // The handshake happens within the first read, and its timeout.
-  Channel(EventLoop& loop, Descriptor accepted, TlsOffer tls);
+  Channel(EventLoop& loop, Descriptor accepted, DownstreamTls tls);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
-  Task<Io> connect(const SocketAddress& address, const TlsTarget& tls, Duration timeout, int max_descriptor);
+  Task<Io> connect(const SocketAddress& address, const UpstreamTls& tls, Duration timeout, int max_descriptor);
   // Why the server's TLS was not accepted; empty if that is not what failed.
   [[nodiscard]] std::string_view handshake_error() const { return handshake_error_; }
 
@@ -39,7 +39,7 @@ class Channel : private Connection {
 
   [[nodiscard]] Security security() const;
 
-  void take_down_with_it(Channel* other) { Connection::take_down_with_it(other); }
+  void close_together_with(Channel* other) { Connection::close_together_with(other); }
 
   using Connection::abort;
   using Connection::close;

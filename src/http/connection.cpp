@@ -232,7 +232,7 @@ std::function<void()> Connection::waker() const {
   };
 }
 
-void Connection::take_down_with_it(Connection* other) {
+void Connection::close_together_with(Connection* other) {
   state_->set_dependent(other == nullptr ? nullptr : other->state_.get());
 }
 

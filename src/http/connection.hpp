@@ -51,7 +51,7 @@ class Connection {
   [[nodiscard]] std::function<void()> waker() const;
 
   // While one is set, `other` is closed as soon as this connection is.
-  void take_down_with_it(Connection* other);
+  void close_together_with(Connection* other);
   // Whether the connection is open and the peer has sent nothing that was not read.
   [[nodiscard]] bool is_quiet() const;
   [[nodiscard]] bool is_open() const;

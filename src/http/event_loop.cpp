@@ -32,7 +32,7 @@ void EventLoop::Watcher::wake_by(TimePoint time) {
 }
 
 EventLoop::EventLoop() : epoll_(::epoll_create1(EPOLL_CLOEXEC)), wakeup_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  // Each write is a new edge, so the doorbell never needs reading.
+  // Each write is a new edge, so the eventfd never needs reading.
   epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.ptr = nullptr}};
   if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, wakeup_.get(), &interest) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot create an event loop");

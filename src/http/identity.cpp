@@ -110,15 +110,15 @@ Result<Identity> issue_certificate(const Identity& authority, const Strings& hos
                           until, &authority);
 }
 
-Result<CertificateFacts> inspect_certificate(const std::string& chain) {
+Result<CertificateInfo> inspect_certificate(const std::string& chain) {
   const auto certificate = next_certificate(reader_of(chain).get());
   std::tm expiry{};
   if (!certificate || ASN1_TIME_to_tm(X509_get0_notAfter(certificate.get()), &expiry) != 1) {
     return failure("read the certificate");
   }
   // One that never expires says the year 9999, which a WallTime cannot hold.
-  CertificateFacts facts{
-      .expires = WallClock::from_time_t(std::min(::timegm(&expiry), WallClock::to_time_t(WallTime::max())))};
+  CertificateInfo facts{.expires =
+                            WallClock::from_time_t(std::min(::timegm(&expiry), WallClock::to_time_t(WallTime::max())))};
   const auto names = own<GENERAL_NAMES_free>(
       static_cast<GENERAL_NAMES*>(X509_get_ext_d2i(certificate.get(), NID_subject_alt_name, nullptr, nullptr)));
   for (int i = 0; i < sk_GENERAL_NAME_num(names.get()); ++i) {

@@ -20,14 +20,14 @@ Result<Identity> make_authority(const Strings& domains, WallTime until);
 Result<Identity> issue_certificate(const Identity& authority, const Strings& hosts, WallTime until);
 
 // Of the first certificate in a chain.
-struct CertificateFacts {
+struct CertificateInfo {
   // In lower case, wildcards included.
   Strings domains;
   std::string issuer;
   WallTime expires;
 };
 
-Result<CertificateFacts> inspect_certificate(const std::string& chain);
+Result<CertificateInfo> inspect_certificate(const std::string& chain);
 // Whether the certificate names `host` and has not expired by `time`.
 bool certifies(const std::string& chain, const std::string& host, WallTime time = {});
 // Only the certificates among what a PEM file holds.

@@ -6,11 +6,11 @@
 
 namespace davit::http {
 
-bool MetricsAccess::admits(const Incoming& request) const {
+bool MetricsAccess::admits(const ServerRequest& request) const {
   // Not the rest of 127.0.0.0/8: a service mesh passes the network's calls on from such an address.
   const std::string& peer = request.peer;
   if (is_open || peer == "127.0.0.1" || peer == "::1" || peer == "::ffff:127.0.0.1") return true;
-  return is_secret(bearer_token(request), trim(decode_text(read_file(token_file).value_or(""))));
+  return matches_secret(bearer_token(request), trim(decode_text(read_file(token_file).value_or(""))));
 }
 
 void MetricsAccess::refuse(Responder& responder) {
@@ -18,11 +18,11 @@ void MetricsAccess::refuse(Responder& responder) {
                  {{"WWW-Authenticate", "Bearer"}});
 }
 
-bool is_secret(std::string_view given, std::string_view secret) {
+bool matches_secret(std::string_view given, std::string_view secret) {
   return !secret.empty() && sha256_hex(given) == sha256_hex(secret);
 }
 
-std::string_view bearer_token(const Incoming& request) {
+std::string_view bearer_token(const ServerRequest& request) {
   return trim(cut(request.header("authorization"), ' ').second);
 }
 

@@ -11,12 +11,12 @@ struct MetricsAccess {
   bool is_open = false;
 
   // Those on this machine may, and those that send the file's token.
-  [[nodiscard]] bool admits(const Incoming& request) const;
+  [[nodiscard]] bool admits(const ServerRequest& request) const;
   static void refuse(Responder& responder);
 };
 
 // Compares in a time that tells nothing of the secret. An empty one matches nothing.
-bool is_secret(std::string_view given, std::string_view secret);
-std::string_view bearer_token(const Incoming& request);
+bool matches_secret(std::string_view given, std::string_view secret);
+std::string_view bearer_token(const ServerRequest& request);
 
 }  // namespace davit::http

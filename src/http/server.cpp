@@ -19,9 +19,9 @@ constexpr Duration request_timeout = 2min;  // Covers the idle time before the r
 constexpr Duration write_timeout = 30s;
 constexpr Duration linger_time = 2s;
 
-Incoming copy_head(const Head& head) {
+ServerRequest copy_head(const Head& head) {
   const auto [path, query] = cut(head.target, '?');
-  Incoming request{.method = std::string(head.method), .path = std::string(path)};
+  ServerRequest request{.method = std::string(head.method), .path = std::string(path)};
   for (const std::string_view pair : split(query, '&')) {
     std::string spaced(pair);
     std::ranges::replace(spaced, '+', ' ');
@@ -37,11 +37,11 @@ class RequestReader {
  public:
   RequestReader(BlockingStream& stream, size_t max_body_bytes) : stream_(stream), max_body_bytes_(max_body_bytes) {}
 
-  Result<Incoming> next() {
+  Result<ServerRequest> next() {
     deadline_ = Clock::now() + request_timeout;
     size_t head_size = 0;
     while ((head_size = TRY(parser_.parse_head(input_))) == 0) TRY(read_more());
-    Incoming request = copy_head(parser_.head());
+    ServerRequest request = copy_head(parser_.head());
     input_.erase(0, head_size);
 
     TRY(check_size(parser_.head().content_length.value_or(0)));
@@ -91,7 +91,7 @@ bool has_stopped_reading(int socket) {
 
 }  // namespace
 
-std::string_view Incoming::parameter(std::string_view name) const {
+std::string_view ServerRequest::parameter(std::string_view name) const {
   const auto found = query.find(name);
   return found == query.end() ? std::string_view() : found->second;
 }
@@ -173,7 +173,7 @@ void Server::serve(Worker& worker) const {
   RequestReader reader(stream, options_.max_body_bytes);
   const std::string peer = peer_of(worker.socket.get()).host;
   while (true) {
-    Result<Incoming> request = reader.next();
+    Result<ServerRequest> request = reader.next();
     if (request) worker.idle_since = TimePoint::max();
     Responder responder(stream);
     if (!request) {

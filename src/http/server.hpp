@@ -15,7 +15,7 @@
 
 namespace davit::http {
 
-struct Incoming {
+struct ServerRequest {
   std::string method;
   // Still percent-encoded.
   std::string path;
@@ -53,7 +53,7 @@ class Responder {
   bool healthy_ = false;
 };
 
-using Handler = std::function<void(const Incoming&, Responder&)>;
+using Handler = std::function<void(const ServerRequest&, Responder&)>;
 
 struct ServerOptions {
   // Null for plain HTTP.

@@ -12,7 +12,7 @@ namespace davit::http {
 using TlsContext = std::shared_ptr<ssl_ctx_st>;
 
 // What a listener has for a new connection.
-struct TlsOffer {
+struct DownstreamTls {
   // Null for none.
   TlsContext context;
   // If not, the client chooses.
@@ -20,7 +20,7 @@ struct TlsOffer {
 };
 
 // What a client expects of a server.
-struct TlsTarget {
+struct UpstreamTls {
   // Null for no TLS.
   TlsContext context;
   // The name or IP address that its certificate must have; empty for any.

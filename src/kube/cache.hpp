@@ -27,13 +27,13 @@ struct CacheOptions {
 };
 
 template <class T>
-class CacheOf : public Informer {
+class Cache : public Informer {
  public:
   using Options = CacheOptions<T>;
   using Pointer = std::shared_ptr<const T>;
 
   // A resource without a plural is located before each list, and is not missed while its CRD is absent.
-  CacheOf(const Client& client, Resource resource, Options options)
+  Cache(const Client& client, Resource resource, Options options)
       : Informer(client, std::move(resource), erase_type(std::move(options))) {}
 
   // Null if there is none.
@@ -75,8 +75,6 @@ class CacheOf : public Informer {
     return typed;
   }
 };
-
-using Cache = CacheOf<Json>;
 
 inline api::ObjectMeta metadata_of(const Json& object) { return api::ObjectMeta::read(object); }
 template <class View>

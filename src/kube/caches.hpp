@@ -18,18 +18,18 @@ inline std::vector<const Informer*> concatenate(std::initializer_list<std::vecto
 }
 
 template <class T>
-class CachesOf {
+class Caches {
  public:
   using Pointer = std::shared_ptr<const T>;
 
-  CachesOf(const Client& client, const std::vector<Resource>& kinds, const CacheOptions<T>& options) {
-    for (const Resource& kind : kinds) caches_.push_back(std::make_unique<CacheOf<T>>(client, kind, options));
+  Caches(const Client& client, const std::vector<Resource>& kinds, const CacheOptions<T>& options) {
+    for (const Resource& kind : kinds) caches_.push_back(std::make_unique<Cache<T>>(client, kind, options));
   }
 
   // Both give the oldest first.
-  [[nodiscard]] std::vector<Pointer> all() const { return gather(std::mem_fn(&CacheOf<T>::all)); }
+  [[nodiscard]] std::vector<Pointer> all() const { return gather(std::mem_fn(&Cache<T>::all)); }
   [[nodiscard]] std::vector<Pointer> find(const std::string& term) const {
-    return gather([&](const CacheOf<T>& cache) { return cache.find(term); });
+    return gather([&](const Cache<T>& cache) { return cache.find(term); });
   }
   // Of the first kind that has one; null if none has.
   [[nodiscard]] Pointer get(const ObjectKey& key) const {
@@ -39,8 +39,8 @@ class CachesOf {
     return nullptr;
   }
 
-  [[nodiscard]] std::vector<const CacheOf<T>*> caches() const {
-    std::vector<const CacheOf<T>*> each;
+  [[nodiscard]] std::vector<const Cache<T>*> caches() const {
+    std::vector<const Cache<T>*> each;
     each.reserve(caches_.size());
     for (const auto& cache : caches_) each.push_back(cache.get());
     return each;
@@ -75,9 +75,7 @@ class CachesOf {
     return objects;
   }
 
-  std::vector<std::unique_ptr<CacheOf<T>>> caches_;
+  std::vector<std::unique_ptr<Cache<T>>> caches_;
 };
-
-using Caches = CachesOf<Json>;
 
 }  // namespace davit::kube

@@ -11,8 +11,8 @@ constexpr auto token_file_interval = 1min;
 constexpr auto expiry_margin = 10s;
 constexpr auto plugin_timeout = 2min;  // A person may have to sign in through a browser.
 
-Command plugin_command(const Config& config) {
-  Command command{.arguments = strings_at(config.plugin, "args"), .environment = current_environment()};
+ProcessSpec plugin_command(const Config& config) {
+  ProcessSpec command{.arguments = strings_at(config.plugin, "args"), .environment = current_environment()};
   command.arguments.insert(command.arguments.begin(), text_at(config.plugin, "command"));
   for (const Json& variable : list_at(config.plugin, "env")) {
     command.environment[text_at(variable, "name")] = text_at(variable, "value");
@@ -54,9 +54,9 @@ Result<> Credentials::refresh() {
 }
 
 Result<> Credentials::run_plugin() {
-  const Command command = plugin_command(config_);
+  const ProcessSpec command = plugin_command(config_);
   const std::string& name = command.arguments.front();
-  const Result<Finished> finished = run(command, plugin_timeout, STDERR_FILENO);
+  const Result<ProcessResult> finished = run(command, plugin_timeout, STDERR_FILENO);
   if (!finished) {
     return fail(Code::denied, "cannot run the kubeconfig's credential plugin: {}", finished.error().message)
         .next_step("{}", text_at_or(config_.plugin, "installHint", "install it"));

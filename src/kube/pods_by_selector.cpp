@@ -46,13 +46,13 @@ void PodsBySelector::release(const ObjectKey& owner) {
   ended = selections_.extract(owner);
 }
 
-std::shared_ptr<CacheOf<api::Pod>> PodsBySelector::watch_for(const std::string& ns) {
+std::shared_ptr<Cache<api::Pod>> PodsBySelector::watch_for(const std::string& ns) {
   std::erase_if(watches_, [](const auto& entry) { return entry.second.expired(); });
   const bool has_own = watches_.contains(ns) || (!watches_.contains("") && watches_.size() < max_namespaced_watches);
   const std::string scope = has_own ? ns : "";
-  std::shared_ptr<CacheOf<api::Pod>> watch = watches_[scope].lock();
+  std::shared_ptr<Cache<api::Pod>> watch = watches_[scope].lock();
   if (watch) return watch;
-  watch = std::make_shared<CacheOf<api::Pod>>(
+  watch = std::make_shared<Cache<api::Pod>>(
       client_, pods,
       CacheOptions<api::Pod>{.query = {.ns = scope},
                              .on_change = [this](const api::Pod& pod) { notify(pod.metadata.key.ns, &pod); },

@@ -27,12 +27,12 @@ class PodsBySelector {
   struct Selection {
     std::string labels;
     Selector selector;
-    std::shared_ptr<CacheOf<api::Pod>> watch;
+    std::shared_ptr<Cache<api::Pod>> watch;
     // Empty when they must be looked for again.
     std::optional<api::Pods> pods;
   };
 
-  std::shared_ptr<CacheOf<api::Pod>> watch_for(const std::string& ns);
+  std::shared_ptr<Cache<api::Pod>> watch_for(const std::string& ns);
   // `pod` is null when a watch has listed the pods of `ns`, which is empty for all.
   void notify(const std::string& ns, const api::Pod* pod);
 
@@ -40,7 +40,7 @@ class PodsBySelector {
   std::function<void(api::Pod&)> trim_;
   std::function<void(const ObjectKey&)> on_change_;
   std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<CacheOf<api::Pod>>> watches_;
+  std::map<std::string, std::weak_ptr<Cache<api::Pod>>> watches_;
   std::map<ObjectKey, Selection> selections_;
 };
 

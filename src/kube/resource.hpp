@@ -64,10 +64,10 @@ inline const std::vector<Resource> kserve_services{{"serving.kserve.io", "Infere
                                                    {"serving.kserve.io", "LLMInferenceService"}};
 inline const std::vector<Resource> pool_kinds{{"inference.networking.k8s.io", "InferencePool"},
                                               {"inference.networking.x-k8s.io", "InferencePool"}};
-inline const std::vector<Resource> pool_companion_kinds{{"inference.networking.x-k8s.io", "InferenceObjective"},
-                                                        {"inference.networking.x-k8s.io", "InferenceModelRewrite"},
-                                                        {"inference.networking.x-k8s.io", "InferenceModel"},
-                                                        {"llm-d.ai", "InferenceObjective"},
-                                                        {"llm-d.ai", "InferenceModelRewrite"}};
+inline const std::vector<Resource> pool_policy_kinds{{"inference.networking.x-k8s.io", "InferenceObjective"},
+                                                     {"inference.networking.x-k8s.io", "InferenceModelRewrite"},
+                                                     {"inference.networking.x-k8s.io", "InferenceModel"},
+                                                     {"llm-d.ai", "InferenceObjective"},
+                                                     {"llm-d.ai", "InferenceModelRewrite"}};
 
 }  // namespace davit::kube

@@ -28,7 +28,7 @@ class SimpleController {
                        .caches = std::move(prerequisites),
                        .reconcile = std::bind_front(&SimpleController::reconcile_key, this)}) {}
 
-  [[nodiscard]] const CacheOf<T>& cache() const { return cache_; }
+  [[nodiscard]] const Cache<T>& cache() const { return cache_; }
   void revisit(const ObjectKey& key) { queue_.add(key); }
 
  private:
@@ -46,7 +46,7 @@ class SimpleController {
   const Client& client_;
   Reconcile reconcile_;
   WorkQueue queue_;
-  CacheOf<T> cache_;
+  Cache<T> cache_;
   ControlLoop loop_;
 };
 

@@ -40,7 +40,7 @@ PoolMeans means_of(std::span<Replica* const> candidates) {
   double tokens_per_second = 0;
   for (const Replica* replica : candidates) {
     pool.requests += replica->in_flight + replica->foreign_requests;
-    tokens_per_second += 1 / replica->pace.seconds_per_prefill_token();
+    tokens_per_second += 1 / replica->latency.seconds_per_prefill_token();
     if (replica->report) pool.foreign_requests += replica->foreign_requests;
     reporting += replica->report ? 1 : 0;
   }
@@ -105,13 +105,13 @@ double added_delay(const Replica& replica, double uncached, const PoolMeans& poo
   const double unseen_prompts = replica.report ? std::min(foreign, replica.report->waiting) : 0;
   const double ahead = replica.prefill_left(context.now) + promise_weight * replica.promised_tokens +
                        unseen_prompts * context.mean_uncached_tokens;
-  const double wait = (ahead + uncached) * replica.pace.seconds_per_prefill_token();
+  const double wait = (ahead + uncached) * replica.latency.seconds_per_prefill_token();
   const double stalls = stall_share * requests * wait;
   // Computing again what another replica holds uses capacity that a busy fleet needs.
   const double waste =
       (context.gateways == 1 ? waste_share : shared_waste_share) * pool.requests * uncached * pool.seconds_per_token;
   const double step = (1 + batch_mate_share * requests) *
-                      replica.pace.seconds_per_step(replica.context_tokens + foreign * context.mean_prompt_tokens);
+                      replica.latency.seconds_per_step(replica.context_tokens + foreign * context.mean_prompt_tokens);
   const double usage = replica.report ? std::min(replica.report->cache_usage, 1.0) : 0;
   const double crowding = full_cache_seconds * std::max(0.0, usage - roomy_cache_usage) / (1 - roomy_cache_usage);
   const double steps = context.mean_output_tokens == 0

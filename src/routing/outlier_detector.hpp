@@ -8,26 +8,26 @@
 
 namespace davit::routing {
 
-enum class Symptom : std::uint8_t {
+enum class HealthSignal : std::uint8_t {
   // The request says nothing about the replica, as when the caller left.
   unknown,
-  none,
+  success,
   // May be the request's doing, so it takes several in a row.
   server_error,
   // No connection, a broken one, or silence.
-  dead,
+  unresponsive,
 };
 
 class OutlierDetector {
  public:
-  void observe(Symptom symptom, TimePoint now);
+  void observe(HealthSignal health_signal, TimePoint now);
   // For a replica that has shown itself at work. It takes requests again, and until one of them has ended well, one
   // more error ejects it.
   void readmit() { consecutive_errors_ = std::min(consecutive_errors_, errors_to_eject - 1); }
 
-  [[nodiscard]] bool is_sick() const { return consecutive_errors_ >= errors_to_eject; }
+  [[nodiscard]] bool is_ejected() const { return consecutive_errors_ >= errors_to_eject; }
   // An ejected replica gets one trial request after each back-off, and the back-offs grow longer.
-  [[nodiscard]] bool may_take_request(TimePoint now) const { return !is_sick() || now >= ejected_until_; }
+  [[nodiscard]] bool may_take_request(TimePoint now) const { return !is_ejected() || now >= ejected_until_; }
   void note_dispatch(TimePoint now);
 
  private:

@@ -48,7 +48,7 @@ Booking Replica::book(const Request& request, double uncached, std::uint64_t tur
   if (request.streamed) {
     backlog.add_watched(turn, uncached, now);
   } else {
-    backlog.add_unwatched(uncached, pace.seconds_per_prefill_token(), now);
+    backlog.add_unwatched(uncached, latency.seconds_per_prefill_token(), now);
   }
   peak_in_flight_ = std::max(peak_in_flight_, ++in_flight);
   context_tokens += request.tokens;
@@ -66,7 +66,7 @@ void Replica::note_first_byte(const Request& request, Booking& booking, bool is_
   if (!request.streamed) return;
   backlog.remove_watched(booking.turn, is_answer, now);
   if (!is_answer) return;
-  pace.observe({booking.ahead + booking.uncached, steps_to_first_token, context_tokens}, now - booking.sent_at);
+  latency.observe({booking.ahead + booking.uncached, steps_to_first_token, context_tokens}, now - booking.sent_at);
 }
 
 void Replica::release(const Request& request, const Booking& booking, const std::optional<Usage>& usage,
@@ -81,7 +81,7 @@ void Replica::release(const Request& request, const Booking& booking, const std:
               context_tokens};
     if (!request.streamed) work.prefill_tokens += booking.ahead + booking.uncached;
     const TimePoint began = request.streamed ? *booking.first_byte_at : booking.sent_at;
-    if (!request.streamed || usage->output_tokens > 4) pace.observe(work, now - began);
+    if (!request.streamed || usage->output_tokens > 4) latency.observe(work, now - began);
   }
   if (usage && usage->prompt_tokens > 0 && request.tokens >= significant_tokens) {
     const double scale = std::clamp(*usage->prompt_tokens / request.tokens, 0.1, 10.0);
@@ -105,7 +105,7 @@ void Replica::learn_capacity(const Booking& booking, double cached) {
   prefixes.set_capacity(std::clamp(std::sqrt(shown * prefixes.capacity()), least_capacity, greatest_capacity));
 }
 
-void Replica::observe(std::optional<Report> reading, TimePoint now) {
+void Replica::observe(std::optional<LoadReport> reading, TimePoint now) {
   if (!reading) {
     // What was last seen fades, and never drops to nothing at once.
     foreign_requests *= 0.9;
@@ -130,7 +130,7 @@ void Replica::observe(std::optional<Report> reading, TimePoint now) {
       prefixes.age_by(computed - own);
       sent_tokens_ += computed - own;
       const TimePoint midway = read_at_ + (now - read_at_) / 2;
-      if (foreign_requests > 0) backlog.add_unwatched(computed - own, pace.seconds_per_prefill_token(), midway);
+      if (foreign_requests > 0) backlog.add_unwatched(computed - own, latency.seconds_per_prefill_token(), midway);
     }
   }
   // What the engine has begun on is counted by now, or else was found in its cache.
@@ -155,7 +155,7 @@ void Replica::check_progress(bool has_output, TimePoint now) {
   has_answered = has_answered || has_output;
   if (has_output) note_progress();
   stall.note_silence(is_progress_due(), longest_silence(), now);
-  if (stall.is_stalled()) health.observe(Symptom::dead, now);
+  if (stall.is_stalled()) health.observe(HealthSignal::unresponsive, now);
 }
 
 void Replica::note_progress() {
@@ -172,9 +172,9 @@ bool Replica::is_progress_due() const {
 
 // None of the prompts may prove to be cached.
 Duration Replica::longest_silence() const {
-  const double step = pace.seconds_per_step(context_tokens);
+  const double step = latency.seconds_per_step(context_tokens);
   const double per_token =
-      std::max(pace.seconds_per_prefill_token(), pace.has_measured_prefill() ? 0 : step / least_tokens_per_step);
+      std::max(latency.seconds_per_prefill_token(), latency.has_measured_prefill() ? 0 : step / least_tokens_per_step);
   const double tokens = counts_progress_ ? std::min(context_tokens, longest_step_tokens) : context_tokens;
   return least_silence + from_seconds(silence_margin * (tokens * per_token + step));
 }
@@ -190,7 +190,7 @@ bool Replica::is_full() const {
 // Without metrics, the address may hide any number of engines, and holding requests back could leave them idle.
 bool Replica::can_begin(double tokens, double queued_per_replica, TimePoint now) const {
   if (!report || backlog.watched_count() < report->ranks) return true;
-  const double cost = pace.seconds_per_prefill_token();
+  const double cost = latency.seconds_per_prefill_token();
   const double step = std::max(step_tokens, step_seconds / cost);
   const double left = backlog.watched_left(cost, now);
   // A prompt that is sent just as the last one ends delays no other, and has the latest choice of replica. Short ones

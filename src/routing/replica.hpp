@@ -6,9 +6,9 @@
 
 #include "base/text.hpp"
 #include "routing/backlog.hpp"
-#include "routing/held_blocks.hpp"
+#include "routing/kv_block_index.hpp"
+#include "routing/latency_model.hpp"
 #include "routing/outlier_detector.hpp"
-#include "routing/pace.hpp"
 #include "routing/prefix_index.hpp"
 #include "routing/request.hpp"
 #include "routing/stall.hpp"
@@ -16,7 +16,7 @@
 namespace davit::routing {
 
 // One reading of an engine's metrics. Tokens are the engine's own.
-struct Report {
+struct LoadReport {
   double running = 0;
   double waiting = 0;
   // The share of the cache that running requests hold.
@@ -69,10 +69,10 @@ struct Replica {
 
   OutlierDetector health;
   StallDetector stall;
-  Pace pace;
+  LatencyModel latency;
   Backlog backlog;
   PrefixIndex prefixes;
-  HeldBlocks held;
+  KvBlockIndex held;
   // The size of the blocks in `held`; zero until the engine has stored one.
   std::uint32_t block_size = 0;
 
@@ -90,7 +90,7 @@ struct Replica {
   // Of recent requests that came here for its cache.
   double reused_tokens = 0;
   // Empty while the engine's metrics cannot be read.
-  std::optional<Report> report;
+  std::optional<LoadReport> report;
   // Whether it has ever given a token.
   bool has_answered = false;
   // Whether its stall is being tested with requests of the gateway's own, so that no caller's need be risked.
@@ -101,7 +101,7 @@ struct Replica {
   void note_first_byte(const Request& request, Booking& booking, bool is_answer, TimePoint now);
   // `usage` is given for an answer that ran to its end.
   void release(const Request& request, const Booking& booking, const std::optional<Usage>& usage, TimePoint now);
-  void observe(std::optional<Report> reading, TimePoint now);
+  void observe(std::optional<LoadReport> reading, TimePoint now);
   // `has_output` is whether any request has had a token from it since the last call.
   void check_progress(bool has_output, TimePoint now);
 
@@ -109,7 +109,9 @@ struct Replica {
   [[nodiscard]] double token_scale() const { return token_scale_; }
   // Whether its metrics have ever been understood, which makes it one engine of a known kind.
   [[nodiscard]] bool has_reported() const { return read_at_ != TimePoint(); }
-  [[nodiscard]] double prefill_left(TimePoint now) const { return backlog.left(pace.seconds_per_prefill_token(), now); }
+  [[nodiscard]] double prefill_left(TimePoint now) const {
+    return backlog.left(latency.seconds_per_prefill_token(), now);
+  }
   [[nodiscard]] bool is_at_limit() const { return limit > 0 && in_flight >= limit; }
   // Whether requests already queue inside the engine, where their order can no longer be changed.
   [[nodiscard]] bool is_full() const;

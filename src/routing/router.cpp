@@ -40,22 +40,22 @@ void Router::update(Options options, std::vector<Replica*> replicas, TimePoint n
   options_ = options;
   context_.gateways = options.gateways;
   replicas_ = std::move(replicas);
-  for (Replica* replica : replicas_) replica->pace.share_costs_with(typical_latency_);
+  for (Replica* replica : replicas_) replica->latency.share_costs_with(typical_latency_);
   centre_latency_models();
   advance(now);
 }
 
-void Router::enter(Ticket& ticket, TimePoint now) {
-  const Request& request = *ticket.request;
-  ticket.arrived = now;
+void Router::enter(ActiveRequest& active, TimePoint now) {
+  const Request& request = *active.request;
+  active.arrived = now;
   if (request.avoid == nullptr) {
-    ++traffic_.requests;
-    traffic_.prompt_tokens += request.tokens;
+    ++stats_.requests;
+    stats_.prompt_tokens += request.tokens;
   }
   Choice choice;
   if (queue_.empty()) {
-    choice = try_dispatch(ticket, DispatchMode::when_ready, now);
-    if (ticket.choice.replica != nullptr) return;
+    choice = try_dispatch(active, DispatchMode::when_ready, now);
+    if (active.choice.replica != nullptr) return;
   } else if (find_candidates(request, DispatchMode::at_once, now); !candidates_.empty()) {
     context_.now = now;
     choice = choose(options_.strategy, candidates_, request, context_);
@@ -63,48 +63,49 @@ void Router::enter(Ticket& ticket, TimePoint now) {
   const double work = choice.replica != nullptr ? choice.uncached_tokens : request.tokens;
   const double seconds = work * typical_latency_.seconds_per_prefill_token();
   const Duration delay = from_seconds(std::min(delay_per_work * seconds, to_seconds(options_.overdue_after)));
-  ticket.place = {request.priority, std::string(request.team), now, now + delay, ++turns_, work + cost_of_answer};
-  queue_.add(ticket, *ticket.place);
+  active.place = {request.priority, std::string(request.team), now, now + delay, ++turns_, work + cost_of_answer};
+  queue_.add(active, *active.place);
   if (queue_.size() > 1) advance(now);
 }
 
-void Router::note_first_byte(Ticket& ticket, Symptom symptom, TimePoint now) {
-  Replica& replica = *ticket.choice.replica;
+void Router::note_first_byte(ActiveRequest& active, HealthSignal health_signal, TimePoint now) {
+  Replica& replica = *active.choice.replica;
   // An answer may still fail, so a success is counted only when the request leaves.
-  ticket.is_answered = symptom == Symptom::none;
-  if (ticket.is_answered) {
+  active.is_answered = health_signal == HealthSignal::success;
+  if (active.is_answered) {
     replica.health.readmit();
   } else {
-    replica.health.observe(symptom, now);
+    replica.health.observe(health_signal, now);
   }
-  replica.note_first_byte(*ticket.request, ticket.booking, ticket.is_answered, now);
-  if (ticket.request->streamed && ticket.is_answered) count_start(ticket, now);
+  replica.note_first_byte(*active.request, active.booking, active.is_answered, now);
+  if (active.request->streamed && active.is_answered) count_start(active, now);
   advance(now);
 }
 
-void Router::leave(Ticket& ticket, Symptom symptom, const std::optional<Usage>& usage, TimePoint now) {
-  withdraw(ticket);
-  Replica* replica = std::exchange(ticket.choice.replica, nullptr);
+void Router::leave(ActiveRequest& active, HealthSignal health_signal, const std::optional<Usage>& usage,
+                   TimePoint now) {
+  withdraw(active);
+  Replica* replica = std::exchange(active.choice.replica, nullptr);
   if (replica == nullptr) return;
-  const bool went_well = symptom == Symptom::unknown && ticket.is_answered && !replica->stall.is_stalled();
-  replica->health.observe(went_well ? Symptom::none : symptom, now);
+  const bool went_well = health_signal == HealthSignal::unknown && active.is_answered && !replica->stall.is_stalled();
+  replica->health.observe(went_well ? HealthSignal::success : health_signal, now);
   if (usage) {
     answers_ = std::min(answers_ + 1, 256.0);
     context_.mean_output_tokens += (std::max(usage->output_tokens, 1.0) - context_.mean_output_tokens) / answers_;
   }
-  replica->release(*ticket.request, ticket.booking, usage, now);
+  replica->release(*active.request, active.booking, usage, now);
   advance(now);
 }
 
-void Router::observe(Replica& replica, std::optional<Report> report, TimePoint now) {
+void Router::observe(Replica& replica, std::optional<LoadReport> report, TimePoint now) {
   replica.observe(std::move(report), now);
   advance(now);
 }
 
 void Router::check_progress(Replica& replica, bool has_output, TimePoint now) {
-  const bool was_ejected = replica.health.is_sick();
+  const bool was_ejected = replica.health.is_ejected();
   replica.check_progress(has_output, now);
-  if (replica.health.is_sick() != was_ejected) advance(now);
+  if (replica.health.is_ejected() != was_ejected) advance(now);
 }
 
 void Router::advance(TimePoint now) {
@@ -115,32 +116,32 @@ void Router::advance(TimePoint now) {
   if (!any_is_ready()) return;
   bool any_ready = true;
   size_t skips_left = std::clamp<size_t>(evaluations_per_pass / replicas_.size(), 4, most_passed_over);
-  queue_.serve(now - options_.overdue_after, [&](Ticket& ticket) {
-    if (!any_ready || skips_left == 0) return WaitingLine::Outcome::stop;
-    const Choice choice = try_dispatch(ticket, DispatchMode::when_ready, now);
-    if (ticket.choice.replica != nullptr) {
+  queue_.serve(now - options_.overdue_after, [&](ActiveRequest& active) {
+    if (!any_ready || skips_left == 0) return RequestQueue::Outcome::stop;
+    const Choice choice = try_dispatch(active, DispatchMode::when_ready, now);
+    if (active.choice.replica != nullptr) {
       any_ready = any_is_ready();
-      return WaitingLine::Outcome::served;
+      return RequestQueue::Outcome::served;
     }
     // Those behind it must see the queue that has formed for this replica, or a popular prefix would never spread.
     if (choice.replica != nullptr) {
       choice.replica->promised_tokens += choice.uncached_tokens;
       --skips_left;
     }
-    return WaitingLine::Outcome::passed_over;
+    return RequestQueue::Outcome::passed_over;
   });
   for (Replica* replica : replicas_) replica->promised_tokens = 0;
 }
 
-bool Router::insist(Ticket& ticket, TimePoint now) {
-  const WaitingLine::Place place = *ticket.place;
-  if (try_dispatch(ticket, DispatchMode::at_once, now).replica == nullptr) return false;
+bool Router::dispatch_now(ActiveRequest& active, TimePoint now) {
+  const RequestQueue::Place place = *active.place;
+  if (try_dispatch(active, DispatchMode::at_once, now).replica == nullptr) return false;
   queue_.remove(place);
   return true;
 }
 
-void Router::withdraw(Ticket& ticket) {
-  if (ticket.place) queue_.remove(*std::exchange(ticket.place, std::nullopt));
+void Router::withdraw(ActiveRequest& active) {
+  if (active.place) queue_.remove(*std::exchange(active.place, std::nullopt));
 }
 
 bool Router::has_replica_for(const Request& request) const {
@@ -148,19 +149,19 @@ bool Router::has_replica_for(const Request& request) const {
 }
 
 // Of a server of unknown kind, silence may only mean that it is slow to begin.
-bool Router::should_move(const Ticket& ticket, TimePoint now) const {
-  const Replica& own = *ticket.choice.replica;
+bool Router::should_move(const ActiveRequest& active, TimePoint now) const {
+  const Replica& own = *active.choice.replica;
   if (!own.has_reported() || own.stall.overdue() < stall_grace) return false;
-  if (now - ticket.booking.sent_at < own.stall.allowance()) return false;
+  if (now - active.booking.sent_at < own.stall.allowance()) return false;
   return std::ranges::any_of(replicas_, [&](const Replica* other) {
-    return other != &own && is_allowed(*other, *ticket.request) && lists(*other, ticket.request->model) &&
-           !other->health.is_sick();
+    return other != &own && is_allowed(*other, *active.request) && lists(*other, active.request->model) &&
+           !other->health.is_ejected();
   });
 }
 
-std::vector<const Replica*> Router::fallbacks_for(const Ticket& ticket, size_t count, TimePoint now) {
-  find_candidates(*ticket.request, DispatchMode::at_once, now);
-  std::erase(candidates_, ticket.choice.replica);
+std::vector<const Replica*> Router::fallbacks_for(const ActiveRequest& active, size_t count, TimePoint now) {
+  find_candidates(*active.request, DispatchMode::at_once, now);
+  std::erase(candidates_, active.choice.replica);
   const auto end = candidates_.begin() + static_cast<std::ptrdiff_t>(std::min(count, candidates_.size()));
   std::ranges::partial_sort(candidates_, end, {}, &Replica::in_flight);
   return {candidates_.begin(), end};
@@ -188,13 +189,13 @@ size_t Router::find_candidates(const Request& request, DispatchMode mode, TimePo
   return allowed;
 }
 
-Choice Router::try_dispatch(Ticket& ticket, DispatchMode mode, TimePoint now) {
-  const Request& request = *ticket.request;
-  ticket.alternatives = find_candidates(request, mode, now);
+Choice Router::try_dispatch(ActiveRequest& active, DispatchMode mode, TimePoint now) {
+  const Request& request = *active.request;
+  active.alternatives = find_candidates(request, mode, now);
   const auto is_free = [&](const Replica* replica) { return is_ready(*replica, 0, now); };
   // One that waits for replicas that are all busy must not use up the pass of those that wait for others.
   const bool are_all_busy =
-      mode == DispatchMode::when_ready && ticket.place && std::ranges::none_of(candidates_, is_free);
+      mode == DispatchMode::when_ready && active.place && std::ranges::none_of(candidates_, is_free);
   if (candidates_.empty() || are_all_busy) return {};
   context_.now = now;
   const Choice choice = choose(options_.strategy, candidates_, request, context_);
@@ -204,35 +205,36 @@ Choice Router::try_dispatch(Ticket& ticket, DispatchMode mode, TimePoint now) {
   context_.mean_prompt_tokens += weight * (request.tokens - context_.mean_prompt_tokens);
   context_.mean_uncached_tokens += weight * (choice.uncached_tokens - context_.mean_uncached_tokens);
   context_.mean_saved_tokens += weight * (choice.saved_tokens - context_.mean_saved_tokens);
-  ticket.place.reset();
-  ticket.choice = choice;
-  ticket.booking = choice.replica->book(request, choice.uncached_tokens, turns_, now);
+  active.place.reset();
+  active.choice = choice;
+  active.booking = choice.replica->book(request, choice.uncached_tokens, turns_, now);
   if (!request.streamed) {
     const double seconds =
-        (ticket.booking.ahead + choice.uncached_tokens) * choice.replica->pace.seconds_per_prefill_token();
-    count_start(ticket, now + from_seconds(seconds));
+        (active.booking.ahead + choice.uncached_tokens) * choice.replica->latency.seconds_per_prefill_token();
+    count_start(active, now + from_seconds(seconds));
   }
   choice.replica->reused_tokens += choice.saved_tokens;
   Replica& other = *replicas_[turns_ % replicas_.size()];
-  if (turns_ - other.last_turn > neglected_rounds * replicas_.size()) other.pace.decay();
+  if (turns_ - other.last_turn > neglected_rounds * replicas_.size()) other.latency.decay();
   other.reused_tokens *= 0.95;
   if (++context_.dispatches % replicas_.size() == 0) centre_latency_models();
-  on_dispatch_(ticket);
+  on_dispatch_(active);
   return choice;
 }
 
 // A prompt so long that it would be late on an idle replica says nothing of how many there should be.
-void Router::count_start(const Ticket& ticket, TimePoint first_token) {
-  const Duration own = from_seconds(ticket.booking.uncached * ticket.choice.replica->pace.seconds_per_prefill_token());
-  const Duration took = first_token - ticket.arrived;
-  ++traffic_.started;
-  if (took > options_.first_token_target && took - own > options_.first_token_target / 2) ++traffic_.late;
+void Router::count_start(const ActiveRequest& active, TimePoint first_token) {
+  const Duration own =
+      from_seconds(active.booking.uncached * active.choice.replica->latency.seconds_per_prefill_token());
+  const Duration took = first_token - active.arrived;
+  ++stats_.started;
+  if (took > options_.first_token_target && took - own > options_.first_token_target / 2) ++stats_.late;
 }
 
 void Router::centre_latency_models() {
-  std::vector<Pace*> models;
-  for (Replica* replica : replicas_) models.push_back(&replica->pace);
-  Pace::centre(models);
+  std::vector<LatencyModel*> models;
+  for (Replica* replica : replicas_) models.push_back(&replica->latency);
+  LatencyModel::centre(models);
 }
 
 bool Router::is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const {

@@ -22,7 +22,7 @@ class StallDetector {
   }
 
   // For a replica that cannot be reached, which may be the network's fault. It stays stalled, and is not long overdue.
-  void excuse() { silence_ = std::min(silence_, allowance_ + Duration(1)); }
+  void cap_overdue() { silence_ = std::min(silence_, allowance_ + Duration(1)); }
 
   [[nodiscard]] Duration allowance() const { return allowance_; }
   [[nodiscard]] Duration overdue() const { return std::max<Duration>(silence_ - allowance_, 0s); }

@@ -59,10 +59,10 @@ Counts greater_of(Counts counts, const Counts& others) {
 
 }  // namespace
 
-Decision Scaler::decide(std::span<const Variant> variants, const Rules& rules, TimePoint now) {
+Decision Scaler::decide(std::span<const Variant> variants, const Policy& policy, TimePoint now) {
   if (!watched_since_) watched_since_ = now;
   const Supply supply = supply_of(variants);
-  const Need need = stabilise(present_need(supply, rules, now), supply, rules, now);
+  const Need need = stabilise(present_need(supply, policy, now), supply, policy, now);
 
   // Two mixes compete: what there is, with whatever must be added, and the cheapest that carries the recent peak.
   const Counts ideal = cheapest_mix(supply.options, std::max(need.peak, need.sustained));
@@ -76,7 +76,7 @@ Decision Scaler::decide(std::span<const Variant> variants, const Rules& rules, T
   if (decision.counts == supply.desired) return decision;
 
   decision.reason = reason_for(decision.counts, lean, saves, need, supply);
-  decision.explanation = explain(decision.reason, need, rules);
+  decision.explanation = explain(decision.reason, need, policy);
   return decision;
 }
 
@@ -85,7 +85,7 @@ Scaler::Supply Scaler::supply_of(std::span<const Variant> variants) const {
                 .desired = counts_of(variants, &Variant::desired),
                 .usable = counts_of(variants, usable_replicas)};
   for (const Variant& variant : variants) {
-    const int least = std::min(std::max(variant.least, variant.is_called_for ? 1 : 0), variant.most);
+    const int least = std::min(std::max(variant.least, variant.has_held_requests ? 1 : 0), variant.most);
     supply.options.push_back({variant.price, speed_of(variant), least, variant.most});
     supply.is_starting = supply.is_starting || usable_replicas(variant) > variant.ready;
   }
@@ -94,22 +94,22 @@ Scaler::Supply Scaler::supply_of(std::span<const Variant> variants) const {
   return supply;
 }
 
-Scaler::Need Scaler::present_need(const Supply& supply, const Rules& rules, TimePoint now) const {
+Scaler::Need Scaler::present_need(const Supply& supply, const Policy& policy, TimePoint now) const {
   const Duration idle_for = now - std::max(*watched_since_, active_at_.value_or(*watched_since_));
   const bool has_idled =
-      is_complete_ && rules.idle_delay && idle_for >= *rules.idle_delay + (supply.is_starting ? start_deadline : 0s);
+      is_complete_ && policy.idle_delay && idle_for >= *policy.idle_delay + (supply.is_starting ? start_deadline : 0s);
   const bool is_in_use = active_at_ && now - *active_at_ < 2s;
-  const double for_load = need_at(history_.level(), supply, rules);
+  const double for_load = need_at(history_.level(), supply, policy);
   const bool others_suffice = supply.is_asleep && other_replicas_ > 0 && for_load == 0;
   const bool sleeps = (supply.is_asleep || has_idled) && (!is_in_use || others_suffice);
   return {.present = sleeps ? 0 : std::max(for_load, any_load), .idle_for = idle_for, .sleeps = sleeps};
 }
 
-double Scaler::need_at(double level, const Supply& supply, const Rules& rules) const {
+double Scaler::need_at(double level, const Supply& supply, const Policy& policy) const {
   // A backlog may be left from an earlier shortage, so it does no more than double the replicas, and not while any
   // start.
   const double backlog = supply.is_starting ? 0 : history_.standing_backlog();
-  const double to_clear = backlog > 0 ? std::min(history_.level() + backlog / to_seconds(rules.first_token_target),
+  const double to_clear = backlog > 0 ? std::min(history_.level() + backlog / to_seconds(policy.first_token_target),
                                                  2 * supply.capacity + other_replicas_)
                                       : 0;
   // Where the load is far above its estimate, something that limits the engines has not been found.
@@ -118,16 +118,16 @@ double Scaler::need_at(double level, const Supply& supply, const Rules& rules) c
   return std::max(0.0, std::max((is_misjudged ? measured : level) / learned_.utilisation, to_clear) - other_replicas_);
 }
 
-Scaler::Need Scaler::stabilise(Need need, const Supply& supply, const Rules& rules, TimePoint now) {
+Scaler::Need Scaler::stabilise(Need need, const Supply& supply, const Policy& policy, TimePoint now) {
   // Whatever is not known is taken to have needed all that there is.
-  if (scale_down_window_.empty() || !is_complete_) scale_down_window_.add(supply.capacity, now, rules.down_delay);
+  if (scale_down_window_.empty() || !is_complete_) scale_down_window_.add(supply.capacity, now, policy.down_delay);
   if (need.sleeps) scale_down_window_.clear();
   // A burst that is over before the replicas for it are ready is not remembered, so those are called off again.
   const double ready = capacity_of(supply.options, counts_of(supply.variants, &Variant::ready));
   const double proven =
-      std::min(need.present, std::max(ready / dead_band, need_at(history_.proven_level(), supply, rules)));
-  scale_down_window_.add(is_complete_ ? proven : std::max(need.present, supply.capacity), now, rules.down_delay);
-  scale_up_window_.add(need.present, now, rules.up_delay);
+      std::min(need.present, std::max(ready / dead_band, need_at(history_.proven_level(), supply, policy)));
+  scale_down_window_.add(is_complete_ ? proven : std::max(need.present, supply.capacity), now, policy.down_delay);
+  scale_up_window_.add(need.present, now, policy.up_delay);
 
   need.sustained = std::max(scale_up_window_.lowest(), std::min(need.present, any_load));
   need.peak = scale_down_window_.highest();
@@ -150,15 +150,15 @@ std::string_view Scaler::reason_for(const Counts& counts, const Counts& lean, bo
   return supply.is_asleep ? "Woken" : "ScaledUp";
 }
 
-std::string Scaler::explain(std::string_view reason, const Need& need, const Rules& rules) const {
+std::string Scaler::explain(std::string_view reason, const Need& need, const Policy& policy) const {
   if (reason == "Slept") return fmt::format("no request for {}", format_duration(need.idle_for));
   std::string text = fmt::format(
       "{}; a load of {:.2f} replicas, at the {:.0f}% that meets a first token in {:g} s, needs {:.2f}; a start takes "
       "{:.0f} s",
-      inputs_, history_.level(), 100 * learned_.utilisation, to_seconds(rules.first_token_target), need.present,
+      inputs_, history_.level(), 100 * learned_.utilisation, to_seconds(policy.first_token_target), need.present,
       learned_.start_seconds);
   if (reason == "ScaledDown") {
-    text += fmt::format("; the highest need in {} was {:.2f}", format_duration(rules.down_delay), need.peak);
+    text += fmt::format("; the highest need in {} was {:.2f}", format_duration(policy.down_delay), need.peak);
   }
   return text;
 }

@@ -93,27 +93,27 @@ void Demand::clear_counts() {
   for (EndpointDemand& endpoint : endpoints) endpoint.invocations = {};
 }
 
-Demand demand_on(const routing::Router& router, routing::Traffic& reported,
+Demand demand_on(const routing::Router& router, routing::RouterStats& reported,
                  const std::function<std::string(const routing::Replica&)>& name_of) {
-  const routing::Traffic& traffic = router.traffic();
+  const routing::RouterStats& traffic = router.stats();
   const routing::RoutingContext& recent = router.context();
   Demand demand{.requests = traffic.requests - reported.requests,
                 .prompt_tokens = traffic.prompt_tokens - reported.prompt_tokens,
                 .started = traffic.started - reported.started,
                 .late = traffic.late - reported.late,
                 .typical = {recent.mean_prompt_tokens, recent.mean_uncached_tokens, recent.mean_output_tokens},
-                .waiting = static_cast<double>(router.line().size())};
+                .waiting = static_cast<double>(router.queue().size())};
   reported = traffic;
   double reuse = 0;
   for (const routing::Replica* replica : router.replicas()) reuse += replica->reused_tokens;
   for (const routing::Replica* replica : router.replicas()) {
-    const double step = replica->pace.seconds_per_step(0);
+    const double step = replica->latency.seconds_per_step(0);
     const double limit = replica->limit > 0 ? replica->limit * recent.gateways : default_seats;
     demand.running += replica->in_flight;
     demand.replicas.push_back({.name = name_of(*replica),
-                               .per_prefill_token = replica->pace.seconds_per_prefill_token(),
+                               .per_prefill_token = replica->latency.seconds_per_prefill_token(),
                                .per_step = step,
-                               .per_context_token = replica->pace.seconds_per_step(1) - step,
+                               .per_context_token = replica->latency.seconds_per_step(1) - step,
                                .seats = std::min(limit, replica->seats.value_or(limit)),
                                .cache_tokens = replica->prefixes.capacity(),
                                .in_flight = static_cast<double>(replica->in_flight),

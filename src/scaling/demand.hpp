@@ -84,7 +84,7 @@ struct Demand {
 };
 
 // `reported` is the router's traffic as of the last report, and is brought up to date.
-Demand demand_on(const routing::Router& router, routing::Traffic& reported,
+Demand demand_on(const routing::Router& router, routing::RouterStats& reported,
                  const std::function<std::string(const routing::Replica&)>& name_of);
 
 std::string write_report(const std::vector<Demand>& pools);

@@ -11,15 +11,15 @@ constexpr Duration settling_time = 3s;
 constexpr int max_futile_attempts = 3;
 constexpr Duration retry_delay = 5min;
 
-bool competes(const GpuUser& taker, const GpuUser& other) {
+bool competes(const GpuUser& preemptor, const GpuUser& other) {
   const bool same_kind =
-      taker.accelerator.empty() || other.accelerator.empty() || taker.accelerator == other.accelerator;
-  return other.model != taker.model && other.gpus > 0 && same_kind;
+      preemptor.accelerator.empty() || other.accelerator.empty() || preemptor.accelerator == other.accelerator;
+  return other.model != preemptor.model && other.gpus > 0 && same_kind;
 }
 
-bool outranks(const GpuUser& taker, const GpuUser& other) {
-  return taker.ns == other.ns ? taker.priority > other.priority
-                              : taker.outward_priority > std::max(other.outward_priority, other.priority);
+bool outranks(const GpuUser& preemptor, const GpuUser& other) {
+  return preemptor.ns == other.ns ? preemptor.priority > other.priority
+                                  : preemptor.outward_priority > std::max(other.outward_priority, other.priority);
 }
 
 int placed_under(const std::map<std::string, Ceiling>& ceilings, const GpuUser& user) {
@@ -31,21 +31,21 @@ int placed_under(const std::map<std::string, Ceiling>& ceilings, const GpuUser& 
 
 // Replicas that are not needed go first, and then needed ones of lower priority, the lowest first. Nothing is taken
 // unless it adds up to at least one of the preemptor's replicas.
-void GpuSharing::preempt(const GpuUser& taker, std::span<const GpuUser> users,
+void GpuSharing::preempt(const GpuUser& preemptor, std::span<const GpuUser> users,
                          const std::map<std::string, Ceiling>& earlier, Preemption& preemption) {
   std::vector<const GpuUser*> victims;
   for (const GpuUser& user : users) {
-    if (competes(taker, user)) victims.push_back(&user);
+    if (competes(preemptor, user)) victims.push_back(&user);
   }
   std::ranges::stable_sort(victims, {},
                            [](const GpuUser* user) { return std::pair(user->priority, user->needed - user->placed); });
 
-  const double wanted = taker.gpus * std::min(taker.unplaced, std::max(taker.needed - taker.placed, 1));
+  const double wanted = preemptor.gpus * std::min(preemptor.unplaced, std::max(preemptor.needed - preemptor.placed, 1));
   double freed = 0;
   std::map<std::string, int> ceilings;
   for (const bool only_spare : {true, false}) {
     for (const GpuUser* victim : victims) {
-      if (!only_spare && !outranks(taker, *victim)) continue;
+      if (!only_spare && !outranks(preemptor, *victim)) continue;
       const int kept = ceilings.contains(victim->name) ? ceilings[victim->name] : placed_under(earlier, *victim);
       const int spare = kept - std::max(victim->least, only_spare ? victim->needed : 0);
       const int given = std::min(spare, static_cast<int>(std::ceil((wanted - freed) / victim->gpus - 1e-9)));
@@ -54,7 +54,7 @@ void GpuSharing::preempt(const GpuUser& taker, std::span<const GpuUser> users,
       ceilings[victim->name] = kept - given;
     }
   }
-  if (freed < taker.gpus) return;
+  if (freed < preemptor.gpus) return;
   for (const auto& [name, replicas] : ceilings) preemption.ceilings[name] = replicas;
 }
 
@@ -68,33 +68,33 @@ std::map<std::string, Ceiling> GpuSharing::share(std::span<const GpuUser> users,
 
   std::map<std::string, Preemption> preemptions;
   std::map<std::string, Ceiling> ceilings;
-  for (const GpuUser* taker : preemptors) {
-    const auto known = preemptions_.find(taker->name);
-    Preemption& preemption = preemptions[taker->name] =
+  for (const GpuUser* preemptor : preemptors) {
+    const auto known = preemptions_.find(preemptor->name);
+    Preemption& preemption = preemptions[preemptor->name] =
         known != preemptions_.end() ? known->second : Preemption{.settles_at = now + 1s};
     const auto limit = [&](const GpuUser& user, int replicas) {
-      Ceiling& ceiling = ceilings.try_emplace(user.name, replicas, taker->name).first->second;
-      if (replicas < ceiling.replicas) ceiling = {replicas, taker->name};
+      Ceiling& ceiling = ceilings.try_emplace(user.name, replicas, preemptor->name).first->second;
+      if (replicas < ceiling.replicas) ceiling = {replicas, preemptor->name};
     };
     const bool is_room_coming = std::ranges::any_of(
         users, [&](const GpuUser& user) { return user.leaving > 0 && preemption.ceilings.contains(user.name); });
     if (is_room_coming) preemption.settles_at = now + settling_time;
-    if (std::exchange(preemption.placed, taker->placed) < taker->placed) preemption.attempts = 0;
+    if (std::exchange(preemption.placed, preemptor->placed) < preemptor->placed) preemption.attempts = 0;
     if (now >= preemption.settles_at && preemption.attempts >= max_futile_attempts) {
       preemption = {.settles_at = now + retry_delay, .placed = preemption.placed};
     }
     if (now >= preemption.settles_at) {
-      preempt(*taker, users, ceilings, preemption);
+      preempt(*preemptor, users, ceilings, preemption);
       preemption.attempts += preemption.ceilings.empty() ? 0 : 1;
       preemption.settles_at = now + settling_time;
     }
     for (const GpuUser& user : users) {
-      if (!competes(*taker, user)) continue;
+      if (!competes(*preemptor, user)) continue;
       // Pods of a lower priority must not be first in line for what is freed.
-      if (outranks(*taker, user) && !preemption.ceilings.empty()) limit(user, std::max(user.placed, user.least));
+      if (outranks(*preemptor, user) && !preemption.ceilings.empty()) limit(user, std::max(user.placed, user.least));
       const auto given = preemption.ceilings.find(user.name);
       if (given != preemption.ceilings.end()) {
-        limit(user, outranks(*taker, user) ? given->second : std::max(given->second, user.needed));
+        limit(user, outranks(*preemptor, user) ? given->second : std::max(given->second, user.needed));
       }
     }
   }

@@ -37,7 +37,7 @@ struct GpuUser {
 struct Ceiling {
   int replicas = 0;
   // Whom it makes room for.
-  std::string taker;
+  std::string preemptor;
 };
 
 class GpuSharing {
@@ -55,7 +55,7 @@ class GpuSharing {
     int placed = 0;
   };
 
-  static void preempt(const GpuUser& taker, std::span<const GpuUser> users,
+  static void preempt(const GpuUser& preemptor, std::span<const GpuUser> users,
                       const std::map<std::string, Ceiling>& earlier, Preemption& preemption);
 
   // By the names of those that lack GPUs.

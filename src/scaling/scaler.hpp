@@ -28,14 +28,14 @@ struct Variant {
   int ready = 0;
   int blocked = 0;
   // Requests wait that no other variant may serve.
-  bool is_called_for = false;
+  bool has_held_requests = false;
   // The names of its ready pods, and the readings of those that can be read.
   Strings pods;
   std::vector<EngineLoad> engines;
 };
 
 // What is worth keeping across restarts.
-struct Learned {
+struct LearnedParameters {
   // The share of its time that a replica can be busy and still meet the target.
   double utilisation = 0.75;
   double start_seconds = 60;
@@ -46,7 +46,7 @@ struct Learned {
   std::map<std::string, double> seats;
 };
 
-struct Rules {
+struct Policy {
   Duration first_token_target = 2s;
   // How long a need must last before replicas are added, and be gone before they are removed.
   Duration up_delay = 0s;
@@ -66,7 +66,7 @@ struct Decision {
 
 class Scaler {
  public:
-  explicit Scaler(Learned learned = {}) : learned_(std::move(learned)) {}
+  explicit Scaler(LearnedParameters learned = {}) : learned_(std::move(learned)) {}
 
   // One of these two is called each second: with what the gateways saw, or where traffic passes them by, with only the
   // variants' engines. `is_complete` is false if a source is silent, so that the load may be higher than it seems.
@@ -76,9 +76,9 @@ class Scaler {
   void note_activity(TimePoint now) { active_at_ = now; }
   void note_start(Duration took, TimePoint now);
 
-  Decision decide(std::span<const Variant> variants, const Rules& rules, TimePoint now);
+  Decision decide(std::span<const Variant> variants, const Policy& policy, TimePoint now);
 
-  [[nodiscard]] const Learned& learned() const { return learned_; }
+  [[nodiscard]] const LearnedParameters& learned() const { return learned_; }
 
  private:
   struct Supply;
@@ -92,16 +92,16 @@ class Scaler {
 
   // The steps of `decide`, in order.
   [[nodiscard]] Supply supply_of(std::span<const Variant> variants) const;
-  [[nodiscard]] Need present_need(const Supply& supply, const Rules& rules, TimePoint now) const;
-  [[nodiscard]] double need_at(double level, const Supply& supply, const Rules& rules) const;
+  [[nodiscard]] Need present_need(const Supply& supply, const Policy& policy, TimePoint now) const;
+  [[nodiscard]] double need_at(double level, const Supply& supply, const Policy& policy) const;
   // Adds the present need to the windows, and fills in what they then say.
-  Need stabilise(Need need, const Supply& supply, const Rules& rules, TimePoint now);
+  Need stabilise(Need need, const Supply& supply, const Policy& policy, TimePoint now);
   [[nodiscard]] Counts indispensable(const Need& need, const Supply& supply) const;
   static std::string_view reason_for(const Counts& counts, const Counts& lean, bool saves, const Need& need,
                                      const Supply& supply);
-  [[nodiscard]] std::string explain(std::string_view reason, const Need& need, const Rules& rules) const;
+  [[nodiscard]] std::string explain(std::string_view reason, const Need& need, const Policy& policy) const;
 
-  Learned learned_;
+  LearnedParameters learned_;
   bool has_seen_start_ = false;
   LoadHistory history_;
   // In words, for explanations.

@@ -5,8 +5,8 @@
 namespace davit::sim {
 
 Gateways::Gateways(Options options) : options_(options) {
-  const auto on_dispatch = [this](routing::Ticket& ticket) {
-    send(static_cast<InFlight&>(ticket).id, static_cast<Replica*>(ticket.choice.replica)->engine);
+  const auto on_dispatch = [this](routing::ActiveRequest& active) {
+    send(static_cast<InFlight&>(active).id, static_cast<Replica*>(active.choice.replica)->engine);
   };
   while (gateways_.size() < options.count) gateways_.emplace_back(routing::Router(on_dispatch));
 }
@@ -68,22 +68,22 @@ void Gateways::describe(const ReplayRequest& call, routing::Request& request) {
   exact.hashes = job.blocks;
   exact.block_size = trace_block_tokens;
   exact.token_count = job.prompt_tokens;
-  routing::HeldBlocks::chain_in_place(exact.hashes);
+  routing::KvBlockIndex::chain_in_place(exact.hashes);
 }
 
 void Gateways::on_token(const ReplayRequest& call, size_t /*engine*/, const Token& token, TimePoint now) {
   InFlight& in_flight = in_flight_.at(token.job);
   routing::Router& router = in_flight.gateway->router;
   if (options_.streamed ? token.is_first : token.is_last)
-    router.note_first_byte(in_flight, routing::Symptom::none, now);
+    router.note_first_byte(in_flight, routing::HealthSignal::success, now);
   if (!token.is_last) return;
   const routing::Usage usage{.output_tokens = static_cast<double>(call.job.output_tokens)};
-  router.leave(in_flight, routing::Symptom::unknown, usage, now);
+  router.leave(in_flight, routing::HealthSignal::unknown, usage, now);
   in_flight_.erase(call.job.id);
 }
 
 void Gateways::on_metrics(size_t engine, const Engine& state, TimePoint now) {
-  const routing::Report report{
+  const routing::LoadReport report{
       .running = static_cast<double>(state.running()),
       .waiting = static_cast<double>(state.waiting()),
       .cache_usage = state.cache_usage(),

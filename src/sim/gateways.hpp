@@ -42,9 +42,9 @@ class Gateways final : public Balancer {
   struct Gateway {
     routing::Router router;
     std::deque<Replica> replicas;
-    routing::Traffic reported;
+    routing::RouterStats reported;
   };
-  struct InFlight : routing::Ticket {
+  struct InFlight : routing::ActiveRequest {
     std::uint64_t id = 0;
     routing::Request input;
     Gateway* gateway = nullptr;

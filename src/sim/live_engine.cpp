@@ -74,7 +74,7 @@ std::string LiveEngine::metrics_page(const std::string& model) const {
   const metrics::Labels labels{{"engine", "0"}, {"model_name", model}};
   const std::scoped_lock lock(mutex_);
   const Counters& counters = published_.counters;
-  metrics::Page page;
+  metrics::TextEncoder page;
   const auto count = [&](std::string_view name, std::string_view help, std::uint64_t value) {
     page.counter(name, help).sample(labels, static_cast<double>(value));
   };

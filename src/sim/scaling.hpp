@@ -6,6 +6,6 @@
 namespace davit::sim {
 
 // `gateways` must outlive it.
-Autoscaler make_autoscaler(Gateways& gateways, scaling::Rules rules, Duration start_time);
+Autoscaler make_autoscaler(Gateways& gateways, scaling::Policy policy, Duration start_time);
 
 }  // namespace davit::sim

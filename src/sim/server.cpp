@@ -44,7 +44,7 @@ Server::Server(http::Listener listener, ServerOptions options)
       server_(std::move(listener), std::bind_front(&Server::handle, this),
               {.max_body_bytes = size_t{64} << 20, .max_connections = 4096}) {}
 
-void Server::handle(const http::Incoming& request, http::Responder& responder) {
+void Server::handle(const http::ServerRequest& request, http::Responder& responder) {
   const std::string& path = request.path;
   if (Clock::now() < ready_at_) return refuse(responder, 503, "ServiceUnavailableError", "the model is loading");
   if (path == "/health" || path == "/ping") return responder.send(200, "text/plain", "");
@@ -60,7 +60,7 @@ void Server::handle(const http::Incoming& request, http::Responder& responder) {
   if (!handled) refuse(responder, 400, "BadRequestError", handled.error().message);
 }
 
-Result<> Server::handle_prompt(const http::Incoming& request, http::Responder& responder) {
+Result<> Server::handle_prompt(const http::ServerRequest& request, http::Responder& responder) {
   const Json body = TRY(parse_json(request.body));
   const std::string_view model =
       request.path == "/invocations" ? request.header("x-amzn-sagemaker-adapter-identifier") : text_at(body, "model");

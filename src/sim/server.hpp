@@ -23,9 +23,9 @@ class Server {
   Server(http::Listener listener, ServerOptions options);
 
  private:
-  void handle(const http::Incoming& request, http::Responder& responder);
+  void handle(const http::ServerRequest& request, http::Responder& responder);
   // It fails only before it has sent anything.
-  Result<> handle_prompt(const http::Incoming& request, http::Responder& responder);
+  Result<> handle_prompt(const http::ServerRequest& request, http::Responder& responder);
   void complete(const Completion& completion, std::string_view request_id, http::Responder& responder);
 
   ServerOptions options_;

@@ -111,15 +111,15 @@ class FormatIndex {
   std::map<std::string, Formats> complete_in_;
 };
 
-bool is_included(const std::string& path, const Needs& needs) {
-  return std::ranges::any_of(needs.included, [&](const std::string& wanted) {
+bool is_included(const std::string& path, const WeightFilter& weight_filter) {
+  return std::ranges::any_of(weight_filter.included, [&](const std::string& wanted) {
     return path == wanted || path.starts_with(wanted + '/') || matches_glob(path, wanted);
   });
 }
 
 // The sets of GGUF shards to take: those that are named, or else one quantisation of each model. A projector is seldom
 // named, since engines find it beside the model.
-std::set<std::string> choose_gguf(const std::vector<File>& files, const Needs& needs) {
+std::set<std::string> choose_gguf(const std::vector<File>& files, const WeightFilter& weight_filter) {
   struct Candidate {
     int rank = 0;
     std::uint64_t bytes = 0;
@@ -135,7 +135,7 @@ std::set<std::string> choose_gguf(const std::vector<File>& files, const Needs& n
     const Quantisation quantisation = quantisation_of(set);
     Candidate& candidate = by_model[quantisation.model][set];
     candidate = {quantisation.rank, candidate.bytes + file.size, set};
-    if (!is_included(file.path, needs)) continue;
+    if (!is_included(file.path, weight_filter)) continue;
     chosen.insert(set);
     named_models.insert(quantisation.model);
   }
@@ -150,16 +150,16 @@ std::set<std::string> choose_gguf(const std::vector<File>& files, const Needs& n
 
 }  // namespace
 
-Listing choose_weights(const Listing& listing, const Needs& needs) {
+Listing choose_weights(const Listing& listing, const WeightFilter& weight_filter) {
   Listing whole = listing.whole();
-  if (needs.all_files) return whole;
+  if (weight_filter.all_files) return whole;
   const FormatIndex contents(whole.files);
-  const Formats wanted = contents.formats_for(needs.formats);
-  const std::set<std::string> gguf_sets = choose_gguf(whole.files, needs);
+  const Formats wanted = contents.formats_for(weight_filter.formats);
+  const std::set<std::string> gguf_sets = choose_gguf(whole.files, weight_filter);
   // One shard is of no use without the others.
   std::set<std::string> included_sets;
   for (const File& file : whole.files) {
-    if (is_included(file.path, needs)) included_sets.insert(shard_of(file.path).set);
+    if (is_included(file.path, weight_filter)) included_sets.insert(shard_of(file.path).set);
   }
 
   Listing chosen{.revision = whole.revision, .is_archive = whole.is_archive};

@@ -2,13 +2,13 @@
 // another format of the weights is always taken, so configuration, tokenizers, code and adapters are.
 #pragma once
 
-#include "weights/needs.hpp"
 #include "weights/source.hpp"
+#include "weights/weight_filter.hpp"
 
 namespace davit::weights {
 
 // Divides all of the listing's files anew between `files` and `left_out`.
-Listing choose_weights(const Listing& listing, const Needs& needs);
+Listing choose_weights(const Listing& listing, const WeightFilter& weight_filter);
 
 // Whether some choice may leave the file out.
 bool is_optional(const std::string& path);

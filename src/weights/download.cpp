@@ -210,7 +210,7 @@ Result<> download(const Source& source, const Listing& listing, const BlobStore&
     // One connection that changes bytes spoils a whole file, so each round trusts fewer, and the last just one.
     const size_t streams = round + 1 == max_rounds ? 1 : std::max<size_t>(options.streams >> (2 * round), 1);
     files = TRY(DownloadRound(source, listing, files, store).run(options, streams));
-    for (const File& file : files) source.distrust(file);
+    for (const File& file : files) source.on_hash_mismatch(file);
   }
   if (files.empty()) return {};
   return fail(Code::unavailable, "{} does not match its checksum", files.front().remote_path)

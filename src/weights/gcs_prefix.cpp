@@ -19,7 +19,7 @@ GcsPrefix::GcsPrefix(BucketUri uri, const StringMap& variables) : uri_(std::move
 
 Result<Listing> GcsPrefix::list(const std::stop_token& stop) const { return uri_.select(list_objects(stop)); }
 
-Result<> GcsPrefix::read(const Read& read) const {
+Result<> GcsPrefix::read(const ReadRequest& read) const {
   const std::string& name = read.file.remote_path;
   TRY(send(read.request(fmt::format("{}/{}?alt=media", objects_url_, percent_encode(name)),
                         [&](const http::Response& head) { return id_of(name, head.header("x-goog-generation")); })));

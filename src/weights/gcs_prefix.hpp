@@ -13,7 +13,7 @@ class GcsPrefix final : public Source {
   GcsPrefix(BucketUri uri, const StringMap& variables);
 
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
-  [[nodiscard]] Result<> read(const Read& read) const override;
+  [[nodiscard]] Result<> read(const ReadRequest& read) const override;
 
  private:
   [[nodiscard]] Result<std::vector<File>> list_objects(const std::stop_token& stop) const;

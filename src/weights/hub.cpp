@@ -103,7 +103,7 @@ Result<Listing> Hub::list(const std::stop_token& stop) const {
   return Listing{commit, std::move(*files)};
 }
 
-Result<> Hub::read(const Read& read) const {
+Result<> Hub::read(const ReadRequest& read) const {
   TRY(call(read.request(file_url(read.listing.revision, read.file))));
   return {};
 }

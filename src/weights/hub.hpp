@@ -40,8 +40,8 @@ class Hub final : public Source {
   [[nodiscard]] Strings aliases(const Listing& listing) const override;
   [[nodiscard]] bool offers_choice() const override { return is_plain_path(model_.location); }
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
-  [[nodiscard]] Result<> read(const Read& read) const override;
-  void distrust(const File& /*file*/) const override { client_.reconnect(); }
+  [[nodiscard]] Result<> read(const ReadRequest& read) const override;
+  void on_hash_mismatch(const File& /*file*/) const override { client_.reconnect(); }
 
  private:
   [[nodiscard]] Result<Json> describe_revision(const std::stop_token& stop) const;

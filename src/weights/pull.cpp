@@ -50,7 +50,7 @@ class Puller {
     TRY(store_.check_format());
     placed_ = read_own_record(destination_ / record_name);
     Listing wanted = TRY(list());
-    if (source_.offers_choice()) wanted = choose_weights(wanted, request_.needs);
+    if (source_.offers_choice()) wanted = choose_weights(wanted, request_.weight_filter);
     if (placed_) wanted.widen_to(placed_->listing);
     if (is_in_place(wanted) && !path_exists(work_)) return placed_->listing;
 
@@ -73,7 +73,7 @@ class Puller {
     const Listing missing = TRY(find_missing(wanted));
     TRY(fetch(missing));
     fill_in_hashes(wanted);
-    if (!request_.store.empty()) TRY(remember(wanted));
+    if (!request_.store.empty()) TRY(save_record(wanted));
     TRY(install(missing, {request_.uri, wanted}));
     return wanted;
   }
@@ -105,7 +105,8 @@ class Puller {
   }
 
   [[nodiscard]] Result<Listing> list() const {
-    const std::optional<Record> known = placed_ && placed_->uri == request_.uri ? placed_ : store_.recall(request_.uri);
+    const std::optional<Record> known =
+        placed_ && placed_->uri == request_.uri ? placed_ : store_.load_record(request_.uri);
     if (!known) return list_with_retries(source_, request_.download);
     // What an archive held cannot be fetched file by file.
     if (source_.is_pinned() && !is_file_id(known->listing.revision)) return known->listing;
@@ -119,7 +120,7 @@ class Puller {
   // The archive's id stands as the revision of what it holds.
   [[nodiscard]] Result<Listing> fetch_and_unpack(const Listing& packed) const {
     const File& archive = packed.files.front();
-    const std::optional<Record> known = store_.recall(request_.uri);
+    const std::optional<Record> known = store_.load_record(request_.uri);
     const auto is_stored = [&](const File& file) { return is_verified_copy(store_.blobs().path_of(file), file); };
     if (known && known->listing.revision == archive.id && std::ranges::all_of(known->listing.files, is_stored)) {
       return known->listing;
@@ -171,11 +172,11 @@ class Puller {
   }
 
   // What other pulls took of the same revision stays in the record, or it would be pruned.
-  [[nodiscard]] Result<> remember(Listing listing) const {
+  [[nodiscard]] Result<> save_record(Listing listing) const {
     Strings uris = source_.aliases(listing);
     uris.push_back(request_.uri);
-    for (const std::string& uri : uris) listing.widen_to(store_.recall(uri).value_or(Record()).listing);
-    for (const std::string& uri : uris) TRY(store_.remember(uri, listing));
+    for (const std::string& uri : uris) listing.widen_to(store_.load_record(uri).value_or(Record()).listing);
+    for (const std::string& uri : uris) TRY(store_.save_record(uri, listing));
     return {};
   }
 

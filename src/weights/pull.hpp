@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "weights/download.hpp"
-#include "weights/needs.hpp"
+#include "weights/weight_filter.hpp"
 
 namespace davit::weights {
 
@@ -18,7 +18,7 @@ struct PullOptions {
   // The most that an archive may unpack to, if the disk has that much.
   std::uint64_t room_to_unpack = std::numeric_limits<std::uint64_t>::max();
   // Counts where the source offers a choice. Whatever else the folder has of the same revision stays.
-  Needs needs;
+  WeightFilter weight_filter;
 };
 
 // Gives what the folder then holds. When the source cannot be reached, the listing of an earlier pull of the same URI

@@ -16,7 +16,7 @@ std::invoke_result_t<Attempt> S3Prefix::within_rate_limit(const std::stop_token&
 
 Result<Listing> S3Prefix::list(const std::stop_token& stop) const { return uri_.select(list_objects(stop)); }
 
-Result<> S3Prefix::read(const Read& read) const {
+Result<> S3Prefix::read(const ReadRequest& read) const {
   const std::string& key = read.file.remote_path;
   const auto id_in = [&](const http::Response& head) { return id_of(key, head.header("etag")); };
   TRY(within_rate_limit(read.stop, [&] { return bucket_.send(read.request(bucket_.url_of(key), id_in)); }));

@@ -14,7 +14,7 @@ class S3Prefix final : public Source {
   S3Prefix(BucketUri uri, const StringMap& variables) : uri_(std::move(uri)), bucket_(uri_.bucket, variables) {}
 
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
-  [[nodiscard]] Result<> read(const Read& read) const override;
+  [[nodiscard]] Result<> read(const ReadRequest& read) const override;
 
  private:
   // Repeats `call` while S3 asks for fewer requests.

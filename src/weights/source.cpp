@@ -8,9 +8,9 @@
 #include "base/encoding.hpp"
 #include "base/pattern.hpp"
 #include "weights/archive.hpp"
-#include "weights/folder.hpp"
 #include "weights/gcs_prefix.hpp"
 #include "weights/hub.hpp"
+#include "weights/local_folder.hpp"
 #include "weights/record.hpp"
 #include "weights/s3_prefix.hpp"
 #include "weights/web_file.hpp"
@@ -76,7 +76,7 @@ void drop_folder_markers(std::vector<File>& objects) {
 }
 
 // A server that ignores ranges sends the whole file, and anything else would be written to the wrong place.
-bool is_what_was_asked(const http::Response& head, const Read& read) {
+bool is_what_was_asked(const http::Response& head, const ReadRequest& read) {
   const std::string_view range = head.header("content-range");
   if (head.status == 206) return range.starts_with(fmt::format("bytes {}-", read.range.offset));
   const auto length = parse_number<std::uint64_t>(head.header("content-length"));
@@ -115,7 +115,7 @@ bool Listing::is_same_as(const Listing& other) const {
   return revision == other.revision && versions_in(*this) == versions_in(other);
 }
 
-http::Request Read::request(std::string url, std::function<std::string(const http::Response&)> id_of) const {
+http::Request ReadRequest::request(std::string url, std::function<std::string(const http::Response&)> id_of) const {
   http::Request request{.url = std::move(url), .timeout = speed.longest_silence(), .stop = stop};
   if (range.length < file.size) {
     request.headers.emplace_back("Range", fmt::format("bytes={}-{}", range.offset, range.end() - 1));

@@ -59,7 +59,7 @@ struct Range {
 };
 
 // A request for part of a file. A server that ignores the range answers 200 in place of 206, and sends all of it.
-struct Read {
+struct ReadRequest {
   const Listing& listing;
   const File& file;
   Range range;
@@ -85,9 +85,9 @@ class Source {
   // Whether its listing is a repository's, of which one set of weights is enough.
   [[nodiscard]] virtual bool offers_choice() const { return false; }
   [[nodiscard]] virtual Result<Listing> list(const std::stop_token& stop) const = 0;
-  [[nodiscard]] virtual Result<> read(const Read& read) const = 0;
+  [[nodiscard]] virtual Result<> read(const ReadRequest& read) const = 0;
   // Told that what it gave for `file` did not match the hash.
-  virtual void distrust(const File& /*file*/) const {}
+  virtual void on_hash_mismatch(const File& /*file*/) const {}
   // Empty unless a call is waiting on a rate limit.
   [[nodiscard]] virtual std::optional<RateLimit::Wait> current_wait() const { return rate_limit_.current(); }
 

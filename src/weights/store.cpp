@@ -33,11 +33,11 @@ Result<> Store::check_format() const {
   return {};
 }
 
-std::optional<Record> Store::recall(const std::string& uri) const {
+std::optional<Record> Store::load_record(const std::string& uri) const {
   return read_record(record_path(uri, true)).or_else([&] { return read_record(record_path(uri, false)); });
 }
 
-Result<> Store::remember(const std::string& uri, const Listing& listing) const {
+Result<> Store::save_record(const std::string& uri, const Listing& listing) const {
   const bool is_whole = listing.left_out.empty();
   TRY(write_record(record_path(uri, is_whole), {uri, listing}));
   remove_tree(record_path(uri, !is_whole));

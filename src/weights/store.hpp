@@ -25,8 +25,8 @@ class Store {
   // Keeps `prune` away.
   [[nodiscard]] Result<FileLock> hold() const { return FileLock::share(folder_ / "store.lock"); }
 
-  [[nodiscard]] std::optional<Record> recall(const std::string& uri) const;
-  [[nodiscard]] Result<> remember(const std::string& uri, const Listing& listing) const;
+  [[nodiscard]] std::optional<Record> load_record(const std::string& uri) const;
+  [[nodiscard]] Result<> save_record(const std::string& uri, const Listing& listing) const;
 
   [[nodiscard]] std::vector<Model> models() const;
   // Forgets the models that `is_unwanted` picks, and removes every file that no other needs. Gives the bytes freed.

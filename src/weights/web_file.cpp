@@ -72,7 +72,7 @@ Result<Listing> WebFile::list(const std::stop_token& stop) const {
   return Listing{.files = {file}, .is_archive = is_archive_name(name_)};
 }
 
-Result<> WebFile::read(const Read& read) const {
+Result<> WebFile::read(const ReadRequest& read) const {
   const auto id_of = [&](const http::Response& head) {
     return read.file.id.starts_with("tag-") ? tag_of(head) : read.file.id;
   };

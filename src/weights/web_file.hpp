@@ -17,8 +17,8 @@ class WebFile final : public Source {
 
   [[nodiscard]] bool is_pinned() const override { return !sha256_.empty(); }
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
-  [[nodiscard]] Result<> read(const Read& read) const override;
-  void distrust(const File& /*file*/) const override { client_.reconnect(); }
+  [[nodiscard]] Result<> read(const ReadRequest& read) const override;
+  void on_hash_mismatch(const File& /*file*/) const override { client_.reconnect(); }
 
  private:
   [[nodiscard]] Result<> check(const http::Response& response) const;

@@ -117,7 +117,7 @@ void event_streams(std::string_view input) {
 
 // One infinite or negative number would spoil every later choice and size.
 void metrics_pages(std::string_view input) {
-  const Result<engines::Reading> reading = engines::read_metrics(input);
+  const Result<engines::EngineMetrics> reading = engines::read_metrics(input);
   if (!reading) return;
   for (const std::optional<double> number : {reading->running, reading->waiting, reading->cache_usage,
                                              reading->cache_tokens, reading->computed_tokens, reading->progress}) {

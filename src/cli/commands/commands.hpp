@@ -1,4 +1,4 @@
-// Every command. Each is defined in the file of its name.
+// Every command but the daemons. Each is defined in the file of its name.
 #pragma once
 
 #include "cli/support/command.hpp"
@@ -6,7 +6,6 @@
 namespace davit::cli {
 
 void add_run(Command& davit);
-void add_up(Command& davit);
 void add_apply(Command& davit);
 void add_get(Command& davit);
 void add_describe(Command& davit);
@@ -25,9 +24,6 @@ void add_validate(Command& davit);
 void add_render(Command& davit);
 void add_pull(Command& davit);
 void add_models(Command& davit);
-void add_gateway(Command& davit);
-void add_operator(Command& davit);
-void add_agent(Command& davit);
 void add_simulate(Command& davit);
 void add_sim_engine(Command& davit);
 

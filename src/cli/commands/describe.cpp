@@ -47,7 +47,7 @@ class Summary {
     add("State:", api::status_word(pod));
     add("Progress:", pod.metadata.annotation(api::progress_annotation));
     add("Address:", pod.status.pod_ip);
-    add("Obstacle:", api::obstacle_of(pod).value_or(api::Obstacle()).message);
+    add("Obstacle:", api::why_not_ready(pod).value_or(api::NotReadyReason()).message);
   }
 
   // For any other kind, which has some of these fields.

@@ -25,9 +25,9 @@ std::string busiest_container(const api::Pod& pod) {
 // A pod in trouble is the likeliest reason for asking, and one that is leaving the least.
 int log_priority(const api::Pod& pod) {
   if (pod.metadata.is_deleting()) return 0;
-  const auto obstacle = api::obstacle_of(pod);
-  if (obstacle && obstacle->kind == api::Obstacle::Kind::unscheduled) return 1;
-  return obstacle && obstacle->kind == api::Obstacle::Kind::failing ? 3 : 2;
+  const auto not_ready = api::why_not_ready(pod);
+  if (not_ready && not_ready->kind == api::NotReadyReason::Kind::unscheduled) return 1;
+  return not_ready && not_ready->kind == api::NotReadyReason::Kind::failing ? 3 : 2;
 }
 
 struct Logs {
@@ -85,7 +85,7 @@ struct Logs {
     });
     if (outcome || !outcome.error().message.contains("waiting to start")) return outcome;
     return fail(Code::conflict, "{}", outcome.error().message)
-        .next_step("{}", api::obstacle_of(pod).value_or(api::Obstacle()).message);
+        .next_step("{}", api::why_not_ready(pod).value_or(api::NotReadyReason()).message);
   }
 };
 

@@ -18,7 +18,7 @@ struct Pull {
   std::string destination;
   std::string store;
   size_t streams = weights::DownloadOptions().streams;
-  weights::Needs needs;
+  weights::WeightFilter weight_filter;
   Strings local_copies;
 
   [[nodiscard]] weights::DownloadOptions options_for(ProgressDisplay& display) const {
@@ -41,16 +41,18 @@ struct Pull {
       return folders.front();
     }
     weights::Listing listing = TRY(std::move(listed));
-    if (source.offers_choice()) listing = weights::choose_weights(listing, needs);
+    if (source.offers_choice()) listing = weights::choose_weights(listing, weight_filter);
     const auto found = std::ranges::find_if(folders, std::bind_front(weights::has_copy_of, std::cref(listing)));
     return found == folders.end() ? "" : *found;
   }
 
   [[nodiscard]] Result<weights::Listing> fetch(const weights::Source& source) const {
     ProgressDisplay display;
-    return weights::pull(
-        source,
-        {.uri = uri, .destination = destination, .store = store, .download = options_for(display), .needs = needs});
+    return weights::pull(source, {.uri = uri,
+                                  .destination = destination,
+                                  .store = store,
+                                  .download = options_for(display),
+                                  .weight_filter = weight_filter});
   }
 
   [[nodiscard]] Result<> run() const {
@@ -90,10 +92,11 @@ void add_pull(Command& davit) {
   command.option("--unless-in", pull.local_copies, "Fetch nothing if this folder has the model's files")
       .shown_as("DIR");
   command.heading("Which of a hub repository's weights");
-  command.flag("--all-files", pull.needs.all_files, "Every file, in place of one set of weights");
-  command.option("--format", pull.needs.formats, "The weights of this format; may be repeated")
+  command.flag("--all-files", pull.weight_filter.all_files, "Every file, in place of one set of weights");
+  command.option("--format", pull.weight_filter.formats, "The weights of this format; may be repeated")
       .one_of(weights::format_names());
-  command.option("--include", pull.needs.included, "This file, folder or glob too; may be repeated").shown_as("PATH");
+  command.option("--include", pull.weight_filter.included, "This file, folder or glob too; may be repeated")
+      .shown_as("PATH");
 }
 
 }  // namespace davit::cli

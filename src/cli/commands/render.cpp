@@ -24,7 +24,7 @@ struct Render {
   [[nodiscard]] Result<> run() const {
     const endpoint::Options options = TRY(operator_options.resolve(std::string(system_namespace)));
     std::vector<api::Manifest> manifests = TRY(read_own_manifests(files));
-    warn_of_idle_fields(manifests, options);
+    warn_of_ignored_fields(manifests, options);
     std::vector<Json> children;
     for (api::Manifest& manifest : manifests) {
       const bool is_pool = manifest.kind->name == "InferencePool";

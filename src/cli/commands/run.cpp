@@ -108,10 +108,10 @@ struct Run {
     Result<RunPlan> plan = plan_run(origin, machine, file, flags);
     // The manifest may be meant for a machine that has the engine.
     if (is_dry && failed_with(plan, Code::not_found)) {
-      const std::string obstacle = plan.error().message;
+      const std::string not_ready = plan.error().message;
       machine.has_llama = machine.has_vllm = true;
       plan = plan_run(origin, machine, file, flags);
-      if (plan) fmt::print(stderr, "A real run would stop here: {}.\n", printable(obstacle));
+      if (plan) fmt::print(stderr, "A real run would stop here: {}.\n", printable(not_ready));
     }
     if (!plan) return fail(plan.error()).within(model);
     return plan;
@@ -135,7 +135,7 @@ struct Run {
       source = {{"modelSourceType", "huggingface"},
                 {"huggingFaceModel", {{"modelId", origin.hub.repository}, {"commitSHA", origin.hub.revision}}}};
       set_unless_empty(source, "modelLocation", plan.location);
-      if (!is_dry) TRY(fetch(origin.hub, plan.needs, folders));
+      if (!is_dry) TRY(fetch(origin.hub, plan.weight_filter, folders));
     }
     Json manifest = render_manifest(name, plan, source, origin.folder);
     manifest["metadata"]["annotations"][model_annotation] = request();
@@ -144,7 +144,8 @@ struct Run {
   }
 
   // Into the store, where the replica then finds the files.
-  static Result<> fetch(const weights::HubModel& hub, const weights::Needs& needs, const standalone::Folders& folders) {
+  static Result<> fetch(const weights::HubModel& hub, const weights::WeightFilter& weight_filter,
+                        const standalone::Folders& folders) {
     const fs::path scratch = folders.models() / fmt::format("run-{}", ::getpid());
     TRY(standalone::ControlPlane::create(folders));
     ProgressDisplay display;
@@ -153,7 +154,7 @@ struct Run {
                                        .destination = scratch,
                                        .store = folders.models(),
                                        .download = {.on_progress = std::bind_front(&ProgressDisplay::show, &display)},
-                                       .needs = needs});
+                                       .weight_filter = weight_filter});
     remove_tree(scratch);
     TRY(pulled);
     return {};

@@ -42,8 +42,8 @@ Result<> install(const fs::path& from, const fs::path& to) { return write_file(t
 
 // The loader lists what a program needs, itself included, when it is told to trace.
 Result<> install_libraries(const fs::path& program, const fs::path& folder) {
-  const davit::Command trace{.arguments = {program},
-                             .environment = {{"LD_TRACE_LOADED_OBJECTS", "1"}, {"LD_PRELOAD", "libnss_wrapper.so"}}};
+  const ProcessSpec trace{.arguments = {program},
+                          .environment = {{"LD_TRACE_LOADED_OBJECTS", "1"}, {"LD_PRELOAD", "libnss_wrapper.so"}}};
   const std::string listing = TRY(run(trace, 10s)).output;
   for (const std::string_view line : split(listing, '\n')) {
     if (!line.contains('/')) continue;

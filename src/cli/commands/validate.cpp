@@ -13,9 +13,9 @@ struct Validate {
 
   [[nodiscard]] Result<> run() const {
     const std::vector<api::Manifest> manifests = TRY(read_own_manifests(files));
-    if (place == "any") warn_of_idle_fields(manifests);
-    if (place == "cluster") warn_of_idle_fields(manifests, {.grants = api::Grants::all()});
-    if (place == "machine") warn_of_idle_fields(manifests, one_machine({}, true));
+    if (place == "any") warn_of_ignored_fields(manifests);
+    if (place == "cluster") warn_of_ignored_fields(manifests, {.grants = api::Grants::all()});
+    if (place == "machine") warn_of_ignored_fields(manifests, one_machine({}, true));
     for (const api::Manifest& manifest : manifests) {
       print_line(display_name(*manifest.kind, name_of(manifest.object)) + " is valid");
     }

@@ -1,8 +1,8 @@
 #include "agent/agent.hpp"
 
 #include "base/log.hpp"
-#include "cli/commands/commands.hpp"
 #include "cli/daemons/daemon.hpp"
+#include "cli/daemons/daemons.hpp"
 #include "cli/support/connection.hpp"
 
 namespace davit::cli {
@@ -17,19 +17,19 @@ struct Agent {
   http::Address admin_address;
   http::MetricsAccess metrics_access;
 
-  [[nodiscard]] Result<std::optional<agent::Post>> open_post() const {
+  [[nodiscard]] Result<std::optional<agent::PeerListener>> open_peer_listener() const {
     if (peer_address.host.empty() != token_file.empty()) {
       return fail(Code::misuse, "sharing with other nodes needs both --peer-listen and --peer-token-file");
     }
     if (token_file.empty()) return std::nullopt;
     TRY(agent::read_authorization(token_file));
-    return TRY(agent::Post::open(TRY(listen_for("--peer-listen", peer_address)), http::own_host(peer_address)));
+    return TRY(agent::PeerListener::open(TRY(listen_for("--peer-listen", peer_address)), http::own_host(peer_address)));
   }
 
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
     if (options.node.empty()) return fail(Code::misuse, "name this node with --node or NODE_NAME");
-    std::optional<agent::Post> post = TRY(open_post());
+    std::optional<agent::PeerListener> peer_listener = TRY(open_peer_listener());
     const kube::Config config = TRY(connection.load());
     const kube::Client client(config);
     agent::Options resolved = options;
@@ -38,7 +38,7 @@ struct Agent {
     resolved.token_file = token_file;
     TRY(make_folders(resolved.root));
 
-    const agent::Agent agent(client, resolved, std::move(post));
+    const agent::Agent agent(client, resolved, std::move(peer_listener));
     const auto admin = TRY(serve_admin(admin_address, metrics_access, std::bind_front(&agent::Agent::metrics, &agent)));
     log::info("keeping the models of {} in {}", resolved.node, resolved.root.native());
     const std::jthread trimmer = return_free_memory();

@@ -55,7 +55,7 @@ Result<std::unique_ptr<http::Server>> serve_admin(const http::Address& address, 
   http::Listener listener = TRY(listen_for("--admin-listen", address));
   log::info("admin routes on {}", listener.url());
   return std::make_unique<http::Server>(
-      std::move(listener), [page = std::move(metrics), guard = std::move(access)](const http::Incoming& request,
+      std::move(listener), [page = std::move(metrics), guard = std::move(access)](const http::ServerRequest& request,
                                                                                   http::Responder& responder) {
         if (request.path == "/healthz" || request.path == "/readyz") return responder.send(200, "text/plain", "ok\n");
         if (request.path == "/metrics" && !guard.admits(request)) return http::MetricsAccess::refuse(responder);

@@ -1,7 +1,7 @@
 #include "base/log.hpp"
-#include "cli/commands/commands.hpp"
 #include "cli/daemons/console_routes.hpp"
 #include "cli/daemons/daemon.hpp"
+#include "cli/daemons/daemons.hpp"
 #include "cli/daemons/gateway_options.hpp"
 #include "cli/support/connection.hpp"
 #include "cli/support/grant_options.hpp"

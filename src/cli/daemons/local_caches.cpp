@@ -5,13 +5,14 @@
 namespace davit::cli {
 
 LocalCaches::LocalCaches(const kube::Client& client, const fs::path& root)
-    : catalogue_(client, false, std::string(system_namespace)),
-      subscription_(
-          catalogue_.subscribe([this](const controllers::cache::Catalogue::Change& /*change*/) { needed_.ring(); })),
+    : cache_registry_(client, false, std::string(system_namespace)),
+      subscription_(cache_registry_.subscribe(
+          [this](const controllers::cache::Registry::Change& /*change*/) { needed_.notify(); })),
       starter_([this, &client, root](const std::stop_token& stop) {
         const std::stop_callback wake(stop, [this] { needed_.close(); });
         const auto is_needed = [&] {
-          return path_exists(root) || !catalogue_.caches().all().empty() || !catalogue_.groups().all().empty();
+          return path_exists(root) || !cache_registry_.caches().all().empty() ||
+                 !cache_registry_.groups().all().empty();
         };
         for (std::uint64_t rings = 0; !is_needed();) {
           if (!needed_.wait(rings, Clock::now() + 1h)) return;
@@ -20,7 +21,7 @@ LocalCaches::LocalCaches(const kube::Client& client, const fs::path& root)
         controller_ = std::make_unique<controllers::cache::Controller>(
             client,
             controllers::cache::Options{.agent_namespace = ns, .grants = api::Grants::all(), .has_nodes = false},
-            catalogue_);
+            cache_registry_);
         agent_ = std::make_unique<agent::Agent>(
             client, agent::Options{.node = std::string(api::local_node), .root = root, .ns = ns, .is_only_node = true},
             std::nullopt);

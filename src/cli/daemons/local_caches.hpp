@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/agent.hpp"
-#include "base/doorbell.hpp"
+#include "base/notifier.hpp"
 #include "controllers/cache/controller.hpp"
 
 namespace davit::cli {
@@ -11,13 +11,13 @@ class LocalCaches {
  public:
   LocalCaches(const kube::Client& client, const fs::path& root);
 
-  controllers::cache::Catalogue& catalogue() { return catalogue_; }
+  controllers::cache::Registry& cache_registry() { return cache_registry_; }
   [[nodiscard]] std::string metrics() const { return has_started_ ? agent_->metrics() : ""; }
 
  private:
-  Doorbell needed_;
-  controllers::cache::Catalogue catalogue_;
-  controllers::cache::Catalogue::Subscription subscription_;
+  Notifier needed_;
+  controllers::cache::Registry cache_registry_;
+  controllers::cache::Registry::Subscription subscription_;
   std::unique_ptr<controllers::cache::Controller> controller_;
   std::unique_ptr<agent::Agent> agent_;
   std::atomic<bool> has_started_ = false;

@@ -3,10 +3,10 @@
 #include "base/encoding.hpp"
 #include "base/log.hpp"
 #include "base/metrics.hpp"
-#include "cli/commands/commands.hpp"
 #include "cli/daemons/daemon.hpp"
+#include "cli/daemons/daemons.hpp"
+#include "cli/daemons/exposure_options.hpp"
 #include "cli/support/connection.hpp"
-#include "cli/support/exposure_options.hpp"
 #include "cli/support/operator_options.hpp"
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/cache/controller.hpp"
@@ -19,11 +19,11 @@
 namespace davit::cli {
 namespace {
 
-std::string metrics_of(const kube::Lease& lease, const controllers::ScalingBoard& board) {
-  metrics::Page page;
+std::string metrics_of(const kube::Lease& lease, const controllers::AutoscalerReports& autoscaler_reports) {
+  metrics::TextEncoder page;
   page.gauge("davit_operator_leader", "Whether this operator is the one that writes.")
       .sample({}, lease.may_write() ? 1 : 0);
-  return page.text() + board.gauges();
+  return page.text() + autoscaler_reports.gauges();
 }
 
 struct Operator {
@@ -68,32 +68,34 @@ struct Operator {
         .helper_image = resolved.helper_image};
     controllers::exposure::Options exposing = TRY(exposure.resolve(resolved.ns, lease_key.ns, resolved.grants));
     exposing.gateway_service = autoscaling.gateways;
-    controllers::ScalingBoard board;
+    controllers::AutoscalerReports autoscaler_reports;
     kube::Lease lease(elector, lease_key, fmt::format("{}_{}", environment("HOSTNAME"), to_hex(random_bytes(4))));
     const kube::Client client(config, [&lease] { return lease.may_write(); });
     // A standby is ready too: it is what makes a rollout of the operator itself safe.
-    const auto admin = TRY(serve_admin(admin_address, metrics_access, [&] { return metrics_of(lease, board); }));
+    const auto admin =
+        TRY(serve_admin(admin_address, metrics_access, [&] { return metrics_of(lease, autoscaler_reports); }));
 
     const std::jthread candidate([&](const std::stop_token& stop) {
       log::info("waiting for the lease {}", lease_key.text());
       while (!stop.stop_requested() && lease.acquire(stop)) {
         log::info("leading");
-        std::unique_ptr<controllers::cache::Catalogue> catalogue;
+        std::unique_ptr<controllers::cache::Registry> cache_registry;
         std::optional<controllers::cache::Controller> caches;
         // Nodes and their groups belong to no namespace.
         if (!no_caches && resolved.ns.empty()) {
-          catalogue = std::make_unique<controllers::cache::Catalogue>(client, true, keeping.agent_namespace);
-          caches.emplace(client, keeping, *catalogue);
+          cache_registry = std::make_unique<controllers::cache::Registry>(client, true, keeping.agent_namespace);
+          caches.emplace(client, keeping, *cache_registry);
         }
         controllers::EngineKeys keys(client, lease_key.ns);
         std::optional<controllers::endpoint::Controller> endpoints;
-        if (!no_endpoints) endpoints.emplace(client, resolved, exposing, board, keys, catalogue.get());
+        if (!no_endpoints)
+          endpoints.emplace(client, resolved, exposing, autoscaler_reports, keys, cache_registry.get());
         std::optional<controllers::pool::Controller> pools;
         if (!no_pools) pools.emplace(client, resolved.ns, keys);
         std::optional<controllers::autoscale::Controller> autoscaler;
-        if (!no_endpoints || !no_variants) autoscaler.emplace(client, sizing, board, keys);
+        if (!no_endpoints || !no_variants) autoscaler.emplace(client, sizing, autoscaler_reports, keys);
         std::optional<controllers::instance::Controller> instances;
-        if (!no_instances && resolved.ns.empty()) instances.emplace(client, hosting, catalogue.get());
+        if (!no_instances && resolved.ns.empty()) instances.emplace(client, hosting, cache_registry.get());
         lease.keep(stop);
         log::info("no longer leading");
       }

@@ -1,13 +1,13 @@
 #include "api/traffic.hpp"
 #include "base/log.hpp"
-#include "cli/commands/apply.hpp"
-#include "cli/commands/commands.hpp"
 #include "cli/daemons/console_routes.hpp"
 #include "cli/daemons/daemon.hpp"
+#include "cli/daemons/daemons.hpp"
+#include "cli/daemons/exposure_options.hpp"
 #include "cli/daemons/gateway_options.hpp"
 #include "cli/daemons/local_caches.hpp"
+#include "cli/support/apply_manifests.hpp"
 #include "cli/support/connection.hpp"
-#include "cli/support/exposure_options.hpp"
 #include "cli/support/manifests.hpp"
 #include "cli/support/one_machine.hpp"
 #include "controllers/autoscale/controller.hpp"
@@ -25,7 +25,8 @@ namespace davit::cli {
 namespace {
 
 Result<> check_container_tool(const std::string& tool) {
-  const Result<Finished> asked = davit::run({.arguments = {tool, "ps"}, .environment = current_environment()}, 1min);
+  const Result<ProcessResult> asked =
+      davit::run({.arguments = {tool, "ps"}, .environment = current_environment()}, 1min);
   if (!asked) return fail(asked.error()).next_step("install it, or leave out --runtime");
   if (asked->exit_code != 0) {
     return fail(Code::unavailable, "{} does not work here", tool).next_step("`{} ps` says why", tool);
@@ -68,7 +69,7 @@ struct Up {
     const auto exposing = TRY(exposure.resolve("", std::string(system_namespace), api::Grants::all()));
     const standalone::Folders folders{fs::absolute(data_folder).lexically_normal()};
     const controllers::endpoint::Options endpoint_options = one_machine(folders, !container_tool.empty());
-    warn_of_idle_fields(manifests, endpoint_options);
+    warn_of_ignored_fields(manifests, endpoint_options);
     const FileLock lock = TRY(standalone::ControlPlane::lock(folders));
     gateway::GatewayState state;
     gateway::Listeners listeners = TRY(options.prepare(state));
@@ -89,27 +90,28 @@ struct Up {
     const standalone::Runtime pods(client, folders, container_tool,
                                    std::bind_front(&gateway::ClusterDiscovery::uses, &discovery));
     const standalone::DeploymentController deployments(client);
-    controllers::ScalingBoard board;
+    controllers::AutoscalerReports autoscaler_reports;
     LocalCaches caches(client, folders.caches());
-    state.other_metrics = [&] { return board.gauges() + caches.metrics(); };
+    state.other_metrics = [&] { return autoscaler_reports.gauges() + caches.metrics(); };
     state.check_health = [&plane] { return plane->check_disk(); };
     controllers::EngineKeys engine_keys(client, std::string(system_namespace));
-    const controllers::endpoint::Controller endpoints(client, endpoint_options, exposing, board, engine_keys,
-                                                      &caches.catalogue());
+    const controllers::endpoint::Controller endpoints(client, endpoint_options, exposing, autoscaler_reports,
+                                                      engine_keys, &caches.cache_registry());
     TRY(forget_earlier_gateways(client));
     const gateway::Registration registration(
         client, {std::string(system_namespace), listeners.admin.address, listeners.own_url(), state.token},
         *state.telemetry.recorder);
     const auto console = add_console_routes(client, "", std::string(system_namespace), state, listeners);
     const controllers::autoscale::Controller autoscaler(
-        client, {.own_ns = std::string(system_namespace), .grants = api::Grants::all()}, board, engine_keys);
+        client, {.own_ns = std::string(system_namespace), .grants = api::Grants::all()}, autoscaler_reports,
+        engine_keys);
     const controllers::pool::Controller pools(client, "", engine_keys);
     std::optional<controllers::instance::Controller> instances;
     if (!container_tool.empty()) {
       const controllers::instance::Options hosting{.home_ns = std::string(system_namespace),
                                                    .machine = standalone::describe_machine(),
                                                    .cache_root = folders.caches()};
-      instances.emplace(client, hosting, &caches.catalogue());
+      instances.emplace(client, hosting, &caches.cache_registry());
     }
 
     const std::string addresses = fmt::format("serving on {}, with admin routes on {} and the kubeconfig {}",

@@ -13,16 +13,16 @@ using controllers::endpoint::Options;
 
 void print_remark(std::string_view line) { fmt::print(stderr, "{}\n", printable(line)); }
 
-std::vector<api::IdleField> idle_fields_of(const api::Manifest& manifest, const Options& options) {
+std::vector<api::IgnoredField> ignored_fields_of(const api::Manifest& manifest, const Options& options) {
   if (manifest.kind->name != kube::endpoints.kind) {
-    return api::idle_fields_of(*manifest.kind, manifest.object, options.has_nodes);
+    return api::ignored_fields_of(*manifest.kind, manifest.object, options.has_nodes);
   }
   Json object = manifest.object;
   api::apply_defaults(manifest.kind->schema, object);
-  return controllers::endpoint::idle_fields_of(object, options);
+  return controllers::endpoint::ignored_fields_of(object, options);
 }
 
-void warn(const api::Manifest& manifest, const api::IdleField& field, std::string_view where) {
+void warn(const api::Manifest& manifest, const api::IgnoredField& field, std::string_view where) {
   const std::string path =
       field.path.starts_with("spec.") ? field.path : api::member_path("metadata.annotations", field.path);
   print_remark(
@@ -44,21 +44,21 @@ Result<std::vector<api::Manifest>> read_manifests_to_act_on(const Strings& files
       .next_step("use kubectl for these");
 }
 
-void warn_of_idle_fields(const std::vector<api::Manifest>& manifests, const Options& options) {
+void warn_of_ignored_fields(const std::vector<api::Manifest>& manifests, const Options& options) {
   for (const api::Manifest& manifest : manifests) {
-    for (const api::IdleField& field : idle_fields_of(manifest, options)) warn(manifest, field, "");
+    for (const api::IgnoredField& field : ignored_fields_of(manifest, options)) warn(manifest, field, "");
   }
 }
 
-void warn_of_idle_fields(const std::vector<api::Manifest>& manifests) {
+void warn_of_ignored_fields(const std::vector<api::Manifest>& manifests) {
   const Options cluster{.grants = api::Grants::all()};
   const Options machine = one_machine({}, true);
   for (const api::Manifest& manifest : manifests) {
-    std::vector<api::IdleField> on_machine = idle_fields_of(manifest, machine);
-    for (const api::IdleField& field : idle_fields_of(manifest, cluster)) {
+    std::vector<api::IgnoredField> on_machine = ignored_fields_of(manifest, machine);
+    for (const api::IgnoredField& field : ignored_fields_of(manifest, cluster)) {
       warn(manifest, field, std::erase(on_machine, field) > 0 ? "" : " on a cluster");
     }
-    for (const api::IdleField& field : on_machine) warn(manifest, field, " on one machine");
+    for (const api::IgnoredField& field : on_machine) warn(manifest, field, " on one machine");
   }
 }
 

@@ -12,8 +12,8 @@ Result<std::vector<api::Manifest>> read_own_manifests(const Strings& files);
 Result<std::vector<api::Manifest>> read_manifests_to_act_on(const Strings& files);
 
 // Of each field that has no effect in the place that `options` describe.
-void warn_of_idle_fields(const std::vector<api::Manifest>& manifests, const controllers::endpoint::Options& options);
+void warn_of_ignored_fields(const std::vector<api::Manifest>& manifests, const controllers::endpoint::Options& options);
 // Of each that has none on a cluster, on one machine, or on both, and says which.
-void warn_of_idle_fields(const std::vector<api::Manifest>& manifests);
+void warn_of_ignored_fields(const std::vector<api::Manifest>& manifests);
 
 }  // namespace davit::cli

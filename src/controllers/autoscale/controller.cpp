@@ -29,18 +29,19 @@ std::map<ObjectKey, Stall> stalled_pods(const GatewayReports& reports) {
 
 }  // namespace
 
-Controller::Controller(const kube::Client& client, Options options, ScalingBoard& board, EngineKeys& keys)
+Controller::Controller(const kube::Client& client, Options options, AutoscalerReports& autoscaler_reports,
+                       EngineKeys& keys)
     : client_(client),
       options_(std::move(options)),
-      board_(board),
+      autoscaler_reports_(autoscaler_reports),
       lister_(client, options_),
-      feed_(client, options_.own_ns, [this] { wakeup_.ring(); }),
+      feed_(client, options_.own_ns, [this] { wakeup_.notify(); }),
       metric_client_(keys),
       by_endpoint_name_(std::bind_front(&WorkloadLister::by_endpoint_name, &lister_)),
       targets_(client),
       actuator_(client),
       gateway_scaler_(client, options_, targets_, by_endpoint_name_),
-      reporter_(client, lister_, board),
+      reporter_(client, lister_, autoscaler_reports),
       thread_([this](const std::stop_token& stop) {
         lister_.wait_until_synced(stop);
         run();
@@ -49,7 +50,7 @@ Controller::Controller(const kube::Client& client, Options options, ScalingBoard
 Controller::~Controller() {
   wakeup_.close();
   thread_ = {};
-  board_.withdraw();
+  autoscaler_reports_.clear();
 }
 
 void Controller::run() {
@@ -65,7 +66,7 @@ void Controller::run() {
 }
 
 void Controller::run_round(const RoundInputs& round) {
-  board_.post_stalls(stalled_pods(round.reports));
+  autoscaler_reports_.publish_stalls(stalled_pods(round.reports));
   WorkloadLister::Snapshot snapshot = lister_.list(round.reports);
   std::vector<Workload>& workloads = snapshot.workloads;
   resolve_targets(workloads, round.now);
@@ -79,11 +80,11 @@ void Controller::run_round(const RoundInputs& round) {
   reporter_.report(snapshot, actuator_.histories(), fallen_asleep,
                    write_gauges(workloads, actuator_.histories(), round_durations_));
 
-  targets_.end_round();
-  demand_sizers_.end_round();
-  trigger_sizers_.end_round();
-  gateway_scaler_.end_round();
-  metric_client_.end_round();
+  targets_.sweep();
+  demand_sizers_.sweep();
+  trigger_sizers_.sweep();
+  gateway_scaler_.sweep();
+  metric_client_.sweep();
 }
 
 void Controller::resolve_targets(std::vector<Workload>& workloads, TimePoint now) {

@@ -2,8 +2,8 @@
 // so all are sized in one round: each second, and at once when a gateway holds a request.
 #pragma once
 
-#include "base/doorbell.hpp"
-#include "base/recurring.hpp"
+#include "base/mark_sweep_map.hpp"
+#include "base/notifier.hpp"
 #include "controllers/autoscale/demand_sizer.hpp"
 #include "controllers/autoscale/gateway_scaler.hpp"
 #include "controllers/autoscale/status_reporter.hpp"
@@ -14,7 +14,7 @@ namespace davit::controllers::autoscale {
 // Works from construction on.
 class Controller {
  public:
-  Controller(const kube::Client& client, Options options, ScalingBoard& board, EngineKeys& keys);
+  Controller(const kube::Client& client, Options options, AutoscalerReports& autoscaler_reports, EngineKeys& keys);
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
   ~Controller();
@@ -29,8 +29,8 @@ class Controller {
 
   const kube::Client& client_;
   Options options_;
-  ScalingBoard& board_;
-  Doorbell wakeup_;
+  AutoscalerReports& autoscaler_reports_;
+  Notifier wakeup_;
   WorkloadLister lister_;
   DemandFeed feed_;
   MetricClient metric_client_;
@@ -38,8 +38,8 @@ class Controller {
 
   // These belong to the thread. What a round does not use is dropped at its end.
   ScaleTargets targets_;
-  Recurring<ObjectKey, DemandSizer> demand_sizers_;
-  Recurring<std::string, TriggerSizer> trigger_sizers_;
+  MarkSweepMap<ObjectKey, DemandSizer> demand_sizers_;
+  MarkSweepMap<std::string, TriggerSizer> trigger_sizers_;
   scaling::GpuSharing gpu_sharing_;
   Actuator actuator_;
   GatewayScaler gateway_scaler_;

@@ -33,7 +33,7 @@ class DemandFeed {
   http::Client transport_{{.use_proxy = false}};
   std::mutex mutex_;
   std::map<ObjectKey, std::unique_ptr<Stream>> streams_;
-  kube::Cache registrations_;
+  kube::Cache<Json> registrations_;
 };
 
 }  // namespace davit::controllers::autoscale

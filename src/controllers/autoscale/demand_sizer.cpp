@@ -28,8 +28,8 @@ scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, c
 }  // namespace
 
 // An endpoint's own callers cannot be served by its siblings, so it stays until its own cooldown has passed.
-bool DemandSizer::is_called_for(const Workload& workload, const scaling::Variant& variant,
-                                const scaling::Demand& demand, TimePoint now) {
+bool DemandSizer::has_held_requests(const Workload& workload, const scaling::Variant& variant,
+                                    const scaling::Demand& demand, TimePoint now) {
   if (!workload.endpoint) return false;
   const auto found = std::ranges::find(demand.endpoints, workload.reference.key.name, &scaling::EndpointDemand::name);
   const scaling::EndpointDemand own = found == demand.endpoints.end() ? scaling::EndpointDemand() : *found;
@@ -45,7 +45,7 @@ bool DemandSizer::is_called_for(const Workload& workload, const scaling::Variant
 
 void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& round) {
   if (!scaler_) {
-    Result<scaling::Learned> learned = store_.load();
+    Result<scaling::LearnedParameters> learned = store_.load();
     if (!learned) return;
     scaler_.emplace(std::move(*learned));
   }
@@ -59,7 +59,7 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
   std::string metrics_error = round.reports_error();
   for (Workload* workload : workloads) {
     variants.push_back(variant_of(*workload, demand, round, is_behind_gateway));
-    variants.back().is_called_for = is_called_for(*workload, variants.back(), demand, round.now);
+    variants.back().has_held_requests = has_held_requests(*workload, variants.back(), demand, round.now);
     for (const auto& load : variants.back().engines) {
       engines = {engines.running + load.running, engines.waiting + load.waiting};
     }

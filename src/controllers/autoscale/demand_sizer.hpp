@@ -16,8 +16,8 @@ class DemandSizer {
   [[nodiscard]] bool is_saved() const { return scaler_ && store_.holds(scaler_->learned()); }
 
  private:
-  bool is_called_for(const Workload& workload, const scaling::Variant& variant, const scaling::Demand& demand,
-                     TimePoint now);
+  bool has_held_requests(const Workload& workload, const scaling::Variant& variant, const scaling::Demand& demand,
+                         TimePoint now);
 
   LearnedStore store_;
   // Empty until what was learned before has been loaded.

@@ -1,7 +1,7 @@
 // Sizes the gateways' Deployment. Every endpoint shares the gateways, so they get the most that any spec asks for.
 #pragma once
 
-#include "base/recurring.hpp"
+#include "base/mark_sweep_map.hpp"
 #include "controllers/autoscale/options.hpp"
 #include "controllers/autoscale/trigger_sizer.hpp"
 
@@ -15,7 +15,7 @@ class GatewayScaler {
   // `endpoints` are those with a spec for the gateways. A foreign scaler of the Deployment is left to do the work.
   void scale(const std::vector<api::EndpointScalingPtr>& endpoints,
              const std::vector<api::ForeignScalerPtr>& foreign_scalers, const RoundInputs& round);
-  void end_round() { sizers_.end_round(); }
+  void sweep() { sizers_.sweep(); }
 
  private:
   Workload propose(const api::EndpointScalingPtr& endpoint, ScaleTarget& target, const RoundInputs& round);
@@ -27,7 +27,7 @@ class GatewayScaler {
   ScaleTargets& targets_;
   FindByEndpointName by_endpoint_name_;
   // Both are by the endpoint's uid. The warnings are those that have had their Event.
-  Recurring<std::string, TriggerSizer> sizers_;
+  MarkSweepMap<std::string, TriggerSizer> sizers_;
   std::set<std::pair<std::string, std::string>> warnings_;
   // Stays true after the last spec has gone, until the gateways are back at their minimum.
   bool is_scaling_ = false;

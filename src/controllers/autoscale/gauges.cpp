@@ -4,8 +4,8 @@
 
 namespace davit::controllers::autoscale {
 
-metrics::Page write_gauges(const std::vector<Workload>& workloads, const ScaleHistories& histories,
-                           const metrics::LatencyHistogram& rounds) {
+metrics::TextEncoder write_gauges(const std::vector<Workload>& workloads, const ScaleHistories& histories,
+                                  const metrics::LatencyHistogram& rounds) {
   std::vector<const Workload*> variants;
   std::set<ObjectKey> models;
   for (const Workload& workload : workloads) {
@@ -13,7 +13,7 @@ metrics::Page write_gauges(const std::vector<Workload>& workloads, const ScaleHi
     variants.push_back(&workload);
     models.insert(workload.model_key());
   }
-  metrics::Page page;
+  metrics::TextEncoder page;
   const auto each = [&](std::string_view name, std::string_view help, double (*value)(double desired, double current)) {
     page.gauge(name, help);
     for (const Workload* variant : variants) {

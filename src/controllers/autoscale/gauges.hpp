@@ -6,7 +6,7 @@
 
 namespace davit::controllers::autoscale {
 
-metrics::Page write_gauges(const std::vector<Workload>& workloads, const ScaleHistories& histories,
-                           const metrics::LatencyHistogram& rounds);
+metrics::TextEncoder write_gauges(const std::vector<Workload>& workloads, const ScaleHistories& histories,
+                                  const metrics::LatencyHistogram& rounds);
 
 }  // namespace davit::controllers::autoscale

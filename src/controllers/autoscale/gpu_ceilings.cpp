@@ -39,12 +39,12 @@ void apply_gpu_ceilings(std::vector<Workload>& workloads, const api::Grants& gra
     const auto ceiling = ceilings.find(workload.reference.identity());
     if (ceiling == ceilings.end() || workload.replicas <= ceiling->second.replicas) continue;
     // Another tenant's names are not this one's business.
-    const bool is_neighbour = ceiling->second.taker.starts_with(workload.owner->key.ns + '/');
+    const bool is_neighbour = ceiling->second.preemptor.starts_with(workload.owner->key.ns + '/');
     workload.replicas = ceiling->second.replicas;
     workload.reason = "GaveUpGpus";
     workload.explanation =
         fmt::format("{} has waiting requests and no GPU; this model needs {} and has the priority {}",
-                    is_neighbour ? ceiling->second.taker : "a model in another namespace", workload.needed,
+                    is_neighbour ? ceiling->second.preemptor : "a model in another namespace", workload.needed,
                     workload.settings.priority);
   }
 }

@@ -24,9 +24,9 @@ bool differs(const std::map<std::string, double>& now, const std::map<std::strin
 
 }  // namespace
 
-scaling::Learned parse_learned(std::string_view text) {
+scaling::LearnedParameters parse_learned(std::string_view text) {
   const Json stored = parse_json(text).value_or(Json());
-  scaling::Learned learned;
+  scaling::LearnedParameters learned;
   learned.utilisation = within(at(stored, "utilisation"), 0.1, 1, learned.utilisation);
   learned.start_seconds = within(at(stored, "startSeconds"), 0, 1e5, learned.start_seconds);
   learned.seconds_per_request = within(at(stored, "secondsPerRequest"), 1e-9, 1e4, learned.seconds_per_request);
@@ -35,7 +35,7 @@ scaling::Learned parse_learned(std::string_view text) {
   return learned;
 }
 
-std::string format_learned(const scaling::Learned& learned) {
+std::string format_learned(const scaling::LearnedParameters& learned) {
   return to_text({{"utilisation", learned.utilisation},
                   {"startSeconds", learned.start_seconds},
                   {"secondsPerRequest", learned.seconds_per_request},
@@ -47,20 +47,20 @@ std::string format_learned(const scaling::Learned& learned) {
 LearnedStore::LearnedStore(const kube::Client& client, const ObjectKey& model)
     : client_(client), model_(model.name), key_{model.ns, "davit-scaling-" + sha256_hex(model.name).substr(0, 12)} {}
 
-Result<scaling::Learned> LearnedStore::load() {
+Result<scaling::LearnedParameters> LearnedStore::load() {
   const Result<Json> stored = client_.get(kube::config_maps, key_);
   if (!stored && stored.error().retryable()) return fail(stored.error());
   return saved_ = parse_learned(text_at(stored.value_or(Json()), "data.learned"));
 }
 
-bool LearnedStore::holds(const scaling::Learned& learned) const {
+bool LearnedStore::holds(const scaling::LearnedParameters& learned) const {
   return !differs(learned.utilisation, saved_.utilisation, 0.05) &&
          !differs(learned.start_seconds + 5, saved_.start_seconds + 5, 0.2) &&
          !differs(learned.seconds_per_request, saved_.seconds_per_request, 0.5) &&
          !differs(learned.speeds, saved_.speeds, 1) && !differs(learned.seats, saved_.seats, 0);
 }
 
-void LearnedStore::save(const scaling::Learned& learned, const api::ObjectMeta& owner, TimePoint now) {
+void LearnedStore::save(const scaling::LearnedParameters& learned, const api::ObjectMeta& owner, TimePoint now) {
   if (holds(learned) || now < next_write_) return;
   next_write_ = now + least_interval;
   Json object = kube::config_maps.stub(key_);

@@ -8,25 +8,25 @@
 namespace davit::controllers::autoscale {
 
 // Whatever is missing or out of range has its first value, since anyone in the namespace can edit it.
-scaling::Learned parse_learned(std::string_view text);
-std::string format_learned(const scaling::Learned& learned);
+scaling::LearnedParameters parse_learned(std::string_view text);
+std::string format_learned(const scaling::LearnedParameters& learned);
 
 class LearnedStore {
  public:
   // The key is the namespace and the model's name.
   LearnedStore(const kube::Client& client, const ObjectKey& model);
 
-  Result<scaling::Learned> load();
+  Result<scaling::LearnedParameters> load();
   // Whether `learned` is close enough to what was last saved.
-  [[nodiscard]] bool holds(const scaling::Learned& learned) const;
+  [[nodiscard]] bool holds(const scaling::LearnedParameters& learned) const;
   // Writes if enough has changed. The ConfigMap goes when `owner` does.
-  void save(const scaling::Learned& learned, const api::ObjectMeta& owner, TimePoint now);
+  void save(const scaling::LearnedParameters& learned, const api::ObjectMeta& owner, TimePoint now);
 
  private:
   const kube::Client& client_;
   std::string model_;
   ObjectKey key_;
-  scaling::Learned saved_;
+  scaling::LearnedParameters saved_;
   TimePoint next_write_;
 };
 

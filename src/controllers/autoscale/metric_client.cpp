@@ -103,7 +103,7 @@ Poller<scaling::EngineLoad>::Latest MetricClient::read_engine(const api::PodPtr&
       [this, pod](const std::stop_token& stop) -> Result<scaling::EngineLoad> {
         const http::Response page = TRY(keys_.scrape(*pod, metrics_port_of(*pod), metrics_path_of(*pod), stop));
         if (!page.ok()) return fail(Code::unavailable, "its metrics answer {}", page.status);
-        const engines::Reading reading = TRY(engines::read_metrics(page.body));
+        const engines::EngineMetrics reading = TRY(engines::read_metrics(page.body));
         if (!reading.waiting || (!reading.running && !reading.cache_usage)) {
           return fail(Code::not_found, "its metrics have no known count of running and waiting requests");
         }

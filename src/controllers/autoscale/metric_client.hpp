@@ -3,7 +3,7 @@
 
 #include "api/autoscaling.hpp"
 #include "api/grants.hpp"
-#include "base/recurring.hpp"
+#include "base/mark_sweep_map.hpp"
 #include "controllers/autoscale/poller.hpp"
 #include "controllers/engine_keys.hpp"
 #include "scaling/scaler.hpp"
@@ -19,13 +19,13 @@ class MetricClient {
 
   Poller<double>::Latest read(const api::Trigger& trigger, Duration polling);
   Poller<scaling::EngineLoad>::Latest read_engine(const api::PodPtr& pod);
-  void end_round() { triggers_.end_round(); }
+  void sweep() { triggers_.sweep(); }
 
  private:
   EngineKeys& keys_;
   http::Client servers_;
   // By server, so that one that hangs delays no other's.
-  Recurring<std::string, Poller<double>> triggers_;
+  MarkSweepMap<std::string, Poller<double>> triggers_;
   // It starts its threads when it is first needed.
   std::optional<Poller<scaling::EngineLoad>> loads_;
 };

@@ -92,13 +92,14 @@ void ScaleTarget::summarise(const api::Pods& pods) {
   for (const api::PodPtr& pod : pods) {
     if (api::has_ended(*pod)) continue;
     summary_.gpus = count_gpus(*pod);
-    const std::optional<api::Obstacle> obstacle = api::obstacle_of(*pod);
-    const bool is_placed = !obstacle || pod->status.conditions.is_true("PodScheduled");
+    const std::optional<api::NotReadyReason> not_ready = api::why_not_ready(*pod);
+    const bool is_placed = !not_ready || pod->status.conditions.is_true("PodScheduled");
     if (is_placed) ++(pod->metadata.is_deleting() ? summary_.leaving : summary_.placed);
     if (pod->metadata.is_deleting()) continue;
-    if (obstacle) {
-      if (obstacle->kind != api::Obstacle::Kind::starting) ++summary_.blocked;
-      const std::string why = obstacle->kind == api::Obstacle::Kind::unscheduled ? lowercase(obstacle->message) : "";
+    if (not_ready) {
+      if (not_ready->kind != api::NotReadyReason::Kind::starting) ++summary_.blocked;
+      const std::string why =
+          not_ready->kind == api::NotReadyReason::Kind::unscheduled ? lowercase(not_ready->message) : "";
       if (why.contains("insufficient") && why.contains("gpu")) ++summary_.lacking_gpus;
       continue;
     }

@@ -5,7 +5,7 @@
 
 #include "api/autoscaling.hpp"
 #include "api/scale.hpp"
-#include "base/recurring.hpp"
+#include "base/mark_sweep_map.hpp"
 #include "kube/pods_by_selector.hpp"
 
 namespace davit::controllers::autoscale {
@@ -71,12 +71,12 @@ class ScaleTargets {
 
   // Fails as ScaleTarget::refresh does.
   Result<ScaleTarget*> resolve(const api::ScaleTargetRef& reference, TimePoint now);
-  void end_round() { targets_.end_round(); }
+  void sweep() { targets_.sweep(); }
 
  private:
   const kube::Client& client_;
   kube::PodsBySelector pods_;
-  Recurring<std::string, ScaleTarget> targets_;
+  MarkSweepMap<std::string, ScaleTarget> targets_;
 };
 
 }  // namespace davit::controllers::autoscale

@@ -6,7 +6,7 @@
 namespace davit::controllers::autoscale {
 
 void StatusReporter::report(const WorkloadLister::Snapshot& snapshot, const ScaleHistories& histories,
-                            const std::set<ObjectKey>& fallen_asleep, metrics::Page gauges) {
+                            const std::set<ObjectKey>& fallen_asleep, metrics::TextEncoder gauges) {
   std::map<ObjectKey, std::optional<Condition>> conditions;
   for (const Workload& workload : snapshot.workloads) {
     const ScaleHistory& history = histories.at(workload.owner->uid);
@@ -29,7 +29,7 @@ void StatusReporter::report(const WorkloadLister::Snapshot& snapshot, const Scal
   for (const auto& [endpoint, condition] : conditions) {
     if (condition && !fallen_asleep.contains(endpoint)) posted_.insert(endpoint);
   }
-  board_.post(conditions, std::move(gauges));
+  autoscaler_reports_.publish(conditions, std::move(gauges));
 }
 
 Result<> StatusReporter::update_variant(const Workload& workload, const ScaleHistory& history) const {

@@ -3,25 +3,25 @@
 
 #include "controllers/autoscale/actuator.hpp"
 #include "controllers/autoscale/workload_lister.hpp"
-#include "controllers/scaling_board.hpp"
+#include "controllers/autoscaler_reports.hpp"
 
 namespace davit::controllers::autoscale {
 
 class StatusReporter {
  public:
-  StatusReporter(const kube::Client& client, const WorkloadLister& lister, ScalingBoard& board)
-      : client_(client), lister_(lister), board_(board) {}
+  StatusReporter(const kube::Client& client, const WorkloadLister& lister, AutoscalerReports& autoscaler_reports)
+      : client_(client), lister_(lister), autoscaler_reports_(autoscaler_reports) {}
 
   // The conditions of the endpoints that have `fallen_asleep` then stand until they wake or change.
   void report(const WorkloadLister::Snapshot& snapshot, const ScaleHistories& histories,
-              const std::set<ObjectKey>& fallen_asleep, metrics::Page gauges);
+              const std::set<ObjectKey>& fallen_asleep, metrics::TextEncoder gauges);
 
  private:
   [[nodiscard]] Result<> update_variant(const Workload& workload, const ScaleHistory& history) const;
 
   const kube::Client& client_;
   const WorkloadLister& lister_;
-  ScalingBoard& board_;
+  AutoscalerReports& autoscaler_reports_;
   // The endpoints whose conditions the next round must give again, or else withdraw.
   std::set<ObjectKey> posted_;
 };

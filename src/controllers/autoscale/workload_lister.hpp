@@ -43,9 +43,9 @@ class WorkloadLister {
   [[nodiscard]] Workload workload_of(const api::VariantAutoscalingPtr& variant) const;
 
   AwakeModels awake_;
-  kube::CachesOf<api::EndpointScaling> endpoints_;
-  kube::CachesOf<api::VariantAutoscaling> variants_;
-  kube::CachesOf<api::ForeignScaler> foreign_scalers_;
+  kube::Caches<api::EndpointScaling> endpoints_;
+  kube::Caches<api::VariantAutoscaling> variants_;
+  kube::Caches<api::ForeignScaler> foreign_scalers_;
 };
 
 }  // namespace davit::controllers::autoscale

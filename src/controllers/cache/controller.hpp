@@ -1,8 +1,8 @@
 // Tells each node which models to hold, and keeps the status of caches and node groups true to what the nodes report.
 #pragma once
 
-#include "controllers/cache/catalogue.hpp"
 #include "controllers/cache/credential_secrets.hpp"
+#include "controllers/cache/registry.hpp"
 #include "controllers/cache/status.hpp"
 #include "controllers/cache/users.hpp"
 #include "controllers/cache/volumes.hpp"
@@ -13,7 +13,7 @@ namespace davit::controllers::cache {
 // Works from construction on. Caches share nodes and copies, so all are reconciled together.
 class Controller {
  public:
-  Controller(const kube::Client& client, Options options, Catalogue& catalogue);
+  Controller(const kube::Client& client, Options options, Registry& cache_registry);
 
  private:
   // What one pass has seen, and what it wants of each node.
@@ -47,10 +47,10 @@ class Controller {
 
   const kube::Client& client_;
   Options options_;
-  const Catalogue& catalogue_;
+  const Registry& cache_registry_;
   kube::WorkQueue queue_;
-  Catalogue::Subscription subscription_;
-  kube::CacheOf<api::LocalModelNode> local_nodes_;
+  Registry::Subscription subscription_;
+  kube::Cache<api::LocalModelNode> local_nodes_;
   Users users_;
   CredentialSecrets credentials_;
   std::unique_ptr<Volumes> volumes_;

@@ -12,7 +12,8 @@ Result<std::vector<Json>> list_containers(const kube::Client& client) {
 
 }  // namespace
 
-CredentialSecrets::CredentialSecrets(const kube::Client& client, const Options& options, const kube::Cache& listings,
+CredentialSecrets::CredentialSecrets(const kube::Client& client, const Options& options,
+                                     const kube::Cache<Json>& listings,
                                      const std::function<void(const Json&)>& on_change)
     : client_(client),
       options_(options),

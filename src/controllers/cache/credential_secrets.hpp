@@ -13,7 +13,7 @@ class CredentialSecrets {
   static constexpr Duration lifetime = 30s;
   static constexpr Duration refusal_lifetime = 3s;
 
-  CredentialSecrets(const kube::Client& client, const Options& options, const kube::Cache& listings,
+  CredentialSecrets(const kube::Client& client, const Options& options, const kube::Cache<Json>& listings,
                     const std::function<void(const Json&)>& on_change);
 
   [[nodiscard]] std::vector<const kube::Informer*> informers() const;
@@ -31,8 +31,8 @@ class CredentialSecrets {
   const Options& options_;
   // By the Secret's name.
   std::map<std::string, Entry> entries_;
-  kube::Cache secrets_;
-  const kube::Cache& listings_;
+  kube::Cache<Json> secrets_;
+  const kube::Cache<Json>& listings_;
 };
 
 }  // namespace davit::controllers::cache

@@ -4,8 +4,8 @@
 #include "base/encoding.hpp"
 #include "base/pattern.hpp"
 #include "http/address.hpp"
-#include "weights/folder.hpp"
 #include "weights/google_token.hpp"
+#include "weights/local_folder.hpp"
 #include "weights/web_file.hpp"
 
 namespace davit::controllers::cache {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/cache_user.hpp"
-#include "controllers/cache/catalogue.hpp"
 #include "controllers/cache/options.hpp"
+#include "controllers/cache/registry.hpp"
 
 namespace davit::controllers::cache {
 
@@ -15,12 +15,12 @@ class Users {
   // Services come first.
   [[nodiscard]] std::vector<api::CacheUserPtr> of(const ObjectKey& cache) const;
   [[nodiscard]] std::vector<api::CacheUserPtr> services() const { return services_.all(); }
-  [[nodiscard]] Result<> label_service(const api::CacheUser& service, const Catalogue& catalogue) const;
+  [[nodiscard]] Result<> label_service(const api::CacheUser& service, const Registry& cache_registry) const;
 
  private:
   const kube::Client& client_;
-  kube::CachesOf<api::CacheUser> services_;
-  kube::CachesOf<api::CacheUser> workloads_;
+  kube::Caches<api::CacheUser> services_;
+  kube::Caches<api::CacheUser> workloads_;
 };
 
 }  // namespace davit::controllers::cache

@@ -76,7 +76,7 @@ std::string Volumes::volume_name_for(const ObjectKey& claim, const std::string& 
   return usual + '-' + to_hex(random_bytes(4));
 }
 
-Result<> Volumes::end_round() {
+Result<> Volumes::sweep() {
   const std::map<ObjectKey, std::string> wanted = std::exchange(wanted_, {});
   std::erase_if(foreign_, [&](const ObjectKey& claim) { return !wanted.contains(claim); });
   const auto is_wanted = [&](const ObjectKey& claim, const Json& object) {

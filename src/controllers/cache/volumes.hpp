@@ -18,7 +18,7 @@ class Volumes {
   // A claim that KServe made is left as it is.
   Result<> ensure(const ObjectKey& claim, const api::ModelCache& cache, const api::LocalModelNodeGroup& group);
   // Removes what has not been asked for since the last call. Only the objects go; the files are the agents' business.
-  Result<> end_round();
+  Result<> sweep();
 
  private:
   [[nodiscard]] std::string volume_name_for(const ObjectKey& claim, const std::string& copy) const;
@@ -27,8 +27,8 @@ class Volumes {
   // With the copy that each shows.
   std::map<ObjectKey, std::string> wanted_;
   std::set<ObjectKey> foreign_;
-  kube::Cache claims_;
-  kube::Cache volumes_;
+  kube::Cache<Json> claims_;
+  kube::Cache<Json> volumes_;
 };
 
 }  // namespace davit::controllers::cache

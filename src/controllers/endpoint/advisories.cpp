@@ -17,9 +17,9 @@ const Options::Inapplicable for_sidecars{
     {"spec.metricsCollectorResources", "spec.metricsSidecarResources", "spec.s3UploaderResources"},
     "Davit runs no sidecars"};
 
-using IdleFields = std::vector<api::IdleField>;
+using IgnoredFields = std::vector<api::IgnoredField>;
 
-void add_idle_source_fields(const Inputs& inputs, IdleFields& idle) {
+void add_idle_source_fields(const Inputs& inputs, IgnoredFields& idle) {
   const api::ModelSource& source = inputs.endpoint.source;
   if (!engine_downloads(inputs)) return;
   const char* reason = "the engine downloads the model itself; point it at $(MODEL_PATH)";
@@ -36,7 +36,7 @@ bool has_cache_events(const Inputs& inputs) {
              command_line_of(find_item(list_at(pod, "spec.containers"), "name", inputs.endpoint.key.name)));
 }
 
-void add_idle_engine_fields(const Inputs& inputs, IdleFields& idle) {
+void add_idle_engine_fields(const Inputs& inputs, IgnoredFields& idle) {
   if (!inputs.options.has_nodes && !inputs.settings.gpu_memory.empty()) {
     const std::string worker = to_text(at(render_pod_template(inputs), "spec.containers"));
     if (engines::may_take_whole_gpu(worker) && !worker.contains(api::gpu_fraction_variable)) {
@@ -52,8 +52,8 @@ void add_idle_engine_fields(const Inputs& inputs, IdleFields& idle) {
   }
 }
 
-IdleFields find_idle_fields(const Json& object, const Options& options, const Result<Inputs>& inputs) {
-  IdleFields idle;
+IgnoredFields find_ignored_fields(const Json& object, const Options& options, const Result<Inputs>& inputs) {
+  IgnoredFields idle;
   if (inputs) add_idle_source_fields(*inputs, idle);
   std::vector<Options::Inapplicable> groups = options.inapplicable;
   groups.insert(groups.end(), options.unenforced.begin(), options.unenforced.end());
@@ -73,7 +73,7 @@ IdleFields find_idle_fields(const Json& object, const Options& options, const Re
 }
 
 // Fields with one reason share a line.
-Condition fields_in_effect(const IdleFields& idle) {
+Condition fields_in_effect(const IgnoredFields& idle) {
   if (idle.empty()) return {"FieldsInEffect", true, "AllInEffect", "every field takes effect"};
   std::string text;
   for (size_t i = 0; i < idle.size(); ++i) {
@@ -136,9 +136,9 @@ std::optional<Condition> model_cached(const RolloutState& rollout) {
 
 std::optional<Condition> instance_type_available(const Strings& types, const Observed& observed) {
   for (const api::PodPtr& pod : observed.pods) {
-    const auto obstacle = api::obstacle_of(*pod);
-    if (types.empty() || !obstacle || !obstacle->message.contains("node affinity") ||
-        obstacle->message.contains("Insufficient")) {
+    const auto not_ready = api::why_not_ready(*pod);
+    if (types.empty() || !not_ready || !not_ready->message.contains("node affinity") ||
+        not_ready->message.contains("Insufficient")) {
       continue;
     }
     return Condition{
@@ -152,9 +152,9 @@ std::optional<Condition> instance_type_available(const Strings& types, const Obs
 
 }  // namespace
 
-std::vector<api::IdleField> idle_fields_of(const Json& object, const Options& options) {
+std::vector<api::IgnoredField> ignored_fields_of(const Json& object, const Options& options) {
   const Result<Inputs> inputs = read_inputs(object, options);
-  IdleFields idle = find_idle_fields(object, options, inputs);
+  IgnoredFields idle = find_ignored_fields(object, options, inputs);
   // On a server, this has a condition of its own.
   if (const auto tiers = inputs ? plan_kv_cache(*inputs).condition : std::nullopt; tiers && !tiers->holds) {
     idle.push_back({"spec.kvCacheSpec", tiers->message});
@@ -166,7 +166,7 @@ std::vector<Condition> collect_advisories(const api::EndpointConfig& config, con
                                           const ReconcileResult& result, const Observed& observed,
                                           const EndpointConfigs& name_sharers) {
   const Result<Inputs> inputs = read_inputs(config.object, options);
-  std::vector advisories{fields_in_effect(find_idle_fields(config.object, options, inputs)),
+  std::vector advisories{fields_in_effect(find_ignored_fields(config.object, options, inputs)),
                          names_claimed(config, name_sharers)};
   for (const auto& advisory : {model_pinned(config.endpoint.source, result.rollout), model_cached(result.rollout),
                                instance_type_available(config.endpoint.instance_types, observed),

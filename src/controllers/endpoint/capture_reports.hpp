@@ -14,7 +14,7 @@ class CaptureReports {
 
   // That of a gateway in trouble, if any is.
   [[nodiscard]] Condition condition_of(const ObjectKey& endpoint) const;
-  [[nodiscard]] const kube::Cache& cache() const { return registrations_; }
+  [[nodiscard]] const kube::Cache<Json>& cache() const { return registrations_; }
 
  private:
   void gather();
@@ -22,7 +22,7 @@ class CaptureReports {
   std::function<void(const ObjectKey&)> on_change_;
   mutable std::mutex mutex_;
   api::CaptureReport worst_;
-  kube::Cache registrations_;
+  kube::Cache<Json> registrations_;
 };
 
 }  // namespace davit::controllers::endpoint

@@ -43,11 +43,11 @@ bool is_terminal(const Error& error) { return !error.retryable(); }
 }  // namespace
 
 Controller::Controller(const kube::Client& client, Options options, exposure::Options exposure_options,
-                       ScalingBoard& board, EngineKeys& keys, cache::Catalogue* catalogue)
+                       AutoscalerReports& autoscaler_reports, EngineKeys& keys, cache::Registry* cache_registry)
     : client_(client),
       options_(std::move(options)),
-      board_(board),
-      catalogue_(catalogue),
+      autoscaler_reports_(autoscaler_reports),
+      cache_registry_(cache_registry),
       resolver_(client, [this](const ObjectKey& key) { queue_.add(key); }),
       endpoints_(client, kube::endpoints,
                  {.query = {.ns = options_.ns},
@@ -66,23 +66,23 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
              .trim = trim_pod}),
       deployments_(client, kube::deployments, children_query(), std::bind_front(&Controller::on_child_change, this)),
       children_(watch_children()),
-      engine_monitor_(client, pod_queue_, endpoints_, pods_, board, keys,
+      engine_monitor_(client, pod_queue_, endpoints_, pods_, autoscaler_reports, keys,
                       [this](const ObjectKey& key) { queue_.add(key); }),
       capture_reports_(client, exposure_options.home_ns, [this](const ObjectKey& key) { queue_.add(key); }),
       exposure_(client, std::move(exposure_options), endpoints_, [this](const ObjectKey& key) { queue_.add(key); }),
-      subscription_(catalogue == nullptr
+      subscription_(cache_registry == nullptr
                         ? nullptr
-                        : catalogue->subscribe(std::bind_front(&Controller::on_catalogue_change, this))),
+                        : cache_registry->subscribe(std::bind_front(&Controller::on_cache_change, this))),
       loop_(queue_,
             {.name = "endpoint",
              .caches = watches(),
              .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) { return reconcile(key); },
              .workers = 4}) {
-  board_.listen({{.on_condition = [this](const ObjectKey& key) { queue_.add(key); },
-                  .on_stall = [this](const ObjectKey& pod) { pod_queue_.add(pod); }}});
+  autoscaler_reports_.listen({{.on_condition = [this](const ObjectKey& key) { queue_.add(key); },
+                               .on_stall = [this](const ObjectKey& pod) { pod_queue_.add(pod); }}});
 }
 
-Controller::~Controller() { board_.listen({}); }
+Controller::~Controller() { autoscaler_reports_.listen({}); }
 
 kube::Query Controller::children_query() const {
   return {.ns = options_.ns, .labels = std::string(api::endpoint_children_selector)};
@@ -117,7 +117,7 @@ void Controller::on_endpoint_change(const api::EndpointConfig& config) {
 void Controller::on_child_change(const api::ObjectMeta& child) { queue_.add(endpoint_of(child)); }
 
 // A change of nodes matters only where it changes a cache's status too.
-void Controller::on_catalogue_change(const cache::Catalogue::Change& change) {
+void Controller::on_cache_change(const cache::Registry::Change& change) {
   if (change.kind == kube::nodes.kind) return;
 
   for (const ObjectKey& key : endpoints_.keys()) {
@@ -132,7 +132,7 @@ void Controller::on_catalogue_change(const cache::Catalogue::Change& change) {
 
 std::vector<const kube::Informer*> Controller::watches() const {
   std::vector<const kube::Informer*> all{&endpoints_, &pods_, &deployments_.cache()};
-  if (catalogue_ != nullptr) std::ranges::copy(catalogue_->informers(), std::back_inserter(all));
+  if (cache_registry_ != nullptr) std::ranges::copy(cache_registry_->informers(), std::back_inserter(all));
   return all;
 }
 
@@ -175,16 +175,18 @@ Result<> Controller::converge(const api::EndpointConfig& config, Observed& obser
   }
   const RolloutState before = observed.deployment ? RolloutState::read(*observed.deployment) : RolloutState();
   RolloutState after = before;
-  if (catalogue_ != nullptr) inputs.cache = find_cache(*catalogue_, inputs, before, count_serving(observed) > 0);
+  if (cache_registry_ != nullptr)
+    inputs.cache = find_cache(*cache_registry_, inputs, before, count_serving(observed) > 0);
   const Result<std::string> resolved = resolver_.resolve(inputs, after);
   result.waiting_for = resolved.value_or("");
   // A pod names its commit, but only a claim for its file system, and can wait for the volume behind that.
   if (inputs.endpoint.source.type != api::ModelSource::Type::fsx && !TRY(resolved).empty()) return {};
   after = advance_rollout(std::move(after), inputs, observed, WallClock::now());
-  if (config.has_auto_scaling_spec || board_.condition_of(config.metadata.key, config.status.conditions)) {
+  if (config.has_auto_scaling_spec || autoscaler_reports_.condition_of(config.metadata.key, config.status.conditions)) {
     after.replicas = RolloutState::autoscaled;
   }
-  if (after.replicas == RolloutState::autoscaled && !board_.is_posted()) queue_.add(config.metadata.key, 1s);
+  if (after.replicas == RolloutState::autoscaled && !autoscaler_reports_.has_published())
+    queue_.add(config.metadata.key, 1s);
   if (after.wanted_revision() != before.wanted_revision()) TRY(check_service_account(inputs));
 
   // These come first, so that no pod starts before the policy that guards it.
@@ -300,7 +302,7 @@ Result<> Controller::report(const api::EndpointConfig& config, const ReconcileRe
     queue_.add(config.metadata.key, recheck_interval);
   }
   if (config.endpoint.capture) status_inputs.advisories.push_back(capture_reports_.condition_of(config.metadata.key));
-  if (const auto autoscaling = board_.condition_of(config.metadata.key, config.status.conditions)) {
+  if (const auto autoscaling = autoscaler_reports_.condition_of(config.metadata.key, config.status.conditions)) {
     status_inputs.advisories.push_back(*autoscaling);
   }
   Json updated = config.object;

@@ -1,6 +1,7 @@
 // Keeps every InferenceEndpointConfig's children and status true to its spec.
 #pragma once
 
+#include "controllers/autoscaler_reports.hpp"
 #include "controllers/children.hpp"
 #include "controllers/endpoint/advisories.hpp"
 #include "controllers/endpoint/capture_reports.hpp"
@@ -9,16 +10,15 @@
 #include "controllers/endpoint/source_resolver.hpp"
 #include "controllers/endpoint/state.hpp"
 #include "controllers/exposure/controller.hpp"
-#include "controllers/scaling_board.hpp"
 
 namespace davit::controllers::endpoint {
 
 // Works from construction on.
 class Controller {
  public:
-  // Without a catalogue, no endpoint mounts a cache.
-  Controller(const kube::Client& client, Options options, exposure::Options exposure_options, ScalingBoard& board,
-             EngineKeys& keys, cache::Catalogue* catalogue);
+  // Without a registry, no endpoint mounts a cache.
+  Controller(const kube::Client& client, Options options, exposure::Options exposure_options,
+             AutoscalerReports& autoscaler_reports, EngineKeys& keys, cache::Registry* cache_registry);
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
   ~Controller();
@@ -28,7 +28,7 @@ class Controller {
   std::map<std::string, Children> watch_children();
   void on_endpoint_change(const api::EndpointConfig& config);
   void on_child_change(const api::ObjectMeta& child);
-  void on_catalogue_change(const cache::Catalogue::Change& change);
+  void on_cache_change(const cache::Registry::Change& change);
   [[nodiscard]] std::vector<const kube::Informer*> watches() const;
 
   Result<> reconcile(const ObjectKey& key);
@@ -45,21 +45,21 @@ class Controller {
 
   const kube::Client& client_;
   Options options_;
-  ScalingBoard& board_;
-  const cache::Catalogue* catalogue_;
+  AutoscalerReports& autoscaler_reports_;
+  const cache::Registry* cache_registry_;
   kube::WorkQueue queue_;
   kube::WorkQueue pod_queue_;
   SourceResolver resolver_;
   CrashReports crash_reports_{client_};
-  kube::CacheOf<api::EndpointConfig> endpoints_;
-  kube::CacheOf<api::Pod> pods_;
+  kube::Cache<api::EndpointConfig> endpoints_;
+  kube::Cache<api::Pod> pods_;
   Children deployments_;
   // By kind.
   std::map<std::string, Children> children_;
   EngineMonitor engine_monitor_;
   CaptureReports capture_reports_;
   exposure::Controller exposure_;
-  cache::Catalogue::Subscription subscription_;
+  cache::Registry::Subscription subscription_;
   kube::ControlLoop loop_;
 };
 

@@ -15,7 +15,7 @@ constexpr Duration announced_after = 1s;
 
 }  // namespace
 
-Duration StallTimer::observe(const engines::Reading& reading, TimePoint now) {
+Duration StallTimer::observe(const engines::EngineMetrics& reading, TimePoint now) {
   const std::optional<double> busy_progress = reading.running.value_or(0) > 0 ? reading.progress : std::nullopt;
   if (!busy_progress || busy_progress != progress_) since_ = now;
   progress_ = busy_progress;
@@ -23,14 +23,14 @@ Duration StallTimer::observe(const engines::Reading& reading, TimePoint now) {
 }
 
 EngineMonitor::EngineMonitor(const kube::Client& client, kube::WorkQueue& pod_queue,
-                             const kube::CacheOf<api::EndpointConfig>& endpoints, const kube::CacheOf<api::Pod>& pods,
-                             const ScalingBoard& board, const EngineKeys& keys,
+                             const kube::Cache<api::EndpointConfig>& endpoints, const kube::Cache<api::Pod>& pods,
+                             const AutoscalerReports& autoscaler_reports, const EngineKeys& keys,
                              std::function<void(const ObjectKey&)> on_change)
     : client_(client),
       queue_(pod_queue),
       endpoints_(endpoints),
       pods_(pods),
-      board_(board),
+      autoscaler_reports_(autoscaler_reports),
       keys_(keys),
       on_change_(std::move(on_change)),
       loop_(queue_, {.name = "watching the engine of",
@@ -80,14 +80,14 @@ Result<> EngineMonitor::check(const ObjectKey& key, const std::stop_token& stop)
   if (has_changed) on_change_(endpoint.key);
 
   const Duration stalled = entry.timer.observe(
-      engines::read_metrics(is_readable ? page->body : "").value_or(engines::Reading()), Clock::now());
+      engines::read_metrics(is_readable ? page->body : "").value_or(engines::EngineMetrics()), Clock::now());
   const Duration limit = TRY(api::read_pod_settings(config->object)).stall_timeout;
   return limit == 0s || stalled < limit ? Result<>() : replace(*pod, *config, limit);
 }
 
 Result<> EngineMonitor::check_reported_stall(const api::Pod& pod, const api::EndpointConfig& config,
                                              Entry& entry) const {
-  const std::optional<Stall> stall = board_.stall_of(pod.metadata.key);
+  const std::optional<Stall> stall = autoscaler_reports_.stall_of(pod.metadata.key);
   entry.has_announced_stall = entry.has_announced_stall && stall;
   if (!stall) return {};
   Duration limit = TRY(api::read_pod_settings(config.object)).stall_timeout;

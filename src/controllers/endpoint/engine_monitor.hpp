@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "api/endpoint_config.hpp"
+#include "controllers/autoscaler_reports.hpp"
 #include "controllers/engine_keys.hpp"
-#include "controllers/scaling_board.hpp"
 #include "engines/metrics.hpp"
 #include "kube/control_loop.hpp"
 
@@ -15,7 +15,7 @@ namespace davit::controllers::endpoint {
 class StallTimer {
  public:
   // For how long the engine has had work and done none of it. An unknown reading starts the count again.
-  Duration observe(const engines::Reading& reading, TimePoint now);
+  Duration observe(const engines::EngineMetrics& reading, TimePoint now);
 
  private:
   std::optional<double> progress_;
@@ -26,8 +26,9 @@ class EngineMonitor {
  public:
   // `on_change` is told each endpoint whose `error_of` may have changed.
   EngineMonitor(const kube::Client& client, kube::WorkQueue& pod_queue,
-                const kube::CacheOf<api::EndpointConfig>& endpoints, const kube::CacheOf<api::Pod>& pods,
-                const ScalingBoard& board, const EngineKeys& keys, std::function<void(const ObjectKey&)> on_change);
+                const kube::Cache<api::EndpointConfig>& endpoints, const kube::Cache<api::Pod>& pods,
+                const AutoscalerReports& autoscaler_reports, const EngineKeys& keys,
+                std::function<void(const ObjectKey&)> on_change);
 
   // Why the metrics of one of these pods cannot be read; empty if all can.
   [[nodiscard]] std::string error_of(const api::Pods& pods) const;
@@ -47,9 +48,9 @@ class EngineMonitor {
 
   const kube::Client& client_;
   kube::WorkQueue& queue_;
-  const kube::CacheOf<api::EndpointConfig>& endpoints_;
-  const kube::CacheOf<api::Pod>& pods_;
-  const ScalingBoard& board_;
+  const kube::Cache<api::EndpointConfig>& endpoints_;
+  const kube::Cache<api::Pod>& pods_;
+  const AutoscalerReports& autoscaler_reports_;
   const EngineKeys& keys_;
   std::function<void(const ObjectKey&)> on_change_;
   mutable std::mutex mutex_;

@@ -218,7 +218,7 @@ Json render_pod_template(const Inputs& inputs) {
   Json metadata{{"labels", inputs.labels()}};
   metadata["labels"][revision_label] = revision_label_for(inputs);
   set_unless_empty(metadata, "annotations", annotations(inputs));
-  if (inputs.cache) metadata.update(inputs.cache->marks(inputs.cache->endpoint_claim()), true);
+  if (inputs.cache) metadata.update(inputs.cache->mount_metadata(inputs.cache->endpoint_claim()), true);
   return {{"metadata", metadata}, {"spec", spec}};
 }
 

@@ -74,7 +74,7 @@ Json render_deployment(const Inputs& inputs, const RolloutState& rollout) {
                            {"strategy", {{"type", "RollingUpdate"}, {"rollingUpdate", pace}}},
                            {"progressDeadlineSeconds", inputs.endpoint.deadline_seconds},
                            {"revisionHistoryLimit", 2}});
-  if (inputs.cache) deployment["metadata"].update(inputs.cache->marks(inputs.cache->endpoint_claim()), true);
+  if (inputs.cache) deployment["metadata"].update(inputs.cache->mount_metadata(inputs.cache->endpoint_claim()), true);
   rollout.write(deployment);
   return deployment;
 }

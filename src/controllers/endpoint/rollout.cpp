@@ -29,15 +29,15 @@ PodCounts count_pods(const Observed& observed, const std::string& revision) {
       ++pods.leaving;
     } else if (pod->metadata.label(revision_label) != revision) {
       ++pods.older;
-    } else if (const auto obstacle = api::obstacle_of(*pod);
-               obstacle && obstacle->kind == api::Obstacle::Kind::unscheduled) {
-      if (obstacle->message.contains("Insufficient") || obstacle->message.contains("cannot allocate all claims")) {
-        pods.no_room = obstacle->message;
+    } else if (const auto not_ready = api::why_not_ready(*pod);
+               not_ready && not_ready->kind == api::NotReadyReason::Kind::unscheduled) {
+      if (not_ready->message.contains("Insufficient") || not_ready->message.contains("cannot allocate all claims")) {
+        pods.no_room = not_ready->message;
       }
     } else {
       ++pods.scheduled;
-      pods.serving += obstacle ? 0 : 1;
-      if (obstacle && obstacle->kind == api::Obstacle::Kind::failing) pods.failure = obstacle->message;
+      pods.serving += not_ready ? 0 : 1;
+      if (not_ready && not_ready->kind == api::NotReadyReason::Kind::failing) pods.failure = not_ready->message;
     }
   }
   return pods;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controllers/endpoint/rollout.hpp"
-#include "kube/lookups.hpp"
+#include "kube/background_lookups.hpp"
 
 namespace davit::controllers::endpoint {
 
@@ -26,7 +26,7 @@ class SourceResolver {
   mutable std::mutex mutex_;
   // The endpoints whose look-up has met the hub's rate limit.
   std::set<ObjectKey> limited_;
-  kube::Lookups lookups_;
+  kube::BackgroundLookups lookups_;
 };
 
 }  // namespace davit::controllers::endpoint

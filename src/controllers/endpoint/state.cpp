@@ -8,7 +8,7 @@
 namespace davit::controllers::endpoint {
 namespace {
 
-using api::Obstacle;
+using api::NotReadyReason;
 
 // Past its grace period by this much, a pod is on a node that is gone, or held by a finalizer.
 constexpr Duration stuck_margin = 1min;
@@ -18,7 +18,7 @@ struct ReplicaCounts {
   std::int64_t scheduled = 0;
   std::int64_t older = 0;
   // The gravest among those of the active revision.
-  std::optional<Obstacle> obstacle;
+  std::optional<NotReadyReason> not_ready;
 };
 
 ReplicaCounts count_replicas(const Observed& observed, const std::string& revision) {
@@ -29,12 +29,12 @@ ReplicaCounts count_replicas(const Observed& observed, const std::string& revisi
       ++replicas.older;
       continue;
     }
-    std::optional<Obstacle> obstacle = api::obstacle_of(*pod);
-    replicas.serving += obstacle ? 0 : 1;
-    replicas.scheduled += obstacle && obstacle->kind == Obstacle::Kind::unscheduled ? 0 : 1;
-    if (obstacle && (!replicas.obstacle || obstacle->kind > replicas.obstacle->kind)) {
-      obstacle->message = fmt::format("{}: {}", pod->metadata.key.name, obstacle->message);
-      replicas.obstacle = std::move(obstacle);
+    std::optional<NotReadyReason> not_ready = api::why_not_ready(*pod);
+    replicas.serving += not_ready ? 0 : 1;
+    replicas.scheduled += not_ready && not_ready->kind == NotReadyReason::Kind::unscheduled ? 0 : 1;
+    if (not_ready && (!replicas.not_ready || not_ready->kind > replicas.not_ready->kind)) {
+      not_ready->message = fmt::format("{}: {}", pod->metadata.key.name, not_ready->message);
+      replicas.not_ready = std::move(not_ready);
     }
   }
   return replicas;
@@ -61,17 +61,17 @@ State state_of_replicas(const api::Endpoint& endpoint, const ReplicaCounts& repl
       failure.status == true) {
     return {"DeploymentFailed", failure.reason.empty() ? "FailedCreate" : failure.reason, failure.message};
   }
-  const Obstacle obstacle = replicas.obstacle.value_or(Obstacle{.reason = "InProgress"});
-  const std::string message = obstacle.message.empty() ? count : fmt::format("{}; {}", count, obstacle.message);
-  if (obstacle.kind == Obstacle::Kind::failing && replicas.serving == 0) {
-    return {"DeploymentFailed", obstacle.reason, message};
+  const NotReadyReason not_ready = replicas.not_ready.value_or(NotReadyReason{.reason = "InProgress"});
+  const std::string message = not_ready.message.empty() ? count : fmt::format("{}; {}", count, not_ready.message);
+  if (not_ready.kind == NotReadyReason::Kind::failing && replicas.serving == 0) {
+    return {"DeploymentFailed", not_ready.reason, message};
   }
   if (observed.is_past_deadline()) {
     return {"DeploymentFailed", "ProgressDeadlineExceeded",
             fmt::format("no progress within maxDeployTimeInSeconds ({}): {}", endpoint.deadline_seconds, message)};
   }
   const bool nothing_runs = replicas.scheduled + replicas.older == 0 && desired > 0;
-  return {nothing_runs ? "DeploymentPending" : "DeploymentInProgress", obstacle.reason, message};
+  return {nothing_runs ? "DeploymentPending" : "DeploymentInProgress", not_ready.reason, message};
 }
 
 }  // namespace
@@ -83,8 +83,8 @@ State deployment_state(const api::Endpoint& endpoint, const ReconcileResult& res
   }
   const ReplicaCounts replicas = count_replicas(observed, result.rollout.active_revision());
   if (result.rollout.rejection.empty()) return state_of_replicas(endpoint, replicas, observed);
-  const bool fails_too = replicas.obstacle && replicas.obstacle->kind == Obstacle::Kind::failing;
-  return {"DeploymentFailed", fails_too ? replicas.obstacle->reason : std::string(api::restoring_reason),
+  const bool fails_too = replicas.not_ready && replicas.not_ready->kind == NotReadyReason::Kind::failing;
+  return {"DeploymentFailed", fails_too ? replicas.not_ready->reason : std::string(api::restoring_reason),
           fmt::format(
               "the edit was rolled back, and is tried again at the next change to the worker or to modelVersion: {}",
               result.rollout.rejection)};

@@ -210,7 +210,7 @@ bool has_own_loader(const Inputs& inputs) {
          is_mounted_by_user(inputs, api::ram_volume) && !persistent_mounts(inputs).empty();
 }
 
-weights::Needs needs_of(const Inputs& inputs) {
+weights::WeightFilter filter_for(const Inputs& inputs) {
   if (inputs.wants_all_files) return {.all_files = true};
   Strings words = given_command_line(inputs.worker);
   for (const api::EnvVar& variable : inputs.worker.env) {
@@ -221,12 +221,12 @@ weights::Needs needs_of(const Inputs& inputs) {
   if (is_mounted_by_user(inputs, inputs.endpoint.volume) || is_mounted_by_user(inputs, api::ram_volume)) {
     words.push_back(inputs.endpoint.mount_path);
   }
-  return weights::needs_of(words, inputs.endpoint.mount_path);
+  return weights::filter_for(words, inputs.endpoint.mount_path);
 }
 
 Strings file_choice_flags(const Inputs& inputs) {
   if (inputs.endpoint.source.type != Type::hugging_face) return {};
-  Strings flags = needs_of(inputs).flags();
+  Strings flags = filter_for(inputs).flags();
   std::ranges::transform(flags, flags.begin(), literal);
   return flags;
 }

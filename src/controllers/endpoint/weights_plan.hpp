@@ -25,7 +25,7 @@ bool has_users_volume(const Inputs& inputs);
 // Whether the user's init containers fill RAM themselves, from a volume of theirs or else from the model's.
 bool has_own_loader(const Inputs& inputs);
 // Which of a hub repository's weights the pod reads.
-weights::Needs needs_of(const Inputs& inputs);
+weights::WeightFilter filter_for(const Inputs& inputs);
 // The same, as arguments of the container that fetches them.
 Strings file_choice_flags(const Inputs& inputs);
 // Whether the engine is told the hub's name for the model, and not the folder, so that it downloads for itself.

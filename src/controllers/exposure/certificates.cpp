@@ -25,7 +25,7 @@ Strings own_domains(const Context& context) {
   return domains;
 }
 
-Result<api::Site> from_secret(const Context& context) {
+Result<api::ServedCertificate> from_secret(const Context& context) {
   const std::string& name = context.wanted.secret;
   if (!matches_pattern(name, "^[a-z0-9][-.a-z0-9]*$")) return fail(Code::invalid, "it is not the name of a Secret");
   const Json secret = TRY(context.client.get(kube::secrets, {context.key().ns, name}));
@@ -36,22 +36,22 @@ Result<api::Site> from_secret(const Context& context) {
   if (const auto usable = http::make_server_context(identity); !usable) {
     return fail(usable.error()).next_step("give it tls.crt, a PEM chain, and tls.key, its key without a password");
   }
-  return api::Site{.certificate = identity.certificate, .key = identity.key, .origin = name};
+  return api::ServedCertificate{.certificate = identity.certificate, .key = identity.key, .origin = name};
 }
 
-Result<api::Site> from_acm(const Context& context, bool needs_key) {
+Result<api::ServedCertificate> from_acm(const Context& context, bool needs_key) {
   const std::string& arn = context.wanted.acm_arn;
   TRY(context.check_grant("certificates", arn));
   const std::string chain = TRY(aws::get_certificate(arn, context.stop));
-  if (!needs_key) return api::Site{.certificate = chain, .origin = arn};
-  for (const api::Site& site : context.names.sites) {
-    if (site.origin == arn && site.certificate == chain && !site.key.empty()) return site;
+  if (!needs_key) return api::ServedCertificate{.certificate = chain, .origin = arn};
+  for (const api::ServedCertificate& served : context.names.certificates) {
+    if (served.origin == arn && served.certificate == chain && !served.key.empty()) return served;
   }
   const Result<http::Identity> exported = aws::export_certificate(arn, context.stop);
   if (failed_with(exported, Code::invalid)) {
     return fail(exported.error()).next_step("use one that allows export, or install AWS's load balancer controller");
   }
-  return api::Site{.certificate = chain, .key = TRY(exported).key, .origin = arn};
+  return api::ServedCertificate{.certificate = chain, .key = TRY(exported).key, .origin = arn};
 }
 
 Result<Strings> choose_domains(const std::string& chain, const std::string& wanted) {
@@ -66,38 +66,39 @@ Result<Strings> choose_domains(const std::string& chain, const std::string& want
       .next_step("choose one in the annotation {}", api::tls_domain_annotation);
 }
 
-Result<api::Site> custom_site(const Context& context, bool needs_key) {
-  api::Site site = TRY(context.wanted.secret.empty() ? from_acm(context, needs_key) : from_secret(context));
-  site.domains = TRY(choose_domains(site.certificate, context.wanted.domain));
-  for (const std::string& domain : site.domains) TRY(context.check_grant("domains", domain));
-  return site;
+Result<api::ServedCertificate> custom_certificate(const Context& context, bool needs_key) {
+  api::ServedCertificate served =
+      TRY(context.wanted.secret.empty() ? from_acm(context, needs_key) : from_secret(context));
+  served.domains = TRY(choose_domains(served.certificate, context.wanted.domain));
+  for (const std::string& domain : served.domains) TRY(context.check_grant("domains", domain));
+  return served;
 }
 
 }  // namespace
 
-Result<api::Site> generate_site(const Strings& domains, api::ServedNames& names, WallTime now) {
-  for (const api::Site& site : names.sites) {
-    const bool fits = site.origin.empty() && site.domains == domains;
-    if (fits && http::certifies(site.certificate, domains.front(), now + renewal_margin)) return site;
+Result<api::ServedCertificate> generate_certificate(const Strings& domains, api::ServedNames& names, WallTime now) {
+  for (const api::ServedCertificate& served : names.certificates) {
+    const bool fits = served.origin.empty() && served.domains == domains;
+    if (fits && http::certifies(served.certificate, domains.front(), now + renewal_margin)) return served;
   }
   http::Identity authority{names.authority.certificate, names.authority.key};
-  const Result<http::CertificateFacts> facts = http::inspect_certificate(authority.certificate);
+  const Result<http::CertificateInfo> facts = http::inspect_certificate(authority.certificate);
   if (!facts || facts->expires < now + lifetime || names.authority.domains != domains) {
     authority = TRY(http::make_authority(domains, now + authority_lifetime));
     names.authority = {authority.certificate, authority.key, domains};
   }
   const http::Identity issued = TRY(http::issue_certificate(authority, domains, now + lifetime));
-  return api::Site{domains, issued.certificate, issued.key};
+  return api::ServedCertificate{domains, issued.certificate, issued.key};
 }
 
-Result<api::Site> obtain_site(Context& context, bool needs_key) {
+Result<api::ServedCertificate> obtain_certificate(Context& context, bool needs_key) {
   const api::Exposure& wanted = context.wanted;
   if (wanted.secret.empty() && wanted.acm_arn.empty()) {
-    return generate_site(own_domains(context), context.names, context.now);
+    return generate_certificate(own_domains(context), context.names, context.now);
   }
-  Result<api::Site> site = custom_site(context, needs_key);
-  if (site) return site;
-  return fail(site.error())
+  Result<api::ServedCertificate> served = custom_certificate(context, needs_key);
+  if (served) return served;
+  return fail(served.error())
       .within(wanted.secret.empty() ? wanted.acm_arn : "the Secret " + shorten(wanted.secret, 253));
 }
 

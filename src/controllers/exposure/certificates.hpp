@@ -6,11 +6,11 @@
 namespace davit::controllers::exposure {
 
 // One that has expired is given too. With `needs_key` false, a load balancer will present a certificate from ACM.
-Result<api::Site> obtain_site(Context& context, bool needs_key);
+Result<api::ServedCertificate> obtain_certificate(Context& context, bool needs_key);
 
-// The site of `names`, renewed if it is due. Its authority, which is kept there too, outlives many renewals, so that
-// clients which trust it never notice one.
-Result<api::Site> generate_site(const Strings& domains, api::ServedNames& names, WallTime now);
+// The certificate of `names`, renewed if it is due. Its authority, which is kept there too, outlives many renewals, so
+// that clients which trust it never notice one.
+Result<api::ServedCertificate> generate_certificate(const Strings& domains, api::ServedNames& names, WallTime now);
 
 // The Service through which a cluster reaches a generated certificate's names.
 inline std::string alias_name(const ObjectKey& endpoint) { return endpoint.name + "-tls"; }

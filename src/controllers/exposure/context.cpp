@@ -22,7 +22,7 @@ Result<> Context::load() {
 }
 
 Result<> Context::save() {
-  if (names.sites.empty() && names.records.empty()) {
+  if (names.certificates.empty() && names.records.empty()) {
     if (!secret.is_null()) TRY(kube::ignore_missing(client.remove(kube::secrets, secret_key())));
     secret = nullptr;
   } else if (names != saved || secret.is_null()) {

@@ -29,7 +29,7 @@ struct Context {
   }
 
   Result<> load();
-  // With neither sites nor records, there is no Secret.
+  // With neither certificates nor records, there is no Secret.
   Result<> save();
 };
 

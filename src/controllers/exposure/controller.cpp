@@ -26,29 +26,31 @@ ObjectKey endpoint_of(const Json& secret) {
   return api::read_served_names(secret).value_or(api::ServedNames()).endpoint;
 }
 
-// A site that is no longer the wanted one stays while a record leads to it. None outlasts its grants.
-void drop_unused_sites(Context& context) {
-  std::vector<api::Site>& sites = context.names.sites;
+// A certificate that is no longer the wanted one stays while a record leads to it. None outlasts its grants.
+void drop_unused_certificates(Context& context) {
+  std::vector<api::ServedCertificate>& certificates = context.names.certificates;
   Strings kept;
-  std::erase_if(sites, [&, is_first = context.wanted.wants_certificate](const api::Site& site) mutable {
-    const auto is_granted = [&](const std::string& domain) {
-      return context.check_grant("domains", domain).has_value();
-    };
-    const bool is_allowed =
-        site.origin.empty() || (std::ranges::all_of(site.domains, is_granted) &&
-                                (!site.origin.starts_with("arn:") || context.check_grant("certificates", site.origin)));
-    const std::string& domain = site.domains.front();
-    const bool has_record = std::ranges::count(context.names.records, domain, &api::TrackedRecord::name) > 0;
-    const bool stays =
-        (std::exchange(is_first, false) || has_record) && is_allowed && std::ranges::count(kept, domain) == 0;
-    if (stays) kept.insert(kept.end(), site.domains.begin(), site.domains.end());
-    return !stays;
-  });
+  std::erase_if(
+      certificates, [&, is_first = context.wanted.wants_certificate](const api::ServedCertificate& served) mutable {
+        const auto is_granted = [&](const std::string& domain) {
+          return context.check_grant("domains", domain).has_value();
+        };
+        const bool is_allowed =
+            served.origin.empty() ||
+            (std::ranges::all_of(served.domains, is_granted) &&
+             (!served.origin.starts_with("arn:") || context.check_grant("certificates", served.origin)));
+        const std::string& domain = served.domains.front();
+        const bool has_record = std::ranges::count(context.names.records, domain, &api::TrackedRecord::name) > 0;
+        const bool stays =
+            (std::exchange(is_first, false) || has_record) && is_allowed && std::ranges::count(kept, domain) == 0;
+        if (stays) kept.insert(kept.end(), served.domains.begin(), served.domains.end());
+        return !stays;
+      });
 }
 
 }  // namespace
 
-Controller::Controller(const kube::Client& client, Options options, const kube::CacheOf<api::EndpointConfig>& endpoints,
+Controller::Controller(const kube::Client& client, Options options, const kube::Cache<api::EndpointConfig>& endpoints,
                        std::function<void(const ObjectKey&)> on_change)
     : client_(client),
       options_(std::move(options)),
@@ -112,7 +114,7 @@ Result<> Controller::reconcile(const ObjectKey& key, const std::stop_token& stop
   Result<> served =
       is_live && context.wanted.wants_certificate ? serve_certificate(context, ingress_class) : Result<>();
   const auto apply_names = [&]() -> Result<> {
-    drop_unused_sites(context);
+    drop_unused_certificates(context);
     TRY(context.save());
     if (const Result<> ensured = is_live ? ensure_ingress(context, ingress_class) : Result<>(); served) {
       served = ensured;
@@ -132,13 +134,13 @@ Result<> Controller::reconcile(const ObjectKey& key, const std::stop_token& stop
 
 // If this fails, the earlier certificate goes on being served.
 Result<> Controller::serve_certificate(Context& context, const std::string& ingress_class) {
-  std::vector<api::Site>& sites = context.names.sites;
-  const api::Site site = TRY(obtain_site(context, ingress_class.empty()));
-  if (!sites.empty() && sites.front() == site) return {};
+  std::vector<api::ServedCertificate>& certificates = context.names.certificates;
+  const api::ServedCertificate served = TRY(obtain_certificate(context, ingress_class.empty()));
+  if (!certificates.empty() && certificates.front() == served) return {};
   const std::scoped_lock lock(claim_mutex_);
-  if (!site.origin.empty()) TRY(check_unclaimed(context.key(), site.domains));
-  sites.insert(sites.begin(), site);
-  drop_unused_sites(context);
+  if (!served.origin.empty()) TRY(check_unclaimed(context.key(), served.domains));
+  certificates.insert(certificates.begin(), served);
+  drop_unused_certificates(context);
   return context.save();
 }
 
@@ -147,8 +149,8 @@ Result<> Controller::check_unclaimed(const ObjectKey& key, const Strings& domain
   for (const Json& secret :
        TRY(client_.list(kube::secrets, {options_.home_ns, std::string(api::served_names_label)}))) {
     const api::ServedNames other = api::read_served_names(secret).value_or(api::ServedNames());
-    for (const api::Site& site : other.sites) {
-      const auto taken = std::ranges::find_first_of(domains, site.domains);
+    for (const api::ServedCertificate& served : other.certificates) {
+      const auto taken = std::ranges::find_first_of(domains, served.domains);
       if (other.endpoint == key || taken == domains.end()) continue;
       return fail(Code::already_exists, "another endpoint is served as {}", *taken).next_step("choose another domain");
     }

@@ -10,7 +10,7 @@ namespace davit::controllers::exposure {
 class Controller {
  public:
   // `on_change` is told each endpoint for which `consider` should be called again.
-  Controller(const kube::Client& client, Options options, const kube::CacheOf<api::EndpointConfig>& endpoints,
+  Controller(const kube::Client& client, Options options, const kube::Cache<api::EndpointConfig>& endpoints,
              std::function<void(const ObjectKey&)> on_change);
 
   // Takes note of what the endpoint, which may be null, asks for now. Empty until there is a report on that.
@@ -32,14 +32,14 @@ class Controller {
 
   const kube::Client& client_;
   Options options_;
-  const kube::CacheOf<api::EndpointConfig>& endpoints_;
+  const kube::Cache<api::EndpointConfig>& endpoints_;
   std::function<void(const ObjectKey&)> on_change_;
   std::mutex mutex_;
   std::map<ObjectKey, Entry> entries_;
   // Held from seeing that a domain is free until it has been taken.
   std::mutex claim_mutex_;
   kube::WorkQueue queue_;
-  kube::Cache secrets_;
+  kube::Cache<Json> secrets_;
   kube::ControlLoop loop_;
 };
 

@@ -21,10 +21,10 @@ Result<Json> render_ingress(const Context& context, const std::string& ingress_c
   const Json paths = Json::array({{{"path", "/"}, {"pathType", "Prefix"}, {"backend", backend}}});
   Json ingress{{"spec", {{"ingressClassName", ingress_class}}}};
   Strings arns;
-  for (const api::Site& site : context.names.sites) {
-    if (!site.key.empty()) continue;
-    if (std::ranges::count(arns, site.origin) == 0) arns.push_back(site.origin);
-    ingress["spec"]["rules"].push_back({{"host", site.domains.front()}, {"http", {{"paths", paths}}}});
+  for (const api::ServedCertificate& served : context.names.certificates) {
+    if (!served.key.empty()) continue;
+    if (std::ranges::count(arns, served.origin) == 0) arns.push_back(served.origin);
+    ingress["spec"]["rules"].push_back({{"host", served.domains.front()}, {"http", {{"paths", paths}}}});
   }
   for (const auto& [name, value] : StringMap{{"certificate-arn", join(arns, ",")},
                                              {"group.name", context.options.home_ns},
@@ -55,22 +55,24 @@ Result<std::string> find_ingress_class(const Context& context) {
 Result<> ensure_ingress(const Context& context, const std::string& ingress_class) {
   const Options& options = context.options;
   if (options.gateway_service.empty()) return {};
-  const std::vector<api::Site>& sites = context.names.sites;
+  const std::vector<api::ServedCertificate>& certificates = context.names.certificates;
   const std::string host = fmt::format("{}.{}.svc.cluster.local", options.gateway_service, options.home_ns);
   const Json alias{{"spec", {{"type", "ExternalName"}, {"externalName", host}}}};
-  TRY(keep_child(context.client, kube::services, {context.key().ns, alias_name(context.key())}, context.config.metadata,
-                 !sites.empty() && sites.front().origin.empty() ? alias : Json()));
+  TRY(ensure_child(context.client, kube::services, {context.key().ns, alias_name(context.key())},
+                   context.config.metadata,
+                   !certificates.empty() && certificates.front().origin.empty() ? alias : Json()));
   // The Ingress belongs to the Secret, and goes with it.
   if (context.secret.is_null()) return {};
-  const bool has_keys = std::ranges::none_of(sites, [](const api::Site& site) { return site.key.empty(); });
+  const bool has_keys =
+      std::ranges::none_of(certificates, [](const api::ServedCertificate& served) { return served.key.empty(); });
   if (!has_keys && ingress_class.empty()) return {};
   const Json ingress = has_keys ? Json() : TRY(render_ingress(context, ingress_class));
-  return keep_child(context.client, ingresses, context.secret_key(), api::ObjectMeta::read(context.secret), ingress);
+  return ensure_child(context.client, ingresses, context.secret_key(), api::ObjectMeta::read(context.secret), ingress);
 }
 
 Result<std::string> find_public_address(const Context& context) {
   const Options& options = context.options;
-  const bool has_ingress = context.names.sites.front().key.empty();
+  const bool has_ingress = context.names.certificates.front().key.empty();
   if (!has_ingress && !options.public_address.empty()) return lowercase(options.public_address);
   if (!options.gateway_service.empty()) {
     const Json balancer = TRY(has_ingress ? context.client.get(ingresses, context.secret_key())

@@ -33,11 +33,11 @@ Result<std::string> upload(Context& context, const std::string& uri, const std::
 }  // namespace
 
 Result<std::string> publish_certificate(Context& context) {
-  const bool has_one = context.wanted.wants_certificate && !context.names.sites.empty();
-  const std::string chain = has_one ? context.names.sites.front().certificate : "";
+  const bool has_one = context.wanted.wants_certificate && !context.names.certificates.empty();
+  const std::string chain = has_one ? context.names.certificates.front().certificate : "";
   const ObjectKey map{context.key().ns, context.key().name + "-certificate"};
-  TRY(keep_child(context.client, kube::config_maps, map, context.config.metadata,
-                 has_one ? Json{{"data", {{"ca.crt", chain}}}} : Json()));
+  TRY(ensure_child(context.client, kube::config_maps, map, context.config.metadata,
+                   has_one ? Json{{"data", {{"ca.crt", chain}}}} : Json()));
   const std::string uri = context.wanted.publish_uri.empty() ? environment(api::default_certificate_uri_variable)
                                                              : context.wanted.publish_uri;
   if (!has_one || uri.empty()) {

@@ -76,7 +76,7 @@ bool resolves(const Context& context, const aws::RecordSet& record, const aws::Z
 Result<DnsOutcome> write_record(Context& context) {
   const api::Exposure& wanted = context.wanted;
   TRY(context.check_grant("zones", wanted.zone));
-  if (context.names.sites.empty() || context.names.sites.front().domains != Strings{wanted.domain}) {
+  if (context.names.certificates.empty() || context.names.certificates.front().domains != Strings{wanted.domain}) {
     return DnsOutcome{"Pending", fmt::format("waiting for a certificate for {}", wanted.domain)};
   }
   const aws::Zone zone = TRY(aws::get_zone(wanted.zone, context.stop));

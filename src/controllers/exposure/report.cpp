@@ -12,15 +12,15 @@ const std::string published_condition = "CertificatePublished";
 const std::string dns_condition = "DnsReady";
 
 api::CertificateStatus describe_certificate(const Context& context) {
-  const api::Site& site = context.names.sites.front();
-  const http::CertificateFacts facts = http::inspect_certificate(site.certificate).value_or(http::CertificateFacts());
+  const api::ServedCertificate& served = context.names.certificates.front();
+  const http::CertificateInfo facts = http::inspect_certificate(served.certificate).value_or(http::CertificateInfo());
   const std::string_view health = facts.expires - expiring_within > context.now ? "Valid" : "Expiring";
-  api::CertificateStatus status{.domain_names = site.domains,
+  api::CertificateStatus status{.domain_names = served.domains,
                                 .health = std::string(facts.expires > context.now ? health : "Expired"),
                                 .expiry_time = format_time(facts.expires),
                                 .issuer_name = shorten(facts.issuer, 200)};
-  (site.origin.starts_with("arn:") ? status.arn : status.name) =
-      site.origin.empty() ? context.key().name + "-certificate" : site.origin;
+  (served.origin.starts_with("arn:") ? status.arn : status.name) =
+      served.origin.empty() ? context.key().name + "-certificate" : served.origin;
   if (const std::optional<api::PublishedCertificate>& published = context.names.published) {
     status.s3_bucket = published->bucket;
     status.s3_keys = {published->key};
@@ -58,7 +58,7 @@ Report Report::of(const Context& context, const Result<>& served, const Result<s
                   const DnsOutcome& dns) {
   Report report;
   report.dns = describe_records(context, dns);
-  const bool has_certificate = context.wanted.wants_certificate && !context.names.sites.empty();
+  const bool has_certificate = context.wanted.wants_certificate && !context.names.certificates.empty();
   if (has_certificate) report.certificate = describe_certificate(context);
   if (!served) {
     report.conditions.push_back(failure(served_condition, served.error()));

@@ -36,12 +36,13 @@ std::string reason_for(const api::ModelArtifact& artifact, const Error& error) {
 }  // namespace
 
 ArtifactController::ArtifactController(const kube::Client& client, const Options& options,
-                                       const kube::CacheOf<api::Instance>& instances, const cache::Catalogue* catalogue,
+                                       const kube::Cache<api::Instance>& instances,
+                                       const cache::Registry* cache_registry,
                                        std::function<void(const api::ModelArtifact&)> on_change)
     : client_(client),
       options_(options),
       instances_(instances),
-      catalogue_(catalogue),
+      cache_registry_(cache_registry),
       loop_(
           client, kube::model_artifacts, {},
           [this](const api::ModelArtifact& artifact, const std::stop_token& /*stop*/) { return reconcile(artifact); },
@@ -128,8 +129,8 @@ Result<std::string> ArtifactController::choose_group(const api::ModelArtifact& a
     return !options_.has_nodes() || api::selects_node(selector, *node);
   };
   const std::string& asked = artifact.metadata.annotation(api::node_group_annotation);
-  for (const auto& group : catalogue_->groups().all()) {
-    if (asked.empty() ? std::ranges::any_of(catalogue_->members_of(*group), suits) : asked == group->name()) {
+  for (const auto& group : cache_registry_->groups().all()) {
+    if (asked.empty() ? std::ranges::any_of(cache_registry_->members_of(*group), suits) : asked == group->name()) {
       return group->name();
     }
   }
@@ -140,7 +141,7 @@ Result<std::string> ArtifactController::choose_group(const api::ModelArtifact& a
 
 // The artifact bears the cache's labels, and so counts as the user for which a claim is made.
 Result<cache::Match> ArtifactController::ensure_cache(const api::ModelArtifact& artifact, const Json& placement) const {
-  if (catalogue_ == nullptr) {
+  if (cache_registry_ == nullptr) {
     return fail(Code::invalid, "a ModelArtifact on a hub needs the chart's apis.localModelCache");
   }
   const ObjectKey key = cache_key_of(artifact);
@@ -151,17 +152,17 @@ Result<cache::Match> ArtifactController::ensure_cache(const api::ModelArtifact& 
             {"modelSize", std::to_string(artifact.status.size_bytes)},
             {"nodeGroups", groups}};
   if (const std::string token = TRY(read_token(artifact)); !token.empty()) {
-    TRY(keep_child(client_, kube::secrets, key, artifact.metadata, {{"data", {{"HF_TOKEN", to_base64(token)}}}}));
-    TRY(keep_child(client_, kube::service_accounts, key, artifact.metadata,
-                   {{"secrets", Json::array({{{"name", key.name}}})}}));
+    TRY(ensure_child(client_, kube::secrets, key, artifact.metadata, {{"data", {{"HF_TOKEN", to_base64(token)}}}}));
+    TRY(ensure_child(client_, kube::service_accounts, key, artifact.metadata,
+                     {{"secrets", Json::array({{{"name", key.name}}})}}));
     spec["serviceAccountName"] = key.name;
   }
   // An artifact is a whole repository, for whatever its user runs.
   const Json metadata{{"annotations", {{api::all_files_annotation, "true"}}}};
-  TRY(keep_child(client_, caches(), key, artifact.metadata, {{"metadata", metadata}, {"spec", spec}}));
+  TRY(ensure_child(client_, caches(), key, artifact.metadata, {{"metadata", metadata}, {"spec", spec}}));
   cache::Match match{api::read_cache(child_of(artifact.metadata, caches(), key, {{"spec", spec}})), groups.front()};
   TRY(client_.merge_patch(kube::model_artifacts, artifact.metadata.key,
-                          {{"metadata", match.marks(match.endpoint_claim())}}));
+                          {{"metadata", match.mount_metadata(match.endpoint_claim())}}));
   return match;
 }
 

@@ -3,9 +3,9 @@
 
 #include "api/instance.hpp"
 #include "api/model_artifact.hpp"
-#include "controllers/cache/catalogue.hpp"
+#include "controllers/cache/registry.hpp"
 #include "controllers/instance/options.hpp"
-#include "kube/lookups.hpp"
+#include "kube/background_lookups.hpp"
 #include "kube/simple_controller.hpp"
 
 namespace davit::controllers::instance {
@@ -20,14 +20,14 @@ struct ModelVolume {
 
 class ArtifactController {
  public:
-  // `instances` is indexed by the artifacts' keys. The catalogue is null where caches are not served.
-  ArtifactController(const kube::Client& client, const Options& options, const kube::CacheOf<api::Instance>& instances,
-                     const cache::Catalogue* catalogue, std::function<void(const api::ModelArtifact&)> on_change);
+  // `instances` is indexed by the artifacts' keys. The registry is null where caches are not served.
+  ArtifactController(const kube::Client& client, const Options& options, const kube::Cache<api::Instance>& instances,
+                     const cache::Registry* cache_registry, std::function<void(const api::ModelArtifact&)> on_change);
 
   // `placement` is the NodeSelectorTerm of the pod that will mount it. Fails with Code::conflict while it must wait.
   [[nodiscard]] Result<ModelVolume> volume_for(const ObjectKey& key, const Json& placement) const;
   void revisit(const ObjectKey& key) { loop_.revisit(key); }
-  [[nodiscard]] const kube::CacheOf<api::ModelArtifact>& cache() const { return loop_.cache(); }
+  [[nodiscard]] const kube::Cache<api::ModelArtifact>& cache() const { return loop_.cache(); }
 
  private:
   [[nodiscard]] Result<Duration> reconcile(const api::ModelArtifact& artifact);
@@ -40,9 +40,9 @@ class ArtifactController {
 
   const kube::Client& client_;
   const Options& options_;
-  const kube::CacheOf<api::Instance>& instances_;
-  const cache::Catalogue* catalogue_;
-  kube::Lookups lookups_{[](const ObjectKey& /*key*/) {}};
+  const kube::Cache<api::Instance>& instances_;
+  const cache::Registry* cache_registry_;
+  kube::BackgroundLookups lookups_{[](const ObjectKey& /*key*/) {}};
   kube::SimpleController<api::ModelArtifact> loop_;
 };
 

@@ -66,8 +66,8 @@ BackingObjects::BackingObjects(const kube::Client& client, const Options& option
 Result<Duration> BackingObjects::reconcile_public_key(const Json& key) const {
   std::string lines = decode_text(text_at(key, "spec.data")) + '\n';
   std::erase(lines, '\r');
-  TRY(keep_child(client_, kube::secrets, key_of(key), api::ObjectMeta::read(key),
-                 {{"data", {{"authorized_keys", to_base64(lines)}}}}));
+  TRY(ensure_child(client_, kube::secrets, key_of(key), api::ObjectMeta::read(key),
+                   {{"data", {{"authorized_keys", to_base64(lines)}}}}));
   return repair_interval;
 }
 
@@ -83,7 +83,7 @@ Result<Duration> BackingObjects::reconcile_pull_secret(const Json& secret) const
   set_unless_empty(entry, "email", at(spec, "email"));
   const std::string config = to_text({{"auths", {{text_at(spec, "registry"), entry}}}});
   const Json content{{"type", "kubernetes.io/dockerconfigjson"}, {"data", {{".dockerconfigjson", to_base64(config)}}}};
-  if (const auto kept = keep_child(client_, kube::secrets, key_of(secret), api::ObjectMeta::read(secret), content);
+  if (const auto kept = ensure_child(client_, kube::secrets, key_of(secret), api::ObjectMeta::read(secret), content);
       !kept) {
     return fail(kept.error()).within("the password is still in this object");
   }
@@ -125,7 +125,7 @@ Result<Json> BackingObjects::ensure_bucket_keys(const Json& type) const {
   data.update({{"endpoint", to_base64(text_at(s3, "endpoint"))},
                {"region", to_base64(text_at(s3, "region"))},
                {"insecure", to_base64(flag_at(s3, "insecure") ? "true" : "false")}});
-  TRY(keep_child(client_, kube::secrets, key, api::ObjectMeta::read(type), {{"data", data}}));
+  TRY(ensure_child(client_, kube::secrets, key, api::ObjectMeta::read(type), {{"data", data}}));
   if (has_keys) TRY(remove_fields(client_, volume_types, type, {"spec.s3.accessKey", "spec.s3.secretKey"}));
   Json parameters;
   for (const char* step : {"provisioner", "controller-publish", "node-stage", "node-publish"}) {
@@ -142,9 +142,9 @@ Result<Duration> BackingObjects::reconcile_volume_type(const Json& type) const {
   // A class's parameters cannot be edited, and its volumes do not mind if it is made anew.
   const Result<Json> live = client_.get(storage_classes, key_of(type));
   if (live && at(*live, "parameters") != wanted["parameters"]) {
-    TRY(keep_child(client_, storage_classes, key_of(type), api::ObjectMeta::read(type), nullptr));
+    TRY(ensure_child(client_, storage_classes, key_of(type), api::ObjectMeta::read(type), nullptr));
   }
-  TRY(keep_child(client_, storage_classes, key_of(type), api::ObjectMeta::read(type), wanted));
+  TRY(ensure_child(client_, storage_classes, key_of(type), api::ObjectMeta::read(type), wanted));
   return repair_interval;
 }
 

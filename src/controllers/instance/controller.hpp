@@ -14,11 +14,11 @@ namespace davit::controllers::instance {
 // Works from construction on, and so do the controllers of the kinds that Instances refer to.
 class Controller {
  public:
-  // The catalogue is null where caches are not served.
-  Controller(const kube::Client& client, Options options, const cache::Catalogue* catalogue);
+  // The registry is null where caches are not served.
+  Controller(const kube::Client& client, Options options, const cache::Registry* cache_registry);
 
  private:
-  [[nodiscard]] std::vector<const kube::Informer*> informers(const cache::Catalogue* catalogue) const;
+  [[nodiscard]] std::vector<const kube::Informer*> informers(const cache::Registry* cache_registry) const;
   Result<> reconcile(const ObjectKey& key);
   void revisit_artifacts(const ObjectKey& key, const api::Instance* instance);
   [[nodiscard]] Result<> admit(const api::Instance& instance) const;
@@ -37,8 +37,8 @@ class Controller {
   kube::WorkQueue queue_;
   // By Instance, as last seen. It belongs to the loop's one worker.
   std::map<ObjectKey, std::vector<ObjectKey>> artifacts_used_;
-  kube::CacheOf<api::Instance> instances_;
-  kube::CacheOf<api::Pod> pods_;
+  kube::Cache<api::Instance> instances_;
+  kube::Cache<api::Pod> pods_;
   Services services_;
   HostAccessRecords host_records_;
   Settings settings_;

@@ -27,12 +27,12 @@ class HostAccessRecords {
   [[nodiscard]] Result<> admit(const api::Instance& instance, HostAccessRules rules) const;
   // Removes the records of earlier Instances of this name. An empty uid keeps none.
   [[nodiscard]] Result<> keep_only(const ObjectKey& instance, const std::string& uid) const;
-  [[nodiscard]] const kube::Cache& cache() const { return records_; }
+  [[nodiscard]] const kube::Cache<Json>& cache() const { return records_; }
 
  private:
   const kube::Client& client_;
   std::string home_ns_;
-  kube::Cache records_;
+  kube::Cache<Json> records_;
 };
 
 }  // namespace davit::controllers::instance

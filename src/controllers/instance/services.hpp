@@ -15,7 +15,7 @@ class Services {
   [[nodiscard]] Json find(const api::Instance& instance) const;
   // Null if the Instance has no ports.
   [[nodiscard]] Result<Json> ensure(const api::Instance& instance) const;
-  [[nodiscard]] const kube::Cache& cache() const { return cache_; }
+  [[nodiscard]] const kube::Cache<Json>& cache() const { return cache_; }
 
  private:
   // Gives its public half.
@@ -23,7 +23,7 @@ class Services {
 
   const kube::Client& client_;
   bool has_nodes_;
-  kube::Cache cache_;
+  kube::Cache<Json> cache_;
 };
 
 }  // namespace davit::controllers::instance

@@ -19,7 +19,7 @@ class Settings {
 
   [[nodiscard]] std::string text(std::string_view name) const;
   [[nodiscard]] bool is_on(std::string_view name) const { return text(name) == "true"; }
-  [[nodiscard]] const kube::Cache& cache() const { return loop_.cache(); }
+  [[nodiscard]] const kube::Cache<Json>& cache() const { return loop_.cache(); }
 
  private:
   [[nodiscard]] Result<Duration> update_status(const Json& setting) const;

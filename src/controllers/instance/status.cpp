@@ -13,26 +13,26 @@ Phase phase_of_pod(const api::Pod& pod) {
   if (pod.metadata.is_deleting() || api::has_ended(pod)) {
     return {"Starting", "its last pod is being replaced. " + pod.status.message};
   }
-  const std::optional<api::Obstacle> obstacle = api::obstacle_of(pod);
-  if (!obstacle) return {"Ready", ""};
-  if (obstacle->kind == api::Obstacle::Kind::unscheduled) return {"Pending", obstacle->message};
+  const std::optional<api::NotReadyReason> not_ready = api::why_not_ready(pod);
+  if (!not_ready) return {"Ready", ""};
+  if (not_ready->kind == api::NotReadyReason::Kind::unscheduled) return {"Pending", not_ready->message};
   if (!pod.status.conditions.is_true("PodScheduled")) return {"Scheduling", ""};
-  const bool is_failing = obstacle->kind == api::Obstacle::Kind::failing;
+  const bool is_failing = not_ready->kind == api::NotReadyReason::Kind::failing;
   if (!pod.status.conditions.is_true("Initialized")) {
     return {is_failing ? "InitializeFailed" : "Initializing",
-            is_failing || obstacle->reason == "Initializing" ? obstacle->message : ""};
+            is_failing || not_ready->reason == "Initializing" ? not_ready->message : ""};
   }
-  return is_failing ? Phase("NotReady", obstacle->message) : Phase("Starting", "");
+  return is_failing ? Phase("NotReady", not_ready->message) : Phase("Starting", "");
 }
 
 Phase phase_of(const api::Instance& instance, const StatusInputs& inputs) {
   if (instance.metadata.is_deleting()) return {"Deleting", ""};
   if (instance.spec.stop) {
-    return {inputs.pod ? "Stopping" : "Stopped", inputs.obstacle.value_or(Error()).text()};
+    return {inputs.pod ? "Stopping" : "Stopped", inputs.not_ready.value_or(Error()).text()};
   }
   if (inputs.pod) return phase_of_pod(*inputs.pod);
-  if (!inputs.obstacle) return {"Starting", ""};
-  return {inputs.obstacle->code == Code::conflict ? "Starting" : "Refused", inputs.obstacle->text()};
+  if (!inputs.not_ready) return {"Starting", ""};
+  return {inputs.not_ready->code == Code::conflict ? "Starting" : "Refused", inputs.not_ready->text()};
 }
 
 Strings host_addresses(const api::Node& node) {

@@ -13,7 +13,7 @@ struct StatusInputs {
   Json service;
   api::NodePtr node;
   // Why it has no pod. Code::conflict is a wait, and any other a refusal.
-  std::optional<Error> obstacle;
+  std::optional<Error> not_ready;
   // Fields that were ignored.
   std::string note;
   std::string static_address;

@@ -33,10 +33,10 @@ class TypeController {
   const Options& options_;
   const Settings& settings_;
   kube::WorkQueue queue_;
-  kube::CacheOf<api::InstanceType> types_;
-  kube::CachesOf<api::Node> nodes_;
+  kube::Cache<api::InstanceType> types_;
+  kube::Caches<api::Node> nodes_;
   // All that run, since any of them may hold a card.
-  kube::CacheOf<PodUsage> pods_;
+  kube::Cache<PodUsage> pods_;
   kube::ControlLoop loop_;
 };
 

@@ -46,7 +46,7 @@ Controller::Controller(const kube::Client& client, const std::string& ns, Engine
     : client_(client),
       keys_(keys),
       pools_(client, kube::pool_kinds, by_namespace<api::Pool>(ns)),
-      policies_(client, kube::pool_companion_kinds, by_namespace<api::PoolPolicy>(ns)),
+      policies_(client, kube::pool_policy_kinds, by_namespace<api::PoolPolicy>(ns)),
       selections_(client, api::keep_serving_fields, [this](const ObjectKey& owner) { queue_.add({.name = owner.ns}); }),
       services_(client, kube::services, {ns, std::string(service_label)},
                 [this](const api::ObjectMeta& service) { queue_.add({.name = service.key.ns}); }),

@@ -33,8 +33,8 @@ class Controller {
   // The owners of pod selections, by namespace. Only the loop's one thread uses it.
   std::map<std::string, std::set<ObjectKey>> selecting_;
   kube::WorkQueue queue_;
-  kube::CachesOf<api::Pool> pools_;
-  kube::CachesOf<api::PoolPolicy> policies_;
+  kube::Caches<api::Pool> pools_;
+  kube::Caches<api::PoolPolicy> policies_;
   kube::PodsBySelector selections_;
   Children services_;
   kube::ControlLoop loop_;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/pool.hpp"
-#include "api/pool_companions.hpp"
+#include "api/pool_policy.hpp"
 
 namespace davit::controllers::pool {
 

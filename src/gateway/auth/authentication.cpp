@@ -6,13 +6,13 @@ namespace davit::gateway {
 namespace {
 
 HttpResult<Credential> take_claim(const Request& request, const KeyRing& keys) {
-  Result<aws::Claim> claim = aws::Claim::read(request.signed_headers, WallClock::now());
+  Result<aws::RequestSignature> claim = aws::RequestSignature::read(request.signed_headers, WallClock::now());
   if (!claim) return refuse(403, "invalid_signature", "{}", claim.error().text());
   std::shared_ptr<const Caller> caller = keys.find_by_id(claim->access_key);
   if (!caller) {
     return refuse(401, "invalid_api_key", "the access key is unknown or was revoked; `davit keys aws ID` prints one");
   }
-  return Credential{std::move(caller), std::make_unique<aws::Claim>(std::move(*claim))};
+  return Credential{std::move(caller), std::make_unique<aws::RequestSignature>(std::move(*claim))};
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ constexpr std::string_view install_secret_name = "davit-signing";
 constexpr size_t secret_bytes = 32;
 
 // Where no secret could be stored, one that only this process knows must do.
-void publish_keys(const std::vector<ApiKey>& keys, Published<KeyRing>& ring, std::string_view install_secret) {
+void publish_keys(const std::vector<ApiKey>& keys, AtomicValue<KeyRing>& ring, std::string_view install_secret) {
   static const std::string own_secret = random_bytes(secret_bytes);
   ring.set(KeyRing(keys, ring.get().get(), install_secret.empty() ? own_secret : install_secret));
 }
@@ -58,7 +58,7 @@ class KeyFile final : public KeyStore {
     return fail(Code::misuse, "keys in a file cannot sign, since fixed back ends have no SageMaker routes");
   }
 
-  Result<> publish_to(Published<KeyRing>& ring) override {
+  Result<> publish_to(AtomicValue<KeyRing>& ring) override {
     std::string content = read_file(path_).value_or("");
     publish_keys(TRY(list()), ring, secret_in(content));
     watcher_ = std::jthread([this, &ring, content](const std::stop_token& stop) mutable {
@@ -127,7 +127,7 @@ class KeySecrets final : public KeyStore {
     return secret_in(TRY(failed_with(made, Code::already_exists) ? client_.get(kube::secrets, key_of(wanted)) : made));
   }
 
-  Result<> publish_to(Published<KeyRing>& ring) override {
+  Result<> publish_to(AtomicValue<KeyRing>& ring) override {
     const auto rebuild = [this, &ring](const ObjectKey& /*key*/, const std::stop_token& /*stop*/) -> Result<> {
       std::vector<ApiKey> keys;
       for (const kube::Object& secret : cache_->all()) add(*secret, keys);
@@ -140,7 +140,7 @@ class KeySecrets final : public KeyStore {
     };
     cache_.emplace(
         client_, kube::secrets,
-        kube::Cache::Options{.query = query_, .on_change = [this](const Json& /*secret*/) { queue_.add({}); }});
+        kube::Cache<Json>::Options{.query = query_, .on_change = [this](const Json& /*secret*/) { queue_.add({}); }});
     loop_.emplace(queue_, kube::ControlLoop::Options{.name = "keys", .caches = {&*cache_}, .reconcile = rebuild});
     queue_.add({});
     return {};
@@ -168,7 +168,7 @@ class KeySecrets final : public KeyStore {
   const kube::Client& client_;
   kube::Query query_;
   kube::WorkQueue queue_;
-  std::optional<kube::Cache> cache_;
+  std::optional<kube::Cache<Json>> cache_;
   std::optional<kube::ControlLoop> loop_;
 };
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "base/published.hpp"
+#include "base/atomic_value.hpp"
 #include "gateway/auth/key_ring.hpp"
 #include "kube/client.hpp"
 
@@ -21,7 +21,7 @@ class KeyStore {
   // The secret from which signing keys are derived. The first call makes it.
   [[nodiscard]] virtual Result<std::string> install_secret() const = 0;
   // Keeps `ring` current until the store is destroyed. While the keys cannot be read, the last known ones hold.
-  virtual Result<> publish_to(Published<KeyRing>& ring) = 0;
+  virtual Result<> publish_to(AtomicValue<KeyRing>& ring) = 0;
 };
 
 }  // namespace davit::gateway

@@ -38,7 +38,7 @@ class ClusterDiscovery {
   PodReplicas replicas_;
   EndpointBackends endpoints_;
   InferencePoolBackends pools_;
-  kube::CachesOf<api::Pod> peers_;
+  kube::Caches<api::Pod> peers_;
   kube::ControlLoop loop_;
 };
 

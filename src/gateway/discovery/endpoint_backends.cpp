@@ -145,10 +145,10 @@ void EndpointBackends::add_domains(RouteTable& table) const {
     const api::ServedNames names = api::read_served_names(*secret).value_or(api::ServedNames());
     const auto backend = table.by_key.find(names.endpoint);
     if (backend == table.by_key.end()) continue;
-    for (const api::Site& site : names.sites) {
-      for (const std::string& domain : site.domains) {
+    for (const api::ServedCertificate& served : names.certificates) {
+      for (const std::string& domain : served.domains) {
         table.by_domain[domain] = backend->second;
-        if (!site.key.empty()) identities[domain] = {site.certificate, site.key};
+        if (!served.key.empty()) identities[domain] = {served.certificate, served.key};
       }
     }
   }

@@ -57,9 +57,9 @@ class EndpointBackends {
   // By namespace and model.
   std::map<ObjectKey, std::shared_ptr<Pool>> pools_;
   std::map<ObjectKey, Known> known_;
-  kube::CachesOf<api::ServedEndpoint> endpoints_;
-  kube::CachesOf<api::Pod> pods_;
-  kube::Caches served_names_;
+  kube::Caches<api::ServedEndpoint> endpoints_;
+  kube::Caches<api::Pod> pods_;
+  kube::Caches<Json> served_names_;
 };
 
 }  // namespace davit::gateway

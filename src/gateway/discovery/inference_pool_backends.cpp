@@ -13,8 +13,7 @@ InferencePoolBackends::InferencePoolBackends(const kube::Client& client, RouteTa
       replicas_(replicas),
       options_(std::move(options)),
       pools_(client, kube::only_if(options_.is_enabled, kube::pool_kinds), watch_options<api::Pool>()),
-      policies_(client, kube::only_if(options_.is_enabled, kube::pool_companion_kinds),
-                watch_options<api::PoolPolicy>()),
+      policies_(client, kube::only_if(options_.is_enabled, kube::pool_policy_kinds), watch_options<api::PoolPolicy>()),
       variants_(client, kube::only_if(options_.is_enabled && options_.watches_variants, {kube::variants}),
                 watch_options<api::VariantAutoscaling>()),
       pods_(client, api::keep_serving_fields, [this](const ObjectKey& /*pool*/) { options_.on_change(); }) {}

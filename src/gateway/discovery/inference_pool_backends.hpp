@@ -48,9 +48,9 @@ class InferencePoolBackends {
   PodReplicas& replicas_;
   Options options_;
   std::map<ObjectKey, Known> known_;
-  kube::CachesOf<api::Pool> pools_;
-  kube::CachesOf<api::PoolPolicy> policies_;
-  kube::CachesOf<api::VariantAutoscaling> variants_;
+  kube::Caches<api::Pool> pools_;
+  kube::Caches<api::PoolPolicy> policies_;
+  kube::Caches<api::VariantAutoscaling> variants_;
   kube::PodsBySelector pods_;
 };
 

@@ -30,7 +30,7 @@ class PodReplicas {
 
  private:
   ReplicaRegistry& registry_;
-  kube::Caches keys_;
+  kube::Caches<Json> keys_;
 };
 
 }  // namespace davit::gateway

@@ -29,7 +29,7 @@ ReplicaRegistry::Known ReplicaRegistry::add(const std::shared_ptr<Pool>& pool, c
     log::warning("{} gets no requests: {}", candidate.name, replica.error().text());
     return {.spec = candidate.spec};
   }
-  const auto model_list = std::make_shared<Published<ModelList>>();
+  const auto model_list = std::make_shared<AtomicValue<ModelList>>();
   const auto publish = [model_list, on_change = candidate.on_change](const ModelList& listed) {
     model_list->set(listed);
     on_change();

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "base/published.hpp"
+#include "base/atomic_value.hpp"
 #include "gateway/monitor/monitor.hpp"
 
 namespace davit::gateway {
@@ -35,7 +35,7 @@ class ReplicaRegistry {
     // Null if its address is unusable.
     std::shared_ptr<Replica> replica;
     ReplicaSpec spec;
-    std::shared_ptr<Published<ModelList>> model_list;
+    std::shared_ptr<AtomicValue<ModelList>> model_list;
     bool is_wanted = true;
   };
   // The pool, the uid and the port.

@@ -1,7 +1,7 @@
 // Puts into effect what a discovery has found: gives pools their replicas, and the request path its route table.
 #pragma once
 
-#include "base/published.hpp"
+#include "base/atomic_value.hpp"
 #include "gateway/discovery/replica_registry.hpp"
 #include "gateway/discovery/route_table_builder.hpp"
 #include "gateway/settings.hpp"
@@ -11,7 +11,7 @@ namespace davit::gateway {
 // Where a discovery's results go. All of it must outlive the discovery.
 struct DiscoveryOutput {
   const Settings& settings;
-  Published<RouteTable>& routes;
+  AtomicValue<RouteTable>& routes;
   // Is given to every pool.
   std::function<void()> on_held;
 };

@@ -5,7 +5,7 @@ namespace {
 
 using http::Io;
 using http::Task;
-using routing::Symptom;
+using routing::HealthSignal;
 using Framing = ResponseWriter::Framing;
 
 // How often a request that has had no response asks whether its replica has stalled.
@@ -29,10 +29,10 @@ Relay::Relay(const DispatchContext& dispatch, const RequestContext& context, con
                 context.request.began + context.record.reading + context.record.queued),
       response_(context, slot, dispatch.telemetry.metrics),
       writer_(context.request) {
-  downstream_.client.take_down_with_it(&upstream_.channel());
+  downstream_.client.close_together_with(&upstream_.channel());
 }
 
-Relay::~Relay() { downstream_.client.take_down_with_it(nullptr); }
+Relay::~Relay() { downstream_.client.close_together_with(nullptr); }
 
 Task<AttemptResult> Relay::run() {
   if (!downstream_.client.is_open()) co_return fail_attempt(Io::closed);
@@ -72,7 +72,7 @@ Task<AttemptResult> Relay::relay_response() {
     if (progress == Progress::incomplete) continue;
     if (progress == Progress::broken) co_return co_await end_early(read == Io::ok ? Io::closed : read);
     if (progress == Progress::declined) {
-      slot_.note(Symptom::server_error);
+      slot_.note(HealthSignal::server_error);
       co_return AttemptResult::declined;
     }
 
@@ -89,7 +89,7 @@ Task<AttemptResult> Relay::relay_response() {
     writer_.clear();
     downstream_.heartbeat.note_sent(response_.last_piece_at());
   }
-  downstream_.client.take_down_with_it(nullptr);
+  downstream_.client.close_together_with(nullptr);
   upstream_.release(response_.last_piece_at());
   co_return finish({});
 }
@@ -184,7 +184,7 @@ Task<AttemptResult> Relay::end_early(Io cause) {
 
 // Where no event can be added, closing the connection short of the body's end is what tells the caller.
 Task<> Relay::report_break(Io cause) {
-  slot_.note(Symptom::dead);
+  slot_.note(HealthSignal::unresponsive);
   const LocalReply reply = reply_for(cause == Io::timed_out ? AttemptResult::timed_out : AttemptResult::crashed);
   finish(reply.code);
   if (can_insert_event() || writer_.protocol().has_frames()) {
@@ -201,7 +201,7 @@ AttemptResult Relay::fail_attempt(Io cause) {
   if (cause == Io::exhausted) return AttemptResult::out_of_sockets;
   // An engine is within its rights to close a connection that was idle.
   const bool was_stale = upstream_.is_reused() && cause == Io::closed && state_ == State::awaiting_head;
-  if (!was_stale) slot_.note(Symptom::dead);
+  if (!was_stale) slot_.note(HealthSignal::unresponsive);
   return cause == Io::timed_out ? AttemptResult::timed_out : AttemptResult::crashed;
 }
 

@@ -32,7 +32,7 @@ HttpResult<StoredResponse> find_response(std::string_view id, std::span<const Ba
       for (const PoolMember& member : backend.pool->members()) {
         for (const auto& replica : member.replicas) {
           if (!suffix.starts_with(tag_of(*replica))) continue;
-          if (!http::is_secret(suffix, response_id_suffix(engine_id, *replica, team_secret))) continue;
+          if (!http::matches_secret(suffix, response_id_suffix(engine_id, *replica, team_secret))) continue;
           return StoredResponse{std::string(engine_id), &backend, replica->id};
         }
       }

@@ -51,7 +51,7 @@ void ResponseObserver::note_output() {
   }
   if (slot_ == nullptr) return;
   slot_->note_output();
-  if (is_first_token) slot_->note_first_byte(routing::Symptom::none);
+  if (is_first_token) slot_->note_first_byte(routing::HealthSignal::success);
 }
 
 void ResponseObserver::on_end(std::string_view error, std::string_view response_id) {

@@ -5,7 +5,7 @@
 namespace davit::gateway {
 
 HttpResult<std::shared_ptr<const RouteTable>> admit(size_t in_progress, const Settings& settings,
-                                                    const Published<RouteTable>& routes) {
+                                                    const AtomicValue<RouteTable>& routes) {
   if (const size_t limit = settings.max_connections; in_progress >= limit) {
     return refuse(503, "too_many_connections", "all {} connections are in use (--max-connections)", limit);
   }

@@ -1,7 +1,7 @@
 // The steps that admit a request and get it a slot on a replica. The gateway and the picker take the same ones.
 #pragma once
 
-#include "base/published.hpp"
+#include "base/atomic_value.hpp"
 #include "gateway/dispatch/request_context.hpp"
 #include "gateway/upstream/slot.hpp"
 
@@ -9,7 +9,7 @@ namespace davit::gateway {
 
 // Gives the routes to serve a request by, unless `in_progress` others are as many as may be, or routes are not known.
 HttpResult<std::shared_ptr<const RouteTable>> admit(size_t in_progress, const Settings& settings,
-                                                    const Published<RouteTable>& routes);
+                                                    const AtomicValue<RouteTable>& routes);
 
 void record_backend(const Backend& backend, const RouteTable& table, RequestRecord& record);
 

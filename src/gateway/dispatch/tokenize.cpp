@@ -80,7 +80,7 @@ http::Task<routing::TokenBlocks> tokenize(const RoutingInput& input, const routi
   if (!tokens) note_failure(*tokenizer->replica, tokens.error());
   routing::TokenBlocks blocks(tokens ? std::span(*tokens) : std::span<std::uint32_t>(), tokenizer->block_size,
                               input.salt);
-  routing::HeldBlocks::chain_in_place(blocks.hashes);
+  routing::KvBlockIndex::chain_in_place(blocks.hashes);
   co_return blocks;
 }
 

@@ -3,7 +3,7 @@
 #include "base/log.hpp"
 #include "engines/metrics.hpp"
 #include "gateway/upstream/upstream_call.hpp"
-#include "http/alarm.hpp"
+#include "http/wakeable_timer.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -24,25 +24,25 @@ constexpr Duration refused_probe_backoff = 10s;
 constexpr Duration llama_cancel_pause = 1250ms;
 
 // Code::not_found stands for a server that has no metrics of an engine's, which is no fault.
-Result<routing::Report> read_report(const Result<UpstreamResponse>& page) {
+Result<routing::LoadReport> read_report(const Result<UpstreamResponse>& page) {
   if (!page) return fail(page.error());
   if (page->status != 200) {
     const bool has_none = page->status < 500 || page->status == 501;
     return fail(has_none ? Code::not_found : Code::unavailable, "the answer was {}", page->status);
   }
-  engines::Reading reading = TRY(engines::read_metrics(page->body));
+  engines::EngineMetrics reading = TRY(engines::read_metrics(page->body));
   if (!reading.running || !reading.waiting) {
     return fail(Code::not_found, "the page has no known count of running and waiting requests");
   }
-  return routing::Report{.running = *reading.running,
-                         .waiting = *reading.waiting,
-                         .cache_usage = reading.cache_usage.value_or(0),
-                         .computed_tokens = reading.computed_tokens,
-                         .cache_tokens = reading.cache_tokens,
-                         .progress = reading.progress,
-                         .ranks = reading.ranks,
-                         .active_adapters = std::move(reading.active_adapters),
-                         .max_adapters = reading.max_adapters};
+  return routing::LoadReport{.running = *reading.running,
+                             .waiting = *reading.waiting,
+                             .cache_usage = reading.cache_usage.value_or(0),
+                             .computed_tokens = reading.computed_tokens,
+                             .cache_tokens = reading.cache_tokens,
+                             .progress = reading.progress,
+                             .ranks = reading.ranks,
+                             .active_adapters = std::move(reading.active_adapters),
+                             .max_adapters = reading.max_adapters};
 }
 
 // The least work that needs the model itself. An engine takes the one that suits its model, and refuses the other.
@@ -59,7 +59,7 @@ class Monitor::Watch {
       : monitor_(monitor),
         target_(std::move(target)),
         replica_(*target_.replica),
-        alarm_(monitor.loop_),
+        timer_(monitor.loop_),
         connections_(monitor.loop_) {}
 
   Task<> run() {
@@ -70,13 +70,13 @@ class Monitor::Watch {
       // A pod that is leaving waits for its last connection to close, and an engine closes those that are idle.
       const Duration until_reading = reading_due() - Clock::now();
       if (until_reading > idle_interval / 2) connections_.clear();
-      if (is_wanted()) co_await alarm_.sleep(std::min(until_reading, longest_sleep));
+      if (is_wanted()) co_await timer_.sleep(std::min(until_reading, longest_sleep));
     }
   }
 
   void interrupt() {
     if (call_) call_->channel().close();
-    alarm_.wake();
+    timer_.wake();
   }
 
  private:
@@ -135,7 +135,7 @@ class Monitor::Watch {
       const Result<UpstreamResponse> answer = co_await fetch(request, pooled, probe_timeouts_.next());
       if (failed_with(answer, Code::expired)) co_return true;
       if (!answer) {
-        target_.pool->under_lock([this] { replica_.stall.excuse(); });
+        target_.pool->under_lock([this] { replica_.stall.cap_overdue(); });
         break;
       }
       if (answer->status == 200) {
@@ -167,7 +167,7 @@ class Monitor::Watch {
     const UpstreamCall::Connection kind = has_metrics_port() ? metrics_port : pooled;
     const Result<UpstreamResponse> page = co_await get(replica_.spec.metrics_path, kind);
     if (!is_wanted()) co_return;
-    Result<routing::Report> report = read_report(page);
+    Result<routing::LoadReport> report = read_report(page);
     read_at_ = Clock::now();
     if (report) {
       backoffs_.reset();
@@ -202,7 +202,7 @@ class Monitor::Watch {
   Monitor& monitor_;
   Target target_;
   Replica& replica_;
-  http::Alarm alarm_;
+  http::WakeableTimer timer_;
   ConnectionPool connections_;
   std::optional<UpstreamCall> call_;
 

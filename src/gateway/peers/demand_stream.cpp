@@ -56,13 +56,13 @@ class DemandReporter {
   RequestMetrics& metrics_;
   bool is_first_ = true;
   // As last reported.
-  std::map<std::weak_ptr<Pool>, routing::Traffic, std::owner_less<>> traffic_;
+  std::map<std::weak_ptr<Pool>, routing::RouterStats, std::owner_less<>> traffic_;
   std::map<ObjectKey, scaling::Invocations> invocations_;
 };
 
 }  // namespace
 
-void stream_demand(const Published<RouteTable>& routes, RequestMetrics& metrics, Doorbell& held,
+void stream_demand(const AtomicValue<RouteTable>& routes, RequestMetrics& metrics, Notifier& held,
                    http::Responder& responder) {
   if (!routes.get()) return responder.send(503, "text/plain", "starting\n");
   responder.begin("application/x-ndjson");

@@ -23,9 +23,9 @@ Registration::Registration(const kube::Client& client, const Options& options, c
 
   const auto look = [this, key] { queue_.add(key); };
   cache_.emplace(client, kube::secrets,
-                 kube::Cache::Options{.query = {.ns = key.ns, .fields = "metadata.name=" + key.name},
-                                      .on_change = [look](const Json& /*secret*/) { look(); },
-                                      .on_synced = look});
+                 kube::Cache<Json>::Options{.query = {.ns = key.ns, .fields = "metadata.name=" + key.name},
+                                            .on_change = [look](const Json& /*secret*/) { look(); },
+                                            .on_synced = look});
   loop_.emplace(
       queue_, kube::ControlLoop::Options{
                   .name = "registering",

@@ -29,7 +29,7 @@ class Registration {
   capture::Recorder& recorder_;
   Json secret_;
   kube::WorkQueue queue_;
-  std::optional<kube::Cache> cache_;
+  std::optional<kube::Cache<Json>> cache_;
   std::optional<kube::ControlLoop> loop_;
 };
 

@@ -60,7 +60,7 @@ std::vector<api::GatewayAddress> peers_newest_first(const kube::Client& client, 
   return peers;
 }
 
-Result<> take_piece(Recorder& recorder, const http::Incoming& request) {
+Result<> take_piece(Recorder& recorder, const http::ServerRequest& request) {
   const auto number = [&](std::string_view name) { return parse_number<std::uint64_t>(request.parameter(name)); };
   const auto* tier = std::ranges::find(api::tiers, request.parameter("tier"), folder_of);
   const std::string id(request.parameter("id"));
@@ -93,7 +93,7 @@ void hand_over_spool(const kube::Client& client, const std::string& ns, const st
   log::warning("no gateway took them: {}", outcome.error().text());
 }
 
-void receive_batch(Recorder& recorder, const http::Incoming& request, http::Responder& responder) {
+void receive_batch(Recorder& recorder, const http::ServerRequest& request, http::Responder& responder) {
   const Result<> taken = take_piece(recorder, request);
   if (taken) return responder.send(200, "text/plain", "ok\n");
   responder.send(taken.error().retryable() ? 507 : 400, "text/plain", taken.error().text() + '\n');

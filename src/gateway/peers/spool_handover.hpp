@@ -14,6 +14,6 @@ void hand_over_spool(const kube::Client& client, const std::string& ns, const st
                      Recorder& recorder, const std::function<bool()>& is_interrupted);
 
 // The other end, on the admin port.
-void receive_batch(Recorder& recorder, const http::Incoming& request, http::Responder& responder);
+void receive_batch(Recorder& recorder, const http::ServerRequest& request, http::Responder& responder);
 
 }  // namespace davit::gateway::capture

@@ -1,7 +1,7 @@
 // What the endpoint picker has in common with the gateway beside it.
 #pragma once
 
-#include "base/published.hpp"
+#include "base/atomic_value.hpp"
 #include "gateway/request/body_budget.hpp"
 #include "gateway/telemetry/telemetry.hpp"
 #include "gateway/upstream/route_table.hpp"
@@ -11,7 +11,7 @@ namespace davit::gateway::picker {
 // All of it must outlive the picker.
 struct Context {
   const Settings& settings;
-  const Published<RouteTable>& routes;
+  const AtomicValue<RouteTable>& routes;
   BodyBudget& body_budget;
   Telemetry& telemetry;
   const std::atomic<bool>& is_draining;

@@ -233,7 +233,7 @@ ProcessingResponse RequestProcessor::take(const ProcessingRequest& message, Resp
 // If the proxy has had to use another replica, the request is booked there, unless that one is over its limits.
 void RequestProcessor::follow_fallback(std::string_view served, ResponseObserver& response) {
   if (!slot_ || served == slot_->replica()->host) return;
-  slot_->note(routing::Symptom::server_error);
+  slot_->note(routing::HealthSignal::server_error);
   slot_.reset();
   allowed_ = replicas_among({std::string(served)}, *backend_.pool);
   routing_.subset = allowed_;

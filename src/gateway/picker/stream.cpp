@@ -36,7 +36,7 @@ std::string Stream::authority() const { return context_.host(); }
 
 http::Task<bool> Stream::await_operation(Duration timeout) {
   const TimePoint deadline = Clock::now() + timeout;
-  while (!outcome_ && Clock::now() < deadline) co_await alarm_.sleep(deadline - Clock::now());
+  while (!outcome_ && Clock::now() < deadline) co_await timer_.sleep(deadline - Clock::now());
   if (!outcome_) {
     status_ = {grpc::StatusCode::DEADLINE_EXCEEDED, "the proxy was silent for " + format_duration(timeout)};
   }
@@ -46,14 +46,14 @@ http::Task<bool> Stream::await_operation(Duration timeout) {
 void Stream::complete(bool ok) {
   loop_.post([this, ok] {
     outcome_ = ok;
-    alarm_.wake();
+    timer_.wake();
   });
 }
 
 void Stream::OnCancel() {
   loop_.post([this] {
     cancelled_ = true;
-    alarm_.wake();
+    timer_.wake();
   });
 }
 

@@ -4,8 +4,8 @@
 #include <grpcpp/generic/async_generic_service.h>
 
 #include "gateway/picker/messages.hpp"
-#include "http/alarm.hpp"
 #include "http/task.hpp"
+#include "http/wakeable_timer.hpp"
 
 namespace davit::gateway::picker {
 
@@ -13,14 +13,14 @@ namespace davit::gateway::picker {
 class Stream final : public grpc::ServerGenericBidiReactor {
  public:
   Stream(http::EventLoop& loop, const grpc::GenericCallbackServerContext& context)
-      : loop_(loop), context_(context), alarm_(loop) {}
+      : loop_(loop), context_(context), timer_(loop) {}
 
   // Empty if the proxy has ended the call, or sent nothing in time, or nothing that can be read.
   http::Task<std::optional<ProcessingRequest>> read(Duration timeout);
   http::Task<bool> write(const ProcessingResponse& message, Duration timeout);
   // Ends early when `waker` is called or the proxy leaves.
-  auto pause(Duration longest) { return alarm_.sleep(longest); }
-  [[nodiscard]] std::function<void()> waker() const { return alarm_.waker(); }
+  auto pause(Duration longest) { return timer_.sleep(longest); }
+  [[nodiscard]] std::function<void()> waker() const { return timer_.waker(); }
   void finish();
 
   [[nodiscard]] bool is_open() const { return !cancelled_ && status_.ok(); }
@@ -41,7 +41,7 @@ class Stream final : public grpc::ServerGenericBidiReactor {
 
   http::EventLoop& loop_;
   const grpc::GenericCallbackServerContext& context_;
-  http::Alarm alarm_;
+  http::WakeableTimer timer_;
   grpc::ByteBuffer buffer_;
   // Of the one read or write in progress; empty until it ends.
   std::optional<bool> outcome_;

@@ -6,7 +6,7 @@
 
 namespace davit::gateway {
 
-void AdminHandler::operator()(const http::Incoming& request, http::Responder& responder) const {
+void AdminHandler::operator()(const http::ServerRequest& request, http::Responder& responder) const {
   if (request.path == "/healthz") return responder.send(200, "text/plain", "ok\n");
   const bool is_report = request.path == "/metrics" || request.path == api::traffic_path;
   if (is_report && !may_read_reports(request)) return http::MetricsAccess::refuse(responder);
@@ -19,15 +19,15 @@ void AdminHandler::operator()(const http::Incoming& request, http::Responder& re
   responder.send(404, "text/plain", "the admin routes are /healthz, /readyz and /metrics\n");
 }
 
-void AdminHandler::answer_operator(const http::Incoming& request, http::Responder& responder) const {
-  if (!http::is_secret(http::bearer_token(request), state_.token)) {
+void AdminHandler::answer_operator(const http::ServerRequest& request, http::Responder& responder) const {
+  if (!http::matches_secret(http::bearer_token(request), state_.token)) {
     return responder.send(401, "text/plain", "this route is for Davit's operator\n");
   }
   stream_demand(state_.routes, state_.telemetry.metrics, state_.held, responder);
 }
 
-void AdminHandler::answer_peer(const http::Incoming& request, http::Responder& responder) const {
-  if (!http::is_secret(request.header(api::gateway_token_header), state_.token) || !state_.telemetry.recorder) {
+void AdminHandler::answer_peer(const http::ServerRequest& request, http::Responder& responder) const {
+  if (!http::matches_secret(request.header(api::gateway_token_header), state_.token) || !state_.telemetry.recorder) {
     return responder.send(401, "text/plain", "this route is for Davit's other gateways\n");
   }
   if (state_.is_draining) return responder.send(503, "text/plain", "it is stopping too\n");
@@ -40,10 +40,10 @@ void AdminHandler::answer_readiness(http::Responder& responder) const {
   responder.send(health ? 200 : 503, "text/plain", (health ? "ok" : health.error().text()) + '\n');
 }
 
-bool AdminHandler::may_read_reports(const http::Incoming& request) const {
+bool AdminHandler::may_read_reports(const http::ServerRequest& request) const {
   if (state_.metrics_access.admits(request)) return true;
   const auto keys = state_.keys.get();
-  return http::is_secret(request.header(api::gateway_token_header), state_.token) ||
+  return http::matches_secret(request.header(api::gateway_token_header), state_.token) ||
          (keys && keys->find_by_admin_token(http::bearer_token(request)));
 }
 
@@ -74,7 +74,7 @@ api::Traffic AdminHandler::traffic() const {
 
 std::string AdminHandler::metrics_page() const {
   const auto table = state_.routes.get();
-  metrics::Page page;
+  metrics::TextEncoder page;
   page.gauge("davit_build_info", "Always 1.").sample({{"version", std::string(version())}}, 1);
   page.gauge("davit_gateways", "How many gateways share each limit.").sample({}, table ? table->gateways : 1);
   page.gauge("davit_connections", "Open connections from callers.").sample({}, static_cast<double>(state_.connections));

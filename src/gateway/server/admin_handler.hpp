@@ -13,13 +13,13 @@ class AdminHandler {
   AdminHandler(GatewayState& state, std::function<bool()> is_ready, http::Handler console)
       : state_(state), is_ready_(std::move(is_ready)), console_(std::move(console)) {}
 
-  void operator()(const http::Incoming& request, http::Responder& responder) const;
+  void operator()(const http::ServerRequest& request, http::Responder& responder) const;
 
  private:
   void answer_readiness(http::Responder& responder) const;
-  void answer_operator(const http::Incoming& request, http::Responder& responder) const;
-  void answer_peer(const http::Incoming& request, http::Responder& responder) const;
-  [[nodiscard]] bool may_read_reports(const http::Incoming& request) const;
+  void answer_operator(const http::ServerRequest& request, http::Responder& responder) const;
+  void answer_peer(const http::ServerRequest& request, http::Responder& responder) const;
+  [[nodiscard]] bool may_read_reports(const http::ServerRequest& request) const;
   [[nodiscard]] std::string metrics_page() const;
   [[nodiscard]] api::Traffic traffic() const;
 

@@ -2,7 +2,7 @@
 
 #include "gateway/dispatch/response_id.hpp"
 #include "gateway/upstream/upstream_call.hpp"
-#include "http/alarm.hpp"
+#include "http/wakeable_timer.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -13,9 +13,9 @@ http::Task<Tokens> await_usage(Worker& worker, const BackgroundResponse& respons
   const std::string path = fmt::format("{}/{}", responses_path, response.engine_id);
   const UpstreamRequest request{.method = "GET", .path = path};
   const TimePoint deadline = Clock::now() + worker.state.settings.answer_timeout;
-  http::Alarm alarm(worker.loop);
+  http::WakeableTimer timer(worker.loop);
   for (Backoff pace(100ms, 1s); !worker.closing && !response.replica->retired && Clock::now() < deadline;) {
-    co_await alarm.sleep(pace.next());
+    co_await timer.sleep(pace.next());
     UpstreamCall call(worker.connections, response.replica);
     const Result<UpstreamResponse> answer = co_await call.fetch(request, follow_timeout);
     if (!answer || answer->status >= 500) continue;

@@ -11,7 +11,7 @@ class ClientConnection {
   ClientConnection(Worker& worker, Descriptor socket)
       : worker_(worker),
         state_(worker.state),
-        client_(worker.loop, std::move(socket), state_.certificates->offer()),
+        client_(worker.loop, std::move(socket), state_.certificates->for_connection()),
         reader_(client_, state_.settings, state_.body_budget),
         request_{.connection = &client_},
         entry_(worker.reading.insert(worker.reading.end(), {&client_})) {

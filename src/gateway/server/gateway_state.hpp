@@ -3,9 +3,9 @@
 
 #include <atomic>
 
-#include "base/doorbell.hpp"
+#include "base/atomic_value.hpp"
 #include "base/encoding.hpp"
-#include "base/published.hpp"
+#include "base/notifier.hpp"
 #include "gateway/auth/key_ring.hpp"
 #include "gateway/discovery/route_table_publisher.hpp"
 #include "gateway/picker/context.hpp"
@@ -17,13 +17,13 @@ namespace davit::gateway {
 struct GatewayState {
   Settings settings;
   // Until both have been set, the gateway is not ready.
-  Published<RouteTable> routes;
-  Published<KeyRing> keys;
+  AtomicValue<RouteTable> routes;
+  AtomicValue<KeyRing> keys;
   BodyBudget body_budget;
   Telemetry telemetry;
   std::unique_ptr<http::Certificates> certificates;
   // For when a request has no replica to wait for.
-  Doorbell held;
+  Notifier held;
 
   // What the operator, the console and other gateways show on the admin port.
   const std::string token = to_hex(random_bytes(24));
@@ -40,7 +40,7 @@ struct GatewayState {
   std::atomic<bool> is_draining = false;
 
   [[nodiscard]] DiscoveryOutput for_discovery() {
-    return {settings, routes, [this] { held.ring(); }};
+    return {settings, routes, [this] { held.notify(); }};
   }
   [[nodiscard]] picker::Context for_picker() { return {settings, routes, body_budget, telemetry, is_draining}; }
 };

@@ -29,14 +29,14 @@ ReplicaState state_of(const std::shared_ptr<Replica>& replica, const ObjectKey& 
           .labels = {{"namespace", endpoint.ns}, {"endpoint", endpoint.name}, {"replica", replica->name}},
           .is_read = replica->report ? 1.0 : 0.0,
           .foreign_requests = replica->foreign_requests,
-          .prefill_rate = replica->token_scale() / replica->pace.seconds_per_prefill_token(),
-          .step_seconds = replica->pace.seconds_per_step(replica->context_tokens),
+          .prefill_rate = replica->token_scale() / replica->latency.seconds_per_prefill_token(),
+          .step_seconds = replica->latency.seconds_per_step(replica->context_tokens),
           .cache_tokens = replica->prefixes.capacity(),
           .held_tokens = static_cast<double>(replica->held.size() * replica->block_size),
           .is_exact = replica->held.is_complete() ? 1.0 : 0.0};
 }
 
-void write_replicas(const std::vector<ReplicaState>& replicas, metrics::Page& page) {
+void write_replicas(const std::vector<ReplicaState>& replicas, metrics::TextEncoder& page) {
   const auto each = [&](std::string_view name, std::string_view help, double ReplicaState::* value) {
     page.gauge(name, help);
     for (const ReplicaState& state : replicas) page.sample(state.labels, state.*value);
@@ -72,7 +72,7 @@ Labels hyperpod_labels(const api::Endpoint& endpoint) {
           {"model_version", endpoint.model_version}};
 }
 
-void write_pools(const RouteTable& table, metrics::Page& page) {
+void write_pools(const RouteTable& table, metrics::TextEncoder& page) {
   std::vector<MemberState> members;
   std::vector<ReplicaState> replicas;
   page.gauge("davit_requests_waiting", "Requests that wait for a replica to free or to start.");
@@ -86,7 +86,7 @@ void write_pools(const RouteTable& table, metrics::Page& page) {
       backend.pool->under_lock([&] {
         for (const auto& replica : member.replicas) {
           ++state.ready;
-          state.sick += replica->health.is_sick() ? 1 : 0;
+          state.sick += replica->health.is_ejected() ? 1 : 0;
           state.in_flight += replica->in_flight;
           replicas.push_back(state_of(replica, member.endpoint->key));
           if (labels.size() > 2) replicas.back().labels.push_back(labels.back());

@@ -6,7 +6,7 @@
 
 namespace davit::gateway {
 
-void write_pools(const RouteTable& table, metrics::Page& page);
+void write_pools(const RouteTable& table, metrics::TextEncoder& page);
 metrics::Labels hyperpod_labels(const api::Endpoint& endpoint);
 
 }  // namespace davit::gateway

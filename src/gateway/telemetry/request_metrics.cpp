@@ -142,7 +142,7 @@ std::map<ObjectKey, scaling::Invocations> RequestMetrics::invocations() {
   return all;
 }
 
-void RequestMetrics::write(const RouteTable& table, metrics::Page& page) {
+void RequestMetrics::write(const RouteTable& table, metrics::TextEncoder& page) {
   write_pools(table, page);
   forget(table, Clock::now());
   const std::scoped_lock lock(mutex_);
@@ -150,7 +150,7 @@ void RequestMetrics::write(const RouteTable& table, metrics::Page& page) {
   write_hyperpod(table, page);
 }
 
-void RequestMetrics::write_requests(metrics::Page& page) const {
+void RequestMetrics::write_requests(metrics::TextEncoder& page) const {
   page.counter("davit_requests_total", "Requests by the status that the caller got; 499 if it left first.");
   for (const auto& [name, series] : series_) {
     for (const auto& [status, count] : series->requests) {
@@ -195,7 +195,7 @@ void RequestMetrics::write_requests(metrics::Page& page) const {
 }
 
 // HyperPod's dashboards have no teams, so an endpoint's series are added together.
-void RequestMetrics::write_hyperpod(const RouteTable& table, metrics::Page& page) const {
+void RequestMetrics::write_hyperpod(const RouteTable& table, metrics::TextEncoder& page) const {
   struct Total {
     Labels labels;
     double invocations = 0;

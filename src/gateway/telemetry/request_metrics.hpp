@@ -65,7 +65,7 @@ class RequestMetrics final : public RequestSink {
   std::map<ObjectKey, scaling::Invocations> invocations();
   // Adds the running totals to each endpoint's.
   void add_to(std::map<std::string, api::Traffic::Counts>& endpoints);
-  void write(const RouteTable& table, metrics::Page& page);
+  void write(const RouteTable& table, metrics::TextEncoder& page);
 
  private:
   // Namespace, endpoint, model and team.
@@ -73,8 +73,8 @@ class RequestMetrics final : public RequestSink {
   using Name = std::tuple<Text, Text, Text, Text>;
 
   const std::shared_ptr<Series>& find_or_add(const RequestRecord& record);
-  void write_requests(metrics::Page& page) const;
-  void write_hyperpod(const RouteTable& table, metrics::Page& page) const;
+  void write_requests(metrics::TextEncoder& page) const;
+  void write_hyperpod(const RouteTable& table, metrics::TextEncoder& page) const;
 
   std::mutex mutex_;
   std::map<Name<std::string>, std::shared_ptr<Series>, std::less<>> series_;

@@ -7,7 +7,7 @@
 namespace davit::gateway {
 namespace {
 
-using routing::Ticket;
+using routing::ActiveRequest;
 
 constexpr double retry_credit_per_request = 0.2;
 // A pool counts as busy for this long after a request came.
@@ -32,7 +32,7 @@ void resolve_model_name(Replica& replica) {
 }  // namespace
 
 Pool::Pool(std::function<void()> on_held)
-    : on_held_(std::move(on_held)), router_([](Ticket& ticket) { static_cast<Slot&>(ticket).take_replica(); }) {}
+    : on_held_(std::move(on_held)), router_([](ActiveRequest& active) { static_cast<Slot&>(active).take_replica(); }) {}
 
 void Pool::update(Options options, std::vector<PoolMember> members) {
   const std::scoped_lock lock(mutex_);
@@ -50,14 +50,14 @@ void Pool::update(Options options, std::vector<PoolMember> members) {
   }
   replica_count_ = replicas.size();
   router_.update(options.routing, std::move(replicas), Clock::now());
-  for (Ticket* ticket : router_.line().tickets()) {
-    if (const HttpResult<> available = check_availability(*ticket->request); !available) {
-      reject(static_cast<Slot&>(*ticket), available.error());
+  for (ActiveRequest* active : router_.queue().requests()) {
+    if (const HttpResult<> available = check_availability(*active->request); !available) {
+      reject(static_cast<Slot&>(*active), available.error());
     }
   }
 }
 
-void Pool::observe(Replica& replica, std::optional<routing::Report> report) {
+void Pool::observe(Replica& replica, std::optional<routing::LoadReport> report) {
   const std::scoped_lock lock(mutex_);
   router_.observe(replica, std::move(report), Clock::now());
 }
@@ -111,7 +111,7 @@ std::optional<Pool::Tokenizer> Pool::tokenizer_for(const routing::Request& reque
     for (const auto& replica : member.replicas) {
       if (has(replica->adapters, request.model)) return std::nullopt;
       const bool is_fit =
-          replica->block_size > 0 && !replica->health.is_sick() && now >= replica->tokenizer_retry_at.load();
+          replica->block_size > 0 && !replica->health.is_ejected() && now >= replica->tokenizer_retry_at.load();
       if (is_fit && (replica->models.empty() || has(replica->models, request.model))) able.push_back(replica.get());
     }
   }
@@ -134,7 +134,7 @@ bool Pool::is_asleep() const {
 
 bool Pool::is_idle() const { return slots_ == 0 && Clock::now() - last_entry_ > idle_delay; }
 
-scaling::Demand Pool::demand(routing::Traffic& reported) const {
+scaling::Demand Pool::demand(routing::RouterStats& reported) const {
   const std::scoped_lock lock(mutex_);
   // The ports of one pod are named POD:PORT.
   scaling::Demand demand = scaling::demand_on(router_, reported, [](const routing::Replica& replica) {
@@ -145,8 +145,8 @@ scaling::Demand Pool::demand(routing::Traffic& reported) const {
     for (const auto& replica : member.replicas) endpoint.in_flight += replica->in_flight;
     if (!member.replicas.empty()) continue;
     endpoint.held =
-        static_cast<double>(std::ranges::count(router_.line().tickets(), group_of(member.endpoint->key),
-                                               [](const Ticket* ticket) { return ticket->request->group; }));
+        static_cast<double>(std::ranges::count(router_.queue().requests(), group_of(member.endpoint->key),
+                                               [](const ActiveRequest* active) { return active->request->group; }));
   }
   return demand;
 }
@@ -158,7 +158,7 @@ std::vector<PoolMember> Pool::members() const {
 
 size_t Pool::waiting() const {
   const std::scoped_lock lock(mutex_);
-  return router_.line().size();
+  return router_.queue().size();
 }
 
 void Pool::enter(Slot& slot) {
@@ -179,20 +179,20 @@ void Pool::shed_overflow(Slot& arrival, TimePoint now) {
   const routing::Request& request = *arrival.request;
   const bool held = !router_.has_replica_for(request);
   if (held && on_held_) on_held_();
-  const auto competes = [&](const Ticket& other) {
+  const auto competes = [&](const ActiveRequest& other) {
     if (members_.size() == 1) return true;
     if (request.group != 0 && other.request->group != 0) return request.group == other.request->group;
     return router_.has_replica_for(*other.request) != held;
   };
-  const routing::WaitingLine& line = router_.line();
+  const routing::RequestQueue& queue = router_.queue();
   const std::optional<size_t> room = held ? std::nullopt : queue_capacity(request);
   const size_t most = room.value_or(options_.max_held);
-  if (line.size() <= most) return;
-  std::vector<Ticket*> competitors = line.tickets();
-  std::erase_if(competitors, [&](const Ticket* other) { return !competes(*other); });
+  if (queue.size() <= most) return;
+  std::vector<ActiveRequest*> competitors = queue.requests();
+  std::erase_if(competitors, [&](const ActiveRequest* other) { return !competes(*other); });
   if (competitors.size() <= most) return;
 
-  Slot& last = static_cast<Slot&>(*line.first_to_shed(competes));
+  Slot& last = static_cast<Slot&>(*queue.first_to_shed(competes));
   if (held) {
     return reject(last, {503, "model_starting",
                          fmt::format("the model is starting, and {} already wait for it (--max-held)",
@@ -206,7 +206,7 @@ void Pool::shed_overflow(Slot& arrival, TimePoint now) {
                          1});
   }
   // No limit was asked for, so only what is marked as sheddable is refused. The rest goes on to queue in the engines.
-  if (last.request->priority >= 0 && router_.insist(*competitors.front(), now)) return;
+  if (last.request->priority >= 0 && router_.dispatch_now(*competitors.front(), now)) return;
   reject(last,
          {overflow_status(request), "shed", "the model is saturated, and this request has the lowest priority", 1});
 }
@@ -226,7 +226,7 @@ std::optional<size_t> Pool::queue_capacity(const routing::Request& request) cons
       if (replica->limit == 0) return std::nullopt;
       room += share_of(member.endpoint->limits.queue);
       // What an engine is too busy to take yet still counts as within its limit.
-      if (!replica->is_at_limit() && !replica->health.is_sick()) room += replica->limit - replica->in_flight;
+      if (!replica->is_at_limit() && !replica->health.is_ejected()) room += replica->limit - replica->in_flight;
     }
   }
   return room;

@@ -38,7 +38,7 @@ class Pool {
   explicit Pool(std::function<void()> on_held = {});
 
   void update(Options options, std::vector<PoolMember> members);
-  void observe(Replica& replica, std::optional<routing::Report> report);
+  void observe(Replica& replica, std::optional<routing::LoadReport> report);
   // Returns whether the replica has stalled. `is_probed` is as in routing::Replica.
   bool check_progress(Replica& replica, bool is_probed);
   void set_models(Replica& replica, const ModelList& model_list);
@@ -64,7 +64,7 @@ class Pool {
   // Whether it has no replica, and has had no request for some seconds.
   [[nodiscard]] bool is_asleep() const;
   // `reported` is as for scaling::demand_on.
-  scaling::Demand demand(routing::Traffic& reported) const;
+  scaling::Demand demand(routing::RouterStats& reported) const;
   [[nodiscard]] std::vector<PoolMember> members() const;
   [[nodiscard]] size_t waiting() const;
 

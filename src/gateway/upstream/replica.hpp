@@ -39,7 +39,7 @@ struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
   ReplicaSpec spec;
   http::SocketAddress socket;
   http::SocketAddress metrics_socket;
-  http::TlsTarget tls;
+  http::UpstreamTls tls;
   // IP:PORT.
   std::string host;
   // The header lines that every call to it has: the host, and its key.

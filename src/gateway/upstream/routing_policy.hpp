@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "api/endpoint.hpp"
-#include "api/pool_companions.hpp"
+#include "api/pool_policy.hpp"
 #include "gateway/auth/api_key.hpp"
 #include "gateway/request/body.hpp"
 #include "routing/strategy.hpp"

@@ -10,16 +10,16 @@ constexpr Duration recheck_interval = 1s;
 
 }  // namespace
 
-routing::Symptom symptom_of(int status) {
-  if (status >= 500) return routing::Symptom::server_error;
-  return status >= 400 ? routing::Symptom::unknown : routing::Symptom::none;
+routing::HealthSignal symptom_of(int status) {
+  if (status >= 500) return routing::HealthSignal::server_error;
+  return status >= 400 ? routing::HealthSignal::unknown : routing::HealthSignal::success;
 }
 
-routing::Symptom symptom_of(const StreamError& error) {
-  return error.is_refusal ? routing::Symptom::unknown : routing::Symptom::server_error;
+routing::HealthSignal symptom_of(const StreamError& error) {
+  return error.is_refusal ? routing::HealthSignal::unknown : routing::HealthSignal::server_error;
 }
 
-Slot::Slot(Pool& pool, const routing::Request& asked) : Ticket{.request = &asked}, pool_(pool) {
+Slot::Slot(Pool& pool, const routing::Request& asked) : ActiveRequest{.request = &asked}, pool_(pool) {
   const std::scoped_lock lock(pool_.mutex_);
   pool_.enter(*this);
 }
@@ -61,7 +61,7 @@ std::optional<Duration> Slot::time_to_wait(Timeouts timeouts, const std::functio
 
 // A request that no limit stops has waited only for a better turn, and now goes on to queue in an engine.
 void Slot::time_out(bool held, Duration waited, TimePoint now) {
-  if (request->priority >= 0 && pool_.router_.insist(*this, now)) return;
+  if (request->priority >= 0 && pool_.router_.dispatch_now(*this, now)) return;
   pool_.reject(*this, {held ? 503 : pool_.overflow_status(*request), held ? "model_starting" : "queue_timeout",
                        fmt::format("no replica was {} within {} ({})", held ? "ready" : "free", format_duration(waited),
                                    held ? "--hold-timeout" : "--queue-timeout"),
@@ -84,15 +84,15 @@ bool Slot::should_move() const {
 
 std::uint64_t Slot::estimate_output() const {
   const std::scoped_lock lock(pool_.mutex_);
-  const routing::Pace& pace = replica_->pace;
-  const double prefill = (booking.ahead + booking.uncached) * pace.seconds_per_prefill_token();
+  const routing::LatencyModel& latency = replica_->latency;
+  const double prefill = (booking.ahead + booking.uncached) * latency.seconds_per_prefill_token();
   const double generating = std::max(0.0, to_seconds(Clock::now() - booking.sent_at) - prefill);
-  return static_cast<std::uint64_t>(generating / pace.seconds_per_step(replica_->context_tokens));
+  return static_cast<std::uint64_t>(generating / latency.seconds_per_step(replica_->context_tokens));
 }
 
-void Slot::note_first_byte(routing::Symptom symptom) {
+void Slot::note_first_byte(routing::HealthSignal health_signal) {
   const std::scoped_lock lock(pool_.mutex_);
-  pool_.router_.note_first_byte(*this, symptom, Clock::now());
+  pool_.router_.note_first_byte(*this, health_signal, Clock::now());
 }
 
 }  // namespace davit::gateway

@@ -6,7 +6,7 @@
 
 namespace davit::gateway {
 
-class Slot : private routing::Ticket {
+class Slot : private routing::ActiveRequest {
  public:
   // `asked` must outlive the slot.
   Slot(Pool& pool, const routing::Request& asked);
@@ -45,8 +45,8 @@ class Slot : private routing::Ticket {
     if (!replica_->has_output.load(std::memory_order_relaxed)) replica_->has_output = true;
   }
   // The prompt has been processed, and the replica has shown how it is.
-  void note_first_byte(routing::Symptom symptom);
-  void note(routing::Symptom symptom) { symptom_ = symptom; }
+  void note_first_byte(routing::HealthSignal health_signal);
+  void note(routing::HealthSignal health_signal) { symptom_ = health_signal; }
   // For an answer that ran to its end.
   void note(const routing::Usage& usage) { usage_ = usage; }
 
@@ -66,12 +66,12 @@ class Slot : private routing::Ticket {
   EndpointPtr endpoint_;
   std::string engine_model_;
   bool is_for_adapter_ = false;
-  routing::Symptom symptom_ = routing::Symptom::unknown;
+  routing::HealthSignal symptom_ = routing::HealthSignal::unknown;
   std::optional<routing::Usage> usage_;
 };
 
 // How an engine's status reflects on it. One can refuse a bad request while its model is dead.
-routing::Symptom symptom_of(int status);
-routing::Symptom symptom_of(const StreamError& error);
+routing::HealthSignal symptom_of(int status);
+routing::HealthSignal symptom_of(const StreamError& error);
 
 }  // namespace davit::gateway

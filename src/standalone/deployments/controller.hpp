@@ -17,8 +17,8 @@ class DeploymentController {
 
   const kube::Client& client_;
   kube::WorkQueue queue_;
-  kube::CacheOf<api::ObjectMeta> deployments_;
-  kube::CacheOf<api::ObjectMeta> pods_;
+  kube::Cache<api::ObjectMeta> deployments_;
+  kube::Cache<api::ObjectMeta> pods_;
   kube::ControlLoop loop_;
 };
 

@@ -16,7 +16,7 @@ std::string with_address(std::string text, const std::string& address) {
 
 }  // namespace
 
-void bind_to_address(const std::string& address, Command& command) {
+void bind_to_address(const std::string& address, ProcessSpec& command) {
   Strings& words = command.arguments;
   for (auto& [name, value] : command.environment) value = with_address(value, address);
   for (size_t i = 1; i < words.size(); ++i) {

@@ -8,6 +8,6 @@ namespace davit::standalone {
 
 // Puts the pod's address wherever the command or its variables ask for every address, and gives it to an engine that
 // would otherwise choose its own.
-void bind_to_address(const std::string& address, Command& command);
+void bind_to_address(const std::string& address, ProcessSpec& command);
 
 }  // namespace davit::standalone

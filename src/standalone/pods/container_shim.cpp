@@ -44,7 +44,7 @@ class ContainerShim {
   ContainerShim(pid_t program, Descriptor output, LogWriter& log)
       : program_(program), output_(std::move(output)), log_(log) {}
 
-  int run(const Descriptor& signals, const Command& cleanup) {
+  int run(const Descriptor& signals, const ProcessSpec& cleanup) {
     for (bool is_parent_alive = true; is_parent_alive && !exit_code_;) {
       std::array<pollfd, 3> sources{
           {{output_.get(), POLLIN, 0}, {signals.get(), POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
@@ -98,7 +98,8 @@ class ContainerShim {
 Result<int> run_program(const Strings& arguments, LogWriter& log) {
   const Descriptor signals = watch_for_exits();
   Pipe output = TRY(make_pipe());
-  const Command command{.arguments = {arguments.begin() + 3, arguments.end()}, .environment = current_environment()};
+  const ProcessSpec command{.arguments = {arguments.begin() + 3, arguments.end()},
+                            .environment = current_environment()};
   const pid_t program =
       TRY(spawn(arguments[2], command, {.output = output.write_end.get(), .error = output.write_end.get()}));
   output.write_end = {};
@@ -119,14 +120,14 @@ int run_shim(const Strings& arguments) {
   return exit_code.value_or(cannot_run_code);
 }
 
-Result<fs::path> locate_program(const Command& command) {
+Result<fs::path> locate_program(const ProcessSpec& command) {
   return command.arguments.front() == "davit" ? own_binary : find_program(command);
 }
 
-Result<std::unique_ptr<ShimProcess>> ShimProcess::start(const Command& command, const fs::path& log,
+Result<std::unique_ptr<ShimProcess>> ShimProcess::start(const ProcessSpec& command, const fs::path& log,
                                                         const Strings& cleanup) {
   const fs::path program = TRY(locate_program(command));
-  Command shim = command;
+  ProcessSpec shim = command;
   shim.arguments.insert(shim.arguments.begin(), {std::string(shim_name), log, to_text(cleanup), program});
   shim.dies_with_thread = false;
   Pipe control_pipe = TRY(make_pipe());
@@ -134,10 +135,10 @@ Result<std::unique_ptr<ShimProcess>> ShimProcess::start(const Command& command, 
   const pid_t pid =
       TRY(spawn(own_binary, shim, {.input = control_pipe.read_end.get(), .output = exit_signal.write_end.get()}));
   return std::make_unique<ShimProcess>(pid, std::move(control_pipe.write_end), std::move(exit_signal.read_end),
-                                       Command{cleanup, command.environment});
+                                       ProcessSpec{cleanup, command.environment});
 }
 
-ShimProcess::ShimProcess(pid_t shim, Descriptor control_pipe, Descriptor exit_signal, Command cleanup)
+ShimProcess::ShimProcess(pid_t shim, Descriptor control_pipe, Descriptor exit_signal, ProcessSpec cleanup)
     : shim_(shim),
       cleanup_(std::move(cleanup)),
       control_pipe_(std::move(control_pipe)),

@@ -18,16 +18,16 @@ inline constexpr std::string_view shim_name = "pod-keeper";
 int run_shim(const Strings& arguments);
 
 // The program `davit` is this very binary. Any other is looked up as a shell would.
-Result<fs::path> locate_program(const Command& command);
+Result<fs::path> locate_program(const ProcessSpec& command);
 
 // Davit's handle on a program that runs under a shim. Destroying it kills the program and waits until all of it is
 // gone.
 class ShimProcess {
  public:
   // The shim runs `cleanup`, unless it is empty, before it kills anything. With no log, output is dropped.
-  static Result<std::unique_ptr<ShimProcess>> start(const Command& command, const fs::path& log,
+  static Result<std::unique_ptr<ShimProcess>> start(const ProcessSpec& command, const fs::path& log,
                                                     const Strings& cleanup = {});
-  ShimProcess(pid_t shim, Descriptor control_pipe, Descriptor exit_signal, Command cleanup);
+  ShimProcess(pid_t shim, Descriptor control_pipe, Descriptor exit_signal, ProcessSpec cleanup);
   ~ShimProcess() { kill(); }
 
   // The exit code, once there is one. Empty if `timeout` passed or `stop` was requested first.
@@ -42,7 +42,7 @@ class ShimProcess {
   void collect();
 
   pid_t shim_;
-  Command cleanup_;
+  ProcessSpec cleanup_;
   Descriptor control_pipe_;
   // The shim's standard output, which closes when it exits.
   Descriptor exit_signal_;

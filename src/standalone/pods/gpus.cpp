@@ -70,10 +70,10 @@ Result<GpuGrant> share(std::uint64_t needed, std::vector<GpuAvailability> availa
 }  // namespace
 
 Result<std::vector<Gpu>> find_gpus() {
-  const Command query{
+  const ProcessSpec query{
       .arguments = {"nvidia-smi", "--query-gpu=index,uuid,memory.total,name", "--format=csv,noheader,nounits"},
       .environment = current_environment()};
-  const Finished listed = TRY(run(query, 30s));
+  const ProcessResult listed = TRY(run(query, 30s));
   if (listed.exit_code != 0) {
     return fail(Code::unavailable, "nvidia-smi failed: {}", cut(trim(listed.output), '\n').first);
   }

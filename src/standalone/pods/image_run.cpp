@@ -63,7 +63,7 @@ class ImageRun {
     std::string qualified = is_docker_ ? image : qualify_image(image);
     if (qualified == image || container_.image_pull_policy == PullPolicy::always) return qualified;
     std::string built = "localhost/" + image;
-    const Result<Finished> asked =
+    const Result<ProcessResult> asked =
         run({{sandbox_.container_tool, "image", "exists", built}, current_environment()}, 30s);
     return asked && asked->exit_code == 0 ? built : qualified;
   }

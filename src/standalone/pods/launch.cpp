@@ -111,13 +111,13 @@ Strings Launch::removal() const {
 
 bool Launch::is_running() const {
   if (container.empty()) return true;
-  Command inspect = command;
+  ProcessSpec inspect = command;
   inspect.arguments = {command.arguments.front(), "container", "inspect", "--format={{.State.Running}}", container};
-  return trim(run(inspect, 30s).value_or(Finished()).output) == "true";
+  return trim(run(inspect, 30s).value_or(ProcessResult()).output) == "true";
 }
 
-Command Launch::exec_command(const Strings& arguments) const {
-  Command other = command;
+ProcessSpec Launch::exec_command(const Strings& arguments) const {
+  ProcessSpec other = command;
   other.arguments = container.empty() ? Strings() : Strings{command.arguments.front(), "exec", container};
   for (const std::string& argument : arguments) other.arguments.push_back(map_mounts(argument, mounts));
   return other;
@@ -135,7 +135,7 @@ Result<Launch> prepare_launch(const PodSandbox& sandbox, const ContainerSpec& co
         .next_step("set command to a program on this machine, or start davit up with --runtime podman or docker");
   }
   Launch launch{.mounts = TRY(prepare_mounts(sandbox, container, false))};
-  Command& command = launch.command;
+  ProcessSpec& command = launch.command;
   command.environment = TRY(read_variables(sandbox, container, launch.mounts, sandbox.gpus.environment()));
   for (const Strings* words : {&container.command, &container.args}) {
     for (const std::string& word : *words) {

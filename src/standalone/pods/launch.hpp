@@ -9,7 +9,7 @@ namespace davit::standalone {
 
 struct Launch {
   // It inherits Davit's environment, under the container's own.
-  Command command;
+  ProcessSpec command;
   // Real paths by mount path.
   StringMap mounts;
 
@@ -21,7 +21,7 @@ struct Launch {
   // A tool may first have to fetch the image.
   [[nodiscard]] bool is_running() const;
   // Another command in the same surroundings, for a probe or a hook.
-  [[nodiscard]] Command exec_command(const Strings& arguments) const;
+  [[nodiscard]] ProcessSpec exec_command(const Strings& arguments) const;
 };
 
 Result<Launch> prepare_launch(const PodSandbox& sandbox, const ContainerSpec& container);

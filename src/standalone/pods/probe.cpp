@@ -69,7 +69,7 @@ Result<> perform(const Handler::Exec& action, const ProbeTarget& target, Duratio
                  const std::stop_token& /*stop*/) {
   if (action.command.empty()) return fail(Code::invalid, "there is no command to run");
   // Under a shim, so that it leaves nothing running.
-  const Command command = target.launch.exec_command(action.command);
+  const ProcessSpec command = target.launch.exec_command(action.command);
   const std::optional<int> exit_code = TRY(ShimProcess::start(command, {}))->wait(timeout, {});
   if (!exit_code) {
     return fail(Code::unavailable, "{} did not finish within {}", command.arguments.front(), format_duration(timeout));

@@ -34,7 +34,7 @@ class Runtime {
   std::vector<Gpu> gpus_;
   std::map<ObjectKey, PodWorker> workers_;
   bool has_resumed_ = false;
-  kube::CacheOf<LocalPod> pods_;
+  kube::Cache<LocalPod> pods_;
   std::optional<kube::ControlLoop> loop_;
 };
 

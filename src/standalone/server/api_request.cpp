@@ -119,7 +119,7 @@ std::string ApiRequest::present_list(const std::vector<Stored>& objects, Json me
 }
 
 // /api/v1 or /apis/GROUP/VERSION, then [/namespaces/NS]/PLURAL[/NAME[/SUBRESOURCE]].
-Result<ApiRequest> read_api_request(const http::Incoming& incoming) {
+Result<ApiRequest> read_api_request(const http::ServerRequest& incoming) {
   Strings parts;
   for (const std::string_view part : split(incoming.path, '/')) {
     if (!part.empty()) parts.push_back(percent_decode(part));

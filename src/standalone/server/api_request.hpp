@@ -8,7 +8,7 @@
 namespace davit::standalone {
 
 struct ApiRequest {
-  const http::Incoming& incoming;
+  const http::ServerRequest& incoming;
   // Its key has no name for a collection. Its subresource may also be "log".
   Target target;
   // As the path names it.
@@ -28,7 +28,7 @@ struct ApiRequest {
   [[nodiscard]] std::string present_list(const std::vector<Stored>& objects, Json metadata) const;
 };
 
-Result<ApiRequest> read_api_request(const http::Incoming& incoming);
+Result<ApiRequest> read_api_request(const http::ServerRequest& incoming);
 
 // The Status object that reports an error. `request` is null if the request was not understood.
 Json status_of(const Error& error, const ApiRequest* request);

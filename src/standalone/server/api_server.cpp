@@ -15,7 +15,7 @@ void send_status(http::Responder& responder, const Json& status) {
 
 // The body, with what the parameters add to it.
 Json delete_options(const ApiRequest& request, Json options) {
-  const http::Incoming& incoming = request.incoming;
+  const http::ServerRequest& incoming = request.incoming;
   if (const auto grace = parse_number<std::int64_t>(incoming.parameter("gracePeriodSeconds"))) {
     place_at(options, "gracePeriodSeconds") = *grace;
   }
@@ -36,7 +36,7 @@ ApiServer::ApiServer(Registry& registry, Folders folders, http::Listener listene
       server_(std::move(listener), std::bind_front(&ApiServer::handle, this), {.tls = std::move(tls)}),
       inner_server_(std::move(inner), std::bind_front(&ApiServer::handle, this)) {}
 
-void ApiServer::handle(const http::Incoming& incoming, http::Responder& responder) const {
+void ApiServer::handle(const http::ServerRequest& incoming, http::Responder& responder) const {
   if (sha256_hex(incoming.header("authorization")) != authorization_hash_) {
     Json status = status_of({.message = "Unauthorized"}, nullptr);
     status.update({{"code", 401}, {"reason", "Unauthorized"}});

@@ -14,7 +14,7 @@ class ApiServer {
   ~ApiServer() { stopping_.request_stop(); }
 
  private:
-  void handle(const http::Incoming& incoming, http::Responder& responder) const;
+  void handle(const http::ServerRequest& incoming, http::Responder& responder) const;
   [[nodiscard]] Result<> serve(const ApiRequest& request, http::Responder& responder) const;
   [[nodiscard]] Result<Json> write(const ApiRequest& request) const;
   [[nodiscard]] Result<Json> patch(const ApiRequest& request, const Json& body) const;

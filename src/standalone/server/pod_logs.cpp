@@ -28,7 +28,7 @@ const api::ContainerStatus* container_status(const api::Pod& pod, const std::str
 }
 
 // Stamps sort as text, so the earliest wanted is one too.
-std::string earliest_stamp(const http::Incoming& request) {
+std::string earliest_stamp(const http::ServerRequest& request) {
   if (const auto seconds = parse_number<int>(request.parameter("sinceSeconds"))) {
     return format_precise_time(WallClock::now() - *seconds * 1s);
   }

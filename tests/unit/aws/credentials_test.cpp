@@ -9,7 +9,7 @@ TEST(CredentialChain, RenewsEarlyAndKeepsWhatItHasWhileTheAgentIsDown) {
   const WallTime start = WallClock::from_time_t(2'000'000'000);
   std::atomic<int> issued = 0;
   std::atomic<bool> is_down = false;
-  const LocalServer agent([&](const http::Incoming& /*request*/, http::Responder& responder) {
+  const LocalServer agent([&](const http::ServerRequest& /*request*/, http::Responder& responder) {
     if (is_down) return responder.send(500, http::json_type, "{}");
     const int number = ++issued;
     responder.send(200, http::json_type,

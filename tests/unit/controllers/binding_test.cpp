@@ -7,7 +7,7 @@ namespace {
 
 TEST(Binding, APendingClaimIsEditedOnceForEachPhaseOfItsVolume) {
   std::atomic<int> edits = 0;
-  const LocalServer api([&](const http::Incoming& request, http::Responder& responder) {
+  const LocalServer api([&](const http::ServerRequest& request, http::Responder& responder) {
     EXPECT_EQ(request.path, "/api/v1/namespaces/default/persistentvolumeclaims/tiny");
     ++edits;
     responder.send(200, http::json_type, "{}");

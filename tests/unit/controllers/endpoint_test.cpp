@@ -114,7 +114,7 @@ TEST(Deletion, PassesThroughItsStates) {
 TEST(StallTimer, RunsOnlyWhileThereIsWorkAndNoProgress) {
   StallTimer timer;
   TimePoint now;
-  const auto a_minute_later = [&](const engines::Reading& reading) {
+  const auto a_minute_later = [&](const engines::EngineMetrics& reading) {
     return timer.observe(reading, now += 1min) / 1min;
   };
   EXPECT_THAT((std::array{a_minute_later({.running = 0, .progress = 5}), a_minute_later({.running = 0, .progress = 5}),

@@ -12,16 +12,16 @@ TEST(GeneratedCertificate, IsRenewedBeforeItCountsAsExpiringUnderTheSameAuthorit
   const Strings domains{"chat.default.localhost"};
   const WallTime start = WallClock::now();
   api::ServedNames names;
-  const api::Site first = generate_site(domains, names, start).value();
+  const api::ServedCertificate first = generate_certificate(domains, names, start).value();
   const std::string authority = names.authority.certificate;
-  names.sites = {first};
-  EXPECT_EQ(generate_site(domains, names, start + 274 * day), first);
+  names.certificates = {first};
+  EXPECT_EQ(generate_certificate(domains, names, start + 274 * day), first);
 
-  const api::Site renewed = generate_site(domains, names, start + 276 * day).value();
+  const api::ServedCertificate renewed = generate_certificate(domains, names, start + 276 * day).value();
   EXPECT_NE(renewed.key, first.key);
   EXPECT_TRUE(http::certifies(renewed.certificate, domains[0], start + 640 * day));
   EXPECT_TRUE(renewed.certificate.ends_with(authority));
-  EXPECT_FALSE(generate_site(domains, names, start + 3300 * day).value().certificate.ends_with(authority));
+  EXPECT_FALSE(generate_certificate(domains, names, start + 3300 * day).value().certificate.ends_with(authority));
 }
 
 // What users have stored. Every later version must open it.

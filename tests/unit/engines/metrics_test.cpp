@@ -5,7 +5,7 @@
 namespace davit::engines {
 namespace {
 
-Reading read(std::string_view page) { return read_metrics(page).value(); }
+EngineMetrics read(std::string_view page) { return read_metrics(page).value(); }
 
 TEST(Metrics, EveryEngineGivesTheSameReading) {
   for (const char* page : {
@@ -26,7 +26,7 @@ TEST(Metrics, EveryEngineGivesTheSameReading) {
            "nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type=\"tokens_per\"} 32\n"
            "nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type=\"max\"} 5",
        }) {
-    const Reading reading = read(page);
+    const EngineMetrics reading = read(page);
     EXPECT_THAT((std::array{reading.running, reading.waiting, reading.cache_usage, reading.cache_tokens}),
                 ElementsAre(2, 3, 0.5, 160))
         << page;
@@ -35,7 +35,7 @@ TEST(Metrics, EveryEngineGivesTheSameReading) {
 }
 
 TEST(Metrics, CountsAddUpOverRanksAndSharesDoNot) {
-  const Reading reading = read(
+  const EngineMetrics reading = read(
       "vllm:num_requests_running{a=\"} 9\"} 2\nvllm:num_requests_running{a=\"b\"} 3 170\n"
       "vllm:kv_cache_usage_perc{engine=\"0\"} 0.25\nvllm:kv_cache_usage_perc{engine=\"1\"} 0.75\n");
   EXPECT_EQ(reading.running, 5);
@@ -57,7 +57,7 @@ TEST(Metrics, SglangsRepeatsForEachPriorityAndRankCountOnce) {
     }
     add("max_total_num_tokens", "", 100);
   }
-  const Reading reading = read(page);
+  const EngineMetrics reading = read(page);
   EXPECT_THAT((std::array{reading.running, reading.waiting, reading.cache_tokens}), ElementsAre(6, 6, 200));
   EXPECT_EQ(reading.ranks, 2);
   // With no total beside it, the label is one of the user's own.
@@ -87,7 +87,7 @@ TEST(Metrics, WhatIsMissingIsUnknownAndWhatIsMalformedIsNamed) {
 }
 
 TEST(Metrics, TheLatestSeriesNamesTheAdapters) {
-  const Reading reading = read(
+  const EngineMetrics reading = read(
       "vllm:lora_requests_info{max_lora=\"2\",running_lora_adapters=\"a\\\"b, c\",waiting_lora_adapters=\"c\"} 20\n"
       "vllm:lora_requests_info{max_lora=\"2\",running_lora_adapters=\"old\",waiting_lora_adapters=\"\"} 10\n");
   EXPECT_THAT(reading.active_adapters, ElementsAre("a\"b", "c"));

@@ -17,7 +17,7 @@ class MetersOfBackends : public testing::Test {
   void wait() { metrics_.forget(directory_, Clock::now() + RequestMetrics::forgotten_after); }
   double requests() { return metrics_.invocations().at({}).count; }
   bool shows(std::string_view model) {
-    metrics::Page page;
+    metrics::TextEncoder page;
     metrics_.write(directory_, page);
     return page.text().contains(fmt::format(R"(model="{}")", model));
   }

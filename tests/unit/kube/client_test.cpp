@@ -14,7 +14,7 @@ std::string page(std::string_view name, std::string_view version, std::string_vi
 TEST(Cache, ResumesFromABookmarkAndAfterA410ForgetsWhatWasDeletedMeanwhile) {
   std::atomic<int> lists = 0;
   std::atomic<bool> resumed_at_bookmark = false;
-  const LocalServer api([&](const http::Incoming& request, http::Responder& responder) {
+  const LocalServer api([&](const http::ServerRequest& request, http::Responder& responder) {
     if (request.parameter("continue") == "more") return responder.send(200, http::json_type, page("kept", "1"));
     if (request.parameter("watch").empty()) {
       return responder.send(200, http::json_type, ++lists == 1 ? page("dead", "1", "more") : page("kept", "9"));
@@ -33,8 +33,8 @@ TEST(Cache, ResumesFromABookmarkAndAfterA410ForgetsWhatWasDeletedMeanwhile) {
   });
   const Client client(config_for(api));
   std::atomic<int> reports_of_dead = 0;
-  const Cache cache(client, pods,
-                    {.on_change = [&](const Json& pod) { reports_of_dead += name_of(pod) == "dead" ? 1 : 0; }});
+  const Cache<Json> cache(client, pods,
+                          {.on_change = [&](const Json& pod) { reports_of_dead += name_of(pod) == "dead" ? 1 : 0; }});
 
   ASSERT_TRUE(eventually([&] { return reports_of_dead == 2; }));
   EXPECT_TRUE(resumed_at_bookmark);
@@ -44,7 +44,7 @@ TEST(Cache, ResumesFromABookmarkAndAfterA410ForgetsWhatWasDeletedMeanwhile) {
 
 TEST(Client, RepeatsAThrottledCall) {
   std::atomic<int> calls = 0;
-  const LocalServer api([&](const http::Incoming& /*request*/, http::Responder& responder) {
+  const LocalServer api([&](const http::ServerRequest& /*request*/, http::Responder& responder) {
     responder.send(++calls == 1 ? 429 : 200, http::json_type, "{}");
   });
   EXPECT_TRUE(Client(config_for(api)).get(pods, {"default", "a"}));
@@ -53,7 +53,7 @@ TEST(Client, RepeatsAThrottledCall) {
 
 TEST(Client, ReadsARotatedTokenAfterARefusal) {
   const ScratchFolder folder;
-  const LocalServer api([&](const http::Incoming& request, http::Responder& responder) {
+  const LocalServer api([&](const http::ServerRequest& request, http::Responder& responder) {
     responder.send(request.header("authorization") == "Bearer " + read_file(folder / "token").value() ? 200 : 401,
                    http::json_type, "{}");
   });

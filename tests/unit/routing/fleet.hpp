@@ -16,7 +16,7 @@ inline Request prompt(const std::string& name, size_t tokens = 2000) {
 }
 
 struct Fleet {
-  struct Sent : Ticket {
+  struct Sent : ActiveRequest {
     Request facts;
   };
 
@@ -31,7 +31,7 @@ struct Fleet {
   }
 
   Sent& send(Request request) {
-    Sent& sent = tickets.emplace_back();
+    Sent& sent = requests.emplace_back();
     sent.facts = std::move(request);
     sent.request = &sent.facts;
     router.enter(sent, now);
@@ -39,8 +39,8 @@ struct Fleet {
   }
 
   void finish(Sent& sent, const Usage& usage = {}) {
-    router.note_first_byte(sent, Symptom::none, now);
-    router.leave(sent, Symptom::unknown, usage, now);
+    router.note_first_byte(sent, HealthSignal::success, now);
+    router.leave(sent, HealthSignal::unknown, usage, now);
   }
 
   // -1 while it waits.
@@ -58,9 +58,9 @@ struct Fleet {
 
   TimePoint now{1h};
   std::vector<Replica> replicas;
-  std::deque<Sent> tickets;
+  std::deque<Sent> requests;
   std::deque<Sent*> dispatched;
-  Router router{[this](Ticket& ticket) { dispatched.push_back(static_cast<Sent*>(&ticket)); }};
+  Router router{[this](ActiveRequest& active) { dispatched.push_back(static_cast<Sent*>(&active)); }};
 };
 
 }  // namespace davit::routing

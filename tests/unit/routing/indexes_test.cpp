@@ -35,11 +35,11 @@ TEST(PrefixIndex, NoGuessChangesTheAnswer) {
   }
 }
 
-TEST(HeldBlocks, ABlockGoesWithItsLastCopyAndAnOrphanMakesTheRecordIncomplete) {
+TEST(KvBlockIndex, ABlockGoesWithItsLastCopyAndAnOrphanMakesTheRecordIncomplete) {
   using Numbers = std::vector<std::uint64_t>;
   Numbers chain{10, 20, 30};
-  HeldBlocks::chain_in_place(chain);
-  HeldBlocks held;
+  KvBlockIndex::chain_in_place(chain);
+  KvBlockIndex held;
   held.forget(true);
   held.store(Numbers{1, 2}, Numbers{10, 20}, std::nullopt);
   held.store(Numbers{3}, Numbers{30}, 2);

@@ -17,7 +17,7 @@ TEST_P(RoutingProperty, EveryRequestIsServedOnceWithinLimitsAndLeavesNoLoadBehin
   size_t gave_up = 0;
   const auto end = [&](Fleet::Sent* sent) {
     gave_up += sent->place ? 1 : 0;
-    fleet.router.leave(*sent, one_in(8) ? Symptom::dead : Symptom::unknown, std::nullopt, fleet.now);
+    fleet.router.leave(*sent, one_in(8) ? HealthSignal::unresponsive : HealthSignal::unknown, std::nullopt, fleet.now);
     std::erase(open, sent);
   };
 
@@ -31,15 +31,15 @@ TEST_P(RoutingProperty, EveryRequestIsServedOnceWithinLimitsAndLeavesNoLoadBehin
       request.team = pick(teams);
       open.push_back(&fleet.send(std::move(request)));
     } else if (Fleet::Sent* sent = pick(open); one_in(4)) {
-      fleet.router.observe(pick(fleet.replicas), Report{1.0 * draw(0, 9), 1.0 * draw(0, 2), draw(0, 10) / 10.0},
+      fleet.router.observe(pick(fleet.replicas), LoadReport{1.0 * draw(0, 9), 1.0 * draw(0, 2), draw(0, 10) / 10.0},
                            fleet.now);
     } else if (!sent->place && !sent->booking.first_byte_at && one_in(2)) {
-      fleet.router.note_first_byte(*sent, Symptom::none, fleet.now);
+      fleet.router.note_first_byte(*sent, HealthSignal::success, fleet.now);
     } else {
       end(sent);
     }
 
-    ASSERT_EQ(fleet.router.line().size(),
+    ASSERT_EQ(fleet.router.queue().size(),
               std::ranges::count(open, -1, [&](auto* each) { return fleet.place_of(*each); }));
     for (const Replica& replica : fleet.replicas) {
       ASSERT_EQ(replica.in_flight, std::ranges::count(open, &replica, [](auto* each) { return each->choice.replica; }));
@@ -53,16 +53,16 @@ TEST_P(RoutingProperty, EveryRequestIsServedOnceWithinLimitsAndLeavesNoLoadBehin
   // Once the engines are idle, whatever still waits must get its turn.
   for (int second = 0; second < 1000 && !open.empty(); ++second) {
     fleet.now += 1s;
-    for (Replica& replica : fleet.replicas) fleet.router.observe(replica, Report(), fleet.now);
+    for (Replica& replica : fleet.replicas) fleet.router.observe(replica, LoadReport(), fleet.now);
     for (Fleet::Sent* sent : std::vector(open)) {
       if (sent->place) continue;
-      fleet.router.leave(*sent, Symptom::none, std::nullopt, fleet.now);
+      fleet.router.leave(*sent, HealthSignal::success, std::nullopt, fleet.now);
       std::erase(open, sent);
     }
   }
   EXPECT_EQ(open.size(), 0);
   EXPECT_EQ(std::set(fleet.dispatched.begin(), fleet.dispatched.end()).size(), fleet.dispatched.size());
-  EXPECT_EQ(fleet.dispatched.size() + gave_up, fleet.tickets.size());
+  EXPECT_EQ(fleet.dispatched.size() + gave_up, fleet.requests.size());
   for (const Replica& replica : fleet.replicas) {
     EXPECT_EQ(replica.in_flight, 0);
     EXPECT_NEAR(replica.context_tokens, 0, 1e-6);
@@ -70,38 +70,38 @@ TEST_P(RoutingProperty, EveryRequestIsServedOnceWithinLimitsAndLeavesNoLoadBehin
 }
 
 TEST_P(RoutingProperty, TheLineServesTheHighestPriorityAndEachTeamInOrder) {
-  WaitingLine line;
-  std::deque<Ticket> tickets;
-  std::vector<Ticket*> waiting;
-  const auto leave = [&](Ticket* ticket) { std::erase(waiting, ticket); };
+  RequestQueue line;
+  std::deque<ActiveRequest> requests;
+  std::vector<ActiveRequest*> waiting;
+  const auto leave = [&](ActiveRequest* active) { std::erase(waiting, active); };
   for (std::uint64_t step = 1; step < 1000; ++step) {
     if (waiting.empty() || one_in(2)) {
       const TimePoint now(1s * step);
-      Ticket& ticket = tickets.emplace_back();
-      ticket.place = {draw(-1, 1), std::to_string(draw(0, 3)), now, now + 1s * draw(0, 30), step, 1.0 * draw(1, 999)};
-      line.add(ticket, *ticket.place);
-      waiting.push_back(&ticket);
+      ActiveRequest& active = requests.emplace_back();
+      active.place = {draw(-1, 1), std::to_string(draw(0, 3)), now, now + 1s * draw(0, 30), step, 1.0 * draw(1, 999)};
+      line.add(active, *active.place);
+      waiting.push_back(&active);
     } else if (one_in(4)) {
-      Ticket* ticket = pick(waiting);
-      line.remove(*ticket->place);
-      leave(ticket);
+      ActiveRequest* active = pick(waiting);
+      line.remove(*active->place);
+      leave(active);
     } else {
-      Ticket* served = nullptr;
-      line.serve(TimePoint(), [&](Ticket& ticket) {
-        if (served != nullptr) return WaitingLine::Outcome::stop;
-        served = &ticket;
-        return WaitingLine::Outcome::served;
+      ActiveRequest* served = nullptr;
+      line.serve(TimePoint(), [&](ActiveRequest& active) {
+        if (served != nullptr) return RequestQueue::Outcome::stop;
+        served = &active;
+        return RequestQueue::Outcome::served;
       });
       ASSERT_NE(served, nullptr);
-      const WaitingLine::Place& first = *served->place;
-      for (const Ticket* other : waiting) {
+      const RequestQueue::Place& first = *served->place;
+      for (const ActiveRequest* other : waiting) {
         ASSERT_GE(first.priority, other->place->priority);
         ASSERT_TRUE(other->place->priority < first.priority || other->place->team != first.team ||
                     first.due <= other->place->due);
       }
       leave(served);
     }
-    ASSERT_EQ(line.tickets(), waiting);
+    ASSERT_EQ(line.requests(), waiting);
   }
 }
 

@@ -69,7 +69,8 @@ TEST(Router, ALongLineForOneModelKeepsNoOtherFromAFreeReplica) {
   Fleet fleet({.strategy = Strategy::prefix_aware}, 2);
   fleet.replicas[0].models = {"a"};
   fleet.replicas[1].models = {"b"};
-  for (int i = 0; i < 2; ++i) fleet.router.observe(fleet.replicas[0], Report{.running = 1, .waiting = 1}, fleet.now);
+  for (int i = 0; i < 2; ++i)
+    fleet.router.observe(fleet.replicas[0], LoadReport{.running = 1, .waiting = 1}, fleet.now);
   for (int i = 0; i < 200; ++i) fleet.send({.model = "a"});
   EXPECT_EQ(fleet.place_of(fleet.send({.model = "b"})), 1);
 }
@@ -90,7 +91,7 @@ TEST(Router, NeitherALongPromptNorALowPriorityStarves) {
 
 TEST(Router, APromptWaitsUntilThePrefillBeforeItIsNearlyDone) {
   Fleet fleet({.strategy = Strategy::prefix_aware}, 1);
-  fleet.router.observe(fleet.replicas[0], Report(), fleet.now);
+  fleet.router.observe(fleet.replicas[0], LoadReport(), fleet.now);
   fleet.send(prompt("first", 10'000));
   const Fleet::Sent& longer = fleet.send(prompt("longer", 9000));
   const Fleet::Sent& shorter = fleet.send(prompt("shorter", 5000));
@@ -106,7 +107,8 @@ TEST(Router, APromptWaitsUntilThePrefillBeforeItIsNearlyDone) {
 
 TEST(Router, OtherCallersCannotShutAGatewayOutOfAnEngine) {
   Fleet fleet({}, 1);
-  for (int i = 0; i < 2; ++i) fleet.router.observe(fleet.replicas[0], Report{.running = 1, .waiting = 50}, fleet.now);
+  for (int i = 0; i < 2; ++i)
+    fleet.router.observe(fleet.replicas[0], LoadReport{.running = 1, .waiting = 50}, fleet.now);
   EXPECT_EQ(fleet.place_of(fleet.send({})), 0);
   EXPECT_EQ(fleet.place_of(fleet.send({})), -1);
 }

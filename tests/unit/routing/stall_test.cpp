@@ -8,7 +8,7 @@ namespace {
 struct Watched : Fleet {
   Watched() : Fleet({.strategy = Strategy::round_robin}, 2) { pass(100ms); }
 
-  void pass(Duration length, const std::function<Report()>& report = [] { return Report{.progress = 0}; }) {
+  void pass(Duration length, const std::function<LoadReport()>& report = [] { return LoadReport{.progress = 0}; }) {
     for (const TimePoint end = now + length; now < end;) {
       now += 100ms;
       for (Replica& replica : replicas) {
@@ -18,7 +18,7 @@ struct Watched : Fleet {
     }
   }
 
-  [[nodiscard]] bool is_stalled() const { return replicas[0].stall.is_stalled() && replicas[0].health.is_sick(); }
+  [[nodiscard]] bool is_stalled() const { return replicas[0].stall.is_stalled() && replicas[0].health.is_ejected(); }
 };
 
 TEST(Stall, AnIdleReplicaOwesNothing) {
@@ -36,7 +36,7 @@ TEST(Stall, ARequestLeavesAReplicaThatSaysItIsIdleAndATokenBringsThatOneBack) {
     fleet.pass(2s);
     EXPECT_TRUE(fleet.is_stalled() && fleet.router.should_move(sent, fleet.now));
     fleet.router.check_progress(fleet.replicas[0], true, fleet.now);
-    EXPECT_FALSE(fleet.replicas[0].health.is_sick() || fleet.router.should_move(sent, fleet.now));
+    EXPECT_FALSE(fleet.replicas[0].health.is_ejected() || fleet.router.should_move(sent, fleet.now));
   }
 }
 
@@ -45,7 +45,7 @@ TEST(Stall, SilenceAddsUpOverCallersThatGiveUp) {
   for (int i = 0; i < 8; ++i) {
     Fleet::Sent& sent = fleet.send({.tokens = 10, .streamed = true});
     fleet.pass(1s);
-    fleet.router.leave(sent, Symptom::unknown, std::nullopt, fleet.now);
+    fleet.router.leave(sent, HealthSignal::unknown, std::nullopt, fleet.now);
   }
   EXPECT_TRUE(fleet.is_stalled());
 }
@@ -59,8 +59,8 @@ TEST(Stall, ALongPromptIsGivenLonger) {
 
 TEST(Stall, ALongPlainAnswerIsNoStallIfTheEngineCountsStepsOrCannot) {
   double steps = 0;
-  const std::function<Report()> counting = [&] { return Report{.running = 1, .progress = ++steps}; };
-  const std::function<Report()> not_counting = [] { return Report{.running = 1}; };
+  const std::function<LoadReport()> counting = [&] { return LoadReport{.running = 1, .progress = ++steps}; };
+  const std::function<LoadReport()> not_counting = [] { return LoadReport{.running = 1}; };
   for (const auto& report : {counting, not_counting}) {
     Watched fleet;
     fleet.send({.tokens = 10});
@@ -74,7 +74,7 @@ TEST(Stall, ProgressIsSeenAcrossReadingsThatFail) {
   fleet.send({.tokens = 40'000, .streamed = true});
   for (double steps = 1; steps < 200; ++steps) {
     fleet.router.observe(fleet.replicas[0], std::nullopt, fleet.now);
-    fleet.pass(10s, [&] { return Report{.running = 1, .progress = steps}; });
+    fleet.pass(10s, [&] { return LoadReport{.running = 1, .progress = steps}; });
     ASSERT_FALSE(fleet.is_stalled());
   }
 }
@@ -83,7 +83,7 @@ TEST(Stall, AnAnswerThatNeedsNoModelDoesNotEndAnEjection) {
   Watched fleet;
   Fleet::Sent& sent = fleet.send({.tokens = 10});
   fleet.pass(4s);
-  fleet.router.note_first_byte(sent, Symptom::none, fleet.now);
+  fleet.router.note_first_byte(sent, HealthSignal::success, fleet.now);
   fleet.pass(100ms);
   EXPECT_TRUE(fleet.is_stalled());
 }
@@ -92,7 +92,7 @@ TEST(Stall, AReplicaThatCannotBeReachedIsAvoidedAndNotOverdue) {
   Watched fleet;
   fleet.send({.tokens = 10, .streamed = true});
   fleet.pass(2min);
-  fleet.replicas[0].stall.excuse();
+  fleet.replicas[0].stall.cap_overdue();
   EXPECT_TRUE(fleet.is_stalled());
   EXPECT_LT(fleet.replicas[0].stall.overdue(), 1ms);
 }

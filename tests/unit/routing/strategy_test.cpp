@@ -10,7 +10,7 @@ TEST(PrefixAware, PrefersTheCacheUntilItsQueueCostsMore) {
   const auto warm = fleet.ask(prompt("a"));
   EXPECT_EQ(fleet.place_of(fleet.send(prompt("a", 30'000))), warm);
   EXPECT_NE(fleet.ask(prompt("a")), warm);
-  fleet.router.note_first_byte(fleet.tickets[1], Symptom::none, fleet.now);
+  fleet.router.note_first_byte(fleet.requests[1], HealthSignal::success, fleet.now);
   EXPECT_EQ(fleet.ask(prompt("a", 20'000)), warm);
 }
 
@@ -36,11 +36,11 @@ TEST(PrefixAware, LearnsEachReplicasPaceFromOrdersOfMagnitudeAway) {
   for (int i = 0; i < 40; ++i) {
     const size_t tokens = 500 + (100 * (i % 7));
     Fleet::Sent& sent = fleet.send(prompt(std::to_string(i), tokens));
-    fleet.router.note_first_byte(sent, Symptom::none, fleet.now += 5ms * tokens + 100ms);
-    fleet.router.leave(sent, Symptom::unknown, Usage{.output_tokens = 50}, fleet.now += 50 * 100ms);
+    fleet.router.note_first_byte(sent, HealthSignal::success, fleet.now += 5ms * tokens + 100ms);
+    fleet.router.leave(sent, HealthSignal::unknown, Usage{.output_tokens = 50}, fleet.now += 50 * 100ms);
   }
-  EXPECT_NEAR(fleet.replicas[0].pace.seconds_per_prefill_token(), 0.005, 0.0005);
-  EXPECT_NEAR(fleet.replicas[0].pace.seconds_per_step(800), 0.1, 0.01);
+  EXPECT_NEAR(fleet.replicas[0].latency.seconds_per_prefill_token(), 0.005, 0.0005);
+  EXPECT_NEAR(fleet.replicas[0].latency.seconds_per_step(800), 0.1, 0.01);
 }
 
 // A CPU: 200 prompt tokens a second, and 15 of output.
@@ -49,10 +49,10 @@ Duration decoding_on_cpu(double tokens) { return from_seconds(tokens / 15); }
 
 void serve_on_cpu(Fleet& fleet, Fleet::Sent& sent, double output_tokens) {
   fleet.now += prefill_on_cpu(sent.booking.uncached);
-  if (sent.facts.streamed) fleet.router.note_first_byte(sent, Symptom::none, fleet.now);
+  if (sent.facts.streamed) fleet.router.note_first_byte(sent, HealthSignal::success, fleet.now);
   fleet.now += decoding_on_cpu(output_tokens);
-  if (!sent.facts.streamed) fleet.router.note_first_byte(sent, Symptom::none, fleet.now);
-  fleet.router.leave(sent, Symptom::unknown, Usage{.output_tokens = output_tokens}, fleet.now);
+  if (!sent.facts.streamed) fleet.router.note_first_byte(sent, HealthSignal::success, fleet.now);
+  fleet.router.leave(sent, HealthSignal::unknown, Usage{.output_tokens = output_tokens}, fleet.now);
 }
 
 TEST(PrefixAware, LearnsThePrefillRateFromAFewAnswersWhetherOrNotTheyAreStreamed) {
@@ -64,7 +64,7 @@ TEST(PrefixAware, LearnsThePrefillRateFromAFewAnswersWhetherOrNotTheyAreStreamed
       serve_on_cpu(fleet, fleet.send(request), 10 + (20 * (i % 3)));
     }
     for (const Replica& replica : fleet.replicas) {
-      EXPECT_NEAR(1 / replica.pace.seconds_per_prefill_token(), 200, 40) << streamed_every;
+      EXPECT_NEAR(1 / replica.latency.seconds_per_prefill_token(), 200, 40) << streamed_every;
     }
   }
 }
@@ -95,7 +95,7 @@ TEST(PrefixAware, ARepeatGoesToItsIdleHolderHoweverTimesScatter) {
     for (std::ptrdiff_t& place : places) {
       Fleet::Sent& sent = fleet.send(request);
       place = fleet.place_of(sent);
-      fleet.now += 100ms * static_cast<int>(combine(i, fleet.tickets.size()) % 20);
+      fleet.now += 100ms * static_cast<int>(combine(i, fleet.requests.size()) % 20);
       serve_on_cpu(fleet, sent, 16);
     }
     EXPECT_EQ(places[0], places[1]) << i;
@@ -130,8 +130,8 @@ TEST(PrefixAware, LearnsACachesSizeFromTheHitsThatAnswersReport) {
 TEST(PrefixAware, AReplicaThatCannotBeReadIsNotTakenForIdle) {
   for (const Strategy strategy : {Strategy::prefix_aware, Strategy::least_outstanding}) {
     Fleet fleet({.strategy = strategy}, 2);
-    fleet.router.observe(fleet.replicas[0], Report{.running = 30}, fleet.now);
-    fleet.router.observe(fleet.replicas[1], Report{.running = 5}, fleet.now);
+    fleet.router.observe(fleet.replicas[0], LoadReport{.running = 30}, fleet.now);
+    fleet.router.observe(fleet.replicas[1], LoadReport{.running = 5}, fleet.now);
     fleet.router.observe(fleet.replicas[0], std::nullopt, fleet.now);
     for (int i = 0; i < 8; ++i) EXPECT_EQ(fleet.ask(prompt(std::to_string(i))), 1);
   }
@@ -144,7 +144,7 @@ TEST(Adapters, GoWhereTheyAreListedAndThenWhereTheyAreLoaded) {
       fleet.replicas[i].models = i == 0 ? Strings{"base"} : Strings{"base", "sql"};
       if (i > 0) fleet.replicas[i].adapters = {"sql"};
       const Strings active = i == 2 ? Strings{"sql"} : Strings(i / 2, "other");
-      fleet.router.observe(fleet.replicas[i], Report{.active_adapters = active, .max_adapters = 1}, fleet.now);
+      fleet.router.observe(fleet.replicas[i], LoadReport{.active_adapters = active, .max_adapters = 1}, fleet.now);
     }
     EXPECT_EQ(fleet.ask({.model = "sql"}), 2);
     EXPECT_EQ(fleet.ask({.model = "sql", .avoid = &fleet.replicas[2]}), 1);
@@ -166,7 +166,7 @@ TEST(Session, ALostReplicaMovesOnlyItsOwnSessions) {
 TEST(Session, OneBusySessionSpillsOverAtABoundedLoad) {
   Fleet fleet({.strategy = Strategy::session}, 4);
   for (int i = 0; i < 100; ++i) fleet.send({.session = 7});
-  EXPECT_EQ(fleet.tickets[2].choice.reason, "session");
+  EXPECT_EQ(fleet.requests[2].choice.reason, "session");
   EXPECT_LE(std::ranges::max_element(fleet.replicas, {}, &Replica::in_flight)->in_flight, 34);
 }
 

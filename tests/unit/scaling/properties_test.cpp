@@ -18,7 +18,7 @@ TEST_P(ScalingProperty, CountsStayInBoundsNeverFallWhileBlindAndAreAboveZeroUnde
     variants.push_back({std::to_string(count), 1.0 * draw(1, 9), least, least + draw(1, 9), least, least});
   }
   Scaler scaler;
-  const Rules rules{.down_delay = 1s * draw(0, 60), .idle_delay = 1s * draw(1, 60)};
+  const Policy policy{.down_delay = 1s * draw(0, 60), .idle_delay = 1s * draw(1, 60)};
   double rate = 0;
   bool is_complete = true;
   int total = 0;
@@ -27,7 +27,7 @@ TEST_P(ScalingProperty, CountsStayInBoundsNeverFallWhileBlindAndAreAboveZeroUnde
     if (one_in(is_complete ? 100 : 20)) is_complete = !is_complete;
     if (rate > 0) scaler.note_activity(now);
     scaler.observe({.requests = rate}, variants, is_complete, now);
-    const Decision decision = scaler.decide(variants, rules, now);
+    const Decision decision = scaler.decide(variants, policy, now);
     const int before = std::exchange(total, std::reduce(decision.counts.begin(), decision.counts.end()));
     ASSERT_TRUE(is_complete || total >= before);
     ASSERT_TRUE(rate == 0 || before == 0 || total > 0);

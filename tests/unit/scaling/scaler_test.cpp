@@ -16,7 +16,7 @@ struct Model {
     int highest = 0;
     for (const TimePoint end = now + length; now < end; now += 1s) {
       scaler.observe(demand(), variants, is_complete, now);
-      const Counts counts = scaler.decide(variants, rules, now).counts;
+      const Counts counts = scaler.decide(variants, policy, now).counts;
       int total = 0;
       for (size_t i = 0; i < counts.size(); ++i) {
         Variant& variant = variants[i];
@@ -39,7 +39,7 @@ struct Model {
   std::vector<Variant> variants;
   std::vector<TimePoint> started;
   Scaler scaler;
-  Rules rules;
+  Policy policy;
   Duration start_time = 1min;
   // For the first variant.
   int room = 1000;
@@ -83,7 +83,7 @@ TEST(Scaler, ShrinksOnlyAfterTheDelayAndNeverWhileBlind) {
 
 TEST(Scaler, OnlyTheCheapestWakesAndItSleepsOnlyOnceItHasBeenReadyAndIdle) {
   Model model({variant("dear", 5, 0, 4), variant("cheap", 2, 0, 4)});
-  model.rules.idle_delay = 2s;
+  model.policy.idle_delay = 2s;
   model.start_time = 10min;
   EXPECT_EQ(model.run(1min, 0), 0);
   model.run(1s, [] { return Demand{.requests = 1, .waiting = 1}; });

@@ -6,7 +6,7 @@ namespace davit::standalone {
 namespace {
 
 std::string confined(Strings words) {
-  Command command{.arguments = std::move(words)};
+  ProcessSpec command{.arguments = std::move(words)};
   bind_to_address("127.1.2.3", command);
   return join(command.arguments, "|");
 }

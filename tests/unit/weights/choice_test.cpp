@@ -16,7 +16,7 @@ void expect_choice(std::string_view names, const Strings& command_line = {}) {
     listing.files.push_back({.path = std::string(name), .size = 1});
   }
   Strings left_out;
-  for (const File& file : choose_weights(listing, needs_of(command_line, "/opt/ml/model")).left_out) {
+  for (const File& file : choose_weights(listing, filter_for(command_line, "/opt/ml/model")).left_out) {
     left_out.push_back(file.path);
   }
   EXPECT_EQ(left_out, expected) << join(command_line, " ");
@@ -82,7 +82,7 @@ TEST(ChooseWeights, TakesTheGgufThatTheEngineIsGiven) {
 }
 
 TEST(NeedsOf, AsksForNothingSpecialUnlessTheCommandLineDoes) {
-  const auto flags = [](const Strings& words) { return needs_of(words, "/opt/ml/model/").flags(); };
+  const auto flags = [](const Strings& words) { return filter_for(words, "/opt/ml/model/").flags(); };
   EXPECT_THAT(flags({"vllm", "serve", "/opt/ml/model/", "--load-format", "auto"}), ElementsAre());
   EXPECT_THAT(flags({"vllm", "--load-format", "tensorizer"}), ElementsAre("--all-files"));
   EXPECT_THAT(flags({"vllm", "--tokenizer-mode", "mistral"}), ElementsAre("--format=auto", "--format=mistral"));

@@ -74,7 +74,7 @@ Result<RunPlan> on_vllm(RunPlan plan, const ModelOrigin& origin, const Machine& 
   }
   const Json config = TRY(origin.read_config());
   // Of several formats that are fetched, one is loaded.
-  const bool takes_several = plan.needs.all_files || plan.needs.formats.size() > 1;
+  const bool takes_several = plan.weight_filter.all_files || plan.weight_filter.formats.size() > 1;
   const std::uint64_t loaded = takes_several ? weights::choose_weights(origin.listing, {}).bytes() : plan.bytes;
   engines::VllmBudget budget = engines::budget_vllm(
       {config, loaded, flags, plan.gpus > 0, plan.gpus > 0 ? machine.gpu_memory : machine.total_memory});
@@ -84,8 +84,8 @@ Result<RunPlan> on_vllm(RunPlan plan, const ModelOrigin& origin, const Machine& 
 }
 
 Result<RunPlan> safetensors_plan(const ModelOrigin& origin, const Machine& machine, const Strings& flags) {
-  RunPlan plan{.needs = weights::needs_of(flags, {}), .available = machine.memory};
-  const weights::Listing chosen = weights::choose_weights(origin.listing, plan.needs);
+  RunPlan plan{.weight_filter = weights::filter_for(flags, {}), .available = machine.memory};
+  const weights::Listing chosen = weights::choose_weights(origin.listing, plan.weight_filter);
   plan.bytes = chosen.bytes();
   plan.left_out = weights::describe_left_out(chosen);
   const bool can_convert = machine.has_llama && machine.has_converter;

@@ -3,7 +3,7 @@
 
 #include "cli/commands/run/origin.hpp"
 #include "engines/vllm_memory.hpp"
-#include "weights/needs.hpp"
+#include "weights/weight_filter.hpp"
 
 namespace davit::cli {
 
@@ -26,7 +26,7 @@ struct RunPlan {
   Engine engine = Engine::llama;
   // Picks the files within the source.
   std::string location;
-  weights::Needs needs;
+  weights::WeightFilter weight_filter;
   // Says which files of the source the engine does without; empty if none.
   std::string left_out;
   // For llama.cpp, the one to open, once they are in their own folder.

@@ -19,11 +19,11 @@ std::string usual_or_any(std::uint16_t port) {
 
 Result<pid_t> start(const standalone::Folders& folders) {
   const Descriptor log = TRY(open_file(folders.server_log(), O_WRONLY | O_CREAT | O_TRUNC, 0600));
-  const davit::Command up{.arguments = {"davit", "up", "--data-dir", folders.root, "--listen", usual_or_any(8080),
-                                        "--admin-listen", usual_or_any(8081)},
-                          .environment = current_environment(),
-                          .working_directory = "/",
-                          .dies_with_thread = false};
+  const ProcessSpec up{.arguments = {"davit", "up", "--data-dir", folders.root, "--listen", usual_or_any(8080),
+                                     "--admin-listen", usual_or_any(8081)},
+                       .environment = current_environment(),
+                       .working_directory = "/",
+                       .dies_with_thread = false};
   const pid_t server = TRY(spawn("/proc/self/exe", up, {.output = log.get(), .error = log.get()}));
   fmt::print(stderr, "Started `davit up` in the background; `kill {}` stops it. Its log is {}.\n", server,
              folders.server_log().native());

@@ -16,12 +16,12 @@ std::string describe_startup(const kube::Client& client, const ObjectKey& endpoi
   const kube::Query query{.ns = endpoint.ns, .labels = fmt::format("{}={}", api::endpoint_label, endpoint.name)};
   for (const Json& object : client.list(kube::pods, query).value_or(std::vector<Json>())) {
     const api::Pod pod = api::Pod::read(object);
-    const std::optional<api::Obstacle> obstacle = api::obstacle_of(pod);
-    if (!obstacle || pod.metadata.is_deleting()) continue;
-    if (obstacle->reason != "Starting") return std::string(cut(obstacle->message, '\n').first);
+    const std::optional<api::NotReadyReason> not_ready = api::why_not_ready(pod);
+    if (!not_ready || pod.metadata.is_deleting()) continue;
+    if (not_ready->reason != "Starting") return std::string(cut(not_ready->message, '\n').first);
     const std::string log = client.read(kube::pods.path(pod.metadata.key, "log") + "?tailLines=500").value_or("");
     const std::string activity = shorten(engines::last_activity(log), max_activity_bytes);
-    return (api::restarts_of(pod) > 0 ? "after an exit, " : "") + (activity.empty() ? obstacle->message : activity);
+    return (api::restarts_of(pod) > 0 ? "after an exit, " : "") + (activity.empty() ? not_ready->message : activity);
   }
   return {};
 }

@@ -47,13 +47,13 @@ void ScalingTrial::add_options(Command& command) {
   command.option("--variant", variants, "One kind of replica, as NAME,price=1,speed=1,min=1,max=16; repeat it for more")
       .shown_as("SPEC");
   command.option("--start-time", start_time, "How long a replica takes to start");
-  command.option("--ttft-target", rules.first_token_target, "How soon a first token should come");
-  command.option("--scale-down-delay", rules.down_delay, "How long a need is remembered");
+  command.option("--ttft-target", policy.first_token_target, "How soon a first token should come");
+  command.option("--scale-down-delay", policy.down_delay, "How long a need is remembered");
 }
 
 Result<Json> ScalingTrial::run(const sim::Trace& trace, const sim::Profile& engine,
                                sim::Gateways::Options options) const {
-  if (rules.first_token_target < 1ms || start_time > 24h) {
+  if (policy.first_token_target < 1ms || start_time > 24h) {
     return fail(Code::misuse, "--ttft-target must be at least 1ms, and --start-time at most 24h");
   }
   std::vector<sim::VariantSpec> fleet;
@@ -64,19 +64,19 @@ Result<Json> ScalingTrial::run(const sim::Trace& trace, const sim::Profile& engi
     }
     fleet.push_back(std::move(hardware));
   }
-  options.first_token_target = rules.first_token_target;
+  options.first_token_target = policy.first_token_target;
   Json fleets;
   const auto add = [&](std::string_view name, const sim::ReplayResult& outcome) {
     const auto seconds = static_cast<double>(std::max<size_t>(outcome.sizes.size(), 1));
     fleets.push_back({{"fleet", name},
                       {"cost", outcome.cost},
                       {"mean_replicas", std::reduce(outcome.sizes.begin(), outcome.sizes.end(), 0.0) / seconds},
-                      {"within_target", outcome.share_within(rules.first_token_target)},
+                      {"within_target", outcome.share_within(policy.first_token_target)},
                       {"p99_time_to_first_token_seconds", outcome.first_token.p99}});
   };
 
   sim::Gateways scaled(options);
-  const sim::Autoscaler scaler = sim::make_autoscaler(scaled, rules, start_time);
+  const sim::Autoscaler scaler = sim::make_autoscaler(scaled, policy, start_time);
   scaling::Counts peak(fleet.size());
   add("autoscaled", sim::replay(trace, fleet, scaled, [&](std::span<const scaling::Variant> state, TimePoint now) {
         scaling::Counts counts = scaler(state, now);
@@ -98,7 +98,7 @@ Result<Json> ScalingTrial::run(const sim::Trace& trace, const sim::Profile& engi
 
 std::string ScalingTrial::to_table(const Json& fleets) const {
   std::vector<Strings> rows{{"FLEET", "COST", "MEAN REPLICAS",
-                             fmt::format("FIRST TOKEN IN {:g}s", to_seconds(rules.first_token_target)), "P99"}};
+                             fmt::format("FIRST TOKEN IN {:g}s", to_seconds(policy.first_token_target)), "P99"}};
   for (const Json& fleet : fleets) {
     const auto number = [&](const char* name) { return fleet[name].get<double>(); };
     rows.push_back({text_at(fleet, "fleet"), fmt::format("{:.2f}", number("cost")),

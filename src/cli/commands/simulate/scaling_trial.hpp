@@ -9,7 +9,7 @@ namespace davit::cli {
 struct ScalingTrial {
   Strings variants;
   Duration start_time = 60s;
-  scaling::Rules rules;
+  scaling::Policy policy;
 
   void add_options(Command& command);
   // A list with an entry for each fleet.

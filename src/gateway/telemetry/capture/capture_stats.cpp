@@ -79,7 +79,7 @@ api::CaptureReport CaptureStats::report(TimePoint now) const {
   return report;
 }
 
-void CaptureStats::write(metrics::Page& page) const {
+void CaptureStats::write(metrics::TextEncoder& page) const {
   const std::scoped_lock lock(mutex_);
   const auto sample_each = [&](std::uint64_t EndpointStats::* count) {
     for (const auto& [endpoint, stats] : endpoints_) {

@@ -22,7 +22,7 @@ class CaptureStats {
 
   [[nodiscard]] bool is_failing(const ObjectKey& endpoint) const;
   [[nodiscard]] api::CaptureReport report(TimePoint now) const;
-  void write(metrics::Page& page) const;
+  void write(metrics::TextEncoder& page) const;
 
  private:
   struct EndpointStats {

@@ -121,7 +121,7 @@ void Recorder::listen(std::function<void()> listener) {
   listener_ = std::move(listener);
 }
 
-void Recorder::write(metrics::Page& page) const {
+void Recorder::write(metrics::TextEncoder& page) const {
   stats_.write(page);
   page.gauge("davit_capture_spool_bytes", "Records on disk that have yet to be delivered.");
   for (const auto& [endpoint, bytes] : spool_.bytes()) {

@@ -47,7 +47,7 @@ class Recorder final : public RequestSink {
   [[nodiscard]] api::CaptureReport report() const { return stats_.report(Clock::now()); }
   // `listener` is called when the report has changed, until another takes its place.
   void listen(std::function<void()> listener);
-  void write(metrics::Page& page) const;
+  void write(metrics::TextEncoder& page) const;
 
  private:
   void start();

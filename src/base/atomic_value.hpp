@@ -7,7 +7,7 @@
 namespace davit {
 
 template <class T>
-class Published {
+class AtomicValue {
  public:
   // Null until the first `set`.
   [[nodiscard]] std::shared_ptr<const T> get() const {

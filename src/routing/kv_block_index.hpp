@@ -10,7 +10,7 @@ namespace davit::routing {
 
 // An engine names each block by a hash that cannot be reproduced, so that name serves only as a handle. Blocks are
 // found by a chain of hashes of their tokens.
-class HeldBlocks {
+class KvBlockIndex {
  public:
   // Sixteen million tokens in vLLM's blocks. What comes past it is not recorded.
   static constexpr size_t max_blocks = size_t{1} << 20;

@@ -11,9 +11,9 @@
 
 namespace davit::routing {
 
-struct Ticket;
+struct ActiveRequest;
 
-class WaitingLine {
+class RequestQueue {
  public:
   struct Place {
     std::int64_t priority = 0;
@@ -29,23 +29,23 @@ class WaitingLine {
   };
   enum class Outcome : std::uint8_t { served, passed_over, stop };
 
-  void add(Ticket& ticket, const Place& place);
+  void add(ActiveRequest& active, const Place& place);
   void remove(const Place& place);
 
   // Offers requests in order, and removes those that are served. One turn in eight goes to the longest wait, if it
   // began before `overdue`, so that the lowest priority is slowed and never stopped.
-  void serve(TimePoint overdue, const std::function<Outcome(Ticket&)>& try_dispatch);
+  void serve(TimePoint overdue, const std::function<Outcome(ActiveRequest&)>& try_dispatch);
   // Of the requests that `may_shed` accepts, the newest of the team that has the most waiting, at the lowest priority.
-  [[nodiscard]] Ticket* first_to_shed(const std::function<bool(const Ticket&)>& may_shed) const;
+  [[nodiscard]] ActiveRequest* first_to_shed(const std::function<bool(const ActiveRequest&)>& may_shed) const;
   // By arrival.
-  [[nodiscard]] std::vector<Ticket*> tickets() const;
+  [[nodiscard]] std::vector<ActiveRequest*> requests() const;
 
   [[nodiscard]] size_t size() const { return by_arrival_.size(); }
   [[nodiscard]] bool empty() const { return by_arrival_.empty(); }
 
  private:
   struct Entry {
-    Ticket* ticket = nullptr;
+    ActiveRequest* active = nullptr;
     Place place;
   };
   struct Team {
@@ -60,7 +60,8 @@ class WaitingLine {
     double level = 0;
   };
 
-  bool serve_band(PriorityBand& band, const std::function<Outcome(Ticket&)>& try_dispatch, std::vector<Entry*>& served);
+  bool serve_band(PriorityBand& band, const std::function<Outcome(ActiveRequest&)>& try_dispatch,
+                  std::vector<Entry*>& served);
 
   std::map<std::uint64_t, Entry> by_arrival_;
   std::map<std::int64_t, PriorityBand, std::greater<>> bands_;

@@ -1,4 +1,4 @@
-#include "routing/waiting_line.hpp"
+#include "routing/request_queue.hpp"
 
 #include <algorithm>
 #include <queue>
@@ -13,15 +13,15 @@ constexpr size_t overdue_tries = 8;
 
 }  // namespace
 
-void WaitingLine::add(Ticket& ticket, const Place& place) {
-  Entry& entry = by_arrival_[place.number] = {&ticket, place};
+void RequestQueue::add(ActiveRequest& active, const Place& place) {
+  Entry& entry = by_arrival_[place.number] = {&active, place};
   PriorityBand& band = bands_[place.priority];
   Team& team = band.teams[place.team];
   if (team.waiting.empty()) team.served = std::max(team.served, band.level);
   team.waiting[{place.due, place.number}] = &entry;
 }
 
-void WaitingLine::remove(const Place& place) {
+void RequestQueue::remove(const Place& place) {
   const auto band = bands_.find(place.priority);
   auto& teams = band->second.teams;
   teams.at(place.team).waiting.erase({place.due, place.number});
@@ -32,10 +32,10 @@ void WaitingLine::remove(const Place& place) {
   by_arrival_.erase(std::uint64_t{place.number});
 }
 
-void WaitingLine::serve(TimePoint overdue, const std::function<Outcome(Ticket&)>& try_dispatch) {
+void RequestQueue::serve(TimePoint overdue, const std::function<Outcome(ActiveRequest&)>& try_dispatch) {
   for (const auto& [number, entry] : by_arrival_ | std::views::take(overdue_tries)) {
     if (turns_since_overdue_ + 1 < turns_per_overdue || entry.place.arrived >= overdue) break;
-    if (try_dispatch(*entry.ticket) != Outcome::served) continue;
+    if (try_dispatch(*entry.active) != Outcome::served) continue;
     turns_since_overdue_ = 0;
     remove(entry.place);
     break;
@@ -49,8 +49,8 @@ void WaitingLine::serve(TimePoint overdue, const std::function<Outcome(Ticket&)>
 }
 
 // False if told to stop.
-bool WaitingLine::serve_band(PriorityBand& band, const std::function<Outcome(Ticket&)>& try_dispatch,
-                             std::vector<Entry*>& served) {
+bool RequestQueue::serve_band(PriorityBand& band, const std::function<Outcome(ActiveRequest&)>& try_dispatch,
+                              std::vector<Entry*>& served) {
   struct Cursor {
     Team* team;
     decltype(Team::waiting)::iterator next;
@@ -67,7 +67,7 @@ bool WaitingLine::serve_band(PriorityBand& band, const std::function<Outcome(Tic
     auto [team, next] = cursors.top();
     cursors.pop();
     Entry& entry = *next->second;
-    const Outcome outcome = try_dispatch(*entry.ticket);
+    const Outcome outcome = try_dispatch(*entry.active);
     if (outcome == Outcome::stop) return false;
     if (outcome == Outcome::served) {
       band.level = std::max(band.level, team->served) + entry.place.cost / static_cast<double>(cursors.size() + 1) / 2;
@@ -79,21 +79,21 @@ bool WaitingLine::serve_band(PriorityBand& band, const std::function<Outcome(Tic
   return true;
 }
 
-Ticket* WaitingLine::first_to_shed(const std::function<bool(const Ticket&)>& may_shed) const {
+ActiveRequest* RequestQueue::first_to_shed(const std::function<bool(const ActiveRequest&)>& may_shed) const {
   const auto rank = [this](const Place& place) {
     return std::tuple(-place.priority, bands_.at(place.priority).teams.at(place.team).waiting.size(), place.number);
   };
   const Entry* worst = nullptr;
   for (const auto& [number, entry] : by_arrival_) {
-    if (may_shed(*entry.ticket) && (worst == nullptr || rank(entry.place) > rank(worst->place))) worst = &entry;
+    if (may_shed(*entry.active) && (worst == nullptr || rank(entry.place) > rank(worst->place))) worst = &entry;
   }
-  return worst == nullptr ? nullptr : worst->ticket;
+  return worst == nullptr ? nullptr : worst->active;
 }
 
-std::vector<Ticket*> WaitingLine::tickets() const {
-  std::vector<Ticket*> all;
+std::vector<ActiveRequest*> RequestQueue::requests() const {
+  std::vector<ActiveRequest*> all;
   all.reserve(size());
-  for (const auto& [number, entry] : by_arrival_) all.push_back(entry.ticket);
+  for (const auto& [number, entry] : by_arrival_) all.push_back(entry.active);
   return all;
 }
 

@@ -1,4 +1,4 @@
-#include "weights/folder.hpp"
+#include "weights/local_folder.hpp"
 
 #include <fcntl.h>
 
@@ -57,7 +57,7 @@ Result<Listing> LocalFolder::list(const std::stop_token& /*stop*/) const {
   return listing;
 }
 
-Result<> LocalFolder::read(const Read& read) const {
+Result<> LocalFolder::read(const ReadRequest& read) const {
   const std::string& path = read.file.remote_path;
   const Descriptor input = TRY(open_file(path, O_RDONLY));
   std::string step;

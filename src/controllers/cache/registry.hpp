@@ -6,12 +6,12 @@
 #include "api/node.hpp"
 #include "controllers/cache/match.hpp"
 #include "kube/caches.hpp"
-#include "weights/needs.hpp"
+#include "weights/weight_filter.hpp"
 
 namespace davit::controllers::cache {
 
 // Safe to share between threads.
-class Catalogue {
+class Registry {
  public:
   // Until it is destroyed, `on_change` is told every cache, group, resolved listing and node that changes.
   using Subscription = std::shared_ptr<void>;
@@ -31,18 +31,18 @@ class Catalogue {
     bool needs_copy = false;
     // The NodeSelector that its pods require; may be null.
     Json node_selector;
-    weights::Needs needs;
+    weights::WeightFilter weight_filter;
   };
 
   // Without nodes there is this machine, which every group picks. Resolved listings are in `agent_namespace`.
-  Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_namespace);
+  Registry(const kube::Client& client, bool has_nodes, const std::string& agent_namespace);
 
   [[nodiscard]] Subscription subscribe(std::function<void(const Change&)> on_change);
   [[nodiscard]] std::vector<const kube::Informer*> informers() const;
 
-  [[nodiscard]] const kube::CachesOf<api::LocalModelCache>& caches() const { return caches_; }
-  [[nodiscard]] const kube::CacheOf<api::LocalModelNodeGroup>& groups() const { return groups_; }
-  [[nodiscard]] const kube::Cache& listings() const { return listings_; }
+  [[nodiscard]] const kube::Caches<api::LocalModelCache>& caches() const { return caches_; }
+  [[nodiscard]] const kube::Cache<api::LocalModelNodeGroup>& groups() const { return groups_; }
+  [[nodiscard]] const kube::Cache<Json>& listings() const { return listings_; }
   // Says which of its source's files a cache does without. Empty if none, or if that is not known yet.
   [[nodiscard]] std::string describe_left_out(const api::ModelCache& cache) const;
   [[nodiscard]] std::vector<api::NodePtr> nodes() const;
@@ -58,10 +58,10 @@ class Catalogue {
 
   mutable std::mutex mutex_;
   std::list<std::function<void(const Change&)>> subscribers_;
-  kube::CachesOf<api::LocalModelCache> caches_;
-  kube::CacheOf<api::LocalModelNodeGroup> groups_;
-  kube::Cache listings_;
-  kube::CachesOf<api::Node> nodes_;
+  kube::Caches<api::LocalModelCache> caches_;
+  kube::Cache<api::LocalModelNodeGroup> groups_;
+  kube::Cache<Json> listings_;
+  kube::Caches<api::Node> nodes_;
 };
 
 }  // namespace davit::controllers::cache

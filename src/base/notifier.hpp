@@ -1,4 +1,4 @@
-// Lets any thread wake others that have work to look for. No ring is missed, and several count as one.
+// Lets any thread wake others that have work to look for. No notification is missed, and several count as one.
 #pragma once
 
 #include <condition_variable>
@@ -8,9 +8,9 @@
 
 namespace davit {
 
-class Doorbell {
+class Notifier {
  public:
-  void ring() {
+  void notify() {
     const std::scoped_lock lock(mutex_);
     ++notifications_;
     notified_.notify_all();
@@ -22,7 +22,8 @@ class Doorbell {
     notified_.notify_all();
   }
 
-  // Waits for more rings than `seen`, which is then brought up to date, or until `deadline`. False once it is closed.
+  // Waits for more notifications than `seen`, which is then brought up to date, or until `deadline`. False once it is
+  // closed.
   bool wait(std::uint64_t& seen, TimePoint deadline) {
     std::unique_lock lock(mutex_);
     notified_.wait_until(lock, deadline, [&] { return is_closed_ || notifications_ != seen; });

@@ -1,8 +1,8 @@
-#include "kube/lookups.hpp"
+#include "kube/background_lookups.hpp"
 
 namespace davit::kube {
 
-Lookups::Lookups(std::function<void(const ObjectKey&)> on_outcome)
+BackgroundLookups::BackgroundLookups(std::function<void(const ObjectKey&)> on_outcome)
     : on_outcome_(std::move(on_outcome)),
       loop_(queue_, {.name = "look-up for",
                      .reconcile = [this](const ObjectKey& key, const std::stop_token& stop) -> Result<> {
@@ -11,7 +11,7 @@ Lookups::Lookups(std::function<void(const ObjectKey&)> on_outcome)
                      },
                      .workers = 4}) {}
 
-std::optional<Result<Json>> Lookups::ask(const ObjectKey& key, const std::string& question, Call call) {
+std::optional<Result<Json>> BackgroundLookups::ask(const ObjectKey& key, const std::string& question, Call call) {
   const std::scoped_lock lock(mutex_);
   Entry& entry = entries_[key];
   if (entry.call && entry.question == question) return entry.outcome;
@@ -20,12 +20,12 @@ std::optional<Result<Json>> Lookups::ask(const ObjectKey& key, const std::string
   return std::nullopt;
 }
 
-void Lookups::forget(const ObjectKey& key) {
+void BackgroundLookups::forget(const ObjectKey& key) {
   const std::scoped_lock lock(mutex_);
   entries_.erase(key);
 }
 
-void Lookups::answer(const ObjectKey& key, const std::stop_token& stop) {
+void BackgroundLookups::answer(const ObjectKey& key, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   auto entry = entries_.find(key);
   if (entry == entries_.end() || (entry->second.outcome && entry->second.outcome->has_value())) return;

@@ -23,7 +23,6 @@ struct PoolPolicy {
   std::string pool_name;
   // Empty if it refers to another kind.
   ObjectKey pool;
-  WallTime created;
   // The priority is that of requests that name this objective in a header, or else this model in their bodies.
   std::string objective;
   std::string model;
@@ -34,8 +33,5 @@ struct PoolPolicy {
 
   static PoolPolicy read(const Json& object);
 };
-
-using Companion = PoolPolicy;
-inline Companion read_companion(const Json& object) { return PoolPolicy::read(object); }
 
 }  // namespace davit::api

@@ -1,4 +1,4 @@
-#include "weights/needs.hpp"
+#include "weights/weight_filter.hpp"
 
 #include <algorithm>
 #include <array>
@@ -66,7 +66,7 @@ std::string_view format_loaded_by(const std::string& load_format) {
 
 }  // namespace
 
-Strings Needs::flags() const {
+Strings WeightFilter::flags() const {
   if (all_files) return {"--all-files"};
   Strings flags;
   for (const std::string& format : formats) flags.push_back("--format=" + format);
@@ -74,7 +74,7 @@ Strings Needs::flags() const {
   return flags;
 }
 
-Needs needs_of(const Strings& words, std::string_view folder) {
+WeightFilter filter_for(const Strings& words, std::string_view folder) {
   const std::string text = join(words, " ");
   const Strings tokens = tokens_of(text, folder);
   std::set<std::string> formats;

@@ -31,15 +31,15 @@ struct Estimate {
 // Time is taken to be linear in prefill tokens, in steps, and in the context that the steps read. A pool's replicas
 // learn those three costs together, and each learns how much slower or faster it is, so one that has had few requests
 // is taken to be like the rest.
-class Pace {
+class LatencyModel {
  public:
-  void share_costs_with(const Pace& other) { costs_ = other.costs_; }
+  void share_costs_with(const LatencyModel& other) { costs_ = other.costs_; }
   void observe(const Work& work, Duration took);
   // For a replica that is given no work, and so could never show that it has become faster.
   void decay();
   // Moves what a pool's measured replicas have in common into its costs. Otherwise they could all come out faster than
   // an ordinary replica, and a new one would never be tried.
-  static void centre(std::span<Pace* const> pool);
+  static void centre(std::span<LatencyModel* const> pool);
 
   [[nodiscard]] double seconds_per_prefill_token() const { return prefill_factor_ * costs_->each[prefill].value; }
   [[nodiscard]] double seconds_per_step(double context_tokens) const {

@@ -7,7 +7,7 @@
 namespace davit {
 
 template <class Name, class Value>
-class Recurring {
+class MarkSweepMap {
  public:
   // Made from `arguments` if the last round had none of this name. It never moves.
   template <class... Arguments>
@@ -16,7 +16,7 @@ class Recurring {
     return current_.try_emplace(name, std::forward<Arguments>(arguments)...).first->second;
   }
 
-  void end_round() { earlier_ = std::exchange(current_, {}); }
+  void sweep() { earlier_ = std::exchange(current_, {}); }
 
  private:
   std::map<Name, Value> earlier_;

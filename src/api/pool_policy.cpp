@@ -1,4 +1,4 @@
-#include "api/pool_companions.hpp"
+#include "api/pool_policy.hpp"
 
 #include <algorithm>
 
@@ -29,7 +29,6 @@ PoolPolicy PoolPolicy::read(const Json& object) {
   if (text_at_or(spec, "poolRef.kind", "InferencePool") == "InferencePool") {
     policy.pool = {namespace_of(object), policy.pool_name};
   }
-  policy.created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(WallTime());
   if (kind == "InferenceObjective") {
     policy.objective = name_of(object);
     policy.priority =

@@ -8,30 +8,30 @@
 
 namespace davit::http {
 
-class Alarm final : EventLoop::Watcher {
+class WakeableTimer final : EventLoop::Watcher {
  public:
-  explicit Alarm(EventLoop& loop) : Watcher(loop), loop_(loop) {}
+  explicit WakeableTimer(EventLoop& loop) : Watcher(loop), loop_(loop) {}
 
   // Awaiting it gives false if the time ran out.
   auto sleep(Duration longest) {
     struct Awaiter : std::suspend_always {
-      Alarm& alarm;
-      void await_suspend(std::coroutine_handle<> coroutine) { alarm.waiter_ = coroutine; }
-      [[nodiscard]] bool await_resume() const { return alarm.was_woken_; }
+      WakeableTimer& timer;
+      void await_suspend(std::coroutine_handle<> coroutine) { timer.waiter_ = coroutine; }
+      [[nodiscard]] bool await_resume() const { return timer.was_woken_; }
     };
     deadline_ = Clock::now() + longest;
     wake_by(deadline_);
     return Awaiter{{}, *this};
   }
 
-  // Does nothing while nobody sleeps. The sleeper may destroy the alarm.
+  // Does nothing while nobody sleeps. The sleeper may destroy the timer.
   void wake() { resume(true); }
-  // Does the same from any thread, even once the alarm is gone.
+  // Does the same from any thread, even once the timer is gone.
   [[nodiscard]] std::function<void()> waker() const {
     return [&loop = loop_, weak = std::weak_ptr(self_)] {
       loop.post([weak] {
-        Alarm* alarm = weak.expired() ? nullptr : *weak.lock();
-        if (alarm != nullptr) alarm->wake();
+        WakeableTimer* timer = weak.expired() ? nullptr : *weak.lock();
+        if (timer != nullptr) timer->wake();
       });
     };
   }
@@ -49,7 +49,7 @@ class Alarm final : EventLoop::Watcher {
   }
 
   EventLoop& loop_;
-  std::shared_ptr<Alarm*> self_ = std::make_shared<Alarm*>(this);
+  std::shared_ptr<WakeableTimer*> self_ = std::make_shared<WakeableTimer*>(this);
   std::coroutine_handle<> waiter_;
   TimePoint deadline_;
   bool was_woken_ = false;

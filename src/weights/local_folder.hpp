@@ -13,7 +13,7 @@ class LocalFolder final : public Source {
   explicit LocalFolder(fs::path root) : root_(std::move(root)) {}
 
   [[nodiscard]] Result<Listing> list(const std::stop_token& stop) const override;
-  [[nodiscard]] Result<> read(const Read& read) const override;
+  [[nodiscard]] Result<> read(const ReadRequest& read) const override;
 
  private:
   fs::path root_;

@@ -18,16 +18,16 @@ struct Stall {
 };
 
 // Safe to share between threads.
-class ScalingBoard {
+class AutoscalerReports {
  public:
   // An endpoint has a condition if its count is not its spec's to set. One that is not named keeps what it has.
-  void post(const std::map<ObjectKey, std::optional<Condition>>& conditions, metrics::Page gauges);
-  void post_stalls(std::map<ObjectKey, Stall> by_pod);
+  void publish(const std::map<ObjectKey, std::optional<Condition>>& conditions, metrics::TextEncoder gauges);
+  void publish_stalls(std::map<ObjectKey, Stall> by_pod);
   // For an autoscaler that stops.
-  void withdraw();
+  void clear();
   // While no autoscaler has posted, what the endpoint's status has `stated` still stands.
   [[nodiscard]] std::optional<Condition> condition_of(const ObjectKey& endpoint, const api::Conditions& stated) const;
-  [[nodiscard]] bool is_posted() const;
+  [[nodiscard]] bool has_published() const;
   [[nodiscard]] std::string gauges() const;
   [[nodiscard]] std::optional<Stall> stall_of(const ObjectKey& pod) const;
 
@@ -41,9 +41,9 @@ class ScalingBoard {
 
  private:
   mutable std::mutex mutex_;
-  bool is_posted_ = false;
+  bool has_published_ = false;
   std::map<ObjectKey, Condition> conditions_;
-  metrics::Page gauges_;
+  metrics::TextEncoder gauges_;
   std::map<ObjectKey, Stall> stalls_;
   std::optional<Listener> listener_;
 };

@@ -6,7 +6,7 @@
 namespace davit::weights {
 
 // As it is made, it asks for the one set that most engines load.
-struct Needs {
+struct WeightFilter {
   bool all_files = false;
   // Of `format_names`. None is "auto", which also stands in if the repository has none of them.
   Strings formats;
@@ -19,6 +19,6 @@ struct Needs {
 
 // `words` are all that configures an engine: its image, command, arguments, and variables as NAME=VALUE. They may be
 // shell scripts. The engine finds the model in `folder`, which $MODEL_PATH names too.
-Needs needs_of(const Strings& words, std::string_view folder);
+WeightFilter filter_for(const Strings& words, std::string_view folder);
 
 }  // namespace davit::weights

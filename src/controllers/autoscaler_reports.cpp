@@ -1,12 +1,13 @@
-#include "controllers/scaling_board.hpp"
+#include "controllers/autoscaler_reports.hpp"
 
 #include "api/autoscaling.hpp"
 
 namespace davit::controllers {
 
-void ScalingBoard::post(const std::map<ObjectKey, std::optional<Condition>>& conditions, metrics::Page gauges) {
+void AutoscalerReports::publish(const std::map<ObjectKey, std::optional<Condition>>& conditions,
+                                metrics::TextEncoder gauges) {
   const std::scoped_lock lock(mutex_);
-  is_posted_ = true;
+  has_published_ = true;
   gauges_ = std::move(gauges);
   for (const auto& [key, condition] : conditions) {
     const auto before = conditions_.extract(key);
@@ -15,7 +16,7 @@ void ScalingBoard::post(const std::map<ObjectKey, std::optional<Condition>>& con
   }
 }
 
-void ScalingBoard::post_stalls(std::map<ObjectKey, Stall> by_pod) {
+void AutoscalerReports::publish_stalls(std::map<ObjectKey, Stall> by_pod) {
   const std::scoped_lock lock(mutex_);
   stalls_.swap(by_pod);
   by_pod.insert(stalls_.begin(), stalls_.end());
@@ -23,38 +24,40 @@ void ScalingBoard::post_stalls(std::map<ObjectKey, Stall> by_pod) {
   for (const auto& [pod, stall] : by_pod) listener_->on_stall(pod);
 }
 
-void ScalingBoard::withdraw() {
+void AutoscalerReports::clear() {
   const std::scoped_lock lock(mutex_);
-  is_posted_ = false;
+  has_published_ = false;
   conditions_.clear();
   gauges_ = {};
   stalls_.clear();
 }
 
-bool ScalingBoard::is_posted() const {
+bool AutoscalerReports::has_published() const {
   const std::scoped_lock lock(mutex_);
-  return is_posted_;
+  return has_published_;
 }
 
-std::optional<Condition> ScalingBoard::condition_of(const ObjectKey& endpoint, const api::Conditions& stated) const {
+std::optional<Condition> AutoscalerReports::condition_of(const ObjectKey& endpoint,
+                                                         const api::Conditions& stated) const {
   const std::scoped_lock lock(mutex_);
-  if (!is_posted_ && stated.has(api::autoscaling_condition)) return stated.get(api::autoscaling_condition).condition();
+  if (!has_published_ && stated.has(api::autoscaling_condition))
+    return stated.get(api::autoscaling_condition).condition();
   const auto found = conditions_.find(endpoint);
   return found == conditions_.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::string ScalingBoard::gauges() const {
+std::string AutoscalerReports::gauges() const {
   const std::scoped_lock lock(mutex_);
   return gauges_.text();
 }
 
-std::optional<Stall> ScalingBoard::stall_of(const ObjectKey& pod) const {
+std::optional<Stall> AutoscalerReports::stall_of(const ObjectKey& pod) const {
   const std::scoped_lock lock(mutex_);
   const auto found = stalls_.find(pod);
   return found == stalls_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void ScalingBoard::listen(std::optional<Listener> listener) {
+void AutoscalerReports::listen(std::optional<Listener> listener) {
   const std::scoped_lock lock(mutex_);
   listener_ = std::move(listener);
 }

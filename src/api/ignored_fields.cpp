@@ -1,13 +1,13 @@
-#include "api/idle_fields.hpp"
+#include "api/ignored_fields.hpp"
 
 #include "api/exposure.hpp"
 
 namespace davit::api {
 namespace {
 
-class IdleFieldFinder {
+class IgnoredFieldFinder {
  public:
-  explicit IdleFieldFinder(const Json& object) : object_(object) {}
+  explicit IgnoredFieldFinder(const Json& object) : object_(object) {}
 
   // Those of the fields below `parent` that are given.
   void add(std::string_view parent, std::initializer_list<std::string_view> fields, std::string_view reason) {
@@ -47,17 +47,17 @@ class IdleFieldFinder {
         "it needs a cluster");
   }
 
-  std::vector<IdleField> take() && { return std::move(found_); }
+  std::vector<IgnoredField> take() && { return std::move(found_); }
 
  private:
   const Json& object_;
-  std::vector<IdleField> found_;
+  std::vector<IgnoredField> found_;
 };
 
 }  // namespace
 
-std::vector<IdleField> idle_fields_of(const Kind& kind, const Json& object, bool has_nodes) {
-  IdleFieldFinder finder(object);
+std::vector<IgnoredField> ignored_fields_of(const Kind& kind, const Json& object, bool has_nodes) {
+  IgnoredFieldFinder finder(object);
   if (kind.name == "InferencePool") finder.add_pool();
   if (kind.name == "ClusterStorageContainer") finder.add_storage_container();
   if (kind.name == "InstanceType" && text_at(object, "spec.generalGroup") != "generic") {
@@ -72,8 +72,8 @@ std::vector<IdleField> idle_fields_of(const Kind& kind, const Json& object, bool
   return std::move(finder).take();
 }
 
-std::vector<IdleField> overruled_fields_of(const Json& endpoint) {
-  std::vector<IdleField> idle;
+std::vector<IgnoredField> overruled_fields_of(const Json& endpoint) {
+  std::vector<IgnoredField> idle;
   const Json& spec = at(endpoint, "spec");
   const auto add = [&](bool is_overruled, std::string_view path, std::string reason) {
     if (is_overruled && !at(spec, path).empty()) idle.push_back({fmt::format("spec.{}", path), std::move(reason)});

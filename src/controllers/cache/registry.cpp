@@ -1,4 +1,4 @@
-#include "controllers/cache/catalogue.hpp"
+#include "controllers/cache/registry.hpp"
 
 #include "api/node_selector.hpp"
 #include "api/validation.hpp"
@@ -21,19 +21,19 @@ void trim_listing(Json& config_map) {
   if (!record || record->listing.left_out.empty()) config_map.erase("data");
 }
 
-weights::Listing listing_of(const kube::Cache& listings, const api::ModelCache& cache) {
+weights::Listing listing_of(const kube::Cache<Json>& listings, const api::ModelCache& cache) {
   const std::vector<kube::Object> config_map = listings.find(cache.copy_name());
   const std::string text = config_map.empty() ? "" : text_at(*config_map.front(), "data.listing");
   return weights::parse_record(text).value_or(weights::Record()).listing;
 }
 
 // Whether a pull of `rest` from the source would bring a file that the cache does not have.
-bool lacks_any(const weights::Listing& cached, const std::string& rest, const weights::Needs& needs) {
+bool lacks_any(const weights::Listing& cached, const std::string& rest, const weights::WeightFilter& weight_filter) {
   if (cached.left_out.empty()) return false;
   weights::Listing wanted = cached.whole();
   for (weights::File& file : wanted.files) file.remote_path = file.path;
   wanted.files = weights::select_files(wanted.files, rest).value_or(std::vector<weights::File>());
-  if (weights::is_plain_path(rest)) wanted = weights::choose_weights(wanted, needs);
+  if (weights::is_plain_path(rest)) wanted = weights::choose_weights(wanted, weight_filter);
   std::set<std::string> absent;
   for (const weights::File& file : cached.left_out) absent.insert(file.path);
   return std::ranges::any_of(wanted.files,
@@ -42,7 +42,7 @@ bool lacks_any(const weights::Listing& cached, const std::string& rest, const we
 
 }  // namespace
 
-Catalogue::Catalogue(const kube::Client& client, bool has_nodes, const std::string& agent_namespace)
+Registry::Registry(const kube::Client& client, bool has_nodes, const std::string& agent_namespace)
     : caches_(client, kube::model_cache_kinds,
               {.on_change = [this](const api::LocalModelCache& cache) { notify({cache.metadata.kind, &cache.spec}); }}),
       groups_(client, kube::node_groups,
@@ -55,7 +55,7 @@ Catalogue::Catalogue(const kube::Client& client, bool has_nodes, const std::stri
       nodes_(client, kube::only_if(has_nodes, {kube::nodes}),
              {.on_change = [this](const api::Node& /*node*/) { notify({kube::nodes.kind}); }, .trim = trim_node}) {}
 
-Catalogue::Subscription Catalogue::subscribe(std::function<void(const Change&)> on_change) {
+Registry::Subscription Registry::subscribe(std::function<void(const Change&)> on_change) {
   const std::scoped_lock lock(mutex_);
   return {nullptr, [this, entry = subscribers_.insert(subscribers_.end(), std::move(on_change))](void* /*nothing*/) {
             const std::scoped_lock leaving(mutex_);
@@ -63,37 +63,37 @@ Catalogue::Subscription Catalogue::subscribe(std::function<void(const Change&)> 
           }};
 }
 
-void Catalogue::notify(const Change& change) const {
+void Registry::notify(const Change& change) const {
   const std::scoped_lock lock(mutex_);
   for (const auto& subscriber : subscribers_) subscriber(change);
 }
 
-std::vector<const kube::Informer*> Catalogue::informers() const {
+std::vector<const kube::Informer*> Registry::informers() const {
   std::vector<const kube::Informer*> all = caches_.informers();
   all.insert(all.end(), {&groups_, &listings_});
   std::ranges::copy(nodes_.informers(), std::back_inserter(all));
   return all;
 }
 
-std::string Catalogue::describe_left_out(const api::ModelCache& cache) const {
+std::string Registry::describe_left_out(const api::ModelCache& cache) const {
   return weights::describe_left_out(listing_of(listings_, cache));
 }
 
-std::vector<api::NodePtr> Catalogue::nodes() const {
+std::vector<api::NodePtr> Registry::nodes() const {
   if (!nodes_.caches().empty()) return nodes_.caches().front()->all();
   api::Node machine{.metadata = {.key = {.name = std::string(api::local_node)}},
                     .status = {.conditions = only_ready(true)}};
   return {std::make_shared<const api::Node>(std::move(machine))};
 }
 
-std::vector<api::NodePtr> Catalogue::members_of(const api::LocalModelNodeGroup& group) const {
+std::vector<api::NodePtr> Registry::members_of(const api::LocalModelNodeGroup& group) const {
   std::vector<api::NodePtr> members = nodes();
   if (nodes_.caches().empty()) return members;
   std::erase_if(members, [&](const api::NodePtr& node) { return !api::selects_node(group.node_selector, *node); });
   return members;
 }
 
-std::optional<Match> Catalogue::match(const Request& request) const {
+std::optional<Match> Registry::match(const Request& request) const {
   if (request.user.annotations.contains(api::no_cache_annotation)) return std::nullopt;
   auto candidates = caches_.all();
   std::ranges::stable_sort(candidates, {}, [&](const auto& cache) {
@@ -105,7 +105,7 @@ std::optional<Match> Catalogue::match(const Request& request) const {
   return std::nullopt;
 }
 
-std::optional<Match> Catalogue::match_one(const Request& request, const api::LocalModelCache& object) const {
+std::optional<Match> Registry::match_one(const Request& request, const api::LocalModelCache& object) const {
   const api::ModelCache& cache = object.spec;
   const CurrentMount& current = request.current;
   const std::optional<std::string> rest = cache.rest_of(request.uri);
@@ -113,7 +113,7 @@ std::optional<Match> Catalogue::match_one(const Request& request, const api::Loc
   const bool is_visible = cache.key.ns.empty() || cache.key.ns == request.user.key.ns;
   const bool is_open = !object.metadata.is_deleting() && (!request.needs_copy || object.status.available_copies > 0);
   if (!rest || !is_visible || !(is_current || is_open) || !api::is_label_value(cache.key.name)) return std::nullopt;
-  if (lacks_any(listing_of(listings_, cache), *rest, request.needs)) return std::nullopt;
+  if (lacks_any(listing_of(listings_, cache), *rest, request.weight_filter)) return std::nullopt;
 
   const std::string& asked = request.user.annotation(api::node_group_annotation);
   std::optional<Match> found;

@@ -8,12 +8,12 @@
 
 namespace davit::kube {
 
-class Lookups {
+class BackgroundLookups {
  public:
   using Call = std::function<Result<Json>(const std::stop_token&)>;
 
   // `on_outcome` is told each key whose outcome has changed.
-  explicit Lookups(std::function<void(const ObjectKey&)> on_outcome);
+  explicit BackgroundLookups(std::function<void(const ObjectKey&)> on_outcome);
 
   // The latest outcome; empty until there is one. `question` tells a repeat from a new question, which replaces it.
   std::optional<Result<Json>> ask(const ObjectKey& key, const std::string& question, Call call);

@@ -1,4 +1,4 @@
-#include "routing/held_blocks.hpp"
+#include "routing/kv_block_index.hpp"
 
 #include <algorithm>
 
@@ -6,8 +6,8 @@
 
 namespace davit::routing {
 
-void HeldBlocks::store(std::span<const std::uint64_t> handles, std::span<const std::uint64_t> contents,
-                       std::optional<std::uint64_t> parent) {
+void KvBlockIndex::store(std::span<const std::uint64_t> handles, std::span<const std::uint64_t> contents,
+                         std::optional<std::uint64_t> parent) {
   const auto known_parent = parent ? by_handle_.find(*parent) : by_handle_.end();
   const bool can_chain = contents.size() == handles.size() && (!parent || known_parent != by_handle_.end());
   std::uint64_t chain = known_parent == by_handle_.end() ? 0 : known_parent->second.chain;
@@ -25,7 +25,7 @@ void HeldBlocks::store(std::span<const std::uint64_t> handles, std::span<const s
   }
 }
 
-void HeldBlocks::remove(std::span<const std::uint64_t> handles) {
+void KvBlockIndex::remove(std::span<const std::uint64_t> handles) {
   for (const std::uint64_t handle : handles) {
     const auto block = by_handle_.find(handle);
     if (block == by_handle_.end() || --block->second.copies > 0) continue;
@@ -34,19 +34,19 @@ void HeldBlocks::remove(std::span<const std::uint64_t> handles) {
   }
 }
 
-void HeldBlocks::forget(bool is_empty) {
+void KvBlockIndex::forget(bool is_empty) {
   *this = {};
   complete_ = is_empty;
 }
 
-size_t HeldBlocks::match(std::span<const std::uint64_t> chain) const {
+size_t KvBlockIndex::match(std::span<const std::uint64_t> chain) const {
   // Engines evict a prompt from its end, so what is held is a prefix.
   const auto holds = [this](std::uint64_t link) { return handles_by_chain_.contains(link); };
   if (chain.empty() || !holds(chain.front())) return 0;
   return std::ranges::partition_point(chain, holds) - chain.begin();
 }
 
-void HeldBlocks::chain_in_place(std::span<std::uint64_t> contents) {
+void KvBlockIndex::chain_in_place(std::span<std::uint64_t> contents) {
   std::uint64_t chain = 0;
   for (std::uint64_t& content : contents) content = chain = combine(chain, content);
 }

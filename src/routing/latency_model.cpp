@@ -1,4 +1,4 @@
-#include "routing/pace.hpp"
+#include "routing/latency_model.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -45,7 +45,8 @@ void Estimate::correct(double ratio, double share) {
   scale(*this, std::pow(ratio, share / std::max(evidence, 1.0)));
 }
 
-Pace::Terms Pace::Costs::predict(const Terms& amounts, double prefill_factor, double decode_factor) const {
+LatencyModel::Terms LatencyModel::Costs::predict(const Terms& amounts, double prefill_factor,
+                                                 double decode_factor) const {
   return {prefill_factor * amounts[prefill] * each[prefill].value, decode_factor * amounts[step] * each[step].value,
           decode_factor * amounts[context] * each[context].value};
 }
@@ -53,7 +54,7 @@ Pace::Terms Pace::Costs::predict(const Terms& amounts, double prefill_factor, do
 // A miss is blamed on each cost by its share of the prediction. While the costs are far out, so is the blame: the time
 // of a plain answer, which is prefill and steps together, would all go to the steps. So the first observations are
 // kept, and blamed again until they agree. It is a least-squares fit of the logarithms.
-void Pace::Costs::fit_first_samples() {
+void LatencyModel::Costs::fit_first_samples() {
   for (int round = 0; round < fitting_rounds; ++round) {
     Terms misses{};
     Terms weights{};
@@ -77,7 +78,7 @@ void Pace::Costs::fit_first_samples() {
   }
 }
 
-void Pace::observe(const Work& work, Duration took) {
+void LatencyModel::observe(const Work& work, Duration took) {
   if (took <= 0s || work.prefill_tokens + work.steps <= 0) return;
   const Terms amounts{work.prefill_tokens, work.steps, work.steps * work.context_tokens};
   const double seconds = to_seconds(took);
@@ -100,35 +101,35 @@ void Pace::observe(const Work& work, Duration took) {
   settle_factors();
 }
 
-void Pace::decay() {
+void LatencyModel::decay() {
   for (Estimate* slowness : {&prefill_slowness_, &decode_slowness_}) slowness->value = std::pow(slowness->value, 0.98);
   settle_factors();
 }
 
-void Pace::centre(std::span<Pace* const> pool) {
-  const auto take_mean_from = [&](Estimate Pace::* slowness) {
+void LatencyModel::centre(std::span<LatencyModel* const> pool) {
+  const auto take_mean_from = [&](Estimate LatencyModel::* slowness) {
     double total = 0;
     double weight = 0;
-    for (const Pace* pace : pool) {
-      const double measured = (pace->*slowness).evidence - presumed_evidence;
-      total += measured * std::log((pace->*slowness).value);
+    for (const LatencyModel* latency : pool) {
+      const double measured = (latency->*slowness).evidence - presumed_evidence;
+      total += measured * std::log((latency->*slowness).value);
       weight += measured;
     }
     const double mean = weight > 0 ? std::exp(total / weight) : 1;
-    for (Pace* pace : pool) {
-      if ((pace->*slowness).evidence > presumed_evidence) scale(pace->*slowness, 1 / mean);
+    for (LatencyModel* latency : pool) {
+      if ((latency->*slowness).evidence > presumed_evidence) scale(latency->*slowness, 1 / mean);
     }
     return mean;
   };
   if (pool.empty()) return;
   std::array<Estimate, 3>& costs = pool.front()->costs_->each;
-  scale(costs[prefill], take_mean_from(&Pace::prefill_slowness_));
-  const double decode = take_mean_from(&Pace::decode_slowness_);
+  scale(costs[prefill], take_mean_from(&LatencyModel::prefill_slowness_));
+  const double decode = take_mean_from(&LatencyModel::decode_slowness_);
   for (const Cost cost : {step, context}) scale(costs[cost], decode);
-  for (Pace* pace : pool) pace->settle_factors();
+  for (LatencyModel* latency : pool) latency->settle_factors();
 }
 
-void Pace::settle_factors() {
+void LatencyModel::settle_factors() {
   prefill_factor_ = without_noise(prefill_slowness_, costs_->scatter);
   decode_factor_ = without_noise(decode_slowness_, costs_->scatter);
 }

@@ -7,17 +7,17 @@
 
 namespace davit::api {
 
-struct IdleField {
+struct IgnoredField {
   std::string path;
   std::string reason;
 
-  bool operator==(const IdleField&) const = default;
+  bool operator==(const IgnoredField&) const = default;
 };
 
 // `object` is as it was written, without defaults. `has_nodes` is false for one machine.
-std::vector<IdleField> idle_fields_of(const Kind& kind, const Json& object, bool has_nodes);
+std::vector<IgnoredField> ignored_fields_of(const Kind& kind, const Json& object, bool has_nodes);
 // An endpoint's fields that another field switches off or replaces. A default is not told from what the user wrote, so
 // it is let be.
-std::vector<IdleField> overruled_fields_of(const Json& endpoint);
+std::vector<IgnoredField> overruled_fields_of(const Json& endpoint);
 
 }  // namespace davit::api
