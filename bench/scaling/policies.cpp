@@ -33,7 +33,8 @@ sim::Autoscaler hpa(sim::Gateways& gateways, double target) {
     if (++seconds % 15 != 0) return Counts{variants[0].desired};
     const std::array readings{scaling::TriggerReading{.value = std::exchange(sum, 0) / 15, .target = target}};
     return Counts{
-        rule.propose(readings, true, {variants[0].desired, variants[0].ready}, {.most = most_replicas}, now).replicas};
+        rule.propose(readings, true, {variants[0].desired, variants[0].ready}, {.max_replicas = most_replicas}, now)
+            .replicas};
   };
 }
 

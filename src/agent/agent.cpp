@@ -137,7 +137,7 @@ StringMap Agent::copy_states_of(const std::string& copy) const {
 Result<> Agent::write(const api::LocalModelNode& node, const Report& report) {
   const bool has_news = report.states != node.model_status;
   const std::string details = report.details.text();
-  api::StoredObject latest = node.stored;
+  api::RawObject latest = node.stored;
   if (details != node.metadata.annotation(api::NodeReport::annotation)) {
     // Each write comes back as a change, which would bring the next figure at once.
     if (!has_news && Clock::now() < reported_at_ + progress_interval / 2) {
@@ -145,7 +145,7 @@ Result<> Agent::write(const api::LocalModelNode& node, const Report& report) {
       return {};
     }
     const Json patch{{"metadata", {{"annotations", {{api::NodeReport::annotation, details}}}}}};
-    latest = api::StoredObject::read(TRY(client_.merge_patch(kube::local_model_nodes, node.metadata.key, patch)));
+    latest = api::RawObject::read(TRY(client_.merge_patch(kube::local_model_nodes, node.metadata.key, patch)));
     reported_at_ = Clock::now();
   }
   if (!has_news) return {};

@@ -96,7 +96,7 @@ void CacheSyncer::run(const std::stop_token& stop) {
 Result<> CacheSyncer::sync(const Assignment& assignment, const ModelCopy& copy, const std::stop_token& stop) {
   if (!assignment.problem.empty()) return fail(Code::invalid, "{}", assignment.problem);
   TRY(copy.prepare());
-  const bool is_whole = copy.inspect(context_.options.scrub_interval, stop);
+  const bool is_whole = copy.verify_and_prune(context_.options.scrub_interval, stop);
   if (!is_whole || !matches_resolved(assignment, copy)) {
     // Files that were left out can be added under a running pod.
     const weights::Listing own = copy.store().load_record(origin_record).value_or(weights::Record()).listing;

@@ -11,8 +11,8 @@ namespace {
 Result<bool> uses(const kube::Client& client, const Options& options, const std::string& ns, const api::PodVolumes& pod,
                   const ModelCopy& copy) {
   // Through a volume that shows the whole folder, as those that KServe makes do.
-  const bool mounts_place =
-      std::ranges::any_of(pod.sub_paths, [&](const std::string& path) { return path.starts_with(copy.place()); });
+  const bool mounts_place = std::ranges::any_of(
+      pod.sub_paths, [&](const std::string& path) { return path.starts_with(copy.model_subpath()); });
   for (const api::PodVolumes::Volume& volume : pod.volumes) {
     std::string path = fs::path(volume.host_path).lexically_normal();
     if (!volume.claim.empty()) {
@@ -22,7 +22,7 @@ Result<bool> uses(const kube::Client& client, const Options& options, const std:
       path = mounted.empty() ? options.root : api::volume_of(options.root, mounted);
     }
     if (path.starts_with(copy.volume().native())) return true;
-    if (copy.is_public() && path.starts_with((options.root / copy.place()).native())) return true;
+    if (copy.is_public() && path.starts_with((options.root / copy.model_subpath()).native())) return true;
     if (copy.is_public() && path.starts_with(options.root.native()) && mounts_place) return true;
   }
   return false;

@@ -22,7 +22,7 @@ Duration age_of(const fs::path& path) {
 }  // namespace
 
 ModelCopy::ModelCopy(fs::path root, const api::ModelCache& cache, std::string group)
-    : root_(std::move(root)), name_(cache.copy_name()), place_(cache.place()), group_(std::move(group)) {}
+    : root_(std::move(root)), name_(cache.copy_name()), place_(cache.model_subpath()), group_(std::move(group)) {}
 
 ModelCopy::ModelCopy(fs::path root, std::string name, const Json& marker)
     : root_(std::move(root)),
@@ -79,7 +79,7 @@ Result<> ModelCopy::link() const {
   return {};
 }
 
-bool ModelCopy::inspect(Duration scrub_interval, const std::stop_token& stop) const {
+bool ModelCopy::verify_and_prune(Duration scrub_interval, const std::stop_token& stop) const {
   const fs::path record_path = files() / weights::record_name;
   const fs::path scrubbed = folder() / "scrubbed";
   const std::optional<weights::Record> record = weights::read_record(record_path);

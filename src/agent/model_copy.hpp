@@ -35,7 +35,7 @@ class ModelCopy {
 
   // Whether it is complete. Damaged files are removed, and with them the record that new pods wait for. Every byte is
   // read if that was last done over `scrub_interval` ago.
-  [[nodiscard]] bool inspect(Duration scrub_interval, const std::stop_token& stop) const;
+  [[nodiscard]] bool verify_and_prune(Duration scrub_interval, const std::stop_token& stop) const;
   void remove() const;
 
  private:

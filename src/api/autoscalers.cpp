@@ -50,11 +50,13 @@ VariantAutoscaling VariantAutoscaling::read(const Json& object) {
           .spec = {.target = read_scale_target(object),
                    .model = text_at(spec, "modelID"),
                    .scaling = read_variant_scaling(spec, settings.value_or(ScalingSettings())),
-                   .cost = cost},
+                   .cost = cost,
+                   .stated_cost = as_quantity(at(spec, "variantCost")).value_or(0)},
           .status = {.conditions = Conditions::read(object),
                      .desired_replicas = integer_at(allocation, "numReplicas", -1),
+                     .accelerator = text_at(allocation, "accelerator"),
                      .last_run_time = text_at(allocation, "lastRunTime")},
-          .stored = StoredObject::read(object)};
+          .stored = RawObject::read(object)};
 }
 
 ForeignScaler ForeignScaler::read(const Json& object) { return {ObjectMeta::read(object), read_scale_target(object)}; }

@@ -3,7 +3,7 @@
 
 #include "api/autoscaling.hpp"
 #include "api/object_meta.hpp"
-#include "api/stored_object.hpp"
+#include "api/raw_object.hpp"
 
 namespace davit::api {
 
@@ -30,12 +30,15 @@ struct VariantAutoscaling {
     std::string model;
     // Its bounds and annotations, in the terms of an autoScalingSpec.
     AutoScaling scaling;
+    // The first is never zero, and the second is as the manifest has it.
     double cost = 0;
+    double stated_cost = 0;
   };
   struct Status {
     Conditions conditions;
     // Of desiredOptimizedAlloc. The count is negative if there is none.
     std::int64_t desired_replicas = -1;
+    std::string accelerator;
     std::string last_run_time;
   };
 
@@ -43,7 +46,7 @@ struct VariantAutoscaling {
   Result<ScalingSettings> settings;
   Spec spec;
   Status status;
-  StoredObject stored;
+  RawObject stored;
 
   static VariantAutoscaling read(const Json& object);
 

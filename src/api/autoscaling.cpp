@@ -83,8 +83,8 @@ AutoScaling read_auto_scaling(const Json& spec) {
   const auto seconds = [&](std::string_view field, int fallback) {
     return std::clamp<std::int64_t>(integer_at(spec, field, fallback), 0, INT32_MAX) * 1s;
   };
-  AutoScaling scaling{.least = std::min(count("minReplicaCount", 1), count("maxReplicaCount", 5)),
-                      .most = count("maxReplicaCount", 5),
+  AutoScaling scaling{.min_replicas = std::min(count("minReplicaCount", 1), count("maxReplicaCount", 5)),
+                      .max_replicas = count("maxReplicaCount", 5),
                       .polling = std::max<Duration>(seconds("pollingInterval", 30), 1s),
                       .cooldown = seconds("cooldownPeriod", 300),
                       .initial_cooldown = seconds("initialCooldownPeriod", 300),

@@ -47,8 +47,8 @@ struct Trigger {
 };
 
 struct AutoScaling {
-  int least = 1;
-  int most = 5;
+  int min_replicas = 1;
+  int max_replicas = 5;
   Duration polling = 30s;
   Duration cooldown = 5min;
   Duration initial_cooldown = 5min;

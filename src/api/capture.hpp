@@ -9,8 +9,8 @@
 
 namespace davit::api {
 
-enum class Tier : std::uint8_t { sagemaker, load_balancer, pod };
-inline constexpr std::array tiers{Tier::sagemaker, Tier::load_balancer, Tier::pod};
+enum class CaptureTier : std::uint8_t { sagemaker, load_balancer, pod };
+inline constexpr std::array tiers{CaptureTier::sagemaker, CaptureTier::load_balancer, CaptureTier::pod};
 
 struct TierSettings {
   bool enabled = false;
@@ -34,7 +34,7 @@ struct Capture {
   std::string uri;
   std::array<TierSettings, tiers.size()> by_tier;
 
-  [[nodiscard]] const TierSettings& operator[](Tier tier) const { return by_tier[std::to_underlying(tier)]; }
+  [[nodiscard]] const TierSettings& operator[](CaptureTier tier) const { return by_tier[std::to_underlying(tier)]; }
   bool operator==(const Capture&) const = default;
 };
 

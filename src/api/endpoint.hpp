@@ -81,13 +81,13 @@ struct RequestLimits {
   bool operator==(const RequestLimits&) const = default;
 };
 
-struct EngineMetrics {
+struct MetricsSettings {
   bool enabled = true;
   std::int64_t interval_seconds = 15;
   std::string path;
   std::uint16_t port = 0;
 
-  bool operator==(const EngineMetrics&) const = default;
+  bool operator==(const MetricsSettings&) const = default;
 };
 
 struct Endpoint {
@@ -113,7 +113,7 @@ struct Endpoint {
   std::optional<Duration> idle_timeout;
   ModelSource source;
   RequestLimits limits;
-  EngineMetrics metrics;
+  MetricsSettings metrics;
   std::optional<Capture> capture;
 
   bool operator==(const Endpoint&) const = default;

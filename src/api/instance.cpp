@@ -69,8 +69,12 @@ InstanceVolume InstanceVolume::read(const Json& volume) {
 Instance Instance::read(const Json& object) {
   return {.metadata = ObjectMeta::read(object),
           .spec = read_instance_spec(at(object, "spec")),
+          .status = {.phase = text_at(object, "status.phase"),
+                     .phase_message = text_at(object, "status.phaseMessage"),
+                     .node_name = text_at(object, "status.nodeName"),
+                     .access_addresses = strings_at(object, "status.accessAddresses")},
           .problem = first_instance_problem("Instance", object),
-          .stored = StoredObject::read(object)};
+          .stored = RawObject::read(object)};
 }
 
 std::vector<ObjectKey> Instance::artifacts() const {

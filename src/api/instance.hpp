@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/object_meta.hpp"
-#include "api/stored_object.hpp"
+#include "api/raw_object.hpp"
 
 namespace davit::api {
 
@@ -69,11 +69,19 @@ struct Instance {
     std::vector<InstanceVolume> additional_volumes;
   };
 
+  struct Status {
+    std::string phase;
+    std::string phase_message;
+    std::string node_name;
+    Strings access_addresses;
+  };
+
   ObjectMeta metadata;
   Spec spec;
+  Status status;
   // The first of the rules that it breaks; empty if none.
   std::string problem;
-  StoredObject stored;
+  RawObject stored;
 
   static Instance read(const Json& object);
 

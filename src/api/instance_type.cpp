@@ -14,7 +14,7 @@ InstanceType InstanceType::read(const Json& object) {
                    .unit_ram = as_quantity(at(spec, "unitResources.ram")).value_or(0),
                    .local_storage = as_quantity(at(spec, "localStorage")).value_or(0),
                    .local_storage_text = text_at(spec, "localStorage")},
-          .stored = StoredObject::read(object)};
+          .stored = RawObject::read(object)};
 }
 
 }  // namespace davit::api

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/object_meta.hpp"
-#include "api/stored_object.hpp"
+#include "api/raw_object.hpp"
 
 namespace davit::api {
 
@@ -25,7 +25,7 @@ struct InstanceType {
 
   ObjectMeta metadata;
   Spec spec;
-  StoredObject stored;
+  RawObject stored;
 
   static InstanceType read(const Json& object);
 };

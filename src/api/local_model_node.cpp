@@ -7,7 +7,7 @@ LocalModelNode LocalModelNode::read(const Json& object) {
                       .entries = list_at(object, "spec.localModels"),
                       .model_status = string_map_at(object, "status.modelStatus"),
                       .report = NodeReport::read(object),
-                      .stored = StoredObject::read(object)};
+                      .stored = RawObject::read(object)};
   for (const Json& entry : node.entries) {
     node.models.push_back({{text_at(entry, "namespace"), text_at(entry, "modelName")}, text_at(entry, "nodeGroup")});
   }

@@ -19,7 +19,7 @@ struct LocalModelNode {
   // By the cache's "NAME" or "NAMESPACE/NAME": "Model", and then a state of api::copy_state.
   StringMap model_status;
   NodeReport report;
-  StoredObject stored;
+  RawObject stored;
 
   static LocalModelNode read(const Json& object);
   // An item of spec.localModels.

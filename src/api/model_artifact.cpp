@@ -14,7 +14,7 @@ ModelArtifact ModelArtifact::read(const Json& object) {
                                     .resolved = resolved,
                                     .commit = text_at(resolved, "revision"),
                                     .size_bytes = integer_at(resolved, "sizeBytes")},
-                         .stored = StoredObject::read(object)};
+                         .stored = RawObject::read(object)};
   if (const Json& volume = at(object, "spec.source.persistentVolumeClaim"); !volume.is_null()) {
     artifact.volume = ClaimSource{text_at(volume, "claimName"), text_at(volume, "path")};
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/object_meta.hpp"
-#include "api/stored_object.hpp"
+#include "api/raw_object.hpp"
 
 namespace davit::api {
 
@@ -32,7 +32,7 @@ struct ModelArtifact {
   // The first of the rules that it breaks; empty if none.
   std::string problem;
   Status status;
-  StoredObject stored;
+  RawObject stored;
 
   static ModelArtifact read(const Json& object);
 };

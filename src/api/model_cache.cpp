@@ -27,11 +27,11 @@ std::string ModelCache::copy_name() const {
   return is_private() ? fmt::format("{}-{}", short_hash(uri), short_hash(key.ns)) : short_hash(uri);
 }
 
-std::string ModelCache::place() const { return "models/" + short_hash(uri); }
+std::string ModelCache::model_subpath() const { return "models/" + short_hash(uri); }
 
 std::string ModelCache::credentials_secret() const { return "davit-order-" + sha256_hex(key.text()).substr(0, 32); }
 
-std::optional<std::string> ModelCache::rest_of(std::string_view other) const {
+std::optional<std::string> ModelCache::relative_path_of(std::string_view other) const {
   const std::string_view own = without_slash(uri);
   other = without_slash(other);
   if (other == own) return "";
@@ -68,7 +68,7 @@ LocalModelCache LocalModelCache::read(const Json& object) {
                         .spec = read_cache(object),
                         .annotation_error = all_files ? "" : all_files.error().text(),
                         .status = {.available_copies = integer_at(object, "status.copies.available")},
-                        .stored = StoredObject::read(object)};
+                        .stored = RawObject::read(object)};
   constexpr std::string_view prefix = "Node";
   for (const auto& [node, state] : string_map_at(object, "status.nodeStatus")) {
     if (state.starts_with(prefix)) cache.status.copy_states[node] = state.substr(prefix.size());

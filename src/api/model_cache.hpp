@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "api/object_meta.hpp"
-#include "api/stored_object.hpp"
+#include "api/raw_object.hpp"
 #include "base/files.hpp"
 
 namespace davit::api {
@@ -48,11 +48,11 @@ struct ModelCache {
   // Caches that have the same share one copy on a node.
   [[nodiscard]] std::string copy_name() const;
   // Where KServe looks for the files in a volume: "models/KEY".
-  [[nodiscard]] std::string place() const;
+  [[nodiscard]] std::string model_subpath() const;
   // The Secret that tells agents how to reach the source.
   [[nodiscard]] std::string credentials_secret() const;
   // What follows this cache's URI in `other`, without the slash. Empty if `other` names nothing in the cache.
-  [[nodiscard]] std::optional<std::string> rest_of(std::string_view other) const;
+  [[nodiscard]] std::optional<std::string> relative_path_of(std::string_view other) const;
 
   bool operator==(const ModelCache&) const = default;
 };
@@ -76,7 +76,7 @@ struct LocalModelCache {
   // What is wrong with the annotation that `spec.all_files` comes from; empty if nothing is.
   std::string annotation_error;
   Status status;
-  StoredObject stored;
+  RawObject stored;
 
   static LocalModelCache read(const Json& object);
 };

@@ -15,9 +15,9 @@ constexpr std::uint16_t default_port = 8000;
 constexpr std::array strategies{"prefixaware", "kvaware",     "session",
                                 "roundrobin",  "round_robin", "least_outstanding_requests"};
 
-Pool::Form form_of(const Json& object) {
-  if (cut(text_at(object, "apiVersion"), '/').first == pool_group) return Pool::Form::v1;
-  return at(object, "spec.selector").is_null() ? Pool::Form::server_pool : Pool::Form::alpha;
+InferencePool::Form form_of(const Json& object) {
+  if (cut(text_at(object, "apiVersion"), '/').first == pool_group) return InferencePool::Form::v1;
+  return at(object, "spec.selector").is_null() ? InferencePool::Form::server_pool : InferencePool::Form::alpha;
 }
 
 std::optional<PickerReference> read_picker(const Json& spec) {
@@ -29,7 +29,7 @@ std::optional<PickerReference> read_picker(const Json& spec) {
                          text_at(reference, "name"), port};
 }
 
-Result<> read_annotations(const Json& object, Pool& pool) {
+Result<> read_annotations(const Json& object, InferencePool& pool) {
   pool.routing = TRY(read_routing_annotations(object));
   pool.routing.strategy =
       text_at_or(member(at(object, "metadata.annotations"), strategy_annotation), "", strategies.front());
@@ -43,7 +43,7 @@ Result<> read_annotations(const Json& object, Pool& pool) {
   return fail(Code::invalid, "{} is not a path", metrics_path_annotation).next_step("write one like /metrics");
 }
 
-std::optional<Condition> find_fault(const Json& object, Pool& pool) {
+std::optional<Condition> find_fault(const Json& object, InferencePool& pool) {
   const Json& spec = at(object, "spec");
   const auto fault = [](std::string reason, std::string message) {
     return Condition{.reason = std::move(reason), .message = std::move(message)};
@@ -79,21 +79,21 @@ std::optional<Condition> find_fault(const Json& object, Pool& pool) {
 
 }  // namespace
 
-std::vector<std::uint16_t> Pool::ports_of(const Pod& pod) const {
+std::vector<std::uint16_t> InferencePool::ports_of(const Pod& pod) const {
   if (!ports.empty()) return ports;
   const std::vector<Container>& containers = pod.spec.containers;
   if (containers.empty() || containers.front().ports.empty()) return {default_port};
   return {containers.front().ports.front().container_port};
 }
 
-Pool Pool::read(const Json& object) {
-  Pool pool{.metadata = ObjectMeta::read(object),
-            .form = form_of(object),
-            .group = std::string(cut(text_at(object, "apiVersion"), '/').first),
-            .picker = read_picker(at(object, "spec")),
-            .speaks_h2c = text_at(object, "spec.appProtocol") == "kubernetes.io/h2c",
-            .metrics = {.path = "/metrics"},
-            .object = object};
+InferencePool InferencePool::read(const Json& object) {
+  InferencePool pool{.metadata = ObjectMeta::read(object),
+                     .form = form_of(object),
+                     .group = std::string(cut(text_at(object, "apiVersion"), '/').first),
+                     .picker = read_picker(at(object, "spec")),
+                     .speaks_h2c = text_at(object, "spec.appProtocol") == "kubernetes.io/h2c",
+                     .metrics = {.path = "/metrics"},
+                     .object = object};
   pool.fault = find_fault(object, pool);
   if (pool.fault) pool.selector.clear();
   return pool;
@@ -104,12 +104,12 @@ void check_pool(const Json& object, Problems& problems) {
   const auto require = [&](bool holds, std::string path, std::string message) {
     if (!holds) problems.push_back({std::move(path), std::move(message)});
   };
-  const Pool pool = Pool::read(object);
+  const InferencePool pool = InferencePool::read(object);
   if (pool.fault && pool.fault->reason == "InvalidAnnotation") {
     problems.push_back({"metadata.annotations", pool.fault->message});
   }
 
-  if (pool.form != Pool::Form::v1) {
+  if (pool.form != InferencePool::Form::v1) {
     const bool is_released = spec.contains("selector") || spec.contains("targetPortNumber");
     require(!is_released || (!spec.contains("modelServerSelector") && !spec.contains("targetPort")), "spec",
             "give modelServerSelector and targetPort, or selector and targetPortNumber, and no mix of them");

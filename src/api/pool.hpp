@@ -22,7 +22,7 @@ struct PickerReference {
   std::int64_t port = 0;
 };
 
-struct Pool {
+struct InferencePool {
   // The first two share a version, and are told apart by their fields.
   enum class Form : std::uint8_t { server_pool, alpha, v1 };
 
@@ -37,7 +37,7 @@ struct Pool {
   bool speaks_h2c = false;
   RoutingSettings routing;
   // The port is zero for each replica's own.
-  EngineMetrics metrics;
+  MetricsSettings metrics;
   // Why it cannot serve, whatever its pods do.
   std::optional<Condition> fault;
 
@@ -45,7 +45,7 @@ struct Pool {
   Json object;
 
   // Takes any object that passed some version's schema.
-  static Pool read(const Json& object);
+  static InferencePool read(const Json& object);
 
   // Those on which `pod` serves.
   [[nodiscard]] std::vector<std::uint16_t> ports_of(const Pod& pod) const;

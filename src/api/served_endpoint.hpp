@@ -1,4 +1,4 @@
-// An InferenceEndpointConfig as a gateway sees it.
+// An InferenceEndpointConfig as gateways, the console and commands see it.
 #pragma once
 
 #include "api/endpoint_config.hpp"
@@ -6,10 +6,14 @@
 namespace davit::api {
 
 struct ServedEndpoint {
-  // What SageMaker's control API tells of it.
+  // What SageMaker's control API and the console tell of it.
   struct Description {
     std::string state;
+    std::string sagemaker_state;
+    Conditions conditions;
     std::string image;
+    // These two are about its Deployment.
+    std::string reason;
     std::string message;
     std::int64_t desired_replicas = 0;
     std::int64_t ready_replicas = 0;

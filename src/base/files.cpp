@@ -102,12 +102,12 @@ Result<std::string> read_file(const fs::path& path, size_t limit) {
 Result<> write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
   const fs::path temporary = fmt::format("{}.{}.draft", path.native(), to_hex(random_bytes(4)));
   Result<> result = write_and_flush(temporary, bytes, mode, path.native());
-  if (result) result = publish(temporary, path);
+  if (result) result = durable_rename(temporary, path);
   if (!result) remove_tree(temporary);
   return result;
 }
 
-Result<> publish(const fs::path& from, const fs::path& to) {
+Result<> durable_rename(const fs::path& from, const fs::path& to) {
   if (::rename(from.c_str(), to.c_str()) != 0) return fail_system(errno, "create", to.native());
   const Descriptor folder = TRY(open_file(to.has_parent_path() ? to.parent_path() : ".", O_RDONLY | O_DIRECTORY));
   if (::fsync(folder.get()) != 0) return fail_system(errno, "write", to.native());

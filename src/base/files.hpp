@@ -48,7 +48,7 @@ Result<std::string> read_file(const fs::path& path, size_t limit = size_t{64} <<
 // Readers, and a restart after a crash, see the old content or the new, never a mix.
 Result<> write_file(const fs::path& path, std::string_view bytes, mode_t mode = 0644);
 // A rename that is on disk when this returns.
-Result<> publish(const fs::path& from, const fs::path& to);
+Result<> durable_rename(const fs::path& from, const fs::path& to);
 Result<> make_folders(const fs::path& path);
 // Removes what it can of a file or a tree, following no links.
 void remove_tree(const fs::path& path);

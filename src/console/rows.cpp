@@ -1,26 +1,27 @@
 #include "console/rows.hpp"
 
+#include "api/autoscalers.hpp"
 #include "api/cache_messages.hpp"
-#include "api/endpoint.hpp"
+#include "api/instance.hpp"
+#include "api/model_cache.hpp"
 #include "api/pod.hpp"
+#include "api/served_endpoint.hpp"
 
 namespace davit::console {
 namespace {
 
-Json endpoint_row(const Json& endpoint) {
+Json endpoint_row(const Json& object) {
+  const api::ServedEndpoint served = api::ServedEndpoint::read(object);
+  const api::ServedEndpoint::Description& description = served.description;
   Strings problems;
-  const api::Conditions conditions = api::Conditions::read(endpoint);
-  for (const api::StatusCondition& condition : conditions.items) {
+  for (const api::StatusCondition& condition : description.conditions.items) {
     if (condition.status == false && !condition.type.starts_with("Deployment") && condition.type != "Ready") {
       problems.push_back(condition.message);
     }
   }
-  return {{"model", text_at(endpoint, "spec.modelName")},
-          {"state", text_at(endpoint, "status.state")},
-          {"message", text_at(endpoint, "status.deploymentStatus.message")},
-          {"ready", integer_at(endpoint, "status.deploymentStatus.status.readyReplicas")},
-          {"replicas", integer_at(endpoint, "status.replicas")},
-          {"troubles", problems}};
+  return {{"model", served.endpoint.model},           {"state", description.state},
+          {"message", description.message},           {"ready", description.ready_replicas},
+          {"replicas", description.desired_replicas}, {"troubles", problems}};
 }
 
 Json replica_row(const Json& object) {
@@ -32,11 +33,13 @@ Json replica_row(const Json& object) {
           {"restarts", api::restarts_of(pod)}};
 }
 
-Json cache_row(const Json& cache) {
+Json cache_row(const Json& object) {
+  const api::LocalModelCache cache = api::LocalModelCache::read(object);
+  StringMap nodes;
+  for (const auto& [node, state] : cache.status.copy_states) nodes[node] = "Node" + state;
   // A URL's password or query may be a credential.
-  const std::string& uri = text_at(cache, "spec.sourceModelUri");
-  return {{"source", uri.starts_with("http") ? "a web server" : uri},
-          {"nodes", string_map_at(cache, "status.nodeStatus")}};
+  const std::string& uri = cache.spec.uri;
+  return {{"source", uri.starts_with("http") ? "a web server" : uri}, {"nodes", nodes}};
 }
 
 Json node_row(const Json& local_model_node) {
@@ -47,20 +50,22 @@ Json node_row(const Json& local_model_node) {
   return {{"models", models}};
 }
 
-Json variant_row(const Json& variant) {
-  return {{"model", text_at(variant, "spec.modelID")},
-          {"accelerator", text_at(variant, "status.desiredOptimizedAlloc.accelerator")},
-          {"cost", as_quantity(at(variant, "spec.variantCost")).value_or(0)},
-          {"replicas", integer_at(variant, "status.desiredOptimizedAlloc.numReplicas")},
-          {"message", text_at(condition_of(variant, "OptimizationReady"), "message")}};
+Json variant_row(const Json& object) {
+  const api::VariantAutoscaling variant = api::VariantAutoscaling::read(object);
+  return {{"model", variant.spec.model},
+          {"accelerator", variant.status.accelerator},
+          {"cost", variant.spec.stated_cost},
+          {"replicas", std::max<std::int64_t>(variant.status.desired_replicas, 0)},
+          {"message", variant.status.conditions.get("OptimizationReady").message}};
 }
 
-Json instance_row(const Json& instance) {
-  return {{"type", text_at(instance, "spec.type")},
-          {"state", text_at(instance, "status.phase")},
-          {"message", text_at(instance, "status.phaseMessage")},
-          {"node", text_at(instance, "status.nodeName")},
-          {"hasSsh", at(instance, "spec").contains("sshPublicKey")}};
+Json instance_row(const Json& object) {
+  const api::Instance instance = api::Instance::read(object);
+  return {{"type", instance.spec.type},
+          {"state", instance.status.phase},
+          {"message", instance.status.phase_message},
+          {"node", instance.status.node_name},
+          {"hasSsh", !instance.spec.ssh_public_key.empty()}};
 }
 
 Json event_row(const Json& event) {
@@ -81,7 +86,7 @@ kube::Resource if_defined(const kube::Resource& resource) {
 
 const std::map<std::string_view, RowList>& row_lists() {
   static const std::map<std::string_view, RowList> all{
-      {"endpoints", {{if_defined(kube::endpoints)}, {}, endpoint_row}},
+      {"endpoints", {{if_defined(kube::endpoint_configs)}, {}, endpoint_row}},
       {"replicas", {{kube::pods}, {.labels = std::string(api::endpoint_children_selector)}, replica_row}},
       {"caches",
        {{if_defined(kube::model_cache_kinds.front()), if_defined(kube::model_cache_kinds.back())}, {}, cache_row}},

@@ -36,7 +36,7 @@ EngineKeys::EngineKeys(const kube::Client& client, std::string home_ns)
              .caches = {&copies_},
              .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {}
 
-void EngineKeys::consider(const api::Pod& pod) {
+void EngineKeys::on_pod_change(const api::Pod& pod) {
   if (pod.engine.key_sources.empty()) return;
   if (pod.metadata.is_deleting() || !is_current(copy_for(pod.metadata.key), pod)) queue_.add(pod.metadata.key);
 }

@@ -13,7 +13,7 @@ class EngineKeys {
   EngineKeys(const kube::Client& client, std::string home_ns);
 
   // To be told of each pod whose engine Davit calls, whenever it changes.
-  void consider(const api::Pod& pod);
+  void on_pod_change(const api::Pod& pod);
   // Calls the engine as it wants to be called, over a connection that is then closed.
   Result<http::Response> scrape(const api::Pod& pod, std::uint16_t port, const std::string& path,
                                 const std::stop_token& stop) const;

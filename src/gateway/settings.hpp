@@ -48,7 +48,7 @@ struct Settings {
   Strings cors_origins;
 
   // For the bodies of callers that have yet to prove their keys. It is apart from what the others share.
-  [[nodiscard]] size_t max_unproven_bytes() const { return max_buffered_bytes / 16; }
+  [[nodiscard]] size_t max_unauthenticated_bytes() const { return max_buffered_bytes / 16; }
 };
 
 }  // namespace davit::gateway

@@ -45,7 +45,7 @@ class Connection {
   Task<Io> write(std::span<std::string_view> pieces, Duration timeout);
   // Writes what fits at once, and drops the rest.
   void send_if_possible(std::string_view bytes);
-  // Waits for the peer to leave, or for `wake`.
+  // Waits for the peer to leave, or for a `waker` to be called.
   Task<Io> pause(Duration timeout);
   // A call that ends a pause with Io::ok. It does nothing at any other time, even once the connection is gone.
   [[nodiscard]] std::function<void()> waker() const;

@@ -108,12 +108,12 @@ void Responder::begin(std::string_view content_type, Headers more) {
   transmit(format_head(200, more));
 }
 
-bool Responder::write(std::string_view data) { return healthy_ && (data.empty() || transmit(format_chunk(data))); }
+bool Responder::write(std::string_view data) { return is_reusable_ && (data.empty() || transmit(format_chunk(data))); }
 
-bool Responder::finish() { return healthy_ && (!streaming_ || transmit(last_chunk)); }
+bool Responder::finish() { return is_reusable_ && (!streaming_ || transmit(last_chunk)); }
 
 bool Responder::transmit(std::string_view bytes) {
-  return healthy_ = stream_.write(bytes, Clock::now() + write_timeout);
+  return is_reusable_ = stream_.write(bytes, Clock::now() + write_timeout);
 }
 
 Server::Server(Listener listener, Handler handler, ServerOptions options)

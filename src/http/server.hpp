@@ -50,7 +50,7 @@ class Responder {
 
   BlockingStream& stream_;
   bool streaming_ = false;
-  bool healthy_ = false;
+  bool is_reusable_ = false;
 };
 
 using Handler = std::function<void(const ServerRequest&, Responder&)>;

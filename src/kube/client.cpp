@@ -50,7 +50,7 @@ Result<http::Response> Client::send(const http::Request& request) const {
     if (request.method != "GET" && may_write_ && !may_write_()) {
       return fail(Code::unavailable, "this process is not the leader");
     }
-    const Credentials::Current caller = TRY(credentials_.get());
+    const CredentialProvider::Current caller = TRY(credentials_.get());
     http::Request full = request;
     full.url = server_ + request.url;
     full.headers.emplace_back("Accept", "application/json, */*");

@@ -67,7 +67,7 @@ class Client {
   std::string server_;
   std::string ns_;
   std::function<bool()> may_write_;
-  mutable Credentials credentials_;
+  mutable CredentialProvider credentials_;
 };
 
 // `wanted`, unless the server says that there is no such namespace, as when Davit is run by hand; then the client's

@@ -27,19 +27,19 @@ ProcessSpec plugin_command(const Config& config) {
 
 }  // namespace
 
-Result<Credentials::Current> Credentials::get() {
+Result<CredentialProvider::Current> CredentialProvider::get() {
   const std::scoped_lock lock(mutex_);
   if (WallClock::now() >= good_until_) TRY(refresh());
   return current_;
 }
 
-bool Credentials::invalidate() {
+bool CredentialProvider::invalidate() {
   const std::scoped_lock lock(mutex_);
   good_until_ = {};
   return !config_.token_file.empty() || !config_.plugin.is_null();
 }
 
-Result<> Credentials::refresh() {
+Result<> CredentialProvider::refresh() {
   if (!config_.plugin.is_null()) {
     TRY(run_plugin());
   } else if (!config_.token_file.empty()) {
@@ -53,7 +53,7 @@ Result<> Credentials::refresh() {
   return {};
 }
 
-Result<> Credentials::run_plugin() {
+Result<> CredentialProvider::run_plugin() {
   const ProcessSpec command = plugin_command(config_);
   const std::string& name = command.arguments.front();
   const Result<ProcessResult> finished = run(command, plugin_timeout, STDERR_FILENO);

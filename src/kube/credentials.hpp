@@ -8,7 +8,7 @@
 
 namespace davit::kube {
 
-class Credentials {
+class CredentialProvider {
  public:
   struct Current {
     // Holds the client certificate, if there is one.
@@ -16,7 +16,7 @@ class Credentials {
     std::string token;
   };
 
-  explicit Credentials(Config config) : config_(std::move(config)) {}
+  explicit CredentialProvider(Config config) : config_(std::move(config)) {}
 
   Result<Current> get();
   // After a refusal. False if asking again cannot give anything new.

@@ -25,7 +25,7 @@ bool Lease::acquire(const std::stop_token& stop) {
   return false;
 }
 
-void Lease::keep(const std::stop_token& stop) {
+void Lease::keep_renewing(const std::stop_token& stop) {
   while (sleep_for(renewal_interval, stop)) {
     const Result<bool> claimed = claim();
     if (!claimed) warn_once(claimed.error());

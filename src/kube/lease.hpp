@@ -16,7 +16,7 @@ class Lease {
   // Waits until this process is the holder. False if `stop` came first.
   bool acquire(const std::stop_token& stop);
   // Renews until another process has taken over, or `stop` is requested.
-  void keep(const std::stop_token& stop);
+  void keep_renewing(const std::stop_token& stop);
   // Lets a successor begin at once. Call it when this process has finished writing.
   void release();
 

@@ -71,7 +71,7 @@ void find_cached(std::span<Replica* const> candidates, const Request& request, s
   const size_t guess = candidates.front()->prefixes.match(blocks);
   for (Replica* replica : candidates) {
     const bool has_events = !exact.hashes.empty() && exact.block_size == replica->block_size;
-    scored.push_back({replica, {blocks.size(), guess}, has_events, has_events && replica->held.is_complete()});
+    scored.push_back({replica, {blocks.size(), guess}, has_events, has_events && replica->kv_blocks.is_complete()});
   }
 
   // The searches advance together, so that their waits for memory overlap.
@@ -90,7 +90,7 @@ void find_cached(std::span<Replica* const> candidates, const Request& request, s
 
   for (Candidate& candidate : scored) {
     const double guessed = share(bytes_in(candidate.search.result()), request.prompt.bytes());
-    const size_t held = candidate.has_events ? candidate.replica->held.match(exact.hashes) : 0;
+    const size_t held = candidate.has_events ? candidate.replica->kv_blocks.match(exact.hashes) : 0;
     const double reported = share(held * exact.block_size, exact.token_count);
     candidate.cached_tokens = request.tokens * std::max(guessed, reported);
     candidate.is_reported = held > 0 && reported >= guessed;

@@ -106,7 +106,7 @@ void LatencyModel::decay() {
   settle_factors();
 }
 
-void LatencyModel::centre(std::span<LatencyModel* const> pool) {
+void LatencyModel::normalise(std::span<LatencyModel* const> pool) {
   const auto take_mean_from = [&](Estimate LatencyModel::* slowness) {
     double total = 0;
     double weight = 0;

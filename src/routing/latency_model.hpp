@@ -39,7 +39,7 @@ class LatencyModel {
   void decay();
   // Moves what a pool's measured replicas have in common into its costs. Otherwise they could all come out faster than
   // an ordinary replica, and a new one would never be tried.
-  static void centre(std::span<LatencyModel* const> pool);
+  static void normalise(std::span<LatencyModel* const> pool);
 
   [[nodiscard]] double seconds_per_prefill_token() const { return prefill_factor_ * costs_->each[prefill].value; }
   [[nodiscard]] double seconds_per_step(double context_tokens) const {

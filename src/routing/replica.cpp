@@ -36,12 +36,12 @@ Booking Replica::book(const Request& request, double uncached, std::uint64_t tur
   Booking booking{
       .turn = turn, .sent_at = now, .uncached = uncached, .ahead = prefill_left(now), .sent_tokens = sent_tokens_};
   const std::vector<std::uint64_t>& blocks = request.prompt.blocks();
-  if (const size_t remembered = capacity_is_reported_ ? 0 : prefixes.match_within(blocks, INFINITY); remembered > 0) {
-    const size_t trusted = prefixes.match(blocks, remembered);
-    booking.remembered = tokens_in(remembered, request);
-    booking.remembered_age = prefixes.age_of(blocks[remembered - 1]);
-    booking.trusted = tokens_in(trusted, request);
-    booking.trusted_age = trusted == 0 ? 0 : prefixes.age_of(blocks[trusted - 1]);
+  if (const size_t indexed = capacity_is_reported_ ? 0 : prefixes.match_within(blocks, INFINITY); indexed > 0) {
+    const size_t likely_cached = prefixes.match(blocks, indexed);
+    booking.indexed = tokens_in(indexed, request);
+    booking.indexed_age = prefixes.age_of(blocks[indexed - 1]);
+    booking.likely_cached = tokens_in(likely_cached, request);
+    booking.likely_cached_age = likely_cached == 0 ? 0 : prefixes.age_of(blocks[likely_cached - 1]);
   }
   prefixes.insert(blocks);
 
@@ -95,12 +95,12 @@ void Replica::release(const Request& request, const Booking& booking, const std:
 // A miss shows that the cache is smaller than the prefix was old, and a hit that it is larger.
 void Replica::learn_capacity(const Booking& booking, double cached) {
   double shown = prefixes.capacity();
-  if (booking.trusted >= significant_tokens && cached < booking.trusted / 2) {
+  if (booking.likely_cached >= significant_tokens && cached < booking.likely_cached / 2) {
     // A prefix may also be missed because it was still being computed, so one miss moves the estimate only so far.
-    shown = std::max(booking.trusted_age, shown / 2);
-  } else if (booking.remembered - booking.trusted >= significant_tokens &&
-             cached > (booking.trusted + booking.remembered) / 2) {
-    shown = booking.remembered_age * 1.25;
+    shown = std::max(booking.likely_cached_age, shown / 2);
+  } else if (booking.indexed - booking.likely_cached >= significant_tokens &&
+             cached > (booking.likely_cached + booking.indexed) / 2) {
+    shown = booking.indexed_age * 1.25;
   }
   prefixes.set_capacity(std::clamp(std::sqrt(shown * prefixes.capacity()), least_capacity, greatest_capacity));
 }
@@ -141,10 +141,10 @@ void Replica::observe(std::optional<LoadReport> reading, TimePoint now) {
   const bool is_reading = report && reading->computed_tokens > report->computed_tokens.value_or(0) + step_tokens / 8;
   if (queue_persists_ && !is_reading && reading->running == report->running && reading->running >= most_running_ &&
       reading->running > 0) {
-    seats = reading->running;
+    max_running = reading->running;
   }
   most_running_ = std::max(most_running_, reading->running);
-  if (seats < most_running_) seats.reset();
+  if (max_running < most_running_) max_running.reset();
   queue_growth_ = 0;
   read_at_ = now;
   peak_in_flight_ = in_flight;

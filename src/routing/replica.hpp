@@ -5,10 +5,10 @@
 #include <tuple>
 
 #include "base/text.hpp"
-#include "routing/backlog.hpp"
 #include "routing/kv_block_index.hpp"
 #include "routing/latency_model.hpp"
 #include "routing/outlier_detector.hpp"
+#include "routing/prefill_backlog.hpp"
 #include "routing/prefix_index.hpp"
 #include "routing/request.hpp"
 #include "routing/stall.hpp"
@@ -49,11 +49,11 @@ struct Booking {
   double ahead = 0;
   double sent_tokens = 0;
   // How much of the prompt the index remembered at any age, and that age. The answer shows whether it was still held.
-  double remembered = 0;
-  double remembered_age = 0;
+  double indexed = 0;
+  double indexed_age = 0;
   // The same for the part that is young enough to be counted on.
-  double trusted = 0;
-  double trusted_age = 0;
+  double likely_cached = 0;
+  double likely_cached_age = 0;
   std::optional<TimePoint> first_byte_at;
 };
 
@@ -70,10 +70,10 @@ struct Replica {
   OutlierDetector health;
   StallDetector stall;
   LatencyModel latency;
-  Backlog backlog;
+  PrefillBacklog backlog;
   PrefixIndex prefixes;
-  KvBlockIndex held;
-  // The size of the blocks in `held`; zero until the engine has stored one.
+  KvBlockIndex kv_blocks;
+  // The size of the blocks in `kv_blocks`; zero until the engine has stored one.
   std::uint32_t block_size = 0;
 
   // This gateway's requests, and their prompts' tokens.
@@ -86,7 +86,7 @@ struct Replica {
   // Requests that reached it by another way, such as another gateway.
   double foreign_requests = 0;
   // How many requests its engine runs at once; empty until it has been seen to refuse more.
-  std::optional<double> seats;
+  std::optional<double> max_running;
   // Of recent requests that came here for its cache.
   double reused_tokens = 0;
   // Empty while the engine's metrics cannot be read.

@@ -234,7 +234,7 @@ void Router::count_start(const ActiveRequest& active, TimePoint first_token) {
 void Router::centre_latency_models() {
   std::vector<LatencyModel*> models;
   for (Replica* replica : replicas_) models.push_back(&replica->latency);
-  LatencyModel::centre(models);
+  LatencyModel::normalise(models);
 }
 
 bool Router::is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const {

@@ -49,7 +49,9 @@ Counts counts_of(std::span<const Variant> variants, const auto& count) {
   return counts;
 }
 
-int usable_replicas(const Variant& variant) { return std::clamp(variant.desired - variant.blocked, 0, variant.most); }
+int usable_replicas(const Variant& variant) {
+  return std::clamp(variant.desired - variant.blocked, 0, variant.max_replicas);
+}
 
 // For each variant, the greater count.
 Counts greater_of(Counts counts, const Counts& others) {
@@ -85,8 +87,8 @@ Scaler::Supply Scaler::supply_of(std::span<const Variant> variants) const {
                 .desired = counts_of(variants, &Variant::desired),
                 .usable = counts_of(variants, usable_replicas)};
   for (const Variant& variant : variants) {
-    const int least = std::min(std::max(variant.least, variant.has_held_requests ? 1 : 0), variant.most);
-    supply.options.push_back({variant.price, speed_of(variant), least, variant.most});
+    const int least = std::min(std::max(variant.min_replicas, variant.has_held_requests ? 1 : 0), variant.max_replicas);
+    supply.options.push_back({variant.price, speed_of(variant), least, variant.max_replicas});
     supply.is_starting = supply.is_starting || usable_replicas(variant) > variant.ready;
   }
   supply.capacity = capacity_of(supply.options, supply.usable);
@@ -125,7 +127,7 @@ Scaler::Need Scaler::stabilise(Need need, const Supply& supply, const Policy& po
   // A burst that is over before the replicas for it are ready is not remembered, so those are called off again.
   const double ready = capacity_of(supply.options, counts_of(supply.variants, &Variant::ready));
   const double proven =
-      std::min(need.present, std::max(ready / dead_band, need_at(history_.proven_level(), supply, policy)));
+      std::min(need.present, std::max(ready / dead_band, need_at(history_.sustained_level(), supply, policy)));
   scale_down_window_.add(is_complete_ ? proven : std::max(need.present, supply.capacity), now, policy.down_delay);
   scale_up_window_.add(need.present, now, policy.up_delay);
 
@@ -168,8 +170,8 @@ std::string Scaler::explain(std::string_view reason, const Need& need, const Pol
 Counts Scaler::Supply::mix_for(double load, std::vector<MixOption> bounded, const Counts& ideal) const {
   for (size_t i = 0; i < bounded.size(); ++i) {
     if (variants[i].blocked == 0) continue;
-    bounded[i].most = usable[i];
-    bounded[i].least = std::min(bounded[i].least, bounded[i].most);
+    bounded[i].max_replicas = usable[i];
+    bounded[i].min_replicas = std::min(bounded[i].min_replicas, bounded[i].max_replicas);
   }
   Counts counts = cheapest_mix(bounded, load);
   for (size_t i = 0; i < counts.size(); ++i) {
@@ -180,7 +182,8 @@ Counts Scaler::Supply::mix_for(double load, std::vector<MixOption> bounded, cons
 
 Counts Scaler::Supply::grown_to(double load, const Counts& ideal) const {
   std::vector<MixOption> kept = options;
-  for (size_t i = 0; i < kept.size(); ++i) kept[i].least = std::clamp(usable[i], kept[i].least, kept[i].most);
+  for (size_t i = 0; i < kept.size(); ++i)
+    kept[i].min_replicas = std::clamp(usable[i], kept[i].min_replicas, kept[i].max_replicas);
   return mix_for(load, std::move(kept), ideal);
 }
 
@@ -191,13 +194,13 @@ bool Scaler::Supply::only_shrinks_to(const Counts& counts) const {
 // The cheaper replicas start before the dearer ones stop.
 Counts Scaler::Supply::step_towards(const Counts& lean, const Counts& grown) const {
   const bool is_ready = std::ranges::equal(lean, variants, [](int count, const Variant& variant) {
-    return count <= variant.ready + variant.blocked || count <= variant.least;
+    return count <= variant.ready + variant.blocked || count <= variant.min_replicas;
   });
   return only_shrinks_to(lean) && (is_ready || lean.size() <= 1) ? lean : greater_of(lean, grown);
 }
 
 Counts Scaler::Supply::without_removals(Counts counts) const {
-  const auto kept = [](const Variant& variant) { return std::min(variant.desired, variant.most); };
+  const auto kept = [](const Variant& variant) { return std::min(variant.desired, variant.max_replicas); };
   return greater_of(std::move(counts), counts_of(variants, kept));
 }
 

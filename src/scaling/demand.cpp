@@ -3,18 +3,6 @@
 #include <algorithm>
 
 namespace davit::scaling {
-
-// The fields' names are the report's keys. Some may be missing, since the operator and the gateways are upgraded at
-// different moments.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RequestShape, prompt, uncached, output)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ReplicaDemand, name, per_prefill_token, per_step, per_context_token,
-                                                seats, cache_tokens, in_flight, reuse_share, stalled_seconds,
-                                                has_answered)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Invocations, count, client_errors, server_errors, seconds)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EndpointDemand, name, held, in_flight, invocations)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Demand, ns, models, requests, prompt_tokens, started, late, typical,
-                                                running, waiting, replicas, endpoints)
-
 namespace {
 
 template <class Item>
@@ -48,7 +36,7 @@ void add_counts(const Demand& from, Demand& to) {
 // Its prefill and the reading of its context are its own. The fixed part of each step is shared with a full batch.
 double ReplicaDemand::seconds_for(const RequestShape& shape) const {
   const double context = shape.prompt + shape.output / 2;
-  const double batch = std::max(1.0, std::min(seats, cache_tokens / std::max(context, 1.0)));
+  const double batch = std::max(1.0, std::min(max_running, cache_tokens / std::max(context, 1.0)));
   return shape.uncached * per_prefill_token + shape.output * (context * per_context_token + per_step / batch);
 }
 
@@ -83,7 +71,7 @@ void Demand::add(const Demand& other) {
   }
 }
 
-void Demand::follow_with(Demand later) {
+void Demand::merge_later(Demand later) {
   add_counts(*this, later);
   *this = std::move(later);
 }
@@ -108,13 +96,13 @@ Demand demand_on(const routing::Router& router, routing::RouterStats& reported,
   for (const routing::Replica* replica : router.replicas()) reuse += replica->reused_tokens;
   for (const routing::Replica* replica : router.replicas()) {
     const double step = replica->latency.seconds_per_step(0);
-    const double limit = replica->limit > 0 ? replica->limit * recent.gateways : default_seats;
+    const double limit = replica->limit > 0 ? replica->limit * recent.gateways : default_max_running;
     demand.running += replica->in_flight;
     demand.replicas.push_back({.name = name_of(*replica),
                                .per_prefill_token = replica->latency.seconds_per_prefill_token(),
                                .per_step = step,
                                .per_context_token = replica->latency.seconds_per_step(1) - step,
-                               .seats = std::min(limit, replica->seats.value_or(limit)),
+                               .max_running = std::min(limit, replica->max_running.value_or(limit)),
                                .cache_tokens = replica->prefixes.capacity(),
                                .in_flight = static_cast<double>(replica->in_flight),
                                .reuse_share = reuse > 0 ? replica->reused_tokens / reuse : 0,
@@ -122,17 +110,6 @@ Demand demand_on(const routing::Router& router, routing::RouterStats& reported,
                                .has_answered = replica->has_answered});
   }
   return demand;
-}
-
-std::string write_report(const std::vector<Demand>& pools) { return to_text({{"pools", pools}}) + '\n'; }
-
-Result<std::vector<Demand>> read_report(std::string_view line) {
-  const Json report = TRY(parse_json(line));
-  try {
-    return report.at("pools").get<std::vector<Demand>>();
-  } catch (const Json::exception& error) {
-    return fail(Code::invalid, "the report is malformed: {}", error.what());
-  }
 }
 
 }  // namespace davit::scaling

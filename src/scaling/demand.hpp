@@ -8,7 +8,7 @@
 namespace davit::scaling {
 
 // For an engine that has shown no limit on its batch. It is vLLM's default.
-inline constexpr double default_seats = 256;
+inline constexpr double default_max_running = 256;
 
 // The mean request of some traffic, in tokens.
 struct RequestShape {
@@ -25,7 +25,7 @@ struct ReplicaDemand {
   double per_step = 0;
   double per_context_token = 0;
   // How many requests it can run at once, and how many tokens their contexts may have.
-  double seats = 0;
+  double max_running = 0;
   double cache_tokens = 0;
   double in_flight = 0;
   // How much of the pool's recent reuse of prefixes it served, from 0 to 1.
@@ -79,15 +79,12 @@ struct Demand {
   // Takes in another gateway's report of the same moment.
   void add(const Demand& other);
   // Takes in a later report from the same gateway.
-  void follow_with(Demand later);
+  void merge_later(Demand later);
   void clear_counts();
 };
 
 // `reported` is the router's traffic as of the last report, and is brought up to date.
 Demand demand_on(const routing::Router& router, routing::RouterStats& reported,
                  const std::function<std::string(const routing::Replica&)>& name_of);
-
-std::string write_report(const std::vector<Demand>& pools);
-Result<std::vector<Demand>> read_report(std::string_view line);
 
 }  // namespace davit::scaling

@@ -18,8 +18,9 @@ bool competes(const GpuUser& preemptor, const GpuUser& other) {
 }
 
 bool outranks(const GpuUser& preemptor, const GpuUser& other) {
-  return preemptor.ns == other.ns ? preemptor.priority > other.priority
-                                  : preemptor.outward_priority > std::max(other.outward_priority, other.priority);
+  return preemptor.ns == other.ns
+             ? preemptor.priority > other.priority
+             : preemptor.cross_namespace_priority > std::max(other.cross_namespace_priority, other.priority);
 }
 
 int placed_under(const std::map<std::string, Ceiling>& ceilings, const GpuUser& user) {
@@ -47,7 +48,7 @@ void GpuSharing::preempt(const GpuUser& preemptor, std::span<const GpuUser> user
     for (const GpuUser* victim : victims) {
       if (!only_spare && !outranks(preemptor, *victim)) continue;
       const int kept = ceilings.contains(victim->name) ? ceilings[victim->name] : placed_under(earlier, *victim);
-      const int spare = kept - std::max(victim->least, only_spare ? victim->needed : 0);
+      const int spare = kept - std::max(victim->min_replicas, only_spare ? victim->needed : 0);
       const int given = std::min(spare, static_cast<int>(std::ceil((wanted - freed) / victim->gpus - 1e-9)));
       if (given <= 0) continue;
       freed += given * victim->gpus;
@@ -63,8 +64,9 @@ std::map<std::string, Ceiling> GpuSharing::share(std::span<const GpuUser> users,
   for (const GpuUser& user : users) {
     if (user.has_waiting_requests && user.unplaced > 0 && user.gpus > 0) preemptors.push_back(&user);
   }
-  std::ranges::stable_sort(preemptors, std::greater(),
-                           [](const GpuUser* user) { return std::pair(user->outward_priority, user->priority); });
+  std::ranges::stable_sort(preemptors, std::greater(), [](const GpuUser* user) {
+    return std::pair(user->cross_namespace_priority, user->priority);
+  });
 
   std::map<std::string, Preemption> preemptions;
   std::map<std::string, Ceiling> ceilings;
@@ -91,7 +93,8 @@ std::map<std::string, Ceiling> GpuSharing::share(std::span<const GpuUser> users,
     for (const GpuUser& user : users) {
       if (!competes(*preemptor, user)) continue;
       // Pods of a lower priority must not be first in line for what is freed.
-      if (outranks(*preemptor, user) && !preemption.ceilings.empty()) limit(user, std::max(user.placed, user.least));
+      if (outranks(*preemptor, user) && !preemption.ceilings.empty())
+        limit(user, std::max(user.placed, user.min_replicas));
       const auto given = preemption.ceilings.find(user.name);
       if (given != preemption.ceilings.end()) {
         limit(user, outranks(*preemptor, user) ? given->second : std::max(given->second, user.needed));

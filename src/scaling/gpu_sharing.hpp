@@ -22,9 +22,9 @@ struct GpuUser {
   double gpus = 0;
   // Within its namespace, and towards others.
   int priority = 0;
-  int outward_priority = 0;
+  int cross_namespace_priority = 0;
 
-  int least = 0;
+  int min_replicas = 0;
   // What its load cannot do without.
   int needed = 0;
   // Its replicas that have their GPUs, that wait for them, and that are giving theirs up.

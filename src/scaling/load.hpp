@@ -28,7 +28,7 @@ class LoadHistory {
   // The mean since the last clear rise.
   [[nodiscard]] double level() const;
   // The same, as if there had been no load before that rise.
-  [[nodiscard]] double proven_level() const {
+  [[nodiscard]] double sustained_level() const {
     return level() * static_cast<double>(recent_.size()) / static_cast<double>(span_);
   }
   // While a backlog has stood for seconds, the load as the rate at which requests start shows it, which needs no

@@ -17,8 +17,8 @@ class Search {
     std::iota(order_.begin(), order_.end(), 0);
     std::ranges::stable_sort(order_, {}, [&](size_t i) { return options[i].price / options[i].capacity; });
     for (const MixOption& option : options) {
-      counts_.push_back(option.least);
-      best_.push_back(option.most);
+      counts_.push_back(option.min_replicas);
+      best_.push_back(option.max_replicas);
     }
   }
 
@@ -33,7 +33,7 @@ class Search {
     double price = 0;
     for (; depth < order_.size() && load > rounding; ++depth) {
       const MixOption& option = options_[order_[depth]];
-      const double replicas = std::min<double>(option.most - option.least, load / option.capacity);
+      const double replicas = std::min<double>(option.max_replicas - option.min_replicas, load / option.capacity);
       price += replicas * option.price;
       load -= replicas * option.capacity;
     }
@@ -49,12 +49,12 @@ class Search {
     }
     const MixOption& option = options_[order_[depth]];
     const double enough = std::ceil((load - rounding) / option.capacity);
-    for (auto more = static_cast<int>(std::min<double>(option.most - option.least, enough));
+    for (auto more = static_cast<int>(std::min<double>(option.max_replicas - option.min_replicas, enough));
          more >= 0 && ++steps_ < max_steps; --more) {
-      counts_[order_[depth]] = option.least + more;
+      counts_[order_[depth]] = option.min_replicas + more;
       descend(depth + 1, load - more * option.capacity, price + more * option.price);
     }
-    counts_[order_[depth]] = option.least;
+    counts_[order_[depth]] = option.min_replicas;
   }
 
   std::span<const MixOption> options_;

@@ -10,8 +10,8 @@ struct MixOption {
   // Of one replica. The capacity must be above zero.
   double price = 1;
   double capacity = 1;
-  int least = 0;
-  int most = 0;
+  int min_replicas = 0;
+  int max_replicas = 0;
 };
 
 using Counts = std::vector<int>;

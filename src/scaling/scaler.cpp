@@ -55,22 +55,23 @@ void Scaler::observe_engines(std::span<const Variant> variants, bool is_complete
   EngineLoad total;
   double load = 0;
   for (const Variant& variant : variants) {
-    double& seats = learned_.seats.try_emplace(variant.name, 0).first->second;
+    double& max_running = learned_.max_running.try_emplace(variant.name, 0).first->second;
     for (const EngineLoad& engine : variant.engines) {
       // Some count what is merely cached as in use.
       if (engine.running + engine.waiting == 0) continue;
       // An engine that keeps a queue shows how many it can run, and one that runs more shows that it can.
-      if ((engine.waiting > 0 && seats == 0) || (seats > 0 && engine.running > seats)) seats = engine.running;
+      if ((engine.waiting > 0 && max_running == 0) || (max_running > 0 && engine.running > max_running))
+        max_running = engine.running;
       const double by_cache =
-          engine.cache_usage > 0 ? std::max(engine.running, 1.0) / engine.cache_usage : default_seats;
-      const double batch = std::max(1.0, std::min(by_cache, seats > 0 ? seats : default_seats));
+          engine.cache_usage > 0 ? std::max(engine.running, 1.0) / engine.cache_usage : default_max_running;
+      const double batch = std::max(1.0, std::min(by_cache, max_running > 0 ? max_running : default_max_running));
       const double queued = std::min(engine.waiting / (engine.running > 0 ? std::min(batch, engine.running) : batch),
                                      most_queued_batches);
       load += speed_of(variant) * (std::max(engine.running / batch, engine.cache_usage) + queued);
       total = {total.running + engine.running, total.waiting + engine.waiting,
                std::max(total.cache_usage, engine.cache_usage)};
     }
-    costs.push_back(seats > 0 && !variant.engines.empty() ? std::optional(1 / seats) : std::nullopt);
+    costs.push_back(max_running > 0 && !variant.engines.empty() ? std::optional(1 / max_running) : std::nullopt);
   }
   learn_speeds(variants, costs);
   other_replicas_ = 0;

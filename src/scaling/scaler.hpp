@@ -21,8 +21,8 @@ struct EngineLoad {
 struct Variant {
   std::string name;
   double price = 1;
-  int least = 1;
-  int most = 1;
+  int min_replicas = 1;
+  int max_replicas = 1;
   // As last asked for. Of those, some are ready, and some cannot be scheduled or keep failing. The rest are starting.
   int desired = 0;
   int ready = 0;
@@ -43,7 +43,7 @@ struct LearnedParameters {
   double seconds_per_request = 0.1;
   // By variant: what a replica carries, in relation to the others, and how many requests it runs at once.
   std::map<std::string, double> speeds;
-  std::map<std::string, double> seats;
+  std::map<std::string, double> max_running;
 };
 
 struct Policy {

@@ -36,9 +36,9 @@ TriggerRule::Proposal TriggerRule::propose(std::span<const TriggerReading> readi
   if (active != readings.end() || state.has_held_requests) active_at_ = now;
   if (!watched_since_ || state.is_in_use || state.is_starting) watched_since_ = now;
 
-  const int floor = std::min(std::max(settings.least, 1), settings.most);
+  const int floor = std::min(std::max(settings.min_replicas, 1), settings.max_replicas);
   if (state.desired == 0) {
-    if (floor == 0 || (settings.least == 0 && active_at_ != now)) return {0};
+    if (floor == 0 || (settings.min_replicas == 0 && active_at_ != now)) return {0};
     scale_down_window_.clear();
     if (active != readings.end()) {
       return {floor, "Woken",
@@ -48,12 +48,13 @@ TriggerRule::Proposal TriggerRule::propose(std::span<const TriggerReading> readi
     return state.has_held_requests ? Proposal{floor, "Woken", "requests are waiting"}
                                    : Proposal{floor, "KeptInBounds", "it was below its minimum"};
   }
-  if (const int bounded = std::clamp(state.desired, floor, settings.most); bounded != state.desired) {
-    return {bounded, "KeptInBounds", fmt::format("it must have from {} to {}", settings.least, settings.most)};
+  if (const int bounded = std::clamp(state.desired, floor, settings.max_replicas); bounded != state.desired) {
+    return {bounded, "KeptInBounds",
+            fmt::format("it must have from {} to {}", settings.min_replicas, settings.max_replicas)};
   }
 
   const Duration idle_for = now - quiet_since();
-  const bool may_sleep = settings.least == 0 && !any_fails && (active_at_ || now >= settings.earliest_sleep);
+  const bool may_sleep = settings.min_replicas == 0 && !any_fails && (active_at_ || now >= settings.earliest_sleep);
   if (may_sleep && idle_for > 0s && idle_for >= settings.cooldown) {
     return {0, "Slept", fmt::format("no trigger was active, and no request came, for {}", format_duration(idle_for))};
   }
@@ -81,8 +82,8 @@ TriggerRule::Proposal TriggerRule::follow_metrics(std::span<const TriggerReading
   const double steady =
       std::min(std::max<double>(state.desired, scale_up_window_.lowest()), scale_down_window_.highest());
   const double fastest = std::max({2 * sizes_.lowest(), sizes_.lowest() + 4, 1.0 * state.desired});
-  const auto replicas =
-      static_cast<int>(std::clamp<double>(std::min(steady, fastest), std::max(settings.least, 1), settings.most));
+  const auto replicas = static_cast<int>(
+      std::clamp<double>(std::min(steady, fastest), std::max(settings.min_replicas, 1), settings.max_replicas));
   if (replicas == state.desired) return {replicas};
   sizes_.add(replicas, now, sync_period);
   if (steady != wanted) reasons.push_back(fmt::format("the stabilisation window makes that {:g}", steady));

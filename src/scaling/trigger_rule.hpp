@@ -29,8 +29,8 @@ struct TriggerReading {
 class TriggerRule {
  public:
   struct Settings {
-    int least = 1;
-    int most = 1;
+    int min_replicas = 1;
+    int max_replicas = 1;
     Duration up_delay = 0s;
     Duration down_delay = 5min;
     Duration cooldown = 5min;

@@ -28,7 +28,7 @@ void Gateways::on_fleet(std::span<const size_t> ready, TimePoint now) {
       Replica& replica = gateway.replicas.emplace_back();
       replica.engine = gateway.replicas.size() - 1;
       replica.id = routing::hash(std::to_string(replica.engine));
-      replica.held.forget(true);
+      replica.kv_blocks.forget(true);
       replica.block_size = trace_block_tokens;
     }
     std::vector<routing::Replica*> replicas;

@@ -46,7 +46,7 @@ class Unpacker {
   Unpacker(const File& packed, const BlobStore& store, std::uint64_t room, std::stop_token stop)
       : store_(store),
         path_(store.path_of(packed)),
-        draft_(path_.native() + ".entry"),
+        staged_(path_.native() + ".entry"),
         room_(room),
         stop_(std::move(stop)) {}
 
@@ -54,7 +54,7 @@ class Unpacker {
     const FileLock lock = TRY(FileLock::acquire(path_.native() + ".unpacking"));
     const Utf8Locale locale;
     const Result<> read = read_entries();
-    remove_tree(draft_);
+    remove_tree(staged_);
     TRY(read);
     TRY(resolve_links());
     std::vector<File> files;
@@ -97,7 +97,7 @@ class Unpacker {
   }
 
   Result<File> store_content(const std::string& path) {
-    const Descriptor output = TRY(open_file(draft_, O_WRONLY | O_CREAT | O_TRUNC));
+    const Descriptor output = TRY(open_file(staged_, O_WRONLY | O_CREAT | O_TRUNC));
     Digest digest(Digest::Algorithm::sha256);
     File file{.remote_path = path};
     while (const la_ssize_t got = archive_read_data(reader_.get(), step_.data(), step_.size())) {
@@ -110,13 +110,13 @@ class Unpacker {
       }
       const std::string_view bytes(step_.data(), got);
       digest.add(bytes);
-      TRY(write_all(output.get(), bytes, draft_.native()));
+      TRY(write_all(output.get(), bytes, staged_.native()));
     }
     file.id = "sha256-" + digest.finish();
     if (is_verified_copy(store_.path_of(file), file)) return file;
-    if (::fsync(output.get()) != 0) return fail_system(errno, "write", draft_.native());
-    TRY(mark_verified(draft_));
-    TRY(publish(draft_, store_.path_of(file)));
+    if (::fsync(output.get()) != 0) return fail_system(errno, "write", staged_.native());
+    TRY(mark_verified(staged_));
+    TRY(durable_rename(staged_, store_.path_of(file)));
     return file;
   }
 
@@ -157,7 +157,7 @@ class Unpacker {
 
   const BlobStore& store_;
   fs::path path_;
-  fs::path draft_;
+  fs::path staged_;
   std::uint64_t room_;
   std::stop_token stop_;
   std::unique_ptr<archive, int (*)(archive*)> reader_{archive_read_new(), archive_read_free};

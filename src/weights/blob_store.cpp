@@ -45,7 +45,7 @@ Result<bool> BlobStore::admit(const File& file, WriteLock claim) const {
   if (is_right) {
     if (hash != file.id) TRY(write_file(beside(file.id, "hash"), hash));
     TRY(mark_verified(partial));
-    TRY(publish(partial, path_of(file)));
+    TRY(durable_rename(partial, path_of(file)));
   }
   for (const fs::path& path : {PartialFile::journal_of(partial), partial, beside(file.id, "lock")}) remove_tree(path);
   return is_right;

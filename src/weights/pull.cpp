@@ -55,7 +55,7 @@ class Puller {
     if (is_in_place(wanted) && !path_exists(work_)) return placed_->listing;
 
     const FileLock lock = TRY(lock_destination());
-    const FileLock hold = TRY(store_.hold());
+    const FileLock hold = TRY(store_.lock_against_prune());
     Result<Listing> pulled = update_destination(std::move(wanted));
     if (pulled || !has_work_to_resume()) remove_tree(work_);
     return pulled;
@@ -185,9 +185,9 @@ class Puller {
     remove_tree(staged);
     for (const File& file : missing.files) TRY(link_or_copy(store_.blobs().path_of(file), staged / file.path));
     TRY(write_record(staged / record_name, wanted));
-    if (!path_exists(destination_)) return publish(staged, destination_);
+    if (!path_exists(destination_)) return durable_rename(staged, destination_);
 
-    if (placed_) TRY(publish(destination_ / record_name, moving_));
+    if (placed_) TRY(durable_rename(destination_ / record_name, moving_));
     if (!path_exists(moving_)) TRY(write_file(moving_, ""));
     remove_tree(destination_ / record_name);
     const std::map<std::string, File> kept = by_path(wanted.listing);
@@ -197,9 +197,9 @@ class Puller {
     for (const File& file : missing.files) {
       if (path_exists(destination_ / file.path)) log::info("replacing {}", (destination_ / file.path).native());
       TRY(make_folders((destination_ / file.path).parent_path()));
-      TRY(publish(staged / file.path, destination_ / file.path));
+      TRY(durable_rename(staged / file.path, destination_ / file.path));
     }
-    return publish(staged / record_name, destination_ / record_name);
+    return durable_rename(staged / record_name, destination_ / record_name);
   }
 
   const Source& source_;

@@ -23,7 +23,7 @@ class Store {
   // Fails if a newer Davit has written here.
   [[nodiscard]] Result<> check_format() const;
   // Keeps `prune` away.
-  [[nodiscard]] Result<FileLock> hold() const { return FileLock::share(folder_ / "store.lock"); }
+  [[nodiscard]] Result<FileLock> lock_against_prune() const { return FileLock::share(folder_ / "store.lock"); }
 
   [[nodiscard]] std::optional<Record> load_record(const std::string& uri) const;
   [[nodiscard]] Result<> save_record(const std::string& uri, const Listing& listing) const;

@@ -1,6 +1,6 @@
 #include "cli/commands/commands.hpp"
+#include "cli/support/api_options.hpp"
 #include "cli/support/apply_manifests.hpp"
-#include "cli/support/connection.hpp"
 #include "cli/support/manifests.hpp"
 #include "cli/support/output.hpp"
 
@@ -8,7 +8,7 @@ namespace davit::cli {
 namespace {
 
 struct Apply {
-  Connection connection;
+  ApiOptions connection;
   Strings files;
   ApplyOptions options;
 

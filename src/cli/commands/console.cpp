@@ -1,13 +1,13 @@
 #include "cli/commands/commands.hpp"
 #include "cli/support/admin.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 #include "cli/support/output.hpp"
 
 namespace davit::cli {
 namespace {
 
 struct Console {
-  Connection connection;
+  ApiOptions connection;
   Duration lifetime = 12h;
 
   [[nodiscard]] Result<> run() const {

@@ -1,6 +1,6 @@
-#include "api/endpoint.hpp"
 #include "api/model_cache.hpp"
 #include "api/pod.hpp"
+#include "api/served_endpoint.hpp"
 #include "base/encoding.hpp"
 #include "base/quantity.hpp"
 #include "base/yaml.hpp"
@@ -19,15 +19,15 @@ std::string section(std::string_view title, const std::vector<Strings>& rows) {
 }
 
 // Other reasons bring their own advice in their messages.
-std::string advice_for(const Json& endpoint, std::string_view reason) {
-  const std::string logs = fmt::format("`davit logs -n {} {}", namespace_of(endpoint), name_of(endpoint));
+std::string advice_for(const api::ServedEndpoint& endpoint, std::string_view reason) {
+  const std::string logs = fmt::format("`davit logs -n {} {}", endpoint.metadata.key.ns, endpoint.metadata.key.name);
   if (reason == api::scaled_to_zero_reason) {
-    return api::outage_of(endpoint).empty() ? "a request wakes it" : "raise its replicas with `davit scale`";
+    return endpoint.outage.empty() ? "a request wakes it" : "raise its replicas with `davit scale`";
   }
   if (reason == "Unschedulable") return "free or add what it lacks, or ask for less in worker.resources";
   if (reason == "CrashLoopBackOff") return logs + " --previous` shows the whole of its last run";
   if (reason.contains("Image")) return "check worker.image, and the annotation davit.dev/image-pull-secrets";
-  return text_at(endpoint, "status.state") == "DeploymentInProgress" ? logs + " -f` shows its progress" : "";
+  return endpoint.description.state == "DeploymentInProgress" ? logs + " -f` shows its progress" : "";
 }
 
 // Lines of a label and a value.
@@ -59,7 +59,9 @@ class Summary {
     const api::StatusCondition ready = api::Conditions::read(object).get("Ready");
     const bool is_waiting = ready.status == false;
     add("Because:", is_waiting ? ready.message : text_at(object, "status.phaseMessage"));
-    if (is_waiting && selected.kind->name == kube::endpoints.kind) add("Next:", advice_for(object, ready.reason));
+    if (is_waiting && selected.kind->name == kube::endpoint_configs.kind) {
+      add("Next:", advice_for(api::ServedEndpoint::read(object), ready.reason));
+    }
     add("Progress:", annotation_of(object, api::progress_annotation));
     add("Nodes:", lines_of(string_map_at(object, "status.nodeStatus"), ": "));
     add("Address:", text_at(object, "status.podIP"));

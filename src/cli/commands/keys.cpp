@@ -2,7 +2,7 @@
 
 #include "base/pattern.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 #include "cli/support/output.hpp"
 #include "gateway/auth/key_store.hpp"
 
@@ -13,7 +13,7 @@ using gateway::ApiKey;
 using gateway::KeyStore;
 
 struct KeyLocation {
-  Connection connection;
+  ApiOptions connection;
   std::string file;
 
   void add_options(Command& command) {

@@ -1,6 +1,6 @@
 #include "base/quantity.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 #include "cli/support/output.hpp"
 #include "standalone/wanted_models.hpp"
 #include "weights/store.hpp"

@@ -28,11 +28,11 @@ struct Render {
     std::vector<Json> children;
     for (api::Manifest& manifest : manifests) {
       const bool is_pool = manifest.kind->name == "InferencePool";
-      if (!is_pool && manifest.kind->name != kube::endpoints.kind) continue;
+      if (!is_pool && manifest.kind->name != kube::endpoint_configs.kind) continue;
       manifest.object["metadata"]["namespace"] = TRY(key_for(manifest, ns, ns.empty() ? "default" : ns)).ns;
       api::apply_defaults(manifest.kind->schema, manifest.object);
       if (is_pool) {
-        if (auto service = controllers::pool::render_service(api::Pool::read(manifest.object), {})) {
+        if (auto service = controllers::pool::render_service(api::InferencePool::read(manifest.object), {})) {
           children.push_back(std::move(*service));
         }
         continue;

@@ -77,7 +77,7 @@ struct Run {
     // A model that is there already needs no hub, and its own memory must not count against it.
     const Result<kube::Config> earlier = kube::load_kubeconfig(folders.kubeconfig().native());
     const Json present =
-        earlier ? kube::Client(*earlier).get(kube::endpoints, {"default", name}).value_or(Json()) : Json();
+        earlier ? kube::Client(*earlier).get(kube::endpoint_configs, {"default", name}).value_or(Json()) : Json();
     const bool is_there = annotation_of(present, model_annotation) == request() && api::outage_of(present).empty() &&
                           check_started(present);
     const bool replaces_running = condition_holds(present, "Ready");
@@ -161,13 +161,13 @@ struct Run {
   }
 
   [[nodiscard]] Result<> serve(const kube::Client& client, const Json& manifest) const {
-    if (const auto other = client.get(kube::endpoints, key_of(manifest));
+    if (const auto other = client.get(kube::endpoint_configs, key_of(manifest));
         other && annotation_of(*other, model_annotation).empty()) {
       return fail(Code::already_exists, "there is an endpoint called {} already", name)
           .next_step("choose another with --name");
     }
     const std::int64_t generation =
-        api::ObjectMeta::read(TRY(client.apply(kube::endpoints, manifest, "davit-run"))).generation;
+        api::ObjectMeta::read(TRY(client.apply(kube::endpoint_configs, manifest, "davit-run"))).generation;
     const std::jthread progress = report_startup(client, key_of(manifest));
     Json latest;
     const auto has_settled = [&](const Json& endpoint) -> Result<bool> {
@@ -176,7 +176,7 @@ struct Run {
       const api::EndpointStatus status = api::EndpointConfig::read(endpoint).status;
       return status.observed_generation >= generation && matches_pattern(status.state, "Complete|Failed");
     };
-    TRY(await_object(client, {&api::kind_called(kube::endpoints.kind), key_of(manifest)}, Clock::now() + 1h,
+    TRY(await_object(client, {&api::kind_called(kube::endpoint_configs.kind), key_of(manifest)}, Clock::now() + 1h,
                      has_settled));
     if (latest.is_null()) return fail(Code::not_found, "{} was deleted while it started", name);
     return check_started(latest);

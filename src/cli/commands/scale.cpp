@@ -1,9 +1,16 @@
+#include "api/served_endpoint.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/support/output.hpp"
 #include "cli/support/selection.hpp"
 
 namespace davit::cli {
 namespace {
+
+// The count may differ from an unchanged spec.replicas, by InitialReplicaCount or by a scale of the Deployment.
+bool differs_from_spec(const api::ServedEndpoint& served, std::int64_t replicas) {
+  return served.endpoint.replicas == replicas && served.description.desired_replicas != replicas &&
+         served.description.reason == "NativeDeploymentObjectFound";
+}
 
 struct Scale {
   Selection selection;
@@ -21,10 +28,8 @@ struct Scale {
       for (const Selected& each : selected) {
         TRY(client.merge_patch(resource_of(client, *each.kind), key_of(each.object),
                                {{"spec", {{"replicas", replicas}}}}, "scale"));
-        // The count may differ from an unchanged spec.replicas, by InitialReplicaCount or by a scale of the Deployment.
-        if (each.kind->custom && integer_at(each.object, "spec.replicas") == replicas &&
-            integer_at(each.object, "status.replicas") != replicas &&
-            text_at(each.object, "status.deploymentStatus.reason") == "NativeDeploymentObjectFound") {
+        if (each.kind->name == kube::endpoint_configs.kind &&
+            differs_from_spec(api::ServedEndpoint::read(each.object), replicas)) {
           TRY(client.merge_patch(kube::deployments, key_of(each.object), {{"spec", {{"replicas", replicas}}}},
                                  "scale"));
         }

@@ -1,8 +1,9 @@
+#include "api/instance.hpp"
 #include "api/instance_rules.hpp"
 #include "base/pattern.hpp"
 #include "base/process.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 #include "cli/support/output.hpp"
 
 namespace davit::cli {
@@ -22,15 +23,16 @@ std::string quoted_path(const fs::path& path) {
 
 // The host key comes from the API, so there is never a question to answer, nor a warning when a name is used again.
 Result<Settings> find_settings(const kube::Client& client, const ObjectKey& key) {
-  const Json instance = TRY(client.get(kube::instances, key));
-  if (!at(instance, "spec").contains("sshPublicKey")) {
+  const api::Instance instance = api::Instance::read(TRY(client.get(kube::instances, key)));
+  if (instance.spec.ssh_public_key.empty()) {
     return fail(Code::invalid, "{} has no SSH server", key.name).next_step("create it again with spec.sshPublicKey");
   }
-  const Strings addresses = strings_at(instance, "status.accessAddresses");
-  if (const std::string phase = text_at_or(instance, "status.phase", "new"); phase != "Ready" || addresses.empty()) {
-    return fail(Code::unavailable, "{} is {}", key.name, phase)
-        .next_step("{}", text_at_or(instance, "status.phaseMessage",
-                                    phase == "Stopped" ? "set spec.stop to false" : "wait for it with `davit wait`"));
+  const api::Instance::Status& status = instance.status;
+  const Strings& addresses = status.access_addresses;
+  if (status.phase != "Ready" || addresses.empty()) {
+    const std::string advice = status.phase == "Stopped" ? "set spec.stop to false" : "wait for it with `davit wait`";
+    return fail(Code::unavailable, "{} is {}", key.name, status.phase.empty() ? "new" : status.phase)
+        .next_step("{}", status.phase_message.empty() ? advice : status.phase_message);
   }
   const Json service = TRY(client.get(kube::services, key));
   const std::string& host_key = annotation_of(service, api::ssh_host_key_annotation);
@@ -52,7 +54,7 @@ Result<Settings> find_settings(const kube::Client& client, const ObjectKey& key)
 }
 
 struct Ssh {
-  Connection connection;
+  ApiOptions connection;
   std::string name;
   Strings words;
   std::string identity;

@@ -5,7 +5,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/admin.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 #include "cli/support/output.hpp"
 
 namespace davit::cli {
@@ -94,7 +94,7 @@ std::string to_table(const Json& report, size_t most_rows) {
 }
 
 struct Top {
-  Connection connection;
+  ApiOptions connection;
   Duration interval = 2s;
   std::string format;
 

@@ -1,5 +1,5 @@
 #include "cli/commands/commands.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 #include "cli/support/manifests.hpp"
 #include "cli/support/one_machine.hpp"
 #include "cli/support/output.hpp"

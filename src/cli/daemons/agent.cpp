@@ -3,13 +3,13 @@
 #include "base/log.hpp"
 #include "cli/daemons/daemon.hpp"
 #include "cli/daemons/daemons.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 
 namespace davit::cli {
 namespace {
 
 struct Agent {
-  Connection connection;
+  ApiOptions connection;
   agent::Options options{.node = environment("NODE_NAME")};
   std::string root = options.root;
   std::string token_file;

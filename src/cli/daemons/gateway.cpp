@@ -3,7 +3,7 @@
 #include "cli/daemons/daemon.hpp"
 #include "cli/daemons/daemons.hpp"
 #include "cli/daemons/gateway_options.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 #include "cli/support/grant_options.hpp"
 #include "gateway/auth/key_store.hpp"
 #include "gateway/discovery/cluster_discovery.hpp"
@@ -26,7 +26,7 @@ struct Gateway {
   gateway::StaticDiscovery::Options backends{.policy = {.session_key = environment("SESSION_KEY")}};
   std::string strategy = "prefixaware";
   std::string keys_file;
-  Connection connection;
+  ApiOptions connection;
   GrantOptions grants;
   std::string watched_namespace;
   std::string peer_labels;

@@ -11,13 +11,13 @@ class LocalCaches {
  public:
   LocalCaches(const kube::Client& client, const fs::path& root);
 
-  controllers::cache::Registry& cache_registry() { return cache_registry_; }
+  controllers::cache::ModelCacheIndex& cache_index() { return cache_index_; }
   [[nodiscard]] std::string metrics() const { return has_started_ ? agent_->metrics() : ""; }
 
  private:
   Notifier needed_;
-  controllers::cache::Registry cache_registry_;
-  controllers::cache::Registry::Subscription subscription_;
+  controllers::cache::ModelCacheIndex cache_index_;
+  controllers::cache::ModelCacheIndex::Subscription subscription_;
   std::unique_ptr<controllers::cache::Controller> controller_;
   std::unique_ptr<agent::Agent> agent_;
   std::atomic<bool> has_started_ = false;

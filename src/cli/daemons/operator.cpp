@@ -6,7 +6,7 @@
 #include "cli/daemons/daemon.hpp"
 #include "cli/daemons/daemons.hpp"
 #include "cli/daemons/exposure_options.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 #include "cli/support/operator_options.hpp"
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/cache/controller.hpp"
@@ -27,7 +27,7 @@ std::string metrics_of(const kube::Lease& lease, const controllers::AutoscalerRe
 }
 
 struct Operator {
-  Connection connection;
+  ApiOptions connection;
   OperatorOptions options;
   ExposureOptions exposure;
   http::Address admin_address;
@@ -79,24 +79,23 @@ struct Operator {
       log::info("waiting for the lease {}", lease_key.text());
       while (!stop.stop_requested() && lease.acquire(stop)) {
         log::info("leading");
-        std::unique_ptr<controllers::cache::Registry> cache_registry;
+        std::unique_ptr<controllers::cache::ModelCacheIndex> cache_index;
         std::optional<controllers::cache::Controller> caches;
         // Nodes and their groups belong to no namespace.
         if (!no_caches && resolved.ns.empty()) {
-          cache_registry = std::make_unique<controllers::cache::Registry>(client, true, keeping.agent_namespace);
-          caches.emplace(client, keeping, *cache_registry);
+          cache_index = std::make_unique<controllers::cache::ModelCacheIndex>(client, true, keeping.agent_namespace);
+          caches.emplace(client, keeping, *cache_index);
         }
         controllers::EngineKeys keys(client, lease_key.ns);
         std::optional<controllers::endpoint::Controller> endpoints;
-        if (!no_endpoints)
-          endpoints.emplace(client, resolved, exposing, autoscaler_reports, keys, cache_registry.get());
+        if (!no_endpoints) endpoints.emplace(client, resolved, exposing, autoscaler_reports, keys, cache_index.get());
         std::optional<controllers::pool::Controller> pools;
         if (!no_pools) pools.emplace(client, resolved.ns, keys);
         std::optional<controllers::autoscale::Controller> autoscaler;
         if (!no_endpoints || !no_variants) autoscaler.emplace(client, sizing, autoscaler_reports, keys);
         std::optional<controllers::instance::Controller> instances;
-        if (!no_instances && resolved.ns.empty()) instances.emplace(client, hosting, cache_registry.get());
-        lease.keep(stop);
+        if (!no_instances && resolved.ns.empty()) instances.emplace(client, hosting, cache_index.get());
+        lease.keep_renewing(stop);
         log::info("no longer leading");
       }
       lease.release();

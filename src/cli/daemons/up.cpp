@@ -6,8 +6,8 @@
 #include "cli/daemons/exposure_options.hpp"
 #include "cli/daemons/gateway_options.hpp"
 #include "cli/daemons/local_caches.hpp"
+#include "cli/support/api_options.hpp"
 #include "cli/support/apply_manifests.hpp"
-#include "cli/support/connection.hpp"
 #include "cli/support/manifests.hpp"
 #include "cli/support/one_machine.hpp"
 #include "controllers/autoscale/controller.hpp"
@@ -96,7 +96,7 @@ struct Up {
     state.check_health = [&plane] { return plane->check_disk(); };
     controllers::EngineKeys engine_keys(client, std::string(system_namespace));
     const controllers::endpoint::Controller endpoints(client, endpoint_options, exposing, autoscaler_reports,
-                                                      engine_keys, &caches.cache_registry());
+                                                      engine_keys, &caches.cache_index());
     TRY(forget_earlier_gateways(client));
     const gateway::Registration registration(
         client, {std::string(system_namespace), listeners.admin.address, listeners.own_url(), state.token},
@@ -111,7 +111,7 @@ struct Up {
       const controllers::instance::Options hosting{.home_ns = std::string(system_namespace),
                                                    .machine = standalone::describe_machine(),
                                                    .cache_root = folders.caches()};
-      instances.emplace(client, hosting, &caches.cache_registry());
+      instances.emplace(client, hosting, &caches.cache_index());
     }
 
     const std::string addresses = fmt::format("serving on {}, with admin routes on {} and the kubeconfig {}",

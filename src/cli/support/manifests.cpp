@@ -14,7 +14,7 @@ using controllers::endpoint::Options;
 void print_remark(std::string_view line) { fmt::print(stderr, "{}\n", printable(line)); }
 
 std::vector<api::IgnoredField> ignored_fields_of(const api::Manifest& manifest, const Options& options) {
-  if (manifest.kind->name != kube::endpoints.kind) {
+  if (manifest.kind->name != kube::endpoint_configs.kind) {
     return api::ignored_fields_of(*manifest.kind, manifest.object, options.has_nodes);
   }
   Json object = manifest.object;

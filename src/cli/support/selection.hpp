@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/manifest.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 
 namespace davit::cli {
 
@@ -18,7 +18,7 @@ struct Selected {
 };
 
 struct Selection {
-  Connection connection;
+  ApiOptions connection;
   Strings words;
   Strings files;
   std::string labels;

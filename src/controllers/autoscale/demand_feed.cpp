@@ -3,6 +3,7 @@
 #include "api/traffic.hpp"
 #include "base/encoding.hpp"
 #include "base/log.hpp"
+#include "scaling/demand_report.hpp"
 
 namespace davit::controllers::autoscale {
 namespace {
@@ -80,12 +81,12 @@ class DemandFeed::Stream {
       // A pool that is left out has fallen idle, and only its counts remain to be read.
       for (auto& [key, demand] : pools_) {
         scaling::Demand idle{.ns = demand.ns, .typical = demand.typical, .replicas = demand.replicas};
-        demand.follow_with(std::move(idle));
+        demand.merge_later(std::move(idle));
       }
       for (scaling::Demand& demand : report) {
         any_held = any_held || (demand.waiting > 0 && demand.replicas.empty()) ||
                    std::ranges::any_of(demand.endpoints, [](const auto& endpoint) { return endpoint.held > 0; });
-        pools_[identity_of(demand)].follow_with(std::move(demand));
+        pools_[identity_of(demand)].merge_later(std::move(demand));
       }
     }
     if (any_held) feed_.on_held_();

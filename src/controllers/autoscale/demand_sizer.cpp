@@ -11,8 +11,8 @@ constexpr int seconds_until_bypassed = 3;
 scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, const RoundInputs& round,
                             bool is_behind_gateway) {
   const PodSummary& pods = workload.target->pod_summary();
-  scaling::Variant variant{workload.owner->key.name, workload.cost, workload.scaling.least, workload.scaling.most,
-                           workload.target->desired()};
+  scaling::Variant variant{workload.owner->key.name, workload.cost, workload.scaling.min_replicas,
+                           workload.scaling.max_replicas, workload.target->desired()};
   variant.ready = std::min(static_cast<int>(pods.serving.size()), variant.desired);
   variant.blocked = std::min(pods.blocked, variant.desired - variant.ready);
   variant.engines = read_engines(workload, round, !is_behind_gateway);

@@ -30,10 +30,10 @@ Workload GatewayScaler::propose(const api::EndpointScalingPtr& endpoint, ScaleTa
   Workload workload{.owner = {endpoint, &endpoint->metadata},
                     .scaling = endpoint->gateways.value_or(api::AutoScaling()),
                     .target = &target};
-  workload.scaling.least = std::max(workload.scaling.least, 1);
+  workload.scaling.min_replicas = std::max(workload.scaling.min_replicas, 1);
   drop_unusable_triggers(workload, options_.grants, by_endpoint_name_);
   if (!workload.scaling.triggers.empty()) sizers_.get(endpoint->metadata.uid).size(workload, round, by_endpoint_name_);
-  workload.replicas = workload.replicas.value_or(workload.scaling.least);
+  workload.replicas = workload.replicas.value_or(workload.scaling.min_replicas);
   if (!workload.metrics_error.empty()) workload.warnings.push_back(workload.metrics_error);
   return workload;
 }

@@ -31,7 +31,8 @@ scaling::LearnedParameters parse_learned(std::string_view text) {
   learned.start_seconds = within(at(stored, "startSeconds"), 0, 1e5, learned.start_seconds);
   learned.seconds_per_request = within(at(stored, "secondsPerRequest"), 1e-9, 1e4, learned.seconds_per_request);
   for (const auto& [name, speed] : members_at(stored, "speeds")) learned.speeds[name] = within(speed, 0.01, 100, 1);
-  for (const auto& [name, seats] : members_at(stored, "seats")) learned.seats[name] = within(seats, 0, 1e6, 0);
+  for (const auto& [name, max_running] : members_at(stored, "seats"))
+    learned.max_running[name] = within(max_running, 0, 1e6, 0);
   return learned;
 }
 
@@ -40,7 +41,7 @@ std::string format_learned(const scaling::LearnedParameters& learned) {
                   {"startSeconds", learned.start_seconds},
                   {"secondsPerRequest", learned.seconds_per_request},
                   {"speeds", learned.speeds},
-                  {"seats", learned.seats}},
+                  {"seats", learned.max_running}},
                  2);
 }
 
@@ -57,7 +58,7 @@ bool LearnedStore::holds(const scaling::LearnedParameters& learned) const {
   return !differs(learned.utilisation, saved_.utilisation, 0.05) &&
          !differs(learned.start_seconds + 5, saved_.start_seconds + 5, 0.2) &&
          !differs(learned.seconds_per_request, saved_.seconds_per_request, 0.5) &&
-         !differs(learned.speeds, saved_.speeds, 1) && !differs(learned.seats, saved_.seats, 0);
+         !differs(learned.speeds, saved_.speeds, 1) && !differs(learned.max_running, saved_.max_running, 0);
 }
 
 void LearnedStore::save(const scaling::LearnedParameters& learned, const api::ObjectMeta& owner, TimePoint now) {

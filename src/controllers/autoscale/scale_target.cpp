@@ -62,7 +62,7 @@ Result<> ScaleTarget::refresh(TimePoint now) {
 }
 
 Result<> ScaleTarget::locate() {
-  const bool is_deployment = reference_.kind == kube::endpoints.kind ||
+  const bool is_deployment = reference_.kind == kube::endpoint_configs.kind ||
                              (reference_.kind == kube::deployments.kind &&
                               (reference_.api_version.empty() || reference_.api_version.starts_with("apps/")));
   std::string group = reference_.kind == "LeaderWorkerSet" ? "leaderworkerset.x-k8s.io" : "apps";

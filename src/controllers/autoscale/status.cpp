@@ -70,13 +70,13 @@ Json render_variant_status(const Workload& workload, const ScaleHistory& history
   return status;
 }
 
-Condition left_to(const std::string& foreign_scaler) {
+Condition foreign_scaler_condition(const std::string& foreign_scaler) {
   return {std::string(api::autoscaling_condition), false, std::string(api::foreign_autoscaler_reason),
           foreign_scaler + " sets the replica count"};
 }
 
 Condition endpoint_condition(const Workload& workload, const ScaleHistory& history) {
-  if (!workload.foreign_scaler.empty()) return left_to(workload.foreign_scaler);
+  if (!workload.foreign_scaler.empty()) return foreign_scaler_condition(workload.foreign_scaler);
   const auto condition = [&](bool holds, std::string reason, std::string message) {
     return Condition{std::string(api::autoscaling_condition), holds, std::move(reason),
                      with_warnings(std::move(message), workload)};
@@ -86,8 +86,8 @@ Condition endpoint_condition(const Workload& workload, const ScaleHistory& histo
   if (!workload.metrics_error.empty()) return condition(false, "MetricsUnavailable", held_because(workload));
   const std::string owner = workload.variant ? "the VariantAutoscaling " + workload.owner->key.name : "autoScalingSpec";
   return condition(workload.warnings.empty(), workload.warnings.empty() ? "Active" : "SettingsUnused",
-                   fmt::format("{} keeps from {} to {} replicas, by {}", owner, workload.scaling.least,
-                               workload.scaling.most, workload.metric_source));
+                   fmt::format("{} keeps from {} to {} replicas, by {}", owner, workload.scaling.min_replicas,
+                               workload.scaling.max_replicas, workload.metric_source));
 }
 
 }  // namespace davit::controllers::autoscale

@@ -7,5 +7,5 @@ namespace davit::controllers::autoscale {
 
 Json render_variant_status(const Workload& workload, const ScaleHistory& history, WallTime now);
 Condition endpoint_condition(const Workload& workload, const ScaleHistory& history);
-Condition left_to(const std::string& foreign_scaler);
+Condition foreign_scaler_condition(const std::string& foreign_scaler);
 }  // namespace davit::controllers::autoscale

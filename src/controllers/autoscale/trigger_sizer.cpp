@@ -37,23 +37,23 @@ void drop_unusable_triggers(Workload& workload, const api::Grants& grants, const
   });
 }
 
-Result<double> TriggerSizer::read_counts(TriggerState& tracked, const ObjectKey& endpoint, const Workload& workload,
+Result<double> TriggerSizer::read_counts(TriggerState& state, const ObjectKey& endpoint, const Workload& workload,
                                          const RoundInputs& round) {
-  const api::Trigger& trigger = tracked.trigger;
+  const api::Trigger& trigger = state.trigger;
   if (round.is_tick) {
-    tracked.log.add(demand_on(endpoint, round), static_cast<int>(workload.target->pod_summary().serving.size()),
-                    round.now);
+    state.log.add(demand_on(endpoint, round), static_cast<int>(workload.target->pod_summary().serving.size()),
+                  round.now);
   }
   if (round.reports.gateways == 0 || round.reports.silent > 0) {
     return fail(Code::unavailable, "no gateway, or not every one, is heard");
   }
-  if (round.now >= tracked.due) {
-    tracked.due = round.now + (trigger.is_cached ? workload.scaling.polling
-                                                 : std::min(workload.scaling.polling, scaling::sync_period));
-    tracked.value = tracked.log.read(trigger.metric, trigger.statistic, trigger.period, round.now);
-    ++tracked.serial;
+  if (round.now >= state.due) {
+    state.due = round.now + (trigger.is_cached ? workload.scaling.polling
+                                               : std::min(workload.scaling.polling, scaling::sync_period));
+    state.value = state.log.read(trigger.metric, trigger.statistic, trigger.period, round.now);
+    ++state.serial;
   }
-  return tracked.value.value_or(trigger.when_empty);
+  return state.value.value_or(trigger.when_empty);
 }
 
 void TriggerSizer::size(Workload& workload, const RoundInputs& round, const FindByEndpointName& find) {
@@ -64,22 +64,21 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
   triggers_.resize(scaling.triggers.size());
   for (size_t i = 0; i < triggers_.size(); ++i) {
     const api::Trigger& trigger = scaling.triggers[i];
-    TriggerState& tracked = triggers_[i];
-    if (tracked.trigger.dimensions != trigger.dimensions) tracked = {};
-    if (std::exchange(tracked.trigger, trigger) != trigger) tracked.due = {};
+    TriggerState& state = triggers_[i];
+    if (state.trigger.dimensions != trigger.dimensions) state = {};
+    if (std::exchange(state.trigger, trigger) != trigger) state.due = {};
     bool is_partial = false;
-    const std::uint64_t serial = tracked.serial;
+    const std::uint64_t serial = state.serial;
     std::optional<Result<double>> outcome;
     if (const auto endpoint = own_endpoint(trigger, workload.owner->key.ns, find)) {
-      outcome = read_counts(tracked, endpoint->metadata.key, workload, round);
-      is_partial =
-          round.now - tracked.counting_since < std::min(trigger.period, scaling::InvocationLog::longest_period);
+      outcome = read_counts(state, endpoint->metadata.key, workload, round);
+      is_partial = round.now - state.counting_since < std::min(trigger.period, scaling::InvocationLog::longest_period);
     } else {
       const Poller<double>::Latest latest = round.metric_client.read(trigger, scaling.polling);
       outcome = latest.outcome;
-      tracked.serial = latest.serial;
+      state.serial = latest.serial;
     }
-    are_fresh = are_fresh || tracked.serial != serial;
+    are_fresh = are_fresh || state.serial != serial;
     readings.push_back({trigger.name, outcome && *outcome ? std::optional(**outcome) : std::nullopt, trigger.target,
                         trigger.is_average, trigger.activation, is_partial});
     if (outcome && !*outcome && workload.metrics_error.empty()) {
@@ -107,9 +106,10 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
   }
   const WallTime created = workload.owner->creation_timestamp;
   const TimePoint earliest_sleep = round.now + (created + scaling.initial_cooldown - WallClock::now());
-  const auto proposal = rule_.propose(
-      readings, are_fresh, state,
-      {scaling.least, scaling.most, scaling.up_delay, scaling.down_delay, scaling.cooldown, earliest_sleep}, round.now);
+  const auto proposal = rule_.propose(readings, are_fresh, state,
+                                      {scaling.min_replicas, scaling.max_replicas, scaling.up_delay, scaling.down_delay,
+                                       scaling.cooldown, earliest_sleep},
+                                      round.now);
   workload.replicas = proposal.replicas;
   workload.reason = proposal.reason;
   workload.explanation = proposal.explanation;

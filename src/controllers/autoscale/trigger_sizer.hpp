@@ -30,7 +30,7 @@ class TriggerSizer {
     TimePoint due;
   };
 
-  static Result<double> read_counts(TriggerState& tracked, const ObjectKey& endpoint, const Workload& workload,
+  static Result<double> read_counts(TriggerState& state, const ObjectKey& endpoint, const Workload& workload,
                                     const RoundInputs& round);
 
   scaling::TriggerRule rule_;

@@ -53,7 +53,7 @@ std::vector<Workload> assign_targets(std::vector<Workload> candidates,
 }  // namespace
 
 WorkloadLister::WorkloadLister(const kube::Client& client, const Options& options)
-    : endpoints_(client, kube::only_if(options.sizes_endpoints, {kube::endpoints}),
+    : endpoints_(client, kube::only_if(options.sizes_endpoints, {kube::endpoint_configs}),
                  {.query = {.ns = options.ns},
                   .on_change =
                       [this](const api::EndpointScaling& endpoint) {

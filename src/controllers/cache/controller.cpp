@@ -16,15 +16,15 @@ void Controller::Plan::note(Result<> each) {
   if (!each && each.error().code != Code::not_found) outcome = std::move(each);
 }
 
-Controller::Controller(const kube::Client& client, Options options, Registry& cache_registry)
+Controller::Controller(const kube::Client& client, Options options, ModelCacheIndex& cache_index)
     : client_(client),
       options_(std::move(options)),
-      cache_registry_(cache_registry),
-      subscription_(cache_registry.subscribe([this](const Registry::Change& /*change*/) { enqueue(); })),
+      cache_index_(cache_index),
+      subscription_(cache_index.subscribe([this](const ModelCacheIndex::Change& /*change*/) { enqueue(); })),
       local_nodes_(client, kube::local_model_nodes,
                    {.on_change = [this](const api::LocalModelNode& /*node*/) { enqueue(); }}),
       users_(client, options_, [this] { enqueue(); }),
-      credentials_(client, options_, cache_registry.listings(), [this](const Json& /*secret*/) { enqueue(); }),
+      credentials_(client, options_, cache_index.listings(), [this](const Json& /*secret*/) { enqueue(); }),
       volumes_(options_.has_nodes ? std::make_unique<Volumes>(client, [this](const Json& /*object*/) { enqueue(); })
                                   : nullptr),
       loop_(queue_,
@@ -38,7 +38,7 @@ void Controller::enqueue() { queue_.add({}, debounce); }
 
 std::vector<const kube::Informer*> Controller::informers() const {
   std::vector<const kube::Informer*> all{&local_nodes_};
-  for (const auto& more : {cache_registry_.informers(), users_.informers(), credentials_.informers(),
+  for (const auto& more : {cache_index_.informers(), users_.informers(), credentials_.informers(),
                            volumes_ ? volumes_->informers() : std::vector<const kube::Informer*>()}) {
     all.insert(all.end(), more.begin(), more.end());
   }
@@ -47,9 +47,9 @@ std::vector<const kube::Informer*> Controller::informers() const {
 
 Result<> Controller::reconcile() {
   Plan plan = start_plan();
-  for (const api::CacheUserPtr& service : users_.services()) plan.note(users_.label_service(*service, cache_registry_));
-  for (const auto& cache : cache_registry_.caches().all()) reconcile_cache(*cache, plan);
-  for (const api::NodePtr& node : cache_registry_.nodes()) {
+  for (const api::CacheUserPtr& service : users_.services()) plan.note(users_.label_service(*service, cache_index_));
+  for (const auto& cache : cache_index_.caches().all()) reconcile_cache(*cache, plan);
+  for (const api::NodePtr& node : cache_index_.nodes()) {
     const Result<> assigned = assign_models(node->metadata.key.name, plan);
     plan.note(assigned ? label_node(*node, plan) : assigned);
   }
@@ -59,7 +59,7 @@ Result<> Controller::reconcile() {
       plan.note(kube::ignore_missing(client_.remove(kube::local_model_nodes, metadata.key, {.uid = metadata.uid})));
     }
   }
-  for (const auto& group : cache_registry_.groups().all()) plan.note(update_group(*group, plan));
+  for (const auto& group : cache_index_.groups().all()) plan.note(update_group(*group, plan));
   plan.note(credentials_.keep_only(plan.caches));
   if (volumes_) plan.note(volumes_->sweep());
   return plan.outcome;
@@ -67,9 +67,9 @@ Result<> Controller::reconcile() {
 
 Controller::Plan Controller::start_plan() const {
   Plan plan;
-  for (const auto& group : cache_registry_.groups().all()) {
+  for (const auto& group : cache_index_.groups().all()) {
     Strings& members = plan.members[group->name()];
-    for (const api::NodePtr& node : cache_registry_.members_of(*group)) {
+    for (const api::NodePtr& node : cache_index_.members_of(*group)) {
       const ObjectKey& key = node->metadata.key;
       members.push_back(key.name);
       plan.nodes[key.name] = {node->is_ready(), local_nodes_.get(key)};
@@ -84,7 +84,7 @@ void Controller::reconcile_cache(const api::LocalModelCache& object, Plan& plan)
   Observed observed = observe(cache, plan);
   if (object.metadata.is_deleting() && observed.users.empty()) {
     return plan.note(
-        kube::set_finalizer(client_, cache_registry_.caches().resource_of(object.metadata), object.metadata, false));
+        kube::set_finalizer(client_, cache_index_.caches().resource_of(object.metadata), object.metadata, false));
   }
   plan.caches.push_back(cache);
   const Result<api::DownloadCredentials> credentials = credentials_.ensure(cache);
@@ -104,7 +104,7 @@ void Controller::reconcile_cache(const api::LocalModelCache& object, Plan& plan)
 }
 
 Observed Controller::observe(const api::ModelCache& cache, const Plan& plan) const {
-  Observed observed{.users = users_.of(cache.key), .left_out = cache_registry_.describe_left_out(cache)};
+  Observed observed{.users = users_.of(cache.key), .left_out = cache_index_.describe_left_out(cache)};
   for (const std::string& group : cache.groups) {
     if (!plan.members.contains(group)) {
       observed.missing_groups.push_back(group);
@@ -121,7 +121,7 @@ Result<> Controller::ensure_claims(const api::ModelCache& cache, const Observed&
   for (const api::CacheUserPtr& user : observed.users) {
     const std::string& claim = user->metadata.annotation(api::cache_claim_annotation);
     for (const std::string& name : cache.groups) {
-      const auto group = cache_registry_.groups().get({.name = name});
+      const auto group = cache_index_.groups().get({.name = name});
       const Match match{cache, name};
       if (group && (claim == match.claim() || claim == match.endpoint_claim())) {
         groups_by_claim[{user->metadata.key.ns, claim}] = group;
@@ -137,7 +137,7 @@ Result<> Controller::ensure_claims(const api::ModelCache& cache, const Observed&
 
 Result<> Controller::update_status(const api::LocalModelCache& cache, const Observed& observed,
                                    const Plan& plan) const {
-  const kube::Resource resource = cache_registry_.caches().resource_of(cache.metadata);
+  const kube::Resource resource = cache_index_.caches().resource_of(cache.metadata);
   // Each write gives the version that the next must name.
   api::ObjectMeta latest = cache.metadata;
   if (Json status = render_status(cache.spec, observed, plan.nodes); status != cache.stored.status()) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controllers/cache/credential_secrets.hpp"
-#include "controllers/cache/registry.hpp"
+#include "controllers/cache/model_cache_index.hpp"
 #include "controllers/cache/status.hpp"
 #include "controllers/cache/users.hpp"
 #include "controllers/cache/volumes.hpp"
@@ -13,7 +13,7 @@ namespace davit::controllers::cache {
 // Works from construction on. Caches share nodes and copies, so all are reconciled together.
 class Controller {
  public:
-  Controller(const kube::Client& client, Options options, Registry& cache_registry);
+  Controller(const kube::Client& client, Options options, ModelCacheIndex& cache_index);
 
  private:
   // What one pass has seen, and what it wants of each node.
@@ -47,9 +47,9 @@ class Controller {
 
   const kube::Client& client_;
   Options options_;
-  const Registry& cache_registry_;
+  const ModelCacheIndex& cache_index_;
   kube::WorkQueue queue_;
-  Registry::Subscription subscription_;
+  ModelCacheIndex::Subscription subscription_;
   kube::Cache<api::LocalModelNode> local_nodes_;
   Users users_;
   CredentialSecrets credentials_;

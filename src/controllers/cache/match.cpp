@@ -2,7 +2,7 @@
 
 namespace davit::controllers::cache {
 
-Json Match::marks(const std::string& claim_name) const {
+Json Match::mount_metadata(const std::string& claim_name) const {
   Json metadata{{"labels", {{api::cache_label, cache.key.name}}},
                 {"annotations", {{api::cache_uri_annotation, cache.uri}, {api::cache_claim_annotation, claim_name}}}};
   set_unless_empty(metadata["labels"], std::string(api::cache_namespace_label), cache.key.ns);

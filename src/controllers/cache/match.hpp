@@ -22,7 +22,7 @@ struct Match {
   // For a pod. The one machine keeps caches below `local_root`, which is empty on a cluster.
   [[nodiscard]] Json volume(const std::string& name, const fs::path& local_root) const;
   // The labels and annotations that say so, as metadata.
-  [[nodiscard]] Json marks(const std::string& claim_name) const;
+  [[nodiscard]] Json mount_metadata(const std::string& claim_name) const;
 };
 
 // The cache that a user mounts now, if any.
@@ -32,7 +32,7 @@ struct CurrentMount {
   // The NodeSelector that its pods required when it was chosen; may be null.
   Json node_selector;
 
-  // Of an object in `ns` that may bear what `marks` gave.
+  // Of an object in `ns` that may bear what `mount_metadata` gave.
   static CurrentMount of(const std::string& ns, const api::ObjectMeta& metadata);
   static CurrentMount of_template(const std::string& ns, const Json& pod_template);
 };

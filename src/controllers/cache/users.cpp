@@ -50,15 +50,15 @@ std::vector<api::CacheUserPtr> Users::of(const ObjectKey& cache) const {
 }
 
 // KServe's webhook does this too, but only when a service is written, and whether or not any node has the model.
-Result<> Users::label_service(const api::CacheUser& service, const Registry& cache_registry) const {
+Result<> Users::label_service(const api::CacheUser& service, const ModelCacheIndex& cache_index) const {
   const api::ObjectMeta& metadata = service.metadata;
   if (metadata.is_deleting()) return {};
   const std::optional<Match> match =
-      cache_registry.match({.user = metadata,
-                            .uri = service.uri,
-                            .current = CurrentMount::of(metadata.key.ns, metadata),
-                            .needs_copy = true,
-                            .weight_filter = weights::filter_for(service.engine_words, "/mnt/models")});
+      cache_index.match({.user = metadata,
+                         .uri = service.uri,
+                         .current = CurrentMount::of(metadata.key.ns, metadata),
+                         .needs_copy = true,
+                         .weight_filter = weights::filter_for(service.engine_words, "/mnt/models")});
   Json wanted{{"labels", {{api::cache_label, nullptr}, {api::cache_namespace_label, nullptr}}},
               {"annotations", {{api::cache_uri_annotation, nullptr}, {api::cache_claim_annotation, nullptr}}}};
   if (match) wanted.update(match->mount_metadata(match->claim()), true);

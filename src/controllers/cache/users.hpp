@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/cache_user.hpp"
+#include "controllers/cache/model_cache_index.hpp"
 #include "controllers/cache/options.hpp"
-#include "controllers/cache/registry.hpp"
 
 namespace davit::controllers::cache {
 
@@ -15,7 +15,7 @@ class Users {
   // Services come first.
   [[nodiscard]] std::vector<api::CacheUserPtr> of(const ObjectKey& cache) const;
   [[nodiscard]] std::vector<api::CacheUserPtr> services() const { return services_.all(); }
-  [[nodiscard]] Result<> label_service(const api::CacheUser& service, const Registry& cache_registry) const;
+  [[nodiscard]] Result<> label_service(const api::CacheUser& service, const ModelCacheIndex& cache_index) const;
 
  private:
   const kube::Client& client_;

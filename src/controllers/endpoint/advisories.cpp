@@ -122,7 +122,7 @@ std::optional<Condition> model_pinned(const api::ModelSource& source, const Roll
   }
   return Condition{"ModelPinned", false, "LeftToPods",
                    fmt::format("each replica asks the hub for the newest commit, because {}; set commitSHA to pin one",
-                               rollout.looked_up.unpinned)};
+                               rollout.looked_up.commit_error)};
 }
 
 std::optional<Condition> model_cached(const RolloutState& rollout) {

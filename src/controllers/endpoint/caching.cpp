@@ -7,16 +7,16 @@
 
 namespace davit::controllers::endpoint {
 
-std::optional<cache::Match> find_cache(const cache::Registry& cache_registry, const Inputs& inputs,
+std::optional<cache::Match> find_cache(const cache::ModelCacheIndex& cache_index, const Inputs& inputs,
                                        const RolloutState& rollout, bool is_serving) {
   if (!is_fetched(inputs) || has_users_volume(inputs) || has_own_loader(inputs)) return std::nullopt;
   std::optional<cache::Match> match =
-      cache_registry.match({.user = inputs.metadata,
-                            .uri = source_uri(inputs.endpoint.source),
-                            .current = cache::CurrentMount::of_template(inputs.metadata.key.ns, rollout.wanted),
-                            .needs_copy = is_serving,
-                            .node_selector = at(render_placement(inputs), cache::required_nodes),
-                            .weight_filter = filter_for(inputs)});
+      cache_index.match({.user = inputs.metadata,
+                         .uri = source_uri(inputs.endpoint.source),
+                         .current = cache::CurrentMount::of_template(inputs.metadata.key.ns, rollout.wanted),
+                         .needs_copy = is_serving,
+                         .node_selector = at(render_placement(inputs), cache::required_nodes),
+                         .weight_filter = filter_for(inputs)});
   // An archive among other files is cached as it is, where the endpoint would unpack it.
   return match && !weights::is_archive_name(match->rest) && stays_inside(match->rest) ? match : std::nullopt;
 }

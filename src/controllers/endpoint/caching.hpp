@@ -6,7 +6,7 @@
 namespace davit::controllers::endpoint {
 
 // `inputs` must not have been completed by look-ups: a cache decides on the commit itself.
-std::optional<cache::Match> find_cache(const cache::Registry& cache_registry, const Inputs& inputs,
+std::optional<cache::Match> find_cache(const cache::ModelCacheIndex& cache_index, const Inputs& inputs,
                                        const RolloutState& rollout, bool is_serving);
 
 // The folder of a cached model that `rest` stands for, which is its own or, for a file or a glob, the one around it.

@@ -43,13 +43,13 @@ bool is_terminal(const Error& error) { return !error.retryable(); }
 }  // namespace
 
 Controller::Controller(const kube::Client& client, Options options, exposure::Options exposure_options,
-                       AutoscalerReports& autoscaler_reports, EngineKeys& keys, cache::Registry* cache_registry)
+                       AutoscalerReports& autoscaler_reports, EngineKeys& keys, cache::ModelCacheIndex* cache_index)
     : client_(client),
       options_(std::move(options)),
       autoscaler_reports_(autoscaler_reports),
-      cache_registry_(cache_registry),
+      cache_index_(cache_index),
       resolver_(client, [this](const ObjectKey& key) { queue_.add(key); }),
-      endpoints_(client, kube::endpoints,
+      endpoints_(client, kube::endpoint_configs,
                  {.query = {.ns = options_.ns},
                   .on_change = std::bind_front(&Controller::on_endpoint_change, this),
                   .index = claimed_names,
@@ -58,7 +58,7 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
             {.query = children_query(),
              .on_change =
                  [this, &keys](const api::Pod& pod) {
-                   keys.consider(pod);
+                   keys.on_pod_change(pod);
                    on_child_change(pod.metadata);
                    pod_queue_.add(pod.metadata.key);
                  },
@@ -66,13 +66,13 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
              .trim = trim_pod}),
       deployments_(client, kube::deployments, children_query(), std::bind_front(&Controller::on_child_change, this)),
       children_(watch_children()),
-      engine_monitor_(client, pod_queue_, endpoints_, pods_, autoscaler_reports, keys,
-                      [this](const ObjectKey& key) { queue_.add(key); }),
+      stalled_pod_replacer_(client, pod_queue_, endpoints_, pods_, autoscaler_reports, keys,
+                            [this](const ObjectKey& key) { queue_.add(key); }),
       capture_reports_(client, exposure_options.home_ns, [this](const ObjectKey& key) { queue_.add(key); }),
       exposure_(client, std::move(exposure_options), endpoints_, [this](const ObjectKey& key) { queue_.add(key); }),
-      subscription_(cache_registry == nullptr
+      subscription_(cache_index == nullptr
                         ? nullptr
-                        : cache_registry->subscribe(std::bind_front(&Controller::on_cache_change, this))),
+                        : cache_index->subscribe(std::bind_front(&Controller::on_cache_change, this))),
       loop_(queue_,
             {.name = "endpoint",
              .caches = watches(),
@@ -117,7 +117,7 @@ void Controller::on_endpoint_change(const api::EndpointConfig& config) {
 void Controller::on_child_change(const api::ObjectMeta& child) { queue_.add(endpoint_of(child)); }
 
 // A change of nodes matters only where it changes a cache's status too.
-void Controller::on_cache_change(const cache::Registry::Change& change) {
+void Controller::on_cache_change(const cache::ModelCacheIndex::Change& change) {
   if (change.kind == kube::nodes.kind) return;
 
   for (const ObjectKey& key : endpoints_.keys()) {
@@ -125,14 +125,14 @@ void Controller::on_cache_change(const cache::Registry::Change& change) {
     if (!config) continue;
     const bool is_concerned = change.cache == nullptr
                                   ? config->status.conditions.has("ModelCached")
-                                  : change.cache->rest_of(source_uri(config->endpoint.source)).has_value();
+                                  : change.cache->relative_path_of(source_uri(config->endpoint.source)).has_value();
     if (is_concerned) queue_.add(key);
   }
 }
 
 std::vector<const kube::Informer*> Controller::watches() const {
   std::vector<const kube::Informer*> all{&endpoints_, &pods_, &deployments_.cache()};
-  if (cache_registry_ != nullptr) std::ranges::copy(cache_registry_->informers(), std::back_inserter(all));
+  if (cache_index_ != nullptr) std::ranges::copy(cache_index_->informers(), std::back_inserter(all));
   return all;
 }
 
@@ -175,8 +175,7 @@ Result<> Controller::converge(const api::EndpointConfig& config, Observed& obser
   }
   const RolloutState before = observed.deployment ? RolloutState::read(*observed.deployment) : RolloutState();
   RolloutState after = before;
-  if (cache_registry_ != nullptr)
-    inputs.cache = find_cache(*cache_registry_, inputs, before, count_serving(observed) > 0);
+  if (cache_index_ != nullptr) inputs.cache = find_cache(*cache_index_, inputs, before, count_serving(observed) > 0);
   const Result<std::string> resolved = resolver_.resolve(inputs, after);
   result.waiting_for = resolved.value_or("");
   // A pod names its commit, but only a claim for its file system, and can wait for the volume behind that.
@@ -295,7 +294,7 @@ Result<> Controller::report(const api::EndpointConfig& config, const ReconcileRe
       .state = config.metadata.is_deleting() ? deletion_state(result, observed, now)
                                              : deployment_state(config.endpoint, result, observed),
       .advisories = collect_advisories(config, options_, result, observed, sharing_names_with(config)),
-      .metrics_error = engine_monitor_.error_of(observed.pods),
+      .metrics_error = stalled_pod_replacer_.error_of(observed.pods),
       .exposure_report = std::move(exposure_report)};
   if (const std::optional<std::string> wait = find_fetch_wait(client_, observed.pods)) {
     if (!wait->empty()) status_inputs.state.message += "; the download is " + *wait;
@@ -308,7 +307,7 @@ Result<> Controller::report(const api::EndpointConfig& config, const ReconcileRe
   Json updated = config.object;
   updated["status"] = render_status(config, status_inputs, observed, now);
   if (updated["status"] == config.status_json()) return {};
-  TRY(client_.replace(kube::endpoints, updated, "status"));
+  TRY(client_.replace(kube::endpoint_configs, updated, "status"));
 
   const State& state = status_inputs.state;
   if (state.name == config.status.state && state.reason == config.status.conditions.get(state.name).reason) {

@@ -6,8 +6,8 @@
 #include "controllers/endpoint/advisories.hpp"
 #include "controllers/endpoint/capture_reports.hpp"
 #include "controllers/endpoint/crash_reports.hpp"
-#include "controllers/endpoint/engine_monitor.hpp"
 #include "controllers/endpoint/source_resolver.hpp"
+#include "controllers/endpoint/stalled_pod_replacer.hpp"
 #include "controllers/endpoint/state.hpp"
 #include "controllers/exposure/controller.hpp"
 
@@ -18,7 +18,7 @@ class Controller {
  public:
   // Without a registry, no endpoint mounts a cache.
   Controller(const kube::Client& client, Options options, exposure::Options exposure_options,
-             AutoscalerReports& autoscaler_reports, EngineKeys& keys, cache::Registry* cache_registry);
+             AutoscalerReports& autoscaler_reports, EngineKeys& keys, cache::ModelCacheIndex* cache_index);
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
   ~Controller();
@@ -28,7 +28,7 @@ class Controller {
   std::map<std::string, Children> watch_children();
   void on_endpoint_change(const api::EndpointConfig& config);
   void on_child_change(const api::ObjectMeta& child);
-  void on_cache_change(const cache::Registry::Change& change);
+  void on_cache_change(const cache::ModelCacheIndex::Change& change);
   [[nodiscard]] std::vector<const kube::Informer*> watches() const;
 
   Result<> reconcile(const ObjectKey& key);
@@ -46,7 +46,7 @@ class Controller {
   const kube::Client& client_;
   Options options_;
   AutoscalerReports& autoscaler_reports_;
-  const cache::Registry* cache_registry_;
+  const cache::ModelCacheIndex* cache_index_;
   kube::WorkQueue queue_;
   kube::WorkQueue pod_queue_;
   SourceResolver resolver_;
@@ -56,10 +56,10 @@ class Controller {
   Children deployments_;
   // By kind.
   std::map<std::string, Children> children_;
-  EngineMonitor engine_monitor_;
+  StalledPodReplacer stalled_pod_replacer_;
   CaptureReports capture_reports_;
   exposure::Controller exposure_;
-  cache::Registry::Subscription subscription_;
+  cache::ModelCacheIndex::Subscription subscription_;
   kube::ControlLoop loop_;
 };
 

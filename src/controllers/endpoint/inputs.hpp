@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/endpoint_config.hpp"
-#include "controllers/cache/registry.hpp"
+#include "controllers/cache/model_cache_index.hpp"
 #include "controllers/endpoint/options.hpp"
 
 namespace davit::controllers::endpoint {

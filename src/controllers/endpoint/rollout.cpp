@@ -53,7 +53,7 @@ SourceLookup SourceLookup::read(const Json& stored) {
 Json SourceLookup::json() const {
   Json stored;
   set_unless_empty(stored, "commit", commit);
-  set_unless_empty(stored, "unpinned", unpinned);
+  set_unless_empty(stored, "unpinned", commit_error);
   set_unless_empty(stored, "dnsName", dns_name);
   set_unless_empty(stored, "mountName", mount_name);
   return stored;

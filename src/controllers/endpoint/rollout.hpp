@@ -13,7 +13,7 @@ namespace davit::controllers::endpoint {
 struct SourceLookup {
   // Of a hub repository: its commit, or else why there is none.
   std::string commit;
-  std::string unpinned;
+  std::string commit_error;
   // Of a file system.
   std::string dns_name;
   std::string mount_name;

@@ -44,7 +44,7 @@ Result<std::string> SourceResolver::resolve(Inputs& inputs, RolloutState& rollou
     rollout.looked_up = {};
   } else if (rollout.origin != source.origin) {
     // The tenant's credentials may name another hub, where Davit must not go on its behalf.
-    SourceLookup answer{.unpinned = fmt::format("{} is set", api::credentials_annotation)};
+    SourceLookup answer{.commit_error = fmt::format("{} is set", api::credentials_annotation)};
     if (source.type == Type::fsx || inputs.settings.credentials_secret.empty()) {
       const auto call = [this, endpoint = inputs.endpoint](const std::stop_token& stop) {
         return endpoint.source.type == Type::fsx ? find_file_system(endpoint.source.origin, stop)
@@ -74,7 +74,7 @@ Result<Json> SourceResolver::find_commit(const api::Endpoint& endpoint, const st
     const std::string& entry = source.token->key;
     const Result<Json> secret = client_.get(kube::secrets, {endpoint.key.ns, name});
     if (!secret && secret.error().code != Code::not_found) {
-      return SourceLookup{.unpinned = "the operator cannot read the token"}.json();
+      return SourceLookup{.commit_error = "the operator cannot read the token"}.json();
     }
     const std::string stored = secret ? text_at(member(at(*secret, "data"), entry)) : "";
     if (stored.empty() && !source.token->optional.value_or(false)) {
@@ -92,7 +92,7 @@ Result<Json> SourceResolver::find_commit(const api::Endpoint& endpoint, const st
   weights::reporting_waits(hub, {.on_progress = on_wait}, [&] { commit = hub.resolve_commit(stop); });
   set_limited(endpoint.key, false);
   if (commit) return SourceLookup{.commit = *commit}.json();
-  if (commit.error().code == Code::unavailable) return SourceLookup{.unpinned = commit.error().message}.json();
+  if (commit.error().code == Code::unavailable) return SourceLookup{.commit_error = commit.error().message}.json();
   return fail(commit.error()).within("spec.modelSourceConfig.huggingFaceModel");
 }
 

@@ -51,7 +51,7 @@ Json deployment_status(const api::EndpointConfig& config, const State& state, co
   return status;
 }
 
-Json metrics_status(const api::EngineMetrics& metrics, const std::string& error) {
+Json metrics_status(const api::MetricsSettings& metrics, const std::string& error) {
   if (!metrics.enabled) return {{"enabled", false}, {"state", "Disabled"}};
   Json status{{"enabled", true},
               {"state", error.empty() ? "Enabled" : "Failed"},

@@ -133,8 +133,8 @@ WeightsPlan plan_from_cache(const Inputs& inputs, const cache::Match& match) {
   const api::Endpoint& endpoint = inputs.endpoint;
   const Json volume = match.volume(endpoint.volume, inputs.options.cache_root);
   const std::string inner = folder_within(match.rest);
-  const std::string sub_path = match.cache.place() + (inner.empty() ? "" : "/") + inner;
-  Strings arguments{fmt::format("{}/{}", source_path, match.cache.place())};
+  const std::string sub_path = match.cache.model_subpath() + (inner.empty() ? "" : "/") + inner;
+  Strings arguments{fmt::format("{}/{}", source_path, match.cache.model_subpath())};
   // The node may still be adding the files that the cache left out at first.
   if (match.cache.all_files) arguments.emplace_back("--all-files");
   if (!match.rest.empty()) arguments.push_back("--with-files=" + literal(match.rest));

@@ -127,7 +127,7 @@ Result<> Controller::reconcile(const ObjectKey& key, const std::stop_token& stop
   if (context.names != context.saved) TRY(apply_names());
   if (stop.stop_requested()) return {};
   if (!stored) return dns.health.empty() ? Result<>() : fail(Code::unavailable, "{}", dns.message);
-  if (context.names.records.empty()) TRY(kube::set_finalizer(client_, kube::endpoints, config.metadata, false));
+  if (context.names.records.empty()) TRY(kube::set_finalizer(client_, kube::endpoint_configs, config.metadata, false));
   finish(context, Report::of(context, served, published, dns));
   return {};
 }

@@ -53,7 +53,7 @@ Result<aws::RecordSet> record_for(const Context& context) {
 
 // Gives the time at which it was first noted.
 Result<WallTime> track_record(Context& context) {
-  TRY(kube::set_finalizer(context.client, kube::endpoints, context.config.metadata, true));
+  TRY(kube::set_finalizer(context.client, kube::endpoint_configs, context.config.metadata, true));
   for (const api::TrackedRecord& record : context.names.records) {
     if (is_wanted(record, context.wanted)) return record.since.value_or(context.now);
   }

@@ -37,12 +37,12 @@ std::string reason_for(const api::ModelArtifact& artifact, const Error& error) {
 
 ArtifactController::ArtifactController(const kube::Client& client, const Options& options,
                                        const kube::Cache<api::Instance>& instances,
-                                       const cache::Registry* cache_registry,
+                                       const cache::ModelCacheIndex* cache_index,
                                        std::function<void(const api::ModelArtifact&)> on_change)
     : client_(client),
       options_(options),
       instances_(instances),
-      cache_registry_(cache_registry),
+      cache_index_(cache_index),
       loop_(
           client, kube::model_artifacts, {},
           [this](const api::ModelArtifact& artifact, const std::stop_token& /*stop*/) { return reconcile(artifact); },
@@ -120,7 +120,7 @@ Result<ModelVolume> ArtifactController::volume_for(const ObjectKey& key, const J
   const cache::Match match = TRY(ensure_cache(*artifact, placement));
   Json source = match.volume("", options_.cache_root);
   source.erase("name");
-  return ModelVolume{source, match.cache.place(), true};
+  return ModelVolume{source, match.cache.model_subpath(), true};
 }
 
 Result<std::string> ArtifactController::choose_group(const api::ModelArtifact& artifact, const Json& placement) const {
@@ -129,8 +129,8 @@ Result<std::string> ArtifactController::choose_group(const api::ModelArtifact& a
     return !options_.has_nodes() || api::selects_node(selector, *node);
   };
   const std::string& asked = artifact.metadata.annotation(api::node_group_annotation);
-  for (const auto& group : cache_registry_->groups().all()) {
-    if (asked.empty() ? std::ranges::any_of(cache_registry_->members_of(*group), suits) : asked == group->name()) {
+  for (const auto& group : cache_index_->groups().all()) {
+    if (asked.empty() ? std::ranges::any_of(cache_index_->members_of(*group), suits) : asked == group->name()) {
       return group->name();
     }
   }
@@ -141,7 +141,7 @@ Result<std::string> ArtifactController::choose_group(const api::ModelArtifact& a
 
 // The artifact bears the cache's labels, and so counts as the user for which a claim is made.
 Result<cache::Match> ArtifactController::ensure_cache(const api::ModelArtifact& artifact, const Json& placement) const {
-  if (cache_registry_ == nullptr) {
+  if (cache_index_ == nullptr) {
     return fail(Code::invalid, "a ModelArtifact on a hub needs the chart's apis.localModelCache");
   }
   const ObjectKey key = cache_key_of(artifact);

@@ -3,7 +3,7 @@
 
 #include "api/instance.hpp"
 #include "api/model_artifact.hpp"
-#include "controllers/cache/registry.hpp"
+#include "controllers/cache/model_cache_index.hpp"
 #include "controllers/instance/options.hpp"
 #include "kube/background_lookups.hpp"
 #include "kube/simple_controller.hpp"
@@ -22,7 +22,8 @@ class ArtifactController {
  public:
   // `instances` is indexed by the artifacts' keys. The registry is null where caches are not served.
   ArtifactController(const kube::Client& client, const Options& options, const kube::Cache<api::Instance>& instances,
-                     const cache::Registry* cache_registry, std::function<void(const api::ModelArtifact&)> on_change);
+                     const cache::ModelCacheIndex* cache_index,
+                     std::function<void(const api::ModelArtifact&)> on_change);
 
   // `placement` is the NodeSelectorTerm of the pod that will mount it. Fails with Code::conflict while it must wait.
   [[nodiscard]] Result<ModelVolume> volume_for(const ObjectKey& key, const Json& placement) const;
@@ -41,7 +42,7 @@ class ArtifactController {
   const kube::Client& client_;
   const Options& options_;
   const kube::Cache<api::Instance>& instances_;
-  const cache::Registry* cache_registry_;
+  const cache::ModelCacheIndex* cache_index_;
   kube::BackgroundLookups lookups_{[](const ObjectKey& /*key*/) {}};
   kube::SimpleController<api::ModelArtifact> loop_;
 };

@@ -27,7 +27,7 @@ Strings index_by_artifact(const api::Instance& instance) {
 
 }  // namespace
 
-Controller::Controller(const kube::Client& client, Options options, const cache::Registry* cache_registry)
+Controller::Controller(const kube::Client& client, Options options, const cache::ModelCacheIndex* cache_index)
     : client_(client),
       options_(std::move(options)),
       instances_(client, kube::instances,
@@ -40,7 +40,7 @@ Controller::Controller(const kube::Client& client, Options options, const cache:
       host_records_(client, options_.home_ns, [this](const ObjectKey& key) { queue_.add(key); }),
       settings_(client, options_.home_ns, [this] { queue_.add(everything); }),
       types_(client, options_, settings_, [this] { queue_.add(everything, 200ms); }),
-      artifacts_(client, options_, instances_, cache_registry,
+      artifacts_(client, options_, instances_, cache_index,
                  [this](const api::ModelArtifact& artifact) {
                    for (const auto& user : instances_.find(artifact.metadata.key.text())) {
                      queue_.add(user->metadata.key);
@@ -49,13 +49,13 @@ Controller::Controller(const kube::Client& client, Options options, const cache:
       backing_objects_(client, options_),
       loop_(queue_,
             {.name = "instance",
-             .caches = informers(cache_registry),
+             .caches = informers(cache_index),
              .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) { return reconcile(key); }}) {}
 
-std::vector<const kube::Informer*> Controller::informers(const cache::Registry* cache_registry) const {
+std::vector<const kube::Informer*> Controller::informers(const cache::ModelCacheIndex* cache_index) const {
   std::vector<const kube::Informer*> all = types_.informers();
   all.insert(all.end(), {&instances_, &pods_, &services_.cache(), &host_records_.cache(), &artifacts_.cache()});
-  if (cache_registry != nullptr) std::ranges::copy(cache_registry->informers(), std::back_inserter(all));
+  if (cache_index != nullptr) std::ranges::copy(cache_index->informers(), std::back_inserter(all));
   return all;
 }
 

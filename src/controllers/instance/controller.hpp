@@ -15,10 +15,10 @@ namespace davit::controllers::instance {
 class Controller {
  public:
   // The registry is null where caches are not served.
-  Controller(const kube::Client& client, Options options, const cache::Registry* cache_registry);
+  Controller(const kube::Client& client, Options options, const cache::ModelCacheIndex* cache_index);
 
  private:
-  [[nodiscard]] std::vector<const kube::Informer*> informers(const cache::Registry* cache_registry) const;
+  [[nodiscard]] std::vector<const kube::Informer*> informers(const cache::ModelCacheIndex* cache_index) const;
   Result<> reconcile(const ObjectKey& key);
   void revisit_artifacts(const ObjectKey& key, const api::Instance* instance);
   [[nodiscard]] Result<> admit(const api::Instance& instance) const;

@@ -15,10 +15,10 @@ std::string title_of(const std::string& name, const std::string& group) {
   return fmt::format("the pool {} ({})", name, group);
 }
 
-std::string title_of(const api::Pool& pool) { return title_of(pool.metadata.key.name, pool.group); }
+std::string title_of(const api::InferencePool& pool) { return title_of(pool.metadata.key.name, pool.group); }
 
 // `claimants` has the title of each pool that selects a pod, by the pod's name.
-StringMap find_shared_pods(const api::Pool& pool, const api::Pods& pods,
+StringMap find_shared_pods(const api::InferencePool& pool, const api::Pods& pods,
                            const std::multimap<std::string, std::string>& claimants) {
   const std::string title = title_of(pool);
   StringMap shared;
@@ -45,7 +45,7 @@ kube::CacheOptions<View> Controller::by_namespace(const std::string& ns) {
 Controller::Controller(const kube::Client& client, const std::string& ns, EngineKeys& keys)
     : client_(client),
       keys_(keys),
-      pools_(client, kube::pool_kinds, by_namespace<api::Pool>(ns)),
+      pools_(client, kube::pool_kinds, by_namespace<api::InferencePool>(ns)),
       policies_(client, kube::pool_policy_kinds, by_namespace<api::PoolPolicy>(ns)),
       selections_(client, api::keep_serving_fields, [this](const ObjectKey& owner) { queue_.add({.name = owner.ns}); }),
       services_(client, kube::services, {ns, std::string(service_label)},
@@ -96,7 +96,7 @@ Result<> Controller::reconcile(const std::string& ns) {
   return outcome;
 }
 
-Result<> Controller::converge(const api::Pool& pool, Observed observed) {
+Result<> Controller::converge(const api::InferencePool& pool, Observed observed) {
   if (const Result<> ensured = ensure_service(pool, observed); !ensured) {
     if (ensured.error().retryable()) return ensured;
     observed.service_fault = ensured.error().text();
@@ -106,7 +106,7 @@ Result<> Controller::converge(const api::Pool& pool, Observed observed) {
   return write_status(pools_.resource_of(pool.metadata), pool.object, render_status(pool, observed, WallClock::now()));
 }
 
-Result<> Controller::ensure_service(const api::Pool& pool, const Observed& observed) {
+Result<> Controller::ensure_service(const api::InferencePool& pool, const Observed& observed) {
   if (const auto service = render_service(pool, observed.pods.empty() ? api::Pod() : *observed.pods.front())) {
     return services_.ensure(*service, pool.metadata);
   }
@@ -114,7 +114,7 @@ Result<> Controller::ensure_service(const api::Pool& pool, const Observed& obser
 }
 
 // Empty if it has none.
-Result<std::string> Controller::find_picker_fault(const api::Pool& pool) const {
+Result<std::string> Controller::find_picker_fault(const api::InferencePool& pool) const {
   if (!pool.picker) return {};
   const api::PickerReference& picker = *pool.picker;
   if (!picker.group.empty() || picker.kind != "Service") {

@@ -23,9 +23,9 @@ class Controller {
   template <class View>
   [[nodiscard]] kube::CacheOptions<View> by_namespace(const std::string& ns);
   Result<> reconcile(const std::string& ns);
-  Result<> converge(const api::Pool& pool, Observed observed);
-  Result<> ensure_service(const api::Pool& pool, const Observed& observed);
-  [[nodiscard]] Result<std::string> find_picker_fault(const api::Pool& pool) const;
+  Result<> converge(const api::InferencePool& pool, Observed observed);
+  Result<> ensure_service(const api::InferencePool& pool, const Observed& observed);
+  [[nodiscard]] Result<std::string> find_picker_fault(const api::InferencePool& pool) const;
   [[nodiscard]] Result<> write_status(const kube::Resource& resource, const Json& object, Json status) const;
 
   const kube::Client& client_;
@@ -33,7 +33,7 @@ class Controller {
   // The owners of pod selections, by namespace. Only the loop's one thread uses it.
   std::map<std::string, std::set<ObjectKey>> selecting_;
   kube::WorkQueue queue_;
-  kube::Caches<api::Pool> pools_;
+  kube::Caches<api::InferencePool> pools_;
   kube::Caches<api::PoolPolicy> policies_;
   kube::PodsBySelector selections_;
   Children services_;

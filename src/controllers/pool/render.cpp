@@ -15,8 +15,8 @@ std::string service_name(const std::string& pool_name) {
   return fmt::format("pool-{}-{}", start, sha256_hex(pool_name).substr(0, 8));
 }
 
-std::optional<Json> render_service(const api::Pool& pool, const api::Pod& pod) {
-  if (pool.form != api::Pool::Form::server_pool || pool.fault) return std::nullopt;
+std::optional<Json> render_service(const api::InferencePool& pool, const api::Pod& pod) {
+  if (pool.form != api::InferencePool::Form::server_pool || pool.fault) return std::nullopt;
   const std::uint16_t port = pool.ports_of(pod).front();
   Json service = kube::services.stub({pool.metadata.key.ns, service_name(pool.metadata.key.name)});
   service["metadata"]["labels"] = {{service_label, "true"}};

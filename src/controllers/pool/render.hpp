@@ -11,6 +11,6 @@ inline constexpr std::string_view service_label = "davit.dev/pool-service";
 std::string service_name(const std::string& pool_name);
 // Empty if the pool has none. `pod` is one that it selects, or an empty one, and gives the port where the pool does
 // not.
-std::optional<Json> render_service(const api::Pool& pool, const api::Pod& pod);
+std::optional<Json> render_service(const api::InferencePool& pool, const api::Pod& pod);
 
 }  // namespace davit::controllers::pool

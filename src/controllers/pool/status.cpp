@@ -8,7 +8,7 @@ namespace {
 constexpr size_t max_parents = 32;
 constexpr size_t max_named_pods = 3;
 
-Condition accepted(const api::Pool& pool) {
+Condition accepted(const api::InferencePool& pool) {
   if (pool.fault) return {"Accepted", false, pool.fault->reason, pool.fault->message};
   if (pool.speaks_h2c) {
     return {"Accepted", true, "Accepted",
@@ -18,7 +18,7 @@ Condition accepted(const api::Pool& pool) {
   return {"Accepted", true, "Accepted", fmt::format("Davit routes by {}", pool.routing.strategy)};
 }
 
-Condition resolved_refs(const api::Pool& pool, const Observed& observed) {
+Condition resolved_refs(const api::InferencePool& pool, const Observed& observed) {
   if (!observed.picker_fault.empty()) {
     return {"ResolvedRefs", false, "InvalidExtensionRef",
             observed.picker_fault + "; Davit's own gateway does not need it"};
@@ -28,7 +28,7 @@ Condition resolved_refs(const api::Pool& pool, const Observed& observed) {
                       : "Davit's gateway picks for itself"};
 }
 
-Condition ready(const api::Pool& pool, const Observed& observed) {
+Condition ready(const api::InferencePool& pool, const Observed& observed) {
   if (pool.fault) return {"Ready", false, pool.fault->reason, pool.fault->message};
   if (observed.pods.empty()) return {"Ready", false, "Pending", "no pod of this namespace has the selector's labels"};
   const auto serving =
@@ -88,8 +88,8 @@ void merge_parent(const std::vector<Condition>& conditions, std::int64_t generat
 
 }  // namespace
 
-Json render_status(const api::Pool& pool, const Observed& observed, WallTime now) {
-  using Form = api::Pool::Form;
+Json render_status(const api::InferencePool& pool, const Observed& observed, WallTime now) {
+  using Form = api::InferencePool::Form;
   const std::int64_t generation = pool.metadata.generation;
   const auto serves = [&](std::string_view version) { return std::ranges::count(observed.versions, version) > 0; };
   Json status = members_at(pool.object, "status");

@@ -17,7 +17,7 @@ struct Observed {
   Strings versions;
 };
 
-Json render_status(const api::Pool& pool, const Observed& observed, WallTime now);
+Json render_status(const api::InferencePool& pool, const Observed& observed, WallTime now);
 Json render_status(const api::PoolPolicy& policy, bool has_pool, WallTime now);
 
 }  // namespace davit::controllers::pool

@@ -12,7 +12,7 @@ struct Credential {
   // Null for a caller that needs no key.
   std::shared_ptr<const Caller> caller;
   // If this is set, the caller has only claimed its key, and `check_signature` must follow.
-  std::unique_ptr<aws::RequestSignature> claim;
+  std::unique_ptr<aws::RequestSignature> unverified_signature;
 
   [[nodiscard]] const ApiKey* key() const { return caller ? &caller->key : nullptr; }
 };

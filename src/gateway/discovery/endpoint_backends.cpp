@@ -29,7 +29,7 @@ EndpointBackends::EndpointBackends(const kube::Client& client, RouteTablePublish
       replicas_(replicas),
       options_(std::move(options)),
       endpoints_(
-          client, kube::only_if(options_.is_enabled, {kube::endpoints}),
+          client, kube::only_if(options_.is_enabled, {kube::endpoint_configs}),
           {.query = {.ns = options_.ns},
            .on_change =
                [this](const api::ServedEndpoint& endpoint) { options_.on_endpoint_change(endpoint.metadata.key); },
@@ -59,9 +59,9 @@ bool EndpointBackends::refresh(const ObjectKey& key) {
   if (read(key)) return false;
   if (!known_.contains(key)) return true;
   const auto table = publisher_.current();
-  if (!table || !table->by_key.contains(key)) return false;
+  if (!table || !table->by_endpoint_key.contains(key)) return false;
 
-  const Backend& backend = table->by_key.at(key);
+  const Backend& backend = table->by_endpoint_key.at(key);
   std::vector<PoolMember> members = backend.pool->members();
   bool has_same_names = true;
   for (PoolMember& member : members) {
@@ -100,7 +100,7 @@ bool EndpointBackends::read(const ObjectKey& key) {
   known.captures = endpoint.capture.has_value();
   if (known.captures) options_.recorder.add_endpoint(endpoint);
   known.member.outage = explain_outage(key, object->outage);
-  if (std::exchange(known.engine_hash, object->engine_hash) != object->engine_hash) known.member.listed = nullptr;
+  if (std::exchange(known.engine_hash, object->engine_hash) != object->engine_hash) known.member.model_list = nullptr;
   if (known.member.endpoint && *known.member.endpoint == endpoint) return false;
   known.policy = std::make_shared<RoutingPolicy>(RoutingPolicy{strategy_of(endpoint), endpoint.routing.session_key});
   known.member.endpoint = std::make_shared<api::Endpoint>(std::move(endpoint));
@@ -117,7 +117,8 @@ PoolMember EndpointBackends::with_replicas(Known& known, const std::shared_ptr<P
     const std::uint16_t port = serving_port(*pod, endpoint);
     replicas_.add(*pod, {&port, 1}, {pool, member, listed, std::bind_front(options_.on_endpoint_change, endpoint.key)});
   }
-  if (!listed.models.empty()) member.listed = known.member.listed = std::make_shared<ModelList>(std::move(listed));
+  if (!listed.models.empty())
+    member.model_list = known.member.model_list = std::make_shared<ModelList>(std::move(listed));
   return member;
 }
 
@@ -135,7 +136,7 @@ void EndpointBackends::add_endpoint(Known& known, RouteTableBuilder& builder) {
     builder.claim(adapter, backend, endpoint.created, RouteTableBuilder::Precedence::adapter);
   }
   if (!endpoint.endpoint_name.empty()) builder.table.by_endpoint_name.try_emplace(endpoint.endpoint_name, backend);
-  builder.table.by_key[endpoint.key] = backend;
+  builder.table.by_endpoint_key[endpoint.key] = backend;
   builder.add(backend, std::move(member));
 }
 
@@ -143,8 +144,8 @@ void EndpointBackends::add_domains(RouteTable& table) const {
   std::map<std::string, http::Identity> identities;
   for (const kube::Object& secret : served_names_.all()) {
     const api::ServedNames names = api::read_served_names(*secret).value_or(api::ServedNames());
-    const auto backend = table.by_key.find(names.endpoint);
-    if (backend == table.by_key.end()) continue;
+    const auto backend = table.by_endpoint_key.find(names.endpoint);
+    if (backend == table.by_endpoint_key.end()) continue;
     for (const api::ServedCertificate& served : names.certificates) {
       for (const std::string& domain : served.domains) {
         table.by_domain[domain] = backend->second;

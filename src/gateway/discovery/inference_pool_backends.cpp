@@ -12,7 +12,7 @@ InferencePoolBackends::InferencePoolBackends(const kube::Client& client, RouteTa
     : publisher_(publisher),
       replicas_(replicas),
       options_(std::move(options)),
-      pools_(client, kube::only_if(options_.is_enabled, kube::pool_kinds), watch_options<api::Pool>()),
+      pools_(client, kube::only_if(options_.is_enabled, kube::pool_kinds), watch_options<api::InferencePool>()),
       policies_(client, kube::only_if(options_.is_enabled, kube::pool_policy_kinds), watch_options<api::PoolPolicy>()),
       variants_(client, kube::only_if(options_.is_enabled && options_.watches_variants, {kube::variants}),
                 watch_options<api::VariantAutoscaling>()),
@@ -34,8 +34,8 @@ void InferencePoolBackends::add_to(RouteTableBuilder& builder) {
 }
 
 // While a pool is moved to the new group, both objects exist, and the new one counts.
-std::vector<std::shared_ptr<const api::Pool>> InferencePoolBackends::pools_in_force() const {
-  std::vector<std::shared_ptr<const api::Pool>> pools = pools_.all();
+std::vector<std::shared_ptr<const api::InferencePool>> InferencePoolBackends::pools_in_force() const {
+  std::vector<std::shared_ptr<const api::InferencePool>> pools = pools_.all();
   std::set<ObjectKey> moved;
   for (const auto& pool : pools) {
     if (pool->group == api::pool_group) moved.insert(pool->metadata.key);
@@ -45,7 +45,7 @@ std::vector<std::shared_ptr<const api::Pool>> InferencePoolBackends::pools_in_fo
   return pools;
 }
 
-void InferencePoolBackends::add_pool(const api::Pool& spec, const std::vector<api::PoolPolicy>& pool_policies,
+void InferencePoolBackends::add_pool(const api::InferencePool& spec, const std::vector<api::PoolPolicy>& pool_policies,
                                      RouteTableBuilder& builder) {
   const ObjectKey& key = spec.metadata.key;
   Known& known = known_[key];
@@ -76,7 +76,7 @@ void InferencePoolBackends::add_pool(const api::Pool& spec, const std::vector<ap
   } else {
     builder.is_complete = false;
   }
-  member.listed = known.listed;
+  member.model_list = known.listed;
 
   claim_models(known, backend, member, builder);
   if (is_autoscaled) builder.table.autoscaled.insert(known.pool.get());
@@ -118,7 +118,8 @@ void InferencePoolBackends::claim_models(const Known& known, const Backend& back
 
 // A pool that is asleep has no engine to list its models, so a gateway that starts then must be told them. The
 // autoscaler notes on each variant the labels of the pods that it would start.
-bool InferencePoolBackends::adopt_variants(const api::Pool& spec, Known& known, Duration& first_token_target) const {
+bool InferencePoolBackends::adopt_variants(const api::InferencePool& spec, Known& known,
+                                           Duration& first_token_target) const {
   bool has_any = false;
   for (const auto& variant : variants_.all()) {
     const api::ObjectMeta& metadata = variant->metadata;

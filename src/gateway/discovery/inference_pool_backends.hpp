@@ -37,9 +37,10 @@ class InferencePoolBackends {
 
   template <class T>
   [[nodiscard]] kube::CacheOptions<T> watch_options() const;
-  [[nodiscard]] std::vector<std::shared_ptr<const api::Pool>> pools_in_force() const;
-  void add_pool(const api::Pool& spec, const std::vector<api::PoolPolicy>& pool_policies, RouteTableBuilder& builder);
-  bool adopt_variants(const api::Pool& spec, Known& known, Duration& first_token_target) const;
+  [[nodiscard]] std::vector<std::shared_ptr<const api::InferencePool>> pools_in_force() const;
+  void add_pool(const api::InferencePool& spec, const std::vector<api::PoolPolicy>& pool_policies,
+                RouteTableBuilder& builder);
+  bool adopt_variants(const api::InferencePool& spec, Known& known, Duration& first_token_target) const;
   void remember_models(Known& known, ModelList listed, const api::Pods& pods) const;
   static void claim_models(const Known& known, const Backend& backend, const PoolMember& member,
                            RouteTableBuilder& builder);
@@ -48,7 +49,7 @@ class InferencePoolBackends {
   PodReplicas& replicas_;
   Options options_;
   std::map<ObjectKey, Known> known_;
-  kube::Caches<api::Pool> pools_;
+  kube::Caches<api::InferencePool> pools_;
   kube::Caches<api::PoolPolicy> policies_;
   kube::Caches<api::VariantAutoscaling> variants_;
   kube::PodsBySelector pods_;

@@ -7,7 +7,7 @@ namespace {
 
 // Each data-parallel rank adds its number to the ports of its events.
 ReplicaSpec replica_spec(const api::Pod& pod, std::uint16_t port, size_t rank, const api::Endpoint& endpoint) {
-  const api::EngineMetrics& metrics = endpoint.metrics;
+  const api::MetricsSettings& metrics = endpoint.metrics;
   ReplicaSpec spec{.address = {pod.status.pod_ip, port},
                    .metrics_port = metrics.port == 0 || metrics.port == endpoint.port ? port : metrics.port,
                    .metrics_path = metrics.enabled ? percent_encode(metrics.path, "/?=&%:") : ""};

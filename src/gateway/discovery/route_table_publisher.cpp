@@ -13,7 +13,7 @@ void RouteTablePublisher::publish(RouteTableBuilder builder) {
 
   gateways_ = builder.table.gateways;
   for (auto& [pool, change] : builder.updates) update(change.backend, std::move(change.members));
-  for (const Backend& earlier : std::exchange(backends_, builder.table.pools)) {
+  for (const Backend& earlier : std::exchange(backends_, builder.table.backends)) {
     if (builder.updates.contains(earlier.pool.get())) continue;
     earlier.pool->update({}, {});
     replicas_.retire_unwanted(*earlier.pool);

@@ -145,10 +145,10 @@ void StaticDiscovery::rebuild() {
   }
   if (added.empty()) member.outage = "no back end's name has an address";
   if (!listed.models.empty()) listed_ = std::make_shared<ModelList>(std::move(listed));
-  member.listed = listed_;
+  member.model_list = listed_;
   for (const std::string& model : listed_ ? listed_->models : Strings()) builder.claim(model, backend_, {});
   builder.add(backend_, member);
-  builder.table.fixed = backend_;
+  builder.table.static_backend = backend_;
   publisher_.publish(std::move(builder));
 }
 

@@ -6,7 +6,7 @@
 namespace davit::gateway {
 namespace {
 
-LocalReply explain_decline(const AttemptFailure& failure) {
+LocalReply explain_server_error(const AttemptFailure& failure) {
   if (failure.status == 401) {
     return {502, "engine_unauthorized",
             fmt::format("the replica {} wants a key that the gateway does not have; give it with {}", failure.replica,
@@ -25,8 +25,8 @@ LocalReply explain_decline(const AttemptFailure& failure) {
 LocalReply explain(const AttemptFailure& failure) {
   const std::string_view replica = failure.replica;
   switch (failure.result) {
-    case AttemptResult::rejected: return {failure.status, model_error_code, std::string(failure.message)};
-    case AttemptResult::declined: return explain_decline(failure);
+    case AttemptResult::quoted_error: return {failure.status, model_error_code, std::string(failure.message)};
+    case AttemptResult::server_error: return explain_server_error(failure);
     case AttemptResult::out_of_sockets: return out_of_descriptors();
     case AttemptResult::timed_out:
       return {504, "engine_timeout",

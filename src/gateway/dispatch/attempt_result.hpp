@@ -13,10 +13,10 @@ enum class AttemptResult : std::uint8_t {
   unreachable,
   crashed,
   // With a 5xx, with a 401 for Davit's own key, or with an error event in place of a stream's first token.
-  declined,
+  server_error,
   stalled,
   // With an error that the caller's protocol has its own form for, or that comes after a heartbeat's status.
-  rejected,
+  quoted_error,
   timed_out,
   out_of_sockets,
 };

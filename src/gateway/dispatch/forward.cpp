@@ -1,6 +1,6 @@
 #include "gateway/dispatch/forward.hpp"
 
-#include "gateway/dispatch/grants.hpp"
+#include "gateway/dispatch/model_access.hpp"
 #include "gateway/dispatch/relay.hpp"
 #include "gateway/dispatch/scheduling.hpp"
 
@@ -42,7 +42,7 @@ Waiter waiter_for(const Downstream& downstream, const Settings& settings) {
 // A request that kills engines must not go round the fleet, and one that timed out may still be running.
 bool may_retry(AttemptResult result, int deliveries, Pool& pool) {
   using enum AttemptResult;
-  if (result == rejected || result == timed_out || result == out_of_sockets || deliveries > 1) return false;
+  if (result == quoted_error || result == timed_out || result == out_of_sockets || deliveries > 1) return false;
   return result == unreachable || pool.spend_retry();
 }
 

@@ -17,12 +17,12 @@ constexpr size_t max_quoted_bytes = 4080;
 }  // namespace
 
 Relay::Relay(const DispatchContext& dispatch, const RequestContext& context, const Downstream& downstream, Slot& slot,
-             bool may_decline)
+             bool has_fallback)
     : dispatch_(dispatch),
       context_(context),
       downstream_(downstream),
       slot_(slot),
-      may_decline_(may_decline),
+      has_fallback_(has_fallback),
       // A retry is not risked on a connection that the engine may be closing.
       upstream_(dispatch.connections, slot.replica(),
                 context.record.attempts == 1 ? UpstreamCall::Connection::pooled : UpstreamCall::Connection::fresh,
@@ -60,7 +60,7 @@ Task<AttemptResult> Relay::relay_response() {
   Progress progress = Progress::incomplete;
   for (Duration silence{}; progress != Progress::complete;) {
     if (time_to_heartbeat() <= 0s) co_await downstream_.heartbeat.beat();
-    const bool may_move = may_decline_ && state_ != State::delivering;
+    const bool may_move = has_fallback_ && state_ != State::delivering;
     const Duration limit = silence_limit().timeout;
     const Duration wait = std::min({limit - silence, may_move ? stall_poll : Duration::max(), time_to_heartbeat()});
     const Io read = co_await upstream_.receive(wait);
@@ -71,14 +71,14 @@ Task<AttemptResult> Relay::relay_response() {
     progress = take_input(read);
     if (progress == Progress::incomplete) continue;
     if (progress == Progress::broken) co_return co_await end_early(read == Io::ok ? Io::closed : read);
-    if (progress == Progress::declined) {
+    if (progress == Progress::server_error) {
       slot_.note(HealthSignal::server_error);
-      co_return AttemptResult::declined;
+      co_return AttemptResult::server_error;
     }
 
     if (state_ != State::delivering) commit();
     response_.on_delivery();
-    if (state_ == State::quoting) co_return AttemptResult::rejected;
+    if (state_ == State::quoting) co_return AttemptResult::quoted_error;
     std::array pieces = writer_.pending(progress == Progress::complete);
     for (const std::string_view piece : pieces) context_.record.sent_bytes += piece.size();
     const Io written = co_await downstream_.client.write(pieces, dispatch_.settings.client_timeout);
@@ -99,7 +99,7 @@ Relay::Progress Relay::take_input(Io read) {
   if (is_sound && state_ == State::awaiting_head) is_sound = take_head().has_value();
   if (state_ == State::awaiting_head) return is_sound ? Progress::incomplete : Progress::broken;
   if (is_sound) is_sound = take_body().has_value();
-  if (is_declined()) return Progress::declined;
+  if (is_server_error()) return Progress::server_error;
 
   const bool is_complete = is_sound ? upstream_.is_complete() : read == Io::closed && is_whole_at_close();
   if (is_complete && editor_) add_output(editor_->finish());
@@ -217,7 +217,7 @@ LocalReply Relay::reply_for(AttemptResult result) const {
                   .replica = slot_.replica()->name,
                   .is_static = slot_.endpoint()->key.name.empty(),
                   .status = response_.status(),
-                  .message = result == AttemptResult::rejected ? quoted_ : event_message,
+                  .message = result == AttemptResult::quoted_error ? quoted_ : event_message,
                   .handshake_error = upstream_.channel().handshake_error(),
                   .limit = silence_limit()});
 }
@@ -242,12 +242,12 @@ bool Relay::can_insert_event() const {
 }
 
 // A failure in place of a stream's first token is never passed on as a success, even with no other replica to try.
-bool Relay::is_declined() const {
+bool Relay::is_server_error() const {
   if (state_ == State::delivering) return false;
   const EventStream& events = response_.events();
   if (response_.is_success()) return events.error() && !events.error()->is_refusal && !events.has_output();
   const int status = response_.status();
-  return status == 401 || (may_decline_ && (status == 500 || status == 502 || status == 503));
+  return status == 401 || (has_fallback_ && (status == 500 || status == 502 || status == 503));
 }
 
 bool Relay::is_deliverable() const {

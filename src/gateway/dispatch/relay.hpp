@@ -14,9 +14,9 @@ namespace davit::gateway {
 
 class Relay {
  public:
-  // With `may_decline`, another replica will be tried, so an engine's 5xx is not passed on nor its stall waited out.
+  // With `has_fallback`, another replica will be tried, so an engine's 5xx is not passed on nor its stall waited out.
   Relay(const DispatchContext& dispatch, const RequestContext& context, const Downstream& downstream, Slot& slot,
-        bool may_decline);
+        bool has_fallback);
   Relay(const Relay&) = delete;
   Relay& operator=(const Relay&) = delete;
   ~Relay();
@@ -38,7 +38,7 @@ class Relay {
   };
 
   // What the last read has come to.
-  enum class Progress : std::uint8_t { incomplete, deliverable, complete, declined, broken };
+  enum class Progress : std::uint8_t { incomplete, deliverable, complete, server_error, broken };
 
   http::Task<http::Io> send_request();
   http::Task<AttemptResult> relay_response();
@@ -56,7 +56,7 @@ class Relay {
   [[nodiscard]] SilenceLimit silence_limit() const;
   [[nodiscard]] Duration time_to_heartbeat() const;
   [[nodiscard]] bool can_insert_event() const;
-  [[nodiscard]] bool is_declined() const;
+  [[nodiscard]] bool is_server_error() const;
   [[nodiscard]] bool is_deliverable() const;
   [[nodiscard]] bool is_whole_at_close() const;
 
@@ -64,7 +64,7 @@ class Relay {
   const RequestContext& context_;
   const Downstream& downstream_;
   Slot& slot_;
-  const bool may_decline_;
+  const bool has_fallback_;
 
   State state_ = State::awaiting_head;
   UpstreamCall upstream_;

@@ -35,7 +35,7 @@ void ResponseObserver::note_first_byte() {
   record.status = record.sent_status = status_;
   record.first_byte = last_piece_at_ - context_.request.began;
   if (!is_event_stream_ || !is_success() || visibility_ == Visibility::none) {
-    if (slot_ != nullptr) slot_->note_first_byte(symptom_of(status_));
+    if (slot_ != nullptr) slot_->note_first_byte(health_signal_of(status_));
   } else if (visibility_ == Visibility::as_it_comes) {
     series_ = metrics_.series_for(record);
   }
@@ -60,7 +60,7 @@ void ResponseObserver::on_end(std::string_view error, std::string_view response_
   record.error = error;
   if (const std::optional<StreamError>& reported = events().error(); reported && record.status / 100 == 2) {
     record.error = reported->code();
-    if (slot_ != nullptr) slot_->note(symptom_of(*reported));
+    if (slot_ != nullptr) slot_->note(health_signal_of(*reported));
   }
   // A prompt costs its tokens once an engine has taken it, even if the caller then leaves.
   const bool was_taken = record.status / 100 == 2 || record.status == caller_left_status;

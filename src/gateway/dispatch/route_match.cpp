@@ -63,7 +63,7 @@ HttpResult<RouteMatch> find_endpoint(const Request& request, const RouteTable& t
   }
   const std::vector<std::string_view> parts = split(path, '/');
   if (parts.size() == 4 && parts[1] == "endpoints" &&
-      (parts[3] == "invocations" || request.dialect == Dialect::stream)) {
+      (parts[3] == "invocations" || request.dialect == Dialect::sagemaker_stream)) {
     const Backend* backend = TRY(usable(table.by_endpoint_name, parts[2]));
     if (const auto variant = request.field("x-amzn-sagemaker-target-variant");
         !variant.empty() && variant != api::only_variant) {
@@ -74,7 +74,7 @@ HttpResult<RouteMatch> find_endpoint(const Request& request, const RouteTable& t
   if (parts.size() < 6 || parts[1] != "namespaces" || (parts[3] != "endpoints" && parts[3] != "pools")) {
     return RouteMatch{.path = path};
   }
-  const auto& backends = parts[3] == "pools" ? table.by_pool_key : table.by_key;
+  const auto& backends = parts[3] == "pools" ? table.by_pool_key : table.by_endpoint_key;
   const Backend* backend = TRY(usable(backends, ObjectKey{std::string(parts[2]), std::string(parts[4])}));
   return RouteMatch{.backend = backend, .path = {parts[4].end(), path.end()}};
 }
@@ -113,10 +113,10 @@ std::unexpected<LocalReply> unknown_model(std::string_view model, const RouteTab
 }
 
 HttpResult<RouteMatch> match_route(const Request& request, const RouteTable& table, const ApiKey* key) {
-  if (request.dialect == Dialect::control) return RouteMatch{.action = RouteMatch::Action::control};
+  if (request.dialect == Dialect::sagemaker_control) return RouteMatch{.action = RouteMatch::Action::control};
   RouteMatch match = TRY(find_endpoint(request, table, key));
   if (match.path.starts_with("/v1/responses/")) return find_response_call(request, match);
-  const Backend* known = table.fixed ? &*table.fixed : match.backend;
+  const Backend* known = table.static_backend ? &*table.static_backend : match.backend;
   const bool is_inference = std::ranges::find(inference_paths, match.path) != inference_paths.end() ||
                             (known != nullptr && match.path == known->endpoint->invocation_path);
   const bool names_a_model = match.path.starts_with("/v1/models/");
@@ -139,8 +139,8 @@ HttpResult<const Backend*> find_backend(const RouteMatch& match, const ParsedBod
     if (!match.backend->endpoint->model.empty() || may_use(key, *match.backend, body.model)) return match.backend;
     return unknown_model(body.model, table, key);
   }
-  if (table.fixed && (key == nullptr || key->grants("", body.model))) {
-    return &*table.fixed;
+  if (table.static_backend && (key == nullptr || key->grants("", body.model))) {
+    return &*table.static_backend;
   }
   if (!body.fault.empty()) return refuse(400, "invalid_json", "the body names no model, because {}", body.fault);
   if (body.model.empty()) {

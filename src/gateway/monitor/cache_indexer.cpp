@@ -33,7 +33,7 @@ void CacheIndexer::take(std::uint64_t sequence, std::string_view payload) {
   for (const CacheEvent& event : *events) {
     const std::vector<std::uint64_t> contents = contents_of(event);
     pool_->under_lock([&] {
-      routing::KvBlockIndex& held = replica_->held;
+      routing::KvBlockIndex& held = replica_->kv_blocks;
       if (event.type == CacheEvent::Type::cleared) held.forget(true);
       if (event.type == CacheEvent::Type::removed) held.remove(event.blocks);
       if (event.type == CacheEvent::Type::stored) held.store(event.blocks, contents, event.parent);
@@ -59,7 +59,7 @@ void CacheIndexer::forget(bool is_empty) {
   routing::KvBlockIndex old;
   old.forget(is_empty);
   // Freeing a large record takes milliseconds, which are spent outside the lock.
-  pool_->under_lock([&] { std::swap(old, replica_->held); });
+  pool_->under_lock([&] { std::swap(old, replica_->kv_blocks); });
 }
 
 void CacheIndexer::warn(std::string_view what) {

@@ -1,5 +1,7 @@
 #include "gateway/peers/demand_stream.hpp"
 
+#include "scaling/demand_report.hpp"
+
 namespace davit::gateway {
 namespace {
 
@@ -15,7 +17,7 @@ class DemandReporter {
     const std::map<ObjectKey, scaling::Invocations> totals = metrics_.invocations();
     const std::set<const Pool*> called = pools_called(totals, table);
     std::vector<scaling::Demand> pools;
-    for (const Backend& backend : table.pools) {
+    for (const Backend& backend : table.backends) {
       const Pool* pool = backend.pool.get();
       if (!is_first_ && !called.contains(pool) && !table.autoscaled.contains(pool) && pool->is_asleep()) continue;
       scaling::Demand demand = pool->demand(traffic_[backend.pool]);
@@ -45,8 +47,8 @@ class DemandReporter {
   std::set<const Pool*> pools_called(const std::map<ObjectKey, scaling::Invocations>& totals, const RouteTable& table) {
     std::set<const Pool*> pools;
     for (const auto& [endpoint, total] : totals) {
-      const auto backend = table.by_key.find(endpoint);
-      if (backend != table.by_key.end() && total.count != invocations_[endpoint].count) {
+      const auto backend = table.by_endpoint_key.find(endpoint);
+      if (backend != table.by_endpoint_key.end() && total.count != invocations_[endpoint].count) {
         pools.insert(backend->second.pool.get());
       }
     }

@@ -15,7 +15,7 @@ ObjectKey service_in(std::string_view authority) {
 }  // namespace
 
 HttpResult<Backend> choose_pool(const PoolHints& hints, const RouteTable& table) {
-  if (table.fixed) return *table.fixed;
+  if (table.static_backend) return *table.static_backend;
   if (!hints.named.empty()) {
     const auto [ns, name] = cut(hints.named, '/');
     const auto found = table.by_pool_key.find({std::string(ns), std::string(name)});
@@ -30,7 +30,7 @@ HttpResult<Backend> choose_pool(const PoolHints& hints, const RouteTable& table)
   if (backends.size() == 1) return backends.front();
   if (backends.empty()) {
     // A proxy that calls a namespace's own picker must not be sent to another's pods when its pool is missing.
-    backends = table.pools;
+    backends = table.backends;
     const bool is_tenants = hints.authority.contains(".svc") && service.ns != table.own_namespace;
     if (is_tenants) {
       std::erase_if(backends, [&](const Backend& backend) { return backend.endpoint->key.ns != service.ns; });

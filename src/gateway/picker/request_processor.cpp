@@ -27,6 +27,10 @@ bool ends_response(const ProcessingRequest& message) {
          message.has_response_trailers();
 }
 
+std::unexpected<LocalReply> no_endpoint(bool has_subset) {
+  return refuse(503, "no_endpoint", "the pool has no ready endpoint{}", has_subset ? " that the proxy allows" : "");
+}
+
 Task<bool> sleep_while_open(Stream& stream, Duration longest) {
   if (stream.is_open()) co_await stream.pause(longest);
   co_return stream.is_open();
@@ -119,6 +123,7 @@ HttpResult<> RequestProcessor::find_backend(const RouteTable& table) {
 Task<HttpResult<>> RequestProcessor::acquire_slot() {
   Pool& pool = *backend_.pool;
   if (subset_) allowed_ = replicas_among(*subset_, pool);
+  if (subset_ && allowed_.empty()) co_return no_endpoint(true);
   const std::string salt = text_of(parsed_.cache_salt);
   const std::string_view rewrite = header("x-llm-d-model-name-rewrite");
   const RoutingInput input{.parsed = parsed_,
@@ -132,9 +137,7 @@ Task<HttpResult<>> RequestProcessor::acquire_slot() {
   HttpResult<routing::Request> described = co_await describe_request(input, backend_, connections_);
   if (!described) co_return std::unexpected(described.error());
   routing_ = std::move(*described);
-  if ((subset_ && allowed_.empty()) || !pool.has_replica_for(routing_)) {
-    co_return refuse(503, "no_endpoint", "the pool has no ready endpoint{}", subset_ ? " that the proxy allows" : "");
-  }
+  if (!pool.has_replica_for(routing_)) co_return no_endpoint(subset_.has_value());
 
   Slot& slot = slot_.emplace(pool, routing_);
   if (slot.was_queued()) {

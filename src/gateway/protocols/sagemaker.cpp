@@ -48,7 +48,7 @@ std::pair<int, std::string_view> exception_for(const LocalReply& reply, Dialect 
   if (reply.code == "invalid_signature") return {403, "InvalidSignatureException"};
   if (reply.code == "unknown_operation") return {400, "UnknownOperationException"};
   if (reply.code == "model_starting") return {429, "ModelNotReadyException"};
-  const std::string_view invalid = dialect == Dialect::control ? "ValidationException" : "ValidationError";
+  const std::string_view invalid = dialect == Dialect::sagemaker_control ? "ValidationException" : "ValidationError";
   switch (reply.status) {
     case 403: return {403, "AccessDeniedException"};
     case 404: return {400, invalid};
@@ -80,7 +80,8 @@ FormattedReply SageMakerProtocol::format_error(const LocalReply& reply, std::str
 }
 
 void SageMakerProtocol::add_local_headers(const Request& request, http::Headers& headers) const {
-  headers.emplace_back("Content-Type", dialect_ == Dialect::control ? "application/x-amz-json-1.1" : http::json_type);
+  headers.emplace_back("Content-Type",
+                       dialect_ == Dialect::sagemaker_control ? "application/x-amz-json-1.1" : http::json_type);
   headers.emplace_back("x-amzn-RequestId", request.id);
 }
 

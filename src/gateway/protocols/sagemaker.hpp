@@ -14,7 +14,7 @@ class SageMakerProtocol final : public Protocol {
   void add_local_headers(const Request& request, http::Headers& headers) const override;
   [[nodiscard]] bool passes_errors() const override { return false; }
   void append_fields(const Request& request, const http::Head& response, std::string& into) const override;
-  [[nodiscard]] bool has_frames() const override { return dialect_ == Dialect::stream; }
+  [[nodiscard]] bool has_frames() const override { return dialect_ == Dialect::sagemaker_stream; }
   [[nodiscard]] std::string frame(std::string_view piece) const override;
 
  private:

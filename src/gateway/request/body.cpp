@@ -73,7 +73,7 @@ void take_member(const JsonScanner::Member& member, ParsedBody& parsed) {
     parsed.adapter = value.starts_with('"') ? text_of(value) : shorten(value, 100);
   }
   if (names_transfer(key, value)) parsed.transfer_field = shorten(key, 100);
-  parsed.end = value.substr(value.size());
+  parsed.insertion_point = value.substr(value.size());
 }
 
 JsonScanner::State scan_json(std::string_view body, size_t max_depth, ParsedBody& parsed) {
@@ -106,7 +106,7 @@ HttpResult<ParsedBody> scan_form(std::string_view body, std::string_view content
   const std::string delimiter = fmt::format("\r\n--{}", boundary);
   for (size_t end = body.find(delimiter); end != std::string_view::npos; end = body.find(delimiter)) {
     const std::string_view part = body.substr(0, end);
-    parsed.end = body.substr(end, delimiter.size());
+    parsed.insertion_point = body.substr(end, delimiter.size());
     body.remove_prefix(end + delimiter.size());
     const size_t head_size = part.find("\r\n\r\n");
     if (head_size == std::string_view::npos) continue;

@@ -39,7 +39,7 @@ struct ParsedBody {
   // A field that would have the engine connect to a host of the caller's choice; empty if there is none.
   std::string transfer_field;
   // Where a field can be added, which in a form is its last boundary. It has no data if there is no such place.
-  std::string_view end;
+  std::string_view insertion_point;
   // Set when the body could not be understood. That matters only if the model's name is needed.
   std::string_view fault;
 

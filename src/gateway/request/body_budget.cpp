@@ -10,9 +10,9 @@ constexpr size_t unbudgeted_bytes = size_t{16} << 10;
 
 }  // namespace
 
-void BodyReservation::restart(bool is_proven) {
+void BodyReservation::restart(bool is_authenticated) {
   release();
-  is_proven_ = is_proven;
+  is_authenticated_ = is_authenticated;
 }
 
 HttpResult<> BodyReservation::check_length(std::uint64_t length) const {
@@ -24,11 +24,11 @@ HttpResult<> BodyReservation::check_length(std::uint64_t length) const {
 HttpResult<> BodyReservation::grow_to(size_t bytes) {
   if (bytes <= unbudgeted_bytes) return {};
   const size_t more = bytes - std::exchange(bytes_, bytes);
-  const size_t most = is_proven_ ? settings_.max_buffered_bytes : settings_.max_unproven_bytes();
+  const size_t most = is_authenticated_ ? settings_.max_buffered_bytes : settings_.max_unauthenticated_bytes();
   if (total().fetch_add(more) + more <= most) return {};
   return refuse(503, "buffers_full", "{} fill the limit of {} ({}--max-buffered-size)",
-                is_proven_ ? "request bodies" : "bodies whose signatures are yet to be checked", format_bytes(most),
-                is_proven_ ? "" : "a sixteenth of ");
+                is_authenticated_ ? "request bodies" : "bodies whose signatures are yet to be checked",
+                format_bytes(most), is_authenticated_ ? "" : "a sixteenth of ");
 }
 
 void BodyReservation::release() {

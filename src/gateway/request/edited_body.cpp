@@ -7,16 +7,17 @@
 namespace davit::gateway {
 
 EditedBody::EditedBody(std::string_view body, const ParsedBody& parsed, std::string_view model)
-    : body_(body), end_(parsed.end), is_form_(parsed.is_form), size_(body.size()) {
+    : body_(body), insertion_point_(parsed.insertion_point), is_form_(parsed.is_form), size_(body.size()) {
   if (model == parsed.model || parsed.model_bytes.empty()) return;
   set("model", parsed.model_bytes, parsed.is_form ? std::string(model) : to_text(model));
 }
 
 void EditedBody::set(std::string_view name, std::string_view present, std::string value) {
   if (present.data() == nullptr) {
-    if (end_.data() == nullptr) return;
-    present = end_.substr(0, 0);
-    value = is_form_ ? fmt::format("{}\r\nContent-Disposition: form-data; name=\"{}\"\r\n\r\n{}", end_, name, value)
+    if (insertion_point_.data() == nullptr) return;
+    present = insertion_point_.substr(0, 0);
+    value = is_form_ ? fmt::format("{}\r\nContent-Disposition: form-data; name=\"{}\"\r\n\r\n{}", insertion_point_,
+                                   name, value)
                      : fmt::format(R"(,"{}":{})", name, value);
   }
   size_ += value.size() - present.size();

@@ -33,7 +33,7 @@ class EditedBody {
 
   std::string_view body_;
   // These two are as in ParsedBody.
-  std::string_view end_;
+  std::string_view insertion_point_;
   bool is_form_ = false;
   // In the body's order.
   std::vector<Edit> edits_;

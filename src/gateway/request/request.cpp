@@ -39,9 +39,9 @@ bool is_from_foreign_page(const http::Head& head) {
 }
 
 Dialect dialect_of(std::string_view path, const http::Head& head) {
-  if (path == "/" && !head.value("x-amz-target").empty()) return Dialect::control;
+  if (path == "/" && !head.value("x-amz-target").empty()) return Dialect::sagemaker_control;
   if (!path.starts_with("/endpoints/")) return Dialect::openai;
-  return path.ends_with("/invocations-response-stream") ? Dialect::stream : Dialect::invoke;
+  return path.ends_with("/invocations-response-stream") ? Dialect::sagemaker_stream : Dialect::sagemaker_invoke;
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ std::string_view Request::field(std::string_view name) const {
   return {};
 }
 
-HttpResult<> Request::take(const http::Head& head) {
+HttpResult<> Request::read_head(const http::Head& head) {
   method = head.method;
   target = head.target;
   is_http_1_1 = head.is_http_1_1;
@@ -111,7 +111,7 @@ HttpResult<> Request::take(const http::Head& head) {
   for (size_t i = 0; is_signed && i < head.fields.size(); ++i) {
     signed_headers.emplace_back(head.fields[i].name, head.fields[i].value);
   }
-  if (dialect == Dialect::stream && field("accept").empty() && !field("x-amzn-sagemaker-accept").empty()) {
+  if (dialect == Dialect::sagemaker_stream && field("accept").empty() && !field("x-amzn-sagemaker-accept").empty()) {
     append(fields, {"Accept: ", head.value("x-amzn-sagemaker-accept"), "\r\n"});
   }
   return {};

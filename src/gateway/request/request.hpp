@@ -13,7 +13,7 @@
 namespace davit::gateway {
 
 // The protocol in which a caller is answered. All but the first are SageMaker's.
-enum class Dialect : std::uint8_t { openai, invoke, stream, control };
+enum class Dialect : std::uint8_t { openai, sagemaker_invoke, sagemaker_stream, sagemaker_control };
 
 struct Request {
   // Null for a request that a proxy has described to the picker.
@@ -46,7 +46,7 @@ struct Request {
   TimePoint began;
 
   void start(TimePoint now);
-  HttpResult<> take(const http::Head& head);
+  HttpResult<> read_head(const http::Head& head);
 
   // The first value of a header that goes to the engine; empty if it is absent.
   [[nodiscard]] std::string_view field(std::string_view name) const;

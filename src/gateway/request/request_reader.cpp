@@ -43,11 +43,11 @@ Task<HttpResult<>> RequestReader::read_head(Request& request) {
   request.head_bytes = *used;
   input_.drop_front(*used);
   is_between_requests_ = parser_.done();
-  co_return request.take(parser_.head());
+  co_return request.read_head(parser_.head());
 }
 
-Task<HttpResult<>> RequestReader::read_body(const Request& request, bool is_proven) {
-  reservation_.restart(is_proven);
+Task<HttpResult<>> RequestReader::read_body(const Request& request, bool is_authenticated) {
+  reservation_.restart(is_authenticated);
   const bool chunked = parser_.head().chunked;
   const size_t length = parser_.head().content_length.value_or(0);
   HttpResult<> result = reservation_.check_length(length);
@@ -74,7 +74,7 @@ Task<HttpResult<>> RequestReader::read_body(const Request& request, bool is_prov
   co_return result;
 }
 
-HttpResult<> RequestReader::accept_proof() {
+HttpResult<> RequestReader::mark_authenticated() {
   reservation_.restart(true);
   return reservation_.grow_to(body_.size());
 }

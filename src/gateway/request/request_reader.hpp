@@ -14,9 +14,9 @@ class RequestReader {
   // False when the connection ended, or stayed idle, before another request began.
   http::Task<bool> await_request(Duration timeout);
   http::Task<HttpResult<>> read_head(Request& request);
-  // Until `accept_proof`, the body of a caller that is not proven comes out of a small budget of its own.
-  http::Task<HttpResult<>> read_body(const Request& request, bool is_proven);
-  HttpResult<> accept_proof();
+  // Until `mark_authenticated`, the body of a caller that is not proven comes out of a small budget of its own.
+  http::Task<HttpResult<>> read_body(const Request& request, bool is_authenticated);
+  HttpResult<> mark_authenticated();
 
   // Valid until `release_body`, and followed by http::Buffer::padding readable bytes.
   [[nodiscard]] std::string_view body() const { return body_; }

@@ -23,7 +23,7 @@ void AdminHandler::answer_operator(const http::ServerRequest& request, http::Res
   if (!http::matches_secret(http::bearer_token(request), state_.token)) {
     return responder.send(401, "text/plain", "this route is for Davit's operator\n");
   }
-  stream_demand(state_.routes, state_.telemetry.metrics, state_.held, responder);
+  stream_demand(state_.routes, state_.telemetry.metrics, state_.cold_start, responder);
 }
 
 void AdminHandler::answer_peer(const http::ServerRequest& request, http::Responder& responder) const {
@@ -52,7 +52,7 @@ api::Traffic AdminHandler::traffic() const {
   const auto table = state_.routes.get();
   const auto keys = state_.keys.get();
   if (!table || !keys) return traffic;
-  for (const Backend& backend : table->pools) {
+  for (const Backend& backend : table->backends) {
     traffic.endpoints[backend.endpoint->key.text()]["waiting"] = backend.pool->waiting();
     for (const PoolMember& member : backend.pool->members()) {
       api::Traffic::Counts& counts = traffic.endpoints[member.endpoint->key.text()];
@@ -79,7 +79,8 @@ std::string AdminHandler::metrics_page() const {
   page.gauge("davit_gateways", "How many gateways share each limit.").sample({}, table ? table->gateways : 1);
   page.gauge("davit_connections", "Open connections from callers.").sample({}, static_cast<double>(state_.connections));
   page.gauge("davit_buffered_bytes", "Large request bodies in memory.")
-      .sample({}, static_cast<double>(state_.body_budget.proven_bytes + state_.body_budget.unproven_bytes));
+      .sample({},
+              static_cast<double>(state_.body_budget.authenticated_bytes + state_.body_budget.unauthenticated_bytes));
   if (state_.telemetry.access_log) {
     page.counter("davit_access_log_dropped_total", "Lines that could not be written.")
         .sample({}, static_cast<double>(state_.telemetry.access_log->dropped()));

@@ -83,7 +83,7 @@ http::Detached run_connection(Worker& worker, Descriptor socket) {
 }  // namespace
 
 void serve_connection(Worker& worker, Descriptor socket) {
-  socket = worker.lower_descriptor(std::move(socket));
+  socket = worker.move_below_fd_limit(std::move(socket));
   if (socket.get() > worker.state.settings.max_descriptor) return reject_connection(socket, worker.state);
   run_connection(worker, std::move(socket));
 }

@@ -59,7 +59,7 @@ Gateway::Gateway(GatewayState& state, Listeners listeners)
 }
 
 Gateway::~Gateway() {
-  state_.held.close();
+  state_.cold_start.close();
   stop_accepting();
   for (const auto& worker : workers_) {
     run_on(*worker, [&] {

@@ -23,7 +23,7 @@ struct GatewayState {
   Telemetry telemetry;
   std::unique_ptr<http::Certificates> certificates;
   // For when a request has no replica to wait for.
-  Notifier held;
+  Notifier cold_start;
 
   // What the operator, the console and other gateways show on the admin port.
   const std::string token = to_hex(random_bytes(24));
@@ -40,7 +40,7 @@ struct GatewayState {
   std::atomic<bool> is_draining = false;
 
   [[nodiscard]] DiscoveryOutput for_discovery() {
-    return {settings, routes, [this] { held.notify(); }};
+    return {settings, routes, [this] { cold_start.notify(); }};
   }
   [[nodiscard]] picker::Context for_picker() { return {settings, routes, body_budget, telemetry, is_draining}; }
 };

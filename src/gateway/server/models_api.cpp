@@ -9,8 +9,8 @@ namespace {
 ModelList model_list_of(const Pool& pool) {
   ModelList all;
   for (const PoolMember& member : pool.members()) {
-    if (!member.listed) continue;
-    ModelList own = *member.listed;
+    if (!member.model_list) continue;
+    ModelList own = *member.model_list;
     const std::string& name = member.endpoint->model;
     if (const std::string base = own.base_model(); !name.empty() && std::ranges::count(own.models, name) == 0) {
       own.details[name] = own.details[base];

@@ -15,8 +15,8 @@ http::Task<HttpResult<>> RequestHandler::read() {
   // A browser's preflight carries no key.
   if (result && !is_preflight(request_)) {
     result = admit_head();
-    if (result) result = co_await reader_.read_body(request_, !credential_.claim);
-    if (result && credential_.claim) result = admit_signed_body();
+    if (result) result = co_await reader_.read_body(request_, !credential_.unverified_signature);
+    if (result && credential_.unverified_signature) result = admit_signed_body();
   }
   record_.received_bytes = request_.head_bytes + reader_.body().size();
   record_.reading = Clock::now() - request_.began;
@@ -29,13 +29,13 @@ HttpResult<> RequestHandler::admit_head() {
   const std::shared_ptr<const KeyRing> keys = state_.keys.get();
   if (!keys) return still_starting();
   credential_ = TRY(authenticate(request_, state_.settings, *keys));
-  return credential_.claim ? HttpResult<>() : match();
+  return credential_.unverified_signature ? HttpResult<>() : match();
 }
 
 // A signature covers the body, so until now the caller has been told nothing of what its key reaches.
 HttpResult<> RequestHandler::admit_signed_body() {
   TRY(check_signature(credential_, request_, reader_.body()));
-  TRY(reader_.accept_proof());
+  TRY(reader_.mark_authenticated());
   return match();
 }
 
@@ -128,7 +128,7 @@ HttpResult<const Backend*> RequestHandler::backend_by_body() {
 
 HttpResult<const Backend*> RequestHandler::backend_by_response() {
   const std::string_view id = match_.response_id;
-  const std::span backends = match_.backend != nullptr ? std::span(match_.backend, 1) : std::span(table_->pools);
+  const std::span backends = match_.backend != nullptr ? std::span(match_.backend, 1) : std::span(table_->backends);
   stored_ = TRY(find_response(id, backends, team_secret_of(credential_.caller.get())));
   if (!may_address(credential_.key(), *stored_->backend, *table_)) TRY(find_response(id, {}, {}));
   own_path_ = fmt::format("{}/{}{}", responses_path, stored_->engine_id, std::string_view(id.end(), match_.path.end()));
@@ -136,13 +136,18 @@ HttpResult<const Backend*> RequestHandler::backend_by_response() {
 }
 
 HttpResult<FormattedReply> RequestHandler::answer_locally() const {
+  if (is_preflight(request_)) return FormattedReply{.status = 200, .headers = TRY(answer_preflight(request_))};
   FormattedReply reply{.status = 200};
-  if (is_preflight(request_)) {
-    reply.headers = TRY(answer_preflight(request_));
-  } else if (match_.action == RouteMatch::Action::control) {
-    reply.body = TRY(answer_sagemaker_call(request_.field("x-amz-target"), reader_.body(), *table_, credential_.key()));
-  } else {
-    reply.body = TRY(describe_models(match_, *table_, credential_.key()));
+  switch (match_.action) {
+    case RouteMatch::Action::list_models:
+    case RouteMatch::Action::describe_model:
+      reply.body = TRY(describe_models(match_, *table_, credential_.key()));
+      break;
+    case RouteMatch::Action::control:
+      reply.body =
+          TRY(answer_sagemaker_call(request_.field("x-amz-target"), reader_.body(), *table_, credential_.key()));
+      break;
+    case RouteMatch::Action::forward: std::unreachable();
   }
   return reply;
 }

@@ -7,7 +7,7 @@ constexpr size_t max_control_body_bytes = size_t{16} << 10;
 
 // One that is asleep is in service, since a request wakes it.
 std::string_view status_of(const api::ServedEndpoint& served) {
-  const std::string& state = served.description.state;
+  const std::string& state = served.description.sagemaker_state;
   if (served.metadata.is_deleting()) return "Deleting";
   if (state == "CreationFailed") return "Failed";
   if (state != "CreationCompleted") return "Creating";

@@ -14,7 +14,7 @@ void Worker::close_excess_connections(const http::Channel* spared) {
 }
 
 // The kernel always gives the lowest descriptor that is free.
-Descriptor Worker::lower_descriptor(Descriptor socket) {
+Descriptor Worker::move_below_fd_limit(Descriptor socket) {
   if (socket.get() <= state.settings.max_descriptor) return socket;
   const auto idle = std::ranges::find_if(reading, [](const Client& client) { return client.channel->is_open(); });
   if (idle != reading.end()) idle->channel->close();

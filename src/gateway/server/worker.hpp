@@ -23,7 +23,7 @@ struct Worker {
   // Past the limit on connections, those that have sent no whole request are closed: the longest-waiting first.
   void close_excess_connections(const http::Channel* spared = nullptr);
   // Gives a caller's socket a descriptor that callers may have, at the cost of an idle connection if need be.
-  [[nodiscard]] Descriptor lower_descriptor(Descriptor socket);
+  [[nodiscard]] Descriptor move_below_fd_limit(Descriptor socket);
 
   GatewayState& state;
   ConnectionPool connections{loop, state.settings.max_descriptor};

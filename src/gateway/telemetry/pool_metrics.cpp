@@ -32,8 +32,8 @@ ReplicaState state_of(const std::shared_ptr<Replica>& replica, const ObjectKey& 
           .prefill_rate = replica->token_scale() / replica->latency.seconds_per_prefill_token(),
           .step_seconds = replica->latency.seconds_per_step(replica->context_tokens),
           .cache_tokens = replica->prefixes.capacity(),
-          .held_tokens = static_cast<double>(replica->held.size() * replica->block_size),
-          .is_exact = replica->held.is_complete() ? 1.0 : 0.0};
+          .held_tokens = static_cast<double>(replica->kv_blocks.size() * replica->block_size),
+          .is_exact = replica->kv_blocks.is_complete() ? 1.0 : 0.0};
 }
 
 void write_replicas(const std::vector<ReplicaState>& replicas, metrics::TextEncoder& page) {
@@ -76,10 +76,10 @@ void write_pools(const RouteTable& table, metrics::TextEncoder& page) {
   std::vector<MemberState> members;
   std::vector<ReplicaState> replicas;
   page.gauge("davit_requests_waiting", "Requests that wait for a replica to free or to start.");
-  for (const Backend& backend : table.pools) {
+  for (const Backend& backend : table.backends) {
     const api::Endpoint& first = *backend.endpoint;
     Labels labels{{"namespace", first.key.ns}, {"model", first.model}};
-    if (first.model.empty() && !table.fixed) labels.emplace_back("pool", first.key.name);
+    if (first.model.empty() && !table.static_backend) labels.emplace_back("pool", first.key.name);
     page.sample(labels, static_cast<double>(backend.pool->waiting()));
     for (const PoolMember& member : backend.pool->members()) {
       MemberState& state = members.emplace_back(member.endpoint);

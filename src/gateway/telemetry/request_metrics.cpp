@@ -95,8 +95,8 @@ void RequestMetrics::add_late(Series& series, const Tokens& tokens) {
 void RequestMetrics::forget(const RouteTable& table, TimePoint now) {
   const std::scoped_lock lock(mutex_);
   const auto backend_of = [&](const ObjectKey& key) -> const Backend* {
-    if (table.fixed) return &*table.fixed;
-    for (const auto* backends : {&table.by_key, &table.by_pool_key}) {
+    if (table.static_backend) return &*table.static_backend;
+    for (const auto* backends : {&table.by_endpoint_key, &table.by_pool_key}) {
       if (const auto found = backends->find(key); found != backends->end()) return &found->second;
     }
     return nullptr;
@@ -205,8 +205,8 @@ void RequestMetrics::write_hyperpod(const RouteTable& table, metrics::TextEncode
   };
   std::map<ObjectKey, Total> totals;
   for (const auto& [name, series] : series_) {
-    const auto backend = table.by_key.find({std::get<0>(name), std::get<1>(name)});
-    if (backend == table.by_key.end() || !backend->second.endpoint->metrics.enabled) continue;
+    const auto backend = table.by_endpoint_key.find({std::get<0>(name), std::get<1>(name)});
+    if (backend == table.by_endpoint_key.end() || !backend->second.endpoint->metrics.enabled) continue;
     if (std::get<2>(name) != backend->second.endpoint->model) continue;
     Total& total = totals[backend->first];
     total.labels = hyperpod_labels(*backend->second.endpoint);

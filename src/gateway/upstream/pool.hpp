@@ -19,9 +19,9 @@ struct PoolMember {
   // Why no replica is coming, and where to look; empty if one may be.
   std::string outage;
   // What its engines list, or last did; null if none ever has.
-  std::shared_ptr<const ModelList> listed;
+  std::shared_ptr<const ModelList> model_list;
 
-  [[nodiscard]] Strings adapters() const { return listed ? listed->adapters : Strings(); }
+  [[nodiscard]] Strings adapters() const { return model_list ? model_list->adapters : Strings(); }
 };
 
 class Slot;
@@ -29,7 +29,6 @@ class Slot;
 class Pool {
  public:
   struct Options {
-    // Each gateway enforces its share of a limit, rounded up.
     routing::Router::Options routing;
     size_t max_held = 0;
   };
@@ -78,6 +77,7 @@ class Pool {
   [[nodiscard]] HttpResult<> check_availability(const routing::Request& request) const;
   [[nodiscard]] std::optional<size_t> queue_capacity(const routing::Request& request) const;
   [[nodiscard]] int overflow_status(const routing::Request& request) const;
+  // Each gateway enforces its share of a limit, rounded up.
   [[nodiscard]] std::uint32_t share_of(std::uint32_t limit) const {
     return (limit + options_.routing.gateways - 1) / options_.routing.gateways;
   }

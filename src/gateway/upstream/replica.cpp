@@ -11,8 +11,8 @@ Result<std::shared_ptr<Replica>> make_replica(std::string name, const ReplicaSpe
   replica->host = spec.address.text();
   const api::EngineAccess& access = spec.access;
   const http::Address named{spec.server_name.empty() ? spec.address.host : spec.server_name, spec.address.port};
-  replica->fields = fmt::format("Host: {}\r\n", named.text());
-  if (!access.key.empty()) replica->fields += fmt::format("Authorization: Bearer {}\r\n", access.key);
+  replica->header_lines = fmt::format("Host: {}\r\n", named.text());
+  if (!access.key.empty()) replica->header_lines += fmt::format("Authorization: Bearer {}\r\n", access.key);
   if (access.is_tls) {
     const bool verifies = !access.authority.empty() || !spec.server_name.empty();
     const Result<http::TlsContext> context = http::make_client_context(access.authority, verifies);

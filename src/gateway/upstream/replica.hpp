@@ -43,7 +43,7 @@ struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
   // IP:PORT.
   std::string host;
   // The header lines that every call to it has: the host, and its key.
-  std::string fields;
+  std::string header_lines;
 
   // These three are guarded likewise. The second is what the engine calls the endpoint's model, if that differs.
   EndpointPtr endpoint;

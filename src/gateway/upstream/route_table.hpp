@@ -16,14 +16,14 @@ struct RouteTable {
   std::map<std::string, std::vector<Backend>, std::less<>> by_model;
   std::map<std::string, Backend, std::less<>> by_endpoint_name;
   std::map<std::string, Backend, std::less<>> by_domain;
-  std::map<ObjectKey, Backend> by_key;
+  std::map<ObjectKey, Backend> by_endpoint_key;
   // InferencePools, by their own names and by those of the Services that they name as their pickers.
   std::map<ObjectKey, Backend> by_pool_key;
   std::multimap<ObjectKey, Backend> by_picker;
   // With --backend, the one pool that takes any model's name.
-  std::optional<Backend> fixed;
+  std::optional<Backend> static_backend;
   // One for each pool.
-  std::vector<Backend> pools;
+  std::vector<Backend> backends;
   std::map<const Pool*, Strings> models_of;
   // InferencePools that a VariantAutoscaling may bring pods to.
   std::set<const Pool*> autoscaled;

@@ -10,16 +10,17 @@ constexpr Duration recheck_interval = 1s;
 
 }  // namespace
 
-routing::HealthSignal symptom_of(int status) {
+routing::HealthSignal health_signal_of(int status) {
   if (status >= 500) return routing::HealthSignal::server_error;
   return status >= 400 ? routing::HealthSignal::unknown : routing::HealthSignal::success;
 }
 
-routing::HealthSignal symptom_of(const StreamError& error) {
+routing::HealthSignal health_signal_of(const StreamError& error) {
   return error.is_refusal ? routing::HealthSignal::unknown : routing::HealthSignal::server_error;
 }
 
-Slot::Slot(Pool& pool, const routing::Request& asked) : ActiveRequest{.request = &asked}, pool_(pool) {
+Slot::Slot(Pool& pool, const routing::Request& routing_request)
+    : ActiveRequest{.request = &routing_request}, pool_(pool) {
   const std::scoped_lock lock(pool_.mutex_);
   pool_.enter(*this);
 }
@@ -27,7 +28,7 @@ Slot::Slot(Pool& pool, const routing::Request& asked) : ActiveRequest{.request =
 Slot::~Slot() {
   const std::scoped_lock lock(pool_.mutex_);
   --pool_.slots_;
-  pool_.router_.leave(*this, symptom_, usage_, Clock::now());
+  pool_.router_.leave(*this, health_signal_, usage_, Clock::now());
 }
 
 void Slot::take_replica() {

@@ -8,8 +8,8 @@ namespace davit::gateway {
 
 class Slot : private routing::ActiveRequest {
  public:
-  // `asked` must outlive the slot.
-  Slot(Pool& pool, const routing::Request& asked);
+  // `routing_request` must outlive the slot.
+  Slot(Pool& pool, const routing::Request& routing_request);
   Slot(const Slot&) = delete;
   Slot& operator=(const Slot&) = delete;
   ~Slot();
@@ -46,7 +46,7 @@ class Slot : private routing::ActiveRequest {
   }
   // The prompt has been processed, and the replica has shown how it is.
   void note_first_byte(routing::HealthSignal health_signal);
-  void note(routing::HealthSignal health_signal) { symptom_ = health_signal; }
+  void note(routing::HealthSignal health_signal) { health_signal_ = health_signal; }
   // For an answer that ran to its end.
   void note(const routing::Usage& usage) { usage_ = usage; }
 
@@ -66,12 +66,12 @@ class Slot : private routing::ActiveRequest {
   EndpointPtr endpoint_;
   std::string engine_model_;
   bool is_for_adapter_ = false;
-  routing::HealthSignal symptom_ = routing::HealthSignal::unknown;
+  routing::HealthSignal health_signal_ = routing::HealthSignal::unknown;
   std::optional<routing::Usage> usage_;
 };
 
 // How an engine's status reflects on it. One can refuse a bad request while its model is dead.
-routing::HealthSignal symptom_of(int status);
-routing::HealthSignal symptom_of(const StreamError& error);
+routing::HealthSignal health_signal_of(int status);
+routing::HealthSignal health_signal_of(const StreamError& error);
 
 }  // namespace davit::gateway

@@ -29,7 +29,7 @@ Task<Io> UpstreamCall::connect(Duration timeout) {
 Task<Io> UpstreamCall::send(const UpstreamRequest& request, Duration timeout) {
   std::string head;
   head.reserve(request.forwarded_fields.size() + 256);
-  append(head, {request.method, " ", request.path, request.query, " HTTP/1.1\r\n", replica_->fields,
+  append(head, {request.method, " ", request.path, request.query, " HTTP/1.1\r\n", replica_->header_lines,
                 request.forwarded_fields, request.fields});
   if (!request.id.empty()) append(head, {"X-Request-Id: ", request.id, "\r\n"});
   if (request.body.size() > 0 || request.method != "GET") {

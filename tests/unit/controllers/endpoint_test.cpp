@@ -1,5 +1,5 @@
-#include "controllers/endpoint/engine_monitor.hpp"
 #include "controllers/endpoint/pod_template.hpp"
+#include "controllers/endpoint/stalled_pod_replacer.hpp"
 #include "controllers/endpoint/state.hpp"
 #include "support.hpp"
 

@@ -28,8 +28,8 @@ TEST_F(SpoolTest, TheEndpointThatHoldsTheMostMakesRoom) {
   const auto spool = open(20);
   spool->direct({.endpoint = chat});
   spool->direct({.endpoint = other});
-  for (int i = 0; i < 5; ++i) spool->append(chat, api::Tier::pod, one_each, fmt::format("one{}\n", i), {});
-  spool->append(other, api::Tier::pod, one_each, "mine\n", {});
+  for (int i = 0; i < 5; ++i) spool->append(chat, api::CaptureTier::pod, one_each, fmt::format("one{}\n", i), {});
+  spool->append(other, api::CaptureTier::pod, one_each, "mine\n", {});
   EXPECT_EQ(dropped, (std::map<ObjectKey, std::uint64_t>{{chat, 2}}));
   EXPECT_EQ(read_batch(spool->next(other).value().path), "mine\n");
   EXPECT_EQ(read_batch(spool->next(chat).value().path), "one0\n");

@@ -11,7 +11,7 @@ GpuUser user(const std::string& name, int priority, int placed, int needed, cons
           .ns = ns,
           .gpus = 1,
           .priority = priority,
-          .least = 1,
+          .min_replicas = 1,
           .needed = needed,
           .placed = placed,
           .unplaced = std::max(needed - placed, 0),

@@ -33,7 +33,8 @@ TEST_P(ScalingProperty, CountsStayInBoundsNeverFallWhileBlindAndAreAboveZeroUnde
     ASSERT_TRUE(rate == 0 || before == 0 || total > 0);
     for (size_t i = 0; i < variants.size(); ++i) {
       Variant& variant = variants[i];
-      ASSERT_THAT(decision.counts[i], testing::AllOf(testing::Ge(variant.least), testing::Le(variant.most)));
+      ASSERT_THAT(decision.counts[i],
+                  testing::AllOf(testing::Ge(variant.min_replicas), testing::Le(variant.max_replicas)));
       ASSERT_TRUE(decision.counts[i] == variant.desired || !decision.explanation.empty());
       variant.desired = decision.counts[i];
       variant.ready = one_in(10) ? variant.desired : std::min(variant.ready, variant.desired);
@@ -54,8 +55,8 @@ TEST_P(ScalingProperty, TriggersStayInBoundsAndOneThatFailsShrinksNothing) {
     }
     state.has_held_requests = state.is_in_use = one_in(200);
     const int replicas = rule.propose(readings, one_in(5), state, settings, now).replicas;
-    ASSERT_THAT(replicas,
-                testing::AllOf(testing::Ge(std::max<int>(least, state.has_held_requests)), testing::Le(settings.most)));
+    ASSERT_THAT(replicas, testing::AllOf(testing::Ge(std::max<int>(least, state.has_held_requests)),
+                                         testing::Le(settings.max_replicas)));
     ASSERT_TRUE(std::ranges::all_of(readings, &TriggerReading::is_known) || replicas >= state.desired);
     state.desired = replicas;
     state.ready = one_in(10) ? replicas : std::min(state.ready, replicas);

@@ -23,7 +23,7 @@ struct Model {
         changes += counts[i] == variant.desired ? 0 : 1;
         if (counts[i] > variant.desired) started[i] = now;
         total += variant.desired = counts[i];
-        const int placed = std::min(variant.desired, i == 0 ? room : variant.most);
+        const int placed = std::min(variant.desired, i == 0 ? room : variant.max_replicas);
         variant.blocked = variant.desired - placed;
         if (placed > variant.ready && now - started[i] >= start_time) scaler.note_start(start_time, now);
         variant.ready = now - started[i] >= start_time ? placed : std::min(variant.ready, placed);

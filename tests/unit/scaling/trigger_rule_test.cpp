@@ -13,7 +13,7 @@ struct Scaled {
   }
 
   TriggerRule::State state{2, 2};
-  TriggerRule::Settings settings{.most = 100};
+  TriggerRule::Settings settings{.max_replicas = 100};
   TriggerRule rule;
   TimePoint now{24h};
 };
@@ -33,7 +33,7 @@ TEST(TriggerRule, FollowsTheHpasArithmetic) {
 }
 
 TEST(TriggerRule, WindowsDelayBothWaysAndAFailingTriggerBlocksOnlyShrinking) {
-  Scaled scaled{.settings = {.most = 9, .up_delay = 60s}};
+  Scaled scaled{.settings = {.max_replicas = 9, .up_delay = 60s}};
   EXPECT_EQ(scaled.after(0s, {average(50)}), 2);
   EXPECT_EQ(scaled.after(59s, {average(50)}), 2);
   EXPECT_EQ(scaled.after(1s, {average(50)}), 5);
@@ -44,7 +44,8 @@ TEST(TriggerRule, WindowsDelayBothWaysAndAFailingTriggerBlocksOnlyShrinking) {
 }
 
 TEST(TriggerRule, SleepsAfterTheCooldownsAndWakesAboveTheActivationValue) {
-  Scaled scaled{.state = {1, 1}, .settings = {.least = 0, .cooldown = 10s, .earliest_sleep = TimePoint(24h + 1min)}};
+  Scaled scaled{.state = {1, 1},
+                .settings = {.min_replicas = 0, .cooldown = 10s, .earliest_sleep = TimePoint(24h + 1min)}};
   EXPECT_EQ(scaled.after(0s, {average(1)}), 1);
   EXPECT_EQ(scaled.after(59s, {average(1)}), 1);
   EXPECT_EQ(scaled.after(1s, {average(std::nullopt)}), 1);

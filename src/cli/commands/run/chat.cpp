@@ -54,7 +54,7 @@ Result<> Chat::ask(const std::string& question) {
                        .sink = take_events});
   if (!said.empty()) print("\n");
   if (!TRY(answer).ok()) {
-    if (answer->status >= 500) TRY(check_started(client_.get(kube::endpoints, endpoint_).value_or(Json())));
+    if (answer->status >= 500) TRY(check_started(client_.get(kube::endpoint_configs, endpoint_).value_or(Json())));
     return error_in(parse_json(answer->body).value_or(answer->body));
   }
   messages.push_back({{"role", "assistant"}, {"content", said}});

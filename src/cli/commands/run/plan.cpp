@@ -177,7 +177,7 @@ Result<RunPlan> plan_run(const ModelOrigin& origin, const Machine& machine, cons
 }
 
 Json render_manifest(const std::string& name, const RunPlan& plan, const Json& source, const fs::path& folder) {
-  Json manifest = kube::endpoints.stub({.name = name});
+  Json manifest = kube::endpoint_configs.stub({.name = name});
   Json& spec = manifest["spec"];
   spec = {{"modelName", name},
           {"modelSourceConfig", source},

@@ -5,7 +5,7 @@
 
 #include "base/process.hpp"
 #include "cli/support/admin.hpp"
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 #include "standalone/control_plane.hpp"
 
 namespace davit::cli {

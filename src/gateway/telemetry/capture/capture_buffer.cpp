@@ -6,12 +6,12 @@ namespace davit::gateway::capture {
 namespace {
 
 // One draw serves both tiers, so that the smaller sample is part of the larger.
-std::vector<api::Tier> sample_tiers(const api::Capture& capture, const Request& request) {
+std::vector<api::CaptureTier> sample_tiers(const api::Capture& capture, const Request& request) {
   thread_local std::minstd_rand random(std::random_device{}());
   const int draw = std::uniform_int_distribution(0, 99)(random);
-  std::vector<api::Tier> tiers;
-  for (const api::Tier tier : {api::Tier::sagemaker, api::Tier::pod}) {
-    const bool is_seen = tier == api::Tier::pod || request.dialect != Dialect::openai;
+  std::vector<api::CaptureTier> tiers;
+  for (const api::CaptureTier tier : {api::CaptureTier::sagemaker, api::CaptureTier::pod}) {
+    const bool is_seen = tier == api::CaptureTier::pod || request.dialect != Dialect::openai;
     if (is_seen && capture[tier].enabled && draw < capture[tier].percent) tiers.push_back(tier);
   }
   return tiers;
@@ -22,7 +22,7 @@ std::vector<api::Tier> sample_tiers(const api::Capture& capture, const Request& 
 std::unique_ptr<CaptureBuffer> CaptureBuffer::begin(Recorder& recorder, const EndpointPtr& endpoint,
                                                     const Request& request, std::string_view body,
                                                     std::string_view answer_type) {
-  std::vector<api::Tier> tiers = sample_tiers(*endpoint->capture, request);
+  std::vector<api::CaptureTier> tiers = sample_tiers(*endpoint->capture, request);
   if (tiers.empty()) return nullptr;
   auto buffer = std::make_unique<CaptureBuffer>(
       recorder, CapturedRequest{.endpoint = endpoint,
@@ -37,7 +37,7 @@ std::unique_ptr<CaptureBuffer> CaptureBuffer::begin(Recorder& recorder, const En
 
 CaptureBuffer::CaptureBuffer(Recorder& recorder, CapturedRequest captured)
     : recorder_(recorder), captured_(std::move(captured)) {
-  for (const api::Tier tier : captured_.tiers) {
+  for (const api::CaptureTier tier : captured_.tiers) {
     const api::TierSettings& settings = (*captured_.endpoint->capture)[tier];
     if (settings.takes_input) max_input_ = std::max(max_input_, settings.max_payload_bytes);
     if (settings.takes_output) max_output_ = std::max(max_output_, settings.max_payload_bytes);

@@ -12,7 +12,7 @@ constexpr size_t max_message_bytes = 600;
 bool CaptureStats::open(const ObjectKey& endpoint, const Result<std::string>& root) {
   const std::scoped_lock lock(mutex_);
   EndpointStats& stats = endpoints_[endpoint];
-  stats.reply = root ? std::nullopt : std::optional(root.error());
+  stats.destination_error = root ? std::nullopt : std::optional(root.error());
   if (std::exchange(stats.root, root.value_or("")) == root.value_or("")) return false;
   stats.delivery.reset();
   return true;
@@ -63,7 +63,9 @@ Condition CaptureStats::EndpointStats::condition(TimePoint now) const {
     return Condition{std::string(api::capture_condition), holds, std::move(reason),
                      shorten(message, max_message_bytes) + drops};
   };
-  if (reply) return result(false, reply->code == Code::denied ? "NotGranted" : "NoDestination", reply->text());
+  if (destination_error)
+    return result(false, destination_error->code == Code::denied ? "NotGranted" : "NoDestination",
+                  destination_error->text());
   if (!delivery) return result(false, "Checking", fmt::format("{}/ has yet to answer", root));
   if (!*delivery) {
     return result(false, "DeliveryFailed", fmt::format("records wait for {}/: {}", root, delivery->error().text()));

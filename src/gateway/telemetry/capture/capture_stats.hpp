@@ -27,7 +27,7 @@ class CaptureStats {
  private:
   struct EndpointStats {
     std::string root;
-    std::optional<Error> reply;
+    std::optional<Error> destination_error;
     // Empty until the destination has been tried.
     std::optional<Result<>> delivery;
     std::uint64_t taken = 0;

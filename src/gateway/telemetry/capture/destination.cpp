@@ -21,7 +21,7 @@ Result<Destination> find_destination(const api::Endpoint& endpoint, const Permis
   Destination destination{.endpoint = endpoint.key,
                           .root = fmt::format("{}/{}", uri, sha256_hex(endpoint.key.text()).substr(0, 12)),
                           .endpoint_name = endpoint.endpoint_name.empty() ? endpoint.key.name : endpoint.endpoint_name};
-  for (const api::Tier tier : api::tiers) {
+  for (const api::CaptureTier tier : api::tiers) {
     destination.kms_keys[std::to_underlying(tier)] = capture[tier].kms_key;
     if (!capture[tier].kms_key.empty() && !uri.starts_with("s3://")) {
       return fail(Code::invalid, "a folder cannot be encrypted with a kmsKeyId")
@@ -49,24 +49,24 @@ Destination read_destination(const Json& stored) {
   return destination;
 }
 
-std::string_view folder_of(api::Tier tier) {
+std::string_view folder_of(api::CaptureTier tier) {
   return std::array<std::string_view, api::tiers.size()>{"sme", "alb", "pod"}[std::to_underlying(tier)];
 }
 
-std::string object_name(const Destination& destination, api::Tier tier, const std::string& batch_id,
+std::string object_name(const Destination& destination, api::CaptureTier tier, const std::string& batch_id,
                         std::string_view region) {
   // Such as 2031-04-09T17:05:32.250000000Z.
   const std::string time = format_precise_time(time_of_uuid7(batch_id).value_or(WallTime()));
   const auto part = [&](size_t at, size_t digits = 2) { return time.substr(at, digits); };
   const std::string day = fmt::format("{}/{}/{}", part(0, 4), part(5), part(8));
-  if (tier == api::Tier::load_balancer) {
+  if (tier == api::CaptureTier::load_balancer) {
     return fmt::format(
         "alb/AWSLogs/{0}/elasticloadbalancing/{1}/{2}/{0}_elasticloadbalancing_{1}_app.davit_{3}{4}{5}T{6}{7}Z_0.0.0.0_"
         "{8}.log.gz",
         api::local_account, region, day, part(0, 4), part(5), part(8), part(11), part(14), batch_id.substr(24));
   }
   return fmt::format("{}/{}{}/{}/{}/{}-{}-{}-{}.jsonl", folder_of(tier),
-                     tier == api::Tier::sagemaker ? destination.endpoint_name + '/' : "", api::only_variant, day,
+                     tier == api::CaptureTier::sagemaker ? destination.endpoint_name + '/' : "", api::only_variant, day,
                      part(11), part(14), part(17), part(20, 3), batch_id);
 }
 

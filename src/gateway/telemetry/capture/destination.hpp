@@ -32,9 +32,9 @@ Json write_destination(const Destination& destination);
 Destination read_destination(const Json& stored);
 
 // Its folder below the root.
-std::string_view folder_of(api::Tier tier);
+std::string_view folder_of(api::CaptureTier tier);
 // The name, below the root, of the batch with this UUID of version 7.
-std::string object_name(const Destination& destination, api::Tier tier, const std::string& batch_id,
+std::string object_name(const Destination& destination, api::CaptureTier tier, const std::string& batch_id,
                         std::string_view region);
 
 }  // namespace davit::gateway::capture

@@ -46,8 +46,8 @@ void Recorder::start() {
     return outcome;
   };
   std::call_once(started_, [&] {
-    uploaders_.emplace(deliveries_, kube::ControlLoop::Options{
-                                        .name = "capturing", .reconcile = reconcile, .workers = uploader_count});
+    upload_loop_.emplace(deliveries_, kube::ControlLoop::Options{
+                                          .name = "capturing", .reconcile = reconcile, .workers = uploader_count});
     writer_ = std::jthread(std::bind_front(&Recorder::run, this));
   });
 }
@@ -62,7 +62,7 @@ Spool& Recorder::stop() {
        Clock::now() < end && std::ranges::any_of(spool_.bytes(), is_moving);) {
     sleep_for(10ms, {});
   }
-  uploaders_.reset();
+  upload_loop_.reset();
   return spool_;
 }
 
@@ -108,9 +108,9 @@ void Recorder::give_up(const CapturedRequest& captured, size_t reserved) {
 
 void Recorder::on_finished(const Request& request, const RequestRecord& record) {
   if (request.connection == nullptr || !record.endpoint || !record.endpoint->capture) return;
-  if (!(*record.endpoint->capture)[api::Tier::load_balancer].enabled) return;
+  if (!(*record.endpoint->capture)[api::CaptureTier::load_balancer].enabled) return;
   CapturedRequest captured{.endpoint = record.endpoint,
-                           .tiers = {api::Tier::load_balancer},
+                           .tiers = {api::CaptureTier::load_balancer},
                            .access_line = format_access_line(request, record, *request.connection, WallClock::now())};
   if (!reserve(captured.memory())) return give_up(captured, 0);
   submit(std::move(captured));
@@ -153,7 +153,7 @@ void Recorder::run(const std::stop_token& stop) {
 
 void Recorder::spool(const CapturedRequest& captured, std::string& line) {
   const std::string event_id = make_uuid7(captured.time);
-  for (const api::Tier tier : captured.tiers) {
+  for (const api::CaptureTier tier : captured.tiers) {
     const api::TierSettings& settings = (*captured.endpoint->capture)[tier];
     line = captured.access_line;
     if (line.empty()) append_record(captured, settings, event_id, line);
@@ -179,9 +179,9 @@ Result<> Recorder::deliver(const ObjectKey& endpoint, const std::stop_token& sto
   const std::optional<Destination> destination = spool_.destination_of(endpoint);
   if (!destination) return {};
   const std::optional<Spool::BatchFile> file = spool_.next(endpoint);
-  if (!file) return sink_.check(*destination, stop);
+  if (!file) return uploader_.check(*destination, stop);
   std::string lines = path_exists(file->path) ? TRY(read_batch(file->path)) : "";
-  if (!lines.empty()) TRY(sink_.put(*destination, file->batch.tier, file->batch.id, std::move(lines), stop));
+  if (!lines.empty()) TRY(uploader_.put(*destination, file->batch.tier, file->batch.id, std::move(lines), stop));
   spool_.remove_next(endpoint);
   if (spool_.next(endpoint)) deliveries_.add(endpoint);
   return {};

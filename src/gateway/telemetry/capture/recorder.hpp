@@ -4,7 +4,7 @@
 
 #include <condition_variable>
 
-#include "gateway/telemetry/capture/capture_sink.hpp"
+#include "gateway/telemetry/capture/batch_uploader.hpp"
 #include "gateway/telemetry/capture/capture_stats.hpp"
 #include "gateway/telemetry/capture/records.hpp"
 #include "gateway/telemetry/capture/spool.hpp"
@@ -60,7 +60,7 @@ class Recorder final : public RequestSink {
   CaptureStats stats_;
   kube::WorkQueue deliveries_;
   Spool spool_;
-  CaptureSink sink_;
+  BatchUploader uploader_;
   std::atomic<size_t> reserved_ = 0;
 
   std::mutex mutex_;
@@ -73,7 +73,7 @@ class Recorder final : public RequestSink {
   TimePoint announced_at_;
 
   std::once_flag started_;
-  std::optional<kube::ControlLoop> uploaders_;
+  std::optional<kube::ControlLoop> upload_loop_;
   std::jthread writer_;
 };
 

@@ -18,7 +18,7 @@ struct Payload {
 struct CapturedRequest {
   EndpointPtr endpoint;
   // Those that take it.
-  std::vector<api::Tier> tiers;
+  std::vector<api::CaptureTier> tiers;
   WallTime time;
   std::string inference_id;
   Payload input;

@@ -62,7 +62,7 @@ Result<> Spool::recover_queue(const fs::path& folder) {
   Queue queue{.destination = read_destination(stored), .is_saved = true, .is_retired = true};
   for (const fs::path& path : entries_of(folder)) {
     const auto tier = std::ranges::find_if(
-        api::tiers, [&](api::Tier each) { return path.extension() == fmt::format(".{}", folder_of(each)); });
+        api::tiers, [&](api::CaptureTier each) { return path.extension() == fmt::format(".{}", folder_of(each)); });
     if (tier == api::tiers.end()) continue;
     queue.bytes += queue.closed.emplace_back(*tier, path.stem(), size_of(path)).bytes;
   }
@@ -91,8 +91,8 @@ void Spool::retire(const ObjectKey& endpoint) {
   forget_if_done(endpoint);
 }
 
-void Spool::append(const ObjectKey& endpoint, api::Tier tier, const api::TierSettings& settings, std::string_view line,
-                   TimePoint now) {
+void Spool::append(const ObjectKey& endpoint, api::CaptureTier tier, const api::TierSettings& settings,
+                   std::string_view line, TimePoint now) {
   const std::scoped_lock lock(mutex_);
   const auto found = queues_.find(endpoint);
   if (found == queues_.end()) return;

@@ -12,7 +12,7 @@ namespace davit::gateway::capture {
 class Spool {
  public:
   struct Batch {
-    api::Tier tier{};
+    api::CaptureTier tier{};
     // A UUID of version 7.
     std::string id;
     std::uint64_t bytes = 0;
@@ -36,8 +36,8 @@ class Spool {
   // For an endpoint that adds no more. Its folder goes with its last batch.
   void retire(const ObjectKey& endpoint);
 
-  void append(const ObjectKey& endpoint, api::Tier tier, const api::TierSettings& settings, std::string_view line,
-              TimePoint now);
+  void append(const ObjectKey& endpoint, api::CaptureTier tier, const api::TierSettings& settings,
+              std::string_view line, TimePoint now);
   // Takes a piece of another spool's batch, which counts once its last piece has come. Nothing is dropped to make room.
   Result<> adopt(const Destination& destination, const Batch& batch, std::uint64_t offset, std::string_view piece);
   // Closes the batches that are full, or due by `now`, and all files.
@@ -63,7 +63,7 @@ class Spool {
     bool is_saved = false;
     bool is_retired = false;
     std::deque<Batch> closed;
-    std::map<api::Tier, OpenBatch> open;
+    std::map<api::CaptureTier, OpenBatch> open;
     std::uint64_t bytes = 0;
     TimePoint last_closed;
   };

@@ -7,7 +7,7 @@
 
 namespace davit::routing {
 
-class Backlog {
+class PrefillBacklog {
  public:
   // Work whose end will be seen, as a stream's first byte. `id` must be greater than any before it.
   void add_watched(std::uint64_t id, double tokens, TimePoint now);

@@ -1,4 +1,4 @@
-#include "gateway/telemetry/capture/capture_sink.hpp"
+#include "gateway/telemetry/capture/batch_uploader.hpp"
 
 #include <zlib.h>
 
@@ -32,16 +32,16 @@ std::optional<fs::path> folder_at(const std::string& root) {
 
 }  // namespace
 
-Result<> CaptureSink::check(const Destination& destination, const std::stop_token& stop) {
+Result<> BatchUploader::check(const Destination& destination, const std::stop_token& stop) {
   if (const auto folder = folder_at(destination.root)) return make_folders(*folder);
   const aws::S3Location place = TRY(aws::S3Location::parse(destination.root));
   TRY(find_bucket(place.bucket, stop));
   return {};
 }
 
-Result<> CaptureSink::put(const Destination& destination, api::Tier tier, const std::string& batch_id,
-                          std::string lines, const std::stop_token& stop) {
-  const bool is_log = tier == api::Tier::load_balancer;
+Result<> BatchUploader::put(const Destination& destination, api::CaptureTier tier, const std::string& batch_id,
+                            std::string lines, const std::stop_token& stop) {
+  const bool is_log = tier == api::CaptureTier::load_balancer;
   if (is_log) lines = TRY(gzip(std::move(lines)));
   if (const auto folder = folder_at(destination.root)) {
     const fs::path path = *folder / object_name(destination, tier, batch_id, "local");
@@ -63,7 +63,7 @@ Result<> CaptureSink::put(const Destination& destination, api::Tier tier, const 
   return written;
 }
 
-Result<CaptureSink::BucketPtr> CaptureSink::find_bucket(const std::string& name, const std::stop_token& stop) {
+Result<BatchUploader::BucketPtr> BatchUploader::find_bucket(const std::string& name, const std::stop_token& stop) {
   if (const std::scoped_lock lock(mutex_); buckets_.contains(name)) return buckets_.at(name);
   const BucketPtr known = TRY(aws::Bucket::locate(name, stop));
   const std::scoped_lock lock(mutex_);

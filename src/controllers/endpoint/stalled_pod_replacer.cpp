@@ -1,4 +1,4 @@
-#include "controllers/endpoint/engine_monitor.hpp"
+#include "controllers/endpoint/stalled_pod_replacer.hpp"
 
 #include "kube/events.hpp"
 
@@ -22,10 +22,10 @@ Duration StallTimer::observe(const engines::EngineMetrics& reading, TimePoint no
   return now - since_;
 }
 
-EngineMonitor::EngineMonitor(const kube::Client& client, kube::WorkQueue& pod_queue,
-                             const kube::Cache<api::EndpointConfig>& endpoints, const kube::Cache<api::Pod>& pods,
-                             const AutoscalerReports& autoscaler_reports, const EngineKeys& keys,
-                             std::function<void(const ObjectKey&)> on_change)
+StalledPodReplacer::StalledPodReplacer(const kube::Client& client, kube::WorkQueue& pod_queue,
+                                       const kube::Cache<api::EndpointConfig>& endpoints,
+                                       const kube::Cache<api::Pod>& pods, const AutoscalerReports& autoscaler_reports,
+                                       const EngineKeys& keys, std::function<void(const ObjectKey&)> on_change)
     : client_(client),
       queue_(pod_queue),
       endpoints_(endpoints),
@@ -35,10 +35,10 @@ EngineMonitor::EngineMonitor(const kube::Client& client, kube::WorkQueue& pod_qu
       on_change_(std::move(on_change)),
       loop_(queue_, {.name = "watching the engine of",
                      .caches = {&endpoints, &pods},
-                     .reconcile = std::bind_front(&EngineMonitor::check, this),
+                     .reconcile = std::bind_front(&StalledPodReplacer::check, this),
                      .workers = 4}) {}
 
-std::string EngineMonitor::error_of(const api::Pods& pods) const {
+std::string StalledPodReplacer::error_of(const api::Pods& pods) const {
   const std::scoped_lock lock(mutex_);
   for (const api::PodPtr& pod : pods) {
     if (const auto found = entries_.find(pod->metadata.key); found != entries_.end() && !found->second.error.empty()) {
@@ -48,7 +48,7 @@ std::string EngineMonitor::error_of(const api::Pods& pods) const {
   return {};
 }
 
-Result<> EngineMonitor::check(const ObjectKey& key, const std::stop_token& stop) {
+Result<> StalledPodReplacer::check(const ObjectKey& key, const std::stop_token& stop) {
   const api::PodPtr pod = pods_.get(key);
   const auto config =
       pod && api::is_serving(*pod) ? endpoints_.get({key.ns, pod->metadata.label(api::endpoint_label)}) : nullptr;
@@ -85,8 +85,8 @@ Result<> EngineMonitor::check(const ObjectKey& key, const std::stop_token& stop)
   return limit == 0s || stalled < limit ? Result<>() : replace(*pod, *config, limit);
 }
 
-Result<> EngineMonitor::check_reported_stall(const api::Pod& pod, const api::EndpointConfig& config,
-                                             Entry& entry) const {
+Result<> StalledPodReplacer::check_reported_stall(const api::Pod& pod, const api::EndpointConfig& config,
+                                                  Entry& entry) const {
   const std::optional<Stall> stall = autoscaler_reports_.stall_of(pod.metadata.key);
   entry.has_announced_stall = entry.has_announced_stall && stall;
   if (!stall) return {};
@@ -100,7 +100,7 @@ Result<> EngineMonitor::check_reported_stall(const api::Pod& pod, const api::End
   return {};
 }
 
-Result<> EngineMonitor::replace(const api::Pod& pod, const api::EndpointConfig& config, Duration limit) const {
+Result<> StalledPodReplacer::replace(const api::Pod& pod, const api::EndpointConfig& config, Duration limit) const {
   kube::record_event(client_, config.metadata, kube::Severity::warning, "Stalled",
                      fmt::format("replacing {}: it has requests, and made no progress for {} ({})",
                                  pod.metadata.key.name, format_duration(limit), api::stall_annotation));

@@ -1,4 +1,4 @@
-#include "cli/support/connection.hpp"
+#include "cli/support/api_options.hpp"
 
 #include "api/pool.hpp"
 #include "standalone/folders.hpp"
@@ -11,7 +11,7 @@ fs::path default_data_folder() {
   return (data.empty() ? fs::path(environment("HOME")) / ".local/share" : fs::path(data)) / "davit";
 }
 
-void Connection::add_options(Command& command) {
+void ApiOptions::add_options(Command& command) {
   command
       .option("--kubeconfig", kubeconfig,
               "The API to use (default: $KUBECONFIG, that of `davit up`, or ~/.kube/config)")
@@ -19,7 +19,7 @@ void Connection::add_options(Command& command) {
   command.option("-n,--namespace", ns, "The namespace to use").shown_as("NAME");
 }
 
-Result<kube::Config> Connection::load() const {
+Result<kube::Config> ApiOptions::load() const {
   std::string path = kubeconfig.empty() ? environment("KUBECONFIG") : kubeconfig;
   const bool is_pod = path.empty() && kube::is_in_cluster();
   for (const fs::path& usual :
@@ -34,12 +34,12 @@ Result<kube::Config> Connection::load() const {
   return config;
 }
 
-std::string Connection::own_namespace(const kube::Config& config) const {
+std::string ApiOptions::own_namespace(const kube::Config& config) const {
   const bool is_pod = kubeconfig.empty() && environment("KUBECONFIG").empty() && kube::is_in_cluster();
   return is_pod || !ns.empty() ? config.ns : std::string(system_namespace);
 }
 
-Result<> Connection::with_client(const std::function<Result<>(const kube::Client&)>& work) const {
+Result<> ApiOptions::with_client(const std::function<Result<>(const kube::Client&)>& work) const {
   Result<> outcome = work(kube::Client(TRY(load())));
   if (!failed_with(outcome, Code::unavailable) || !outcome.error().message.starts_with("cannot connect")) {
     return outcome;

@@ -5,9 +5,9 @@
 
 namespace davit::api {
 
-class StoredObject {
+class RawObject {
  public:
-  static StoredObject read(const Json& object);
+  static RawObject read(const Json& object);
 
   // To compare with the status that is wanted. Null if it has none.
   [[nodiscard]] const Json& status() const { return status_; }

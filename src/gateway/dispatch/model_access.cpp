@@ -1,4 +1,4 @@
-#include "gateway/dispatch/grants.hpp"
+#include "gateway/dispatch/model_access.hpp"
 
 #include <algorithm>
 

@@ -11,7 +11,7 @@
 namespace davit::controllers::cache {
 
 // Safe to share between threads.
-class Registry {
+class ModelCacheIndex {
  public:
   // Until it is destroyed, `on_change` is told every cache, group, resolved listing and node that changes.
   using Subscription = std::shared_ptr<void>;
@@ -35,7 +35,7 @@ class Registry {
   };
 
   // Without nodes there is this machine, which every group picks. Resolved listings are in `agent_namespace`.
-  Registry(const kube::Client& client, bool has_nodes, const std::string& agent_namespace);
+  ModelCacheIndex(const kube::Client& client, bool has_nodes, const std::string& agent_namespace);
 
   [[nodiscard]] Subscription subscribe(std::function<void(const Change&)> on_change);
   [[nodiscard]] std::vector<const kube::Informer*> informers() const;

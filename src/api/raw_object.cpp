@@ -1,17 +1,17 @@
-#include "api/stored_object.hpp"
+#include "api/raw_object.hpp"
 
 namespace davit::api {
 
-StoredObject StoredObject::read(const Json& object) {
+RawObject RawObject::read(const Json& object) {
   Json rest = members_at(object);
   rest.erase("status");
-  StoredObject stored;
+  RawObject stored;
   stored.status_ = at(object, "status");
   stored.rest_ = to_text(rest);
   return stored;
 }
 
-Json StoredObject::with_status(Json status) const {
+Json RawObject::with_status(Json status) const {
   Json object = Json::parse(rest_);
   object["status"] = std::move(status);
   return object;

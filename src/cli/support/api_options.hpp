@@ -13,7 +13,7 @@ inline constexpr std::string_view system_namespace = "davit-system";
 // $DAVIT_DATA_DIR, or else davit in the user's data folder.
 fs::path default_data_folder();
 
-struct Connection {
+struct ApiOptions {
   std::string kubeconfig;
   // As given with -n; empty if it was not.
   std::string ns;

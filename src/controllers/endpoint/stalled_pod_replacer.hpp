@@ -22,13 +22,13 @@ class StallTimer {
   TimePoint since_;
 };
 
-class EngineMonitor {
+class StalledPodReplacer {
  public:
   // `on_change` is told each endpoint whose `error_of` may have changed.
-  EngineMonitor(const kube::Client& client, kube::WorkQueue& pod_queue,
-                const kube::Cache<api::EndpointConfig>& endpoints, const kube::Cache<api::Pod>& pods,
-                const AutoscalerReports& autoscaler_reports, const EngineKeys& keys,
-                std::function<void(const ObjectKey&)> on_change);
+  StalledPodReplacer(const kube::Client& client, kube::WorkQueue& pod_queue,
+                     const kube::Cache<api::EndpointConfig>& endpoints, const kube::Cache<api::Pod>& pods,
+                     const AutoscalerReports& autoscaler_reports, const EngineKeys& keys,
+                     std::function<void(const ObjectKey&)> on_change);
 
   // Why the metrics of one of these pods cannot be read; empty if all can.
   [[nodiscard]] std::string error_of(const api::Pods& pods) const;

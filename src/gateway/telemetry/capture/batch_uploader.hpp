@@ -9,12 +9,12 @@
 namespace davit::gateway::capture {
 
 // Safe to share between threads.
-class CaptureSink {
+class BatchUploader {
  public:
   // Finds out what can be known without writing a record.
   Result<> check(const Destination& destination, const std::stop_token& stop);
   // Writing a batch again replaces it, so a crash makes no duplicates.
-  Result<> put(const Destination& destination, api::Tier tier, const std::string& batch_id, std::string lines,
+  Result<> put(const Destination& destination, api::CaptureTier tier, const std::string& batch_id, std::string lines,
                const std::stop_token& stop);
 
  private:

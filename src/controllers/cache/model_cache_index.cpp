@@ -1,4 +1,4 @@
-#include "controllers/cache/registry.hpp"
+#include "controllers/cache/model_cache_index.hpp"
 
 #include "api/node_selector.hpp"
 #include "api/validation.hpp"
@@ -42,7 +42,7 @@ bool lacks_any(const weights::Listing& cached, const std::string& rest, const we
 
 }  // namespace
 
-Registry::Registry(const kube::Client& client, bool has_nodes, const std::string& agent_namespace)
+ModelCacheIndex::ModelCacheIndex(const kube::Client& client, bool has_nodes, const std::string& agent_namespace)
     : caches_(client, kube::model_cache_kinds,
               {.on_change = [this](const api::LocalModelCache& cache) { notify({cache.metadata.kind, &cache.spec}); }}),
       groups_(client, kube::node_groups,
@@ -55,7 +55,7 @@ Registry::Registry(const kube::Client& client, bool has_nodes, const std::string
       nodes_(client, kube::only_if(has_nodes, {kube::nodes}),
              {.on_change = [this](const api::Node& /*node*/) { notify({kube::nodes.kind}); }, .trim = trim_node}) {}
 
-Registry::Subscription Registry::subscribe(std::function<void(const Change&)> on_change) {
+ModelCacheIndex::Subscription ModelCacheIndex::subscribe(std::function<void(const Change&)> on_change) {
   const std::scoped_lock lock(mutex_);
   return {nullptr, [this, entry = subscribers_.insert(subscribers_.end(), std::move(on_change))](void* /*nothing*/) {
             const std::scoped_lock leaving(mutex_);
@@ -63,37 +63,37 @@ Registry::Subscription Registry::subscribe(std::function<void(const Change&)> on
           }};
 }
 
-void Registry::notify(const Change& change) const {
+void ModelCacheIndex::notify(const Change& change) const {
   const std::scoped_lock lock(mutex_);
   for (const auto& subscriber : subscribers_) subscriber(change);
 }
 
-std::vector<const kube::Informer*> Registry::informers() const {
+std::vector<const kube::Informer*> ModelCacheIndex::informers() const {
   std::vector<const kube::Informer*> all = caches_.informers();
   all.insert(all.end(), {&groups_, &listings_});
   std::ranges::copy(nodes_.informers(), std::back_inserter(all));
   return all;
 }
 
-std::string Registry::describe_left_out(const api::ModelCache& cache) const {
+std::string ModelCacheIndex::describe_left_out(const api::ModelCache& cache) const {
   return weights::describe_left_out(listing_of(listings_, cache));
 }
 
-std::vector<api::NodePtr> Registry::nodes() const {
+std::vector<api::NodePtr> ModelCacheIndex::nodes() const {
   if (!nodes_.caches().empty()) return nodes_.caches().front()->all();
   api::Node machine{.metadata = {.key = {.name = std::string(api::local_node)}},
                     .status = {.conditions = only_ready(true)}};
   return {std::make_shared<const api::Node>(std::move(machine))};
 }
 
-std::vector<api::NodePtr> Registry::members_of(const api::LocalModelNodeGroup& group) const {
+std::vector<api::NodePtr> ModelCacheIndex::members_of(const api::LocalModelNodeGroup& group) const {
   std::vector<api::NodePtr> members = nodes();
   if (nodes_.caches().empty()) return members;
   std::erase_if(members, [&](const api::NodePtr& node) { return !api::selects_node(group.node_selector, *node); });
   return members;
 }
 
-std::optional<Match> Registry::match(const Request& request) const {
+std::optional<Match> ModelCacheIndex::match(const Request& request) const {
   if (request.user.annotations.contains(api::no_cache_annotation)) return std::nullopt;
   auto candidates = caches_.all();
   std::ranges::stable_sort(candidates, {}, [&](const auto& cache) {
@@ -105,10 +105,10 @@ std::optional<Match> Registry::match(const Request& request) const {
   return std::nullopt;
 }
 
-std::optional<Match> Registry::match_one(const Request& request, const api::LocalModelCache& object) const {
+std::optional<Match> ModelCacheIndex::match_one(const Request& request, const api::LocalModelCache& object) const {
   const api::ModelCache& cache = object.spec;
   const CurrentMount& current = request.current;
-  const std::optional<std::string> rest = cache.rest_of(request.uri);
+  const std::optional<std::string> rest = cache.relative_path_of(request.uri);
   const bool is_current = cache.key == current.cache;
   const bool is_visible = cache.key.ns.empty() || cache.key.ns == request.user.key.ns;
   const bool is_open = !object.metadata.is_deleting() && (!request.needs_copy || object.status.available_copies > 0);
