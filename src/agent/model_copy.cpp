@@ -22,12 +22,15 @@ Duration age_of(const fs::path& path) {
 }  // namespace
 
 ModelCopy::ModelCopy(fs::path root, const api::ModelCache& cache, std::string group)
-    : root_(std::move(root)), name_(cache.copy_name()), place_(cache.model_subpath()), group_(std::move(group)) {}
+    : root_(std::move(root)),
+      name_(cache.copy_name()),
+      model_subpath_(cache.model_subpath()),
+      group_(std::move(group)) {}
 
 ModelCopy::ModelCopy(fs::path root, std::string name, const Json& marker)
     : root_(std::move(root)),
       name_(std::move(name)),
-      place_(fmt::format("models/{}", cut(name_, '-').first)),
+      model_subpath_(fmt::format("models/{}", cut(name_, '-').first)),
       group_(text_at(marker, "group")) {}
 
 std::vector<ModelCopy> ModelCopy::find_all(const fs::path& root) {
@@ -58,9 +61,9 @@ Result<> ModelCopy::prepare() const {
 void ModelCopy::adopt(const weights::Listing& listing) const {
   const weights::BlobStore blobs = store().blobs();
   std::error_code ignored;
-  if (!is_public() || fs::is_symlink(root_ / place_, ignored) || !make_folders(blobs.folder())) return;
+  if (!is_public() || fs::is_symlink(root_ / model_subpath_, ignored) || !make_folders(blobs.folder())) return;
   for (const weights::File& file : listing.files) {
-    const fs::path left = root_ / place_ / file.path;
+    const fs::path left = root_ / model_subpath_ / file.path;
     if (!path_exists(blobs.path_of(file)) && !fs::is_symlink(left, ignored) && has_content(left, file)) {
       fs::create_hard_link(left, blobs.path_of(file), ignored);
     }
@@ -68,7 +71,7 @@ void ModelCopy::adopt(const weights::Listing& listing) const {
 }
 
 Result<> ModelCopy::link() const {
-  const fs::path path = root_ / place_;
+  const fs::path path = root_ / model_subpath_;
   std::error_code error;
   if (!is_public() || fs::is_symlink(path, error)) return {};
   TRY(make_folders(path.parent_path()));
@@ -103,7 +106,7 @@ bool ModelCopy::verify_and_prune(Duration scrub_interval, const std::stop_token&
 // The marker goes last, so that a removal that is cut short is taken up again.
 void ModelCopy::remove() const {
   std::error_code error;
-  if (fs::read_symlink(root_ / place_, error) == link_target()) remove_tree(root_ / place_);
+  if (fs::read_symlink(root_ / model_subpath_, error) == link_target()) remove_tree(root_ / model_subpath_);
   remove_tree(files() / weights::record_name);
   for (const fs::path& entry : entries_of(folder())) {
     if (entry.filename() != marker_name) remove_tree(entry);

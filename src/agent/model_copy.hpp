@@ -20,10 +20,10 @@ class ModelCopy {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::string& group() const { return group_; }
-  [[nodiscard]] const std::string& place() const { return place_; }
-  [[nodiscard]] bool is_public() const { return place_.ends_with(name_); }
+  [[nodiscard]] const std::string& model_subpath() const { return model_subpath_; }
+  [[nodiscard]] bool is_public() const { return model_subpath_.ends_with(name_); }
   [[nodiscard]] fs::path volume() const { return api::volume_of(root_, name_); }
-  [[nodiscard]] fs::path files() const { return volume() / place_; }
+  [[nodiscard]] fs::path files() const { return volume() / model_subpath_; }
   [[nodiscard]] weights::Store store() const { return store_of(root_, name_); }
   [[nodiscard]] std::uint64_t bytes() const { return store().blobs().bytes(); }
 
@@ -41,11 +41,13 @@ class ModelCopy {
  private:
   ModelCopy(fs::path root, std::string name, const Json& marker);
   [[nodiscard]] fs::path folder() const { return api::copies_in(root_) / name_; }
-  [[nodiscard]] fs::path link_target() const { return files().lexically_relative((root_ / place_).parent_path()); }
+  [[nodiscard]] fs::path link_target() const {
+    return files().lexically_relative((root_ / model_subpath_).parent_path());
+  }
 
   fs::path root_;
   std::string name_;
-  std::string place_;
+  std::string model_subpath_;
   std::string group_;
 };
 

@@ -9,7 +9,7 @@ constexpr int max_attempts = 5;
 
 // Caches have KServe's own, so that those which its controller left can be deleted too.
 std::string finalizer_of(const Resource& resource) {
-  if (resource.kind == endpoints.kind) return "davit.dev/dns-records";
+  if (resource.kind == endpoint_configs.kind) return "davit.dev/dns-records";
   if (resource.kind == model_artifacts.kind) return "worker.gpustack.ai/model-artifact-protection";
   return resource.kind == "LocalModelCache" ? "localmodel.kserve.io/finalizer"
                                             : "localmodelnamespacecache.kserve.io/finalizer";
@@ -29,7 +29,7 @@ Result<> set_finalizer(const Client& client, const Resource& resource, const api
 Result<size_t> remove_all_finalizers(const Client& client, const std::string& ns) {
   size_t released = 0;
   std::vector<Resource> kinds = only_if(ns.empty(), model_cache_kinds);
-  kinds.insert(kinds.end(), {endpoints, model_artifacts});
+  kinds.insert(kinds.end(), {endpoint_configs, model_artifacts});
   for (const Resource& resource : kinds) {
     const Result<std::vector<Json>> objects = client.list(resource, {.ns = ns});
     if (failed_with(objects, Code::not_found)) continue;

@@ -14,8 +14,8 @@ struct VariantSpec {
   Profile profile;
   // For an hour of one replica, from its start until it has drained.
   double price = 1;
-  int least = 1;
-  int most = 1;
+  int min_replicas = 1;
+  int max_replicas = 1;
   // How many are ready when the trace begins.
   int initial = 1;
   Duration start_time{};

@@ -102,8 +102,8 @@ void Gateways::on_cache_events(size_t engine, std::span<const std::uint64_t> sto
   reported.insert(stored.begin(), stored.end());
   for (const std::uint64_t block : evicted) reported.erase(block);
   for (Gateway& gateway : gateways_) {
-    gateway.replicas[engine].held.store(stored, stored, parent);
-    gateway.replicas[engine].held.remove(evicted);
+    gateway.replicas[engine].kv_blocks.store(stored, stored, parent);
+    gateway.replicas[engine].kv_blocks.remove(evicted);
   }
 }
 

@@ -28,6 +28,13 @@ def test_links_lead_somewhere():
         assert target.exists() and (not anchor or anchor in anchors_in(target)), (page.name, path, anchor)
 
 
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`((?:\w+/)+\w+)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(paths) > 50
+    found = {path for path in paths if (ROOT / path).exists() or list(ROOT.glob(f"src/{path}.[ch]pp"))}
+    assert set(paths) == found
+
+
 @pytest.mark.parametrize(
     ("pattern", "folders"),
     [

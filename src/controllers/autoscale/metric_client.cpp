@@ -97,7 +97,7 @@ Poller<double>::Latest MetricClient::read(const api::Trigger& trigger, Duration 
 
 Poller<scaling::EngineLoad>::Latest MetricClient::read_engine(const api::PodPtr& pod) {
   if (!loads_) loads_.emplace(8);
-  keys_.consider(*pod);
+  keys_.on_pod_change(*pod);
   return loads_->ask(
       pod->metadata.uid + pod->status.pod_ip, engine_interval,
       [this, pod](const std::stop_token& stop) -> Result<scaling::EngineLoad> {

@@ -69,7 +69,7 @@ Result<> Controller::reconcile(const std::string& ns) {
     observed.push_back({.pods = pods.value_or(api::Pods()), .versions = pools_.resource_of(pool->metadata).versions});
     for (const api::PodPtr& pod : observed.back().pods) {
       claimants.emplace(pod->metadata.key.name, owner.name);
-      keys_.consider(*pod);
+      keys_.on_pod_change(*pod);
     }
   }
   for (const ObjectKey& owner : std::exchange(selecting_[ns], selecting)) {

@@ -126,7 +126,7 @@ Result<> Spool::adopt(const Destination& destination, const Batch& batch, std::u
   Queue& queue = entry->second;
   if (is_new) queue = {.destination = destination, .is_retired = true};
   if (!queue.is_saved) TRY(save(queue));
-  TRY(publish(arriving, path_of(queue, batch)));
+  TRY(durable_rename(arriving, path_of(queue, batch)));
   // The sender may have missed the answer to an earlier try.
   if (std::ranges::count(queue.closed, batch.id, &Batch::id) > 0) return {};
   queue.closed.push_back(batch);
