@@ -22,7 +22,7 @@ void selectors(std::string_view input) {
   const Result<kube::Selector> once = kube::Selector::parse(input);
   if (!once || trim(input).empty()) return;
   const kube::Selector twice = kube::Selector::parse(fmt::format("{0},{0}", input)).value();
-  require(once->matches_labels(object) == twice.matches_labels(object));
+  require(once->matches(at(object, "metadata.labels")) == twice.matches(at(object, "metadata.labels")));
   require(once->matches_fields(object) == twice.matches_fields(object));
 }
 

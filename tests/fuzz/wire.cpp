@@ -75,7 +75,6 @@ void requests(std::string_view input) {
   require(parsed->model == text_at(json, "model"));
   json["model"] = "other";
   require(parse_json(renamed(body.view(), *parsed)).value() == json);
-  require(parse_json(renamed(body.view(), *parsed)).value() == parsed);
 }
 
 void forms(std::string_view input) {

@@ -14,8 +14,9 @@ std::unique_ptr<console::Console> add_console_routes(const kube::Client& client,
     return {};
   };
   auto routes = std::make_unique<console::Console>(
-      client, console::Console::Options{
-                  served_namespace, {home_ns, std::string(api::gateway_label)}, listeners.own_url(), check_admin_token});
+      client,
+      console::Console::Options{
+          served_namespace, {home_ns, std::string(api::gateway_label)}, listeners.own_url(), check_admin_token});
   listeners.console = std::bind_front(&console::Console::handle, routes.get());
   return routes;
 }

@@ -24,7 +24,7 @@ class MetersOfBackends : public testing::Test {
 
  private:
   Backend route_{std::make_shared<Pool>(), std::make_shared<api::Endpoint>()};
-  RouteTable directory_{.fixed = route_};
+  RouteTable directory_{.static_backend = route_};
   RequestMetrics metrics_;
 };
 

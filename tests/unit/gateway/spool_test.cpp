@@ -26,8 +26,8 @@ class SpoolTest : public testing::Test {
 
 TEST_F(SpoolTest, TheEndpointThatHoldsTheMostMakesRoom) {
   const auto spool = open(20);
-  spool->direct({.endpoint = chat});
-  spool->direct({.endpoint = other});
+  spool->set_destination({.endpoint = chat});
+  spool->set_destination({.endpoint = other});
   for (int i = 0; i < 5; ++i) spool->append(chat, api::CaptureTier::pod, one_each, fmt::format("one{}\n", i), {});
   spool->append(other, api::CaptureTier::pod, one_each, "mine\n", {});
   EXPECT_EQ(dropped, (std::map<ObjectKey, std::uint64_t>{{chat, 2}}));
