@@ -18,6 +18,10 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 
+# Only ZeroMQ's own sources need the headers that it lists. CMake also reads them differently after the first
+# configuration, which would compile the gateway again.
+set_target_properties(PkgConfig::zmq PROPERTIES INTERFACE_COMPILE_OPTIONS "" INTERFACE_INCLUDE_DIRECTORIES "${zmq_INCLUDEDIR}")
+
 # gRPC and Abseil are 45 shared libraries, and loading them is a fifth of a short command. They stay shared where RE2
 # needs Abseil too, and for the sanitizers, whose suppressions name them.
 if(NOT DAVIT_SANITIZE AND NOT re2_LIBRARIES MATCHES absl)

@@ -1,4 +1,4 @@
-// The rules of Instances and their companions that no schema can state.
+// The rules of Instances and the kinds that they refer to that no schema can state.
 #pragma once
 
 #include "api/kinds.hpp"

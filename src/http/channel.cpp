@@ -71,9 +71,9 @@ Task<Io> Channel::handshake(Duration timeout) {
     const int state = SSL_get_error(session_.get(), SSL_do_handshake(session_.get()));
     ERR_clear_error();
     if (state != SSL_ERROR_NONE && state != SSL_ERROR_WANT_READ) {
-      const long verdict = SSL_get_verify_result(session_.get());
-      const bool is_untrusted = verdict != X509_V_OK && SSL_get_verify_mode(session_.get()) != SSL_VERIFY_NONE;
-      handshake_error_ = is_untrusted ? X509_verify_cert_error_string(verdict) : "it does not speak TLS 1.2 or later";
+      const long verified = SSL_get_verify_result(session_.get());
+      const bool is_untrusted = verified != X509_V_OK && SSL_get_verify_mode(session_.get()) != SSL_VERIFY_NONE;
+      handshake_error_ = is_untrusted ? X509_verify_cert_error_string(verified) : "it does not speak TLS 1.2 or later";
       co_return Io::closed;
     }
     Io outcome = co_await flush(timeout);

@@ -119,7 +119,7 @@ void add_operator(Command& davit) {
   command.flag("--no-pools", arguments.no_pools, "Leave InferencePools alone");
   command.flag("--no-variants", arguments.no_variants, "Leave VariantAutoscalings alone");
   command.flag("--no-caches", arguments.no_caches, "Leave LocalModelCaches alone");
-  command.flag("--no-instances", arguments.no_instances, "Leave Instances and their companions alone");
+  command.flag("--no-instances", arguments.no_instances, "Leave Instances and the kinds that they refer to alone");
   command.flag("--remove-finalizers", arguments.only_removes_finalizers,
                "Only remove Davit's finalizers, as after an uninstall");
   command.option("--admin-listen", arguments.admin_address, "Where to serve /healthz, /readyz and /metrics");

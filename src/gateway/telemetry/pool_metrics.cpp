@@ -21,7 +21,7 @@ struct MemberState {
   EndpointPtr endpoint;
   double in_flight = 0;
   double ready = 0;
-  double sick = 0;
+  double ejected = 0;
 };
 
 ReplicaState state_of(const std::shared_ptr<Replica>& replica, const ObjectKey& endpoint) {
@@ -86,7 +86,7 @@ void write_pools(const RouteTable& table, metrics::TextEncoder& page) {
       backend.pool->under_lock([&] {
         for (const auto& replica : member.replicas) {
           ++state.ready;
-          state.sick += replica->health.is_ejected() ? 1 : 0;
+          state.ejected += replica->health.is_ejected() ? 1 : 0;
           state.in_flight += replica->in_flight;
           replicas.push_back(state_of(replica, member.endpoint->key));
           if (labels.size() > 2) replicas.back().labels.push_back(labels.back());
@@ -104,7 +104,7 @@ void write_pools(const RouteTable& table, metrics::TextEncoder& page) {
   };
   each("davit_requests_in_flight", "Requests that replicas are working on.", &MemberState::in_flight);
   each("davit_replicas", "Replicas that are ready.", &MemberState::ready);
-  each("davit_replicas_ejected", "Ready replicas that are avoided after failures.", &MemberState::sick);
+  each("davit_replicas_ejected", "Ready replicas that are avoided after failures.", &MemberState::ejected);
   page.gauge("model_concurrent_requests", "Requests in flight, under HyperPod's name.");
   for (const MemberState& member : members) {
     if (!member.endpoint->model.empty() && member.endpoint->metrics.enabled) {
