@@ -60,11 +60,11 @@ def fingerprint(unit: Unit, version: str) -> str:
 
 def tidy(unit: Unit) -> str:
     """What clang-tidy objects to; empty if nothing."""
-    first, *others = unit.sources
+    *others, last = unit.sources
     together = [word for path in others for word in ("-include", str(path))]
     # libstdc++ 12 offers <expected> only to compilers that claim this much of concepts.
     concepts = ["-D__cpp_concepts=202002L", "-w"]
-    words = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", str(first), "--", *unit.flags, *concepts, *together]
+    words = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", str(last), "--", *unit.flags, *concepts, *together]
     done = subprocess.run(words, capture_output=True, text=True)
     return "" if done.returncode == 0 else done.stdout or done.stderr
 

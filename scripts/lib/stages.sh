@@ -37,6 +37,7 @@ start_stage() {
   set -m
   (
     trap 'status=$?; cat "$log"; record_stage "$1" "$start" "$status"' EXIT
+    trap 'exit 130' INT
     ("${@:2}") &>"$log"
   ) </dev/null &
   set +m

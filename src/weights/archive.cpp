@@ -34,7 +34,7 @@ class Utf8Locale {
   locale_t earlier_ = ::uselocale(locale_);
 };
 
-Result<std::string> place_of(const fs::path& path, std::string_view entry) {
+Result<std::string> entry_path(const fs::path& path, std::string_view entry) {
   std::string normal = path.lexically_normal();
   if (!stays_inside(normal)) return fail(Code::invalid, "\"{}\" leads outside the model's folder", entry);
   while (normal.ends_with('/')) normal.pop_back();
@@ -83,11 +83,11 @@ class Unpacker {
   Result<> take(archive_entry* entry) {
     const std::string name = archive_entry_pathname(entry);
     if (!stays_inside(name)) return fail(Code::invalid, "\"{}\" would lie outside the model's folder", name);
-    const std::string path = TRY(place_of(name, name));
+    const std::string path = TRY(entry_path(name, name));
     if (const char* target = archive_entry_hardlink(entry)) {
-      links_[path] = TRY(place_of(target, name));
+      links_[path] = TRY(entry_path(target, name));
     } else if (archive_entry_filetype(entry) == AE_IFLNK && archive_entry_symlink(entry) != nullptr) {
-      links_[path] = TRY(place_of(fs::path(path).parent_path() / archive_entry_symlink(entry), name));
+      links_[path] = TRY(entry_path(fs::path(path).parent_path() / archive_entry_symlink(entry), name));
     } else if (archive_entry_filetype(entry) == AE_IFREG) {
       files_[path] = TRY(store_content(path));
     } else if (archive_entry_filetype(entry) != AE_IFDIR) {

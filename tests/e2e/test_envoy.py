@@ -129,7 +129,13 @@ def test_requests_and_answers_pass_whole_in_each_body_mode(site, modes):
     assert site.metric("output_tokens_total") == 4 * sees_answer
 
     if sees_prompt:
-        assert len({site.engine_for("a" * 9000).url for _ in range(6)}) == 1
+        # The router weighs a cached prompt against load and learned speeds. So the prompt is long, and each request
+        # waits until the picker has seen the one before it end.
+        chosen = set()
+        for count in range(4, 10):
+            chosen.add(site.engine_for("a" * 200_000).url)
+            site.await_counted(count)
+        assert len(chosen) == 1
         engine = site.engine_for("renamed", headers={"x-llm-d-model-name-rewrite": "a longer name"})
         assert json.loads(engine.bodies[-1])["model"] == "a longer name"
 

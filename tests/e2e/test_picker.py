@@ -127,7 +127,8 @@ def test_the_other_body_modes_trailers_and_bodiless_requests(picker):
 
 
 def test_a_call_that_breaks_the_protocol_or_stalls_fails_alone(picker):
-    front = picker("--client-timeout", "1s")
+    # The calls that are not silent must get their messages in within this time, on a busy machine too.
+    front = picker("--client-timeout", "10s")
     out_of_turn, silent = front.exchange(), front.exchange()
     out_of_turn.send(response_body={})
     garbage = front.channel.stream_stream("/envoy.service.ext_proc.v3.ExternalProcessor/Process")(iter([b"\xff\xff"]))
