@@ -40,8 +40,9 @@ bool AutoscalerReports::has_published() const {
 std::optional<Condition> AutoscalerReports::condition_of(const ObjectKey& endpoint,
                                                          const api::Conditions& stated) const {
   const std::scoped_lock lock(mutex_);
-  if (!has_published_ && stated.has(api::autoscaling_condition))
+  if (!has_published_ && stated.has(api::autoscaling_condition)) {
     return stated.get(api::autoscaling_condition).condition();
+  }
   const auto found = conditions_.find(endpoint);
   return found == conditions_.end() ? std::nullopt : std::optional(found->second);
 }

@@ -182,8 +182,9 @@ Counts Scaler::Supply::mix_for(double load, std::vector<MixOption> bounded, cons
 
 Counts Scaler::Supply::grown_to(double load, const Counts& ideal) const {
   std::vector<MixOption> kept = options;
-  for (size_t i = 0; i < kept.size(); ++i)
+  for (size_t i = 0; i < kept.size(); ++i) {
     kept[i].min_replicas = std::clamp(usable[i], kept[i].min_replicas, kept[i].max_replicas);
+  }
   return mix_for(load, std::move(kept), ideal);
 }
 

@@ -93,8 +93,9 @@ std::map<std::string, Ceiling> GpuSharing::share(std::span<const GpuUser> users,
     for (const GpuUser& user : users) {
       if (!competes(*preemptor, user)) continue;
       // Pods of a lower priority must not be first in line for what is freed.
-      if (outranks(*preemptor, user) && !preemption.ceilings.empty())
+      if (outranks(*preemptor, user) && !preemption.ceilings.empty()) {
         limit(user, std::max(user.placed, user.min_replicas));
+      }
       const auto given = preemption.ceilings.find(user.name);
       if (given != preemption.ceilings.end()) {
         limit(user, outranks(*preemptor, user) ? given->second : std::max(given->second, user.needed));

@@ -60,8 +60,9 @@ void Scaler::observe_engines(std::span<const Variant> variants, bool is_complete
       // Some count what is merely cached as in use.
       if (engine.running + engine.waiting == 0) continue;
       // An engine that keeps a queue shows how many it can run, and one that runs more shows that it can.
-      if ((engine.waiting > 0 && max_running == 0) || (max_running > 0 && engine.running > max_running))
+      if ((engine.waiting > 0 && max_running == 0) || (max_running > 0 && engine.running > max_running)) {
         max_running = engine.running;
+      }
       const double by_cache =
           engine.cache_usage > 0 ? std::max(engine.running, 1.0) / engine.cache_usage : default_max_running;
       const double batch = std::max(1.0, std::min(by_cache, max_running > 0 ? max_running : default_max_running));

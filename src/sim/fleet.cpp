@@ -54,8 +54,9 @@ std::vector<size_t> Fleet::ready() const {
 
 std::vector<scaling::Variant> Fleet::variants() const {
   std::vector<scaling::Variant> variants;
-  for (const VariantSpec& kind : hardware_)
+  for (const VariantSpec& kind : hardware_) {
     variants.push_back({kind.name, kind.price, kind.min_replicas, kind.max_replicas});
+  }
   for (size_t i = 0; i < members_.size(); ++i) {
     const Member& member = members_[i];
     scaling::Variant& variant = variants[member.variant];

@@ -74,8 +74,9 @@ void Gateways::describe(const ReplayRequest& call, routing::Request& request) {
 void Gateways::on_token(const ReplayRequest& call, size_t /*engine*/, const Token& token, TimePoint now) {
   InFlight& in_flight = in_flight_.at(token.job);
   routing::Router& router = in_flight.gateway->router;
-  if (options_.streamed ? token.is_first : token.is_last)
+  if (options_.streamed ? token.is_first : token.is_last) {
     router.note_first_byte(in_flight, routing::HealthSignal::success, now);
+  }
   if (!token.is_last) return;
   const routing::Usage usage{.output_tokens = static_cast<double>(call.job.output_tokens)};
   router.leave(in_flight, routing::HealthSignal::unknown, usage, now);

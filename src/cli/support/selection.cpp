@@ -111,10 +111,12 @@ Result<ObjectKey> key_for(const api::Manifest& manifest, const std::string& give
 
 Result<std::vector<Json>> pods_of(const kube::Client& client, const Selected& owner) {
   std::string labels = text_at(owner.object, "status.selector");
-  if (owner.kind->name == "Deployment")
+  if (owner.kind->name == "Deployment") {
     labels = kube::format_selector(api::Deployment::read(owner.object).spec.selector);
-  if (owner.kind->name == "InferencePool")
+  }
+  if (owner.kind->name == "InferencePool") {
     labels = kube::format_labels(api::InferencePool::read(owner.object).selector);
+  }
   if (owner.kind->name == "Instance") labels = "app.kubernetes.io/part-of=" + uid_of(owner.object);
   if (labels.empty()) return {};
   std::vector<Json> pods = TRY(client.list(kube::pods, {.ns = namespace_of(owner.object), .labels = labels}));

@@ -31,8 +31,9 @@ scaling::LearnedParameters parse_learned(std::string_view text) {
   learned.start_seconds = within(at(stored, "startSeconds"), 0, 1e5, learned.start_seconds);
   learned.seconds_per_request = within(at(stored, "secondsPerRequest"), 1e-9, 1e4, learned.seconds_per_request);
   for (const auto& [name, speed] : members_at(stored, "speeds")) learned.speeds[name] = within(speed, 0.01, 100, 1);
-  for (const auto& [name, max_running] : members_at(stored, "seats"))
+  for (const auto& [name, max_running] : members_at(stored, "seats")) {
     learned.max_running[name] = within(max_running, 0, 1e6, 0);
+  }
   return learned;
 }
 

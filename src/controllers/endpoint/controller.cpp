@@ -184,8 +184,9 @@ Result<> Controller::converge(const api::EndpointConfig& config, Observed& obser
   if (config.has_auto_scaling_spec || autoscaler_reports_.condition_of(config.metadata.key, config.status.conditions)) {
     after.replicas = RolloutState::autoscaled;
   }
-  if (after.replicas == RolloutState::autoscaled && !autoscaler_reports_.has_published())
+  if (after.replicas == RolloutState::autoscaled && !autoscaler_reports_.has_published()) {
     queue_.add(config.metadata.key, 1s);
+  }
   if (after.wanted_revision() != before.wanted_revision()) TRY(check_service_account(inputs));
 
   // These come first, so that no pod starts before the policy that guards it.

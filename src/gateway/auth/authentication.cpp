@@ -38,8 +38,9 @@ HttpResult<Credential> authenticate(const Request& request, const Settings& sett
 }
 
 HttpResult<> check_signature(const Credential& credential, const Request& request, std::string_view body) {
-  if (credential.unverified_signature->holds(request.method, request.target, body, credential.caller->signing_key))
+  if (credential.unverified_signature->holds(request.method, request.target, body, credential.caller->signing_key)) {
     return {};
+  }
   return refuse(403, "invalid_signature",
                 "the signature does not match; check the secret key, and that no proxy changes the Host or the path");
 }

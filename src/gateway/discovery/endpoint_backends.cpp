@@ -117,8 +117,9 @@ PoolMember EndpointBackends::with_replicas(Known& known, const std::shared_ptr<P
     const std::uint16_t port = serving_port(*pod, endpoint);
     replicas_.add(*pod, {&port, 1}, {pool, member, listed, std::bind_front(options_.on_endpoint_change, endpoint.key)});
   }
-  if (!listed.models.empty())
+  if (!listed.models.empty()) {
     member.model_list = known.member.model_list = std::make_shared<ModelList>(std::move(listed));
+  }
   return member;
 }
 

@@ -129,8 +129,9 @@ bool InferencePoolBackends::adopt_variants(const api::InferencePool& spec, Known
     if (!std::ranges::includes(labels, spec.selector)) continue;
     const WallTime since = std::max(metadata.creation_timestamp, spec.metadata.creation_timestamp);
     if (known.models.empty()) known.models[variant->spec.model] = since;
-    if (!std::exchange(has_any, true))
+    if (!std::exchange(has_any, true)) {
       first_token_target = variant->settings.value_or(api::ScalingSettings()).first_token_target;
+    }
   }
   return has_any;
 }

@@ -49,8 +49,9 @@ HttpResult<std::string> describe_models(const RouteMatch& match, const RouteTabl
   };
   if (match.action == RouteMatch::Action::describe_model) {
     const std::string model = percent_decode(match.path);
-    if (const Backend* backend = backend_of(model))
+    if (const Backend* backend = backend_of(model)) {
       return to_text(model_entry(model, *backend, model_list_of(*backend->pool)));
+    }
     return unknown_model(model, table, key);
   }
   Json models = Json::array();

@@ -154,8 +154,9 @@ HttpResult<FormattedReply> RequestHandler::answer_locally() const {
 
 FormattedReply RequestHandler::format_refusal(const LocalReply& reply) const {
   FormattedReply formatted = protocol_of(request_.dialect).format_error(reply, request_.id);
-  if (reply.retry_after_seconds > 0)
+  if (reply.retry_after_seconds > 0) {
     formatted.headers.emplace_back("Retry-After", std::to_string(reply.retry_after_seconds));
+  }
   if (formatted.status == 401) formatted.headers.emplace_back("WWW-Authenticate", "Bearer");
   return formatted;
 }

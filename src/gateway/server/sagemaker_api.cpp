@@ -65,8 +65,9 @@ HttpResult<std::string> answer_sagemaker_call(std::string_view target, std::stri
     if (!stored) continue;
     const api::ServedEndpoint& served = *stored;
     if (key != nullptr && !key->grants(served.metadata.key.ns, named.endpoint->model)) continue;
-    if (operation == "DescribeEndpoint" && name == text_at(asked, "EndpointName"))
+    if (operation == "DescribeEndpoint" && name == text_at(asked, "EndpointName")) {
       return to_text(describe_endpoint(served));
+    }
     if (operation == "ListTags" && api::local_arn("endpoint", name) == text_at(asked, "ResourceArn")) {
       return to_text(list_tags(served));
     }

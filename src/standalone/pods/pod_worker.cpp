@@ -36,8 +36,9 @@ PodWorker::PodWorker(PodSandbox sandbox, std::function<void()> on_change)
   for (const ContainerSpec& spec : sandbox_.pod.spec.init_containers) {
     init_containers_.emplace_back(sandbox_, spec, kill_at_, on_change_);
   }
-  for (const ContainerSpec& spec : sandbox_.pod.spec.containers)
+  for (const ContainerSpec& spec : sandbox_.pod.spec.containers) {
     containers_.emplace_back(sandbox_, spec, kill_at_, on_change_);
+  }
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 

@@ -14,8 +14,9 @@ PoolMember member(const std::string& name, api::RequestLimits limits, size_t rep
 
 // An engine that runs one request, and has had another waiting at two readings in a row.
 void saturate(Pool& pool) {
-  for (int i = 0; i < 2; ++i)
+  for (int i = 0; i < 2; ++i) {
     pool.observe(*pool.members()[0].replicas[0], routing::LoadReport{.running = 1, .waiting = 1});
+  }
 }
 
 const routing::Request unmarked;

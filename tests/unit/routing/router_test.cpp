@@ -69,8 +69,9 @@ TEST(Router, ALongLineForOneModelKeepsNoOtherFromAFreeReplica) {
   Fleet fleet({.strategy = Strategy::prefix_aware}, 2);
   fleet.replicas[0].models = {"a"};
   fleet.replicas[1].models = {"b"};
-  for (int i = 0; i < 2; ++i)
+  for (int i = 0; i < 2; ++i) {
     fleet.router.observe(fleet.replicas[0], LoadReport{.running = 1, .waiting = 1}, fleet.now);
+  }
   for (int i = 0; i < 200; ++i) fleet.send({.model = "a"});
   EXPECT_EQ(fleet.place_of(fleet.send({.model = "b"})), 1);
 }
@@ -107,8 +108,9 @@ TEST(Router, APromptWaitsUntilThePrefillBeforeItIsNearlyDone) {
 
 TEST(Router, OtherCallersCannotShutAGatewayOutOfAnEngine) {
   Fleet fleet({}, 1);
-  for (int i = 0; i < 2; ++i)
+  for (int i = 0; i < 2; ++i) {
     fleet.router.observe(fleet.replicas[0], LoadReport{.running = 1, .waiting = 50}, fleet.now);
+  }
   EXPECT_EQ(fleet.place_of(fleet.send({})), 0);
   EXPECT_EQ(fleet.place_of(fleet.send({})), -1);
 }

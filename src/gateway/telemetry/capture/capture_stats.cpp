@@ -63,9 +63,10 @@ Condition CaptureStats::EndpointStats::condition(TimePoint now) const {
     return Condition{std::string(api::capture_condition), holds, std::move(reason),
                      shorten(message, max_message_bytes) + drops};
   };
-  if (destination_error)
+  if (destination_error) {
     return result(false, destination_error->code == Code::denied ? "NotGranted" : "NoDestination",
                   destination_error->text());
+  }
   if (!delivery) return result(false, "Checking", fmt::format("{}/ has yet to answer", root));
   if (!*delivery) {
     return result(false, "DeliveryFailed", fmt::format("records wait for {}/: {}", root, delivery->error().text()));
