@@ -22,6 +22,11 @@ void PrefillBacklog::add_unwatched(double tokens, double cost, TimePoint now) {
   unwatched_at_ = now;
 }
 
+void PrefillBacklog::limit_unwatched(double tokens, double cost, TimePoint now) {
+  unwatched_tokens_ = std::min(unwatched_left(cost, now), tokens);
+  unwatched_at_ = now;
+}
+
 // While the oldest has no first byte, those behind it have not begun, however long that takes.
 double PrefillBacklog::watched_left(double cost, TimePoint now) const {
   if (watched_.empty()) return 0;

@@ -15,6 +15,8 @@ class PrefillBacklog {
   void remove_watched(std::uint64_t id, bool finished, TimePoint now);
   // Work whose end can only be reckoned.
   void add_unwatched(double tokens, double cost, TimePoint now);
+  // No more than `tokens` of it can be left, whatever was reckoned.
+  void limit_unwatched(double tokens, double cost, TimePoint now);
 
   [[nodiscard]] double left(double cost, TimePoint now) const {
     return watched_left(cost, now) + unwatched_left(cost, now);

@@ -49,6 +49,7 @@ Booking Replica::book(const Request& request, double uncached, std::uint64_t tur
     backlog.add_watched(turn, uncached, now);
   } else {
     backlog.add_unwatched(uncached, latency.seconds_per_prefill_token(), now);
+    unwatched_tokens_ += uncached;
   }
   peak_in_flight_ = std::max(peak_in_flight_, ++in_flight);
   context_tokens += request.tokens;
@@ -60,21 +61,24 @@ Booking Replica::book(const Request& request, double uncached, std::uint64_t tur
   return booking;
 }
 
+void Replica::end_prefill(const Request& request, const Booking& booking, bool finished, TimePoint now) {
+  --unanswered_;
+  if (request.streamed) return backlog.remove_watched(booking.turn, finished, now);
+  unwatched_tokens_ = unanswered_ == 0 ? 0 : std::max(0.0, unwatched_tokens_ - booking.uncached);
+  // The backlog also holds what others have sent, whose answers are never seen.
+  if (foreign_requests == 0) backlog.limit_unwatched(unwatched_tokens_, latency.seconds_per_prefill_token(), now);
+}
+
 void Replica::note_first_byte(const Request& request, Booking& booking, bool is_answer, TimePoint now) {
   booking.first_byte_at = now;
-  --unanswered_;
-  if (!request.streamed) return;
-  backlog.remove_watched(booking.turn, is_answer, now);
-  if (!is_answer) return;
+  end_prefill(request, booking, is_answer, now);
+  if (!request.streamed || !is_answer) return;
   latency.observe({booking.ahead + booking.uncached, steps_to_first_token, context_tokens}, now - booking.sent_at);
 }
 
 void Replica::release(const Request& request, const Booking& booking, const std::optional<Usage>& usage,
                       TimePoint now) {
-  if (!booking.first_byte_at) {
-    --unanswered_;
-    if (request.streamed) backlog.remove_watched(booking.turn, false, now);
-  }
+  if (!booking.first_byte_at) end_prefill(request, booking, false, now);
   if (usage && booking.first_byte_at) {
     // Prompts that arrived meanwhile stalled it.
     Work work{std::max(0.0, sent_tokens_ - booking.sent_tokens - prefill_left(now)), usage->output_tokens,

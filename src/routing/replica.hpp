@@ -120,6 +120,7 @@ struct Replica {
   [[nodiscard]] bool can_begin(double tokens, double queued_per_replica, TimePoint now) const;
 
  private:
+  void end_prefill(const Request& request, const Booking& booking, bool finished, TimePoint now);
   void learn_capacity(const Booking& booking, double cached);
   void note_progress();
   [[nodiscard]] bool is_progress_due() const;
@@ -131,6 +132,8 @@ struct Replica {
   // Sent, and not yet seen in the engine's count of computed tokens.
   double uncounted_tokens_ = 0;
   std::uint32_t unanswered_ = 0;
+  // The uncached tokens of those among them that are not streamed.
+  double unwatched_tokens_ = 0;
   // Since the last reading: the most that were in flight, and those sent less those that the engine turned to.
   std::uint32_t peak_in_flight_ = 0;
   double queue_growth_ = 0;

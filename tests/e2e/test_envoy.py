@@ -28,7 +28,7 @@ class Engine(Server):
 
     def __init__(self):
         super().__init__(self.route, listing=[{"id": "chat"}])
-        self.bodies, self.fault, self.gate = [], None, threading.Event()
+        self.bodies, self.fault, self.gate, self.usage = [], None, threading.Event(), USAGE
         self.gate.set()
 
     def route(self, call):
@@ -40,7 +40,7 @@ class Engine(Server):
         if self.fault:
             return self.fault(call)
         if not json.loads(call.body).get("stream"):
-            return call.answer({"engine": self.url, "usage": USAGE})
+            return call.answer({"engine": self.url, "usage": self.usage})
         call.begin_stream()
         call.token("one ")
         self.gate.wait(120)
@@ -73,6 +73,11 @@ class Site:
     def engine_for(self, content, **options):
         url = self.chat(content, **options).raise_for_status().json()["engine"]
         return next(each for each in self.engines if each.url == url)
+
+    def report_no_usage(self):
+        """With counts of output tokens, the router would take a busy machine's pauses for slow decoding."""
+        for engine in self.engines:
+            engine.usage = None
 
     def hold_streams(self):
         for engine in self.engines:
@@ -129,13 +134,8 @@ def test_requests_and_answers_pass_whole_in_each_body_mode(site, modes):
     assert site.metric("output_tokens_total") == 4 * sees_answer
 
     if sees_prompt:
-        # The router weighs a cached prompt against load and learned speeds. So the prompt is long, and each request
-        # waits until the picker has seen the one before it end.
-        chosen = set()
-        for count in range(4, 10):
-            chosen.add(site.engine_for("a" * 200_000).url)
-            site.await_counted(count)
-        assert len(chosen) == 1
+        site.report_no_usage()
+        assert len({site.engine_for("a" * 9000).url for _ in range(6)}) == 1
         engine = site.engine_for("renamed", headers={"x-llm-d-model-name-rewrite": "a longer name"})
         assert json.loads(engine.bodies[-1])["model"] == "a longer name"
 
@@ -264,6 +264,7 @@ def test_envoy_serves_alone_while_the_picker_is_dead_and_asks_it_again_once_it_i
     chosen = {DESTINATION: site.engines[0].url.removeprefix("http://")}
     assert len({site.engine_for("a" * 9000, headers=chosen).url for _ in range(6)}) == 3
 
+    site.report_no_usage()
     site.pickers[0] = site.start_picker(site.addresses[0])
     until(lambda: site.chat().is_success and site.metric("requests_total") > 0)
     assert len({site.engine_for("a" * 9000).url for _ in range(6)}) == 1

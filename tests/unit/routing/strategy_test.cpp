@@ -102,6 +102,39 @@ TEST(PrefixAware, ARepeatGoesToItsIdleHolderHoweverTimesScatter) {
   }
 }
 
+TEST(PrefixAware, APromptThatIsAnsweredSoonerThanExpectedLeavesNoBacklog) {
+  Fleet fleet(prefix_aware, 3);
+  const auto ask = [&](Request request) {
+    request.streamed = false;
+    Fleet::Sent& sent = fleet.send(std::move(request));
+    const auto place = fleet.place_of(sent);
+    fleet.now += 20ms;
+    fleet.finish(sent);
+    return place;
+  };
+  for (int i = 0; i < 3; ++i) ask(prompt(std::to_string(i), 3));
+
+  const auto holder = ask(prompt("a", 2250));
+  EXPECT_EQ(fleet.replicas[holder].prefill_left(fleet.now), 0);
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(ask(prompt("a", 2250)), holder) << i;
+}
+
+TEST(PrefixAware, AnAnswerOrALeavingCallerTakesOnlyItsOwnPromptFromTheBacklog) {
+  Fleet fleet(prefix_aware, 1);
+  const auto send = [&](size_t tokens) -> Fleet::Sent& {
+    Request request = prompt(std::to_string(tokens), tokens);
+    request.streamed = false;
+    return fleet.send(std::move(request));
+  };
+  Fleet::Sent& answered = send(4000);
+  Fleet::Sent& abandoned = send(2000);
+  send(1000);
+  fleet.finish(answered);
+  EXPECT_EQ(fleet.replicas[0].prefill_left(fleet.now), 3000);
+  fleet.router.leave(abandoned, HealthSignal::unknown, std::nullopt, fleet.now);
+  EXPECT_EQ(fleet.replicas[0].prefill_left(fleet.now), 1000);
+}
+
 TEST(PrefixAware, OneSlowStartDoesNotSidelineAReplica) {
   Fleet fleet(prefix_aware, 2);
   std::array<int, 2> counts{};
