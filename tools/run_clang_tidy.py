@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-TIDY = "clang-tidy-19"
+TIDY = "clang-tidy-22"
 
 
 class Unit(NamedTuple):

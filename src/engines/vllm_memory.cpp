@@ -40,15 +40,12 @@ double amount_of(const Strings& flags, std::string_view flag) {
 
 double width_of(std::string_view dtype) { return matches_pattern(dtype, "^float(32)?$") ? 4 : 2; }
 
-// A model that also reads images keeps its language model's settings apart.
-const Json& text_settings(const Json& config) {
-  return at(config, "text_config").is_object() ? at(config, "text_config") : config;
-}
-
 // By the first of its names that the configuration uses; zero if it has none.
 double setting(const Json& config, std::initializer_list<std::string_view> names) {
+  // A model that also reads images keeps its language model's settings apart.
+  const Json& settings = at(config, "text_config").is_object() ? at(config, "text_config") : config;
   for (const std::string_view name : names) {
-    const Json& value = at(text_settings(config), name);
+    const Json& value = at(settings, name);
     if (value.is_number() && value > 0) return std::min(value.get<double>(), most_bytes);
   }
   return 0;

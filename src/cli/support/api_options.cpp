@@ -6,7 +6,7 @@
 namespace davit::cli {
 
 fs::path default_data_folder() {
-  if (const std::string chosen = environment("DAVIT_DATA_DIR"); !chosen.empty()) return chosen;
+  if (std::string chosen = environment("DAVIT_DATA_DIR"); !chosen.empty()) return chosen;
   const std::string data = environment("XDG_DATA_HOME");
   return (data.empty() ? fs::path(environment("HOME")) / ".local/share" : fs::path(data)) / "davit";
 }

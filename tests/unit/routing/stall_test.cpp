@@ -72,7 +72,7 @@ TEST(Stall, ALongPlainAnswerIsNoStallIfTheEngineCountsStepsOrCannot) {
 TEST(Stall, ProgressIsSeenAcrossReadingsThatFail) {
   Watched fleet;
   fleet.send({.tokens = 40'000, .streamed = true});
-  for (double steps = 1; steps < 200; ++steps) {
+  for (int steps = 1; steps < 200; ++steps) {
     fleet.router.observe(fleet.replicas[0], std::nullopt, fleet.now);
     fleet.pass(10s, [&] { return LoadReport{.running = 1, .progress = steps}; });
     ASSERT_FALSE(fleet.is_stalled());
