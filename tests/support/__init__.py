@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED = Path(os.environ.get("DAVIT_SHARED", ROOT.parent / "shared"))
 DAVIT = os.environ.get("DAVIT", str(ROOT / "build/release/davit"))
 IS_SANITIZED = Path(DAVIT).parent.name in {"address", "thread"}
+INHERITED = ["PATH", "GOGC", "GOMAXPROCS", "ETCD_UNSAFE_NO_FSYNC"]
 
 # A new connection for each request, like httpx.get, which also loads every CA certificate each time.
 http_client = httpx.Client(trust_env=False, limits=httpx.Limits(max_connections=None, max_keepalive_connections=0))
@@ -49,7 +50,7 @@ def sealed_environment(home, **more):
     """An environment in which no default leads beyond loopback or to the user's own files."""
     nowhere = "http://127.0.0.1:9"
     return {
-        "PATH": os.environ["PATH"],
+        **{name: os.environ[name] for name in INHERITED if name in os.environ},
         "HOME": str(home),
         "HF_ENDPOINT": nowhere,
         "AWS_ENDPOINT_URL": nowhere,

@@ -42,7 +42,8 @@ spawn() (
   sandbox=$1 program=$2
   shift
   join_cgroups "$sandbox"
-  enter "$sandbox" setsid --fork env -i PATH="$PATH" "$@" \
+  mapfile -t inherited < <(env | grep -E '^(PATH|GOGC|GOMAXPROCS|ETCD_UNSAFE_NO_FSYNC)=')
+  enter "$sandbox" setsid --fork env -i "${inherited[@]}" "$@" \
     </dev/null &>>"$state/logs/$sandbox-$program.log"
 )
 
