@@ -35,7 +35,8 @@ def test_an_engine_at_work_for_someone_else_is_not_put_to_sleep(machine):
 
 
 def test_load_grows_an_endpoint_it_shrinks_without_a_loss_and_what_was_learned_is_saved(machine):
-    scaling = {"maxReplicaCount": 3, "scaleDownStabilizationTime": 2}
+    # Clients on a busy machine pause for seconds, so the endpoint may not shrink until their load is meant to end.
+    scaling = {"maxReplicaCount": 3, "scaleDownStabilizationTime": 600}
     manifest = endpoint(
         autoScalingSpec=scaling, worker={"args": ["--max-batch", "1"]}, annotations={"davit.dev/ttft-target": "200ms"}
     )
@@ -46,6 +47,8 @@ def test_load_grows_an_endpoint_it_shrinks_without_a_loss_and_what_was_learned_i
             manifest["spec"]["replicas"] = 2
             machine.serve(manifest)
             assert machine.replicas() == 3
+        manifest["spec"]["autoScalingSpec"]["scaleDownStabilizationTime"] = 2
+        machine.apply(manifest)
         until(lambda: machine.replicas() < 3)
     assert "each" in machine.events("ScaledUp")[0]
 
