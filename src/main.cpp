@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <csignal>
 
 #include "cli/commands/commands.hpp"
@@ -8,6 +10,8 @@ int main(int argc, char** argv) {
   // A peer that has gone, or a file that is full, is an error to report and no reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // The first process of a container gets only the signals that it handles.
+  if (::getpid() == 1) std::signal(SIGTERM, [](int number) { ::_exit(128 + number); });
   if (argc > 0 && argv[0] == davit::standalone::shim_name) {
     return davit::standalone::run_shim({argv + 1, argv + argc});
   }

@@ -16,6 +16,7 @@ from support.certificates import ask
 from support.load import SteadyStreams, official_client, open_stream, text_of
 from support.manifests import core, endpoint, from_hub
 from support.ports import free_port
+from support.processes import family_of
 from support.programs import Daemon, run
 
 GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
@@ -92,6 +93,14 @@ def test_the_network_policy_admits_exactly_davits_pods(tenant, release):
 def test_davit_may_do_no_more_than_it_needs(tenant, release, component, action):
     account = f"system:serviceaccount:{release.home.namespace}:davit-{component}"
     assert tenant.kubectl("auth", "can-i", *action.split(), "--as", account, code=1).startswith("no")
+
+
+def test_no_daemon_is_process_1_which_would_lose_a_sigterm_during_its_start(nodes, release):
+    inits = [int(path.read_text().split()[0]) for path in nodes.folder.glob("state/sandboxes/node*/init")]
+    daemons = {pid: words[1] for init in inits for pid, words in family_of(init).items() if words[0] == "davit"}
+    for role in ("operator", "gateway"):
+        pid = next(pid for pid in daemons if daemons[pid] == role)
+        assert re.search(r"NSpid:.*\t(\d+)\n", Path(f"/proc/{pid}/status").read_text())[1] != "1"
 
 
 def test_amazons_client_creates_describes_invokes_reads_logs_and_deletes(tenant, release, hub):

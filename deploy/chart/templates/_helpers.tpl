@@ -61,6 +61,8 @@ annotations:
 {{- $own := get (first .).Values (last .) -}}
 serviceAccountName: {{ include "davit.name" . }}
 enableServiceLinks: false
+# As process 1, Davit would lose a SIGTERM that came while it was being loaded, and run on for its whole grace period.
+shareProcessNamespace: true
 imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
 nodeSelector: {{ toJson $own.nodeSelector }}
 tolerations: {{ toJson $own.tolerations }}
