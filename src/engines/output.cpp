@@ -82,14 +82,19 @@ std::vector<Line> parse_log(std::string_view log) {
   return lines;
 }
 
+// A server whose engine has died may refuse any number of requests, and still answers the gateway's frequent polls.
+bool shows_recovery(const Line& line) {
+  static const RE2 needs_no_engine(R"(HTTP/1\.1" 5|"GET /(metrics|v1/models) )");
+  return line.kind == LineKind::ordinary && !RE2::PartialMatch(line.text, needs_no_engine);
+}
+
 // The lines since the engine last went on as usual.
 std::span<const Line> final_lines(std::span<const Line> lines) {
   size_t start = lines.size();
   for (size_t ordinary = 0; start > 0 && ordinary < lines_of_recovery; --start) {
     const Line& line = lines[start - 1];
     if (line.text.starts_with("Application startup complete")) break;
-    // A dying server may refuse any number of requests.
-    if (line.kind == LineKind::ordinary && !line.text.contains("HTTP/1.1\" 5")) ++ordinary;
+    if (shows_recovery(line)) ++ordinary;
     if (line.kind >= LineKind::death) ordinary = 0;
   }
   return lines.subspan(start);

@@ -35,9 +35,20 @@ TEST(RootCause, OfAKilledEngineIsNotAnEarlierRequestsError) {
   EXPECT_EQ(root_cause(log), death);
 }
 
+TEST(RootCause, OutlastsThePollsThatADyingServerAnswers) {
+  const std::string polls = repeated(
+      "INFO:     127.0.0.1:1 - \"GET /metrics HTTP/1.1\" 200 OK\n"
+      "INFO:     127.0.0.1:1 - \"GET /v1/models HTTP/1.1\" 200 OK\n",
+      100);
+  EXPECT_THAT(root_cause(log_of("vllm-killed") + polls), HasSubstr("engine core exited unexpectedly"));
+  EXPECT_EQ(root_cause("(Worker pid=1) OSError: no room\n" + polls + "Worker proc died unexpectedly\n" + polls),
+            "OSError: no room");
+}
+
 TEST(RootCause, IsNoneWhereTheEngineWentOnAfterAnError) {
   EXPECT_EQ(root_cause("\x1b[1;36m(Worker pid=1)\x1b[0m OSError: no room\r\nbye"), "OSError: no room");
   EXPECT_EQ(root_cause("OSError: no room\n" + repeated("INFO:     a request\n", 100)), "");
+  EXPECT_EQ(root_cause("OSError: no room\n" + repeated("INFO:     ::1:1 - \"GET /health HTTP/1.1\" 200 OK\n", 100)), "");
   EXPECT_EQ(root_cause("OSError: no room\nINFO:     Application startup complete.\n"), "");
   EXPECT_EQ(root_cause(""), "");
   EXPECT_EQ(root_cause("\xff\n\n\r"), "");
