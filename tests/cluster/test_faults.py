@@ -49,12 +49,12 @@ class ClusterFaultRun(FaultRun):
     def __init__(self, nodes, tenant, release, hub, bucket):
         tls_url = f"https://{httpx.URL(release.url).host}:443"
         super().__init__(tenant, hub, bucket, release.url, tls_url, release.token, CONTROL_PLANE_ADDRESS)
-        self.folder, self.release = nodes.folder, release
+        self.nodes, self.release = nodes, release
         self.faults += [self.bucket_down_while_gateways_move, self.upgrade]
         self.faults += [self.operator_failover, self.operator_down, self.api_down]
 
     def roots(self):
-        return [int(path.read_text().split()[0]) for path in self.folder.glob("state/sandboxes/node*/init")]
+        return self.nodes.init_pids()
 
     def servers(self):
         roles = {pid: words[1] for pid, words in self.processes().items() if words[0].endswith("davit")}
@@ -62,7 +62,7 @@ class ClusterFaultRun(FaultRun):
         return {f"{role} {pid}": pid for role, pid in kept}
 
     def logs(self):
-        return list(self.folder.glob("state/sandboxes/node*/log/pods/*/*/*.log"))
+        return list(self.nodes.folder.glob("state/sandboxes/node*/log/pods/*/*/*.log"))
 
     def await_davit(self, gone=frozenset()):
         for component in ("operator", "gateway"):
@@ -115,10 +115,10 @@ class ClusterFaultRun(FaultRun):
 
     def api_down(self):
         ready_since = self.nodes_ready_since()
-        manage(self.folder, "kill-api")
+        manage(self.nodes.folder, "kill-api")
         # Long enough for the operator's lease to run out.
         self.await_requests(12)
-        manage(self.folder, "start-api")
+        manage(self.nodes.folder, "start-api")
         self.resize()
         self.converge()
         # Kubernetes takes the gateways on a node that it has lost sight of out of their Service.

@@ -96,7 +96,7 @@ def test_davit_may_do_no_more_than_it_needs(tenant, release, component, action):
 
 
 def test_no_daemon_is_process_1_which_would_lose_a_sigterm_during_its_start(nodes, release):
-    inits = [int(path.read_text().split()[0]) for path in nodes.folder.glob("state/sandboxes/node*/init")]
+    inits = nodes.init_pids()
     daemons = {pid: words[1] for init in inits for pid, words in family_of(init).items() if words[0] == "davit"}
     for role in ("operator", "gateway"):
         pid = next(pid for pid in daemons if daemons[pid] == role)

@@ -34,6 +34,10 @@ class Cluster(Home):
         call(ROOT / "scripts/image-root", rootfs, *programs)
         manage(self.folder, "import-image", f"localhost/{name}:test", rootfs)
 
+    def init_pids(self):
+        """Every process on a node descends from one of these."""
+        return [int(path.read_text().split()[0]) for path in self.folder.glob("state/sandboxes/node*/init")]
+
     def kill(self, node):
         manage(self.folder, "kill-node", node)
 
