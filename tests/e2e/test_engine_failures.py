@@ -1,5 +1,5 @@
 """Engines that fail while they seem well: with status 200, or with no answer at all and a healthy page of metrics.
-tests/long/test_failures.py does the same to the real vLLM."""
+tests/vllm/test_failures.py does the same to the real vLLM."""
 
 import json
 import threading

@@ -1,4 +1,4 @@
-"""The short case of vLLM under `davit up`. tests/long has the rest, with two replicas."""
+"""The short case of vLLM under `davit up`. tests/vllm has the rest, with two replicas."""
 
 import json
 import socket
