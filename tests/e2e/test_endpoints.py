@@ -76,10 +76,14 @@ def test_deletion_drains_and_shows_its_states(machine):
     held = endpoint()
     held["metadata"]["finalizers"] = ["example.com/hold"]
     machine.serve(held)
-    stream = open_stream(official_client(machine.url), max_tokens=200)
     watch = {"watch": "true", "resourceVersion": machine.endpoint()["metadata"]["resourceVersion"], "timeoutSeconds": 1}
-    machine.davit("delete", "iec/chat", "--wait=false")
-    assert text_of(stream).endswith(" 200")
+    client = official_client(machine.url)
+    # The endless answer keeps the replica draining, however long the command takes to start.
+    with open_stream(client, max_tokens=100_000):
+        stream = open_stream(client, max_tokens=200)
+        machine.davit("delete", "iec/chat", "--wait=false")
+        machine.await_condition("DeletionInProgress")
+        assert text_of(stream).endswith(" 200")
     machine.await_condition("DeletionComplete")
     changes = machine.api.get(machine.path("inferenceendpointconfigs"), params=watch).text.splitlines()
     states = [json.loads(change)["object"]["status"]["state"] for change in changes]

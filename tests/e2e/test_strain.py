@@ -54,6 +54,7 @@ def test_callers_cannot_take_the_descriptors_that_the_rest_needs(up, keep):
     until(lambda: machine.chat("another", max_tokens=1).status_code == 200)
 
 
+@pytest.mark.release_only
 def test_a_model_wakes_whichever_of_its_threads_and_processes_was_refused_at_first(up):
     # The limit on them does not bind root.
     caps = ["--securebits=+no_setuid_fixup", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
