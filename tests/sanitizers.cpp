@@ -21,6 +21,9 @@ const char* __tsan_default_suppressions() {
          "race:libupb.so\n"
          "race:libssl.so\n"
          "race:libcrypto.so\n"
-         "race:libgrpc++.so\n";
+         "race:libgrpc++.so\n"
+         "race:libzmq.so\n"
+         // It discards input with MSG_TRUNC and no buffer, which the sanitizer takes for a write at address 0.
+         "race:reject_connection\n";
 }
 }
