@@ -6,7 +6,9 @@
 namespace davit::scaling {
 namespace {
 
-constexpr Duration settling_time = 3s;
+constexpr Duration attempt_interval = 3s;
+// For a waiting pod to get what has been freed. kube-scheduler backs off from such a pod for up to ten seconds.
+constexpr Duration scheduling_time = 15s;
 // If that much room has not helped, something else is in the way, and all is given back for a while.
 constexpr int max_futile_attempts = 3;
 constexpr Duration retry_delay = 5min;
@@ -80,15 +82,16 @@ std::map<std::string, Ceiling> GpuSharing::share(std::span<const GpuUser> users,
     };
     const bool is_room_coming = std::ranges::any_of(
         users, [&](const GpuUser& user) { return user.leaving > 0 && preemption.ceilings.contains(user.name); });
-    if (is_room_coming) preemption.settles_at = now + settling_time;
+    if (is_room_coming) preemption.settles_at = now + scheduling_time;
     if (std::exchange(preemption.placed, preemptor->placed) < preemptor->placed) preemption.attempts = 0;
     if (now >= preemption.settles_at && preemption.attempts >= max_futile_attempts) {
       preemption = {.settles_at = now + retry_delay, .placed = preemption.placed};
     }
     if (now >= preemption.settles_at) {
+      const std::map<std::string, int> before = preemption.ceilings;
       preempt(*preemptor, users, ceilings, preemption);
       preemption.attempts += preemption.ceilings.empty() ? 0 : 1;
-      preemption.settles_at = now + settling_time;
+      preemption.settles_at = now + (preemption.ceilings == before ? attempt_interval : scheduling_time);
     }
     for (const GpuUser& user : users) {
       if (!competes(*preemptor, user)) continue;

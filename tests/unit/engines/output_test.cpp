@@ -48,7 +48,8 @@ TEST(RootCause, OutlastsThePollsThatADyingServerAnswers) {
 TEST(RootCause, IsNoneWhereTheEngineWentOnAfterAnError) {
   EXPECT_EQ(root_cause("\x1b[1;36m(Worker pid=1)\x1b[0m OSError: no room\r\nbye"), "OSError: no room");
   EXPECT_EQ(root_cause("OSError: no room\n" + repeated("INFO:     a request\n", 100)), "");
-  EXPECT_EQ(root_cause("OSError: no room\n" + repeated("INFO:     ::1:1 - \"GET /health HTTP/1.1\" 200 OK\n", 100)), "");
+  EXPECT_EQ(root_cause("OSError: no room\n" + repeated("INFO:     ::1:1 - \"GET /health HTTP/1.1\" 200 OK\n", 100)),
+            "");
   EXPECT_EQ(root_cause("OSError: no room\nINFO:     Application startup complete.\n"), "");
   EXPECT_EQ(root_cause(""), "");
   EXPECT_EQ(root_cause("\xff\n\n\r"), "");

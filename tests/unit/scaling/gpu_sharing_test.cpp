@@ -43,6 +43,25 @@ TEST(GpuSharing, TakesIdleReplicasThenThoseOfLowerPriorityAndKeepsMinimums) {
   EXPECT_EQ(with_taker(99), (Ceilings{{"idle", 1}, {"lowest", 1}, {"low", 1}}));
 }
 
+TEST(GpuSharing, TakesNoMoreUntilTheSchedulerHasHadTimeToUseWhatWasFreed) {
+  // A replica can stop between two rounds, or drain over many.
+  for (const Duration drain : {0s, 60s}) {
+    std::vector users{user("taker", 5, 0, 1), user("first", 0, 2, 0), user("second", 1, 2, 0)};
+    GpuSharing sharing;
+    TimePoint now{1h};
+    const auto second_keeps_after = [&](Duration time) {
+      for (const TimePoint end = now + time; now < end; now += 1s) sharing.share(users, now);
+      return sharing.share(users, now).at("second").replicas;
+    };
+    EXPECT_EQ(second_keeps_after(1s), 2);
+    users[1].placed = users[1].leaving = 1;
+    if (drain > 0s) second_keeps_after(drain);
+    users[1].leaving = 0;
+    EXPECT_EQ(second_keeps_after(11s), 2);
+    EXPECT_EQ(second_keeps_after(5s), 1);
+  }
+}
+
 TEST(GpuSharing, AModelThatCanNeverBePlacedHoldsNoOtherBack) {
   for (const int placed : {0, 9}) {
     const std::vector users{user("taker", 5, 0, 1), user("low", 0, placed, 9)};
