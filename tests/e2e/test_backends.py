@@ -1,6 +1,7 @@
 """Engines that are found by DNS, that speak TLS or want a key, and what they list."""
 
 import json
+import time
 
 import pytest
 
@@ -119,6 +120,27 @@ def test_the_list_of_models_is_all_the_back_ends_have_within_the_keys_grant(engi
     assert [front.http.get("/v1/models", headers=everything).json()["data"] for _ in range(2)] == [[chat, tuned]] * 2
     assert front.http.get("/v1/models", headers=limited).json()["data"] == [tuned]
     assert front.http.get("/v1/models/chat", headers=everything).json() == chat
+
+
+def list_slowly(call):
+    """As an engine on a starved machine does: later than the gateway waits for any other reading."""
+    time.sleep(3)
+    call.answer({"data": [{"id": "own"}]})
+
+
+def test_a_pod_gets_no_request_until_it_has_said_what_it_calls_the_model(machine, keep):
+    failures = iter([Call.hang_up, lambda call: call.answer(status=503)])
+
+    def behaviour(call):
+        return call.answer(call.body) if call.command == "POST" else next(failures, list_slowly)(call)
+
+    serve_scripted(machine, keep, behaviour, listing=None)
+    assert machine.chat().json()["model"] == "own"
+
+
+def test_a_gateway_is_not_ready_until_a_slow_back_end_has_listed_its_models(engine, gateway):
+    front = gateway([engine(list_slowly, listing=None)])
+    assert [each["id"] for each in front.http.get("/v1/models").json()["data"]] == ["own"]
 
 
 def test_an_endpoint_keeps_its_engines_fields_while_it_sleeps(machine):

@@ -18,6 +18,8 @@ constexpr Duration idle_interval = 1s;
 constexpr Duration idle_interval_per_replica = 10ms;
 // Adapters are loaded while an engine runs.
 constexpr Duration models_interval = 5s;
+// A replica takes no request before its first list, which says what it calls the model. After this it goes without.
+constexpr Duration first_models_timeout = 20s;
 constexpr Duration refused_probe_backoff = 10s;
 // llama.cpp notices that the caller of a plain answer has left only after a second in which it has answered nothing,
 // not even for its metrics. Until then it goes on generating.
@@ -43,6 +45,10 @@ Result<routing::LoadReport> read_report(const Result<UpstreamResponse>& page) {
                              .ranks = reading.ranks,
                              .active_adapters = std::move(reading.active_adapters),
                              .max_adapters = reading.max_adapters};
+}
+
+bool is_temporary_failure(const Result<UpstreamResponse>& answer) {
+  return !answer || answer->status == 429 || answer->status == 503;
 }
 
 // The least work that needs the model itself. An engine takes the one that suits its model, and refuses the other.
@@ -90,9 +96,9 @@ class Monitor::Watch {
     return read_at_ + std::max(target_.pool->reading_interval().value_or(idle), backoff_);
   }
 
-  Task<Result<UpstreamResponse>> get(std::string_view path, UpstreamCall::Connection kind) {
+  Task<Result<UpstreamResponse>> get(std::string_view path, UpstreamCall::Connection kind, Duration timeout) {
     const UpstreamRequest request{.method = "GET", .path = path, .fields = "Accept: */*\r\n"};
-    co_return co_await fetch(request, kind, call_timeout);
+    co_return co_await fetch(request, kind, timeout);
   }
 
   Task<Result<UpstreamResponse>> fetch(const UpstreamRequest& request, UpstreamCall::Connection kind,
@@ -148,7 +154,14 @@ class Monitor::Watch {
   }
 
   Task<> ask_for_models() {
-    const Result<UpstreamResponse> answer = co_await get("/v1/models", pooled);
+    const Duration timeout = model_list_ ? call_timeout : std::max(call_timeout, first_models_deadline_ - Clock::now());
+    const Result<UpstreamResponse> answer = co_await get("/v1/models", pooled, timeout);
+    // A pod is ready, so its answer is near. A back end may be down for long, and must not hold up a gateway's start.
+    const bool awaits_first = !model_list_ && replica_.spec.is_pod() && Clock::now() < first_models_deadline_;
+    if (awaits_first && is_temporary_failure(answer)) {
+      models_due_ = Clock::now() + longest_sleep;
+      co_return;
+    }
     const bool has_answered = answer && answer->status < 500 && answer->status != 429;
     const ModelList listed = has_answered ? ModelList::read(parse_json(answer->body).value_or(Json())) : ModelList();
     // An engine that has listed models does not come to serve any by failing to.
@@ -165,7 +178,7 @@ class Monitor::Watch {
 
   Task<> read_metrics() {
     const UpstreamCall::Connection kind = has_metrics_port() ? metrics_port : pooled;
-    const Result<UpstreamResponse> page = co_await get(replica_.spec.metrics_path, kind);
+    const Result<UpstreamResponse> page = co_await get(replica_.spec.metrics_path, kind, call_timeout);
     if (!is_wanted()) co_return;
     Result<routing::LoadReport> report = read_report(page);
     read_at_ = Clock::now();
@@ -207,6 +220,7 @@ class Monitor::Watch {
   std::optional<UpstreamCall> call_;
 
   std::optional<ModelList> model_list_;
+  TimePoint first_models_deadline_ = Clock::now() + first_models_timeout;
   TimePoint models_due_;
   Backoff retries_{500ms, models_interval};
 

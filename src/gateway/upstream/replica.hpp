@@ -29,6 +29,8 @@ struct ReplicaSpec {
   // The name or address that a back end was given by, which its certificate must have. Empty for a pod, which has none.
   std::string server_name;
 
+  [[nodiscard]] bool is_pod() const { return server_name.empty(); }
+
   bool operator==(const ReplicaSpec&) const = default;
 };
 
