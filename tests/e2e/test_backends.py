@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 
 import pytest
 
@@ -129,7 +130,7 @@ def list_slowly(call):
 
 
 def test_a_pod_gets_no_request_until_it_has_said_what_it_calls_the_model(machine, keep):
-    failures = iter([Call.hang_up, lambda call: call.answer(status=503)])
+    failures = iter([Call.hang_up, *(partial(Call.answer, status=status) for status in (429, 502, 503, 504))])
 
     def behaviour(call):
         return call.answer(call.body) if call.command == "POST" else next(failures, list_slowly)(call)

@@ -48,7 +48,7 @@ Result<routing::LoadReport> read_report(const Result<UpstreamResponse>& page) {
 }
 
 bool is_temporary_failure(const Result<UpstreamResponse>& answer) {
-  return !answer || answer->status == 429 || answer->status == 503;
+  return !answer || answer->status == 429 || (answer->status >= 502 && answer->status <= 504);
 }
 
 // The least work that needs the model itself. An engine takes the one that suits its model, and refuses the other.
