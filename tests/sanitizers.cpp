@@ -23,7 +23,7 @@ const char* __tsan_default_suppressions() {
          "race:libcrypto.so\n"
          "race:libgrpc++.so\n"
          "race:libzmq.so\n"
-         // It discards input with MSG_TRUNC and no buffer, which the sanitizer takes for a write at address 0.
-         "race:reject_connection\n";
+         // It calls recv with MSG_TRUNC and no buffer, which the sanitizer takes for a write at address 0.
+         "race:discard_unread_input\n";
 }
 }

@@ -59,6 +59,11 @@ class ClientConnection {
   Worker::Clients::iterator entry_;
 };
 
+// Closing with input unread would reset the connection.
+void discard_unread_input(const Descriptor& socket) {
+  ::recv(socket.get(), nullptr, INT_MAX, MSG_TRUNC | MSG_DONTWAIT);
+}
+
 // Even to read its request would hold a descriptor that the rest of the process may need.
 void reject_connection(const Descriptor& socket, GatewayState& state) {
   const LocalReply reply = out_of_descriptors();
@@ -71,8 +76,7 @@ void reject_connection(const Descriptor& socket, GatewayState& state) {
                                                               {"Connection", "close"}}) +
                              body;
   ::send(socket.get(), answer.data(), answer.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-  // Closing with input unread would reset the connection.
-  ::recv(socket.get(), nullptr, INT_MAX, MSG_TRUNC | MSG_DONTWAIT);
+  discard_unread_input(socket);
 }
 
 http::Detached run_connection(Worker& worker, Descriptor socket) {
