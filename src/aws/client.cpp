@@ -14,6 +14,12 @@ http::ClientOptions transport_options(const Settings& settings, std::string_view
           .is_for_files = service == "s3"};
 }
 
+// A caller may be anonymous only because the metadata service was silent for a moment, as while a node starts.
+bool calls_for_new_credentials(const http::Response& refusal, const Credentials& used) {
+  if (used.access_key.empty()) return refusal.status == 400 || refusal.status == 401 || refusal.status == 403;
+  return ErrorBody::read(refusal).name.starts_with("ExpiredToken");
+}
+
 }  // namespace
 
 Client::Client(std::string service, StringMap variables)
@@ -28,8 +34,18 @@ Result<Credentials> Client::identity(const std::stop_token& stop) const {
 }
 
 Result<http::Response> Client::exchange(http::Request request, const std::string& region) const {
-  const Credentials credentials = TRY(identity(request.stop));
-  TRY(sign(request, credentials, {service_, region.empty() ? settings_.region() : region}, WallClock::now()));
+  const Scope scope{service_, region.empty() ? settings_.region() : region};
+  const Credentials used = TRY(identity(request.stop));
+  const size_t plain_headers = request.headers.size();
+  TRY(sign(request, used, scope, WallClock::now()));
+  http::Response response = TRY(transport_.send(request));
+  if (response.ok() || !calls_for_new_credentials(response, used)) return response;
+
+  credentials_.forget();
+  const Credentials fresh = TRY(identity(request.stop));
+  if (fresh.access_key == used.access_key) return response;
+  request.headers.resize(plain_headers);
+  TRY(sign(request, fresh, scope, WallClock::now()));
   return transport_.send(request);
 }
 
@@ -37,12 +53,10 @@ Result<http::Response> Client::send(http::Request request, const std::string& re
   const std::stop_token stop = request.stop;
   http::Response response = TRY(exchange(std::move(request), region));
   if (response.ok()) return response;
+  return explain(response, stop);
+}
 
-  if (const std::string_view actual = response.header("x-amz-bucket-region");
-      !actual.empty() && actual != settings_.region()) {
-    return fail(Code::invalid, "the bucket is in {}, not {}", actual, settings_.region())
-        .next_step("set s3Storage.region, or AWS_REGION");
-  }
+Failure Client::explain(const http::Response& response, const std::stop_token& stop) const {
   if (response.status != 401 && response.status != 403) return service_error(service_, response);
   return service_error(service_, response)
       .next_step(

@@ -21,6 +21,8 @@ class Client {
   Result<http::Response> send(http::Request request, const std::string& region = {}) const;
   // Any status is a success.
   Result<http::Response> exchange(http::Request request, const std::string& region = {}) const;
+  // The error that a status other than 2xx stands for.
+  Failure explain(const http::Response& response, const std::stop_token& stop) const;
   // For services that speak JSON. `target` is "API.OPERATION".
   Result<Json> call(std::string target, const Json& input, const std::stop_token& stop,
                     const std::string& region = {}) const;

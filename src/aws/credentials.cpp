@@ -49,11 +49,20 @@ Result<Credentials> CredentialChain::get(WallTime now, const std::stop_token& st
   if (is_usable && now < renew_at_) return *current_;
   Result<Credentials> found = find(stop);
   renew_at_ = now + retry_interval;
-  const bool is_downgrade = !found || (found->access_key.empty() && is_usable);
-  if (is_downgrade) return is_usable ? *current_ : found;
+  const bool has_key = is_usable && !current_->access_key.empty();
+  if (has_key && (!found || found->access_key.empty())) return *current_;
+  if (!found) {
+    current_.reset();
+    return found;
+  }
   if (!found->access_key.empty()) renew_at_ = std::max(renew_at_, found->expires - renewal_margin);
   current_ = *found;
   return found;
+}
+
+void CredentialChain::forget() {
+  const std::scoped_lock lock(mutex_);
+  renew_at_ = {};
 }
 
 Result<Credentials> CredentialChain::find(const std::stop_token& stop) const {
@@ -129,7 +138,8 @@ CredentialChain::Found CredentialChain::from_container(const std::stop_token& st
 CredentialChain::Found CredentialChain::from_instance(const std::stop_token& stop) const {
   if (equal_ignoring_case(settings_.variable("AWS_EC2_METADATA_DISABLED"), "true")) return std::nullopt;
   std::string server = settings_.variable("AWS_EC2_METADATA_SERVICE_ENDPOINT");
-  if (server.empty()) server = "http://169.254.169.254";
+  const bool is_ipv6 = equal_ignoring_case(settings_.variable("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE"), "ipv6");
+  if (server.empty()) server = is_ipv6 ? "http://[fd00:ec2::254]" : "http://169.254.169.254";
   if (server.ends_with('/')) server.pop_back();
   const std::string_view origin = "the instance metadata service";
 
@@ -138,11 +148,14 @@ CredentialChain::Found CredentialChain::from_instance(const std::stop_token& sto
                         .headers = {{"X-aws-ec2-metadata-token-ttl-seconds", "60"}},
                         .timeout = metadata_timeout,
                         .stop = stop};
-  const Result<std::string> token = fetch(local_, request, origin);
-  if (!token) return std::nullopt;
+  const Result<http::Response> token = local_.send(request);
+  // One that is there and overloaded will have credentials soon.
+  if (token && (token->status == 429 || token->status == 500 || token->status == 503))
+    return service_error(origin, *token);
+  if (!token || !token->ok()) return std::nullopt;
   request.method = "GET";
   request.url = server + "/latest/meta-data/iam/security-credentials/";
-  request.headers = {{"X-aws-ec2-metadata-token", *token}};
+  request.headers = {{"X-aws-ec2-metadata-token", token->body}};
   const Result<std::string> role = fetch(local_, request, origin);
   if (failed_with(role, Code::not_found)) return std::nullopt;
   request.url += trim(TRY(role));

@@ -17,6 +17,8 @@ class CredentialChain {
 
   // Temporary credentials are renewed five minutes early. If that fails, they are used for as long as they last.
   Result<Credentials> get(WallTime now, const std::stop_token& stop);
+  // Makes the next `get` look again.
+  void forget();
 
  private:
   using Found = Result<std::optional<Credentials>>;

@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include "aws/partition.hpp"
 #include "base/encoding.hpp"
 
 namespace davit::aws {
@@ -23,13 +24,6 @@ std::string xml_of(const pugi::xml_node& node) {
   return text.str();
 }
 
-// Each partition has one address, and one region to sign for.
-std::pair<std::string, std::string> home_of(const Settings& settings) {
-  if (settings.region().starts_with("cn-")) return {"https://route53.amazonaws.com.cn", "cn-northwest-1"};
-  if (settings.region().starts_with("us-gov-")) return {"https://route53.us-gov.amazonaws.com", "us-gov-west-1"};
-  return {"https://route53.amazonaws.com", "us-east-1"};
-}
-
 Result<pugi::xml_document> parse(const http::Response& response, const char* root) {
   pugi::xml_document document;
   document.load_buffer(response.body.data(), response.body.size());
@@ -40,14 +34,15 @@ Result<pugi::xml_document> parse(const http::Response& response, const char* roo
 Result<pugi::xml_document> call(const std::string& path, const char* root, const std::stop_token& stop,
                                 std::string body = {}) {
   static const Client client("route53");
-  const auto [url, region] = home_of(client.settings());
+  const Partition& partition = partition_of(client.settings().region());
+  const std::string url = fmt::format("https://{}", partition.route53_host);
   const std::string custom = client.settings().custom_endpoint("route_53");
   http::Request request{.method = body.empty() ? "GET" : "POST",
                         .url = fmt::format("{}/2013-04-01/hostedzone/{}", custom.empty() ? url : custom, path),
                         .headers = {{"Content-Type", "application/xml"}},
                         .body = std::move(body),
                         .stop = stop};
-  return parse(TRY(client.send(std::move(request), region)), root);
+  return parse(TRY(client.send(std::move(request), std::string(partition.global_region))), root);
 }
 
 void write_set(const RecordSet& set, pugi::xml_node change) {
@@ -129,7 +124,7 @@ Result<> change_records(const std::string& zone_id, const RecordChanges& changes
 }
 
 Result<std::string> find_alias_zone(const std::string& host, const std::stop_token& stop) {
-  if (!host.contains(".elb.") || !host.contains(".amazonaws.com")) return "";
+  if (!host.contains(".elb.") || !is_aws_host(host)) return "";
   static const Client client("elasticloadbalancing");
   const std::string custom = client.settings().custom_endpoint("elastic_load_balancing_v2");
   http::Request request{.method = "POST",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aws/client.hpp"
+#include "base/atomic_value.hpp"
 
 namespace davit::aws {
 
@@ -21,21 +22,28 @@ struct S3Location {
   [[nodiscard]] std::string key_of(std::string_view name) const;
 };
 
+// Safe to share between threads. It begins in the region of its settings, and goes where S3 says that the bucket is.
 class Bucket {
  public:
-  Bucket(const std::string& name, StringMap variables);
-  // With Davit's own identity, in whichever region it is. An error if it is missing or out of reach.
+  Bucket(std::string name, StringMap variables);
+  // With Davit's own identity, and its region known. An error if it is missing or out of reach.
   static Result<std::shared_ptr<const Bucket>> locate(const std::string& name, const std::stop_token& stop);
 
-  [[nodiscard]] std::string region() const { return client_.settings().region(); }
+  [[nodiscard]] std::string region() const { return *region_.get(); }
   [[nodiscard]] Result<std::vector<S3Object>> list(const std::string& prefix, const std::stop_token& stop) const;
   Result<> put(const std::string& key, std::string body, http::Headers headers, const std::stop_token& stop) const;
-  [[nodiscard]] std::string url_of(const std::string& key) const;
-  [[nodiscard]] Result<http::Response> send(http::Request request) const { return client_.send(std::move(request)); }
+  [[nodiscard]] static std::string path_of(const std::string& key);
+  // The request's URL holds only the path and query, below the bucket.
+  [[nodiscard]] Result<http::Response> send(http::Request request) const;
 
  private:
+  [[nodiscard]] std::string url_in(const std::string& region) const;
+  // Any status is a success.
+  [[nodiscard]] Result<http::Response> exchange(http::Request request) const;
+
+  std::string name_;
   Client client_;
-  std::string url_;
+  mutable AtomicValue<std::string> region_;
 };
 
 }  // namespace davit::aws

@@ -1,5 +1,6 @@
 #include "aws/settings.hpp"
 
+#include "aws/partition.hpp"
 #include "base/files.hpp"
 
 namespace davit::aws {
@@ -64,8 +65,8 @@ std::string Settings::custom_endpoint(std::string_view service) const {
 
 std::string Settings::endpoint(std::string_view service, const std::string& in_region) const {
   const std::string place = first_given({in_region, region()});
-  const std::string_view suffix = place.starts_with("cn-") ? ".cn" : "";
-  return first_given({custom_endpoint(service), fmt::format("https://{}.{}.amazonaws.com{}", service, place, suffix)});
+  return first_given(
+      {custom_endpoint(service), fmt::format("https://{}.{}.{}", service, place, partition_of(place).domain)});
 }
 
 }  // namespace davit::aws

@@ -17,7 +17,9 @@ GcsPrefix::GcsPrefix(BucketUri uri, const StringMap& variables) : uri_(std::move
   objects_url_ = fmt::format("{}{}/storage/v1/b/{}/o", server.contains("://") ? "" : "http://", server, uri_.bucket);
 }
 
-Result<Listing> GcsPrefix::list(const std::stop_token& stop) const { return uri_.select(list_objects(stop)); }
+Result<Listing> GcsPrefix::list(const std::stop_token& stop) const {
+  return uri_.list([&](const std::string& prefix) { return list_objects(prefix, stop); });
+}
 
 Result<> GcsPrefix::read(const ReadRequest& read) const {
   const std::string& name = read.file.remote_path;
@@ -26,11 +28,11 @@ Result<> GcsPrefix::read(const ReadRequest& read) const {
   return {};
 }
 
-Result<std::vector<File>> GcsPrefix::list_objects(const std::stop_token& stop) const {
+Result<std::vector<File>> GcsPrefix::list_objects(const std::string& prefix, const std::stop_token& stop) const {
   std::vector<File> files;
   std::string next;
   for (int page = 0; page < max_pages; ++page) {
-    const std::string url = fmt::format("{}?prefix={}{}", objects_url_, percent_encode(uri_.prefix()),
+    const std::string url = fmt::format("{}?prefix={}{}", objects_url_, percent_encode(prefix),
                                         next.empty() ? "" : "&pageToken=" + percent_encode(next));
     const Json answer = TRY(parse_json(TRY(send({.url = url, .stop = stop})).body));
     for (const Json& item : list_at(answer, "items")) {
@@ -41,16 +43,26 @@ Result<std::vector<File>> GcsPrefix::list_objects(const std::stop_token& stop) c
     next = text_at(answer, "nextPageToken");
     if (next.empty()) return files;
   }
-  return fail(Code::too_large, "there are over {} objects below \"{}\"", files.size(), uri_.prefix())
+  return fail(Code::too_large, "there are over {} objects below \"{}\"", files.size(), prefix)
       .next_step("give the model's own folder");
 }
 
 Result<http::Response> GcsPrefix::send(http::Request request) const {
-  const std::string token = TRY(token_.get(request.stop));
-  if (!token.empty()) request.headers.emplace_back("Authorization", "Bearer " + token);
   // An object that is stored compressed would otherwise arrive unpacked, and longer than it is listed.
   if (request.sink) request.headers.emplace_back("Accept-Encoding", "gzip");
-  http::Response response = TRY(rate_limit().send(client_, request));
+  const auto send_as = [&](const std::string& token) {
+    http::Request authorized = request;
+    if (!token.empty()) authorized.headers.emplace_back("Authorization", "Bearer " + token);
+    return rate_limit().send(client_, authorized);
+  };
+  std::string token = TRY(token_.get(request.stop));
+  http::Response response = TRY(send_as(token));
+  // A caller may be anonymous only because the metadata server was silent for a moment, as just after a pod starts.
+  if (response.status == 401 || (response.status == 403 && token.empty())) {
+    token_.forget();
+    const std::string refused = std::exchange(token, TRY(token_.get(request.stop)));
+    if (token != refused) response = TRY(send_as(token));
+  }
   if (response.ok()) return response;
   const Json refusal = parse_json(response.body).value_or(Json());
   return fail(code_for_status(response.status), "Cloud Storage answered {}: {}", response.status,

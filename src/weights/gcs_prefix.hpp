@@ -16,7 +16,7 @@ class GcsPrefix final : public Source {
   [[nodiscard]] Result<> read(const ReadRequest& read) const override;
 
  private:
-  [[nodiscard]] Result<std::vector<File>> list_objects(const std::stop_token& stop) const;
+  [[nodiscard]] Result<std::vector<File>> list_objects(const std::string& prefix, const std::stop_token& stop) const;
   [[nodiscard]] Result<http::Response> send(http::Request request) const;
   [[nodiscard]] std::string id_of(const std::string& name, std::string_view generation) const;
 

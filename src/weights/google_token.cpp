@@ -3,6 +3,7 @@
 #include "base/encoding.hpp"
 #include "base/files.hpp"
 #include "http/tls.hpp"
+#include "weights/google_federation.hpp"
 #include "weights/origin_client.hpp"
 
 namespace davit::weights {
@@ -24,14 +25,12 @@ Result<std::string> form_for(const Json& key, const std::string& url) {
     return "grant_type=refresh_token" + field("client_id") + field("client_secret") + field("refresh_token");
   }
   if (text_at(key, "type") != "service_account") {
-    return fail(Code::denied, "the Google credentials are neither a service account's key nor a user's");
+    return fail(Code::denied, "the Google credentials are not of the type service_account, authorized_user or {}",
+                external_account_type);
   }
   const auto now = WallClock::now().time_since_epoch() / 1s;
-  const Json claims{{"iss", text_at(key, "client_email")},
-                    {"scope", "https://www.googleapis.com/auth/devstorage.read_only"},
-                    {"aud", url},
-                    {"iat", now},
-                    {"exp", now + 3600}};
+  const Json claims{
+      {"iss", text_at(key, "client_email")}, {"scope", storage_scope}, {"aud", url}, {"iat", now}, {"exp", now + 3600}};
   const std::string body = to_url_base64(R"({"alg":"RS256","typ":"JWT"})") + '.' + to_url_base64(to_text(claims));
   const std::string signature = TRY(http::sign_with(text_at(key, "private_key"), body));
   return fmt::format("grant_type={}&assertion={}.{}", percent_encode("urn:ietf:params:oauth:grant-type:jwt-bearer"),
@@ -49,6 +48,11 @@ Result<std::string> GoogleToken::get(const std::stop_token& stop) {
   return token_;
 }
 
+void GoogleToken::forget() {
+  const std::scoped_lock lock(mutex_);
+  renew_at_ = {};
+}
+
 Result<Json> GoogleToken::obtain(const std::stop_token& stop) const {
   std::string text = value_of(variables_, google_key_variable);
   const std::string& named = value_of(variables_, "GOOGLE_APPLICATION_CREDENTIALS");
@@ -60,21 +64,13 @@ Result<Json> GoogleToken::obtain(const std::stop_token& stop) const {
   if (text.empty()) return ask_metadata_server(stop);
 
   const Json key = parse_json(decode_text(text)).value_or(Json());
+  if (text_at(key, "type") == external_account_type) return obtain_federated_token(key, variables_, stop);
   const std::string url = text_at_or(key, "token_uri", google_token_url);
-  const http::Response response =
-      TRY(http::Client().send({.method = "POST",
-                               .url = url,
-                               .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
-                               .body = TRY(form_for(key, url)),
-                               .stop = stop}));
-  Json answer = parse_json(response.body).value_or(Json());
-  if (response.ok()) return answer;
-  return fail(code_for_status(response.status), "Google refused the credentials ({} {})", response.status,
-              shorten(text_at(answer, "error"), 100));
+  return ask_token_server(url, TRY(form_for(key, url)), stop);
 }
 
-Json GoogleToken::ask_metadata_server(const std::stop_token& stop) const {
-  if (lowercase(value_of(variables_, "NO_GCE_CHECK")) == "true") return nullptr;
+Result<Json> GoogleToken::ask_metadata_server(const std::stop_token& stop) const {
+  if (lowercase(value_of(variables_, "NO_GCE_CHECK")) == "true") return Json();
   const std::string& host = value_of(variables_, "GCE_METADATA_HOST");
   const Result<http::Response> response =
       http::Client({.use_proxy = false})
@@ -83,6 +79,9 @@ Json GoogleToken::ask_metadata_server(const std::stop_token& stop) const {
                  .headers = {{"Metadata-Flavor", "Google"}},
                  .timeout = 2s,
                  .stop = stop});
+  if (response && code_for_status(response->status) == Code::unavailable) {
+    return fail(Code::unavailable, "Google's metadata server answered {}", response->status);
+  }
   return response && response->ok() ? parse_json(response->body).value_or(Json()) : Json();
 }
 

@@ -19,11 +19,13 @@ class GoogleToken {
 
   // Empty for an anonymous caller.
   Result<std::string> get(const std::stop_token& stop);
+  // Makes the next `get` look again.
+  void forget();
 
  private:
   // The token server's answer; null if there are no credentials.
   [[nodiscard]] Result<Json> obtain(const std::stop_token& stop) const;
-  [[nodiscard]] Json ask_metadata_server(const std::stop_token& stop) const;
+  [[nodiscard]] Result<Json> ask_metadata_server(const std::stop_token& stop) const;
 
   StringMap variables_;
   std::mutex mutex_;

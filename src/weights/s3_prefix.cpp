@@ -14,18 +14,20 @@ std::invoke_result_t<Attempt> S3Prefix::within_rate_limit(const std::stop_token&
   return outcome;
 }
 
-Result<Listing> S3Prefix::list(const std::stop_token& stop) const { return uri_.select(list_objects(stop)); }
+Result<Listing> S3Prefix::list(const std::stop_token& stop) const {
+  return uri_.list([&](const std::string& prefix) { return list_objects(prefix, stop); });
+}
 
 Result<> S3Prefix::read(const ReadRequest& read) const {
   const std::string& key = read.file.remote_path;
   const auto id_in = [&](const http::Response& head) { return id_of(key, head.header("etag")); };
-  TRY(within_rate_limit(read.stop, [&] { return bucket_.send(read.request(bucket_.url_of(key), id_in)); }));
+  TRY(within_rate_limit(read.stop, [&] { return bucket_.send(read.request(aws::Bucket::path_of(key), id_in)); }));
   return {};
 }
 
-Result<std::vector<File>> S3Prefix::list_objects(const std::stop_token& stop) const {
+Result<std::vector<File>> S3Prefix::list_objects(const std::string& prefix, const std::stop_token& stop) const {
   std::vector<File> files;
-  const auto list_all = [&] { return bucket_.list(uri_.prefix(), stop); };
+  const auto list_all = [&] { return bucket_.list(prefix, stop); };
   for (const aws::S3Object& object : TRY(within_rate_limit(stop, list_all))) {
     files.push_back({.remote_path = object.key, .size = object.size, .id = id_of(object.key, object.etag)});
   }

@@ -20,7 +20,7 @@ class S3Prefix final : public Source {
   // Repeats `call` while S3 asks for fewer requests.
   template <class Attempt>
   std::invoke_result_t<Attempt> within_rate_limit(const std::stop_token& stop, const Attempt& call) const;
-  [[nodiscard]] Result<std::vector<File>> list_objects(const std::stop_token& stop) const;
+  [[nodiscard]] Result<std::vector<File>> list_objects(const std::string& prefix, const std::stop_token& stop) const;
   [[nodiscard]] std::string id_of(const std::string& key, std::string_view etag) const;
 
   BucketUri uri_;

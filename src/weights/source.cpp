@@ -75,6 +75,18 @@ void drop_folder_markers(std::vector<File>& objects) {
   });
 }
 
+// A policy that is scoped to a folder lets a caller list "FOLDER/" and not "FOLDER", so that is asked for first.
+Result<std::vector<File>> list_location(const std::string& location, const BucketUri::ListObjects& list_objects) {
+  if (location.empty() || !is_plain_path(location)) {
+    return list_objects(location.substr(0, location.find_first_of(glob_characters)));
+  }
+  Result<std::vector<File>> folder = list_objects(location + '/');
+  const bool may_be_file = folder ? folder->empty() : folder.error().code == Code::denied;
+  if (!may_be_file) return folder;
+  Result<std::vector<File>> file = list_objects(location);
+  return failed_with(file, Code::denied) ? folder : file;
+}
+
 // A server that ignores ranges sends the whole file, and anything else would be written to the wrong place.
 bool is_what_was_asked(const http::Response& head, const ReadRequest& read) {
   const std::string_view range = head.header("content-range");
@@ -192,7 +204,8 @@ Result<BucketUri> BucketUri::parse(std::string_view uri) {
   return fail(Code::invalid, "\"{}\" names no bucket", uri).next_step("write {}://BUCKET/PATH", cut(uri, ':').first);
 }
 
-Result<Listing> BucketUri::select(Result<std::vector<File>> objects) const {
+Result<Listing> BucketUri::list(const ListObjects& list_objects) const {
+  Result<std::vector<File>> objects = list_location(location, list_objects);
   if (objects) {
     drop_folder_markers(*objects);
     objects = select_files(std::move(*objects), location);

@@ -124,9 +124,9 @@ struct BucketUri {
   std::string location;
 
   static Result<BucketUri> parse(std::string_view uri);
-  // What every key that the location picks begins with.
-  [[nodiscard]] std::string prefix() const { return location.substr(0, location.find_first_of(glob_characters)); }
-  [[nodiscard]] Result<Listing> select(Result<std::vector<File>> objects) const;
+  // The files that the location picks, of those that `list_objects` finds with a prefix.
+  using ListObjects = std::function<Result<std::vector<File>>(const std::string& prefix)>;
+  [[nodiscard]] Result<Listing> list(const ListObjects& list_objects) const;
 };
 
 }  // namespace davit::weights

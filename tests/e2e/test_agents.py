@@ -264,6 +264,12 @@ def test_a_tenant_reaches_only_the_addresses_and_accounts_that_it_is_granted(pla
         trusted.apply(manifest := on([node], name=f"refused-{index}", namespaced=True, **options))
         await_progress(trusted, manifest, "grants.trusted.sourceUrls")
         await_copies(trusted, manifest, failed=1, total=1)
+    federated = {"type": "external_account", "credential_source": {"url": server.url}, "token_url": server.url}
+    create(trusted, *account("federated", **{"gcloud-application-credentials.json": json.dumps(federated)}))
+    trusted.apply(
+        manifest := on([node], name="federated", uri="gs://models/a", namespaced=True, serviceAccountName="federated")
+    )
+    await_progress(trusted, manifest, "would read the agent's own token")
     assert server.calls == []
     for index, options in enumerate([{"uri": f"{server.url}/public/model.bin"}, {"serviceAccountName": "lent"}]):
         trusted.apply(manifest := on([node], name=f"granted-{index}", namespaced=True, **options))

@@ -278,3 +278,74 @@ def test_an_object_that_changes_during_a_pull_is_not_published(engine, env, tmp_
         "pull", "s3://models", "--to", tmp_path / "model", env=env | {"AWS_ENDPOINT_URL": aws.url}, code=1
     )
     assert not (tmp_path / "model").exists()
+
+
+def aws_error(name, **more):
+    return f"<Error><Code>{name}</Code>{''.join(f'<{k}>{v}</{k}>' for k, v in more.items())}</Error>".encode()
+
+
+@pytest.mark.parametrize(
+    ("location", "allowed", "files"),
+    [("llm", "llm/", {"a": b"a"}), ("llm/a", "llm/", {"a": b"a"}), ("lone.gguf", "lone.gguf", {"lone.gguf": b"l"})],
+)
+def test_a_policy_for_one_folder_or_file_is_enough(engine, env, tmp_path, location, allowed, files):
+    objects = {"llm/a": b"a", "llm-other/b": b"b", "lone.gguf": b"l"}
+
+    def serve(call):
+        prefix = parse_qs(call.path).get("prefix", [None])[0]
+        if prefix is None:
+            return bucket_of(objects)(call)
+        if not (prefix.startswith(allowed) if allowed.endswith("/") else prefix == allowed):
+            return call.answer(aws_error("AccessDenied"), 403)
+        return bucket_of({key: data for key, data in objects.items() if key.startswith(prefix)})(call)
+
+    run(
+        "pull",
+        f"s3://models/{location}",
+        "--to",
+        tmp_path / "model",
+        env=env | KEYS | {"AWS_ENDPOINT_URL": engine(serve).url},
+    )
+    assert files_in(tmp_path / "model") == files
+
+
+@pytest.mark.parametrize(
+    "redirect",
+    [
+        lambda call: call.answer(aws_error("PermanentRedirect"), 301, {"x-amz-bucket-region": "eu-north-1"}),
+        lambda call: call.answer(aws_error("AuthorizationHeaderMalformed", Region="eu-north-1"), 400),
+    ],
+    ids=["in a header", "in the body"],
+)
+def test_a_bucket_is_followed_to_its_region(engine, env, tmp_path, redirect):
+    aws = engine(
+        lambda call: (bucket_of({"a": b"a"}) if "/eu-north-1/s3/" in call.headers["Authorization"] else redirect)(call)
+    )
+    run("pull", "s3://models", "--to", tmp_path / "model", env=env | KEYS | {"AWS_ENDPOINT_URL": aws.url})
+    assert (files_in(tmp_path / "model"), len(aws.calls)) == ({"a": b"a"}, 3)
+
+
+def test_a_timeout_that_comes_as_a_400_is_tried_again(engine, env, tmp_path):
+    aws = engine(
+        lambda call: (
+            bucket_of({"a": b"a"})(call) if len(aws.calls) > 3 else call.answer(aws_error("RequestTimeout"), 400)
+        )
+    )
+    run("pull", "s3://models", "--to", tmp_path / "model", env=env | {"AWS_ENDPOINT_URL": aws.url})
+    assert files_in(tmp_path / "model") == {"a": b"a"}
+
+
+@pytest.mark.parametrize(
+    "mishap", [lambda call: call.hang_up(), lambda call: call.answer(status=503)], ids=["silent", "busy"]
+)
+def test_a_metadata_service_that_fails_once_makes_nobody_anonymous(engine, env, tmp_path, mishap):
+    metadata = engine(lambda call: (imitate_aws if len(metadata.calls) > 1 else mishap)(call))
+    aws = engine(
+        lambda call: imitate_aws(call) if call.headers["Authorization"] else call.answer(aws_error("AccessDenied"), 403)
+    )
+    env |= {
+        "AWS_ENDPOINT_URL": aws.url,
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT": metadata.url,
+        "AWS_EC2_METADATA_DISABLED": "false",
+    }
+    assert "3 files" in run("pull", "s3://models", "--to", tmp_path / "model", env=env)

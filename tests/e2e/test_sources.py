@@ -7,7 +7,7 @@ import json
 import os
 import tarfile
 import zipfile
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, parse_qsl, unquote, urlsplit
 
 import pytest
 from cryptography.hazmat.primitives import hashes, serialization
@@ -188,6 +188,72 @@ def test_cloud_storage_is_read_with_the_machines_identity(engine, env, pull):
     env["GCE_METADATA_HOST"] = metadata.url.removeprefix("http://")
     assert "2 files" in pull("gs://models/my model")
     assert [call.headers["Metadata-Flavor"] for call in metadata.calls] == ["Google"]
+
+
+@pytest.mark.usefixtures("cloud_storage")
+@pytest.mark.parametrize(
+    "mishap", [lambda call: call.hang_up(), lambda call: call.answer(status=503)], ids=["silent", "busy"]
+)
+def test_a_metadata_server_that_fails_once_makes_nobody_anonymous(engine, env, pull, mishap):
+    metadata = engine(
+        lambda call: call.answer({"access_token": "granted"}) if len(metadata.calls) > 1 else mishap(call)
+    )
+    env["GCE_METADATA_HOST"] = metadata.url.removeprefix("http://")
+    assert "2 files" in pull("gs://models/my model")
+
+
+@pytest.mark.usefixtures("cloud_storage")
+@pytest.mark.parametrize(("source", "impersonates"), [("file", False), ("url", True), ("aws", False)])
+def test_cloud_storage_is_read_with_an_external_account(engine, env, pull, tmp_path, source, impersonates):
+    def serve(call):
+        if call.path == "/subject":
+            return call.answer({"id": f"proof for {call.headers['Metadata']}"})
+        if call.path == "/impersonate":
+            return call.answer({"accessToken": call.headers["Authorization"].replace("Bearer federated", "granted")})
+        return call.answer({"access_token": "federated" if impersonates else "granted", "expires_in": 3600})
+
+    google = engine(serve)
+    (tmp_path / "token").write_text("proof\n")
+    as_json = {"type": "json", "subject_token_field_name": "id"}
+    sources = {
+        "file": {"file": str(tmp_path / "token")},
+        "url": {"url": f"{google.url}/subject", "headers": {"Metadata": "us"}, "format": as_json},
+        "aws": {
+            "environment_id": "aws1",
+            "regional_cred_verification_url": "https://sts.{region}.test/?Action=GetCallerIdentity",
+        },
+    }
+    account = {
+        "type": "external_account",
+        "audience": "//pool",
+        "subject_token_type": "jwt",
+        "token_url": f"{google.url}/sts",
+    }
+    account |= {"credential_source": sources[source]}
+    if impersonates:
+        account["service_account_impersonation_url"] = f"{google.url}/impersonate"
+    (tmp_path / "account.json").write_text(json.dumps(account))
+    env |= {"GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "account.json"), "AWS_REGION": "eu-west-1"}
+    env |= {"AWS_ACCESS_KEY_ID": "given", "AWS_SECRET_ACCESS_KEY": "secret"}
+    assert "2 files" in pull("gs://models/my model")
+
+    (form,) = [dict(parse_qsl(call.body.decode())) for call in google.calls if call.path == "/sts"]
+    assert (form["grant_type"], form["audience"]) == ("urn:ietf:params:oauth:grant-type:token-exchange", "//pool")
+    assert form["scope"].endswith("cloud-platform" if impersonates else "read_only")
+    if source != "aws":
+        assert form["subject_token"] == {"file": "proof", "url": "proof for us"}[source]
+        return
+    signed = json.loads(unquote(form["subject_token"]))
+    headers = {each["key"].lower(): each["value"] for each in signed["headers"]}
+    assert (signed["method"], headers["host"], headers["x-goog-cloud-target-resource"]) == (
+        "POST",
+        "sts.eu-west-1.test",
+        "//pool",
+    )
+    assert (
+        "/eu-west-1/sts/aws4_request, SignedHeaders=host;x-amz-date;x-goog-cloud-target-resource"
+        in headers["authorization"]
+    )
 
 
 def test_a_glob_picks_among_local_files(pull, target, tmp_path):

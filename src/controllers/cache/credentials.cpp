@@ -1,9 +1,11 @@
 #include "controllers/cache/credentials.hpp"
 
 #include "aws/client.hpp"
+#include "aws/partition.hpp"
 #include "base/encoding.hpp"
 #include "base/pattern.hpp"
 #include "http/address.hpp"
+#include "weights/google_federation.hpp"
 #include "weights/google_token.hpp"
 #include "weights/local_folder.hpp"
 #include "weights/web_file.hpp"
@@ -190,12 +192,18 @@ class CredentialResolver {
     if (cache_.uri.starts_with(weights::folder_scheme)) {
       return fail(Code::denied, "a namespace's cache cannot read the node's files").next_step("use a LocalModelCache");
     }
-    if (!matches_pattern(value_of(variables_, "AWS_REGION"), R"(^[-\w]*$)")) {
+    if (const std::string& region = value_of(variables_, "AWS_REGION");
+        !region.empty() && !aws::is_region_name(region)) {
       return fail(Code::invalid, "the region is not the name of one");
     }
     Strings addresses{value_of(variables_, endpoint_variable)};
     if (cache_.uri.starts_with("http")) addresses.emplace_back(cut(cache_.uri, '?').first);
     const Json key = parse_json(decode_text(value_of(variables_, weights::google_key_variable))).value_or(Json());
+    if (text_at(key, "type") == weights::external_account_type) {
+      return fail(Code::denied,
+                  "a namespace's cache cannot use an external_account, which would read the agent's own token")
+          .next_step("use a service account's key, or a LocalModelCache");
+    }
     if (text_at(key, "token_uri") != weights::google_token_url) addresses.push_back(text_at(key, "token_uri"));
     for (const std::string& address : addresses) {
       if (!address.empty()) TRY(options_.grants.check(cache_.key.ns, "sourceUrls", address));
