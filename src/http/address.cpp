@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/un.h>
 
 #include <array>
@@ -15,9 +16,8 @@
 namespace davit::http {
 namespace {
 
-void enable(int socket, int level, int option) {
-  const int on = 1;
-  ::setsockopt(socket, level, option, &on, sizeof on);
+void set_socket_option(int socket, int level, int option, int value) {
+  ::setsockopt(socket, level, option, &value, sizeof value);
 }
 
 std::uint16_t bound_port(int socket) {
@@ -49,7 +49,16 @@ Address written(const SocketAddress& address) {
   std::array<char, NI_MAXSERV> port{};
   ::getnameinfo(address.get(), address.size, host.data(), host.size(), port.data(), port.size(),
                 NI_NUMERICHOST | NI_NUMERICSERV);
-  return {host.data(), parse_number<std::uint16_t>(port.data()).value_or(0)};
+  // A socket for both families shows its IPv4 peers as IPv6 addresses.
+  constexpr std::string_view mapped = "::ffff:";
+  std::string_view name = host.data();
+  if (name.starts_with(mapped) && name.contains('.')) name.remove_prefix(mapped.size());
+  return {std::string(name), parse_number<std::uint16_t>(port.data()).value_or(0)};
+}
+
+// Of both families, unless the kernel has no IPv6.
+std::string every_interface() {
+  return Descriptor(::socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)) ? "::" : "0.0.0.0";
 }
 
 }  // namespace
@@ -65,7 +74,7 @@ Result<Address> parse_address(std::string_view text) {
   if (!port) return fail(Code::invalid, "\"{}\" is not HOST:PORT", text).next_step("write it like 127.0.0.1:8080");
   std::string_view host = text.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  return Address{host.empty() ? "0.0.0.0" : lowercase(host), *port};
+  return Address{host.empty() ? every_interface() : lowercase(host), *port};
 }
 
 bool is_loopback(std::string_view host) {
@@ -109,8 +118,9 @@ Result<Listener> listen_on(const Address& address) {
   const SocketAddress resolved = TRY(resolve(address));
   Descriptor socket(::socket(resolved.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!socket) return fail_system(errno, "listen on", address.text());
-  enable(socket.get(), SOL_SOCKET, SO_REUSEADDR);
-  enable(socket.get(), IPPROTO_TCP, TCP_NODELAY);  // Accepted sockets inherit it.
+  if (address.host == "::") set_socket_option(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  set_socket_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+  set_socket_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);  // Accepted sockets inherit it.
   if (::bind(socket.get(), resolved.get(), resolved.size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
     return fail_system(errno, "listen on", address.text());
   }
@@ -129,6 +139,20 @@ Result<Listener> listen_locally() {
     return fail_system(errno, "listen on", name);
   }
   return Listener{std::move(socket), {name}};
+}
+
+Result<Descriptor> connect_to(const Address& address, Duration timeout) {
+  const SocketAddress resolved = TRY(resolve(address));
+  Descriptor socket(::socket(resolved.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  int error = !socket || ::connect(socket.get(), resolved.get(), resolved.size) != 0 ? errno : 0;
+  if (error == EINPROGRESS) {
+    error = ETIMEDOUT;
+    socklen_t size = sizeof error;
+    if (wait_for(socket.get(), POLLOUT, timeout)) ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+  }
+  if (error == 0) return socket;
+  if (error == ECONNREFUSED) return fail(Code::not_found, "nothing listens on {}", address.text());
+  return fail_system(error, "connect to", address.text());
 }
 
 bool is_ip_address(const std::string& host) {

@@ -21,7 +21,7 @@ struct Address {
   auto operator<=>(const Address&) const = default;
 };
 
-// "HOST:PORT" or "[IPV6]:PORT". An empty host means every interface.
+// "HOST:PORT" or "[IPV6]:PORT". An empty host means every interface, with IPv4 and IPv6.
 Result<Address> parse_address(std::string_view text);
 // Whether `host` is "localhost" or a loopback address, judged without a look-up.
 bool is_loopback(std::string_view host);
@@ -66,6 +66,8 @@ struct Listener {
 Result<Listener> listen_on(const Address& address);
 // On an abstract Unix socket with a new name, which stands as the address's host.
 Result<Listener> listen_locally();
+// Blocks. Code::not_found means that the connection was refused.
+Result<Descriptor> connect_to(const Address& address, Duration timeout);
 // The other end of a connected socket; empty once that is unknown.
 Address peer_of(int socket);
 // The next waiting connection, non-blocking and with Nagle's delay off; none, with errno set, if there is none.

@@ -9,7 +9,7 @@ namespace davit::http {
 bool MetricsAccess::admits(const ServerRequest& request) const {
   // Not the rest of 127.0.0.0/8: a service mesh passes the network's calls on from such an address.
   const std::string& peer = request.peer;
-  if (is_open || peer == "127.0.0.1" || peer == "::1" || peer == "::ffff:127.0.0.1") return true;
+  if (is_open || peer == "127.0.0.1" || peer == "::1") return true;
   return matches_secret(bearer_token(request), trim(decode_text(read_file(token_file).value_or(""))));
 }
 

@@ -25,7 +25,7 @@ apiVersion: v1
 kind: Config
 current-context: test
 contexts: [{name: test, context: {cluster: test, user: $name}}]
-clusters: [{name: test, cluster: {server: "https://$API_IP:6443", certificate-authority: "$pki/ca.crt"}}]
+clusters: [{name: test, cluster: {server: "https://$(url_host "$API_IP"):6443", certificate-authority: "$pki/ca.crt"}}]
 users: [{name: $name, user: {client-certificate: "$pki/$name.crt", client-key: "$pki/$name.key"}}]
 END
 }
@@ -77,7 +77,7 @@ start_control_plane() {
   create_ca
   new_key service-account
   issue_cert apiserver /O=system:masters/CN=kube-apiserver \
-    "IP:127.0.0.1,IP:$API_IP,IP:$SERVICE_NET.0.1,DNS:kubernetes.default.svc"
+    "IP:127.0.0.1,IP:$API_IP,IP:${SERVICE_NET}1,DNS:kubernetes.default.svc"
   issue_kubeconfig admin /O=system:masters/CN=admin
   issue_kubeconfig controller-manager /CN=system:kube-controller-manager
   issue_kubeconfig scheduler /CN=system:kube-scheduler
@@ -86,7 +86,7 @@ start_control_plane() {
   # The API server will not advertise a loopback address, so this is needed even without nodes.
   enter control-plane ip -batch - <<END
 link add lan address 02:00:00:00:00:01 type bridge
-address add $API_IP/24 dev lan
+address add $API_IP/$LAN_BITS dev lan
 link set lan up
 END
 

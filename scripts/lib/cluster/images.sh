@@ -20,9 +20,9 @@ import_image() {
   tar -C "$rootfs" --numeric-owner -cf "$layout/blob" .
   layer=$(add_blob "$layout" layer.v1.tar "$layout/blob")
   jq -n --argjson layer "$layer" --arg architecture "$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')" \
-    --argjson entrypoint "$entrypoint" '{
+    --argjson entrypoint "$entrypoint" --arg user "${TEST_CLUSTER_IMAGE_USER:-}" '{
       os: "linux", $architecture,
-      config: {Entrypoint: $entrypoint, Env: ["PATH=/usr/local/bin:/usr/bin:/bin"]},
+      config: {Entrypoint: $entrypoint, User: $user, Env: ["PATH=/usr/local/bin:/usr/bin:/bin"]},
       rootfs: {type: "layers", diff_ids: [$layer.digest]}}' >"$layout/blob"
   config=$(add_blob "$layout" config.v1+json "$layout/blob")
   jq -n --argjson config "$config" --argjson layer "$layer" \

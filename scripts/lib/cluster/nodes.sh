@@ -1,7 +1,7 @@
 # Nodes: containerd, the kubelet and kube-proxy, on a bridge to the control plane.
 # shellcheck shell=bash disable=SC2154
 
-node_ip() { echo "$LAN.$((10 + $1))"; }
+node_ip() { echo "$LAN$((10 + $1))"; }
 
 find_cni_plugins() {
   local dir
@@ -16,14 +16,14 @@ connect_node() {
   # Only the network namespace is entered, because ip needs the host's view of the node's PID.
   nsenter --target "$(sandbox_pid control-plane)" --net \
     ip link add "$name" up master lan type veth peer name eth0 netns "$(sandbox_pid "$name")"
-  enter control-plane ip route add "$POD_NET.$index.0/24" via "$(node_ip "$index")"
+  enter control-plane ip route add "$(pod_subnet "$index")" via "$(node_ip "$index")"
   enter "$name" ip -batch - <<END
-address add $(node_ip "$index")/24 dev eth0
+address add $(node_ip "$index")/$LAN_BITS dev eth0
 link set eth0 up
 route add $SERVICE_CIDR dev eth0
 END
   for ((other = 1; other <= count; other++)); do
-    ((other == index)) || enter "$name" ip route add "$POD_NET.$other.0/24" via "$(node_ip "$other")"
+    ((other == index)) || enter "$name" ip route add "$(pod_subnet "$other")" via "$(node_ip "$other")"
   done
 }
 
@@ -33,8 +33,8 @@ write_node_config() {
   cat >"$dir/cni/10-bridge.conflist" <<END
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{
   "type": "bridge", "bridge": "cni0", "isGateway": true, "hairpinMode": true,
-  "ipam": {"type": "host-local", "subnet": "$POD_NET.$index.0/24",
-           "routes": [{"dst": "$POD_CIDR"}, {"dst": "$SERVICE_CIDR"}, {"dst": "$LAN.0/24"}]}
+  "ipam": {"type": "host-local", "subnet": "$(pod_subnet "$index")",
+           "routes": [{"dst": "$POD_CIDR"}, {"dst": "$SERVICE_CIDR"}, {"dst": "${LAN}0/$LAN_BITS"}]}
 }]}
 END
   cat >"$dir/containerd.toml" <<END
@@ -64,7 +64,7 @@ protectKernelDefaults: true
 oomScoreAdj: 0
 resolvConf: ""
 clusterDomain: cluster.local
-clusterDNS: [$API_IP]
+clusterDNS: ["$API_IP"]
 volumePluginDir: /var/lib/flexvolume
 # The disk is shared with the host, and a collected image could not be pulled again.
 imageGCHighThresholdPercent: 100
@@ -100,20 +100,20 @@ await_proxies() {
 apiVersion: v1
 kind: Service
 metadata: {name: proxy-check}
-spec: {clusterIP: $SERVICE_NET.0.2, ports: [{port: 443}]}
+spec: {clusterIP: "${SERVICE_NET}2", ports: [{port: 443}]}
 ---
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
 metadata: {name: proxy-check, labels: {kubernetes.io/service-name: proxy-check}}
-addressType: IPv4
-endpoints: [{addresses: [$API_IP]}]
+addressType: $ADDRESS_TYPE
+endpoints: [{addresses: ["$API_IP"]}]
 ports: [{name: "", port: 6443}]
 END
   for dir in "$state"/sandboxes/node*; do
     node=${dir##*/}
     is_running "$node" || continue
     wait_for "Services on $node" enter "$node" curl -fsS --noproxy '*' --max-time 1 --cacert "$pki/ca.crt" \
-      --connect-to "::$SERVICE_NET.0.2:" "https://$SERVICE_NET.0.1/readyz"
+      --connect-to "::$(url_host "${SERVICE_NET}2"):" "https://$(url_host "${SERVICE_NET}1")/readyz"
   done
   kube delete endpointslice/proxy-check service/proxy-check >/dev/null
 }

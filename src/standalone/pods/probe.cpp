@@ -1,7 +1,5 @@
 #include "standalone/pods/probe.hpp"
 
-#include <poll.h>
-
 #include "http/address.hpp"
 #include "standalone/pods/container_shim.hpp"
 
@@ -33,14 +31,7 @@ Result<> perform(const Handler::HttpGet& action, const ProbeTarget& target, Dura
 Result<> perform(const Handler::TcpSocket& action, const ProbeTarget& target, Duration timeout,
                  const std::stop_token& /*stop*/) {
   const http::Address address = TRY(address_of(action.address, target));
-  const http::SocketAddress resolved = TRY(http::resolve(address));
-  const Descriptor socket(::socket(resolved.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  int error = ::connect(socket.get(), resolved.get(), resolved.size) == 0 ? 0 : errno;
-  socklen_t size = sizeof error;
-  if (error == EINPROGRESS && wait_for(socket.get(), POLLOUT, timeout)) {
-    ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-  }
-  if (error != 0) return fail(Code::unavailable, "cannot connect to {}", address.text());
+  if (!http::connect_to(address, timeout)) return fail(Code::unavailable, "cannot connect to {}", address.text());
   return {};
 }
 
