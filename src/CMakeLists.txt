@@ -26,6 +26,7 @@ davit_protocol(davit_ext_proc ${CMAKE_CURRENT_SOURCE_DIR}/gateway/picker/ext_pro
 
 file(GLOB crds CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/deploy/crds/*.yaml)
 davit_embed(davit_api kinds ${crds} ${CMAKE_CURRENT_SOURCE_DIR}/api/builtin_kinds.yaml)
+davit_embed(davit_api alternative_kinds ${PROJECT_SOURCE_DIR}/deploy/crds/alternative/inferencepools.yaml)
 davit_web(console/assets.cpp)
 davit_stamp(base/version.cpp)
 

@@ -18,7 +18,8 @@ apis:
   # GPUStack's own operator.
   instance: true
 
-# Installs each CRD that the cluster lacks. Turn it off if you may not read CRDs.
+# Lets the operator install each CRD that the cluster lacks, and upgrade Davit's own. Turn it off if you apply
+# deploy/crds yourself.
 installCRDs: true
 # The plural of InferencePool in inference.networking.x-k8s.io, for a cluster that has no such CRD yet: llmserverpools or
 # inferencepools. Both take every alpha manifest.
@@ -54,7 +55,8 @@ weights:
   env: {}
 
 cache:
-  # The folder on each node that holds caches. Every LocalModelNodeGroup's volume must have this path.
+  # The folder on each node that holds caches. Every LocalModelNodeGroup's volume must have this path. Where /mnt is
+  # read-only, as on GKE and Talos, choose one below /var.
   path: /mnt/models
   # Where the ServiceAccounts and Secrets that LocalModelCaches name are.
   jobNamespace: kserve-localmodel-jobs
@@ -84,6 +86,8 @@ monitoring:
 
 operator:
   replicas: 1
+  # How long a replica without room waits for word that a node is coming, where no node autoscaler is known to run.
+  nodeWaitSeconds: 45
   # Such as eks.amazonaws.com/role-arn, for FSx, CloudWatch, ACM, Route 53 and publishing certificates.
   serviceAccountAnnotations: {}
   env: []
@@ -96,6 +100,8 @@ operator:
 agent:
   # RELEASE-NAMESPACE-agents when empty. It needs image.pullSecrets too.
   namespace: ""
+  # Turn it off if that namespace is made by someone else. Its Pod Security level must be privileged.
+  createNamespace: true
   # Such as eks.amazonaws.com/role-arn. Only cluster-wide caches are fetched with this identity, or with env.
   serviceAccountAnnotations: {}
   env: []
@@ -107,6 +113,7 @@ agent:
   tolerations: [{operator: Exists}]
 
 gateway:
+  # The operator sets this count whenever it starts, unless an autoscaler of yours targets the gateways.
   replicas: 2
   # The most that endpoints can ask for with intelligentRoutingSpec.autoScalingSpec.
   maxReplicas: 10
@@ -132,6 +139,9 @@ gateway:
     # 80, or 443 with tlsSecrets, when null. Port 443 is always there, for endpoints' own certificates.
     port: null
     annotations: {}
+    # For the type LoadBalancer, such as eks.amazonaws.com/nlb on EKS Auto Mode.
+    loadBalancerClass: ""
+    ipFamilyPolicy: PreferDualStack
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     # Above --max-buffered-size, which is 1 GiB.

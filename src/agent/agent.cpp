@@ -78,6 +78,7 @@ Result<> Agent::reconcile() {
   Result<> removed = remove_unwanted(wanted);
 
   for (const auto& group : groups_.all()) report.details.groups[group->name()] = context_.reservations.usage_of(*group);
+  report.details.has_copies = !wanted.empty() || !ModelCopy::find_all(options_.root).empty();
   report_.set(report);
   if (stored) {
     const bool is_downloading = std::ranges::any_of(

@@ -12,6 +12,7 @@ namespace davit::agent {
 namespace {
 
 constexpr Duration ejection_time = 5min;
+constexpr Duration starting_pause = 500ms;
 // Nodes that are told of a model together begin within moments. One that is pending for longer has other work.
 constexpr Duration head_start = 5s;
 // The next in rank fetched the piece, if it began before this node did.
@@ -105,9 +106,13 @@ Result<> PeerSource::take_from(const Supplier& supplier, weights::ReadRequest& r
   TRY(stored);
   if (rest.stop.stop_requested()) return fail(Code::unavailable, "it was cancelled");
 
+  // Agents start when a cache first names their nodes, so one that has yet to begin is no failure.
+  const bool is_starting = !answer && value_of(inputs_.copy_states(), supplier.node) == api::copy_state::pending;
   const std::scoped_lock lock(mutex_);
   if (rest.range.length < wanted) provenance_[rest.file.id].suppliers.insert(supplier.node);
-  if (!answer && std::exchange(ejected_until_[supplier.node], Clock::now() + ejection_time) < Clock::now()) {
+  if (is_starting) {
+    ejected_until_[supplier.node] = Clock::now() + starting_pause;
+  } else if (!answer && std::exchange(ejected_until_[supplier.node], Clock::now() + ejection_time) < Clock::now()) {
     log::warning("passing over the agent on {}: {}", supplier.node, answer.error().message);
   }
   return {};

@@ -22,7 +22,9 @@ Json DownloadCredentials::secret_data() const {
 
 NodeReport NodeReport::read(const Json& local_model_node) {
   const Json stored = parse_json(annotation_of(local_model_node, annotation)).value_or(Json());
-  NodeReport report{.url = text_at(stored, "url"), .certificate = text_at(stored, "certificate")};
+  NodeReport report{.url = text_at(stored, "url"),
+                    .certificate = text_at(stored, "certificate"),
+                    .has_copies = flag_at(stored, "hasCopies")};
   for (const auto& [name, model] : members_at(stored, "models")) {
     report.models[name] = {text_at(model, "copy"), byte_count_at(model, "done"), byte_count_at(model, "total"),
                            text_at(model, "message")};
@@ -37,6 +39,7 @@ std::string NodeReport::text() const {
   Json stored = Json::object();
   set_unless_empty(stored, "url", url);
   set_unless_empty(stored, "certificate", certificate);
+  if (has_copies) stored["hasCopies"] = true;
   for (const auto& [name, model] : models) {
     Json& entry = stored["models"][name] = {{"copy", model.copy}, {"done", model.done}, {"total", model.total}};
     set_unless_empty(entry, "message", model.message);

@@ -46,6 +46,8 @@ struct NodeReport {
   // By the cache's "NAME" or "NAMESPACE/NAME".
   std::map<std::string, Model> models;
   std::map<std::string, Group> groups;
+  // Whether the node has files that its agent must stay to remove.
+  bool has_copies = false;
 
   static NodeReport read(const Json& local_model_node);
   [[nodiscard]] std::string text() const;

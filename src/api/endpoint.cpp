@@ -2,6 +2,7 @@
 
 #include "api/annotations.hpp"
 #include "api/autoscaling.hpp"
+#include "base/pattern.hpp"
 #include "base/quantity.hpp"
 
 namespace davit::api {
@@ -71,6 +72,15 @@ Result<VolumeMount> parse_mount(std::string_view text) {
 
 }  // namespace
 
+const std::string& endpoint_name_of(const ObjectMeta& child) {
+  const std::string& whole = child.annotation(endpoint_name_annotation);
+  return whole.empty() ? child.label(endpoint_label) : whole;
+}
+
+void keep_endpoint_name(ObjectMeta& child) {
+  std::erase_if(child.annotations, [](const auto& entry) { return entry.first != endpoint_name_annotation; });
+}
+
 Json SecretKeySelector::json() const {
   Json selector{{"name", name}, {"key", key}};
   if (optional) selector["optional"] = *optional;
@@ -128,7 +138,9 @@ std::string outage_of(const Json& object) {
   const bool may_grow = wakes && integer_at(object, "spec.autoScalingSpec.maxReplicaCount", 1) > 0;
   if (reason == scaled_to_zero_reason) return may_grow ? "" : "it is scaled to zero";
   if (reason == disk_full_reason) return "the disk that holds Davit's data folder is full";
-  const bool failed = text_at(object, "status.state") == "DeploymentFailed" && reason != restoring_reason;
+  // A quota has room again once another pod has gone, such as the replica's own predecessor.
+  const bool may_recover = reason == restoring_reason || reason == exceeded_quota_reason;
+  const bool failed = text_at(object, "status.state") == "DeploymentFailed" && !may_recover;
   return failed ? fmt::format("its deployment failed ({})", reason) : "";
 }
 
@@ -136,7 +148,14 @@ Result<PodSettings> read_pod_settings(const Json& object) {
   TRY(read_routing_annotations(object));
   TRY(read_scaling_settings(object));
   PodSettings settings{.credentials_secret = annotation_of(object, credentials_annotation),
-                       .gpu_memory = annotation_of(object, gpu_memory_annotation)};
+                       .gpu_memory = annotation_of(object, gpu_memory_annotation),
+                       .runtime_class = annotation_of(object, runtime_class_annotation)};
+  settings.security_context = TRY(read_security_context(object, security_context_annotation));
+  settings.pod_security_context = TRY(read_security_context(object, pod_security_context_annotation));
+  if (!matches_pattern(settings.runtime_class, "^([a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?)?$")) {
+    return fail(Code::invalid, "{} holds \"{}\"", runtime_class_annotation, shorten(settings.runtime_class, 80))
+        .next_step("write the name of a RuntimeClass");
+  }
   settings.grace_seconds = TRY(read_duration_annotation(object, grace_annotation, settings.grace_seconds * 1s)) / 1s;
   settings.stall_timeout = TRY(read_duration_annotation(object, stall_annotation, settings.stall_timeout));
   if (!settings.gpu_memory.empty() && parse_quantity(settings.gpu_memory).value_or(0) <= 0) {

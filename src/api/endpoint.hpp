@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "api/capture.hpp"
+#include "api/object_meta.hpp"
 #include "api/routing_settings.hpp"
+#include "api/security_context.hpp"
 #include "api/worker_spec.hpp"
 
 namespace davit::api {
@@ -18,6 +20,13 @@ inline constexpr std::string_view endpoint_label = "app";
 inline constexpr std::string_view service_label = "deploying-service";
 inline constexpr std::string_view service_label_value = "hyperpod-inference";
 inline constexpr std::string_view endpoint_children_selector = "deploying-service=hyperpod-inference";
+// On the children of an endpoint whose name is too long for the label.
+inline constexpr std::string_view endpoint_name_annotation = "davit.dev/endpoint";
+
+// The name of the endpoint that a pod or another child belongs to.
+const std::string& endpoint_name_of(const ObjectMeta& child);
+// Drops every other annotation, to save memory.
+void keep_endpoint_name(ObjectMeta& child);
 
 // The field manager that alone writes replica counts.
 inline constexpr std::string_view scale_manager = "davit-replicas";
@@ -32,10 +41,13 @@ inline constexpr std::string_view mounts_annotation = "davit.dev/worker-mounts";
 inline constexpr std::string_view pull_secrets_annotation = "davit.dev/image-pull-secrets";
 inline constexpr std::string_view credentials_annotation = "davit.dev/source-credentials";
 inline constexpr std::string_view stall_annotation = "davit.dev/stall-timeout";
+inline constexpr std::string_view runtime_class_annotation = "davit.dev/runtime-class";
 // Those that shape an endpoint's pods.
-inline constexpr std::array pod_annotations{gpu_memory_annotation,   grace_annotation,       mounts_annotation,
-                                            pull_secrets_annotation, credentials_annotation, events_port_annotation,
-                                            replay_port_annotation};
+inline constexpr std::array pod_annotations{gpu_memory_annotation,       grace_annotation,
+                                            mounts_annotation,           pull_secrets_annotation,
+                                            credentials_annotation,      events_port_annotation,
+                                            replay_port_annotation,      runtime_class_annotation,
+                                            security_context_annotation, pod_security_context_annotation};
 
 inline constexpr std::string_view shm_volume = "shm";
 inline constexpr std::string_view ram_volume = "model-weights-copy";
@@ -134,6 +146,7 @@ inline constexpr std::string_view scaled_to_zero_reason = "ScaledToZero";
 inline constexpr std::string_view foreign_autoscaler_reason = "LeftToAnother";
 inline constexpr std::string_view restoring_reason = "Restoring";
 inline constexpr std::string_view disk_full_reason = "DiskFull";
+inline constexpr std::string_view exceeded_quota_reason = "ExceededQuota";
 
 // Why no replica will become ready unless someone acts; empty while waiting for one makes sense.
 std::string outage_of(const Json& object);
@@ -148,6 +161,10 @@ struct PodSettings {
   // A Secret whose keys become the download's environment.
   std::string credentials_secret;
   std::string gpu_memory;
+  std::string runtime_class;
+  // Objects, which may be empty.
+  Json security_context;
+  Json pod_security_context;
 };
 
 Result<PodSettings> read_pod_settings(const Json& object);

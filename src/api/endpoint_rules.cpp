@@ -13,9 +13,6 @@
 namespace davit::api {
 namespace {
 
-// Leaves room for "-routing-service" in a Service's 63 characters.
-constexpr size_t max_endpoint_name_length = 47;
-
 class Rules {
  public:
   Rules(const Json& object, Problems& problems) : object_(object), problems_(problems) {}
@@ -42,13 +39,6 @@ class Rules {
 
   // A cluster would store these mistakes, and refuse only the Deployment or Service made from them.
   void check_children() {
-    const std::string& name = name_of(object_);
-    const bool is_a_name = matches_pattern(name, "^[a-z0-9][-.a-z0-9]*$");
-    require(!is_a_name || (name.size() <= max_endpoint_name_length && matches_pattern(name, "^[a-z][^.]*$")),
-            "metadata.name",
-            fmt::format("the name is also part of a Service's; begin it with a letter, use no dots, and keep it to {} "
-                        "characters",
-                        max_endpoint_name_length));
     const std::string location = "spec.modelSourceConfig.modelLocation";
     require(std::ranges::count(split(text_at(object_, location), '/'), "..") == 0, location,
             "the location leaves its source; remove the \"..\"");

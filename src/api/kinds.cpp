@@ -11,6 +11,10 @@ constexpr const char* definitions =
 #include "kinds.inc"
     ;
 
+constexpr const char* alternative_definition =
+#include "alternative_kinds.inc"
+    ;
+
 constexpr const char* common_fields = R"(
 apiVersion: &text {type: string}
 kind: *text
@@ -84,6 +88,19 @@ const std::vector<Kind>& all_kinds() {
   // Never destroyed: freeing the schemas would only delay a command's exit.
   static const auto* const kinds = new std::vector<Kind>(read_kinds());
   return *kinds;
+}
+
+std::vector<Json> custom_resource_definitions() {
+  std::vector<yaml::Document> documents = yaml::parse(definitions, "embedded kinds").value();
+  std::vector<Json> crds;
+  for (yaml::Document& document : documents) {
+    if (document.value.is_object()) crds.push_back(std::move(document.value));
+  }
+  return crds;
+}
+
+Json alternative_pool_definition() {
+  return yaml::parse(alternative_definition, "embedded kinds").value().front().value;
 }
 
 const Kind& kind_called(std::string_view name) { return *std::ranges::find(all_kinds(), name, &Kind::name); }

@@ -42,6 +42,10 @@ struct Kind {
 };
 
 const std::vector<Kind>& all_kinds();
+// The CRDs of the custom kinds, as a cluster takes them.
+std::vector<Json> custom_resource_definitions();
+// One that takes the place of llmserverpools, under the other plural of the experimental InferencePool.
+Json alternative_pool_definition();
 // For a kind that is known to exist, such as "Pod".
 const Kind& kind_called(std::string_view name);
 // Null if there is none.

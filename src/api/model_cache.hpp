@@ -23,6 +23,8 @@ inline constexpr std::string_view no_cache_annotation = "serving.kserve.io/disab
 inline constexpr std::string_view copy_label = "davit.dev/copy";
 // On a node that holds a copy, followed by the copy's name.
 inline constexpr std::string_view holder_label_prefix = "cache.davit.dev/";
+// On the nodes that need an agent.
+inline constexpr std::string_view agent_label = "davit.dev/agent";
 inline constexpr std::string_view progress_annotation = "davit.dev/progress";
 // On a cache or an endpoint: "true" takes every file of a hub repository, in place of one set of weights.
 inline constexpr std::string_view all_files_annotation = "davit.dev/all-files";

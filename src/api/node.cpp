@@ -13,4 +13,9 @@ Node Node::read(const Json& object) {
   return node;
 }
 
+bool Node::can_run_agent() const {
+  return metadata.label("kubernetes.io/os") != "windows" &&
+         metadata.label("eks.amazonaws.com/compute-type") != "fargate" && metadata.label("type") != "virtual-kubelet";
+}
+
 }  // namespace davit::api

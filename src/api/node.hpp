@@ -27,6 +27,8 @@ struct Node {
   static Node read(const Json& object);
 
   [[nodiscard]] bool is_ready() const { return status.conditions.is_true("Ready"); }
+  // False for Windows, and for the nodes of Fargate and its like, which run no DaemonSet and have no disk to share.
+  [[nodiscard]] bool can_run_agent() const;
 };
 
 using NodePtr = std::shared_ptr<const Node>;

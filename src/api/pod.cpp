@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "api/endpoint.hpp"
+
 namespace davit::api {
 namespace {
 
@@ -80,7 +82,9 @@ Pod Pod::read(const Json& object) {
                    .init_containers = read_containers(list_at(spec, "initContainers")),
                    .containers = read_containers(list_at(spec, "containers"))},
           .status = {.phase = text_at(status, "phase"),
+                     .reason = text_at(status, "reason"),
                      .message = text_at(status, "message"),
+                     .nominated_node_name = text_at(status, "nominatedNodeName"),
                      .pod_ip = text_at(status, "podIP"),
                      .pod_ips = read_pod_ips(list_at(status, "podIPs")),
                      .conditions = Conditions::read(object),
@@ -97,6 +101,12 @@ const ContainerStatus* find_container(const std::vector<ContainerStatus>& status
 bool is_serving(const Pod& pod) { return !pod.metadata.is_deleting() && pod.status.conditions.is_true("Ready"); }
 
 bool has_ended(const Pod& pod) { return pod.status.phase == "Succeeded" || pod.status.phase == "Failed"; }
+
+std::string describe_eviction(const Pod& pod) {
+  if (pod.status.phase != "Failed" || pod.status.reason.empty()) return {};
+  return fmt::format("{} was {} by its node: {}", pod.metadata.key.name,
+                     pod.status.reason == "Evicted" ? "evicted" : "ended", trim(pod.status.message));
+}
 
 std::int64_t restarts_of(const Pod& pod) {
   std::int64_t restarts = 0;
@@ -145,8 +155,10 @@ void keep_serving_fields(Pod& pod) {
   Pod::Spec spec;
   if (!pod.spec.containers.empty()) spec.containers = {{.ports = pod.spec.containers.front().ports}};
   pod.spec = std::move(spec);
-  pod.status = {.pod_ip = pod.status.pod_ip, .conditions = {{pod.status.conditions.get("Ready")}}};
-  pod.metadata.annotations.clear();
+  std::erase_if(pod.status.conditions.items,
+                [](const StatusCondition& each) { return each.type != "Ready" && each.type != "DisruptionTarget"; });
+  pod.status = {.pod_ip = pod.status.pod_ip, .conditions = pod.status.conditions};
+  keep_endpoint_name(pod.metadata);
 }
 
 }  // namespace davit::api

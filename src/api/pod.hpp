@@ -46,7 +46,11 @@ struct Pod {
   };
   struct Status {
     std::string phase;
+    // These two say why a kubelet evicted or refused it.
+    std::string reason;
     std::string message;
+    // Where a scheduler or an autoscaler is making room for it.
+    std::string nominated_node_name;
     std::string pod_ip;
     // One for each family of addresses.
     Strings pod_ips;
@@ -74,6 +78,8 @@ const ContainerStatus* find_container(const std::vector<ContainerStatus>& status
 bool is_serving(const Pod& pod);
 // Whether all its containers have ended for good.
 bool has_ended(const Pod& pod);
+// Empty unless its kubelet has evicted it, or refused to start it.
+std::string describe_eviction(const Pod& pod);
 std::int64_t restarts_of(const Pod& pod);
 // One word, as in kubectl's STATUS column.
 std::string status_word(const Pod& pod);

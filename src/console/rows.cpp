@@ -26,7 +26,7 @@ Json endpoint_row(const Json& object) {
 
 Json replica_row(const Json& object) {
   const api::Pod pod = api::Pod::read(object);
-  return {{"endpoint", pod.metadata.label(api::endpoint_label)},
+  return {{"endpoint", api::endpoint_name_of(pod.metadata)},
           {"state", api::is_serving(pod) ? "Ready" : api::status_word(pod)},
           {"message", api::why_not_ready(pod).value_or(api::NotReadyReason()).message},
           {"node", pod.spec.node_name.empty() ? pod.status.pod_ip : pod.spec.node_name},

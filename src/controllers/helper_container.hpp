@@ -23,4 +23,15 @@ inline Json helper_container(const std::string& image, std::string_view name, co
        {{"allowPrivilegeEscalation", false}, {"readOnlyRootFilesystem", true}, {"capabilities", {{"drop", {"ALL"}}}}}}};
 }
 
+// Gives a helper the cores and memory of the pod's main container. A pod is charged the larger of the two, so that
+// costs nothing, keeps its QoS class, and passes whatever quota or LimitRange the main container passes.
+inline void match_resources(Json& helper, const Json& main_resources) {
+  for (const char* bound : {"requests", "limits"}) {
+    for (const char* resource : {"cpu", "memory"}) {
+      const Json& amount = member(member(main_resources, bound), resource);
+      if (!amount.is_null()) helper["resources"][bound][resource] = amount;
+    }
+  }
+}
+
 }  // namespace davit::controllers

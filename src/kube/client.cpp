@@ -197,9 +197,13 @@ Result<Json> Client::remove(const Resource& resource, const ObjectKey& key, cons
 
 std::string home_namespace(const Client& client, const std::string& wanted) {
   if (wanted == client.default_namespace()) return wanted;
-  const bool is_absent =
-      failed_with(client.get({"v1", "Namespace", "namespaces", false}, {.name = wanted}), Code::not_found);
+  const bool is_absent = failed_with(client.get(namespaces, {.name = wanted}), Code::not_found);
   return is_absent ? client.default_namespace() : wanted;
+}
+
+Result<Json> null_if_hidden(Result<Json> object) {
+  if (failed_with(object, Code::not_found) || failed_with(object, Code::denied)) return Json();
+  return object;
 }
 
 Result<> ignore_missing(const Result<Json>& removed) {

@@ -74,6 +74,8 @@ class Client {
 // own.
 std::string home_namespace(const Client& client, const std::string& wanted);
 
+// Null for an object that is not there, or that the caller may not read.
+Result<Json> null_if_hidden(Result<Json> object);
 // Turns the outcome of a removal into success when the object was already gone.
 Result<> ignore_missing(const Result<Json>& removed);
 

@@ -1,5 +1,6 @@
 #include "kube/events.hpp"
 
+#include "api/child_names.hpp"
 #include "base/digest.hpp"
 #include "base/log.hpp"
 
@@ -10,7 +11,7 @@ void record_event(const Client& client, const api::ObjectMeta& object, Severity 
   constexpr size_t max_message_bytes = 1000;
   const std::string identity = sha256_hex(fmt::format("{}\n{}\n{}", object.uid, reason, message)).substr(0, 16);
   const ObjectKey key{object.key.ns.empty() ? "default" : object.key.ns,
-                      fmt::format("{}-{}", object.key.name.substr(0, 200), identity)};
+                      fmt::format("{}-{}", api::name_prefix(object.key.name, 200), identity)};
   const std::string now = format_time(WallClock::now());
 
   Json event = events.stub(key);

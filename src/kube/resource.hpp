@@ -37,10 +37,12 @@ inline const Resource endpoint_configs{"inference.sagemaker.aws.amazon.com/v1", 
 inline const Resource events{"v1", "Event", "events"};
 inline const Resource leases{"coordination.k8s.io/v1", "Lease", "leases"};
 inline const Resource local_model_nodes{"serving.kserve.io/v1alpha1", "LocalModelNode", "localmodelnodes", false};
+inline const Resource namespaces{"v1", "Namespace", "namespaces", false};
 inline const Resource network_policies{"networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"};
 inline const Resource node_groups{"serving.kserve.io/v1alpha1", "LocalModelNodeGroup", "localmodelnodegroups", false};
 inline const Resource nodes{"v1", "Node", "nodes", false};
 inline const Resource pods{"v1", "Pod", "pods"};
+inline const Resource runtime_classes{"node.k8s.io/v1", "RuntimeClass", "runtimeclasses", false};
 inline const Resource secrets{"v1", "Secret", "secrets"};
 inline const Resource service_accounts{"v1", "ServiceAccount", "serviceaccounts"};
 inline const Resource services{"v1", "Service", "services"};

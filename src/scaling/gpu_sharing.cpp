@@ -16,7 +16,7 @@ constexpr Duration retry_delay = 5min;
 bool competes(const GpuUser& preemptor, const GpuUser& other) {
   const bool same_kind =
       preemptor.accelerator.empty() || other.accelerator.empty() || preemptor.accelerator == other.accelerator;
-  return other.model != preemptor.model && other.gpus > 0 && same_kind;
+  return other.model != preemptor.model && other.gpus > 0 && same_kind && other.resource == preemptor.resource;
 }
 
 bool outranks(const GpuUser& preemptor, const GpuUser& other) {

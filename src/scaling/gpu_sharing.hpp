@@ -32,6 +32,8 @@ struct GpuUser {
   int unplaced = 0;
   int leaving = 0;
   bool has_waiting_requests = false;
+  // What its pods ask for. Giving up a whole card frees no MIG partition, nor the reverse.
+  std::string resource;
 };
 
 struct Ceiling {

@@ -65,7 +65,7 @@ def release(nodes, hub, bucket):
     values = {
         "weights": {"env": {"HF_ENDPOINT": hub.url}},
         "grants": {"*": {"buckets": ["granted"]}},
-        "operator": {"env": amazon},
+        "operator": {"env": amazon, "nodeWaitSeconds": 3},
         "gateway": {"drainDelaySeconds": 3, "env": amazon},
     }
     with Release(nodes, values | {"instanceTypes": {"ml.mapped": {"kubernetes.io/hostname": "node2"}}}) as installed:

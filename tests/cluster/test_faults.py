@@ -5,6 +5,7 @@ import openai
 import pytest
 
 from support import until
+from support.caches import await_copies, cache, node_group
 from support.faults import FaultRun
 from support.load import SteadyStreams, official_client, open_stream
 from support.manifests import endpoint, merged
@@ -129,6 +130,10 @@ def test_faults_cost_only_the_answers_of_a_killed_engine(nodes, tenant, release,
     grants = {"*": {"triggerAddresses": [f"http://{CONTROL_PLANE_ADDRESS}:*"], "domains": ["*.test"]}}
     release.values = merged(release.values, {"operator": {"replicas": 2}, "grants": grants})
     release.install()
+    # This starts the agents.
+    idle = cache("idle", "file:///etc/ssl/certs")
+    nodes.apply(node_group(path=release.values["cache"]["path"]), idle)
+    await_copies(nodes, idle, available=2, total=2)
     _, last = ClusterFaultRun(nodes, tenant, release, hub, bucket).run(pytestconfig)
     assert len(last) >= 6
     assert all(usage["MB"] < 100 and usage["descriptors"] < 300 for usage in last.values())

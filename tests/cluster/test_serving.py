@@ -179,7 +179,7 @@ def test_the_manuals_scrape_job_reads_every_pod_and_nothing_does_without_the_tok
     def healthy_targets():
         targets = httpx.get(f"http://{address}/api/v1/targets", trust_env=False).json()["data"]["activeTargets"]
         urls = [each["scrapeUrl"] for each in targets if each["health"] == "up"]
-        assert len(urls) == 5, targets
+        assert len(urls) == 3, targets
         return urls
 
     assert {httpx.get(url, trust_env=False).status_code for url in prometheus.until(healthy_targets)} == {401}

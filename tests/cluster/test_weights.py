@@ -20,6 +20,23 @@ def shell(tenant, pod, script):
     return tenant.kubectl("exec", pod, "--", "sh", "-c", script)
 
 
+def agents_nodes(nodes):
+    agents = nodes.api.get("/api/v1/namespaces/davit-system-agents/pods").json()["items"]
+    return [pod["spec"].get("nodeName") for pod in agents]
+
+
+def test_an_agent_runs_only_while_its_node_has_a_copy(nodes, release, hub):
+    assert agents_nodes(nodes) == []
+    hub.repository = "acme/tiny"
+    lone = cache("lone", groups=["second"])
+    nodes.apply(node_group("second", release.values["cache"]["path"], nodes=["node2"]), lone)
+    await_copies(nodes, lone, available=1, total=1)
+    assert agents_nodes(nodes) == ["node2"]
+    remove(nodes, lone)
+    until(lambda: agents_nodes(nodes) == [])
+    assert nodes.on_node("node2", "find", release.values["cache"]["path"], "-name", "config.json") == ""
+
+
 def test_an_endpoint_mounts_the_cache_and_its_claim_shows_nothing_else(tenant, hub):
     hub.repository = "acme/tiny"
     hub.push({"model.bin": os.urandom(20 << 20), "config.json": b"{}"})

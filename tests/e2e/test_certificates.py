@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from support import until
 from support.amazon import objects_in
 from support.certificates import KEY_PEM, ask, certificate, custom, presented, tls_secret
@@ -132,15 +134,19 @@ def test_every_use_of_the_operators_identity_needs_its_grant(tenant, operator, a
     assert tenant.list("secrets", labelSelector="davit.dev/served-names") == []
 
 
-def test_aws_load_balancer_controller_is_given_an_ingress_and_no_key_is_exported(tenant, operator, amazon):
+@pytest.mark.parametrize(("controller", "has_group"), [("ingress.k8s.aws/alb", True), ("eks.amazonaws.com/alb", False)])
+def test_aws_load_balancers_are_given_an_ingress_and_no_key_is_exported(
+    tenant, operator, amazon, request, controller, has_group
+):
     acm, elb, ec2, route53 = map(amazon.client, ("acm", "elbv2", "ec2", "route53"))
     arn = acm.import_certificate(Certificate=certificate("*.alb.test"), PrivateKey=KEY_PEM)["CertificateArn"]
     subnets = [subnet["SubnetId"] for subnet in ec2.describe_subnets()["Subnets"][:2]]
-    (balancer,) = elb.create_load_balancer(Name="davit", Subnets=subnets)["LoadBalancers"]
+    (balancer,) = elb.create_load_balancer(Name=tenant.namespace, Subnets=subnets)["LoadBalancers"]
     zone = amazon.create_zone("alb.test")
-    kind = core("IngressClass", "alb", apiVersion="networking.k8s.io/v1", spec={"controller": "ingress.k8s.aws/alb"})
+    kind = core("IngressClass", "alb", apiVersion="networking.k8s.io/v1", spec={"controller": controller})
     service = core("Service", "gateway", spec={"ports": [{"name": "http", "port": 80}]})
     tenant.kubectl("apply", "-f", "-", stdin=json.dumps(kind) + json.dumps(service))
+    request.addfinalizer(lambda: tenant.kubectl("delete", "ingressclass", "alb", "--ignore-not-found"))
     operator("--grant-all", "--gateways", "gateway", "--dns-server", "127.0.0.1:9", **amazon.variables)
     tenant.apply(endpoint(replicas=0, tlsConfig=custom("x.alb.test", arn), dnsConfig={"hostedZoneId": zone}))
     tenant.await_condition("DnsReady", status="False", saying="no address yet")
@@ -150,6 +156,7 @@ def test_aws_load_balancer_controller_is_given_an_ingress_and_no_key_is_exported
 
     (ingress,) = ingresses()
     assert ingress["metadata"]["annotations"]["alb.ingress.kubernetes.io/certificate-arn"] == arn
+    assert ("alb.ingress.kubernetes.io/group.name" in ingress["metadata"]["annotations"]) == has_group
     (rule,) = ingress["spec"]["rules"]
     assert (rule["host"], rule["http"]["paths"][0]["backend"]["service"]["name"]) == ("x.alb.test", "gateway")
     assert not any("Export" in call.headers.get("X-Amz-Target", "") for call in amazon.calls)

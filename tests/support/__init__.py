@@ -33,6 +33,10 @@ def until(condition, timeout=60):
         time.sleep(min(0.03 + (time.monotonic() - start) / 20, 0.25))
 
 
+def as_host(address):
+    return f"[{address}]" if ":" in address else address
+
+
 def unavailable(reason):
     """Skips a test for want of something outside the project, which CI must have."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

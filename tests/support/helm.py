@@ -3,11 +3,12 @@
 import base64
 import json
 
-from support import ROOT, until
+from support import ROOT, as_host, until
 from support.home import Home
 from support.manifests import merged
 from support.programs import run
 
+CHART = ROOT / "deploy/chart"
 DEFAULTS = {
     "image": {"repository": "localhost/shipped", "tag": "test"},
     # The test cluster gives each node a /var/lib of its own.
@@ -26,12 +27,13 @@ class Release:
     def helm(self, *arguments, **options):
         return run(*arguments, "-n", self.home.namespace, program="helm", env=self.home.env, **options)
 
-    def install(self):
-        self.helm(
-            "upgrade", "--install", "davit", ROOT / "deploy/chart", "--wait", "-f", "-", stdin=json.dumps(self.values)
-        )
+    def install(self, *flags, chart=CHART):
+        self.helm("upgrade", "--install", "davit", chart, "--wait", *flags, "-f", "-", stdin=json.dumps(self.values))
+        self.connect()
+
+    def connect(self):
         service = self.home.get("services", "davit-gateway")["spec"]
-        self.url = f"http://{service['clusterIP']}:{service['ports'][0]['port']}"
+        self.url = f"http://{as_host(service['clusterIP'])}:{service['ports'][0]['port']}"
         self.token = base64.b64decode(self.home.get("secrets", "davit-first-token")["data"]["token"]).decode()
 
     def pods(self, component):

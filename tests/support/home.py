@@ -4,6 +4,7 @@ import base64
 import json
 import ssl
 import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
@@ -41,9 +42,11 @@ class Home:
         self.namespace = namespace
         self.api = connect(kubeconfig)
 
-    def in_new_namespace(self):
+    def in_new_namespace(self, labels=None):
         name = f"test-{uuid.uuid4().hex[:8]}"
-        self.api.post("/api/v1/namespaces", json={"metadata": {"name": name}}).raise_for_status()
+        self.api.post(
+            "/api/v1/namespaces", json={"metadata": {"name": name, "labels": labels or {}}}
+        ).raise_for_status()
         return Home(self.kubeconfig, self.env, name)
 
     def path(self, plural, *more):
@@ -94,6 +97,15 @@ class Home:
     def replicas(self, name="chat"):
         """What the Deployment is asked for; None until it exists."""
         return (self.get("deployments", name) or {"spec": {}})["spec"].get("replicas")
+
+    def pod_spec(self, name="chat"):
+        return until(lambda: self.get("deployments", name))["spec"]["template"]["spec"]
+
+    def seconds_without_room(self, name="chat"):
+        """For how long a rollout's new replica has waited, while the old ones stay."""
+        rollout = json.loads(self.get("deployments", name)["metadata"]["annotations"]["davit.dev/rollout"])
+        assert not rollout["inPlace"] and "starvedSince" in rollout
+        return (datetime.now(UTC) - datetime.fromisoformat(rollout["starvedSince"])).total_seconds()
 
     def await_replicas(self, count, name="chat"):
         until(lambda: self.replicas(name) == count)

@@ -18,8 +18,10 @@ def call(*arguments):
     return subprocess.run([*map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
-def manage(folder, *arguments):
-    return call(ROOT / "scripts/cluster", "--state", folder / "state", *arguments)
+def manage(folder, *arguments, **settings):
+    """`settings` are the script's TEST_CLUSTER_ variables."""
+    variables = [f"TEST_CLUSTER_{name.upper()}={value}" for name, value in settings.items()]
+    return call("env", *variables, ROOT / "scripts/cluster", "--state", folder / "state", *arguments)
 
 
 class Cluster(Home):
@@ -27,16 +29,19 @@ class Cluster(Home):
         super().__init__(folder / "state/admin.kubeconfig", sealed_environment(folder))
         self.folder = folder
 
-    def add_image(self, name, *programs, with_shell=True):
+    def add_image(self, name, *programs, with_shell=True, user=""):
         rootfs = self.folder / name
         if with_shell:
             shutil.copytree(self.folder / "state/busybox", rootfs, symlinks=True, dirs_exist_ok=True)
         call(ROOT / "scripts/image-root", rootfs, *programs)
-        manage(self.folder, "import-image", f"localhost/{name}:test", rootfs)
+        manage(self.folder, "import-image", f"localhost/{name}:test", rootfs, image_user=user)
 
     def init_pids(self):
         """Every process on a node descends from one of these."""
         return [int(path.read_text().split()[0]) for path in self.folder.glob("state/sandboxes/node*/init")]
+
+    def on_node(self, node, *command):
+        return manage(self.folder, "exec", "--node", node, *command)
 
     def kill(self, node):
         manage(self.folder, "kill-node", node)
@@ -58,15 +63,15 @@ def joined(network):
 
 
 @contextlib.contextmanager
-def two_nodes(folder):
+def two_nodes(folder, ip_family="ipv4"):
     if os.geteuid() != 0 or not Path("/sys/fs/cgroup/memory").is_dir():
         unavailable("real nodes need root and cgroup v1")
-    manage(folder, "up", "--nodes", 2)
+    manage(folder, "up", "--nodes", 2, ip_family=ip_family)
     try:
         with joined(manage(folder, "network")):
             cluster = Cluster(folder)
             # The first is the image as it ships. The second adds the shell that an engine's drain hook needs.
-            cluster.add_image("shipped", DAVIT, with_shell=False)
+            cluster.add_image("shipped", DAVIT, with_shell=False, user="65532:65532")
             cluster.add_image("davit", DAVIT)
             yield cluster
     finally:

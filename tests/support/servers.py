@@ -11,7 +11,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-from support import until
+from support import as_host, until
 
 
 class Call(BaseHTTPRequestHandler):
@@ -95,6 +95,7 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self, behaviour=Call.answer, host="127.0.0.1", port=0, listing=(), tls=None):
         """`listing` is for /v1/models; with None, `behaviour` answers that too. `tls` is a certificate and its key."""
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), Call)
         if tls:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -110,7 +111,7 @@ class Server(ThreadingHTTPServer):
         # What it wants as a bearer token, and how many calls have lacked that.
         self.key = None
         self.unauthorized = 0
-        self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://{as_host(host)}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def serve(self, call):

@@ -11,6 +11,41 @@
 {{ if and .Values.apis.instance (not .Values.watchNamespace) }}true{{ end }}
 {{- end }}
 
+{{/* Not empty if the operator sets the gateways' count, which its autoscaler does. */}}
+{{- define "davit.sizesGateways" -}}
+{{ if or .Values.apis.inferenceEndpointConfig .Values.apis.variantAutoscaling }}true{{ end }}
+{{- end }}
+
+{{/* The operator's flags that say what this release serves, and where. */}}
+{{- define "davit.scopeFlags" -}}
+- --release={{ .Release.Name }}
+{{- if not .Values.apis.inferenceEndpointConfig }}
+- --no-endpoints
+{{- end }}
+{{- if not .Values.apis.inferencePool }}
+- --no-pools
+{{- end }}
+{{- if not .Values.apis.variantAutoscaling }}
+- --no-variants
+{{- end }}
+{{- if include "davit.hasCaches" . }}
+- --agent-namespace={{ include "davit.agentNamespace" . }}
+{{- else }}
+- --no-caches
+{{- end }}
+{{- if not (include "davit.hasInstances" .) }}
+- --no-instances
+{{- end }}
+{{- with .Values.watchNamespace }}
+- --watch-namespace={{ . }}
+{{- end }}
+{{- end }}
+
+{{- define "davit.crdFlags" -}}
+- --install-crds
+- --experimental-pool-plural={{ .Values.experimentalPoolPlural }}
+{{- end }}
+
 {{/* The volume, the mount and the flag that guard a pod's metrics. */}}
 {{- define "davit.metricsVolume" -}}
 {name: metrics, secret: {secretName: {{ .Release.Name }}-metrics}}
@@ -21,7 +56,7 @@
 {{- end }}
 
 {{- define "davit.metricsFlag" -}}
-{{ .Values.monitoring.auth | ternary "--metrics-token-file=/etc/davit-metrics/token" "--no-metrics-auth" }}
+{{ ne (toString .Values.monitoring.auth) "false" | ternary "--metrics-token-file=/etc/davit-metrics/token" "--no-metrics-auth" }}
 {{- end }}
 
 {{- define "davit.agentNamespace" -}}
@@ -64,7 +99,9 @@ enableServiceLinks: false
 # As process 1, Davit would lose a SIGTERM that came while it was being loaded, and run on for its whole grace period.
 shareProcessNamespace: true
 imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
-nodeSelector: {{ toJson $own.nodeSelector }}
+{{- $required := dict "kubernetes.io/os" "linux" }}
+{{- if eq (last .) "agent" }}{{ $_ := set $required "davit.dev/agent" "true" }}{{ end }}
+nodeSelector: {{ merge $required ($own.nodeSelector | default dict) | toJson }}
 tolerations: {{ toJson $own.tolerations }}
 {{- end }}
 

@@ -1,14 +1,13 @@
 {{- /*
 Agents write to a folder of the node as root, which the strictest Pod Security level forbids. They have a namespace of
-their own, so that Davit's can keep that level, and so that no node can read the gateway's keys.
+their own, so that Davit's can keep that level, and so that no node can read the gateway's keys. The operator
+labels the nodes that need one, so there is none until a cache is made.
 */}}
 {{- if include "davit.hasCaches" . }}
 {{- $it := list . "agent" }}
 {{- $space := include "davit.agentNamespace" . }}
 {{- $name := include "davit.name" $it }}
-{{- $present := lookup "v1" "Namespace" "" $space }}
-{{- $marks := dig "metadata" "annotations" dict $present }}
-{{- if or (not $present) (eq (get $marks "meta.helm.sh/release-namespace") .Release.Namespace) }}
+{{- if and (ne (toString .Values.agent.createNamespace) "false") (ne $space .Release.Namespace) }}
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -17,12 +16,6 @@ metadata:
   # It says which commit each cache holds.
   annotations: {helm.sh/resource-policy: keep}
 {{- end }}
----
-apiVersion: v1
-kind: Secret
-metadata: {{- include "davit.metadata" $it | nindent 2 }}
-data:
-  token: {{ dig "data" "token" (randAlphaNum 48 | b64enc) (lookup "v1" "Secret" $space $name) }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet

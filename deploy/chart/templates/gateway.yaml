@@ -4,10 +4,10 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "davit.metadata" $it | nindent 2 }}
 spec:
-  {{- /* Once the operator has sized the gateways, an upgrade keeps their number. */}}
-  {{- $live := lookup "apps/v1" "Deployment" .Release.Namespace (include "davit.name" $it) }}
-  {{- $isSized := dig "metadata" "managedFields" list $live | toJson | contains "davit-replicas" }}
-  replicas: {{ $isSized | ternary (dig "spec" "replicas" 0 $live) $gateway.replicas }}
+  {{- /* A count here would be put back by every upgrade and every sync, whatever the load. */}}
+  {{- if not (include "davit.sizesGateways" .) }}
+  replicas: {{ $gateway.replicas }}
+  {{- end }}
   strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   selector:
     matchLabels: {{- include "davit.selector" $it | nindent 6 }}
@@ -103,6 +103,10 @@ metadata:
   annotations: {{ toJson $gateway.service.annotations }}
 spec:
   type: {{ $gateway.service.type }}
+  ipFamilyPolicy: {{ $gateway.service.ipFamilyPolicy | default "PreferDualStack" }}
+  {{- with $gateway.service.loadBalancerClass }}
+  loadBalancerClass: {{ quote . }}
+  {{- end }}
   selector: {{- include "davit.selector" $it | nindent 4 }}
   ports:
     {{- $port := $gateway.service.port | default (empty $gateway.tlsSecrets | ternary 80 443) | int }}

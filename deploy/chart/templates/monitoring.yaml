@@ -1,15 +1,3 @@
-{{- /* The token that reads the metrics of Davit's pods. An upgrade keeps it. */}}
-{{- $secret := printf "%s-metrics" .Release.Name }}
-{{- $token := dig "data" "token" (randAlphaNum 48 | b64enc) (lookup "v1" "Secret" .Release.Namespace $secret) }}
-{{- $agents := empty (include "davit.hasCaches" .) | ternary .Release.Namespace (include "davit.agentNamespace" .) }}
-{{- range list .Release.Namespace $agents | uniq }}
----
-apiVersion: v1
-kind: Secret
-metadata: {name: {{ $secret }}, namespace: {{ quote . }}}
-data: {token: {{ quote $token }}}
-{{- end }}
-
 {{- if .Values.monitoring.dashboard }}
 ---
 apiVersion: v1
@@ -37,5 +25,5 @@ spec:
   podMetricsEndpoints:
     - port: admin
       honorLabels: true
-      authorization: {credentials: {name: {{ $secret }}, key: token}}
+      authorization: {credentials: {name: {{ .Release.Name }}-metrics, key: token}}
 {{- end }}

@@ -20,7 +20,8 @@ spec:
       {{- include "davit.pod" $it | nindent 6 }}
       volumes:
         - {name: grants, configMap: {name: {{ include "davit.name" $it }}}}
-        - {{ include "davit.metricsVolume" . }}
+        {{- /* The operator makes this Secret itself. */}}
+        - {name: metrics, secret: {secretName: {{ .Release.Name }}-metrics, optional: true}}
       containers:
         - {{- include "davit.container" $it | nindent 10 }}
           ports: [{name: admin, containerPort: 8081}]
@@ -32,29 +33,19 @@ spec:
             - {{ include "davit.metricsFlag" . }}
             - --grants=/etc/davit/grants.yaml
             - --helper-image={{ include "davit.image" . }}
-            {{- if not .Values.apis.inferenceEndpointConfig }}
-            - --no-endpoints
+            {{- include "davit.scopeFlags" . | nindent 12 }}
+            {{- if and .Values.installCRDs (not .Values.watchNamespace) }}
+            {{- include "davit.crdFlags" . | nindent 12 }}
             {{- end }}
-            {{- if not .Values.apis.inferencePool }}
-            - --no-pools
+            {{- if .Values.gateway.auth }}
+            - --first-key
             {{- end }}
-            {{- if not .Values.apis.variantAutoscaling }}
-            - --no-variants
-            {{- end }}
-            {{- if include "davit.hasCaches" . }}
-            - --agent-namespace={{ include "davit.agentNamespace" . }}
             - --job-namespace={{ .Values.cache.jobNamespace }}
-            {{- else }}
-            - --no-caches
-            {{- end }}
-            {{- if not (include "davit.hasInstances" .) }}
-            - --no-instances
-            {{- end }}
             - --gateways={{ include "davit.name" (list . "gateway") }}
-            - --min-gateways={{ max .Values.gateway.replicas 1 }}
+            - --min-gateways={{ .Values.gateway.replicas }}
             - --max-gateways={{ .Values.gateway.maxReplicas }}
-            {{- with .Values.watchNamespace }}
-            - --watch-namespace={{ . }}
+            {{- with .Values.operator.nodeWaitSeconds }}
+            - --node-wait={{ . }}s
             {{- end }}
             {{- with .Values.dns.publicAddress }}
             - {{ print "--public-address=" . | quote }}

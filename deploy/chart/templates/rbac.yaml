@@ -1,12 +1,34 @@
 {{- define "davit.rules.operator.own" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [davit-operator], verbs: [get, update]}
-# Gateways register in Secrets, and those of dead ones are removed. Others hold endpoints' certificates and engines' keys.
-- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, delete]}
+# Gateways register in Secrets, and those of dead ones are removed. Others hold endpoints' certificates and engines' keys,
+# the install's tokens and the first key.
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
 - {apiGroups: [""], resources: [services], resourceNames: [{{ include "davit.name" (list . "gateway") }}], verbs: [get]}
 - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
 - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ include "davit.name" (list . "gateway") }}], verbs: [get, patch]}
+{{- end }}
+
+{{/* Only the CRDs of the APIs that are on. They are written by server-side apply, where a name limits `create` too. */}}
+{{- define "davit.rules.crds" -}}
+{{- $apis := .Values.apis }}
+{{- $enabled := dict
+  "inference.sagemaker.aws.amazon.com" $apis.inferenceEndpointConfig "llmd.ai" $apis.variantAutoscaling
+  "inference.networking.k8s.io" $apis.inferencePool "inference.networking.x-k8s.io" $apis.inferencePool
+  "serving.kserve.io" (include "davit.hasCaches" .)
+  "worker.gpustack.ai" (include "davit.hasInstances" .) "gpustack.ai" (include "davit.hasInstances" .) }}
+{{- $names := list }}
+{{- range $path, $_ := .Files.Glob "definitions/**.yaml" }}
+{{- $crd := $.Files.Get $path | fromYaml }}
+{{- if get $enabled $crd.spec.group }}{{ $names = append $names $crd.metadata.name }}{{ end }}
+{{- end }}
+{{- /* No names would mean all. */}}
+{{- if $names -}}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: {{ toJson $names }}, verbs: [get, create, patch]}
+{{- else -}}
+[]
+{{- end }}
 {{- end }}
 
 {{- define "davit.rules.autoscaling" -}}
@@ -42,7 +64,10 @@
 {{ include "davit.rules.autoscaling" . }}
 - {apiGroups: [""], resources: [services, persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch]}
-- {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
+# A pod's Events say whether a node is coming for it.
+- {apiGroups: [""], resources: [events], verbs: [get, list, create, patch]}
+# By name only: its Pod Security level.
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
 # A pod is deleted when its engine has stalled.
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
 # The log of an engine that has exited names the cause.
@@ -62,6 +87,7 @@
 {{- if not .Values.watchNamespace }}
 - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [nvidia], verbs: [get]}
 {{- end }}
 {{- end }}
 
@@ -185,6 +211,10 @@ metadata:
 {{- if include "davit.hasInstances" . }}
 {{ include "davit.role" (list . "operator" "instances" "" (include "davit.rules.operator.instances" .)) }}
 {{ include "davit.role" (list . "operator" "host-access" .Release.Namespace (include "davit.rules.operator.host-access" .)) }}
+{{- end }}
+
+{{- if and .Values.installCRDs (not .Values.watchNamespace) }}
+{{ include "davit.role" (list . "operator" "crds" "" (include "davit.rules.crds" .)) }}
 {{- end }}
 
 {{ include "davit.role" (list . "gateway" "console" .Values.watchNamespace (include "davit.rules.gateway.console" .)) }}

@@ -15,6 +15,7 @@ void add_wait(Command& davit);
 void add_delete(Command& davit);
 void add_top(Command& davit);
 void add_console(Command& davit);
+void add_doctor(Command& davit);
 void add_completion(Command& davit);
 void add_version(Command& davit);
 void add_keys(Command& davit);

@@ -29,6 +29,7 @@ struct Agent {
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
     if (options.node.empty()) return fail(Code::misuse, "name this node with --node or NODE_NAME");
+    TRY(check(metrics_access));
     std::optional<agent::PeerListener> peer_listener = TRY(open_peer_listener());
     const kube::Config config = TRY(connection.load());
     const kube::Client client(config);

@@ -51,7 +51,6 @@ Result<> check(const http::MetricsAccess& access) {
 Result<std::unique_ptr<http::Server>> serve_admin(const http::Address& address, http::MetricsAccess access,
                                                   std::function<std::string()> metrics) {
   if (address.host.empty()) return nullptr;
-  TRY(check(access));
   http::Listener listener = TRY(listen_for("--admin-listen", address));
   log::info("admin routes on {}", listener.url());
   return std::make_unique<http::Server>(

@@ -6,6 +6,7 @@
 #include "cli/daemons/daemon.hpp"
 #include "cli/daemons/daemons.hpp"
 #include "cli/daemons/exposure_options.hpp"
+#include "cli/daemons/installation.hpp"
 #include "cli/support/api_options.hpp"
 #include "cli/support/operator_options.hpp"
 #include "controllers/autoscale/controller.hpp"
@@ -26,6 +27,28 @@ std::string metrics_of(const kube::Lease& lease, const controllers::AutoscalerRe
   return page.text() + autoscaler_reports.gauges();
 }
 
+// Waits out an API that is away. False if a signal came first.
+Result<bool> repeat_until_done(const std::function<Result<>()>& step, const StopSignals& signals) {
+  for (Backoff backoff(200ms, 2s); !signals.pending(); sleep_for(backoff.next(), {})) {
+    const Result<> done = step();
+    if (done) return true;
+    if (!done.error().retryable()) return fail(done.error());
+    log::warning("cannot complete the install yet: {}", done.error().text());
+  }
+  return false;
+}
+
+// Outside Helm, as under `kubectl apply` of a rendered chart, the uninstall's Job runs while Davit is installed.
+Result<> remove_finalizers(const kube::Client& client, const std::string& ns, const ObjectKey& own_deployment) {
+  const Json deployment = TRY(kube::null_if_hidden(client.get(kube::deployments, own_deployment)));
+  if (!deployment.is_null() && !is_deleting(deployment)) {
+    log::info("keeping the finalizers, since the Deployment {} exists", own_deployment.text());
+    return {};
+  }
+  log::info("removed {}", counted(TRY(kube::remove_all_finalizers(client, ns)), "finalizer"));
+  return {};
+}
+
 struct Operator {
   ApiOptions connection;
   OperatorOptions options;
@@ -38,20 +61,44 @@ struct Operator {
   bool no_caches = false;
   bool no_instances = false;
   bool only_removes_finalizers = false;
+  bool only_prepares = false;
+  Installation installation;
   controllers::autoscale::Options autoscaling;
   controllers::cache::Options caching;
 
+  [[nodiscard]] Installation installation_in(const std::string& own_ns) const {
+    Installation resolved = installation;
+    const bool has_cluster = options.given.ns.empty();
+    resolved.apis = {!no_endpoints,
+                     !no_pools,
+                     !no_variants,
+                     !no_caches && has_cluster,
+                     !no_instances && has_cluster,
+                     installation.apis.pool_plural};
+    resolved.own_ns = own_ns;
+    resolved.gateways = autoscaling.gateways;
+    resolved.agent_ns = caching.agent_namespace.empty() ? own_ns : caching.agent_namespace;
+    return resolved;
+  }
+
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
+    const std::string& release = installation.release;
+    if (installation.makes_first_key && release.empty()) return fail(Code::misuse, "--first-key needs --release");
+    // With a release, the file appears once the kubelet has seen the Secret that is made below.
+    if (release.empty()) TRY(check(metrics_access));
     const kube::Config config = TRY(connection.load());
     const controllers::endpoint::Options resolved = TRY(options.resolve(connection.own_namespace(config)));
     const kube::Client elector(config);
     if (only_removes_finalizers) {
-      log::info("removed {}", counted(TRY(kube::remove_all_finalizers(elector, resolved.ns)), "finalizer"));
-      return {};
+      return remove_finalizers(elector, resolved.ns, {resolved.own_ns, release.empty() ? "" : release + "-operator"});
     }
     // Beside an installed operator, one that is run by hand must compete for the same lease.
     const ObjectKey lease_key{kube::home_namespace(elector, resolved.own_ns), "davit-operator"};
+    const Installation install = installation_in(lease_key.ns);
+    if (only_prepares) return install.prepare(elector);
+    if (!TRY(repeat_until_done([&] { return install.complete(elector); }, signals))) return {};
+
     controllers::autoscale::Options sizing = autoscaling;
     sizing.ns = resolved.ns;
     sizing.own_ns = lease_key.ns;
@@ -59,7 +106,7 @@ struct Operator {
     sizing.sizes_endpoints = !no_endpoints;
     sizing.sizes_variants = !no_variants;
     controllers::cache::Options keeping = caching;
-    if (keeping.agent_namespace.empty()) keeping.agent_namespace = lease_key.ns;
+    keeping.agent_namespace = install.agent_ns;
     keeping.grants = resolved.grants;
     keeping.serves_artifacts = !no_instances;
     const controllers::instance::Options hosting{
@@ -127,6 +174,11 @@ void add_operator(Command& davit) {
   options.grants.add_options(command);
   command.flag("--custom-service-accounts", options.given.custom_service_accounts,
                "Let endpoints use service accounts that have opted in");
+  command.option("--node-wait", options.given.node_wait,
+                 "How long a replica without room waits for word of a new node, where no autoscaler is known");
+  arguments.installation.add_options(command);
+  command.flag("--prepare", arguments.only_prepares,
+               "Only do what must come before Helm installs or upgrades the rest");
   command.heading("Model caches");
   command
       .option("--agent-namespace", arguments.caching.agent_namespace,
@@ -137,7 +189,7 @@ void add_operator(Command& davit) {
   command.heading("The gateways, which intelligentRoutingSpec.autoScalingSpec sizes");
   command.option("--gateways", arguments.autoscaling.gateways, "Their Deployment and Service, in Davit's namespace")
       .shown_as("NAME");
-  command.number("--min-gateways", arguments.autoscaling.least_gateways, 1, 1000, "The fewest that there are");
+  command.number("--min-gateways", arguments.autoscaling.least_gateways, 0, 1000, "The fewest that there are");
   command.number("--max-gateways", arguments.autoscaling.most_gateways, 1, 1000,
                  "The most that any endpoint may ask for");
   arguments.exposure.add_options(command);

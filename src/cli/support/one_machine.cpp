@@ -8,6 +8,7 @@ controllers::endpoint::Options one_machine(const standalone::Folders& folders, b
       .cache_root = folders.caches(),
       .grants = api::Grants::all(),
       .has_nodes = false,
+      .node_wait = 3s,
       .drains_in_hook = false,
       .inapplicable = {{{"spec.instanceType", "spec.instanceTypes", "spec.nodeAffinity",
                          "spec.kubernetes.schedulerName", "spec.kubernetes.tolerations"},

@@ -38,6 +38,7 @@ void OperatorOptions::add_pod_options(Command& command) {
 Result<controllers::endpoint::Options> OperatorOptions::resolve(const std::string& own_namespace) const {
   controllers::endpoint::Options options = given;
   options.own_ns = own_namespace;
+  options.is_ipv6 = environment("KUBERNETES_SERVICE_HOST").contains(':');
   for (const std::string& variable : helper_variables) {
     options.helper_environment.insert(TRY(split_pair(variable, "--helper-env")));
   }

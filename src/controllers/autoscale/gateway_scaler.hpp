@@ -29,8 +29,9 @@ class GatewayScaler {
   // Both are by the endpoint's uid. The warnings are those that have had their Event.
   MarkSweepMap<std::string, TriggerSizer> sizers_;
   std::set<std::pair<std::string, std::string>> warnings_;
-  // Stays true after the last spec has gone, until the gateways are back at their minimum.
-  bool is_scaling_ = false;
+  // True at the start, since the chart gives the Deployment no count, and after the last spec has gone, until the
+  // gateways are at their minimum.
+  bool is_scaling_ = true;
 };
 
 }  // namespace davit::controllers::autoscale

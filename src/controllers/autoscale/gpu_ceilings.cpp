@@ -23,7 +23,8 @@ scaling::GpuUser gpu_user_of(const Workload& workload, const api::Grants& grants
           .placed = pods.placed,
           .unplaced = pods.lacking_gpus,
           .leaving = pods.leaving,
-          .has_waiting_requests = workload.has_waiting_requests};
+          .has_waiting_requests = workload.has_waiting_requests,
+          .resource = pods.gpu_resource};
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/accelerators.hpp"
 #include "api/endpoint.hpp"
 #include "api/pod.hpp"
 
@@ -15,12 +16,15 @@ constexpr Duration creation_timeout = 15s;
 constexpr Duration longest_start = 1h;
 
 // A pod that shares a GPU counts as having one, since that is all that is known of its size.
-double count_gpus(const api::Pod& pod) {
-  double gpus = pod.metadata.annotation(api::gpu_memory_annotation).empty() ? 0 : 1;
+void count_gpus(const api::Pod& pod, PodSummary& summary) {
+  summary.gpus = pod.metadata.annotation(api::gpu_memory_annotation).empty() ? 0 : 1;
+  summary.gpu_resource = api::gpu_resource;
   for (const api::Container& container : pod.spec.containers) {
-    for (const auto& [resource, amount] : container.limits) gpus += resource.ends_with("/gpu") ? amount : 0;
+    for (const auto& [resource, amount] : api::accelerators_in(container.limits)) {
+      summary.gpus += amount;
+      summary.gpu_resource = resource;
+    }
   }
-  return gpus;
 }
 
 void keep_scaling_fields(api::Pod& pod) {
@@ -87,11 +91,11 @@ Result<> ScaleTarget::read_scale() {
 }
 
 void ScaleTarget::summarise(const api::Pods& pods) {
-  summary_ = {.gpus = summary_.gpus};
+  summary_ = {.gpus = summary_.gpus, .gpu_resource = summary_.gpu_resource};
   std::set<std::string> serving;
   for (const api::PodPtr& pod : pods) {
     if (api::has_ended(*pod)) continue;
-    summary_.gpus = count_gpus(*pod);
+    count_gpus(*pod, summary_);
     const std::optional<api::NotReadyReason> not_ready = api::why_not_ready(*pod);
     const bool is_placed = !not_ready || pod->status.conditions.is_true("PodScheduled");
     if (is_placed) ++(pod->metadata.is_deleting() ? summary_.leaving : summary_.placed);
@@ -100,7 +104,8 @@ void ScaleTarget::summarise(const api::Pods& pods) {
       if (not_ready->kind != api::NotReadyReason::Kind::starting) ++summary_.blocked;
       const std::string why =
           not_ready->kind == api::NotReadyReason::Kind::unscheduled ? lowercase(not_ready->message) : "";
-      if (why.contains("insufficient") && why.contains("gpu")) ++summary_.lacking_gpus;
+      const bool names_gpus = why.contains("gpu") || why.contains(lowercase(summary_.gpu_resource));
+      if (why.contains("insufficient") && names_gpus) ++summary_.lacking_gpus;
       continue;
     }
     summary_.serving.push_back(pod);

@@ -18,8 +18,9 @@ struct PodSummary {
   // Those that have a node and are staying, and those that are giving theirs up.
   int placed = 0;
   int leaving = 0;
-  // For each replica.
+  // For each replica, and the resource that they are asked for by.
   double gpus = 0;
+  std::string gpu_resource;
   // How long each took that has become ready since the last summary.
   std::vector<Duration> starts;
 };

@@ -76,6 +76,15 @@ Controller::Plan Controller::start_plan() const {
       plan.models.try_emplace(key.name);
     }
   }
+  // An agent stays until it has removed its node's copies, even if the node has left its groups.
+  for (const api::NodePtr& node : cache_index_.nodes()) {
+    const ObjectKey& key = node->metadata.key;
+    const auto local = local_nodes_.get(key);
+    if (!local || !local->report.has_copies) continue;
+    plan.nodes[key.name] = {node->is_ready(), local};
+    plan.models.try_emplace(key.name);
+    plan.labels[key.name].emplace(api::agent_label);
+  }
   return plan;
 }
 
@@ -98,8 +107,9 @@ void Controller::reconcile_cache(const api::LocalModelCache& object, Plan& plan)
   plan.note(update_status(object, observed, plan));
   for (const auto& [node, group] : observed.placement) {
     plan.models[node].push_back(api::LocalModelNode::write_entry(cache, group));
+    plan.labels[node].emplace(api::agent_label);
     if (state_on(plan.nodes.at(node), cache) != api::copy_state::downloaded) continue;
-    plan.holder_labels[node].insert(fmt::format("{}{}", api::holder_label_prefix, cache.copy_name()));
+    plan.labels[node].insert(fmt::format("{}{}", api::holder_label_prefix, cache.copy_name()));
   }
 }
 
@@ -166,13 +176,14 @@ Result<> Controller::assign_models(const std::string& node, const Plan& plan) co
 
 Result<> Controller::label_node(const api::Node& node, Plan& plan) const {
   if (!options_.has_nodes) return {};
-  const std::set<std::string>& wanted = plan.holder_labels[node.metadata.key.name];
+  const std::set<std::string>& wanted = plan.labels[node.metadata.key.name];
   Json labels = Json::object();
   for (const std::string& label : wanted) {
     if (node.metadata.label(label).empty()) labels[label] = "true";
   }
   for (const auto& [label, value] : node.metadata.labels) {
-    if (label.starts_with(api::holder_label_prefix) && !wanted.contains(label)) labels[label] = nullptr;
+    const bool is_own = label == api::agent_label || label.starts_with(api::holder_label_prefix);
+    if (is_own && !wanted.contains(label)) labels[label] = nullptr;
   }
   if (!labels.empty()) TRY(client_.merge_patch(kube::nodes, node.metadata.key, {{"metadata", {{"labels", labels}}}}));
   return {};

@@ -25,7 +25,7 @@ class Controller {
     std::map<std::string, Strings> members;
     // By node.
     std::map<std::string, Json::array_t> models;
-    std::map<std::string, std::set<std::string>> holder_labels;
+    std::map<std::string, std::set<std::string>> labels;
     // One object's failure keeps no other waiting.
     Result<> outcome;
 

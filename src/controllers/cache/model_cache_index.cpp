@@ -89,7 +89,9 @@ std::vector<api::NodePtr> ModelCacheIndex::nodes() const {
 std::vector<api::NodePtr> ModelCacheIndex::members_of(const api::LocalModelNodeGroup& group) const {
   std::vector<api::NodePtr> members = nodes();
   if (nodes_.caches().empty()) return members;
-  std::erase_if(members, [&](const api::NodePtr& node) { return !api::selects_node(group.node_selector, *node); });
+  std::erase_if(members, [&](const api::NodePtr& node) {
+    return !node->can_run_agent() || !api::selects_node(group.node_selector, *node);
+  });
   return members;
 }
 

@@ -61,7 +61,9 @@ Summary summarise_nodes(const api::ModelCache& cache, const Observed& observed, 
   }
   if (const auto waiting = by_state.find(state::pending); waiting != by_state.end()) {
     const Strings& names = waiting->second;
-    const std::string why = first_in(names).message;
+    const auto& local = nodes.at(names.front()).local;
+    const bool has_run = local && !local->metadata.annotation(api::NodeReport::annotation).empty();
+    const std::string why = has_run ? first_in(names).message : "if it does not start, `davit doctor` says why";
     return {"Pending", fmt::format("waiting for the agent on {}{}{}", and_others(names.front(), names.size()),
                                    why.empty() ? "" : ": ", why)};
   }

@@ -33,7 +33,7 @@ bool has_cache_events(const Inputs& inputs) {
   const Json pod = render_pod_template(inputs);
   return inputs.endpoint.routing.events_port != 0 &&
          engines::publishes_cache_events(
-             command_line_of(find_item(list_at(pod, "spec.containers"), "name", inputs.endpoint.key.name)));
+             command_line_of(find_item(list_at(pod, "spec.containers"), "name", inputs.container_name())));
 }
 
 void add_idle_engine_fields(const Inputs& inputs, IgnoredFields& idle) {
@@ -66,6 +66,12 @@ IgnoredFields find_ignored_fields(const Json& object, const Options& options, co
   if (options.has_nodes && !annotation_of(object, api::gpu_memory_annotation).empty()) {
     idle.push_back({std::string(api::gpu_memory_annotation),
                     "on a cluster, GPUs are shared through the device plugin's own resources"});
+  }
+  for (const std::string_view annotation :
+       {api::runtime_class_annotation, api::security_context_annotation, api::pod_security_context_annotation}) {
+    if (!options.has_nodes && !annotation_of(object, annotation).empty()) {
+      idle.push_back({std::string(annotation), "it needs a cluster"});
+    }
   }
   if (inputs) add_idle_engine_fields(*inputs, idle);
   std::ranges::move(api::overruled_fields_of(object), std::back_inserter(idle));
@@ -134,6 +140,14 @@ std::optional<Condition> model_cached(const RolloutState& rollout) {
       fmt::format("replicas mount the {} {}", is_own ? "LocalModelNamespaceCache" : "LocalModelCache", name)};
 }
 
+std::optional<Condition> disk_requested(const RolloutState& rollout) {
+  if (rollout.size_error.empty()) return std::nullopt;
+  return Condition{"DiskRequested", false, "SizeUnknown",
+                   fmt::format("replicas request no disk for the weights, whose size is unknown because {}; set "
+                               "worker.resources.requests.{}",
+                               rollout.size_error, disk_resource)};
+}
+
 std::optional<Condition> instance_type_available(const Strings& types, const Observed& observed) {
   for (const api::PodPtr& pod : observed.pods) {
     const auto not_ready = api::why_not_ready(*pod);
@@ -168,9 +182,10 @@ std::vector<Condition> collect_advisories(const api::EndpointConfig& config, con
   const Result<Inputs> inputs = read_inputs(config.object, options);
   std::vector advisories{fields_in_effect(find_ignored_fields(config.object, options, inputs)),
                          names_claimed(config, name_sharers)};
-  for (const auto& advisory : {model_pinned(config.endpoint.source, result.rollout), model_cached(result.rollout),
-                               instance_type_available(config.endpoint.instance_types, observed),
-                               inputs ? plan_kv_cache(*inputs).condition : std::nullopt}) {
+  for (const auto& advisory :
+       {model_pinned(config.endpoint.source, result.rollout), model_cached(result.rollout),
+        disk_requested(result.rollout), instance_type_available(config.endpoint.instance_types, observed),
+        inputs ? plan_kv_cache(*inputs).condition : std::nullopt}) {
     if (advisory) advisories.push_back(*advisory);
   }
   return advisories;

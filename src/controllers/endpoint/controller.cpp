@@ -5,7 +5,9 @@
 #include "base/log.hpp"
 #include "controllers/binding.hpp"
 #include "controllers/endpoint/caching.hpp"
+#include "controllers/endpoint/drain.hpp"
 #include "controllers/endpoint/fetch_wait.hpp"
+#include "controllers/endpoint/pod_template.hpp"
 #include "controllers/endpoint/render.hpp"
 #include "controllers/endpoint/status.hpp"
 #include "controllers/endpoint/weights_plan.hpp"
@@ -19,7 +21,7 @@ constexpr std::string_view assignable_key = "sagemaker.amazonaws.com/user-assign
 constexpr Duration recheck_interval = 5s;
 
 ObjectKey endpoint_of(const api::ObjectMeta& child) {
-  return {child.key.ns.empty() ? child.label(namespace_label) : child.key.ns, child.label(api::endpoint_label)};
+  return {child.key.ns.empty() ? child.label(namespace_label) : child.key.ns, api::endpoint_name_of(child)};
 }
 
 Strings claimed_names(const api::EndpointConfig& config) {
@@ -30,7 +32,7 @@ Strings claimed_names(const api::EndpointConfig& config) {
 
 void trim_pod(api::Pod& pod) {
   pod.spec = {};
-  pod.metadata.annotations.clear();
+  api::keep_endpoint_name(pod.metadata);
 }
 
 std::shared_ptr<const api::Deployment> read_deployment(const kube::Object& child) {
@@ -49,6 +51,9 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
       autoscaler_reports_(autoscaler_reports),
       cache_index_(cache_index),
       resolver_(client, [this](const ObjectKey& key) { queue_.add(key); }),
+      sizes_(options_.has_nodes
+                 ? std::make_unique<SizeResolver>(client, [this](const ObjectKey& key) { queue_.add(key); })
+                 : nullptr),
       endpoints_(client, kube::endpoint_configs,
                  {.query = {.ns = options_.ns},
                   .on_change = std::bind_front(&Controller::on_endpoint_change, this),
@@ -142,6 +147,7 @@ Result<> Controller::reconcile(const ObjectKey& key) {
   TRY(remove_volumes(key, config.get()));
   if (!config || config->metadata.is_deleting()) resolver_.forget(key);
   if (!config) crash_reports_.forget(key);
+  if (!config && sizes_) sizes_->forget(key);
   if (!config) return {};
   TRY(remove_network_policy(*config));
 
@@ -149,6 +155,11 @@ Result<> Controller::reconcile(const ObjectKey& key) {
   if (observed.deployment && observed.deployment->metadata.controller.uid != config->metadata.uid) observed = {};
   crash_reports_.explain(config->metadata, observed.pods);
   ReconcileResult result{.rollout = observed.deployment ? RolloutState::read(*observed.deployment) : RolloutState()};
+  if (options_.has_nodes &&
+      (!result.rollout.fallback.is_null() || api::find_handover(observed.pods, WallClock::now()))) {
+    observed.outlook = TRY(NodeOutlook::find(client_, observed.pods));
+  }
+  TRY(follow_drain(*config, observed));
   const Result<> outcome =
       config->metadata.is_deleting() ? remove_deployment(*config, observed) : converge(*config, observed, result);
   if (!outcome && !is_terminal(outcome.error())) return outcome;
@@ -156,7 +167,11 @@ Result<> Controller::reconcile(const ObjectKey& key) {
 
   const bool needs_polling = !outcome && outcome.error().code != Code::invalid;
   if (needs_polling || config->metadata.is_deleting()) queue_.add(key, recheck_interval);
-  if (!result.rollout.starved_since.empty() && result.rollout.rejection.empty()) queue_.add(key, 1s);
+  // The namespace's labels are not watched.
+  if (observed.refusal_for(result.rollout.wanted_revision()).contains("PodSecurity")) queue_.add(key, recheck_interval);
+  if (!result.rollout.starved_since.empty() && result.rollout.rejection.empty()) {
+    queue_.add(key, observed.outlook.kind >= NodeOutlook::Kind::undecided ? recheck_interval : 1s);
+  }
   for (const api::PodPtr& pod : observed.pods) pod_queue_.add(pod->metadata.key);
   if (config->metadata.is_deleting() && exposure_report && exposure_report->dns &&
       exposure_report->dns->health == "Error") {
@@ -180,6 +195,10 @@ Result<> Controller::converge(const api::EndpointConfig& config, Observed& obser
   result.waiting_for = resolved.value_or("");
   // A pod names its commit, but only a claim for its file system, and can wait for the volume behind that.
   if (inputs.endpoint.source.type != api::ModelSource::Type::fsx && !TRY(resolved).empty()) return {};
+  if (needs_template(after, inputs, observed) && !TRY(complete_for_template(inputs, after))) {
+    if (!is_made_from(after.wanted, inputs)) result.waiting_for = "the size of " + inputs.endpoint.source.origin;
+    return {};
+  }
   after = advance_rollout(std::move(after), inputs, observed, WallClock::now());
   if (config.has_auto_scaling_spec || autoscaler_reports_.condition_of(config.metadata.key, config.status.conditions)) {
     after.replicas = RolloutState::autoscaled;
@@ -190,6 +209,31 @@ Result<> Controller::converge(const api::EndpointConfig& config, Observed& obser
   if (after.wanted_revision() != before.wanted_revision()) TRY(check_service_account(inputs));
 
   // These come first, so that no pod starts before the policy that guards it.
+  TRY(ensure_supporting_objects(inputs));
+  TRY(write_deployment(inputs, std::move(live), observed, before, after));
+  result.rollout = std::move(after);
+  TRY(resolved);
+  return {};
+}
+
+// False while an answer is still to come.
+Result<bool> Controller::complete_for_template(Inputs& inputs, RolloutState& rollout) {
+  if (!options_.has_nodes) return true;
+  if (!sizes_->resolve(inputs, rollout)) return false;
+  inputs.traits = TRY(ClusterTraits::read(client_, inputs.endpoint.key.ns));
+  return true;
+}
+
+Result<> Controller::follow_drain(const api::EndpointConfig& config, const Observed& observed) {
+  const WallTime now = WallClock::now();
+  const std::optional<api::Handover> handover = api::find_handover(observed.pods, now);
+  if (!handover || config.metadata.is_deleting()) return {};
+  queue_.add(config.metadata.key, 2s);
+  if (!has_no_successor(*handover, observed, options_, now)) return {};
+  return end_handover(client_, config.metadata, *handover);
+}
+
+Result<> Controller::ensure_supporting_objects(const Inputs& inputs) {
   for (const Json& child : render_supporting_objects(inputs)) {
     const auto children = children_.find(text_at(child, "kind"));
     if (children == children_.end()) {
@@ -198,16 +242,13 @@ Result<> Controller::converge(const api::EndpointConfig& config, Observed& obser
                   "cannot make")
           .next_step("name a claim in a kubernetesVolume source");
     }
-    TRY(children->second.ensure(child, config.metadata));
+    TRY(children->second.ensure(child, inputs.metadata));
     if (children->first == kube::volumes.kind) {
-      const ObjectKey claim{config.metadata.key.ns, name_of(child)};
+      const ObjectKey claim{inputs.metadata.key.ns, name_of(child)};
       TRY(hasten_binding(client_, children_.at(kube::volume_claims.kind).cache().get(claim),
                          children->second.cache().get(key_of(child))));
     }
   }
-  TRY(write_deployment(inputs, std::move(live), observed, before, after));
-  result.rollout = std::move(after);
-  TRY(resolved);
   return {};
 }
 

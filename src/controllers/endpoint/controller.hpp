@@ -6,6 +6,7 @@
 #include "controllers/endpoint/advisories.hpp"
 #include "controllers/endpoint/capture_reports.hpp"
 #include "controllers/endpoint/crash_reports.hpp"
+#include "controllers/endpoint/size_resolver.hpp"
 #include "controllers/endpoint/source_resolver.hpp"
 #include "controllers/endpoint/stalled_pod_replacer.hpp"
 #include "controllers/endpoint/state.hpp"
@@ -33,6 +34,9 @@ class Controller {
 
   Result<> reconcile(const ObjectKey& key);
   Result<> converge(const api::EndpointConfig& config, Observed& observed, ReconcileResult& result);
+  Result<bool> complete_for_template(Inputs& inputs, RolloutState& rollout);
+  Result<> follow_drain(const api::EndpointConfig& config, const Observed& observed);
+  Result<> ensure_supporting_objects(const Inputs& inputs);
   Result<> write_deployment(const Inputs& inputs, kube::Object live, Observed& observed, const RolloutState& before,
                             const RolloutState& after);
   [[nodiscard]] Result<> check_service_account(const Inputs& inputs) const;
@@ -50,6 +54,8 @@ class Controller {
   kube::WorkQueue queue_;
   kube::WorkQueue pod_queue_;
   SourceResolver resolver_;
+  // Null without nodes, where no disk is requested.
+  std::unique_ptr<SizeResolver> sizes_;
   CrashReports crash_reports_{client_};
   kube::Cache<api::EndpointConfig> endpoints_;
   kube::Cache<api::Pod> pods_;

@@ -1,5 +1,6 @@
 #include "controllers/endpoint/crash_reports.hpp"
 
+#include "api/child_names.hpp"
 #include "base/log.hpp"
 #include "engines/output.hpp"
 #include "kube/events.hpp"
@@ -23,13 +24,21 @@ void CrashReports::explain(const api::ObjectMeta& endpoint, api::Pods& pods) {
   std::map<std::string, Report> earlier = std::move(reports_[endpoint.key]);
   lock.unlock();
   std::map<std::string, Report> reports;
+  const std::string worker = api::dns_label_for(endpoint.key.name);
   for (api::PodPtr& pod : pods) {
-    const api::ContainerStatus* container = api::find_container(pod->status.container_statuses, endpoint.key.name);
+    if (const std::string eviction = api::describe_eviction(*pod); !eviction.empty()) {
+      if (!earlier[pod->metadata.uid].is_evicted) {
+        kube::record_event(client_, endpoint, kube::Severity::warning, pod->status.reason, eviction);
+      }
+      reports[pod->metadata.uid].is_evicted = true;
+      continue;
+    }
+    const api::ContainerStatus* container = api::find_container(pod->status.container_statuses, worker);
     if (pod->metadata.is_deleting() || container == nullptr || !container->last_exit) continue;
     Report& report = reports[pod->metadata.uid] = std::move(earlier[pod->metadata.uid]);
     if (container->ready) continue;
     report = find_cause(endpoint, *pod, *container, std::move(report));
-    if (!report.cause.empty()) pod = with_exit_message(*pod, endpoint.key.name, report.cause);
+    if (!report.cause.empty()) pod = with_exit_message(*pod, worker, report.cause);
   }
   lock.lock();
   reports_[endpoint.key] = std::move(reports);
@@ -49,9 +58,9 @@ CrashReports::Report CrashReports::find_cause(const api::ObjectMeta& endpoint, c
   // The kernel gives a process no time to say anything.
   if (exit.reason == "OOMKilled") return report;
 
-  const Result<std::string> output = client_.read(
-      fmt::format("{}?container={}&previous={}&tailLines={}&limitBytes={}", kube::pods.path(pod.metadata.key, "log"),
-                  endpoint.key.name, has_restarted, engines::useful_log_lines, max_log_bytes));
+  const Result<std::string> output = client_.read(fmt::format("{}?container={}&previous={}&tailLines={}&limitBytes={}",
+                                                              kube::pods.path(pod.metadata.key, "log"), container.name,
+                                                              has_restarted, engines::useful_log_lines, max_log_bytes));
   if (!output) log::debug("cannot read the log of {}: {}", pod.metadata.key.text(), output.error().text());
   const std::string cause = engines::root_cause(output.value_or(exit.message));
   if (cause.empty()) return report;

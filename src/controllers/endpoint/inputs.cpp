@@ -1,6 +1,8 @@
 #include "controllers/endpoint/inputs.hpp"
 
+#include "api/accelerators.hpp"
 #include "api/endpoint_rules.hpp"
+#include "aws/partition.hpp"
 #include "base/digest.hpp"
 
 namespace davit::controllers::endpoint {
@@ -20,7 +22,7 @@ Result<> check_source(const api::Endpoint& endpoint, const Options& options) {
   }
   // The driver mounts whatever the DNS name points to, whichever id comes with it.
   const bool names_another = !source.dns_name.empty() && !(source.dns_name.starts_with(source.origin + ".fsx.") &&
-                                                           source.dns_name.ends_with(".amazonaws.com"));
+                                                           aws::is_aws_host(source.dns_name));
   const Result<> granted =
       options.grants.check(endpoint.key.ns, "fileSystems", names_another ? source.dns_name : source.origin);
   if (!granted) return fail(granted.error()).within("spec.modelSourceConfig.fsxStorage");
@@ -29,8 +31,20 @@ Result<> check_source(const api::Endpoint& endpoint, const Options& options) {
 
 }  // namespace
 
+Json Inputs::annotations() const {
+  const std::string& name = endpoint.key.name;
+  return api::label_value_for(name) == name ? Json::object() : Json{{api::endpoint_name_annotation, name}};
+}
+
+api::ResourceList Inputs::accelerators() const {
+  api::ResourceList all = api::accelerators_in(worker.resources.limits);
+  all.merge(api::accelerators_in(worker.resources.requests));
+  return all;
+}
+
 Json Inputs::selector() const {
-  return {{api::endpoint_label, endpoint.key.name}, {api::service_label, api::service_label_value}};
+  return {{api::endpoint_label, api::label_value_for(endpoint.key.name)},
+          {api::service_label, api::service_label_value}};
 }
 
 Json Inputs::labels() const {

@@ -1,8 +1,10 @@
 // Everything that an endpoint's children are made from.
 #pragma once
 
+#include "api/child_names.hpp"
 #include "api/endpoint_config.hpp"
 #include "controllers/cache/model_cache_index.hpp"
+#include "controllers/endpoint/cluster_traits.hpp"
 #include "controllers/endpoint/options.hpp"
 
 namespace davit::controllers::endpoint {
@@ -15,7 +17,15 @@ struct Inputs : api::EndpointConfig {
   const Options& options;
   // The one that it mounts.
   std::optional<cache::Match> cache;
+  // These two are known only while a template is rendered. The size is zero if it cannot be learned.
+  ClusterTraits traits;
+  std::uint64_t weights_bytes = 0;
 
+  [[nodiscard]] std::string container_name() const { return api::dns_label_for(endpoint.key.name); }
+  // For every child: what finds the endpoint where the selector cannot hold its name.
+  [[nodiscard]] Json annotations() const;
+  // The worker's limits and requests together.
+  [[nodiscard]] api::ResourceList accelerators() const;
   // What selects the endpoint's pods.
   [[nodiscard]] Json selector() const;
   // The selector, and the user's labels.

@@ -81,7 +81,9 @@ class KvCachePlanner {
     set("LMCACHE_CHUNK_SIZE", "256");
     set("LMCACHE_LOCAL_CPU", spec_.enable_l1_cache ? "true" : "false");
     // Each GPU's worker takes this much. Without L1, it is still the buffer that L2 is read into.
-    const double size = amount_of("memory") * share_of_memory / std::max(amount_of(api::gpu_resource), 1.0) / gibibyte;
+    double gpus = 1;
+    for (const auto& [resource, count] : inputs_.accelerators()) gpus = std::max(gpus, count);
+    const double size = amount_of("memory") * share_of_memory / gpus / gibibyte;
     if (size > 0) set("LMCACHE_MAX_LOCAL_CPU_SIZE", fmt::format("{:.4g}", size));
     if (spec_.enable_l1_cache) configured_.emplace_back("L1 is LMCache's in RAM");
     if (spec_.enable_l2_cache) plan_l2();
@@ -101,7 +103,8 @@ class KvCachePlanner {
       const std::string path = fmt::format("/dev/shm/{}", segment);
       plan_.environment.push_back(
           {{"name", "NODE_IP"}, {"valueFrom", {{"fieldRef", {{"fieldPath", "status.hostIP"}}}}}});
-      set("LMCACHE_REMOTE_URL", "sagemaker-hyperpod://$(NODE_IP):9200");
+      set("LMCACHE_REMOTE_URL",
+          fmt::format("sagemaker-hyperpod://{}:9200", inputs_.options.is_ipv6 ? "[$(NODE_IP)]" : "$(NODE_IP)"));
       set("LMCACHE_EXTRA_CONFIG",
           to_text({{"sagemaker_hyperpod_bucket", "lmcache"}, {"sagemaker_hyperpod_shared_memory_name", segment}}));
       configured_.emplace_back("L2 is the node's tiered storage");

@@ -21,6 +21,11 @@ struct Options {
   bool has_nodes = true;
   // Node labels for instance types that no node carries under their own name.
   std::map<std::string, StringMap, std::less<>> instance_types;
+  // How long a replica without room waits for word that a node is coming, where no autoscaler is known to run. Cluster
+  // Autoscaler leaves a pod that asks for GPUs alone for 30 seconds, and looks every 10.
+  Duration node_wait = 45s;
+  // Whether the nodes' first addresses are IPv6.
+  bool is_ipv6 = false;
   // Whether a pod must wait for its own connections to end, for want of a runtime that drains it.
   bool drains_in_hook = true;
   // The peers that may reach engines; null for no NetworkPolicy.

@@ -1,5 +1,7 @@
 #include "controllers/endpoint/placement.hpp"
 
+#include "api/accelerators.hpp"
+
 namespace davit::controllers::endpoint {
 namespace {
 
@@ -35,12 +37,21 @@ Json affinity_for_types(const Inputs& inputs) {
 }
 
 Json tolerations(const Inputs& inputs) {
+  std::set<std::string> keys;
+  if (!inputs.worker.resources.claims.empty()) keys.emplace(api::gpu_resource);
+  for (const auto& [resource, count] : inputs.accelerators()) {
+    std::ranges::move(api::taints_for(resource), std::inserter(keys, keys.end()));
+  }
   Json all = inputs.kubernetes.tolerations;
-  const api::ResourceRequirements& resources = inputs.worker.resources;
-  const bool uses_gpus = resources.limits.contains(api::gpu_resource) ||
-                         resources.requests.contains(api::gpu_resource) || !resources.claims.empty();
-  if (uses_gpus) all.push_back({{"key", api::gpu_resource}, {"operator", "Exists"}, {"effect", "NoSchedule"}});
+  for (const std::string& key : keys) all.push_back({{"key", key}, {"operator", "Exists"}, {"effect", "NoSchedule"}});
   return all;
+}
+
+std::string runtime_class(const Inputs& inputs) {
+  if (!inputs.settings.runtime_class.empty()) return inputs.settings.runtime_class;
+  const bool uses_nvidia = std::ranges::any_of(
+      inputs.accelerators(), [](const auto& entry) { return entry.first.starts_with("nvidia.com/"); });
+  return uses_nvidia && inputs.traits.has_nvidia_runtime_class ? std::string(nvidia_runtime_class) : "";
 }
 
 }  // namespace
@@ -57,6 +68,8 @@ Json render_placement(const Inputs& inputs) {
   }
   if (!affinity.empty()) fields["affinity"]["nodeAffinity"] = affinity;
   set_unless_empty(fields, "tolerations", tolerations(inputs));
+  set_unless_empty(fields, "runtimeClassName", runtime_class(inputs));
+  fields["nodeSelector"] = {{"kubernetes.io/os", "linux"}};
   // Nodes that lack a constraint's label are scored last, so zones, which not all clusters label, are left out.
   fields["topologySpreadConstraints"].push_back({{"maxSkew", 1},
                                                  {"topologyKey", "kubernetes.io/hostname"},

@@ -7,7 +7,7 @@ namespace davit::controllers::endpoint {
 
 inline constexpr std::string_view instance_type_label = "node.kubernetes.io/instance-type";
 
-// Fields of a pod's spec: affinity, tolerations and spreading.
+// Fields of a pod's spec: affinity, tolerations, spreading and the runtime.
 Json render_placement(const Inputs& inputs);
 
 }  // namespace davit::controllers::endpoint

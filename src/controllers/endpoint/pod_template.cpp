@@ -1,12 +1,15 @@
 #include "controllers/endpoint/pod_template.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "api/engine_access.hpp"
 #include "api/validation.hpp"
 #include "controllers/endpoint/kv_cache.hpp"
 #include "controllers/endpoint/placement.hpp"
+#include "controllers/endpoint/pod_security.hpp"
 #include "controllers/endpoint/weights_plan.hpp"
+#include "controllers/helper_container.hpp"
 #include "engines/flags.hpp"
 
 namespace davit::controllers::endpoint {
@@ -30,6 +33,21 @@ Json environment(const Inputs& inputs, const WeightsPlan& weights_plan, const Kv
   return all;
 }
 
+// The scheduler then picks a node with room, and a kubelet that is short of disk evicts other pods first.
+void request_disk(const Inputs& inputs, Json& resources) {
+  if (inputs.weights_bytes == 0) return;
+  constexpr double unit = 1 << 20;
+  // The rest is for the engine's log and its compile cache.
+  const double needed = std::ceil(static_cast<double>(inputs.weights_bytes) * 1.05 / unit) + 256;
+  const api::ResourceRequirements& given = inputs.worker.resources;
+  if (api::amount_of(given.requests, disk_resource) >= needed * unit) return;
+  if (given.limits.contains(disk_resource) && api::amount_of(given.limits, disk_resource) < needed * unit) {
+    resources["requests"][disk_resource] = resources["limits"][disk_resource];
+  } else {
+    resources["requests"][disk_resource] = fmt::format("{:.0f}Mi", needed);
+  }
+}
+
 // Kubernetes wants a limit for every device, where manifests often give only the request.
 Json resources(const Inputs& inputs) {
   const api::ResourceRequirements& given = inputs.worker.resources;
@@ -37,6 +55,7 @@ Json resources(const Inputs& inputs) {
   for (const auto& [name, amount] : given.requests) {
     if (name.contains('/') && !given.limits.contains(name)) all["limits"][name] = all["requests"][name];
   }
+  request_disk(inputs, all);
   return all;
 }
 
@@ -113,7 +132,7 @@ Json worker(const Inputs& inputs, const WeightsPlan& weights_plan, const KvCache
   extend(mounts, kv_cache.mounts);
   const Json port{{"name", inputs.worker.port_name}, {"containerPort", endpoint.port}, {"protocol", "TCP"}};
 
-  Json container{{"name", endpoint.key.name},
+  Json container{{"name", inputs.container_name()},
                  {"image", inputs.worker.image},
                  {"env", environment(inputs, weights_plan, kv_cache)},
                  {"ports", Json::array({port})},
@@ -170,6 +189,7 @@ Json annotations(const Inputs& inputs) {
   }
   if (!other_tags.is_null()) all["davit.dev/tags"] = to_text(other_tags);
   all.update(inputs.kubernetes.pod_template_annotations);
+  all.update(inputs.annotations());
   return all;
 }
 
@@ -187,7 +207,7 @@ bool is_made_from(const Json& pod_template, const Inputs& inputs) {
   if (!fetches_enough(pod_template, inputs)) return false;
   const std::string& label = label_of(pod_template, revision_label);
   if (label != revision_of(inputs)) return label == revision_label_for(inputs);
-  const Json& engine = find_item(list_at(pod_template, "spec.containers"), "name", inputs.endpoint.key.name);
+  const Json& engine = find_item(list_at(pod_template, "spec.containers"), "name", inputs.container_name());
   return events_flag(inputs).empty() || engines::publishes_cache_events(command_line_of(engine));
 }
 
@@ -199,6 +219,9 @@ Json render_pod_template(const Inputs& inputs) {
   volumes.push_back({{"name", api::shm_volume}, {"emptyDir", {{"medium", "Memory"}}}});
   for (const api::Volume& volume : inputs.kubernetes.volumes) volumes.push_back(volume.verbatim);
   Json::array_t init_containers = weights_plan.init_containers;
+  for (Json& helper : init_containers) {
+    if (inputs.options.has_nodes) match_resources(helper, inputs.worker.resources.verbatim);
+  }
   extend(init_containers, users_init_containers(inputs, weights_plan, volumes));
 
   Json spec = render_placement(inputs);
@@ -214,6 +237,7 @@ Json render_pod_template(const Inputs& inputs) {
   for (const std::string& claim : inputs.worker.resources.claims) {
     spec["resourceClaims"].push_back({{"name", claim}, {"resourceClaimTemplateName", claim}});
   }
+  add_security_contexts(inputs, weights_plan.init_containers.size(), spec);
 
   Json metadata{{"labels", inputs.labels()}};
   metadata["labels"][revision_label] = revision_label_for(inputs);

@@ -7,6 +7,7 @@ namespace davit::controllers::endpoint {
 
 // Begins with `revision_of` the inputs that a pod was made from.
 inline constexpr std::string_view revision_label = "davit.dev/revision";
+inline constexpr std::string_view disk_resource = "ephemeral-storage";
 
 Json render_pod_template(const Inputs& inputs);
 // Whether a stored template still serves for the inputs, though another version of Davit may have rendered it.

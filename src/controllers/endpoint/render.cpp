@@ -11,6 +11,7 @@ constexpr std::string_view nominal_fsx_size = "1200Gi";
 Json child(const kube::Resource& resource, const Inputs& inputs, const std::string& name, Json spec) {
   Json object = resource.stub({inputs.endpoint.key.ns, name});
   object["metadata"]["labels"] = inputs.labels();
+  set_unless_empty(object["metadata"], "annotations", inputs.annotations());
   if (!inputs.metadata.uid.empty()) {
     object["metadata"]["ownerReferences"] = Json::array({api::reference_to(inputs.metadata)});
   }
@@ -21,11 +22,11 @@ Json child(const kube::Resource& resource, const Inputs& inputs, const std::stri
 Json service(const Inputs& inputs) {
   const std::string& name = inputs.worker.port_name;
   const Json port{{"name", name}, {"port", inputs.endpoint.port}, {"targetPort", name}, {"protocol", "TCP"}};
-  return child(kube::services, inputs, inputs.endpoint.key.name + "-routing-service",
+  return child(kube::services, inputs, api::dns_label_for(inputs.endpoint.key.name, "-routing-service"),
                {{"selector", inputs.selector()}, {"ports", Json::array({port})}});
 }
 
-// A minimum would keep a node with a single replica from ever draining.
+// A minimum would keep a node with a single replica from ever draining. That replica is covered by api/handover.
 Json disruption_budget(const Inputs& inputs) {
   return child(kube::disruption_budgets, inputs, inputs.endpoint.key.name,
                {{"selector", {{"matchLabels", inputs.selector()}}},
@@ -48,6 +49,7 @@ void add_fsx_volume(const Inputs& inputs, std::vector<Json>& children) {
 
   Json volume = kube::volumes.stub({.name = name});
   volume["metadata"]["labels"] = inputs.selector();
+  set_unless_empty(volume["metadata"], "annotations", inputs.annotations());
   volume["metadata"]["labels"].update({{namespace_label, ns}, {owner_label, inputs.metadata.uid}});
   volume["spec"] = {{"capacity", {{"storage", nominal_fsx_size}}},
                     {"persistentVolumeReclaimPolicy", "Retain"},
@@ -90,7 +92,7 @@ std::vector<Json> render_supporting_objects(const Inputs& inputs) {
 
 std::vector<Json> render(const Inputs& inputs) {
   Json deployment = render_deployment(inputs, advance_rollout({}, inputs, {}, {}));
-  deployment["metadata"].erase("annotations");
+  set_unless_empty(deployment["metadata"], "annotations", inputs.annotations());
   deployment["spec"]["replicas"] = inputs.endpoint.initial_replicas;
   std::vector<Json> children = render_supporting_objects(inputs);
   children.insert(children.begin(), std::move(deployment));

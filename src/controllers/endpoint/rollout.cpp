@@ -6,29 +6,34 @@ namespace davit::controllers::endpoint {
 namespace {
 
 constexpr std::string_view rollout_annotation = "davit.dev/rollout";
-// A scheduler takes a moment to notice room that a leaving pod has freed.
-constexpr Duration room_timeout = 3s;
 // If a new replica does not fit where an old one was, it never will.
 constexpr Duration starvation_limit = 20s;
+constexpr Duration quota_retry_interval = 2s;
 
 // The pods, as they stand to one revision.
 struct PodCounts {
   std::int64_t serving = 0;
   std::int64_t scheduled = 0;
   std::int64_t older = 0;
+  std::int64_t older_serving = 0;
   std::int64_t leaving = 0;
+  bool has_evicted = false;
   std::string no_room;
   std::string failure;
+  std::string refusal;
 };
 
 PodCounts count_pods(const Observed& observed, const std::string& revision) {
-  PodCounts pods;
+  PodCounts pods{.refusal = observed.refusal_for(revision)};
+  if (is_quota_refusal(pods.refusal)) pods.no_room = pods.refusal;
   for (const api::PodPtr& pod : observed.pods) {
-    if (api::has_ended(*pod)) continue;
-    if (pod->metadata.is_deleting()) {
+    if (api::has_ended(*pod)) {
+      pods.has_evicted = pods.has_evicted || pod->status.reason == "Evicted";
+    } else if (pod->metadata.is_deleting()) {
       ++pods.leaving;
     } else if (pod->metadata.label(revision_label) != revision) {
       ++pods.older;
+      pods.older_serving += api::is_serving(*pod) ? 1 : 0;
     } else if (const auto not_ready = api::why_not_ready(*pod);
                not_ready && not_ready->kind == api::NotReadyReason::Kind::unscheduled) {
       if (not_ready->message.contains("Insufficient") || not_ready->message.contains("cannot allocate all claims")) {
@@ -41,6 +46,31 @@ PodCounts count_pods(const Observed& observed, const std::string& revision) {
     }
   }
   return pods;
+}
+
+// A template that does not work is not worth keeping, and what Davit puts in it may have changed: its own image, the
+// namespace's Pod Security level, or the disk that it requests.
+bool is_worth_rendering_again(const PodCounts& pods) {
+  if (pods.refusal.contains("PodSecurity")) return true;
+  const bool is_refused = !pods.refusal.empty() && !is_quota_refusal(pods.refusal);
+  const bool was_evicted = pods.has_evicted && pods.leaving == 0;
+  return pods.serving == 0 && (!pods.failure.empty() || is_refused || was_evicted);
+}
+
+// No node helps against a quota, and none is worth waiting for while the old replicas serve nothing.
+NodeOutlook outlook_for(const PodCounts& pods, const Observed& observed, bool in_place) {
+  const bool is_pointless = is_quota_refusal(pods.no_room) || (!in_place && pods.older_serving == 0);
+  return is_pointless ? NodeOutlook{NodeOutlook::Kind::refused} : observed.outlook;
+}
+
+RolloutState begin_rollout(RolloutState rollout, const Inputs& inputs, const PodCounts& pods) {
+  // Undoing an edit must bring back the very pods that ran before it, even if Davit was upgraded in between.
+  Json next = is_made_from(rollout.fallback, inputs) ? rollout.fallback : render_pod_template(inputs);
+  if (pods.serving > 0 && rollout.rejection.empty()) rollout.fallback = std::move(rollout.wanted);
+  rollout.wanted = std::move(next);
+  rollout.in_place = false;
+  rollout.rejection = rollout.starved_since = "";
+  return rollout;
 }
 
 }  // namespace
@@ -70,6 +100,8 @@ RolloutState RolloutState::read(const api::Deployment& deployment) {
           .in_place = flag_at(stored, "inPlace"),
           .rejection = text_at(stored, "rejection"),
           .starved_since = text_at(stored, "starvedSince"),
+          .quota_retries = integer_at(stored, "quotaRetries"),
+          .size_error = text_at(stored, "sizeError"),
           .replicas = integer_at(stored, "replicas"),
           .origin = text_at(stored, "origin"),
           .looked_up = SourceLookup::read(at(stored, "lookedUp"))};
@@ -80,6 +112,8 @@ void RolloutState::write(Json& deployment) const {
   set_unless_empty(stored, "fallback", fallback);
   set_unless_empty(stored, "rejection", rejection);
   set_unless_empty(stored, "starvedSince", starved_since);
+  if (quota_retries > 0) stored["quotaRetries"] = quota_retries;
+  set_unless_empty(stored, "sizeError", size_error);
   set_unless_empty(stored, "origin", origin);
   set_unless_empty(stored, "lookedUp", looked_up.json());
   deployment["metadata"]["annotations"][rollout_annotation] = to_text(stored);
@@ -93,36 +127,47 @@ bool Observed::is_past_deadline() const {
   return is_settled() && deployment->status.conditions.get("Progressing").reason == "ProgressDeadlineExceeded";
 }
 
+std::string Observed::refusal_for(const std::string& revision) const {
+  if (!deployment || !deployment->status.conditions.is_true("ReplicaFailure")) return {};
+  // The condition may be that of an earlier ReplicaSet, which stays until a pod of the present one is ready.
+  const auto present = std::ranges::count_if(pods, [&](const api::PodPtr& pod) {
+    return !pod->metadata.is_deleting() && !api::has_ended(*pod) && pod->metadata.label(revision_label) == revision;
+  });
+  return present < desired_replicas() ? deployment->status.conditions.get("ReplicaFailure").message : "";
+}
+
+bool needs_template(const RolloutState& rollout, const Inputs& inputs, const Observed& observed) {
+  return !is_made_from(rollout.wanted, inputs) ||
+         (rollout.rejection.empty() && is_worth_rendering_again(count_pods(observed, rollout.wanted_revision())));
+}
+
 RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const Observed& observed, WallTime now) {
   rollout.replicas = inputs.endpoint.replicas;
   const PodCounts pods = count_pods(observed, rollout.wanted_revision());
-  if (!is_made_from(rollout.wanted, inputs)) {
-    // Undoing an edit must bring back the very pods that ran before it, even if Davit was upgraded in between.
-    Json next = is_made_from(rollout.fallback, inputs) ? rollout.fallback : render_pod_template(inputs);
-    if (pods.serving > 0 && rollout.rejection.empty()) rollout.fallback = std::move(rollout.wanted);
-    rollout.wanted = std::move(next);
-    rollout.in_place = false;
-    rollout.rejection = rollout.starved_since = "";
-    return rollout;
-  }
+  if (!is_made_from(rollout.wanted, inputs)) return begin_rollout(std::move(rollout), inputs, pods);
   if (!rollout.rejection.empty()) return rollout;
-  // A template that has never worked is not worth keeping, and an administrator may have mended Davit's part of it.
-  if (pods.serving == 0 && !pods.failure.empty()) rollout.wanted = render_pod_template(inputs);
+  if (is_worth_rendering_again(pods)) rollout.wanted = render_pod_template(inputs);
   if (pods.older == 0 && pods.serving > 0) {
     rollout.in_place = false;
     rollout.fallback = nullptr;
   }
+  const NodeOutlook outlook = outlook_for(pods, observed, rollout.in_place);
+  // The old replicas that are left need not make way for pods that will have a node of their own.
+  if (outlook.kind == NodeOutlook::Kind::coming && pods.older_serving > 0) rollout.in_place = false;
+
   const bool may_roll_back = rollout.in_place && !rollout.fallback.is_null() && pods.serving == 0;
   const bool has_made_way = may_roll_back && pods.scheduled == 0 && pods.older < observed.desired_replicas();
   const bool starved = !pods.no_room.empty() && pods.leaving == 0 && (rollout.in_place ? has_made_way : pods.older > 0);
   if (starved == rollout.starved_since.empty()) rollout.starved_since = starved ? format_time(now) : "";
   const Duration starved_for = now - parse_time(rollout.starved_since).value_or(now);
+  if (starved && rollout.in_place && is_quota_refusal(pods.no_room))
+    rollout.quota_retries = starved_for / quota_retry_interval;
 
-  if (!rollout.in_place && starved_for >= room_timeout) {
+  if (!rollout.in_place && starved && outlook.rules_out_node(starved_for, inputs.options.node_wait)) {
     rollout.in_place = true;
     rollout.starved_since.clear();
   } else if (may_roll_back) {
-    if (starved_for >= starvation_limit) rollout.rejection = pods.no_room;
+    if (starved_for >= starvation_limit && outlook.rules_out_node(starved_for, 0s)) rollout.rejection = pods.no_room;
     if (observed.is_past_deadline()) rollout.rejection = "no replica was ready within maxDeployTimeInSeconds";
     if (!pods.failure.empty()) rollout.rejection = pods.failure;
   }

@@ -1,11 +1,12 @@
 // Decides which pod template a Deployment should have, and how it may get there. A new replica normally starts before
-// an old one stops. Where there is no room for it, replicas are replaced in place; and since a failure then costs
-// capacity, the template that last served is put back.
+// an old one stops. Where there is no room for it and no node is coming, replicas are replaced in place; and since a
+// failure then costs capacity, the template that last served is put back.
 #pragma once
 
 #include "api/deployment.hpp"
 #include "api/pod.hpp"
 #include "controllers/endpoint/inputs.hpp"
+#include "controllers/endpoint/node_outlook.hpp"
 
 namespace davit::controllers::endpoint {
 
@@ -32,6 +33,11 @@ struct RolloutState {
   std::string rejection;
   // Since when a new replica has had no room, with no old one about to free any.
   std::string starved_since;
+  // A ReplicaSet backs off from a quota's refusal, and tries again at once only when its annotations change. They are
+  // copies of the Deployment's, so this number grows while the room that an old replica freed is waited for.
+  std::int64_t quota_retries = 0;
+  // Why the wanted template requests no disk for the weights; empty if it does, or has no need to.
+  std::string size_error;
   // The spec.replicas that was last acted on. Until it changes, the count is left to whoever else sets it.
   std::int64_t replicas = 0;
   // Stands there while an autoscaler has the count, so that spec.replicas is acted on again when it goes.
@@ -52,13 +58,21 @@ struct Observed {
   // Null if there is none.
   std::shared_ptr<const api::Deployment> deployment;
   api::Pods pods;
+  // Looked up only while a serving replica's fate depends on it.
+  NodeOutlook outlook;
 
   [[nodiscard]] std::int64_t desired_replicas() const { return deployment ? deployment->spec.replicas : 0; }
   // Whether the Deployment's status speaks of its present spec.
   [[nodiscard]] bool is_settled() const;
   [[nodiscard]] bool is_past_deadline() const;
+  // Why the API refuses to create pods of `revision`; empty unless some are missing for that reason.
+  [[nodiscard]] std::string refusal_for(const std::string& revision) const;
 };
 
+inline bool is_quota_refusal(std::string_view refusal) { return refusal.contains("exceeded quota"); }
+
+// Whether `advance_rollout` will render a template, for which the inputs must then be complete.
+bool needs_template(const RolloutState& rollout, const Inputs& inputs, const Observed& observed);
 RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const Observed& observed, WallTime now);
 
 }  // namespace davit::controllers::endpoint

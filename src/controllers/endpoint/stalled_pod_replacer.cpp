@@ -51,7 +51,7 @@ std::string StalledPodReplacer::error_of(const api::Pods& pods) const {
 Result<> StalledPodReplacer::check(const ObjectKey& key, const std::stop_token& stop) {
   const api::PodPtr pod = pods_.get(key);
   const auto config =
-      pod && api::is_serving(*pod) ? endpoints_.get({key.ns, pod->metadata.label(api::endpoint_label)}) : nullptr;
+      pod && api::is_serving(*pod) ? endpoints_.get({key.ns, api::endpoint_name_of(pod->metadata)}) : nullptr;
   std::unique_lock lock(mutex_);
   if (!config || !config->endpoint.metrics.enabled) {
     entries_.erase(key);

@@ -19,11 +19,17 @@ struct ReplicaCounts {
   std::int64_t older = 0;
   // The gravest among those of the active revision.
   std::optional<NotReadyReason> not_ready;
+  // The newest of that revision that a kubelet has evicted; null if there is none.
+  api::PodPtr evicted;
 };
 
 ReplicaCounts count_replicas(const Observed& observed, const std::string& revision) {
   ReplicaCounts replicas;
   for (const api::PodPtr& pod : observed.pods) {
+    const bool is_newest = !replicas.evicted || is_older(replicas.evicted->metadata, pod->metadata);
+    if (is_newest && pod->metadata.label(revision_label) == revision && !api::describe_eviction(*pod).empty()) {
+      replicas.evicted = pod;
+    }
     if (pod->metadata.is_deleting() || api::has_ended(*pod)) continue;
     if (pod->metadata.label(revision_label) != revision) {
       ++replicas.older;
@@ -50,19 +56,42 @@ std::string_view reason_for(const Error& error) {
   }
 }
 
-State state_of_replicas(const api::Endpoint& endpoint, const ReplicaCounts& replicas, const Observed& observed) {
+std::string describe_progress(const std::string& count, const ReplicaCounts& replicas, const Observed& observed) {
+  Strings parts{count};
+  if (replicas.not_ready && !replicas.not_ready->message.empty()) parts.push_back(replicas.not_ready->message);
+  if (observed.outlook.kind == NodeOutlook::Kind::coming) {
+    parts.push_back("a node is coming: " + observed.outlook.message);
+  } else if (observed.outlook.kind == NodeOutlook::Kind::undecided) {
+    parts.emplace_back("waiting to hear whether the autoscaler adds a node");
+  }
+  if (replicas.evicted) parts.push_back(api::describe_eviction(*replicas.evicted));
+  return join(parts, "; ");
+}
+
+State state_of_refusal(const std::string& refusal, const RolloutState& rollout, const Observed& observed) {
+  if (!is_quota_refusal(refusal)) {
+    const std::string& reason = observed.deployment->status.conditions.get("ReplicaFailure").reason;
+    return {"DeploymentFailed", reason.empty() ? "FailedCreate" : reason, refusal};
+  }
+  // A rollout makes its own room.
+  const bool is_making_room = rollout.in_place || !rollout.starved_since.empty();
+  return {is_making_room ? "DeploymentInProgress" : "DeploymentFailed", std::string(api::exceeded_quota_reason),
+          refusal};
+}
+
+State state_of_replicas(const api::Endpoint& endpoint, const RolloutState& rollout, const ReplicaCounts& replicas,
+                        const Observed& observed) {
   const std::int64_t desired = observed.desired_replicas();
   const std::string count = fmt::format("{} of {} ready", replicas.serving, counted(desired, "replica"));
   if (replicas.serving == desired && replicas.older == 0 && observed.is_settled() &&
       observed.deployment->status.ready_replicas == desired) {
     return {"DeploymentComplete", desired == 0 ? std::string(api::scaled_to_zero_reason) : "Success", count};
   }
-  if (const api::StatusCondition& failure = observed.deployment->status.conditions.get("ReplicaFailure");
-      failure.status == true) {
-    return {"DeploymentFailed", failure.reason.empty() ? "FailedCreate" : failure.reason, failure.message};
+  if (const std::string refusal = observed.refusal_for(rollout.active_revision()); !refusal.empty()) {
+    return state_of_refusal(refusal, rollout, observed);
   }
   const NotReadyReason not_ready = replicas.not_ready.value_or(NotReadyReason{.reason = "InProgress"});
-  const std::string message = not_ready.message.empty() ? count : fmt::format("{}; {}", count, not_ready.message);
+  const std::string message = describe_progress(count, replicas, observed);
   if (not_ready.kind == NotReadyReason::Kind::failing && replicas.serving == 0) {
     return {"DeploymentFailed", not_ready.reason, message};
   }
@@ -82,7 +111,7 @@ State deployment_state(const api::Endpoint& endpoint, const ReconcileResult& res
     return {"DeploymentPending", "Waiting", "waiting for " + result.waiting_for};
   }
   const ReplicaCounts replicas = count_replicas(observed, result.rollout.active_revision());
-  if (result.rollout.rejection.empty()) return state_of_replicas(endpoint, replicas, observed);
+  if (result.rollout.rejection.empty()) return state_of_replicas(endpoint, result.rollout, replicas, observed);
   const bool fails_too = replicas.not_ready && replicas.not_ready->kind == NotReadyReason::Kind::failing;
   return {"DeploymentFailed", fails_too ? replicas.not_ready->reason : std::string(api::restoring_reason),
           fmt::format(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/handover.hpp"
 #include "controllers/endpoint/advisories.hpp"
 
 namespace davit::controllers::endpoint {
@@ -9,7 +10,7 @@ namespace {
 
 Json conditions(const api::EndpointConfig& config, const StatusInputs& inputs, const Observed& observed, WallTime now) {
   const State& state = inputs.state;
-  const std::int64_t serving = count_serving(observed);
+  const std::int64_t serving = count_serving(observed) + (api::find_handover(observed.pods, now) ? 1 : 0);
   std::vector<Condition> all{
       serving > 0 && !config.metadata.is_deleting()
           ? Condition{"Ready", true, "Serving", counted(serving, "replica") + " serving"}
@@ -84,14 +85,14 @@ Json sagemaker_status(const api::EndpointConfig& config, const StatusInputs& inp
 Json render_status(const api::EndpointConfig& config, const StatusInputs& inputs, const Observed& observed,
                    WallTime now) {
   const api::Endpoint& endpoint = config.endpoint;
-  Json status{
-      {"state", inputs.state.name},
-      {"observedGeneration", config.metadata.generation},
-      {"replicas", observed.deployment ? observed.deployment->status.replicas : 0},
-      {"selector", fmt::format("{}={},{}", api::endpoint_label, endpoint.key.name, api::endpoint_children_selector)},
-      {"conditions", conditions(config, inputs, observed, now)},
-      {"deploymentStatus", deployment_status(config, inputs.state, observed, now)},
-      {"metricsStatus", metrics_status(endpoint.metrics, inputs.metrics_error)}};
+  Json status{{"state", inputs.state.name},
+              {"observedGeneration", config.metadata.generation},
+              {"replicas", observed.deployment ? observed.deployment->status.replicas : 0},
+              {"selector", fmt::format("{}={},{}", api::endpoint_label, api::label_value_for(endpoint.key.name),
+                                       api::endpoint_children_selector)},
+              {"conditions", conditions(config, inputs, observed, now)},
+              {"deploymentStatus", deployment_status(config, inputs.state, observed, now)},
+              {"metricsStatus", metrics_status(endpoint.metrics, inputs.metrics_error)}};
   if (!endpoint.endpoint_name.empty()) {
     status["endpoints"]["sagemaker"] = sagemaker_status(config, inputs, observed);
   }

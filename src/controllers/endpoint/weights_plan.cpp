@@ -4,6 +4,7 @@
 
 #include "base/digest.hpp"
 #include "controllers/endpoint/caching.hpp"
+#include "controllers/endpoint/pod_security.hpp"
 #include "controllers/helper_container.hpp"
 #include "weights/hub.hpp"
 
@@ -34,7 +35,13 @@ Json pull_container(const Inputs& inputs, std::string_view name, const std::stri
 }
 
 // Folders on a node, and most claims, belong to root.
-void run_as_root(Json& container) { container["securityContext"]["runAsUser"] = 0; }
+void run_as_root(const Inputs& inputs, Json& container) {
+  if (allows_root(inputs)) container["securityContext"]["runAsUser"] = 0;
+}
+
+bool uses_store(const Inputs& inputs) {
+  return !inputs.options.store_path.empty() && allows_host_paths(inputs) && allows_root(inputs);
+}
 
 // How the user's init containers mount a volume; null if none does.
 const api::VolumeMount* users_mount_of(const Inputs& inputs, std::string_view volume) {
@@ -53,6 +60,11 @@ bool reads_source_volume(const Inputs& inputs) {
   const std::string& volume = inputs.endpoint.volume;
   const bool mounts_both = is_mounted_by_user(inputs, volume) && is_mounted_by_user(inputs, api::ram_volume);
   return mounts_both || api::find_named(inputs.settings.mounts, volume) != nullptr;
+}
+
+bool is_fetched_into_ram(const Inputs& inputs) {
+  return is_fetched(inputs) && inputs.endpoint.source.prefetch && !has_users_volume(inputs) &&
+         !reads_source_volume(inputs);
 }
 
 // The mounts, by the user's init containers, of volumes that outlive the pod and so may have the model already.
@@ -83,7 +95,7 @@ void skip_if_on_node(const Inputs& inputs, Json& fetch) {
         .name = persistent.name, .mount_path = path, .sub_path = persistent.sub_path, .read_only = true}
                                         .json());
     arguments.insert(arguments.end(), {"--unless-in", path});
-    run_as_root(fetch);
+    run_as_root(inputs, fetch);
   }
 }
 
@@ -101,10 +113,10 @@ Json fetch_container(const Inputs& inputs, std::string_view volume) {
   if (source.token) environment.push_back(token_variable(*source.token));
   if (!source.region.empty()) environment.push_back({{"name", "AWS_REGION"}, {"value", source.region}});
   set_unless_empty(container, "env", environment);
-  if (!inputs.options.store_path.empty()) {
+  if (uses_store(inputs)) {
     container["args"].insert(container["args"].end(), {"--store", store_path});
     container["volumeMounts"].push_back(mount(api::store_volume, store_path));
-    run_as_root(container);
+    run_as_root(inputs, container);
   }
   if (source.type == Type::s3) skip_if_on_node(inputs, container);
   for (const std::string& flag : file_choice_flags(inputs)) container["args"].push_back(flag);
@@ -118,7 +130,7 @@ Json copy_container(const Inputs& inputs, const std::string& sub_path, const std
   const std::string uri = fmt::format("file://{}{}{}", source_path, picked.empty() ? "" : "/", picked);
   Json container = pull_container(inputs, "prefetch-model", uri, api::ram_volume);
   container["volumeMounts"].push_back(mount(inputs.endpoint.volume, source_path, sub_path));
-  run_as_root(container);
+  run_as_root(inputs, container);
   return container;
 }
 
@@ -163,8 +175,7 @@ WeightsPlan plan_weights(const Inputs& inputs) {
   const api::Endpoint& endpoint = inputs.endpoint;
   const api::ModelSource& source = endpoint.source;
   const bool is_users_volume = has_users_volume(inputs);
-  const bool is_fetched_into_ram =
-      is_fetched(inputs) && source.prefetch && !is_users_volume && !reads_source_volume(inputs);
+  const bool goes_to_ram = is_fetched_into_ram(inputs);
   const std::string sub_path = source.type == Type::fsx ? source.location : "";
 
   WeightsPlan weights_plan{.mount = source.prefetch ? mount(api::ram_volume, endpoint.mount_path)
@@ -172,20 +183,20 @@ WeightsPlan plan_weights(const Inputs& inputs) {
   if (source.type == Type::fsx && !is_users_volume) {
     weights_plan.volumes.push_back(
         {{"name", endpoint.volume}, {"persistentVolumeClaim", {{"claimName", fsx_claim_name(inputs)}}}});
-  } else if (!is_users_volume && !is_fetched_into_ram) {
+  } else if (!is_users_volume && !goes_to_ram) {
     weights_plan.volumes.push_back({{"name", endpoint.volume}, {"emptyDir", Json::object()}});
   }
   if (source.prefetch) weights_plan.volumes.push_back(ram_volume());
 
   if (is_fetched(inputs)) {
     Json& fetch = weights_plan.init_containers.emplace_back(
-        fetch_container(inputs, is_fetched_into_ram ? api::ram_volume : endpoint.volume));
-    if (is_users_volume) run_as_root(fetch);
-    if (!inputs.options.store_path.empty()) weights_plan.volumes.push_back(store_volume(inputs));
+        fetch_container(inputs, goes_to_ram ? api::ram_volume : endpoint.volume));
+    if (is_users_volume) run_as_root(inputs, fetch);
+    if (uses_store(inputs)) weights_plan.volumes.push_back(store_volume(inputs));
   } else if (source.token) {
     weights_plan.environment.push_back(token_variable(*source.token));
   }
-  if (source.prefetch && !is_fetched_into_ram && !has_own_loader(inputs)) {
+  if (source.prefetch && !goes_to_ram && !has_own_loader(inputs)) {
     weights_plan.init_containers.push_back(copy_container(inputs, sub_path));
   }
   return weights_plan;
@@ -199,6 +210,15 @@ std::string source_uri(const api::ModelSource& source) {
 bool is_fetched(const Inputs& inputs) {
   const Type type = inputs.endpoint.source.type;
   return (type == Type::hugging_face || type == Type::s3) && !engine_downloads(inputs);
+}
+
+bool fills_ephemeral_storage(const Inputs& inputs) {
+  if (inputs.cache) return false;
+  if (engine_downloads(inputs)) return inputs.settings.mounts.empty() && !has_users_volume(inputs);
+  if (!is_fetched(inputs) || is_fetched_into_ram(inputs)) return false;
+  const api::Volume* volume = api::find_named(inputs.kubernetes.volumes, inputs.endpoint.volume);
+  return volume == nullptr ||
+         (at(volume->verbatim, "emptyDir").is_object() && text_at(volume->verbatim, "emptyDir.medium").empty());
 }
 
 bool has_users_volume(const Inputs& inputs) {
@@ -243,7 +263,8 @@ bool engine_downloads(const Inputs& inputs) {
 
 std::string fsx_claim_name(const Inputs& inputs) {
   const std::string identity = inputs.metadata.uid + to_text(inputs.fsx_storage_json());
-  return fmt::format("inference-fsx-pvc-{}-{}", inputs.endpoint.key.name, sha256_hex(identity).substr(0, 10));
+  return api::object_name_for("inference-fsx-pvc-" + inputs.endpoint.key.name,
+                              '-' + sha256_hex(identity).substr(0, 10));
 }
 
 }  // namespace davit::controllers::endpoint

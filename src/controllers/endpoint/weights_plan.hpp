@@ -20,6 +20,9 @@ WeightsPlan plan_weights(const Inputs& inputs);
 std::string source_uri(const api::ModelSource& source);
 // Whether Davit brings the files, from their source or through a cache.
 bool is_fetched(const Inputs& inputs);
+// Whether they land on the node's own disk, in an emptyDir or in the engine's container. An engine that downloads for
+// itself, and has mounts of the user's, is taken to keep them there.
+bool fills_ephemeral_storage(const Inputs& inputs);
 // Whether the user has defined the model's volume.
 bool has_users_volume(const Inputs& inputs);
 // Whether the user's init containers fill RAM themselves, from a volume of theirs or else from the model's.

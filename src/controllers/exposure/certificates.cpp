@@ -18,7 +18,7 @@ constexpr size_t max_domains = 100;
 
 Strings own_domains(const Context& context) {
   const ObjectKey& key = context.key();
-  Strings domains{fmt::format("{}.{}.localhost", key.name, key.ns)};
+  Strings domains{fmt::format("{}.{}.localhost", api::dns_label_for(key.name), key.ns)};
   if (context.options.gateway_service.empty()) return domains;
   const std::string service = fmt::format("{}.{}.svc", alias_name(key), key.ns);
   domains.insert(domains.begin(), {service, service + ".cluster.local"});

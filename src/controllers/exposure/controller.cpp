@@ -109,7 +109,7 @@ Result<> Controller::reconcile(const ObjectKey& key, const std::stop_token& stop
     return {};
   }
 
-  const std::string ingress_class = TRY(find_ingress_class(context));
+  const IngressClass ingress_class = TRY(find_ingress_class(context));
   const bool is_live = stored && !config.metadata.is_deleting();
   Result<> served =
       is_live && context.wanted.wants_certificate ? serve_certificate(context, ingress_class) : Result<>();
@@ -133,9 +133,9 @@ Result<> Controller::reconcile(const ObjectKey& key, const std::stop_token& stop
 }
 
 // If this fails, the earlier certificate goes on being served.
-Result<> Controller::serve_certificate(Context& context, const std::string& ingress_class) {
+Result<> Controller::serve_certificate(Context& context, const IngressClass& ingress_class) {
   std::vector<api::ServedCertificate>& certificates = context.names.certificates;
-  const api::ServedCertificate served = TRY(obtain_certificate(context, ingress_class.empty()));
+  const api::ServedCertificate served = TRY(obtain_certificate(context, ingress_class.name.empty()));
   if (!certificates.empty() && certificates.front() == served) return {};
   const std::scoped_lock lock(claim_mutex_);
   if (!served.origin.empty()) TRY(check_unclaimed(context.key(), served.domains));

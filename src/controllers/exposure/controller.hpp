@@ -2,6 +2,7 @@
 // reports, so that no slow or failing call to AWS holds up a deployment.
 #pragma once
 
+#include "controllers/exposure/ingress.hpp"
 #include "controllers/exposure/report.hpp"
 #include "kube/control_loop.hpp"
 
@@ -26,7 +27,7 @@ class Controller {
 
   void on_secret_change(const Json& secret);
   Result<> reconcile(const ObjectKey& key, const std::stop_token& stop);
-  Result<> serve_certificate(Context& context, const std::string& ingress_class);
+  Result<> serve_certificate(Context& context, const IngressClass& ingress_class);
   [[nodiscard]] Result<> check_unclaimed(const ObjectKey& key, const Strings& domains) const;
   void finish(const Context& context, Report report);
 

@@ -14,45 +14,53 @@ ObjectKey service_key(const Options& options) { return {options.home_ns, options
 
 // One group shares one load balancer among all endpoints. Its idle timeout must outlast a request that waits for a
 // model.
-Result<Json> render_ingress(const Context& context, const std::string& ingress_class) {
+Result<Json> render_ingress(const Context& context, const IngressClass& ingress_class) {
   const Json service = TRY(context.client.get(kube::services, service_key(context.options)));
   const bool takes_plain = !find_item(list_at(service, "spec.ports"), "name", "http").is_null();
   const Json backend{{"service", {{"name", name_of(service)}, {"port", {{"name", takes_plain ? "http" : "https"}}}}}};
   const Json paths = Json::array({{{"path", "/"}, {"pathType", "Prefix"}, {"backend", backend}}});
-  Json ingress{{"spec", {{"ingressClassName", ingress_class}}}};
+  Json ingress{{"spec", {{"ingressClassName", ingress_class.name}}}};
   Strings arns;
   for (const api::ServedCertificate& served : context.names.certificates) {
     if (!served.key.empty()) continue;
     if (std::ranges::count(arns, served.origin) == 0) arns.push_back(served.origin);
     ingress["spec"]["rules"].push_back({{"host", served.domains.front()}, {"http", {{"paths", paths}}}});
   }
-  for (const auto& [name, value] : StringMap{{"certificate-arn", join(arns, ",")},
-                                             {"group.name", context.options.home_ns},
-                                             {"listen-ports", R"([{"HTTPS":443}])"},
-                                             {"load-balancer-attributes", "idle_timeout.timeout_seconds=1800"},
-                                             {"target-type", "ip"},
-                                             {"backend-protocol", takes_plain ? "HTTP" : "HTTPS"},
-                                             {"healthcheck-protocol", "HTTP"},
-                                             {"healthcheck-port", "8081"},
-                                             {"healthcheck-path", "/readyz"}}) {
+  StringMap settings{{"certificate-arn", join(arns, ",")},
+                     {"listen-ports", R"([{"HTTPS":443}])"},
+                     {"load-balancer-attributes", "idle_timeout.timeout_seconds=1800"},
+                     {"target-type", "ip"},
+                     {"backend-protocol", takes_plain ? "HTTP" : "HTTPS"},
+                     {"healthcheck-protocol", "HTTP"},
+                     {"healthcheck-port", "8081"},
+                     {"healthcheck-path", "/readyz"}};
+  // Auto Mode takes a group only from the class's parameters.
+  if (!ingress_class.is_auto_mode) settings["group.name"] = context.options.home_ns;
+  // Only such a load balancer can have IPv6 targets.
+  if (text_at(service, "spec.clusterIP").contains(':')) settings["ip-address-type"] = "dualstack";
+  for (const auto& [name, value] : settings)
     ingress["metadata"]["annotations"]["alb.ingress.kubernetes.io/" + name] = value;
-  }
   return ingress;
 }
 
 }  // namespace
 
-Result<std::string> find_ingress_class(const Context& context) {
-  if (context.options.gateway_service.empty() || context.wanted.acm_arn.empty()) return "";
-  const Result<std::vector<Json>> classes = context.client.list(ingress_classes, {});
-  if (failed_with(classes, Code::denied)) return "";
-  for (const Json& each : TRY(classes)) {
-    if (text_at(each, "spec.controller") == "ingress.k8s.aws/alb") return name_of(each);
+Result<IngressClass> find_ingress_class(const Context& context) {
+  if (context.options.gateway_service.empty() || context.wanted.acm_arn.empty()) return IngressClass();
+  const Result<std::vector<Json>> listed = context.client.list(ingress_classes, {});
+  if (failed_with(listed, Code::denied)) return IngressClass();
+  const std::vector<Json> classes = TRY(listed);
+  // A cluster that is moving to Auto Mode has both, and its Ingresses stay with the load balancer that they have.
+  IngressClass found;
+  for (const Json& each : classes) {
+    const std::string& controller = text_at(each, "spec.controller");
+    if (controller == "ingress.k8s.aws/alb") return IngressClass{name_of(each)};
+    if (controller == "eks.amazonaws.com/alb" && found.name.empty()) found = {name_of(each), true};
   }
-  return "";
+  return found;
 }
 
-Result<> ensure_ingress(const Context& context, const std::string& ingress_class) {
+Result<> ensure_ingress(const Context& context, const IngressClass& ingress_class) {
   const Options& options = context.options;
   if (options.gateway_service.empty()) return {};
   const std::vector<api::ServedCertificate>& certificates = context.names.certificates;
@@ -65,7 +73,7 @@ Result<> ensure_ingress(const Context& context, const std::string& ingress_class
   if (context.secret.is_null()) return {};
   const bool has_keys =
       std::ranges::none_of(certificates, [](const api::ServedCertificate& served) { return served.key.empty(); });
-  if (!has_keys && ingress_class.empty()) return {};
+  if (!has_keys && ingress_class.name.empty()) return {};
   const Json ingress = has_keys ? Json() : TRY(render_ingress(context, ingress_class));
   return ensure_child(context.client, ingresses, context.secret_key(), api::ObjectMeta::read(context.secret), ingress);
 }

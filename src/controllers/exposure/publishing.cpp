@@ -3,6 +3,7 @@
 #include "api/capture.hpp"
 #include "aws/s3.hpp"
 #include "base/digest.hpp"
+#include "controllers/exposure/certificates.hpp"
 #include "http/identity.hpp"
 
 namespace davit::controllers::exposure {
@@ -35,7 +36,7 @@ Result<std::string> upload(Context& context, const std::string& uri, const std::
 Result<std::string> publish_certificate(Context& context) {
   const bool has_one = context.wanted.wants_certificate && !context.names.certificates.empty();
   const std::string chain = has_one ? context.names.certificates.front().certificate : "";
-  const ObjectKey map{context.key().ns, context.key().name + "-certificate"};
+  const ObjectKey map{context.key().ns, trust_bundle_name(context.key())};
   TRY(ensure_child(context.client, kube::config_maps, map, context.config.metadata,
                    has_one ? Json{{"data", {{"ca.crt", chain}}}} : Json()));
   const std::string uri = context.wanted.publish_uri.empty() ? environment(api::default_certificate_uri_variable)

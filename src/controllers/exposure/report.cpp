@@ -1,5 +1,6 @@
 #include "controllers/exposure/report.hpp"
 
+#include "controllers/exposure/certificates.hpp"
 #include "http/identity.hpp"
 #include "kube/events.hpp"
 
@@ -20,7 +21,7 @@ api::CertificateStatus describe_certificate(const Context& context) {
                                 .expiry_time = format_time(facts.expires),
                                 .issuer_name = shorten(facts.issuer, 200)};
   (served.origin.starts_with("arn:") ? status.arn : status.name) =
-      served.origin.empty() ? context.key().name + "-certificate" : served.origin;
+      served.origin.empty() ? trust_bundle_name(context.key()) : served.origin;
   if (const std::optional<api::PublishedCertificate>& published = context.names.published) {
     status.s3_bucket = published->bucket;
     status.s3_keys = {published->key};

@@ -10,7 +10,6 @@
 namespace davit::controllers::instance {
 namespace {
 
-const kube::Resource runtime_classes{"node.k8s.io/v1", "RuntimeClass", "runtimeclasses", false};
 // No Instance has this name.
 const ObjectKey everything{.name = "all Instances"};
 // For what no watch reports, such as a Secret that appears.
@@ -155,7 +154,7 @@ Result<> Controller::start(const api::Instance& instance, const Sizing& sizing) 
     inputs.models[artifact.name] = TRY(artifacts_.volume_for(artifact, sizing.placement));
   }
   const std::string& maker = sizing.hardware.manufacturer;
-  if (options_.has_nodes() && !maker.empty() && client_.get(runtime_classes, {.name = maker})) {
+  if (options_.has_nodes() && !maker.empty() && client_.get(kube::runtime_classes, {.name = maker})) {
     inputs.runtime_class = maker;
   }
   inputs.service = TRY(services_.ensure(instance));

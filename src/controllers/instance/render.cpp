@@ -31,6 +31,9 @@ class PodBuilder {
     if (!asked_.ssh_public_key.empty()) add_ssh();
     add_placement();
     finish_main();
+    for (size_t i = 0; inputs_.options.has_nodes() && i < list_at(spec_, "initContainers").size(); ++i) {
+      match_resources(spec_["initContainers"][i], inputs_.sizing.resources);
+    }
     // With a shared process namespace the command is not PID 1, and so ends on TERM and leaves no zombies.
     spec_.update({{"containers", Json::array({main_})},
                   {"automountServiceAccountToken", false},

@@ -28,7 +28,7 @@ StringMap find_shared_pods(const api::InferencePool& pool, const api::Pods& pods
       if (claim->second != title) shared.insert(*claim);
     }
     if (metadata.label(api::service_label) != api::service_label_value) continue;
-    shared.emplace(metadata.key.name, "the endpoint " + metadata.label(api::endpoint_label));
+    shared.emplace(metadata.key.name, "the endpoint " + api::endpoint_name_of(metadata));
   }
   return shared;
 }

@@ -1,11 +1,12 @@
 #include "gateway/discovery/endpoint_backends.hpp"
 
+#include "api/handover.hpp"
 #include "api/served_names.hpp"
 
 namespace davit::gateway {
 namespace {
 
-ObjectKey endpoint_of(const api::Pod& pod) { return {pod.metadata.key.ns, pod.metadata.label(api::endpoint_label)}; }
+ObjectKey endpoint_of(const api::Pod& pod) { return {pod.metadata.key.ns, api::endpoint_name_of(pod.metadata)}; }
 
 std::string explain_outage(const ObjectKey& endpoint, const std::string& cause) {
   if (cause.empty()) return {};
@@ -107,13 +108,29 @@ bool EndpointBackends::read(const ObjectKey& key) {
   return true;
 }
 
+api::Pods EndpointBackends::pods_to_use(Known& known) const {
+  const api::Endpoint& endpoint = *known.member.endpoint;
+  api::Pods pods = known.is_deleting ? api::Pods() : pods_.find(endpoint.key.text());
+  const std::optional<api::Handover> handover = api::find_handover(pods, WallClock::now());
+  if (!handover) {
+    known.handover.reset();
+    std::erase_if(pods, [](const api::PodPtr& pod) { return !api::is_serving(*pod); });
+    return pods;
+  }
+  const http::Address address{handover->evicted->status.pod_ip, serving_port(*handover->evicted, endpoint)};
+  if (!known.handover || known.handover->address() != address) {
+    known.handover = std::make_unique<HeldConnection>(address, handover->until,
+                                                      std::bind_front(options_.on_endpoint_change, endpoint.key));
+  }
+  return known.handover->has_ended() ? api::Pods() : api::Pods{handover->evicted};
+}
+
 // While it has no replica, an endpoint keeps the models that were last listed.
 PoolMember EndpointBackends::with_replicas(Known& known, const std::shared_ptr<Pool>& pool) {
   PoolMember member = known.member;
-  if (known.is_deleting) return member;
   const api::Endpoint& endpoint = *member.endpoint;
   ModelList listed;
-  for (const api::PodPtr& pod : pods_.find(endpoint.key.text())) {
+  for (const api::PodPtr& pod : pods_to_use(known)) {
     const std::uint16_t port = serving_port(*pod, endpoint);
     replicas_.add(*pod, {&port, 1}, {pool, member, listed, std::bind_front(options_.on_endpoint_change, endpoint.key)});
   }

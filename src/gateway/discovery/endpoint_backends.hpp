@@ -1,6 +1,7 @@
 // The back ends of InferenceEndpointConfigs. The endpoints of a namespace that serve one model share a pool.
 #pragma once
 
+#include "gateway/discovery/held_connection.hpp"
 #include "gateway/discovery/pod_replicas.hpp"
 #include "gateway/discovery/route_table_publisher.hpp"
 #include "gateway/telemetry/capture/recorder.hpp"
@@ -42,11 +43,14 @@ class EndpointBackends {
     std::shared_ptr<const RoutingPolicy> policy;
     bool captures = false;
     size_t engine_hash = 0;
+    // Null unless an evicted replica serves until its successor does.
+    std::unique_ptr<HeldConnection> handover;
   };
 
   std::vector<Known*> oldest_first();
   // True if routes must change with it.
   bool read(const ObjectKey& key);
+  api::Pods pods_to_use(Known& known) const;
   PoolMember with_replicas(Known& known, const std::shared_ptr<Pool>& pool);
   void add_endpoint(Known& known, RouteTableBuilder& builder);
   void add_domains(RouteTable& table) const;

@@ -66,7 +66,7 @@ void InferencePoolBackends::add_pool(const api::InferencePool& spec, const std::
     ModelList listed;
     const PodReplicas::Target target{known.pool, member, listed, options_.on_change};
     for (const api::PodPtr& pod : *pods) {
-      if (!replicas_.add(*pod, spec.ports_of(*pod), target)) builder.is_complete = false;
+      if (api::is_serving(*pod) && !replicas_.add(*pod, spec.ports_of(*pod), target)) builder.is_complete = false;
     }
     if (!listed.models.empty()) remember_models(known, std::move(listed), *pods);
     if (pods->empty() && !is_autoscaled) {

@@ -38,7 +38,6 @@ PodReplicas::PodReplicas(const kube::Client& client, ReplicaRegistry& registry, 
              .index = [](const Json& secret) { return Strings{name_of(secret)}; }}) {}
 
 bool PodReplicas::add(const api::Pod& pod, std::span<const std::uint16_t> ports, const Target& target) {
-  if (!api::is_serving(pod)) return true;
   const bool may_have_copy = !pod.engine.key_sources.empty();
   const auto copies = may_have_copy ? keys_.find(api::engine_key_name(pod.metadata.key)) : std::vector<kube::Object>();
   const std::optional<api::EngineAccess> access = api::read_access(pod, copies.empty() ? Json() : *copies.front());

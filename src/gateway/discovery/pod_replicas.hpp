@@ -23,7 +23,7 @@ class PodReplicas {
     // Called on another thread when a replica's models have changed.
     std::function<void()> on_change;
   };
-  // False if some engine has yet to answer.
+  // For a pod that is ready, though it may be leaving. False if some engine has yet to answer.
   bool add(const api::Pod& pod, std::span<const std::uint16_t> ports, const Target& target);
 
   [[nodiscard]] std::vector<const kube::Informer*> informers() const { return keys_.informers(); }

@@ -1,5 +1,6 @@
 #include "standalone/deployments/controller.hpp"
 
+#include "api/child_names.hpp"
 #include "api/endpoint.hpp"
 #include "kube/selector.hpp"
 #include "standalone/deployments/plan.hpp"
@@ -10,7 +11,8 @@ namespace {
 Json new_pod(const api::Deployment& deployment) {
   const std::string hash = template_hash(deployment);
   Json pod = deployment.spec.pod_template;
-  place_at(pod, "metadata.generateName") = fmt::format("{}-{}-", deployment.metadata.key.name.substr(0, 200), hash);
+  place_at(pod, "metadata.generateName") =
+      fmt::format("{}-{}-", api::name_prefix(deployment.metadata.key.name, 200), hash);
   pod["metadata"].erase("name");
   pod["metadata"].update({{"namespace", deployment.metadata.key.ns},
                           {"ownerReferences", Json::array({api::reference_to(deployment.metadata)})}});

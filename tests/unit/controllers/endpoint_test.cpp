@@ -82,24 +82,102 @@ TEST(Rollout, OnOneMachineAStoredTemplateLearnsWhichWeightsItsEngineLoads) {
   }
 }
 
-TEST(Rollout, GoesInPlaceAfterAMomentAndBackIfTheNewPodNeverFits) {
-  const Inputs old = inputs_for("a");
-  const Inputs edited = inputs_for("b");
+// An edit of an endpoint whose one replica is serving.
+class Edit : public testing::Test {
+ protected:
+  using Outlook = NodeOutlook::Kind;
+
+  void advance(api::Pods pods, Duration later, Outlook outlook = Outlook::silent) {
+    Observed observed = one_replica(std::move(pods));
+    observed.outlook = {outlook};
+    rollout = advance_rollout(rollout, edited, observed, start + later);
+  }
+  bool is_in_place_after(Duration later, Outlook outlook) {
+    advance({serving(old), without_room(edited)}, later, outlook);
+    return rollout.in_place;
+  }
+
+  Inputs old = inputs_for("a");
+  Inputs edited = inputs_for("b");
   RolloutState rollout =
       advance_rollout(advance_rollout({}, old, {}, start), edited, one_replica({serving(old)}), start);
-  const auto advance = [&](const api::Pods& pods, Duration later) {
-    rollout = advance_rollout(rollout, edited, one_replica(pods), start + later);
-  };
+};
 
-  advance({serving(old), without_room(edited)}, 0s);
-  EXPECT_FALSE(rollout.in_place);
-  advance({serving(old), without_room(edited)}, 5s);
-  EXPECT_TRUE(rollout.in_place);
-  advance({without_room(edited)}, 10s);
+TEST_F(Edit, GoesInPlaceWhenNobodySpeaksOfANodeAndBackIfTheNewPodNeverFits) {
+  EXPECT_FALSE(is_in_place_after(0s, Outlook::silent));
+  EXPECT_FALSE(is_in_place_after(44s, Outlook::silent));
+  EXPECT_TRUE(is_in_place_after(45s, Outlook::silent));
+  advance({without_room(edited)}, 50s);
   EXPECT_EQ(rollout.active_revision(), revision_of(edited));
-  advance({without_room(edited)}, 40s);
+  advance({without_room(edited)}, 70s);
   EXPECT_EQ(rollout.active_revision(), revision_of(old));
   EXPECT_EQ(rollout.rejection, "Insufficient gpu");
+}
+
+TEST_F(Edit, KeepsTheServingReplicaWhileANodeMayBeComing) {
+  EXPECT_FALSE(is_in_place_after(0s, Outlook::undecided));
+  EXPECT_FALSE(is_in_place_after(14min, Outlook::undecided));
+  EXPECT_FALSE(is_in_place_after(50min, Outlook::coming));
+  EXPECT_TRUE(is_in_place_after(51min, Outlook::refused));
+}
+
+TEST_F(Edit, GivesTheSchedulerTimeAfterARefusalAndIsNotUndoneWhileANodeIsComing) {
+  EXPECT_FALSE(is_in_place_after(0s, Outlook::refused));
+  EXPECT_FALSE(is_in_place_after(9s, Outlook::refused));
+  EXPECT_TRUE(is_in_place_after(10s, Outlook::refused));
+  advance({without_room(edited)}, 11s, Outlook::coming);
+  advance({without_room(edited)}, 10min, Outlook::coming);
+  EXPECT_EQ(rollout.active_revision(), revision_of(edited));
+}
+
+TEST_F(Edit, StopsMakingWayOnceANodeIsComing) {
+  is_in_place_after(0s, Outlook::silent);
+  EXPECT_TRUE(is_in_place_after(1min, Outlook::silent));
+  EXPECT_FALSE(is_in_place_after(2min, Outlook::coming));
+}
+
+TEST(NodeOutlook, FollowsTheLatestThatAnAutoscalerHasSaid) {
+  using enum NodeOutlook::Kind;
+  const auto after = [](std::string_view events) {
+    return NodeOutlook::read({}, list_at(from_yaml(events)), false).kind;
+  };
+  EXPECT_EQ(after("[{reason: FailedScheduling, reportingComponent: default-scheduler}]"), silent);
+  EXPECT_EQ(after("[{reason: FailedScheduling, source: {component: karpenter}}]"), refused);
+  EXPECT_EQ(after("[{reason: Nominated}, {reason: FailedScheduling, source: {component: karpenter}}]"), coming);
+  EXPECT_EQ(after(R"([{reason: NotTriggerScaleUp, lastTimestamp: "2030-01-01T00:15:00Z"},
+                      {reason: TriggeredScaleUp, lastTimestamp: "2030-01-01T00:00:00Z"}])"),
+            refused);
+  EXPECT_EQ(after(R"([{reason: NotTriggerScaleUp, lastTimestamp: "2030-01-01T00:00:00Z"},
+                      {reason: TriggeredScaleUp, eventTime: "2030-01-01T00:01:00.000001Z"}])"),
+            coming);
+  EXPECT_EQ(NodeOutlook::read({.status = {.nominated_node_name = "gpu-1"}}, {}, false).kind, coming);
+  EXPECT_EQ(NodeOutlook::read({}, {}, true).kind, undecided);
+}
+
+TEST(PodSecurity, ARestrictedNamespaceGetsNoRootAndNoHostPath) {
+  const Options with_store{.store_path = "/var/lib/store"};
+  Inputs inputs = read_inputs(inputs_for("a").object, with_store).value();
+  const auto fetch_user = [&] {
+    return integer_at(render_pod_template(inputs)["spec"]["initContainers"][0], "securityContext.runAsUser", -1);
+  };
+  EXPECT_EQ(fetch_user(), 0);
+  inputs.traits.pod_security = ClusterTraits::PodSecurity::restricted;
+  EXPECT_EQ(fetch_user(), 65532);
+  EXPECT_THAT(to_text(render_pod_template(inputs)), testing::Not(HasSubstr("hostPath")));
+  inputs.settings.security_context = {{"runAsUser", 1000}};
+  EXPECT_EQ(fetch_user(), 1000);
+}
+
+TEST(Disk, IsRequestedForTheWeightsWithinTheUsersOwnBounds) {
+  const auto request_with = [](std::string_view resources) {
+    Inputs inputs = inputs_for("a", fmt::format("{{worker: {{resources: {}}}}}", resources));
+    inputs.weights_bytes = std::uint64_t{1000} << 20;
+    return text_at(render_pod_template(inputs)["spec"]["containers"][0], "resources.requests.ephemeral-storage");
+  };
+  EXPECT_EQ(request_with("{}"), "1306Mi");
+  EXPECT_EQ(request_with("{requests: {ephemeral-storage: 1Mi}}"), "1306Mi");
+  EXPECT_EQ(request_with("{requests: {ephemeral-storage: 9Gi}}"), "9Gi");
+  EXPECT_EQ(request_with("{limits: {ephemeral-storage: 1100Mi}}"), "1100Mi");
 }
 
 TEST(Deletion, PassesThroughItsStates) {

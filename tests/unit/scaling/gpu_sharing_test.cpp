@@ -30,6 +30,15 @@ std::map<std::string, int> ceilings_for(const std::vector<GpuUser>& users) {
 
 using Ceilings = std::map<std::string, int>;
 
+TEST(GpuSharing, TakesNoWholeCardForAModelThatWaitsForAPartition) {
+  std::vector users{user("idle", 0, 3, 0), user("taker", 0, 0, 1)};
+  users[0].resource = "nvidia.com/gpu";
+  users[1].resource = "nvidia.com/mig-1g.10gb";
+  EXPECT_EQ(ceilings_for(users), Ceilings());
+  users[0].resource = users[1].resource;
+  EXPECT_EQ(ceilings_for(users), (Ceilings{{"idle", 2}}));
+}
+
 TEST(GpuSharing, TakesIdleReplicasThenThoseOfLowerPriorityAndKeepsMinimums) {
   const std::vector others{user("idle", 9, 3, 0), user("equal", 5, 4, 4), user("low", 1, 3, 3),
                            user("lowest", 0, 2, 2)};

@@ -1,5 +1,6 @@
 #include "cli/commands/run/startup.hpp"
 
+#include "api/child_names.hpp"
 #include "api/endpoint_config.hpp"
 #include "api/pod.hpp"
 #include "engines/output.hpp"
@@ -13,7 +14,8 @@ constexpr size_t max_activity_bytes = 100;
 
 // Empty unless a replica is starting.
 std::string describe_startup(const kube::Client& client, const ObjectKey& endpoint) {
-  const kube::Query query{.ns = endpoint.ns, .labels = fmt::format("{}={}", api::endpoint_label, endpoint.name)};
+  const kube::Query query{.ns = endpoint.ns,
+                          .labels = fmt::format("{}={}", api::endpoint_label, api::label_value_for(endpoint.name))};
   for (const Json& object : client.list(kube::pods, query).value_or(std::vector<Json>())) {
     const api::Pod pod = api::Pod::read(object);
     const std::optional<api::NotReadyReason> not_ready = api::why_not_ready(pod);

@@ -1,0 +1,15 @@
+#include "controllers/endpoint/cluster_traits.hpp"
+
+namespace davit::controllers::endpoint {
+
+Result<ClusterTraits> ClusterTraits::read(const kube::Client& client, const std::string& ns) {
+  const Json space = TRY(kube::null_if_hidden(client.get(kube::namespaces, {.name = ns})));
+  const Json runtime =
+      TRY(kube::null_if_hidden(client.get(kube::runtime_classes, {.name = std::string(nvidia_runtime_class)})));
+  ClusterTraits traits{.has_nvidia_runtime_class = !runtime.is_null()};
+  if (label_of(space, pod_security_label) == "baseline") traits.pod_security = PodSecurity::baseline;
+  if (label_of(space, pod_security_label) == "restricted") traits.pod_security = PodSecurity::restricted;
+  return traits;
+}
+
+}  // namespace davit::controllers::endpoint
