@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
+#include "api/endpoint.hpp"
+
 namespace davit::api {
 namespace {
 
 ScaleTargetRef read_scale_target(const Json& object) {
   const Json& reference = at(object, "spec.scaleTargetRef");
-  return {text_at(reference, "apiVersion"),
-          text_at_or(reference, "kind", "Deployment"),
-          {namespace_of(object), text_at(reference, "name")}};
+  const std::string kind = text_at_or(reference, "kind", "Deployment");
+  const ObjectKey key{namespace_of(object), text_at(reference, "name")};
+  return {text_at(reference, "apiVersion"), kind, kind == "InferenceEndpointConfig" ? deployment_of(key) : key};
 }
 
 std::optional<AutoScaling> read_optional_scaling(const Json& spec) {

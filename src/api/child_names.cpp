@@ -37,6 +37,11 @@ std::string object_name_for(std::string_view name, std::string_view suffix) {
   return hashed(name, name, suffix, longest_object_name);
 }
 
+std::string deployment_name_for(std::string_view name) {
+  constexpr size_t longest = longest_object_name - 11;
+  return name.size() <= longest ? std::string(name) : hashed(name, name, "", longest);
+}
+
 std::string label_value_for(std::string_view name) {
   return name.size() <= longest_label ? std::string(name) : dns_label_for(name);
 }

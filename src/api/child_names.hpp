@@ -13,6 +13,8 @@ std::string_view name_prefix(std::string_view name, size_t length);
 std::string dns_label_for(std::string_view name, std::string_view suffix = {});
 // For most other kinds.
 std::string object_name_for(std::string_view name, std::string_view suffix);
+// Leaves room for the hash that names its ReplicaSets, which Kubernetes before 1.34 does not.
+std::string deployment_name_for(std::string_view name);
 std::string label_value_for(std::string_view name);
 
 }  // namespace davit::api

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/capture.hpp"
+#include "api/child_names.hpp"
 #include "api/object_meta.hpp"
 #include "api/routing_settings.hpp"
 #include "api/security_context.hpp"
@@ -23,6 +24,7 @@ inline constexpr std::string_view endpoint_children_selector = "deploying-servic
 // On the children of an endpoint whose name is too long for the label.
 inline constexpr std::string_view endpoint_name_annotation = "davit.dev/endpoint";
 
+inline ObjectKey deployment_of(const ObjectKey& endpoint) { return {endpoint.ns, deployment_name_for(endpoint.name)}; }
 // The name of the endpoint that a pod or another child belongs to.
 const std::string& endpoint_name_of(const ObjectMeta& child);
 // Drops every other annotation, to save memory.

@@ -6,7 +6,7 @@
 
 namespace davit::api {
 
-// The operator puts this on the evicted pod once it is clear that no successor can start.
+// The operator puts this on the evicted pod once it is clear that no successor can start in time.
 inline constexpr std::string_view no_successor_label = "davit.dev/no-successor";
 
 struct Handover {

@@ -77,8 +77,6 @@ void check_resources(const Json& resources, Problems& problems) {
 
 void check_instance(const Json& object, Problems& problems) {
   const Json& spec = at(object, "spec");
-  require(matches_pattern(name_of(object), "^([a-z][^.]{0,62})?$"), "metadata.name",
-          "the name is also a Service's; begin it with a letter, use no dots, and keep it to 63 characters", problems);
   require_one_of(at(spec, "volume"), "spec.volume", {"ephemeral", "persistent"}, problems);
   require(as_quantity(at(spec, "volume.ephemeral.capacity")).value_or(1) > 0, "spec.volume.ephemeral.capacity",
           "give more than 0", problems);

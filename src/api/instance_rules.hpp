@@ -1,8 +1,10 @@
 // The rules of Instances and the kinds that they refer to that no schema can state.
 #pragma once
 
+#include "api/child_names.hpp"
 #include "api/kinds.hpp"
 #include "api/schema.hpp"
+#include "base/object.hpp"
 
 namespace davit::api {
 
@@ -19,5 +21,7 @@ void check_instance_kind(const Kind& kind, const Json& object, Problems& problem
 // Empty if it has none.
 std::string first_instance_problem(std::string_view kind, const Json& object);
 void check_instance_kind_change(const Kind& kind, const Json& before, const Json& after, Problems& problems);
+
+inline ObjectKey service_of_instance(const ObjectKey& instance) { return {instance.ns, dns_label_for(instance.name)}; }
 
 }  // namespace davit::api

@@ -9,7 +9,7 @@ import pytest
 
 from support import until
 from support.caches import await_copies, cache, node_group, remove
-from support.manifests import core, endpoint, from_hub
+from support.manifests import core, deployment, endpoint, from_hub
 from support.programs import Daemon, Gateway, run
 from support.seaweed import KEYS
 
@@ -100,9 +100,7 @@ def test_the_status_quotes_an_eviction_while_the_replica_is_missing(cluster):
 def test_a_bucket_is_measured_with_the_tenants_credentials_and_never_with_the_operators(tenant, operator, seaweed):
     def from_bucket(name, **annotations):
         source = {"modelSourceType": "s3", "s3Storage": {"bucketName": "models", "region": "us-east-1"}}
-        return endpoint(
-            name, annotations, replicas=0, kubernetes=None, modelSourceConfig=source | {"modelLocation": "my model"}
-        )
+        return endpoint(name, annotations, kubernetes=None, modelSourceConfig=source | {"modelLocation": "my model"})
 
     def disk_of(name):
         return tenant.pod_spec(name)["containers"][0]["resources"].get("requests", {}).get("ephemeral-storage")
@@ -117,6 +115,12 @@ def test_a_bucket_is_measured_with_the_tenants_credentials_and_never_with_the_op
     tenant.await_condition("DiskRequested", "none", status="False", saying="403")
     tenant.await_condition("DiskRequested", "elsewhere", status="False", saying="names another server")
     assert disk_of("none") is disk_of("elsewhere") is None
+
+    tenant.patch(
+        tenant.path("secrets", "elsewhere"), {"stringData": {"AWS_ENDPOINT_URL": seaweed[0]}}
+    ).raise_for_status()
+    set_status(tenant, until(lambda: tenant.pods("elsewhere"))[0], phase="Failed", reason="Evicted")
+    assert until(lambda: disk_of("elsewhere")) == disk_of("own")
 
 
 def test_windows_and_fargate_nodes_get_no_agent_and_count_for_no_cache(cluster):
@@ -155,6 +159,9 @@ def test_the_longest_name_has_every_child(home):
     )
     home.await_condition("CertificateReady", LONGEST_NAME)
     (pod,) = until(lambda: home.list("pods", labelSelector=home.endpoint(LONGEST_NAME)["status"]["selector"]))
+    # Kubernetes before 1.34 adds 11 characters for a ReplicaSet, whatever the length.
+    assert [len(each["metadata"]["name"]) <= 242 for each in home.list("deployments")] == [True]
+    home.await_condition("Autoscaling", LONGEST_NAME)
     assert pod["metadata"]["name"] in home.davit("describe", "iec", LONGEST_NAME)
     until(lambda: [each for each in home.list("configmaps") if each["metadata"]["name"].endswith("-certificate")])
     assert [each["spec"]["selector"]["app"] for each in home.list("services")] == [pod["metadata"]["labels"]["app"]]
@@ -164,7 +171,8 @@ def test_the_longest_name_has_every_child(home):
 def test_long_names_that_begin_alike_serve_apart(hub, machine):
     names = {model: LONGEST_NAME[:-1] + model for model in "ab"}
     for model, name in names.items():
-        machine.serve(from_hub(name, modelName=model))
+        machine.apply(from_hub(name, modelName=model, replicas=0, autoScalingSpec={"minReplicaCount": 0}))
+        machine.await_condition("Autoscaling", name)
     assert len({machine.chat(model).raise_for_status().json()["system_fingerprint"] for model in names}) == 2
     assert "files" in machine.davit("logs", names["a"], "-c", "fetch-model")
     machine.davit("delete", "iec", names["a"])
@@ -196,3 +204,21 @@ def test_every_interface_means_both_families(env, keep):
             f"http://{host}:{gateway.port}/v1/completions", json={"model": "sim", "prompt": "a"}, trust_env=False
         )
         assert answer.is_success
+
+
+def test_the_operator_sets_the_gateways_count_unless_an_autoscaler_has_it(plane, tenant, operator):
+    served = plane.in_new_namespace()
+    tenant.apply(deployment("gateway"))
+    flags = ["--watch-namespace", served.namespace, "--gateways", "gateway"]
+    first = operator(*flags, "--min-gateways", "2", whole_cluster=True)
+    tenant.await_replicas(2, "gateway")
+    first.stop()
+
+    tenant.kubectl("autoscale", "deployment/gateway", "--max", "9")
+    operator(*flags, "--min-gateways", "3", whole_cluster=True)
+    # This comes at the end of a round.
+    served.apply(endpoint(autoScalingSpec={"minReplicaCount": 1}))
+    served.await_condition("Autoscaling")
+    assert tenant.replicas("gateway") == 2
+    tenant.kubectl("delete", "hpa/gateway")
+    tenant.await_replicas(3, "gateway")

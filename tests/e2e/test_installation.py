@@ -128,6 +128,15 @@ def test_the_doctor_names_each_fault_of_a_cluster(plane):
         {"cloud.google.com/gke-accelerator": "nvidia-l4"},
         nodeInfo={"osImage": "Container-Optimized OS from Google"},
     )
+    add_node(plane, "claims", {"nvidia.com/gpu.present": "true"})
+    pool = {"name": "claims", "generation": 1, "resourceSliceCount": 1}
+    devices = {"driver": "gpu.nvidia.com", "nodeName": "claims", "pool": pool, "devices": [{"name": "gpu-0"}]}
+    plane.kubectl(
+        "create",
+        "-f",
+        "-",
+        stdin=json.dumps(core("ResourceSlice", "gpus", apiVersion="resource.k8s.io/v1", spec=devices)),
+    )
     add_node(plane, "full", conditions=["DiskPressure"])
     add_node(plane, "windows", {"kubernetes.io/os": "windows"})
     labels = {"pod-security.kubernetes.io/enforce": "baseline"}
@@ -141,8 +150,8 @@ def test_the_doctor_names_each_fault_of_a_cluster(plane):
 
     report = diagnose(plane, code=1)
     for line in [
-        "ok nodes: 3 Linux nodes ready",
-        "ok gpus: the nodes offer 7 nvidia.com/mig-1g.10gb",
+        "ok nodes: 4 Linux nodes ready",
+        "ok gpus: the nodes offer 1 gpu.nvidia.com, 7 nvidia.com/mig-1g.10gb",
         "fault gpus: there are cards, but none is offered, on gke",
         "fault gpus: pods need a RuntimeClass to see the GPUs of k3s",
         "warning disk: the largest node has 10 GiB",

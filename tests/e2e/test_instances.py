@@ -249,6 +249,15 @@ def test_passwords_move_to_secrets_and_leave_no_copy(admin, team):
     assert "data" not in team.get("secrets", "theirs")
 
 
+def test_the_longest_name_gets_a_pod_a_service_and_a_host_key(team):
+    name = "2." + "a" * 251
+    team.apply(core("Secret", "me"), instance(name, sshPublicKey={"name": "me"}))
+    volumes = {each["name"]: each for each in pod_of(team, name)["volumes"]}
+    assert team.get("secrets", volumes["ssh-host"]["secret"]["secretName"])
+    (service,) = team.list("services")
+    assert service["metadata"]["ownerReferences"][0]["name"] == name
+
+
 def test_a_model_on_a_claim_is_mounted_read_only_at_its_own_path(team):
     source = {"persistentVolumeClaim": {"claimName": "models", "path": "qwen"}}
     mounts = [{"mountPath": "/model", "model": {"artifactRef": {"name": "qwen"}}}]

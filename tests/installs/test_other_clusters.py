@@ -5,7 +5,7 @@ import os
 
 import yaml
 
-from support import until
+from support import as_host, until
 from support.caches import await_copies, await_progress, cache, node_group
 from support.control_plane import OUR_CRDS
 from support.helm import CHART, Release
@@ -19,7 +19,7 @@ GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
 
 
 def test_a_cluster_without_ipv4_serves_caches_scales_and_drains(tmp_path, keep):
-    nodes = keep(two_nodes(tmp_path, "ipv6"))
+    nodes = keep(two_nodes(tmp_path, "IPv6"))
     hub = keep(Hub({"config.json": b"{}", "model.bin": os.urandom(100 << 20)}, "fd00:200::1"))
     release = Release(nodes, {"weights": {"env": {"HF_ENDPOINT": hub.url}}})
     release.install()
@@ -42,6 +42,18 @@ def test_a_cluster_without_ipv4_serves_caches_scales_and_drains(tmp_path, keep):
         tenant.await_condition("DeploymentComplete")
         and tenant.endpoint()["status"]["metricsStatus"]["state"] == "Enabled"
     )
+
+
+def test_a_dual_stack_cluster_serves_callers_of_both_families(tmp_path, keep):
+    nodes = keep(two_nodes(tmp_path, "IPv4,IPv6"))
+    release = Release(nodes, {})
+    release.install()
+    nodes.in_new_namespace().serve(endpoint())
+    addresses = release.home.get("services", "davit-gateway")["spec"]["clusterIPs"]
+    assert [":" in address for address in addresses] == [False, True]
+    for address in addresses:
+        client = official_client(f"http://{as_host(address)}", release.token)
+        assert text_of(open_stream(client, max_tokens=2)) == "1 2"
 
 
 def test_a_rendered_chart_is_applied_twice_beside_other_crds_and_nodes(nodes, keep):
@@ -69,8 +81,8 @@ def test_a_rendered_chart_is_applied_twice_beside_other_crds_and_nodes(nodes, ke
 
     sync()
     release.connect()
-    release.home.kubectl("wait", "job/davit-uninstall", "--for=condition=Complete")
-    assert "keeping the finalizers" in release.home.kubectl("logs", "job/davit-uninstall")
+    release.home.kubectl("wait", "job/davit-cleanup", "--for=condition=Complete")
+    assert "keeping the finalizers" in release.home.kubectl("logs", "job/davit-cleanup")
     tenant, token = nodes.in_new_namespace(), release.token
     tenant.serve(endpoint())
     assert "davit-agent has no pods" in run("doctor", env=nodes.env)

@@ -54,6 +54,8 @@ def test_an_upgrade_under_load_loses_no_request_key_or_file(nodes, released, kee
 
     kept, revoked = old_keys("create", "--team", "search"), old_keys("create")
     old_keys("revoke", revoked.split("-")[1])
+    # This makes the signing secret.
+    old_keys("aws", kept)
     nodes.apply(node_group(path=path), cache())
     await_copies(nodes, cache(), available=2, total=2)
     tenant.serve(from_hub("cached", replicas=2))

@@ -63,10 +63,10 @@ def joined(network):
 
 
 @contextlib.contextmanager
-def two_nodes(folder, ip_family="ipv4"):
+def two_nodes(folder, ip_families="IPv4"):
     if os.geteuid() != 0 or not Path("/sys/fs/cgroup/memory").is_dir():
         unavailable("real nodes need root and cgroup v1")
-    manage(folder, "up", "--nodes", 2, ip_family=ip_family)
+    manage(folder, "up", "--nodes", 2, ip_families=ip_families)
     try:
         with joined(manage(folder, "network")):
             cluster = Cluster(folder)

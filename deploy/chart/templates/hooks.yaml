@@ -40,13 +40,13 @@ spec:
 - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ include "davit.name" (list . "gateway") }}], verbs: [get, patch]}
 {{- end }}
 
-{{- define "davit.rules.uninstall.finalizers" -}}
+{{- define "davit.rules.cleanup.finalizers" -}}
 - {apiGroups: [serving.kserve.io], resources: [localmodelcaches, localmodelnamespacecaches], verbs: [get, list, patch]}
 - {apiGroups: [inference.sagemaker.aws.amazon.com], resources: [inferenceendpointconfigs], verbs: [get, list, patch]}
 - {apiGroups: [worker.gpustack.ai], resources: [modelartifacts], verbs: [get, list, patch]}
 {{- end }}
 
-{{- define "davit.rules.uninstall.own" -}}
+{{- define "davit.rules.cleanup.own" -}}
 - {apiGroups: [apps], resources: [deployments], resourceNames: [{{ include "davit.name" (list . "operator") }}], verbs: [get]}
 {{- end }}
 
@@ -73,6 +73,6 @@ tokens and the gateways' count. An operator for one namespace may not write CRDs
 
 {{- /* With the operator gone, nothing else would let an object that has Davit's finalizer be deleted. */}}
 {{- if or (include "davit.hasCaches" .) (include "davit.hasInstances" .) .Values.apis.inferenceEndpointConfig }}
-{{- $rules := dict "served" (include "davit.rules.uninstall.finalizers" .) "own" (include "davit.rules.uninstall.own" .) }}
-{{- include "davit.hook" (dict "root" . "name" "uninstall" "events" "post-delete" "flags" (list "--remove-finalizers") "rules" $rules) }}
+{{- $rules := dict "served" (include "davit.rules.cleanup.finalizers" .) "own" (include "davit.rules.cleanup.own" .) }}
+{{- include "davit.hook" (dict "root" . "name" "cleanup" "events" "post-delete" "flags" (list "--remove-finalizers") "rules" $rules) }}
 {{- end }}

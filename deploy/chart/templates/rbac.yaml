@@ -8,6 +8,8 @@
 - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
 - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ include "davit.name" (list . "gateway") }}], verbs: [get, patch]}
+# One of these may have the gateways' count.
+- {apiGroups: [autoscaling, keda.sh], resources: [horizontalpodautoscalers, scaledobjects], verbs: [list, watch]}
 {{- end }}
 
 {{/* Only the CRDs of the APIs that are on. They are written by server-side apply, where a name limits `create` too. */}}

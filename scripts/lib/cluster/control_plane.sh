@@ -43,7 +43,7 @@ kube() { as_admin control-plane kubectl "$@"; }
 start_api_server() {
   # With WatchList on, an etcd too old for progress requests fails watches that give no resourceVersion.
   spawn control-plane kube-apiserver --etcd-servers=http://127.0.0.1:2379 --feature-gates=WatchList=false \
-    --advertise-address="$API_IP" --service-cluster-ip-range="$SERVICE_CIDR" \
+    --advertise-address="$API_IP" --service-cluster-ip-range="$(for_families service_cidr)" \
     --tls-cert-file="$pki/apiserver.crt" --tls-private-key-file="$pki/apiserver.key" \
     --client-ca-file="$pki/ca.crt" --authorization-mode=Node,RBAC \
     --enable-admission-plugins=NodeRestriction \
@@ -86,9 +86,12 @@ start_control_plane() {
   # The API server will not advertise a loopback address, so this is needed even without nodes.
   enter control-plane ip -batch - <<END
 link add lan address 02:00:00:00:00:01 type bridge
-address add $API_IP/$LAN_BITS dev lan
 link set lan up
 END
+  local family
+  for family in "${FAMILIES[@]}"; do
+    enter control-plane ip address add "${LANS[$family]}1/${LAN_BITS[$family]}" dev lan
+  done
 
   # Without frequent progress notifications, watches on idle resources get no bookmarks.
   spawn control-plane etcd --data-dir=/var/lib/etcd --experimental-watch-progress-notify-interval=5s \

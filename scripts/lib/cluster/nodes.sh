@@ -1,7 +1,14 @@
 # Nodes: containerd, the kubelet and kube-proxy, on a bridge to the control plane.
 # shellcheck shell=bash disable=SC2154
 
-node_ip() { echo "$LAN$((10 + $1))"; }
+# These three take a node's number and a family.
+node_ip() { echo "${LANS[$2]}$((10 + $1))"; }
+
+pod_subnet() { if [[ $2 == IPv4 ]]; then echo "10.244.$1.0/24"; else echo "fd00:244:$1::/64"; fi; }
+
+cni_range() { echo "[{\"subnet\": \"$(pod_subnet "$@")\"}]"; }
+
+cni_routes() { printf '{"dst": "%s"}\n' "${POD_CIDRS[$1]}" "${SERVICE_CIDRS[$1]}" "${LANS[$1]}0/${LAN_BITS[$1]}"; }
 
 find_cni_plugins() {
   local dir
@@ -12,18 +19,18 @@ find_cni_plugins() {
 }
 
 connect_node() {
-  local index=$1 count=$2 name=node$1 other
+  local index=$1 count=$2 name=node$1 family other
   # Only the network namespace is entered, because ip needs the host's view of the node's PID.
   nsenter --target "$(sandbox_pid control-plane)" --net \
     ip link add "$name" up master lan type veth peer name eth0 netns "$(sandbox_pid "$name")"
-  enter control-plane ip route add "$(pod_subnet "$index")" via "$(node_ip "$index")"
-  enter "$name" ip -batch - <<END
-address add $(node_ip "$index")/$LAN_BITS dev eth0
-link set eth0 up
-route add $SERVICE_CIDR dev eth0
-END
-  for ((other = 1; other <= count; other++)); do
-    ((other == index)) || enter "$name" ip route add "$(pod_subnet "$other")" via "$(node_ip "$other")"
+  enter "$name" ip link set eth0 up
+  for family in "${FAMILIES[@]}"; do
+    enter control-plane ip route add "$(pod_subnet "$index" "$family")" via "$(node_ip "$index" "$family")"
+    enter "$name" ip address add "$(node_ip "$index" "$family")/${LAN_BITS[$family]}" dev eth0
+    enter "$name" ip route add "${SERVICE_CIDRS[$family]}" dev eth0
+    for ((other = 1; other <= count; other++)); do
+      ((other == index)) || enter "$name" ip route add "$(pod_subnet "$other" "$family")" via "$(node_ip "$other" "$family")"
+    done
   done
 }
 
@@ -33,8 +40,7 @@ write_node_config() {
   cat >"$dir/cni/10-bridge.conflist" <<END
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{
   "type": "bridge", "bridge": "cni0", "isGateway": true, "hairpinMode": true,
-  "ipam": {"type": "host-local", "subnet": "$(pod_subnet "$index")",
-           "routes": [{"dst": "$POD_CIDR"}, {"dst": "$SERVICE_CIDR"}, {"dst": "${LAN}0/$LAN_BITS"}]}
+  "ipam": {"type": "host-local", "ranges": [$(for_families cni_range "$index")], "routes": [$(for_families cni_routes)]}
 }]}
 END
   cat >"$dir/containerd.toml" <<END
@@ -74,7 +80,7 @@ END
 
 start_node() {
   local index=$1 count=$2 name=node$1 dir=$state/sandboxes/node$1
-  issue_kubeconfig "$name" "/O=system:nodes/CN=system:node:$name" "IP:$(node_ip "$index")"
+  issue_kubeconfig "$name" "/O=system:nodes/CN=system:node:$name" "IP:$(node_ip "$index" "${FAMILIES[0]}")"
   create_cgroups "$name"
   start_sandbox "$name"
   connect_node "$index" "$count"
@@ -83,13 +89,13 @@ start_node() {
   spawn "$name" containerd --config="$dir/containerd.toml"
   wait_for "containerd on $name" enter "$name" test -S /run/containerd/containerd.sock
   spawn "$name" kubelet --config="$dir/kubelet.yaml" --kubeconfig="$state/$name.kubeconfig" \
-    --node-ip="$(node_ip "$index")"
+    --node-ip="$(for_families node_ip "$index")"
 }
 
 start_kube_proxy() {
   # The zeros keep kube-proxy from resizing the host-wide conntrack table or its OOM score.
   spawn "$1" kube-proxy --kubeconfig="$state/kube-proxy.kubeconfig" --proxy-mode="$proxy_mode" \
-    --cluster-cidr="$POD_CIDR" --conntrack-max-per-core=0 --oom-score-adj=0
+    --cluster-cidr="$(for_families pod_cidr)" --conntrack-max-per-core=0 --oom-score-adj=0
 }
 
 # Until every running node serves a Service that is new. After an outage, kube-proxy backs off for up to a minute before
@@ -105,7 +111,7 @@ spec: {clusterIP: "${SERVICE_NET}2", ports: [{port: 443}]}
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
 metadata: {name: proxy-check, labels: {kubernetes.io/service-name: proxy-check}}
-addressType: $ADDRESS_TYPE
+addressType: ${FAMILIES[0]}
 endpoints: [{addresses: ["$API_IP"]}]
 ports: [{name: "", port: 6443}]
 END
@@ -131,11 +137,13 @@ END
 }
 
 start_nodes() {
-  local count=$1 index
+  local count=$1 family index
   if command -v coredns >/dev/null; then start_dns; fi
   issue_kubeconfig kube-proxy /CN=system:kube-proxy
   for ((index = 1; index <= count; index++)); do start_node "$index" "$count"; done
-  enter control-plane ip route add "$SERVICE_CIDR" via "$(node_ip 1)"
+  for family in "${FAMILIES[@]}"; do
+    enter control-plane ip route add "${SERVICE_CIDRS[$family]}" via "$(node_ip 1 "$family")"
+  done
   import_base_images
   for ((index = 1; index <= count; index++)); do
     wait_for "node$index" kube wait --for=condition=Ready --timeout=5s "node/node$index"

@@ -64,7 +64,7 @@ sandbox_isolate() {
   hostname "$name"
   ip link set lo up
   echo 1 >/proc/sys/net/ipv4/ip_forward
-  if [[ $ADDRESS_TYPE == IPv6 ]]; then
+  if [[ ${FAMILIES[*]} == *IPv6* ]]; then
     echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
     # An address cannot be used while it is checked for duplicates.
     echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad

@@ -30,8 +30,8 @@ struct Scale {
                                {{"spec", {{"replicas", replicas}}}}, "scale"));
         if (each.kind->name == kube::endpoint_configs.kind &&
             differs_from_spec(api::ServedEndpoint::read(each.object), replicas)) {
-          TRY(client.merge_patch(kube::deployments, key_of(each.object), {{"spec", {{"replicas", replicas}}}},
-                                 "scale"));
+          TRY(client.merge_patch(kube::deployments, api::deployment_of(key_of(each.object)),
+                                 {{"spec", {{"replicas", replicas}}}}, "scale"));
         }
         print_line(display_name(*each.kind, name_of(each.object)) + " scaled");
       }

@@ -34,13 +34,13 @@ Result<Settings> find_settings(const kube::Client& client, const ObjectKey& key)
     return fail(Code::unavailable, "{} is {}", key.name, status.phase.empty() ? "new" : status.phase)
         .next_step("{}", status.phase_message.empty() ? advice : status.phase_message);
   }
-  const Json service = TRY(client.get(kube::services, key));
+  const Json service = TRY(client.get(kube::services, api::service_of_instance(key)));
   const std::string& host_key = annotation_of(service, api::ssh_host_key_annotation);
   if (!matches_pattern(addresses.front(), R"(^[\w:][-\w.:]*$)") ||
       !matches_pattern(host_key, R"(^ssh-ed25519 [\w+/=]+$)")) {
     return fail(Code::invalid, "the address or the host key of {} is malformed", key.name);
   }
-  const std::string alias = fmt::format("{}.{}.davit", key.name, key.ns);
+  const std::string alias = fmt::format("{}.{}.davit", api::dns_label_for(key.name), key.ns);
   const fs::path known = default_data_folder() / "known-hosts" / alias;
   TRY(make_folders(known.parent_path()));
   TRY(write_file(known, fmt::format("{} {}\n", alias, host_key)));

@@ -40,8 +40,8 @@ Result<bool> repeat_until_done(const std::function<Result<>()>& step, const Stop
 
 // Outside Helm, as under `kubectl apply` of a rendered chart, the uninstall's Job runs while Davit is installed.
 Result<> remove_finalizers(const kube::Client& client, const std::string& ns, const ObjectKey& own_deployment) {
-  const Json deployment = TRY(kube::null_if_hidden(client.get(kube::deployments, own_deployment)));
-  if (!deployment.is_null() && !is_deleting(deployment)) {
+  const Result<Json> deployment = client.get(kube::deployments, own_deployment);
+  if (!failed_with(deployment, Code::not_found) && !is_deleting(TRY(deployment))) {
     log::info("keeping the finalizers, since the Deployment {} exists", own_deployment.text());
     return {};
   }

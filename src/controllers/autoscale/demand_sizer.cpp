@@ -31,7 +31,8 @@ scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, c
 bool DemandSizer::has_held_requests(const Workload& workload, const scaling::Variant& variant,
                                     const scaling::Demand& demand, TimePoint now) {
   if (!workload.endpoint) return false;
-  const auto found = std::ranges::find(demand.endpoints, workload.reference.key.name, &scaling::EndpointDemand::name);
+  const auto found =
+      std::ranges::find(demand.endpoints, workload.endpoint->metadata.key.name, &scaling::EndpointDemand::name);
   const scaling::EndpointDemand own = found == demand.endpoints.end() ? scaling::EndpointDemand() : *found;
   const auto called = own.held > 0 ? last_called_.try_emplace(variant.name).first : last_called_.find(variant.name);
   if (called == last_called_.end()) return false;

@@ -21,8 +21,8 @@ void StatusReporter::report(const WorkloadLister::Snapshot& snapshot, const Scal
   }
   for (const api::ForeignScalerPtr& scaler : snapshot.foreign_scalers) {
     // One that scales the endpoint itself does so through spec.replicas.
-    if (scaler->target.kind != "Deployment" || !lister_.endpoint(scaler->target.key)) continue;
-    conditions.try_emplace(scaler->target.key, foreign_scaler_condition(scaler->describe()));
+    const auto endpoint = scaler->target.kind == "Deployment" ? lister_.by_deployment(scaler->target.key) : nullptr;
+    if (endpoint) conditions.try_emplace(endpoint->metadata.key, foreign_scaler_condition(scaler->describe()));
   }
   for (const ObjectKey& endpoint : snapshot.awake.endpoints) conditions.try_emplace(endpoint);
   for (const ObjectKey& endpoint : std::exchange(posted_, {})) conditions.try_emplace(endpoint);

@@ -1,15 +1,19 @@
 #include "controllers/autoscale/workload_lister.hpp"
 
+#include "api/endpoint.hpp"
+
 namespace davit::controllers::autoscale {
 namespace {
 
 constexpr const char* gateways_term = "gateways";
 
 std::string name_term(const ObjectKey& endpoint_name) { return "name " + endpoint_name.text(); }
+std::string deployment_term(const ObjectKey& deployment) { return "deployment " + deployment.text(); }
 std::string model_term(const ObjectKey& model) { return "model " + model.text(); }
 
 Strings index_endpoint(const api::EndpointScaling& endpoint) {
-  Strings terms{name_term({endpoint.metadata.key.ns, endpoint.endpoint_name})};
+  Strings terms{name_term({endpoint.metadata.key.ns, endpoint.endpoint_name}),
+                deployment_term(api::deployment_of(endpoint.metadata.key))};
   if (endpoint.replicas) terms.push_back(model_term(endpoint.model_key()));
   if (endpoint.gateways) terms.emplace_back(gateways_term);
   return terms;
@@ -22,7 +26,7 @@ void apply_settings(const Result<api::ScalingSettings>& settings, Workload& work
 
 Workload endpoint_workload(const api::EndpointScalingPtr& endpoint) {
   Workload workload{.owner = {endpoint, &endpoint->metadata},
-                    .reference = {.kind = "Deployment", .key = endpoint->metadata.key},
+                    .reference = {.kind = "Deployment", .key = api::deployment_of(endpoint->metadata.key)},
                     .model = endpoint->model,
                     .scaling = endpoint->replicas.value_or(api::AutoScaling()),
                     .endpoint = endpoint};
@@ -61,18 +65,25 @@ WorkloadLister::WorkloadLister(const kube::Client& client, const Options& option
                       },
                   .index = index_endpoint}),
       variants_(client, kube::only_if(options.sizes_variants, {kube::variants}), {.query = {.ns = options.ns}}),
-      foreign_scalers_(client, kube::foreign_autoscalers, {.query = {.ns = options.ns}}) {}
+      foreign_scalers_(client, kube::foreign_autoscalers, {.query = {.ns = options.ns}}),
+      own_scalers_(client,
+                   kube::only_if(!options.gateways.empty() && !options.ns.empty() && options.ns != options.own_ns,
+                                 kube::foreign_autoscalers),
+                   {.query = {.ns = options.own_ns}}) {}
 
 void WorkloadLister::wait_until_synced(const std::stop_token& stop) const {
-  for (const auto& informers : {endpoints_.informers(), variants_.informers(), foreign_scalers_.informers()}) {
+  for (const auto& informers :
+       {endpoints_.informers(), variants_.informers(), foreign_scalers_.informers(), own_scalers_.informers()}) {
     for (const kube::Informer* informer : informers) informer->wait_until_synced(stop);
   }
 }
 
 WorkloadLister::Snapshot WorkloadLister::list(const GatewayReports& reports) {
   Snapshot snapshot{.foreign_scalers = foreign_scalers_.all()};
+  std::ranges::move(own_scalers_.all(), std::back_inserter(snapshot.foreign_scalers));
   for (const scaling::Demand& pool : reports.pools) {
-    if (pool.is_active() && !pool.endpoints.empty()) wake_endpoint({pool.ns, pool.endpoints.front().name});
+    if (pool.is_active() && !pool.endpoints.empty())
+      wake_endpoint(api::deployment_of({pool.ns, pool.endpoints.front().name}));
   }
   for (const api::ForeignScalerPtr& scaler : snapshot.foreign_scalers) wake_endpoint(scaler->target.key);
 
@@ -100,6 +111,11 @@ std::set<ObjectKey> WorkloadLister::put_idle_to_sleep(const std::set<ObjectKey>&
   return asleep;
 }
 
+api::EndpointScalingPtr WorkloadLister::by_deployment(const ObjectKey& key) const {
+  const std::vector<api::EndpointScalingPtr> found = endpoints_.find(deployment_term(key));
+  return found.empty() ? nullptr : found.front();
+}
+
 api::EndpointScalingPtr WorkloadLister::by_endpoint_name(const ObjectKey& name) const {
   const std::vector<api::EndpointScalingPtr> found = endpoints_.find(name_term(name));
   return found.empty() ? nullptr : found.front();
@@ -109,8 +125,8 @@ std::vector<api::EndpointScalingPtr> WorkloadLister::endpoints_scaling_gateways(
   return endpoints_.find(gateways_term);
 }
 
-void WorkloadLister::wake_endpoint(const ObjectKey& key) {
-  if (const api::EndpointScalingPtr found = endpoint(key)) awake_.wake(found->model_key());
+void WorkloadLister::wake_endpoint(const ObjectKey& deployment) {
+  if (const api::EndpointScalingPtr found = by_deployment(deployment)) awake_.wake(found->model_key());
 }
 
 Workload WorkloadLister::workload_of(const api::VariantAutoscalingPtr& variant) const {
@@ -123,7 +139,7 @@ Workload WorkloadLister::workload_of(const api::VariantAutoscalingPtr& variant) 
                     .model = variant->spec.model,
                     .scaling = variant->spec.scaling,
                     .cost = variant->spec.cost,
-                    .endpoint = is_deployment ? endpoint(target.key) : nullptr};
+                    .endpoint = is_deployment ? by_deployment(target.key) : nullptr};
   apply_settings(variant->settings, workload);
   return workload;
 }

@@ -30,7 +30,7 @@ class WorkloadLister {
   std::set<ObjectKey> put_idle_to_sleep(const std::set<ObjectKey>& models, const std::set<ObjectKey>& busy);
 
   // Both are null if there is none.
-  [[nodiscard]] api::EndpointScalingPtr endpoint(const ObjectKey& key) const { return endpoints_.get(key); }
+  [[nodiscard]] api::EndpointScalingPtr by_deployment(const ObjectKey& key) const;
   [[nodiscard]] api::EndpointScalingPtr by_endpoint_name(const ObjectKey& name) const;
   // The endpoints that have an intelligentRoutingSpec.autoScalingSpec.
   [[nodiscard]] std::vector<api::EndpointScalingPtr> endpoints_scaling_gateways() const;
@@ -39,13 +39,15 @@ class WorkloadLister {
   }
 
  private:
-  void wake_endpoint(const ObjectKey& key);
+  void wake_endpoint(const ObjectKey& deployment);
   [[nodiscard]] Workload workload_of(const api::VariantAutoscalingPtr& variant) const;
 
   AwakeModels awake_;
   kube::Caches<api::EndpointScaling> endpoints_;
   kube::Caches<api::VariantAutoscaling> variants_;
   kube::Caches<api::ForeignScaler> foreign_scalers_;
+  // Those beside the gateways, where that is not the namespace that is served.
+  kube::Caches<api::ForeignScaler> own_scalers_;
 };
 
 }  // namespace davit::controllers::autoscale

@@ -49,6 +49,9 @@ void add_idle_engine_fields(const Inputs& inputs, IgnoredFields& idle) {
     idle.push_back({"spec.intelligentRoutingSpec.routingStrategy",
                     "the engine is not known to publish cache events, without which kvaware works as prefixaware; give "
                     "vLLM or SGLang --kv-events-config"});
+  } else if (inputs.endpoint.routing.strategy == "kvaware" && inputs.options.is_ipv6) {
+    idle.push_back({"spec.intelligentRoutingSpec.routingStrategy",
+                    "vLLM publishes cache events only over IPv4, and without them kvaware works as prefixaware"});
   }
 }
 

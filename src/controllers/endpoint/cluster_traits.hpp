@@ -11,6 +11,8 @@ struct ClusterTraits {
 
   // The level that the namespace's label enforces.
   PodSecurity pod_security = PodSecurity::privileged;
+  // OpenShift gives each namespace a range of users, and refuses a pod that names another.
+  bool assigns_users = false;
   // Where NVIDIA's runtime is not the default, as on k3s and Talos, a pod sees its GPUs only through this class.
   bool has_nvidia_runtime_class = false;
 

@@ -151,7 +151,8 @@ Result<> Controller::reconcile(const ObjectKey& key) {
   if (!config) return {};
   TRY(remove_network_policy(*config));
 
-  Observed observed{.deployment = read_deployment(deployments_.cache().get(key)), .pods = pods_.find(key.text())};
+  Observed observed{.deployment = read_deployment(deployments_.cache().get(api::deployment_of(key))),
+                    .pods = pods_.find(key.text())};
   if (observed.deployment && observed.deployment->metadata.controller.uid != config->metadata.uid) observed = {};
   crash_reports_.explain(config->metadata, observed.pods);
   ReconcileResult result{.rollout = observed.deployment ? RolloutState::read(*observed.deployment) : RolloutState()};
@@ -182,7 +183,7 @@ Result<> Controller::reconcile(const ObjectKey& key) {
 
 Result<> Controller::converge(const api::EndpointConfig& config, Observed& observed, ReconcileResult& result) {
   Inputs inputs = TRY(read_inputs(config.object, options_));
-  kube::Object live = TRY(deployments_.find(config.metadata.key, config.metadata));
+  kube::Object live = TRY(deployments_.find(api::deployment_of(config.metadata.key), config.metadata));
   observed.deployment = read_deployment(live);
   if (observed.deployment && observed.deployment->metadata.is_deleting()) {
     result.waiting_for = "the deleted Deployment to go";
@@ -195,7 +196,9 @@ Result<> Controller::converge(const api::EndpointConfig& config, Observed& obser
   result.waiting_for = resolved.value_or("");
   // A pod names its commit, but only a claim for its file system, and can wait for the volume behind that.
   if (inputs.endpoint.source.type != api::ModelSource::Type::fsx && !TRY(resolved).empty()) return {};
-  if (needs_template(after, inputs, observed) && !TRY(complete_for_template(inputs, after))) {
+  if (!needs_template(after, inputs, observed)) {
+    if (sizes_) sizes_->forget(config.metadata.key);
+  } else if (!TRY(complete_for_template(inputs, after))) {
     if (!is_made_from(after.wanted, inputs)) result.waiting_for = "the size of " + inputs.endpoint.source.origin;
     return {};
   }
@@ -228,9 +231,9 @@ Result<> Controller::follow_drain(const api::EndpointConfig& config, const Obser
   const WallTime now = WallClock::now();
   const std::optional<api::Handover> handover = api::find_handover(observed.pods, now);
   if (!handover || config.metadata.is_deleting()) return {};
-  queue_.add(config.metadata.key, 2s);
-  if (!has_no_successor(*handover, observed, options_, now)) return {};
-  return end_handover(client_, config.metadata, *handover);
+  queue_.add(config.metadata.key, handover_check_interval);
+  const std::string cause = why_handover_ends(*handover, observed, options_, now);
+  return cause.empty() ? Result<>() : end_handover(client_, config.metadata, *handover, cause);
 }
 
 Result<> Controller::ensure_supporting_objects(const Inputs& inputs) {
@@ -268,7 +271,7 @@ Result<> Controller::write_deployment(const Inputs& inputs, kube::Object live, O
     wanted["spec"]["replicas"] = inputs.endpoint.initial_replicas;
   }
   observed.deployment = read_deployment(TRY(deployments_.write(std::move(wanted), live)));
-  if (after.in_place && !before.in_place) {
+  if (after.in_place && !before.in_place && !before.starved_since.empty()) {
     kube::record_event(client_, inputs.metadata, kube::Severity::normal, "ReplacingInPlace",
                        "there is no room for an extra replica, so each stops before its successor starts");
   }
@@ -296,7 +299,7 @@ Result<> Controller::check_service_account(const Inputs& inputs) const {
 Result<> Controller::remove_deployment(const api::EndpointConfig& config, const Observed& observed) const {
   const bool orphans = config.metadata.has_finalizer("orphan");
   if (orphans || !observed.deployment || observed.deployment->metadata.is_deleting()) return {};
-  return kube::ignore_missing(client_.remove(kube::deployments, config.metadata.key,
+  return kube::ignore_missing(client_.remove(kube::deployments, observed.deployment->metadata.key,
                                              {.propagation = "Foreground", .uid = observed.deployment->metadata.uid}));
 }
 

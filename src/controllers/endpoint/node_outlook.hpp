@@ -10,7 +10,7 @@ namespace davit::controllers::endpoint {
 struct NodeOutlook {
   // From the worst to the best.
   enum class Kind : std::uint8_t {
-    // An autoscaler has said that it will add none.
+    // Every autoscaler has said that it will add none.
     refused,
     // Nobody has said anything, and no autoscaler is known to run.
     silent,
@@ -23,8 +23,14 @@ struct NodeOutlook {
   // What was said.
   std::string message;
 
-  // `events` are the pod's own.
-  static NodeOutlook read(const api::Pod& pod, const std::vector<Json>& events, bool has_autoscaler);
+  // Those that are known to run. A cluster may have both, each for other nodes.
+  struct Autoscalers {
+    bool cluster_autoscaler = false;
+    bool karpenter = false;
+  };
+
+  // The best of what each has last said. `events` are the pod's own.
+  static NodeOutlook read(const api::Pod& pod, const std::vector<Json>& events, Autoscalers running);
   // The best for any of `pods` that is not scheduled.
   static Result<NodeOutlook> find(const kube::Client& client, const api::Pods& pods);
 

@@ -25,12 +25,13 @@ void add_defaults(Json& owner, Json defaults) {
 }
 
 void secure_helper(const Inputs& inputs, Json& helper) {
-  // As the worker's user, it leaves files that the worker can change.
-  const std::int64_t user = worker_user(inputs) == 0 ? helper_user : worker_user(inputs);
   Json defaults = pod_defaults();
-  defaults["runAsUser"] = user;
+  if (!inputs.traits.assigns_users) defaults["runAsUser"] = helper_user;
+  // As the worker's user, it leaves files that the worker can change.
+  if (worker_user(inputs) != 0) defaults["runAsUser"] = worker_user(inputs);
   add_defaults(helper, std::move(defaults));
-  if (integer_at(helper, "securityContext.runAsUser") == 0) helper["securityContext"].erase("runAsNonRoot");
+  if (integer_at(helper, "securityContext.runAsUser", helper_user) == 0)
+    helper["securityContext"].erase("runAsNonRoot");
 }
 
 }  // namespace

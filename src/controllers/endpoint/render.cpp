@@ -70,7 +70,7 @@ void add_fsx_volume(const Inputs& inputs, std::vector<Json>& children) {
 
 Json render_deployment(const Inputs& inputs, const RolloutState& rollout) {
   const Json pace{{"maxSurge", rollout.in_place ? 0 : 1}, {"maxUnavailable", rollout.in_place ? 1 : 0}};
-  Json deployment = child(kube::deployments, inputs, inputs.endpoint.key.name,
+  Json deployment = child(kube::deployments, inputs, api::deployment_name_for(inputs.endpoint.key.name),
                           {{"selector", {{"matchLabels", inputs.selector()}}},
                            {"template", rollout.active()},
                            {"strategy", {{"type", "RollingUpdate"}, {"rollingUpdate", pace}}},

@@ -1,6 +1,9 @@
 #include "controllers/endpoint/rollout.hpp"
 
+#include "base/pattern.hpp"
+#include "base/quantity.hpp"
 #include "controllers/endpoint/pod_template.hpp"
+#include "controllers/endpoint/weights_plan.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
@@ -17,7 +20,8 @@ struct PodCounts {
   std::int64_t older = 0;
   std::int64_t older_serving = 0;
   std::int64_t leaving = 0;
-  bool has_evicted = false;
+  // Whether one has been evicted, and no other has its weights yet.
+  bool is_evicted = false;
   std::string no_room;
   std::string failure;
   std::string refusal;
@@ -26,10 +30,14 @@ struct PodCounts {
 PodCounts count_pods(const Observed& observed, const std::string& revision) {
   PodCounts pods{.refusal = observed.refusal_for(revision)};
   if (is_quota_refusal(pods.refusal)) pods.no_room = pods.refusal;
+  const auto was_evicted = [&](const api::PodPtr& pod) {
+    return pod->status.reason == "Evicted" && pod->metadata.label(revision_label) == revision;
+  };
+  const auto has_weights = [](const api::PodPtr& pod) { return pod->status.phase == "Running"; };
+  pods.is_evicted = std::ranges::any_of(observed.pods, was_evicted) && std::ranges::none_of(observed.pods, has_weights);
   for (const api::PodPtr& pod : observed.pods) {
-    if (api::has_ended(*pod)) {
-      pods.has_evicted = pods.has_evicted || pod->status.reason == "Evicted";
-    } else if (pod->metadata.is_deleting()) {
+    if (api::has_ended(*pod)) continue;
+    if (pod->metadata.is_deleting()) {
       ++pods.leaving;
     } else if (pod->metadata.label(revision_label) != revision) {
       ++pods.older;
@@ -48,13 +56,47 @@ PodCounts count_pods(const Observed& observed, const std::string& revision) {
   return pods;
 }
 
+bool requests_disk(const Json& pod_template) {
+  const Json::array_t& containers = list_at(pod_template, "spec.containers");
+  return !containers.empty() && to_text(at(containers.front(), "resources")).contains(disk_resource);
+}
+
+bool may_roll_back(const RolloutState& rollout, const PodCounts& pods) {
+  return rollout.in_place && !rollout.fallback.is_null() && pods.serving == 0;
+}
+
 // A template that does not work is not worth keeping, and what Davit puts in it may have changed: its own image, the
 // namespace's Pod Security level, or the disk that it requests.
-bool is_worth_rendering_again(const PodCounts& pods) {
+bool is_worth_rendering_again(const RolloutState& rollout, const Inputs& inputs, const PodCounts& pods) {
+  if (!rollout.rejection.empty() || may_roll_back(rollout, pods)) return false;
   if (pods.refusal.contains("PodSecurity")) return true;
   const bool is_refused = !pods.refusal.empty() && !is_quota_refusal(pods.refusal);
-  const bool was_evicted = pods.has_evicted && pods.leaving == 0;
-  return pods.serving == 0 && (!pods.failure.empty() || is_refused || was_evicted);
+  const bool lacks_disk = pods.is_evicted && fills_ephemeral_storage(inputs) && !requests_disk(rollout.wanted);
+  return pods.serving == 0 && (!pods.failure.empty() || is_refused || lacks_disk);
+}
+
+// A quota says "requested: A=1,B=2, used: ..., limited: A=1,B=1".
+bool exceeds_whole_quota(const std::string& refusal) {
+  const auto amounts_after = [&](std::string_view label) {
+    const std::string listed = find_pattern(refusal, fmt::format(R"({}: (\S+))", label)).value_or("");
+    api::ResourceList amounts;
+    for (const std::string_view entry : split(listed, ',')) {
+      amounts.emplace(cut(entry, '=').first, parse_quantity(cut(entry, '=').second).value_or(0));
+    }
+    return amounts;
+  };
+  const api::ResourceList limited = amounts_after("limited");
+  return std::ranges::any_of(amounts_after("requested"),
+                             [&](const auto& asked) { return asked.second > api::amount_of(limited, asked.first); });
+}
+
+// False where it is known that the new replica would not fit in an old one's place either.
+bool can_make_way(const RolloutState& rollout, const std::string& no_room) {
+  const bool frees_no_disk = !rollout.fallback.is_null() && !requests_disk(rollout.fallback);
+  if (is_quota_refusal(no_room))
+    return !exceeds_whole_quota(no_room) && !(frees_no_disk && no_room.contains(disk_resource));
+  const std::string rest = replace_pattern(no_room, "Insufficient ephemeral-storage", "");
+  return !frees_no_disk || rest.contains("Insufficient") || rest.contains("claims");
 }
 
 // No node helps against a quota, and none is worth waiting for while the old replicas serve nothing.
@@ -101,6 +143,7 @@ RolloutState RolloutState::read(const api::Deployment& deployment) {
           .rejection = text_at(stored, "rejection"),
           .starved_since = text_at(stored, "starvedSince"),
           .quota_retries = integer_at(stored, "quotaRetries"),
+          .weights_bytes = static_cast<std::uint64_t>(integer_at(stored, "weightsBytes")),
           .size_error = text_at(stored, "sizeError"),
           .replicas = integer_at(stored, "replicas"),
           .origin = text_at(stored, "origin"),
@@ -113,6 +156,7 @@ void RolloutState::write(Json& deployment) const {
   set_unless_empty(stored, "rejection", rejection);
   set_unless_empty(stored, "starvedSince", starved_since);
   if (quota_retries > 0) stored["quotaRetries"] = quota_retries;
+  if (weights_bytes > 0) stored["weightsBytes"] = weights_bytes;
   set_unless_empty(stored, "sizeError", size_error);
   set_unless_empty(stored, "origin", origin);
   set_unless_empty(stored, "lookedUp", looked_up.json());
@@ -138,7 +182,7 @@ std::string Observed::refusal_for(const std::string& revision) const {
 
 bool needs_template(const RolloutState& rollout, const Inputs& inputs, const Observed& observed) {
   return !is_made_from(rollout.wanted, inputs) ||
-         (rollout.rejection.empty() && is_worth_rendering_again(count_pods(observed, rollout.wanted_revision())));
+         is_worth_rendering_again(rollout, inputs, count_pods(observed, rollout.wanted_revision()));
 }
 
 RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const Observed& observed, WallTime now) {
@@ -146,7 +190,12 @@ RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const O
   const PodCounts pods = count_pods(observed, rollout.wanted_revision());
   if (!is_made_from(rollout.wanted, inputs)) return begin_rollout(std::move(rollout), inputs, pods);
   if (!rollout.rejection.empty()) return rollout;
-  if (is_worth_rendering_again(pods)) rollout.wanted = render_pod_template(inputs);
+  if (is_worth_rendering_again(rollout, inputs, pods)) {
+    const Json earlier = std::exchange(rollout.wanted, render_pod_template(inputs));
+    const bool has_changed = earlier != rollout.wanted;
+    // The pods of the earlier template keep its revision and serve nothing, so they must not wait for spare room.
+    if (has_changed && pods.serving + pods.older == 0 && rollout.fallback.is_null()) rollout.in_place = true;
+  }
   if (pods.older == 0 && pods.serving > 0) {
     rollout.in_place = false;
     rollout.fallback = nullptr;
@@ -155,9 +204,10 @@ RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const O
   // The old replicas that are left need not make way for pods that will have a node of their own.
   if (outlook.kind == NodeOutlook::Kind::coming && pods.older_serving > 0) rollout.in_place = false;
 
-  const bool may_roll_back = rollout.in_place && !rollout.fallback.is_null() && pods.serving == 0;
-  const bool has_made_way = may_roll_back && pods.scheduled == 0 && pods.older < observed.desired_replicas();
-  const bool starved = !pods.no_room.empty() && pods.leaving == 0 && (rollout.in_place ? has_made_way : pods.older > 0);
+  const bool has_made_way =
+      may_roll_back(rollout, pods) && pods.scheduled == 0 && pods.older < observed.desired_replicas();
+  const bool starved = !pods.no_room.empty() && pods.leaving == 0 &&
+                       (rollout.in_place ? has_made_way : pods.older > 0 && can_make_way(rollout, pods.no_room));
   if (starved == rollout.starved_since.empty()) rollout.starved_since = starved ? format_time(now) : "";
   const Duration starved_for = now - parse_time(rollout.starved_since).value_or(now);
   if (starved && rollout.in_place && is_quota_refusal(pods.no_room))
@@ -166,7 +216,7 @@ RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const O
   if (!rollout.in_place && starved && outlook.rules_out_node(starved_for, inputs.options.node_wait)) {
     rollout.in_place = true;
     rollout.starved_since.clear();
-  } else if (may_roll_back) {
+  } else if (may_roll_back(rollout, pods)) {
     if (starved_for >= starvation_limit && outlook.rules_out_node(starved_for, 0s)) rollout.rejection = pods.no_room;
     if (observed.is_past_deadline()) rollout.rejection = "no replica was ready within maxDeployTimeInSeconds";
     if (!pods.failure.empty()) rollout.rejection = pods.failure;

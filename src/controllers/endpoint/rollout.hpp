@@ -36,7 +36,8 @@ struct RolloutState {
   // A ReplicaSet backs off from a quota's refusal, and tries again at once only when its annotations change. They are
   // copies of the Deployment's, so this number grows while the room that an old replica freed is waited for.
   std::int64_t quota_retries = 0;
-  // Why the wanted template requests no disk for the weights; empty if it does, or has no need to.
+  // What the wanted template requests disk for, or else why it requests none, if it should.
+  std::uint64_t weights_bytes = 0;
   std::string size_error;
   // The spec.replicas that was last acted on. Until it changes, the count is left to whoever else sets it.
   std::int64_t replicas = 0;

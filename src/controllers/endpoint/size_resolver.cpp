@@ -36,20 +36,22 @@ StringMap entries_in(const Json& secret) {
 }  // namespace
 
 bool SizeResolver::resolve(Inputs& inputs, RolloutState& rollout) {
-  rollout.size_error.clear();
-  if (!fills_ephemeral_storage(inputs)) return true;
-  const auto call = [this, inputs](const std::stop_token& stop) -> Result<Json> {
-    const Result<std::uint64_t> bytes = measure(inputs, stop);
-    return bytes ? Json{{"bytes", *bytes}} : Json{{"error", shorten(bytes.error().message, 300)}};
-  };
-  const auto outcome = lookups_.ask(inputs.endpoint.key, inputs.metadata.uid + revision_of(inputs), call);
-  if (!outcome) return false;
-  const Json answer = outcome->value_or(Json());
-  inputs.weights_bytes = static_cast<std::uint64_t>(integer_at(answer, "bytes"));
-  const api::ResourceRequirements& given = inputs.worker.resources;
-  if (!given.requests.contains(disk_resource) && !given.limits.contains(disk_resource)) {
-    rollout.size_error = text_at(answer, "error");
+  const bool is_same_revision = is_made_from(rollout.wanted, inputs);
+  if (!fills_ephemeral_storage(inputs)) {
+    rollout.weights_bytes = 0;
+    rollout.size_error.clear();
+  } else if (!is_same_revision || rollout.weights_bytes == 0) {
+    const auto call = [this, inputs](const std::stop_token& stop) -> Result<Json> {
+      return Json(TRY(measure(inputs, stop)));
+    };
+    const auto outcome = lookups_.ask(inputs.endpoint.key, inputs.metadata.uid + revision_of(inputs), call);
+    if (!outcome) return false;
+    const api::ResourceRequirements& given = inputs.worker.resources;
+    const bool has_own_request = given.requests.contains(disk_resource) || given.limits.contains(disk_resource);
+    rollout.weights_bytes = static_cast<std::uint64_t>(integer_at(outcome->value_or(Json()), ""));
+    rollout.size_error = outcome->has_value() || has_own_request ? "" : shorten(outcome->error().message, 300);
   }
+  inputs.weights_bytes = rollout.weights_bytes;
   return true;
 }
 

@@ -1,5 +1,5 @@
 // Learns how much disk an endpoint's weights take, by listing their source. A failure costs only the request for disk,
-// so the look-up is brief, and is made once for each revision.
+// so the look-up is brief. It is repeated only while a template is wanted.
 #pragma once
 
 #include "controllers/endpoint/rollout.hpp"
@@ -13,7 +13,7 @@ class SizeResolver {
   SizeResolver(const kube::Client& client, std::function<void(const ObjectKey&)> on_change)
       : client_(client), lookups_(std::move(on_change)) {}
 
-  // Fills in the inputs' `weights_bytes` and the rollout's `size_error`. False until the answer has come.
+  // Fills in `weights_bytes`, or else the rollout's `size_error`. False until the answer has come.
   bool resolve(Inputs& inputs, RolloutState& rollout);
   void forget(const ObjectKey& key) { lookups_.forget(key); }
 

@@ -33,7 +33,7 @@ Json conditions(const api::EndpointConfig& config, const StatusInputs& inputs, c
 
 Json deployment_status(const api::EndpointConfig& config, const State& state, const Observed& observed, WallTime now) {
   const Json& before = config.deployment_status_json();
-  Json status{{"name", config.metadata.key.name},
+  Json status{{"name", api::deployment_name_for(config.metadata.key.name)},
               {"deploymentObjectOverallState", state.name},
               {"reason", observed.deployment ? "NativeDeploymentObjectFound" : "NativeDeploymentObjectNotFound"},
               {"message", cut(state.message, '\n').first},

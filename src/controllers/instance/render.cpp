@@ -168,7 +168,7 @@ Json render_service(const api::Instance& instance, const std::string& host_key,
     service["spec"]["ports"].push_back({{"name", port_name(port)}, {"port", port.port}, {"protocol", port.protocol}});
     if (choose_port) service["spec"]["ports"].back()["nodePort"] = choose_port();
   }
-  return child_of(instance.metadata, kube::services, instance.metadata.key, service);
+  return child_of(instance.metadata, kube::services, api::service_of_instance(instance.metadata.key), service);
 }
 
 }  // namespace davit::controllers::instance

@@ -1,6 +1,7 @@
 // The pod and the Service that an Instance becomes.
 #pragma once
 
+#include "api/child_names.hpp"
 #include "controllers/instance/artifact_controller.hpp"
 #include "controllers/instance/sizing.hpp"
 
@@ -29,7 +30,7 @@ std::string revision_of(const api::Instance& instance);
 // Those of the spec, after SSH's if there is a key.
 std::vector<api::InstancePort> ports_of(const api::Instance& instance);
 inline ObjectKey host_key_secret(const api::Instance& instance) {
-  return {instance.metadata.key.ns, instance.metadata.key.name + "-ssh-host"};
+  return {instance.metadata.key.ns, api::object_name_for(instance.metadata.key.name, "-ssh-host")};
 }
 
 Json render_pod(const PodInputs& inputs);

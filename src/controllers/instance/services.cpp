@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "api/instance_rules.hpp"
 #include "base/encoding.hpp"
 #include "controllers/children.hpp"
 #include "controllers/instance/create_child.hpp"
@@ -27,12 +28,14 @@ int choose_port(std::set<int>& taken) {
 Services::Services(const kube::Client& client, bool has_nodes, const std::function<void(const ObjectKey&)>& on_change)
     : client_(client),
       has_nodes_(has_nodes),
-      cache_(client, kube::services,
-             {.query = {.labels = std::string(instance_children_selector)},
-              .on_change = [on_change](const Json& service) { on_change(key_of(service)); }}) {}
+      cache_(
+          client, kube::services,
+          {.query = {.labels = std::string(instance_children_selector)}, .on_change = [on_change](const Json& service) {
+             on_change({namespace_of(service), text_at(controller_of(service), "name")});
+           }}) {}
 
 Json Services::find(const api::Instance& instance) const {
-  const kube::Object service = cache_.get(instance.metadata.key);
+  const kube::Object service = cache_.get(api::service_of_instance(instance.metadata.key));
   return service && api::ObjectMeta::read(*service).controller.uid == instance.metadata.uid ? *service : Json();
 }
 

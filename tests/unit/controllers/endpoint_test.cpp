@@ -1,3 +1,4 @@
+#include "controllers/endpoint/drain.hpp"
 #include "controllers/endpoint/pod_template.hpp"
 #include "controllers/endpoint/stalled_pod_replacer.hpp"
 #include "controllers/endpoint/state.hpp"
@@ -136,11 +137,45 @@ TEST_F(Edit, StopsMakingWayOnceANodeIsComing) {
   EXPECT_FALSE(is_in_place_after(2min, Outlook::coming));
 }
 
+TEST_F(Edit, KeepsTheServingReplicaIfItsPlaceWouldNotBeEnough) {
+  const auto goes_in_place = [&](const std::string& refusal, const api::Pods& pods) {
+    Json deployment =
+        from_yaml("{spec: {replicas: 1}, status: {conditions: [{type: ReplicaFailure, status: 'True'}]}}");
+    deployment["status"]["conditions"][0]["message"] = refusal;
+    const Observed observed{view_of<api::Deployment>(deployment), pods};
+    return advance_rollout(advance_rollout(rollout, edited, observed, start), edited, observed, start + 1h).in_place;
+  };
+  const auto quota = [](std::string_view resource, std::string_view requested) {
+    return fmt::format("exceeded quota: q, requested: {0}={1}, used: {0}=1, limited: {0}=1", resource, requested);
+  };
+  EXPECT_TRUE(goes_in_place(quota("requests.cpu", "500m"), {serving(old)}));
+  EXPECT_FALSE(goes_in_place(quota("requests.cpu", "2"), {serving(old)}));
+  EXPECT_FALSE(goes_in_place(quota("requests.ephemeral-storage", "1"), {serving(old)}));
+  const auto without_disk =
+      pod_of(edited, "{type: PodScheduled, status: 'False', message: Insufficient ephemeral-storage}");
+  EXPECT_FALSE(goes_in_place("", {serving(old), without_disk}));
+}
+
+TEST(Rollout, AnEvictionBringsTheRequestForDiskButRestartsNoEngine) {
+  Inputs inputs = inputs_for("a");
+  const RolloutState stored = advance_rollout({}, inputs, {}, start);
+  inputs.weights_bytes = 1 << 30;
+  const auto after_eviction = [&](const std::string& successor) {
+    api::Pod evicted = *serving(inputs);
+    api::Pod next = evicted;
+    evicted.status = {.phase = "Failed", .reason = "Evicted"};
+    next.status = {.phase = successor};
+    const api::Pods pods{std::make_shared<const api::Pod>(evicted), std::make_shared<const api::Pod>(next)};
+    return advance_rollout(stored, inputs, one_replica(pods), start);
+  };
+  EXPECT_EQ(after_eviction("Running").wanted, stored.wanted);
+  EXPECT_THAT(to_text(after_eviction("Pending").wanted), HasSubstr("ephemeral-storage"));
+  EXPECT_TRUE(after_eviction("Pending").in_place);
+}
+
 TEST(NodeOutlook, FollowsTheLatestThatAnAutoscalerHasSaid) {
   using enum NodeOutlook::Kind;
-  const auto after = [](std::string_view events) {
-    return NodeOutlook::read({}, list_at(from_yaml(events)), false).kind;
-  };
+  const auto after = [](std::string_view events) { return NodeOutlook::read({}, list_at(from_yaml(events)), {}).kind; };
   EXPECT_EQ(after("[{reason: FailedScheduling, reportingComponent: default-scheduler}]"), silent);
   EXPECT_EQ(after("[{reason: FailedScheduling, source: {component: karpenter}}]"), refused);
   EXPECT_EQ(after("[{reason: Nominated}, {reason: FailedScheduling, source: {component: karpenter}}]"), coming);
@@ -150,8 +185,32 @@ TEST(NodeOutlook, FollowsTheLatestThatAnAutoscalerHasSaid) {
   EXPECT_EQ(after(R"([{reason: NotTriggerScaleUp, lastTimestamp: "2030-01-01T00:00:00Z"},
                       {reason: TriggeredScaleUp, eventTime: "2030-01-01T00:01:00.000001Z"}])"),
             coming);
-  EXPECT_EQ(NodeOutlook::read({.status = {.nominated_node_name = "gpu-1"}}, {}, false).kind, coming);
-  EXPECT_EQ(NodeOutlook::read({}, {}, true).kind, undecided);
+  EXPECT_EQ(NodeOutlook::read({.status = {.nominated_node_name = "gpu-1"}}, {}, {}).kind, coming);
+}
+
+TEST(NodeOutlook, OneAutoscalersRefusalDoesNotSpeakForTheOther) {
+  using enum NodeOutlook::Kind;
+  std::vector events{from_yaml("{reason: NotTriggerScaleUp, lastTimestamp: '2030-01-01T00:01:00Z'}")};
+  EXPECT_EQ(NodeOutlook::read({}, events, {.cluster_autoscaler = true}).kind, refused);
+  EXPECT_EQ(NodeOutlook::read({}, events, {.karpenter = true}).kind, undecided);
+  events.push_back(from_yaml("{reason: Nominated, lastTimestamp: '2030-01-01T00:00:00Z'}"));
+  EXPECT_EQ(NodeOutlook::read({}, events, {}).kind, coming);
+}
+
+TEST(Drain, EndsWhenNoSuccessorCanStartInTime) {
+  const Inputs inputs = inputs_for("a");
+  const auto cause = [&](api::PodPtr successor, NodeOutlook::Kind outlook, Duration later) {
+    Observed observed = one_replica({std::move(successor)});
+    observed.outlook = {outlook};
+    return why_handover_ends({serving(inputs), start, start + 4min}, observed, default_options, start + later);
+  };
+  using enum NodeOutlook::Kind;
+  const api::PodPtr loading = pod_of(inputs, "{type: PodScheduled, status: 'True'}");
+  EXPECT_EQ(cause(without_room(inputs), silent, 44s), "");
+  EXPECT_EQ(cause(without_room(inputs), silent, 45s), "no other replica can start");
+  EXPECT_EQ(cause(without_room(inputs), coming, 3min), "");
+  EXPECT_EQ(cause(loading, silent, 3min), "");
+  EXPECT_THAT(cause(loading, silent, 238s), HasSubstr("raise davit.dev/grace-period"));
 }
 
 TEST(PodSecurity, ARestrictedNamespaceGetsNoRootAndNoHostPath) {
@@ -164,6 +223,8 @@ TEST(PodSecurity, ARestrictedNamespaceGetsNoRootAndNoHostPath) {
   inputs.traits.pod_security = ClusterTraits::PodSecurity::restricted;
   EXPECT_EQ(fetch_user(), 65532);
   EXPECT_THAT(to_text(render_pod_template(inputs)), testing::Not(HasSubstr("hostPath")));
+  inputs.traits.assigns_users = true;
+  EXPECT_EQ(fetch_user(), -1);
   inputs.settings.security_context = {{"runAsUser", 1000}};
   EXPECT_EQ(fetch_user(), 1000);
 }

@@ -55,6 +55,19 @@ struct NodeSurvey {
   }
 };
 
+// Devices that are handed out by claims are listed in ResourceSlices, and not in their node's status.
+Result<> add_claimable_gpus(const Cluster& cluster, NodeSurvey& nodes) {
+  const Result<kube::Resource> slices = cluster.client.locate("resource.k8s.io", "ResourceSlice");
+  if (failed_with(slices, Code::not_found)) return {};
+  TRY(cluster.client.list(TRY(slices), {}, [&](const Json& slice) {
+    const std::string& driver = text_at(slice, "spec.driver");
+    if (!driver.contains("gpu")) return;
+    nodes.accelerators[driver] += static_cast<double>(list_at(slice, "spec.devices").size());
+    std::erase(nodes.without_driver, text_at(slice, "spec.nodeName"));
+  }));
+  return {};
+}
+
 Result<> add_gpu_findings(const Cluster& cluster, const NodeSurvey& nodes, Findings& findings) {
   Strings offered;
   for (const auto& [resource, count] : nodes.accelerators) offered.push_back(fmt::format("{} {}", count, resource));
@@ -114,6 +127,7 @@ Result<Findings> check_nodes(const Cluster& cluster) {
         warning("nodes", "no Linux node is ready", "add one, unless an autoscaler adds them for pods that wait")};
   }
   Findings findings{ok("nodes", counted(std::ssize(nodes.usable), "Linux node") + " ready")};
+  TRY(add_claimable_gpus(cluster, nodes));
   TRY(add_gpu_findings(cluster, nodes, findings));
   TRY(add_disk_findings(cluster, nodes, findings));
   return findings;
