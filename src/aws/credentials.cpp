@@ -150,8 +150,9 @@ CredentialChain::Found CredentialChain::from_instance(const std::stop_token& sto
                         .stop = stop};
   const Result<http::Response> token = local_.send(request);
   // One that is there and overloaded will have credentials soon.
-  if (token && (token->status == 429 || token->status == 500 || token->status == 503))
+  if (token && (token->status == 429 || token->status == 500 || token->status == 503)) {
     return service_error(origin, *token);
+  }
   if (!token || !token->ok()) return std::nullopt;
   request.method = "GET";
   request.url = server + "/latest/meta-data/iam/security-credentials/";

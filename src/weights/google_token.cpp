@@ -64,6 +64,8 @@ Result<Json> GoogleToken::obtain(const std::stop_token& stop) const {
   if (text.empty()) return ask_metadata_server(stop);
 
   const Json key = parse_json(decode_text(text)).value_or(Json());
+  // The parser's own message would quote the secret.
+  if (!key.is_object()) return fail(Code::denied, "the Google credentials are not a JSON object");
   if (text_at(key, "type") == external_account_type) return obtain_federated_token(key, variables_, stop);
   const std::string url = text_at_or(key, "token_uri", google_token_url);
   return ask_token_server(url, TRY(form_for(key, url)), stop);

@@ -82,8 +82,9 @@ WorkloadLister::Snapshot WorkloadLister::list(const GatewayReports& reports) {
   Snapshot snapshot{.foreign_scalers = foreign_scalers_.all()};
   std::ranges::move(own_scalers_.all(), std::back_inserter(snapshot.foreign_scalers));
   for (const scaling::Demand& pool : reports.pools) {
-    if (pool.is_active() && !pool.endpoints.empty())
+    if (pool.is_active() && !pool.endpoints.empty()) {
       wake_endpoint(api::deployment_of({pool.ns, pool.endpoints.front().name}));
+    }
   }
   for (const api::ForeignScalerPtr& scaler : snapshot.foreign_scalers) wake_endpoint(scaler->target.key);
 

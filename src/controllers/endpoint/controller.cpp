@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/log.hpp"
-#include "controllers/binding.hpp"
 #include "controllers/endpoint/caching.hpp"
 #include "controllers/endpoint/drain.hpp"
 #include "controllers/endpoint/fetch_wait.hpp"
@@ -19,10 +18,6 @@ namespace {
 constexpr std::string_view assignable_key = "sagemaker.amazonaws.com/user-assignable";
 // For what no watch reports: a mended service account or quota, a freed name, a pod that outstays its grace period.
 constexpr Duration recheck_interval = 5s;
-
-ObjectKey endpoint_of(const api::ObjectMeta& child) {
-  return {child.key.ns.empty() ? child.label(namespace_label) : child.key.ns, api::endpoint_name_of(child)};
-}
 
 Strings claimed_names(const api::EndpointConfig& config) {
   Strings names{"model " + config.endpoint.model};
@@ -70,7 +65,7 @@ Controller::Controller(const kube::Client& client, Options options, exposure::Op
              .index = [](const api::Pod& pod) { return Strings{endpoint_of(pod.metadata).text()}; },
              .trim = trim_pod}),
       deployments_(client, kube::deployments, children_query(), std::bind_front(&Controller::on_child_change, this)),
-      children_(watch_children()),
+      supporting_objects_(client, options_, children_query(), std::bind_front(&Controller::on_child_change, this)),
       stalled_pod_replacer_(client, pod_queue_, endpoints_, pods_, autoscaler_reports, keys,
                             [this](const ObjectKey& key) { queue_.add(key); }),
       capture_reports_(client, exposure_options.home_ns, [this](const ObjectKey& key) { queue_.add(key); }),
@@ -91,20 +86,6 @@ Controller::~Controller() { autoscaler_reports_.listen({}); }
 
 kube::Query Controller::children_query() const {
   return {.ns = options_.ns, .labels = std::string(api::endpoint_children_selector)};
-}
-
-std::map<std::string, Children> Controller::watch_children() {
-  std::vector resources{kube::services};
-  if (options_.has_nodes) {
-    resources.insert(resources.end(), {kube::disruption_budgets, kube::volume_claims, kube::network_policies});
-  }
-  if (options_.has_nodes && options_.ns.empty()) resources.push_back(kube::volumes);
-  std::map<std::string, Children> children;
-  for (const kube::Resource& resource : resources) {
-    children.try_emplace(resource.kind, client_, resource, children_query(),
-                         std::bind_front(&Controller::on_child_change, this));
-  }
-  return children;
 }
 
 void Controller::on_endpoint_change(const api::EndpointConfig& config) {
@@ -144,12 +125,11 @@ std::vector<const kube::Informer*> Controller::watches() const {
 Result<> Controller::reconcile(const ObjectKey& key) {
   const auto config = endpoints_.get(key);
   const std::optional<exposure::Report> exposure_report = exposure_.consider(key, config.get());
-  TRY(remove_volumes(key, config.get()));
+  TRY(supporting_objects_.remove_unwanted(key, config.get()));
   if (!config || config->metadata.is_deleting()) resolver_.forget(key);
   if (!config) crash_reports_.forget(key);
   if (!config && sizes_) sizes_->forget(key);
   if (!config) return {};
-  TRY(remove_network_policy(*config));
 
   Observed observed{.deployment = read_deployment(deployments_.cache().get(api::deployment_of(key))),
                     .pods = pods_.find(key.text())};
@@ -212,7 +192,7 @@ Result<> Controller::converge(const api::EndpointConfig& config, Observed& obser
   if (after.wanted_revision() != before.wanted_revision()) TRY(check_service_account(inputs));
 
   // These come first, so that no pod starts before the policy that guards it.
-  TRY(ensure_supporting_objects(inputs));
+  TRY(supporting_objects_.ensure(inputs));
   TRY(write_deployment(inputs, std::move(live), observed, before, after));
   result.rollout = std::move(after);
   TRY(resolved);
@@ -234,25 +214,6 @@ Result<> Controller::follow_drain(const api::EndpointConfig& config, const Obser
   queue_.add(config.metadata.key, handover_check_interval);
   const std::string cause = why_handover_ends(*handover, observed, options_, now);
   return cause.empty() ? Result<>() : end_handover(client_, config.metadata, *handover, cause);
-}
-
-Result<> Controller::ensure_supporting_objects(const Inputs& inputs) {
-  for (const Json& child : render_supporting_objects(inputs)) {
-    const auto children = children_.find(text_at(child, "kind"));
-    if (children == children_.end()) {
-      return fail(Code::invalid,
-                  "spec.modelSourceConfig: an fsx source needs a PersistentVolume, which an operator for one namespace "
-                  "cannot make")
-          .next_step("name a claim in a kubernetesVolume source");
-    }
-    TRY(children->second.ensure(child, inputs.metadata));
-    if (children->first == kube::volumes.kind) {
-      const ObjectKey claim{inputs.metadata.key.ns, name_of(child)};
-      TRY(hasten_binding(client_, children_.at(kube::volume_claims.kind).cache().get(claim),
-                         children->second.cache().get(key_of(child))));
-    }
-  }
-  return {};
 }
 
 Result<> Controller::write_deployment(const Inputs& inputs, kube::Object live, Observed& observed,
@@ -301,27 +262,6 @@ Result<> Controller::remove_deployment(const api::EndpointConfig& config, const 
   if (orphans || !observed.deployment || observed.deployment->metadata.is_deleting()) return {};
   return kube::ignore_missing(client_.remove(kube::deployments, observed.deployment->metadata.key,
                                              {.propagation = "Foreground", .uid = observed.deployment->metadata.uid}));
-}
-
-// One that was made before policies were turned off.
-Result<> Controller::remove_network_policy(const api::EndpointConfig& config) const {
-  const auto policies = children_.find(kube::network_policies.kind);
-  if (policies == children_.end() || !options_.engine_peers.is_null()) return {};
-  return policies->second.remove(config.metadata.key, config.metadata);
-}
-
-// Only the API object goes. The file system is the user's, and is retained.
-Result<> Controller::remove_volumes(const ObjectKey& key, const api::EndpointConfig* config) const {
-  const auto volumes = children_.find(kube::volumes.kind);
-  if (volumes == children_.end()) return {};
-  for (const kube::Object& child : volumes->second.cache().all()) {
-    const auto volume = api::ObjectMeta::read(*child);
-    if (endpoint_of(volume) != key || volume.is_deleting() || volume.label(owner_label).empty()) continue;
-    const bool is_wanted = config != nullptr && volume.label(owner_label) == config->metadata.uid &&
-                           text_at(*child, "status.phase") != "Released";
-    if (!is_wanted) TRY(kube::ignore_missing(client_.remove(kube::volumes, volume.key, {.uid = volume.uid})));
-  }
-  return {};
 }
 
 EndpointConfigs Controller::sharing_names_with(const api::EndpointConfig& config) const {

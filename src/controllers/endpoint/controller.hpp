@@ -10,6 +10,7 @@
 #include "controllers/endpoint/source_resolver.hpp"
 #include "controllers/endpoint/stalled_pod_replacer.hpp"
 #include "controllers/endpoint/state.hpp"
+#include "controllers/endpoint/supporting_objects.hpp"
 #include "controllers/exposure/controller.hpp"
 
 namespace davit::controllers::endpoint {
@@ -26,7 +27,6 @@ class Controller {
 
  private:
   [[nodiscard]] kube::Query children_query() const;
-  std::map<std::string, Children> watch_children();
   void on_endpoint_change(const api::EndpointConfig& config);
   void on_child_change(const api::ObjectMeta& child);
   void on_cache_change(const cache::ModelCacheIndex::Change& change);
@@ -36,13 +36,10 @@ class Controller {
   Result<> converge(const api::EndpointConfig& config, Observed& observed, ReconcileResult& result);
   Result<bool> complete_for_template(Inputs& inputs, RolloutState& rollout);
   Result<> follow_drain(const api::EndpointConfig& config, const Observed& observed);
-  Result<> ensure_supporting_objects(const Inputs& inputs);
   Result<> write_deployment(const Inputs& inputs, kube::Object live, Observed& observed, const RolloutState& before,
                             const RolloutState& after);
   [[nodiscard]] Result<> check_service_account(const Inputs& inputs) const;
   [[nodiscard]] Result<> remove_deployment(const api::EndpointConfig& config, const Observed& observed) const;
-  [[nodiscard]] Result<> remove_network_policy(const api::EndpointConfig& config) const;
-  [[nodiscard]] Result<> remove_volumes(const ObjectKey& key, const api::EndpointConfig* config) const;
   [[nodiscard]] EndpointConfigs sharing_names_with(const api::EndpointConfig& config) const;
   Result<> report(const api::EndpointConfig& config, const ReconcileResult& result, const Observed& observed,
                   exposure::Report exposure_report);
@@ -60,8 +57,7 @@ class Controller {
   kube::Cache<api::EndpointConfig> endpoints_;
   kube::Cache<api::Pod> pods_;
   Children deployments_;
-  // By kind.
-  std::map<std::string, Children> children_;
+  SupportingObjects supporting_objects_;
   StalledPodReplacer stalled_pod_replacer_;
   CaptureReports capture_reports_;
   exposure::Controller exposure_;

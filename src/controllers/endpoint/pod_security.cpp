@@ -30,8 +30,9 @@ void secure_helper(const Inputs& inputs, Json& helper) {
   // As the worker's user, it leaves files that the worker can change.
   if (worker_user(inputs) != 0) defaults["runAsUser"] = worker_user(inputs);
   add_defaults(helper, std::move(defaults));
-  if (integer_at(helper, "securityContext.runAsUser", helper_user) == 0)
+  if (integer_at(helper, "securityContext.runAsUser", helper_user) == 0) {
     helper["securityContext"].erase("runAsNonRoot");
+  }
 }
 
 }  // namespace

@@ -93,8 +93,9 @@ bool exceeds_whole_quota(const std::string& refusal) {
 // False where it is known that the new replica would not fit in an old one's place either.
 bool can_make_way(const RolloutState& rollout, const std::string& no_room) {
   const bool frees_no_disk = !rollout.fallback.is_null() && !requests_disk(rollout.fallback);
-  if (is_quota_refusal(no_room))
+  if (is_quota_refusal(no_room)) {
     return !exceeds_whole_quota(no_room) && !(frees_no_disk && no_room.contains(disk_resource));
+  }
   const std::string rest = replace_pattern(no_room, "Insufficient ephemeral-storage", "");
   return !frees_no_disk || rest.contains("Insufficient") || rest.contains("claims");
 }
@@ -210,8 +211,9 @@ RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const O
                        (rollout.in_place ? has_made_way : pods.older > 0 && can_make_way(rollout, pods.no_room));
   if (starved == rollout.starved_since.empty()) rollout.starved_since = starved ? format_time(now) : "";
   const Duration starved_for = now - parse_time(rollout.starved_since).value_or(now);
-  if (starved && rollout.in_place && is_quota_refusal(pods.no_room))
+  if (starved && rollout.in_place && is_quota_refusal(pods.no_room)) {
     rollout.quota_retries = starved_for / quota_retry_interval;
+  }
 
   if (!rollout.in_place && starved && outlook.rules_out_node(starved_for, inputs.options.node_wait)) {
     rollout.in_place = true;

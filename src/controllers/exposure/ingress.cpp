@@ -38,8 +38,9 @@ Result<Json> render_ingress(const Context& context, const IngressClass& ingress_
   if (!ingress_class.is_auto_mode) settings["group.name"] = context.options.home_ns;
   // Only such a load balancer can have IPv6 targets.
   if (text_at(service, "spec.clusterIP").contains(':')) settings["ip-address-type"] = "dualstack";
-  for (const auto& [name, value] : settings)
+  for (const auto& [name, value] : settings) {
     ingress["metadata"]["annotations"]["alb.ingress.kubernetes.io/" + name] = value;
+  }
   return ingress;
 }
 

@@ -24,8 +24,9 @@ StringMap hub_variables(const Cluster& cluster) {
   StringMap variables;
   for (const Json& variable : list_at(cluster.operator_container(), "env")) {
     const std::string& name = text_at(variable, "name");
-    if (name == "HF_ENDPOINT" || name == "HF_HUB_OFFLINE" || name == "HF_TOKEN")
+    if (name == "HF_ENDPOINT" || name == "HF_HUB_OFFLINE" || name == "HF_TOKEN") {
       variables[name] = text_at(variable, "value");
+    }
   }
   return variables;
 }

@@ -53,8 +53,9 @@ Result<Findings> check_crds(const Cluster& cluster) {
       if (auto broken = TRY(check_conversion(cluster.client, crd.present))) findings.push_back(std::move(*broken));
     }
   }
-  if (own > 0)
+  if (own > 0) {
     findings.push_back(ok("crds", fmt::format("Davit's own definitions are installed for {}", counted(own, "kind"))));
+  }
   for (const auto& [owner, names] : by_owner) {
     findings.push_back(
         warning("crds", fmt::format("{} installed {}, which Davit uses and leaves alone", owner, list_some(names)),

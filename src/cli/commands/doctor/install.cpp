@@ -26,8 +26,9 @@ Result<Strings> find_denied(const kube::Client& client, const std::vector<Access
     review["spec"]["resourceAttributes"] = {
         {"verb", access.verb}, {"group", access.group}, {"resource", access.resource}, {"namespace", access.ns}};
     set_unless_empty(review["spec"], "user", user);
-    if (!flag_at(TRY(client.create(reviews, review)), "status.allowed"))
+    if (!flag_at(TRY(client.create(reviews, review)), "status.allowed")) {
       denied.push_back(access.verb + ' ' + access.resource);
+    }
   }
   return denied;
 }
@@ -153,8 +154,9 @@ Result<Findings> check_pod_security(const Cluster& cluster) {
     }
     if (label_of(space, label) == "restricted" && name_of(space) != cluster.ns) restricted.push_back(name_of(space));
   }
-  if (restricted.empty())
+  if (restricted.empty()) {
     return Findings{ok("pod-security", "no namespace's label keeps endpoints from running as root")};
+  }
   return Findings{ok("pod-security", fmt::format("endpoints in {} need a non-root image, or a runAsUser in {}",
                                                  list_some(restricted), api::security_context_annotation))};
 }

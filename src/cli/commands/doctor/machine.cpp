@@ -88,8 +88,9 @@ Finding check_space(const fs::path& data_folder) {
 
 Finding check_ports(const fs::path& data_folder) {
   const fs::path lock = standalone::Folders{data_folder}.lock();
-  if (path_exists(lock) && failed_with(FileLock::try_acquire(lock), Code::conflict))
+  if (path_exists(lock) && failed_with(FileLock::try_acquire(lock), Code::conflict)) {
     return ok("ports", "`davit up` is running");
+  }
   for (const auto& [port, flag] : {std::pair<std::uint16_t, const char*>{8080, "--listen"}, {8081, "--admin-listen"}}) {
     if (const auto listener = http::listen_on({"127.0.0.1", port}); !listener) {
       return warning("ports", listener.error().message, fmt::format("stop what uses it, or give `davit up` {}", flag));

@@ -47,8 +47,9 @@ class PolicyProbe {
     const api::Pod server = TRY(start("server", {server_script}, api::is_serving));
     const api::Pod client = TRY(start("client", {client_script, server.status.pod_ip}, api::has_ended));
     const api::ContainerStatus* status = api::find_container(client.status.container_statuses, "client");
-    if (status == nullptr || !status->last_exit)
+    if (status == nullptr || !status->last_exit) {
       return fail(Code::unavailable, "the probe did not run: {}", client.status.message);
+    }
     return status->last_exit->exit_code;
   }
 
@@ -96,8 +97,9 @@ Result<Findings> recognise_network_plugin(const Cluster& cluster) {
   TRY(cluster.client.list(daemon_sets, {}, [&](const Json& daemon_set) {
     if (enforces_policies(daemon_set)) plugin = name_of(daemon_set);
   }));
-  if (!plugin.empty())
+  if (!plugin.empty()) {
     return Findings{ok(policy_check, fmt::format("the cluster runs {}, which enforces policies", plugin))};
+  }
   return Findings{warning(
       policy_check, "the cluster runs no network plugin that is known to enforce policies",
       fmt::format("`davit doctor --probe` finds out, once Davit is installed; if they are not, {}", enforce_step))};
@@ -109,8 +111,9 @@ Result<Findings> probe_network_policies(const Cluster& cluster) {
   }
   const std::int64_t code = TRY(PolicyProbe(cluster).run());
   if (code == 0) return Findings{ok(policy_check, "a policy kept one pod from another's port")};
-  if (code == not_enforced_code)
+  if (code == not_enforced_code) {
     return Findings{fault(policy_check, "a pod reached a port that a policy closes", enforce_step)};
+  }
   return Findings{warning(policy_check, "not checked: the probe's pods cannot reach each other at all",
                           fmt::format("look for a policy in {} that denies all traffic", cluster.ns))};
 }
