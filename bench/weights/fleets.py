@@ -46,6 +46,9 @@ def cluster(folder: Path) -> None:
             manifest = cache(uri="hf://bench/model")
             home.apply(node_group(path=release.values["cache"]["path"], limit="10Gi"), manifest)
             await_copies(home, manifest, timeout=600, available=2, total=2)
+            print(
+                f"Two agents that started with the cache took {hub.bytes_sent() / SIZE:.2f} times it from the origin.\n"
+            )
 
             def seconds_to_ready(annotations: dict[str, str]) -> float:
                 began = time.monotonic()

@@ -20,14 +20,17 @@ GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
 
 def test_a_cluster_without_ipv4_serves_caches_scales_and_drains(tmp_path, keep):
     nodes = keep(two_nodes(tmp_path, "IPv6"))
-    hub = keep(Hub({"config.json": b"{}", "model.bin": os.urandom(100 << 20)}, "fd00:200::1"))
+    hub = keep(Hub({"config.json": b"{}", "model.bin": os.urandom(20 << 20)}, "fd00:200::1"))
     release = Release(nodes, {"weights": {"env": {"HF_ENDPOINT": hub.url}}})
     release.install()
     tenant = nodes.in_new_namespace()
-    nodes.apply(node_group(path=release.values["cache"]["path"]), cache())
+    path = release.values["cache"]["path"]
+    nodes.apply(node_group(path=path, nodes=["node1"]), cache())
+    await_copies(nodes, cache(), available=1, total=1)
+    fetches = len(hub.storage.calls)
+    nodes.apply(node_group(path=path))
     await_copies(nodes, cache(), available=2, total=2)
-    # Its 13 pieces would be fetched twice by agents that could not reach each other.
-    assert len(hub.storage.calls) < 26
+    assert len(hub.storage.calls) == fetches
 
     tenant.apply(from_hub(autoScalingSpec={"minReplicaCount": 0}, replicas=0))
     tenant.await_condition("Autoscaling")
