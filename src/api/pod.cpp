@@ -103,7 +103,7 @@ bool is_serving(const Pod& pod) { return !pod.metadata.is_deleting() && pod.stat
 bool has_ended(const Pod& pod) { return pod.status.phase == "Succeeded" || pod.status.phase == "Failed"; }
 
 std::string describe_eviction(const Pod& pod) {
-  if (pod.status.phase != "Failed" || pod.status.reason.empty()) return {};
+  if (!has_ended(pod) || pod.status.reason.empty()) return {};
   return fmt::format("{} was {} by its node: {}", pod.metadata.key.name,
                      pod.status.reason == "Evicted" ? "evicted" : "ended", trim(pod.status.message));
 }

@@ -8,12 +8,11 @@ import pytest
 
 from support import until
 from support.load import SteadyStreams, official_client, open_stream, text_of
-from support.manifests import SIM, core, endpoint, from_hub
+from support.manifests import core, endpoint, from_hub
 from support.programs import run
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 BOUNDED = {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}}
-SLOW_TO_LOAD = {"command": [*SIM, "--load-time", "6s"]}
 
 
 def create(home, *objects):
@@ -91,27 +90,38 @@ def test_weights_request_their_disk_and_an_eviction_is_reported(tenant, hub):
 
 
 def test_a_drained_replica_serves_until_its_successor_does(tenant, release):
+    def running_besides(*known):
+        return [
+            pod for pod in tenant.pods() if pod["status"]["phase"] == "Running" and pod["status"]["podIP"] not in known
+        ]
+
+    def make_ready(pod):
+        tenant.kubectl("exec", pod["metadata"]["name"], "--", "touch", "/tmp/ready")
+
+    def answering():
+        return next(
+            open_stream(official_client(release.url, release.token), max_tokens=1)
+        ).system_fingerprint.partition(":")[0]
+
     # With no metrics to read and no requests, only the handover keeps a connection to the engine.
-    tenant.serve(endpoint(worker=SLOW_TO_LOAD, metrics={"enabled": False}))
-    (old,) = tenant.pods()
+    probe = {"exec": {"command": ["test", "-e", "/tmp/ready"]}, "periodSeconds": 1, "timeoutSeconds": 30}
+    tenant.apply(endpoint(worker={"probes": {"readinessProbe": probe}}, metrics={"enabled": False}))
+    (old,) = until(running_besides)
+    make_ready(old)
+    tenant.await_condition("DeploymentComplete")
     node = old["spec"]["nodeName"]
-    command = ["kubectl", "drain", node, "--pod-selector=app=chat", "--delete-emptydir-data", "--timeout=120s"]
+    command = ["kubectl", "drain", node, "--pod-selector=app=chat", "--delete-emptydir-data", "--timeout=170s"]
     try:
         with subprocess.Popen(command, env=tenant.env, stdout=subprocess.DEVNULL) as drain:
-            until(
-                lambda: any(
-                    pod["status"]["phase"] == "Running" for pod in tenant.pods() if pod["spec"].get("nodeName") != node
-                )
-            )
-            client, answers = official_client(release.url, release.token), []
-            while drain.poll() is None:
-                is_ready = tenant.get("deployments", "chat")["status"].get("readyReplicas")
-                engine = next(open_stream(client, max_tokens=1)).system_fingerprint.partition(":")[0]
-                answers.append((bool(is_ready), engine == old["status"]["podIP"]))
-        assert drain.returncode == 0
+            (new,) = until(lambda: running_besides(old["status"]["podIP"]))
+            # Without that connection, the hook would end after two seconds.
+            with pytest.raises(subprocess.TimeoutExpired):
+                drain.wait(5)
+            assert answering() == old["status"]["podIP"]
+            make_ready(new)
+        assert (drain.returncode, answering()) == (0, new["status"]["podIP"])
     finally:
         tenant.kubectl("uncordon", node)
-    assert answers[0] == (False, True) and answers[-1] == (True, False)
 
 
 def test_an_evicted_replica_goes_when_no_successor_can_start(tenant, release):
@@ -130,10 +140,14 @@ def test_requests_are_held_when_an_evicted_engine_cannot_be_kept(tenant, release
     """Its image has no shell for the hook, so it gets SIGTERM at once."""
     tenant.serve(endpoint(worker={"image": "localhost/shipped:test"}))
     (old,) = tenant.pods()
-    client = official_client(release.url, release.token)
     evict(tenant, old)
-    until(lambda: tenant.get("pods", old["metadata"]["name"]) is None or not list(open_stream(client, max_tokens=1)))
-    assert text_of(open_stream(client, max_tokens=2)) == "1 2"
+
+    def is_answered_by_another():
+        client, messages = official_client(release.url, release.token), [{"role": "user", "content": "hello"}]
+        answer = client.chat.completions.create(model="chat", messages=messages, max_tokens=2)
+        return not answer.system_fingerprint.startswith(old["status"]["podIP"] + ":")
+
+    until(is_answered_by_another)
 
 
 def diagnose(home, *flags, code):

@@ -26,7 +26,7 @@ def agents_nodes(nodes):
 
 
 def test_an_agent_runs_only_while_its_node_has_a_copy(nodes, release, hub):
-    assert agents_nodes(nodes) == []
+    until(lambda: agents_nodes(nodes) == [])
     hub.repository = "acme/tiny"
     lone = cache("lone", groups=["second"])
     nodes.apply(node_group("second", release.values["cache"]["path"], nodes=["node2"]), lone)

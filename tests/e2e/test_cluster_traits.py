@@ -87,14 +87,20 @@ def test_a_namespace_that_is_hardened_later_gets_pods_that_it_admits(cluster):
     until(lambda: any(pod["spec"]["securityContext"].get("runAsNonRoot") for pod in cluster.pods()))
 
 
-def test_the_status_quotes_an_eviction_while_the_replica_is_missing(cluster):
+@pytest.mark.parametrize("exits_cleanly", [False, True])
+def test_the_status_quotes_an_eviction_while_the_replica_is_missing(cluster, exits_cleanly):
     cluster.apply(endpoint())
     (pod,) = until(cluster.pods)
-    words = "The node was low on resource: ephemeral-storage."
-    set_status(cluster, pod, phase="Failed", reason="Evicted", message=words)
+    tell(cluster, pod, "Evicted", "kubelet")
+    words = "was evicted by its node: said kubelet"
+    if exits_cleanly:
+        set_status(cluster, pod, phase="Succeeded")
+    else:
+        set_status(cluster, pod, phase="Failed", reason="Evicted", message="said kubelet")
     until(lambda: words in cluster.davit("describe", "iec", "chat").partition("Conditions")[0])
     until(lambda: len(cluster.pods()) == 2)
-    assert [each["count"] for each in cluster.list("events") if each["reason"] == "Evicted"] == [1]
+    own = cluster.list("events", fieldSelector="reason=Evicted,involvedObject.name=chat")
+    assert [each["count"] for each in own] == [1]
 
 
 def test_a_bucket_is_measured_with_the_tenants_credentials_and_never_with_the_operators(tenant, operator, seaweed):

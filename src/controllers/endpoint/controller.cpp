@@ -122,19 +122,27 @@ std::vector<const kube::Informer*> Controller::watches() const {
   return all;
 }
 
+void Controller::forget(const ObjectKey& key) {
+  crash_reports_.forget(key);
+  eviction_reports_.forget(key);
+  if (sizes_) sizes_->forget(key);
+}
+
 Result<> Controller::reconcile(const ObjectKey& key) {
   const auto config = endpoints_.get(key);
   const std::optional<exposure::Report> exposure_report = exposure_.consider(key, config.get());
   TRY(supporting_objects_.remove_unwanted(key, config.get()));
   if (!config || config->metadata.is_deleting()) resolver_.forget(key);
-  if (!config) crash_reports_.forget(key);
-  if (!config && sizes_) sizes_->forget(key);
-  if (!config) return {};
+  if (!config) {
+    forget(key);
+    return {};
+  }
 
   Observed observed{.deployment = read_deployment(deployments_.cache().get(api::deployment_of(key))),
                     .pods = pods_.find(key.text())};
   if (observed.deployment && observed.deployment->metadata.controller.uid != config->metadata.uid) observed = {};
   crash_reports_.explain(config->metadata, observed.pods);
+  eviction_reports_.explain(config->metadata, observed.pods, WallClock::now());
   ReconcileResult result{.rollout = observed.deployment ? RolloutState::read(*observed.deployment) : RolloutState()};
   if (options_.has_nodes &&
       (!result.rollout.fallback.is_null() || api::find_handover(observed.pods, WallClock::now()))) {

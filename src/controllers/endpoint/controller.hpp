@@ -6,6 +6,7 @@
 #include "controllers/endpoint/advisories.hpp"
 #include "controllers/endpoint/capture_reports.hpp"
 #include "controllers/endpoint/crash_reports.hpp"
+#include "controllers/endpoint/eviction_reports.hpp"
 #include "controllers/endpoint/size_resolver.hpp"
 #include "controllers/endpoint/source_resolver.hpp"
 #include "controllers/endpoint/stalled_pod_replacer.hpp"
@@ -32,6 +33,7 @@ class Controller {
   void on_cache_change(const cache::ModelCacheIndex::Change& change);
   [[nodiscard]] std::vector<const kube::Informer*> watches() const;
 
+  void forget(const ObjectKey& key);
   Result<> reconcile(const ObjectKey& key);
   Result<> converge(const api::EndpointConfig& config, Observed& observed, ReconcileResult& result);
   Result<bool> complete_for_template(Inputs& inputs, RolloutState& rollout);
@@ -54,6 +56,7 @@ class Controller {
   // Null without nodes, where no disk is requested.
   std::unique_ptr<SizeResolver> sizes_;
   CrashReports crash_reports_{client_};
+  EvictionReports eviction_reports_{client_};
   kube::Cache<api::EndpointConfig> endpoints_;
   kube::Cache<api::Pod> pods_;
   Children deployments_;

@@ -26,15 +26,8 @@ void CrashReports::explain(const api::ObjectMeta& endpoint, api::Pods& pods) {
   std::map<std::string, Report> reports;
   const std::string worker = api::dns_label_for(endpoint.key.name);
   for (api::PodPtr& pod : pods) {
-    if (const std::string eviction = api::describe_eviction(*pod); !eviction.empty()) {
-      if (!earlier[pod->metadata.uid].is_evicted) {
-        kube::record_event(client_, endpoint, kube::Severity::warning, pod->status.reason, eviction);
-      }
-      reports[pod->metadata.uid].is_evicted = true;
-      continue;
-    }
     const api::ContainerStatus* container = api::find_container(pod->status.container_statuses, worker);
-    if (pod->metadata.is_deleting() || container == nullptr || !container->last_exit) continue;
+    if (pod->metadata.is_deleting() || api::has_ended(*pod) || container == nullptr || !container->last_exit) continue;
     Report& report = reports[pod->metadata.uid] = std::move(earlier[pod->metadata.uid]);
     if (container->ready) continue;
     report = find_cause(endpoint, *pod, *container, std::move(report));

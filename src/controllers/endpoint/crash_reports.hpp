@@ -14,7 +14,7 @@ class CrashReports {
   explicit CrashReports(const kube::Client& client) : client_(client) {}
 
   // Makes the engine's own error the message of each exit that a pod has not recovered from, and records an Event for
-  // each new one, and for each pod that a kubelet has evicted. Only one thread at a time may ask about an endpoint.
+  // each new one. Only one thread at a time may ask about an endpoint.
   void explain(const api::ObjectMeta& endpoint, api::Pods& pods);
   void forget(const ObjectKey& endpoint);
 
@@ -26,7 +26,6 @@ class CrashReports {
     std::string cause;
     // False while the log may have been that of the next run.
     bool is_final = false;
-    bool is_evicted = false;
   };
 
   [[nodiscard]] Report find_cause(const api::ObjectMeta& endpoint, const api::Pod& pod,

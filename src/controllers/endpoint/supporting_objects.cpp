@@ -17,8 +17,9 @@ SupportingObjects::SupportingObjects(const kube::Client& client, const Options& 
     resources.insert(resources.end(), {kube::disruption_budgets, kube::volume_claims, kube::network_policies});
   }
   if (options.has_nodes && options.ns.empty()) resources.push_back(kube::volumes);
-  for (const kube::Resource& resource : resources)
+  for (const kube::Resource& resource : resources) {
     children_.try_emplace(resource.kind, client, resource, query, on_change);
+  }
 }
 
 Result<> SupportingObjects::ensure(const Inputs& inputs) {
