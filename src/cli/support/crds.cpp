@@ -24,7 +24,8 @@ bool is_served(const Json& crd, const ServedApis& apis) {
 Result<Crd> look_up_crd(const kube::Client& client, Json wanted) {
   Result<Json> present = client.get(crds, key_of(wanted));
   if (failed_with(present, Code::not_found)) return Crd{std::move(wanted)};
-  return Crd{std::move(wanted), TRY(std::move(present))};
+  if (!present) return fail(present.error());
+  return Crd{std::move(wanted), std::move(*present)};
 }
 
 // The two exclude each other, since they define one kind, so one that is there already decides.
