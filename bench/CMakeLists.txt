@@ -2,7 +2,7 @@ add_executable(bench_peer peer.cpp)
 target_link_libraries(bench_peer PRIVATE davit_http)
 target_precompile_headers(bench_peer REUSE_FROM davit_base)
 
-add_executable(bench_rules routing/rules.cpp routing/peers.cpp)
+add_executable(bench_rules routing/rules.cpp routing/peers.cpp routing/workloads.cpp)
 target_link_libraries(bench_rules PRIVATE davit_sim)
 target_precompile_headers(bench_rules REUSE_FROM davit_base)
 

@@ -10,7 +10,7 @@ davit_library(weights USES aws LINKS LibArchive::LibArchive PkgConfig::xxhash)
 davit_library(sim USES scaling engines http)
 davit_library(gateway USES api aws kube scaling engines
               LAYERS request auth protocols upstream monitor telemetry discovery dispatch peers picker server
-              LINKS davit_ext_proc PkgConfig::grpc PkgConfig::zmq ZLIB::ZLIB)
+              LINKS davit_ext_proc davit_peer_message PkgConfig::grpc PkgConfig::zmq ZLIB::ZLIB)
 davit_library(controllers USES api kube scaling engines weights)
 davit_library(agent USES api kube weights)
 davit_library(console USES api kube)
@@ -23,6 +23,7 @@ target_precompile_headers(davit_base PRIVATE <algorithm> <chrono> <condition_var
                           <functional> <mutex> <set> <thread> <fmt/core.h> <nlohmann/json.hpp>)
 
 davit_protocol(davit_ext_proc ${CMAKE_CURRENT_SOURCE_DIR}/gateway/picker/ext_proc.proto)
+davit_protocol(davit_peer_message ${CMAKE_CURRENT_SOURCE_DIR}/gateway/peers/peer_message.proto)
 
 file(GLOB crds CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/deploy/crds/*.yaml)
 davit_embed(davit_api kinds ${crds} ${CMAKE_CURRENT_SOURCE_DIR}/api/builtin_kinds.yaml)

@@ -1,65 +1,16 @@
-// bench_rules TRACES: replays each workload under each routing rule, and prints a JSON line for each run.
-#include <random>
+// bench_rules TRACES (tuning | held-out) SEED [RULE...]: replays each workload under each routing rule, or under those
+// that are named, and prints a JSON line for each run.
+#include <algorithm>
 
 #include "base/json.hpp"
 #include "peers.hpp"
 #include "sim/gateways.hpp"
+#include "workloads.hpp"
 
 namespace davit::bench {
 namespace {
 
 using routing::Strategy;
-
-struct Workload {
-  std::string name;
-  sim::Trace trace;
-  std::vector<sim::Profile> fleet;
-};
-
-std::vector<sim::Profile> fleet_of(std::uint64_t cache_tokens, double fast = 1, double slow = 1) {
-  sim::Profile engine = sim::large_engine;
-  engine.cache_tokens = cache_tokens;
-  std::vector fleet(4, engine.faster(fast));
-  fleet.insert(fleet.end(), 4, engine.faster(slow));
-  return fleet;
-}
-
-// 200 seconds of questions of 1,024 tokens, each after one of 150 prefixes of 6,144.
-sim::Trace shared_prefixes() {
-  std::mt19937_64 random(1);
-  std::exponential_distribution<> gap(30);
-  sim::Trace trace;
-  for (Duration at{}; at < 200s; at += from_seconds(gap(random))) {
-    const std::uint64_t prefix = 1'000'000 + random() % 150;
-    trace.arrivals.push_back({at, 6144 + 1024, 200, std::vector(6144 / sim::trace_block_tokens, prefix)});
-  }
-  return trace;
-}
-
-Result<sim::Trace> read_at(const fs::path& path, double speed) {
-  sim::Trace trace = TRY(sim::read_trace(path));
-  trace.speed_up(speed);
-  return trace;
-}
-
-Result<std::vector<Workload>> workloads(const fs::path& traces) {
-  const sim::Trace conversation = TRY(read_at(traces / "mooncake_conversation.jsonl", 2.5));
-  const sim::Trace synthetic = TRY(read_at(traces / "mooncake_synthetic.jsonl", 2));
-  const sim::Trace short_prompts = TRY(read_at(traces / "azure_2023_conv.csv", 10));
-  const sim::Trace code = TRY(read_at(traces / "azure_2023_code.csv", 10));
-  std::vector<Workload> all{{"A", conversation, fleet_of(1'000'000)},
-                            {"B", synthetic, fleet_of(1'000'000)},
-                            {"C", shared_prefixes(), fleet_of(307'000)},
-                            {"D", conversation, fleet_of(1'000'000, 1.5, 0.5)}};
-  for (Workload heavier : std::vector(all)) {
-    heavier.name += " x 1.5";
-    heavier.trace.speed_up(1.5);
-    all.push_back(std::move(heavier));
-  }
-  all.push_back({"short", short_prompts, fleet_of(1'000'000)});
-  all.push_back({"bursts", code, fleet_of(1'000'000)});
-  return all;
-}
 
 void run(const Workload& workload, std::string_view rule, bool is_peer, sim::Balancer& balancer) {
   const sim::ReplayResult outcome = sim::replay(workload.trace, workload.fleet, balancer);
@@ -72,19 +23,28 @@ void run(const Workload& workload, std::string_view rule, bool is_peer, sim::Bal
                               {"hit_ratio", outcome.hit_ratio}}));
 }
 
-Result<> run_all(const fs::path& traces) {
+Result<> run_all(const Strings& words) {
+  const std::optional<std::uint64_t> seed = words.size() < 3 ? std::nullopt : parse_number<std::uint64_t>(words[2]);
+  if (!seed) return fail(Code::misuse, "give TRACES (tuning | held-out) SEED [RULE...]");
+  const std::span named = std::span(words).subspan(3);
+  const auto is_wanted = [&](std::string_view rule) { return named.empty() || std::ranges::count(named, rule) > 0; };
   const std::vector<std::pair<std::string_view, sim::Gateways::Options>> own{
-      {"prefixaware", {}},
-      {"kvaware", {.strategy = Strategy::kv_aware}},
-      {"prefixaware, two gateways", {.count = 2}},
-      {"kvaware, two gateways", {.strategy = Strategy::kv_aware, .count = 2}},
-      {"prefixaware, not streamed", {.streamed = false}}};
-  const std::vector<Workload> all = TRY(workloads(traces));
-  for (const Workload& workload : all) {
-    for (const Peer& peer : peers()) run(workload, peer.name, true, *peer.make(workload.fleet));
-    for (const auto& [name, options] : own) {
+      {"one gateway", {}},
+      {"two gateways", {.count = 2}},
+      {"four gateways", {.count = 4}},
+      {"two, cut off", {.count = 2, .hear_each_other = false}},
+      {"two, not streamed", {.count = 2, .streamed = false}},
+      {"two, kvaware", {.strategy = Strategy::kv_aware, .count = 2}}};
+  const Half half = words[1] == "tuning" ? Half::tuning : Half::held_out;
+  const std::vector<Workload> workloads = TRY(make_workloads(words[0], half, *seed));
+  for (const Workload& workload : workloads) {
+    for (const Peer& peer : peers()) {
+      if (is_wanted(peer.name)) run(workload, peer.name, true, *peer.make(workload.fleet));
+    }
+    for (auto [name, options] : own) {
+      options.seed = *seed;
       sim::Gateways gateways(options);
-      run(workload, name, false, gateways);
+      if (is_wanted(name)) run(workload, name, false, gateways);
     }
   }
   return {};
@@ -94,7 +54,7 @@ Result<> run_all(const fs::path& traces) {
 }  // namespace davit::bench
 
 int main(int argc, char** argv) {
-  const davit::Result<> outcome = davit::bench::run_all(argc > 1 ? argv[1] : ".");
+  const davit::Result<> outcome = davit::bench::run_all({argv + 1, argv + argc});
   if (!outcome) fmt::print(stderr, "{}\n", outcome.error().text());
   return outcome ? 0 : 1;
 }

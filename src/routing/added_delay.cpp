@@ -11,14 +11,17 @@ constexpr double stall_share = 0.1;
 // How many decoding steps of a request count against its time to first token: those of the mean answer, within these.
 constexpr double fewest_counted_steps = 16;
 constexpr double most_counted_steps = 80;
-// The share of a needless prefill that is passed on to each request of the mean replica. It is higher with
-// several gateways, since a prefix that has moved is lost to the others as well.
+// The share of a needless prefill that is passed on to each request of the mean replica. It is higher while
+// gateways do not hear each other, since a prefix that has moved is lost to the others as well.
 constexpr double waste_share = 0.5;
 constexpr double shared_waste_share = 2;
 // A request that waits for a replica is passed by shorter ones, so the queue counts for more than its length.
 constexpr double promise_weight = 2;
 // What each request in a batch adds to its steps, beyond its context.
 constexpr double batch_mate_share = 0.01;
+// A replica that has twice as many requests as it was ever seen to run may have to queue them. That is taken to add
+// this much to an answer, so that a burst spreads however much faster one replica is thought to be.
+constexpr double queueing_share = 0.25;
 // Delays that differ by less are not told apart.
 constexpr double tie_seconds = 0.002;
 // As running requests fill the rest of a cache, the wait for room in it rises to this.
@@ -39,7 +42,7 @@ PoolMeans means_of(std::span<Replica* const> candidates) {
   double reporting = 0;
   double tokens_per_second = 0;
   for (const Replica* replica : candidates) {
-    pool.requests += replica->in_flight + replica->foreign_requests;
+    pool.requests += replica->load() + replica->foreign_requests;
     tokens_per_second += 1 / replica->latency.seconds_per_prefill_token();
     if (replica->report) pool.foreign_requests += replica->foreign_requests;
     reporting += replica->report ? 1 : 0;
@@ -101,16 +104,16 @@ double added_delay(const Replica& replica, double uncached, const PoolMeans& poo
   // A replica that cannot be read is taken to be as busy as the rest.
   const double foreign =
       replica.report ? replica.foreign_requests : std::max(replica.foreign_requests, pool.foreign_requests);
-  const double requests = replica.in_flight + foreign;
+  const double requests = replica.load() + foreign;
   const double unseen_prompts = replica.report ? std::min(foreign, replica.report->waiting) : 0;
-  const double ahead = replica.prefill_left(context.now) + promise_weight * replica.promised_tokens +
-                       unseen_prompts * context.mean_uncached_tokens;
+  const double ahead = replica.prefill_left(context.now) + replica.reserved_tokens +
+                       promise_weight * replica.promised_tokens + unseen_prompts * context.mean_uncached_tokens;
   const double wait = (ahead + uncached) * replica.latency.seconds_per_prefill_token();
   const double stalls = stall_share * requests * wait;
   // Computing again what another replica holds uses capacity that a busy fleet needs.
-  const double waste =
-      (context.gateways == 1 ? waste_share : shared_waste_share) * pool.requests * uncached * pool.seconds_per_token;
-  const double step = (1 + batch_mate_share * requests) *
+  const double waste = (context.has_unheard_gateways ? shared_waste_share : waste_share) * pool.requests * uncached *
+                       pool.seconds_per_token;
+  const double step = (1 + batch_mate_share * requests + queueing_share * replica.overload()) *
                       replica.latency.seconds_per_step(replica.context_tokens + foreign * context.mean_prompt_tokens);
   const double usage = replica.report ? std::min(replica.report->cache_usage, 1.0) : 0;
   const double crowding = full_cache_seconds * std::max(0.0, usage - roomy_cache_usage) / (1 - roomy_cache_usage);
@@ -126,13 +129,13 @@ double added_delay(const Replica& replica, double uncached, const PoolMeans& poo
 bool should_start_unused_replica(const Candidate& holder, const Request& request, size_t replicas,
                                  const RoutingContext& context) {
   return context.dispatches >= 2 * replicas &&
-         (holder.replica->in_flight > 0 || holder.cached_tokens < request.tokens / 2);
+         (holder.replica->load() > 0 || holder.cached_tokens < request.tokens / 2);
 }
 
-// The share of a prompt's new part that its home is expected to hold, sent there by another gateway. The more that
+// The share of a prompt's new part that its home is expected to hold, sent there by an unheard gateway. The more that
 // prompts repeat, the likelier that is.
 double home_share(const RoutingContext& context) {
-  if (context.gateways == 1) return 0;
+  if (!context.has_unheard_gateways) return 0;
   const double repeats = context.mean_saved_tokens / (1 + context.mean_saved_tokens + context.mean_uncached_tokens);
   return 0.15 + 0.8 * repeats;
 }

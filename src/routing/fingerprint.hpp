@@ -22,6 +22,10 @@ size_t bytes_in(size_t blocks);
 
 class Fingerprint {
  public:
+  Fingerprint() = default;
+  // One that was taken elsewhere. The blocks must fit into `bytes`.
+  Fingerprint(std::vector<std::uint64_t> blocks, size_t bytes) : bytes_(bytes), blocks_(std::move(blocks)) {}
+
   // Mixes in something that the engine places before the prompt, or that separates caches: the model, tools, a salt.
   void add_context(std::string_view bytes);
   // Call once, after any context. A last partial block is left out, as engines leave it out of their caches.

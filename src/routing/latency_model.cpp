@@ -9,9 +9,6 @@ namespace {
 
 // About this many of the latest observations count.
 constexpr double memory = 20;
-// However strange the observations, no number leaves the range in which arithmetic on it is sound.
-constexpr double least_value = 1e-13;
-constexpr double greatest_value = 1000;
 // Like replicas must come out exactly alike, or the luckiest would be sent all of a light load.
 constexpr double least_noise = 0.2;
 
@@ -26,7 +23,7 @@ constexpr double outlier_miss = 0.3;
 double sum(std::span<const double> terms) { return std::reduce(terms.begin(), terms.end()); }
 
 void scale(Estimate& estimate, double factor) {
-  estimate.value = std::clamp(estimate.value * factor, least_value, greatest_value);
+  estimate.value = std::clamp(estimate.value * factor, Estimate::least, Estimate::greatest);
 }
 
 // Nothing within the noise, and the whole difference from twice the noise on.
@@ -83,7 +80,10 @@ void LatencyModel::observe(const Work& work, Duration took) {
   const Terms amounts{work.prefill_tokens, work.steps, work.steps * work.context_tokens};
   const double seconds = to_seconds(took);
   Costs& costs = *costs_;
-  if (costs.first_samples.size() < fitted_samples) {
+  // Costs that were adopted come without their samples.
+  const bool is_fitted = costs.observations < fitted_samples && costs.first_samples.size() == costs.observations;
+  costs.observations = std::min(costs.observations + 1, fitted_samples);
+  if (is_fitted) {
     costs.first_samples.push_back({amounts, seconds});
     costs.fit_first_samples();
   } else {
@@ -94,10 +94,25 @@ void LatencyModel::observe(const Work& work, Duration took) {
 
   const Terms own = costs.predict(amounts, prefill_slowness_.value, decode_slowness_.value);
   const double ratio = seconds / sum(own);
-  costs.scatter += (std::pow(std::log(ratio), 2) - costs.scatter) /
-                   std::min(static_cast<double>(costs.first_samples.size()), memory);
+  costs.scatter +=
+      (std::pow(std::log(ratio), 2) - costs.scatter) / std::min(static_cast<double>(costs.observations), memory);
   prefill_slowness_.correct(ratio, own[prefill] / sum(own));
   decode_slowness_.correct(ratio, 1 - own[prefill] / sum(own));
+  settle_factors();
+}
+
+std::optional<LatencyModel::Slowness> LatencyModel::slowness() const {
+  return is_warm_ ? std::optional(Slowness{prefill_slowness_, decode_slowness_}) : std::nullopt;
+}
+
+void LatencyModel::adopt(const PoolCosts& costs) {
+  if (std::min(costs.observations, fitted_samples) > costs_->observations) static_cast<PoolCosts&>(*costs_) = costs;
+}
+
+void LatencyModel::adopt(const Slowness& slowness) {
+  if (std::exchange(is_warm_, true)) return;
+  prefill_slowness_ = slowness.prefill;
+  decode_slowness_ = slowness.decode;
   settle_factors();
 }
 

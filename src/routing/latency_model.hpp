@@ -3,6 +3,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,6 +21,10 @@ struct Work {
 
 // A positive number, learned from the ratios by which predictions missed.
 struct Estimate {
+  // However strange the observations, no value leaves the range in which arithmetic on it is sound.
+  static constexpr double least = 1e-13;
+  static constexpr double greatest = 1000;
+
   double value = 1;
   // How many observations, in effect, it rests on.
   double evidence = 0;
@@ -33,6 +38,24 @@ struct Estimate {
 // is taken to be like the rest.
 class LatencyModel {
  public:
+  // What it has learned, for a gateway that has learned less: the pool's part, and the replica's.
+  struct PoolCosts {
+    std::array<Estimate, 3> each;
+    // The mean square of the logarithm by which replicas' own predictions miss.
+    double scatter = 0;
+    // It stops counting once the first ones have been fitted.
+    size_t observations = 0;
+  };
+  struct Slowness {
+    Estimate prefill;
+    Estimate decode;
+  };
+  [[nodiscard]] PoolCosts pool_costs() const { return *costs_; }
+  // Empty until it has been measured.
+  [[nodiscard]] std::optional<Slowness> slowness() const;
+  void adopt(const PoolCosts& costs);
+  void adopt(const Slowness& slowness);
+
   void share_costs_with(const LatencyModel& other) { costs_ = other.costs_; }
   void observe(const Work& work, Duration took);
   // For a replica that is given no work, and so could never show that it has become faster.
@@ -55,16 +78,15 @@ class LatencyModel {
   // In seconds, for a middling model on one GPU.
   static constexpr Terms first_guess{1e-4, 2e-2, 2e-8};
 
-  struct Costs {
+  struct Costs : PoolCosts {
     struct Sample {
       Terms amounts;
       double seconds = 0;
     };
 
-    std::array<Estimate, 3> each{{{first_guess[prefill]}, {first_guess[step]}, {first_guess[context]}}};
+    Costs() : PoolCosts{{{{first_guess[prefill]}, {first_guess[step]}, {first_guess[context]}}}} {}
+
     std::vector<Sample> first_samples;
-    // The mean square of the logarithm by which replicas' own predictions miss.
-    double scatter = 0;
 
     // The seconds that each cost adds.
     [[nodiscard]] Terms predict(const Terms& amounts, double prefill_factor = 1, double decode_factor = 1) const;

@@ -47,15 +47,35 @@ void PrefixIndex::insert(std::span<const std::uint64_t> blocks) {
   // Using a block again puts it ahead of all that are younger, which for an old one is most of them.
   const size_t young = match_within(blocks, capacity_ / 2);
   clock_ += (bytes_in(blocks.size()) - bytes_in(young)) / min_block_bytes;
-  for (const std::uint64_t block : blocks) {
-    // The block's own entry, or else the oldest. Which that is cannot be predicted, so it is found without a branch.
-    auto& entries = buckets_[block % bucket_count].entries;
-    std::uint64_t best = 0;
-    for (size_t i = 0; i < entries.size(); ++i) {
-      const std::uint64_t is_own = entries[i].tag == tag_of(block) ? 1 : 0;
-      best = std::max(best, (is_own << 40) | (std::uint64_t{age(entries[i])} << 8) | i);
+  for (const std::uint64_t block : blocks) entry_for(block) = {tag_of(block), clock_};
+}
+
+// Which one that is cannot be predicted, so it is found without a branch.
+PrefixIndex::Entry& PrefixIndex::entry_for(std::uint64_t block) {
+  auto& entries = buckets_[block % bucket_count].entries;
+  std::uint64_t best = 0;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const std::uint64_t is_own = entries[i].tag == tag_of(block) ? 1 : 0;
+    best = std::max(best, (is_own << 40) | (std::uint64_t{age(entries[i])} << 8) | i);
+  }
+  return entries[best & 0xFF];
+}
+
+std::vector<PrefixIndex::AgedBlock> PrefixIndex::contents() const {
+  std::vector<AgedBlock> blocks;
+  for (size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
+    for (const Entry& entry : buckets_[bucket].entries) {
+      if (entry.tag != 0) blocks.push_back({(std::uint64_t{entry.tag} << 32) | bucket, age(entry)});
     }
-    entries[best & 0xFF] = {tag_of(block), clock_};
+  }
+  return blocks;
+}
+
+void PrefixIndex::merge(std::span<const AgedBlock> contents) {
+  if (!contents.empty()) buckets_.resize(bucket_count);
+  for (const AgedBlock& other : contents) {
+    Entry& entry = entry_for(other.block);
+    if (other.age < age(entry)) entry = {tag_of(other.block), clock_ - other.age};
   }
 }
 

@@ -44,6 +44,15 @@ class PrefixIndex {
   void prefetch(std::uint64_t block) const;
 
   void insert(std::span<const std::uint64_t> blocks);
+  // Its blocks, for another gateway's index. Only the bits that an index uses are right.
+  struct AgedBlock {
+    std::uint64_t block = 0;
+    // In the smallest blocks.
+    std::uint32_t age = 0;
+  };
+  [[nodiscard]] std::vector<AgedBlock> contents() const;
+  // A block that both have takes the lesser age.
+  void merge(std::span<const AgedBlock> contents);
   // For tokens that entered the cache by another way.
   void age_by(double tokens);
   void clear() { buckets_.clear(); }
@@ -64,6 +73,8 @@ class PrefixIndex {
   static constexpr size_t bucket_count = 4096;
 
   [[nodiscard]] std::uint32_t age(const Entry& entry) const { return entry.tag == 0 ? ~0U : clock_ - entry.used_at; }
+  // The block's own entry, or else the oldest that it could take.
+  Entry& entry_for(std::uint64_t block);
 
   double capacity_ = default_capacity;
   // Counts the smallest blocks.

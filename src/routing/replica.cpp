@@ -22,6 +22,8 @@ constexpr double silence_margin = 3;
 constexpr double longest_step_tokens = 8192;
 // Until prefill has been measured, it is feared to be only this many times as fast as decoding.
 constexpr double least_tokens_per_step = 4;
+// Any engine is taken to run this many requests at once.
+constexpr double presumed_load = 4;
 
 double tokens_in(size_t blocks, const Request& request) {
   return blocks == 0
@@ -31,10 +33,14 @@ double tokens_in(size_t blocks, const Request& request) {
 
 }  // namespace
 
-Booking Replica::book(const Request& request, double uncached, std::uint64_t turn, TimePoint now) {
+Booking Replica::book(const Request& request, double uncached, std::uint64_t turn, bool is_peers, TimePoint now) {
   sent_tokens_ += uncached;
-  Booking booking{
-      .turn = turn, .sent_at = now, .uncached = uncached, .ahead = prefill_left(now), .sent_tokens = sent_tokens_};
+  Booking booking{.turn = turn,
+                  .sent_at = now,
+                  .uncached = uncached,
+                  .ahead = prefill_left(now),
+                  .sent_tokens = sent_tokens_,
+                  .is_peers = is_peers};
   const std::vector<std::uint64_t>& blocks = request.prompt.blocks();
   if (const size_t indexed = capacity_is_reported_ ? 0 : prefixes.match_within(blocks, INFINITY); indexed > 0) {
     const size_t likely_cached = prefixes.match(blocks, indexed);
@@ -51,18 +57,27 @@ Booking Replica::book(const Request& request, double uncached, std::uint64_t tur
     backlog.add_unwatched(uncached, latency.seconds_per_prefill_token(), now);
     unwatched_tokens_ += uncached;
   }
-  peak_in_flight_ = std::max(peak_in_flight_, ++in_flight);
+  ++(is_peers ? peers_in_flight : in_flight);
+  peak_in_flight_ = std::max(peak_in_flight_, in_flight + peers_in_flight);
   context_tokens += request.tokens;
   uncounted_tokens_ += uncached;
   ++unanswered_;
   ++queue_growth_;
   last_turn = turn;
+  reserved_since.reset();
+  if (is_peers) return booking;
+  ++own_unanswered_;
+  own_unanswered_streams_ += request.streamed ? 1 : 0;
   health.note_dispatch(now);
   return booking;
 }
 
 void Replica::end_prefill(const Request& request, const Booking& booking, bool finished, TimePoint now) {
   --unanswered_;
+  if (!booking.is_peers) {
+    --own_unanswered_;
+    own_unanswered_streams_ -= request.streamed ? 1 : 0;
+  }
   if (request.streamed) return backlog.remove_watched(booking.turn, finished, now);
   unwatched_tokens_ = unanswered_ == 0 ? 0 : std::max(0.0, unwatched_tokens_ - booking.uncached);
   // The backlog also holds what others have sent, whose answers are never seen.
@@ -72,6 +87,7 @@ void Replica::end_prefill(const Request& request, const Booking& booking, bool f
 void Replica::note_first_byte(const Request& request, Booking& booking, bool is_answer, TimePoint now) {
   booking.first_byte_at = now;
   end_prefill(request, booking, is_answer, now);
+  if (booking.is_peers && is_answer) note_progress();
   if (!request.streamed || !is_answer) return;
   latency.observe({booking.ahead + booking.uncached, steps_to_first_token, context_tokens}, now - booking.sent_at);
 }
@@ -92,8 +108,10 @@ void Replica::release(const Request& request, const Booking& booking, const std:
     token_scale_ += (scale - token_scale_) / 8;
     if (usage->cached_tokens) learn_capacity(booking, *usage->cached_tokens / scale);
   }
+  if (usage && !report) proven_load_ = std::max<double>(proven_load_, load());
   --queue_growth_;
-  context_tokens = --in_flight == 0 ? 0 : context_tokens - request.tokens;
+  --(booking.is_peers ? peers_in_flight : in_flight);
+  context_tokens = load() == 0 ? 0 : context_tokens - request.tokens;
 }
 
 // A miss shows that the cache is smaller than the prefix was old, and a hit that it is larger.
@@ -148,11 +166,28 @@ void Replica::observe(std::optional<LoadReport> reading, TimePoint now) {
     max_running = reading->running;
   }
   most_running_ = std::max(most_running_, reading->running);
+  proven_load_ = std::max(proven_load_, most_running_);
   if (max_running < most_running_) max_running.reset();
   queue_growth_ = 0;
   read_at_ = now;
-  peak_in_flight_ = in_flight;
+  peak_in_flight_ = load();
   report = std::move(reading);
+}
+
+std::optional<LearnedReplica> Replica::learned() const {
+  if (last_turn == 0) return std::nullopt;
+  return LearnedReplica{id,           latency.slowness(), prefixes.capacity(), token_scale_,
+                        proven_load_, reused_tokens,      prefixes.contents()};
+}
+
+void Replica::adopt(const LearnedReplica& learned) {
+  prefixes.merge(learned.blocks);
+  proven_load_ = std::max(proven_load_, learned.proven_load);
+  if (latency.slowness() || !learned.slowness) return;
+  latency.adopt(*learned.slowness);
+  prefixes.set_capacity(std::clamp(learned.cache_tokens, least_capacity, greatest_capacity));
+  token_scale_ = learned.token_scale;
+  reused_tokens = learned.reused_tokens;
 }
 
 void Replica::check_progress(bool has_output, TimePoint now) {
@@ -171,7 +206,7 @@ void Replica::note_progress() {
 // A plain answer is silent for as long as it takes, so only the engine can show that it is at work on one.
 bool Replica::is_progress_due() const {
   const bool claims_idle = report && report->running + report->waiting == 0;
-  return is_probed || backlog.watched_count() > 0 || (unanswered_ > 0 && (counts_progress_ || claims_idle));
+  return is_probed || own_unanswered_streams_ > 0 || (own_unanswered_ > 0 && (counts_progress_ || claims_idle));
 }
 
 // None of the prompts may prove to be cached.
@@ -183,20 +218,25 @@ Duration Replica::longest_silence() const {
   return least_silence + from_seconds(silence_margin * (tokens * per_token + step));
 }
 
-// A short queue in the engine lets it refill its batch without waiting for the gateway. Some of that queue must be this
-// gateway's, or other callers could shut it out.
-bool Replica::is_full() const {
+double Replica::unseen_queue() const { return report && !queue_persists_ ? std::max(0.0, load() - proven_load_) : 0; }
+
+double Replica::overload() const { return std::max(0.0, (load() / std::max(proven_load_, presumed_load)) - 1); }
+
+// A short queue in the engine lets it refill its batch without waiting for the gateway. Some of that queue must be the
+// gateways', or other callers could shut them out.
+bool Replica::is_full(double tolerated) const {
   if (!report || !queue_persists_) return false;
   const double spare = static_cast<double>(report->ranks) + std::floor(report->running / 4);
-  return report->waiting + queue_growth_ >= spare && unanswered_ >= spare;
+  return report->waiting + queue_growth_ + reserved_requests >= std::max(spare, tolerated) &&
+         unanswered_ + reserved_requests >= spare;
 }
 
 // Without metrics, the address may hide any number of engines, and holding requests back could leave them idle.
 bool Replica::can_begin(double tokens, double queued_per_replica, TimePoint now) const {
-  if (!report || backlog.watched_count() < report->ranks) return true;
+  if (!report || backlog.watched_count() + (reserved_tokens > 0 ? reserved_requests : 0) < report->ranks) return true;
   const double cost = latency.seconds_per_prefill_token();
   const double step = std::max(step_tokens, step_seconds / cost);
-  const double left = backlog.watched_left(cost, now);
+  const double left = backlog.watched_left(cost, now) + reserved_tokens;
   // A prompt that is sent just as the last one ends delays no other, and has the latest choice of replica. Short ones
   // share a step, and the more that wait, the more that full steps matter.
   return left <= step / 16 || left + tokens <= step * std::min(0.5 + queued_per_replica / 4, 2.0);

@@ -11,6 +11,7 @@
 #include "routing/prefill_backlog.hpp"
 #include "routing/prefix_index.hpp"
 #include "routing/request.hpp"
+#include "routing/share.hpp"
 #include "routing/stall.hpp"
 
 namespace davit::routing {
@@ -55,14 +56,28 @@ struct Booking {
   double likely_cached = 0;
   double likely_cached_age = 0;
   std::optional<TimePoint> first_byte_at;
+  // Whether another gateway sent it.
+  bool is_peers = false;
+};
+
+// What a gateway has learned of a replica, for one that is starting. The fields are those of Replica.
+struct LearnedReplica {
+  std::uint64_t id = 0;
+  std::optional<LatencyModel::Slowness> slowness;
+  double cache_tokens = 0;
+  double token_scale = 1;
+  double proven_load = 0;
+  double reused_tokens = 0;
+  std::vector<PrefixIndex::AgedBlock> blocks;
 };
 
 struct Replica {
   // The same in every gateway, so that they hash alike.
   std::uint64_t id = 0;
   std::uint64_t group = 0;
-  // Requests at once; zero for no limit.
+  // Requests at once, from all gateways; zero for no limit.
   std::uint32_t limit = 0;
+  Share share;
   // What the engine lists. With no models, it is taken to serve any.
   Strings models;
   Strings adapters;
@@ -76,14 +91,22 @@ struct Replica {
   // The size of the blocks in `kv_blocks`; zero until the engine has stored one.
   std::uint32_t block_size = 0;
 
-  // This gateway's requests, and their prompts' tokens.
+  // This gateway's requests, its peers', and the tokens of all their prompts.
   std::uint32_t in_flight = 0;
+  std::uint32_t peers_in_flight = 0;
   double context_tokens = 0;
   // When it was last chosen, as a count of the router's dispatches.
   std::uint64_t last_turn = 0;
   // Prefill of waiting requests that have chosen it, during one pass over them.
   double promised_tokens = 0;
-  // Requests that reached it by another way, such as another gateway.
+  // Requests that will be sent to it within an exchange, and the prefill of the streamed ones, during the same pass.
+  std::uint32_t reserved_requests = 0;
+  double reserved_tokens = 0;
+  // Whether it is no longer kept for a peer's request that wants it, during the same pass.
+  bool has_lapsed = false;
+  // Since when it has been kept for a peer's request, with nothing sent to it.
+  std::optional<TimePoint> reserved_since;
+  // Requests that reached it by another way, such as a gateway that is not heard.
   double foreign_requests = 0;
   // How many requests its engine runs at once; empty until it has been seen to refuse more.
   std::optional<double> max_running;
@@ -96,7 +119,7 @@ struct Replica {
   // Whether its stall is being tested with requests of the gateway's own, so that no caller's need be risked.
   bool is_probed = false;
 
-  Booking book(const Request& request, double uncached, std::uint64_t turn, TimePoint now);
+  Booking book(const Request& request, double uncached, std::uint64_t turn, bool is_peers, TimePoint now);
   // `is_answer` is false for an error, which says nothing of the replica's speed.
   void note_first_byte(const Request& request, Booking& booking, bool is_answer, TimePoint now);
   // `usage` is given for an answer that ran to its end.
@@ -105,6 +128,10 @@ struct Replica {
   // `has_output` is whether any request has had a token from it since the last call.
   void check_progress(bool has_output, TimePoint now);
 
+  // Empty if it has never had a request.
+  [[nodiscard]] std::optional<LearnedReplica> learned() const;
+  void adopt(const LearnedReplica& learned);
+
   // The engine's tokens for each that the router estimates.
   [[nodiscard]] double token_scale() const { return token_scale_; }
   // Whether its metrics have ever been understood, which makes it one engine of a known kind.
@@ -112,9 +139,15 @@ struct Replica {
   [[nodiscard]] double prefill_left(TimePoint now) const {
     return backlog.left(latency.seconds_per_prefill_token(), now);
   }
-  [[nodiscard]] bool is_at_limit() const { return limit > 0 && in_flight >= limit; }
-  // Whether requests already queue inside the engine, where their order can no longer be changed.
-  [[nodiscard]] bool is_full() const;
+  [[nodiscard]] std::uint32_t load() const { return in_flight + peers_in_flight + reserved_requests; }
+  [[nodiscard]] bool is_at_limit() const { return limit > 0 && load() >= share.of(limit); }
+  // How many of its requests may be queueing in an engine that has shown no queue so far.
+  [[nodiscard]] double unseen_queue() const;
+  // Its requests beyond the most that it has been seen to run at once, as a multiple of that.
+  [[nodiscard]] double overload() const;
+  // Whether requests already queue inside the engine, where their order can no longer be changed. A queue that is
+  // shorter than `tolerated` does not count.
+  [[nodiscard]] bool is_full(double tolerated) const;
   // Whether it would soon turn to this much more prefill. `queued_per_replica` is how many requests wait for each
   // replica.
   [[nodiscard]] bool can_begin(double tokens, double queued_per_replica, TimePoint now) const;
@@ -134,10 +167,16 @@ struct Replica {
   std::uint32_t unanswered_ = 0;
   // The uncached tokens of those among them that are not streamed.
   double unwatched_tokens_ = 0;
+  // Those among them that are this gateway's, and of those the streams. It sees no others' tokens, so only these can
+  // show a stall.
+  std::uint32_t own_unanswered_ = 0;
+  std::uint32_t own_unanswered_streams_ = 0;
   // Since the last reading: the most that were in flight, and those sent less those that the engine turned to.
   std::uint32_t peak_in_flight_ = 0;
   double queue_growth_ = 0;
   double most_running_ = 0;
+  // The same, or without metrics the most requests that it had when it answered one.
+  double proven_load_ = 0;
   TimePoint read_at_;
   bool queue_persists_ = false;
   bool counts_progress_ = false;

@@ -4,6 +4,8 @@
 #include <queue>
 #include <ranges>
 
+#include "routing/active_request.hpp"
+
 namespace davit::routing {
 namespace {
 
@@ -32,20 +34,45 @@ void RequestQueue::remove(const Place& place) {
   by_arrival_.erase(std::uint64_t{place.number});
 }
 
+void RequestQueue::remove_served(const Place& place, TimePoint overdue) {
+  PriorityBand& band = bands_.at(place.priority);
+  const auto rivals = std::ranges::count_if(band.teams, [](const auto& team) { return !team.second.waiting.empty(); });
+  band.charge(band.teams.at(place.team), place.cost, rivals);
+  count_turn(place, overdue);
+  remove(place);
+}
+
+// Every gateway counts alike, whichever of them served it and for what reason.
+void RequestQueue::count_turn(const Place& place, TimePoint overdue) {
+  const bool was_longest_wait = place.number == by_arrival_.begin()->first && place.arrived < overdue;
+  turns_since_overdue_ = was_longest_wait ? 0 : turns_since_overdue_ + 1;
+}
+
 void RequestQueue::serve(TimePoint overdue, const std::function<Outcome(ActiveRequest&)>& try_dispatch) {
+  const ActiveRequest* reserved = nullptr;
   for (const auto& [number, entry] : by_arrival_ | std::views::take(overdue_tries)) {
     if (turns_since_overdue_ + 1 < turns_per_overdue || entry.place.arrived >= overdue) break;
-    if (try_dispatch(*entry.active) != Outcome::served) continue;
+    const Outcome outcome = try_dispatch(*entry.active);
+    if (outcome == Outcome::reserved) {
+      reserved = entry.active;
+      break;
+    }
+    if (outcome != Outcome::served) continue;
     turns_since_overdue_ = 0;
     remove(entry.place);
     break;
   }
+  const auto try_others = [&](ActiveRequest& active) {
+    return &active == reserved ? Outcome::passed_over : try_dispatch(active);
+  };
   std::vector<Entry*> served;
   for (auto& [priority, band] : bands_) {
-    if (!serve_band(band, try_dispatch, served)) break;
+    if (!serve_band(band, try_others, served)) break;
   }
-  turns_since_overdue_ += served.size();
-  for (const Entry* entry : served) remove(entry->place);
+  for (const Entry* entry : served) {
+    count_turn(entry->place, overdue);
+    remove(entry->place);
+  }
 }
 
 // False if told to stop.
@@ -54,9 +81,11 @@ bool RequestQueue::serve_band(PriorityBand& band, const std::function<Outcome(Ac
   struct Cursor {
     Team* team;
     decltype(Team::waiting)::iterator next;
+    double reserved = 0;
 
     bool operator>(const Cursor& other) const {
-      return std::tie(team->served, next->first) > std::tie(other.team->served, other.next->first);
+      return std::pair(team->served + reserved, next->first) >
+             std::pair(other.team->served + other.reserved, other.next->first);
     }
   };
   std::priority_queue<Cursor, std::vector<Cursor>, std::greater<>> cursors;
@@ -64,30 +93,33 @@ bool RequestQueue::serve_band(PriorityBand& band, const std::function<Outcome(Ac
     if (!team.waiting.empty()) cursors.push({&team, team.waiting.begin()});
   }
   while (!cursors.empty()) {
-    auto [team, next] = cursors.top();
+    auto [team, next, reserved] = cursors.top();
     cursors.pop();
     Entry& entry = *next->second;
     const Outcome outcome = try_dispatch(*entry.active);
     if (outcome == Outcome::stop) return false;
+    if (outcome == Outcome::reserved) reserved += entry.place.cost;
     if (outcome == Outcome::served) {
-      band.level = std::max(band.level, team->served) + entry.place.cost / static_cast<double>(cursors.size() + 1) / 2;
-      team->served += entry.place.cost;
+      band.charge(*team, entry.place.cost, cursors.size() + 1);
       served.push_back(&entry);
     }
-    if (++next != team->waiting.end()) cursors.push({team, next});
+    if (++next != team->waiting.end()) cursors.push({team, next, reserved});
   }
   return true;
 }
 
-ActiveRequest* RequestQueue::first_to_shed(const std::function<bool(const ActiveRequest&)>& may_shed) const {
-  const auto rank = [this](const Place& place) {
+void RequestQueue::PriorityBand::charge(Team& team, double cost, size_t rivals) {
+  level = std::max(level, team.served) + cost / static_cast<double>(rivals) / 2;
+  team.served += cost;
+}
+
+void RequestQueue::keep_first_to_shed(std::vector<ActiveRequest*>& waiting, size_t count) const {
+  const auto rank = [this](const ActiveRequest* active) {
+    const Place& place = *active->place;
     return std::tuple(-place.priority, bands_.at(place.priority).teams.at(place.team).waiting.size(), place.number);
   };
-  const Entry* worst = nullptr;
-  for (const auto& [number, entry] : by_arrival_) {
-    if (may_shed(*entry.active) && (worst == nullptr || rank(entry.place) > rank(worst->place))) worst = &entry;
-  }
-  return worst == nullptr ? nullptr : worst->active;
+  std::ranges::partial_sort(waiting, waiting.begin() + static_cast<std::ptrdiff_t>(count), std::greater(), rank);
+  waiting.resize(count);
 }
 
 std::vector<ActiveRequest*> RequestQueue::requests() const {

@@ -27,19 +27,29 @@ class RequestQueue {
     // What serving it counts against its team, in tokens.
     double cost = 0;
   };
-  enum class Outcome : std::uint8_t { served, passed_over, stop };
+  enum class Outcome : std::uint8_t {
+    served,
+    // It stays in the queue, but those behind it take their turns as if it had been served.
+    reserved,
+    passed_over,
+    stop,
+  };
 
   void add(ActiveRequest& active, const Place& place);
   void remove(const Place& place);
+  // For one that was served by another gateway. `overdue` is as for `serve`.
+  void remove_served(const Place& place, TimePoint overdue);
 
   // Offers requests in order, and removes those that are served. One turn in eight goes to the longest wait, if it
   // began before `overdue`, so that the lowest priority is slowed and never stopped.
   void serve(TimePoint overdue, const std::function<Outcome(ActiveRequest&)>& try_dispatch);
-  // Of the requests that `may_shed` accepts, the newest of the team that has the most waiting, at the lowest priority.
-  [[nodiscard]] ActiveRequest* first_to_shed(const std::function<bool(const ActiveRequest&)>& may_shed) const;
+  // Keeps `count` of `waiting`: the lowest priority first, then the team that has the most waiting, then the newest.
+  void keep_first_to_shed(std::vector<ActiveRequest*>& waiting, size_t count) const;
   // By arrival.
   [[nodiscard]] std::vector<ActiveRequest*> requests() const;
 
+  // The queue must not be empty.
+  [[nodiscard]] std::int64_t lowest_priority() const { return bands_.rbegin()->first; }
   [[nodiscard]] size_t size() const { return by_arrival_.size(); }
   [[nodiscard]] bool empty() const { return by_arrival_.empty(); }
 
@@ -58,10 +68,14 @@ class RequestQueue {
     // It follows what the waiting teams have been served. A team that begins to wait starts here, so it can neither
     // save up turns nor owe them, and a stream of new teams cannot keep an old one back.
     double level = 0;
+
+    // `rivals` is how many teams wait, with this one.
+    void charge(Team& team, double cost, size_t rivals);
   };
 
-  bool serve_band(PriorityBand& band, const std::function<Outcome(ActiveRequest&)>& try_dispatch,
-                  std::vector<Entry*>& served);
+  static bool serve_band(PriorityBand& band, const std::function<Outcome(ActiveRequest&)>& try_dispatch,
+                         std::vector<Entry*>& served);
+  void count_turn(const Place& place, TimePoint overdue);
 
   std::map<std::uint64_t, Entry> by_arrival_;
   std::map<std::int64_t, PriorityBand, std::greater<>> bands_;

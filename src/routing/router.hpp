@@ -2,8 +2,8 @@
 // picker and the simulator all drive the same code.
 #pragma once
 
-#include "routing/request_queue.hpp"
-#include "routing/strategy.hpp"
+#include "routing/active_request.hpp"
+#include "routing/collisions.hpp"
 
 namespace davit::routing {
 
@@ -11,22 +11,7 @@ namespace davit::routing {
 // passed.
 inline Duration reading_interval(size_t replicas) { return std::max<Duration>(100ms, 2ms * replicas); }
 
-// A request's standing with a router, from `enter` until `leave`. It must not move meanwhile.
-struct ActiveRequest {
-  const Request* request = nullptr;
-  // Set while it waits.
-  std::optional<RequestQueue::Place> place;
-  // Its replica is null until it has been given one.
-  Choice choice;
-  Booking booking;
-  TimePoint arrived;
-  // Whether its answer began well.
-  bool is_answered = false;
-  // How many replicas it could have gone to, busy or not.
-  size_t alternatives = 0;
-};
-
-// Running totals.
+// Running totals of the router's own requests.
 struct RouterStats {
   double requests = 0;
   double prompt_tokens = 0;
@@ -35,11 +20,17 @@ struct RouterStats {
   double late = 0;
 };
 
+// What a router has learned of its pool as a whole, for one that is starting.
+struct LearnedPool {
+  LatencyModel::PoolCosts costs;
+  RoutingContext traffic;
+};
+
 class Router {
  public:
   struct Options {
     Strategy strategy = Strategy::least_outstanding;
-    std::uint32_t gateways = 1;
+    Share share;
     // After this long, a request gets turns whatever its priority.
     Duration overdue_after = 30s;
     Duration first_token_target = 2s;
@@ -47,7 +38,9 @@ class Router {
   // Told of each request as it is given a replica.
   using OnDispatch = std::function<void(ActiveRequest&)>;
 
-  explicit Router(OnDispatch on_dispatch) : on_dispatch_(std::move(on_dispatch)) {}
+  // `link` is null for a router that will never have peers.
+  explicit Router(OnDispatch on_dispatch, PeerLink* link = nullptr)
+      : on_dispatch_(std::move(on_dispatch)), link_(link) {}
 
   // A replica that is left out must live on until its requests have left.
   void update(Options options, std::vector<Replica*> replicas, TimePoint now);
@@ -65,12 +58,22 @@ class Router {
 
   // Sends a waiting request on, however busy the engines are. False if every replica for it is at its limit.
   bool dispatch_now(ActiveRequest& active, TimePoint now);
-  void withdraw(ActiveRequest& active);
+  // Takes a waiting request out of the queue for good. It must still leave.
+  void give_up(ActiveRequest& active, TimePoint now);
+
+  // Publishes each of its requests again, for a peer that has just begun to listen.
+  void republish();
+  [[nodiscard]] LearnedPool learned() const { return {typical_latency_.pool_costs(), context_}; }
+  // Neither replaces what it has had the time to learn for itself.
+  void adopt(const LearnedPool& learned);
+  void adopt(const LearnedReplica& learned);
 
   [[nodiscard]] const RouterStats& stats() const { return stats_; }
   [[nodiscard]] const RoutingContext& context() const { return context_; }
   [[nodiscard]] const std::vector<Replica*>& replicas() const { return replicas_; }
+  // It holds peers' requests too, which `waiting` does not count.
   [[nodiscard]] const RequestQueue& queue() const { return queue_; }
+  [[nodiscard]] size_t waiting() const { return waiting_; }
   [[nodiscard]] bool has_replica_for(const Request& request) const;
   // Whether a dispatched request that has had no answer should leave its stalled replica for another.
   [[nodiscard]] bool should_move(const ActiveRequest& active, TimePoint now) const;
@@ -78,25 +81,53 @@ class Router {
   [[nodiscard]] std::vector<const Replica*> fallbacks_for(const ActiveRequest& active, size_t count, TimePoint now);
 
  private:
+  friend class PeerRequests;
+
   enum class DispatchMode : std::uint8_t { when_ready, at_once };
 
+  // These are the same for its own requests and for its peers'. None gives a waiting request a replica.
+  void configure(Options options, std::vector<Replica*> replicas);
+  void enqueue(ActiveRequest& active, Duration delay, double cost);
+  void withdraw(ActiveRequest& active);
+  void book(ActiveRequest& active, const Choice& choice, TimePoint now);
+  static void end_prefill(ActiveRequest& active, bool is_answer, TimePoint now);
+  void release(ActiveRequest& active, const std::optional<Usage>& usage, TimePoint now);
+
+  void note_peer_arrival(TimePoint at) { collisions_.note_peer_arrival(at); }
+  // For a peer's request that the peer has dispatched.
+  void count_turn(ActiveRequest& active, TimePoint now);
+  [[nodiscard]] bool has_listeners() const { return link_ != nullptr && link_->has_listeners(); }
+
+  bool serve_queue(TimePoint now);
   size_t find_candidates(const Request& request, DispatchMode mode, TimePoint now);
-  // The choice has no replica if none is free. Otherwise it is where the request went, or what it waits for.
-  Choice try_dispatch(ActiveRequest& active, DispatchMode mode, TimePoint now);
+  // The choice has no replica if none is free. Otherwise it is where the request should go, or what it should wait for.
+  Choice choose_for(ActiveRequest& active, DispatchMode mode, TimePoint now);
+  // For a waiting request whose replica is ready.
+  RequestQueue::Outcome give_turn(ActiveRequest& active, const Choice& choice, TimePoint now);
+  void dispatch(ActiveRequest& active, const Choice& choice, TimePoint now);
+  void measure_tolerated_queue();
   [[nodiscard]] bool is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const;
 
   void count_start(const ActiveRequest& active, TimePoint first_token);
   void centre_latency_models();
 
   OnDispatch on_dispatch_;
+  PeerLink* link_;
   Options options_;
   std::vector<Replica*> replicas_;
   RequestQueue queue_;
+  std::vector<ActiveRequest*> own_requests_;
+  size_t waiting_ = 0;
+  bool has_reservations_ = false;
+  Collisions collisions_;
+  // The longest queue that may have formed unseen in any engine. A replica whose own is shorter is no worse.
+  double tolerated_queue_ = 0;
   // That of an ordinary replica.
   LatencyModel typical_latency_;
   RoutingContext context_;
   RouterStats stats_;
-  double answers_ = 0;
+  // These number requests as they come, and as they are dispatched.
+  std::uint64_t arrivals_ = 0;
   std::uint64_t turns_ = 0;
   std::vector<Replica*> candidates_;
 };

@@ -28,21 +28,20 @@ Replica* least(std::span<Replica* const> candidates, Key key) {
 // Loading an adapter costs about as much as sharing a batch with a few more requests.
 Replica* least_outstanding(std::span<Replica* const> candidates, const Request& request) {
   return least(candidates, [&](const Replica& replica) {
-    return std::pair(
-        replica.in_flight + std::round(replica.foreign_requests) + 8 * adapter_delay(replica, request.model),
-        replica.last_turn);
+    return std::pair(replica.load() + std::round(replica.foreign_requests) + 8 * adapter_delay(replica, request.model),
+                     replica.last_turn);
   });
 }
 
 // Rendezvous hashing, so that a replica's coming or going moves only its own share of the sessions.
 Choice by_session(std::span<Replica* const> candidates, const Request& request) {
   double total = 1;
-  for (const Replica* replica : candidates) total += replica->in_flight;
+  for (const Replica* replica : candidates) total += replica->load();
   const double bound =
       std::ceil(session_load_factor * total / static_cast<double>(candidates.size())) + session_load_slack;
   const auto distance = [&](const Replica& replica) { return combine(request.session, replica.id); };
-  Replica* chosen = least(
-      candidates, [&](const Replica& replica) { return std::pair(replica.in_flight >= bound, distance(replica)); });
+  Replica* chosen =
+      least(candidates, [&](const Replica& replica) { return std::pair(replica.load() >= bound, distance(replica)); });
   return {chosen, request.tokens, chosen == least(candidates, distance) ? "session" : "session_overflow"};
 }
 

@@ -28,10 +28,12 @@ struct Choice {
 // What a rule knows beyond the request and the replicas.
 struct RoutingContext {
   TimePoint now;
-  // How many gateways serve these replicas.
-  std::uint32_t gateways = 1;
+  // Whether some gateway serves these replicas whose requests are not heard of.
+  bool has_unheard_gateways = false;
   // How many requests have been given a replica.
   std::uint64_t dispatches = 0;
+  // How many answers have had their tokens counted.
+  std::uint64_t answers = 0;
   // Of recent requests.
   double mean_prompt_tokens = 0;
   double mean_uncached_tokens = 0;

@@ -90,13 +90,13 @@ Demand demand_on(const routing::Router& router, routing::RouterStats& reported,
                 .started = traffic.started - reported.started,
                 .late = traffic.late - reported.late,
                 .typical = {recent.mean_prompt_tokens, recent.mean_uncached_tokens, recent.mean_output_tokens},
-                .waiting = static_cast<double>(router.queue().size())};
+                .waiting = static_cast<double>(router.waiting())};
   reported = traffic;
   double reuse = 0;
   for (const routing::Replica* replica : router.replicas()) reuse += replica->reused_tokens;
   for (const routing::Replica* replica : router.replicas()) {
     const double step = replica->latency.seconds_per_step(0);
-    const double limit = replica->limit > 0 ? replica->limit * recent.gateways : default_max_running;
+    const double limit = replica->limit > 0 ? replica->limit : default_max_running;
     demand.running += replica->in_flight;
     demand.replicas.push_back({.name = name_of(*replica),
                                .per_prefill_token = replica->latency.seconds_per_prefill_token(),

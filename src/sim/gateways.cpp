@@ -3,12 +3,19 @@
 #include <algorithm>
 
 namespace davit::sim {
+namespace {
+
+// From one gateway's router to another's, through both processes and a data centre's network.
+constexpr Duration transit_time = 1ms;
+
+}  // namespace
 
 Gateways::Gateways(Options options) : options_(options) {
   const auto on_dispatch = [this](routing::ActiveRequest& active) {
     send(static_cast<InFlight&>(active).id, static_cast<Replica*>(active.choice.replica)->engine);
   };
-  while (gateways_.size() < options.count) gateways_.emplace_back(routing::Router(on_dispatch));
+  const bool has_peers = options.count > 1 && options.hear_each_other;
+  while (gateways_.size() < options.count) gateways_.emplace_back(on_dispatch, has_peers);
 }
 
 scaling::Demand Gateways::take_demand() {
@@ -22,6 +29,7 @@ scaling::Demand Gateways::take_demand() {
 }
 
 void Gateways::on_fleet(std::span<const size_t> ready, TimePoint now) {
+  now_ = now;
   if (!ready.empty()) reported_.resize(std::max(reported_.size(), ready.back() + 1));
   for (Gateway& gateway : gateways_) {
     while (gateway.replicas.size() < reported_.size()) {
@@ -33,17 +41,19 @@ void Gateways::on_fleet(std::span<const size_t> ready, TimePoint now) {
     }
     std::vector<routing::Replica*> replicas;
     for (const size_t engine : ready) replicas.push_back(&gateway.replicas[engine]);
-    gateway.router.update(
-        {.strategy = options_.strategy, .gateways = options_.count, .first_token_target = options_.first_token_target},
+    const routing::Share share{options_.hear_each_other ? options_.count : 1, options_.count};
+    gateway.peers.update_router(
+        {.strategy = options_.strategy, .share = share, .first_token_target = options_.first_token_target},
         std::move(replicas), now);
   }
 }
 
 void Gateways::on_arrival(const ReplayRequest& call, TimePoint now) {
+  now_ = now;
   InFlight& in_flight = in_flight_[call.job.id];
   in_flight.id = call.job.id;
   in_flight.request = &in_flight.input;
-  in_flight.gateway = &gateways_[routing::combine(call.job.id, 0) % gateways_.size()];
+  in_flight.gateway = &gateways_[routing::combine(call.job.id, options_.seed) % gateways_.size()];
   describe(call, in_flight.input);
   in_flight.gateway->router.enter(in_flight, now);
 }
@@ -72,6 +82,7 @@ void Gateways::describe(const ReplayRequest& call, routing::Request& request) {
 }
 
 void Gateways::on_token(const ReplayRequest& call, size_t /*engine*/, const Token& token, TimePoint now) {
+  now_ = now;
   InFlight& in_flight = in_flight_.at(token.job);
   routing::Router& router = in_flight.gateway->router;
   if (options_.streamed ? token.is_first : token.is_last) {
@@ -84,6 +95,7 @@ void Gateways::on_token(const ReplayRequest& call, size_t /*engine*/, const Toke
 }
 
 void Gateways::on_metrics(size_t engine, const Engine& state, TimePoint now) {
+  now_ = now;
   const routing::LoadReport report{
       .running = static_cast<double>(state.running()),
       .waiting = static_cast<double>(state.waiting()),
@@ -91,6 +103,37 @@ void Gateways::on_metrics(size_t engine, const Engine& state, TimePoint now) {
       .computed_tokens = static_cast<double>(state.counters().prompt_tokens - state.counters().cached_tokens),
       .cache_tokens = static_cast<double>(state.profile().cache_tokens)};
   for (Gateway& gateway : gateways_) gateway.router.observe(gateway.replicas[engine], report, now);
+}
+
+TimePoint Gateways::next_batch_of(const Gateway& gateway) const {
+  if (gateway.unsent.empty() && !gateway.wants_advance) return TimePoint::max();
+  return std::max(now_, gateway.sent_at + routing::exchange_interval);
+}
+
+TimePoint Gateways::next_timer() const {
+  TimePoint next = in_transit_.empty() ? TimePoint::max() : in_transit_.front().arrives;
+  for (const Gateway& gateway : gateways_) next = std::min(next, next_batch_of(gateway));
+  return next;
+}
+
+void Gateways::on_timer(TimePoint now) {
+  now_ = now;
+  for (; !in_transit_.empty() && in_transit_.front().arrives <= now; in_transit_.pop_front()) {
+    Batch& batch = in_transit_.front();
+    // A receiver cannot tell how long a batch took.
+    for (routing::Update& update : batch.updates) update.at += transit_time;
+    for (size_t i = 0; i < gateways_.size(); ++i) {
+      std::vector<routing::Update> copy = batch.updates;
+      if (i != batch.sender) gateways_[i].peers.apply(batch.sender, copy, now);
+    }
+  }
+  for (size_t i = 0; i < gateways_.size(); ++i) {
+    Gateway& gateway = gateways_[i];
+    if (next_batch_of(gateway) > now) continue;
+    if (std::exchange(gateway.wants_advance, false)) gateway.router.advance(now);
+    in_transit_.push_back({now + transit_time, i, std::exchange(gateway.unsent, {})});
+    gateway.sent_at = now;
+  }
 }
 
 void Gateways::on_cache_events(size_t engine, std::span<const std::uint64_t> stored_prompt,

@@ -1,11 +1,11 @@
 // Davit's gateways in a replay: the production router, given a prompt's bytes, the times at which answers begin and
-// end, and the engines' metrics at the production interval.
+// end, the engines' metrics at the production interval, and its peers' updates after the production delay.
 #pragma once
 
 #include <deque>
 #include <unordered_set>
 
-#include "routing/router.hpp"
+#include "routing/peer_requests.hpp"
 #include "sim/replay.hpp"
 
 namespace davit::sim {
@@ -18,6 +18,9 @@ class Gateways final : public Balancer {
     std::uint32_t count = 1;
     bool streamed = true;
     Duration first_token_target = 2s;
+    // Which of them a request goes to depends on this.
+    std::uint64_t seed = 0;
+    bool hear_each_other = true;
   };
 
   explicit Gateways(Options options);
@@ -34,15 +37,33 @@ class Gateways final : public Balancer {
   [[nodiscard]] Duration metrics_interval() const override {
     return routing::reading_interval(gateways_.front().router.replicas().size());
   }
+  [[nodiscard]] TimePoint next_timer() const override;
+  void on_timer(TimePoint now) override;
 
  private:
   struct Replica : routing::Replica {
     size_t engine = 0;
   };
-  struct Gateway {
+  struct Gateway final : routing::PeerLink {
+    Gateway(routing::Router::OnDispatch on_dispatch, bool has_peers)
+        : router(std::move(on_dispatch), has_peers ? this : nullptr) {}
+
+    [[nodiscard]] bool has_listeners() const override { return true; }
+    void publish(routing::Update update) override { unsent.push_back(std::move(update)); }
+    void request_advance() override { wants_advance = true; }
+
     routing::Router router;
+    routing::PeerRequests peers{router};
     std::deque<Replica> replicas;
     routing::RouterStats reported;
+    std::vector<routing::Update> unsent;
+    bool wants_advance = false;
+    TimePoint sent_at;
+  };
+  struct Batch {
+    TimePoint arrives;
+    size_t sender = 0;
+    std::vector<routing::Update> updates;
   };
   struct InFlight : routing::ActiveRequest {
     std::uint64_t id = 0;
@@ -51,9 +72,13 @@ class Gateways final : public Balancer {
   };
 
   void describe(const ReplayRequest& call, routing::Request& request);
+  [[nodiscard]] TimePoint next_batch_of(const Gateway& gateway) const;
 
   Options options_;
   std::deque<Gateway> gateways_;
+  std::deque<Batch> in_transit_;
+  // That of the last call.
+  TimePoint now_;
   std::unordered_map<std::uint64_t, InFlight> in_flight_;
   // The blocks that each engine has announced, since it announces none twice.
   std::vector<std::unordered_set<std::uint64_t>> reported_;

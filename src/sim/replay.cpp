@@ -50,15 +50,17 @@ class Replay {
       const TimePoint step_end = steps_.empty() ? TimePoint::max() : steps_.top().first;
       // An idle fleet is read once, just before it next has work.
       if (calls_.empty()) reading_due_ = std::max(reading_due_, arrival - balancer_.metrics_interval());
-      const TimePoint now = std::min({arrival, step_end, reading_due_, sizing_due_});
+      const TimePoint now = std::min({arrival, step_end, reading_due_, sizing_due_, balancer_.next_timer()});
       if (now == sizing_due_) {
         resize(now, next < trace_.arrivals.size());
       } else if (now == reading_due_) {
         read_metrics(now);
       } else if (now == step_end) {
         end_step(now);
-      } else {
+      } else if (now == arrival) {
         arrive(next++, now);
+      } else {
+        balancer_.on_timer(now);
       }
       for (const auto [request, engine] : balancer_.take_dispatches()) {
         engines_[engine].engine.submit(calls_.at(request).job);

@@ -46,6 +46,9 @@ class Balancer {
   virtual void on_cache_events(size_t /*engine*/, std::span<const std::uint64_t> /*stored_prompt*/,
                                std::span<const std::uint64_t> /*evicted*/) {}
   [[nodiscard]] virtual Duration metrics_interval() const = 0;
+  // When it next has something to do unasked.
+  [[nodiscard]] virtual TimePoint next_timer() const { return TimePoint::max(); }
+  virtual void on_timer(TimePoint /*now*/) {}
 
   std::vector<Dispatch> take_dispatches() { return std::exchange(dispatches_, {}); }
 

@@ -1,8 +1,9 @@
 # The parsers are named one by one, so that the rest of their folders need not be built.
-set(parsers gateway/protocols/event_stream.cpp gateway/protocols/response_editor.cpp gateway/protocols/token_counter.cpp
+set(parsers gateway/peers/peer_message_reader.cpp gateway/peers/peer_message_writer.cpp
+            gateway/protocols/event_stream.cpp gateway/protocols/response_editor.cpp gateway/protocols/token_counter.cpp
             gateway/protocols/usage_reader.cpp gateway/request/body.cpp gateway/request/edited_body.cpp
             gateway/request/json_scanner.cpp http/buffer.cpp http/parser.cpp
-            kube/selector.cpp routing/fingerprint.cpp sim/captured.cpp sim/trace.cpp standalone/server/protobuf.cpp)
+            kube/selector.cpp sim/captured.cpp sim/trace.cpp standalone/server/protobuf.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -13,5 +14,5 @@ target_precompile_headers(davit_fuzz REUSE_FROM davit_base)
 if(DAVIT_SANITIZE)
   target_sources(davit_fuzz PRIVATE ${parsers})
 endif()
-target_link_libraries(davit_fuzz PRIVATE davit_api davit_engines Boost::headers PkgConfig::xxhash)
+target_link_libraries(davit_fuzz PRIVATE davit_api davit_engines davit_peer_message davit_routing Boost::headers)
 target_link_options(davit_fuzz PRIVATE -fsanitize=fuzzer)

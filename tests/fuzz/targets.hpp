@@ -10,13 +10,14 @@ inline void require(bool holds) {
   if (!holds) std::abort();
 }
 
-// What arrives from callers and engines.
+// What arrives from callers, engines and peers.
 void requests(std::string_view input);
 void forms(std::string_view input);
 void http_messages(std::string_view input);
 void event_streams(std::string_view input);
 void metrics_pages(std::string_view input);
 void cache_events(std::string_view input);
+void peer_messages(std::string_view input);
 
 // What people write, and kubectl sends.
 void quantities(std::string_view input);

@@ -26,6 +26,8 @@ struct Gateway {
   gateway::StaticDiscovery::Options backends{.policy = {.session_key = environment("SESSION_KEY")}};
   std::string strategy = "prefixaware";
   std::string keys_file;
+  Strings peer_addresses;
+  std::string peer_token_file;
   ApiOptions connection;
   GrantOptions grants;
   std::string watched_namespace;
@@ -48,15 +50,36 @@ struct Gateway {
     gateway::StaticDiscovery::Options chosen = backends;
     chosen.policy.strategy = TRY(routing::parse_strategy(strategy));
     gateway::Listeners listeners = TRY(options.prepare(state));
+    TRY(name_peers(state.peers, listeners.admin.address));
     const auto engines = TRY(gateway::StaticDiscovery::start(chosen, state.for_discovery()));
     const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_file(keys_file);
     if (keys_file.empty()) {
-      state.keys.set({{}, nullptr, random_bytes(32)});
+      state.keys.set({{}, nullptr, random_bytes(32), state.outbox});
     } else {
       state.settings.open_without_keys = false;
-      TRY(keys->publish_to(state.keys));
+      TRY(keys->publish_to(state.keys, state.outbox));
     }
     serve(state, std::move(listeners), signals);
+    return {};
+  }
+
+  Result<> name_peers(gateway::PeerSet& peers, const http::Address& admin_address) const {
+    if (!peer_addresses.empty() && peer_token_file.empty()) {
+      return fail(Code::misuse, "--peer needs --peer-token-file")
+          .next_step("make one with `openssl rand -hex 24 >FILE`, and give the same to every gateway");
+    }
+    std::vector<gateway::PeerAddress> named;
+    if (!peer_token_file.empty()) {
+      const std::string token(trim(decode_text(TRY(read_file(peer_token_file)))));
+      if (token.empty()) return fail(Code::invalid, "{} is empty, and must hold the peers' token", peer_token_file);
+      peers.configure({.token = token, .is_token_shared = true, .admin_address = admin_address});
+      for (const std::string& address : peer_addresses) {
+        const Result<http::Address> admin = http::parse_address(address);
+        if (!admin) return fail(Code::misuse, "--peer: {}", admin.error().text());
+        named.push_back({*admin, token});
+      }
+    }
+    peers.name(named);
     return {};
   }
 
@@ -64,6 +87,10 @@ struct Gateway {
     if (!keys_file.empty() || backends.limits.concurrency > 0 || backends.limits.queue > 0) {
       return fail(Code::misuse, "--keys, --max-concurrent and --max-queue go with --backend")
           .next_step("on a cluster, use `davit keys` and worker.requestLimits");
+    }
+    if (!peer_addresses.empty() || !peer_token_file.empty()) {
+      return fail(Code::misuse, "--peer and --peer-token-file go with --backend")
+          .next_step("on a cluster, gateways find each other");
     }
     if (!backends.key_files.empty() || !backends.authority_file.empty() || backends.routing != api::RoutingSettings()) {
       return fail(Code::misuse,
@@ -79,7 +106,7 @@ struct Gateway {
     const kube::Client client(config);
     const std::string home_ns = kube::home_namespace(client, own_namespace);
     const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_secrets(client, own_namespace);
-    TRY(keys->publish_to(state.keys));
+    TRY(keys->publish_to(state.keys, state.outbox));
     const gateway::ClusterDiscovery discovery(client, state.for_discovery(), *state.telemetry.recorder,
                                               *state.certificates,
                                               {.ns = watched_namespace,
@@ -88,8 +115,9 @@ struct Gateway {
                                                .serves_endpoints = !no_endpoints,
                                                .serves_pools = !no_pools,
                                                .serves_variants = !no_variants});
-    const gateway::Registration registration(
-        client, {home_ns, listeners.admin.address, listeners.own_url(), state.token}, *state.telemetry.recorder);
+    const gateway::Registration registration(client,
+                                             {home_ns, listeners.admin.address, listeners.own_url(), state.token},
+                                             *state.telemetry.recorder, state.peers);
     const auto console = add_console_routes(client, watched_namespace, home_ns, state, listeners);
     serve(state, std::move(listeners), signals);
     if (!peer_labels.empty()) {
@@ -130,6 +158,10 @@ void add_gateway(Command& davit) {
   command.number("--max-concurrent", gateway.backends.limits.concurrency, 1, INT32_MAX,
                  "Requests at once for each engine");
   command.number("--max-queue", gateway.backends.limits.queue, 0, INT32_MAX, "Requests that may wait, for each engine");
+  command.option("--peer", gateway.peer_addresses, "The admin port of another gateway over the same engines")
+      .shown_as("HOST:PORT");
+  command.option("--peer-token-file", gateway.peer_token_file, "Holds the secret that those gateways share")
+      .shown_as("FILE");
 
   command.heading("Over a cluster");
   gateway.connection.add_options(command);
@@ -138,7 +170,8 @@ void add_gateway(Command& davit) {
   command.flag("--no-endpoints", gateway.no_endpoints, "Serve no InferenceEndpointConfigs");
   command.flag("--no-pools", gateway.no_pools, "Serve no InferencePools");
   command.flag("--no-variants", gateway.no_variants, "Hold no requests for VariantAutoscalings");
-  command.option("--peers", gateway.peer_labels, "The labels of all gateways' pods, which share each limit")
+  command
+      .option("--peers", gateway.peer_labels, "The labels of all gateways' pods; one that is not heard keeps its share")
       .shown_as("SELECTOR");
 }
 

@@ -93,6 +93,7 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::GatewayState& state)
   if (!access_log.empty()) state.telemetry.access_log = TRY(gateway::AccessLog::open(access_log));
   http::Listener inference = TRY(listen_for("--listen", address));
   http::Listener admin = TRY(listen_for("--admin-listen", admin_address));
+  state.peers.configure({.token = state.token, .admin_address = admin.address});
   fit_to_open_files(state.settings);
   std::string url = inference.url(state.certificates->is_required() ? "https" : "http");
   std::string admin_url = admin.url();

@@ -84,7 +84,7 @@ struct Up {
 
     const std::unique_ptr<gateway::KeyStore> keys =
         gateway::KeyStore::in_secrets(client, std::string(system_namespace));
-    TRY(keys->publish_to(state.keys));
+    TRY(keys->publish_to(state.keys, state.outbox));
     const gateway::ClusterDiscovery discovery(client, state.for_discovery(), *state.telemetry.recorder,
                                               *state.certificates, {.home_ns = std::string(system_namespace)});
     const standalone::Runtime pods(client, folders, container_tool,
@@ -100,7 +100,7 @@ struct Up {
     TRY(forget_earlier_gateways(client));
     const gateway::Registration registration(
         client, {std::string(system_namespace), listeners.admin.address, listeners.own_url(), state.token},
-        *state.telemetry.recorder);
+        *state.telemetry.recorder, state.peers);
     const auto console = add_console_routes(client, "", std::string(system_namespace), state, listeners);
     const controllers::autoscale::Controller autoscaler(
         client, {.own_ns = std::string(system_namespace), .grants = api::Grants::all()}, autoscaler_reports,

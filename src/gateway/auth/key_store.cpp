@@ -20,9 +20,10 @@ constexpr std::string_view install_secret_name = "davit-signing";
 constexpr size_t secret_bytes = 32;
 
 // Where no secret could be stored, one that only this process knows must do.
-void publish_keys(const std::vector<ApiKey>& keys, AtomicValue<KeyRing>& ring, std::string_view install_secret) {
+void publish_keys(const std::vector<ApiKey>& keys, AtomicValue<KeyRing>& ring, PeerOutbox& outbox,
+                  std::string_view install_secret) {
   static const std::string own_secret = random_bytes(secret_bytes);
-  ring.set(KeyRing(keys, ring.get().get(), install_secret.empty() ? own_secret : install_secret));
+  ring.set(KeyRing(keys, ring.get().get(), install_secret.empty() ? own_secret : install_secret, outbox));
 }
 
 class KeyFile final : public KeyStore {
@@ -58,17 +59,17 @@ class KeyFile final : public KeyStore {
     return fail(Code::misuse, "keys in a file cannot sign, since fixed back ends have no SageMaker routes");
   }
 
-  Result<> publish_to(AtomicValue<KeyRing>& ring) override {
+  Result<> publish_to(AtomicValue<KeyRing>& ring, PeerOutbox& outbox) override {
     std::string content = read_file(path_).value_or("");
-    publish_keys(TRY(list()), ring, secret_in(content));
-    watcher_ = std::jthread([this, &ring, content](const std::stop_token& stop) mutable {
+    publish_keys(TRY(list()), ring, outbox, secret_in(content));
+    watcher_ = std::jthread([this, &ring, &outbox, content](const std::stop_token& stop) mutable {
       while (sleep_for(file_check_interval, stop)) {
         if (std::string now = read_file(path_).value_or(""); std::exchange(content, now) == now) continue;
         // An editor that saves in place leaves the file empty for a moment, which must lock nobody out.
         const Result<std::vector<ApiKey>> keys =
             trim(content).empty() ? fail(Code::invalid, "it is empty or cannot be read") : parse(content);
         if (keys) {
-          publish_keys(*keys, ring, secret_in(content));
+          publish_keys(*keys, ring, outbox, secret_in(content));
         } else {
           log::warning("keeping the earlier keys: {}: {}", path_.native(), keys.error().message);
         }
@@ -127,14 +128,14 @@ class KeySecrets final : public KeyStore {
     return secret_in(TRY(failed_with(made, Code::already_exists) ? client_.get(kube::secrets, key_of(wanted)) : made));
   }
 
-  Result<> publish_to(AtomicValue<KeyRing>& ring) override {
-    const auto rebuild = [this, &ring](const ObjectKey& /*key*/, const std::stop_token& /*stop*/) -> Result<> {
+  Result<> publish_to(AtomicValue<KeyRing>& ring, PeerOutbox& outbox) override {
+    const auto rebuild = [this, &ring, &outbox](const ObjectKey& /*key*/, const std::stop_token& /*stop*/) -> Result<> {
       std::vector<ApiKey> keys;
       for (const kube::Object& secret : cache_->all()) add(*secret, keys);
       const kube::Object signing = cache_->get({query_.ns, std::string(install_secret_name)});
       // A gateway may not get the Secret by name. If another has just made it, the watch brings it here again.
       const Result<std::string> secret = signing ? secret_in(*signing) : keys.empty() ? "" : install_secret();
-      publish_keys(keys, ring, secret.value_or(""));
+      publish_keys(keys, ring, outbox, secret.value_or(""));
       if (!secret && secret.error().retryable()) return fail(secret.error());
       return {};
     };

@@ -21,7 +21,7 @@ class KeyStore {
   // The secret from which signing keys are derived. The first call makes it.
   [[nodiscard]] virtual Result<std::string> install_secret() const = 0;
   // Keeps `ring` current until the store is destroyed. While the keys cannot be read, the last known ones hold.
-  virtual Result<> publish_to(AtomicValue<KeyRing>& ring) = 0;
+  virtual Result<> publish_to(AtomicValue<KeyRing>& ring, PeerOutbox& outbox) = 0;
 };
 
 }  // namespace davit::gateway

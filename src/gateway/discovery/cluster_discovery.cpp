@@ -52,7 +52,7 @@ void ClusterDiscovery::rebuild() {
       std::ranges::count_if(peers_.all(), [](const api::PodPtr& pod) { return api::is_serving(*pod); });
   RouteTableBuilder builder{};
   builder.table.own_namespace = own_namespace_;
-  builder.table.gateways = std::max(static_cast<std::uint32_t>(serving), 1U);
+  builder.table.gateway_pods = std::max(static_cast<std::uint32_t>(serving), 1U);
   endpoints_.add_to(builder);
   pools_.add_to(builder);
   publisher_.publish(std::move(builder));

@@ -143,7 +143,7 @@ PoolMember EndpointBackends::with_replicas(Known& known, const std::shared_ptr<P
 void EndpointBackends::add_endpoint(Known& known, RouteTableBuilder& builder) {
   const api::Endpoint& endpoint = *known.member.endpoint;
   std::shared_ptr<Pool>& pool = pools_[{endpoint.key.ns, endpoint.model}];
-  if (!pool) pool = publisher_.make_pool();
+  if (!pool) pool = publisher_.make_pool(fmt::format("model {}/{}", endpoint.key.ns, endpoint.model));
   const auto oldest = builder.updates.find(pool.get());
   const Backend backend{pool, known.member.endpoint,
                         oldest != builder.updates.end() ? oldest->second.backend.policy : known.policy};

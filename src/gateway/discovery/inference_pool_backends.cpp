@@ -49,7 +49,7 @@ void InferencePoolBackends::add_pool(const api::InferencePool& spec, const std::
                                      RouteTableBuilder& builder) {
   const ObjectKey& key = spec.metadata.key;
   Known& known = known_[key];
-  if (!known.pool) known.pool = publisher_.make_pool();
+  if (!known.pool) known.pool = publisher_.make_pool("pool " + key.text());
   api::Endpoint endpoint{.key = key,
                          .created = spec.metadata.creation_timestamp,
                          .invocation_path = "/invocations",

@@ -7,6 +7,7 @@ namespace davit::gateway {
 void RouteTableBuilder::add(const Backend& backend, PoolMember member) {
   const auto [update, is_new] = updates.try_emplace(backend.pool.get(), backend);
   if (is_new) table.backends.push_back(backend);
+  table.pools_by_id[backend.pool->id()] = backend.pool;
   update->second.members.push_back(std::move(member));
 }
 

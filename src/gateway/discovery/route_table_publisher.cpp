@@ -11,7 +11,6 @@ void RouteTablePublisher::publish(RouteTableBuilder builder) {
   }
   conflicts_ = std::move(conflicts);
 
-  gateways_ = builder.table.gateways;
   for (auto& [pool, change] : builder.updates) update(change.backend, std::move(change.members));
   for (const Backend& earlier : std::exchange(backends_, builder.table.backends)) {
     if (builder.updates.contains(earlier.pool.get())) continue;
@@ -26,7 +25,6 @@ void RouteTablePublisher::update(const Backend& backend, std::vector<PoolMember>
   Pool::Options options{.max_held = output_.settings.max_held};
   options.routing.strategy = backend.policy->strategy;
   options.routing.overdue_after = output_.settings.queue_timeout / 2;
-  options.routing.gateways = gateways_;
   options.routing.first_token_target = backend.endpoint->first_token_target;
   backend.pool->update(options, std::move(members));
   replicas_.retire_unwanted(*backend.pool);

@@ -12,7 +12,8 @@ namespace davit::gateway {
 struct DiscoveryOutput {
   const Settings& settings;
   AtomicValue<RouteTable>& routes;
-  // Is given to every pool.
+  // These are given to every pool.
+  PeerOutbox& outbox;
   std::function<void()> on_held;
 };
 
@@ -21,7 +22,10 @@ class RouteTablePublisher {
  public:
   explicit RouteTablePublisher(DiscoveryOutput output) : output_(std::move(output)) {}
 
-  [[nodiscard]] std::shared_ptr<Pool> make_pool() const { return std::make_shared<Pool>(output_.on_held); }
+  // Every gateway gives a pool the same name, and no other.
+  [[nodiscard]] std::shared_ptr<Pool> make_pool(std::string_view name) const {
+    return std::make_shared<Pool>(routing::hash(name), output_.outbox, output_.on_held);
+  }
   // Replaces the whole table, and closes the pools that are no longer in it.
   void publish(RouteTableBuilder builder);
   // For a change that touches one pool, and no name.
@@ -34,7 +38,6 @@ class RouteTablePublisher {
 
  private:
   DiscoveryOutput output_;
-  std::uint32_t gateways_ = 1;
   std::vector<Backend> backends_;
   // As last logged.
   std::set<std::string> conflicts_;

@@ -84,7 +84,7 @@ Result<std::unique_ptr<StaticDiscovery>> StaticDiscovery::start(const Options& o
 StaticDiscovery::StaticDiscovery(std::vector<Host> hosts, const Options& options, DiscoveryOutput output)
     : hosts_(std::move(hosts)),
       publisher_(std::move(output)),
-      backend_{publisher_.make_pool(),
+      backend_{publisher_.make_pool("back ends"),
                std::make_shared<api::Endpoint>(api::Endpoint{
                    .invocation_path = "/invocations", .routing = options.routing, .limits = options.limits}),
                std::make_shared<RoutingPolicy>(options.policy)},

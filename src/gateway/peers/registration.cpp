@@ -6,7 +6,8 @@
 
 namespace davit::gateway {
 
-Registration::Registration(const kube::Client& client, const Options& options, capture::Recorder& recorder)
+Registration::Registration(const kube::Client& client, const Options& options, capture::Recorder& recorder,
+                           PeerSet& peers)
     : client_(client), recorder_(recorder) {
   // On a cluster the chart gives the pod's address and identity, and the Secret goes when the pod does.
   const http::Address address{http::own_host(options.admin_address), options.admin_address.port};
@@ -23,13 +24,15 @@ Registration::Registration(const kube::Client& client, const Options& options, c
 
   const auto look = [this, key] { queue_.add(key); };
   cache_.emplace(client, kube::secrets,
-                 kube::Cache<Json>::Options{.query = {.ns = key.ns, .fields = "metadata.name=" + key.name},
+                 kube::Cache<Json>::Options{.query = {key.ns, std::string(api::gateway_label)},
                                             .on_change = [look](const Json& /*secret*/) { look(); },
                                             .on_synced = look});
-  loop_.emplace(
-      queue_, kube::ControlLoop::Options{
-                  .name = "registering",
-                  .reconcile = [this](const ObjectKey& /*own*/, const std::stop_token& /*stop*/) { return write(); }});
+  loop_.emplace(queue_, kube::ControlLoop::Options{
+                            .name = "registering",
+                            .reconcile = [this, &peers](const ObjectKey& /*own*/, const std::stop_token& /*stop*/) {
+                              if (cache_->is_synced()) peers.name(others());
+                              return write();
+                            }});
   recorder_.listen(look);
 }
 
@@ -42,6 +45,16 @@ Result<> Registration::write() {
   if (stored && at(*stored, "data") == wanted["data"]) return {};
   TRY(stored ? client_.replace(kube::secrets, wanted) : client_.create(kube::secrets, wanted));
   return {};
+}
+
+std::vector<PeerAddress> Registration::others() const {
+  std::vector<PeerAddress> peers;
+  for (const kube::Object& secret : cache_->all()) {
+    const api::GatewayAddress gateway = api::read_gateway_address(*secret);
+    const Result<http::Url> admin = http::parse_url(gateway.admin_url);
+    if (admin && key_of(*secret) != key_of(secret_)) peers.push_back({admin->address, gateway.token});
+  }
+  return peers;
 }
 
 Registration::~Registration() {

@@ -1,7 +1,8 @@
 // A Secret that tells operators where this gateway is, the token for its admin routes, and what has become of the
-// records that it captured. It is written again if it goes.
+// records that it captured. It is written again if it goes. Gateways find their peers by these too.
 #pragma once
 
+#include "gateway/peers/peer_set.hpp"
 #include "gateway/telemetry/capture/recorder.hpp"
 #include "http/address.hpp"
 #include "kube/control_loop.hpp"
@@ -17,13 +18,14 @@ class Registration {
     std::string token;
   };
 
-  Registration(const kube::Client& client, const Options& options, capture::Recorder& recorder);
+  Registration(const kube::Client& client, const Options& options, capture::Recorder& recorder, PeerSet& peers);
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
   ~Registration();
 
  private:
   Result<> write();
+  [[nodiscard]] std::vector<PeerAddress> others() const;
 
   const kube::Client& client_;
   capture::Recorder& recorder_;

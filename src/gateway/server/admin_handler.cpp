@@ -2,6 +2,7 @@
 
 #include "base/version.hpp"
 #include "gateway/peers/demand_stream.hpp"
+#include "gateway/peers/handshake.hpp"
 #include "gateway/peers/spool_handover.hpp"
 
 namespace davit::gateway {
@@ -12,7 +13,8 @@ void AdminHandler::operator()(const http::ServerRequest& request, http::Responde
   if (is_report && !may_read_reports(request)) return http::MetricsAccess::refuse(responder);
   if (request.path == "/metrics") return responder.send(200, metrics::content_type, metrics_page());
   if (request.path == "/demand") return answer_operator(request, responder);
-  if (request.path == "/spool") return answer_peer(request, responder);
+  if (request.path == "/spool") return take_spool(request, responder);
+  if (request.path == peer_stream_path) return state_.peers.answer(request, responder);
   if (request.path == api::traffic_path) return responder.send(200, http::json_type, to_text(traffic().json()));
   if (console_ && (request.path == "/" || request.path.starts_with("/console/"))) return console_(request, responder);
   if (request.path == "/readyz") return answer_readiness(responder);
@@ -26,7 +28,7 @@ void AdminHandler::answer_operator(const http::ServerRequest& request, http::Res
   stream_demand(state_.routes, state_.telemetry.metrics, state_.cold_start, responder);
 }
 
-void AdminHandler::answer_peer(const http::ServerRequest& request, http::Responder& responder) const {
+void AdminHandler::take_spool(const http::ServerRequest& request, http::Responder& responder) const {
   if (!http::matches_secret(request.header(api::gateway_token_header), state_.token) || !state_.telemetry.recorder) {
     return responder.send(401, "text/plain", "this route is for Davit's other gateways\n");
   }
@@ -64,10 +66,9 @@ api::Traffic AdminHandler::traffic() const {
   }
   state_.telemetry.metrics.add_to(traffic.endpoints);
   for (const auto& [id, caller] : keys->callers()) {
-    const std::scoped_lock lock(caller->usage->mutex);
-    traffic.keys[fmt::format("{} {}", id, caller->key.team)] = {{"requests", caller->usage->all_requests},
-                                                                {"tokens", caller->usage->all_tokens},
-                                                                {"inFlight", caller->usage->in_flight}};
+    const KeyUsage::Totals totals = caller->usage->totals();
+    traffic.keys[fmt::format("{} {}", id, caller->key.team)] = {
+        {"requests", totals.requests}, {"tokens", totals.tokens}, {"inFlight", totals.in_flight}};
   }
   return traffic;
 }
@@ -76,7 +77,7 @@ std::string AdminHandler::metrics_page() const {
   const auto table = state_.routes.get();
   metrics::TextEncoder page;
   page.gauge("davit_build_info", "Always 1.").sample({{"version", std::string(version())}}, 1);
-  page.gauge("davit_gateways", "How many gateways share each limit.").sample({}, table ? table->gateways : 1);
+  state_.peers.write(page);
   page.gauge("davit_connections", "Open connections from callers.").sample({}, static_cast<double>(state_.connections));
   page.gauge("davit_buffered_bytes", "Large request bodies in memory.")
       .sample({},

@@ -18,7 +18,7 @@ class AdminHandler {
  private:
   void answer_readiness(http::Responder& responder) const;
   void answer_operator(const http::ServerRequest& request, http::Responder& responder) const;
-  void answer_peer(const http::ServerRequest& request, http::Responder& responder) const;
+  void take_spool(const http::ServerRequest& request, http::Responder& responder) const;
   [[nodiscard]] bool may_read_reports(const http::ServerRequest& request) const;
   [[nodiscard]] std::string metrics_page() const;
   [[nodiscard]] api::Traffic traffic() const;

@@ -45,13 +45,14 @@ Gateway::Gateway(GatewayState& state, Listeners listeners)
       sweeper_([this](const std::stop_token& stop) {
         while (sleep_for(sweep_interval, stop)) {
           for (const auto& worker : workers_) worker->loop.post([own = worker.get()] { sweep(*own); });
+          state_.peers.sweep();
           if (const auto table = state_.routes.get()) state_.telemetry.metrics.forget(*table, Clock::now());
         }
       }),
       admin_(std::move(listeners.admin),
              AdminHandler(
                  state, [this] { return is_ready(); }, std::move(listeners.console)),
-             {.max_body_bytes = max_admin_body_bytes, .max_connections = 64}) {
+             {.max_body_bytes = max_admin_body_bytes, .max_connections = 64 + max_peers}) {
   Worker& first = *workers_.front();
   run_on(first, [&] {
     acceptor_.emplace(first.loop, std::move(listeners.inference), std::bind_front(&Gateway::accept, this));
@@ -69,10 +70,11 @@ Gateway::~Gateway() {
   }
   while (state_.connections + state_.background_responses > 0) sleep_for(1ms, {});
   for (const auto& worker : workers_) run_on(*worker, [&] { worker->connections.clear(); });
+  state_.peers.leave();
 }
 
 bool Gateway::is_ready() const {
-  return state_.routes.get() && state_.keys.get() && !state_.is_draining && (!picker_ || picker_->is_ready());
+  return state_.peers.has_caught_up() && !state_.is_draining && (!picker_ || picker_->is_ready());
 }
 
 void Gateway::drain(const std::function<bool()>& is_interrupted) {

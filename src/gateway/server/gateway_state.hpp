@@ -8,6 +8,7 @@
 #include "base/notifier.hpp"
 #include "gateway/auth/key_ring.hpp"
 #include "gateway/discovery/route_table_publisher.hpp"
+#include "gateway/peers/peer_set.hpp"
 #include "gateway/picker/context.hpp"
 #include "http/certificates.hpp"
 #include "http/metrics_access.hpp"
@@ -16,6 +17,7 @@ namespace davit::gateway {
 
 struct GatewayState {
   Settings settings;
+  PeerOutbox outbox;
   // Until both have been set, the gateway is not ready.
   AtomicValue<RouteTable> routes;
   AtomicValue<KeyRing> keys;
@@ -38,9 +40,10 @@ struct GatewayState {
   std::atomic<size_t> busy_connections = 0;
   std::atomic<size_t> background_responses = 0;
   std::atomic<bool> is_draining = false;
+  PeerSet peers{routes, keys, outbox};
 
   [[nodiscard]] DiscoveryOutput for_discovery() {
-    return {settings, routes, [this] { cold_start.notify(); }};
+    return {settings, routes, outbox, [this] { cold_start.notify(); }};
   }
   [[nodiscard]] picker::Context for_picker() { return {settings, routes, body_budget, telemetry, is_draining}; }
 };

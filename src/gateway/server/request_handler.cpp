@@ -8,6 +8,16 @@
 #include "gateway/server/sagemaker_api.hpp"
 
 namespace davit::gateway {
+namespace {
+
+http::Task<> await_peers_news(const KeyUsage& usage, http::Channel& client) {
+  for (const TimePoint end = Clock::now() + peer_news_allowance; usage.is_filled_by_peers() && Clock::now() < end;) {
+    const http::Io io = co_await client.pause(routing::exchange_interval);
+    if (io == http::Io::closed) break;
+  }
+}
+
+}  // namespace
 
 http::Task<HttpResult<>> RequestHandler::read() {
   HttpResult<> result = co_await reader_.read_head(request_);
@@ -85,8 +95,8 @@ http::Task<HttpResult<>> RequestHandler::forward_request() {
   if (!found) co_return std::unexpected(found.error());
   const Caller* caller = credential_.caller.get();
   const auto tokens = match_.response_id.empty() ? std::optional(parsed_.estimated_tokens) : std::nullopt;
-  HttpResult<Permit> permit =
-      caller != nullptr ? Permit::acquire(*caller, tokens, table_->gateways, request_.began) : Permit();
+  if (caller != nullptr && caller->usage->is_filled_by_peers()) co_await await_peers_news(*caller->usage, client_);
+  HttpResult<Permit> permit = caller != nullptr ? caller->usage->acquire(tokens, request_.began) : Permit();
   if (!permit) co_return std::unexpected(permit.error());
 
   // A long response must not keep an old table in memory.

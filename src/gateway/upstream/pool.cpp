@@ -1,6 +1,7 @@
 #include "gateway/upstream/pool.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "gateway/upstream/slot.hpp"
 
@@ -31,26 +32,33 @@ void resolve_model_name(Replica& replica) {
 
 }  // namespace
 
-Pool::Pool(std::function<void()> on_held)
-    : on_held_(std::move(on_held)), router_([](ActiveRequest& active) { static_cast<Slot&>(active).take_replica(); }) {}
+Pool::Pool(std::uint64_t id, PeerOutbox& outbox, std::function<void()> on_held)
+    : id_(id),
+      outbox_(outbox),
+      on_held_(std::move(on_held)),
+      router_([](ActiveRequest& active) { static_cast<Slot&>(active).take_replica(); }, &link_) {}
 
 void Pool::update(Options options, std::vector<PoolMember> members) {
   const std::scoped_lock lock(mutex_);
   options_ = options;
-  members_ = std::move(members);
+  options_.routing.share = outbox_.share;
+  // Those that leave must live until peers' requests have been taken off them.
+  members_.swap(members);
   std::vector<routing::Replica*> replicas;
   for (const PoolMember& member : members_) {
     for (const auto& replica : member.replicas) {
       replica->endpoint = member.endpoint;
       replica->group = group_of(member.endpoint->key);
-      replica->limit = share_of(member.endpoint->limits.concurrency);
+      replica->limit = member.endpoint->limits.concurrency;
       resolve_model_name(*replica);
       replicas.push_back(replica.get());
     }
   }
   replica_count_ = replicas.size();
-  router_.update(options.routing, std::move(replicas), Clock::now());
+  peers_.update_router(options_.routing, std::move(replicas), Clock::now());
+  accept_overflow();
   for (ActiveRequest* active : router_.queue().requests()) {
+    if (active->is_peers) continue;
     if (const HttpResult<> available = check_availability(*active->request); !available) {
       reject(static_cast<Slot&>(*active), available.error());
     }
@@ -82,6 +90,54 @@ void Pool::set_models(Replica& replica, const ModelList& model_list) {
 void Pool::under_lock(const std::function<void()>& change) const {
   const std::scoped_lock lock(mutex_);
   change();
+}
+
+size_t Pool::apply(std::uint64_t peer, std::span<routing::Update> updates) {
+  const std::scoped_lock lock(mutex_);
+  // A peer's request may take the place in the queue of one of this gateway's.
+  std::set<std::uint64_t> groups;
+  for (const routing::Update& update : updates) {
+    if (const auto* queued = std::get_if<routing::Queued>(&update.change)) groups.insert(queued->group);
+  }
+  if (!groups.empty()) shrink_accepted_overflow();
+  peers_.apply(peer, updates, Clock::now());
+  for (const std::uint64_t group : groups) {
+    if (router_.waiting() > 0) shed_overflow({.group = group});
+  }
+  return peers_.bytes_of(peer);
+}
+
+void Pool::forget(std::uint64_t peer) {
+  const std::scoped_lock lock(mutex_);
+  peers_.forget(peer, Clock::now());
+}
+
+void Pool::advance() {
+  const std::scoped_lock lock(mutex_);
+  router_.advance(Clock::now());
+}
+
+void Pool::republish() {
+  const std::scoped_lock lock(mutex_);
+  router_.republish();
+}
+
+routing::LearnedPool Pool::learned() const {
+  const std::scoped_lock lock(mutex_);
+  return router_.learned();
+}
+
+std::optional<routing::LearnedReplica> Pool::learned(const Replica& replica) const {
+  const std::scoped_lock lock(mutex_);
+  return replica.learned();
+}
+
+void Pool::update_share() {
+  const std::scoped_lock lock(mutex_);
+  const routing::Share share = outbox_.share;
+  if (std::exchange(options_.routing.share, share) == share) return;
+  peers_.update_router(options_.routing, router_.replicas(), Clock::now());
+  accept_overflow();
 }
 
 bool Pool::spend_retry() {
@@ -132,7 +188,7 @@ bool Pool::is_asleep() const {
   return replica_count_ == 0 && is_idle();
 }
 
-bool Pool::is_idle() const { return slots_ == 0 && Clock::now() - last_entry_ > idle_delay; }
+bool Pool::is_idle() const { return slots_ == 0 && peers_.empty() && Clock::now() - last_entry_ > idle_delay; }
 
 scaling::Demand Pool::demand(routing::RouterStats& reported) const {
   const std::scoped_lock lock(mutex_);
@@ -145,8 +201,9 @@ scaling::Demand Pool::demand(routing::RouterStats& reported) const {
     for (const auto& replica : member.replicas) endpoint.in_flight += replica->in_flight;
     if (!member.replicas.empty()) continue;
     endpoint.held =
-        static_cast<double>(std::ranges::count(router_.queue().requests(), group_of(member.endpoint->key),
-                                               [](const ActiveRequest* active) { return active->request->group; }));
+        static_cast<double>(std::ranges::count_if(router_.queue().requests(), [&](const ActiveRequest* active) {
+          return !active->is_peers && active->request->group == group_of(member.endpoint->key);
+        }));
   }
   return demand;
 }
@@ -158,7 +215,14 @@ std::vector<PoolMember> Pool::members() const {
 
 size_t Pool::waiting() const {
   const std::scoped_lock lock(mutex_);
-  return router_.queue().size();
+  return router_.waiting();
+}
+
+Pool::PeersLoad Pool::peers_load() const {
+  const std::scoped_lock lock(mutex_);
+  PeersLoad load{.waiting = router_.queue().size() - router_.waiting()};
+  for (const routing::Replica* replica : router_.replicas()) load.in_flight += replica->peers_in_flight;
+  return load;
 }
 
 void Pool::enter(Slot& slot) {
@@ -166,53 +230,92 @@ void Pool::enter(Slot& slot) {
   ++slots_;
   slot.queued_since_ = last_entry_ = Clock::now();
   if (request.avoid == nullptr) retry_credit_ = std::min(max_retry_credit, retry_credit_ + retry_credit_per_request);
+  shrink_accepted_overflow();
   router_.enter(slot, last_entry_);
   if (!slot.place) return;
   if (const HttpResult<> available = check_availability(request); !available) return reject(slot, available.error());
-  shed_overflow(slot, last_entry_);
+  if (on_held_ && !router_.has_replica_for(request)) on_held_();
+  if (peers_.empty()) {
+    shed_overflow(request);
+  } else if (overflow_of(request) > 0) {
+    slot.sheds_at_ = last_entry_ + peer_news_allowance;
+  }
+  limit_held(request, last_entry_);
   slot.was_queued_ = slot.place.has_value();
 }
 
-// When a new request makes one too many, the last in order of those that want the same replicas is shed. Requests
-// held for an endpoint that is starting fill no other's queue.
-void Pool::shed_overflow(Slot& arrival, TimePoint now) {
-  const routing::Request& request = *arrival.request;
-  const bool held = !router_.has_replica_for(request);
-  if (held && on_held_) on_held_();
-  const auto competes = [&](const ActiveRequest& other) {
-    if (members_.size() == 1) return true;
-    if (request.group != 0 && other.request->group != 0) return request.group == other.request->group;
-    return router_.has_replica_for(*other.request) != held;
-  };
-  const routing::RequestQueue& queue = router_.queue();
-  const std::optional<size_t> room = held ? std::nullopt : queue_capacity(request);
-  const size_t most = room.value_or(options_.max_held);
-  if (queue.size() <= most) return;
-  std::vector<ActiveRequest*> competitors = queue.requests();
-  std::erase_if(competitors, [&](const ActiveRequest* other) { return !competes(*other); });
-  if (competitors.size() <= most) return;
+// Those that wait for the same replicas. Requests held for an endpoint that is starting fill no other's queue.
+std::vector<ActiveRequest*> Pool::competitors_of(const routing::Request& request) const {
+  std::vector<ActiveRequest*> competitors = router_.queue().requests();
+  if (members_.size() == 1) return competitors;
+  const bool has_replica = router_.has_replica_for(request);
+  std::erase_if(competitors, [&](const ActiveRequest* other) {
+    if (request.group != 0 && other->request->group != 0) return request.group != other->request->group;
+    return router_.has_replica_for(*other->request) != has_replica;
+  });
+  return competitors;
+}
 
-  Slot& last = static_cast<Slot&>(*queue.first_to_shed(competes));
+// How many more wait with it, in all gateways, than the endpoints' limits allow.
+size_t Pool::overflow_of(const routing::Request& request) const {
+  const std::optional<size_t> room = router_.has_replica_for(request) ? queue_capacity(request) : std::nullopt;
+  if (!room || router_.queue().size() <= *room) return 0;
+  return std::max(competitors_of(request).size(), *room) - *room;
+}
+
+// A request that was let in stays when the room shrinks, as when the first replica comes for many that were held.
+void Pool::accept_overflow() {
+  accepted_overflow_ = {{0, SIZE_MAX}};
+  for (const PoolMember& member : members_) accepted_overflow_[group_of(member.endpoint->key)] = SIZE_MAX;
+  shrink_accepted_overflow();
+}
+
+void Pool::shrink_accepted_overflow() {
+  for (auto& [group, accepted] : accepted_overflow_) accepted = std::min(accepted, overflow_of({.group = group}));
+  std::erase_if(accepted_overflow_, [](const auto& entry) { return entry.second == 0; });
+}
+
+// Every gateway finds the same requests to be last in order, and sheds those that are its own.
+void Pool::shed_overflow(const routing::Request& request) {
+  const size_t overflow = overflow_of(request);
+  const auto accepted = accepted_overflow_.find(request.group);
+  const size_t kept = accepted == accepted_overflow_.end() ? 0 : accepted->second;
+  if (overflow <= kept) return;
+  std::vector<ActiveRequest*> last = competitors_of(request);
+  router_.queue().keep_first_to_shed(last, overflow - kept);
+  for (ActiveRequest* active : last) {
+    if (active->is_peers) continue;
+    reject(static_cast<Slot&>(*active),
+           {overflow_status(request), "queue_full",
+            "every replica is at worker.requestLimits.maxConcurrentRequests, and the queue is full (maxQueueSize)", 1});
+  }
+}
+
+// Where the endpoints' limits set no bound, this gateway's memory does.
+void Pool::limit_held(const routing::Request& request, TimePoint now) {
+  const bool held = !router_.has_replica_for(request);
+  if (router_.waiting() <= options_.max_held || (!held && queue_capacity(request))) return;
+  std::vector<ActiveRequest*> own = competitors_of(request);
+  std::erase_if(own, [](const ActiveRequest* other) { return other->is_peers; });
+  if (own.size() <= options_.max_held) return;
+
+  ActiveRequest& oldest = *own.front();
+  router_.queue().keep_first_to_shed(own, 1);
+  Slot& last = static_cast<Slot&>(*own.front());
   if (held) {
     return reject(last, {503, "model_starting",
                          fmt::format("the model is starting, and {} already wait for it (--max-held)",
-                                     counted(static_cast<long long>(most), "request")),
-                         1});
-  }
-  if (room) {
-    return reject(last, {overflow_status(request), "queue_full",
-                         "every replica is at worker.requestLimits.maxConcurrentRequests, and the queue is full "
-                         "(maxQueueSize)",
+                                     counted(static_cast<long long>(options_.max_held), "request")),
                          1});
   }
   // No limit was asked for, so only what is marked as sheddable is refused. The rest goes on to queue in the engines.
-  if (last.request->priority >= 0 && router_.dispatch_now(*competitors.front(), now)) return;
+  if (last.request->priority >= 0 && router_.dispatch_now(oldest, now)) return;
   reject(last,
          {overflow_status(request), "shed", "the model is saturated, and this request has the lowest priority", 1});
 }
 
 void Pool::reject(Slot& slot, LocalReply reply) {
-  router_.withdraw(slot);
+  router_.give_up(slot, Clock::now());
   slot.result_ = std::unexpected(std::move(reply));
   if (slot.wake_) slot.wake_();
 }
@@ -224,9 +327,10 @@ std::optional<size_t> Pool::queue_capacity(const routing::Request& request) cons
     if (!may_serve(member, request)) continue;
     for (const auto& replica : member.replicas) {
       if (replica->limit == 0) return std::nullopt;
-      room += share_of(member.endpoint->limits.queue);
+      room += replica->share.of(member.endpoint->limits.queue);
       // What an engine is too busy to take yet still counts as within its limit.
-      if (!replica->is_at_limit() && !replica->health.is_ejected()) room += replica->limit - replica->in_flight;
+      if (!replica->is_at_limit() && !replica->health.is_ejected())
+        room += replica->share.of(replica->limit) - replica->load();
     }
   }
   return room;

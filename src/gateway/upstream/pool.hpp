@@ -7,8 +7,10 @@
 #include <mutex>
 #include <vector>
 
+#include "gateway/peer_outbox.hpp"
 #include "gateway/request/local_reply.hpp"
 #include "gateway/upstream/replica.hpp"
+#include "routing/peer_requests.hpp"
 #include "scaling/demand.hpp"
 
 namespace davit::gateway {
@@ -33,8 +35,9 @@ class Pool {
     size_t max_held = 0;
   };
 
-  // `on_held` is called, under the pool's lock, when a request must wait for a replica to start.
-  explicit Pool(std::function<void()> on_held = {});
+  // `id` is the same in every gateway. `on_held` is called, under the pool's lock, when a request must wait for a
+  // replica to start.
+  Pool(std::uint64_t id, PeerOutbox& outbox, std::function<void()> on_held = {});
 
   void update(Options options, std::vector<PoolMember> members);
   void observe(Replica& replica, std::optional<routing::LoadReport> report);
@@ -43,6 +46,21 @@ class Pool {
   void set_models(Replica& replica, const ModelList& model_list);
   // Runs `change` on the guarded part of any replica.
   void under_lock(const std::function<void()>& change) const;
+
+  // These are as in routing::PeerRequests and routing::Router. `apply` returns the bytes that the peer now takes.
+  size_t apply(std::uint64_t peer, std::span<routing::Update> updates);
+  void forget(std::uint64_t peer);
+  void advance();
+  void republish();
+  [[nodiscard]] routing::LearnedPool learned() const;
+  [[nodiscard]] std::optional<routing::LearnedReplica> learned(const Replica& replica) const;
+  void adopt(const auto& learned) {
+    const std::scoped_lock lock(mutex_);
+    router_.adopt(learned);
+  }
+  // To be called when the outbox's share has changed.
+  void update_share();
+  [[nodiscard]] std::uint64_t id() const { return id_; }
 
   // Retries are earned by requests, so that a failing pool is not sent a multiple of its traffic.
   bool spend_retry();
@@ -65,31 +83,44 @@ class Pool {
   // `reported` is as for scaling::demand_on.
   scaling::Demand demand(routing::RouterStats& reported) const;
   [[nodiscard]] std::vector<PoolMember> members() const;
+  // This gateway's.
   [[nodiscard]] size_t waiting() const;
+  struct PeersLoad {
+    size_t in_flight = 0;
+    size_t waiting = 0;
+  };
+  [[nodiscard]] PeersLoad peers_load() const;
 
  private:
   friend class Slot;
 
   [[nodiscard]] bool is_idle() const;
   void enter(Slot& slot);
-  void shed_overflow(Slot& arrival, TimePoint now);
+  [[nodiscard]] std::vector<routing::ActiveRequest*> competitors_of(const routing::Request& request) const;
+  [[nodiscard]] size_t overflow_of(const routing::Request& request) const;
+  void accept_overflow();
+  void shrink_accepted_overflow();
+  void shed_overflow(const routing::Request& request);
+  void limit_held(const routing::Request& request, TimePoint now);
   void reject(Slot& slot, LocalReply reply);
   [[nodiscard]] HttpResult<> check_availability(const routing::Request& request) const;
   [[nodiscard]] std::optional<size_t> queue_capacity(const routing::Request& request) const;
   [[nodiscard]] int overflow_status(const routing::Request& request) const;
-  // Each gateway enforces its share of a limit, rounded up.
-  [[nodiscard]] std::uint32_t share_of(std::uint32_t limit) const {
-    return (limit + options_.routing.gateways - 1) / options_.routing.gateways;
-  }
 
   static constexpr double max_retry_credit = 1000;
 
+  std::uint64_t id_;
+  PeerOutbox& outbox_;
+  PeerOutbox::Link link_{outbox_, id_};
   std::function<void()> on_held_;
   mutable std::mutex mutex_;
   Options options_;
   std::vector<PoolMember> members_;
   size_t replica_count_ = 0;
   routing::Router router_;
+  routing::PeerRequests peers_{router_};
+  // By the group that requests ask for.
+  std::map<std::uint64_t, size_t> accepted_overflow_;
   size_t slots_ = 0;
   TimePoint last_entry_;
   TimePoint rechecked_at_;

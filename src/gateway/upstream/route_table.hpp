@@ -24,11 +24,12 @@ struct RouteTable {
   std::optional<Backend> static_backend;
   // One for each pool.
   std::vector<Backend> backends;
+  std::map<std::uint64_t, std::shared_ptr<Pool>> pools_by_id;
   std::map<const Pool*, Strings> models_of;
   // InferencePools that a VariantAutoscaling may bring pods to.
   std::set<const Pool*> autoscaled;
-  // How many gateways share each limit.
-  std::uint32_t gateways = 1;
+  // How many gateways' pods are ready, as far as --peers tells.
+  std::uint32_t gateway_pods = 1;
   // Davit's own.
   std::string own_namespace;
   // An InferenceEndpointConfig as it stands now, with its status; null if there is none.

@@ -47,6 +47,10 @@ std::optional<Duration> Slot::time_to_wait(Timeouts timeouts, const std::functio
     pool_.rechecked_at_ = now;
     pool_.router_.advance(now);
   }
+  if (place && now >= sheds_at_) {
+    sheds_at_ = TimePoint::max();
+    pool_.shed_overflow(*request);
+  }
   if (!place) return std::nullopt;
   if (!wake_) wake_ = wake;
 
@@ -54,7 +58,7 @@ std::optional<Duration> Slot::time_to_wait(Timeouts timeouts, const std::functio
   if (held) queued_since_ = now;
   const Duration limit = held ? timeouts.held : timeouts.queued;
   const Duration left = (held ? place->arrived : queued_since_) + limit - now;
-  if (left > 0s) return std::min(left, recheck_interval);
+  if (left > 0s) return std::min({left, recheck_interval, sheds_at_ - now});
   wake_ = nullptr;
   time_out(held, limit, now);
   return std::nullopt;

@@ -20,9 +20,27 @@ void saturate(Pool& pool) {
 }
 
 const routing::Request unmarked;
+PeerOutbox outbox;
+
+// A pool in a gateway that has a peer.
+struct Peered {
+  explicit Peered(api::RequestLimits limits) {
+    own_outbox.listeners = 1;
+    pool.update({.max_held = 100}, {member("a", limits)});
+  }
+
+  void tell(Peered& other) { other.pool.apply(1, own_outbox.take().pools[1].updates); }
+
+  PeerOutbox own_outbox;
+  Pool pool{1, own_outbox};
+};
+
+void await_result(Slot& slot) {
+  while (const std::optional<Duration> time = slot.time_to_wait({1min, 1min}, [] {})) sleep_for(*time, {});
+}
 
 TEST(Pool, RetriesRunOutAndAreEarnedBackByRequests) {
-  Pool pool;
+  Pool pool(1, outbox);
   pool.update({}, {member("a", {})});
   while (pool.spend_retry()) {
   }
@@ -32,7 +50,7 @@ TEST(Pool, RetriesRunOutAndAreEarnedBackByRequests) {
 }
 
 TEST(Pool, RequestsHeldForOneEndpointLeaveAnothersQueueFree) {
-  Pool pool;
+  Pool pool(1, outbox);
   pool.update({.max_held = 9}, {member("busy", {1, 1}), member("starting", {}, 0)});
   const routing::Request for_starting{.group = group_of({.name = "starting"})};
   const std::array<Slot, 4> slots{{{pool, for_starting}, {pool, unmarked}, {pool, unmarked}, {pool, unmarked}}};
@@ -42,7 +60,7 @@ TEST(Pool, RequestsHeldForOneEndpointLeaveAnothersQueueFree) {
 }
 
 TEST(Pool, AFullQueueShedsItsLowestPriorityForAHigherOne) {
-  Pool pool;
+  Pool pool(1, outbox);
   pool.update({}, {member("a", {1, 2})});
   const routing::Request high{.priority = 1};
   const routing::Request low{.priority = -1};
@@ -53,7 +71,7 @@ TEST(Pool, AFullQueueShedsItsLowestPriorityForAHigherOne) {
 }
 
 TEST(Pool, WithoutLimitsASaturatedEngineCostsOnlySheddableRequests) {
-  Pool pool;
+  Pool pool(1, outbox);
   pool.update({.max_held = 1}, {member("a", {})});
   const Slot running(pool, unmarked);
   const Slot in_engine(pool, unmarked);
@@ -72,7 +90,7 @@ TEST(Pool, WithoutLimitsASaturatedEngineCostsOnlySheddableRequests) {
 }
 
 TEST(Pool, WaitingForASaturatedEngineCountsAgainstItsLimit) {
-  Pool pool;
+  Pool pool(1, outbox);
   pool.update({.max_held = 100}, {member("a", {4, 1})});
   std::deque<Slot> slots;
   for (int i = 0; i < 6; ++i) {
@@ -80,6 +98,45 @@ TEST(Pool, WaitingForASaturatedEngineCountsAgainstItsLimit) {
     EXPECT_EQ(slots.emplace_back(pool, unmarked).result().has_value(), i < 5) << i;
   }
   EXPECT_EQ(pool.waiting(), 3);
+}
+
+TEST(Pool, RequestsThatWereHeldStayWhenTheFirstReplicaHasNoRoomForThemAll) {
+  Pool pool(1, outbox);
+  pool.update({.max_held = 100}, {member("a", {1, 1}, 0)});
+  std::deque<Slot> slots;
+  for (int i = 0; i < 10; ++i) slots.emplace_back(pool, unmarked);
+  pool.update({.max_held = 100}, {member("a", {1, 1})});
+  EXPECT_FALSE(slots.emplace_back(pool, unmarked).result());
+  EXPECT_EQ(pool.waiting(), 9);
+}
+
+TEST(Pool, TheQueueIsThatOfAllGatewaysAndShedsItsLowestPriorityWhereverThatWaits) {
+  Peered one({1, 1});
+  Peered other({1, 1});
+  const routing::Request high{.priority = 1};
+  const Slot running(one.pool, unmarked);
+  const Slot waiting(one.pool, unmarked);
+  one.tell(other);
+  Slot one_too_many(other.pool, unmarked);
+  await_result(one_too_many);
+  EXPECT_EQ(one_too_many.result().error().code, "queue_full");
+
+  const Slot urgent(other.pool, high);
+  other.tell(one);
+  EXPECT_EQ(waiting.result().error().code, "queue_full");
+  one.tell(other);
+  EXPECT_EQ(other.pool.waiting(), 1);
+}
+
+TEST(Pool, APlaceThatAPeerHasJustGivenUpIsWaitedFor) {
+  Peered one({1, 0});
+  Peered other({1, 0});
+  std::optional<Slot> first(std::in_place, one.pool, unmarked);
+  one.tell(other);
+  first.reset();
+  const Slot second(other.pool, unmarked);
+  one.tell(other);
+  EXPECT_TRUE(second.replica());
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ class MetersOfBackends : public testing::Test {
   }
 
  private:
-  Backend route_{std::make_shared<Pool>(), std::make_shared<api::Endpoint>()};
+  Backend route_{std::make_shared<Pool>(1, outbox), std::make_shared<api::Endpoint>()};
   RouteTable directory_{.static_backend = route_};
   RequestMetrics metrics_;
 };

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "routing/router.hpp"
+#include "routing/peer_requests.hpp"
 #include "support.hpp"
 
 namespace davit::routing {
@@ -15,7 +15,7 @@ inline Request prompt(const std::string& name, size_t tokens = 2000) {
   return request;
 }
 
-struct Fleet {
+struct Fleet : PeerLink {
   struct Sent : ActiveRequest {
     Request facts;
   };
@@ -27,7 +27,17 @@ struct Fleet {
       replica.limit = limit;
       all.push_back(&replica);
     }
-    router.update(options, all, now);
+    peers.update_router(options, all, now);
+  }
+
+  [[nodiscard]] bool has_listeners() const override { return true; }
+  void publish(Update update) override { unsent.push_back(std::move(update)); }
+  void request_advance() override { wants_advance = true; }
+
+  // Delivers what it has published since the last call.
+  void tell(Fleet& other) {
+    std::vector<Update> updates = std::exchange(unsent, {});
+    other.peers.apply(1, updates, other.now);
   }
 
   Sent& send(Request request) {
@@ -60,7 +70,10 @@ struct Fleet {
   std::vector<Replica> replicas;
   std::deque<Sent> requests;
   std::deque<Sent*> dispatched;
-  Router router{[this](ActiveRequest& active) { dispatched.push_back(static_cast<Sent*>(&active)); }};
+  Router router{[this](ActiveRequest& active) { dispatched.push_back(static_cast<Sent*>(&active)); }, this};
+  PeerRequests peers{router};
+  std::vector<Update> unsent;
+  bool wants_advance = false;
 };
 
 }  // namespace davit::routing

@@ -14,9 +14,9 @@ TEST(PrefixAware, PrefersTheCacheUntilItsQueueCostsMore) {
   EXPECT_EQ(fleet.ask(prompt("a", 20'000)), warm);
 }
 
-TEST(PrefixAware, GatewaysAgreeOnANewPrefixAndSpreadThoseAfterACommonStart) {
-  Fleet one({Strategy::prefix_aware, 2}, 4);
-  Fleet other({Strategy::prefix_aware, 2}, 4);
+TEST(PrefixAware, GatewaysThatAreCutOffAgreeOnANewPrefixAndSpreadThoseAfterACommonStart) {
+  Fleet one({Strategy::prefix_aware, {1, 2}}, 4);
+  Fleet other({Strategy::prefix_aware, {1, 2}}, 4);
   const std::string common(2048, 's');
   for (Fleet* fleet : {&one, &other}) {
     for (Replica& replica : fleet->replicas) replica.prefixes.insert(prompt(common, 512).prompt.blocks());
@@ -167,6 +167,47 @@ TEST(PrefixAware, AReplicaThatCannotBeReadIsNotTakenForIdle) {
     fleet.router.observe(fleet.replicas[1], LoadReport{.running = 5}, fleet.now);
     fleet.router.observe(fleet.replicas[0], std::nullopt, fleet.now);
     for (int i = 0; i < 8; ++i) EXPECT_EQ(fleet.ask(prompt(std::to_string(i))), 1);
+  }
+}
+
+// How a burst of 40 short prompts falls on two replicas, of which the first has one request waiting. The engines are
+// read twice meanwhile, and answer none.
+std::array<std::uint32_t, 2> spread_of_burst(Fleet& fleet, bool streamed) {
+  for (int i = 0; i < 40; ++i) {
+    for (int readings = i == 0 ? 2 : 1; i % 16 == 0 && readings > 0; --readings) {
+      fleet.router.observe(fleet.replicas[0], LoadReport{.waiting = 1}, fleet.now);
+      fleet.router.observe(fleet.replicas[1], LoadReport(), fleet.now);
+    }
+    Request request = prompt(fmt::format("burst {}", i), 20);
+    request.streamed = streamed;
+    fleet.send(std::move(request));
+    fleet.now += 1ms;
+  }
+  return {fleet.replicas[0].in_flight, fleet.replicas[1].in_flight};
+}
+
+TEST(Burst, SpreadsThoughOneFreshReplicaReportsAWaitingRequest) {
+  for (const Strategy strategy : {Strategy::prefix_aware, Strategy::least_outstanding, Strategy::round_robin}) {
+    for (const bool streamed : {false, true}) {
+      Fleet fleet({.strategy = strategy}, 2);
+      EXPECT_THAT(spread_of_burst(fleet, streamed), testing::Each(testing::Ge(17))) << int{streamed};
+    }
+  }
+}
+
+TEST(Burst, SpreadsWhateverHasBeenLearned) {
+  for (const Duration usual : {Duration(1ms), Duration(1s), Duration(20s)}) {
+    for (const double slowness : {0.6, 1.0, 1.6}) {
+      Fleet fleet(prefix_aware, 2);
+      for (int i = 0; i < 60; ++i) {
+        const std::uint64_t only = fleet.replicas[i % 2].id;
+        Fleet::Sent& sent = fleet.send({.tokens = 20, .subset = {&only, 1}});
+        fleet.now += from_seconds(to_seconds(usual) * (i % 2 == 0 ? slowness : 1));
+        fleet.finish(sent, {.output_tokens = 30});
+      }
+      EXPECT_THAT(spread_of_burst(fleet, false), testing::Each(testing::Ge(11)))
+          << to_seconds(usual) << ' ' << slowness;
+    }
   }
 }
 

@@ -1,0 +1,50 @@
+#include "gateway/peers/peer_bookings.hpp"
+
+#include "base/quantity.hpp"
+
+namespace davit::gateway {
+namespace {
+
+// About 100,000 requests at once, which is three times what a gateway takes by default.
+constexpr size_t max_booked_bytes = size_t{128} << 20;
+
+}  // namespace
+
+PeerBookings::~PeerBookings() {
+  for (const auto& [id, booked] : pools_) {
+    if (const std::shared_ptr<Pool> pool = booked.pool.lock()) pool->forget(number());
+  }
+  for (const auto& [usage, in_flight] : keys_) usage->apply({}, in_flight, Clock::now());
+}
+
+Result<> PeerBookings::apply(PeerMessage& message) {
+  const auto keys = context_.keys.get();
+  for (const KeyReport& report : message.keys) {
+    const auto caller = keys->callers().find(report.id);
+    if (caller != keys->callers().end()) apply(report, caller->second->usage);
+  }
+  const auto table = context_.routes.get();
+  for (PeerMessage::Pool& news : message.pools) {
+    const auto pool = table->pools_by_id.find(news.id);
+    if (pool != table->pools_by_id.end()) apply(news, pool->second);
+  }
+  if (bytes_ <= max_booked_bytes) return {};
+  return fail(Code::too_large, "its open requests take more than {}", format_bytes(max_booked_bytes));
+}
+
+void PeerBookings::apply(PeerMessage::Pool& news, const std::shared_ptr<Pool>& pool) {
+  if (news.learned) pool->adopt(*news.learned);
+  for (const routing::LearnedReplica& replica : news.replicas) pool->adopt(replica);
+  InPool& booked = pools_[news.id];
+  booked.pool = pool;
+  bytes_ -= std::exchange(booked.bytes, pool->apply(number(), news.updates));
+  bytes_ += booked.bytes;
+  if (booked.bytes == 0) pools_.erase(news.id);
+}
+
+void PeerBookings::apply(const KeyReport& report, const std::shared_ptr<KeyUsage>& usage) {
+  usage->apply(report, std::exchange(keys_[usage], report.in_flight), Clock::now());
+  if (report.in_flight == 0) keys_.erase(usage);
+}
+
+}  // namespace davit::gateway

@@ -1,0 +1,292 @@
+"""Several gateways act as one."""
+
+import hashlib
+import hmac
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import http_client, until
+from support.engines import Vllm, load_page
+from support.ext_proc import Exchange, open_channel
+from support.programs import Gateway, run
+
+TOKEN = "the gateways' secret"
+
+
+@pytest.fixture
+def token_file(tmp_path):
+    path = tmp_path / "peer-token"
+    path.write_text(TOKEN + "\n")
+    return path
+
+
+def address_of(peer):
+    return getattr(peer, "admin_url", peer.url).removeprefix("http://")
+
+
+@pytest.fixture
+def peered(gateway, token_file):
+    """Starts a gateway that names these peers."""
+
+    def start(engines, peers, *flags, token=token_file, strategy="prefixaware"):
+        named = [word for peer in peers for word in ("--peer", address_of(peer))]
+        return gateway(engines, "--peer-token-file", token, *named, *flags, strategy=strategy)
+
+    return start
+
+
+@pytest.fixture
+def pair(peered):
+    """Only the second names the first, which calls it back."""
+
+    def start(engines, *flags):
+        first = peered(engines, [], *flags)
+        second = peered(engines, [first], *flags)
+        await_fleet([first, second], 2)
+        return first, second
+
+    return start
+
+
+@pytest.fixture
+def held(keep):
+    """An engine whose answers wait until they are released."""
+    engine = keep(Vllm())
+    engine.gate = threading.Semaphore(0)
+    yield engine
+    engine.gate.release(1000)
+
+
+@pytest.fixture
+def threads():
+    pool = ThreadPoolExecutor(40)
+    yield pool
+    pool.shutdown(wait=False)
+
+
+def await_fleet(fronts, heard, gateways=None):
+    for front in fronts:
+        front.until(lambda f=front: counts(f) == (heard, gateways or heard))
+
+
+def counts(front):
+    return front.metric("davit_gateways_heard"), front.metric("davit_gateways")
+
+
+def await_bookings(front, in_flight, waiting=0):
+    front.until(
+        lambda: (
+            [front.metric(f"davit_peer_requests_{name}") for name in ("in_flight", "waiting")] == [in_flight, waiting]
+        )
+    )
+
+
+def served_by(front, number):
+
+    return front.chat(content=f"{number} " * 2000).raise_for_status().json()["engine"]
+
+
+def test_one_connection_has_a_keys_whole_limit_and_all_gateways_no_more(pair, held, new_key, keys_file, threads):
+    at_once, by_minute = new_key("--max-concurrent", 4), new_key("--requests-per-minute", 3)
+    first, second = pair([held], "--keys", keys_file)
+    calls = [threads.submit(first.chat, headers=at_once) for _ in range(4)]
+    until(lambda: len(held.running) == 4)
+    await_bookings(second, 4)
+    assert [front.chat(headers=at_once).status_code for front in (first, second)] == [429, 429]
+    held.gate.release(1000)
+    assert {call.result().status_code for call in calls} == {200}
+    await_bookings(second, 0)
+    assert second.chat(headers=at_once).status_code == 200
+
+    held.gate = threading.Semaphore(0)
+    calls = [threads.submit(second.chat, headers=by_minute) for _ in range(3)]
+    await_bookings(first, 3)
+    assert "3 requests a minute" in first.chat(headers=by_minute).text
+
+
+def test_a_replicas_limit_and_its_order_of_priority_hold_across_gateways(pair, held, new_key, keys_file, threads):
+    low, high = new_key(), new_key("--priority", 5)
+    first, second = pair([held], "--keys", keys_file, "--max-concurrent", 1, "--max-queue", 3)
+    calls = [threads.submit(first.chat, content="running", headers=low)]
+    await_bookings(second, 1)
+    for waiting, name in enumerate(("low", "lower"), 1):
+        calls.append(threads.submit(first.chat, content=name, headers=low))
+        await_bookings(second, 1, waiting)
+    calls.append(threads.submit(second.chat, content="high", headers=high))
+    await_bookings(first, 0, 1)
+    assert second.chat(headers=low).json()["error"]["code"] == "queue_full"
+    assert [front.metric("davit_requests_waiting") for front in (first, second)] == [2, 1]
+
+    for started in (2, 3, 4):
+        held.gate.release()
+        until(lambda count=started: len(held.prompts) >= count)
+        assert len(held.running) <= 1
+    assert held.prompts == ["running", "high", "low", "lower"]
+
+
+def test_a_gateway_that_starts_knows_every_prefix_before_it_is_ready(peered, keep):
+    engines = [keep(Vllm()) for _ in range(4)]
+    old = peered(engines, [])
+    # Equal loads would let each gateway find the same replica by hashing.
+    for engine in engines[:2]:
+        engine.report(load_page(running=50))
+    holders = [served_by(old, number) for number in range(12)]
+    for engine in engines[:2]:
+        engine.report(load_page())
+    rate = old.metric("davit_replica_prefill_tokens_per_second")
+
+    new = peered(engines[::-1], [old])
+    assert new.metric("davit_replica_prefill_tokens_per_second") == pytest.approx(rate, rel=0.01)
+    assert old.stop() == 0
+    await_fleet([new], 1)
+    assert [served_by(new, number) for number in range(12)] == holders
+
+
+def test_a_gateway_that_is_cut_off_keeps_its_share_and_its_bookings_expire(pair, held, threads):
+    first, second = pair([held], "--max-concurrent", 4, "--max-queue", 0)
+    for _ in range(4):
+        threads.submit(second.chat)
+    await_bookings(first, 4)
+    second.process.send_signal(signal.SIGSTOP)
+    await_fleet([first], 1, 2)
+    await_bookings(first, 0)
+    first.await_log(f"not hearing the peer at {address_of(second)}")
+    for _ in range(2):
+        threads.submit(first.chat)
+    until(lambda: len(held.running) == 6)
+    assert first.chat().status_code == 429
+
+    second.process.send_signal(signal.SIGCONT)
+    await_fleet([first, second], 2)
+    await_bookings(first, 4)
+    await_bookings(second, 2)
+    second.stop(signal.SIGKILL)
+    await_fleet([first], 1)
+
+
+def test_three_gateways_may_each_be_given_any_name_of_the_others(peered, gateway, held, token_file, threads):
+    first = peered([held], [])
+    second = peered([held], [first])
+    twice = ["--peer", address_of(first), "--peer", address_of(first).replace("127.0.0.1", "localhost")]
+    third = gateway([held], "--peer-token-file", token_file, *twice, "--peer", address_of(second))
+    await_fleet([first, second, third], 3)
+    for front in (first, second, third):
+        threads.submit(front.chat)
+    for front in (first, second, third):
+        await_bookings(front, 2)
+
+
+def test_pickers_share_their_state_too(pair, held, keep):
+    fronts = pair([held], "--picker-listen", "127.0.0.1:0", "--max-concurrent", 1, "--max-queue", 0)
+    first, second = (keep(open_channel(front)) for front in fronts)
+    running = keep(Exchange(first)).submit()
+    assert running.outcome() == [address_of(held)]
+    await_bookings(fronts[1], 1)
+    assert keep(Exchange(second)).submit().outcome() == 429
+    running.answer(b"data: [DONE]\n\n")
+    await_bookings(fronts[1], 0)
+    assert keep(Exchange(second)).submit().outcome() == [address_of(held)]
+
+
+def test_gateways_on_a_cluster_find_each_other_by_their_registrations(machine, keep):
+    other = keep(Gateway("gateway", env=machine.env))
+    await_fleet([machine, other], 2)
+    assert other.stop() == 0
+    await_fleet([machine], 1)
+
+
+def test_a_wrong_token_is_named_on_both_sides_and_an_older_release_keeps_its_share(peered, engine, held, tmp_path):
+    wrong = tmp_path / "wrong"
+    wrong.write_text("another")
+    older = engine(lambda call: call.answer(status=404))
+    first = peered([held], [])
+    second = peered([held], [first, older], token=wrong)
+    first.await_log("refused a peer at 127.0.0.1: it has the wrong token")
+    second.await_log(f"dropped the peer at {address_of(first)}: it refused this gateway's token")
+    assert (counts(first), counts(second)) == ((1, 1), (1, 3))
+    assert not any("another" in value for call in older.calls for value in call.headers.values())
+    assert http_client.get(f"{first.admin_url}/peer/v1").status_code == 401
+
+
+def test_a_token_file_may_be_saved_by_any_editor(peered, held, tmp_path):
+    saved = tmp_path / "saved"
+    saved.write_text(TOKEN + "\r\n", encoding="utf-16")
+    await_fleet([peered([held], [peered([held], [])], token=saved)], 2)
+
+
+def framed(message):
+    return len(message).to_bytes(4) + message
+
+
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def nested(field, message):
+    return varint(field << 3 | 2) + varint(len(message)) + message
+
+
+def endless_requests(pool):
+    """Dispatches of 512 blocks each, which never end."""
+    for number in range(1, 100_000):
+        update = b"\x08\x02\x10" + varint(number) + nested(4, bytes(4096)) + b"\x28" + varint(1 << 24)
+        yield framed(nested(1, pool + nested(2, update)))
+
+
+def id_of_pool(front):
+    """As the field that begins a pool's part of a message."""
+    headers = {"X-Davit-Nonce": "n", "X-Davit-Proof": proof("call\nn\n\n")}
+    with http_client.stream("GET", f"{front.admin_url}/peer/v1", headers=headers) as stream:
+        first = next(stream.iter_bytes())
+    return first[first.index(b"\x09", 6) :][:9]
+
+
+def proof(text, token=TOKEN):
+    return hmac.new(token.encode(), text.encode(), hashlib.sha256).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("token", "stream", "complaint"),
+    [
+        ("a guess", lambda _: [framed(b"")], "it does not know the token"),
+        (TOKEN, lambda _: [framed(b"\xff\xff")], "it sent a malformed message"),
+        (TOKEN, lambda _: [b"\x7f\0\0\0"], "it sent a message of more than 1Mi"),
+        (TOKEN, lambda _: [framed(b"") * 10_000] * 100, "it sent a flood"),
+        (TOKEN, endless_requests, "its open requests take more than 128Mi"),
+    ],
+    ids=["token", "malformed", "large", "flood", "memory"],
+)
+def test_a_bad_peer_is_dropped_and_named_and_leaves_nothing(peered, engine, keep, token, stream, complaint):
+    engines = [keep(Vllm())]
+    good = peered(engines, [])
+    good.chat().raise_for_status()
+    pieces = iter(stream(id_of_pool(good)))
+    called = threading.Semaphore(1)
+
+    def misbehave(call):
+        if not called.acquire(blocking=False):
+            return call.answer(status=503)
+        answer = proof(f"answer\n{call.headers['X-Davit-Nonce']}\nbad", token)
+        call.begin(200, {"X-Davit-Gateway": "bad", "X-Davit-Proof": answer, "Transfer-Encoding": "chunked"})
+        for piece in pieces:
+            call.chunk(piece)
+        return call.await_hang_up()
+
+    bad = engine(misbehave)
+    front = peered(engines, [bad])
+    front.await_log(f"dropped the peer at {address_of(bad)}: {complaint}")
+    assert front.metric("davit_peer_faults_total", peer=address_of(bad)) == 1
+    await_bookings(front, 0)
+    assert front.chat().status_code == 200
+
+
+def test_flags_that_cannot_work_are_refused(env, tmp_path, token_file):
+    (tmp_path / "empty").touch()
+    backend = ["gateway", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0", "--backend", "127.0.0.1:9"]
+    assert "needs --peer-token-file" in run(*backend, "--peer", "127.0.0.1:9", env=env, code=2)
+    assert "--peer: " in run(*backend, "--peer", "nowhere", "--peer-token-file", token_file, env=env, code=2)
+    assert "is empty" in run(*backend, "--peer-token-file", tmp_path / "empty", env=env, code=1)
+    assert "go with --backend" in run("gateway", "--peer", "127.0.0.1:9", env=env, code=2)
