@@ -5,13 +5,15 @@ import hmac
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from support import http_client, until
-from support.engines import Vllm, load_page
+from support.engines import Vllm
 from support.ext_proc import Exchange, open_channel
-from support.programs import Gateway, run
+from support.load import official_client, open_stream
+from support.programs import Daemon, Gateway, run
 
 TOKEN = "the gateways' secret"
 
@@ -84,11 +86,6 @@ def await_bookings(front, in_flight, waiting=0):
     )
 
 
-def served_by(front, number):
-
-    return front.chat(content=f"{number} " * 2000).raise_for_status().json()["engine"]
-
-
 def test_one_connection_has_a_keys_whole_limit_and_all_gateways_no_more(pair, held, new_key, keys_file, threads):
     at_once, by_minute = new_key("--max-concurrent", 4), new_key("--requests-per-minute", 3)
     first, second = pair([held], "--keys", keys_file)
@@ -127,22 +124,23 @@ def test_a_replicas_limit_and_its_order_of_priority_hold_across_gateways(pair, h
     assert held.prompts == ["running", "high", "low", "lower"]
 
 
-def test_a_gateway_that_starts_knows_every_prefix_before_it_is_ready(peered, keep):
-    engines = [keep(Vllm()) for _ in range(4)]
-    old = peered(engines, [])
-    # Equal loads would let each gateway find the same replica by hashing.
-    for engine in engines[:2]:
-        engine.report(load_page(running=50))
-    holders = [served_by(old, number) for number in range(12)]
-    for engine in engines[:2]:
-        engine.report(load_page())
-    rate = old.metric("davit_replica_prefill_tokens_per_second")
+def test_a_gateway_that_starts_knows_every_prefix_and_the_rates_before_it_is_ready(peered, keep, env, threads):
+    flags = ["--listen", "127.0.0.1:0", "--model", "chat", "--prefill-rate", 3000]
+    urls = [keep(Daemon("sim-engine", *flags, env=env)).await_log(r"serving on (\S+)")[1] for _ in range(4)]
 
-    new = peered(engines[::-1], [old])
-    assert new.metric("davit_replica_prefill_tokens_per_second") == pytest.approx(rate, rel=0.01)
+    def cached_tokens(front, number):
+        options = {"content": f"{number} " * 4000, "max_tokens": 1, "stream_options": {"include_usage": True}}
+        return list(open_stream(official_client(front.url), **options))[-1].usage.prompt_tokens_details.cached_tokens
+
+    # Sent at once, they go where there is room, which no other gateway could guess.
+    old = peered(urls, [])
+    assert set(threads.map(partial(cached_tokens, old), range(10))) == {0}
+    new = peered(urls, [old])
+    learned = [front.metric("davit_replica_prefill_tokens_per_second") for front in (old, new)]
+    assert learned[1] == pytest.approx(learned[0], rel=0.5)
     assert old.stop() == 0
     await_fleet([new], 1)
-    assert [served_by(new, number) for number in range(12)] == holders
+    assert min(cached_tokens(new, number) for number in range(10)) > 1900
 
 
 def test_a_gateway_that_is_cut_off_keeps_its_share_and_its_bookings_expire(pair, held, threads):
@@ -253,9 +251,9 @@ def proof(text, token=TOKEN):
     [
         ("a guess", lambda _: [framed(b"")], "it does not know the token"),
         (TOKEN, lambda _: [framed(b"\xff\xff")], "it sent a malformed message"),
-        (TOKEN, lambda _: [b"\x7f\0\0\0"], "it sent a message of more than 1Mi"),
+        (TOKEN, lambda _: [b"\x7f\0\0\0"], "it sent a message of more than 1 MiB"),
         (TOKEN, lambda _: [framed(b"") * 10_000] * 100, "it sent a flood"),
-        (TOKEN, endless_requests, "its open requests take more than 128Mi"),
+        (TOKEN, endless_requests, "its open requests take more than 128 MiB"),
     ],
     ids=["token", "malformed", "large", "flood", "memory"],
 )

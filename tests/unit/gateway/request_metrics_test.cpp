@@ -23,7 +23,8 @@ class MetersOfBackends : public testing::Test {
   }
 
  private:
-  Backend route_{std::make_shared<Pool>(1, outbox), std::make_shared<api::Endpoint>()};
+  PeerOutbox outbox_;
+  Backend route_{std::make_shared<Pool>(1, outbox_), std::make_shared<api::Endpoint>()};
   RouteTable directory_{.static_backend = route_};
   RequestMetrics metrics_;
 };
