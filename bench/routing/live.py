@@ -1,96 +1,89 @@
-"""Davit against the real vllm-router and sglang-router, each over eight fresh `davit sim-engine` processes.
-
-Time runs four times as fast as in the simulation: requests come and prompts are read at four times the rate, and
-answers have a quarter of the tokens.
-"""
+"""Davit against the real vllm-router, sglang-router and llm-d, each over fresh engines."""
 
 import asyncio
-import contextlib
-import json
+import itertools
 import statistics
-import tempfile
+import sys
 import time
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
 
-import httpx
-
-from measuring import DAVIT, TRACES, is_listening, print_table, running, wait_until
-from proxies import PROXIES, Proxy
+from measuring import is_listening, print_table, wait_until
+from routing.contenders import ROUTERS
+from routing.playback import Workload, mean_first_token
+from routing.testbed import fresh_testbed
+from support import http_client
 from support.ports import free_port
 
-HASTE = 4
-BLOCK_BYTES = 2048
-# Each trace's speed, and how many of its requests are sent.
-WORKLOADS = {"A": ("mooncake_conversation.jsonl", 2.5, 1500), "B": ("mooncake_synthetic.jsonl", 2, 1200)}
-ENGINE = {
-    "prefill-rate": 16_000 * HASTE,
-    "prefill-chunk": 4096 * HASTE,
-    "step-time": "12ms",
-    "time-per-sequence": "0",
-    "time-per-context-token": "40ns",
-    "cache-tokens": 1_000_000,
-}
+WORKLOADS = [Workload("A", "mooncake_conversation.jsonl", 2.5), Workload("B", "mooncake_synthetic.jsonl", 2)]
+SEEDS = range(1, 6)
+# Together they keep about one core busy.
+SIDE_BY_SIDE = 5
 
 
-def request_for(row: Any, chat: bool) -> bytes:
-    text = "".join(f"{block} lorem ipsum ".ljust(BLOCK_BYTES, "x") for block in row["hash_ids"])[
-        : row["input_length"] * 4
-    ]
-    prompt = {"messages": [{"role": "user", "content": text}]} if chat else {"prompt": text}
-    body = json.dumps({"model": "sim", "stream": True, "max_tokens": max(row["output_length"] // HASTE, 1), **prompt})
-    head = f"POST /v1/{'chat/' * chat}completions HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
-    return f"{head}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+class Contender(NamedTuple):
+    copies: int
+    router: str
+
+    def __str__(self) -> str:
+        return f"{self.router} x {self.copies}"
 
 
-async def time_first_token(port: int, request: bytes, due: float) -> float:
-    await asyncio.sleep(due - time.monotonic())
-    began = time.monotonic()
-    reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=1 << 22)
-    writer.write(request)
-    await reader.readuntil(b"data: ")
-    took = time.monotonic() - began
-    await reader.readuntil(b"[DONE]")
-    writer.close()
-    return took
+class Outcome(NamedTuple):
+    first_token_ms: float
+    hit_ratio: float
 
 
-async def play(port: int, requests: list[tuple[float, bytes]]) -> float:
-    start = time.monotonic() + 0.5
-    calls = asyncio.gather(*(time_first_token(port, request, start + at) for at, request in requests))
-    return statistics.mean(await asyncio.wait_for(calls, 600))
+RATIOS = [
+    *((Contender(1, "Davit"), Contender(1, peer)) for peer in ("vllm-router", "sglang-router", "llm-d")),
+    *((Contender(2, "Davit"), Contender(2, peer)) for peer in ("vllm-router", "sglang-router")),
+    *((Contender(2, "Davit"), Contender(1, router)) for router in ("llm-d", "Davit")),
+]
+CONTENDERS = sorted({contender for pair in RATIOS for contender in pair})
 
 
 def is_serving(port: int) -> bool:
     probe = {"model": "sim", "prompt": "a", "max_tokens": 1}
-    return (
-        is_listening(port)
-        and httpx.post(f"http://127.0.0.1:{port}/v1/completions", json=probe, trust_env=False).is_success
-    )
+    return is_listening(port) and http_client.post(f"http://127.0.0.1:{port}/v1/completions", json=probe).is_success
 
 
-def measure(proxy: Proxy, requests: list[tuple[float, bytes]]) -> float:
-    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
-        folder, port, engines = Path(name), free_port(), [free_port() for _ in range(8)]
-        flags = [f"--{flag}={value}" for flag, value in ENGINE.items()]
-        for engine in engines:
-            stack.enter_context(running([DAVIT, "sim-engine", "--port", engine, *flags], folder))
-        wait_until(lambda: all(map(is_listening, engines)))
-        stack.enter_context(running(proxy(port, engines, folder), folder))
-        wait_until(lambda: is_serving(port), interval=0.5)
+def measure(run: tuple[Workload, int, Contender]) -> Outcome:
+    workload, seed, contender = run
+    with fresh_testbed() as testbed:
+        ports = [free_port() for _ in range(contender.copies)]
+        ROUTERS[contender.router](testbed, ports)
+        wait_until(lambda: all(map(is_serving, ports)), interval=0.5)
         # A router may take each engine into use separately.
         time.sleep(2)
-        return asyncio.run(play(port, requests))
+        outcome = Outcome(asyncio.run(mean_first_token(ports, workload, seed)) * 1000, testbed.hit_ratio())
+    figures = f"{outcome.first_token_ms:.0f} ms, {outcome.hit_ratio:.0%} hits"
+    print(f"{workload.name}, seed {seed} of {len(SEEDS)}, {contender}: {figures}", file=sys.stderr)
+    return outcome
+
+
+def spread(values: Iterable[float], style: str) -> str:
+    ordered = sorted(values)
+    return f"{statistics.median(ordered):{style}} ({ordered[0]:{style}} to {ordered[-1]:{style}})"
 
 
 def compare_routers() -> None:
-    peers = ["vllm-router", "sglang-router"]
-    rows = [["Workload", "Davit, mean first token", *(f"ratio to {peer}" for peer in peers)]]
-    for name, (file, speed, count) in WORKLOADS.items():
-        trace = [json.loads(line) for line in (TRACES / file).read_text().splitlines()[:count]]
-        for chat in (True, False):
-            requests = [(row["timestamp"] / 1000 / speed / HASTE, request_for(row, chat)) for row in trace]
-            own, *others = (measure(PROXIES[proxy], requests) for proxy in ("Davit", *peers))
-            label = f"{name}, {'chat' if chat else 'completions'}"
-            rows.append([label, f"{own * 1000:.0f} ms", *(f"{own / other:.2f}" for other in others)])
-    print_table(rows)
+    runs = list(itertools.product(WORKLOADS, SEEDS, CONTENDERS))
+    with ProcessPoolExecutor(SIDE_BY_SIDE) as pool:
+        outcomes = dict(zip(runs, pool.map(measure, runs), strict=True))
+
+    def times(workload: Workload, contender: Contender) -> list[float]:
+        return [outcomes[workload, seed, contender].first_token_ms for seed in SEEDS]
+
+    def figures(workload: Workload, contender: Contender) -> str:
+        hits = statistics.median(outcomes[workload, seed, contender].hit_ratio for seed in SEEDS)
+        return f"{spread(times(workload, contender), '.0f')}, {hits:.0%}"
+
+    def ratio(workload: Workload, own: Contender, other: Contender) -> str:
+        return spread((a / b for a, b in zip(times(workload, own), times(workload, other), strict=True)), ".2f")
+
+    names = [workload.name for workload in WORKLOADS]
+    rows = ([str(contender), *(figures(each, contender) for each in WORKLOADS)] for contender in CONTENDERS)
+    print_table([["Mean ms to first token, and cache hits", *names], *rows])
+    rows = ([f"{own} to {other}", *(ratio(each, own, other) for each in WORKLOADS)] for own, other in RATIOS)
+    print_table([["Ratio within a seed", *names], *rows])
