@@ -2,11 +2,13 @@
 
 import asyncio
 import itertools
+import os
 import statistics
 import sys
 import time
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 from measuring import is_listening, print_table, wait_until
@@ -19,7 +21,7 @@ from support.ports import free_port
 WORKLOADS = [Workload("A", "mooncake_conversation.jsonl", 2.5), Workload("B", "mooncake_synthetic.jsonl", 2)]
 SEEDS = range(1, 6)
 # Together they keep about one core busy.
-SIDE_BY_SIDE = 5
+SIDE_BY_SIDE = 3
 
 
 class Contender(NamedTuple):
@@ -33,6 +35,7 @@ class Contender(NamedTuple):
 class Outcome(NamedTuple):
     first_token_ms: float
     hit_ratio: float
+    busy_cores: float
 
 
 RATIOS = [
@@ -48,6 +51,12 @@ def is_serving(port: int) -> bool:
     return is_listening(port) and http_client.post(f"http://127.0.0.1:{port}/v1/completions", json=probe).is_success
 
 
+def busy_seconds() -> float:
+    """Of all processors, whoever used them. A run that had none to spare measured the machine, and not the router."""
+    user, nice, system, _idle, _waiting, *interrupted = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return (user + nice + system + sum(interrupted)) / os.sysconf("SC_CLK_TCK")
+
+
 def measure(run: tuple[Workload, int, Contender]) -> Outcome:
     workload, seed, contender = run
     with fresh_testbed() as testbed:
@@ -56,8 +65,10 @@ def measure(run: tuple[Workload, int, Contender]) -> Outcome:
         wait_until(lambda: all(map(is_serving, ports)), interval=0.5)
         # A router may take each engine into use separately.
         time.sleep(2)
-        outcome = Outcome(asyncio.run(mean_first_token(ports, workload, seed)) * 1000, testbed.hit_ratio())
-    figures = f"{outcome.first_token_ms:.0f} ms, {outcome.hit_ratio:.0%} hits"
+        began, busy = time.monotonic(), busy_seconds()
+        first_token = asyncio.run(mean_first_token(ports, workload, seed))
+        outcome = Outcome(first_token * 1000, testbed.hit_ratio(), (busy_seconds() - busy) / (time.monotonic() - began))
+    figures = f"{outcome.first_token_ms:.0f} ms, {outcome.hit_ratio:.0%} hits, {outcome.busy_cores:.1f} cores busy"
     print(f"{workload.name}, seed {seed} of {len(SEEDS)}, {contender}: {figures}", file=sys.stderr)
     return outcome
 
@@ -87,3 +98,5 @@ def compare_routers() -> None:
     print_table([["Mean ms to first token, and cache hits", *names], *rows])
     rows = ([f"{own} to {other}", *(ratio(each, own, other) for each in WORKLOADS)] for own, other in RATIOS)
     print_table([["Ratio within a seed", *names], *rows])
+    busy = spread((outcome.busy_cores for outcome in outcomes.values()), ".1f")
+    print(f"Cores busy during a run, of {os.cpu_count()}: {busy}\n")

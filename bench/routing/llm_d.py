@@ -7,10 +7,19 @@ from typing import Any
 import yaml
 
 from measuring import Words
-from routing.testbed import SCALE, Testbed
+from routing.testbed import Testbed
 from support import ROOT
 from support.envoy import socket_address
 from support.ports import free_port
+
+# What llm-d recommends where prompts are the load: stay with a prefix until its engine is saturated, and otherwise take
+# the engine with the fewest tokens to read. On the traces' first halves this beat its chart's default of three weighted
+# scores, and these two limits beat their defaults. Its default prefill rate is already that of these engines.
+SCHEDULING = {
+    "prefix-cache-affinity-filter": {"affinityThreshold": 0.5, "maxTTFTPenaltyMs": 1000},
+    "token-load-scorer": {},
+    "max-score-picker": {},
+}
 
 
 def written(path: Path, content: Any) -> Path:
@@ -18,32 +27,23 @@ def written(path: Path, content: Any) -> Path:
     return path
 
 
-def scheduling() -> dict[str, Any]:
-    """What llm-d recommends where prompts are the load: stay with a prefix until its engine is saturated."""
-    return {
-        "prefix-cache-affinity-filter": {"maxTTFTPenaltyMs": 18_000 / SCALE},
-        "token-load-scorer": {},
-        "max-score-picker": {},
-    }
-
-
 def picker(port: int, engines: list[int], folder: Path) -> Words:
     endpoints = [{"name": f"engine-{each}", "address": "127.0.0.1", "port": str(each)} for each in engines]
     plugins = {
         "file-discovery": {"path": str(written(folder / "endpoints.yaml", {"endpoints": endpoints}))},
-        **scheduling(),
+        **SCHEDULING,
     }
     config = {
         "apiVersion": "llm-d.ai/v1",
         "kind": "EndpointPickerConfig",
         "plugins": [{"type": kind, "parameters": parameters} for kind, parameters in plugins.items()],
-        "schedulingProfiles": [{"name": "default", "plugins": [{"pluginRef": kind} for kind in scheduling()]}],
+        "schedulingProfiles": [{"name": "default", "plugins": [{"pluginRef": kind} for kind in SCHEDULING]}],
         "dataLayer": {"discovery": {"endpoints": {"pluginRef": "file-discovery"}}},
     }
     ports: Words = ["--grpc-port", port, "--grpc-health-port", free_port(), "--metrics-port", free_port()]
-    savings = ["--tracing=false", "--enable-pprof=false", "--secure-serving=false", "--drain-timeout=0s", "-v=0"]
+    quiet = ["--tracing=false", "--enable-pprof=false", "--secure-serving=false", "--drain-timeout=0s", "-v=0"]
     program = Path(os.environ["BENCH_PEERS"], "llm-d/bin/epp")
-    return [program, "--pool-name=engines", "--config-file", written(folder / "picker.yaml", config), *ports, *savings]
+    return [program, "--pool-name=engines", "--config-file", written(folder / "picker.yaml", config), *ports, *quiet]
 
 
 def envoy(port: int, picker_port: int, engines: list[int], folder: Path) -> Words:

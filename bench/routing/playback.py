@@ -1,6 +1,7 @@
 """Plays a window of a Mooncake trace to routers in real time, and times each first token."""
 
 import asyncio
+import contextlib
 import json
 import random
 import socket
@@ -12,7 +13,7 @@ from typing import Any
 from measuring import TRACES
 from routing.testbed import SCALE, STRIDE
 
-WINDOW_SECONDS = 40
+WINDOW_SECONDS = 30
 TOKEN_BYTES = 4
 BLOCK_BYTES = 512 * TOKEN_BYTES // SCALE
 
@@ -42,25 +43,27 @@ def request_for(row: Any, chat: bool) -> bytes:
     return f"{head}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
 
 
-async def time_first_token(port: int, request: bytes, due: float) -> float:
+async def call(port: int, request: bytes, due: float, first_tokens: asyncio.Queue[float]) -> None:
     await asyncio.sleep(due - time.monotonic())
-    began = time.monotonic()
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
-    writer.write(request)
-    await reader.readuntil(b"data: ")
-    took = time.monotonic() - began
-    # Waking for each later token would cost more than all the rest that this client does.
-    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1 << 15)
-    if b"[DONE]" not in await reader.read():
-        raise ConnectionError("an answer was cut short")
-    writer.close()
-    return took
+    with contextlib.closing(writer):
+        writer.write(request)
+        await reader.readuntil(b"data: ")
+        first_tokens.put_nowait(time.monotonic() - due)
+        # Waking for each later token would cost more than all else that this client does.
+        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1 << 15)
+        if b"[DONE]" not in await reader.read():
+            raise ConnectionError("an answer was cut short")
 
 
 async def mean_first_token(ports: list[int], workload: Workload, seed: int) -> float:
     """The seed chooses the window, the API, and the port that each request goes to."""
-    split = random.Random(seed)
     requests = [(at, request_for(row, chat=seed % 2 == 1)) for at, row in workload.window(seed)]
-    start = time.monotonic() + 0.2
-    calls = (time_first_token(split.choice(ports), request, start + at) for at, request in requests)
-    return statistics.mean(await asyncio.wait_for(asyncio.gather(*calls), 10 * WINDOW_SECONDS))
+    split, start = random.Random(seed), time.monotonic() + 0.2
+    first_tokens = asyncio.Queue[float]()
+    async with asyncio.timeout(10 * WINDOW_SECONDS), asyncio.TaskGroup() as group:
+        calls = [group.create_task(call(split.choice(ports), sent, start + at, first_tokens)) for at, sent in requests]
+        times = [await first_tokens.get() for _ in calls]
+        for each in calls:
+            each.cancel()
+    return statistics.mean(times)

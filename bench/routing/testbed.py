@@ -17,14 +17,13 @@ from support.ports import free_port
 SCALE = 4
 # A step stands for this many tokens, since passing on events is most of what the processors have to do.
 STRIDE = 2
-CACHE_TOKENS = 1_000_000 // SCALE
 ENGINE = {
     "prefill-rate": 16_000,
     "prefill-chunk": 4096,
     "step-time": f"{12 * STRIDE}ms",
     "time-per-sequence": 0,
     "time-per-context-token": f"{40 * SCALE * STRIDE}ns",
-    "cache-tokens": CACHE_TOKENS,
+    "cache-tokens": 1_000_000 // SCALE,
 }
 
 
