@@ -13,14 +13,13 @@ from typing import NamedTuple
 
 from measuring import is_listening, print_table, wait_until
 from routing.contenders import ROUTERS
-from routing.playback import Workload, mean_first_token
+from routing.playback import SEEDS, Workload, mean_first_token
 from routing.testbed import fresh_testbed
 from support import http_client
 from support.ports import free_port
 
 WORKLOADS = [Workload("A", "mooncake_conversation.jsonl", 2.5), Workload("B", "mooncake_synthetic.jsonl", 2)]
-SEEDS = range(1, 6)
-# Together they keep about one core busy.
+# Together they keep less than one core busy.
 SIDE_BY_SIDE = 3
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from measuring import TRACES
 from routing.testbed import SCALE, STRIDE
 
+SEEDS = range(1, 6)
 WINDOW_SECONDS = 30
 TOKEN_BYTES = 4
 BLOCK_BYTES = 512 * TOKEN_BYTES // SCALE
@@ -29,7 +30,8 @@ class Workload:
         rows = [json.loads(line) for line in (TRACES / self.file).read_text().splitlines()]
         timed = [(row["timestamp"] / 1000 / self.speed / SCALE, row) for row in rows]
         end = timed[-1][0]
-        start = random.Random(seed).uniform(end / 2, end - WINDOW_SECONDS)
+        # Evenly spaced, since windows drawn at random would often be nearly the same.
+        start = end / 2 + (end / 2 - WINDOW_SECONDS) * SEEDS.index(seed) / (len(SEEDS) - 1)
         return [(at - start, row) for at, row in timed if start <= at < start + WINDOW_SECONDS]
 
 
