@@ -7,16 +7,16 @@ from typing import Any
 import yaml
 
 from measuring import Words
-from routing.testbed import Testbed
+from routing.testbed import SCALE, Testbed
 from support import ROOT
 from support.envoy import socket_address
 from support.ports import free_port
 
 # What llm-d recommends where prompts are the load: stay with a prefix until its engine is saturated, and otherwise take
-# the engine with the fewest tokens to read. On the traces' first halves this beat its chart's default of three weighted
-# scores, and these two limits beat their defaults. Its default prefill rate is already that of these engines.
+# the engine with the fewest tokens to read. Its chart's default, three weighted scores, is several times slower here.
+# Its default prefill rate is already that of these engines, so only its limit on waiting is scaled.
 SCHEDULING = {
-    "prefix-cache-affinity-filter": {"affinityThreshold": 0.5, "maxTTFTPenaltyMs": 1000},
+    "prefix-cache-affinity-filter": {"maxTTFTPenaltyMs": 18_000 / SCALE},
     "token-load-scorer": {},
     "max-score-picker": {},
 }
