@@ -113,8 +113,9 @@ double added_delay(const Replica& replica, double uncached, const PoolMeans& poo
   // Computing again what another replica holds uses capacity that a busy fleet needs.
   const double waste = (context.has_unheard_gateways ? shared_waste_share : waste_share) * pool.requests * uncached *
                        pool.seconds_per_token;
-  const double step = (1 + batch_mate_share * requests + queueing_share * replica.overload()) *
-                      replica.latency.seconds_per_step(replica.context_tokens + foreign * context.mean_prompt_tokens);
+  const double step =
+      (1 + batch_mate_share * (requests + replica.promised_requests) + queueing_share * replica.overload()) *
+      replica.latency.seconds_per_step(replica.context_tokens + foreign * context.mean_prompt_tokens);
   const double usage = replica.report ? std::min(replica.report->cache_usage, 1.0) : 0;
   const double crowding = full_cache_seconds * std::max(0.0, usage - roomy_cache_usage) / (1 - roomy_cache_usage);
   const double steps = context.mean_output_tokens == 0
@@ -189,7 +190,8 @@ Choice least_added_delay(std::span<Replica* const> candidates, const Request& re
   }
   std::erase_if(scored, [&](const Candidate& candidate) { return candidate.delay > least + tie_seconds; });
   const auto best = std::ranges::min_element(scored, {}, [&](const Candidate& candidate) {
-    return std::pair(-credit(candidate), distance(candidate.replica));
+    return std::tuple(-credit(candidate), candidate.replica->is_full(context.tolerated_queue),
+                      distance(candidate.replica));
   });
 
   std::string_view reason = best->cached_tokens > 0 ? "cached_prefix" : "least_delay";

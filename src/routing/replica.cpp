@@ -220,7 +220,9 @@ Duration Replica::longest_silence() const {
 
 double Replica::unseen_queue() const { return report && !queue_persists_ ? std::max(0.0, load() - proven_load_) : 0; }
 
-double Replica::overload() const { return std::max(0.0, (load() / std::max(proven_load_, presumed_load)) - 1); }
+double Replica::overload() const {
+  return std::max(0.0, ((load() + promised_requests) / std::max(proven_load_, presumed_load)) - 1);
+}
 
 // A short queue in the engine lets it refill its batch without waiting for the gateway. Some of that queue must be the
 // gateways', or other callers could shut them out.

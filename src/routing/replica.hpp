@@ -97,7 +97,8 @@ struct Replica {
   double context_tokens = 0;
   // When it was last chosen, as a count of the router's dispatches.
   std::uint64_t last_turn = 0;
-  // Prefill of waiting requests that have chosen it, during one pass over them.
+  // Waiting requests that have chosen it, and their prefill, during one pass over them.
+  std::uint32_t promised_requests = 0;
   double promised_tokens = 0;
   // Requests that will be sent to it within an exchange, and the prefill of the streamed ones, during the same pass.
   std::uint32_t reserved_requests = 0;
@@ -143,7 +144,8 @@ struct Replica {
   [[nodiscard]] bool is_at_limit() const { return limit > 0 && load() >= share.of(limit); }
   // How many of its requests may be queueing in an engine that has shown no queue so far.
   [[nodiscard]] double unseen_queue() const;
-  // Its requests beyond the most that it has been seen to run at once, as a multiple of that.
+  // Its requests, with those that wait for it, beyond the most that it has been seen to run at once, as a multiple of
+  // that.
   [[nodiscard]] double overload() const;
   // Whether requests already queue inside the engine, where their order can no longer be changed. A queue that is
   // shorter than `tolerated` does not count.

@@ -78,7 +78,8 @@ void Router::enter(ActiveRequest& active, TimePoint now) {
   const Choice choice = choose_for(active, is_first ? DispatchMode::when_ready : DispatchMode::at_once, now);
   const double work = choice.replica != nullptr ? choice.uncached_tokens : request.tokens;
   const double seconds = work * typical_latency_.seconds_per_prefill_token();
-  const bool awaits_exchange = replicas_.size() > 1 && collisions_.is_worth_waiting(seconds, options_.share.heard - 1);
+  const bool awaits_exchange =
+      active.alternatives > 1 && collisions_.is_worth_waiting(seconds, options_.share.heard - 1);
   if (is_first && !awaits_exchange && choice.replica != nullptr && is_ready(*choice.replica, work, now)) {
     return dispatch(active, choice, now);
   }
@@ -162,7 +163,7 @@ void Router::advance(TimePoint now) {
     if (replica->reserved_requests == 0 && !replica->has_lapsed) replica->reserved_since.reset();
     has_reservations_ = has_reservations_ || replica->reserved_since;
     replica->promised_tokens = replica->reserved_tokens = 0;
-    replica->reserved_requests = 0;
+    replica->promised_requests = replica->reserved_requests = 0;
     replica->has_lapsed = false;
   }
 }
@@ -187,6 +188,7 @@ bool Router::serve_queue(TimePoint now) {
       return outcome;
     }
     // Those behind it must see the queue that has formed for this replica, or a popular prefix would never spread.
+    ++choice.replica->promised_requests;
     choice.replica->promised_tokens += choice.uncached_tokens;
     --skips_left;
     return passed_over;
@@ -303,8 +305,8 @@ size_t Router::find_candidates(const Request& request, DispatchMode mode, TimePo
     }
     if (rank > best_rank || replica->is_at_limit()) continue;
     // A rule that weighs delay may find a busy replica worth waiting for. The others take the first that frees.
-    const bool is_passed_over =
-        mode == DispatchMode::when_ready && !uses_caches(options_.strategy) && replica->is_full(tolerated_queue_);
+    const bool is_passed_over = mode == DispatchMode::when_ready && !uses_caches(options_.strategy) &&
+                                replica->is_full(context_.tolerated_queue);
     if (!is_passed_over) candidates_.push_back(replica);
   }
   return allowed;
@@ -363,12 +365,13 @@ void Router::centre_latency_models() {
 }
 
 void Router::measure_tolerated_queue() {
-  tolerated_queue_ = 0;
-  for (const Replica* replica : replicas_) tolerated_queue_ = std::max(tolerated_queue_, replica->unseen_queue());
+  context_.tolerated_queue = 0;
+  for (const Replica* replica : replicas_)
+    context_.tolerated_queue = std::max(context_.tolerated_queue, replica->unseen_queue());
 }
 
 bool Router::is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const {
-  if (replica.is_at_limit() || replica.is_full(tolerated_queue_)) return false;
+  if (replica.is_at_limit() || replica.is_full(context_.tolerated_queue)) return false;
   const double queued_per_replica = static_cast<double>(queue_.size()) / static_cast<double>(replicas_.size());
   return !uses_caches(options_.strategy) || replica.can_begin(uncached_tokens, queued_per_replica, now);
 }

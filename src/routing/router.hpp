@@ -120,8 +120,6 @@ class Router {
   size_t waiting_ = 0;
   bool has_reservations_ = false;
   Collisions collisions_;
-  // The longest queue that may have formed unseen in any engine. A replica whose own is shorter is no worse.
-  double tolerated_queue_ = 0;
   // That of an ordinary replica.
   LatencyModel typical_latency_;
   RoutingContext context_;

@@ -30,6 +30,8 @@ struct RoutingContext {
   TimePoint now;
   // Whether some gateway serves these replicas whose requests are not heard of.
   bool has_unheard_gateways = false;
+  // The longest queue that may have formed unseen in any engine. A replica whose own is shorter is no worse.
+  double tolerated_queue = 0;
   // How many requests have been given a replica.
   std::uint64_t dispatches = 0;
   // How many answers have had their tokens counted.

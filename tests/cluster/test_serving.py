@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import httpx
+import openai
 import pytest
 import yaml
 
@@ -194,3 +195,25 @@ def test_an_engines_key_reaches_the_gateways_with_the_charts_permissions(tenant,
         == 401
     )
     assert text_of(open_stream(official_client(release.url, release.token), "keyed", max_tokens=2)) == "1 2"
+
+
+def test_the_two_gateways_keep_one_limit_of_which_either_can_use_all(tenant, release, keep):
+    tenant.serve(endpoint("shared", worker={"args": ["--step-time", "1s"]}))
+    token = run("keys", "create", "--max-concurrent", 3, env=release.home.env).strip()
+    hosts = [pod["status"]["podIP"] for pod in release.pods("gateway")]
+    scraper = {
+        "Authorization": b"Bearer " + base64.b64decode(release.home.get("secrets", "davit-metrics")["data"]["token"])
+    }
+
+    def get(host, port, path, headers):
+        return httpx.get(f"http://{host}:{port}{path}", headers=headers, trust_env=False).text
+
+    for host in hosts:
+        until(lambda at=host: '"shared"' in get(at, 8080, "/v1/models", {"X-Api-Key": token}))
+        until(lambda at=host: "\ndavit_gateways 2\n" in get(at, 8081, "/metrics", scraper))
+    first, second = (official_client(f"http://{host}:8080", token) for host in hosts)
+    for _ in range(3):
+        keep(open_stream(first, "shared", max_tokens=500))
+    until(lambda: "\ndavit_peer_requests_in_flight 3\n" in get(hosts[1], 8081, "/metrics", scraper))
+    with pytest.raises(openai.RateLimitError, match="3 at once"):
+        open_stream(second, "shared", max_tokens=1)

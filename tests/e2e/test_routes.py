@@ -58,7 +58,13 @@ def test_the_admin_port_is_open_only_where_the_manual_says(guarded):
     machine, held = guarded
     lists = re.findall(r'\{"(\w+)",\s+\{\{', (ROOT / "src/console/rows.cpp").read_text())
     assert "endpoints" in lists
-    paths = paths_in("gateway/server/admin_handler.cpp", "console/console.cpp", "api/traffic.hpp") - {"/console/"}
+    sources = [
+        "gateway/server/admin_handler.cpp",
+        "gateway/peers/handshake.hpp",
+        "console/console.cpp",
+        "api/traffic.hpp",
+    ]
+    paths = paths_in(*sources) - {"/console/"}
     paths -= paths_in("gateway/dispatch/route_match.cpp")
     paths |= {f"/console/api/{name}" for name in [*lists, "traffic", "chat", "models"]}
     with httpx.Client(base_url=machine.admin_url, trust_env=False) as admin:

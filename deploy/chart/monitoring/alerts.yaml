@@ -21,6 +21,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A replica of {{ $labels.namespace }}/{{ $labels.endpoint }} is ready but keeps failing requests."
+      - alert: DavitGatewaysCutOff
+        expr: davit_gateways_heard < davit_gateways
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A gateway does not hear all the others, so it routes worse and has only its part of each limit; its log says why.
       - alert: DavitHasNoLeader
         expr: absent(davit_operator_leader == 1)
         for: 5m

@@ -208,7 +208,7 @@ class Monitor::Watch {
     last_error_ = error.message;
     quiet_until_ = read_at_ + 10s;
     log::write(has_none ? log::Level::info : log::Level::warning,
-               fmt::format("{}: cannot read {}, so only this gateway's own load on it is known: {}", replica_.name,
+               fmt::format("{}: cannot read {}, so only the gateways' own load on it is known: {}", replica_.name,
                            replica_.spec.metrics_path, last_error_));
   }
 

@@ -211,6 +211,18 @@ TEST(Burst, SpreadsWhateverHasBeenLearned) {
   }
 }
 
+TEST(Burst, DoesNotAllWaitForAFullReplicaThatHasFewerRequests) {
+  Fleet fleet(prefix_aware, 2);
+  for (int i = 0; i < 2; ++i) {
+    fleet.router.observe(fleet.replicas[0], LoadReport{.running = 2, .waiting = 2}, fleet.now);
+    fleet.router.observe(fleet.replicas[1], LoadReport{.running = 12}, fleet.now);
+  }
+  const std::uint64_t full = fleet.replicas[0].id;
+  fleet.send({.subset = {&full, 1}});
+  for (int i = 0; i < 20; ++i) fleet.send({.tokens = 20});
+  EXPECT_GE(fleet.replicas[1].in_flight, 10);
+}
+
 TEST(Adapters, GoWhereTheyAreListedAndThenWhereTheyAreLoaded) {
   for (const Strategy strategy : {Strategy::prefix_aware, Strategy::least_outstanding}) {
     Fleet fleet({.strategy = strategy}, 4);
