@@ -116,3 +116,20 @@ def test_a_request_id_is_a_uuid_as_some_engines_insist(engines, gateway, tmp_pat
     assert ids[0] != ids[1]
     lines = until(lambda: (found := (tmp_path / "log").read_text().splitlines())[1:] and found)
     assert [json.loads(line)["reason"] for line in lines] == ["least_delay", "cached_prefix"]
+
+
+@pytest.mark.parametrize("strategy", ["prefixaware", "least_outstanding_requests"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_burst_spreads_though_one_fresh_replica_reports_a_waiting_request(keep, gateway, strategy, stream):
+    engines = [keep(Vllm()) for _ in range(2)]
+    front = gateway(engines, strategy=strategy)
+    for engine, waiting in zip(engines, (1, 0), strict=True):
+        engine.gate = threading.Semaphore(0)
+        engine.report(load_page(running=0, waiting=waiting, more="# fixed"))
+    with ThreadPoolExecutor(32) as threads:
+        for _ in range(32):
+            threads.submit(front.chat, content=uuid.uuid4().hex, stream=stream)
+        until(lambda: front.metric("davit_requests_in_flight") + front.metric("davit_requests_waiting") == 32)
+        for engine in engines:
+            engine.gate.release(32)
+    assert min(len(engine.prompts) for engine in engines) >= 12
