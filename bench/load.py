@@ -46,6 +46,6 @@ def write_body(case: Case, folder: Path) -> Path:
     return path
 
 
-def count_answers(port: int, body: Path, requests: int, clients: int = CLIENTS) -> int:
-    load = command([PEER, "load", port, clients, requests, body], PEER_CORE)
+def count_answers(port: int, body: Path, requests: int, clients: int = CLIENTS, key: str | None = None) -> int:
+    load = command([PEER, "load", port, clients, requests, body, *([key] if key else [])], PEER_CORE)
     return int(subprocess.run(load, check=True, stdout=subprocess.PIPE, timeout=600).stdout)

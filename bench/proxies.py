@@ -16,8 +16,8 @@ def urls(engines: list[int]) -> list[str]:
     return [f"http://127.0.0.1:{port}" for port in engines]
 
 
-def davit(port: int, engines: list[int], _folder: Path) -> Words:
-    listeners = ["--listen", f"127.0.0.1:{port}", "--admin-listen", "127.0.0.1:0"]
+def davit(port: int, engines: list[int], _folder: Path, admin_port: int = 0) -> Words:
+    listeners = ["--listen", f"127.0.0.1:{port}", "--admin-listen", f"127.0.0.1:{admin_port}"]
     limits = ["--max-concurrent", "20000", "--max-queue", "1000"]
     return [
         DAVIT,
