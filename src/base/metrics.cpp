@@ -2,18 +2,14 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
-
 namespace davit::metrics {
 namespace {
 
-std::string escape(std::string_view value) {
-  std::string escaped;
+void append_escaped(std::string_view value, std::string& into) {
   for (const char c : value) {
-    if (c == '\\' || c == '"' || c == '\n') escaped += '\\';
-    escaped += c == '\n' ? 'n' : c;
+    if (c == '\\' || c == '"' || c == '\n') into += '\\';
+    into += c == '\n' ? 'n' : c;
   }
-  return escaped;
 }
 
 }  // namespace
@@ -51,9 +47,14 @@ TextEncoder& TextEncoder::family(std::string_view name, std::string_view type, s
 }
 
 void TextEncoder::line(std::string_view suffix, const Labels& labels, double value) {
-  Strings pairs;
-  for (const auto& [name, text] : labels) pairs.push_back(fmt::format("{}=\"{}\"", name, escape(text)));
-  text_ += fmt::format("{}{}{} {}\n", family_, suffix, pairs.empty() ? "" : '{' + join(pairs, ",") + '}', value);
+  text_.append(family_).append(suffix);
+  char separator = '{';
+  for (const auto& [name, text] : labels) {
+    text_.append(1, std::exchange(separator, ',')).append(name).append("=\"");
+    append_escaped(text, text_);
+    text_ += '"';
+  }
+  fmt::format_to(std::back_inserter(text_), "{} {}\n", labels.empty() ? "" : "}", value);
 }
 
 }  // namespace davit::metrics

@@ -1,5 +1,7 @@
 #include "gateway/telemetry/pool_metrics.hpp"
 
+#include <span>
+
 namespace davit::gateway {
 namespace {
 
@@ -24,9 +26,9 @@ struct MemberState {
   double ejected = 0;
 };
 
-ReplicaState state_of(const std::shared_ptr<Replica>& replica, const ObjectKey& endpoint) {
+// Without its labels, since this runs under the lock that requests take.
+ReplicaState state_of(const std::shared_ptr<Replica>& replica) {
   return {.replica = replica,
-          .labels = {{"namespace", endpoint.ns}, {"endpoint", endpoint.name}, {"replica", replica->name}},
           .is_read = replica->report ? 1.0 : 0.0,
           .foreign_requests = replica->foreign_requests,
           .prefill_rate = replica->token_scale() / replica->latency.seconds_per_prefill_token(),
@@ -83,15 +85,20 @@ void write_pools(const RouteTable& table, metrics::TextEncoder& page) {
     page.sample(labels, static_cast<double>(backend.pool->waiting()));
     for (const PoolMember& member : backend.pool->members()) {
       MemberState& state = members.emplace_back(member.endpoint);
+      const size_t earlier = replicas.size();
       backend.pool->under_lock([&] {
         for (const auto& replica : member.replicas) {
           ++state.ready;
           state.ejected += replica->health.is_ejected() ? 1 : 0;
           state.in_flight += replica->in_flight;
-          replicas.push_back(state_of(replica, member.endpoint->key));
-          if (labels.size() > 2) replicas.back().labels.push_back(labels.back());
+          replicas.push_back(state_of(replica));
         }
       });
+      const ObjectKey& key = member.endpoint->key;
+      for (ReplicaState& added : std::span(replicas).subspan(earlier)) {
+        added.labels = {{"namespace", key.ns}, {"endpoint", key.name}, {"replica", added.replica->name}};
+        if (labels.size() > 2) added.labels.push_back(labels.back());
+      }
     }
   }
   const auto each = [&](std::string_view name, std::string_view help, double MemberState::* value) {

@@ -54,28 +54,28 @@ const std::shared_ptr<RequestMetrics::Series>& RequestMetrics::find_or_add(const
   if (added) return added;
   std::shared_ptr<Totals>& totals = totals_[endpoint.key];
   if (!totals) totals = std::make_shared<Totals>();
-  added = std::make_shared<Series>();
-  added->totals = totals;
+  added = std::make_shared<Series>(Name<std::string>(name), totals);
   return added;
 }
 
 void RequestMetrics::on_finished(const Request& /*request*/, const RequestRecord& record) {
   const std::scoped_lock lock(mutex_);
   Series& series = *find_or_add(record);
+  Counts& counts = series.counts;
   Totals& totals = *series.totals;
   series.used_at = Clock::now();
-  ++series.requests[record.status];
-  if (!record.error.empty()) ++series.errors[record.error];
+  ++counts.requests[record.status];
+  if (!record.error.empty()) ++counts.errors[record.error];
   const bool has_failed = record.status >= 500 || record.is_broken();
   const bool was_refused = record.status / 100 == 4 && record.status != caller_left_status;
-  series.server_errors += has_failed ? 1 : 0;
-  series.client_errors += was_refused ? 1 : 0;
+  counts.server_errors += has_failed ? 1 : 0;
+  counts.client_errors += was_refused ? 1 : 0;
   ++totals.invocations.count;
   totals.invocations.server_errors += has_failed ? 1 : 0;
   totals.invocations.client_errors += was_refused ? 1 : 0;
   totals.invocations.seconds += to_seconds(record.total);
-  series.retries += std::max(record.attempts - 1, 0);
-  add_tokens(record.tokens, series);
+  counts.retries += std::max(record.attempts - 1, 0);
+  add_tokens(record.tokens, counts);
   add_tokens(record.tokens, totals);
   series.duration.observe(record.total);
   if (record.endpoint) series.queueing.observe(record.queued);
@@ -88,7 +88,7 @@ void RequestMetrics::on_finished(const Request& /*request*/, const RequestRecord
 
 void RequestMetrics::add_late(Series& series, const Tokens& tokens) {
   const std::scoped_lock lock(mutex_);
-  add_tokens(tokens, series);
+  add_tokens(tokens, series.counts);
   add_tokens(tokens, *series.totals);
 }
 
@@ -107,7 +107,7 @@ void RequestMetrics::forget(const RouteTable& table, TimePoint now) {
     const auto& [ns, endpoint, model, team] = entry.first;
     const Backend* backend = backend_of({ns, endpoint});
     if (backend == nullptr && !endpoint.empty()) return true;
-    // A stream holds its series.
+    // A stream holds its series, and so does a scrape.
     const bool is_idle = entry.second.use_count() == 1 && now - entry.second->used_at >= forgotten_after;
     const bool is_gone = backend != nullptr && !model.empty() && !table.serves(*backend->pool, model);
     if (is_gone && !is_idle && unlisted_models_.contains(model)) still_unlisted.insert(model);
@@ -118,74 +118,90 @@ void RequestMetrics::forget(const RouteTable& table, TimePoint now) {
                 [&](const auto& entry) { return !entry.first.name.empty() && backend_of(entry.first) == nullptr; });
 }
 
-void RequestMetrics::add_to(std::map<std::string, api::Traffic::Counts>& endpoints) {
+std::vector<RequestMetrics::Snapshot> RequestMetrics::take_snapshots() {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [key, totals] : totals_) {
+  std::vector<Snapshot> snapshots;
+  snapshots.reserve(series_.size());
+  for (const auto& [name, series] : series_) snapshots.emplace_back(series, series->counts);
+  return snapshots;
+}
+
+std::vector<std::pair<ObjectKey, RequestMetrics::Totals>> RequestMetrics::copy_totals() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::pair<ObjectKey, Totals>> copies;
+  copies.reserve(totals_.size());
+  for (const auto& [key, totals] : totals_) copies.emplace_back(key, *totals);
+  return copies;
+}
+
+void RequestMetrics::add_to(std::map<std::string, api::Traffic::Counts>& endpoints) {
+  for (const auto& [key, totals] : copy_totals()) {
     const auto found = endpoints.find(key.text());
     if (found == endpoints.end()) continue;
-    const scaling::Invocations& calls = totals->invocations;
+    const scaling::Invocations& calls = totals.invocations;
     found->second.insert({{"requests", static_cast<std::uint64_t>(calls.count)},
                           {"errors", static_cast<std::uint64_t>(calls.client_errors + calls.server_errors)},
-                          {"answers", totals->answers},
-                          {"firstTokenMicroseconds", totals->time_to_answers / 1us},
-                          {"promptTokens", totals->prompt_tokens},
-                          {"cacheQueriedTokens", totals->cache_queried_tokens},
-                          {"cachedTokens", totals->cached_tokens},
-                          {"outputTokens", totals->output_tokens}});
+                          {"answers", totals.answers},
+                          {"firstTokenMicroseconds", totals.time_to_answers / 1us},
+                          {"promptTokens", totals.prompt_tokens},
+                          {"cacheQueriedTokens", totals.cache_queried_tokens},
+                          {"cachedTokens", totals.cached_tokens},
+                          {"outputTokens", totals.output_tokens}});
   }
 }
 
 std::map<ObjectKey, scaling::Invocations> RequestMetrics::invocations() {
-  const std::scoped_lock lock(mutex_);
   std::map<ObjectKey, scaling::Invocations> all;
-  for (const auto& [key, totals] : totals_) all.emplace_hint(all.end(), key, totals->invocations);
+  for (const auto& [key, totals] : copy_totals()) all.emplace_hint(all.end(), key, totals.invocations);
   return all;
 }
 
 void RequestMetrics::write(const RouteTable& table, metrics::TextEncoder& page) {
   write_pools(table, page);
   forget(table, Clock::now());
-  const std::scoped_lock lock(mutex_);
-  write_requests(page);
-  write_hyperpod(table, page);
+  const std::vector<Snapshot> snapshots = take_snapshots();
+  write_requests(snapshots, page);
+  write_hyperpod(snapshots, table, page);
 }
 
-void RequestMetrics::write_requests(metrics::TextEncoder& page) const {
+void RequestMetrics::write_requests(const std::vector<Snapshot>& snapshots, metrics::TextEncoder& page) {
   page.counter("davit_requests_total", "Requests by the status that the caller got; 499 if it left first.");
-  for (const auto& [name, series] : series_) {
-    for (const auto& [status, count] : series->requests) {
-      page.sample(with(labels_of(name), "code", std::to_string(status)), static_cast<double>(count));
+  for (const auto& [series, counts] : snapshots) {
+    for (const auto& [status, count] : counts.requests) {
+      page.sample(with(labels_of(series->name), "code", std::to_string(status)), static_cast<double>(count));
     }
   }
   page.counter("davit_request_errors_total", "Requests that the gateway refused, or whose answer was cut short.");
-  for (const auto& [name, series] : series_) {
-    for (const auto& [reason, count] : series->errors) {
-      page.sample(with(labels_of(name), "reason", std::string(reason)), static_cast<double>(count));
+  for (const auto& [series, counts] : snapshots) {
+    for (const auto& [reason, count] : counts.errors) {
+      page.sample(with(labels_of(series->name), "reason", std::string(reason)), static_cast<double>(count));
     }
   }
-  const auto counter = [&](std::string_view family, std::string_view help, std::uint64_t Series::* value) {
+  const auto counter = [&](std::string_view family, std::string_view help, std::uint64_t Counts::* value) {
     page.counter(family, help);
-    for (const auto& [name, series] : series_) page.sample(labels_of(name), static_cast<double>((*series).*value));
+    for (const auto& [series, counts] : snapshots) {
+      page.sample(labels_of(series->name), static_cast<double>(counts.*value));
+    }
   };
-  counter("davit_retries_total", "Attempts after a request's first.", &Series::retries);
+  counter("davit_retries_total", "Attempts after a request's first.", &Counts::retries);
   counter("davit_prompt_tokens_total", "Prompt tokens, as the engine counted them or else estimated.",
-          &Series::prompt_tokens);
-  const auto cache_counter = [&](std::string_view family, std::string_view help, std::uint64_t Series::* value) {
+          &Counts::prompt_tokens);
+  const auto cache_counter = [&](std::string_view family, std::string_view help, std::uint64_t Counts::* value) {
     page.counter(family, help);
-    for (const auto& [name, series] : series_) {
-      if (series->cache_queried_tokens > 0) page.sample(labels_of(name), static_cast<double>((*series).*value));
+    for (const auto& [series, counts] : snapshots) {
+      if (counts.cache_queried_tokens > 0) page.sample(labels_of(series->name), static_cast<double>(counts.*value));
     }
   };
   cache_counter("davit_cache_queried_tokens_total", "Prompt tokens of which the engine said how many it had cached.",
-                &Series::cache_queried_tokens);
+                &Counts::cache_queried_tokens);
   cache_counter("davit_cached_tokens_total", "Prompt tokens that the engine said it had cached.",
-                &Series::cached_tokens);
+                &Counts::cached_tokens);
   counter("davit_output_tokens_total", "Output tokens, as the engine counted them or else estimated.",
-          &Series::output_tokens);
+          &Counts::output_tokens);
   const auto histogram = [&](std::string_view family, std::string_view help,
                              metrics::LatencyHistogram Series::* value) {
     page.histogram(family, help);
-    for (const auto& [name, series] : series_) page.sample(labels_of(name), (*series).*value);
+    for (const auto& [series, counts] : snapshots) page.sample(labels_of(series->name), (*series).*value);
   };
   histogram("davit_request_duration_seconds", "From a request's first byte to its answer's last.", &Series::duration);
   histogram("davit_queue_duration_seconds", "Time spent waiting for a replica.", &Series::queueing);
@@ -195,7 +211,8 @@ void RequestMetrics::write_requests(metrics::TextEncoder& page) const {
 }
 
 // HyperPod's dashboards have no teams, so an endpoint's series are added together.
-void RequestMetrics::write_hyperpod(const RouteTable& table, metrics::TextEncoder& page) const {
+void RequestMetrics::write_hyperpod(const std::vector<Snapshot>& snapshots, const RouteTable& table,
+                                    metrics::TextEncoder& page) {
   struct Total {
     Labels labels;
     double invocations = 0;
@@ -204,14 +221,14 @@ void RequestMetrics::write_hyperpod(const RouteTable& table, metrics::TextEncode
     metrics::LatencyHistogram first_byte;
   };
   std::map<ObjectKey, Total> totals;
-  for (const auto& [name, series] : series_) {
-    const auto backend = table.by_endpoint_key.find({std::get<0>(name), std::get<1>(name)});
+  for (const auto& [series, counts] : snapshots) {
+    const auto backend = table.by_endpoint_key.find({std::get<0>(series->name), std::get<1>(series->name)});
     if (backend == table.by_endpoint_key.end() || !backend->second.endpoint->metrics.enabled) continue;
-    if (std::get<2>(name) != backend->second.endpoint->model) continue;
+    if (std::get<2>(series->name) != backend->second.endpoint->model) continue;
     Total& total = totals[backend->first];
     total.labels = hyperpod_labels(*backend->second.endpoint);
-    for (const auto& [status, count] : series->requests) total.invocations += static_cast<double>(count);
-    total.errors += static_cast<double>(series->client_errors + series->server_errors);
+    for (const auto& [status, count] : counts.requests) total.invocations += static_cast<double>(count);
+    total.errors += static_cast<double>(counts.client_errors + counts.server_errors);
     total.latency.add(series->duration);
     total.first_byte.add(series->first_byte);
   }

@@ -32,11 +32,10 @@ class RequestMetrics final : public RequestSink {
     std::uint64_t cached_tokens = 0;
     std::uint64_t output_tokens = 0;
   };
-  struct Series {
+  // The part of a series that the lock guards.
+  struct Counts {
     std::map<int, std::uint64_t> requests;
     std::map<std::string_view, std::uint64_t> errors;
-    std::shared_ptr<Totals> totals;
-    TimePoint used_at;
     // Requests that were refused, and those that failed. A caller that left is neither.
     std::uint64_t client_errors = 0;
     std::uint64_t server_errors = 0;
@@ -46,6 +45,15 @@ class RequestMetrics final : public RequestSink {
     std::uint64_t cache_queried_tokens = 0;
     std::uint64_t cached_tokens = 0;
     std::uint64_t output_tokens = 0;
+  };
+  // Namespace, endpoint, model and team.
+  template <class Text>
+  using Name = std::tuple<Text, Text, Text, Text>;
+  struct Series {
+    const Name<std::string> name;
+    const std::shared_ptr<Totals> totals;
+    Counts counts;
+    TimePoint used_at;
     metrics::LatencyHistogram duration;
     metrics::LatencyHistogram queueing;
     metrics::LatencyHistogram first_byte;
@@ -68,13 +76,18 @@ class RequestMetrics final : public RequestSink {
   void write(const RouteTable& table, metrics::TextEncoder& page);
 
  private:
-  // Namespace, endpoint, model and team.
-  template <class Text>
-  using Name = std::tuple<Text, Text, Text, Text>;
+  // A series with a copy of its counts. A page is written from these, so that no request waits for a scrape.
+  struct Snapshot {
+    std::shared_ptr<const Series> series;
+    Counts counts;
+  };
 
   const std::shared_ptr<Series>& find_or_add(const RequestRecord& record);
-  void write_requests(metrics::TextEncoder& page) const;
-  void write_hyperpod(const RouteTable& table, metrics::TextEncoder& page) const;
+  std::vector<Snapshot> take_snapshots();
+  std::vector<std::pair<ObjectKey, Totals>> copy_totals();
+  static void write_requests(const std::vector<Snapshot>& snapshots, metrics::TextEncoder& page);
+  static void write_hyperpod(const std::vector<Snapshot>& snapshots, const RouteTable& table,
+                             metrics::TextEncoder& page);
 
   std::mutex mutex_;
   std::map<Name<std::string>, std::shared_ptr<Series>, std::less<>> series_;

@@ -75,17 +75,21 @@ Condition CaptureStats::EndpointStats::condition(TimePoint now) const {
   return result(is_whole, is_whole ? "Capturing" : "RecordsDropped", fmt::format("records go to {}/", root));
 }
 
-api::CaptureReport CaptureStats::report(TimePoint now) const {
+std::map<ObjectKey, CaptureStats::EndpointStats> CaptureStats::snapshot() const {
   const std::scoped_lock lock(mutex_);
+  return endpoints_;
+}
+
+api::CaptureReport CaptureStats::report(TimePoint now) const {
   api::CaptureReport report;
-  for (const auto& [endpoint, stats] : endpoints_) report[endpoint] = stats.condition(now);
+  for (const auto& [endpoint, stats] : snapshot()) report[endpoint] = stats.condition(now);
   return report;
 }
 
 void CaptureStats::write(metrics::TextEncoder& page) const {
-  const std::scoped_lock lock(mutex_);
+  const std::map<ObjectKey, EndpointStats> endpoints = snapshot();
   const auto sample_each = [&](std::uint64_t EndpointStats::* count) {
-    for (const auto& [endpoint, stats] : endpoints_) {
+    for (const auto& [endpoint, stats] : endpoints) {
       page.sample({{"namespace", endpoint.ns}, {"endpoint", endpoint.name}}, static_cast<double>(stats.*count));
     }
   };

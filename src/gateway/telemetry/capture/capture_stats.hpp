@@ -39,6 +39,8 @@ class CaptureStats {
   };
 
   void update(const ObjectKey& endpoint, const std::function<void(EndpointStats&)>& change);
+  // Reports are written from a copy, so that no request waits for one.
+  [[nodiscard]] std::map<ObjectKey, EndpointStats> snapshot() const;
 
   mutable std::mutex mutex_;
   std::map<ObjectKey, EndpointStats> endpoints_;
