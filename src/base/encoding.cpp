@@ -16,8 +16,12 @@ namespace davit {
 
 std::string to_hex(std::string_view bytes) {
   constexpr std::string_view digits = "0123456789abcdef";
-  std::string text;
-  for (const unsigned char byte : bytes) text.append({digits[byte >> 4], digits[byte & 0xF]});
+  std::string text(2 * bytes.size(), '\0');
+  char* next = text.data();
+  for (const unsigned char byte : bytes) {
+    *next++ = digits[byte >> 4];
+    *next++ = digits[byte & 0xF];
+  }
   return text;
 }
 

@@ -1,5 +1,7 @@
 #include "gateway/dispatch/request_edits.hpp"
 
+#include <unordered_map>
+
 #include "base/digest.hpp"
 #include "base/encoding.hpp"
 #include "gateway/request/headers.hpp"
@@ -9,6 +11,18 @@ namespace {
 
 constexpr size_t salt_digits = 32;
 constexpr size_t max_options_bytes = 4096;
+
+std::string derive_salt(std::string_view team_secret, const std::string& callers_salt) {
+  return to_hex(hmac_sha256(team_secret, "cache_salt " + callers_salt)).substr(0, salt_digits);
+}
+
+// Most requests bring no salt of their own, and deriving one takes longer than reading their heads and bodies.
+const std::string& default_salt(const std::string& team_secret) {
+  thread_local std::unordered_map<std::string, std::string> by_secret;
+  const auto [entry, is_new] = by_secret.try_emplace(team_secret);
+  if (is_new) entry->second = derive_salt(team_secret, "");
+  return entry->second;
+}
 
 // Responses and Anthropic's messages report it unasked. What an endpoint's own path takes is known only of vLLM.
 bool must_ask_for_usage(const RequestContext& context, EngineKind engine) {
@@ -43,8 +57,8 @@ void ask_for_usage(const RequestContext& context, EngineKind engine, Edits& edit
 
 std::string team_salt(const RequestContext& context, const api::Endpoint& endpoint) {
   if (context.caller == nullptr || context.parsed.is_form || endpoint.routing.shares_prefix_cache) return {};
-  const std::string own = "cache_salt " + text_of(context.parsed.cache_salt);
-  return to_hex(hmac_sha256(team_secret_of(context.caller), own)).substr(0, salt_digits);
+  const std::string own = text_of(context.parsed.cache_salt);
+  return own.empty() ? default_salt(context.caller->team_secret) : derive_salt(context.caller->team_secret, own);
 }
 
 std::string_view overriding_adapter(const RequestContext& context, const Replica& replica) {
@@ -70,7 +84,7 @@ Edits plan_edits(const RequestContext& context, const Slot& slot) {
   if (must_ask_for_usage(context, engine)) ask_for_usage(context, engine, edits);
   if (takes_cache_salt(engine) && needs_model(context.path)) {
     const std::string salt = team_salt(context, *slot.endpoint());
-    if (!salt.empty()) edits.request.body.set("cache_salt", parsed.cache_salt, fmt::format(R"("{}")", salt));
+    if (!salt.empty()) edits.request.body.set("cache_salt", parsed.cache_salt, concatenate({"\"", salt, "\""}));
   }
   if (context.stored != nullptr && !parsed.previous_response_id.empty()) {
     edits.request.body.set("previous_response_id", parsed.previous_response_id, to_text(context.stored->engine_id));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.hpp"
+#include "gateway/request/headers.hpp"
 
 namespace davit::gateway {
 
@@ -18,7 +19,7 @@ void EditedBody::set(std::string_view name, std::string_view present, std::strin
     present = insertion_point_.substr(0, 0);
     value = is_form_ ? fmt::format("{}\r\nContent-Disposition: form-data; name=\"{}\"\r\n\r\n{}", insertion_point_,
                                    name, value)
-                     : fmt::format(R"(,"{}":{})", name, value);
+                     : concatenate({",\"", name, "\":", value});
   }
   size_ += value.size() - present.size();
   const auto next =

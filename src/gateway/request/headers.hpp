@@ -31,8 +31,7 @@ class Digits {
   const char* end_;
 };
 
-inline void append(std::string& into, std::initializer_list<std::string_view> pieces) {
-  for (const std::string_view piece : pieces) into += piece;
-}
+void append(std::string& into, std::initializer_list<std::string_view> pieces);
+std::string concatenate(std::initializer_list<std::string_view> pieces);
 
 }  // namespace davit::gateway
