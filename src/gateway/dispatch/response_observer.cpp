@@ -25,7 +25,7 @@ void ResponseObserver::on_piece(std::string_view piece) {
 
 void ResponseObserver::on_delivery() {
   if (!context_.record.first_byte) note_first_byte();
-  if (is_success() && uses_model()) note_output();
+  if (is_success() && uses_model_) note_output();
 }
 
 // An engine opens a stream before it has begun to work, so its events show how the replica is, if they can be seen.
@@ -64,7 +64,7 @@ void ResponseObserver::on_end(std::string_view error, std::string_view response_
   }
   // A prompt costs its tokens once an engine has taken it, even if the caller then leaves.
   const bool was_taken = record.status / 100 == 2 || record.status == caller_left_status;
-  if (was_taken && uses_model()) record.tokens = count_tokens(response_id);
+  if (was_taken && uses_model_) record.tokens = count_tokens(response_id);
 }
 
 Tokens ResponseObserver::count_tokens(std::string_view response_id) {
@@ -85,7 +85,5 @@ Tokens ResponseObserver::count_tokens(std::string_view response_id) {
   }
   return tokens;
 }
-
-bool ResponseObserver::uses_model() const { return context_.request.method == "POST" && needs_model(context_.path); }
 
 }  // namespace davit::gateway

@@ -14,7 +14,10 @@ class ResponseObserver {
   enum class Visibility : std::uint8_t { none, at_end, as_it_comes };
 
   ResponseObserver(const RequestContext& context, Slot& slot, RequestMetrics& metrics)
-      : context_(context), slot_(&slot), metrics_(metrics) {}
+      : context_(context),
+        slot_(&slot),
+        metrics_(metrics),
+        uses_model_(context.request.method == "POST" && needs_model(context.path)) {}
 
   // The response comes from another replica than was chosen, on which `slot` is held unless it is null. When the
   // request reached that one is not known, so the response says nothing of its pace.
@@ -34,7 +37,6 @@ class ResponseObserver {
   [[nodiscard]] TimePoint last_piece_at() const { return last_piece_at_; }
 
  private:
-  [[nodiscard]] bool uses_model() const;
   void note_first_byte();
   void note_output();
   [[nodiscard]] Tokens count_tokens(std::string_view response_id);
@@ -42,6 +44,7 @@ class ResponseObserver {
   const RequestContext& context_;
   Slot* slot_;
   RequestMetrics& metrics_;
+  const bool uses_model_;
   int status_ = 0;
   bool is_event_stream_ = false;
   bool is_fallback_ = false;

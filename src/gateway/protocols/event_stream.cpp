@@ -72,12 +72,18 @@ void EventStream::observe(std::string_view piece) {
   }
 }
 
+EventStream::Kind EventStream::identify_line(std::string_view text, bool ends_line) {
+  // Nearly every line of a completion opens so, and no marker does.
+  if (line_start_.empty() && text.starts_with(R"(data: {"id")")) return Kind::output;
+  for (size_t i = 0; i < text.size() && line_start_.size() < max_line_start_bytes; ++i) {
+    if (text[i] != ' ') line_start_ += text[i];
+  }
+  return kind_of(line_start_, ends_line);
+}
+
 void EventStream::add_to_line(std::string_view text, bool ends_line) {
   if (line_ == Kind::unknown) {
-    for (size_t i = 0; i < text.size() && line_start_.size() < max_line_start_bytes; ++i) {
-      if (text[i] != ' ') line_start_ += text[i];
-    }
-    line_ = kind_of(line_start_, ends_line);
+    line_ = identify_line(text, ends_line);
     // An event is what its first field says, unless a later one closes or fails the stream.
     if (line_ != Kind::comment && (event_ == Kind::unknown || line_ > Kind::output)) event_ = std::max(event_, line_);
     has_comment_ = has_comment_ || line_ == Kind::comment;

@@ -48,6 +48,7 @@ class EventStream {
   enum class Kind : std::uint8_t { unknown, comment, opening, output, closing, error };
 
   static Kind kind_of(std::string_view line_start, bool is_whole);
+  Kind identify_line(std::string_view text, bool ends_line);
   void add_to_line(std::string_view text, bool ends_line);
   void end_event();
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "gateway/protocols/usage_reader.hpp"
 #include "gateway/request/body.hpp"
 #include "gateway/request/json_scanner.hpp"
 
@@ -13,6 +14,35 @@ namespace {
 constexpr size_t max_held_bytes = size_t{128} << 20;
 constexpr size_t any_depth = std::numeric_limits<size_t>::max();
 constexpr std::string_view data_field = "data:";
+
+// Whether the first object inside `object` is a choice.
+bool opens_with_choice(std::string_view object) {
+  const size_t inner = object.find('{', object.find('{') + 1);
+  return inner != std::string_view::npos && object.substr(0, inner).ends_with(R"(,"choices":[)");
+}
+
+struct EventParts {
+  // With the comma before it or, if it comes first, after it. Empty if there is none.
+  std::string_view usage;
+  bool has_choices = false;
+};
+
+EventParts find_parts(std::string_view object) {
+  if (const std::string_view usage = trailing_usage(object); !usage.empty() && opens_with_choice(object)) {
+    return {.usage = usage, .has_choices = true};
+  }
+  std::string_view usage;
+  bool has_choices = false;
+  JsonScanner scanner(object, any_depth);
+  JsonScanner::Member previous;
+  for (JsonScanner::Member member; scanner.next(member); previous = member) {
+    if (member.key == R"("choices")") has_choices = member.value.contains('{');
+    if (!usage.empty() && usage.begin() == previous.key.begin()) usage = {usage.begin(), member.key.begin()};
+    if (member.key != R"("usage")" || !member.value.starts_with('{')) continue;
+    usage = {previous.key.empty() ? member.key.begin() : previous.value.end(), member.value.end()};
+  }
+  return {usage, has_choices};
+}
 
 }  // namespace
 
@@ -52,17 +82,7 @@ void ResponseEditor::take_line(std::string_view line) {
 }
 
 bool ResponseEditor::hide_usage(std::string_view text, std::string_view object) {
-  // With the comma before it or, if it comes first, after it.
-  std::string_view usage;
-  bool has_choices = false;
-  JsonScanner scanner(object, any_depth);
-  JsonScanner::Member previous;
-  for (JsonScanner::Member member; scanner.next(member); previous = member) {
-    if (member.key == R"("choices")") has_choices = member.value.contains('{');
-    if (!usage.empty() && usage.begin() == previous.key.begin()) usage = {usage.begin(), member.key.begin()};
-    if (member.key != R"("usage")" || !member.value.starts_with('{')) continue;
-    usage = {previous.key.empty() ? member.key.begin() : previous.value.end(), member.value.end()};
-  }
+  const auto [usage, has_choices] = find_parts(object);
   if (usage.empty() || (!has_choices && !edits_.hides_final_usage)) {
     ready_ += text;
     return true;

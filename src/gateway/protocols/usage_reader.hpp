@@ -21,6 +21,10 @@ struct Tokens {
   [[nodiscard]] std::uint64_t total() const { return prompt.value_or(0) + output.value_or(0); }
 };
 
+// The last member of the JSON object in a line, with the comma before it, if that is a usage with no object inside it.
+// Otherwise it is empty. vLLM and SGLang put running usage there, so that most events need no more reading than this.
+std::string_view trailing_usage(std::string_view line);
+
 class UsageReader {
  public:
   // True if a report ended in this piece.
@@ -28,10 +32,13 @@ class UsageReader {
   [[nodiscard]] Tokens reported() const;
 
  private:
+  bool observe_line(std::string_view line);
+  bool follow_nesting(std::string_view piece, bool is_event_stream);
   size_t cross_string(std::string_view text);
   void open(char bracket);
   // True if that ends a report.
   bool close();
+  std::string& place_for_usage() { return first_usage_.empty() ? first_usage_ : last_usage_; }
 
   int depth_ = 0;
   bool is_in_string_ = false;

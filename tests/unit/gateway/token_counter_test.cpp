@@ -64,6 +64,21 @@ TEST(TokenCounter, IgnoresWhatAnAnswerRepeatsOfItsRequest) {
   EXPECT_EQ(counted_in("event: response.completed\n" + event(R"({"response":)" + answer + "}")), "9 ? 3");
 }
 
+TEST(TokenCounter, FindsAStringsEndAfterAnyRunOfBackslashes) {
+  for (const char* text : {"\\", "\\\\", "\"", "\\\"}", "\"\"\\"}) {
+    EXPECT_EQ(counted_in(fmt::format(R"({{"a":{},"usage":{{"prompt_tokens":9}}}})", to_text(text))), "9 ? 0") << text;
+  }
+}
+
+TEST(TrailingUsage, IsOnlyAnEventsOwnLastMember) {
+  EXPECT_EQ(trailing_usage(event(R"({"a":[{}],"usage":{"b":1}})")), R"(,"usage":{"b":1})");
+  for (const char* data :
+       {R"({"a":{"b":1,"usage":{"c":1}}})", R"({"a":1,"usage":{"b":{}}})", R"({"a":1,"usage":{},"b":1})",
+        R"({"a":{"b":",\"usage\":{"}})", R"({"a":{"b":1,"usage":{},"c":1}})", "}}", ""}) {
+    EXPECT_EQ(trailing_usage(event(data)), "") << data;
+  }
+}
+
 TEST(TokenCounter, EstimatesOnlyWhatNoReportCovers) {
   const std::string role = event(R"({"choices":[{"delta":{"role":"assistant","content":""}}]})");
   const std::string running = event(R"({"choices":[{}],"usage":{"prompt_tokens":9,"completion_tokens":40}})");
@@ -85,6 +100,12 @@ TEST(ResponseEditor, HidesOnlyTheUsageThatTheCallerDidNotAskFor) {
   const std::string last = event(R"({"choices": [], "usage": {"b":3}})");
   EXPECT_EQ(edited(token + running + last + done, {true, true}), token + plain + done);
   EXPECT_EQ(edited(token + running + last + done, {false, true}), token + plain + last + done);
+}
+
+TEST(ResponseEditor, TellsATokenFromTheLastUsageInVllmsOrderOfFields) {
+  const std::string running = event(R"({"id":"a","choices":[{"b":{}}],"usage":{"c":2}})");
+  const std::string last = event(R"({"id":"a","choices":[],"usage":{"c":3}})");
+  EXPECT_EQ(edited(running + last + done, {true, true}), event(R"({"id":"a","choices":[{"b":{}}]})") + done);
 }
 
 TEST(ResponseEditor, ExtendsOnlyAResponsesOwnIds) {
