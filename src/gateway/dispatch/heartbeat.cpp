@@ -9,8 +9,8 @@ namespace davit::gateway {
 void Heartbeat::start(std::string_view path, bool streamed) {
   if (!request_.is_proxied || request_.dialect != Dialect::openai || settings_.heartbeat_interval == 0s) return;
   // Audio comes in many forms, and an endpoint's own path may give any.
-  const bool gives_json = matches_pattern(path, "^/v1/(embeddings|images/.*|moderations)$|/(rerank|score|classify)$");
-  is_on_ = generates_text(path) || (gives_json && !streamed);
+  constexpr std::string_view gives_json = "^/v1/(embeddings|images/.*|moderations)$|/(rerank|score|classify)$";
+  is_on_ = generates_text(path) || (!streamed && matches_pattern(path, gives_json));
   streamed_ = streamed;
   note_sent(request_.began + record_.reading);
 }

@@ -49,7 +49,8 @@ bool lists_prompts(std::string_view value) {
 }
 
 void take_member(const JsonScanner::Member& member, ParsedBody& parsed) {
-  const std::string key = text_of(member.key);
+  const std::string unescaped = text_of(member.key);
+  const std::string_view key = unescaped;
   const std::string_view value = member.value;
   if (std::string_view* place = place_for(key, parsed)) *place = value;
   if ((key == "messages" || key == "prompt" || key == "input") && value.size() >= parsed.prompt.size()) {
@@ -138,7 +139,7 @@ std::string text_of(std::string_view written) {
 }
 
 bool is_true(std::string_view written) {
-  if (written == "true" || written == "false") return written == "true";
+  if (written == "true" || written == "false" || written == "null") return written == "true";
   const std::string word = lowercase(written.starts_with('"') ? text_of(written) : shorten(written, max_name_bytes));
   return parse_number<double>(word) == 1 || matches_pattern(word, "^(t|true|y|yes|on)$");
 }

@@ -16,23 +16,18 @@ namespace {
 constexpr size_t min_media_bytes = 4096;
 
 #if defined(__x86_64__)
-// A bit for each of the 64 bytes at `at` that is `wanted`.
-[[gnu::target("avx2")]] std::uint64_t places_of(char wanted, const char* at) {
-  const __m256i pattern = _mm256_set1_epi8(wanted);
-  const auto* halves = reinterpret_cast<const __m256i*>(at);
-  const std::uint32_t low = _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_loadu_si256(halves), pattern));
-  const std::uint32_t high = _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_loadu_si256(halves + 1), pattern));
-  return (std::uint64_t{high} << 32) | low;
+// Marks those of the 32 bytes at `at` that are `wanted`.
+[[gnu::target("avx2")]] __m256i places_of(char wanted, const char* at) {
+  return _mm256_cmpeq_epi8(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(at)), _mm256_set1_epi8(wanted));
 }
 
-// Passes over the quotes that follow a lone backslash, which in text are nearly all of them.
+// Passes over the quotes that follow a lone backslash, which in text are nearly all of them. It looks two bytes back,
+// where there are at least the object's brace and the string's opening quote.
 [[gnu::target("avx2")]] const char* next_likely_end(const char* at, const char* end) {
-  for (std::uint64_t before = 0; at < end; at += 64) {
-    const std::uint64_t backslashes = places_of('\\', at);
-    const std::uint64_t after_one = (backslashes << 1) | (before >> 63);
-    const std::uint64_t after_two = (backslashes << 2) | (before >> 62);
-    if (const std::uint64_t ends = places_of('"', at) & (~after_one | after_two)) return at + std::countr_zero(ends);
-    before = backslashes;
+  for (; at < end; at += sizeof(__m256i)) {
+    const __m256i escaped = _mm256_andnot_si256(places_of('\\', at - 2), places_of('\\', at - 1));
+    const std::uint32_t ends = _mm256_movemask_epi8(_mm256_andnot_si256(escaped, places_of('"', at)));
+    if (ends != 0) return at + std::countr_zero(ends);
   }
   return end;
 }
