@@ -12,6 +12,9 @@ namespace {
 
 constexpr size_t min_read_size = 4096;
 constexpr size_t max_pieces = 8;
+// Up to here, copying pieces together costs less than having the kernel fetch a list of them.
+constexpr size_t max_joined_bytes = 4096;
+constexpr int send_flags = MSG_NOSIGNAL | MSG_DONTWAIT;
 // A peer that always has more to give lets other connections have a turn after this many reads.
 constexpr int max_reads_in_a_row = 16;
 // A machine that loses power or its network closes nothing, so its kernel's silence is the only sign.
@@ -31,15 +34,26 @@ void consume(std::span<std::string_view>& pieces, size_t count) {
 }
 
 // The C library's wrappers make each call a point of thread cancellation, at the cost of two atomic operations.
+ssize_t send_bytes(int socket, std::string_view bytes) {
+  return ::syscall(SYS_sendto, socket, bytes.data(), bytes.size(), send_flags, nullptr, 0);
+}
+
 ssize_t send_some(int socket, std::span<const std::string_view> pieces) {
-  constexpr int flags = MSG_NOSIGNAL | MSG_DONTWAIT;
+  size_t size = 0;
+  for (const std::string_view piece : pieces) size += piece.size();
+  if (size == pieces.front().size()) return send_bytes(socket, pieces.front());
+  if (size <= max_joined_bytes) {
+    std::array<char, max_joined_bytes> joined;
+    char* end = joined.data();
+    for (const std::string_view piece : pieces) end += piece.copy(end, piece.size());
+    return send_bytes(socket, {joined.data(), size});
+  }
   std::array<iovec, max_pieces> vectors{};
   msghdr message{.msg_iov = vectors.data()};
   for (const std::string_view piece : pieces.first(std::min(pieces.size(), max_pieces))) {
     if (!piece.empty()) vectors[message.msg_iovlen++] = {const_cast<char*>(piece.data()), piece.size()};
   }
-  if (message.msg_iovlen > 1) return ::syscall(SYS_sendmsg, socket, &message, flags);
-  return ::syscall(SYS_sendto, socket, vectors[0].iov_base, vectors[0].iov_len, flags, nullptr, 0);
+  return ::syscall(SYS_sendmsg, socket, &message, send_flags);
 }
 
 ssize_t receive_some(int socket, std::span<char> room) {
@@ -111,7 +125,8 @@ class Connection::State final : EventLoop::Watcher {
   // False if nothing has arrived.
   bool receive(Buffer& into, size_t expected) {
     if (!readable_ || !socket_) return false;
-    const std::span<char> room = into.prepare(expected > 0 ? expected : min_read_size);
+    // Without a byte to spare, the read that ends a body would not be short, and another would follow to find nothing.
+    const std::span<char> room = into.prepare(expected > 0 ? expected + 1 : min_read_size);
     const ssize_t count = receive_some(handle(), room);
     // A short read has emptied the socket, and the next byte will bring a new event.
     readable_ = std::cmp_equal(count, room.size());
@@ -221,7 +236,7 @@ Task<Io> Connection::write(std::span<std::string_view> pieces, Duration timeout)
 }
 
 void Connection::send_if_possible(std::string_view bytes) {
-  ::send(state_->handle(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  ::send(state_->handle(), bytes.data(), bytes.size(), send_flags);
 }
 
 Task<Io> Connection::pause(Duration timeout) { co_return co_await state_->until(Event::woken, timeout); }

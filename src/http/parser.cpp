@@ -2,7 +2,6 @@
 
 #include <boost/beast/http/basic_parser.hpp>
 
-#include <cstring>
 #include <variant>
 
 #include "base/quantity.hpp"
@@ -117,7 +116,7 @@ Result<size_t> Parser::parse_head(std::string_view input) {
   if (input.empty()) return 0;
   const size_t max_head_bytes = implementation_->max_head_bytes;
   // Beast consumes a head line by line. Given it whole, its views all point into one buffer.
-  if (::memmem(input.data(), std::min(input.size(), max_head_bytes), "\r\n\r\n", 4) == nullptr) {
+  if (!input.substr(0, max_head_bytes).contains("\r\n\r\n")) {
     if (input.size() < max_head_bytes) return 0;
     return fail(Code::too_large, "the headers are over the limit of {}", format_bytes(max_head_bytes));
   }

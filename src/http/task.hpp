@@ -3,11 +3,19 @@
 #pragma once
 
 #include <coroutine>
+#include <cstddef>
 #include <exception>
 #include <optional>
 #include <utility>
 
 namespace davit::http {
+
+// Gives a promise's coroutine a frame that this thread has used before. A request makes a dozen, and many requests at
+// once are more than malloc keeps at hand.
+struct RecycledFrame {
+  static void* operator new(std::size_t size);
+  static void operator delete(void* frame, std::size_t size) noexcept;
+};
 
 // The part of a promise that holds what the coroutine returned.
 template <class T>
@@ -28,7 +36,7 @@ struct ReturnValue<void> {
 template <class T = void>
 class [[nodiscard]] Task {
  public:
-  struct promise_type : ReturnValue<T> {
+  struct promise_type : ReturnValue<T>, RecycledFrame {
     struct ResumeCaller : std::suspend_always {
       std::coroutine_handle<> await_suspend(std::coroutine_handle<promise_type> self) noexcept {
         return self.promise().caller;

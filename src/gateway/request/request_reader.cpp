@@ -24,7 +24,7 @@ RequestReader::RequestReader(http::Channel& client, const Settings& settings, Bo
 
 Task<bool> RequestReader::await_request(Duration timeout) {
   if (!input_.empty()) co_return true;
-  const Io outcome = co_await client_.read(input_, timeout);
+  const Io outcome = co_await client_.read(input_, timeout, expected_bytes_);
   co_return outcome == Io::ok;
 }
 
@@ -70,6 +70,7 @@ Task<HttpResult<>> RequestReader::read_body(const Request& request, bool is_auth
   if (!result) co_return result;
   body_ = chunked ? decoded_.view() : input_.view().substr(0, length);
   input_.drop_front(length);
+  expected_bytes_ = is_authenticated ? std::min((request.head_bytes + length) * 9 / 8, max_read_ahead) : 0;
   is_between_requests_ = true;
   co_return result;
 }

@@ -38,6 +38,8 @@ class RequestReader {
   http::Buffer decoded_;
   std::string_view body_;
   BodyReservation reservation_;
+  // The next request is likely to be the last with a little added. Room for that spares a read and a copy.
+  size_t expected_bytes_ = 0;
   bool is_between_requests_ = true;
 };
 
