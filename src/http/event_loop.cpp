@@ -3,6 +3,12 @@
 #include <sys/eventfd.h>
 
 namespace davit::http {
+namespace {
+
+// Bounds how long a coroutine waits for other events, and how many buffers wait with it.
+constexpr size_t max_deferred = 32;
+
+}  // namespace
 
 EventLoop::Watcher::~Watcher() {
   if (due_ != TimePoint::max()) loop_.timers_.erase({due_, this});
@@ -63,9 +69,16 @@ void EventLoop::run() {
       } else if (event.events != 0) {
         static_cast<Watcher*>(event.data.ptr)->on_events(event.events);
       }
+      if (undelivered_.empty() || deferred_.size() >= max_deferred) run_deferred();
     }
     run_timers();
   }
+}
+
+// The list may grow meanwhile.
+void EventLoop::run_deferred() {
+  for (size_t next = 0; next < deferred_.size(); ++next) std::exchange(deferred_[next], nullptr).resume();
+  deferred_.clear();
 }
 
 void EventLoop::run_posted() {

@@ -6,6 +6,7 @@
 
 #include <sys/epoll.h>
 
+#include <coroutine>
 #include <functional>
 #include <mutex>
 #include <set>
@@ -56,8 +57,20 @@ class EventLoop {
   // Runs `work` on the loop's thread. Any thread may call this.
   void post(std::move_only_function<void()> work);
 
+  // Awaiting it lets the other events of this round be handled first. Writes that wait so go out back to back, which
+  // keeps the kernel's code in the caches and wakes their readers less often. The coroutine must outlive the wait.
+  auto after_other_events() {
+    struct Awaiter : std::suspend_always {
+      EventLoop& loop;
+      [[nodiscard]] bool await_ready() const { return loop.undelivered_.empty() && loop.deferred_.empty(); }
+      void await_suspend(std::coroutine_handle<> coroutine) { loop.deferred_.push_back(coroutine); }
+    };
+    return Awaiter{{}, *this};
+  }
+
  private:
   void run();
+  void run_deferred();
   void run_posted();
   void run_timers();
   [[nodiscard]] int milliseconds_to_wait() const;
@@ -67,6 +80,7 @@ class EventLoop {
   std::set<std::pair<TimePoint, Watcher*>> timers_;
   // Events that have been fetched and not yet handed out.
   std::span<epoll_event> undelivered_;
+  std::vector<std::coroutine_handle<>> deferred_;
   TimePoint woke_at_ = Clock::now();
   bool stopping_ = false;
   std::mutex mutex_;

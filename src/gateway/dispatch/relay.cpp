@@ -52,6 +52,7 @@ Task<AttemptResult> Relay::run() {
 Task<Io> Relay::send_request() {
   Edits edits = plan_edits(context_, slot_);
   edits_ = std::move(edits.response);
+  co_await downstream_.loop.after_other_events();
   co_return co_await upstream_.send(edits.request, dispatch_.settings.silence_timeout);
 }
 
@@ -81,6 +82,7 @@ Task<AttemptResult> Relay::relay_response() {
     if (state_ == State::quoting) co_return AttemptResult::quoted_error;
     std::array pieces = writer_.pending(progress == Progress::complete);
     for (const std::string_view piece : pieces) context_.record.sent_bytes += piece.size();
+    co_await downstream_.loop.after_other_events();
     const Io written = co_await downstream_.client.write(pieces, dispatch_.settings.client_timeout);
     if (written != Io::ok) {
       context_.request.keep_alive = false;
