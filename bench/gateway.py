@@ -9,7 +9,6 @@ import subprocess
 import tempfile
 import threading
 import time
-import urllib.request
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -32,6 +31,7 @@ from measuring import (
 )
 from proxies import PROXIES, davit
 from support.ports import free_port
+from support.programs import metric, metrics_page
 
 # Davit has a second gateway to tell of each request, as in the default install. This one has none.
 ALONE = "Davit alone"
@@ -56,12 +56,11 @@ def create_key(folder: Path) -> str:
 @contextlib.contextmanager
 def scraping(admin_port: int) -> Iterator[None]:
     """Reads /metrics once a second."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     has_ended = threading.Event()
 
     def scrape() -> None:
         while not has_ended.wait(1):
-            opener.open(f"http://127.0.0.1:{admin_port}/metrics", timeout=30).read()
+            metrics_page(f"http://127.0.0.1:{admin_port}")
 
     wait_until(lambda: is_listening(admin_port))
     with ThreadPoolExecutor(1) as executor:
@@ -88,6 +87,9 @@ def gateways(count: int, port: int, engines: list[int], folder: Path) -> Iterato
             pids.append(stack.enter_context(running(words, folder, PEER_CORE if pids else PROXY_CORE)))
         for admin_port in admin_ports:
             stack.enter_context(scraping(admin_port))
+        wait_until(
+            lambda: all(metric(f"http://127.0.0.1:{each}", "davit_gateways_heard") == count for each in admin_ports)
+        )
         yield pids
 
 

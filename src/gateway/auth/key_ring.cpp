@@ -1,16 +1,23 @@
 #include "gateway/auth/key_ring.hpp"
 
 #include "base/digest.hpp"
+#include "base/encoding.hpp"
 #include "gateway/auth/admin_token.hpp"
 
 namespace davit::gateway {
 namespace {
+
+constexpr size_t salt_digits = 32;
 
 std::string team_secret_of(std::string_view team, std::string_view install_secret) {
   return hmac_sha256(install_secret, fmt::format("team {}", team));
 }
 
 }  // namespace
+
+std::string cache_salt_for(std::string_view team_secret, std::string_view callers_salt) {
+  return to_hex(hmac_sha256(team_secret, fmt::format("cache_salt {}", callers_salt))).substr(0, salt_digits);
+}
 
 KeyRing::KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier, std::string_view install_secret,
                  PeerOutbox& outbox)

@@ -8,6 +8,8 @@
 
 namespace davit::gateway {
 
+std::string cache_salt_for(std::string_view team_secret, std::string_view callers_salt);
+
 struct Caller {
   ApiKey key;
   std::shared_ptr<KeyUsage> usage;
@@ -16,6 +18,13 @@ struct Caller {
   std::string team_secret;
   // Whether it has an admin token, and so may be told which replica answered.
   bool is_administrator = false;
+  // Most requests bring no salt of their own, and deriving one takes longer than reading them.
+  std::string usual_salt = cache_salt_for(team_secret, "");
+
+  // What the engine is sent in place of the caller's own, which may be empty.
+  [[nodiscard]] std::string cache_salt(std::string_view own) const {
+    return own.empty() ? usual_salt : cache_salt_for(team_secret, own);
+  }
 };
 
 // Empty for a caller without a key.

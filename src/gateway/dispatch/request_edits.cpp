@@ -1,28 +1,12 @@
 #include "gateway/dispatch/request_edits.hpp"
 
-#include <unordered_map>
-
-#include "base/digest.hpp"
 #include "base/encoding.hpp"
 #include "gateway/request/headers.hpp"
 
 namespace davit::gateway {
 namespace {
 
-constexpr size_t salt_digits = 32;
 constexpr size_t max_options_bytes = 4096;
-
-std::string derive_salt(std::string_view team_secret, const std::string& callers_salt) {
-  return to_hex(hmac_sha256(team_secret, "cache_salt " + callers_salt)).substr(0, salt_digits);
-}
-
-// Most requests bring no salt of their own, and deriving one takes longer than reading their heads and bodies.
-const std::string& default_salt(const std::string& team_secret) {
-  thread_local std::unordered_map<std::string, std::string> by_secret;
-  const auto [entry, is_new] = by_secret.try_emplace(team_secret);
-  if (is_new) entry->second = derive_salt(team_secret, "");
-  return entry->second;
-}
 
 // Responses and Anthropic's messages report it unasked. What an endpoint's own path takes is known only of vLLM.
 bool must_ask_for_usage(const RequestContext& context, EngineKind engine) {
@@ -57,8 +41,7 @@ void ask_for_usage(const RequestContext& context, EngineKind engine, Edits& edit
 
 std::string team_salt(const RequestContext& context, const api::Endpoint& endpoint) {
   if (context.caller == nullptr || context.parsed.is_form || endpoint.routing.shares_prefix_cache) return {};
-  const std::string own = text_of(context.parsed.cache_salt);
-  return own.empty() ? default_salt(context.caller->team_secret) : derive_salt(context.caller->team_secret, own);
+  return context.caller->cache_salt(text_of(context.parsed.cache_salt));
 }
 
 std::string_view overriding_adapter(const RequestContext& context, const Replica& replica) {

@@ -56,6 +56,7 @@ void Pool::update(Options options, std::vector<PoolMember> members) {
   }
   replica_count_ = replicas.size();
   peers_.update_router(options_.routing, std::move(replicas), Clock::now());
+  note_engines();
   accept_overflow();
   for (ActiveRequest* active : router_.queue().requests()) {
     if (active->is_peers) continue;
@@ -85,6 +86,7 @@ void Pool::set_models(Replica& replica, const ModelList& model_list) {
   replica.engine = model_list.engine;
   replica.engine_model.clear();
   if (replica.endpoint) resolve_model_name(replica);
+  note_engines();
 }
 
 void Pool::under_lock(const std::function<void()>& change) const {
@@ -152,9 +154,8 @@ bool Pool::has_replica_for(const routing::Request& request) const {
   return router_.has_replica_for(request);
 }
 
-bool Pool::takes_cache_salt() const {
-  const std::scoped_lock lock(mutex_);
-  return std::ranges::any_of(router_.replicas(), [](const routing::Replica* replica) {
+void Pool::note_engines() {
+  takes_cache_salt_ = std::ranges::any_of(router_.replicas(), [](const routing::Replica* replica) {
     return gateway::takes_cache_salt(static_cast<const Replica*>(replica)->engine);
   });
 }

@@ -66,7 +66,7 @@ class Pool {
   bool spend_retry();
   [[nodiscard]] bool has_replica_for(const routing::Request& request) const;
   // Whether a cache_salt keeps prompts apart on any of its replicas.
-  [[nodiscard]] bool takes_cache_salt() const;
+  [[nodiscard]] bool takes_cache_salt() const { return takes_cache_salt_; }
   // The next in turn of the replicas whose cache events are heard, to ask for a prompt's tokens.
   struct Tokenizer {
     std::shared_ptr<Replica> replica;
@@ -95,6 +95,7 @@ class Pool {
   friend class Slot;
 
   [[nodiscard]] bool is_idle() const;
+  void note_engines();
   void enter(Slot& slot);
   [[nodiscard]] std::vector<routing::ActiveRequest*> competitors_of(const routing::Request& request) const;
   [[nodiscard]] size_t overflow_of(const routing::Request& request) const;
@@ -116,6 +117,7 @@ class Pool {
   mutable std::mutex mutex_;
   Options options_;
   std::vector<PoolMember> members_;
+  std::atomic<bool> takes_cache_salt_ = false;
   size_t replica_count_ = 0;
   routing::Router router_;
   routing::PeerRequests peers_{router_};
