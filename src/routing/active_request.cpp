@@ -20,7 +20,8 @@ Update ActiveRequest::as_queued() const {
                  .group = request->group,
                  .subset = {request->subset.begin(), request->subset.end()},
                  .delay = place->due - arrived,
-                 .cost = place->cost}};
+                 .cost = place->cost,
+                 .stamp = stamp}};
 }
 
 Update ActiveRequest::as_dispatched() const {

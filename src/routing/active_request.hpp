@@ -15,6 +15,10 @@ struct ActiveRequest {
   Choice choice;
   Booking booking;
   TimePoint arrived;
+  // The same by its own gateway's wall clock. That may be wrong, but every gateway so has the same time for it.
+  WallTime stamp;
+  // Set when it is one too many for the queue. Then is when that is checked again, and it is shed.
+  std::optional<TimePoint> sheds_at;
   // Until then it waits to hear of requests that came to other gateways with it.
   TimePoint not_before;
   // Whether its answer began well.

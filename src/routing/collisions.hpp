@@ -11,8 +11,12 @@ class Collisions {
  public:
   static constexpr Duration window = 2 * exchange_interval;
 
-  void note_own_arrival(TimePoint at) { own_arrival_ = at; }
+  void note_own_arrival(TimePoint at) {
+    own_arrival_ = at;
+    if (++since_peer_arrival_ > memory) rate_ = 0;
+  }
   void note_peer_arrival(TimePoint at) {
+    since_peer_arrival_ = 0;
     rate_ += ((std::chrono::abs(at - own_arrival_) < window ? 1 : 0) - rate_) / memory;
   }
 
@@ -26,6 +30,8 @@ class Collisions {
   static constexpr double same_replica_share = 0.25;
 
   TimePoint own_arrival_;
+  // In requests of this gateway.
+  double since_peer_arrival_ = 0;
   // The share of peers' recent requests that came with one of this gateway's.
   double rate_ = 0;
 };

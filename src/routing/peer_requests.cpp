@@ -1,7 +1,5 @@
 #include "routing/peer_requests.hpp"
 
-#include <algorithm>
-
 namespace davit::routing {
 namespace {
 
@@ -12,11 +10,16 @@ size_t size_of(const Queued& queued) {
          queued.model.size() + (3 * queued.team.size());
 }
 
+void end_prefill(ActiveRequest& active, bool is_answer, TimePoint at) {
+  active.choice.replica->note_first_byte(*active.request, active.booking, is_answer, at);
+}
+
 }  // namespace
 
 void PeerRequests::apply(std::uint64_t peer, std::span<Update> updates, TimePoint now) {
   Peer& known = peers_[peer];
   for (Update& update : updates) apply(known, update, now);
+  if (known.requests.empty()) peers_.erase(peer);
   // Between two updates, a place may seem free that the peer has filled already.
   router_.advance(now);
 }
@@ -31,7 +34,7 @@ void PeerRequests::apply(Peer& peer, Update& update, TimePoint now) {
     found = peer.requests.try_emplace(update.request).first;
     found->second.request = &found->second.facts;
     found->second.is_peers = true;
-    router_.note_peer_arrival(update.at);
+    router_.collisions_.note_peer_arrival(update.at);
   }
   Mirrored& mirrored = found->second;
   const auto resize = [&](size_t bytes) { peer.bytes += bytes - std::exchange(mirrored.bytes, bytes); };
@@ -44,7 +47,7 @@ void PeerRequests::apply(Peer& peer, Update& update, TimePoint now) {
     book(mirrored, update, now);
   } else if (const auto* first = std::get_if<FirstByte>(&update.change)) {
     if (!mirrored.is_dispatched || std::exchange(mirrored.has_first_byte, true) || mirrored.unbooked) return;
-    if (mirrored.choice.replica != nullptr) router_.end_prefill(mirrored, first->is_answer, update.at);
+    if (mirrored.choice.replica != nullptr) end_prefill(mirrored, first->is_answer, update.at);
   } else if (const auto* ended = std::get_if<Ended>(&update.change)) {
     router_.release(mirrored, ended->usage, update.at);
     resize(0);
@@ -65,6 +68,7 @@ void PeerRequests::enqueue(Mirrored& mirrored, Queued queued, TimePoint arrived)
                     .group = kept.group,
                     .subset = kept.subset};
   mirrored.arrived = arrived;
+  mirrored.stamp = kept.stamp;
   router_.enqueue(mirrored, kept.delay, kept.cost);
 }
 
@@ -81,7 +85,7 @@ void PeerRequests::book(Mirrored& mirrored, Update& dispatch, TimePoint now) {
   mirrored.facts = {
       .prompt = std::move(dispatched.prompt), .tokens = dispatched.tokens, .streamed = dispatched.streamed};
   router_.book(mirrored, {replica->second, dispatched.uncached_tokens, {}, dispatched.saved_tokens}, dispatch.at);
-  if (mirrored.has_first_byte) router_.end_prefill(mirrored, false, now);
+  if (mirrored.has_first_byte) end_prefill(mirrored, false, now);
 }
 
 void PeerRequests::forget(std::uint64_t peer, TimePoint now) {
@@ -107,10 +111,6 @@ void PeerRequests::update_router(Router::Options options, std::vector<Replica*> 
     }
   }
   router_.advance(now);
-}
-
-bool PeerRequests::empty() const {
-  return std::ranges::all_of(peers_, [](const auto& peer) { return peer.second.requests.empty(); });
 }
 
 size_t PeerRequests::bytes_of(std::uint64_t peer) const {

@@ -20,7 +20,7 @@ class PeerRequests {
   // Takes the place of Router::update, since a peer may learn of a replica sooner, or lose it later.
   void update_router(Router::Options options, std::vector<Replica*> replicas, TimePoint now);
 
-  [[nodiscard]] bool empty() const;
+  [[nodiscard]] bool empty() const { return peers_.empty(); }
   // About what the peer's requests take.
   [[nodiscard]] size_t bytes_of(std::uint64_t peer) const;
 
@@ -44,6 +44,7 @@ class PeerRequests {
   void book(Mirrored& mirrored, Update& dispatch, TimePoint now);
 
   Router& router_;
+  // Those that have requests.
   std::map<std::uint64_t, Peer> peers_;
   std::unordered_map<std::uint64_t, Replica*> replicas_;
 };

@@ -113,13 +113,12 @@ void RequestQueue::PriorityBand::charge(Team& team, double cost, size_t rivals) 
   team.served += cost;
 }
 
-void RequestQueue::keep_first_to_shed(std::vector<ActiveRequest*>& waiting, size_t count) const {
-  const auto rank = [this](const ActiveRequest* active) {
+ActiveRequest& RequestQueue::first_to_shed(const std::vector<ActiveRequest*>& waiting) const {
+  return *std::ranges::max(waiting, {}, [this](const ActiveRequest* active) {
     const Place& place = *active->place;
-    return std::tuple(-place.priority, bands_.at(place.priority).teams.at(place.team).waiting.size(), place.number);
-  };
-  std::ranges::partial_sort(waiting, waiting.begin() + static_cast<std::ptrdiff_t>(count), std::greater(), rank);
-  waiting.resize(count);
+    const size_t of_team = bands_.at(place.priority).teams.at(place.team).waiting.size();
+    return std::tuple(-place.priority, of_team, active->stamp, place.number);
+  });
 }
 
 std::vector<ActiveRequest*> RequestQueue::requests() const {

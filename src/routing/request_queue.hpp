@@ -43,8 +43,8 @@ class RequestQueue {
   // Offers requests in order, and removes those that are served. One turn in eight goes to the longest wait, if it
   // began before `overdue`, so that the lowest priority is slowed and never stopped.
   void serve(TimePoint overdue, const std::function<Outcome(ActiveRequest&)>& try_dispatch);
-  // Keeps `count` of `waiting`: the lowest priority first, then the team that has the most waiting, then the newest.
-  void keep_first_to_shed(std::vector<ActiveRequest*>& waiting, size_t count) const;
+  // Of some that wait, the newest of the team that has the most waiting, at the lowest priority.
+  [[nodiscard]] ActiveRequest& first_to_shed(const std::vector<ActiveRequest*>& waiting) const;
   // By arrival.
   [[nodiscard]] std::vector<ActiveRequest*> requests() const;
 

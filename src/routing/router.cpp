@@ -107,14 +107,10 @@ void Router::note_first_byte(ActiveRequest& active, HealthSignal health_signal, 
   } else {
     replica.health.observe(health_signal, now);
   }
-  end_prefill(active, active.is_answered, now);
+  replica.note_first_byte(*active.request, active.booking, active.is_answered, now);
   if (has_listeners()) link_->publish({active.id, now, FirstByte{active.is_answered}});
   if (active.request->streamed && active.is_answered) count_start(active, now);
   advance(now);
-}
-
-void Router::end_prefill(ActiveRequest& active, bool is_answer, TimePoint now) {
-  active.choice.replica->note_first_byte(*active.request, active.booking, is_answer, now);
 }
 
 void Router::leave(ActiveRequest& active, HealthSignal health_signal, const std::optional<Usage>& usage,

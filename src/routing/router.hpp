@@ -90,10 +90,8 @@ class Router {
   void enqueue(ActiveRequest& active, Duration delay, double cost);
   void withdraw(ActiveRequest& active);
   void book(ActiveRequest& active, const Choice& choice, TimePoint now);
-  static void end_prefill(ActiveRequest& active, bool is_answer, TimePoint now);
   void release(ActiveRequest& active, const std::optional<Usage>& usage, TimePoint now);
 
-  void note_peer_arrival(TimePoint at) { collisions_.note_peer_arrival(at); }
   // For a peer's request that the peer has dispatched.
   void count_turn(ActiveRequest& active, TimePoint now);
   [[nodiscard]] bool has_listeners() const { return link_ != nullptr && link_->has_listeners(); }

@@ -10,7 +10,7 @@ namespace davit::routing {
 // An update goes out at once if none has for this long, and otherwise with the others that are then due.
 inline constexpr Duration exchange_interval = 2ms;
 
-// All that decides its turn and its replica. The fields are those of Request and of RequestQueue::Place.
+// All that decides its turn and its replica. The fields are those of ActiveRequest, its request and its place.
 struct Queued {
   Fingerprint prompt;
   double tokens = 0;
@@ -24,6 +24,7 @@ struct Queued {
   // From its arrival until it is due.
   Duration delay{};
   double cost = 0;
+  WallTime stamp;
 };
 
 struct Dispatched {

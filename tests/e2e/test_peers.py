@@ -4,15 +4,18 @@ import hashlib
 import hmac
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 
-from support import http_client, until
+from support import IS_SANITIZED, http_client, until
 from support.engines import Vllm
 from support.ext_proc import Exchange, open_channel
 from support.load import official_client, open_stream
+from support.ports import free_port
+from support.processes import usage_of
 from support.programs import Daemon, Gateway, run
 
 TOKEN = "the gateways' secret"
@@ -219,6 +222,9 @@ def framed(message):
     return len(message).to_bytes(4) + message
 
 
+END_OF_HISTORY = framed(b"\x18\x01")
+
+
 def varint(number):
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
@@ -234,12 +240,40 @@ def endless_requests(pool):
         yield framed(nested(1, pool + nested(2, update)))
 
 
+def listening_to(front):
+    headers = {"X-Davit-Nonce": "n", "X-Davit-Gateway": "test", "X-Davit-Proof": proof("call\nn\ntest\n")}
+    return http_client.stream("GET", f"{front.admin_url}/peer/v1", headers=headers)
+
+
 def id_of_pool(front):
     """As the field that begins a pool's part of a message."""
-    headers = {"X-Davit-Nonce": "n", "X-Davit-Proof": proof("call\nn\n\n")}
-    with http_client.stream("GET", f"{front.admin_url}/peer/v1", headers=headers) as stream:
+    with listening_to(front) as stream:
         first = next(stream.iter_bytes())
     return first[first.index(b"\x09", 6) :][:9]
+
+
+@pytest.fixture
+def scripted_peer(engine):
+    """It streams these pieces to its first caller, and then heartbeats for a minute."""
+
+    def start(pieces, token=TOKEN):
+        first_call = threading.Semaphore(1)
+
+        def stream(call):
+            if not first_call.acquire(blocking=False):
+                return call.answer(status=503)
+            answer = proof(f"answer\n{call.headers['X-Davit-Nonce']}\nscripted", token)
+            call.begin(200, {"X-Davit-Gateway": "scripted", "X-Davit-Proof": answer, "Transfer-Encoding": "chunked"})
+            for piece in pieces:
+                call.chunk(piece)
+            for _ in range(300):
+                call.chunk(framed(b""))
+                time.sleep(0.2)
+            return call.await_hang_up()
+
+        return engine(stream)
+
+    return start
 
 
 def proof(text, token=TOKEN):
@@ -257,28 +291,47 @@ def proof(text, token=TOKEN):
     ],
     ids=["token", "malformed", "large", "flood", "memory"],
 )
-def test_a_bad_peer_is_dropped_and_named_and_leaves_nothing(peered, engine, keep, token, stream, complaint):
+def test_a_bad_peer_is_dropped_and_named_and_leaves_nothing(peered, scripted_peer, keep, token, stream, complaint):
     engines = [keep(Vllm())]
     good = peered(engines, [])
     good.chat().raise_for_status()
-    pieces = iter(stream(id_of_pool(good)))
-    called = threading.Semaphore(1)
-
-    def misbehave(call):
-        if not called.acquire(blocking=False):
-            return call.answer(status=503)
-        answer = proof(f"answer\n{call.headers['X-Davit-Nonce']}\nbad", token)
-        call.begin(200, {"X-Davit-Gateway": "bad", "X-Davit-Proof": answer, "Transfer-Encoding": "chunked"})
-        for piece in pieces:
-            call.chunk(piece)
-        return call.await_hang_up()
-
-    bad = engine(misbehave)
+    bad = scripted_peer(stream(id_of_pool(good)), token)
     front = peered(engines, [bad])
     front.await_log(f"dropped the peer at {address_of(bad)}: {complaint}")
     assert front.metric("davit_peer_faults_total", peer=address_of(bad)) == 1
     await_bookings(front, 0)
     assert front.chat().status_code == 200
+
+
+def test_messages_of_many_shapes_leave_no_memory_behind(peered, scripted_peer, held):
+    shapes = (framed(nested(1, b"") * before + nested(1, nested(2, b"") * 30_000)) for before in range(100))
+    front = peered([held], [scripted_peer([*shapes, END_OF_HISTORY])])
+    await_fleet([front], 2)
+    assert IS_SANITIZED or usage_of(front.process.pid)["MB"] < 150
+
+
+def test_a_gateway_is_not_ready_until_its_peer_has_told_all(env, keep, token_file, scripted_peer, held):
+    has_told_all, admin = threading.Event(), f"127.0.0.1:{free_port()}"
+
+    def history():
+        while not has_told_all.wait(0.1):
+            yield framed(b"")
+        yield END_OF_HISTORY
+
+    peer = scripted_peer(history())
+    flags = ["--listen", "127.0.0.1:0", "--admin-listen", admin, "--peer-token-file", token_file]
+    front = keep(Daemon("gateway", *flags, "--backend", held.url, "--peer", address_of(peer), env=env))
+    peer.await_calls(1)
+    assert http_client.get(f"http://{admin}/readyz").text == "starting\n"
+    has_told_all.set()
+    front.await_log("(?s)hearing the peer.*serving on")
+
+
+def test_a_caller_that_cannot_be_called_back_keeps_its_share(peered, held):
+    front = peered([held], [])
+    with listening_to(front):
+        await_fleet([front], 1, 2)
+    await_fleet([front], 1)
 
 
 def test_flags_that_cannot_work_are_refused(env, tmp_path, token_file):

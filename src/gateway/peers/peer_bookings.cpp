@@ -26,20 +26,20 @@ Result<> PeerBookings::apply(PeerMessage& message) {
   const auto table = context_.routes.get();
   for (PeerMessage::Pool& news : message.pools) {
     const auto pool = table->pools_by_id.find(news.id);
-    if (pool != table->pools_by_id.end()) apply(news, pool->second);
+    apply(news, pool != table->pools_by_id.end() ? pool->second : nullptr);
   }
   if (bytes_ <= max_booked_bytes) return {};
   return fail(Code::too_large, "its open requests take more than {}", format_bytes(max_booked_bytes));
 }
 
 void PeerBookings::apply(PeerMessage::Pool& news, const std::shared_ptr<Pool>& pool) {
+  if (const auto booked = pools_.extract(news.id)) bytes_ -= booked.mapped().bytes;
+  if (!pool) return;
   if (news.learned) pool->adopt(*news.learned);
   for (const routing::LearnedReplica& replica : news.replicas) pool->adopt(replica);
-  InPool& booked = pools_[news.id];
-  booked.pool = pool;
-  bytes_ -= std::exchange(booked.bytes, pool->apply(number(), news.updates));
-  bytes_ += booked.bytes;
-  if (booked.bytes == 0) pools_.erase(news.id);
+  const size_t bytes = pool->apply(number(), news.updates);
+  if (bytes > 0) pools_[news.id] = {pool, bytes};
+  bytes_ += bytes;
 }
 
 void PeerBookings::apply(const KeyReport& report, const std::shared_ptr<KeyUsage>& usage) {

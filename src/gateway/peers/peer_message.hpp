@@ -56,6 +56,7 @@ class PeerMessageReader {
 
  private:
   std::unique_ptr<peer_wire::Message> wire_;
+  size_t parsed_bytes_ = 0;
   std::string pending_;
   TokenBucket received_;
 };

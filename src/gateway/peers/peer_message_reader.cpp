@@ -13,6 +13,8 @@ constexpr size_t length_bytes = 4;
 constexpr size_t max_bytes_per_minute = size_t{2} << 30;
 // What a message counts for at least. A gateway sends up to 500 a second.
 constexpr size_t least_counted_bytes = size_t{16} << 10;
+// A message's parts are kept for the next, and those of different shapes add up. They are freed after this much.
+constexpr size_t max_parsed_bytes = size_t{256} << 10;
 // Longer times are not told apart.
 constexpr Duration longest_time = 24h;
 
@@ -48,7 +50,8 @@ Result<routing::Queued> read_queued(const peer_wire::Update& wire) {
                          .group = wire.group(),
                          .subset = {wire.subset().begin(), wire.subset().end()},
                          .delay = duration_of(wire.delay_microseconds()),
-                         .cost = static_cast<double>(wire.cost())};
+                         .cost = static_cast<double>(wire.cost()),
+                         .stamp = WallTime(std::chrono::nanoseconds(wire.stamp_nanoseconds()))};
 }
 
 Result<routing::Dispatched> read_dispatched(const peer_wire::Update& wire) {
@@ -152,8 +155,10 @@ Result<> PeerMessageReader::read(std::string_view piece, TimePoint now,
     if (received_.wait_for(0) > 0s) return fail(Code::too_large, "it sent a flood of messages");
     Result<PeerMessage> message = read_message(rest.substr(length_bytes, size), *wire_, now);
     if (!message) return fail(message.error()).within("it sent a malformed message");
-    // The parts of a message are kept for the next, and those of large ones would add up.
-    if (size > least_counted_bytes * 4) wire_ = std::make_unique<peer_wire::Message>();
+    if ((parsed_bytes_ += size) > max_parsed_bytes) {
+      wire_ = std::make_unique<peer_wire::Message>();
+      parsed_bytes_ = 0;
+    }
     TRY(take(*message));
     rest.remove_prefix(length_bytes + size);
   }

@@ -36,6 +36,7 @@ void write_to(peer_wire::Update& wire, const routing::Queued& queued) {
   if (queued.subset.size() <= max_subset) wire.mutable_subset()->Add(queued.subset.begin(), queued.subset.end());
   wire.set_delay_microseconds(microseconds_in(queued.delay));
   wire.set_cost(whole(queued.cost));
+  wire.set_stamp_nanoseconds(queued.stamp.time_since_epoch() / 1ns);
 }
 
 void write_to(peer_wire::Update& wire, const routing::Dispatched& dispatched) {

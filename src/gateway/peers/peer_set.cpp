@@ -86,8 +86,13 @@ void PeerSet::answer(const http::ServerRequest& request, http::Responder& respon
   if (!context_.has_started()) return responder.send(503, "text/plain", "starting\n");
   call_back(request);
   const std::string proof = answer_proof(options_.token, request.header(peer_nonce_header), context_.id);
+  std::unique_lock lock(mutex_);
+  const auto caller = callers_.emplace(request.header(peer_id_header), Clock::now());
+  lock.unlock();
   publisher_.stream(responder, {{std::string(peer_id_header), context_.id}, {std::string(peer_proof_header), proof}},
                     request.peer);
+  lock.lock();
+  callers_.erase(caller);
 }
 
 // A gateway that calls is serving, and must be heard without delay.
@@ -116,23 +121,31 @@ std::shared_ptr<void> PeerSet::claim(const std::string& id) {
   return id != context_.id && claims_.try_emplace(id, held).second ? held : nullptr;
 }
 
-void PeerSet::update_share() {
-  const std::scoped_lock lock(mutex_);
-  // By id where that is known, since one gateway may have two addresses.
+// The caller holds the lock. Gateways are told apart by their ids where those are known, since one may have two
+// addresses.
+routing::Share PeerSet::count_gateways(size_t pods) const {
   std::set<std::string> heard{context_.id};
-  std::set<std::string> all = heard;
+  std::set<std::string> called = heard;
   for (const auto& [address, peer] : peers_) {
     const PeerSubscription::Status status = peer.subscription->status();
     if (status.standing == Standing::heard) heard.insert(status.id);
-    if (status.standing == Standing::heard ||
-        (status.standing == Standing::unheard && (peer.is_named || !status.id.empty()))) {
-      all.insert(status.id.empty() ? address.admin.text() : status.id);
-    }
+    const bool may_serve = status.standing == Standing::heard || status.standing == Standing::unheard;
+    if (may_serve && !status.id.empty()) called.insert(status.id);
+    if (may_serve && status.id.empty() && peer.is_named) called.insert(address.admin.text());
   }
+  // One that listens is serving, though it may be out of reach from here. A new one is given the time to be heard.
+  std::set<std::string> calling = heard;
+  for (const auto& [id, since] : callers_) {
+    if (Clock::now() - since > peer_silence_limit) calling.insert(id);
+  }
+  return {static_cast<std::uint32_t>(heard.size()),
+          static_cast<std::uint32_t>(std::max({called.size() + unfollowed_, calling.size(), pods}))};
+}
+
+void PeerSet::update_share() {
+  const std::scoped_lock lock(mutex_);
   const auto table = context_.routes.get();
-  const routing::Share share{
-      static_cast<std::uint32_t>(heard.size()),
-      std::max(static_cast<std::uint32_t>(all.size() + unfollowed_), table ? table->gateway_pods : 1)};
+  const routing::Share share = count_gateways(table ? table->gateway_pods : 1);
   const bool has_changed = context_.outbox.share.exchange(share) != share;
   if (!table || (std::exchange(updated_table_, table).lock() == table && !has_changed)) return;
   for (const auto& [id, pool] : table->pools_by_id) pool->update_share();

@@ -49,6 +49,7 @@ class PeerSet {
   void call_back(const http::ServerRequest& request);
   void note_wrong_token(const std::string& caller);
   std::shared_ptr<void> claim(const std::string& id);
+  [[nodiscard]] routing::Share count_gateways(size_t pods) const;
   void update_share();
 
   PeerContext context_;
@@ -56,6 +57,8 @@ class PeerSet {
   PeerPublisher publisher_{context_};
   mutable std::mutex mutex_;
   std::map<std::string, std::weak_ptr<void>> claims_;
+  // Those that listen, by id, and since when.
+  std::multimap<std::string, TimePoint> callers_;
   // Named peers past max_peers.
   size_t unfollowed_ = 0;
   bool were_named_ = false;

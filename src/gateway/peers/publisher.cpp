@@ -53,12 +53,12 @@ void PeerPublisher::stream(http::Responder& responder, http::Headers headers, st
   // Pools state their requests again to every listener, in order with their other updates. The rest ignore that.
   for (const auto& [id, pool] : context_.routes.get()->pools_by_id) pool->republish();
   flush();
-  listener->unsent += writer_.write(restate(), Clock::now());
+  const std::string history = std::exchange(listener->unsent, {}) + writer_.write(restate(), Clock::now());
   changed_.notify_all();
   lock.unlock();
 
   responder.begin("application/octet-stream", std::move(headers));
-  if (send_learned(responder)) relay(*listener, responder);
+  if (send_learned(responder) && responder.write(history)) relay(*listener, responder);
 
   lock.lock();
   if (listener->is_behind) log::warning("dropped the peer at {}: it does not keep up", caller);

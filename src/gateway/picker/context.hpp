@@ -15,6 +15,8 @@ struct Context {
   BodyBudget& body_budget;
   Telemetry& telemetry;
   const std::atomic<bool>& is_draining;
+  // Whether the routes are known, and what the peers know.
+  std::function<bool()> has_caught_up;
 };
 
 }  // namespace davit::gateway::picker

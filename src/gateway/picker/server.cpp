@@ -102,7 +102,7 @@ class Server::State final : grpc::CallbackGenericService {
       accepts_until_ = Clock::now() + maintenance_interval + context_.settings.drain_delay;
     }
     loop_.post([this] { connections_.sweep(Clock::now()); });
-    const bool is_ready = context_.routes.get() && !context_.is_draining;
+    const bool is_ready = context_.has_caught_up() && !context_.is_draining;
     if (context_.is_draining && Clock::now() >= accepts_until_) return stop_accepting();
     if (is_ready != is_ready_) set_readiness(is_ready);
   }

@@ -45,7 +45,9 @@ struct GatewayState {
   [[nodiscard]] DiscoveryOutput for_discovery() {
     return {settings, routes, outbox, [this] { cold_start.notify(); }};
   }
-  [[nodiscard]] picker::Context for_picker() { return {settings, routes, body_budget, telemetry, is_draining}; }
+  [[nodiscard]] picker::Context for_picker() {
+    return {settings, routes, body_budget, telemetry, is_draining, [this] { return peers.has_caught_up(); }};
+  }
 };
 
 }  // namespace davit::gateway

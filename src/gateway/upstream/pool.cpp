@@ -1,7 +1,6 @@
 #include "gateway/upstream/pool.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "gateway/upstream/slot.hpp"
 
@@ -57,7 +56,6 @@ void Pool::update(Options options, std::vector<PoolMember> members) {
   replica_count_ = replicas.size();
   peers_.update_router(options_.routing, std::move(replicas), Clock::now());
   note_engines();
-  accept_overflow();
   for (ActiveRequest* active : router_.queue().requests()) {
     if (active->is_peers) continue;
     if (const HttpResult<> available = check_availability(*active->request); !available) {
@@ -96,15 +94,16 @@ void Pool::under_lock(const std::function<void()>& change) const {
 
 size_t Pool::apply(std::uint64_t peer, std::span<routing::Update> updates) {
   const std::scoped_lock lock(mutex_);
-  // A peer's request may take the place in the queue of one of this gateway's.
-  std::set<std::uint64_t> groups;
+  const TimePoint now = Clock::now();
+  // Those that are only stated again have had their places for long.
+  std::vector<std::uint64_t> arrivals_groups;
   for (const routing::Update& update : updates) {
-    if (const auto* queued = std::get_if<routing::Queued>(&update.change)) groups.insert(queued->group);
+    const auto* queued = std::get_if<routing::Queued>(&update.change);
+    if (queued != nullptr && now - update.at < peer_news_allowance) arrivals_groups.push_back(queued->group);
   }
-  if (!groups.empty()) shrink_accepted_overflow();
-  peers_.apply(peer, updates, Clock::now());
-  for (const std::uint64_t group : groups) {
-    if (router_.waiting() > 0) shed_overflow({.group = group});
+  peers_.apply(peer, updates, now);
+  for (const std::uint64_t group : arrivals_groups) {
+    if (router_.waiting() > 0) limit_queue({.group = group}, now);
   }
   return peers_.bytes_of(peer);
 }
@@ -139,7 +138,6 @@ void Pool::update_share() {
   const routing::Share share = outbox_.share;
   if (std::exchange(options_.routing.share, share) == share) return;
   peers_.update_router(options_.routing, router_.replicas(), Clock::now());
-  accept_overflow();
 }
 
 bool Pool::spend_retry() {
@@ -231,16 +229,11 @@ void Pool::enter(Slot& slot) {
   ++slots_;
   slot.queued_since_ = last_entry_ = Clock::now();
   if (request.avoid == nullptr) retry_credit_ = std::min(max_retry_credit, retry_credit_ + retry_credit_per_request);
-  shrink_accepted_overflow();
   router_.enter(slot, last_entry_);
   if (!slot.place) return;
   if (const HttpResult<> available = check_availability(request); !available) return reject(slot, available.error());
   if (on_held_ && !router_.has_replica_for(request)) on_held_();
-  if (peers_.empty()) {
-    shed_overflow(request);
-  } else if (overflow_of(request) > 0) {
-    slot.sheds_at_ = last_entry_ + peer_news_allowance;
-  }
+  limit_queue(request, last_entry_);
   limit_held(request, last_entry_);
   slot.was_queued_ = slot.place.has_value();
 }
@@ -264,32 +257,30 @@ size_t Pool::overflow_of(const routing::Request& request) const {
   return std::max(competitors_of(request).size(), *room) - *room;
 }
 
-// A request that was let in stays when the room shrinks, as when the first replica comes for many that were held.
-void Pool::accept_overflow() {
-  accepted_overflow_ = {{0, SIZE_MAX}};
-  for (const PoolMember& member : members_) accepted_overflow_[group_of(member.endpoint->key)] = SIZE_MAX;
-  shrink_accepted_overflow();
+// When an arrival, here or in a peer, makes one too many, the last in order is shed. Every gateway finds the same one,
+// and its own gateway sheds it.
+void Pool::limit_queue(const routing::Request& arrival, TimePoint now) {
+  const size_t overflow = overflow_of(arrival);
+  if (overflow == 0) return;
+  std::vector<ActiveRequest*> staying = competitors_of(arrival);
+  const size_t leaving = std::erase_if(staying, [&](const ActiveRequest* active) {
+    return active->sheds_at && (!active->is_peers || now < *active->sheds_at);
+  });
+  if (leaving >= overflow) return;
+  ActiveRequest& last = router_.queue().first_to_shed(staying);
+  last.sheds_at = now + peer_news_allowance;
+  if (last.is_peers) return;
+  Slot& slot = static_cast<Slot&>(last);
+  if (peers_.empty()) return shed_if_overflowing(slot);
+  if (slot.wake_) slot.wake_();
 }
 
-void Pool::shrink_accepted_overflow() {
-  for (auto& [group, accepted] : accepted_overflow_) accepted = std::min(accepted, overflow_of({.group = group}));
-  std::erase_if(accepted_overflow_, [](const auto& entry) { return entry.second == 0; });
-}
-
-// Every gateway finds the same requests to be last in order, and sheds those that are its own.
-void Pool::shed_overflow(const routing::Request& request) {
-  const size_t overflow = overflow_of(request);
-  const auto accepted = accepted_overflow_.find(request.group);
-  const size_t kept = accepted == accepted_overflow_.end() ? 0 : accepted->second;
-  if (overflow <= kept) return;
-  std::vector<ActiveRequest*> last = competitors_of(request);
-  router_.queue().keep_first_to_shed(last, overflow - kept);
-  for (ActiveRequest* active : last) {
-    if (active->is_peers) continue;
-    reject(static_cast<Slot&>(*active),
-           {overflow_status(request), "queue_full",
-            "every replica is at worker.requestLimits.maxConcurrentRequests, and the queue is full (maxQueueSize)", 1});
-  }
+void Pool::shed_if_overflowing(Slot& slot) {
+  slot.sheds_at.reset();
+  if (overflow_of(*slot.request) == 0) return;
+  reject(slot,
+         {overflow_status(*slot.request), "queue_full",
+          "every replica is at worker.requestLimits.maxConcurrentRequests, and the queue is full (maxQueueSize)", 1});
 }
 
 // Where the endpoints' limits set no bound, this gateway's memory does.
@@ -300,9 +291,7 @@ void Pool::limit_held(const routing::Request& request, TimePoint now) {
   std::erase_if(own, [](const ActiveRequest* other) { return other->is_peers; });
   if (own.size() <= options_.max_held) return;
 
-  ActiveRequest& oldest = *own.front();
-  router_.queue().keep_first_to_shed(own, 1);
-  Slot& last = static_cast<Slot&>(*own.front());
+  Slot& last = static_cast<Slot&>(router_.queue().first_to_shed(own));
   if (held) {
     return reject(last, {503, "model_starting",
                          fmt::format("the model is starting, and {} already wait for it (--max-held)",
@@ -310,7 +299,7 @@ void Pool::limit_held(const routing::Request& request, TimePoint now) {
                          1});
   }
   // No limit was asked for, so only what is marked as sheddable is refused. The rest goes on to queue in the engines.
-  if (last.request->priority >= 0 && router_.dispatch_now(oldest, now)) return;
+  if (last.request->priority >= 0 && router_.dispatch_now(*own.front(), now)) return;
   reject(last,
          {overflow_status(request), "shed", "the model is saturated, and this request has the lowest priority", 1});
 }

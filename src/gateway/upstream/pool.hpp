@@ -99,9 +99,8 @@ class Pool {
   void enter(Slot& slot);
   [[nodiscard]] std::vector<routing::ActiveRequest*> competitors_of(const routing::Request& request) const;
   [[nodiscard]] size_t overflow_of(const routing::Request& request) const;
-  void accept_overflow();
-  void shrink_accepted_overflow();
-  void shed_overflow(const routing::Request& request);
+  void limit_queue(const routing::Request& arrival, TimePoint now);
+  void shed_if_overflowing(Slot& slot);
   void limit_held(const routing::Request& request, TimePoint now);
   void reject(Slot& slot, LocalReply reply);
   [[nodiscard]] HttpResult<> check_availability(const routing::Request& request) const;
@@ -121,8 +120,6 @@ class Pool {
   size_t replica_count_ = 0;
   routing::Router router_;
   routing::PeerRequests peers_{router_};
-  // By the group that requests ask for.
-  std::map<std::uint64_t, size_t> accepted_overflow_;
   size_t slots_ = 0;
   TimePoint last_entry_;
   TimePoint rechecked_at_;

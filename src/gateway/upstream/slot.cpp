@@ -20,7 +20,7 @@ routing::HealthSignal health_signal_of(const StreamError& error) {
 }
 
 Slot::Slot(Pool& pool, const routing::Request& routing_request)
-    : ActiveRequest{.request = &routing_request}, pool_(pool) {
+    : ActiveRequest{.request = &routing_request, .stamp = WallClock::now()}, pool_(pool) {
   const std::scoped_lock lock(pool_.mutex_);
   pool_.enter(*this);
 }
@@ -47,10 +47,7 @@ std::optional<Duration> Slot::time_to_wait(Timeouts timeouts, const std::functio
     pool_.rechecked_at_ = now;
     pool_.router_.advance(now);
   }
-  if (place && now >= sheds_at_) {
-    sheds_at_ = TimePoint::max();
-    pool_.shed_overflow(*request);
-  }
+  if (place && sheds_at && now >= *sheds_at) pool_.shed_if_overflowing(*this);
   if (!place) return std::nullopt;
   if (!wake_) wake_ = wake;
 
@@ -58,7 +55,7 @@ std::optional<Duration> Slot::time_to_wait(Timeouts timeouts, const std::functio
   if (held) queued_since_ = now;
   const Duration limit = held ? timeouts.held : timeouts.queued;
   const Duration left = (held ? place->arrived : queued_since_) + limit - now;
-  if (left > 0s) return std::min({left, recheck_interval, sheds_at_ - now});
+  if (left > 0s) return std::min({left, recheck_interval, sheds_at.value_or(TimePoint::max()) - now});
   wake_ = nullptr;
   time_out(held, limit, now);
   return std::nullopt;

@@ -60,8 +60,6 @@ class Slot : private routing::ActiveRequest {
   bool was_queued_ = false;
   // When it was last seen to have no replica to wait for, or else when it arrived.
   TimePoint queued_since_;
-  // When to see whether the queue, which it made too long, still is.
-  TimePoint sheds_at_ = TimePoint::max();
   std::function<void()> wake_;
   HttpResult<> result_;
   std::shared_ptr<Replica> replica_;

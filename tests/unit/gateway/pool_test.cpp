@@ -115,7 +115,7 @@ TEST(Pool, TheQueueIsThatOfAllGatewaysAndShedsItsLowestPriorityWhereverThatWaits
   Peered other({1, 1});
   const routing::Request high{.priority = 1};
   const Slot running(one.pool, unmarked);
-  const Slot waiting(one.pool, unmarked);
+  Slot waiting(one.pool, unmarked);
   one.tell(other);
   Slot one_too_many(other.pool, unmarked);
   await_result(one_too_many);
@@ -123,9 +123,24 @@ TEST(Pool, TheQueueIsThatOfAllGatewaysAndShedsItsLowestPriorityWhereverThatWaits
 
   const Slot urgent(other.pool, high);
   other.tell(one);
+  await_result(waiting);
   EXPECT_EQ(waiting.result().error().code, "queue_full");
   one.tell(other);
   EXPECT_EQ(other.pool.waiting(), 1);
+}
+
+TEST(Pool, OfTwoRequestsThatTakeTheLastPlaceInOneExchangeTheLaterIsShed) {
+  Peered one({1, 1});
+  Peered other({1, 1});
+  const Slot running(one.pool, unmarked);
+  one.tell(other);
+  Slot earlier(one.pool, unmarked);
+  Slot later(other.pool, unmarked);
+  one.tell(other);
+  other.tell(one);
+  await_result(later);
+  EXPECT_EQ(later.result().error().code, "queue_full");
+  EXPECT_EQ(earlier.time_to_wait({1min, 1min}, [] {}), 1s);
 }
 
 TEST(Pool, APlaceThatAPeerHasJustGivenUpIsWaitedFor) {
