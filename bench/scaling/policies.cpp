@@ -1,5 +1,6 @@
-// bench_scalers TRACES: replays traces under Davit's scaler and under two others' rules, restated from their published
-// descriptions, and prints a JSON line for each run. Every run is routed by Davit.
+// bench_scalers TRACES first|second SEED: replays that half of each trace under Davit's scaler and under two others'
+// rules, restated from their published descriptions, and prints a JSON line for each run. Every run is routed by Davit.
+// With no argument, it prints Davit's sizes for a step and for steady traffic.
 #include <cmath>
 #include <random>
 
@@ -111,21 +112,51 @@ void print_sizes(std::string_view name, sim::Trace trace) {
   fmt::print("{}\n", to_text({{"workload", name}, {"sizes", outcome.sizes}}));
 }
 
-Result<> run_all(const fs::path& traces) {
+void print_responses() {
   print_sizes("step", even_traffic(25min, [](Duration at) { return at < 10min ? 10 : 50; }));
   print_sizes("steady", even_traffic(70min, [](Duration /*at*/) { return 21; }));
+}
+
+// Cut by time. Either half begins with its first request.
+sim::Trace half_of(sim::Trace trace, bool is_second) {
+  const Duration middle = trace.arrivals.back().at / 2;
+  std::erase_if(trace.arrivals, [&](const sim::Arrival& arrival) { return (arrival.at >= middle) != is_second; });
+  const Duration begin = trace.arrivals.front().at;
+  for (sim::Arrival& arrival : trace.arrivals) arrival.at -= begin;
+  return trace;
+}
+
+// Each request comes `copies` times, about half a second apart. The seed draws those gaps, and where in the longest
+// period of any rule the traffic begins.
+sim::Trace multiplied(const sim::Trace& trace, int copies, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  const auto draw = [&](double least, double most) {
+    return from_seconds(std::uniform_real_distribution(least, most)(random));
+  };
+  sim::Trace all;
+  Duration shift = draw(0, 30);
+  for (int copy = 0; copy < copies; ++copy, shift += draw(0.25, 0.75)) {
+    for (sim::Arrival arrival : trace.arrivals) {
+      arrival.at += shift;
+      if (copy > 0) arrival.blocks.clear();
+      all.arrivals.push_back(std::move(arrival));
+    }
+  }
+  std::ranges::stable_sort(all.arrivals, {}, &sim::Arrival::at);
+  return all;
+}
+
+Result<> compare_all(const Strings& arguments) {
+  const auto seed = arguments.size() == 3 ? parse_number<std::uint64_t>(arguments[2]) : std::nullopt;
+  if (!seed || (arguments[1] != "first" && arguments[1] != "second")) {
+    return fail(Code::invalid, "usage: bench_scalers [TRACES first|second SEED]");
+  }
   // The Azure traces are too light for more than one such engine, so each request comes as several.
   for (const auto& [file, copies, target, initial] : {std::tuple{"azure_2023_conv.csv", 6, 2s, 4},
                                                       {"azure_2023_code.csv", 4, 2s, 4},
                                                       {"mooncake_conversation.jsonl", 1, 5s, 4}}) {
-    Workload workload{fs::path(file).stem(), TRY(sim::read_trace(traces / file)), target, initial};
-    for (const sim::Arrival& arrival : std::vector(workload.trace.arrivals)) {
-      for (int i = 1; i < copies; ++i) {
-        workload.trace.arrivals.push_back({arrival.at + i * 500ms, arrival.prompt_tokens, arrival.output_tokens});
-      }
-    }
-    std::ranges::stable_sort(workload.trace.arrivals, {}, &sim::Arrival::at);
-    compare(workload);
+    const sim::Trace half = half_of(TRY(sim::read_trace(fs::path(arguments[0]) / file)), arguments[1] == "second");
+    compare({fs::path(file).stem(), multiplied(half, copies, *seed), target, initial});
   }
   return {};
 }
@@ -134,7 +165,11 @@ Result<> run_all(const fs::path& traces) {
 }  // namespace davit::bench
 
 int main(int argc, char** argv) {
-  const davit::Result<> outcome = davit::bench::run_all(argc > 1 ? argv[1] : ".");
+  if (argc == 1) {
+    davit::bench::print_responses();
+    return 0;
+  }
+  const davit::Result<> outcome = davit::bench::compare_all({argv + 1, argv + argc});
   if (!outcome) fmt::print(stderr, "{}\n", outcome.error().text());
   return outcome ? 0 : 1;
 }
