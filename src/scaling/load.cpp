@@ -18,6 +18,7 @@ constexpr double trial_requests = 30;
 constexpr double tolerated_late_share = 0.05;
 constexpr double least_utilisation = 0.4;
 constexpr double greatest_utilisation = 0.9;
+constexpr double utilisation_step = 0.1;
 
 struct Moments {
   double mean = 0;
@@ -107,7 +108,7 @@ std::optional<double> LoadHistory::adjust_utilisation(double utilisation) {
   if (late_share > tolerated_late_share && 0.9 * busy < utilisation) {
     utilisation += 0.3 * (0.9 * busy - utilisation);
   } else if (late_share < tolerated_late_share / 2 && busy > 0.9 * utilisation) {
-    utilisation += 0.03;
+    utilisation += utilisation_step;
   }
   return std::clamp(utilisation, least_utilisation, greatest_utilisation);
 }
