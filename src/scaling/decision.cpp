@@ -1,4 +1,5 @@
 // The half of the scaler that turns the load that it has observed into counts.
+#include <cmath>
 #include <numeric>
 
 #include "scaling/scaler.hpp"
@@ -13,9 +14,12 @@ struct Scaler::Supply {
   // Those of them that are ready or on their way, and what they carry.
   Counts usable;
   double capacity = 0;
+  // What held requests call for. It is among the least counts of the options.
+  Counts wake;
   bool is_starting = false;
   bool is_asleep = false;
 
+  [[nodiscard]] bool grows_for_wake() const { return !std::ranges::equal(wake, desired, std::less_equal()); }
   [[nodiscard]] Counts mix_for(double load, std::vector<MixOption> bounded, const Counts& ideal) const;
   [[nodiscard]] Counts grown_to(double load, const Counts& ideal) const;
   [[nodiscard]] bool only_shrinks_to(const Counts& counts) const;
@@ -24,6 +28,8 @@ struct Scaler::Supply {
 };
 
 struct Scaler::Need {
+  // For the load alone, and with the reserve for bursts.
+  double for_load = 0;
   double present = 0;
   // The least that it has been for the delay before a rise, and the most for the delay before a fall.
   double sustained = 0;
@@ -36,8 +42,11 @@ namespace {
 
 // Replicas go only if the rest would carry this much more than the peak, and a mix changes only for this much less
 // cost.
-constexpr double dead_band = 1.1;
+constexpr double dead_band = 1.05;
 constexpr double worthwhile_saving = 0.97;
+// Bursts are remembered for so many times the delay before a fall, since several must be seen with the lulls between.
+constexpr int burst_memory = 4;
+constexpr Duration longest_burst_memory = 1h;
 // The least load that needs a replica.
 constexpr double any_load = 1e-6;
 // A replica that has not started by then no longer keeps an idle model awake.
@@ -59,11 +68,18 @@ Counts greater_of(Counts counts, const Counts& others) {
   return counts;
 }
 
+Counts lesser_of(Counts counts, const Counts& others) {
+  std::ranges::transform(counts, others, counts.begin(), std::ranges::min);
+  return counts;
+}
+
 }  // namespace
 
 Decision Scaler::decide(std::span<const Variant> variants, const Policy& policy, TimePoint now) {
   if (!watched_since_) watched_since_ = now;
-  const Supply supply = supply_of(variants);
+  Supply supply = supply_of(variants);
+  size_wake(supply);
+  size_reserve(policy);
   const Need need = stabilise(present_need(supply, policy, now), supply, policy, now);
 
   // Two mixes compete: what there is, with whatever must be added, and the cheapest that carries the recent peak.
@@ -78,7 +94,7 @@ Decision Scaler::decide(std::span<const Variant> variants, const Policy& policy,
   if (decision.counts == supply.desired) return decision;
 
   decision.reason = reason_for(decision.counts, lean, saves, need, supply);
-  decision.explanation = explain(decision.reason, need, policy);
+  decision.explanation = explain(decision.reason, need, supply, policy);
   return decision;
 }
 
@@ -87,13 +103,51 @@ Scaler::Supply Scaler::supply_of(std::span<const Variant> variants) const {
                 .desired = counts_of(variants, &Variant::desired),
                 .usable = counts_of(variants, usable_replicas)};
   for (const Variant& variant : variants) {
-    const int least = std::min(std::max(variant.min_replicas, variant.has_held_requests ? 1 : 0), variant.max_replicas);
+    const int least = std::min(std::max(variant.min_replicas, variant.has_own_callers ? 1 : 0), variant.max_replicas);
     supply.options.push_back({variant.price, speed_of(variant), least, variant.max_replicas});
     supply.is_starting = supply.is_starting || usable_replicas(variant) > variant.ready;
   }
   supply.capacity = capacity_of(supply.options, supply.usable);
   supply.is_asleep = std::reduce(supply.desired.begin(), supply.desired.end()) == 0;
   return supply;
+}
+
+// The cheapest way to give every held request a place at once. Here a replica's capacity is in requests.
+Counts Scaler::wake_size(const Supply& supply) const {
+  Supply places = supply;
+  Counts own;
+  double held = held_;
+  for (size_t i = 0; i < places.options.size(); ++i) {
+    const Variant& variant = supply.variants[i];
+    MixOption& option = places.options[i];
+    option.capacity = concurrency_of(variant);
+    own.push_back(replicas_for_held(variant.held, option.capacity, variant.max_replicas));
+    option.min_replicas = std::max(option.min_replicas, own.back());
+    held += variant.held;
+  }
+  return held_ > 0 ? places.grown_to(held, cheapest_mix(places.options, held)) : own;
+}
+
+// Once the first replica is ready no request is held, but the others are wanted for as long as any waits.
+void Scaler::size_wake(Supply& supply) {
+  supply.wake = wake_size(supply);
+  for (size_t i = 0; i < supply.wake.size(); ++i) {
+    const Variant& variant = supply.variants[i];
+    int& asked = wake_[variant.name];
+    supply.wake[i] = asked = std::min(std::max(asked, supply.wake[i]), variant.max_replicas);
+    supply.options[i].min_replicas = std::max(supply.options[i].min_replicas, asked);
+  }
+  if (waiting_ == 0 || !supply.is_starting) wake_.clear();
+}
+
+void Scaler::size_reserve(const Policy& policy) {
+  const std::optional<LoadSample> sample = std::exchange(new_sample_, std::nullopt);
+  if (!sample) return;
+  const double planned = std::ceil(history_.level() / learned_.utilisation);
+  bursts_.add({sample->load, planned, sample->requests},
+              std::min(burst_memory * policy.down_delay, longest_burst_memory));
+  const double in_all = bursts_.reserve(policy.first_token_target, from_seconds(learned_.start_seconds));
+  reserve_ = std::max(0.0, in_all - other_replicas_);
 }
 
 Scaler::Need Scaler::present_need(const Supply& supply, const Policy& policy, TimePoint now) const {
@@ -104,7 +158,10 @@ Scaler::Need Scaler::present_need(const Supply& supply, const Policy& policy, Ti
   const double for_load = need_at(history_.level(), supply, policy);
   const bool others_suffice = supply.is_asleep && other_replicas_ > 0 && for_load == 0;
   const bool sleeps = (supply.is_asleep || has_idled) && (!is_in_use || others_suffice);
-  return {.present = sleeps ? 0 : std::max(for_load, any_load), .idle_for = idle_for, .sleeps = sleeps};
+  if (sleeps) return {.idle_for = idle_for, .sleeps = true};
+  return {.for_load = std::max(for_load, any_load),
+          .present = std::max({for_load, reserve_, any_load}),
+          .idle_for = idle_for};
 }
 
 double Scaler::need_at(double level, const Supply& supply, const Policy& policy) const {
@@ -123,11 +180,16 @@ double Scaler::need_at(double level, const Supply& supply, const Policy& policy)
 Scaler::Need Scaler::stabilise(Need need, const Supply& supply, const Policy& policy, TimePoint now) {
   // Whatever is not known is taken to have needed all that there is.
   if (scale_down_window_.empty() || !is_complete_) scale_down_window_.add(supply.capacity, now, policy.down_delay);
-  if (need.sleeps) scale_down_window_.clear();
+  if (need.sleeps) {
+    scale_down_window_.clear();
+    bursts_.clear();
+  }
   // A burst that is over before the replicas for it are ready is not remembered, so those are called off again.
-  const double ready = capacity_of(supply.options, counts_of(supply.variants, &Variant::ready));
-  const double proven =
-      std::min(need.present, std::max(ready / dead_band, need_at(history_.sustained_level(), supply, policy)));
+  const Counts ready = counts_of(supply.variants, &Variant::ready);
+  const double lasting = std::max(
+      {capacity_of(supply.options, ready) / dead_band, need_at(history_.sustained_level(), supply, policy), reserve_});
+  const double woken = capacity_of(supply.options, lesser_of(supply.wake, ready)) / dead_band;
+  const double proven = std::max(std::min(need.present, lasting), woken);
   scale_down_window_.add(is_complete_ ? proven : std::max(need.present, supply.capacity), now, policy.down_delay);
   scale_up_window_.add(need.present, now, policy.up_delay);
 
@@ -140,11 +202,12 @@ Counts Scaler::indispensable(const Need& need, const Supply& supply) const {
   if (!is_complete_) return supply.desired;
   const bool is_quiet =
       need.idle_for >= from_seconds(std::clamp(learned_.start_seconds, 5.0, 60.0)) && !supply.is_starting;
-  return cheapest_mix(supply.options, is_quiet ? 0 : need.present * dead_band);
+  return cheapest_mix(supply.options, is_quiet ? 0 : need.for_load * dead_band);
 }
 
 std::string_view Scaler::reason_for(const Counts& counts, const Counts& lean, bool saves, const Need& need,
                                     const Supply& supply) {
+  if (supply.grows_for_wake()) return supply.is_asleep ? "Woken" : "ScaledUp";
   if (saves && need.sleeps) return "Slept";
   if (saves && !supply.only_shrinks_to(lean)) return "Rebalanced";
   if (need.sustained <= supply.capacity && counts != lean) return "KeptInBounds";
@@ -152,13 +215,20 @@ std::string_view Scaler::reason_for(const Counts& counts, const Counts& lean, bo
   return supply.is_asleep ? "Woken" : "ScaledUp";
 }
 
-std::string Scaler::explain(std::string_view reason, const Need& need, const Policy& policy) const {
+std::string Scaler::explain(std::string_view reason, const Need& need, const Supply& supply,
+                            const Policy& policy) const {
   if (reason == "Slept") return fmt::format("no request for {}", format_duration(need.idle_for));
   std::string text = fmt::format(
       "{}; a load of {:.2f} replicas, at the {:.0f}% that meets a first token in {:g} s, needs {:.2f}; a start takes "
       "{:.0f} s",
-      inputs_, history_.level(), 100 * learned_.utilisation, to_seconds(policy.first_token_target), need.present,
+      inputs_, history_.level(), 100 * learned_.utilisation, to_seconds(policy.first_token_target), need.for_load,
       learned_.start_seconds);
+  if (reserve_ > 0) text += fmt::format("; bursts that are shorter than a start need {:.2f}", reserve_);
+  for (size_t i = 0; i < supply.wake.size(); ++i) {
+    if (supply.wake[i] <= supply.desired[i]) continue;
+    text += fmt::format("; {:.0f} waiting requests need {} of {}, whose replicas each take {:.0f} at once", waiting_,
+                        supply.wake[i], supply.variants[i].name, concurrency_of(supply.variants[i]));
+  }
   if (reason == "ScaledDown") {
     text += fmt::format("; the highest need in {} was {:.2f}", format_duration(policy.down_delay), need.peak);
   }

@@ -75,6 +75,10 @@ double total_of(double MixOption::* amount, std::span<const MixOption> options, 
 
 Counts cheapest_mix(std::span<const MixOption> options, double load) { return Search(options).run(load); }
 
+int replicas_for_held(double held, double concurrency, int max_replicas) {
+  return static_cast<int>(std::clamp<double>(std::ceil(held / concurrency), 0, max_replicas));
+}
+
 double price_of(std::span<const MixOption> options, const Counts& counts) {
   return total_of(&MixOption::price, options, counts);
 }

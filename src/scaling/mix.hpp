@@ -20,6 +20,9 @@ using Counts = std::vector<int>;
 // same for their capacity that it takes a million steps; it then gives the best that it has found.
 Counts cheapest_mix(std::span<const MixOption> options, double load);
 
+// How many replicas give each of `held` requests a place, if one takes `concurrency` at once.
+int replicas_for_held(double held, double concurrency, int max_replicas);
+
 double price_of(std::span<const MixOption> options, const Counts& counts);
 double capacity_of(std::span<const MixOption> options, const Counts& counts);
 

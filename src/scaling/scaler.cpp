@@ -16,11 +16,16 @@ void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bo
   const ReplicaDemand* example = nullptr;
   for (const Variant& variant : variants) {
     double rate = 0;
+    double max_running = 0;
     for (const ReplicaDemand& replica : demand.replicas) {
       if (std::ranges::count(variant.pods, replica.name) == 0) continue;
       ++own_replicas;
       example = &replica;
+      max_running = std::max(max_running, replica.max_running);
       rate += 1 / std::max(replica.seconds_for(demand.typical), 1e-9);
+    }
+    if (demand.running > 0 && max_running > 0 && variant.max_concurrent == 0) {
+      learned_.max_running[variant.name] = max_running < default_max_running ? max_running : 0;
     }
     costs.push_back(rate > 0 ? std::optional(static_cast<double>(variant.pods.size()) / rate) : std::nullopt);
   }
@@ -40,6 +45,7 @@ void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bo
              std::max(example->seconds_for(demand.typical), 1e-9);
   }
   if (demand.is_active()) note_activity(now);
+  note_queue(demand);
   inputs_ = fmt::format("{:.0f} new, {:.0f} running and {:.0f} waiting requests, each {:.3f} s of a replica",
                         demand.requests, demand.running, demand.waiting, learned_.seconds_per_request);
   record({.load = demand.requests * weight * learned_.seconds_per_request,
@@ -82,6 +88,12 @@ void Scaler::observe_engines(std::span<const Variant> variants, bool is_complete
   record({.load = load}, variants, is_complete, now);
 }
 
+void Scaler::note_queue(const Demand& demand) {
+  waiting_ = demand.waiting;
+  held_ = demand.replicas.empty() ? demand.waiting : 0;
+  for (const EndpointDemand& endpoint : demand.endpoints) held_ = std::max(0.0, held_ - endpoint.held);
+}
+
 void Scaler::note_start(Duration took, TimePoint now) {
   const double weight = std::exchange(has_seen_start_, true) ? 0.3 : 1;
   learned_.start_seconds += weight * (to_seconds(took) - learned_.start_seconds);
@@ -91,6 +103,12 @@ void Scaler::note_start(Duration took, TimePoint now) {
 double Scaler::speed_of(const Variant& variant) const {
   const auto known = learned_.speeds.find(variant.name);
   return known == learned_.speeds.end() ? 1 : known->second;
+}
+
+double Scaler::concurrency_of(const Variant& variant) const {
+  if (variant.max_concurrent > 0) return variant.max_concurrent;
+  const auto known = learned_.max_running.find(variant.name);
+  return known == learned_.max_running.end() || known->second < 1 ? default_max_running : known->second;
 }
 
 std::optional<double> Scaler::learn_speeds(std::span<const Variant> variants,
@@ -121,6 +139,7 @@ void Scaler::record(LoadSample sample, std::span<const Variant> variants, bool i
   for (const Variant& variant : variants) sample.supply += variant.ready * speed_of(variant);
   // A burst that is over before a replica could start is no reason to ask for one.
   history_.add(sample, static_cast<size_t>(std::clamp(learned_.start_seconds, 15.0, 120.0)));
+  new_sample_ = sample;
   learned_.utilisation = history_.adjust_utilisation(learned_.utilisation).value_or(learned_.utilisation);
 }
 

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "scaling/burst_history.hpp"
 #include "scaling/demand.hpp"
 #include "scaling/load.hpp"
 #include "scaling/mix.hpp"
@@ -27,8 +28,11 @@ struct Variant {
   int desired = 0;
   int ready = 0;
   int blocked = 0;
-  // Requests wait that no other variant may serve.
-  bool has_held_requests = false;
+  // It has callers that no other variant may serve, and so many of their requests wait for its first replica.
+  bool has_own_callers = false;
+  double held = 0;
+  // How many requests a replica may be sent at once; zero if no limit is stated.
+  double max_concurrent = 0;
   // The names of its ready pods, and the readings of those that can be read.
   Strings pods;
   std::vector<EngineLoad> engines;
@@ -74,6 +78,8 @@ class Scaler {
   void observe_engines(std::span<const Variant> variants, bool is_complete, TimePoint now);
   // Requests are waiting, or an engine is at work.
   void note_activity(TimePoint now) { active_at_ = now; }
+  // For the time between two observations, since a wake does not wait for the next.
+  void note_queue(const Demand& demand);
   void note_start(Duration took, TimePoint now);
 
   Decision decide(std::span<const Variant> variants, const Policy& policy, TimePoint now);
@@ -85,6 +91,7 @@ class Scaler {
   struct Need;
 
   [[nodiscard]] double speed_of(const Variant& variant) const;
+  [[nodiscard]] double concurrency_of(const Variant& variant) const;
   // Takes each variant's cost for the same work, where it is known, and returns that of a replica of speed one.
   std::optional<double> learn_speeds(std::span<const Variant> variants,
                                      const std::vector<std::optional<double>>& costs);
@@ -92,6 +99,9 @@ class Scaler {
 
   // The steps of `decide`, in order.
   [[nodiscard]] Supply supply_of(std::span<const Variant> variants) const;
+  [[nodiscard]] Counts wake_size(const Supply& supply) const;
+  void size_wake(Supply& supply);
+  void size_reserve(const Policy& policy);
   [[nodiscard]] Need present_need(const Supply& supply, const Policy& policy, TimePoint now) const;
   [[nodiscard]] double need_at(double level, const Supply& supply, const Policy& policy) const;
   // Adds the present need to the windows, and fills in what they then say.
@@ -99,11 +109,22 @@ class Scaler {
   [[nodiscard]] Counts indispensable(const Need& need, const Supply& supply) const;
   static std::string_view reason_for(const Counts& counts, const Counts& lean, bool saves, const Need& need,
                                      const Supply& supply);
-  [[nodiscard]] std::string explain(std::string_view reason, const Need& need, const Policy& policy) const;
+  [[nodiscard]] std::string explain(std::string_view reason, const Need& need, const Supply& supply,
+                                    const Policy& policy) const;
 
   LearnedParameters learned_;
   bool has_seen_start_ = false;
   LoadHistory history_;
+  BurstHistory bursts_;
+  // The last second, until a decision has added it to the bursts.
+  std::optional<LoadSample> new_sample_;
+  // What is kept ready for them, in replicas of speed one.
+  double reserve_ = 0;
+  // The requests that wait in the gateways, and those of them that wait for the first replica of any variant.
+  double waiting_ = 0;
+  double held_ = 0;
+  // By variant, what the wake in progress has asked for.
+  std::map<std::string, int> wake_;
   // In words, for explanations.
   std::string inputs_ = "its traffic has yet to be measured";
   // Replicas that serve the model and are not this scaler's.

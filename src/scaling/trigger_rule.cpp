@@ -33,10 +33,17 @@ TriggerRule::Proposal TriggerRule::propose(std::span<const TriggerReading> readi
   const auto active =
       std::ranges::find_if(readings, [](const TriggerReading& each) { return each.value > each.activation; });
   const bool any_fails = !std::ranges::all_of(readings, &TriggerReading::is_known);
-  if (active != readings.end() || state.has_held_requests) active_at_ = now;
+  if (active != readings.end() || state.replicas_for_held > 0) active_at_ = now;
   if (!watched_since_ || state.is_in_use || state.is_starting) watched_since_ = now;
 
   const int floor = std::min(std::max(settings.min_replicas, 1), settings.max_replicas);
+  // No metric counts requests that have yet to reach an engine, so they go before the triggers and their limits.
+  if (const int for_held = std::min(state.replicas_for_held, settings.max_replicas); for_held > state.desired) {
+    const int replicas = std::max(for_held, floor);
+    scale_down_window_.clear();
+    return {replicas, state.desired == 0 ? "Woken" : "ScaledUp",
+            fmt::format("requests are waiting, and need {}", for_held)};
+  }
   if (state.desired == 0) {
     if (floor == 0 || (settings.min_replicas == 0 && active_at_ != now)) return {0};
     scale_down_window_.clear();
@@ -45,8 +52,7 @@ TriggerRule::Proposal TriggerRule::propose(std::span<const TriggerReading> readi
               fmt::format("{} is {:g}, above its activation value of {:g}", active->name, *active->value,
                           active->activation)};
     }
-    return state.has_held_requests ? Proposal{floor, "Woken", "requests are waiting"}
-                                   : Proposal{floor, "KeptInBounds", "it was below its minimum"};
+    return {floor, "KeptInBounds", "it was below its minimum"};
   }
   if (const int bounded = std::clamp(state.desired, floor, settings.max_replicas); bounded != state.desired) {
     return {bounded, "KeptInBounds",
@@ -65,7 +71,7 @@ TriggerRule::Proposal TriggerRule::propose(std::span<const TriggerReading> readi
 
 TriggerRule::Proposal TriggerRule::follow_metrics(std::span<const TriggerReading> readings, const State& state,
                                                   const Settings& settings, TimePoint now) {
-  double wanted = 0;
+  double wanted = state.replicas_for_held;
   Strings reasons;
   for (const TriggerReading& reading : readings) {
     wanted = std::max<double>(wanted, reading.value ? replicas_for(reading, state) : 0);

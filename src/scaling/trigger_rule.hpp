@@ -42,7 +42,8 @@ class TriggerRule {
     int ready = 0;
     // Requests are waiting or running, or that cannot be ruled out.
     bool is_in_use = false;
-    bool has_held_requests = false;
+    // What the requests that wait for a first replica call for; zero if there are none.
+    int replicas_for_held = 0;
     bool is_starting = false;
   };
   struct Proposal {

@@ -3,14 +3,8 @@
 #include <algorithm>
 
 #include "base/log.hpp"
-#include "kube/events.hpp"
 
 namespace davit::controllers::autoscale {
-namespace {
-
-constexpr Duration retry_interval = 2s;
-
-}  // namespace
 
 void Actuator::apply(std::vector<Workload>& workloads, TimePoint now) {
   std::ranges::stable_partition(workloads, [](const Workload& workload) {
@@ -21,30 +15,37 @@ void Actuator::apply(std::vector<Workload>& workloads, TimePoint now) {
   for (const Workload& workload : workloads) apply_one(workload, histories_[workload.owner->uid], now);
 }
 
-void Actuator::apply_one(const Workload& workload, ScaleHistory& history, TimePoint now) const {
-  if (!workload.replicas) return;
-  const int before = workload.target->desired();
-  const int after = *workload.replicas;
-  const bool is_new_decision = std::exchange(history.replicas, after) != after;
-  if (after == before) return history.write_error.clear();
+void Actuator::apply_one(const Workload& workload, ScaleHistory& history, TimePoint now) {
+  if (has_ended(history.write)) finish_write(workload, history, now);
+  if (!workload.replicas || workload.target->is_resizing()) return;
+  const ScaleChange change{workload.target->desired(), *workload.replicas, workload.reason, workload.explanation};
+  const bool is_new_decision = std::exchange(history.replicas, change.to) != change.to;
+  if (change.to == change.from) return history.write_error.clear();
 
-  const bool is_own = workload.foreign_scaler.empty();
-  if (is_own) {
-    if (now < history.retry_at) return;
-    const Result<> resized = workload.target->resize(after, workload.deletion_costs);
-    history.write_error = resized ? "" : resized.error().text();
-    if (!resized) {
-      history.retry_at = now + retry_interval;
-      return;
-    }
-  } else if (!is_new_decision || !workload.variant) {
-    return;
+  if (!workload.foreign_scaler.empty()) {
+    if (is_new_decision && workload.variant) record(workload, change, "Recommended", history);
+  } else if (now >= history.retry_at) {
+    history.write = workload.target->resize(change.to, workload.deletion_costs);
+    history.pending = change;
   }
-  history.decision = fmt::format("from {} to {}: {}", before, after, workload.explanation);
-  ++history.changes[{after > before ? "up" : "down", workload.reason}];
-  log::info("{}: {} {}", workload.owner->key.text(), workload.reason, history.decision);
-  kube::record_event(client_, *workload.owner, kube::Severity::normal, is_own ? workload.reason : "Recommended",
-                     history.decision);
+}
+
+void Actuator::finish_write(const Workload& workload, ScaleHistory& history, TimePoint now) {
+  const Result<> resized = std::exchange(history.write, {}).get();
+  history.write_error = resized ? "" : resized.error().text();
+  if (resized) {
+    record(workload, history.pending, history.pending.reason, history);
+  } else {
+    history.retry_at = now + ScaleTarget::retry_interval;
+  }
+}
+
+void Actuator::record(const Workload& workload, const ScaleChange& change, const std::string& event,
+                      ScaleHistory& history) {
+  history.decision = fmt::format("from {} to {}: {}", change.from, change.to, change.explanation);
+  ++history.changes[{change.to > change.from ? "up" : "down", change.reason}];
+  log::info("{}: {} {}", workload.owner->key.text(), change.reason, history.decision);
+  calls_.record_event(workload.owner, kube::Severity::normal, event, history.decision);
 }
 
 }  // namespace davit::controllers::autoscale

@@ -5,12 +5,22 @@
 
 namespace davit::controllers::autoscale {
 
+struct ScaleChange {
+  int from = 0;
+  int to = 0;
+  std::string reason;
+  std::string explanation;
+};
+
 // What is kept about a workload from round to round.
 struct ScaleHistory {
   // The last count that was decided on, and why.
   std::optional<int> replicas;
   std::string decision;
-  // Why that count could not be written; empty if nothing has failed.
+  // The write that is on its way, and what it is for.
+  std::shared_future<Result<>> write;
+  ScaleChange pending;
+  // Why a count could not be written; empty if nothing has failed.
   std::string write_error;
   TimePoint retry_at;
   // By direction and reason.
@@ -21,17 +31,19 @@ using ScaleHistories = std::map<std::string, ScaleHistory>;
 
 class Actuator {
  public:
-  explicit Actuator(const kube::Client& client) : client_(client) {}
+  explicit Actuator(ApiCalls& calls) : calls_(calls) {}
 
-  // Puts those that shrink first, so that room is made before it is asked for.
+  // Starts the writes. Those that shrink go first, so that room is made before it is asked for.
   void apply(std::vector<Workload>& workloads, TimePoint now);
   // One for each workload of the last call.
   [[nodiscard]] const ScaleHistories& histories() const { return histories_; }
 
  private:
-  void apply_one(const Workload& workload, ScaleHistory& history, TimePoint now) const;
+  void apply_one(const Workload& workload, ScaleHistory& history, TimePoint now);
+  void finish_write(const Workload& workload, ScaleHistory& history, TimePoint now);
+  void record(const Workload& workload, const ScaleChange& change, const std::string& event, ScaleHistory& history);
 
-  const kube::Client& client_;
+  ApiCalls& calls_;
   ScaleHistories histories_;
 };
 

@@ -11,6 +11,7 @@ namespace {
 // Whether it has nothing to decide until a request comes.
 bool is_asleep(const Workload& workload) {
   if (workload.variant || !workload.scaling.triggers.empty() || workload.replicas != 0) return false;
+  if (workload.target->is_resizing()) return false;
   const PodSummary& pods = workload.target->pod_summary();
   return workload.target->desired() + pods.placed + pods.leaving + pods.blocked == 0 && workload.metrics_error.empty();
 }
@@ -31,17 +32,17 @@ std::map<ObjectKey, Stall> stalled_pods(const GatewayReports& reports) {
 
 Controller::Controller(const kube::Client& client, Options options, AutoscalerReports& autoscaler_reports,
                        EngineKeys& keys)
-    : client_(client),
-      options_(std::move(options)),
+    : options_(std::move(options)),
       autoscaler_reports_(autoscaler_reports),
+      calls_(client, [this] { wakeup_.notify(); }),
       lister_(client, options_),
       feed_(client, options_.own_ns, [this] { wakeup_.notify(); }),
       metric_client_(keys),
       by_endpoint_name_(std::bind_front(&WorkloadLister::by_endpoint_name, &lister_)),
-      targets_(client),
-      actuator_(client),
-      gateway_scaler_(client, options_, targets_, by_endpoint_name_),
-      reporter_(client, lister_, autoscaler_reports),
+      targets_(client, calls_),
+      actuator_(calls_),
+      gateway_scaler_(calls_, options_, targets_, by_endpoint_name_),
+      reporter_(calls_, lister_, autoscaler_reports),
       thread_([this](const std::stop_token& stop) {
         lister_.wait_until_synced(stop);
         run();
@@ -113,8 +114,8 @@ void Controller::size(std::vector<Workload>& workloads, const RoundInputs& round
     if (workload.unresolved && workload.unresolved->retryable()) unsure.insert(model);
   }
   for (const auto& [model, variants] : models) {
-    DemandSizer& sizer = demand_sizers_.get(model, client_, model);
-    if (!variants.empty() && !unsure.contains(model)) sizer.size(variants, round);
+    DemandSizer& sizer = demand_sizers_.get(model, calls_, model);
+    if (sizer.load(round.now) && !variants.empty() && !unsure.contains(model)) sizer.size(variants, round);
   }
 }
 
@@ -123,7 +124,7 @@ std::set<ObjectKey> Controller::busy_models(const std::vector<Workload>& workloa
   for (const Workload& workload : workloads) {
     const ObjectKey model = workload.model_key();
     const bool may_sleep =
-        round.reports.gateways > 0 && is_asleep(workload) && demand_sizers_.get(model, client_, model).is_saved();
+        round.reports.gateways > 0 && is_asleep(workload) && demand_sizers_.get(model, calls_, model).is_saved();
     if (!may_sleep) busy.insert(model);
   }
   return busy;

@@ -1,5 +1,6 @@
 // Sets the replica counts of everything that has an autoScalingSpec or a VariantAutoscaling. Models compete for GPUs,
-// so all are sized in one round: each second, and at once when a gateway holds a request.
+// so all are sized in one round: each second, and at once when a gateway holds a request. A round waits
+// for no call, so that what is slow for one model delays no other.
 #pragma once
 
 #include "base/mark_sweep_map.hpp"
@@ -27,10 +28,10 @@ class Controller {
   // Those that must stay in the rounds.
   std::set<ObjectKey> busy_models(const std::vector<Workload>& workloads, const RoundInputs& round);
 
-  const kube::Client& client_;
   Options options_;
   AutoscalerReports& autoscaler_reports_;
   Notifier wakeup_;
+  ApiCalls calls_;
   WorkloadLister lister_;
   DemandFeed feed_;
   MetricClient metric_client_;

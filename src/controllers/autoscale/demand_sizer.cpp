@@ -15,6 +15,7 @@ scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, c
                            workload.scaling.max_replicas, workload.target->desired()};
   variant.ready = std::min(static_cast<int>(pods.serving.size()), variant.desired);
   variant.blocked = std::min(pods.blocked, variant.desired - variant.ready);
+  variant.max_concurrent = workload.endpoint ? workload.endpoint->max_concurrent_requests : 0;
   variant.engines = read_engines(workload, round, !is_behind_gateway);
   for (const api::PodPtr& pod : pods.serving) variant.pods.push_back(pod->metadata.key.name);
   for (const scaling::ReplicaDemand& replica : demand.replicas) {
@@ -28,28 +29,29 @@ scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, c
 }  // namespace
 
 // An endpoint's own callers cannot be served by its siblings, so it stays until its own cooldown has passed.
-bool DemandSizer::has_held_requests(const Workload& workload, const scaling::Variant& variant,
-                                    const scaling::Demand& demand, TimePoint now) {
-  if (!workload.endpoint) return false;
+void DemandSizer::note_own_callers(const Workload& workload, const scaling::Demand& demand, TimePoint now,
+                                   scaling::Variant& variant) {
+  if (!workload.endpoint) return;
   const auto found =
       std::ranges::find(demand.endpoints, workload.endpoint->metadata.key.name, &scaling::EndpointDemand::name);
   const scaling::EndpointDemand own = found == demand.endpoints.end() ? scaling::EndpointDemand() : *found;
   const auto called = own.held > 0 ? last_called_.try_emplace(variant.name).first : last_called_.find(variant.name);
-  if (called == last_called_.end()) return false;
+  if (called == last_called_.end()) return;
   if (own.held + own.in_flight + own.invocations.count > 0 || variant.ready + variant.blocked == 0) {
     called->second = now;
   }
-  if (now - called->second <= workload.scaling.cooldown) return true;
-  last_called_.erase(called);
-  return false;
+  variant.held = own.held;
+  variant.has_own_callers = now - called->second <= workload.scaling.cooldown;
+  if (!variant.has_own_callers) last_called_.erase(called);
+}
+
+bool DemandSizer::load(TimePoint now) {
+  if (scaler_) return true;
+  if (std::optional<scaling::LearnedParameters> learned = store_.load(now)) scaler_.emplace(std::move(*learned));
+  return scaler_.has_value();
 }
 
 void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& round) {
-  if (!scaler_) {
-    Result<scaling::LearnedParameters> learned = store_.load();
-    if (!learned) return;
-    scaler_.emplace(std::move(*learned));
-  }
   const Workload& first = *workloads.front();
   const std::optional<scaling::Demand> reported = round.demand_for(workloads);
   const scaling::Demand demand = reported.value_or(scaling::Demand());
@@ -60,7 +62,7 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
   std::string metrics_error = round.reports_error();
   for (Workload* workload : workloads) {
     variants.push_back(variant_of(*workload, demand, round, is_behind_gateway));
-    variants.back().has_held_requests = has_held_requests(*workload, variants.back(), demand, round.now);
+    note_own_callers(*workload, demand, round.now, variants.back());
     for (const auto& load : variants.back().engines) {
       engines = {engines.running + load.running, engines.waiting + load.waiting};
     }
@@ -72,6 +74,7 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
     scaler_->note_activity(round.now);
     has_been_used_ = true;
   }
+  scaler_->note_queue(demand);
   if (round.is_tick) {
     bypassed_seconds_ = engine_requests > 2 * (demand.running + demand.requests) + 1 ? bypassed_seconds_ + 1 : 0;
   }

@@ -8,16 +8,18 @@ namespace davit::controllers::autoscale {
 
 class DemandSizer {
  public:
-  DemandSizer(const kube::Client& client, const ObjectKey& model) : store_(client, model) {}
+  DemandSizer(ApiCalls& calls, const ObjectKey& model) : store_(calls, model) {}
 
+  // Reads what was learned before. Nothing can be sized until this is true.
+  bool load(TimePoint now);
   // Every workload has a target. The oldest comes first, and its settings hold for all.
   void size(std::span<Workload* const> workloads, const RoundInputs& round);
   // Whether nothing that was learned would be lost with this object.
   [[nodiscard]] bool is_saved() const { return scaler_ && store_.holds(scaler_->learned()); }
 
  private:
-  bool has_held_requests(const Workload& workload, const scaling::Variant& variant, const scaling::Demand& demand,
-                         TimePoint now);
+  void note_own_callers(const Workload& workload, const scaling::Demand& demand, TimePoint now,
+                        scaling::Variant& variant);
 
   LearnedStore store_;
   // Empty until what was learned before has been loaded.

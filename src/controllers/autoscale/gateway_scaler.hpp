@@ -9,26 +9,33 @@ namespace davit::controllers::autoscale {
 
 class GatewayScaler {
  public:
-  GatewayScaler(const kube::Client& client, const Options& options, ScaleTargets& targets, FindByEndpointName find)
-      : client_(client), options_(options), targets_(targets), by_endpoint_name_(std::move(find)) {}
+  GatewayScaler(ApiCalls& calls, const Options& options, ScaleTargets& targets, FindByEndpointName find)
+      : calls_(calls), options_(options), targets_(targets), by_endpoint_name_(std::move(find)) {}
 
   // `endpoints` are those with a spec for the gateways. A foreign scaler of the Deployment is left to do the work.
-  void scale(const std::vector<api::EndpointScalingPtr>& endpoints,
-             const std::vector<api::ForeignScalerPtr>& foreign_scalers, const RoundInputs& round);
+  void scale(const std::vector<ScaledEndpointPtr>& endpoints, const std::vector<api::ForeignScalerPtr>& foreign_scalers,
+             const RoundInputs& round);
   void sweep() { sizers_.sweep(); }
 
  private:
-  Workload propose(const api::EndpointScalingPtr& endpoint, ScaleTarget& target, const RoundInputs& round);
+  Workload propose(const ScaledEndpointPtr& endpoint, ScaleTarget& target, const RoundInputs& round);
   void record_warnings(const std::vector<Workload>& proposals);
-  Result<> resize(ScaleTarget& target, const Workload& highest) const;
+  void finish_write(TimePoint now);
+  // True if it has the size already.
+  bool resize(ScaleTarget& target, const Workload& highest, TimePoint now);
 
-  const kube::Client& client_;
+  ApiCalls& calls_;
   const Options& options_;
   ScaleTargets& targets_;
   FindByEndpointName by_endpoint_name_;
   // Both are by the endpoint's uid. The warnings are those that have had their Event.
   MarkSweepMap<std::string, TriggerSizer> sizers_;
   std::set<std::pair<std::string, std::string>> warnings_;
+  // The write that is on its way, its description, and the endpoint that asked for it; null if none did.
+  std::shared_future<Result<>> write_;
+  std::string change_;
+  std::shared_ptr<const api::ObjectMeta> asker_;
+  TimePoint retry_at_;
   // True at the start, since the chart gives the Deployment no count, and after the last spec has gone, until the
   // gateways are at their minimum.
   bool is_scaling_ = true;

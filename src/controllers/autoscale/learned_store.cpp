@@ -9,6 +9,7 @@ namespace davit::controllers::autoscale {
 namespace {
 
 constexpr Duration least_interval = 30s;
+constexpr Duration load_retry_interval = 1s;
 
 double within(const Json& value, double least, double most, double fallback) {
   return value.is_number() && value >= least && value <= most ? value.get<double>() : fallback;
@@ -46,13 +47,20 @@ std::string format_learned(const scaling::LearnedParameters& learned) {
                  2);
 }
 
-LearnedStore::LearnedStore(const kube::Client& client, const ObjectKey& model)
-    : client_(client), model_(model.name), key_{model.ns, "davit-scaling-" + sha256_hex(model.name).substr(0, 12)} {}
+LearnedStore::LearnedStore(ApiCalls& calls, const ObjectKey& model)
+    : calls_(calls), model_(model.name), key_{model.ns, "davit-scaling-" + sha256_hex(model.name).substr(0, 12)} {}
 
-Result<scaling::LearnedParameters> LearnedStore::load() {
-  const Result<Json> stored = client_.get(kube::config_maps, key_);
-  if (!stored && stored.error().retryable()) return fail(stored.error());
-  return saved_ = parse_learned(text_at(stored.value_or(Json()), "data.learned"));
+std::optional<scaling::LearnedParameters> LearnedStore::load(TimePoint now) {
+  const std::optional<Result<Json>> stored = take_result(read_);
+  if (stored && (*stored || !stored->error().retryable())) {
+    return saved_ = parse_learned(text_at(stored->value_or(Json()), "data.learned"));
+  }
+  if (!read_.valid() && now >= next_read_) {
+    next_read_ = now + load_retry_interval;
+    read_ = calls_.start(ApiCalls::Urgency::urgent, key_.ns,
+                         [key = key_](const kube::Client& client) { return client.get(kube::config_maps, key); });
+  }
+  return std::nullopt;
 }
 
 bool LearnedStore::holds(const scaling::LearnedParameters& learned) const {
@@ -63,15 +71,21 @@ bool LearnedStore::holds(const scaling::LearnedParameters& learned) const {
 }
 
 void LearnedStore::save(const scaling::LearnedParameters& learned, const api::ObjectMeta& owner, TimePoint now) {
-  if (holds(learned) || now < next_write_) return;
+  if (const auto written = take_result(write_)) {
+    if (!*written) log::warning("{}: cannot save what was learned: {}", key_.text(), written->error().text());
+    saved_ = written->value_or(saved_);
+  }
+  if (write_.valid() || holds(learned) || now < next_write_) return;
   next_write_ = now + least_interval;
   Json object = kube::config_maps.stub(key_);
   object["metadata"]["ownerReferences"] = {
       {{"apiVersion", owner.api_version}, {"kind", owner.kind}, {"name", owner.key.name}, {"uid", owner.uid}}};
   object["data"] = {{"model", model_}, {"learned", format_learned(learned)}};
-  const Result<Json> written = client_.apply(kube::config_maps, object, "davit");
-  if (written) saved_ = learned;
-  if (!written) log::warning("{}: cannot save what was learned: {}", key_.text(), written.error().text());
+  write_ = calls_.start(ApiCalls::Urgency::routine, key_.ns,
+                        [object, learned](const kube::Client& client) -> Result<scaling::LearnedParameters> {
+                          TRY(client.apply(kube::config_maps, object, "davit"));
+                          return learned;
+                        });
 }
 
 }  // namespace davit::controllers::autoscale

@@ -1,8 +1,7 @@
 // Keeps what was learned about a model in a ConfigMap of its namespace, which is written rarely.
 #pragma once
 
-#include "api/object_meta.hpp"
-#include "kube/client.hpp"
+#include "controllers/autoscale/api_calls.hpp"
 #include "scaling/scaler.hpp"
 
 namespace davit::controllers::autoscale {
@@ -14,19 +13,24 @@ std::string format_learned(const scaling::LearnedParameters& learned);
 class LearnedStore {
  public:
   // The key is the namespace and the model's name.
-  LearnedStore(const kube::Client& client, const ObjectKey& model);
+  LearnedStore(ApiCalls& calls, const ObjectKey& model);
 
-  Result<scaling::LearnedParameters> load();
+  // Empty until it has been read, so it is to be called again.
+  std::optional<scaling::LearnedParameters> load(TimePoint now);
   // Whether `learned` is close enough to what was last saved.
   [[nodiscard]] bool holds(const scaling::LearnedParameters& learned) const;
-  // Writes if enough has changed. The ConfigMap goes when `owner` does.
+  // To be called each second. It starts a write if enough has changed. The ConfigMap goes when `owner` does.
   void save(const scaling::LearnedParameters& learned, const api::ObjectMeta& owner, TimePoint now);
 
  private:
-  const kube::Client& client_;
+  ApiCalls& calls_;
   std::string model_;
   ObjectKey key_;
   scaling::LearnedParameters saved_;
+  std::future<Result<Json>> read_;
+  TimePoint next_read_;
+  // It gives what it wrote.
+  std::future<Result<scaling::LearnedParameters>> write_;
   TimePoint next_write_;
 };
 

@@ -90,16 +90,14 @@ Poller<double>::Latest MetricClient::read(const api::Trigger& trigger, Duration 
   const Json query_key{trigger.address,        trigger.query,      trigger.headers,   trigger.ns,
                        trigger.metric,         trigger.dimensions, trigger.statistic, trigger.period.count(),
                        trigger.window.count(), trigger.when_empty, interval.count()};
-  return triggers_.get(trigger.address, 2)
-      .ask(to_text(query_key), interval,
-           [this, trigger](const std::stop_token& stop) { return read_trigger(trigger, servers_, stop); });
+  return triggers_.ask(to_text(query_key), trigger.address, interval,
+                       [this, trigger](const std::stop_token& stop) { return read_trigger(trigger, servers_, stop); });
 }
 
-Poller<scaling::EngineLoad>::Latest MetricClient::read_engine(const api::PodPtr& pod) {
-  if (!loads_) loads_.emplace(8);
+Poller<scaling::EngineLoad>::Latest MetricClient::read_engine(const api::PodPtr& pod, const ObjectKey& model) {
   keys_.on_pod_change(*pod);
-  return loads_->ask(
-      pod->metadata.uid + pod->status.pod_ip, engine_interval,
+  return loads_.ask(
+      pod->metadata.uid + pod->status.pod_ip, model.text(), engine_interval,
       [this, pod](const std::stop_token& stop) -> Result<scaling::EngineLoad> {
         const http::Response page = TRY(keys_.scrape(*pod, metrics_port_of(*pod), metrics_path_of(*pod), stop));
         if (!page.ok()) return fail(Code::unavailable, "its metrics answer {}", page.status);
@@ -109,6 +107,11 @@ Poller<scaling::EngineLoad>::Latest MetricClient::read_engine(const api::PodPtr&
         }
         return scaling::EngineLoad{reading.running.value_or(0), *reading.waiting, reading.cache_usage.value_or(0)};
       });
+}
+
+void MetricClient::sweep() {
+  triggers_.sweep();
+  loads_.sweep();
 }
 
 }  // namespace davit::controllers::autoscale

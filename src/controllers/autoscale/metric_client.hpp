@@ -3,7 +3,6 @@
 
 #include "api/autoscaling.hpp"
 #include "api/grants.hpp"
-#include "base/mark_sweep_map.hpp"
 #include "controllers/autoscale/poller.hpp"
 #include "controllers/engine_keys.hpp"
 #include "scaling/scaler.hpp"
@@ -18,16 +17,14 @@ class MetricClient {
   explicit MetricClient(EngineKeys& keys) : keys_(keys) {}
 
   Poller<double>::Latest read(const api::Trigger& trigger, Duration polling);
-  Poller<scaling::EngineLoad>::Latest read_engine(const api::PodPtr& pod);
-  void sweep() { triggers_.sweep(); }
+  Poller<scaling::EngineLoad>::Latest read_engine(const api::PodPtr& pod, const ObjectKey& model);
+  void sweep();
 
  private:
   EngineKeys& keys_;
   http::Client servers_;
-  // By server, so that one that hangs delays no other's.
-  MarkSweepMap<std::string, Poller<double>> triggers_;
-  // It starts its threads when it is first needed.
-  std::optional<Poller<scaling::EngineLoad>> loads_;
+  Poller<double> triggers_;
+  Poller<scaling::EngineLoad> loads_;
 };
 
 }  // namespace davit::controllers::autoscale

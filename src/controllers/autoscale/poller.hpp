@@ -1,8 +1,9 @@
-// Repeats queries to the outside world, beside the autoscaler's loop, so that a server that hangs
-// holds up no decision. A query that nobody has wanted for a while is dropped.
+// Repeats queries to the outside world, beside the autoscaler's loop, so that a server that hangs holds up no decision
+// and no other query. A query that nobody has wanted for a while is dropped.
 #pragma once
 
-#include "kube/control_loop.hpp"
+#include "base/result.hpp"
+#include "controllers/autoscale/call_pool.hpp"
 
 namespace davit::controllers::autoscale {
 
@@ -18,58 +19,47 @@ class Poller {
     bool has_ever_answered = false;
   };
 
-  explicit Poller(size_t workers)
-      : loop_(queue_, {.name = "poll of", .reconcile = std::bind_front(&Poller::poll, this), .workers = workers}) {}
-
-  // `query_key` must tell it from every other.
-  Latest ask(const std::string& query_key, Duration interval, Call call) {
-    const std::scoped_lock lock(mutex_);
-    const auto [entry, is_new] = entries_.try_emplace(query_key);
-    if (is_new || interval < entry->second.interval) queue_.add({.name = query_key});
-    entry->second.call = std::move(call);
-    entry->second.interval = interval;
-    entry->second.wanted_at = Clock::now();
-    Latest latest = entry->second.latest;
-    if (latest.outcome && Clock::now() - entry->second.polled_at > 2 * interval + grace_period) {
+  // To be called each second; it starts the query whenever that is due. `query_key` must tell it from every other, and
+  // `group` is the pool's.
+  Latest ask(const std::string& query_key, const std::string& group, Duration interval, Call call) {
+    const TimePoint now = Clock::now();
+    Entry& entry = entries_[query_key];
+    entry.wanted_at = now;
+    if (const std::optional<Result<Answer>> outcome = take_result(entry.call)) {
+      entry.latest = {outcome, entry.latest.serial + 1, entry.latest.has_ever_answered || *outcome};
+      entry.answered_at = now;
+    }
+    if (!entry.call.valid() && now >= entry.due) {
+      entry.call = pool_.start(group, std::move(call));
+      entry.due = now + interval - jitter;
+    }
+    Latest latest = entry.latest;
+    if (latest.outcome && now - entry.answered_at > 2 * interval + grace_period) {
       latest.outcome = fail(Code::expired, "its last reading is stale");
     }
     return latest;
   }
 
+  void sweep() {
+    std::erase_if(entries_,
+                  [now = Clock::now()](const auto& each) { return now - each.second.wanted_at > grace_period; });
+  }
+
  private:
   static constexpr Duration grace_period = 15s;
+  // A round that comes a little early must not put a query off until the next.
+  static constexpr Duration jitter = 250ms;
 
   struct Entry {
-    Call call;
-    Duration interval{};
+    std::future<Result<Answer>> call;
+    TimePoint due;
     TimePoint wanted_at;
-    TimePoint polled_at;
+    TimePoint answered_at;
     Latest latest;
   };
 
-  Result<> poll(const ObjectKey& key, const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    const auto entry = entries_.find(key.name);
-    if (entry == entries_.end()) return {};
-    if (Clock::now() - entry->second.wanted_at > grace_period) {
-      entries_.erase(entry);
-      return {};
-    }
-    const Call call = entry->second.call;
-    lock.unlock();
-    Result<Answer> outcome = call(stop);
-    lock.lock();
-    Latest& latest = entry->second.latest;
-    latest = {outcome, latest.serial + 1, latest.has_ever_answered || outcome};
-    entry->second.polled_at = Clock::now();
-    queue_.add(key, entry->second.interval);
-    return {};
-  }
-
-  std::mutex mutex_;
   std::map<std::string, Entry> entries_;
-  kube::WorkQueue queue_;
-  kube::ControlLoop loop_;
+  CallPool pool_{8};
 };
 
 }  // namespace davit::controllers::autoscale

@@ -38,7 +38,7 @@ std::vector<scaling::EngineLoad> read_engines(Workload& workload, const RoundInp
     return loads;
   }
   for (const api::PodPtr& pod : workload.target->pod_summary().serving) {
-    const auto latest = round.metric_client.read_engine(pod);
+    const auto latest = round.metric_client.read_engine(pod, workload.model_key());
     if (latest.outcome && *latest.outcome) {
       loads.push_back(**latest.outcome);
       workload.deletion_costs[pod->metadata.key.name] = loads.back().running + loads.back().waiting;

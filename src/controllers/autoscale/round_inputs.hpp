@@ -11,7 +11,7 @@ namespace davit::controllers::autoscale {
 
 struct RoundInputs {
   TimePoint now;
-  // Once a second. Other rounds only answer a held request, and take no sample.
+  // Once a second. Other rounds only answer a held request or a call that has ended, and take no sample.
   bool is_tick = false;
   GatewayReports reports;
   MetricClient& metric_client;

@@ -11,7 +11,6 @@ namespace {
 
 // For a count that someone else has changed. One that shows in the pods is read at once.
 constexpr Duration read_interval = 15s;
-constexpr Duration write_retry_interval = 2s;
 constexpr Duration creation_timeout = 15s;
 constexpr Duration longest_start = 1h;
 
@@ -37,23 +36,21 @@ void keep_scaling_fields(api::Pod& pod) {
 
 }  // namespace
 
-ScaleTarget::ScaleTarget(const kube::Client& client, kube::PodsBySelector& pods, api::ScaleTargetRef reference)
-    : client_(client),
-      pods_(pods),
-      reference_(std::move(reference)),
-      owner_{reference_.key.ns, reference_.identity()} {}
+ScaleTarget::ScaleTarget(ApiCalls& calls, kube::PodsBySelector& pods, api::ScaleTargetRef reference)
+    : calls_(calls), pods_(pods), reference_(std::move(reference)), owner_{reference_.key.ns, reference_.identity()} {}
 
 ScaleTarget::~ScaleTarget() { pods_.release(owner_); }
 
 Result<> ScaleTarget::refresh(TimePoint now) {
-  std::optional<api::Pods> pods = pods_.select(owner_, selector_);
+  finish_write();
+  finish_read(now);
+  const std::optional<api::Pods> pods = pods_.select(owner_, selector_);
   const size_t staying =
       pods ? std::ranges::count_if(*pods, [](const api::PodPtr& pod) { return !pod->metadata.is_deleting(); }) : 0;
-  if (std::exchange(pod_count_, staying) != staying || now >= read_due_) {
-    outcome_ = read_scale();
-    read_due_ = now + (outcome_ ? read_interval : write_retry_interval);
-    if (failed_with(outcome_, Code::not_found)) resource_.reset();
-    pods = pods_.select(owner_, selector_);
+  if (std::exchange(pod_count_, staying) != staying) read_due_ = now;
+  if (now >= read_due_ && !read_.valid() && !is_resizing()) {
+    read_due_ = now + read_interval;
+    start_read();
   }
   TRY(outcome_);
   if (!pods) return fail(Code::unavailable, "its pods have yet to be listed");
@@ -65,29 +62,33 @@ Result<> ScaleTarget::refresh(TimePoint now) {
   return {};
 }
 
-Result<> ScaleTarget::locate() {
-  const bool is_deployment = reference_.kind == kube::endpoint_configs.kind ||
-                             (reference_.kind == kube::deployments.kind &&
-                              (reference_.api_version.empty() || reference_.api_version.starts_with("apps/")));
-  std::string group = reference_.kind == "LeaderWorkerSet" ? "leaderworkerset.x-k8s.io" : "apps";
-  if (!reference_.api_version.empty()) group = cut(reference_.api_version, '/').first;
-  resource_ = is_deployment ? kube::deployments : TRY(client_.locate(group, reference_.kind));
-  return {};
+void ScaleTarget::finish_write() {
+  if (has_ended(write_) && std::exchange(write_, {}).get()) desired_ = written_;
 }
 
-Result<> ScaleTarget::read_scale() {
-  if (!resource_) TRY(locate());
-  // Davit may be allowed to scale a kind that it may not read.
-  if (const Result<Json> object = client_.get(*resource_, reference_.key)) {
-    template_ = api::TemplateSummary::read(*object);
+void ScaleTarget::finish_read(TimePoint now) {
+  std::optional<Result<ScaleReading>> result = take_result(read_);
+  if (!result || is_read_outdated_) return;
+  if (!*result) {
+    outcome_ = fail(result->error());
+    read_due_ = now + retry_interval;
+    if (failed_with(outcome_, Code::not_found)) resource_.reset();
+    return;
   }
-  api::Scale scale = api::Scale::read(TRY(client_.get(*resource_, reference_.key, "scale")));
-  desired_ = scale.replicas;
-  selector_ = std::move(scale.selector);
-  if (selector_.empty()) {
-    return fail(Code::invalid, "its scale subresource has no selector, so its pods cannot be found");
-  }
-  return {};
+  ScaleReading& reading = **result;
+  outcome_ = {};
+  resource_ = std::move(reading.resource);
+  desired_ = reading.scale.replicas;
+  selector_ = std::move(reading.scale.selector);
+  if (reading.pod_template) template_ = std::move(*reading.pod_template);
+}
+
+void ScaleTarget::start_read() {
+  is_read_outdated_ = false;
+  read_ = calls_.start(outcome_ ? ApiCalls::Urgency::routine : ApiCalls::Urgency::urgent, reference_.key.ns,
+                       [target = reference_, resource = resource_](const kube::Client& client) {
+                         return read_scale(client, target, resource);
+                       });
 }
 
 void ScaleTarget::summarise(const api::Pods& pods) {
@@ -119,29 +120,30 @@ void ScaleTarget::summarise(const api::Pods& pods) {
   serving_ = std::move(serving);
 }
 
-Result<> ScaleTarget::resize(int replicas, const std::map<std::string, double>& deletion_costs) {
+std::shared_future<Result<>> ScaleTarget::resize(int replicas, const std::map<std::string, double>& deletion_costs) {
   api::Pods pods = summary_.serving;
   std::ranges::stable_sort(pods, {}, [&](const api::PodPtr& pod) {
     const auto cost = deletion_costs.find(pod->metadata.key.name);
     return cost == deletion_costs.end() ? 0 : cost->second;
   });
+  std::vector<ObjectKey> leaving;
   for (std::ptrdiff_t i = 0; replicas > 0 && i < std::ssize(pods) - replicas; ++i) {
-    const Json mark{{"metadata", {{"annotations", {{"controller.kubernetes.io/pod-deletion-cost", "-1000"}}}}}};
-    // Without the mark, another pod goes, and is drained just the same.
-    std::ignore = client_.merge_patch(kube::pods, pods[i]->metadata.key, mark);
+    leaving.push_back(pods[i]->metadata.key);
   }
-  Json scale = kube::Resource{"autoscaling/v1", "Scale"}.stub(reference_.key);
-  scale["spec"]["replicas"] = replicas;
-  TRY(client_.apply(*resource_, scale, api::scale_manager, "scale"));
-  desired_ = replicas;
-  return {};
+  is_read_outdated_ = true;
+  written_ = replicas;
+  write_ = calls_.start(ApiCalls::Urgency::urgent, reference_.key.ns,
+                        [resource = *resource_, key = reference_.key, replicas, leaving](const kube::Client& client) {
+                          return write_scale(client, resource, key, replicas, leaving);
+                        });
+  return write_;
 }
 
-ScaleTargets::ScaleTargets(const kube::Client& client)
-    : client_(client), pods_(client, keep_scaling_fields, [](const ObjectKey& /*owner*/) {}) {}
+ScaleTargets::ScaleTargets(const kube::Client& client, ApiCalls& calls)
+    : calls_(calls), pods_(client, keep_scaling_fields, [](const ObjectKey& /*owner*/) {}) {}
 
 Result<ScaleTarget*> ScaleTargets::resolve(const api::ScaleTargetRef& reference, TimePoint now) {
-  ScaleTarget& target = targets_.get(reference.identity(), client_, pods_, reference);
+  ScaleTarget& target = targets_.get(reference.identity(), calls_, pods_, reference);
   TRY(target.refresh(now));
   return &target;
 }

@@ -3,9 +3,9 @@
 
 #include <set>
 
-#include "api/autoscaling.hpp"
-#include "api/scale.hpp"
 #include "base/mark_sweep_map.hpp"
+#include "controllers/autoscale/api_calls.hpp"
+#include "controllers/autoscale/scale_subresource.hpp"
 #include "kube/pods_by_selector.hpp"
 
 namespace davit::controllers::autoscale {
@@ -27,33 +27,46 @@ struct PodSummary {
 
 class ScaleTarget {
  public:
-  ScaleTarget(const kube::Client& client, kube::PodsBySelector& pods, api::ScaleTargetRef reference);
+  // After a reading or a write has failed.
+  static constexpr Duration retry_interval = 2s;
+
+  ScaleTarget(ApiCalls& calls, kube::PodsBySelector& pods, api::ScaleTargetRef reference);
   ScaleTarget(const ScaleTarget&) = delete;
   ScaleTarget& operator=(const ScaleTarget&) = delete;
   ~ScaleTarget();
 
-  // The rest is valid after this has succeeded. Code::unavailable means only that it is not known yet.
+  // Takes in the calls that have ended, and starts a reading if one is due. The rest is valid after this has succeeded.
+  // Code::unavailable means only that it is not known yet.
   Result<> refresh(TimePoint now);
+  // As last read, or written with success.
   [[nodiscard]] int desired() const { return desired_; }
+  [[nodiscard]] bool is_resizing() const { return write_.valid(); }
   [[nodiscard]] const PodSummary& pod_summary() const { return summary_; }
   [[nodiscard]] const api::TemplateSummary& pod_template() const { return template_; }
 
-  // If pods must go, those of least cost are marked to go first. The costs are by name, and zero if absent.
-  Result<> resize(int replicas, const std::map<std::string, double>& deletion_costs = {});
+  // Starts the write, of which there may be one at a time. If pods must go, those of least cost are marked to go first.
+  // The costs are by name, and zero if absent.
+  std::shared_future<Result<>> resize(int replicas, const std::map<std::string, double>& deletion_costs = {});
 
  private:
-  Result<> locate();
-
-  Result<> read_scale();
+  void finish_write();
+  void finish_read(TimePoint now);
+  void start_read();
   void summarise(const api::Pods& pods);
 
-  const kube::Client& client_;
+  ApiCalls& calls_;
   kube::PodsBySelector& pods_;
   api::ScaleTargetRef reference_;
   ObjectKey owner_;
   std::optional<kube::Resource> resource_;
-  Result<> outcome_;
+  // Of the last reading.
+  Result<> outcome_ = fail(Code::unavailable, "it has yet to be read");
   TimePoint read_due_;
+  std::future<Result<ScaleReading>> read_;
+  // A write has begun since that reading did, so it may bring the count from before.
+  bool is_read_outdated_ = false;
+  std::shared_future<Result<>> write_;
+  int written_ = 0;
   int desired_ = 0;
   std::string selector_;
   api::TemplateSummary template_;
@@ -68,14 +81,14 @@ class ScaleTarget {
 // The targets of the present round. One that a round does not ask for is dropped at its end.
 class ScaleTargets {
  public:
-  explicit ScaleTargets(const kube::Client& client);
+  ScaleTargets(const kube::Client& client, ApiCalls& calls);
 
   // Fails as ScaleTarget::refresh does.
   Result<ScaleTarget*> resolve(const api::ScaleTargetRef& reference, TimePoint now);
   void sweep() { targets_.sweep(); }
 
  private:
-  const kube::Client& client_;
+  ApiCalls& calls_;
   kube::PodsBySelector pods_;
   MarkSweepMap<std::string, ScaleTarget> targets_;
 };

@@ -81,6 +81,8 @@ Condition endpoint_condition(const Workload& workload, const ScaleHistory& histo
     return Condition{std::string(api::autoscaling_condition), holds, std::move(reason),
                      with_warnings(std::move(message), workload)};
   };
+  // Its readings take a moment after each wake and each change of leader, and that is no news.
+  if (workload.is_unknown() && workload.endpoint->stated_condition) return *workload.endpoint->stated_condition;
   if (!workload.replicas) return condition(false, "Pending", "waiting for the Deployment");
   if (!history.write_error.empty()) return condition(false, "ScaleFailed", history.write_error);
   if (!workload.metrics_error.empty()) return condition(false, "MetricsUnavailable", held_because(workload));

@@ -4,6 +4,37 @@
 #include "controllers/autoscale/status.hpp"
 
 namespace davit::controllers::autoscale {
+namespace {
+
+// Each is empty if the variant has it already.
+struct VariantUpdate {
+  std::optional<Json> status;
+  std::optional<std::string> pod_labels;
+};
+
+VariantUpdate update_for(const Workload& workload, const ScaleHistory& history) {
+  const api::VariantAutoscaling& variant = *workload.variant;
+  VariantUpdate update;
+  if (Json status = render_variant_status(workload, history, WallClock::now()); status != variant.stored.status()) {
+    update.status.emplace(std::move(status));
+  }
+  if (workload.target == nullptr || workload.endpoint) return update;
+  // Gateways tell by these which InferencePool the variant would bring pods to.
+  std::string labels = to_text(workload.target->pod_template().pod_labels);
+  if (labels != variant.metadata.annotation(api::pod_labels_annotation)) update.pod_labels = std::move(labels);
+  return update;
+}
+
+Result<> write_update(const kube::Resource& resource, const api::VariantAutoscalingPtr& variant,
+                      const VariantUpdate& update, const kube::Client& client) {
+  if (update.status) TRY(client.replace(resource, variant->stored.with_status(*update.status), "status"));
+  if (!update.pod_labels) return {};
+  TRY(client.merge_patch(resource, variant->metadata.key,
+                         {{"metadata", {{"annotations", {{api::pod_labels_annotation, *update.pod_labels}}}}}}));
+  return {};
+}
+
+}  // namespace
 
 void StatusReporter::report(const WorkloadLister::Snapshot& snapshot, const ScaleHistories& histories,
                             const std::set<ObjectKey>& fallen_asleep, metrics::TextEncoder gauges) {
@@ -14,11 +45,9 @@ void StatusReporter::report(const WorkloadLister::Snapshot& snapshot, const Scal
     if (workload.endpoint && !is_duplicate) {
       conditions[workload.endpoint->metadata.key] = endpoint_condition(workload, history);
     }
-    const bool is_unknown = workload.unresolved ? workload.unresolved->retryable() : !workload.replicas;
-    if (!workload.variant || is_unknown) continue;
-    const Result<> written = update_variant(workload, history);
-    if (!written) log::debug("cannot update {}: {}", workload.owner->key.text(), written.error().text());
+    if (workload.variant) update_variant(workload, history, writes_.get(workload.owner->uid));
   }
+  writes_.sweep();
   for (const api::ForeignScalerPtr& scaler : snapshot.foreign_scalers) {
     // One that scales the endpoint itself does so through spec.replicas.
     const auto endpoint = scaler->target.kind == "Deployment" ? lister_.by_deployment(scaler->target.key) : nullptr;
@@ -32,19 +61,17 @@ void StatusReporter::report(const WorkloadLister::Snapshot& snapshot, const Scal
   autoscaler_reports_.publish(conditions, std::move(gauges));
 }
 
-Result<> StatusReporter::update_variant(const Workload& workload, const ScaleHistory& history) const {
-  const api::VariantAutoscaling& variant = *workload.variant;
-  const kube::Resource resource = lister_.resource_of(variant);
-  if (Json status = render_variant_status(workload, history, WallClock::now()); status != variant.stored.status()) {
-    TRY(client_.replace(resource, variant.stored.with_status(std::move(status)), "status"));
+void StatusReporter::update_variant(const Workload& workload, const ScaleHistory& history,
+                                    std::future<Result<>>& write) {
+  if (const std::optional<Result<>> written = take_result(write); written && !*written) {
+    log::debug("cannot update {}: {}", workload.owner->key.text(), written->error().text());
   }
-  if (workload.target == nullptr || workload.endpoint) return {};
-  // Gateways tell by these which InferencePool the variant would bring pods to.
-  const std::string labels = to_text(workload.target->pod_template().pod_labels);
-  if (labels == variant.metadata.annotation(api::pod_labels_annotation)) return {};
-  TRY(client_.merge_patch(resource, variant.metadata.key,
-                          {{"metadata", {{"annotations", {{api::pod_labels_annotation, labels}}}}}}));
-  return {};
+  // A count that is on its way would be reported as not applied, and at once again as applied.
+  if (write.valid() || workload.is_unknown() || history.write.valid()) return;
+  const VariantUpdate update = update_for(workload, history);
+  if (!update.status && !update.pod_labels) return;
+  write = calls_.start(ApiCalls::Urgency::routine, workload.owner->key.ns,
+                       std::bind_front(write_update, lister_.resource_of(*workload.variant), workload.variant, update));
 }
 
 }  // namespace davit::controllers::autoscale

@@ -6,8 +6,7 @@ namespace davit::controllers::autoscale {
 namespace {
 
 // The endpoint whose SageMaker metric the trigger asks for, if Davit serves it in the same namespace; else null.
-api::EndpointScalingPtr own_endpoint(const api::Trigger& trigger, const std::string& ns,
-                                     const FindByEndpointName& find) {
+ScaledEndpointPtr own_endpoint(const api::Trigger& trigger, const std::string& ns, const FindByEndpointName& find) {
   const auto name = trigger.dimensions.find("EndpointName");
   const bool is_known = trigger.ns == "AWS/SageMaker" && scaling::InvocationLog::knows(trigger.metric);
   return is_known && name != trigger.dimensions.end() ? find({ns, name->second}) : nullptr;
@@ -19,6 +18,17 @@ scaling::EndpointDemand demand_on(const ObjectKey& endpoint, const RoundInputs& 
     if (pool.ns == endpoint.ns && own != pool.endpoints.end()) return *own;
   }
   return {};
+}
+
+// For the requests that wait for its first replica. Those that a sibling could serve as well only wake it.
+int wake_size_of(const Workload& workload, const scaling::Demand& pool, const RoundInputs& round) {
+  const double unplaced = pool.replicas.empty() ? pool.waiting : 0;
+  const double held = pool.endpoints.size() == 1
+                          ? unplaced
+                          : std::max(demand_on(workload.endpoint->metadata.key, round).held, std::min(unplaced, 1.0));
+  const double limit = workload.endpoint->max_concurrent_requests;
+  return scaling::replicas_for_held(held, limit > 0 ? limit : scaling::default_max_running,
+                                    workload.scaling.max_replicas);
 }
 
 }  // namespace
@@ -98,8 +108,7 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
     const bool at_work = std::ranges::any_of(read_engines(engines, round, false),
                                              [](const auto& load) { return load.running + load.waiting > 0; });
     workload.deletion_costs = std::move(engines.deletion_costs);
-    state.has_held_requests =
-        demand_on(workload.endpoint->metadata.key, round).held > 0 || (demand.waiting > 0 && demand.replicas.empty());
+    state.replicas_for_held = wake_size_of(workload, demand, round);
     state.is_in_use = demand.is_active() || at_work || !engines.metrics_error.empty() || round.reports.silent > 0;
     state.is_starting = state.ready == 0 && pods.blocked < state.desired;
     workload.has_waiting_requests = demand.waiting > 0;

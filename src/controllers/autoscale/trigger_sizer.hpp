@@ -8,7 +8,7 @@
 namespace davit::controllers::autoscale {
 
 // The endpoint of a namespace that has an endpointName; null if there is none.
-using FindByEndpointName = std::function<api::EndpointScalingPtr(const ObjectKey&)>;
+using FindByEndpointName = std::function<ScaledEndpointPtr(const ObjectKey&)>;
 
 // Moves the triggers that are malformed or not granted to the workload's warnings.
 void drop_unusable_triggers(Workload& workload, const api::Grants& grants, const FindByEndpointName& find);

@@ -1,8 +1,8 @@
 // One target that Davit sizes, the object that asks for that, and what one round has made of it.
 #pragma once
 
-#include "api/autoscalers.hpp"
 #include "controllers/autoscale/scale_target.hpp"
+#include "controllers/autoscale/scaled_endpoint.hpp"
 
 namespace davit::controllers::autoscale {
 
@@ -18,7 +18,7 @@ struct Workload {
   api::ScalingSettings settings;
   double cost = 10;
   // The endpoint that the target belongs to; null if there is none.
-  api::EndpointScalingPtr endpoint;
+  ScaledEndpointPtr endpoint;
   // Another autoscaler of the target, to which its count is left; empty if there is none.
   std::string foreign_scaler;
   // What is wrong with its settings, and is worked around.
@@ -41,6 +41,8 @@ struct Workload {
   std::map<std::string, double> deletion_costs;
 
   [[nodiscard]] ObjectKey model_key() const { return {owner->key.ns, model}; }
+  // Whether nothing can be said of it for now, as while its first readings are on their way.
+  [[nodiscard]] bool is_unknown() const { return unresolved ? unresolved->retryable() : !replicas; }
   // The template's, or else that of llm-d's label.
   [[nodiscard]] const std::string& accelerator() const {
     if (target != nullptr && !target->pod_template().accelerator.empty()) return target->pod_template().accelerator;

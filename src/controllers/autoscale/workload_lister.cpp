@@ -11,7 +11,7 @@ std::string name_term(const ObjectKey& endpoint_name) { return "name " + endpoin
 std::string deployment_term(const ObjectKey& deployment) { return "deployment " + deployment.text(); }
 std::string model_term(const ObjectKey& model) { return "model " + model.text(); }
 
-Strings index_endpoint(const api::EndpointScaling& endpoint) {
+Strings index_endpoint(const ScaledEndpoint& endpoint) {
   Strings terms{name_term({endpoint.metadata.key.ns, endpoint.endpoint_name}),
                 deployment_term(api::deployment_of(endpoint.metadata.key))};
   if (endpoint.replicas) terms.push_back(model_term(endpoint.model_key()));
@@ -24,7 +24,7 @@ void apply_settings(const Result<api::ScalingSettings>& settings, Workload& work
   if (!settings) workload.warnings.push_back(settings.error().text());
 }
 
-Workload endpoint_workload(const api::EndpointScalingPtr& endpoint) {
+Workload endpoint_workload(const ScaledEndpointPtr& endpoint) {
   Workload workload{.owner = {endpoint, &endpoint->metadata},
                     .reference = {.kind = "Deployment", .key = api::deployment_of(endpoint->metadata.key)},
                     .model = endpoint->model,
@@ -60,7 +60,7 @@ WorkloadLister::WorkloadLister(const kube::Client& client, const Options& option
     : endpoints_(client, kube::only_if(options.sizes_endpoints, {kube::endpoint_configs}),
                  {.query = {.ns = options.ns},
                   .on_change =
-                      [this](const api::EndpointScaling& endpoint) {
+                      [this](const ScaledEndpoint& endpoint) {
                         awake_.note_change(endpoint.metadata.key, endpoint.model_key());
                       },
                   .index = index_endpoint}),
@@ -112,22 +112,22 @@ std::set<ObjectKey> WorkloadLister::put_idle_to_sleep(const std::set<ObjectKey>&
   return asleep;
 }
 
-api::EndpointScalingPtr WorkloadLister::by_deployment(const ObjectKey& key) const {
-  const std::vector<api::EndpointScalingPtr> found = endpoints_.find(deployment_term(key));
+ScaledEndpointPtr WorkloadLister::by_deployment(const ObjectKey& key) const {
+  const std::vector<ScaledEndpointPtr> found = endpoints_.find(deployment_term(key));
   return found.empty() ? nullptr : found.front();
 }
 
-api::EndpointScalingPtr WorkloadLister::by_endpoint_name(const ObjectKey& name) const {
-  const std::vector<api::EndpointScalingPtr> found = endpoints_.find(name_term(name));
+ScaledEndpointPtr WorkloadLister::by_endpoint_name(const ObjectKey& name) const {
+  const std::vector<ScaledEndpointPtr> found = endpoints_.find(name_term(name));
   return found.empty() ? nullptr : found.front();
 }
 
-std::vector<api::EndpointScalingPtr> WorkloadLister::endpoints_scaling_gateways() const {
+std::vector<ScaledEndpointPtr> WorkloadLister::endpoints_scaling_gateways() const {
   return endpoints_.find(gateways_term);
 }
 
 void WorkloadLister::wake_endpoint(const ObjectKey& deployment) {
-  if (const api::EndpointScalingPtr found = by_deployment(deployment)) awake_.wake(found->model_key());
+  if (const ScaledEndpointPtr found = by_deployment(deployment)) awake_.wake(found->model_key());
 }
 
 Workload WorkloadLister::workload_of(const api::VariantAutoscalingPtr& variant) const {

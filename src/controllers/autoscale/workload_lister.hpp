@@ -30,10 +30,10 @@ class WorkloadLister {
   std::set<ObjectKey> put_idle_to_sleep(const std::set<ObjectKey>& models, const std::set<ObjectKey>& busy);
 
   // Both are null if there is none.
-  [[nodiscard]] api::EndpointScalingPtr by_deployment(const ObjectKey& key) const;
-  [[nodiscard]] api::EndpointScalingPtr by_endpoint_name(const ObjectKey& name) const;
+  [[nodiscard]] ScaledEndpointPtr by_deployment(const ObjectKey& key) const;
+  [[nodiscard]] ScaledEndpointPtr by_endpoint_name(const ObjectKey& name) const;
   // The endpoints that have an intelligentRoutingSpec.autoScalingSpec.
-  [[nodiscard]] std::vector<api::EndpointScalingPtr> endpoints_scaling_gateways() const;
+  [[nodiscard]] std::vector<ScaledEndpointPtr> endpoints_scaling_gateways() const;
   [[nodiscard]] kube::Resource resource_of(const api::VariantAutoscaling& variant) const {
     return variants_.resource_of(variant.metadata);
   }
@@ -43,7 +43,7 @@ class WorkloadLister {
   [[nodiscard]] Workload workload_of(const api::VariantAutoscalingPtr& variant) const;
 
   AwakeModels awake_;
-  kube::Caches<api::EndpointScaling> endpoints_;
+  kube::Caches<ScaledEndpoint> endpoints_;
   kube::Caches<api::VariantAutoscaling> variants_;
   kube::Caches<api::ForeignScaler> foreign_scalers_;
   // Those beside the gateways, where that is not the namespace that is served.

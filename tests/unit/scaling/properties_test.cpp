@@ -53,9 +53,10 @@ TEST_P(ScalingProperty, TriggersStayInBoundsAndOneThatFailsShrinksNothing) {
     if (one_in(20)) {
       pick(readings).value = one_in(5) ? std::nullopt : std::optional(draw(0, 1) * std::pow(10, draw(0, 12)));
     }
-    state.has_held_requests = state.is_in_use = one_in(200);
+    state.is_in_use = one_in(200);
+    state.replicas_for_held = state.is_in_use ? draw(1, settings.max_replicas) : 0;
     const int replicas = rule.propose(readings, one_in(5), state, settings, now).replicas;
-    ASSERT_THAT(replicas, testing::AllOf(testing::Ge(std::max<int>(least, state.has_held_requests)),
+    ASSERT_THAT(replicas, testing::AllOf(testing::Ge(std::max(least, state.replicas_for_held)),
                                          testing::Le(settings.max_replicas)));
     ASSERT_TRUE(std::ranges::all_of(readings, &TriggerReading::is_known) || replicas >= state.desired);
     state.desired = replicas;

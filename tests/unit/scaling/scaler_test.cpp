@@ -126,6 +126,99 @@ TEST(Scaler, ReplicasForABurstThatHasPassedAreCalledOff) {
   EXPECT_LE(model.variants[0].desired, 3);
 }
 
+TEST(Scaler, BurstsThatRecurFindReplicasReadyUntilTheyCease) {
+  Model model({variant("a", 1, 1, 50, 1)});
+  for (int burst = 0; burst < 6; ++burst) {
+    model.run(10s, 100);
+    model.run(170s, 1);
+  }
+  EXPECT_THAT(model.variants[0].ready, testing::AllOf(testing::Ge(9), testing::Le(14)));
+  model.run(25min, 1);
+  EXPECT_EQ(model.variants[0].desired, 1);
+}
+
+TEST(BurstHistory, SlowRequestsThatComeOneAtATimeNeedNoReserve) {
+  BurstHistory history;
+  for (int second = 0; second < 1000; ++second) {
+    const double requests = second % 100 == 0 ? 1 : 0;
+    history.add({.load = 30 * requests, .planned = 1, .requests = requests}, 20min);
+  }
+  EXPECT_EQ(history.reserve(2s, 1min), 0);
+}
+
+TEST(Scaler, ALastingRiseLeavesNoReserveBehind) {
+  Model model({variant("a", 1, 1, 50, 1)});
+  model.run(3min, 3);
+  model.run(3min, 60);
+  model.run(7min, 3);
+  EXPECT_EQ(model.variants[0].desired, 1);
+}
+
+Variant sleeper(std::string name, double price, int most, double max_concurrent) {
+  Variant asleep = variant(std::move(name), price, 0, most);
+  asleep.max_concurrent = max_concurrent;
+  return asleep;
+}
+
+// As between two seconds, when a gateway reports that it holds requests.
+Decision hold(Model& model, const Demand& demand) {
+  model.scaler.note_activity(model.now);
+  model.scaler.note_queue(demand);
+  Decision decision = model.scaler.decide(model.variants, model.policy, model.now);
+  for (size_t i = 0; i < decision.counts.size(); ++i) model.variants[i].desired = decision.counts[i];
+  return decision;
+}
+
+TEST(Scaler, HeldRequestsSizeAWakeAtOnceWithinTheMaximum) {
+  Model model({sleeper("a", 1, 8, 5)});
+  model.policy.up_delay = 10min;
+  EXPECT_THAT(hold(model, {.waiting = 1}).counts, ElementsAre(1));
+  const Decision decision = hold(model, {.waiting = 25});
+  EXPECT_THAT(decision.counts, ElementsAre(5));
+  EXPECT_THAT(decision.explanation, testing::HasSubstr("25 waiting requests need 5 of a"));
+  EXPECT_THAT(hold(model, {.waiting = 500}).counts, ElementsAre(8));
+}
+
+TEST(Scaler, AWakeTakesTheCheapestPlacesAndSpillsFromAVariantThatIsFullOrBlocked) {
+  Model model({sleeper("small", 1, 10, 2), sleeper("large", 2, 2, 10)});
+  EXPECT_THAT(hold(model, {.waiting = 24}).counts, ElementsAre(2, 2));
+  model.variants[1].blocked = 1;
+  EXPECT_THAT(hold(model, {.waiting = 24}).counts, ElementsAre(7, 2));
+}
+
+TEST(Scaler, RequestsHeldForOneEndpointSizeItAlone) {
+  Model model({sleeper("cheap", 1, 10, 5), sleeper("named", 2, 10, 5)});
+  model.variants[1].held = 11;
+  const Demand demand{.waiting = 61, .endpoints = {{"named", 11}, {"not autoscaled", 50}}};
+  EXPECT_THAT(hold(model, demand).counts, ElementsAre(0, 3));
+}
+
+TEST(Scaler, WithNoStatedLimitAWakeGoesByWhatTheEngineRanBefore) {
+  Model model({sleeper("a", 1, 10, 0)});
+  EXPECT_THAT(hold(model, {.waiting = 25}).counts, ElementsAre(1));
+  model.variants[0].pods = {"pod"};
+  model.run(1s, [] { return Demand{.running = 4, .replicas = {{.name = "pod", .max_running = 4}}}; });
+
+  Model later({sleeper("a", 1, 10, 0)});
+  later.scaler = Scaler(model.scaler.learned());
+  EXPECT_THAT(hold(later, {.waiting = 25}).counts, ElementsAre(7));
+}
+
+TEST(Scaler, TheRestOfAWakeIsCalledOffOnlyOnceNothingWaits) {
+  Model model({sleeper("a", 1, 10, 5)});
+  model.policy.down_delay = 30s;
+  model.start_time = 1h;
+  model.run(1min, [] { return Demand{.waiting = 25}; });
+  const auto serve = [&](int ready, double waiting) {
+    model.variants[0].ready = ready;
+    return hold(model, {.running = 5.0 * ready, .waiting = waiting, .replicas = {{.name = "pod"}}}).counts;
+  };
+  EXPECT_THAT(serve(1, 20), ElementsAre(5));
+  EXPECT_THAT(serve(3, 1), ElementsAre(5));
+  serve(3, 0);
+  EXPECT_THAT(serve(3, 0), ElementsAre(3));
+}
+
 TEST(Scaler, LateAnswersLowerWhatAReplicaIsThoughtToCarry) {
   Model model({variant("a", 1, 1, 50, 4)});
   model.run(20min,

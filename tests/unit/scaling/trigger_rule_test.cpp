@@ -54,7 +54,7 @@ TEST(TriggerRule, SleepsAfterTheCooldownsAndWakesAboveTheActivationValue) {
   EXPECT_EQ(scaled.after(1s, {average(1.1)}), 1);
   EXPECT_EQ(scaled.after(9s, {average(0)}), 1);
   EXPECT_EQ(scaled.after(1s, {average(0)}), 0);
-  scaled.state.has_held_requests = true;
+  scaled.state.replicas_for_held = 1;
   EXPECT_EQ(scaled.after(1s, {average(std::nullopt)}), 1);
 }
 
@@ -69,6 +69,16 @@ TEST(InvocationLog, AnswersSageMakersStatisticsOverAPeriod) {
   EXPECT_EQ(log.read("Invocation4XXErrors", "Average", 60s, now), 0.1);
   EXPECT_EQ(log.read("ModelLatency", "Maximum", 60s, now), 1e6);
   EXPECT_FALSE(log.read("Invocations", "Sum", 60s, now + 60s));
+}
+
+TEST(TriggerRule, HeldRequestsSizeAWakeWhateverTheTriggersSay) {
+  Scaled scaled{.state = {.replicas_for_held = 1}, .settings = {.min_replicas = 0, .max_replicas = 9, .up_delay = 1h}};
+  EXPECT_EQ(scaled.after(0s, {average(0)}), 1);
+  scaled.state.replicas_for_held = 7;
+  EXPECT_EQ(scaled.after(0s, {average(0)}), 7);
+  EXPECT_EQ(scaled.after(1h, {average(0)}), 7);
+  scaled.state.replicas_for_held = 20;
+  EXPECT_EQ(scaled.after(0s, {average(0)}), 9);
 }
 
 }  // namespace
