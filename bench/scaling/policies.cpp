@@ -86,7 +86,7 @@ void compare(const Workload& workload) {
                                 {"attainment", outcome.share_within(workload.target)}}));
   };
   print("Davit", 0, run(workload, [&](auto& gateways) { return davit(gateways, workload.target); }));
-  for (const double target : {2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96}) {
+  for (const double target : {2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80, 96, 128}) {
     print("HPA", target, run(workload, [&](auto& gateways) { return hpa(gateways, target); }));
   }
   print("saturation", 0, run(workload, saturation));
