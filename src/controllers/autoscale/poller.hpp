@@ -19,11 +19,12 @@ class Poller {
     bool has_ever_answered = false;
   };
 
-  // To be called each second; it starts the query whenever that is due. `query_key` must tell it from every other, and
-  // `group` is the pool's.
+  // To be called in each round; it starts the query whenever that is due. `query_key` must tell it from every other,
+  // and `group` is the pool's.
   Latest ask(const std::string& query_key, const std::string& group, Duration interval, Call call) {
     const TimePoint now = Clock::now();
     Entry& entry = entries_[query_key];
+    entry.is_wanted = true;
     entry.wanted_at = now;
     if (const std::optional<Result<Answer>> outcome = take_result(entry.call)) {
       entry.latest = {outcome, entry.latest.serial + 1, entry.latest.has_ever_answered || *outcome};
@@ -40,9 +41,17 @@ class Poller {
     return latest;
   }
 
+  // To be called after each round. A query that the round did not want is no longer repeated, so its answer could pass
+  // for fresh if it were wanted again.
   void sweep() {
-    std::erase_if(entries_,
-                  [now = Clock::now()](const auto& each) { return now - each.second.wanted_at > grace_period; });
+    const TimePoint now = Clock::now();
+    std::erase_if(entries_, [&](const auto& each) { return now - each.second.wanted_at > grace_period; });
+    for (auto& [key, entry] : entries_) {
+      if (std::exchange(entry.is_wanted, false)) continue;
+      entry.latest.outcome.reset();
+      entry.call = {};
+      entry.due = now;
+    }
   }
 
  private:
@@ -53,6 +62,7 @@ class Poller {
   struct Entry {
     std::future<Result<Answer>> call;
     TimePoint due;
+    bool is_wanted = false;
     TimePoint wanted_at;
     TimePoint answered_at;
     Latest latest;

@@ -37,6 +37,16 @@ TEST(CallPool, AResultCanBeTakenOnceWhenItIsAnnounced) {
   EXPECT_FALSE(take_result(call));
 }
 
+TEST(Poller, AQueryThatIsWantedAgainHasNoAnswerFromBefore) {
+  Poller<int> poller;
+  while (!poller.ask("query", "server", 1h, answer).outcome) std::this_thread::yield();
+  poller.sweep();
+  EXPECT_TRUE(poller.ask("query", "server", 1h, hang).outcome);
+  poller.sweep();
+  poller.sweep();
+  EXPECT_FALSE(poller.ask("query", "server", 1h, hang).outcome);
+}
+
 TEST(Poller, QueriesThatHangDelayNoOtherOfTheSameServer) {
   Poller<int> poller;
   for (int i = 0; i < 20; ++i) poller.ask(std::to_string(i), "server", 1s, hang);
