@@ -4,9 +4,10 @@ import contextlib
 import os
 import resource
 import socket
+import statistics
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[1] / "build/release"
@@ -60,6 +61,12 @@ def cpu_seconds(pid: int) -> float:
 
 def resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+
+def spread(values: Iterable[float], style: str = ".2f") -> str:
+    """The median, with the range in brackets."""
+    ordered = sorted(values)
+    return f"{statistics.median(ordered):{style}} ({ordered[0]:{style}} to {ordered[-1]:{style}})"
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

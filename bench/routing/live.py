@@ -6,12 +6,11 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from measuring import is_listening, print_table, wait_until
+from measuring import is_listening, print_table, spread, wait_until
 from routing.contenders import ROUTERS
 from routing.playback import SEEDS, Workload, mean_first_token
 from routing.testbed import fresh_testbed
@@ -70,11 +69,6 @@ def measure(run: tuple[Workload, int, Contender]) -> Outcome:
     figures = f"{outcome.first_token_ms:.0f} ms, {outcome.hit_ratio:.0%} hits, {outcome.busy_cores:.1f} cores busy"
     print(f"{workload.name}, seed {seed} of {len(SEEDS)}, {contender}: {figures}", file=sys.stderr)
     return outcome
-
-
-def spread(values: Iterable[float], style: str) -> str:
-    ordered = sorted(values)
-    return f"{statistics.median(ordered):{style}} ({ordered[0]:{style}} to {ordered[-1]:{style}})"
 
 
 def compare_routers() -> None:

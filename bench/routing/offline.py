@@ -4,12 +4,12 @@ import json
 import os
 import statistics
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from measuring import BUILD, TRACES, Words, command, print_table
+from measuring import BUILD, TRACES, Words, command, print_table, spread
 
 # By rule and workload.
 Runs = dict[tuple[str, str], Any]
@@ -18,11 +18,6 @@ DEFAULT_INSTALL = "two gateways"
 
 def json_lines(words: Words) -> list[Any]:
     return [json.loads(line) for line in subprocess.check_output(command(words), text=True).splitlines()]
-
-
-def spread(values: Iterable[float]) -> str:
-    ordered = sorted(values)
-    return f"{statistics.median(ordered):.2f} ({ordered[0]:.2f} to {ordered[-1]:.2f})"
 
 
 def replay(half: str, seed: int) -> Runs:

@@ -4,12 +4,11 @@ import collections
 import itertools
 import math
 import os
-import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from measuring import BUILD, TRACES, print_table
+from measuring import BUILD, TRACES, print_table, spread
 from routing.offline import json_lines
 
 STEP_AT, SETTLED_AT = 600, 600
@@ -38,12 +37,6 @@ def run_trials(half: str) -> dict[str, list[Trial]]:
 
 def name_of(run: Any) -> str:
     return f"HPA at {run['setting']:g}" if run["rule"] == "HPA" else str(run["rule"])
-
-
-def spread(values: Iterable[float], style: str) -> str:
-    """The median, and the range."""
-    ordered = sorted(values)
-    return f"{statistics.median(ordered):{style}} ({ordered[0]:{style}} to {ordered[-1]:{style}})"
 
 
 def cell(runs: list[Any]) -> str:

@@ -71,6 +71,7 @@ void find_cached(std::span<Replica* const> candidates, const Request& request, s
   const std::vector<std::uint64_t>& blocks = request.prompt.blocks();
   const TokenBlocks& exact = request.token_blocks;
   // Most replicas hold the same part of a prompt.
+  candidates.front()->prefixes.prefetch(blocks);
   const size_t guess = candidates.front()->prefixes.match(blocks);
   for (Replica* replica : candidates) {
     const bool has_events = !exact.hashes.empty() && exact.block_size == replica->block_size;

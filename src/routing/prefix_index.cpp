@@ -40,10 +40,13 @@ void PrefixIndex::prefetch(std::uint64_t block) const {
   if (!buckets_.empty()) __builtin_prefetch(&buckets_[block % bucket_count]);
 }
 
+void PrefixIndex::prefetch(std::span<const std::uint64_t> blocks) const {
+  for (const std::uint64_t block : blocks) prefetch(block);
+}
+
 void PrefixIndex::insert(std::span<const std::uint64_t> blocks) {
   if (blocks.empty()) return;
   buckets_.resize(bucket_count);
-  for (const std::uint64_t block : blocks) prefetch(block);
   // Using a block again puts it ahead of all that are younger, which for an old one is most of them.
   const size_t young = match_within(blocks, capacity_ / 2);
   clock_ += (bytes_in(blocks.size()) - bytes_in(young)) / min_block_bytes;

@@ -41,7 +41,9 @@ class PrefixIndex {
   [[nodiscard]] size_t match_within(std::span<const std::uint64_t> blocks, double tokens, size_t guess = 0) const;
   // Infinite for a block that is not remembered.
   [[nodiscard]] double age_of(std::uint64_t block) const;
+  // These let the waits for memory of several look-ups overlap.
   void prefetch(std::uint64_t block) const;
+  void prefetch(std::span<const std::uint64_t> blocks) const;
 
   void insert(std::span<const std::uint64_t> blocks);
   // Its blocks, for another gateway's index. Only the bits that an index uses are right.

@@ -42,6 +42,7 @@ Booking Replica::book(const Request& request, double uncached, std::uint64_t tur
                   .sent_tokens = sent_tokens_,
                   .is_peers = is_peers};
   const std::vector<std::uint64_t>& blocks = request.prompt.blocks();
+  prefixes.prefetch(blocks);
   if (const size_t indexed = capacity_is_reported_ ? 0 : prefixes.match_within(blocks, INFINITY); indexed > 0) {
     const size_t likely_cached = prefixes.match(blocks, indexed);
     booking.indexed = tokens_in(indexed, request);
