@@ -1,12 +1,13 @@
 """Prints the routing tables that are named."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 
 from measuring import TRACES
 from routing import live, llama, offline
 
-PARTS = {
+PARTS: dict[str, Callable[[], None]] = {
     "rules": offline.compare_rules,
     "tuning": partial(offline.compare_rules, "tuning"),
     "pick": offline.time_picks,
