@@ -49,6 +49,8 @@ constexpr int burst_memory = 4;
 constexpr Duration longest_burst_memory = 1h;
 // The least load that needs a replica.
 constexpr double any_load = 1e-6;
+// Prices are divided by this power of speed, which is too small to do more than break a tie.
+constexpr double tie_break = 1e-4;
 // A replica that has not started by then no longer keeps an idle model awake.
 constexpr Duration start_deadline = 1h;
 
@@ -78,6 +80,7 @@ Counts lesser_of(Counts counts, const Counts& others) {
 Decision Scaler::decide(std::span<const Variant> variants, const Policy& policy, TimePoint now) {
   if (!watched_since_) watched_since_ = now;
   Supply supply = supply_of(variants);
+  if (!warms_up_from_sleep_.has_value()) warms_up_from_sleep_ = supply.is_asleep;
   size_wake(supply);
   size_reserve(policy);
   const Need need = stabilise(present_need(supply, policy, now), supply, policy, now);
@@ -120,6 +123,7 @@ Counts Scaler::wake_size(const Supply& supply) const {
   for (size_t i = 0; i < places.options.size(); ++i) {
     const Variant& variant = supply.variants[i];
     MixOption& option = places.options[i];
+    option.price /= std::pow(speed_of(variant), tie_break);
     option.capacity = concurrency_of(variant);
     own.push_back(replicas_for_held(variant.held, option.capacity, variant.max_replicas));
     option.min_replicas = std::max(option.min_replicas, own.back());
@@ -137,7 +141,8 @@ void Scaler::size_wake(Supply& supply) {
     supply.wake[i] = asked = std::min(std::max(asked, supply.wake[i]), variant.max_replicas);
     supply.options[i].min_replicas = std::max(supply.options[i].min_replicas, asked);
   }
-  if (waiting_ == 0 || !supply.is_starting) wake_.clear();
+  const bool is_over = std::ranges::equal(supply.wake, supply.variants, std::less_equal(), {}, &Variant::ready);
+  if (waiting_ == 0 || is_over) wake_.clear();
 }
 
 void Scaler::size_reserve(const Policy& policy) {
@@ -178,19 +183,20 @@ double Scaler::need_at(double level, const Supply& supply, const Policy& policy)
 }
 
 Scaler::Need Scaler::stabilise(Need need, const Supply& supply, const Policy& policy, TimePoint now) {
-  // Whatever is not known is taken to have needed all that there is.
-  if (scale_down_window_.empty() || !is_complete_) scale_down_window_.add(supply.capacity, now, policy.down_delay);
+  // Whatever is not known is taken to have needed all that there is. A model that was asleep has no such past.
+  const bool is_blind = !is_complete_ && !*warms_up_from_sleep_;
+  if (scale_down_window_.empty() || is_blind) scale_down_window_.add(supply.capacity, now, policy.down_delay);
   if (need.sleeps) {
     scale_down_window_.clear();
     bursts_.clear();
   }
   // A burst that is over before the replicas for it are ready is not remembered, so those are called off again.
   const Counts ready = counts_of(supply.variants, &Variant::ready);
-  const double lasting = std::max(
-      {capacity_of(supply.options, ready) / dead_band, need_at(history_.sustained_level(), supply, policy), reserve_});
+  const double serving = capacity_of(supply.options, ready) / dead_band;
+  const double lasting = std::max({serving, need_at(history_.sustained_level(), supply, policy), reserve_});
   const double woken = capacity_of(supply.options, lesser_of(supply.wake, ready)) / dead_band;
-  const double proven = std::max(std::min(need.present, lasting), woken);
-  scale_down_window_.add(is_complete_ ? proven : std::max(need.present, supply.capacity), now, policy.down_delay);
+  const double proven = is_complete_ ? std::max(std::min(need.present, lasting), woken) : serving;
+  scale_down_window_.add(is_blind ? std::max(need.present, supply.capacity) : proven, now, policy.down_delay);
   scale_up_window_.add(need.present, now, policy.up_delay);
 
   need.sustained = std::max(scale_up_window_.lowest(), std::min(need.present, any_load));

@@ -21,12 +21,11 @@ void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bo
       if (std::ranges::count(variant.pods, replica.name) == 0) continue;
       ++own_replicas;
       example = &replica;
-      max_running = std::max(max_running, replica.max_running);
+      // A replica reports the default until it has been full, which says nothing against what is known.
+      if (replica.max_running < default_max_running) max_running = std::max(max_running, replica.max_running);
       rate += 1 / std::max(replica.seconds_for(demand.typical), 1e-9);
     }
-    if (demand.running > 0 && max_running > 0 && variant.max_concurrent == 0) {
-      learned_.max_running[variant.name] = max_running < default_max_running ? max_running : 0;
-    }
+    if (demand.running > 0 && variant.max_concurrent == 0) learn_max_running(variant, max_running);
     costs.push_back(rate > 0 ? std::optional(static_cast<double>(variant.pods.size()) / rate) : std::nullopt);
   }
   if (demand.typical.output > 0) {
@@ -111,6 +110,13 @@ double Scaler::concurrency_of(const Variant& variant) const {
   return known == learned_.max_running.end() || known->second < 1 ? default_max_running : known->second;
 }
 
+void Scaler::learn_max_running(const Variant& variant, double reported) {
+  if (reported > 0) learned_.max_running[variant.name] = reported;
+  const auto known = learned_.max_running.find(variant.name);
+  if (known == learned_.max_running.end() || known->second == 0) return;
+  for (const EngineLoad& engine : variant.engines) known->second = std::max(known->second, engine.running);
+}
+
 std::optional<double> Scaler::learn_speeds(std::span<const Variant> variants,
                                            const std::vector<std::optional<double>>& costs) {
   double total = 0;
@@ -133,6 +139,7 @@ std::optional<double> Scaler::learn_speeds(std::span<const Variant> variants,
 void Scaler::record(LoadSample sample, std::span<const Variant> variants, bool is_complete, TimePoint now) {
   complete_seconds_ = is_complete ? std::min(complete_seconds_ + 1, seconds_until_known) : 0;
   is_complete_ = complete_seconds_ == seconds_until_known;
+  if (is_complete_ || !is_complete) warms_up_from_sleep_ = false;
   if (!is_complete) watched_since_ = now;
   if (!is_complete && sample.load == 0) return;
   sample.supply = other_replicas_;

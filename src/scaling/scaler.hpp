@@ -92,6 +92,8 @@ class Scaler {
 
   [[nodiscard]] double speed_of(const Variant& variant) const;
   [[nodiscard]] double concurrency_of(const Variant& variant) const;
+  // `reported` is the highest limit that the router has found in its replicas; zero if it has found none.
+  void learn_max_running(const Variant& variant, double reported);
   // Takes each variant's cost for the same work, where it is known, and returns that of a replica of speed one.
   std::optional<double> learn_speeds(std::span<const Variant> variants,
                                      const std::vector<std::optional<double>>& costs);
@@ -132,6 +134,8 @@ class Scaler {
   // Whether the load has been known for the last few seconds.
   bool is_complete_ = false;
   int complete_seconds_ = 0;
+  // Whether the first decision found it asleep, and the load is unknown only because so few seconds have passed.
+  std::optional<bool> warms_up_from_sleep_;
   std::optional<TimePoint> active_at_;
   // Since when it could have slept, had it been idle: since it was first seen, a replica became ready, or a source
   // was silent.

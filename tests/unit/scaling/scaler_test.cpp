@@ -204,11 +204,56 @@ TEST(Scaler, WithNoStatedLimitAWakeGoesByWhatTheEngineRanBefore) {
   EXPECT_THAT(hold(later, {.waiting = 25}).counts, ElementsAre(7));
 }
 
+TEST(Scaler, WhatAnEngineRanBeforeStandsUntilOneIsSeenToRunMore) {
+  Model model({sleeper("a", 1, 10, 0)});
+  model.scaler = Scaler({.max_running = {{"a", 4}}});
+  model.variants[0].pods = {"old", "fresh"};
+  const auto learned_from = [&](const std::vector<ReplicaDemand>& replicas) {
+    model.run(1s, [&] { return Demand{.running = 1, .replicas = replicas}; });
+    return model.scaler.learned().max_running.at("a");
+  };
+  const ReplicaDemand fresh{.name = "fresh", .max_running = default_max_running};
+  EXPECT_EQ(learned_from({fresh}), 4);
+  EXPECT_EQ(learned_from({fresh, {.name = "old", .max_running = 3}}), 3);
+  model.variants[0].engines = {{.running = 9}};
+  EXPECT_EQ(learned_from({fresh}), 9);
+}
+
+TEST(Scaler, AtEqualPricesTheFasterVariantWakes) {
+  for (const auto& [price, woken] : {std::pair{1.0, Counts{0, 1}}, {1.01, Counts{1, 0}}}) {
+    Model model({sleeper("slow", 1, 4, 10), sleeper("fast", price, 4, 5)});
+    model.scaler = Scaler({.speeds = {{"slow", 0.9}, {"fast", 1.1}}});
+    EXPECT_EQ(hold(model, {.waiting = 1}).counts, woken) << price;
+  }
+}
+
+TEST(Scaler, AWakeGoesOnAskingForReplicasThatWaitForNodes) {
+  Model model({sleeper("a", 1, 10, 5)});
+  model.room = 1;
+  model.start_time = 10s;
+  model.policy.down_delay = 5s;
+  model.run(11s, [] { return Demand{.waiting = 25}; });
+  model.changes = 0;
+  model.run(1min, [] { return Demand{.running = 5, .waiting = 20, .replicas = {{.name = "pod"}}}; });
+  EXPECT_EQ(model.variants[0].blocked, 4);
+  EXPECT_EQ(model.changes, 0);
+}
+
+TEST(Scaler, AWakeWhoseCallersLeaveIsCalledOffUnlessAGatewayWasSilent) {
+  for (const bool is_heard : {true, false}) {
+    Model model({sleeper("a", 1, 10, 5)});
+    EXPECT_THAT(hold(model, {.waiting = 25}).counts, ElementsAre(5));
+    model.started = {model.now};
+    model.run(1s, [] { return Demand{.requests = 25, .waiting = 25}; }, is_heard);
+    model.run(10s, 0);
+    EXPECT_EQ(model.variants[0].desired, is_heard ? 1 : 5);
+  }
+}
+
 TEST(Scaler, TheRestOfAWakeIsCalledOffOnlyOnceNothingWaits) {
   Model model({sleeper("a", 1, 10, 5)});
-  model.policy.down_delay = 30s;
   model.start_time = 1h;
-  model.run(1min, [] { return Demand{.waiting = 25}; });
+  model.run(10s, [] { return Demand{.waiting = 25}; });
   const auto serve = [&](int ready, double waiting) {
     model.variants[0].ready = ready;
     return hold(model, {.running = 5.0 * ready, .waiting = waiting, .replicas = {{.name = "pod"}}}).counts;
