@@ -1,6 +1,7 @@
 #include "controllers/autoscale/trigger_sizer.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace davit::controllers::autoscale {
 namespace {
@@ -20,18 +21,22 @@ scaling::EndpointDemand demand_on(const ObjectKey& endpoint, const RoundInputs& 
   return {};
 }
 
-// For the requests that wait for its first replica. Those that a sibling could serve as well only wake it.
-int wake_size_of(const Workload& workload, const scaling::Demand& pool, const RoundInputs& round) {
-  const double unplaced = pool.replicas.empty() ? pool.waiting : 0;
-  const double held = pool.endpoints.size() == 1
-                          ? unplaced
-                          : std::max(demand_on(workload.endpoint->metadata.key, round).held, std::min(unplaced, 1.0));
+int wake_size_of(const Workload& workload, const scaling::Demand& pool) {
+  const double held = held_for(workload.endpoint->metadata.key.name, pool);
   const double limit = workload.endpoint->max_concurrent_requests;
   return scaling::replicas_for_held(held, limit > 0 ? limit : scaling::default_max_running,
                                     workload.scaling.max_replicas);
 }
 
 }  // namespace
+
+double held_for(const std::string& endpoint, const scaling::Demand& pool) {
+  const auto own = std::ranges::find(pool.endpoints, endpoint, &scaling::EndpointDemand::name);
+  if (own == pool.endpoints.end()) return 0;
+  double unplaced = pool.replicas.empty() ? pool.waiting : 0;
+  for (const scaling::EndpointDemand& each : pool.endpoints) unplaced = std::max(0.0, unplaced - each.held);
+  return own->held + std::ceil(unplaced / static_cast<double>(pool.endpoints.size()));
+}
 
 void drop_unusable_triggers(Workload& workload, const api::Grants& grants, const FindByEndpointName& find) {
   const std::string& ns = workload.owner->key.ns;
@@ -108,7 +113,7 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
     const bool at_work = std::ranges::any_of(read_engines(engines, round, false),
                                              [](const auto& load) { return load.running + load.waiting > 0; });
     workload.deletion_costs = std::move(engines.deletion_costs);
-    state.replicas_for_held = wake_size_of(workload, demand, round);
+    state.replicas_for_held = wake_size_of(workload, demand);
     state.is_in_use = demand.is_active() || at_work || !engines.metrics_error.empty() || round.reports.silent > 0;
     state.is_starting = state.ready == 0 && pods.blocked < state.desired;
     workload.has_waiting_requests = demand.waiting > 0;

@@ -10,6 +10,10 @@ namespace davit::controllers::autoscale {
 // The endpoint of a namespace that has an endpointName; null if there is none.
 using FindByEndpointName = std::function<ScaledEndpointPtr(const ObjectKey&)>;
 
+// The requests that wait for an endpoint's first replica: its own, and an even share of those that any endpoint of the
+// pool could serve.
+double held_for(const std::string& endpoint, const scaling::Demand& pool);
+
 // Moves the triggers that are malformed or not granted to the workload's warnings.
 void drop_unusable_triggers(Workload& workload, const api::Grants& grants, const FindByEndpointName& find);
 
