@@ -20,9 +20,23 @@ void CallPool::post(std::string group, std::function<void()> call) {
   std::ignore = start(std::move(group), [call = std::move(call)](const std::stop_token& /*stop*/) { call(); });
 }
 
+void CallPool::hurry(std::set<std::string> subjects) {
+  const std::scoped_lock lock(mutex_);
+  if (subjects == hurried_subjects_) return;
+  hurried_subjects_ = std::move(subjects);
+  queue_.sort([this](const Job& one, const Job& other) { return is_hurried(one) && !is_hurried(other); });
+}
+
+void CallPool::announce(const std::string& subject) {
+  if (const std::scoped_lock lock(mutex_); !hurried_subjects_.contains(subject)) return;
+  if (on_done_) on_done_();
+}
+
 void CallPool::enqueue(Job job) {
   const std::scoped_lock lock(mutex_);
-  queue_.push_back(std::move(job));
+  const auto hurried = std::bind_front(&CallPool::is_hurried, this);
+  const auto place = hurried(job) ? std::ranges::find_if_not(queue_, hurried) : queue_.end();
+  queue_.insert(place, std::move(job));
   changed_.notify_one();
 }
 
@@ -54,6 +68,10 @@ void CallPool::work(const std::stop_token& stop) {
   changed_.notify_one();
 }
 
+bool CallPool::is_hurried(const Job& job) const {
+  return job.priority.is_hurried || hurried_subjects_.contains(job.priority.subject);
+}
+
 std::list<CallPool::Job>::iterator CallPool::next_job() {
   return std::ranges::find_if(queue_, [this](const Job& job) {
     const auto running = running_by_group_.find(job.group);
@@ -70,8 +88,12 @@ void CallPool::run_next(std::unique_lock<std::mutex>& lock, const std::stop_toke
   changed_.notify_one();
   lock.unlock();
   job.run(stop);
-  if (on_done_) on_done_();
   lock.lock();
+  if (on_done_ && is_hurried(job)) {
+    lock.unlock();
+    on_done_();
+    lock.lock();
+  }
   if (--running_by_group_[job.group] == 0) running_by_group_.erase(job.group);
 }
 

@@ -8,6 +8,7 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <set>
 #include <thread>
 
 #include "base/clock.hpp"
@@ -22,24 +23,36 @@ class CallPool {
   static constexpr size_t max_threads_for_group = 64;
   static constexpr size_t max_posted = 4096;
 
-  // `width` calls begin without delay. `on_done` is called on a thread of the pool, once a call's result can be taken.
+  // A call is hurried if it says so, or while its subject is among those given to `hurry`. It then goes before others.
+  struct Priority {
+    std::string subject;
+    bool is_hurried;
+  };
+
+  // `width` calls begin without delay. `on_done` is called on a thread of the pool, once the result of a hurried call
+  // can be taken.
   explicit CallPool(size_t width, std::function<void()> on_done = {});
 
   // `call` is given a stop token. The queue is bounded by the callers, which each await one result before the next.
   template <class Call>
-  [[nodiscard]] auto start(std::string group, Call call) {
+  [[nodiscard]] auto start(std::string group, Call call, Priority priority = {}) {
     using Task = std::packaged_task<std::invoke_result_t<Call, std::stop_token>(std::stop_token)>;
     const auto task = std::make_shared<Task>(std::move(call));
     auto result = task->get_future();
-    enqueue({std::move(group), [task](const std::stop_token& stop) { (*task)(stop); }});
+    enqueue({std::move(group), std::move(priority), [task](const std::stop_token& stop) { (*task)(stop); }});
     return result;
   }
   // For a call that nothing depends on. It is dropped if `max_posted` calls wait.
   void post(std::string group, std::function<void()> call);
+  // Replaces the subjects that are hurried. It holds for calls that are already waiting or running, too.
+  void hurry(std::set<std::string> subjects);
+  // Calls `on_done` if the subject is hurried, for a result that has come by another way.
+  void announce(const std::string& subject);
 
  private:
   struct Job {
     std::string group;
+    Priority priority;
     std::function<void(const std::stop_token&)> run;
   };
 
@@ -47,6 +60,7 @@ class CallPool {
   void supervise(const std::stop_token& stop);
   void work(const std::stop_token& stop);
   // These want the lock.
+  [[nodiscard]] bool is_hurried(const Job& job) const;
   std::list<Job>::iterator next_job();
   void run_next(std::unique_lock<std::mutex>& lock, const std::stop_token& stop);
 
@@ -54,7 +68,9 @@ class CallPool {
   std::function<void()> on_done_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
+  // The hurried calls, and then the rest.
   std::list<Job> queue_;
+  std::set<std::string> hurried_subjects_;
   std::map<std::string, size_t> running_by_group_;
   size_t workers_ = 0;
   std::uint64_t jobs_begun_ = 0;

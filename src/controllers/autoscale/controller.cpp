@@ -70,6 +70,8 @@ void Controller::run_round(const RoundInputs& round) {
   autoscaler_reports_.publish_stalls(stalled_pods(round.reports));
   WorkloadLister::Snapshot snapshot = lister_.list(round.reports);
   std::vector<Workload>& workloads = snapshot.workloads;
+  // Before any result is looked for, so that one which comes just too late starts another round.
+  calls_.hurry(subjects_to_hurry(workloads, round.reports));
   resolve_targets(workloads, round.now);
   size(workloads, round);
   apply_gpu_ceilings(workloads, options_.grants, gpu_sharing_, round.now);

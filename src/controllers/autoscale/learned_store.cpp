@@ -57,8 +57,9 @@ std::optional<scaling::LearnedParameters> LearnedStore::load(TimePoint now) {
   }
   if (!read_.valid() && now >= next_read_) {
     next_read_ = now + load_retry_interval;
-    read_ = calls_.start(ApiCalls::Urgency::urgent, key_.ns,
-                         [key = key_](const kube::Client& client) { return client.get(kube::config_maps, key); });
+    read_ =
+        calls_.start_urgent(key_.ns, {.subject = ObjectKey{key_.ns, model_}.text()},
+                            [key = key_](const kube::Client& client) { return client.get(kube::config_maps, key); });
   }
   return std::nullopt;
 }
@@ -81,11 +82,10 @@ void LearnedStore::save(const scaling::LearnedParameters& learned, const api::Ob
   object["metadata"]["ownerReferences"] = {
       {{"apiVersion", owner.api_version}, {"kind", owner.kind}, {"name", owner.key.name}, {"uid", owner.uid}}};
   object["data"] = {{"model", model_}, {"learned", format_learned(learned)}};
-  write_ = calls_.start(ApiCalls::Urgency::routine, key_.ns,
-                        [object, learned](const kube::Client& client) -> Result<scaling::LearnedParameters> {
-                          TRY(client.apply(kube::config_maps, object, "davit"));
-                          return learned;
-                        });
+  write_ = calls_.start(key_.ns, [object, learned](const kube::Client& client) -> Result<scaling::LearnedParameters> {
+    TRY(client.apply(kube::config_maps, object, "davit"));
+    return learned;
+  });
 }
 
 }  // namespace davit::controllers::autoscale

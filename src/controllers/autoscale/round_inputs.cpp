@@ -15,7 +15,7 @@ bool holds(const scaling::Demand& demand, const Workload& workload) {
     return std::ranges::count(demand.replicas, pod->metadata.key.name, &scaling::ReplicaDemand::name) > 0;
   };
   return std::ranges::count(demand.models, workload.model) > 0 ||
-         std::ranges::any_of(workload.target->pod_summary().serving, is_there);
+         (workload.target != nullptr && std::ranges::any_of(workload.target->pod_summary().serving, is_there));
 }
 
 }  // namespace
@@ -30,6 +30,23 @@ std::optional<scaling::Demand> RoundInputs::demand_for(std::span<Workload* const
 }
 
 std::string RoundInputs::reports_error() const { return reports.silent == 0 ? "" : "a gateway is silent"; }
+
+std::set<std::string> subjects_to_hurry(std::span<const Workload> workloads, const GatewayReports& reports) {
+  std::set<ObjectKey> models;
+  for (const scaling::Demand& pool : reports.pools) {
+    if (pool.waiting == 0) continue;
+    for (const Workload& workload : workloads) {
+      if (holds(pool, workload)) models.insert(workload.model_key());
+    }
+  }
+  // A model is sized only once all of its variants have been read.
+  std::set<std::string> subjects;
+  for (const Workload& workload : workloads) {
+    const ObjectKey model = workload.model_key();
+    if (models.contains(model)) subjects.insert({model.text(), workload.reference.identity()});
+  }
+  return subjects;
+}
 
 std::vector<scaling::EngineLoad> read_engines(Workload& workload, const RoundInputs& round, bool are_required) {
   std::vector<scaling::EngineLoad> loads;

@@ -11,7 +11,7 @@ namespace davit::controllers::autoscale {
 
 struct RoundInputs {
   TimePoint now;
-  // Once a second. Other rounds only answer a held request or a call that has ended, and take no sample.
+  // Once a second. Other rounds only answer a held request or a hurried call that has ended, and take no sample.
   bool is_tick = false;
   GatewayReports reports;
   MetricClient& metric_client;
@@ -21,6 +21,9 @@ struct RoundInputs {
   // Empty unless a gateway is silent.
   [[nodiscard]] std::string reports_error() const;
 };
+
+// The subjects of the API calls for every model that has requests waiting in a gateway. It needs no targets.
+std::set<std::string> subjects_to_hurry(std::span<const Workload> workloads, const GatewayReports& reports);
 
 // The loads of a workload's serving pods. It sets `metrics_error` if one that matters cannot be read.
 std::vector<scaling::EngineLoad> read_engines(Workload& workload, const RoundInputs& round, bool are_required);

@@ -85,10 +85,11 @@ void ScaleTarget::finish_read(TimePoint now) {
 
 void ScaleTarget::start_read() {
   is_read_outdated_ = false;
-  read_ = calls_.start(outcome_ ? ApiCalls::Urgency::routine : ApiCalls::Urgency::urgent, reference_.key.ns,
-                       [target = reference_, resource = resource_](const kube::Client& client) {
-                         return read_scale(client, target, resource);
-                       });
+  const auto read = [target = reference_, resource = resource_](const kube::Client& client) {
+    return read_scale(client, target, resource);
+  };
+  const std::string& ns = reference_.key.ns;
+  read_ = outcome_ ? calls_.start(ns, read) : calls_.start_urgent(ns, {.subject = reference_.identity()}, read);
 }
 
 void ScaleTarget::summarise(const api::Pods& pods) {
@@ -132,20 +133,29 @@ std::shared_future<Result<>> ScaleTarget::resize(int replicas, const std::map<st
   }
   is_read_outdated_ = true;
   written_ = replicas;
-  write_ = calls_.start(ApiCalls::Urgency::urgent, reference_.key.ns,
-                        [resource = *resource_, key = reference_.key, replicas, leaving](const kube::Client& client) {
-                          return write_scale(client, resource, key, replicas, leaving);
-                        });
+  write_ =
+      calls_.start_urgent(reference_.key.ns, {.is_hurried = true},
+                          [resource = *resource_, key = reference_.key, replicas, leaving](const kube::Client& client) {
+                            return write_scale(client, resource, key, replicas, leaving);
+                          });
   return write_;
 }
 
 ScaleTargets::ScaleTargets(const kube::Client& client, ApiCalls& calls)
-    : calls_(calls), pods_(client, keep_scaling_fields, [](const ObjectKey& /*owner*/) {}) {}
+    : calls_(calls),
+      pods_(client, keep_scaling_fields, [&calls](const ObjectKey& owner) { calls.announce(owner.name); }) {}
 
 Result<ScaleTarget*> ScaleTargets::resolve(const api::ScaleTargetRef& reference, TimePoint now) {
-  ScaleTarget& target = targets_.get(reference.identity(), calls_, pods_, reference);
+  const std::string& identity = *wanted_.insert(reference.identity()).first;
+  ScaleTarget& target = targets_.try_emplace(identity, calls_, pods_, reference).first->second;
   TRY(target.refresh(now));
   return &target;
+}
+
+void ScaleTargets::sweep() {
+  std::erase_if(targets_,
+                [this](const auto& each) { return !wanted_.contains(each.first) && !each.second.is_writing(); });
+  wanted_.clear();
 }
 
 }  // namespace davit::controllers::autoscale

@@ -1,9 +1,9 @@
 // Something that has a scale subresource, and its pods.
 #pragma once
 
+#include <map>
 #include <set>
 
-#include "base/mark_sweep_map.hpp"
 #include "controllers/autoscale/api_calls.hpp"
 #include "controllers/autoscale/scale_subresource.hpp"
 #include "kube/pods_by_selector.hpp"
@@ -40,7 +40,9 @@ class ScaleTarget {
   Result<> refresh(TimePoint now);
   // As last read, or written with success.
   [[nodiscard]] int desired() const { return desired_; }
+  // The first holds until `refresh` has taken in a write's result, and the second only until the write ends.
   [[nodiscard]] bool is_resizing() const { return write_.valid(); }
+  [[nodiscard]] bool is_writing() const { return write_.valid() && !has_ended(write_); }
   [[nodiscard]] const PodSummary& pod_summary() const { return summary_; }
   [[nodiscard]] const api::TemplateSummary& pod_template() const { return template_; }
 
@@ -78,19 +80,22 @@ class ScaleTarget {
   PodSummary summary_;
 };
 
-// The targets of the present round. One that a round does not ask for is dropped at its end.
+// The targets of the present round. One that a round does not ask for is dropped at its end, unless its write is
+// on its way: a successor would know nothing of that, and an old count could land after a newer one.
 class ScaleTargets {
  public:
   ScaleTargets(const kube::Client& client, ApiCalls& calls);
 
   // Fails as ScaleTarget::refresh does.
   Result<ScaleTarget*> resolve(const api::ScaleTargetRef& reference, TimePoint now);
-  void sweep() { targets_.sweep(); }
+  void sweep();
 
  private:
   ApiCalls& calls_;
   kube::PodsBySelector pods_;
-  MarkSweepMap<std::string, ScaleTarget> targets_;
+  // Both go by identity.
+  std::map<std::string, ScaleTarget> targets_;
+  std::set<std::string> wanted_;
 };
 
 }  // namespace davit::controllers::autoscale

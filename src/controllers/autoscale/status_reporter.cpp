@@ -70,7 +70,7 @@ void StatusReporter::update_variant(const Workload& workload, const ScaleHistory
   if (write.valid() || workload.is_unknown() || history.write.valid()) return;
   const VariantUpdate update = update_for(workload, history);
   if (!update.status && !update.pod_labels) return;
-  write = calls_.start(ApiCalls::Urgency::routine, workload.owner->key.ns,
+  write = calls_.start(workload.owner->key.ns,
                        std::bind_front(write_update, lister_.resource_of(*workload.variant), workload.variant, update));
 }
 

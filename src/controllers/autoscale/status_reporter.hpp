@@ -1,6 +1,7 @@
 // Publishes what a round has decided: it writes variants' statuses, and posts endpoints' conditions and the gauges.
 #pragma once
 
+#include "base/mark_sweep_map.hpp"
 #include "controllers/autoscale/actuator.hpp"
 #include "controllers/autoscale/workload_lister.hpp"
 #include "controllers/autoscaler_reports.hpp"

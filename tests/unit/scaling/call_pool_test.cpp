@@ -31,10 +31,40 @@ TEST(CallPool, AGroupWhoseCallsAllHangLeavesThreadsForOthers) {
 TEST(CallPool, AResultCanBeTakenOnceWhenItIsAnnounced) {
   std::promise<void> announced;
   CallPool pool(1, [&] { announced.set_value(); });
-  auto call = pool.start("", answer);
+  auto call = pool.start("", answer, {.is_hurried = true});
   announced.get_future().wait();
   EXPECT_EQ(take_result(call).value().value(), 7);
   EXPECT_FALSE(take_result(call));
+}
+
+TEST(CallPool, HurriedCallsGoFirstAndOnlyTheyAreAnnounced) {
+  std::atomic<int> announced = 0;
+  std::atomic<size_t> begun = 0;
+  std::promise<void> release;
+  const std::shared_future<void> released = release.get_future();
+  Strings order;
+  CallPool pool(CallPool::max_threads_for_group, [&] { ++announced; });
+  // The group gets back only one of its threads, so that the later calls run one at a time.
+  for (size_t i = 0; i < CallPool::max_threads_for_group; ++i) {
+    std::ignore = pool.start("", [&](const std::stop_token& stop) {
+      if (++begun == 1) return released.wait();
+      sleep_for(1h, stop);
+    });
+  }
+  EXPECT_TRUE(eventually([&] { return begun == CallPool::max_threads_for_group; }));
+  const auto start = [&](const std::string& name, bool is_hurried = false) {
+    return pool.start("", [&, name](const std::stop_token& /*stop*/) { order.push_back(name); }, {name, is_hurried});
+  };
+  start("idle");
+  start("held");
+  start("write", true);
+  pool.hurry({"held", "held later"});
+  start("held later");
+  const std::future<void> last = start("last");
+  release.set_value();
+  last.wait();
+  EXPECT_THAT(order, ElementsAre("write", "held", "held later", "idle", "last"));
+  EXPECT_EQ(announced, 3);
 }
 
 TEST(Poller, AQueryThatIsWantedAgainHasNoAnswerFromBefore) {
