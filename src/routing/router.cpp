@@ -362,8 +362,9 @@ void Router::centre_latency_models() {
 
 void Router::measure_tolerated_queue() {
   context_.tolerated_queue = 0;
-  for (const Replica* replica : replicas_)
+  for (const Replica* replica : replicas_) {
     context_.tolerated_queue = std::max(context_.tolerated_queue, replica->unseen_queue());
+  }
 }
 
 bool Router::is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const {

@@ -155,7 +155,8 @@ Result<> PeerMessageReader::read(std::string_view piece, TimePoint now,
     if (received_.wait_for(0) > 0s) return fail(Code::too_large, "it sent a flood of messages");
     Result<PeerMessage> message = read_message(rest.substr(length_bytes, size), *wire_, now);
     if (!message) return fail(message.error()).within("it sent a malformed message");
-    if ((parsed_bytes_ += size) > max_parsed_bytes) {
+    parsed_bytes_ += size;
+    if (parsed_bytes_ > max_parsed_bytes) {
       wire_ = std::make_unique<peer_wire::Message>();
       parsed_bytes_ = 0;
     }

@@ -122,7 +122,8 @@ std::string PeerMessageWriter::write(const PeerMessage& message, TimePoint now) 
     filled = 0;
   };
   const auto begin_pool = [&](std::uint64_t id) {
-    if ((filled += item_bytes) > full_message_bytes) end_message();
+    filled += item_bytes;
+    if (filled > full_message_bytes) end_message();
     peer_wire::Pool* pool = wire_->add_pools();
     pool->set_id(id);
     return pool;
@@ -143,7 +144,8 @@ std::string PeerMessageWriter::write(const PeerMessage& message, TimePoint now) 
     }
   }
   for (const KeyReport& report : message.keys) {
-    if ((filled += item_bytes + report.id.size()) > full_message_bytes) end_message();
+    filled += item_bytes + report.id.size();
+    if (filled > full_message_bytes) end_message();
     write_to(*wire_->add_keys(), report);
   }
   wire_->set_ends_history(message.ends_history);

@@ -319,8 +319,9 @@ std::optional<size_t> Pool::queue_capacity(const routing::Request& request) cons
       if (replica->limit == 0) return std::nullopt;
       room += replica->share.of(member.endpoint->limits.queue);
       // What an engine is too busy to take yet still counts as within its limit.
-      if (!replica->is_at_limit() && !replica->health.is_ejected())
+      if (!replica->is_at_limit() && !replica->health.is_ejected()) {
         room += replica->share.of(replica->limit) - replica->load();
+      }
     }
   }
   return room;
