@@ -48,6 +48,23 @@ std::string join(const Strings& pieces, std::string_view separator) {
   return fmt::format("{}", fmt::join(pieces, separator));
 }
 
+void append(std::string& into, std::initializer_list<std::string_view> pieces) {
+  const size_t before = into.size();
+  size_t size = before;
+  for (const std::string_view piece : pieces) size += piece.size();
+  into.resize_and_overwrite(size, [&](char* text, size_t /*room*/) {
+    char* end = text + before;
+    for (const std::string_view piece : pieces) end += piece.copy(end, piece.size());
+    return size;
+  });
+}
+
+std::string concatenate(std::initializer_list<std::string_view> pieces) {
+  std::string text;
+  append(text, pieces);
+  return text;
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
   const size_t first = text.find_first_not_of(blanks);

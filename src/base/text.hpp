@@ -17,6 +17,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // What comes before and after the first separator. Without one, all of the text comes before.
 std::pair<std::string_view, std::string_view> cut(std::string_view text, char separator);
 std::string join(const Strings& pieces, std::string_view separator);
+// Both allocate at most once.
+void append(std::string& into, std::initializer_list<std::string_view> pieces);
+std::string concatenate(std::initializer_list<std::string_view> pieces);
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 bool equal_ignoring_case(std::string_view a, std::string_view b);

@@ -1,6 +1,7 @@
 #include "gateway/dispatch/request_edits.hpp"
 
 #include "base/encoding.hpp"
+#include "base/text.hpp"
 #include "gateway/request/headers.hpp"
 
 namespace davit::gateway {

@@ -1,5 +1,6 @@
 #include "gateway/dispatch/response_writer.hpp"
 
+#include "base/text.hpp"
 #include "gateway/request/headers.hpp"
 
 namespace davit::gateway {

@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include "api/endpoint.hpp"
+#include "base/text.hpp"
 #include "gateway/request/headers.hpp"
 
 namespace davit::gateway {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/json.hpp"
-#include "gateway/request/headers.hpp"
+#include "base/text.hpp"
 
 namespace davit::gateway {
 

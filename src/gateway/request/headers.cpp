@@ -56,21 +56,4 @@ void copy_request_fields(const http::Head& head, std::string& into) { copy_field
 
 void copy_response_fields(const http::Head& head, std::string& into) { copy_fields(head, not_for_callers, into); }
 
-void append(std::string& into, std::initializer_list<std::string_view> pieces) {
-  const size_t before = into.size();
-  size_t size = before;
-  for (const std::string_view piece : pieces) size += piece.size();
-  into.resize_and_overwrite(size, [&](char* text, size_t /*room*/) {
-    char* end = text + before;
-    for (const std::string_view piece : pieces) end += piece.copy(end, piece.size());
-    return size;
-  });
-}
-
-std::string concatenate(std::initializer_list<std::string_view> pieces) {
-  std::string text;
-  append(text, pieces);
-  return text;
-}
-
 }  // namespace davit::gateway

@@ -31,7 +31,4 @@ class Digits {
   const char* end_;
 };
 
-void append(std::string& into, std::initializer_list<std::string_view> pieces);
-std::string concatenate(std::initializer_list<std::string_view> pieces);
-
 }  // namespace davit::gateway

@@ -4,6 +4,7 @@
 
 #include "aws/signature.hpp"
 #include "base/encoding.hpp"
+#include "base/text.hpp"
 #include "gateway/request/headers.hpp"
 #include "http/address.hpp"
 

@@ -1,5 +1,6 @@
 #include "gateway/upstream/upstream_call.hpp"
 
+#include "base/text.hpp"
 #include "gateway/request/headers.hpp"
 
 namespace davit::gateway {

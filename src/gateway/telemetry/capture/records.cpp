@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/encoding.hpp"
-#include "gateway/request/headers.hpp"
+#include "base/text.hpp"
 
 namespace davit::gateway::capture {
 namespace {
