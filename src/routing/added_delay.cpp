@@ -101,10 +101,13 @@ void find_cached(std::span<Replica* const> candidates, const Request& request, s
   }
 }
 
+// A replica that cannot be read is taken to be as busy as the rest.
+double foreign_requests_of(const Replica& replica, const PoolMeans& pool) {
+  return replica.report ? replica.foreign_requests : std::max(replica.foreign_requests, pool.foreign_requests);
+}
+
 double added_delay(const Replica& replica, double uncached, const PoolMeans& pool, const RoutingContext& context) {
-  // A replica that cannot be read is taken to be as busy as the rest.
-  const double foreign =
-      replica.report ? replica.foreign_requests : std::max(replica.foreign_requests, pool.foreign_requests);
+  const double foreign = foreign_requests_of(replica, pool);
   const double requests = replica.load() + foreign;
   const double unseen_prompts = replica.report ? std::min(foreign, replica.report->waiting) : 0;
   const double ahead = replica.prefill_left(context.now) + replica.reserved_tokens +
@@ -191,8 +194,10 @@ Choice least_added_delay(std::span<Replica* const> candidates, const Request& re
   }
   std::erase_if(scored, [&](const Candidate& candidate) { return candidate.delay > least + tie_seconds; });
   const auto best = std::ranges::min_element(scored, {}, [&](const Candidate& candidate) {
-    return std::tuple(-credit(candidate), candidate.replica->is_full(context.tolerated_queue),
-                      distance(candidate.replica));
+    const Replica& replica = *candidate.replica;
+    // Engines that answer within milliseconds tie however they are loaded.
+    const double requests = replica.load() + std::round(foreign_requests_of(replica, pool));
+    return std::tuple(-credit(candidate), replica.is_full(context.tolerated_queue), requests, distance(&replica));
   });
 
   std::string_view reason = best->cached_tokens > 0 ? "cached_prefix" : "least_delay";

@@ -223,6 +223,24 @@ TEST(Burst, DoesNotAllWaitForAFullReplicaThatHasFewerRequests) {
   EXPECT_GE(fleet.replicas[1].in_flight, 10);
 }
 
+TEST(ForeignLoad, IsAvoidedHoweverFastTheEnginesAreAndAfterThePageBreaks) {
+  for (const Duration answer_time : {Duration(10us), Duration(1ms), Duration(1s)}) {
+    Fleet fleet(prefix_aware, 2);
+    for (int i = 0; i < 8; ++i) {
+      Fleet::Sent& sent = fleet.send({.tokens = 250});
+      fleet.now += answer_time;
+      fleet.finish(sent, {.output_tokens = 1});
+    }
+    for (const auto& reading : {std::optional(LoadReport{.running = 10}), std::optional<LoadReport>()}) {
+      fleet.router.observe(fleet.replicas[0], reading, fleet.now);
+      fleet.router.observe(fleet.replicas[1], LoadReport{}, fleet.now);
+      for (int i = 0; i < 10; ++i) {
+        EXPECT_EQ(fleet.ask(prompt(fmt::format("{} {}", i, reading.has_value()), 250)), 1) << to_seconds(answer_time);
+      }
+    }
+  }
+}
+
 TEST(Adapters, GoWhereTheyAreListedAndThenWhereTheyAreLoaded) {
   for (const Strategy strategy : {Strategy::prefix_aware, Strategy::least_outstanding}) {
     Fleet fleet({.strategy = strategy}, 4);
