@@ -13,3 +13,7 @@ target_precompile_headers(bench_pick REUSE_FROM davit_base)
 add_executable(bench_scalers scaling/policies.cpp)
 target_link_libraries(bench_scalers PRIVATE davit_sim)
 target_precompile_headers(bench_scalers REUSE_FROM davit_base)
+
+add_executable(bench_year accounting/year.cpp)
+target_link_libraries(bench_year PRIVATE davit_usage)
+target_precompile_headers(bench_year REUSE_FROM davit_base)

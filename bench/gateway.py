@@ -73,7 +73,9 @@ def scraping(admin_port: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def gateways(count: int, port: int, engines: list[int], folder: Path) -> Iterator[list[int]]:
+def gateways(
+    count: int, port: int, engines: list[int], folder: Path, flags: Words, variables: dict[str, str]
+) -> Iterator[list[int]]:
     """Yields their process ids. The first listens on `port`, and has the proxy's core to itself."""
     token_file = folder / "peer-token"
     token_file.write_text(secrets.token_hex(24))
@@ -82,9 +84,10 @@ def gateways(count: int, port: int, engines: list[int], folder: Path) -> Iterato
         pids: list[int] = []
         for admin_port in admin_ports:
             words = [*davit(free_port() if pids else port, engines, folder, admin_port), "--keys", folder / "keys"]
+            words += flags
             if peers := [f"--peer=127.0.0.1:{other}" for other in admin_ports if other != admin_port]:
                 words += [*peers, "--peer-token-file", token_file]
-            pids.append(stack.enter_context(running(words, folder, PEER_CORE if pids else PROXY_CORE)))
+            pids.append(stack.enter_context(running(words, folder, PEER_CORE if pids else PROXY_CORE, **variables)))
         for admin_port in admin_ports:
             stack.enter_context(scraping(admin_port))
         wait_until(
@@ -102,7 +105,7 @@ def proxy(name: str, key: str, folder: Path) -> Iterator[Subject]:
             stack.enter_context(running([PEER, "engine", engine], folder, PEER_CORE))
         wait_until(lambda: all(map(is_listening, engines)))
         if name in ("Davit", ALONE):
-            pids = stack.enter_context(gateways(1 if name == ALONE else 2, port, engines, folder))
+            pids = stack.enter_context(gateways(1 if name == ALONE else 2, port, engines, folder, [], {}))
         else:
             pids = [stack.enter_context(running(PROXIES[name](port, engines, folder), folder, PROXY_CORE))]
         body = write_body(CASES[0], folder)

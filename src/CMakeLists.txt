@@ -1,4 +1,4 @@
-davit_library(base LINKS OpenSSL::Crypto PkgConfig::re2 PkgConfig::yaml)
+davit_library(base LINKS OpenSSL::Crypto PkgConfig::re2 PkgConfig::yaml ZLIB::ZLIB)
 davit_library(api)
 davit_library(routing LINKS PkgConfig::xxhash)
 davit_library(scaling USES routing)
@@ -7,10 +7,11 @@ davit_library(http LINKS Boost::headers CURL::libcurl OpenSSL::SSL resolv)
 davit_library(kube USES api http)
 davit_library(aws USES http LINKS pugixml::pugixml)
 davit_library(weights USES aws LINKS LibArchive::LibArchive PkgConfig::xxhash)
+davit_library(usage USES kube LINKS davit_usage_wire)
 davit_library(sim USES scaling engines http)
-davit_library(gateway USES api aws kube scaling engines
+davit_library(gateway USES api aws kube scaling engines usage
               LAYERS request auth protocols upstream monitor telemetry discovery dispatch peers picker server
-              LINKS davit_ext_proc davit_peer_message PkgConfig::grpc PkgConfig::zmq ZLIB::ZLIB)
+              LINKS davit_ext_proc davit_otlp davit_peer_message PkgConfig::cjose PkgConfig::grpc PkgConfig::zmq ZLIB::ZLIB)
 davit_library(controllers USES api kube scaling engines weights)
 davit_library(agent USES api kube weights)
 davit_library(console USES api kube)
@@ -24,6 +25,8 @@ target_precompile_headers(davit_base PRIVATE <algorithm> <chrono> <condition_var
 
 davit_protocol(davit_ext_proc ${CMAKE_CURRENT_SOURCE_DIR}/gateway/picker/ext_proc.proto)
 davit_protocol(davit_peer_message ${CMAKE_CURRENT_SOURCE_DIR}/gateway/peers/peer_message.proto)
+davit_protocol(davit_otlp ${CMAKE_CURRENT_SOURCE_DIR}/gateway/telemetry/tracing/otlp.proto)
+davit_protocol(davit_usage_wire ${CMAKE_CURRENT_SOURCE_DIR}/usage/usage.proto)
 
 file(GLOB crds CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/deploy/crds/*.yaml)
 davit_embed(davit_api kinds ${crds} ${CMAKE_CURRENT_SOURCE_DIR}/api/builtin_kinds.yaml)

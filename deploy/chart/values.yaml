@@ -45,6 +45,10 @@ dns:
 #   ml.g5.2xlarge: {nvidia.com/gpu.product: NVIDIA-A10G}
 instanceTypes: {}
 
+# What an hour of each instance type costs, for `davit usage` and for budgets. "*" is any other type. For example:
+#   ml.g5.2xlarge: 1.52
+instancePrices: {}
+
 # Lets endpoints use service accounts that are labelled sagemaker.amazonaws.com/user-assignable=true.
 customServiceAccounts: false
 
@@ -78,6 +82,9 @@ monitoring:
   # With this off, any pod can read metrics that name every tenant's models and teams. Otherwise that takes the token in
   # the Secret RELEASE-metrics.
   auth: true
+  # Whose tokens are accepted in place of keys; see docs/sign-in.md.
+  signIn:
+    issuers: []
   # A ConfigMap that Grafana's sidecar loads.
   dashboard: true
   # A PodMonitor and the alert rules, with these labels.

@@ -75,7 +75,7 @@ need_build_tools() {
   need_packages g++ cmake ninja-build ccache mold pkg-config ca-certificates curl "$boost" libcli11-dev \
     libcurl4-openssl-dev libfmt-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
     libxxhash-dev libyaml-dev nlohmann-json3-dev libpugixml-dev libarchive-dev \
-    libgrpc++-dev libprotobuf-dev protobuf-compiler libzmq3-dev cppzmq-dev zlib1g-dev
+    libgrpc++-dev libprotobuf-dev protobuf-compiler libzmq3-dev cppzmq-dev zlib1g-dev libcjose-dev libjansson-dev
   have npm || need_packages npm
 }
 

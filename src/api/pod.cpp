@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/accelerators.hpp"
 #include "api/endpoint.hpp"
 
 namespace davit::api {
@@ -152,13 +153,22 @@ std::optional<NotReadyReason> why_not_ready(const Pod& pod) {
 }
 
 void keep_serving_fields(Pod& pod) {
-  Pod::Spec spec;
-  if (!pod.spec.containers.empty()) spec.containers = {{.ports = pod.spec.containers.front().ports}};
-  pod.spec = std::move(spec);
-  std::erase_if(pod.status.conditions.items,
-                [](const StatusCondition& each) { return each.type != "Ready" && each.type != "DisruptionTarget"; });
-  pod.status = {.pod_ip = pod.status.pod_ip, .conditions = pod.status.conditions};
-  keep_endpoint_name(pod.metadata);
+  Container sum;
+  if (!pod.spec.containers.empty()) sum.ports = pod.spec.containers.front().ports;
+  for (const Container& container : pod.spec.containers) {
+    ResourceList amounts = container.limits;
+    amounts.insert(container.requests.begin(), container.requests.end());
+    for (const auto& [name, amount] : accelerators_in(amounts)) sum.limits[name] += amount;
+    if (const double cpu = amount_of(container.requests, "cpu"); cpu > 0) sum.requests["cpu"] += cpu;
+  }
+  pod.spec = {.node_name = pod.spec.node_name, .containers = {sum}};
+  std::erase_if(pod.status.conditions.items, [](const StatusCondition& each) {
+    return each.type != "Ready" && each.type != "DisruptionTarget" && each.type != "PodScheduled";
+  });
+  pod.status = {.phase = pod.status.phase, .pod_ip = pod.status.pod_ip, .conditions = pod.status.conditions};
+  std::erase_if(pod.metadata.annotations, [](const auto& annotation) {
+    return annotation.first != endpoint_name_annotation && annotation.first != gpu_memory_annotation;
+  });
 }
 
 }  // namespace davit::api

@@ -97,7 +97,7 @@ struct NotReadyReason {
 // Empty for a pod that is serving.
 std::optional<NotReadyReason> why_not_ready(const Pod& pod);
 
-// Keeps only what tells whether, where and how a pod serves.
+// Keeps only what tells whether, where and how a pod serves. One container stands for all, with what they hold.
 void keep_serving_fields(Pod& pod);
 
 }  // namespace davit::api

@@ -1,7 +1,7 @@
-// How the requests of an endpoint or a pool are routed, as far as its davit.dev/ annotations say.
+// How the requests of an endpoint or a pool are routed and priced, as far as its davit.dev/ annotations say.
 #pragma once
 
-#include "base/object.hpp"
+#include "api/prices.hpp"
 
 namespace davit::api {
 
@@ -10,6 +10,7 @@ inline constexpr std::string_view events_port_annotation = "davit.dev/kv-events-
 inline constexpr std::string_view replay_port_annotation = "davit.dev/kv-replay-port";
 inline constexpr std::string_view shared_cache_annotation = "davit.dev/shared-prefix-cache";
 inline constexpr std::string_view kv_transfer_annotation = "davit.dev/trust-kv-transfer";
+inline constexpr std::string_view fallback_annotation = "davit.dev/fallback-models";
 
 struct RoutingSettings {
   // As manifests name it.
@@ -23,6 +24,10 @@ struct RoutingSettings {
   bool shares_prefix_cache = false;
   // Whether a request may name another engine to exchange KV cache with.
   bool trusts_kv_transfer = false;
+  // In the order in which they are tried.
+  Strings fallback_models;
+  // They take the place of the price of its hardware.
+  std::optional<TokenPrices> token_prices;
 
   bool operator==(const RoutingSettings&) const = default;
 };

@@ -41,8 +41,8 @@ std::optional<WallTime> parse_time(std::string_view text) {
 }
 
 Result<Duration> parse_duration(std::string_view text) {
-  static constexpr std::array<std::pair<std::string_view, double>, 6> units{
-      {{"ms", 1e-3}, {"us", 1e-6}, {"ns", 1e-9}, {"s", 1}, {"m", 60}, {"h", 3600}}};
+  static constexpr std::array<std::pair<std::string_view, double>, 7> units{
+      {{"ms", 1e-3}, {"us", 1e-6}, {"ns", 1e-9}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}}};
   constexpr double longest_seconds = 1e9;
   if (text == "0") return Duration::zero();
 
@@ -54,7 +54,7 @@ Result<Duration> parse_duration(std::string_view text) {
     const auto* unit = std::ranges::find_if(units, [&](const auto& known) { return rest.starts_with(known.first); });
     const bool is_sound = unit != units.end() && count >= 0 && count * unit->second < longest_seconds;
     if (!is_sound) {
-      return fail(Code::invalid, "\"{}\" is not a duration", text).next_step("write it like 30s, 5m or 1h30m");
+      return fail(Code::invalid, "\"{}\" is not a duration", text).next_step("write it like 30s, 5m, 1h30m or 90d");
     }
     seconds += count * unit->second;
     rest.remove_prefix(unit->first.size());

@@ -25,7 +25,7 @@ std::string format_time(WallTime time);
 std::string format_precise_time(WallTime time);
 std::optional<WallTime> parse_time(std::string_view text);
 
-// Go's notation: "90s", "1h30m", "250ms".
+// Go's notation, and days: "90s", "1h30m", "250ms", "30d".
 Result<Duration> parse_duration(std::string_view text);
 // One unit, rounded down, as in an AGE column: "45s", "12m", "3d".
 std::string format_duration(Duration duration);

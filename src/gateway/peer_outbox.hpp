@@ -10,7 +10,7 @@
 
 namespace davit::gateway {
 
-class KeyUsage;
+class Account;
 
 // A place that a peer holds may have been given up already, with the news on its way. So a request that finds the last
 // one taken waits this long before it is refused.
@@ -26,9 +26,9 @@ class PeerOutbox {
     // By the pool's id.
     std::unordered_map<std::uint64_t, PoolNotes> pools;
     // Those that have something to report.
-    std::vector<std::shared_ptr<KeyUsage>> keys;
+    std::vector<std::shared_ptr<Account>> accounts;
 
-    [[nodiscard]] bool empty() const { return pools.empty() && keys.empty(); }
+    [[nodiscard]] bool empty() const { return pools.empty() && accounts.empty(); }
   };
 
   // One pool's way in.
@@ -49,8 +49,8 @@ class PeerOutbox {
     std::uint64_t pool_;
   };
 
-  void add(std::shared_ptr<KeyUsage> key) {
-    add([&](Notes& notes) { notes.keys.push_back(std::move(key)); });
+  void add(std::shared_ptr<Account> account) {
+    add([&](Notes& notes) { notes.accounts.push_back(std::move(account)); });
   }
 
   // False if it was stopped before there were any notes.

@@ -21,6 +21,8 @@ struct ActiveRequest {
   std::optional<TimePoint> sheds_at;
   // Until then it waits to hear of requests that came to other gateways with it.
   TimePoint not_before;
+  // Its share of its replica's time, once it has left.
+  double replica_seconds = 0;
   // Whether its answer began well.
   bool is_answered = false;
   // How many replicas it could have gone to, busy or not.

@@ -40,7 +40,8 @@ Booking Replica::book(const Request& request, double uncached, std::uint64_t tur
                   .uncached = uncached,
                   .ahead = prefill_left(now),
                   .sent_tokens = sent_tokens_,
-                  .is_peers = is_peers};
+                  .is_peers = is_peers,
+                  .metered = meter_.begin(uncached * latency.seconds_per_prefill_token(), now)};
   const std::vector<std::uint64_t>& blocks = request.prompt.blocks();
   prefixes.prefetch(blocks);
   if (const size_t indexed = capacity_is_reported_ ? 0 : prefixes.match_within(blocks, INFINITY); indexed > 0) {
@@ -93,8 +94,8 @@ void Replica::note_first_byte(const Request& request, Booking& booking, bool is_
   latency.observe({booking.ahead + booking.uncached, steps_to_first_token, context_tokens}, now - booking.sent_at);
 }
 
-void Replica::release(const Request& request, const Booking& booking, const std::optional<Usage>& usage,
-                      TimePoint now) {
+double Replica::release(const Request& request, const Booking& booking, const std::optional<Usage>& usage,
+                        TimePoint now) {
   if (!booking.first_byte_at) end_prefill(request, booking, false, now);
   if (usage && booking.first_byte_at) {
     // Prompts that arrived meanwhile stalled it.
@@ -113,6 +114,13 @@ void Replica::release(const Request& request, const Booking& booking, const std:
   --queue_growth_;
   --(booking.is_peers ? peers_in_flight : in_flight);
   context_tokens = load() == 0 ? 0 : context_tokens - request.tokens;
+
+  std::optional<double> prefill;
+  if (usage && usage->prompt_tokens && usage->cached_tokens) {
+    const double computed = std::max(0.0, *usage->prompt_tokens - *usage->cached_tokens);
+    prefill = computed / token_scale_ * latency.seconds_per_prefill_token();
+  }
+  return meter_.end(booking.metered, prefill, now);
 }
 
 // A miss shows that the cache is smaller than the prefix was old, and a hit that it is larger.

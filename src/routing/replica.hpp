@@ -13,6 +13,7 @@
 #include "routing/request.hpp"
 #include "routing/share.hpp"
 #include "routing/stall.hpp"
+#include "routing/time_meter.hpp"
 
 namespace davit::routing {
 
@@ -58,6 +59,7 @@ struct Booking {
   std::optional<TimePoint> first_byte_at;
   // Whether another gateway sent it.
   bool is_peers = false;
+  TimeMeter::Entry metered;
 };
 
 // What a gateway has learned of a replica, for one that is starting. The fields are those of Replica.
@@ -123,8 +125,8 @@ struct Replica {
   Booking book(const Request& request, double uncached, std::uint64_t turn, bool is_peers, TimePoint now);
   // `is_answer` is false for an error, which says nothing of the replica's speed.
   void note_first_byte(const Request& request, Booking& booking, bool is_answer, TimePoint now);
-  // `usage` is given for an answer that ran to its end.
-  void release(const Request& request, const Booking& booking, const std::optional<Usage>& usage, TimePoint now);
+  // `usage` is given for an answer that ran to its end. Returns the request's share of the replica's time, in seconds.
+  double release(const Request& request, const Booking& booking, const std::optional<Usage>& usage, TimePoint now);
   void observe(std::optional<LoadReport> reading, TimePoint now);
   // `has_output` is whether any request has had a token from it since the last call.
   void check_progress(bool has_output, TimePoint now);
@@ -161,6 +163,7 @@ struct Replica {
   [[nodiscard]] bool is_progress_due() const;
   [[nodiscard]] Duration longest_silence() const;
 
+  TimeMeter meter_;
   double token_scale_ = 1;
   bool capacity_is_reported_ = false;
   double sent_tokens_ = 0;

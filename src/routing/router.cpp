@@ -135,7 +135,7 @@ void Router::release(ActiveRequest& active, const std::optional<Usage>& usage, T
     add_to_mean(context_.mean_output_tokens, std::max(usage->output_tokens, 1.0),
                 std::min(++context_.answers, answers_in_mean));
   }
-  replica->release(*active.request, active.booking, usage, now);
+  active.replica_seconds = replica->release(*active.request, active.booking, usage, now);
 }
 
 void Router::observe(Replica& replica, std::optional<LoadReport> report, TimePoint now) {

@@ -1,10 +1,12 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.amazon import Amazon, moto_server
 from support.control_plane import control_plane
 from support.home import Machine
+from support.peers import TOKEN, address_of, await_fleet
 from support.programs import Daemon, Gateway, run
 from support.seaweed import seaweed_server
 from support.servers import Hub, Server
@@ -18,6 +20,7 @@ LONGEST_GROUPS = [
     "test_engine_failures",
     "test_connections",
     "test_ingress",
+    "test_accounting",
     "test_agents",
     "test_packages",
     "test_strain",
@@ -78,6 +81,44 @@ def gateway(keep, env):
         return keep(Gateway("gateway", *backends, "--strategy", strategy, *flags, env=env, **options))
 
     return start
+
+
+@pytest.fixture
+def token_file(tmp_path):
+    path = tmp_path / "peer-token"
+    path.write_text(TOKEN + "\n")
+    return path
+
+
+@pytest.fixture
+def peered(gateway, token_file):
+    """Starts a gateway that names these peers."""
+
+    def start(engines, peers, *flags, token=token_file, strategy="prefixaware"):
+        named = [word for peer in peers for word in ("--peer", address_of(peer))]
+        return gateway(engines, "--peer-token-file", token, *named, *flags, strategy=strategy)
+
+    return start
+
+
+@pytest.fixture
+def pair(peered):
+    """Only the second names the first, which calls it back."""
+
+    def start(engines, *flags):
+        first = peered(engines, [], *flags)
+        second = peered(engines, [first], *flags)
+        await_fleet([first, second], 2)
+        return first, second
+
+    return start
+
+
+@pytest.fixture
+def threads():
+    pool = ThreadPoolExecutor(40)
+    yield pool
+    pool.shutdown(wait=False)
 
 
 @pytest.fixture

@@ -14,46 +14,10 @@ from support import IS_SANITIZED, http_client, until
 from support.engines import Vllm
 from support.ext_proc import Exchange, open_channel
 from support.load import official_client, open_stream
+from support.peers import TOKEN, address_of, await_fleet, counts
 from support.ports import free_port
 from support.processes import usage_of
 from support.programs import Daemon, Gateway, run
-
-TOKEN = "the gateways' secret"
-
-
-@pytest.fixture
-def token_file(tmp_path):
-    path = tmp_path / "peer-token"
-    path.write_text(TOKEN + "\n")
-    return path
-
-
-def address_of(peer):
-    return getattr(peer, "admin_url", peer.url).removeprefix("http://")
-
-
-@pytest.fixture
-def peered(gateway, token_file):
-    """Starts a gateway that names these peers."""
-
-    def start(engines, peers, *flags, token=token_file, strategy="prefixaware"):
-        named = [word for peer in peers for word in ("--peer", address_of(peer))]
-        return gateway(engines, "--peer-token-file", token, *named, *flags, strategy=strategy)
-
-    return start
-
-
-@pytest.fixture
-def pair(peered):
-    """Only the second names the first, which calls it back."""
-
-    def start(engines, *flags):
-        first = peered(engines, [], *flags)
-        second = peered(engines, [first], *flags)
-        await_fleet([first, second], 2)
-        return first, second
-
-    return start
 
 
 @pytest.fixture
@@ -63,22 +27,6 @@ def held(keep):
     engine.gate = threading.Semaphore(0)
     yield engine
     engine.gate.release(1000)
-
-
-@pytest.fixture
-def threads():
-    pool = ThreadPoolExecutor(40)
-    yield pool
-    pool.shutdown(wait=False)
-
-
-def await_fleet(fronts, heard, gateways=None):
-    for front in fronts:
-        front.until(lambda f=front: counts(f) == (heard, gateways or heard))
-
-
-def counts(front):
-    return front.metric("davit_gateways_heard"), front.metric("davit_gateways")
 
 
 def await_bookings(front, in_flight, waiting=0):

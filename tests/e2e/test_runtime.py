@@ -9,6 +9,7 @@ import pytest
 
 from support import until
 from support.load import SteadyStreams
+from support.gpus import add_gpus, add_program
 from support.manifests import SIM, core, deployment, endpoint, variables
 
 GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
@@ -165,18 +166,13 @@ def test_an_engine_on_another_address_gets_a_warning(machine):
 
 
 @pytest.fixture
-def with_gpus(up, env, tmp_path):
+def with_gpus(up, env):
     """A machine whose nvidia-smi lists cards of 24 GiB, and whose vllm reports how it was started, but for its host."""
 
     def start(count, memory=24576):
-        tools = tmp_path / "bin"
-        tools.mkdir()
-        rows = "".join(f"echo '{index}, GPU-{index}, {memory}'\n" for index in range(count))
+        add_gpus(env, count, memory)
         report = "import json, os, sys; print(json.dumps([os.environ['CUDA_VISIBLE_DEVICES'], sys.argv[1:-1]]))"
-        for name, script in {"nvidia-smi": rows, "vllm": f'{sys.executable} -c "{report}" "$@"; sleep 1000'}.items():
-            (tools / name).write_text(f"#!/bin/sh\n{script}\n")
-            (tools / name).chmod(0o755)
-        env["PATH"] = f"{tools}:{env['PATH']}"
+        add_program(env, "vllm", f'{sys.executable} -c "{report}" "$@"; sleep 1000')
         return up()
 
     return start

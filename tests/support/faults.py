@@ -19,7 +19,7 @@ from support.load import SteadyStreams, named_client
 from support.manifests import core, from_hub, variables
 from support.ports import free_port
 from support.processes import family_of, usage_of
-from support.programs import Daemon
+from support.programs import Daemon, usage_rows
 from support.seaweed import KEYS
 
 DOMAIN = "chat.test"
@@ -33,7 +33,7 @@ class FaultRun:
             unavailable("needs prometheus on PATH")
         self.home, self.hub, self.bucket, self.token, self.tls_url = home, hub, bucket, token, tls_url
         self.random = random.Random()
-        self.size, self.edits = 2, 0
+        self.size, self.edits, self.probes = 2, 0, 0
         self.prometheus_address = f"{host}:{free_port()}"
         self.chains = collections.deque(certificate(f"{number}.test", DOMAIN) for number in range(3))
         self.captured = set()
@@ -62,7 +62,17 @@ class FaultRun:
             last = self.usage()
         counts = {name: sum(getattr(load, name) for load in self.loads) for name in ("answered", "broken")}
         print(json.dumps({**counts, "faults": done, "at the start": first, "at the end": last}, indent=1))
+        until(self.check_usage)
         return first, last
+
+    def check_usage(self):
+        """The stored totals are the clients' own."""
+        rows = usage_rows(self.home.env, "--by", "namespace,model")
+        (row,) = [each for each in rows if (each["namespace"], each["model"]) == (self.home.namespace, "chat")]
+        answered, broken = (sum(getattr(load, name) for load in self.loads) for name in ("answered", "broken"))
+        assert (row["requests"], row["errors"]) == (answered + broken + self.probes, broken)
+        assert row["output_tokens"] == sum(sum(load.tokens) for load in self.loads) + self.probes
+        return True
 
     @contextlib.contextmanager
     def serving(self):
@@ -135,6 +145,7 @@ class FaultRun:
         self.converge()
         address = self.tls_url.removeprefix("https://")
         until(lambda: ask(address, DOMAIN, self.chains[0], {"X-Api-Key": self.token}) == 200)
+        self.probes += 1
 
     @contextlib.contextmanager
     def allowing_failures_of(self, engines):

@@ -67,6 +67,8 @@ class SteadyStreams:
 
     def __init__(self, url, key="none", model="chat", clients=4, tokens=40, make_client=official_client):
         self.answered = 0
+        # The output that each client has had.
+        self.tokens = [0] * clients
         self.last_id = None
         self.broken = 0
         self.failures = []
@@ -81,7 +83,7 @@ class SteadyStreams:
     def keep_asking(self, place, client, model, tokens):
         while not self.stopping.is_set() and len(self.failures) < 20:
             try:
-                self.ask(client, model, tokens + place)
+                self.tokens[place] += self.ask(client, model, tokens + place)
             except Exception as error:
                 self.failures.append(f"{time.strftime('%X')} {client.base_url} {error!r} from {error.__cause__!r}")
             self.counts[place] += 1
@@ -95,11 +97,12 @@ class SteadyStreams:
             if engine not in self.may_fail or error.code != "engine_failed":
                 raise
             self.broken += 1
-            return
+            return len(text_of(chunks).split())
         assert {chunk.id for chunk in chunks} == {f"chatcmpl-{request_id}"}
         assert text_of(chunks) == counting_to(tokens)
         self.answered += 1
         self.last_id = request_id
+        return tokens
 
     def await_more(self, rounds=1):
         """Until every client has ended this many more requests."""

@@ -1,5 +1,6 @@
 """Runs the binary, as a command or as a server."""
 
+import json
 import re
 import signal
 import subprocess
@@ -18,6 +19,10 @@ def run(*arguments, env, program=DAVIT, stdin=None, code=0, timeout=180):
     )
     assert done.returncode == code, f"{arguments} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
     return done.stdout if code == 0 else done.stdout + done.stderr
+
+
+def usage_rows(env, *flags):
+    return json.loads(run("usage", "-o", "json", *flags, env=env))
 
 
 class Daemon:

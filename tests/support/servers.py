@@ -84,6 +84,12 @@ class Call(BaseHTTPRequestHandler):
         self.close_connection = True
 
 
+def using(prompt, output, cached=0):
+    """The behaviour of an engine whose every answer reports these tokens."""
+    usage = {"prompt_tokens": prompt, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": cached}}
+    return lambda call: call.answer({"usage": usage})
+
+
 class RecordedRequest:
     def __init__(self, call):
         self.method, self.path, self.headers, self.body = call.command, call.path, call.headers, call.body

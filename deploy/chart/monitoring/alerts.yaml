@@ -27,6 +27,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A gateway does not hear all the others, so it routes worse and has only its part of each limit; its log says why.
+      - alert: DavitUsageNotStored
+        expr: davit_usage_unstored_seconds > 120 or increase(davit_usage_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A gateway cannot store usage, and loses what waits in its memory if it stops; its log says why.
       - alert: DavitHasNoLeader
         expr: absent(davit_operator_leader == 1)
         for: 5m

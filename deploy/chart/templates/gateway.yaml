@@ -15,6 +15,7 @@ spec:
     metadata:
       {{- include "davit.podMetadata" $it | nindent 6 }}
         davit.dev/grants-hash: {{ toJson .Values.grants | sha256sum | quote }}
+        davit.dev/sign-in-hash: {{ toJson $gateway.signIn | sha256sum | quote }}
     spec:
       {{- include "davit.pod" $it | nindent 6 }}
       {{- /* The rest is for delivering the spool, or passing it to another gateway. */}}
@@ -81,6 +82,12 @@ spec:
             {{- end }}
             {{- if not $gateway.auth }}
             - --no-auth
+            {{- end }}
+            {{- if ($gateway.signIn | default dict).issuers }}
+            - --sign-in=/etc/davit/sign-in.yaml
+            {{- end }}
+            {{- range $type, $price := .Values.instancePrices }}
+            - {{ printf "--instance-price=%s=%v" (trimAll "*" $type) $price | quote }}
             {{- end }}
             {{- range $gateway.corsOrigins }}
             - {{ print "--cors-origin=" . | quote }}

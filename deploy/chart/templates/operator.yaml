@@ -4,6 +4,7 @@ kind: ConfigMap
 metadata: {{- include "davit.metadata" $it | nindent 2 }}
 data:
   grants.yaml: {{ toJson .Values.grants | quote }}
+  sign-in.yaml: {{ toYaml .Values.gateway.signIn | quote }}
 ---
 apiVersion: apps/v1
 kind: Deployment

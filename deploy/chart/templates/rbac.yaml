@@ -96,8 +96,8 @@
 {{- define "davit.rules.gateway.own" -}}
 # Keys, certificates, and the other gateways, with which limits are shared.
 - {apiGroups: [""], resources: [secrets, pods], verbs: [list, watch]}
-# Its own registration with the operator, and the install's secret.
-- {apiGroups: [""], resources: [secrets], verbs: [create, update, delete]}
+# Its own registration with the operator, the install's secret, and usage.
+- {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
 {{- end }}
 
 {{- define "davit.rules.gateway.console" -}}
@@ -110,6 +110,10 @@
 {{- end }}
 {{- end }}
 
+{{- define "davit.rules.gateway.prices" -}}
+# A replica's price depends on its node's type and size.
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+{{- end }}
 {{- define "davit.rules.gateway.endpoints" -}}
 - {apiGroups: [inference.sagemaker.aws.amazon.com], resources: [inferenceendpointconfigs], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
@@ -219,6 +223,9 @@ metadata:
 {{ include "davit.role" (list . "operator" "crds" "" (include "davit.rules.crds" .)) }}
 {{- end }}
 
+{{- if and .Values.instancePrices (not .Values.watchNamespace) }}
+{{ include "davit.role" (list . "gateway" "prices" "" (include "davit.rules.gateway.prices" .)) }}
+{{- end }}
 {{ include "davit.role" (list . "gateway" "console" .Values.watchNamespace (include "davit.rules.gateway.console" .)) }}
 
 {{- range $component := list "operator" "gateway" }}

@@ -19,6 +19,8 @@ void add_doctor(Command& davit);
 void add_completion(Command& davit);
 void add_version(Command& davit);
 void add_keys(Command& davit);
+void add_teams(Command& davit);
+void add_usage(Command& davit);
 void add_ssh(Command& davit);
 void add_ssh_kit(Command& davit);
 void add_validate(Command& davit);

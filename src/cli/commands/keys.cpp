@@ -1,79 +1,109 @@
 #include <algorithm>
 
-#include "base/pattern.hpp"
+#include "base/encoding.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/support/api_options.hpp"
+#include "cli/commands/keys/key_options.hpp"
+#include "cli/support/key_location.hpp"
 #include "cli/support/output.hpp"
-#include "gateway/auth/key_store.hpp"
+#include "usage/journal.hpp"
 
 namespace davit::cli {
 namespace {
 
 using gateway::ApiKey;
-using gateway::KeyStore;
+using Stores = KeyLocation::Stores;
 
-struct KeyLocation {
-  ApiOptions connection;
-  std::string file;
-
-  void add_options(Command& command) {
-    command.heading("Where keys are kept");
-    command.option("--keys", file, "In this file, for `davit gateway --backend`").shown_as("FILE");
-    command.option("--kubeconfig", connection.kubeconfig, "Or behind this API").shown_as("FILE");
-    command.option("-n,--namespace", connection.ns, "The namespace that Davit is installed in (default: davit-system)")
-        .shown_as("NAME");
-  }
-
-  [[nodiscard]] Result<> with_store(const std::function<Result<>(const KeyStore&)>& work) const {
-    if (!file.empty()) return work(*KeyStore::in_file(file));
-    const std::string ns = connection.own_namespace(TRY(connection.load()));
-    return connection.with_client([&](const kube::Client& client) { return work(*KeyStore::in_secrets(client, ns)); });
-  }
-};
-
-Json without_hash(const ApiKey& key) {
-  Json shown = gateway::write_key(key);
+Json without_hashes(const ApiKey& key) {
+  Json shown = gateway::describe_key(key);
   shown.erase("tokenSha256");
+  shown.erase("previousTokenSha256");
   return shown;
+}
+
+void print_token(const ApiKey& key, const std::string& token, const std::string& format) {
+  Json shown = without_hashes(key);
+  if (!token.empty()) shown["token"] = token;
+  print(!format.empty() ? format_object(shown, format) : token.empty() ? "" : token + '\n');
+}
+
+// A key is named by its id, or by its token.
+std::string_view id_of(std::string_view name) { return gateway::id_in(name).empty() ? name : gateway::id_in(name); }
+
+Result<> check_not_revoked(const ApiKey& key) {
+  if (key.revoked) return fail(Code::invalid, "the key {} is revoked", key.id);
+  return {};
 }
 
 struct CreateKey {
   KeyLocation place;
-  ApiKey key{.team = "default"};
+  KeyOptions options{.team = "default"};
+  std::string token_hash;
+  bool only_prints_manifest = false;
   std::string format;
 
-  Result<> run() {
-    if (!matches_pattern(key.team, R"(^\w[-\w.]{0,62}$)")) {
-      return fail(Code::misuse, "a team's name is up to 63 letters, digits, '-', '_' and '.'");
+  [[nodiscard]] Result<> run() const {
+    ApiKey key;
+    TRY(options.apply_to(key));
+    std::string token = gateway::issue(key);
+    if (!token_hash.empty()) {
+      key.token_hash = lowercase(token_hash);
+      if (!is_hex(key.token_hash, 64)) return fail(Code::misuse, "--token-sha256 takes 64 hexadecimal digits");
+      token.clear();
     }
-    const std::string token = gateway::issue(key);
-    TRY(place.with_store([this](const KeyStore& store) { return store.save(key); }));
-    Json shown = without_hash(key);
-    shown["token"] = token;
-    print(format.empty() ? token + '\n' : format_object(shown, format));
-    fmt::print(stderr, "Created the key {} for the team {}. Its token is not shown again.\n", key.id, key.team);
+    if (only_prints_manifest) return print_manifest(key, token);
+    TRY(place.with_stores([&](const Stores& stores) -> Result<> {
+      TRY(stores.keys.add(key));
+      if (stores.client != nullptr) warn_of_idle_grants(key, *stores.client);
+      return {};
+    }));
+    print_token(key, token, format);
+    fmt::print(stderr, "Created the key {} for the team {}.{}\n", key.id, key.team,
+               token.empty() ? "" : " Its token is not shown again.");
+    return {};
+  }
+
+  [[nodiscard]] Result<> print_manifest(const ApiKey& key, const std::string& token) const {
+    if (!place.file.empty()) return fail(Code::misuse, "--manifest prints a Secret, so it does not go with --keys");
+    const std::string ns = place.connection.ns.empty() ? std::string(system_namespace) : place.connection.ns;
+    print(format_object(gateway::secret_for_key(key, ns), format.empty() ? "yaml" : format));
+    if (!token.empty()) fmt::print(stderr, "The token of the key {} is not shown again: {}\n", key.id, token);
     return {};
   }
 };
+
+Strings key_cells(const ApiKey& key, const usage::Spending& spending) {
+  const auto granted = [](const Strings& names) { return names.empty() ? "*" : join(names, ","); };
+  const std::string_view state = key.revoked ? "revoked" : key.has_expired() ? "expired" : "active";
+  Strings row{key.id, key.team, std::string(state), granted(key.namespaces), granted(key.models)};
+  std::ranges::move(limit_cells(key.limits, spending), std::back_inserter(row));
+  const bool was_used = spending.last_used != WallTime();
+  row.insert(row.end(), {std::to_string(key.priority), key.created, key.expires ? format_time(*key.expires) : "-",
+                         was_used ? format_duration(WallClock::now() - spending.last_used) + " ago" : "never",
+                         key.name.empty() ? "-" : key.name});
+  return row;
+}
 
 struct ListKeys {
   KeyLocation place;
   std::string format;
 
   [[nodiscard]] Result<> run() const {
-    return place.with_store([this](const KeyStore& store) -> Result<> {
-      std::vector<ApiKey> keys = TRY(store.list());
+    return place.with_stores([this](const Stores& stores) -> Result<> {
+      std::vector<ApiKey> keys = TRY(stores.keys.list());
       std::ranges::stable_sort(keys, {}, &ApiKey::created);
-      const auto limit = [](std::uint32_t amount) { return amount == 0 ? "-" : std::to_string(amount); };
-      const auto granted = [](const Strings& names) { return names.empty() ? "*" : join(names, ","); };
-      std::vector<Strings> rows{{"ID", "TEAM", "STATE", "NAMESPACES", "MODELS", "AT ONCE", "REQUESTS/MIN", "TOKENS/MIN",
-                                 "PRIORITY", "CREATED"}};
+      // Damaged usage must not keep anyone from finding a key to revoke.
+      const Result<usage::SpendingByAccount> stored = usage::read_spending(stores.usage);
+      if (!stored) fmt::print(stderr, "warning: use is not shown: {}\n", printable(stored.error().text()));
+      usage::SpendingByAccount spending = stored.value_or(usage::SpendingByAccount());
+
+      std::vector<Strings> rows{{"ID", "TEAM", "STATE", "NAMESPACES", "MODELS"}};
+      std::ranges::copy(limit_headings, std::back_inserter(rows.front()));
+      rows.front().insert(rows.front().end(), {"PRIORITY", "CREATED", "EXPIRES", "LAST USED", "NAME"});
       Json shown = Json::array();
       for (const ApiKey& key : keys) {
-        rows.push_back({key.id, key.team, key.revoked ? "revoked" : "active", granted(key.namespaces),
-                        granted(key.models), limit(key.max_concurrency), limit(key.requests_per_minute),
-                        limit(key.tokens_per_minute), std::to_string(key.priority), key.created});
-        shown.push_back(without_hash(key));
+        const WallTime used = spending[key.id].last_used;
+        rows.push_back(key_cells(key, spending[key.id]));
+        shown.emplace_back(without_hashes(key))["lastUsed"] = used == WallTime() ? Json() : Json(format_time(used));
       }
       print(format.empty() ? format_table(rows) : format_object(shown, format));
       return {};
@@ -81,42 +111,84 @@ struct ListKeys {
   }
 };
 
-// `name` is a key's id, or its token.
-Result<ApiKey> find_key(const KeyStore& store, std::string_view name) {
-  const std::string_view id = gateway::id_in(name).empty() ? name : gateway::id_in(name);
-  const std::vector<ApiKey> keys = TRY(store.list());
-  if (const auto key = std::ranges::find(keys, id, &ApiKey::id); key != keys.end()) return *key;
-  return fail(Code::not_found, "there is no key {}", id).next_step("`davit keys list` shows the ids");
-}
-
-struct RevokeKey {
+// A command about one key.
+struct KeyCommand {
   KeyLocation place;
   std::string name;
 
-  [[nodiscard]] Result<> run() const {
-    return place.with_store([this](const KeyStore& store) -> Result<> {
-      ApiKey key = TRY(find_key(store, name));
-      key.revoked = true;
-      TRY(store.save(key));
-      print_line(fmt::format("key {} revoked", key.id));
+  void add_options(Command& command) {
+    command.option("ID", name, "The key's id, or its token").shown_as("").required();
+    place.add_options(command);
+  }
+
+  // Gives the key as it is afterwards.
+  [[nodiscard]] Result<ApiKey> edit(const std::function<Result<>(ApiKey&)>& change, bool checks_grants = false) const {
+    ApiKey edited;
+    TRY(place.with_stores([&](const Stores& stores) -> Result<> {
+      TRY(stores.keys.edit(id_of(name), [&](ApiKey& key) {
+        Result<> changed = change(key);
+        edited = key;
+        return changed;
+      }));
+      if (checks_grants && stores.client != nullptr) warn_of_idle_grants(edited, *stores.client);
       return {};
-    });
+    }));
+    return edited;
   }
 };
 
-struct Aws {
-  KeyLocation place;
-  std::string name;
+struct EditKey : KeyCommand {
+  KeyOptions options;
+
+  [[nodiscard]] Result<> run() const {
+    const bool checks_grants = !options.models.empty() || !options.namespaces.empty();
+    const ApiKey key = TRY(edit([this](ApiKey& stored) { return options.apply_to(stored); }, checks_grants));
+    print_line(fmt::format("key {} edited", key.id));
+    return {};
+  }
+};
+
+struct RotateKey : KeyCommand {
+  Duration grace{};
   std::string format;
 
   [[nodiscard]] Result<> run() const {
-    return place.with_store([this](const KeyStore& store) -> Result<> {
-      const ApiKey key = TRY(find_key(store, name));
-      if (key.revoked) return fail(Code::invalid, "the key {} is revoked", key.id);
-      const std::string secret = gateway::signing_key_of(key, TRY(store.install_secret()));
+    std::string token;
+    const ApiKey key = TRY(edit([&](ApiKey& stored) {
+      token = gateway::rotate(stored, grace);
+      return check_not_revoked(stored);
+    }));
+    print_token(key, token, format);
+    fmt::print(stderr, "Rotated the key {}. Its old token is refused from {}.\n", key.id,
+               grace > 0s ? format_time(*key.previous_expires) : "now on");
+    return {};
+  }
+};
+
+struct RevokeKey : KeyCommand {
+  [[nodiscard]] Result<> run() const {
+    const ApiKey key = TRY(edit([](ApiKey& stored) -> Result<> {
+      stored.revoked = true;
+      return {};
+    }));
+    print_line(fmt::format("key {} revoked", key.id));
+    return {};
+  }
+};
+
+struct Aws : KeyCommand {
+  std::string format;
+
+  [[nodiscard]] Result<> run() const {
+    return place.with_stores([this](const Stores& stores) -> Result<> {
+      const std::vector<ApiKey> keys = TRY(stores.keys.list());
+      const auto key = std::ranges::find(keys, id_of(name), &ApiKey::id);
+      if (key == keys.end()) return gateway::no_such_key(id_of(name));
+      TRY(check_not_revoked(*key));
+      const std::string secret = gateway::signing_key_of(*key, key->rotations, TRY(stores.keys.install_secret()));
       print(format.empty()
-                ? fmt::format("export AWS_ACCESS_KEY_ID={} AWS_SECRET_ACCESS_KEY={}\n", key.id, secret)
-                : format_object({{"Version", 1}, {"AccessKeyId", key.id}, {"SecretAccessKey", secret}}, format));
+                ? fmt::format("export AWS_ACCESS_KEY_ID={} AWS_SECRET_ACCESS_KEY={}\n", key->id, secret)
+                : format_object({{"Version", 1}, {"AccessKeyId", key->id}, {"SecretAccessKey", secret}}, format));
       return {};
     });
   }
@@ -125,20 +197,15 @@ struct Aws {
 }  // namespace
 
 void add_keys(Command& davit) {
-  Command keys = davit.add("keys", "Create, list and revoke callers' keys");
+  Command keys = davit.add("keys", "Create, change, rotate and revoke callers' keys");
 
   Command command = keys.add("create", "Make a key, and print its token",
-                             "davit keys create --team search --grant-model chat --requests-per-minute 600");
+                             "davit keys create --team search --grant-model chat --budget 5Mtokens/month");
   auto& create = command.runs<CreateKey>();
-  command.option("--team", create.key.team, "Whom its use is counted for").shown_as("NAME");
-  command.option("--grant-namespace", create.key.namespaces, "Only models in this namespace; may be repeated")
-      .shown_as("NAME");
-  command.option("--grant-model", create.key.models, "Only this model; may be repeated").shown_as("NAME");
-  command.number("--max-concurrent", create.key.max_concurrency, 1, INT32_MAX, "Requests at once");
-  command.number("--requests-per-minute", create.key.requests_per_minute, 1, INT32_MAX, "Requests a minute");
-  command.number("--tokens-per-minute", create.key.tokens_per_minute, 1, INT32_MAX,
-                 "Prompt and output tokens a minute");
-  command.number("--priority", create.key.priority, -1000, 1000, "Higher goes first in a queue");
+  create.options.add_options(command);
+  command.option("--token-sha256", create.token_hash, "The hash of a long random token that you have made")
+      .shown_as("HEX");
+  command.flag("--manifest", create.only_prints_manifest, "Store nothing, and print a Secret that can be kept in Git");
   command.option("-o,--output", create.format, "Print the whole key").one_of({"json", "yaml"});
   create.place.add_options(command);
 
@@ -147,17 +214,25 @@ void add_keys(Command& davit) {
   command.option("-o,--output", list.format, "The format").one_of({"json", "yaml"});
   list.place.add_options(command);
 
+  command = keys.add("edit", "Change what the flags name", "davit keys edit 3f9a1c27b04e --expires-in 90d");
+  auto& edit = command.runs<EditKey>();
+  edit.options.add_options(command);
+  edit.add_options(command);
+
+  command = keys.add("rotate", "Give a key a new token, and print it", "davit keys rotate 3f9a1c27b04e --grace 1h");
+  auto& rotate = command.runs<RotateKey>();
+  command.option("--grace", rotate.grace, "For how long the old token still works");
+  command.option("-o,--output", rotate.format, "Print the whole key").one_of({"json", "yaml"});
+  rotate.add_options(command);
+
   command =
       keys.add("aws", "Print a key as credentials for SageMaker's clients", "eval $(davit keys aws 3f9a1c27b04e)");
   auto& aws = command.runs<Aws>();
-  command.option("ID", aws.name, "The key's id, or its token").shown_as("").required();
   command.option("-o,--output", aws.format, "Print them as a credential_process does").one_of({"json"});
-  aws.place.add_options(command);
+  aws.add_options(command);
 
   command = keys.add("revoke", "Refuse a key from now on", "davit keys revoke 3f9a1c27b04e");
-  auto& revoke = command.runs<RevokeKey>();
-  command.option("ID", revoke.name, "The key's id, or its token").shown_as("").required();
-  revoke.place.add_options(command);
+  command.runs<RevokeKey>().add_options(command);
 }
 
 }  // namespace davit::cli

@@ -5,7 +5,7 @@
 #include "cli/daemons/gateway_options.hpp"
 #include "cli/support/api_options.hpp"
 #include "cli/support/grant_options.hpp"
-#include "gateway/auth/key_store.hpp"
+#include "cli/support/key_location.hpp"
 #include "gateway/discovery/cluster_discovery.hpp"
 #include "gateway/discovery/static_discovery.hpp"
 #include "gateway/peers/registration.hpp"
@@ -26,6 +26,8 @@ struct Gateway {
   gateway::StaticDiscovery::Options backends{.policy = {.session_key = environment("SESSION_KEY")}};
   std::string strategy = "prefixaware";
   std::string keys_file;
+  std::string usage_folder;
+  std::string token_prices;
   Strings peer_addresses;
   std::string peer_token_file;
   ApiOptions connection;
@@ -43,22 +45,29 @@ struct Gateway {
   }
 
   Result<> serve_backends(gateway::GatewayState& state, const StopSignals& signals) const {
-    if (!http::is_loopback(options.address.host) && keys_file.empty() && !options.settings.no_auth) {
+    if (!http::is_loopback(options.address.host) && keys_file.empty() && options.sign_in_file.empty() &&
+        !options.settings.no_auth) {
       return fail(Code::misuse, "{} can be reached from other machines, so it needs keys", options.address.text())
           .next_step("make one with `davit keys create --keys FILE` and give --keys FILE, or give --no-auth");
     }
+    if (!options.instance_prices.empty()) {
+      return fail(Code::misuse, "the hardware of a --backend is not known, so --instance-price cannot apply")
+          .next_step("give --token-prices");
+    }
     gateway::StaticDiscovery::Options chosen = backends;
     chosen.policy.strategy = TRY(routing::parse_strategy(strategy));
+    const auto prices = api::TokenPrices::parse(token_prices);
+    if (!prices) return fail(Code::misuse, "--token-prices: {}", prices.error().text());
+    chosen.routing.token_prices = *prices;
     gateway::Listeners listeners = TRY(options.prepare(state));
+    const bool has_keys = !keys_file.empty();
+    if (has_keys) state.settings.open_without_keys = false;
+    const std::string folder = usage_folder.empty() && has_keys ? usage_folder_beside(keys_file) : usage_folder;
+    const auto services =
+        TRY(options.start_caller_services(has_keys ? gateway::KeyStore::in_file(keys_file) : nullptr,
+                                          folder.empty() ? nullptr : usage::Store::in_folder(folder), nullptr, state));
     TRY(name_peers(state.peers, listeners.admin.address));
     const auto engines = TRY(gateway::StaticDiscovery::start(chosen, state.for_discovery()));
-    const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_file(keys_file);
-    if (keys_file.empty()) {
-      state.keys.set({{}, nullptr, random_bytes(32), state.outbox});
-    } else {
-      state.settings.open_without_keys = false;
-      TRY(keys->publish_to(state.keys, state.outbox));
-    }
     serve(state, std::move(listeners), signals);
     return {};
   }
@@ -97,6 +106,11 @@ struct Gateway {
                   "--backend-key-file, --backend-ca, --shared-prefix-cache and --trust-kv-transfer go with --backend")
           .next_step("on a cluster, use the davit.dev/ annotations");
     }
+    if (!usage_folder.empty() || !token_prices.empty()) {
+      return fail(Code::misuse, "--usage-dir and --token-prices go with --backend")
+          .next_step("on a cluster, usage is kept behind the API, and {} gives prices", api::token_prices_annotation);
+    }
+    const api::InstancePrices prices = TRY(options.read_prices());
     const kube::Config config = TRY(connection.load());
     const std::string own_namespace = connection.own_namespace(config);
     gateway::Listeners listeners = TRY(options.prepare(state));
@@ -105,8 +119,8 @@ struct Gateway {
     TRY(options.prepare_capture({.grants = TRY(grants.load())}, spool, state));
     const kube::Client client(config);
     const std::string home_ns = kube::home_namespace(client, own_namespace);
-    const std::unique_ptr<gateway::KeyStore> keys = gateway::KeyStore::in_secrets(client, own_namespace);
-    TRY(keys->publish_to(state.keys, state.outbox));
+    const auto services = TRY(options.start_caller_services(gateway::KeyStore::in_secrets(client, own_namespace),
+                                                            usage::Store::in_secrets(client, home_ns), &client, state));
     const gateway::ClusterDiscovery discovery(client, state.for_discovery(), *state.telemetry.recorder,
                                               *state.certificates,
                                               {.ns = watched_namespace,
@@ -114,7 +128,8 @@ struct Gateway {
                                                .home_ns = home_ns,
                                                .serves_endpoints = !no_endpoints,
                                                .serves_pools = !no_pools,
-                                               .serves_variants = !no_variants});
+                                               .serves_variants = !no_variants,
+                                               .prices = prices});
     const gateway::Registration registration(client,
                                              {home_ns, listeners.admin.address, listeners.own_url(), state.token},
                                              *state.telemetry.recorder, state.peers);
@@ -155,6 +170,10 @@ void add_gateway(Command& davit) {
       .shown_as("HOST:PORT");
   command.option("--kv-replay", gateway.backends.replays, "Where each replays them").shown_as("HOST:PORT");
   command.option("--keys", gateway.keys_file, "The file that `davit keys --keys` writes").shown_as("FILE");
+  command.option("--usage-dir", gateway.usage_folder, "Where usage is stored (default: beside the keys)")
+      .shown_as("DIR");
+  command.option("--token-prices", gateway.token_prices, "For a million, such as prompt=0.15,cached=0.015,output=0.6")
+      .shown_as("PRICES");
   command.number("--max-concurrent", gateway.backends.limits.concurrency, 1, INT32_MAX,
                  "Requests at once for each engine");
   command.number("--max-queue", gateway.backends.limits.queue, 0, INT32_MAX, "Requests that may wait, for each engine");

@@ -39,6 +39,14 @@ void GatewayOptions::add_options(Command& command) {
       .option("--access-log", access_log, "Write a JSON line for each request to this file, or - for standard output")
       .shown_as("FILE");
 
+  command.option("--sign-in", sign_in_file, "The issuers whose tokens are accepted, and what their claims grant")
+      .shown_as("FILE");
+
+  command.heading("Usage");
+  command.option("--instance-price", instance_prices, "For an hour of an instance type, or of any; may be repeated")
+      .shown_as("[TYPE=]PRICE");
+  command.flag("--no-usage", no_usage, "Store no usage; budgets then start again with the gateway");
+
   command.heading("Data capture");
   command.option("--spool-dir", spool_folder, "Where records wait for their bucket").shown_as("DIR");
   command.bytes("--spool-size", spool_bytes, "The most that may wait");
@@ -82,6 +90,7 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::GatewayState& state)
   if (!picker.pool.empty() && cut(picker.pool, '/').second.empty()) {
     return fail(Code::misuse, "--picker-pool takes NAMESPACE/NAME");
   }
+  if (settings.no_auth && !sign_in_file.empty()) return fail(Code::misuse, "--sign-in does not go with --no-auth");
   state.settings = settings;
   state.settings.open_without_keys = http::is_loopback(address.host);
   for (std::string& origin : state.settings.cors_origins) origin = TRY(gateway::read_origin(origin));
@@ -91,6 +100,11 @@ Result<gateway::Listeners> GatewayOptions::prepare(gateway::GatewayState& state)
   for (size_t i = 0; i < certificates.size(); ++i) identities.push_back({certificates[i], certificate_keys[i]});
   state.certificates = TRY(http::Certificates::load(std::move(identities)));
   if (!access_log.empty()) state.telemetry.access_log = TRY(gateway::AccessLog::open(access_log));
+  // The variables may be meant for other programs, so they are no reason not to serve.
+  const Result<std::optional<gateway::tracing::Options>> tracing = gateway::tracing::Options::from_environment();
+  if (!tracing) log::warning("sending no traces: {}", tracing.error().text());
+  if (tracing && *tracing) state.telemetry.tracer = std::make_unique<gateway::tracing::Tracer>(**tracing);
+
   http::Listener inference = TRY(listen_for("--listen", address));
   http::Listener admin = TRY(listen_for("--admin-listen", admin_address));
   state.peers.configure({.token = state.token, .admin_address = admin.address});
@@ -115,6 +129,30 @@ Result<> GatewayOptions::prepare_capture(gateway::capture::Permissions permissio
   state.telemetry.recorder = TRY(gateway::capture::Recorder::open(
       {std::move(permissions), spool_folder.empty() ? usual_spool : fs::path(spool_folder), spool_bytes}));
   return {};
+}
+
+Result<std::unique_ptr<CallerServices>> GatewayOptions::start_caller_services(std::unique_ptr<gateway::KeyStore> keys,
+                                                                              std::unique_ptr<usage::Store> usage,
+                                                                              const kube::Client* cluster,
+                                                                              gateway::GatewayState& state) const {
+  auto services = std::make_unique<CallerServices>(state, std::move(keys));
+  if (!sign_in_file.empty()) {
+    state.sign_in = TRY(gateway::SignIn::start(TRY(gateway::load_sign_in_rules(sign_in_file)), cluster));
+  }
+  if (usage && !no_usage) {
+    state.telemetry.usage = std::make_unique<gateway::UsageWriter>(
+        std::move(usage), gateway::UsageWriter::Context{state.routes, state.accounts, state.outbox});
+  }
+  const gateway::KeyOutput output{state.keys, state.accounts, state.sign_in != nullptr};
+  if (services->keys) TRY(services->keys->publish_to(output));
+  if (!services->keys) output.publish({}, {}, "");
+  return services;
+}
+
+Result<api::InstancePrices> GatewayOptions::read_prices() const {
+  Result<api::InstancePrices> prices = api::parse_instance_prices(instance_prices);
+  if (!prices) return fail(Code::misuse, "--instance-price: {}", prices.error().text());
+  return prices;
 }
 
 void serve_until_signalled(gateway::Gateway& gateway, const StopSignals& signals,

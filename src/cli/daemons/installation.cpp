@@ -91,7 +91,7 @@ Result<> Installation::ensure_first_key(const kube::Client& client) const {
   const std::string token = token_in(secret);
   key.id = gateway::id_in(token);
   key.token_hash = sha256_hex(token);
-  if (std::ranges::count(known, key.id, &gateway::ApiKey::id) == 0) TRY(keys->save(key));
+  if (std::ranges::count(known, key.id, &gateway::ApiKey::id) == 0) TRY(keys->add(key));
   TRY(client.merge_patch(kube::secrets, name, {{"metadata", {{"annotations", {{unrecorded_annotation, nullptr}}}}}}));
   log::info("the first key is in the Secret {}", name.text());
   return {};

@@ -14,7 +14,6 @@
 #include "controllers/endpoint/controller.hpp"
 #include "controllers/instance/controller.hpp"
 #include "controllers/pool/controller.hpp"
-#include "gateway/auth/key_store.hpp"
 #include "gateway/discovery/cluster_discovery.hpp"
 #include "gateway/peers/registration.hpp"
 #include "standalone/control_plane.hpp"
@@ -67,6 +66,7 @@ struct Up {
     const std::vector<api::Manifest> manifests =
         files.empty() ? std::vector<api::Manifest>() : TRY(read_manifests_to_act_on(files));
     const auto exposing = TRY(exposure.resolve("", std::string(system_namespace), api::Grants::all()));
+    const api::InstancePrices prices = TRY(options.read_prices());
     const standalone::Folders folders{fs::absolute(data_folder).lexically_normal()};
     const controllers::endpoint::Options endpoint_options = one_machine(folders, !container_tool.empty());
     warn_of_ignored_fields(manifests, endpoint_options);
@@ -82,11 +82,12 @@ struct Up {
     TRY(apply_manifests(client, manifests, {.create_namespaces = true},
                         [](std::string_view line) { log::info("{}", line); }));
 
-    const std::unique_ptr<gateway::KeyStore> keys =
-        gateway::KeyStore::in_secrets(client, std::string(system_namespace));
-    TRY(keys->publish_to(state.keys, state.outbox));
-    const gateway::ClusterDiscovery discovery(client, state.for_discovery(), *state.telemetry.recorder,
-                                              *state.certificates, {.home_ns = std::string(system_namespace)});
+    const std::string own_ns(system_namespace);
+    const auto services = TRY(options.start_caller_services(gateway::KeyStore::in_secrets(client, own_ns),
+                                                            usage::Store::in_secrets(client, own_ns), nullptr, state));
+    const gateway::ClusterDiscovery discovery(
+        client, state.for_discovery(), *state.telemetry.recorder, *state.certificates,
+        {.home_ns = own_ns, .prices = prices, .describe_machine = standalone::describe_machine});
     const standalone::Runtime pods(client, folders, container_tool,
                                    std::bind_front(&gateway::ClusterDiscovery::uses, &discovery));
     const standalone::DeploymentController deployments(client);
@@ -94,23 +95,21 @@ struct Up {
     LocalCaches caches(client, folders.caches());
     state.other_metrics = [&] { return autoscaler_reports.gauges() + caches.metrics(); };
     state.check_health = [&plane] { return plane->check_disk(); };
-    controllers::EngineKeys engine_keys(client, std::string(system_namespace));
+    controllers::EngineKeys engine_keys(client, own_ns);
     const controllers::endpoint::Controller endpoints(client, endpoint_options, exposing, autoscaler_reports,
                                                       engine_keys, &caches.cache_index());
     TRY(forget_earlier_gateways(client));
-    const gateway::Registration registration(
-        client, {std::string(system_namespace), listeners.admin.address, listeners.own_url(), state.token},
-        *state.telemetry.recorder, state.peers);
-    const auto console = add_console_routes(client, "", std::string(system_namespace), state, listeners);
-    const controllers::autoscale::Controller autoscaler(
-        client, {.own_ns = std::string(system_namespace), .grants = api::Grants::all()}, autoscaler_reports,
-        engine_keys);
+    const gateway::Registration registration(client,
+                                             {own_ns, listeners.admin.address, listeners.own_url(), state.token},
+                                             *state.telemetry.recorder, state.peers);
+    const auto console = add_console_routes(client, "", own_ns, state, listeners);
+    const controllers::autoscale::Controller autoscaler(client, {.own_ns = own_ns, .grants = api::Grants::all()},
+                                                        autoscaler_reports, engine_keys);
     const controllers::pool::Controller pools(client, "", engine_keys);
     std::optional<controllers::instance::Controller> instances;
     if (!container_tool.empty()) {
-      const controllers::instance::Options hosting{.home_ns = std::string(system_namespace),
-                                                   .machine = standalone::describe_machine(),
-                                                   .cache_root = folders.caches()};
+      const controllers::instance::Options hosting{
+          .home_ns = own_ns, .machine = standalone::describe_machine(), .cache_root = folders.caches()};
       instances.emplace(client, hosting, &caches.cache_index());
     }
 
@@ -119,7 +118,7 @@ struct Up {
     gateway::Gateway gateway(state, std::move(listeners));
     serve_until_signalled(gateway, signals, [&] {
       log::info("{}", addresses);
-      if (!state.settings.open_without_keys && !state.settings.no_auth && state.keys.get()->empty()) {
+      if (!state.settings.open_without_keys && !state.settings.no_auth && !state.sign_in && state.keys.get()->empty()) {
         log::warning(
             "{} is beyond loopback, so every request is refused until `davit keys create` makes a key; --no-auth turns "
             "that off",

@@ -1,39 +1,43 @@
 #include "gateway/auth/key_ring.hpp"
 
 #include "base/digest.hpp"
-#include "base/encoding.hpp"
 #include "gateway/auth/admin_token.hpp"
 
 namespace davit::gateway {
 namespace {
 
-constexpr size_t salt_digits = 32;
-
-std::string team_secret_of(std::string_view team, std::string_view install_secret) {
+std::string derive_team_secret(std::string_view team, std::string_view install_secret) {
   return hmac_sha256(install_secret, fmt::format("team {}", team));
 }
 
 }  // namespace
 
-std::string cache_salt_for(std::string_view team_secret, std::string_view callers_salt) {
-  return to_hex(hmac_sha256(team_secret, fmt::format("cache_salt {}", callers_salt))).substr(0, salt_digits);
-}
-
-KeyRing::KeyRing(const std::vector<ApiKey>& keys, const KeyRing* earlier, std::string_view install_secret,
-                 PeerOutbox& outbox)
-    : install_secret_(install_secret) {
+KeyRing::KeyRing(const std::vector<ApiKey>& keys, std::string_view install_secret, Accounts& accounts)
+    : install_secret_(install_secret), accounts_(accounts) {
   for (const ApiKey& key : keys) {
-    const bool known = earlier != nullptr && earlier->callers_.contains(key.id);
-    const auto usage = known ? earlier->callers_.at(key.id)->usage : std::make_shared<KeyUsage>(key, &outbox);
-    usage->set_limits(key);
-    callers_[key.id] = std::make_shared<Caller>(key, usage, signing_key_of(key, install_secret),
-                                                team_secret_of(key.team, install_secret));
+    // Of two with one id, a revoked one counts.
+    std::shared_ptr<const Caller>& caller = callers_[key.id];
+    if (!caller || key.revoked) caller = make_caller(key);
+  }
+  for (const auto& [id, caller] : callers_) {
+    if (caller->key.revoked) continue;
+    by_token_hash_[caller->key.token_hash] = caller;
+    if (caller->key.is_in_grace()) by_token_hash_.try_emplace(caller->key.previous_token_hash, caller);
   }
 }
 
+std::shared_ptr<const Caller> KeyRing::make_caller(const ApiKey& key) const {
+  auto caller = std::make_shared<const Caller>(key, accounts_.get(key.id), accounts_.get(usage::team_account(key.team)),
+                                               derive_team_secret(key.team, install_secret_));
+  caller->account->set_limits(key.limits);
+  return caller;
+}
+
 std::shared_ptr<const Caller> KeyRing::find(std::string_view token) const {
-  std::shared_ptr<const Caller> caller = find_by_id(id_in(token));
-  return caller && sha256_hex(token) == caller->key.token_hash ? caller : nullptr;
+  const auto found = by_token_hash_.find(sha256_hex(token));
+  if (found == by_token_hash_.end()) return nullptr;
+  const auto& [hash, caller] = *found;
+  return hash == caller->key.token_hash || caller->key.is_in_grace() ? caller : nullptr;
 }
 
 std::shared_ptr<const Caller> KeyRing::find_by_id(std::string_view id) const {
@@ -44,9 +48,16 @@ std::shared_ptr<const Caller> KeyRing::find_by_id(std::string_view id) const {
 Result<std::shared_ptr<const Caller>> KeyRing::find_by_admin_token(std::string_view token) const {
   TRY(check_admin_token(token, install_secret_, WallClock::now()));
   return std::make_shared<const Caller>(Caller{.key = {.team = "administrator"},
-                                               .usage = std::make_shared<KeyUsage>(ApiKey(), nullptr),
-                                               .team_secret = team_secret_of("", install_secret_),
+                                               .account = std::make_shared<Account>("", nullptr),
+                                               .team_account = std::make_shared<Account>("", nullptr),
+                                               .team_secret = derive_team_secret("", install_secret_),
                                                .is_administrator = true});
+}
+
+Strings KeyRing::signing_keys_of(const ApiKey& key) const {
+  Strings keys{signing_key_of(key, key.rotations, install_secret_)};
+  if (key.is_in_grace()) keys.push_back(signing_key_of(key, key.rotations - 1, install_secret_));
+  return keys;
 }
 
 }  // namespace davit::gateway

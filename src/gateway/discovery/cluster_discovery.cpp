@@ -12,8 +12,14 @@ ClusterDiscovery::ClusterDiscovery(const kube::Client& client, DiscoveryOutput o
                                    http::Certificates& certificates, const Options& options)
     : own_namespace_(options.peers.ns),
       publisher_(std::move(output)),
-      replicas_(client, publisher_.replicas(), options.home_ns, options.serves_endpoints || options.serves_pools,
-                [this] { request_rebuild(); }),
+      variants_(client, kube::only_if(options.serves_variants, {kube::variants}),
+                {.query = {.ns = options.ns},
+                 .on_change = [this](const api::VariantAutoscaling& /*variant*/) { request_rebuild(); },
+                 .index = [](const api::VariantAutoscaling& variant) { return Strings{variant.metadata.key.ns}; }}),
+      hardware_(client, variants_,
+                {options.ns, options.prices, options.describe_machine, [this] { request_rebuild(); }}),
+      replicas_(client, publisher_.replicas(), hardware_, options.home_ns,
+                options.serves_endpoints || options.serves_pools, [this] { request_rebuild(); }),
       endpoints_(client, publisher_, replicas_,
                  {.is_enabled = options.serves_endpoints,
                   .ns = options.ns,
@@ -22,17 +28,15 @@ ClusterDiscovery::ClusterDiscovery(const kube::Client& client, DiscoveryOutput o
                   .certificates = certificates,
                   .on_endpoint_change = [this](const ObjectKey& key) { queue_.add(key); },
                   .on_change = [this] { request_rebuild(); }}),
-      pools_(client, publisher_, replicas_,
-             {.is_enabled = options.serves_pools,
-              .watches_variants = options.serves_variants,
-              .ns = options.ns,
-              .on_change = [this] { request_rebuild(); }}),
+      pools_(client, publisher_, replicas_, variants_,
+             {.is_enabled = options.serves_pools, .ns = options.ns, .on_change = [this] { request_rebuild(); }}),
       peers_(client, kube::only_if(!options.peers.labels.empty(), {kube::pods}),
              {.query = options.peers,
               .on_change = [this](const api::Pod& /*peer*/) { request_rebuild(); },
               .trim = api::keep_serving_fields}),
       loop_(queue_, {.name = "discovering",
-                     .caches = kube::concatenate({replicas_.informers(), endpoints_.informers(), pools_.informers()}),
+                     .caches = kube::concatenate(
+                         {variants_.informers(), replicas_.informers(), endpoints_.informers(), pools_.informers()}),
                      .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) -> Result<> {
                        reconcile(key);
                        return {};

@@ -19,6 +19,9 @@ class ClusterDiscovery {
     bool serves_endpoints = true;
     bool serves_pools = true;
     bool serves_variants = true;
+    // These two are as for PodHardware.
+    api::InstancePrices prices;
+    std::function<Json()> describe_machine;
   };
 
   ClusterDiscovery(const kube::Client& client, DiscoveryOutput output, capture::Recorder& recorder,
@@ -35,6 +38,9 @@ class ClusterDiscovery {
   std::string own_namespace_;
   kube::WorkQueue queue_;
   RouteTablePublisher publisher_;
+  // Indexed by namespace.
+  kube::Caches<api::VariantAutoscaling> variants_;
+  PodHardware hardware_;
   PodReplicas replicas_;
   EndpointBackends endpoints_;
   InferencePoolBackends pools_;

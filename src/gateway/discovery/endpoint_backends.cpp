@@ -129,6 +129,7 @@ api::Pods EndpointBackends::pods_to_use(Known& known) const {
 PoolMember EndpointBackends::with_replicas(Known& known, const std::shared_ptr<Pool>& pool) {
   PoolMember member = known.member;
   const api::Endpoint& endpoint = *member.endpoint;
+  for (const api::PodPtr& pod : pods_.find(endpoint.key.text())) replicas_.add_hardware(*pod, member);
   ModelList listed;
   for (const api::PodPtr& pod : pods_to_use(known)) {
     const std::uint16_t port = serving_port(*pod, endpoint);

@@ -8,24 +8,25 @@ kube::CacheOptions<T> InferencePoolBackends::watch_options() const {
 }
 
 InferencePoolBackends::InferencePoolBackends(const kube::Client& client, RouteTablePublisher& publisher,
-                                             PodReplicas& replicas, Options options)
+                                             PodReplicas& replicas,
+                                             const kube::Caches<api::VariantAutoscaling>& variants, Options options)
     : publisher_(publisher),
       replicas_(replicas),
+      variants_(variants),
       options_(std::move(options)),
       pools_(client, kube::only_if(options_.is_enabled, kube::pool_kinds), watch_options<api::InferencePool>()),
       policies_(client, kube::only_if(options_.is_enabled, kube::pool_policy_kinds), watch_options<api::PoolPolicy>()),
-      variants_(client, kube::only_if(options_.is_enabled && options_.watches_variants, {kube::variants}),
-                watch_options<api::VariantAutoscaling>()),
       pods_(client, api::keep_serving_fields, [this](const ObjectKey& /*pool*/) { options_.on_change(); }) {}
 
 std::vector<const kube::Informer*> InferencePoolBackends::informers() const {
-  return kube::concatenate({pools_.informers(), policies_.informers(), variants_.informers()});
+  return kube::concatenate({pools_.informers(), policies_.informers()});
 }
 
 void InferencePoolBackends::add_to(RouteTableBuilder& builder) {
   std::map<ObjectKey, std::vector<api::PoolPolicy>> pool_policies;
   for (const auto& policy : policies_.all()) pool_policies[policy->pool].push_back(*policy);
   for (const auto& pool : pools_in_force()) add_pool(*pool, pool_policies[pool->metadata.key], builder);
+  counted_.clear();
   std::erase_if(known_, [&](const auto& entry) {
     const bool is_gone = !builder.table.by_pool_key.contains(entry.first);
     if (is_gone) pods_.release(entry.first);
@@ -66,6 +67,8 @@ void InferencePoolBackends::add_pool(const api::InferencePool& spec, const std::
     ModelList listed;
     const PodReplicas::Target target{known.pool, member, listed, options_.on_change};
     for (const api::PodPtr& pod : *pods) {
+      const bool is_of_endpoint = pod->metadata.label(api::service_label) == api::service_label_value;
+      if (!is_of_endpoint && counted_.insert(pod->metadata.uid).second) replicas_.add_hardware(*pod, member);
       if (api::is_serving(*pod) && !replicas_.add(*pod, spec.ports_of(*pod), target)) builder.is_complete = false;
     }
     if (!listed.models.empty()) remember_models(known, std::move(listed), *pods);
@@ -121,9 +124,9 @@ void InferencePoolBackends::claim_models(const Known& known, const Backend& back
 bool InferencePoolBackends::adopt_variants(const api::InferencePool& spec, Known& known,
                                            Duration& first_token_target) const {
   bool has_any = false;
-  for (const auto& variant : variants_.all()) {
+  for (const auto& variant : variants_.find(spec.metadata.key.ns)) {
     const api::ObjectMeta& metadata = variant->metadata;
-    if (metadata.key.ns != spec.metadata.key.ns || spec.selector.empty()) continue;
+    if (spec.selector.empty()) continue;
     const StringMap labels =
         string_map_at(parse_json(metadata.annotation(api::pod_labels_annotation)).value_or(Json()));
     if (!std::ranges::includes(labels, spec.selector)) continue;

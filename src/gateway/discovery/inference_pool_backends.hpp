@@ -13,7 +13,6 @@ class InferencePoolBackends {
  public:
   struct Options {
     bool is_enabled = true;
-    bool watches_variants = true;
     // Empty for all namespaces.
     std::string ns;
     // Called on any thread when `add_to` is due.
@@ -21,7 +20,7 @@ class InferencePoolBackends {
   };
 
   InferencePoolBackends(const kube::Client& client, RouteTablePublisher& publisher, PodReplicas& replicas,
-                        Options options);
+                        const kube::Caches<api::VariantAutoscaling>& variants, Options options);
 
   void add_to(RouteTableBuilder& builder);
   [[nodiscard]] std::vector<const kube::Informer*> informers() const;
@@ -47,11 +46,13 @@ class InferencePoolBackends {
 
   RouteTablePublisher& publisher_;
   PodReplicas& replicas_;
+  const kube::Caches<api::VariantAutoscaling>& variants_;
   Options options_;
+  // The uids of the pods whose hardware some pool has counted for the next table.
+  std::set<std::string> counted_;
   std::map<ObjectKey, Known> known_;
   kube::Caches<api::InferencePool> pools_;
   kube::Caches<api::PoolPolicy> policies_;
-  kube::Caches<api::VariantAutoscaling> variants_;
   kube::PodsBySelector pods_;
 };
 

@@ -29,9 +29,10 @@ routing::Strategy strategy_of(const api::Endpoint& endpoint) {
   return routing::parse_strategy(endpoint.routing.strategy).value_or(routing::Strategy::prefix_aware);
 }
 
-PodReplicas::PodReplicas(const kube::Client& client, ReplicaRegistry& registry, const std::string& home_ns,
-                         bool is_needed, std::function<void()> on_key)
+PodReplicas::PodReplicas(const kube::Client& client, ReplicaRegistry& registry, PodHardware& hardware,
+                         const std::string& home_ns, bool is_needed, std::function<void()> on_key)
     : registry_(registry),
+      hardware_(hardware),
       keys_(client, kube::only_if(is_needed, {kube::secrets}),
             {.query = {home_ns, std::string(api::engine_key_label)},
              .on_change = [notify = std::move(on_key)](const Json& /*secret*/) { notify(); },
@@ -42,6 +43,7 @@ bool PodReplicas::add(const api::Pod& pod, std::span<const std::uint16_t> ports,
   const auto copies = may_have_copy ? keys_.find(api::engine_key_name(pod.metadata.key)) : std::vector<kube::Object>();
   const std::optional<api::EngineAccess> access = api::read_access(pod, copies.empty() ? Json() : *copies.front());
   const std::string& name = pod.metadata.key.name;
+  const size_t first = target.member.replicas.size();
   bool all_answered = true;
   for (size_t rank = 0; access && rank < ports.size(); ++rank) {
     ReplicaRegistry::Candidate candidate{
@@ -50,6 +52,13 @@ bool PodReplicas::add(const api::Pod& pod, std::span<const std::uint16_t> ports,
     candidate.spec.access = *access;
     all_answered = registry_.add_replica(target.pool, candidate, target.member, target.listed) && all_answered;
   }
+  const Hardware whole = hardware_.of(pod, *target.member.endpoint);
+  const auto ranks = static_cast<double>(ports.size());
+  target.pool->under_lock([&] {
+    for (const auto& replica : std::span(target.member.replicas).subspan(first)) {
+      replica->hardware = {whole.gpus / ranks, whole.price / ranks};
+    }
+  });
   return all_answered;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/pod.hpp"
+#include "gateway/discovery/pod_hardware.hpp"
 #include "gateway/discovery/replica_registry.hpp"
 #include "kube/caches.hpp"
 
@@ -12,8 +13,8 @@ routing::Strategy strategy_of(const api::Endpoint& endpoint);
 class PodReplicas {
  public:
   // `home_ns` is where the operator leaves engines' keys. `on_key` is called when one of those has changed.
-  PodReplicas(const kube::Client& client, ReplicaRegistry& registry, const std::string& home_ns, bool is_needed,
-              std::function<void()> on_key);
+  PodReplicas(const kube::Client& client, ReplicaRegistry& registry, PodHardware& hardware, const std::string& home_ns,
+              bool is_needed, std::function<void()> on_key);
 
   struct Target {
     const std::shared_ptr<Pool>& pool;
@@ -26,10 +27,13 @@ class PodReplicas {
   // For a pod that is ready, though it may be leaving. False if some engine has yet to answer.
   bool add(const api::Pod& pod, std::span<const std::uint16_t> ports, const Target& target);
 
+  // For any pod of the member's, ready or not.
+  void add_hardware(const api::Pod& pod, PoolMember& member) { member.running += hardware_.of(pod, *member.endpoint); }
   [[nodiscard]] std::vector<const kube::Informer*> informers() const { return keys_.informers(); }
 
  private:
   ReplicaRegistry& registry_;
+  PodHardware& hardware_;
   kube::Caches<Json> keys_;
 };
 

@@ -15,6 +15,18 @@ struct Downstream {
   Heartbeat& heartbeat;
   // While it is set, each response closes its connection.
   const std::atomic<bool>& is_draining;
+
+  // For at most `longest`, with a heartbeat if one is due. False if the caller has left.
+  [[nodiscard]] http::Task<bool> sleep(Duration longest) const {
+    const Duration until_heartbeat = heartbeat.time_left();
+    http::Io io = http::Io::ok;
+    if (until_heartbeat <= 0s) {
+      io = co_await heartbeat.beat();
+    } else {
+      io = co_await client.pause(std::min(longest, until_heartbeat));
+    }
+    co_return io != http::Io::closed;
+  }
 };
 
 }  // namespace davit::gateway

@@ -1,13 +1,14 @@
 #include "gateway/dispatch/forward.hpp"
 
+#include "base/encoding.hpp"
 #include "gateway/dispatch/model_access.hpp"
 #include "gateway/dispatch/relay.hpp"
+#include "gateway/dispatch/route_match.hpp"
 #include "gateway/dispatch/scheduling.hpp"
 
 namespace davit::gateway {
 namespace {
 
-using http::Io;
 using http::Task;
 
 constexpr int max_attempts = 5;
@@ -22,20 +23,9 @@ std::string routing_salt(const RequestContext& context, const Backend& backend) 
   return salt.empty() ? text_of(context.parsed.cache_salt) : salt;
 }
 
-Task<bool> sleep_with_heartbeat(const Downstream& downstream, Duration longest) {
-  const Duration until_heartbeat = downstream.heartbeat.time_left();
-  Io io = Io::ok;
-  if (until_heartbeat <= 0s) {
-    io = co_await downstream.heartbeat.beat();
-  } else {
-    io = co_await downstream.client.pause(std::min(longest, until_heartbeat));
-  }
-  co_return io != Io::closed;
-}
-
 Waiter waiter_for(const Downstream& downstream, const Settings& settings) {
   return {.timeouts = {settings.queue_timeout, settings.hold_timeout},
-          .sleep = std::bind_front(sleep_with_heartbeat, std::cref(downstream)),
+          .sleep = std::bind_front(&Downstream::sleep, &downstream),
           .wake = [&loop = downstream.loop, resume = downstream.client.waker()] { loop.post(resume); }};
 }
 
@@ -46,10 +36,10 @@ bool may_retry(AttemptResult result, int deliveries, Pool& pool) {
   return result == unreachable || pool.spend_retry();
 }
 
-}  // namespace
-
-Task<HttpResult<>> forward(const DispatchContext& dispatch, const RequestContext& context, const Downstream& downstream,
-                           const Backend& backend, bool is_pinned) {
+// With `has_next`, another model will be tried, which is better than the same replica again.
+Task<HttpResult<>> forward_to(const Target& target, bool has_next, const DispatchContext& dispatch,
+                              const RequestContext& context, const Downstream& downstream) {
+  const Backend& backend = target.backend;
   RequestRecord& record = context.record;
   Pool& pool = *backend.pool;
   const std::string salt = routing_salt(context, backend);
@@ -60,11 +50,12 @@ Task<HttpResult<>> forward(const DispatchContext& dispatch, const RequestContext
                      .salt = salt,
                      .key = context.key()};
   if (context.stored != nullptr) input.subset = {&context.stored->replica_id, 1};
-  if (is_pinned) input.group = group_of(backend.endpoint->key);
+  input.group = target.group();
+  input.model_override = target.fallback_model;
   HttpResult<routing::Request> request = co_await describe_request(input, backend, dispatch.connections);
   if (!request) co_return std::unexpected(request.error());
 
-  for (int deliveries = 0;;) {
+  for (int attempts = 1, deliveries = 0;; ++attempts) {
     Slot slot(pool, *request);
     if (slot.was_queued()) {
       const Waiter waiter = waiter_for(downstream, dispatch.settings);
@@ -73,18 +64,79 @@ Task<HttpResult<>> forward(const DispatchContext& dispatch, const RequestContext
     }
     if (!slot.result()) co_return slot.result();
     if (const HttpResult<> granted = check_grant(context, request->model, pool, slot); !granted) co_return granted;
-    if (slot.replica().get() == request->avoid) co_await downstream.client.pause(retry_pause * record.attempts);
+    if (slot.replica().get() == request->avoid) co_await downstream.client.pause(retry_pause * (attempts - 1));
 
     record_attempt(slot, record);
-    Relay relay(dispatch, context, downstream, slot, deliveries == 0 && slot.had_alternatives());
+    Relay relay(dispatch, context, downstream, slot, has_next || (deliveries == 0 && slot.had_alternatives()));
     const AttemptResult result = co_await relay.run();
-    if (result == AttemptResult::finished) co_return HttpResult<>();
+    if (result == AttemptResult::finished) {
+      record_release(slot, record);
+      co_return HttpResult<>();
+    }
+    if (record.span) record.span->add_event("davit.attempt_failed", {{"error.type", relay.reply_for(result).code}});
     deliveries += result == AttemptResult::unreachable ? 0 : 1;
-    if (record.attempts == max_attempts || !may_retry(result, deliveries, pool)) {
+    if (attempts == max_attempts || (has_next && !slot.had_alternatives()) || !may_retry(result, deliveries, pool)) {
       co_return std::unexpected(relay.reply_for(result));
     }
     request->avoid = record.replica.get();
   }
+}
+
+void name_model(std::string_view model, Request& request) {
+  constexpr std::string_view header = "X-Davit-Model";
+  std::erase_if(request.response_headers, [&](const auto& field) { return field.first == header; });
+  request.response_headers.emplace_back(header, percent_encode(model, "/:@+"));
+}
+
+// Gives the request as the fallback is to see it.
+RequestContext turn_to(const Target& fallback, const api::Endpoint& own, std::string_view reason,
+                       const RequestContext& context) {
+  RequestRecord& record = context.record;
+  record.fallback_reason = reason;
+  record.model = fallback.fallback_model;
+  record.is_model_listed = true;
+  record.endpoint = fallback.backend.endpoint;
+  record.replica = nullptr;
+  if (record.span) record.span->add_event("davit.fallback", {{"davit.model", record.model}, {"error.type", reason}});
+  RequestContext turned = context;
+  if (context.path == own.invocation_path && !is_inference_path(context.path))
+    turned.path = record.endpoint->invocation_path;
+  return turned;
+}
+
+Task<HttpResult<>> forward_in_turn(const DispatchContext& dispatch, const RequestContext& context,
+                                   const Downstream& downstream, std::span<const Target> targets) {
+  const api::Endpoint& own = *targets.front().backend.endpoint;
+  const std::string_view own_model = own.model.empty() ? context.record.model : own.model;
+  // If all fail, the caller is told why the first that was tried did.
+  HttpResult<> first_failure;
+  std::string_view reason;
+  for (std::span rest = targets; !rest.empty();) {
+    const Target& target = rest.front();
+    const bool is_own = rest.size() == targets.size();
+    rest = rest.subspan(1);
+    if (!target.has_replica() && std::ranges::any_of(rest, &Target::has_replica)) {
+      if (is_own) target.backend.pool->wake(target.group());
+      if (is_own) reason = "no_replica";
+      continue;
+    }
+    if (!is_own) dispatch.telemetry.metrics.count_fallback(own, target.fallback_model, reason);
+    const RequestContext turned = is_own ? context : turn_to(target, own, reason, context);
+    name_model(is_own ? own_model : target.fallback_model, context.request);
+    HttpResult<> result = co_await forward_to(target, !rest.empty(), dispatch, turned, downstream);
+    if (result || !may_fall_back(result.error())) co_return result;
+    reason = result.error().code;
+    if (first_failure) first_failure = std::move(result);
+  }
+  co_return first_failure;
+}
+
+}  // namespace
+
+Task<HttpResult<>> forward(const DispatchContext& dispatch, const RequestContext& context, const Downstream& downstream,
+                           std::span<const Target> targets) {
+  return targets.size() == 1 ? forward_to(targets.front(), false, dispatch, context, downstream)
+                             : forward_in_turn(dispatch, context, downstream, targets);
 }
 
 }  // namespace davit::gateway

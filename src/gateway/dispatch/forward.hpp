@@ -1,14 +1,13 @@
-// Gets a request answered by some replica of a back end: waits for one, and tries another when that is safe.
+// Gets a request answered by some replica: waits for one, tries another when that is safe, and then another model.
 #pragma once
 
 #include "gateway/dispatch/downstream.hpp"
-#include "gateway/dispatch/request_context.hpp"
+#include "gateway/dispatch/fallback.hpp"
 
 namespace davit::gateway {
 
-// A local reply means that the caller has been sent no response yet. With `is_pinned`, only the back end's own endpoint
-// will do, of all in its pool.
+// A local reply means that the caller has been sent no response yet. The request's record points into `targets`.
 http::Task<HttpResult<>> forward(const DispatchContext& dispatch, const RequestContext& context,
-                                 const Downstream& downstream, const Backend& backend, bool is_pinned);
+                                 const Downstream& downstream, std::span<const Target> targets);
 
 }  // namespace davit::gateway

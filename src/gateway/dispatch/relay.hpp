@@ -14,7 +14,8 @@ namespace davit::gateway {
 
 class Relay {
  public:
-  // With `has_fallback`, another replica will be tried, so an engine's 5xx is not passed on nor its stall waited out.
+  // With `has_fallback`, another replica or model will be tried, so an engine's 5xx is not passed on nor its stall
+  // waited out.
   Relay(const DispatchContext& dispatch, const RequestContext& context, const Downstream& downstream, Slot& slot,
         bool has_fallback);
   Relay(const Relay&) = delete;

@@ -13,6 +13,7 @@ void ResponseObserver::on_head(int status, std::string_view content_type, Visibi
   status_ = status;
   is_event_stream_ = content_type.starts_with(http::event_stream_type);
   visibility_ = visibility;
+  if (context_.record.span) context_.record.span->on_response_head(is_event_stream_);
 }
 
 void ResponseObserver::on_piece(std::string_view piece) {
@@ -21,6 +22,7 @@ void ResponseObserver::on_piece(std::string_view piece) {
     if (series_) series_->between_tokens.observe(last_piece_at_ - previous);
   }
   tokens_.observe(piece, is_event_stream_);
+  if (context_.record.span) context_.record.span->on_response_piece(piece);
 }
 
 void ResponseObserver::on_delivery() {
@@ -62,9 +64,7 @@ void ResponseObserver::on_end(std::string_view error, std::string_view response_
     record.error = reported->code();
     if (slot_ != nullptr) slot_->note(health_signal_of(*reported));
   }
-  // A prompt costs its tokens once an engine has taken it, even if the caller then leaves.
-  const bool was_taken = record.status / 100 == 2 || record.status == caller_left_status;
-  if (was_taken && uses_model_) record.tokens = count_tokens(response_id);
+  if (record.was_taken() && uses_model_) record.tokens = count_tokens(response_id);
 }
 
 Tokens ResponseObserver::count_tokens(std::string_view response_id) {

@@ -10,6 +10,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view models_path = "/v1/models";
+constexpr std::string_view usage_path = "/v1/usage";
 constexpr std::array inference_paths{"/v1/chat/completions"sv,
                                      "/v1/completions"sv,
                                      "/v1/embeddings"sv,
@@ -81,6 +82,10 @@ HttpResult<RouteMatch> find_endpoint(const Request& request, const RouteTable& t
 
 }  // namespace
 
+bool is_inference_path(std::string_view path) {
+  return std::ranges::find(inference_paths, path) != inference_paths.end();
+}
+
 bool may_use(const ApiKey* key, const Backend& backend, std::string_view model) {
   return key == nullptr || key->grants(backend.endpoint->key.ns, model);
 }
@@ -117,10 +122,10 @@ HttpResult<RouteMatch> match_route(const Request& request, const RouteTable& tab
   RouteMatch match = TRY(find_endpoint(request, table, key));
   if (match.path.starts_with("/v1/responses/")) return find_response_call(request, match);
   const Backend* known = table.static_backend ? &*table.static_backend : match.backend;
-  const bool is_inference = std::ranges::find(inference_paths, match.path) != inference_paths.end() ||
-                            (known != nullptr && match.path == known->endpoint->invocation_path);
+  const bool is_inference =
+      is_inference_path(match.path) || (known != nullptr && match.path == known->endpoint->invocation_path);
   const bool names_a_model = match.path.starts_with("/v1/models/");
-  if (!is_inference && match.path != models_path && !names_a_model) {
+  if (!is_inference && match.path != models_path && match.path != usage_path && !names_a_model) {
     return refuse(404, "unknown_route", "{} is not an inference route; try /v1/chat/completions",
                   shorten(request.path(), 200));
   }
@@ -128,6 +133,7 @@ HttpResult<RouteMatch> match_route(const Request& request, const RouteTable& tab
     return refuse(405, "method_not_allowed", "{} takes {}", shorten(request.path(), 200), method);
   }
   if (is_inference) return match;
+  if (match.path == usage_path) return RouteMatch{.action = RouteMatch::Action::describe_usage};
   match.action = names_a_model ? RouteMatch::Action::describe_model : RouteMatch::Action::list_models;
   if (names_a_model) match.path.remove_prefix(models_path.size() + 1);
   return match;

@@ -9,7 +9,7 @@ namespace davit::gateway {
 
 // What a request's path asks for.
 struct RouteMatch {
-  enum class Action : std::uint8_t { forward, list_models, describe_model, control };
+  enum class Action : std::uint8_t { forward, list_models, describe_model, describe_usage, control };
 
   Action action = Action::forward;
   // Null when the body's model decides.
@@ -24,6 +24,8 @@ struct RouteMatch {
 HttpResult<RouteMatch> match_route(const Request& request, const RouteTable& table, const ApiKey* key);
 HttpResult<const Backend*> find_backend(const RouteMatch& match, const ParsedBody& body, const RouteTable& table,
                                         const ApiKey* key);
+// Whether it is one that any engine may be sent.
+bool is_inference_path(std::string_view path);
 bool may_use(const ApiKey* key, const Backend& backend, std::string_view model);
 // Whether the key is granted any of the back end's models.
 bool may_address(const ApiKey* key, const Backend& backend, const RouteTable& table);

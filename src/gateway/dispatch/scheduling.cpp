@@ -15,7 +15,8 @@ HttpResult<std::shared_ptr<const RouteTable>> admit(size_t in_progress, const Se
 
 void record_backend(const Backend& backend, const RouteTable& table, RequestRecord& record) {
   record.endpoint = backend.endpoint;
-  record.is_model_listed = backend.endpoint->model.empty() && table.serves(*backend.pool, record.model);
+  record.is_model_listed =
+      (!record.model.empty() && record.model == backend.endpoint->model) || table.serves(*backend.pool, record.model);
 }
 
 http::Task<HttpResult<routing::Request>> describe_request(const RoutingInput& input, const Backend& backend,
@@ -48,6 +49,15 @@ void record_attempt(const Slot& slot, RequestRecord& record) {
   record.endpoint = slot.endpoint();
   record.replica = slot.replica();
   record.why_chosen = slot.reason();
+  if (!record.span) return;
+  record.span->add_event("davit.attempt", {{"davit.replica", record.replica->name},
+                                           {"davit.reason", record.why_chosen},
+                                           {"davit.queue_seconds", to_seconds(record.queued)}});
+}
+
+void record_release(Slot& slot, RequestRecord& record) {
+  const usage::Counts time = slot.leave();
+  if (record.was_taken()) record.replica_time = time;
 }
 
 }  // namespace davit::gateway

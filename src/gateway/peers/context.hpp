@@ -16,6 +16,7 @@ inline constexpr size_t max_peers = 64;
 struct PeerContext {
   const AtomicValue<RouteTable>& routes;
   const AtomicValue<KeyRing>& keys;
+  Accounts& accounts;
   PeerOutbox& outbox;
   // Names this run of this gateway.
   std::string id;

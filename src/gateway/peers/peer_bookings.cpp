@@ -7,6 +7,7 @@ namespace {
 
 // About 100,000 requests at once, which is three times what a gateway takes by default.
 constexpr size_t max_booked_bytes = size_t{128} << 20;
+constexpr size_t bytes_per_account = 1024;
 
 }  // namespace
 
@@ -14,21 +15,17 @@ PeerBookings::~PeerBookings() {
   for (const auto& [id, booked] : pools_) {
     if (const std::shared_ptr<Pool> pool = booked.pool.lock()) pool->forget(number());
   }
-  for (const auto& [usage, in_flight] : keys_) usage->apply({}, in_flight, Clock::now());
+  for (const auto& [account, held] : accounts_) account->apply({}, held, Clock::now());
 }
 
 Result<> PeerBookings::apply(PeerMessage& message) {
-  const auto keys = context_.keys.get();
-  for (const KeyReport& report : message.keys) {
-    const auto caller = keys->callers().find(report.id);
-    if (caller != keys->callers().end()) apply(report, caller->second->usage);
-  }
+  for (const AccountReport& report : message.accounts) apply(report);
   const auto table = context_.routes.get();
   for (PeerMessage::Pool& news : message.pools) {
     const auto pool = table->pools_by_id.find(news.id);
     apply(news, pool != table->pools_by_id.end() ? pool->second : nullptr);
   }
-  if (bytes_ <= max_booked_bytes) return {};
+  if (bytes_ + (accounts_.size() * bytes_per_account) <= max_booked_bytes) return {};
   return fail(Code::too_large, "its open requests take more than {}", format_bytes(max_booked_bytes));
 }
 
@@ -42,9 +39,10 @@ void PeerBookings::apply(PeerMessage::Pool& news, const std::shared_ptr<Pool>& p
   bytes_ += bytes;
 }
 
-void PeerBookings::apply(const KeyReport& report, const std::shared_ptr<KeyUsage>& usage) {
-  usage->apply(report, std::exchange(keys_[usage], report.in_flight), Clock::now());
-  if (report.in_flight == 0) keys_.erase(usage);
+void PeerBookings::apply(const AccountReport& report) {
+  const std::shared_ptr<Account> account = context_.accounts.get(report.id);
+  account->apply(report, std::exchange(accounts_[account], report.held), Clock::now());
+  if (report.held.in_flight == 0) accounts_.erase(account);
 }
 
 }  // namespace davit::gateway

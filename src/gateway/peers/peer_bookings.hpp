@@ -1,4 +1,4 @@
-// All that one peer has booked in this gateway's pools and against its keys. Destroying it gives that back.
+// All that one peer has booked in this gateway's pools and against its accounts. Destroying it gives that back.
 #pragma once
 
 #include "gateway/peers/context.hpp"
@@ -13,7 +13,7 @@ class PeerBookings {
   PeerBookings& operator=(const PeerBookings&) = delete;
   ~PeerBookings();
 
-  // News of a pool or a key that is unknown here is left out. It fails once the peer takes too much memory.
+  // News of a pool that is unknown here is left out. It fails once the peer takes too much memory.
   Result<> apply(PeerMessage& message);
 
  private:
@@ -23,15 +23,15 @@ class PeerBookings {
   };
 
   void apply(PeerMessage::Pool& news, const std::shared_ptr<Pool>& pool);
-  void apply(const KeyReport& report, const std::shared_ptr<KeyUsage>& usage);
+  void apply(const AccountReport& report);
   // What pools know the peer by.
   [[nodiscard]] std::uint64_t number() const { return reinterpret_cast<std::uintptr_t>(this); }
 
   const PeerContext& context_;
   std::map<std::uint64_t, InPool> pools_;
   size_t bytes_ = 0;
-  // The requests in flight of each key that has any.
-  std::map<std::shared_ptr<KeyUsage>, std::uint32_t> keys_;
+  // Of those that have requests in flight.
+  std::map<std::shared_ptr<Account>, Held> accounts_;
 };
 
 }  // namespace davit::gateway

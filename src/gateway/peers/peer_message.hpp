@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "gateway/auth/key_report.hpp"
+#include "gateway/auth/account_report.hpp"
 #include "gateway/auth/token_bucket.hpp"
 #include "routing/router.hpp"
 
@@ -24,7 +24,7 @@ struct PeerMessage {
   };
 
   std::vector<Pool> pools;
-  std::vector<KeyReport> keys;
+  std::vector<AccountReport> accounts;
   // Whether all that the sender knew when the stream began has now been sent.
   bool ends_history = false;
   // Whether the sender is stopping, and serves no more.
@@ -38,7 +38,7 @@ class PeerMessageWriter {
   PeerMessageWriter();
   ~PeerMessageWriter();
 
-  // Many updates or keys are written as several messages. It may have only one replica.
+  // Many updates or accounts are written as several messages. It may have only one replica.
   std::string write(const PeerMessage& message, TimePoint now);
 
  private:

@@ -15,6 +15,7 @@ constexpr size_t max_bytes_per_minute = size_t{2} << 30;
 constexpr size_t least_counted_bytes = size_t{16} << 10;
 // A message's parts are kept for the next, and those of different shapes add up. They are freed after this much.
 constexpr size_t max_parsed_bytes = size_t{256} << 10;
+constexpr size_t max_account_bytes = 256;
 // Longer times are not told apart.
 constexpr Duration longest_time = 24h;
 
@@ -121,16 +122,39 @@ Result<PeerMessage::Pool> read_pool(const peer_wire::Pool& wire, TimePoint now) 
   return pool;
 }
 
+// What is not a number is nothing.
+double amount_in(double value) { return value > 0 ? std::min(value, 1e30) : 0; }
+
+usage::Counts read_counts(const peer_wire::Counts& wire) {
+  const auto count = [](std::uint64_t value) {
+    return static_cast<std::int64_t>(std::min<std::uint64_t>(value, usage::Counts::limit));
+  };
+  return {count(wire.requests()),      count(wire.errors()),        count(wire.prompt_tokens()),
+          count(wire.cached_tokens()), count(wire.output_tokens()), amount_in(wire.gpu_seconds()),
+          amount_in(wire.cost())};
+}
+
+Result<AccountReport> read_account(const peer_wire::AccountReport& wire) {
+  if (wire.id().size() > max_account_bytes) return fail(Code::invalid, "an account's name is too long");
+  const peer_wire::Spending& spending = wire.spending();
+  return AccountReport{.id = wire.id(),
+                       .held = {wire.in_flight(), {amount_in(wire.reserved_tokens()), amount_in(wire.reserved_cost())}},
+                       .requests = wire.requests(),
+                       .tokens = wire.tokens(),
+                       .used = read_counts(wire.used()),
+                       .spent_requests = wire.spent_requests(),
+                       .spent_tokens = wire.spent_tokens(),
+                       .spending = {WallClock::from_time_t(spending.last_used_seconds()), read_counts(spending.day()),
+                                    read_counts(spending.month()), read_counts(spending.total())}};
+}
+
 Result<PeerMessage> read_message(std::string_view bytes, peer_wire::Message& wire, TimePoint now) {
   if (!wire.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     return fail(Code::invalid, "it is no protocol buffer");
   }
   PeerMessage message{.ends_history = wire.ends_history(), .is_leaving = wire.is_leaving()};
   for (const peer_wire::Pool& pool : wire.pools()) message.pools.push_back(TRY(read_pool(pool, now)));
-  for (const peer_wire::KeyReport& key : wire.keys()) {
-    message.keys.push_back(
-        {key.id(), key.in_flight(), key.requests(), key.tokens(), key.spent_requests(), key.spent_tokens()});
-  }
+  for (const peer_wire::AccountReport& item : wire.accounts()) message.accounts.push_back(TRY(read_account(item)));
   return message;
 }
 

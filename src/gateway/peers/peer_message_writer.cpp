@@ -11,7 +11,7 @@ namespace {
 // A message is ended once it has about this much, which leaves room for the largest update.
 constexpr size_t full_message_bytes = max_peer_message_bytes / 4;
 constexpr size_t max_subset = 8192;
-// More than an update or a key's report takes, without its lists and texts.
+// More than an update or a third of an account's report takes, without its lists and texts.
 constexpr size_t item_bytes = 128;
 
 std::uint32_t whole(double count) { return static_cast<std::uint32_t>(std::clamp<double>(count + 0.5, 0, UINT32_MAX)); }
@@ -95,13 +95,34 @@ void write_to(peer_wire::LearnedReplica& wire, const routing::LearnedReplica& le
   }
 }
 
-void write_to(peer_wire::KeyReport& wire, const KeyReport& report) {
+void write_to(peer_wire::Counts& wire, const usage::Counts& counts) {
+  wire.set_requests(counts.requests);
+  wire.set_errors(counts.errors);
+  wire.set_prompt_tokens(counts.prompt_tokens);
+  wire.set_cached_tokens(counts.cached_tokens);
+  wire.set_output_tokens(counts.output_tokens);
+  wire.set_gpu_seconds(counts.gpu_seconds);
+  wire.set_cost(counts.cost);
+}
+
+void write_to(peer_wire::Spending& wire, const usage::Spending& spending) {
+  wire.set_last_used_seconds(static_cast<std::uint32_t>(WallClock::to_time_t(spending.last_used)));
+  write_to(*wire.mutable_day(), spending.day);
+  write_to(*wire.mutable_month(), spending.month);
+  write_to(*wire.mutable_total(), spending.total);
+}
+
+void write_to(peer_wire::AccountReport& wire, const AccountReport& report) {
   wire.set_id(report.id);
-  wire.set_in_flight(report.in_flight);
+  wire.set_in_flight(report.held.in_flight);
+  wire.set_reserved_tokens(report.held.reserved.tokens);
+  wire.set_reserved_cost(report.held.reserved.cost);
   wire.set_requests(report.requests);
   wire.set_tokens(report.tokens);
   wire.set_spent_requests(report.spent_requests);
   wire.set_spent_tokens(report.spent_tokens);
+  if (report.used != usage::Counts()) write_to(*wire.mutable_used(), report.used);
+  if (report.spending.last_used != WallTime()) write_to(*wire.mutable_spending(), report.spending);
 }
 
 }  // namespace
@@ -143,10 +164,10 @@ std::string PeerMessageWriter::write(const PeerMessage& message, TimePoint now) 
                 item.team().size();
     }
   }
-  for (const KeyReport& report : message.keys) {
-    filled += item_bytes + report.id.size();
+  for (const AccountReport& report : message.accounts) {
+    filled += (3 * item_bytes) + report.id.size();
     if (filled > full_message_bytes) end_message();
-    write_to(*wire_->add_keys(), report);
+    write_to(*wire_->add_accounts(), report);
   }
   wire_->set_ends_history(message.ends_history);
   wire_->set_is_leaving(message.is_leaving);

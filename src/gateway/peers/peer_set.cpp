@@ -15,8 +15,9 @@ constexpr Duration forget_unnamed_after = 1min;
 
 }  // namespace
 
-PeerSet::PeerSet(const AtomicValue<RouteTable>& routes, const AtomicValue<KeyRing>& keys, PeerOutbox& outbox)
-    : context_{routes, keys, outbox, to_hex(random_bytes(8))} {}
+PeerSet::PeerSet(const AtomicValue<RouteTable>& routes, const AtomicValue<KeyRing>& keys, Accounts& accounts,
+                 PeerOutbox& outbox)
+    : context_{routes, keys, accounts, outbox, to_hex(random_bytes(8))} {}
 
 PeerSet::~PeerSet() { leave(); }
 

@@ -18,7 +18,8 @@ class PeerSet {
     http::Address admin_address;
   };
 
-  PeerSet(const AtomicValue<RouteTable>& routes, const AtomicValue<KeyRing>& keys, PeerOutbox& outbox);
+  PeerSet(const AtomicValue<RouteTable>& routes, const AtomicValue<KeyRing>& keys, Accounts& accounts,
+          PeerOutbox& outbox);
   ~PeerSet();
 
   // To be called before any of the others.

@@ -34,7 +34,7 @@ void PeerPublisher::flush() {
     message.pools.push_back({id, std::move(pool.updates)});
     if (pool.wants_advance && table && table->pools_by_id.contains(id)) table->pools_by_id.at(id)->advance();
   }
-  for (const auto& key : notes.keys) message.keys.push_back(key->take_report());
+  for (const auto& account : notes.accounts) message.accounts.push_back(account->take_report());
   const std::string bytes = writer_.write(message, Clock::now());
   for (Listener& listener : listeners_) {
     listener.is_behind = listener.is_behind || listener.unsent.size() > max_unsent_bytes;
@@ -92,9 +92,8 @@ bool PeerPublisher::send_learned(http::Responder& responder) const {
 
 PeerMessage PeerPublisher::restate() const {
   PeerMessage message{.ends_history = true};
-  const auto keys = context_.keys.get();
-  for (const auto& [id, caller] : keys->callers()) {
-    if (const std::optional<KeyReport> report = caller->usage->restate(Clock::now())) message.keys.push_back(*report);
+  for (const auto& account : context_.accounts.all()) {
+    if (const std::optional<AccountReport> report = account->restate(Clock::now())) message.accounts.push_back(*report);
   }
   return message;
 }

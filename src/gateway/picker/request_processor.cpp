@@ -65,6 +65,10 @@ void RequestProcessor::take_headers(ProcessingRequest opening) {
   request_.method = header(":method");
   request_.target = header(":path");
   if (const std::string_view id = header("x-request-id"); !id.empty()) request_.id = shorten(id, 128);
+  record_.is_inference = request_.method == "POST";
+  if (const auto& tracer = context_.telemetry.tracer; tracer && record_.is_inference) {
+    trace_parent_ = tracer->begin(header("traceparent"), header("tracestate"), request_, record_);
+  }
 }
 
 Task<HttpResult<>> RequestProcessor::serve(size_t in_progress) {
@@ -113,6 +117,7 @@ HttpResult<> RequestProcessor::add_to_body(std::string_view bytes) {
 HttpResult<> RequestProcessor::find_backend(const RouteTable& table) {
   parsed_ = TRY(scan_body(body_.view(), header("content-type"), settings_.max_json_depth));
   record_.model = parsed_.model;
+  if (record_.span) record_.span->on_request(request_.path(), body_.view(), parsed_.model, parsed_.max_output_tokens);
   const std::string named = stream_.metadata("x-davit-pool");
   backend_ =
       TRY(choose_pool({named.empty() ? default_pool_ : named, stream_.authority(), subset_, parsed_.model}, table));
@@ -161,6 +166,9 @@ Task<> RequestProcessor::send_destination() {
   const bool is_held = is_buffered(request_mode_);
   ext_proc::Reply& reply = is_held ? *response.mutable_request_body() : *response.mutable_request_headers();
   set_destination(response, reply, addresses);
+  if (!trace_parent_.empty()) {
+    set_header(*reply.mutable_response()->mutable_header_mutation(), "traceparent", trace_parent_);
+  }
   const bool is_renamed = body != body_.view();
   if (is_held ? is_renamed : !body.empty()) {
     set_header(*reply.mutable_response()->mutable_header_mutation(), "content-length", std::to_string(body.size()));
@@ -203,6 +211,7 @@ Task<> RequestProcessor::follow_response() {
   const bool is_unseen = response.status() != 0 && response_mode_ == Modes::NONE;
   const bool is_whole = last_reply || response.events().is_closed() || is_unseen;
   response.on_end(is_whole ? "" : "cut_short");
+  if (slot_) record_release(*slot_, record_);
   slot_.reset();
   if (last_reply) co_await send(*last_reply);
 }

@@ -52,6 +52,8 @@ class RequestProcessor {
 
   Request request_;
   RequestRecord record_;
+  // For the engine; empty if the caller's is to pass.
+  std::string trace_parent_;
   ParsedBody parsed_;
   Backend backend_;
   // The ids of the replicas in `subset_`.

@@ -18,9 +18,15 @@ std::string_view type_of(int status) {
 }  // namespace
 
 FormattedReply OpenAiProtocol::format_error(const LocalReply& reply, std::string_view request_id) const {
-  const Json error{
-      {"message", reply.message}, {"type", type_of(reply.status)}, {"param", nullptr}, {"code", reply.code}};
-  return {.status = reply.status, .body = to_text({{"type", "error"}, {"error", error}, {"request_id", request_id}})};
+  const bool is_spent = reply.code == insufficient_quota_code;
+  const Json error{{"message", reply.message},
+                   {"type", is_spent ? reply.code : type_of(reply.status)},
+                   {"param", nullptr},
+                   {"code", reply.code}};
+  // Both makers' clients try again after any 429, unless they are told not to.
+  return {.status = reply.status,
+          .headers = is_spent ? http::Headers{{"X-Should-Retry", "false"}} : http::Headers(),
+          .body = to_text({{"type", "error"}, {"error", error}, {"request_id", request_id}})};
 }
 
 std::string OpenAiProtocol::format_stream_error(const LocalReply& reply, std::string_view request_id) const {

@@ -45,7 +45,8 @@ std::string format_frame(std::string_view headers, std::string_view payload) {
 
 std::pair<int, std::string_view> exception_for(const LocalReply& reply, Dialect dialect) {
   if (reply.code == "missing_api_key") return {403, "MissingAuthenticationTokenException"};
-  if (reply.code == "invalid_api_key") return {403, "UnrecognizedClientException"};
+  if (reply.code == "invalid_api_key" || reply.code == "invalid_token") return {403, "UnrecognizedClientException"};
+  if (reply.code == "expired_api_key" || reply.code == "expired_token") return {403, "ExpiredTokenException"};
   if (reply.code == "invalid_signature") return {403, "InvalidSignatureException"};
   if (reply.code == "unknown_operation") return {400, "UnknownOperationException"};
   if (reply.code == "model_starting") return {429, "ModelNotReadyException"};

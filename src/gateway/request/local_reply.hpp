@@ -12,6 +12,9 @@ namespace davit::gateway {
 // Recorded for a caller that left, as nginx does. It is never sent.
 inline constexpr int caller_left_status = 499;
 
+// OpenAI's word for a budget that is spent.
+inline constexpr std::string_view insufficient_quota_code = "insufficient_quota";
+
 struct LocalReply {
   int status = 500;
   // One word for programs, such as "model_not_found".

@@ -66,6 +66,18 @@ std::string_view Request::field(std::string_view name) const {
   return {};
 }
 
+void Request::set_field(std::string_view name, std::string_view value) {
+  for (size_t start = 0; start < fields.size();) {
+    const size_t length = fields.find('\n', start) + 1 - start;
+    if (equal_ignoring_case(cut(std::string_view(fields).substr(start, length), ':').first, name)) {
+      fields.erase(start, length);
+    } else {
+      start += length;
+    }
+  }
+  append(fields, {name, ": ", value, "\r\n"});
+}
+
 HttpResult<> Request::read_head(const http::Head& head) {
   method = head.method;
   target = head.target;

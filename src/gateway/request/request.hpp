@@ -50,6 +50,8 @@ struct Request {
 
   // The first value of a header that goes to the engine; empty if it is absent.
   [[nodiscard]] std::string_view field(std::string_view name) const;
+  // Takes the place of any that the caller sent.
+  void set_field(std::string_view name, std::string_view value);
   [[nodiscard]] std::string_view path() const { return std::string_view(target).substr(0, target.find('?')); }
   // With its question mark, or empty.
   [[nodiscard]] std::string_view query() const { return std::string_view(target).substr(path().size()); }

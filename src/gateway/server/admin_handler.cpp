@@ -66,7 +66,7 @@ api::Traffic AdminHandler::traffic() const {
   }
   state_.telemetry.metrics.add_to(traffic.endpoints);
   for (const auto& [id, caller] : keys->callers()) {
-    const KeyUsage::Totals totals = caller->usage->totals();
+    const Account::Totals totals = caller->account->totals();
     traffic.keys[fmt::format("{} {}", id, caller->key.team)] = {
         {"requests", totals.requests}, {"tokens", totals.tokens}, {"inFlight", totals.in_flight}};
   }
@@ -87,6 +87,9 @@ std::string AdminHandler::metrics_page() const {
         .sample({}, static_cast<double>(state_.telemetry.access_log->dropped()));
   }
   if (state_.telemetry.recorder) state_.telemetry.recorder->write(page);
+  if (state_.telemetry.usage) state_.telemetry.usage->write(page);
+  if (state_.telemetry.tracer) state_.telemetry.tracer->write(page);
+  if (state_.sign_in) state_.sign_in->write(page);
   if (table) state_.telemetry.metrics.write(*table, page);
   return page.text() + (state_.other_metrics ? state_.other_metrics() : "");
 }

@@ -34,7 +34,9 @@ http::Detached follow_response(Worker& worker, BackgroundResponse response) {
   {
     BackgroundResponse own = std::move(response);
     const Tokens tokens = co_await await_usage(worker, own);
-    own.permit.settle(tokens.total());
+    const usage::Counts used = usage_of(tokens, *own.endpoint);
+    if (own.caller) own.caller->charge(used, own.permits);
+    if (const auto& writer = worker.state.telemetry.usage) writer->counter().add_late(own.labels, used);
     worker.state.telemetry.metrics.add_late(*own.series, tokens);
   }
   --worker.state.background_responses;

@@ -9,7 +9,11 @@ namespace davit::gateway {
 struct BackgroundResponse {
   std::string engine_id;
   std::shared_ptr<Replica> replica;
-  Permit permit;
+  EndpointPtr endpoint;
+  // Both are empty for a caller without a key.
+  std::shared_ptr<const Caller> caller;
+  std::optional<Permits> permits;
+  usage::Labels<std::string> labels;
   std::shared_ptr<RequestMetrics::Series> series;
   // What is charged if the engine never tells.
   Tokens estimate;

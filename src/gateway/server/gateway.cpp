@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "gateway/server/admin_handler.hpp"
 #include "gateway/server/client_connection.hpp"
+#include "gateway/server/grant_check.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -43,10 +44,15 @@ Gateway::Gateway(GatewayState& state, Listeners listeners)
       workers_(make_workers(state)),
       picker_(std::move(listeners.picker)),
       sweeper_([this](const std::stop_token& stop) {
+        GrantCheck grants;
         while (sleep_for(sweep_interval, stop)) {
           for (const auto& worker : workers_) worker->loop.post([own = worker.get()] { sweep(*own); });
           state_.peers.sweep();
-          if (const auto table = state_.routes.get()) state_.telemetry.metrics.forget(*table, Clock::now());
+          if (state_.telemetry.usage) state_.telemetry.usage->note_running();
+          if (const auto table = state_.routes.get()) {
+            state_.telemetry.metrics.forget(*table, Clock::now());
+            grants.run(state_.keys.get(), *table);
+          }
         }
       }),
       admin_(std::move(listeners.admin),

@@ -6,7 +6,7 @@
 #include "base/atomic_value.hpp"
 #include "base/encoding.hpp"
 #include "base/notifier.hpp"
-#include "gateway/auth/key_ring.hpp"
+#include "gateway/auth/sign_in/sign_in.hpp"
 #include "gateway/discovery/route_table_publisher.hpp"
 #include "gateway/peers/peer_set.hpp"
 #include "gateway/picker/context.hpp"
@@ -18,9 +18,12 @@ namespace davit::gateway {
 struct GatewayState {
   Settings settings;
   PeerOutbox outbox;
+  Accounts accounts{outbox};
   // Until both have been set, the gateway is not ready.
   AtomicValue<RouteTable> routes;
   AtomicValue<KeyRing> keys;
+  // Null if no issuer is trusted.
+  std::unique_ptr<SignIn> sign_in;
   BodyBudget body_budget;
   Telemetry telemetry;
   std::unique_ptr<http::Certificates> certificates;
@@ -40,7 +43,7 @@ struct GatewayState {
   std::atomic<size_t> busy_connections = 0;
   std::atomic<size_t> background_responses = 0;
   std::atomic<bool> is_draining = false;
-  PeerSet peers{routes, keys, outbox};
+  PeerSet peers{routes, keys, accounts, outbox};
 
   [[nodiscard]] DiscoveryOutput for_discovery() {
     return {settings, routes, outbox, [this] { cold_start.notify(); }};

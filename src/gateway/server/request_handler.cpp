@@ -1,21 +1,18 @@
 #include "gateway/server/request_handler.hpp"
 
+#include "gateway/dispatch/admission.hpp"
 #include "gateway/dispatch/forward.hpp"
 #include "gateway/dispatch/scheduling.hpp"
 #include "gateway/request/cors.hpp"
 #include "gateway/server/background_response.hpp"
 #include "gateway/server/models_api.hpp"
 #include "gateway/server/sagemaker_api.hpp"
+#include "gateway/server/usage_api.hpp"
 
 namespace davit::gateway {
 namespace {
 
-http::Task<> await_peers_news(const KeyUsage& usage, http::Channel& client) {
-  for (const TimePoint end = Clock::now() + peer_news_allowance; usage.is_filled_by_peers() && Clock::now() < end;) {
-    const http::Io io = co_await client.pause(routing::exchange_interval);
-    if (io == http::Io::closed) break;
-  }
-}
+constexpr Duration longest_wait_for_issuer = 3s;
 
 }  // namespace
 
@@ -24,7 +21,9 @@ http::Task<HttpResult<>> RequestHandler::read() {
   apply_cors(state_.settings.cors_origins, request_);
   // A browser's preflight carries no key.
   if (result && !is_preflight(request_)) {
+    begin_trace();
     result = admit_head();
+    if (!result && result.error().code == fetching_keys_code) result = co_await admit_once_keys_are_fetched();
     if (result) result = co_await reader_.read_body(request_, !credential_.unverified_signature);
     if (result && credential_.unverified_signature) result = admit_signed_body();
   }
@@ -33,13 +32,30 @@ http::Task<HttpResult<>> RequestHandler::read() {
   co_return result;
 }
 
+void RequestHandler::begin_trace() {
+  const auto& tracer = state_.telemetry.tracer;
+  if (!tracer || request_.method != "POST") return;
+  request_.set_field("traceparent",
+                     tracer->begin(request_.field("traceparent"), request_.field("tracestate"), request_, record_));
+}
+
 // Decided on the head alone, so that a caller without a key is refused before its body takes any memory.
 HttpResult<> RequestHandler::admit_head() {
   table_ = TRY(admit(state_.busy_connections, state_.settings, state_.routes));
   const std::shared_ptr<const KeyRing> keys = state_.keys.get();
   if (!keys) return still_starting();
-  credential_ = TRY(authenticate(request_, state_.settings, *keys));
+  credential_ = TRY(authenticate(request_, state_.settings, keys, state_.sign_in.get()));
   return credential_.unverified_signature ? HttpResult<>() : match();
+}
+
+http::Task<HttpResult<>> RequestHandler::admit_once_keys_are_fetched() {
+  for (Backoff pace(5ms, 100ms);;) {
+    const http::Io io = co_await client_.pause(pace.next());
+    if (io == http::Io::closed) co_return caller_left();
+    HttpResult<> result = admit_head();
+    const bool is_late = Clock::now() > request_.began + longest_wait_for_issuer;
+    if (result || result.error().code != fetching_keys_code || is_late) co_return result;
+  }
 }
 
 // A signature covers the body, so until now the caller has been told nothing of what its key reaches.
@@ -55,6 +71,7 @@ HttpResult<> RequestHandler::match() {
     record_.key_id = key->id;
   }
   match_ = TRY(match_route(request_, *table_, credential_.key()));
+  record_.is_inference = match_.action == RouteMatch::Action::forward && match_.response_id.empty();
   return {};
 }
 
@@ -78,6 +95,8 @@ http::Task<> RequestHandler::respond(HttpResult<> result) {
     record_.status = result.error().status;
     record_.error = result.error().code;
   }
+  if (credential_.caller && record_.is_inference) credential_.caller->charge(usage_of(record_), permits_);
+  permits_.reset();
   if (!result && record_.status != caller_left_status) {
     if (heartbeat_.has_sent_head()) {
       co_await heartbeat_.report(result.error());
@@ -93,32 +112,40 @@ http::Task<> RequestHandler::respond(HttpResult<> result) {
 http::Task<HttpResult<>> RequestHandler::forward_request() {
   const HttpResult<const Backend*> found = choose_backend();
   if (!found) co_return std::unexpected(found.error());
-  const Caller* caller = credential_.caller.get();
-  const auto tokens = match_.response_id.empty() ? std::optional(parsed_.estimated_tokens) : std::nullopt;
-  if (caller != nullptr && caller->usage->is_filled_by_peers()) co_await await_peers_news(*caller->usage, client_);
-  HttpResult<Permit> permit = caller != nullptr ? caller->usage->acquire(tokens, request_.began) : Permit();
-  if (!permit) co_return std::unexpected(permit.error());
-
-  // A long response must not keep an old table in memory.
-  const Backend backend = **found;
-  table_.reset();
   const RequestContext context{.request = request_,
                                .record = record_,
                                .body = reader_.body(),
                                .parsed = parsed_,
                                .path = own_path_.empty() ? match_.path : own_path_,
-                               .caller = caller,
+                               .caller = credential_.caller.get(),
                                .stored = stored_ ? &*stored_ : nullptr};
+  targets_ = find_targets(context, {.backend = **found, .is_pinned = match_.backend != nullptr}, *table_);
+  // A long response must not keep an old table in memory.
+  table_.reset();
+
   const Downstream downstream{worker_.loop, client_, reader_, heartbeat_, state_.is_draining};
   heartbeat_.start(context.path, parsed_.streamed);
-  HttpResult<> result = co_await forward(worker_.dispatch, context, downstream, backend, match_.backend != nullptr);
-
-  permit->settle(record_.tokens.total());
-  if (!record_.unfinished_response.empty()) {
-    follow_response(worker_, {record_.unfinished_response, record_.replica, std::move(*permit),
-                              state_.telemetry.metrics.series_for(record_), std::exchange(record_.tokens, {})});
+  if (context.caller != nullptr) {
+    HttpResult<Permits> permits = co_await acquire_permits(context, targets_, downstream, state_.settings);
+    if (!permits) co_return std::unexpected(std::move(permits.error()));
+    permits_.emplace(std::move(*permits));
   }
+  HttpResult<> result = co_await forward(worker_.dispatch, context, downstream, targets_);
+  if (!record_.unfinished_response.empty()) follow_in_background();
   co_return result;
+}
+
+void RequestHandler::follow_in_background() {
+  Telemetry& telemetry = state_.telemetry;
+  follow_response(worker_, {.engine_id = record_.unfinished_response,
+                            .replica = record_.replica,
+                            .endpoint = record_.endpoint,
+                            .caller = credential_.caller,
+                            .permits = std::move(permits_),
+                            .labels = telemetry.usage ? telemetry.usage->counter().labels_of(record_)
+                                                      : usage::Labels<std::string>(),
+                            .series = telemetry.metrics.series_for(record_),
+                            .estimate = std::exchange(record_.tokens, {})});
 }
 
 HttpResult<const Backend*> RequestHandler::choose_backend() {
@@ -133,6 +160,7 @@ HttpResult<const Backend*> RequestHandler::choose_backend() {
 HttpResult<const Backend*> RequestHandler::backend_by_body() {
   parsed_ = TRY(scan_body(reader_.body(), request_.content_type, state_.settings.max_json_depth));
   record_.model = parsed_.model;
+  if (record_.span) record_.span->on_request(match_.path, reader_.body(), parsed_.model, parsed_.max_output_tokens);
   return find_backend(match_, parsed_, *table_, credential_.key());
 }
 
@@ -153,6 +181,7 @@ HttpResult<FormattedReply> RequestHandler::answer_locally() const {
     case RouteMatch::Action::describe_model:
       reply.body = TRY(describe_models(match_, *table_, credential_.key()));
       break;
+    case RouteMatch::Action::describe_usage: reply.body = TRY(describe_usage(credential_.caller.get())); break;
     case RouteMatch::Action::control:
       reply.body =
           TRY(answer_sagemaker_call(request_.field("x-amz-target"), reader_.body(), *table_, credential_.key()));

@@ -4,6 +4,7 @@
 
 #include "gateway/auth/authentication.hpp"
 #include "gateway/dispatch/downstream.hpp"
+#include "gateway/dispatch/fallback.hpp"
 #include "gateway/dispatch/route_match.hpp"
 #include "gateway/protocols/protocol.hpp"
 #include "gateway/server/worker.hpp"
@@ -25,11 +26,14 @@ class RequestHandler {
   http::Task<> respond(HttpResult<> result);
 
  private:
+  void begin_trace();
   HttpResult<> admit_head();
+  http::Task<HttpResult<>> admit_once_keys_are_fetched();
   HttpResult<> admit_signed_body();
   HttpResult<> match();
 
   http::Task<HttpResult<>> forward_request();
+  void follow_in_background();
   HttpResult<const Backend*> choose_backend();
   HttpResult<const Backend*> backend_by_body();
   HttpResult<const Backend*> backend_by_response();
@@ -54,6 +58,8 @@ class RequestHandler {
   std::optional<StoredResponse> stored_;
   // The engine's path, where it is not the caller's.
   std::string own_path_;
+  std::vector<Target> targets_;
+  std::optional<Permits> permits_;
 };
 
 }  // namespace davit::gateway

@@ -28,6 +28,7 @@ std::string format_line(const Request& request, const RequestRecord& record) {
   add("team", record.team);
   add("key_id", record.key_id);
   add("model", record.model);
+  add("fallback", record.fallback_reason);
   if (record.endpoint) add("namespace", record.endpoint->key.ns);
   if (record.endpoint) add("endpoint", record.endpoint->key.name);
   if (record.replica) add("replica", record.replica->name);

@@ -92,6 +92,13 @@ void RequestMetrics::add_late(Series& series, const Tokens& tokens) {
   add_tokens(tokens, *series.totals);
 }
 
+void RequestMetrics::count_fallback(const api::Endpoint& from, const std::string& model, std::string_view reason) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<Totals>& totals = totals_[from.key];
+  if (!totals) totals = std::make_shared<Totals>();
+  ++totals->fallbacks[{model, reason}];
+}
+
 void RequestMetrics::forget(const RouteTable& table, TimePoint now) {
   const std::scoped_lock lock(mutex_);
   const auto backend_of = [&](const ObjectKey& key) -> const Backend* {
@@ -162,6 +169,14 @@ void RequestMetrics::write(const RouteTable& table, metrics::TextEncoder& page) 
   const std::vector<Snapshot> snapshots = take_snapshots();
   write_requests(snapshots, page);
   write_hyperpod(snapshots, table, page);
+  page.counter("davit_fallbacks_total", "Requests for an endpoint that were tried on another model.");
+  for (const auto& [key, totals] : copy_totals()) {
+    for (const auto& [to, count] : totals.fallbacks) {
+      page.sample(
+          {{"namespace", key.ns}, {"endpoint", key.name}, {"fallback", to.first}, {"reason", std::string(to.second)}},
+          static_cast<double>(count));
+    }
+  }
 }
 
 void RequestMetrics::write_requests(const std::vector<Snapshot>& snapshots, metrics::TextEncoder& page) {

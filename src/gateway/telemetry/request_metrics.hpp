@@ -31,6 +31,8 @@ class RequestMetrics final : public RequestSink {
     std::uint64_t cache_queried_tokens = 0;
     std::uint64_t cached_tokens = 0;
     std::uint64_t output_tokens = 0;
+    // By the model that was turned to, and the reason.
+    std::map<std::pair<std::string, std::string_view>, std::uint64_t> fallbacks;
   };
   // The part of a series that the lock guards.
   struct Counts {
@@ -66,6 +68,7 @@ class RequestMetrics final : public RequestSink {
   void on_finished(const Request& request, const RequestRecord& record) override;
   // For work that went on after its request was recorded.
   void add_late(Series& series, const Tokens& tokens);
+  void count_fallback(const api::Endpoint& from, const std::string& model, std::string_view reason);
   // Drops the series of endpoints that are gone, and the idle ones of models that are. When there is no room for more,
   // it drops all that are idle.
   void forget(const RouteTable& table, TimePoint now);

@@ -1,7 +1,9 @@
-// What became of one request, for metrics, the access log and capture.
+// What became of one request, for metrics, the access log, capture, usage and traces.
 #pragma once
 
 #include "gateway/protocols/usage_reader.hpp"
+#include "gateway/request/local_reply.hpp"
+#include "gateway/telemetry/tracing/span.hpp"
 #include "gateway/upstream/replica.hpp"
 
 namespace davit::gateway {
@@ -12,7 +14,11 @@ struct RequestRecord {
   int sent_status = 0;
   // Why the answer is not the engine's, or is not whole; empty if it is.
   std::string_view error;
+  // Whether its caller was admitted, and asked for a model's work. Only such requests count as usage.
+  bool is_inference = false;
   std::string_view model;
+  // Why another model than the caller's was tried; empty if none was.
+  std::string_view fallback_reason;
   // Whether the pool has a model of that name.
   bool is_model_listed = false;
   std::string_view team;
@@ -32,9 +38,15 @@ struct RequestRecord {
   Tokens tokens{.prompt = 0, .output = 0};
   // The engine's id of a stored response that it was still working on when it answered; empty if there is none.
   std::string unfinished_response;
+  // Its share of its replica's GPU-seconds and cost.
+  usage::Counts replica_time;
+  // Null unless it is traced.
+  std::shared_ptr<tracing::Span> span;
   std::uint64_t received_bytes = 0;
   std::uint64_t sent_bytes = 0;
 
+  // A prompt is paid for once an engine has taken it, even if the caller then leaves.
+  [[nodiscard]] bool was_taken() const { return status / 100 == 2 || status == caller_left_status; }
   // Whether the engine failed an answer that had begun as a success.
   [[nodiscard]] bool is_broken() const {
     return status / 100 == 2 && (error == "engine_failed" || error == "engine_timeout");

@@ -54,6 +54,7 @@ void Pool::update(Options options, std::vector<PoolMember> members) {
     }
   }
   replica_count_ = replicas.size();
+  note_members();
   peers_.update_router(options_.routing, std::move(replicas), Clock::now());
   note_engines();
   for (ActiveRequest* active : router_.queue().requests()) {
@@ -62,6 +63,21 @@ void Pool::update(Options options, std::vector<PoolMember> members) {
       reject(static_cast<Slot&>(*active), available.error());
     }
   }
+}
+
+void Pool::note_members() {
+  double longest = 0;
+  for (const PoolMember& member : members_) {
+    if (!member.model_list) continue;
+    for (const auto& [model, details] : member.model_list->details) {
+      longest = std::max(longest, static_cast<double>(integer_at(details, "max_model_len")));
+    }
+  }
+  context_tokens_ = longest;
+  if (replica_count_ == 0) return;
+  may_have_price_ = std::ranges::any_of(members_, [](const PoolMember& member) {
+    return std::ranges::any_of(member.replicas, [](const auto& replica) { return replica->hardware.price > 0; });
+  });
 }
 
 void Pool::observe(Replica& replica, std::optional<routing::LoadReport> report) {
@@ -152,6 +168,39 @@ bool Pool::has_replica_for(const routing::Request& request) const {
   return router_.has_replica_for(request);
 }
 
+void Pool::wake(std::uint64_t group) {
+  const std::scoped_lock lock(mutex_);
+  if (!check_availability({.group = group})) return;
+  last_entry_ = missed_at_[group] = Clock::now();
+  if (on_held_) on_held_();
+}
+
+// For a while, the autoscaler is told of such a request as of one that waits.
+bool Pool::has_missed(std::uint64_t group) const {
+  const auto missed = missed_at_.find(group);
+  return missed != missed_at_.end() && Clock::now() - missed->second < idle_delay &&
+         !router_.has_replica_for({.group = group});
+}
+
+Hardware Pool::running() const {
+  const std::scoped_lock lock(mutex_);
+  Hardware total;
+  for (const PoolMember& member : members_) total += member.running;
+  return total;
+}
+
+double Pool::cost_of(double prompt_tokens, double output_tokens) const {
+  if (!may_have_price_) return 0;
+  const std::scoped_lock lock(mutex_);
+  double most = replica_count_ == 0 ? INFINITY : 0;
+  for (const routing::Replica* replica : router_.replicas()) {
+    const double seconds = (prompt_tokens * replica->latency.seconds_per_prefill_token()) +
+                           (output_tokens * replica->latency.seconds_per_step(prompt_tokens));
+    most = std::max(most, static_cast<const Replica*>(replica)->hardware.used_for(seconds).cost);
+  }
+  return most;
+}
+
 void Pool::note_engines() {
   takes_cache_salt_ = std::ranges::any_of(router_.replicas(), [](const routing::Replica* replica) {
     return gateway::takes_cache_salt(static_cast<const Replica*>(replica)->engine);
@@ -203,7 +252,9 @@ scaling::Demand Pool::demand(routing::RouterStats& reported) const {
         static_cast<double>(std::ranges::count_if(router_.queue().requests(), [&](const ActiveRequest* active) {
           return !active->is_peers && active->request->group == group_of(member.endpoint->key);
         }));
+    if (endpoint.held == 0 && has_missed(group_of(member.endpoint->key))) demand.waiting += endpoint.held = 1;
   }
+  if (demand.waiting == 0 && has_missed(0)) demand.waiting = 1;
   return demand;
 }
 

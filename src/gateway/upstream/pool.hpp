@@ -18,6 +18,8 @@ namespace davit::gateway {
 struct PoolMember {
   EndpointPtr endpoint;
   std::vector<std::shared_ptr<Replica>> replicas;
+  // What all its pods hold, ready or not.
+  Hardware running;
   // Why no replica is coming, and where to look; empty if one may be.
   std::string outage;
   // What its engines list, or last did; null if none ever has.
@@ -67,6 +69,15 @@ class Pool {
   [[nodiscard]] bool has_replica_for(const routing::Request& request) const;
   // Whether a cache_salt keeps prompts apart on any of its replicas.
   [[nodiscard]] bool takes_cache_salt() const { return takes_cache_salt_; }
+  // Has a replica started for a request that will not wait for it. `group` is as in routing::Request.
+  void wake(std::uint64_t group);
+
+  [[nodiscard]] Hardware running() const;
+  // The longest that its engines list; zero if they list none.
+  [[nodiscard]] double context_tokens() const { return context_tokens_; }
+  // Of a request that had the dearest replica to itself. It is infinite until there has been a replica.
+  [[nodiscard]] double cost_of(double prompt_tokens, double output_tokens) const;
+
   // The next in turn of the replicas whose cache events are heard, to ask for a prompt's tokens.
   struct Tokenizer {
     std::shared_ptr<Replica> replica;
@@ -95,6 +106,8 @@ class Pool {
   friend class Slot;
 
   [[nodiscard]] bool is_idle() const;
+  [[nodiscard]] bool has_missed(std::uint64_t group) const;
+  void note_members();
   void note_engines();
   void enter(Slot& slot);
   [[nodiscard]] std::vector<routing::ActiveRequest*> competitors_of(const routing::Request& request) const;
@@ -117,7 +130,12 @@ class Pool {
   Options options_;
   std::vector<PoolMember> members_;
   std::atomic<bool> takes_cache_salt_ = false;
+  std::atomic<double> context_tokens_ = 0;
   size_t replica_count_ = 0;
+  // Whether any replica has a price, or had when there last was one.
+  std::atomic<bool> may_have_price_ = true;
+  // By group, when a request last went elsewhere for want of a replica.
+  std::map<std::uint64_t, TimePoint> missed_at_;
   routing::Router router_;
   routing::PeerRequests peers_{router_};
   size_t slots_ = 0;

@@ -10,11 +10,24 @@
 #include "http/address.hpp"
 #include "http/tls.hpp"
 #include "routing/replica.hpp"
+#include "usage/counts.hpp"
 
 namespace davit::gateway {
 
 // An InferencePool, and a list of fixed back ends, are endpoints with no model's name.
 using EndpointPtr = std::shared_ptr<const api::Endpoint>;
+
+struct Hardware {
+  double gpus = 0;
+  // For an hour.
+  double price = 0;
+
+  [[nodiscard]] usage::Counts used_for(double seconds) const {
+    return {.gpu_seconds = gpus * seconds, .cost = price * seconds / 3600};
+  }
+  Hardware& operator+=(const Hardware& other) { return *this = {gpus + other.gpus, price + other.price}; }
+  bool operator==(const Hardware&) const = default;
+};
 
 // Where an engine answers. A replica of which any of this changes is replaced.
 struct ReplicaSpec {
@@ -47,8 +60,10 @@ struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
   // The header lines that every call to it has: the host, and its key.
   std::string header_lines;
 
-  // These three are guarded likewise. The second is what the engine calls the endpoint's model, if that differs.
+  // These are guarded likewise.
   EndpointPtr endpoint;
+  Hardware hardware;
+  // What the engine calls the endpoint's model, if that differs.
   std::string engine_model;
   // The first model that it lists, adapters aside.
   std::string base_model;

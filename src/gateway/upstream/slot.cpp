@@ -26,9 +26,15 @@ Slot::Slot(Pool& pool, const routing::Request& routing_request)
 }
 
 Slot::~Slot() {
+  if (!has_left_) leave();
+}
+
+usage::Counts Slot::leave() {
+  has_left_ = true;
   const std::scoped_lock lock(pool_.mutex_);
   --pool_.slots_;
   pool_.router_.leave(*this, health_signal_, usage_, Clock::now());
+  return replica_ ? replica_->hardware.used_for(replica_seconds) : usage::Counts();
 }
 
 void Slot::take_replica() {

@@ -49,6 +49,8 @@ class Slot : private routing::ActiveRequest {
   void note(routing::HealthSignal health_signal) { health_signal_ = health_signal; }
   // For an answer that ran to its end.
   void note(const routing::Usage& usage) { usage_ = usage; }
+  // Gives up its place now, and returns its share of its replica's time. Nothing may follow this.
+  usage::Counts leave();
 
  private:
   friend class Pool;
@@ -58,6 +60,7 @@ class Slot : private routing::ActiveRequest {
 
   Pool& pool_;
   bool was_queued_ = false;
+  bool has_left_ = false;
   // When it was last seen to have no replica to wait for, or else when it arrived.
   TimePoint queued_since_;
   std::function<void()> wake_;

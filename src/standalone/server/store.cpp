@@ -7,6 +7,10 @@ namespace {
 
 // Each keeps an old object in memory. A watch that falls further behind lists again.
 constexpr size_t max_history = 512;
+constexpr size_t max_history_bytes = size_t{16} << 20;
+
+// Of the version that only the history keeps.
+size_t bytes_of(const Change& change) { return change.before ? change.before->text.size() : 0; }
 // Enough for the largest object.
 constexpr int max_reserve_steps = 16;
 
@@ -55,7 +59,11 @@ Result<Json> Store::write(const api::Kind& kind, const ObjectKey& key, Json obje
   objects_[&kind][key] = change.after;
   if (!change.after) objects_[&kind].erase(key);
   history_.push_back(change);
-  if (history_.size() > max_history) history_.pop_front();
+  history_bytes_ += bytes_of(change);
+  while (history_.size() > max_history || history_bytes_ > max_history_bytes) {
+    history_bytes_ -= bytes_of(history_.front());
+    history_.pop_front();
+  }
   changed_.notify_all();
   return object;
 }

@@ -59,6 +59,7 @@ class Store {
   std::map<const api::Kind*, std::map<ObjectKey, Stored>> objects_;
   std::uint64_t version_ = 0;
   std::deque<Change> history_;
+  size_t history_bytes_ = 0;
 };
 
 }  // namespace davit::standalone

@@ -21,7 +21,7 @@ TEST(Quantity, IsTheSameInEverySpelling) {
 TEST(Duration, NeedsAUnit) {
   EXPECT_EQ(parse_duration("1h30m").value(), 90min);
   EXPECT_EQ(parse_duration("250ms").value(), 250ms);
-  for (const char* text : {"", "30", "-1s", "1d", "99999999999h"}) EXPECT_FALSE(parse_duration(text)) << text;
+  for (const char* text : {"", "30", "-1s", "1w", "99999999999h"}) EXPECT_FALSE(parse_duration(text)) << text;
 }
 
 TEST(Time, TakesZonesAndFractionsIntoAccount) {

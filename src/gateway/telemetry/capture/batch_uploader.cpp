@@ -1,29 +1,12 @@
 #include "gateway/telemetry/capture/batch_uploader.hpp"
 
-#include <zlib.h>
+#include "base/gzip.hpp"
 
 namespace davit::gateway::capture {
 namespace {
 
 constexpr std::string_view folder_scheme = "file://";
 constexpr size_t max_known_buckets = 256;
-
-Result<std::string> gzip(std::string text) {
-  constexpr int with_gzip_header = 16;
-  z_stream stream{};
-  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + with_gzip_header, 8, Z_DEFAULT_STRATEGY) != Z_OK) {
-    return fail(Code::internal, "there is no memory to compress a log");
-  }
-  std::string packed(deflateBound(&stream, text.size()), '\0');
-  stream.next_in = reinterpret_cast<Bytef*>(text.data());
-  stream.avail_in = text.size();
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = packed.size();
-  deflate(&stream, Z_FINISH);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  return packed;
-}
 
 std::optional<fs::path> folder_at(const std::string& root) {
   if (!root.starts_with(folder_scheme)) return std::nullopt;
@@ -42,7 +25,7 @@ Result<> BatchUploader::check(const Destination& destination, const std::stop_to
 Result<> BatchUploader::put(const Destination& destination, api::CaptureTier tier, const std::string& batch_id,
                             std::string lines, const std::stop_token& stop) {
   const bool is_log = tier == api::CaptureTier::load_balancer;
-  if (is_log) lines = TRY(gzip(std::move(lines)));
+  if (is_log) lines = gzip(lines);
   if (const auto folder = folder_at(destination.root)) {
     const fs::path path = *folder / object_name(destination, tier, batch_id, "local");
     TRY(make_folders(path.parent_path()));

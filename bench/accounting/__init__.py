@@ -1,0 +1,1 @@
+"""What lasting usage, budgets and traces cost."""

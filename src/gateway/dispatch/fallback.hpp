@@ -1,0 +1,24 @@
+// The models that a request may go to when its own has failed, is full or is still waking.
+#pragma once
+
+#include "gateway/dispatch/request_context.hpp"
+
+namespace davit::gateway {
+
+struct Target {
+  Backend backend;
+  // Empty for the one that the caller named.
+  std::string fallback_model;
+  // Whether only the back end's own endpoint will do, of all in its pool.
+  bool is_pinned = false;
+
+  [[nodiscard]] std::uint64_t group() const { return is_pinned ? group_of(backend.endpoint->key) : 0; }
+  [[nodiscard]] bool has_replica() const { return backend.pool->has_replica_for({.group = group()}); }
+};
+
+// In the order in which they are tried: `own`, and then those of its fallbacks that the caller is granted.
+std::vector<Target> find_targets(const RequestContext& context, Target own, const RouteTable& table);
+// Whether another model may answer where this was the outcome.
+bool may_fall_back(const LocalReply& reply);
+
+}  // namespace davit::gateway
