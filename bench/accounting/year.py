@@ -13,7 +13,6 @@ from support.control_plane import control_plane
 from support.manifests import core, endpoint
 from support.ports import free_port
 
-
 KEYS, MODELS = 5000, 50
 QUERIES = [
     "",

@@ -139,7 +139,7 @@ def test_two_gateways_count_their_own_requests_and_a_replicas_time_once(tenant, 
 
     path = f"/namespaces/{tenant.namespace}/pools/pool/v1/chat/completions"
     for front in fronts:
-        until(lambda front=front: front.metric("davit_replicas_ready") == 1)
+        until(lambda front=front: front.metric("davit_replicas") == 1)
         assert front.http.post(path, json={"model": "chat"}).is_success
     exchange = keep(Exchange(keep(open_channel(fronts[0])), f"{tenant.namespace}/pool")).submit()
     exchange.outcome()

@@ -56,6 +56,6 @@ def test_a_failure_goes_to_the_fallback_and_a_callers_mistake_does_not(machine, 
 
     machine.serve(endpoint("small"))
     sick = serve_scripted(machine, keep, behave, annotations={"davit.dev/fallback-models": "small"})
-    assert machine.chat(content="mistake").status_code == 400
+    until(lambda: machine.chat(content="mistake").status_code == 400)
     assert [served_by(machine.chat(content=content)) for content in ("fail", "hang up")] == ["small", "small"]
     assert len([call for call in sick.calls if call.method == "POST"]) == 3

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from support import until
-from support.load import SteadyStreams
 from support.gpus import add_gpus, add_program
+from support.load import SteadyStreams
 from support.manifests import SIM, core, deployment, endpoint, variables
 
 GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}

@@ -1,52 +1,17 @@
 """Spans, as OpenTelemetry's own message classes read them."""
 
-import gzip
 import json
-from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 import pytest
-from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
 from support import until
+from support.collector import Collector
 from support.ext_proc import Exchange, open_channel
 from support.ports import free_port
-from support.servers import Call, Server
+from support.servers import Call
 
 TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 SAMPLED = {"traceparent": f"00-{TRACE}-{PARENT}-01", "tracestate": "vendor=1"}
-
-
-def value_of(value):
-    kind = value.WhichOneof("value")
-    return [value_of(each) for each in value.array_value.values] if kind == "array_value" else getattr(value, kind)
-
-
-def attributes_of(holder):
-    return {each.key: value_of(each.value) for each in holder.attributes}
-
-
-class Collector(Server, trace_service_pb2_grpc.TraceServiceServicer):
-    def __init__(self, **options):
-        super().__init__(self.take, **options)
-        self.exports = []
-
-    def take(self, call):
-        body = gzip.decompress(call.body) if call.headers["Content-Encoding"] == "gzip" else call.body
-        self.exports.append(trace_service_pb2.ExportTraceServiceRequest.FromString(body))
-        call.answer(b"")
-
-    def Export(self, request, _context):
-        self.exports.append(request)
-        return trace_service_pb2.ExportTraceServiceResponse()
-
-    def spans(self):
-        scopes = [scope for each in self.exports for part in each.resource_spans for scope in part.scope_spans]
-        return [span for scope in scopes for span in scope.spans]
-
-    def await_spans(self, count):
-        until(lambda: len(self.spans()) == count)
-        return self.spans()
 
 
 @pytest.fixture
@@ -73,9 +38,9 @@ def test_one_span_tells_of_each_attempt_joins_both_traces_and_has_no_content(col
     assert front.chat(content="a secret prompt", headers=SAMPLED, stream=True, temperature=0.5, max_tokens=7).is_success
 
     (span,) = collector.await_spans(1)
-    assert (span.name, span.kind, span.status.code) == ("chat chat", span.SPAN_KIND_CLIENT, 0)
-    assert (span.trace_id.hex(), span.parent_span_id.hex(), span.trace_state) == (TRACE, PARENT, "vendor=1")
-    assert well.calls[0].headers.get_all("traceparent") == [f"00-{TRACE}-{span.span_id.hex()}-01"]
+    assert (span.name, span.kind, hasattr(span, "status")) == ("chat chat", "SPAN_KIND_CLIENT", False)
+    assert (span.trace_id, span.parent_span_id, span.trace_state) == (TRACE, PARENT, "vendor=1")
+    assert well.calls[0].headers.get_all("traceparent") == [f"00-{TRACE}-{span.span_id}-01"]
     expected = {
         "gen_ai.operation.name": "chat",
         "gen_ai.request.model": "chat",
@@ -90,10 +55,10 @@ def test_one_span_tells_of_each_attempt_joins_both_traces_and_has_no_content(col
         "server.port": well.server_port,
         "davit.attempts": 2,
     }
-    found = attributes_of(span)
+    found = span.attributes
     assert {name: found.get(name) for name in expected} == expected
     assert found["davit.reason"] and found["gen_ai.response.time_to_first_chunk"] > found["davit.queue_seconds"]
-    assert [(event.name, attributes_of(event).get("davit.replica")) for event in span.events] == [
+    assert [(event.name, event.attributes.get("davit.replica")) for event in span.events] == [
         ("davit.attempt", f"127.0.0.1:{sick.server_port}"),
         ("davit.attempt_failed", None),
         ("davit.attempt", f"127.0.0.1:{well.server_port}"),
@@ -104,14 +69,13 @@ def test_one_span_tells_of_each_attempt_joins_both_traces_and_has_no_content(col
 
     call = collector.calls[0]
     assert (call.path, call.headers["x-key"], b"secret" in call.body) == ("/v1/traces", "k", False)
-    resource = attributes_of(collector.exports[0].resource_spans[0].resource)
-    assert (resource["service.name"], resource["site"]) == ("front", "a b")
+    assert (collector.resource["service.name"], collector.resource["site"]) == ("front", "a b")
 
 
 def test_content_is_sent_when_it_is_asked_for(collector, engine, gateway, env):
     env.update(OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="true", OTEL_EXPORTER_OTLP_COMPRESSION="gzip")
     gateway([engine(stream_secret)]).chat(content="a secret prompt", stream=True)
-    found = attributes_of(collector.await_spans(1)[0])
+    found = collector.await_spans(1)[0].attributes
     assert [json.loads(found[f"gen_ai.{side}.messages"]) for side in ("input", "output")] == [
         [{"role": "user", "parts": [{"type": "text", "content": "a secret prompt"}]}],
         [{"role": "assistant", "parts": [{"type": "text", "content": "a secret answer"}], "finish_reason": "stop"}],
@@ -126,35 +90,30 @@ def test_the_callers_choice_holds_and_the_rest_are_sampled_by_ratio(collector, e
     front.chat(headers=SAMPLED)
     for _ in range(200):
         front.chat(headers={"traceparent": f"00-{'0' * 32}-{PARENT}-01"})
-    front.stop()
     told = [call.headers["traceparent"].split("-") for call in mock.calls]
     assert [(trace, flags) for _, trace, _, flags in told[:2]] == [("f" * 32, "00"), (TRACE, "01")]
     assert all((flags == "01") == (trace[18] in "cdef") for _, trace, _, flags in told[2:])
     assert len({trace for _, trace, _, _ in told}) == 202
-    assert [span.span_id.hex() for span in collector.spans()] == [span for *_, span, flags in told if flags == "01"]
+    sampled = [span for *_, span, flags in told if flags == "01"]
+    assert [span.span_id for span in collector.await_spans(len(sampled))] == sampled
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
 def test_spans_go_over_grpc_and_a_failure_or_a_name_that_is_no_text_spoils_none(
-    collector, engine, gateway, env, keep, compression
+    collector, engine, gateway, env, compression
 ):
-    server = grpc.server(ThreadPoolExecutor(1))
-    trace_service_pb2_grpc.add_TraceServiceServicer_to_server(collector, server)
-    address = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    server.start()
-    env.update(OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=address, OTEL_EXPORTER_OTLP_PROTOCOL="grpc")
+    env.update(OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=collector.grpc_url, OTEL_EXPORTER_OTLP_PROTOCOL="grpc")
     env.update(OTEL_EXPORTER_OTLP_COMPRESSION=compression)
     front = gateway([engine(lambda call: call.answer(status=400))])
     front.http.post("/v1/embeddings", content=b'{"model": "a"}', headers=SAMPLED | {"tracestate": b"a=\xff"})
     collector.await_spans(1)
     front.http.post("/nowhere")
     spans = collector.await_spans(2)
-    assert [(span.name, span.status.code, attributes_of(span)["error.type"]) for span in spans] == [
-        ("embeddings a", 2, "400"),
-        ("POST", 2, "unknown_route"),
+    assert [(span.name, span.status["code"], span.attributes["error.type"]) for span in spans] == [
+        ("embeddings a", "STATUS_CODE_ERROR", "400"),
+        ("POST", "STATUS_CODE_ERROR", "unknown_route"),
     ]
     until(lambda: front.metric("davit_spans_exported_total") == 2)
-    server.stop(0)
 
 
 def test_a_collector_that_hangs_or_is_away_costs_no_request(engine, gateway, env, keep):
@@ -170,7 +129,7 @@ def test_a_collector_that_hangs_or_is_away_costs_no_request(engine, gateway, env
     front = gateway([engine()])
     assert front.chat().is_success
     returned = keep(Collector(port=port))
-    until(lambda: front.chat().is_success and returned.spans())
+    until(lambda: front.chat().is_success and returned.spans)
 
 
 def test_the_picker_gives_the_engine_its_span(collector, engine, gateway, keep):
@@ -179,8 +138,8 @@ def test_the_picker_gives_the_engine_its_span(collector, engine, gateway, keep):
     exchange.outcome()
     exchange.answer(b"data: [DONE]\n\n")
     (span,) = collector.await_spans(1)
-    assert (exchange.headers["traceparent"], span.parent_span_id.hex()) == (
-        f"00-{TRACE}-{span.span_id.hex()}-01",
+    assert (exchange.headers["traceparent"], span.parent_span_id) == (
+        f"00-{TRACE}-{span.span_id}-01",
         PARENT,
     )
 

@@ -66,8 +66,11 @@ void Pool::update(Options options, std::vector<PoolMember> members) {
 }
 
 void Pool::note_members() {
+  count_running_time();
+  running_ = {};
   double longest = 0;
   for (const PoolMember& member : members_) {
+    running_ += member.running;
     if (!member.model_list) continue;
     for (const auto& [model, details] : member.model_list->details) {
       longest = std::max(longest, static_cast<double>(integer_at(details, "max_model_len")));
@@ -182,11 +185,15 @@ bool Pool::has_missed(std::uint64_t group) const {
          !router_.has_replica_for({.group = group});
 }
 
-Hardware Pool::running() const {
+void Pool::count_running_time() {
+  const TimePoint now = Clock::now();
+  running_time_ += running_.used_for(to_seconds(now - std::exchange(counted_at_, now)));
+}
+
+std::pair<Hardware, usage::Counts> Pool::take_running_time() {
   const std::scoped_lock lock(mutex_);
-  Hardware total;
-  for (const PoolMember& member : members_) total += member.running;
-  return total;
+  count_running_time();
+  return {running_, std::exchange(running_time_, {})};
 }
 
 double Pool::cost_of(double prompt_tokens, double output_tokens) const {

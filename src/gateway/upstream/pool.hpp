@@ -72,7 +72,8 @@ class Pool {
   // Has a replica started for a request that will not wait for it. `group` is as in routing::Request.
   void wake(std::uint64_t group);
 
-  [[nodiscard]] Hardware running() const;
+  // What its pods hold now, and what they have run since the last call.
+  std::pair<Hardware, usage::Counts> take_running_time();
   // The longest that its engines list; zero if they list none.
   [[nodiscard]] double context_tokens() const { return context_tokens_; }
   // Of a request that had the dearest replica to itself. It is infinite until there has been a replica.
@@ -107,6 +108,7 @@ class Pool {
 
   [[nodiscard]] bool is_idle() const;
   [[nodiscard]] bool has_missed(std::uint64_t group) const;
+  void count_running_time();
   void note_members();
   void note_engines();
   void enter(Slot& slot);
@@ -132,6 +134,9 @@ class Pool {
   std::atomic<bool> takes_cache_salt_ = false;
   std::atomic<double> context_tokens_ = 0;
   size_t replica_count_ = 0;
+  Hardware running_;
+  usage::Counts running_time_;
+  TimePoint counted_at_;
   // Whether any replica has a price, or had when there last was one.
   std::atomic<bool> may_have_price_ = true;
   // By group, when a request last went elsewhere for want of a replica.

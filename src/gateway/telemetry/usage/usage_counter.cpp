@@ -9,8 +9,9 @@ constexpr size_t max_rows = 120'000;
 // Some engines answer to any name.
 constexpr size_t max_unlisted_names = 100;
 constexpr size_t max_name_bytes = 256;
-// After a longer pause, as when a machine sleeps, what ran is not known.
-constexpr Duration longest_pause = 10s;
+
+// As times are stored, so that one interval ends just where the next begins.
+WallTime whole_milliseconds(WallTime time) { return std::chrono::floor<std::chrono::milliseconds>(time); }
 
 usage::Labels<std::string_view> idle_labels(const api::Endpoint& endpoint) {
   return {endpoint.key.ns, usage::idle_name, usage::idle_name,
@@ -44,6 +45,8 @@ usage::Counts usage_of(const RequestRecord& record) {
   counts += {.requests = 1, .errors = has_failed ? 1 : 0};
   return counts += record.replica_time;
 }
+
+UsageCounter::UsageCounter() : noted_at_(whole_milliseconds(WallClock::now())) {}
 
 void UsageCounter::on_finished(const Request& /*request*/, const RequestRecord& record) {
   if (!record.is_inference) return;
@@ -104,31 +107,29 @@ usage::Segment& UsageCounter::segment_for(WallTime now) {
   return segments_.back();
 }
 
-void UsageCounter::note_running(const RouteTable& table, WallTime now) {
-  std::vector<std::pair<const api::Endpoint*, Hardware>> running;
+void UsageCounter::note_running(const RouteTable& table) {
+  const std::scoped_lock noting(noting_mutex_);
+  usage::Rows running;
+  const auto take_from = [&](const Backend& backend) {
+    const auto [hardware, time] = backend.pool->take_running_time();
+    if (time != usage::Counts()) running[owned(idle_labels(*backend.endpoint))] += time;
+    return hardware;
+  };
+  std::ranges::for_each(std::exchange(running_backends_, {}), take_from);
   Hardware total;
   for (const Backend& backend : table.backends) {
-    const Hardware hardware = backend.pool->running();
-    if (hardware != Hardware()) running.emplace_back(backend.endpoint.get(), hardware);
+    const Hardware hardware = take_from(backend);
+    if (hardware != Hardware()) running_backends_.push_back(backend);
     total += hardware;
   }
 
-  // Stored times have milliseconds, and one interval must end where the next begins.
-  now = std::chrono::floor<std::chrono::milliseconds>(now);
   const std::scoped_lock lock(mutex_);
   has_news_ = std::exchange(last_running_, total) != total || has_news_;
-  const Duration elapsed = now - noted_at_;
-  if (std::chrono::abs(elapsed) > longest_pause) {
-    noted_at_ = now;
-    if (!segments_.empty()) segments_.push_back({.day = usage::day_of(now), .interval = {now, now}});
-    return;
-  }
-  if (elapsed <= 0s) return;
+  const WallTime now = whole_milliseconds(WallClock::now());
   usage::Segment& segment = segment_for(now);
-  segment.interval.to = noted_at_ = now;
-  for (const auto& [endpoint, hardware] : running) {
-    segment.running[owned(idle_labels(*endpoint))] += hardware.used_for(to_seconds(elapsed));
-  }
+  // An interval has a length even if the clock has been set back.
+  segment.interval.to = noted_at_ = std::max(now, noted_at_ + 1ms);
+  for (const auto& [labels, time] : running) segment.running[labels] += time;
 }
 
 bool UsageCounter::has_news() const {

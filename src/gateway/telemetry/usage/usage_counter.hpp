@@ -16,13 +16,15 @@ usage::Counts usage_of(const Tokens& tokens, const api::Endpoint& endpoint);
 
 class UsageCounter final : public RequestSink {
  public:
+  UsageCounter();
+
   void on_finished(const Request& request, const RequestRecord& record) override;
   // These two are for what a request turns out to have used after it has been answered.
   usage::Labels<std::string> labels_of(const RequestRecord& record);
   void add_late(const usage::Labels<std::string>& labels, const usage::Counts& counts);
 
   // Counts the time since the last call, which should be a second or so.
-  void note_running(const RouteTable& table, WallTime now);
+  void note_running(const RouteTable& table);
   // Whether anything has happened but that the same replicas went on running.
   [[nodiscard]] bool has_news() const;
   // They have no numbers yet.
@@ -36,8 +38,12 @@ class UsageCounter final : public RequestSink {
   void add(usage::Labels<std::string_view> labels, const usage::Counts& counts);
   usage::Segment& segment_for(WallTime now);
 
+  // As of the last `note_running`, so that one which has left the table is asked once more.
+  std::vector<Backend> running_backends_;
+  std::mutex noting_mutex_;
+
   mutable std::mutex mutex_;
-  // There are several only if a day has ended, or the clock has jumped.
+  // There are several only if a day has ended.
   std::vector<usage::Segment> segments_;
   size_t rows_ = 0;
   WallTime noted_at_;

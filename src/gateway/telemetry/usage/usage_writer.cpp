@@ -30,7 +30,7 @@ UsageWriter::~UsageWriter() {
 }
 
 void UsageWriter::note_running() {
-  if (const auto table = context_.routes.get()) counter_.note_running(*table, WallClock::now());
+  if (const auto table = context_.routes.get()) counter_.note_running(*table);
 }
 
 void UsageWriter::run(const std::stop_token& stop) {
