@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from measuring import BUILD, DAVIT, command, print_table, resident_bytes, running, spread, wait_until
+from measuring import BUILD, DAVIT, Words, command, print_table, resident_bytes, running, spread, wait_until
 from support import http_client
 from support.control_plane import control_plane
 from support.manifests import core, endpoint
@@ -37,7 +37,7 @@ def add_keys_and_models(home: Any) -> None:
 
 def seconds_for(query: str, home: Any) -> float:
     began = time.monotonic()
-    words = [DAVIT, "usage", "--kubeconfig", home.kubeconfig, "-o", "json", *query.split()]
+    words: Words = [DAVIT, "usage", "--kubeconfig", home.kubeconfig, "-o", "json", *query.split()]
     subprocess.run(command(words), check=True, stdout=subprocess.DEVNULL)
     return time.monotonic() - began
 

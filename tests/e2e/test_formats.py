@@ -1,15 +1,17 @@
 """What Davit stores. The files in tests/data/format-1 never change, and every later build must open them."""
 
 import base64
+import gzip
 import json
 import shutil
 import sqlite3
+from datetime import UTC, datetime
 
 import pytest
 
 from support import ROOT, until
 from support.caches import await_copies, await_progress, cache, files_in, key_of, node_group
-from support.programs import run
+from support.programs import run, usage_rows
 from support.seaweed import KEYS
 
 FIXTURES = ROOT / "tests/data/format-1"
@@ -132,3 +134,19 @@ def test_a_file_of_keys_opens_and_a_newer_one_is_left_as_it_is(data, env, engine
     before = path.read_bytes()
     assert "format 1" in run("keys", "create", "--keys", path, env=env, code=1)
     assert path.read_bytes() == before
+
+
+def test_usage_opens_and_a_newer_record_is_named(data, env, engine, gateway):
+    folder = data / "usage"
+    served = gateway([engine()], "--keys", data / "keys.json", "--usage-dir", folder)
+    total = served.http.get("/v1/usage", headers=IN_FILE).json()["total"]
+    assert (total["requests"], total["output_tokens"], total["cost"]) == (2, 10, 0.036)
+    served.stop()
+
+    for journal in folder.glob("*-journal-*"):
+        journal.unlink()
+    day = next(folder.glob("*-day-*")).rename(folder / f"davit-usage-day-{datetime.now(UTC).date()}.gz")
+    (row,) = usage_rows(env, "--usage-dir", folder, "--by", "team,key,model")
+    assert list(row.values()) == ["search", "155b8ab7359b", "chat", 1, 0, 8, 0, 5, 0, 0.018]
+    day.write_bytes(gzip.compress(b"\x08\x63"))
+    assert f"{day.stem}: it was written by a newer Davit" in run("usage", "--usage-dir", folder, env=env, code=1)
