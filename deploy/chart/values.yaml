@@ -82,9 +82,6 @@ monitoring:
   # With this off, any pod can read metrics that name every tenant's models and teams. Otherwise that takes the token in
   # the Secret RELEASE-metrics.
   auth: true
-  # Whose tokens are accepted in place of keys; see docs/sign-in.md.
-  signIn:
-    issuers: []
   # A ConfigMap that Grafana's sidecar loads.
   dashboard: true
   # A PodMonitor and the alert rules, with these labels.
@@ -126,6 +123,9 @@ gateway:
   maxReplicas: 10
   # With this off, anyone who can reach the Service can use every model.
   auth: true
+  # Whose tokens are accepted in place of keys; see docs/sign-in.md.
+  signIn:
+    issuers: []
   # Secrets of type kubernetes.io/tls in Davit's namespace. With any, the gateway speaks only HTTPS.
   tlsSecrets: []
   # Origins whose pages may call from a browser, such as https://chat.example.com.

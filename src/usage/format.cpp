@@ -37,7 +37,7 @@ Counts counts_at(const usage_wire::Columns& wire, int i) {
           static_cast<double>(wire.cost_billionths(i)) / 1e9};
 }
 
-Failure damaged() { return fail(Code::invalid, "it is damaged"); }
+Failure damaged() { return fail(Code::invalid, "it is damaged").next_step("restore it from a backup, or delete it"); }
 
 Result<> check_lengths(int length, std::initializer_list<int> lengths) {
   if (std::ranges::count(lengths, length) != std::ssize(lengths)) return damaged();

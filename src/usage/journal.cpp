@@ -71,22 +71,26 @@ Result<> JournalWriter::merge() {
   return {};
 }
 
-Result<std::vector<Journal>> read_journals(const Store& store) {
+Result<std::vector<Journal>> read_journals(const Store& store, const OnDamage& on_damage) {
   std::vector<Journal> journals;
   for (const auto& [run, bytes] : TRY(store.list(journal_kind))) {
-    journals.push_back(TRY(decode_record<Journal>({journal_kind, run}, bytes)));
+    Result<Journal> journal = decode_record<Journal>({journal_kind, run}, bytes);
+    if (journal) journals.push_back(std::move(*journal));
+    if (!journal) on_damage(journal.error());
   }
   return journals;
 }
 
 // Journals are read first. One that is merged and removed meanwhile is then seen twice, which the marks settle.
-Result<SpendingByAccount> read_spending(const Store& store) {
-  const std::vector<Journal> journals = TRY(read_journals(store));
+Result<SpendingByAccount> read_spending(const Store& store, const OnDamage& on_damage) {
+  const std::vector<Journal> journals = TRY(read_journals(store, on_damage));
   const StringMap stored = TRY(store.list(spending_kind));
   SpendingByAccount accounts;
   for (size_t number = 0; number < spending_shards; ++number) {
     const RecordName name{spending_kind, std::to_string(number)};
-    SpendingShard shard = TRY(decode_record<SpendingShard>(name, value_of(stored, name.id)));
+    Result<SpendingShard> read = decode_record<SpendingShard>(name, value_of(stored, name.id));
+    if (!read) on_damage(read.error());
+    SpendingShard shard = std::move(read).value_or(SpendingShard());
     for (const Journal& journal : journals) shard.merge(journal, number);
     accounts.merge(shard.accounts);
   }
@@ -94,7 +98,7 @@ Result<SpendingByAccount> read_spending(const Store& store) {
 }
 
 Result<> merge_abandoned_journals(const Store& store, WallTime now) {
-  for (const Journal& journal : TRY(read_journals(store))) {
+  for (const Journal& journal : TRY(read_journals(store, [](const Error& /*told*/) {}))) {
     const bool is_abandoned = !journal.segments.empty() && journal.segments.back().interval.to + abandoned_after < now;
     if (is_abandoned) TRY(merge_and_remove(store, journal));
   }

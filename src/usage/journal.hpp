@@ -36,9 +36,12 @@ class JournalWriter {
   size_t size_ = 0;
 };
 
-Result<std::vector<Journal>> read_journals(const Store& store);
+// A record that cannot be read is left out and left as it is, so that it harms no other. `on_damage` is told of it.
+using OnDamage = std::function<void(const Error&)>;
+
+Result<std::vector<Journal>> read_journals(const Store& store, const OnDamage& on_damage);
 // With what journals have yet to merge.
-Result<SpendingByAccount> read_spending(const Store& store);
+Result<SpendingByAccount> read_spending(const Store& store, const OnDamage& on_damage);
 
 // Merges the journals that gateways have left behind.
 Result<> merge_abandoned_journals(const Store& store, WallTime now);

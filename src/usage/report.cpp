@@ -4,8 +4,6 @@
 #include <future>
 #include <unordered_map>
 
-#include "usage/journal.hpp"
-
 namespace davit::usage {
 namespace {
 
@@ -93,9 +91,9 @@ class Grouping {
 
 }  // namespace
 
-Result<std::vector<ReportRow>> report(const Store& store, const Query& query) {
+Result<std::vector<ReportRow>> report(const Store& store, const Query& query, const OnDamage& on_damage) {
   // Journals are read first. One that is merged and removed meanwhile is then seen twice, which the marks settle.
-  const std::vector<Journal> journals = TRY(read_journals(store));
+  const std::vector<Journal> journals = TRY(read_journals(store, on_damage));
   const Day today = day_of(WallClock::now());
   const Day first = std::max(query.since, first_day_kept(today));
   const Day last = std::min(query.until, today + std::chrono::days(1));

@@ -1,7 +1,7 @@
 // Adds up stored usage for a range of days.
 #pragma once
 
-#include "usage/store.hpp"
+#include "usage/journal.hpp"
 
 namespace davit::usage {
 
@@ -22,7 +22,7 @@ struct ReportRow {
   Counts counts;
 };
 
-// In no order.
-Result<std::vector<ReportRow>> report(const Store& store, const Query& query);
+// In no order. It fails for a day that cannot be read.
+Result<std::vector<ReportRow>> report(const Store& store, const Query& query, const OnDamage& on_damage);
 
 }  // namespace davit::usage

@@ -14,6 +14,9 @@ from support.real_model import fetch_gguf
 from support.seaweed import KEYS
 from support.servers import Hub, Server
 
+OWN_NAMESPACE = {"team": "{kubernetes.io/namespace}", "namespaces": ["{kubernetes.io/namespace}"]}
+SERVICE_ACCOUNTS = {"name": "cluster", "serviceAccounts": True, "audience": "davit", "rules": [OWN_NAMESPACE]}
+
 
 @pytest.fixture(scope="session")
 def real_model(tmp_path_factory):
@@ -66,7 +69,8 @@ def release(nodes, hub, bucket):
         "weights": {"env": {"HF_ENDPOINT": hub.url}},
         "grants": {"*": {"buckets": ["granted"]}},
         "operator": {"env": amazon, "nodeWaitSeconds": 3},
-        "gateway": {"drainDelaySeconds": 3, "env": amazon},
+        "gateway": {"drainDelaySeconds": 3, "env": amazon, "signIn": {"issuers": [SERVICE_ACCOUNTS]}},
+        "instancePrices": {"*": 1, "priced": 3600},
     }
     with Release(nodes, values | {"instanceTypes": {"ml.mapped": {"kubernetes.io/hostname": "node2"}}}) as installed:
         yield installed

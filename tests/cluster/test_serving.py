@@ -18,7 +18,7 @@ from support.load import SteadyStreams, official_client, open_stream, text_of
 from support.manifests import core, endpoint, from_hub
 from support.ports import free_port
 from support.processes import family_of
-from support.programs import Daemon, run
+from support.programs import Daemon, run, usage_rows
 
 GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
 
@@ -217,3 +217,19 @@ def test_the_two_gateways_keep_one_limit_of_which_either_can_use_all(tenant, rel
     until(lambda: "\ndavit_peer_requests_in_flight 3\n" in get(hosts[1], 8081, "/metrics", scraper))
     with pytest.raises(openai.RateLimitError, match="3 at once"):
         open_stream(second, "shared", max_tokens=1)
+
+
+def test_a_service_account_signs_in_and_pays_the_price_of_its_replicas_node(tenant, release):
+    tenant.kubectl("label", "nodes", "--all", "node.kubernetes.io/instance-type=priced")
+    try:
+        tenant.serve(endpoint())
+        token = tenant.kubectl("create", "token", "default", "--audience=davit").strip()
+        client = official_client(release.url, token)
+        path = f"{release.url}/v1/models"
+        until(lambda: httpx.get(path, headers={"X-Api-Key": token}, trust_env=False).json()["data"])
+        assert text_of(open_stream(client, max_tokens=50))
+        (row,) = until(lambda: [row for row in usage_rows(tenant.env) if row["team"] == tenant.namespace])
+    finally:
+        tenant.kubectl("label", "nodes", "--all", "node.kubernetes.io/instance-type-")
+    # Fifty tokens take half a second, and a second costs 1.
+    assert (row["model"], row["output_tokens"]) == ("chat", 50) and row["cost"] > 0.4

@@ -124,6 +124,18 @@ def test_prices_come_from_tokens_then_a_variant_then_the_instance_type(up, env):
     assert prices == pytest.approx({"typed": 1, "chat": 0.5, "shared": 0.04}, rel=1e-3)
 
 
+def test_a_pool_over_an_endpoints_pods_adds_no_time_to_what_ran(up):
+    machine = up("--instance-price", "3600")
+    machine.serve(endpoint(), pool())
+    body = {"model": "sim", "messages": [{"role": "user", "content": "hello"}], "max_tokens": 100}
+    until(lambda: machine.http.post("/namespaces/default/pools/pool/v1/chat/completions", json=body).is_success)
+    machine.davit("delete", "iec", "chat")
+    machine.stop()
+    env = up().env
+    lines, (whole,) = usage_rows(env), usage_rows(env, "--by", "namespace")
+    assert sum(line["cost"] for line in lines) == pytest.approx(whole["cost"]) and whole["cost"] > 1
+
+
 def test_two_gateways_count_their_own_requests_and_a_replicas_time_once(tenant, operator, keep, engine):
     operator("--grant-all")
     mock = engine(using(10, 5))
@@ -198,6 +210,8 @@ def test_names_stay_text_and_days_are_chosen_by_date(engine, gateway, env, tmp_p
         (["keys", "create", "--budget", "5M/month"], '--budget: "5M/month" is not a budget'),
         (["keys", "create", "--budget", "1usd", "--budget", "2usd/total"], "limit the same thing"),
         (["keys", "create", "--expires-in", "soon"], '--expires-in: "soon" is not a duration'),
+        (["keys", "create", "--expires-in", ""], '--expires-in: "" is not a duration'),
+        (["keys", "create", "--grant-model", "*", "--grant-model", "a"], "or only '*' for all"),
         (["up", "--instance-price", "ml.big=1,5"], '--instance-price: "1,5" is not a price'),
         (["gateway", "--backend", "http://127.0.0.1:9", "--token-prices", "input=1"], "is not a list of prices"),
     ],

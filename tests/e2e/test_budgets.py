@@ -9,7 +9,7 @@ import pytest
 
 from support import until
 from support.load import official_client
-from support.manifests import endpoint
+from support.manifests import core, endpoint
 from support.programs import run
 from support.servers import using
 
@@ -35,7 +35,9 @@ def test_a_spent_budget_says_when_it_renews_and_outlasts_the_gateway(engine, gat
     assert 0 <= int(answers[3].headers["retry-after"]) - left < 120
 
     front.stop()
+    (keys_file.parent / "keys.json.usage/davit-usage-journal-1-a.gz").write_text("junk")
     front = gateway([mock], "--keys", keys_file)
+    assert "davit-usage-journal-1-a: it is damaged" in front.log()
     client = official_client(front.url, key["Authorization"].split()[1]).with_options(max_retries=2)
     with pytest.raises(openai.RateLimitError, match=f"250tokens/month, which renews at {budget['renews']}") as refused:
         client.chat.completions.create(model="chat", messages=[])
@@ -66,16 +68,35 @@ def test_a_burst_through_two_gateways_overruns_by_at_most_a_request_each(
     assert fronts[0].chat(headers=new_key("--team", "ads")).status_code != 429
 
 
-def test_a_request_of_unknown_length_reserves_the_models_context(engine, gateway, new_key, keys_file, threads):
+@pytest.mark.parametrize(
+    ("path", "fields", "admitted"),
+    [
+        ("chat/completions", '"max_tokens": null, "max_completion_tokens": 420', 4),
+        ("chat/completions", '"stream": false', 2),
+        ("chat/completions", '"max_tokens": 1, "max_completion_tokens": 900.0', 2),
+        ("chat/completions", '"max_tokens": 1, "max_tokens": null', 2),
+        ("chat/completions", '"max_tokens": 1, "n_predict": -1', 2),
+        ("chat/completions", '"max_output_tokens": 1', 2),
+        ("chat/completions", '"n": 1, "n": 100, "max_tokens": 10', 2),
+        ("completions", '"prompt": ["a", "b"], "max_tokens": 220', 4),
+    ],
+)
+def test_a_request_reserves_the_most_that_an_engine_could_make_of_it(
+    engine, gateway, new_key, keys_file, threads, path, fields, admitted
+):
     gate = threading.Event()
     mock = engine(lambda call: (gate.wait(60), using(5, 5)(call)), listing=[{"id": "chat", "max_model_len": 1000}])
-    key = new_key("--budget", "2ktokens")
+    key = new_key("--budget", "1900tokens")
     front = gateway([mock], "--keys", keys_file, "--queue-timeout", "200ms")
-    calls = [threads.submit(front.chat, headers=key) for _ in range(2)]
-    mock.await_calls(2)
-    assert front.chat(headers=key).json()["error"]["code"] == "budget_reserved"
+
+    def ask():
+        return front.http.post(f"/v1/{path}", content=f'{{"model": "chat", {fields}}}', headers=key)
+
+    calls = [threads.submit(ask) for _ in range(admitted)]
+    mock.await_calls(admitted)
+    assert ask().json()["error"]["code"] == "budget_reserved"
     gate.set()
-    assert [call.result().status_code for call in calls] + [front.chat(headers=key).status_code] == [200] * 3
+    assert {call.result().status_code for call in calls} == {ask().status_code} == {200}
 
 
 def test_a_teams_rate_holds_for_all_its_keys_and_a_refusal_costs_the_key_nothing(
@@ -110,3 +131,23 @@ def test_a_teams_money_is_spent_by_the_time_that_it_takes_of_a_replica(up):
     assert machine.chat(headers=key, max_tokens=60).is_success
     refusal = machine.chat(headers=key)
     assert "$0.5/total, which does not renew" in refusal.text and "retry-after" not in refusal.headers
+
+
+def test_a_slip_in_a_teams_secret_lifts_no_limit(up):
+    machine = up()
+    machine.serve(endpoint())
+    key = machine.new_key("--team", "search")
+
+    def declare(entry):
+        metadata = {"namespace": "davit-system", "labels": {"davit.dev/team": "true"}}
+        secret = core("Secret", "search", metadata=metadata, stringData={"format": "1", "team": entry})
+        run("apply", "-f", "-", stdin=json.dumps(secret), env=machine.env)
+
+    declare("name: search\nbudgets: [0tokens/day]")
+    until(lambda: machine.chat(headers=key).status_code == 429)
+    declare("name: search\nbudget: [1Gtokens/day]")
+    machine.await_log('the team search has a bad field "budget"')
+    machine.new_key()
+    assert machine.chat(headers=key).status_code == 429
+    machine.stop()
+    assert up().chat(headers=key).json()["error"]["code"] == "limits_unreadable"

@@ -34,6 +34,7 @@ def test_a_full_model_overflows_to_what_the_key_is_granted_in_its_own_namespace(
     limits = {"maxConcurrentRequests": 1, "maxQueueSize": 0}
     machine.serve(endpoint("small"))
     machine.serve(falling_back("foreign,small", worker={"command": SIM, "requestLimits": limits}))
+    until(lambda: served_by(machine.chat()) == "chat")
     wide, narrow = machine.new_key("--team", "wide"), machine.new_key("--grant-model", "chat")
     client = official_client(machine.url, wide["Authorization"].split()[1])
     with open_stream(client, max_tokens=100_000) as first:
@@ -59,3 +60,24 @@ def test_a_failure_goes_to_the_fallback_and_a_callers_mistake_does_not(machine, 
     until(lambda: machine.chat(content="mistake").status_code == 400)
     assert [served_by(machine.chat(content=content)) for content in ("fail", "hang up")] == ["small", "small"]
     assert len([call for call in sick.calls if call.method == "POST"]) == 3
+
+
+def test_a_failure_is_told_at_once_and_wakes_a_fallback_that_sleeps(machine, keep):
+    machine.apply(endpoint("small", replicas=0, autoScalingSpec={"minReplicaCount": 0}))
+    serve_scripted(machine, keep, lambda call: call.hang_up(), annotations={"davit.dev/fallback-models": "small"})
+    until(lambda: machine.metric("davit_replicas", endpoint="chat") == 1)
+    assert machine.chat().json()["error"]["code"] == "engine_failed"
+    machine.await_replicas(1, "small")
+    until(lambda: machine.metric("davit_replicas", endpoint="small") == 1)
+    assert served_by(machine.chat()) == "small"
+
+
+def test_a_heartbeat_names_no_model_since_another_may_yet_serve(up):
+    machine = up("--heartbeat-interval", "20ms", "--queue-timeout", "300ms")
+    machine.serve(endpoint("small"))
+    machine.serve(falling_back("small", worker={"requestLimits": {"maxConcurrentRequests": 1, "maxQueueSize": 1}}))
+    until(lambda: served_by(machine.chat()) == "chat")
+    with open_stream(official_client(machine.url), max_tokens=100_000):
+        answer = machine.chat(headers={"Via": "proxy"})
+    assert answer.json()["choices"] and "x-davit-model" not in answer.headers
+    assert machine.metric("davit_fallbacks_total", reason="queue_timeout") == 1

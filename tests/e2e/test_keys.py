@@ -80,7 +80,7 @@ def test_rotation_keeps_the_id_and_its_history_and_ends_the_old_token_and_signat
 
 def test_a_key_can_be_declared_by_its_hash_under_any_name_and_still_be_revoked(machine):
     digests = {token: hashlib.sha256(token.encode()).hexdigest() for token in ("by hand", "printed")}
-    entry = f"id: ci\nteam: tools\ntokenSha256: {digests['by hand']}\nexpires: 2099-01-01T00:00:00+01:00\n"
+    entry = f"id: ci-prod\nteam: tools\ntokenSha256: {digests['by hand']}\nexpires: 2099-01-01T00:00:00+01:00\n"
     metadata = {"namespace": "davit-system", "labels": {"davit.dev/key": "true"}}
     by_hand = core("Secret", "any-name", metadata=metadata, stringData={"format": "1", "key": entry})
     printed = keys(machine, "create", "--manifest", "--token-sha256", digests["printed"], "--budget", "1usd/day")
@@ -88,8 +88,10 @@ def test_a_key_can_be_declared_by_its_hash_under_any_name_and_still_be_revoked(m
     for manifest in (json.dumps(by_hand), printed):
         run("apply", "-f", "-", stdin=manifest, env=machine.env)
     until(lambda: [status(machine, token) for token in (*digests, "other")] == [200, 200, 401])
-    keys(machine, "revoke", "ci")
-    until(lambda: status(machine, "by hand") == 401)
+    rotated = keys(machine, "rotate", "ci-prod")
+    until(lambda: [status(machine, token) for token in ("by hand", rotated)] == [401, 200])
+    keys(machine, "revoke", rotated)
+    until(lambda: status(machine, rotated) == 401)
     assert len(listed(machine)) == 2
 
 

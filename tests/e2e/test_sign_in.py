@@ -10,6 +10,7 @@ from joserfc.jwk import OctKey, RSAKey
 from support import until
 from support.issuer import AUDIENCE, Issuer, signing_key
 from support.programs import Gateway, run, usage_rows
+from support.servers import using
 
 CLIENTS = {
     "indexer": {"groups": ["staff", "ml-search"], "https://example.com/tier": "gold"},
@@ -65,6 +66,17 @@ def test_claims_give_a_team_grants_and_limits_and_use_is_counted_for_the_subject
         ("ml-search", "corp:indexer", 1),
         ("staff", "corp:intern", 4),
     ]
+
+
+@pytest.mark.parametrize("limit", [{"requestsPerMinute": 1}, {"budgets": ["1tokens/day"]}], ids=str)
+def test_a_subjects_other_token_lifts_no_limit_and_gains_none(issuer, engine, gateway, tmp_path, limit):
+    rules = [{"claims": {"tier": "trial"}, "team": "a"} | limit, {"team": "a"}]
+    front = gateway([engine(using(5, 5))], "--sign-in", rules_file(tmp_path, url=issuer.url, rules=rules))
+    key = RSAKey.import_key(issuer.keys[0])
+    claims = {"iss": issuer.url, "sub": "one", "aud": AUDIENCE, "exp": 4_000_000_000}
+    limited, free = (jwt.encode({"alg": "RS256"}, claims | more, key) for more in ({"tier": "trial"}, {}))
+    statuses = [front.chat(headers=bearer(token)).status_code for token in (limited, limited, free, limited, free)]
+    assert statuses == [200, 429, 200, 429, 200]
 
 
 def test_a_token_that_has_expired_is_for_another_or_is_not_the_issuers_is_refused(issuer, start, keep, env):

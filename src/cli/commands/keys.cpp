@@ -91,8 +91,8 @@ struct ListKeys {
     return place.with_stores([this](const Stores& stores) -> Result<> {
       std::vector<ApiKey> keys = TRY(stores.keys.list());
       std::ranges::stable_sort(keys, {}, &ApiKey::created);
-      // Damaged usage must not keep anyone from finding a key to revoke.
-      const Result<usage::SpendingByAccount> stored = usage::read_spending(stores.usage);
+      // Usage that cannot be read must not keep anyone from finding a key to revoke.
+      const Result<usage::SpendingByAccount> stored = usage::read_spending(stores.usage, warn_of_damage);
       if (!stored) fmt::print(stderr, "warning: use is not shown: {}\n", printable(stored.error().text()));
       usage::SpendingByAccount spending = stored.value_or(usage::SpendingByAccount());
 

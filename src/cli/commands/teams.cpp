@@ -32,7 +32,7 @@ struct ListTeams {
     return place.with_stores([this](const KeyLocation::Stores& stores) -> Result<> {
       std::vector<Team> teams = TRY(stores.keys.list_teams());
       std::ranges::sort(teams, {}, &Team::name);
-      usage::SpendingByAccount spending = TRY(usage::read_spending(stores.usage));
+      usage::SpendingByAccount spending = TRY(usage::read_spending(stores.usage, warn_of_damage));
       std::vector<Strings> rows{limit_headings};
       rows.front().insert(rows.front().begin(), "NAME");
       Json shown = Json::array();

@@ -151,7 +151,7 @@ struct ShowUsage {
     const std::vector<size_t> dimensions = TRY(read_dimensions());
     const usage::Query query = TRY(read_query(dimensions));
     const auto show = [&](const usage::Store& store) -> Result<> {
-      const UsageReport report(TRY(usage::report(store, query)), dimensions);
+      const UsageReport report(TRY(usage::report(store, query, warn_of_damage)), dimensions);
       print(format == "json" ? report.json() : format == "csv" ? report.csv() : report.table());
       return {};
     };

@@ -2,6 +2,10 @@
 
 namespace davit::cli {
 
+void warn_of_damage(const Error& error) {
+  fmt::print(stderr, "warning: usage leaves out {}\n", printable(error.text()));
+}
+
 void KeyLocation::add_options(Command& command) {
   command.heading("Where keys and usage are kept");
   command.option("--keys", file, "In this file, for `davit gateway --backend`").shown_as("FILE");

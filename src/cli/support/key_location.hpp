@@ -10,6 +10,8 @@ namespace davit::cli {
 // Where a gateway with this file of keys stores usage, unless it is told another place.
 inline std::string usage_folder_beside(const std::string& keys_file) { return keys_file + ".usage"; }
 
+void warn_of_damage(const Error& error);
+
 struct KeyLocation {
   ApiOptions connection;
   std::string file;

@@ -12,13 +12,25 @@ int whole_seconds(Duration wait) { return static_cast<int>(std::ceil(to_seconds(
 void Account::set_limits(const Limits& limits) {
   const std::scoped_lock lock(mutex_);
   limits_ = limits;
+  rates_ = {limits.requests_per_minute, limits.tokens_per_minute};
   has_budget_ = !limits.budgets.empty();
 }
 
-HttpResult<Permit> Account::acquire(const std::optional<Estimate>& estimate, RateLimitHeaders& headers, TimePoint now) {
+void Account::use_limits(const Limits* own) {
+  if (own == nullptr) return;
+  limits_ = *own;
+  rates_.default_to(std::exchange(rates_, {own->requests_per_minute, own->tokens_per_minute}));
+  has_budget_ = has_budget_ || !own->budgets.empty();
+}
+
+HttpResult<Permit> Account::acquire(const std::optional<Estimate>& estimate, RateLimitHeaders& headers, TimePoint now,
+                                    const Limits* own) {
   const std::scoped_lock lock(mutex_);
+  if (!limits_.fault.empty())
+    return refuse(403, "limits_unreadable", "{} has limits that cannot be read: {}", subject(), limits_.fault);
+  use_limits(own);
   spend(0, 0, now);
-  HttpResult<> allowed = estimate && has_budget_ ? check_budgets(now) : HttpResult<>();
+  HttpResult<> allowed = estimate && !limits_.budgets.empty() ? check_budgets(now) : HttpResult<>();
   if (allowed) allowed = check_rates(estimate.has_value());
   if (!allowed) {
     describe(headers);
@@ -28,7 +40,7 @@ HttpResult<Permit> Account::acquire(const std::optional<Estimate>& estimate, Rat
   Permit permit;
   permit.account_ = shared_from_this();
   if (estimate) permit.charged_tokens_ = estimate->prompt_tokens;
-  if (estimate && has_budget_) {
+  if (estimate && !limits_.budgets.empty()) {
     for (const Budget& budget : limits_.budgets) {
       double& reserved = permit.reserved_.*budget.unit;
       reserved = std::max(reserved, std::min(estimate->most.*budget.unit, budget.limit));
@@ -52,10 +64,11 @@ HttpResult<> Account::check_rates(bool needs_model) {
                                       whole_seconds(wait)});
   };
   if (needs_model && is_at_concurrency_limit()) return over(limits_.max_concurrency, "at once", 1s);
-  if (const Duration wait = requests_.wait_for(weight_against(limits_.requests_per_minute)); wait > 0s) {
+  if (const Duration wait = requests_.wait_for(weight_against(rates_.requests));
+      limits_.requests_per_minute > 0 && wait > 0s) {
     return over(limits_.requests_per_minute, "requests a minute", wait);
   }
-  if (const Duration wait = tokens_.wait_for(1); needs_model && wait > 0s) {
+  if (const Duration wait = tokens_.wait_for(1); needs_model && limits_.tokens_per_minute > 0 && wait > 0s) {
     return over(limits_.tokens_per_minute, "tokens a minute", wait);
   }
   return {};
@@ -128,10 +141,10 @@ void Account::release(const Permit& permit, TimePoint now) {
 }
 
 void Account::spend(double requests, double tokens, TimePoint now) {
-  requests_.refill(limits_.requests_per_minute, now);
-  requests_.spend(requests * weight_against(limits_.requests_per_minute));
-  tokens_.refill(limits_.tokens_per_minute, now);
-  tokens_.spend(tokens * weight_against(limits_.tokens_per_minute));
+  requests_.refill(rates_.requests, now);
+  requests_.spend(requests * weight_against(rates_.requests));
+  tokens_.refill(rates_.tokens, now);
+  tokens_.spend(tokens * weight_against(rates_.tokens));
 }
 
 std::string Account::subject() const {
@@ -160,8 +173,9 @@ Account::Totals Account::totals() const {
   return totals_;
 }
 
-Account::Status Account::status(TimePoint now) {
+Account::Status Account::status(TimePoint now, const Limits* own) {
   const std::scoped_lock lock(mutex_);
+  use_limits(own);
   spend(0, 0, now);
   return {limits_, spending_, limits_.requests_per_minute - requests_.spent(),
           limits_.tokens_per_minute - tokens_.spent()};
@@ -179,6 +193,7 @@ AccountReport Account::take_report() {
   const std::scoped_lock lock(mutex_);
   AccountReport report = unreported_ ? *std::exchange(unreported_, nullptr) : AccountReport();
   report.id = id_;
+  report.rates = rates_;
   report.held = {totals_.in_flight, reservations_.own()};
   return report;
 }
@@ -188,6 +203,7 @@ std::optional<AccountReport> Account::restate(TimePoint now) {
   spend(0, 0, now);
   AccountReport report{.id = id_,
                        .held = {totals_.in_flight, reservations_.own()},
+                       .rates = rates_,
                        .spent_requests = static_cast<std::uint64_t>(std::llround(requests_.spent())),
                        .spent_tokens = static_cast<std::uint64_t>(std::llround(tokens_.spent()))};
   // What waits in the outbox would be counted twice. Stored usage brings the peer up to date.
@@ -198,6 +214,7 @@ std::optional<AccountReport> Account::restate(TimePoint now) {
 
 void Account::apply(const AccountReport& report, const Held& before, TimePoint now) {
   const std::scoped_lock lock(mutex_);
+  rates_.default_to(report.rates);
   peers_in_flight_ = peers_in_flight_ - before.in_flight + report.held.in_flight;
   reservations_.peers.add(report.held.reserved);
   reservations_.peers.add(before.reserved, -1);

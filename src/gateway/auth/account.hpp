@@ -49,7 +49,9 @@ class Account : public std::enable_shared_from_this<Account> {
   [[nodiscard]] bool has_budget() const { return has_budget_; }
 
   // Without an estimate the request needs no model, and only the limit on requests a minute can refuse it.
-  HttpResult<Permit> acquire(const std::optional<Estimate>& estimate, RateLimitHeaders& headers, TimePoint now);
+  // `own` takes the place of the account's limits, for a subject whose tokens may match different rules.
+  HttpResult<Permit> acquire(const std::optional<Estimate>& estimate, RateLimitHeaders& headers, TimePoint now,
+                             const Limits* own = nullptr);
   // Whether it is at its limit of requests at once only with those of its peers.
   [[nodiscard]] bool is_filled_by_peers() const;
   // To be called before the request's permit goes, so that its budget is never seen with neither.
@@ -57,7 +59,7 @@ class Account : public std::enable_shared_from_this<Account> {
   // Takes in what is stored, which may be more than this gateway has seen.
   void raise_to(const usage::Spending& stored);
   [[nodiscard]] Totals totals() const;
-  [[nodiscard]] Status status(TimePoint now);
+  [[nodiscard]] Status status(TimePoint now, const Limits* own = nullptr);
 
   // What has changed since the last call.
   AccountReport take_report();
@@ -72,6 +74,7 @@ class Account : public std::enable_shared_from_this<Account> {
  private:
   friend class Permit;
 
+  void use_limits(const Limits* own);
   HttpResult<> check_rates(bool needs_model);
   HttpResult<> check_budgets(TimePoint now);
   void describe(RateLimitHeaders& headers) const;
@@ -89,6 +92,8 @@ class Account : public std::enable_shared_from_this<Account> {
   std::atomic<bool> has_budget_ = false;
   mutable std::mutex mutex_;
   Limits limits_;
+  // At which the buckets fill. A token without such a limit leaves them as they are, so that it empties neither.
+  Rates rates_;
   Totals totals_;
   std::atomic<std::uint64_t> peers_in_flight_ = 0;
   TokenBucket requests_;

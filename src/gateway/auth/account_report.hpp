@@ -11,9 +11,21 @@ struct Held {
   Amount reserved;
 };
 
+// For a minute; zero is no limit.
+struct Rates {
+  std::uint32_t requests = 0;
+  std::uint32_t tokens = 0;
+
+  void default_to(const Rates& other) {
+    *this = {requests > 0 ? requests : other.requests, tokens > 0 ? tokens : other.tokens};
+  }
+};
+
 struct AccountReport {
   std::string id;
   Held held;
+  // A gateway knows a signed-in caller's limits only once it has seen their token.
+  Rates rates;
   // Charged there since its last report, to the limits of a minute and to budgets. An estimate that was too high is
   // given back.
   std::int64_t requests = 0;

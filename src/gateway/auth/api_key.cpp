@@ -64,7 +64,9 @@ std::string rotate(ApiKey& key, Duration grace) {
 }
 
 std::string_view id_in(std::string_view token) {
-  return token.starts_with(token_prefix) ? cut(token.substr(token_prefix.size()), '-').first : std::string_view();
+  if (!token.starts_with(token_prefix)) return {};
+  token.remove_prefix(token_prefix.size());
+  return token.substr(0, token.rfind('-'));
 }
 
 std::string signing_key_of(const ApiKey& key, int rotations, std::string_view install_secret) {

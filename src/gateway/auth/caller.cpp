@@ -12,7 +12,7 @@ std::string cache_salt_for(std::string_view team_secret, std::string_view caller
 
 HttpResult<Permits> Caller::acquire(const std::optional<Estimate>& estimate, RateLimitHeaders& headers,
                                     TimePoint now) const {
-  Permit own = TRY(account->acquire(estimate, headers, now));
+  Permit own = TRY(account->acquire(estimate, headers, now, own_limits()));
   HttpResult<Permit> team = team_account->acquire(estimate, headers, now);
   if (team) return Permits{std::move(own), std::move(*team)};
   own.cancel();

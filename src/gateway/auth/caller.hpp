@@ -21,6 +21,7 @@ struct Caller {
   std::string team_secret;
   // Whether it has an admin token, and so may be told which replica answered.
   bool is_administrator = false;
+  bool is_signed_in = false;
   // Most requests bring no salt of their own, and deriving one takes longer than reading them.
   std::string usual_salt = cache_salt_for(team_secret, "");
 
@@ -30,7 +31,8 @@ struct Caller {
   }
 
   // These are as for an Account.
-  [[nodiscard]] bool has_budget() const { return account->has_budget() || team_account->has_budget(); }
+  [[nodiscard]] const Limits* own_limits() const { return is_signed_in ? &key.limits : nullptr; }
+  [[nodiscard]] bool has_budget() const { return !key.limits.budgets.empty() || team_account->has_budget(); }
   [[nodiscard]] bool is_filled_by_peers() const {
     return account->is_filled_by_peers() || team_account->is_filled_by_peers();
   }

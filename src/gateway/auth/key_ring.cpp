@@ -17,20 +17,22 @@ KeyRing::KeyRing(const std::vector<ApiKey>& keys, std::string_view install_secre
   for (const ApiKey& key : keys) {
     // Of two with one id, a revoked one counts.
     std::shared_ptr<const Caller>& caller = callers_[key.id];
-    if (!caller || key.revoked) caller = make_caller(key);
+    if (!caller || key.revoked) caller = make_caller(key, false);
   }
   for (const auto& [id, caller] : callers_) {
     if (caller->key.revoked) continue;
+    caller->account->set_limits(caller->key.limits);
     by_token_hash_[caller->key.token_hash] = caller;
     if (caller->key.is_in_grace()) by_token_hash_.try_emplace(caller->key.previous_token_hash, caller);
   }
 }
 
-std::shared_ptr<const Caller> KeyRing::make_caller(const ApiKey& key) const {
-  auto caller = std::make_shared<const Caller>(key, accounts_.get(key.id), accounts_.get(usage::team_account(key.team)),
-                                               derive_team_secret(key.team, install_secret_));
-  caller->account->set_limits(key.limits);
-  return caller;
+std::shared_ptr<const Caller> KeyRing::make_caller(const ApiKey& key, bool is_signed_in) const {
+  return std::make_shared<const Caller>(Caller{.key = key,
+                                               .account = accounts_.get(key.id),
+                                               .team_account = accounts_.get(usage::team_account(key.team)),
+                                               .team_secret = derive_team_secret(key.team, install_secret_),
+                                               .is_signed_in = is_signed_in});
 }
 
 std::shared_ptr<const Caller> KeyRing::find(std::string_view token) const {

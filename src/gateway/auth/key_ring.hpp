@@ -18,8 +18,7 @@ class KeyRing {
   [[nodiscard]] Result<std::shared_ptr<const Caller>> find_by_admin_token(std::string_view token) const;
   // Those that it may sign with now.
   [[nodiscard]] Strings signing_keys_of(const ApiKey& key) const;
-  // Also for a key that is not on the ring.
-  [[nodiscard]] std::shared_ptr<const Caller> make_caller(const ApiKey& key) const;
+  [[nodiscard]] std::shared_ptr<const Caller> make_caller(const ApiKey& key, bool is_signed_in) const;
 
   [[nodiscard]] const std::map<std::string, std::shared_ptr<const Caller>, std::less<>>& callers() const {
     return callers_;

@@ -10,6 +10,10 @@ namespace {
 
 constexpr std::string_view install_secret_name = "davit-signing";
 
+std::string entry_of(const Json& secret, std::string_view name) {
+  return from_base64(text_at(member(at(secret, "data"), name))).value_or("");
+}
+
 // How a key or a team stands in a Secret.
 template <class T>
 struct SecretForm {
@@ -19,16 +23,17 @@ struct SecretForm {
   Result<T> (*read)(const Json&);
   Json (*write)(const T&);
 
+  [[nodiscard]] Result<Json> fields_in(const Json& secret) const {
+    const std::vector<yaml::Document> documents = TRY(yaml::parse(entry_of(secret, entry), entry));
+    return documents.empty() ? Json() : documents.front().value;
+  }
+
   [[nodiscard]] Result<T> read_from(const Json& secret) const {
-    const auto text_of = [&](std::string_view name) {
-      return from_base64(text_at(member(at(secret, "data"), name))).value_or("");
-    };
-    if (trim(text_of("format")) != std::to_string(key_format)) {
+    if (trim(entry_of(secret, "format")) != std::to_string(key_format)) {
       return fail(Code::invalid, "it is not a {} in format {}", entry, key_format)
           .next_step("if a newer Davit wrote it, upgrade");
     }
-    const std::vector<yaml::Document> documents = TRY(yaml::parse(text_of(entry), entry));
-    return read(documents.empty() ? Json() : documents.front().value);
+    return read(TRY(fields_in(secret)));
   }
 
   void write_to(Json& secret, const T& value) const {
@@ -53,13 +58,18 @@ void add_key(const Json& secret, std::vector<ApiKey>& keys) {
   keys.push_back(key.value_or(ApiKey{.id = name_of(secret), .revoked = true}));
 }
 
-void add_team(const Json& secret, std::vector<Team>& teams) {
+// A slip in a team's Secret must not lift its limits. The last good ones hold, and without any it admits no one.
+// `known` has those by the Secret's name.
+void add_team(const Json& secret, std::map<std::string, Team>& known, std::vector<Team>& teams) {
   const Result<Team> team = team_form.read_from(secret);
-  if (!team) return warn_of(secret, team.error());
-  teams.push_back(*team);
+  if (team) return teams.push_back(known[name_of(secret)] = *team);
+  warn_of(secret, team.error());
+  if (known.contains(name_of(secret))) return teams.push_back(known.at(name_of(secret)));
+  const std::string name = text_at(team_form.fields_in(secret).value_or(Json()), "name");
+  if (!name.empty()) teams.push_back({name, {.fault = team.error().text()}});
 }
 
-std::string secret_in(const Json& secret) { return from_base64(text_at(secret, "data.secret")).value_or(""); }
+std::string secret_in(const Json& secret) { return entry_of(secret, "secret"); }
 
 Result<> explain_write(const Result<Json>& written) {
   if (failed_with(written, Code::not_found)) {
@@ -82,7 +92,8 @@ class KeySecrets final : public KeyStore {
 
   [[nodiscard]] Result<std::vector<Team>> list_teams() const override {
     std::vector<Team> teams;
-    TRY(client_.list(kube::secrets, query_for(team_form), [&](const Json& secret) { add_team(secret, teams); }));
+    std::map<std::string, Team> none;
+    TRY(client_.list(kube::secrets, query_for(team_form), [&](const Json& secret) { add_team(secret, none, teams); }));
     return teams;
   }
 
@@ -133,7 +144,8 @@ class KeySecrets final : public KeyStore {
       std::vector<ApiKey> keys;
       std::vector<Team> teams;
       for (const kube::Object& secret : keys_->all()) add_key(*secret, keys);
-      for (const kube::Object& secret : teams_->all()) add_team(*secret, teams);
+      for (const kube::Object& secret : teams_->all()) add_team(*secret, known_teams_, teams);
+      std::erase_if(known_teams_, [this](const auto& entry) { return !teams_->get({ns_, entry.first}); });
       const kube::Object signing = keys_->get({ns_, std::string(install_secret_name)});
       const bool needs_secret = !keys.empty() || output.has_sign_in;
       const Result<std::string> secret = signing ? secret_in(*signing) : needs_secret ? install_secret() : "";
@@ -168,6 +180,7 @@ class KeySecrets final : public KeyStore {
 
   const kube::Client& client_;
   std::string ns_;
+  std::map<std::string, Team> known_teams_;
   kube::WorkQueue queue_;
   std::optional<kube::Cache<Json>> keys_;
   std::optional<kube::Cache<Json>> teams_;

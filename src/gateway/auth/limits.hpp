@@ -37,6 +37,8 @@ struct Limits {
   std::uint32_t tokens_per_minute = 0;
   // All of them hold.
   std::vector<Budget> budgets;
+  // Why they are not known, which admits no one; empty if they are.
+  std::string fault;
 
   // These two use members of an object that may have others.
   static Result<Limits> read(const Json& stored);

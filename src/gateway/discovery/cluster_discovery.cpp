@@ -47,6 +47,7 @@ ClusterDiscovery::ClusterDiscovery(const kube::Client& client, DiscoveryOutput o
 void ClusterDiscovery::request_rebuild() { queue_.add(whole_table); }
 
 void ClusterDiscovery::reconcile(const ObjectKey& key) {
+  replicas_.forget_owners();
   if (key == whole_table) return rebuild();
   if (!endpoints_.refresh(key)) request_rebuild();
 }

@@ -26,7 +26,6 @@ void InferencePoolBackends::add_to(RouteTableBuilder& builder) {
   std::map<ObjectKey, std::vector<api::PoolPolicy>> pool_policies;
   for (const auto& policy : policies_.all()) pool_policies[policy->pool].push_back(*policy);
   for (const auto& pool : pools_in_force()) add_pool(*pool, pool_policies[pool->metadata.key], builder);
-  counted_.clear();
   std::erase_if(known_, [&](const auto& entry) {
     const bool is_gone = !builder.table.by_pool_key.contains(entry.first);
     if (is_gone) pods_.release(entry.first);
@@ -67,8 +66,7 @@ void InferencePoolBackends::add_pool(const api::InferencePool& spec, const std::
     ModelList listed;
     const PodReplicas::Target target{known.pool, member, listed, options_.on_change};
     for (const api::PodPtr& pod : *pods) {
-      const bool is_of_endpoint = pod->metadata.label(api::service_label) == api::service_label_value;
-      if (!is_of_endpoint && counted_.insert(pod->metadata.uid).second) replicas_.add_hardware(*pod, member);
+      replicas_.add_hardware(*pod, member);
       if (api::is_serving(*pod) && !replicas_.add(*pod, spec.ports_of(*pod), target)) builder.is_complete = false;
     }
     if (!listed.models.empty()) remember_models(known, std::move(listed), *pods);

@@ -48,8 +48,6 @@ class InferencePoolBackends {
   PodReplicas& replicas_;
   const kube::Caches<api::VariantAutoscaling>& variants_;
   Options options_;
-  // The uids of the pods whose hardware some pool has counted for the next table.
-  std::set<std::string> counted_;
   std::map<ObjectKey, Known> known_;
   kube::Caches<api::InferencePool> pools_;
   kube::Caches<api::PoolPolicy> policies_;

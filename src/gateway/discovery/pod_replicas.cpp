@@ -38,6 +38,13 @@ PodReplicas::PodReplicas(const kube::Client& client, ReplicaRegistry& registry, 
              .on_change = [notify = std::move(on_key)](const Json& /*secret*/) { notify(); },
              .index = [](const Json& secret) { return Strings{name_of(secret)}; }}) {}
 
+void PodReplicas::add_hardware(const api::Pod& pod, PoolMember& member) {
+  if (owners_.contains(pod.metadata.uid)) return;
+  const Hardware hardware = hardware_.of(pod, *member.endpoint);
+  owners_[pod.metadata.uid] = {hardware == Hardware() ? nullptr : member.endpoint, hardware};
+  member.running += hardware;
+}
+
 bool PodReplicas::add(const api::Pod& pod, std::span<const std::uint16_t> ports, const Target& target) {
   const bool may_have_copy = !pod.engine.key_sources.empty();
   const auto copies = may_have_copy ? keys_.find(api::engine_key_name(pod.metadata.key)) : std::vector<kube::Object>();
@@ -52,11 +59,12 @@ bool PodReplicas::add(const api::Pod& pod, std::span<const std::uint16_t> ports,
     candidate.spec.access = *access;
     all_answered = registry_.add_replica(target.pool, candidate, target.member, target.listed) && all_answered;
   }
-  const Hardware whole = hardware_.of(pod, *target.member.endpoint);
+  const std::pair<EndpointPtr, Hardware>& whole = owners_[pod.metadata.uid];
   const auto ranks = static_cast<double>(ports.size());
   target.pool->under_lock([&] {
     for (const auto& replica : std::span(target.member.replicas).subspan(first)) {
-      replica->hardware = {whole.gpus / ranks, whole.price / ranks};
+      replica->hardware = {whole.second.gpus / ranks, whole.second.price / ranks};
+      replica->hardware_owner = whole.first;
     }
   });
   return all_answered;

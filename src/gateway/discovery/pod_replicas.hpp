@@ -27,13 +27,17 @@ class PodReplicas {
   // For a pod that is ready, though it may be leaving. False if some engine has yet to answer.
   bool add(const api::Pod& pod, std::span<const std::uint16_t> ports, const Target& target);
 
-  // For any pod of the member's, ready or not.
-  void add_hardware(const api::Pod& pod, PoolMember& member) { member.running += hardware_.of(pod, *member.endpoint); }
+  // For any pod of the member's, ready or not, and before `add`. Until `forget_owners`, a pod's hardware is that of the
+  // first member that has it.
+  void add_hardware(const api::Pod& pod, PoolMember& member);
+  void forget_owners() { owners_.clear(); }
   [[nodiscard]] std::vector<const kube::Informer*> informers() const { return keys_.informers(); }
 
  private:
   ReplicaRegistry& registry_;
   PodHardware& hardware_;
+  // By the pod's uid.
+  std::map<std::string, std::pair<EndpointPtr, Hardware>> owners_;
   kube::Caches<Json> keys_;
 };
 

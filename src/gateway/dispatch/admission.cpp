@@ -8,10 +8,17 @@ namespace {
 // For an engine that does not tell its own.
 constexpr double presumed_context_tokens = 32'768;
 
-double count_answers(const RequestContext& context) {
-  if (!context.parsed.is_batch) return 1;
-  const bool may_list_prompts = !context.path.ends_with("/chat/completions") && context.parsed.prompt.starts_with('[');
-  return may_list_prompts ? INFINITY : parse_number<double>(find_field(context.body, "n")).value_or(INFINITY);
+// Each prompt of a list has two quotes or a bracket.
+double most_prompts(const ParsedBody& parsed) {
+  if (!parsed.is_batch || !parsed.prompt.starts_with('[')) return 1;
+  const auto marks = std::ranges::count(parsed.prompt, '"') / 2 + std::ranges::count(parsed.prompt, '[') - 1;
+  return static_cast<double>(std::max<std::ptrdiff_t>(marks, 1));
+}
+
+bool limits_output(const ParsedBody& parsed, std::string_view path) {
+  int heeded = path == responses_path ? ParsedBody::max_responses_tokens : ParsedBody::max_tokens;
+  if (path.ends_with("/chat/completions")) heeded |= ParsedBody::max_completion_tokens;
+  return parsed.odd_limits == 0 && (parsed.limits & heeded) != 0;
 }
 
 // No text has more tokens than bytes, and no answer outgrows the model's context.
@@ -25,8 +32,10 @@ Amount most_on(const Backend& backend, const RequestContext& context) {
   auto prompt = static_cast<double>(context.body.size());
   if (parsed.has_media || context.stored != nullptr) prompt = std::max(prompt, context_tokens);
   if (is_one_prompt) prompt = std::min(prompt, context_tokens);
-  double output = parsed.max_output_tokens > 0 ? static_cast<double>(parsed.max_output_tokens) : context_tokens;
-  output = has_output ? output * std::max(1.0, count_answers(context)) : 0;
+  const double each =
+      limits_output(parsed, context.path) ? static_cast<double>(parsed.max_output_tokens) : context_tokens;
+  const double prompts = context.path.ends_with("/chat/completions") ? 1 : most_prompts(parsed);
+  const double output = has_output ? each * parsed.answers * prompts : 0;
   if (std::isinf(output)) return {INFINITY, INFINITY};
 
   const std::optional<api::TokenPrices>& prices = backend.endpoint->routing.token_prices;

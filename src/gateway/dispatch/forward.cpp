@@ -5,6 +5,7 @@
 #include "gateway/dispatch/relay.hpp"
 #include "gateway/dispatch/route_match.hpp"
 #include "gateway/dispatch/scheduling.hpp"
+#include "gateway/request/headers.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 using http::Task;
 
 constexpr int max_attempts = 5;
+// Over all of a request's models.
+constexpr int max_deliveries = 3;
 // Before trying again the replica that has just failed, for want of another.
 constexpr Duration retry_pause = 100ms;
 
@@ -36,8 +39,9 @@ bool may_retry(AttemptResult result, int deliveries, Pool& pool) {
   return result == unreachable || pool.spend_retry();
 }
 
-// With `has_next`, another model will be tried, which is better than the same replica again.
-Task<HttpResult<>> forward_to(const Target& target, bool has_next, const DispatchContext& dispatch,
+// With `has_next`, another model will be tried, which is better than the same replica again. `all_deliveries` counts
+// the engines that have had the request and failed, and is null if it has only one model.
+Task<HttpResult<>> forward_to(const Target& target, bool has_next, int* all_deliveries, const DispatchContext& dispatch,
                               const RequestContext& context, const Downstream& downstream) {
   const Backend& backend = target.backend;
   RequestRecord& record = context.record;
@@ -55,7 +59,9 @@ Task<HttpResult<>> forward_to(const Target& target, bool has_next, const Dispatc
   HttpResult<routing::Request> request = co_await describe_request(input, backend, dispatch.connections);
   if (!request) co_return std::unexpected(request.error());
 
-  for (int attempts = 1, deliveries = 0;; ++attempts) {
+  int own_deliveries = 0;
+  int& deliveries = all_deliveries != nullptr ? *all_deliveries : own_deliveries;
+  for (int attempts = 1;; ++attempts) {
     Slot slot(pool, *request);
     if (slot.was_queued()) {
       const Waiter waiter = waiter_for(downstream, dispatch.settings);
@@ -83,9 +89,8 @@ Task<HttpResult<>> forward_to(const Target& target, bool has_next, const Dispatc
 }
 
 void name_model(std::string_view model, Request& request) {
-  constexpr std::string_view header = "X-Davit-Model";
-  std::erase_if(request.response_headers, [&](const auto& field) { return field.first == header; });
-  request.response_headers.emplace_back(header, percent_encode(model, "/:@+"));
+  std::erase_if(request.response_headers, [&](const auto& field) { return field.first == served_model_header; });
+  request.response_headers.emplace_back(served_model_header, percent_encode(model, "/:@+"));
 }
 
 // Gives the request as the fallback is to see it.
@@ -99,8 +104,9 @@ RequestContext turn_to(const Target& fallback, const api::Endpoint& own, std::st
   record.replica = nullptr;
   if (record.span) record.span->add_event("davit.fallback", {{"davit.model", record.model}, {"error.type", reason}});
   RequestContext turned = context;
-  if (context.path == own.invocation_path && !is_inference_path(context.path))
+  if (context.path == own.invocation_path && !is_inference_path(context.path)) {
     turned.path = record.endpoint->invocation_path;
+  }
   return turned;
 }
 
@@ -111,23 +117,30 @@ Task<HttpResult<>> forward_in_turn(const DispatchContext& dispatch, const Reques
   // If all fail, the caller is told why the first that was tried did.
   HttpResult<> first_failure;
   std::string_view reason;
-  for (std::span rest = targets; !rest.empty();) {
+  bool has_had_replica = false;
+  int deliveries = 0;
+  for (std::span rest = targets; !rest.empty() && deliveries < max_deliveries;) {
     const Target& target = rest.front();
     const bool is_own = rest.size() == targets.size();
     rest = rest.subspan(1);
-    if (!target.has_replica() && std::ranges::any_of(rest, &Target::has_replica)) {
-      if (is_own) target.backend.pool->wake(target.group());
+    const bool has_next = std::ranges::any_of(rest, &Target::has_replica);
+    // A start is waited for only if no model can answer sooner, be that with a failure.
+    if (!target.has_replica() && (has_next || has_had_replica)) {
+      if (is_own || !has_next) target.backend.pool->wake(target.group());
       if (is_own) reason = "no_replica";
       continue;
     }
+    has_had_replica = target.has_replica() || has_had_replica;
     if (!is_own) dispatch.telemetry.metrics.count_fallback(own, target.fallback_model, reason);
     const RequestContext turned = is_own ? context : turn_to(target, own, reason, context);
     name_model(is_own ? own_model : target.fallback_model, context.request);
-    HttpResult<> result = co_await forward_to(target, !rest.empty(), dispatch, turned, downstream);
+    HttpResult<> result = co_await forward_to(target, has_next, &deliveries, dispatch, turned, downstream);
     if (result || !may_fall_back(result.error())) co_return result;
     reason = result.error().code;
     if (first_failure) first_failure = std::move(result);
   }
+  // Each has lost its replica in turn.
+  if (first_failure) co_return refuse(503, "model_unavailable", "neither the model nor a fallback has a replica");
   co_return first_failure;
 }
 
@@ -135,7 +148,7 @@ Task<HttpResult<>> forward_in_turn(const DispatchContext& dispatch, const Reques
 
 Task<HttpResult<>> forward(const DispatchContext& dispatch, const RequestContext& context, const Downstream& downstream,
                            std::span<const Target> targets) {
-  return targets.size() == 1 ? forward_to(targets.front(), false, dispatch, context, downstream)
+  return targets.size() == 1 ? forward_to(targets.front(), false, nullptr, dispatch, context, downstream)
                              : forward_in_turn(dispatch, context, downstream, targets);
 }
 

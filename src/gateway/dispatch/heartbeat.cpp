@@ -3,6 +3,7 @@
 #include "base/pattern.hpp"
 #include "gateway/protocols/event_stream.hpp"
 #include "gateway/protocols/protocol.hpp"
+#include "gateway/request/headers.hpp"
 
 namespace davit::gateway {
 
@@ -19,6 +20,8 @@ http::Task<http::Io> Heartbeat::beat() {
   std::string head;
   if (!record_.first_byte && !std::exchange(has_sent_head_, true)) {
     http::Headers headers = request_.response_headers;
+    // A fallback may yet serve.
+    std::erase_if(headers, [](const auto& field) { return field.first == served_model_header; });
     headers.emplace_back("Content-Type", streamed_ ? http::event_stream_type : http::json_type);
     headers.emplace_back("X-Request-Id", request_.id);
     headers.emplace_back("X-Accel-Buffering", "no");

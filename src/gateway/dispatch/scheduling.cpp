@@ -56,8 +56,8 @@ void record_attempt(const Slot& slot, RequestRecord& record) {
 }
 
 void record_release(Slot& slot, RequestRecord& record) {
-  const usage::Counts time = slot.leave();
-  if (record.was_taken()) record.replica_time = time;
+  ReplicaTime time = slot.leave();
+  if (record.was_taken()) record.replica_time = std::move(time);
 }
 
 }  // namespace davit::gateway

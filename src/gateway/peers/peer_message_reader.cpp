@@ -139,6 +139,7 @@ Result<AccountReport> read_account(const peer_wire::AccountReport& wire) {
   const peer_wire::Spending& spending = wire.spending();
   return AccountReport{.id = wire.id(),
                        .held = {wire.in_flight(), {amount_in(wire.reserved_tokens()), amount_in(wire.reserved_cost())}},
+                       .rates = {wire.requests_per_minute(), wire.tokens_per_minute()},
                        .requests = wire.requests(),
                        .tokens = wire.tokens(),
                        .used = read_counts(wire.used()),

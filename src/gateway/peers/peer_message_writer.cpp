@@ -117,6 +117,8 @@ void write_to(peer_wire::AccountReport& wire, const AccountReport& report) {
   wire.set_in_flight(report.held.in_flight);
   wire.set_reserved_tokens(report.held.reserved.tokens);
   wire.set_reserved_cost(report.held.reserved.cost);
+  wire.set_requests_per_minute(report.rates.requests);
+  wire.set_tokens_per_minute(report.rates.tokens);
   wire.set_requests(report.requests);
   wire.set_tokens(report.tokens);
   wire.set_spent_requests(report.spent_requests);

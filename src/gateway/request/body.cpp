@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/json.hpp"
 #include "base/pattern.hpp"
@@ -48,6 +49,21 @@ bool lists_prompts(std::string_view value) {
   return value.starts_with('[') && trim(value.substr(1)).find_first_of("\"[") == 0;
 }
 
+std::uint8_t limit_named(std::string_view key) {
+  if (key == "max_tokens") return ParsedBody::max_tokens;
+  if (key == "max_completion_tokens") return ParsedBody::max_completion_tokens;
+  if (key == "max_output_tokens") return ParsedBody::max_responses_tokens;
+  return key == "n_predict" ? ParsedBody::n_predict : 0;
+}
+
+// Of a field that is given twice, engines take the last.
+void take_limit(std::uint8_t limit, std::string_view value, ParsedBody& parsed) {
+  const std::uint64_t tokens = parse_number<std::uint64_t>(value).value_or(0);
+  parsed.max_output_tokens = std::max(parsed.max_output_tokens, tokens);
+  parsed.limits = tokens > 0 ? parsed.limits | limit : parsed.limits & ~limit;
+  if (tokens == 0 && value != "null") parsed.odd_limits |= limit;
+}
+
 void take_member(const JsonScanner::Member& member, ParsedBody& parsed) {
   const std::string unescaped = text_of(member.key);
   const std::string_view key = unescaped;
@@ -67,9 +83,10 @@ void take_member(const JsonScanner::Member& member, ParsedBody& parsed) {
   if ((key == "n" && value != "1" && value != "null") || (key == "prompt" && lists_prompts(value))) {
     parsed.is_batch = true;
   }
-  if (key == "max_tokens" || key == "max_completion_tokens" || key == "max_output_tokens") {
-    parsed.max_output_tokens = std::max(parsed.max_output_tokens, parse_number<std::uint64_t>(value).value_or(0));
+  if ((key == "n" || key == "best_of" || key == "n_cmpl") && value != "null") {
+    parsed.answers = std::max(parsed.answers, parse_number<double>(value).value_or(INFINITY));
   }
+  if (const std::uint8_t limit = limit_named(key); limit != 0) take_limit(limit, value, parsed);
   if (key == "lora_path" && value != "null") {
     parsed.adapter = value.starts_with('"') ? text_of(value) : shorten(value, 100);
   }

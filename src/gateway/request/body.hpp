@@ -11,6 +11,9 @@ namespace davit::gateway {
 
 // Every view points into the body. A field's view is its value as written, and has no data if the field is absent.
 struct ParsedBody {
+  // The fields that can limit an answer's length. An engine heeds only those of the route.
+  enum Limit : std::uint8_t { max_tokens = 1, max_completion_tokens = 2, max_responses_tokens = 4, n_predict = 8 };
+
   std::string model;
   // With its quotes in JSON, and bare in a form.
   std::string_view model_bytes;
@@ -27,6 +30,11 @@ struct ParsedBody {
   std::uint64_t estimated_tokens = 0;
   // Zero if it sets no limit.
   std::uint64_t max_output_tokens = 0;
+  // Those that hold a plain count, and those that hold anything else, which an engine may yet take for one.
+  std::uint8_t limits = 0;
+  std::uint8_t odd_limits = 0;
+  // For each prompt, by the largest of the fields that can ask for several. It is infinite if one cannot be read.
+  double answers = 1;
   bool has_media = false;
   // What an engine places before the prompt.
   std::string_view tools;

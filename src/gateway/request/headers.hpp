@@ -12,6 +12,9 @@ namespace davit::gateway {
 // At /invocations, vLLM takes the model from this header alone. Its older releases take it from the body alone.
 constexpr std::string_view adapter_header = "x-amzn-sagemaker-adapter-identifier";
 
+// Names the model that served, where another might have.
+constexpr std::string_view served_model_header = "X-Davit-Model";
+
 // Both leave out the fields that describe one connection, and those that the gateway writes itself. A request also
 // loses the caller's credentials.
 void copy_request_fields(const http::Head& head, std::string& into);

@@ -9,13 +9,17 @@ namespace {
 
 constexpr Duration follow_timeout = 2s;
 
-http::Task<Tokens> await_usage(Worker& worker, const BackgroundResponse& response) {
+// `batch` becomes the most requests that the engine was seen to run meanwhile.
+http::Task<Tokens> await_usage(Worker& worker, const BackgroundResponse& response, double& batch) {
   const std::string path = fmt::format("{}/{}", responses_path, response.engine_id);
   const UpstreamRequest request{.method = "GET", .path = path};
   const TimePoint deadline = Clock::now() + worker.state.settings.answer_timeout;
   http::WakeableTimer timer(worker.loop);
   for (Backoff pace(100ms, 1s); !worker.closing && !response.replica->retired && Clock::now() < deadline;) {
     co_await timer.sleep(pace.next());
+    response.pool->under_lock([&] {
+      if (const auto& report = response.replica->report) batch = std::max(batch, report->running);
+    });
     UpstreamCall call(worker.connections, response.replica);
     const Result<UpstreamResponse> answer = co_await call.fetch(request, follow_timeout);
     if (!answer || answer->status >= 500) continue;
@@ -27,16 +31,34 @@ http::Task<Tokens> await_usage(Worker& worker, const BackgroundResponse& respons
   co_return response.estimate;
 }
 
+// It has had no booking on its replica, so its time is worked out from its tokens.
+ReplicaTime time_of(const BackgroundResponse& response, const usage::Counts& used, double batch, Duration elapsed) {
+  ReplicaTime time;
+  response.pool->under_lock([&] {
+    const routing::LatencyModel& latency = response.replica->latency;
+    const double seconds =
+        (static_cast<double>(used.prompt_tokens - used.cached_tokens) * latency.seconds_per_prefill_token()) +
+        (static_cast<double>(used.output_tokens) * latency.seconds_per_step(static_cast<double>(used.prompt_tokens)) /
+         batch);
+    time = response.replica->charge_for(std::min(seconds, to_seconds(elapsed)));
+  });
+  return time;
+}
+
 }  // namespace
 
 http::Detached follow_response(Worker& worker, BackgroundResponse response) {
   ++worker.state.background_responses;
   {
     BackgroundResponse own = std::move(response);
-    const Tokens tokens = co_await await_usage(worker, own);
-    const usage::Counts used = usage_of(tokens, *own.endpoint);
+    const TimePoint began = Clock::now();
+    double batch = 1;
+    const Tokens tokens = co_await await_usage(worker, own, batch);
+    usage::Counts used = usage_of(tokens, *own.endpoint);
+    const ReplicaTime time = time_of(own, used, batch, Clock::now() - began);
+    used += time.counts;
     if (own.caller) own.caller->charge(used, own.permits);
-    if (const auto& writer = worker.state.telemetry.usage) writer->counter().add_late(own.labels, used);
+    if (const auto& writer = worker.state.telemetry.usage) writer->counter().add_late(own.labels, used, time);
     worker.state.telemetry.metrics.add_late(*own.series, tokens);
   }
   --worker.state.background_responses;

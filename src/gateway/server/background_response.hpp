@@ -8,6 +8,7 @@ namespace davit::gateway {
 
 struct BackgroundResponse {
   std::string engine_id;
+  std::shared_ptr<Pool> pool;
   std::shared_ptr<Replica> replica;
   EndpointPtr endpoint;
   // Both are empty for a caller without a key.

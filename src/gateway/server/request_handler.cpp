@@ -137,7 +137,9 @@ http::Task<HttpResult<>> RequestHandler::forward_request() {
 
 void RequestHandler::follow_in_background() {
   Telemetry& telemetry = state_.telemetry;
+  const auto fallback = std::ranges::find(targets_, record_.model, &Target::fallback_model);
   follow_response(worker_, {.engine_id = record_.unfinished_response,
+                            .pool = (fallback == targets_.end() ? targets_.front() : *fallback).backend.pool,
                             .replica = record_.replica,
                             .endpoint = record_.endpoint,
                             .caller = credential_.caller,

@@ -51,7 +51,7 @@ HttpResult<std::string> describe_usage(const Caller* caller) {
   }
   const WallTime now = WallClock::now();
   const ApiKey& key = caller->key;
-  const Account::Status own = caller->account->status(Clock::now());
+  const Account::Status own = caller->account->status(Clock::now(), caller->own_limits());
   Json answer{{"object", "usage"},
               {"key", key.id},
               {"name", key.name},

@@ -38,8 +38,8 @@ struct RequestRecord {
   Tokens tokens{.prompt = 0, .output = 0};
   // The engine's id of a stored response that it was still working on when it answered; empty if there is none.
   std::string unfinished_response;
-  // Its share of its replica's GPU-seconds and cost.
-  usage::Counts replica_time;
+  // Its share.
+  ReplicaTime replica_time;
   // Null unless it is traced.
   std::shared_ptr<tracing::Span> span;
   std::uint64_t received_bytes = 0;

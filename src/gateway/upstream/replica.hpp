@@ -29,6 +29,13 @@ struct Hardware {
   bool operator==(const Hardware&) const = default;
 };
 
+// Some of a replica's time.
+struct ReplicaTime {
+  usage::Counts counts;
+  // As in Replica.
+  EndpointPtr owner;
+};
+
 // Where an engine answers. A replica of which any of this changes is replaced.
 struct ReplicaSpec {
   http::Address address;
@@ -63,6 +70,8 @@ struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
   // These are guarded likewise.
   EndpointPtr endpoint;
   Hardware hardware;
+  // Whose running time its pod counts as, which may be another's if several select it. Null without hardware.
+  EndpointPtr hardware_owner;
   // What the engine calls the endpoint's model, if that differs.
   std::string engine_model;
   // The first model that it lists, adapters aside.
@@ -81,6 +90,13 @@ struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
   std::atomic<std::uint64_t> bad_tokens = 0;
   // It is asked for no tokens until then.
   std::atomic<TimePoint> tokenizer_retry_at;
+
+  // It reads the guarded part. Prices by the token take the place of the hardware's.
+  [[nodiscard]] ReplicaTime charge_for(double seconds) const {
+    if (!hardware_owner) return {};
+    return {Hardware{hardware.gpus, endpoint->routing.token_prices ? 0 : hardware.price}.used_for(seconds),
+            hardware_owner};
+  }
 
   // What the engine must be sent for `model`. It reads the guarded part.
   [[nodiscard]] std::string_view name_for(std::string_view model) const {

@@ -29,12 +29,12 @@ Slot::~Slot() {
   if (!has_left_) leave();
 }
 
-usage::Counts Slot::leave() {
+ReplicaTime Slot::leave() {
   has_left_ = true;
   const std::scoped_lock lock(pool_.mutex_);
   --pool_.slots_;
   pool_.router_.leave(*this, health_signal_, usage_, Clock::now());
-  return replica_ ? replica_->hardware.used_for(replica_seconds) : usage::Counts();
+  return replica_ ? replica_->charge_for(replica_seconds) : ReplicaTime();
 }
 
 void Slot::take_replica() {

@@ -50,7 +50,7 @@ class Slot : private routing::ActiveRequest {
   // For an answer that ran to its end.
   void note(const routing::Usage& usage) { usage_ = usage; }
   // Gives up its place now, and returns its share of its replica's time. Nothing may follow this.
-  usage::Counts leave();
+  ReplicaTime leave();
 
  private:
   friend class Pool;

@@ -49,8 +49,10 @@ class UnreliableStore final : public Store {
   mutable std::mt19937 random_{1};
 };
 
+void expect_no_damage(const Error& error) { ADD_FAILURE() << error.text(); }
+
 Counts total_in(const Store& store, Labels<bool> by = {}, const Labels<std::string>& wanted = {}) {
-  const std::vector<ReportRow> rows = report(store, {Day(), today, by}).value();
+  const std::vector<ReportRow> rows = report(store, {Day(), today, by}, expect_no_damage).value();
   const auto row = std::ranges::find(rows, wanted, &ReportRow::labels);
   return row == rows.end() ? Counts() : row->counts;
 }
@@ -69,12 +71,12 @@ TEST(Journal, NothingIsLostOrCountedTwiceWhereverAWriteFailsAndWhoeverMerges) {
       if (turn % 7 == 0) std::ignore = merge_abandoned_journals(store, WallClock::now());
     } while (!writer.write());
     ASSERT_EQ(total_in(store).requests, requests);
-    SpendingByAccount spending = read_spending(store).value();
+    SpendingByAccount spending = read_spending(store, expect_no_damage).value();
     ASSERT_THAT((std::array{spending["k1"].total.requests, spending["team/search"].total.requests}), Each(requests));
   }
   store.fails = false;
   EXPECT_TRUE(merge_abandoned_journals(store, WallClock::now()));
-  EXPECT_THAT(read_journals(store).value(), IsEmpty());
+  EXPECT_THAT(read_journals(store, expect_no_damage).value(), IsEmpty());
   EXPECT_EQ(total_in(store).requests, requests);
 }
 
@@ -117,7 +119,7 @@ TEST(Journal, ThirteenWholeMonthsAreKeptAndSpendingForGood) {
   }
   EXPECT_TRUE(writer.write() && writer.merge() && remove_old_days(store, today));
   EXPECT_THAT(store.list(day_kind, {}).value(), ElementsAre(Key(format_day(oldest))));
-  EXPECT_EQ(read_spending(store)->at("k1").total.requests, 2);
+  EXPECT_EQ(read_spending(store, expect_no_damage)->at("k1").total.requests, 2);
 }
 
 TEST(Journal, ARecordThatIsNewerOrDamagedIsNamedAndLeftAsItIs) {

@@ -8,7 +8,9 @@ namespace {
 constexpr size_t max_name_bytes = 128;
 
 Result<> set_grants(std::string_view flag, const Strings& given, Strings& granted) {
-  if (std::ranges::count(given, "") > 0) return fail(Code::misuse, "{} needs a name, or '*' for all", flag);
+  if (std::ranges::count(given, "") > 0 || (given.size() > 1 && std::ranges::count(given, "*") > 0)) {
+    return fail(Code::misuse, "{} takes names, or only '*' for all", flag);
+  }
   if (!given.empty()) granted = given == Strings{"*"} ? Strings() : given;
   return {};
 }
@@ -34,10 +36,10 @@ Result<> KeyOptions::apply_to(gateway::ApiKey& key) const {
   TRY(set_grants("--grant-namespace", namespaces, key.namespaces));
   TRY(set_grants("--grant-model", models, key.models));
   if (priority != INT32_MIN) key.priority = priority;
-  if (lifetime == "never") {
+  if (lifetime == Strings{"never"}) {
     key.expires.reset();
   } else if (!lifetime.empty()) {
-    const Result<Duration> left = parse_duration(lifetime);
+    const Result<Duration> left = parse_duration(lifetime.back());
     if (!left) return fail(Code::misuse, "--expires-in: {}", left.error().text());
     key.expires = std::chrono::ceil<std::chrono::seconds>(WallClock::now() + *left);
   }

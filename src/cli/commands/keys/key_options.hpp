@@ -15,7 +15,8 @@ struct KeyOptions {
   LimitOptions limits;
   // Out of range if not given.
   int priority = INT32_MIN;
-  std::string lifetime;
+  // Empty if not given, which an empty value is not.
+  Strings lifetime;
 
   void add_options(Command& command);
   [[nodiscard]] Result<> apply_to(gateway::ApiKey& key) const;

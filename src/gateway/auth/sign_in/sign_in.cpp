@@ -79,7 +79,7 @@ HttpResult<SignIn::Verified> SignIn::verify(std::string_view text, const std::sh
 
   const Result<ApiKey> key = rules.key_for(token->claims);
   if (!key) return refuse(403, "token_not_granted", "the token is valid, but {}", key.error().message);
-  return Verified{ring->make_caller(*key), *until, issuer, state->keys, ring};
+  return Verified{ring->make_caller(*key, true), *until, issuer, state->keys, ring};
 }
 
 void SignIn::write(metrics::TextEncoder& page) const {

@@ -43,7 +43,7 @@ usage::Counts usage_of(const RequestRecord& record) {
   usage::Counts counts = record.endpoint ? usage_of(record.tokens, *record.endpoint) : usage::Counts();
   const bool has_failed = (record.status >= 400 && record.status != caller_left_status) || record.is_broken();
   counts += {.requests = 1, .errors = has_failed ? 1 : 0};
-  return counts += record.replica_time;
+  return counts += record.replica_time.counts;
 }
 
 UsageCounter::UsageCounter() : noted_at_(whole_milliseconds(WallClock::now())) {}
@@ -53,9 +53,11 @@ void UsageCounter::on_finished(const Request& /*request*/, const RequestRecord& 
   const usage::Counts counts = usage_of(record);
   const std::scoped_lock lock(mutex_);
   add(find_labels(record), counts);
-  if (const usage::Counts& time = record.replica_time; time != usage::Counts()) {
-    add(idle_labels(*record.endpoint), {.gpu_seconds = -time.gpu_seconds, .cost = -time.cost});
-  }
+  take_off_idle(record.replica_time);
+}
+
+void UsageCounter::take_off_idle(const ReplicaTime& time) {
+  if (time.owner) add(idle_labels(*time.owner), {.gpu_seconds = -time.counts.gpu_seconds, .cost = -time.counts.cost});
 }
 
 usage::Labels<std::string> UsageCounter::labels_of(const RequestRecord& record) {
@@ -63,8 +65,10 @@ usage::Labels<std::string> UsageCounter::labels_of(const RequestRecord& record) 
   return owned(find_labels(record));
 }
 
-void UsageCounter::add_late(const usage::Labels<std::string>& labels, const usage::Counts& counts) {
+void UsageCounter::add_late(const usage::Labels<std::string>& labels, const usage::Counts& counts,
+                            const ReplicaTime& time) {
   const std::scoped_lock lock(mutex_);
+  take_off_idle(time);
   add({labels.ns, labels.team, labels.key, labels.model}, counts);
 }
 

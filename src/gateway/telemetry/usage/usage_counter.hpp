@@ -19,9 +19,9 @@ class UsageCounter final : public RequestSink {
   UsageCounter();
 
   void on_finished(const Request& request, const RequestRecord& record) override;
-  // These two are for what a request turns out to have used after it has been answered.
+  // These two are for what a request turns out to have used after it has been answered. `counts` has `time` in it.
   usage::Labels<std::string> labels_of(const RequestRecord& record);
-  void add_late(const usage::Labels<std::string>& labels, const usage::Counts& counts);
+  void add_late(const usage::Labels<std::string>& labels, const usage::Counts& counts, const ReplicaTime& time);
 
   // Counts the time since the last call, which should be a second or so.
   void note_running(const RouteTable& table);
@@ -36,6 +36,7 @@ class UsageCounter final : public RequestSink {
  private:
   usage::Labels<std::string_view> find_labels(const RequestRecord& record);
   void add(usage::Labels<std::string_view> labels, const usage::Counts& counts);
+  void take_off_idle(const ReplicaTime& time);
   usage::Segment& segment_for(WallTime now);
 
   // As of the last `note_running`, so that one which has left the table is asked once more.

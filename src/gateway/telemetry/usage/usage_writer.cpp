@@ -65,7 +65,12 @@ Result<> UsageWriter::keep_up(TimePoint now) {
 }
 
 Result<> UsageWriter::read_spending() {
-  for (const auto& [id, spending] : TRY(usage::read_spending(*store_))) context_.accounts.get(id)->raise_to(spending);
+  const auto warn = [this](const Error& error) {
+    if (damaged_.insert(error.message).second) log::warning("budgets leave out {}", error.text());
+  };
+  for (const auto& [id, spending] : TRY(usage::read_spending(*store_, warn))) {
+    context_.accounts.get(id)->raise_to(spending);
+  }
   has_read_spending_ = true;
   return {};
 }

@@ -43,6 +43,8 @@ class UsageWriter {
   TimePoint stored_at_ = Clock::now();
   TimePoint merge_due_;
   bool has_read_spending_ = false;
+  // As logged.
+  std::set<std::string> damaged_;
   usage::Day tidied_on_;
   // The epoch while all is well.
   std::atomic<TimePoint> failing_since_;
