@@ -90,8 +90,9 @@ def test_every_commands_help_has_an_example(env):
     def commands(*words):
         return run("completion", "bash", "--line", " ".join(["davit", *words, ""]), env=env).split()
 
-    leaves = [[name, inner] for name in ("keys", "models") for inner in commands(name)]
-    leaves += [[name] for name in commands() if name not in {"keys", "models"}]
+    groups = ("keys", "models", "teams")
+    leaves = [[name, inner] for name in groups for inner in commands(name)]
+    leaves += [[name] for name in commands() if name not in groups]
     assert len(leaves) > 25
     assert [words for words in leaves if "Example:" not in run(*words, "--help", env=env)] == []
 

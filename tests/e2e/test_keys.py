@@ -40,6 +40,7 @@ def signer(machine, key_id):
 
 def test_a_key_expires_and_an_edit_changes_only_what_it_names(machine):
     made = json.loads(keys(machine, "create", "--name", "nightly job", "--max-concurrent", 3, "-o", "json"))
+    assert listed(machine)[made["id"]]["lastUsed"] is None
     until(lambda: status(machine, "wrong") == 401 and status(machine, made["token"]) == 200)
     signs = signer(machine, made["id"])
     keys(machine, "edit", made["id"], "--expires-in", "1s")
@@ -49,7 +50,7 @@ def test_a_key_expires_and_an_edit_changes_only_what_it_names(machine):
     keys(machine, "edit", made["id"], "--expires-in", "90d", "--grant-model", "chat")
     until(lambda: status(machine, made["token"]) == 200)
     key = listed(machine)[made["id"]]
-    assert (key["name"], key["maxConcurrency"], key["models"], key["lastUsed"]) == ("nightly job", 3, ["chat"], None)
+    assert (key["name"], key["maxConcurrency"], key["models"]) == ("nightly job", 3, ["chat"])
     assert (datetime.fromisoformat(key["expires"]) - datetime.fromisoformat(key["created"])).days == 90
     assert signs()
 

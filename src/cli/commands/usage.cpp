@@ -70,8 +70,9 @@ class UsageReport {
     for (const ReportRow& row : rows_) {
       const Strings values = cells(row, false, [](const std::string& name) { return to_text(name); });
       text += text.size() == 1 ? "\n  {" : ",\n  {";
-      for (size_t i = 0; i < values.size(); ++i)
+      for (size_t i = 0; i < values.size(); ++i) {
         append(text, {i == 0 ? "\"" : ", \"", headings_[i], "\": ", values[i]});
+      }
       text += '}';
     }
     return text + (rows_.empty() ? "]\n" : "\n]\n");

@@ -26,8 +26,9 @@ void Account::use_limits(const Limits* own) {
 HttpResult<Permit> Account::acquire(const std::optional<Estimate>& estimate, RateLimitHeaders& headers, TimePoint now,
                                     const Limits* own) {
   const std::scoped_lock lock(mutex_);
-  if (!limits_.fault.empty())
+  if (!limits_.fault.empty()) {
     return refuse(403, "limits_unreadable", "{} has limits that cannot be read: {}", subject(), limits_.fault);
+  }
   use_limits(own);
   spend(0, 0, now);
   HttpResult<> allowed = estimate && !limits_.budgets.empty() ? check_budgets(now) : HttpResult<>();

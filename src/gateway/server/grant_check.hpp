@@ -15,8 +15,9 @@ class GrantCheck {
     for (const auto& [id, caller] : keys->callers()) {
       for (const std::string& model : caller->key.models) {
         if (caller->key.revoked || backend_for_model(model, table, &caller->key) != nullptr) continue;
-        if (warned_.emplace(id, model).second)
+        if (warned_.emplace(id, model).second) {
           log::warning("the key {} is granted \"{}\", which names no model", id, model);
+        }
       }
     }
   }

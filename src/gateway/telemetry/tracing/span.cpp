@@ -38,8 +38,9 @@ Json input_messages(const Json& body) {
     const Json& given = at(body, field);
     for (const Json& item : given.is_string() ? Json::array_t{given} : list_at(given)) {
       if (item.is_string()) messages.push_back(message_of("user", text_at(item)));
-      if (item.is_object())
+      if (item.is_object()) {
         messages.push_back(message_of(text_at_or(item, "role", "user"), text_in(at(item, "content"))));
+      }
     }
   }
   return messages;
@@ -126,8 +127,9 @@ Json Span::read_bodies() const {
   set_unless_empty(found, "gen_ai.response.id", shorten(answer.id, 256));
   set_unless_empty(found, "gen_ai.response.model", shorten(answer.model, 256));
   set_unless_empty(found, "gen_ai.response.finish_reasons", reasons);
-  if (const Result<Json> body = parse_json(request_body))
+  if (const Result<Json> body = parse_json(request_body)) {
     found["gen_ai.input.messages"] = to_text(input_messages(*body));
+  }
   if (captures_content && !output.is_null()) found["gen_ai.output.messages"] = to_text(output);
   return found;
 }

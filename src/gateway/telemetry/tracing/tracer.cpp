@@ -107,8 +107,9 @@ void Tracer::on_finished(const Request& request, const RequestRecord& record) {
   span.length = record.total;
   span.attributes.update(attributes_of(request, record));
   span.has_failed = usage_of(record).errors > 0;
-  if (span.has_failed)
+  if (span.has_failed) {
     span.attributes["error.type"] = record.error.empty() ? std::to_string(record.status) : std::string(record.error);
+  }
   if (record.first_token) span.events.push_back({"davit.first_token", request.began + *record.first_token});
   exporter_.add(record.span);
 }

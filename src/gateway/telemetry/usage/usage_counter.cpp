@@ -77,8 +77,9 @@ usage::Labels<std::string_view> UsageCounter::find_labels(const RequestRecord& r
   std::string_view model = record.is_model_listed ? record.model : record.endpoint->model;
   if (model.empty() && record.status / 100 == 2) {
     model = record.model.substr(0, max_name_bytes);
-    if (!unlisted_models_.contains(model) && unlisted_models_.size() < max_unlisted_names)
+    if (!unlisted_models_.contains(model) && unlisted_models_.size() < max_unlisted_names) {
       unlisted_models_.emplace(model);
+    }
     if (!unlisted_models_.contains(model)) model = usage::other_name;
   }
   if (model.empty() && unlisted_models_.contains(record.model)) model = record.model;
