@@ -101,8 +101,13 @@ Result<Resource> Client::locate(std::string_view group, std::string_view kind, c
 }
 
 Result<Json> Client::get(const Resource& resource, const ObjectKey& key, std::string_view subresource) const {
+  return parse_json(TRY(get_unparsed(resource, key, subresource)));
+}
+
+Result<std::string> Client::get_unparsed(const Resource& resource, const ObjectKey& key,
+                                         std::string_view subresource) const {
   if (key.name.empty()) return fail(Code::not_found, "no {} was named", resource.kind);
-  return parse_json(TRY(send({.url = resource.path(key, subresource)})).body);
+  return TRY(send({.url = resource.path(key, subresource)})).body;
 }
 
 Result<std::string> Client::list(const Resource& resource, const Query& query, const std::function<void(Json)>& each,

@@ -33,6 +33,8 @@ class Client {
   Result<Resource> locate(std::string_view group, std::string_view kind, const std::stop_token& stop = {}) const;
 
   Result<Json> get(const Resource& resource, const ObjectKey& key, std::string_view subresource = {}) const;
+  Result<std::string> get_unparsed(const Resource& resource, const ObjectKey& key,
+                                   std::string_view subresource = {}) const;
   // Hands over the objects a page at a time, and returns the version to watch from.
   Result<std::string> list(const Resource& resource, const Query& query, const std::function<void(Json)>& each,
                            const std::stop_token& stop = {}) const;

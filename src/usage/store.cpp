@@ -14,7 +14,16 @@ class SecretStore final : public Store {
  public:
   SecretStore(const kube::Client& client, std::string ns) : client_(client), ns_(std::move(ns)) {}
 
-  [[nodiscard]] Result<std::string> get(const RecordName& name) const override { return bytes_in(TRY(find(name))); }
+  [[nodiscard]] Result<std::string> get(const RecordName& name) const override {
+    const Result<std::string> found = client_.get_unparsed(kube::secrets, {ns_, name.text()});
+    if (failed_with(found, Code::not_found)) return std::string();
+    if (!found) return fail(found.error());
+    // Parsing the digits as JSON would be nearly half of a report's work. No string can hold these bare quotes.
+    constexpr std::string_view opening = R"("data":{"record":")";
+    const size_t place = found->find(opening);
+    if (place == std::string::npos) return bytes_in(TRY(parse_json(*found)));
+    return from_base64(cut(std::string_view(*found).substr(place + opening.size()), '"').first).value_or("");
+  }
 
   [[nodiscard]] Result<StringMap> list(std::string_view kind, std::optional<Day> since) const override {
     Strings months;
