@@ -7,7 +7,7 @@ davit_library(http LINKS Boost::headers CURL::libcurl OpenSSL::SSL resolv)
 davit_library(kube USES api http)
 davit_library(aws USES http LINKS pugixml::pugixml)
 davit_library(weights USES aws LINKS LibArchive::LibArchive PkgConfig::xxhash)
-davit_library(usage USES kube LINKS Boost::headers davit_usage_wire)
+davit_library(usage USES kube LINKS davit_usage_wire)
 davit_library(sim USES scaling engines http)
 davit_library(gateway USES api aws kube scaling engines usage
               LAYERS request auth protocols upstream monitor telemetry discovery dispatch peers picker server

@@ -1,9 +1,8 @@
 #include "usage/report.hpp"
 
-#include <boost/unordered/unordered_flat_map.hpp>
-
 #include <atomic>
 #include <future>
+#include <unordered_map>
 
 namespace davit::usage {
 namespace {
@@ -60,6 +59,12 @@ class Grouping {
   // A day, and the four labels.
   using Group = std::array<std::uint32_t, 5>;
 
+  struct Hash {
+    size_t operator()(const Group& group) const {
+      return std::hash<std::string_view>()({reinterpret_cast<const char*>(group.data()), sizeof group});
+    }
+  };
+
   std::uint32_t number_of(std::string_view name) {
     if (const auto known = numbers_.find(name); known != numbers_.end()) return known->second;
     return numbers_[names_.emplace_back(name)] = static_cast<std::uint32_t>(numbers_.size());
@@ -78,10 +83,10 @@ class Grouping {
 
   const Query& query_;
   std::deque<std::string> names_;
-  boost::unordered_flat_map<std::string_view, std::uint32_t> numbers_;
+  std::unordered_map<std::string_view, std::uint32_t> numbers_;
   const std::uint32_t none_ = number_of("");
   const std::uint32_t idle_ = number_of(idle_name);
-  boost::unordered_flat_map<Group, Counts> groups_;
+  std::unordered_map<Group, Counts, Hash> groups_;
 };
 
 }  // namespace
