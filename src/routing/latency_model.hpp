@@ -68,6 +68,9 @@ class LatencyModel {
   [[nodiscard]] double seconds_per_step(double context_tokens) const {
     return decode_factor_ * (costs_->each[step].value + costs_->each[context].value * context_tokens);
   }
+  [[nodiscard]] double seconds_for(double prefill_tokens, double steps, double context_tokens) const {
+    return (prefill_tokens * seconds_per_prefill_token()) + (steps * seconds_per_step(context_tokens));
+  }
   // False while no prompt has been long enough to show what prefill costs.
   [[nodiscard]] bool has_measured_prefill() const { return costs_->each[prefill].evidence >= 0.5; }
 

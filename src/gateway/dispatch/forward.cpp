@@ -39,9 +39,8 @@ bool may_retry(AttemptResult result, int deliveries, Pool& pool) {
   return result == unreachable || pool.spend_retry();
 }
 
-// With `has_next`, another model will be tried, which is better than the same replica again. `all_deliveries` counts
-// the engines that have had the request and failed, and is null if it has only one model.
-Task<HttpResult<>> forward_to(const Target& target, bool has_next, int* all_deliveries, const DispatchContext& dispatch,
+// With `has_next`, another model will be tried, which is better than the same replica again.
+Task<HttpResult<>> forward_to(const Target& target, bool has_next, const DispatchContext& dispatch,
                               const RequestContext& context, const Downstream& downstream) {
   const Backend& backend = target.backend;
   RequestRecord& record = context.record;
@@ -59,8 +58,7 @@ Task<HttpResult<>> forward_to(const Target& target, bool has_next, int* all_deli
   HttpResult<routing::Request> request = co_await describe_request(input, backend, dispatch.connections);
   if (!request) co_return std::unexpected(request.error());
 
-  int own_deliveries = 0;
-  int& deliveries = all_deliveries != nullptr ? *all_deliveries : own_deliveries;
+  int& deliveries = record.failed_deliveries;
   for (int attempts = 1;; ++attempts) {
     Slot slot(pool, *request);
     if (slot.was_queued()) {
@@ -118,8 +116,7 @@ Task<HttpResult<>> forward_in_turn(const DispatchContext& dispatch, const Reques
   HttpResult<> first_failure;
   std::string_view reason;
   bool has_had_replica = false;
-  int deliveries = 0;
-  for (std::span rest = targets; !rest.empty() && deliveries < max_deliveries;) {
+  for (std::span rest = targets; !rest.empty() && context.record.failed_deliveries < max_deliveries;) {
     const Target& target = rest.front();
     const bool is_own = rest.size() == targets.size();
     rest = rest.subspan(1);
@@ -134,7 +131,7 @@ Task<HttpResult<>> forward_in_turn(const DispatchContext& dispatch, const Reques
     if (!is_own) dispatch.telemetry.metrics.count_fallback(own, target.fallback_model, reason);
     const RequestContext turned = is_own ? context : turn_to(target, own, reason, context);
     name_model(is_own ? own_model : target.fallback_model, context.request);
-    HttpResult<> result = co_await forward_to(target, has_next, &deliveries, dispatch, turned, downstream);
+    HttpResult<> result = co_await forward_to(target, has_next, dispatch, turned, downstream);
     if (result || !may_fall_back(result.error())) co_return result;
     reason = result.error().code;
     if (first_failure) first_failure = std::move(result);
@@ -148,7 +145,7 @@ Task<HttpResult<>> forward_in_turn(const DispatchContext& dispatch, const Reques
 
 Task<HttpResult<>> forward(const DispatchContext& dispatch, const RequestContext& context, const Downstream& downstream,
                            std::span<const Target> targets) {
-  return targets.size() == 1 ? forward_to(targets.front(), false, nullptr, dispatch, context, downstream)
+  return targets.size() == 1 ? forward_to(targets.front(), false, dispatch, context, downstream)
                              : forward_in_turn(dispatch, context, downstream, targets);
 }
 

@@ -35,11 +35,9 @@ http::Task<Tokens> await_usage(Worker& worker, const BackgroundResponse& respons
 ReplicaTime time_of(const BackgroundResponse& response, const usage::Counts& used, double batch, Duration elapsed) {
   ReplicaTime time;
   response.pool->under_lock([&] {
-    const routing::LatencyModel& latency = response.replica->latency;
-    const double seconds =
-        (static_cast<double>(used.prompt_tokens - used.cached_tokens) * latency.seconds_per_prefill_token()) +
-        (static_cast<double>(used.output_tokens) * latency.seconds_per_step(static_cast<double>(used.prompt_tokens)) /
-         batch);
+    const double seconds = response.replica->latency.seconds_for(
+        static_cast<double>(used.prompt_tokens - used.cached_tokens), static_cast<double>(used.output_tokens) / batch,
+        static_cast<double>(used.prompt_tokens));
     time = response.replica->charge_for(std::min(seconds, to_seconds(elapsed)));
   });
   return time;

@@ -27,6 +27,8 @@ struct RequestRecord {
   std::shared_ptr<Replica> replica;
   std::string_view why_chosen;
   int attempts = 0;
+  // Those in which an engine had the request and failed, over all of its models.
+  int failed_deliveries = 0;
   // From the request's first byte until its last, in the queue, and until the answer's first byte and last.
   Duration reading{};
   Duration queued{};

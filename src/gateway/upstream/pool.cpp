@@ -201,8 +201,7 @@ double Pool::cost_of(double prompt_tokens, double output_tokens) const {
   const std::scoped_lock lock(mutex_);
   double most = replica_count_ == 0 ? INFINITY : 0;
   for (const routing::Replica* replica : router_.replicas()) {
-    const double seconds = (prompt_tokens * replica->latency.seconds_per_prefill_token()) +
-                           (output_tokens * replica->latency.seconds_per_step(prompt_tokens));
+    const double seconds = replica->latency.seconds_for(prompt_tokens, output_tokens, prompt_tokens);
     most = std::max(most, static_cast<const Replica*>(replica)->hardware.used_for(seconds).cost);
   }
   return most;
