@@ -12,7 +12,7 @@ std::uint64_t byte_count_at(const Json& entry, std::string_view name) {
 }  // namespace
 
 DownloadCredentials DownloadCredentials::read(const Json& secret) {
-  const Json stored = parse_json(from_base64(text_at(secret, "data.order")).value_or("")).value_or(Json());
+  const Json stored = parse_json(secret_entry(secret, "order")).value_or(Json());
   return {string_map_at(stored, "variables"), text_at(stored, "refusal")};
 }
 

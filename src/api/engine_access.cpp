@@ -103,7 +103,7 @@ std::string engine_key_name(const ObjectKey& pod) { return "davit-engine-" + sha
 std::optional<EngineAccess> read_access(const Pod& pod, const Json& copy) {
   EngineAccess access = pod.engine.access;
   if (text_at(copy, "data.uid") == to_base64(pod.metadata.uid)) {
-    if (access.key.empty()) access.key = from_base64(text_at(copy, "data.key")).value_or("");
+    if (access.key.empty()) access.key = secret_entry(copy, "key");
   } else if (pod.engine.needs_copy) {
     return std::nullopt;
   }

@@ -54,7 +54,7 @@ void write_served_names(const ServedNames& names, Json& secret) {
 }
 
 Result<ServedNames> read_served_names(const Json& secret) {
-  const Json stored = parse_json(from_base64(text_at(secret, "data.names")).value_or("")).value_or(Json());
+  const Json stored = parse_json(secret_entry(secret, "names")).value_or(Json());
   if (integer_at(stored, "format") != format) {
     return fail(Code::invalid, "the Secret {} is not in format {}", key_of(secret).text(), format)
         .next_step("run the Davit that wrote it, or delete it");

@@ -1,7 +1,5 @@
 #include "api/traffic.hpp"
 
-#include "base/encoding.hpp"
-
 namespace davit::api {
 
 void Traffic::add(std::string_view text) {
@@ -19,11 +17,10 @@ void Traffic::add(std::string_view text) {
 }
 
 GatewayAddress read_gateway_address(const Json& registration) {
-  const auto field = [&](std::string_view path) { return from_base64(text_at(registration, path)).value_or(""); };
-  const std::string demand_url = field("data.url");
-  return {demand_url.substr(0, demand_url.rfind('/')), field("data.inference"),
+  const std::string demand_url = secret_entry(registration, "url");
+  return {demand_url.substr(0, demand_url.rfind('/')), secret_entry(registration, "inference"),
           text_at(find_item(list_at(registration, "metadata.ownerReferences"), "kind", "Pod"), "name"),
-          field("data.token")};
+          secret_entry(registration, "token")};
 }
 
 }  // namespace davit::api

@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "base/encoding.hpp"
+
 namespace davit {
 
 const std::string& label_of(const Json& object, std::string_view name) {
@@ -10,6 +12,10 @@ const std::string& label_of(const Json& object, std::string_view name) {
 
 const std::string& annotation_of(const Json& object, std::string_view name) {
   return text_at(member(at(object, "metadata.annotations"), name));
+}
+
+std::string secret_entry(const Json& secret, std::string_view name) {
+  return from_base64(text_at(member(at(secret, "data"), name))).value_or("");
 }
 
 bool is_older(const Json& a, const Json& b) {

@@ -29,6 +29,8 @@ inline bool is_deleting(const Json& object) { return at(object, "metadata.deleti
 
 const std::string& label_of(const Json& object, std::string_view name);
 const std::string& annotation_of(const Json& object, std::string_view name);
+// Decoded; empty if the Secret lacks it, or it is not base64.
+std::string secret_entry(const Json& secret, std::string_view name);
 // Orders by creation. Timestamps are whole seconds, so keys settle ties the same way everywhere.
 bool is_older(const Json& a, const Json& b);
 

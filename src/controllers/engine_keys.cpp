@@ -10,17 +10,13 @@ constexpr Duration scrape_timeout = 3s;
 // For a pod whose end nothing reports, as when it has left its pool.
 constexpr Duration recheck_interval = 5min;
 
-std::string entry_of(const Json& secret, std::string_view name) {
-  return from_base64(text_at(member(at(secret, "data"), name))).value_or("");
-}
-
 ObjectKey pod_of(const Json& copy) {
-  const std::string pod = entry_of(copy, "pod");
+  const std::string pod = secret_entry(copy, "pod");
   return {std::string(cut(pod, '/').first), std::string(cut(pod, '/').second)};
 }
 
 bool is_current(const kube::Object& copy, const api::Pod& pod) {
-  return copy && entry_of(*copy, "uid") == pod.metadata.uid && entry_of(*copy, "run") == pod.engine.run;
+  return copy && secret_entry(*copy, "uid") == pod.metadata.uid && secret_entry(*copy, "run") == pod.engine.run;
 }
 
 }  // namespace
@@ -72,7 +68,7 @@ Result<std::string> EngineKeys::read_key(const std::string& ns, const api::Engin
     const Result<Json> holder = client_.get(is_secret ? kube::secrets : kube::config_maps, {ns, source.name});
     if (failed_with(holder, Code::not_found)) continue;
     if (!holder) return fail(holder.error());
-    std::string key = is_secret ? entry_of(*holder, source.key) : text_at(member(at(*holder, "data"), source.key));
+    std::string key = is_secret ? secret_entry(*holder, source.key) : text_at(member(at(*holder, "data"), source.key));
     if (!key.empty()) return key;
   }
   return {};

@@ -74,7 +74,7 @@ class SecretStore final : public Store {
     return secret;
   }
 
-  static std::string bytes_in(const Json& secret) { return from_base64(text_at(secret, "data.record")).value_or(""); }
+  static std::string bytes_in(const Json& secret) { return secret_entry(secret, "record"); }
 
   [[nodiscard]] Json secret_for(const RecordName& name, std::string_view bytes) const {
     Json secret = kube::secrets.stub({ns_, name.text()});

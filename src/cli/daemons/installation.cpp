@@ -18,7 +18,7 @@ Json token_secret(const ObjectKey& key, const std::string& token) {
   return secret;
 }
 
-std::string token_in(const Json& secret) { return from_base64(text_at(secret, "data.token")).value_or(""); }
+std::string token_in(const Json& secret) { return secret_entry(secret, "token"); }
 
 // Gives the one that stands afterwards, which may be another operator's.
 Result<Json> create_unless_present(const kube::Client& client, const Json& secret) {

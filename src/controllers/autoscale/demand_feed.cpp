@@ -1,7 +1,6 @@
 #include "controllers/autoscale/demand_feed.hpp"
 
 #include "api/traffic.hpp"
-#include "base/encoding.hpp"
 #include "base/log.hpp"
 #include "scaling/demand_report.hpp"
 
@@ -42,7 +41,6 @@ class DemandFeed::Stream {
 
  private:
   void run(const std::stop_token& stop) {
-    const auto field = [this](std::string_view path) { return from_base64(text_at(*secret_, path)).value_or(""); };
     TimePoint alive_at = Clock::now();
     bool has_complained = false;
     for (Backoff backoff(50ms, 1s); !stop.stop_requested(); sleep_for(backoff.next(), stop)) {
@@ -57,14 +55,14 @@ class DemandFeed::Stream {
         return {};
       };
       const Result<http::Response> ended =
-          feed_.transport_.send({.url = field("data.url"),
-                                 .headers = {{"Authorization", "Bearer " + field("data.token")}},
+          feed_.transport_.send({.url = secret_entry(*secret_, "url"),
+                                 .headers = {{"Authorization", "Bearer " + secret_entry(*secret_, "token")}},
                                  .timeout = silence_limit,
                                  .stop = stop,
                                  .sink = take_lines});
       if (stop.stop_requested() || Clock::now() - alive_at < silence_limit) continue;
       if (!std::exchange(has_complained, true)) {
-        log::warning("the gateway at {} is silent, so nothing shrinks: {}", field("data.url"),
+        log::warning("the gateway at {} is silent, so nothing shrinks: {}", secret_entry(*secret_, "url"),
                      ended ? fmt::format("it answered {}", ended->status) : ended.error().message);
       }
       if (Clock::now() - alive_at > presumed_dead_after) {

@@ -15,10 +15,6 @@ namespace {
 
 constexpr std::string_view endpoint_variable = "AWS_ENDPOINT_URL_S3";
 
-std::string entry_of(const Json& secret, std::string_view key) {
-  return from_base64(text_at(member(at(secret, "data"), key))).value_or("");
-}
-
 bool is_off(std::string_view text) { return text == "0" || lowercase(text) == "false"; }
 bool is_on(std::string_view text) { return text == "1" || lowercase(text) == "true"; }
 
@@ -94,7 +90,7 @@ class CredentialResolver {
       if (reference.is_null()) continue;
       const Result<Json> secret = get(kube::secrets, text_at(reference, "name"));
       if (failed_with(secret, Code::not_found) && flag_at(reference, "optional")) continue;
-      set(text_at(variable, "name"), entry_of(TRY(secret), text_at(reference, "key")));
+      set(text_at(variable, "name"), secret_entry(TRY(secret), text_at(reference, "key")));
     }
     return {};
   }
@@ -114,15 +110,15 @@ class CredentialResolver {
 
   Result<> add_secret(const Json& secret) {
     for (const char* name : {"HF_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}) {
-      set(name, entry_of(secret, name));
+      set(name, secret_entry(secret, name));
     }
-    set("AWS_ACCESS_KEY_ID", entry_of(secret, "awsAccessKeyID"));
-    set("AWS_SECRET_ACCESS_KEY", entry_of(secret, "awsSecretAccessKey"));
-    set(weights::google_key_variable, entry_of(secret, "gcloud-application-credentials.json"));
-    const std::string host(trim(entry_of(secret, "https-host")));
+    set("AWS_ACCESS_KEY_ID", secret_entry(secret, "awsAccessKeyID"));
+    set("AWS_SECRET_ACCESS_KEY", secret_entry(secret, "awsSecretAccessKey"));
+    set(weights::google_key_variable, secret_entry(secret, "gcloud-application-credentials.json"));
+    const std::string host(trim(secret_entry(secret, "https-host")));
     if (const auto url = http::parse_url(cache_.uri);
         url && (host == url->address.host || host == url->address.text())) {
-      set(weights::headers_variable, header_lines(entry_of(secret, "headers")));
+      set(weights::headers_variable, header_lines(secret_entry(secret, "headers")));
     }
     return add_s3_annotations(secret);
   }
@@ -149,7 +145,7 @@ class CredentialResolver {
   Result<> add_storage_entry() {
     const std::string& key = cache_.storage_key;
     const auto read_entry = [&]() -> Result<Json> {
-      const std::string text = entry_of(TRY(get(kube::secrets, "storage-config")), key);
+      const std::string text = secret_entry(TRY(get(kube::secrets, "storage-config")), key);
       if (text.empty()) return fail(Code::not_found, "the Secret storage-config in {} has no \"{}\"", ns_, key);
       // The parser's own message would quote the secret.
       Json entry = parse_json(decode_text(text)).value_or(Json());

@@ -1,7 +1,6 @@
 #include "controllers/endpoint/capture_reports.hpp"
 
 #include "api/traffic.hpp"
-#include "base/encoding.hpp"
 
 namespace davit::controllers::endpoint {
 
@@ -15,7 +14,7 @@ CaptureReports::CaptureReports(const kube::Client& client, const std::string& ho
 void CaptureReports::gather() {
   api::CaptureReport worst;
   for (const kube::Object& secret : registrations_.all()) {
-    const std::string text = from_base64(text_at(at(*secret, "data"), api::capture_report_entry)).value_or("");
+    const std::string text = secret_entry(*secret, api::capture_report_entry);
     for (const auto& [key, condition] : api::read_capture_report(text)) {
       if (Condition& known = worst.try_emplace(key, condition).first->second; known.holds) known = condition;
     }

@@ -29,9 +29,7 @@ Result<api::ServedCertificate> from_secret(const Context& context) {
   const std::string& name = context.wanted.secret;
   if (!matches_pattern(name, "^[a-z0-9][-.a-z0-9]*$")) return fail(Code::invalid, "it is not the name of a Secret");
   const Json secret = TRY(context.client.get(kube::secrets, {context.key().ns, name}));
-  const auto entry = [&](std::string_view field) {
-    return decode_text(from_base64(text_at(member(at(secret, "data"), field))).value_or(""));
-  };
+  const auto entry = [&](std::string_view field) { return decode_text(secret_entry(secret, field)); };
   const http::Identity identity{http::certificates_in(entry("tls.crt")), entry("tls.key")};
   if (const auto usable = http::make_server_context(identity); !usable) {
     return fail(usable.error()).next_step("give it tls.crt, a PEM chain, and tls.key, its key without a password");

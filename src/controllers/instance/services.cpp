@@ -60,7 +60,7 @@ Result<std::string> Services::ensure_host_key(const api::Instance& instance) con
   const Json content{{"data", {{"key", to_base64(TRY(make_host_key()))}}}};
   const Json secret = TRY(create_child(client_, kube::secrets,
                                        child_of(instance.metadata, kube::secrets, host_key_secret(instance), content)));
-  return public_half_of(from_base64(text_at(secret, "data.key")).value_or(""));
+  return public_half_of(secret_entry(secret, "key"));
 }
 
 }  // namespace davit::controllers::instance

@@ -10,10 +10,6 @@ namespace {
 
 constexpr std::string_view install_secret_name = "davit-signing";
 
-std::string entry_of(const Json& secret, std::string_view name) {
-  return from_base64(text_at(member(at(secret, "data"), name))).value_or("");
-}
-
 // How a key or a team stands in a Secret.
 template <class T>
 struct SecretForm {
@@ -24,12 +20,12 @@ struct SecretForm {
   Json (*write)(const T&);
 
   [[nodiscard]] Result<Json> fields_in(const Json& secret) const {
-    const std::vector<yaml::Document> documents = TRY(yaml::parse(entry_of(secret, entry), entry));
+    const std::vector<yaml::Document> documents = TRY(yaml::parse(secret_entry(secret, entry), entry));
     return documents.empty() ? Json() : documents.front().value;
   }
 
   [[nodiscard]] Result<T> read_from(const Json& secret) const {
-    if (trim(entry_of(secret, "format")) != std::to_string(key_format)) {
+    if (trim(secret_entry(secret, "format")) != std::to_string(key_format)) {
       return fail(Code::invalid, "it is not a {} in format {}", entry, key_format)
           .next_step("if a newer Davit wrote it, upgrade");
     }
@@ -69,7 +65,7 @@ void add_team(const Json& secret, std::map<std::string, Team>& known, std::vecto
   if (!name.empty()) teams.push_back({name, {.fault = team.error().text()}});
 }
 
-std::string secret_in(const Json& secret) { return entry_of(secret, "secret"); }
+std::string secret_in(const Json& secret) { return secret_entry(secret, "secret"); }
 
 Result<> explain_write(const Result<Json>& written) {
   if (failed_with(written, Code::not_found)) {
