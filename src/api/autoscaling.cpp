@@ -98,9 +98,11 @@ AutoScaling read_auto_scaling(const Json& spec) {
 Result<ScalingSettings> read_scaling_settings(const Json& object) {
   ScalingSettings settings;
   settings.first_token_target = TRY(read_duration_annotation(object, ttft_annotation, settings.first_token_target));
+  settings.token_gap_target = TRY(read_duration_annotation(object, token_gap_annotation, settings.token_gap_target));
   settings.idle_timeout = TRY(read_duration_annotation(object, idle_annotation, settings.idle_timeout));
   settings.down_delay = TRY(read_duration_annotation(object, down_delay_annotation, settings.down_delay));
   if (settings.first_token_target < 1ms) return fail(Code::invalid, "{} must be at least 1ms", ttft_annotation);
+  if (settings.token_gap_target < 1ms) return fail(Code::invalid, "{} must be at least 1ms", token_gap_annotation);
   const std::string& text = annotation_of(object, priority_annotation);
   const std::optional<int> priority = text.empty() ? 0 : parse_number<int>(trim(text));
   if (!priority) {

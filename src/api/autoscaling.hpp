@@ -7,6 +7,7 @@
 namespace davit::api {
 
 inline constexpr std::string_view ttft_annotation = "davit.dev/ttft-target";
+inline constexpr std::string_view token_gap_annotation = "davit.dev/token-gap-target";
 inline constexpr std::string_view priority_annotation = "davit.dev/priority";
 inline constexpr std::string_view idle_annotation = "davit.dev/idle-timeout";
 inline constexpr std::string_view down_delay_annotation = "davit.dev/scale-down-delay";
@@ -63,6 +64,8 @@ AutoScaling read_auto_scaling(const Json& spec);
 
 struct ScalingSettings {
   Duration first_token_target = 2s;
+  // For the mean time between two tokens of an answer.
+  Duration token_gap_target = 50ms;
   // Higher takes GPUs from lower.
   int priority = 0;
   // These two are for variants, which have no fields for them.

@@ -91,6 +91,7 @@ Endpoint read_endpoint(const Json& object) {
   const Json& spec = at(object, "spec");
   const Json& limits = at(spec, "worker.requestLimits");
   const auto port = static_cast<std::uint16_t>(integer_at(spec, "worker.modelInvocationPort.containerPort"));
+  const ScalingSettings targets = read_scaling_settings(object).value_or(ScalingSettings());
   Endpoint endpoint{
       .key = key_of(object),
       .created = parse_time(text_at(object, "metadata.creationTimestamp")).value_or(WallTime()),
@@ -107,7 +108,9 @@ Endpoint read_endpoint(const Json& object) {
       .deadline_seconds = integer_at(spec, "maxDeployTimeInSeconds", 3600),
       .instance_types = strings_at(spec, "instanceTypes"),
       .routing = read_routing(object),
-      .first_token_target = read_scaling_settings(object).value_or(ScalingSettings()).first_token_target,
+      .first_token_target = targets.first_token_target,
+      .token_gap_target = targets.token_gap_target,
+      .split = read_split(spec),
       .source = read_source(at(spec, "modelSourceConfig")),
       .limits = {.concurrency = static_cast<std::uint32_t>(integer_at(limits, "maxConcurrentRequests")),
                  .queue = static_cast<std::uint32_t>(integer_at(limits, "maxQueueSize")),

@@ -11,6 +11,7 @@
 #include "api/capture.hpp"
 #include "api/child_names.hpp"
 #include "api/object_meta.hpp"
+#include "api/roles.hpp"
 #include "api/routing_settings.hpp"
 #include "api/security_context.hpp"
 #include "api/worker_spec.hpp"
@@ -48,12 +49,21 @@ inline constexpr std::string_view credentials_annotation = "davit.dev/source-cre
 inline constexpr std::string_view stall_annotation = "davit.dev/stall-timeout";
 inline constexpr std::string_view runtime_class_annotation = "davit.dev/runtime-class";
 inline constexpr std::string_view compile_cache_annotation = "davit.dev/compile-cache";
+inline constexpr std::string_view nodes_annotation = "davit.dev/nodes-per-replica";
 // Those that shape an endpoint's pods.
-inline constexpr std::array pod_annotations{
-    gpu_memory_annotation,           grace_annotation,         mounts_annotation,
-    pull_secrets_annotation,         credentials_annotation,   events_port_annotation,
-    replay_port_annotation,          runtime_class_annotation, security_context_annotation,
-    pod_security_context_annotation, warm_sleep_annotation,    compile_cache_annotation};
+inline constexpr std::array pod_annotations{gpu_memory_annotation,
+                                            grace_annotation,
+                                            mounts_annotation,
+                                            pull_secrets_annotation,
+                                            credentials_annotation,
+                                            events_port_annotation,
+                                            replay_port_annotation,
+                                            runtime_class_annotation,
+                                            security_context_annotation,
+                                            pod_security_context_annotation,
+                                            warm_sleep_annotation,
+                                            compile_cache_annotation,
+                                            nodes_annotation};
 
 inline constexpr std::string_view shm_volume = "shm";
 inline constexpr std::string_view ram_volume = "model-weights-copy";
@@ -130,6 +140,9 @@ struct Endpoint {
   Strings instance_types;
   RoutingSettings routing;
   Duration first_token_target = 2s;
+  Duration token_gap_target = 50ms;
+  // Empty without a pdSpec.
+  std::optional<Split> split;
   std::optional<Duration> idle_timeout;
   ModelSource source;
   RequestLimits limits;
@@ -163,6 +176,8 @@ std::string outage_of(const Json& object);
 // What an endpoint's davit.dev/ annotations add to its pods.
 struct PodSettings {
   std::int64_t grace_seconds = 300;
+  // How many pods, each on a node of its own, make up one replica.
+  std::int64_t nodes = 1;
   // Zero is never.
   Duration stall_timeout = 5min;
   std::vector<VolumeMount> mounts;

@@ -10,6 +10,7 @@
 #include "api/engine_access.hpp"
 #include "api/object_meta.hpp"
 #include "api/resources.hpp"
+#include "api/roles.hpp"
 
 namespace davit::api {
 
@@ -64,8 +65,9 @@ struct Pod {
   ObjectMeta metadata;
   Spec spec;
   Status status;
-  // Gathered from its annotations, command line and variables, which are too large to keep.
+  // These two are gathered from its annotations, command line and variables, which are too large to keep.
   EngineSecurity engine;
+  KvTransfer transfer;
 
   static Pod read(const Json& object);
 };

@@ -33,6 +33,9 @@ struct Estimate {
   void correct(double ratio, double share);
 };
 
+// In seconds: some 300 KB for a token, over 100 Gbit/s.
+inline constexpr double first_guess_of_transfer = 2.5e-5;
+
 // Time is taken to be linear in prefill tokens, in steps, and in the context that the steps read. A pool's replicas
 // learn those three costs together, and each learns how much slower or faster it is, so one that has had few requests
 // is taken to be like the rest.
@@ -45,6 +48,8 @@ class LatencyModel {
     double scatter = 0;
     // It stops counting once the first ones have been fitted.
     size_t observations = 0;
+    // For each token of KV cache that is fetched from a prefill replica.
+    Estimate transfer{first_guess_of_transfer};
   };
   struct Slowness {
     Estimate prefill;
@@ -65,6 +70,7 @@ class LatencyModel {
   static void normalise(std::span<LatencyModel* const> pool);
 
   [[nodiscard]] double seconds_per_prefill_token() const { return prefill_factor_ * costs_->each[prefill].value; }
+  [[nodiscard]] double seconds_per_transferred_token() const { return costs_->transfer.value; }
   [[nodiscard]] double seconds_per_step(double context_tokens) const {
     return decode_factor_ * (costs_->each[step].value + costs_->each[context].value * context_tokens);
   }

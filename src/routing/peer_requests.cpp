@@ -61,11 +61,13 @@ void PeerRequests::enqueue(Mirrored& mirrored, Queued queued, TimePoint arrived)
   mirrored.facts = {.prompt = std::move(kept.prompt),
                     .tokens = kept.tokens,
                     .streamed = kept.streamed,
+                    .prefill = kept.prefill,
                     .model = kept.model,
                     .session = kept.session,
                     .priority = kept.priority,
                     .team = kept.team,
                     .group = kept.group,
+                    .revision = kept.revision,
                     .subset = kept.subset};
   mirrored.arrived = arrived;
   mirrored.stamp = kept.stamp;
@@ -82,8 +84,10 @@ void PeerRequests::book(Mirrored& mirrored, Update& dispatch, TimePoint now) {
     mirrored.unbooked = std::make_unique<Update>(std::move(dispatch));
     return;
   }
-  mirrored.facts = {
-      .prompt = std::move(dispatched.prompt), .tokens = dispatched.tokens, .streamed = dispatched.streamed};
+  mirrored.facts = {.prompt = std::move(dispatched.prompt),
+                    .tokens = dispatched.tokens,
+                    .streamed = dispatched.streamed,
+                    .prefill = dispatched.prefill};
   router_.book(mirrored, {replica->second, dispatched.uncached_tokens, {}, dispatched.saved_tokens}, dispatch.at);
   if (mirrored.has_first_byte) end_prefill(mirrored, false, now);
 }

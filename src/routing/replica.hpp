@@ -46,7 +46,9 @@ struct Usage {
 struct Booking {
   std::uint64_t turn = 0;
   TimePoint sent_at;
+  // The tokens that the replica lacks, and must either compute or fetch.
   double uncached = 0;
+  double transferred = 0;
   // The backlog that it found, and the replica's count of tokens sent once it had joined.
   double ahead = 0;
   double sent_tokens = 0;
@@ -77,6 +79,8 @@ struct Replica {
   // The same in every gateway, so that they hash alike.
   std::uint64_t id = 0;
   std::uint64_t group = 0;
+  // Only replicas of one revision exchange KV cache. Zero is for one that exchanges none.
+  std::uint64_t revision = 0;
   // Requests at once, from all gateways; zero for no limit.
   std::uint32_t limit = 0;
   Share share;

@@ -10,6 +10,16 @@ namespace davit::routing {
 
 struct Replica;
 
+// Where a request's prompt is read.
+enum class Prefill : std::uint8_t {
+  // On the replica that it is given.
+  here,
+  // On a prefill replica that has finished, so that only the KV cache must be fetched.
+  done,
+  // On a prefill replica that gets it at the same time or later. The wait says nothing of the decoder.
+  pending,
+};
+
 // Whatever it points to must outlive its stay with the router.
 struct Request {
   // Empty for strategies that ignore caches.
@@ -20,6 +30,7 @@ struct Request {
   double tokens = 0;
   // Whether the answer's first token will be seen, which marks the end of prefill.
   bool streamed = false;
+  Prefill prefill = Prefill::here;
   std::string_view model;
   // A hash of the session's key; zero if there is none.
   std::uint64_t session = 0;
@@ -30,6 +41,8 @@ struct Request {
 
   // The only group of replicas that may serve it; zero for any.
   std::uint64_t group = 0;
+  // Likewise the only revision.
+  std::uint64_t revision = 0;
   // The ids of the only replicas that may, in order; empty for any.
   std::span<const std::uint64_t> subset;
   // The replica that has just failed it. That one is chosen only if there is no other.

@@ -34,7 +34,8 @@ bool lacks_adapter(const Replica& replica, std::string_view model) {
 }
 
 bool is_allowed(const Replica& replica, const Request& request) {
-  return (request.group == 0 || replica.group == request.group) && !lacks_adapter(replica, request.model) &&
+  return (request.group == 0 || replica.group == request.group) &&
+         (request.revision == 0 || replica.revision == request.revision) && !lacks_adapter(replica, request.model) &&
          (request.subset.empty() || std::ranges::binary_search(request.subset, replica.id));
 }
 
@@ -66,6 +67,29 @@ void Router::configure(Options options, std::vector<Replica*> replicas) {
     replica->latency.share_costs_with(typical_latency_);
   }
   centre_latency_models();
+}
+
+std::optional<Quote> Router::quote(const Request& request, TimePoint now) {
+  const auto is_fit = [&](const Replica* replica) {
+    return is_allowed(*replica, request) && rank_of(*replica, request, now) == 0;
+  };
+  candidates_.clear();
+  std::ranges::copy_if(replicas_, std::back_inserter(candidates_), is_fit);
+  if (candidates_.empty()) return std::nullopt;
+  context_.now = now;
+  const Choice choice = choose(options_.strategy, candidates_, request, context_);
+  const Replica& replica = *choice.replica;
+  const double queued =
+      static_cast<double>(queue_.size()) * context_.mean_uncached_tokens / static_cast<double>(candidates_.size());
+  const double per_token = replica.latency.seconds_per_prefill_token();
+  return Quote{.revision = replica.revision,
+               .uncached_tokens = choice.uncached_tokens,
+               .wait_seconds = (replica.prefill_left(now) + queued) * per_token,
+               .seconds_per_prefill_token = per_token,
+               .seconds_per_transferred_token = replica.latency.seconds_per_transferred_token(),
+               .streams = replica.load() + replica.foreign_requests,
+               .step_seconds = replica.latency.seconds_per_step(replica.context_tokens),
+               .output_tokens = context_.mean_output_tokens};
 }
 
 void Router::enter(ActiveRequest& active, TimePoint now) {

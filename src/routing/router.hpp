@@ -4,6 +4,7 @@
 
 #include "routing/active_request.hpp"
 #include "routing/collisions.hpp"
+#include "routing/split.hpp"
 
 namespace davit::routing {
 
@@ -34,6 +35,8 @@ class Router {
     // After this long, a request gets turns whatever its priority.
     Duration overdue_after = 30s;
     Duration first_token_target = 2s;
+    // Given for decoders that have prefill replicas. It then decides which requests count as late.
+    std::optional<Duration> token_gap_target;
   };
   // Told of each request as it is given a replica.
   using OnDispatch = std::function<void(ActiveRequest&)>;
@@ -45,6 +48,8 @@ class Router {
   // A replica that is left out must live on until its requests have left.
   void update(Options options, std::vector<Replica*> replicas, TimePoint now);
 
+  // Empty if no healthy replica may serve it.
+  [[nodiscard]] std::optional<Quote> quote(const Request& request, TimePoint now);
   // Gives the request a replica, or else a place in the queue.
   void enter(ActiveRequest& active, TimePoint now);
   void note_first_byte(ActiveRequest& active, HealthSignal health_signal, TimePoint now);

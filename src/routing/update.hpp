@@ -15,11 +15,13 @@ struct Queued {
   Fingerprint prompt;
   double tokens = 0;
   bool streamed = false;
+  Prefill prefill = Prefill::here;
   std::string model;
   std::uint64_t session = 0;
   std::int64_t priority = 0;
   std::string team;
   std::uint64_t group = 0;
+  std::uint64_t revision = 0;
   std::vector<std::uint64_t> subset;
   // From its arrival until it is due.
   Duration delay{};
@@ -32,6 +34,7 @@ struct Dispatched {
   Fingerprint prompt;
   double tokens = 0;
   bool streamed = false;
+  Prefill prefill = Prefill::here;
   std::uint64_t replica = 0;
   double uncached_tokens = 0;
   double saved_tokens = 0;

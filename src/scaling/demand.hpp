@@ -63,6 +63,8 @@ struct Demand {
   std::string ns;
   // The names that reach the pool.
   Strings models;
+  // Whether it is the pool of their prefill replicas. Each request is then one prompt that was split.
+  bool is_prefill = false;
 
   // Since the last report.
   double requests = 0;

@@ -34,6 +34,9 @@ struct GpuUser {
   bool has_waiting_requests = false;
   // What its pods ask for. Giving up a whole card frees no MIG partition, nor the reverse.
   std::string resource;
+  // For one role of a split model: the name of the other, and its own Decision::need.
+  std::string other_role;
+  double need = 0;
 };
 
 struct Ceiling {

@@ -33,6 +33,8 @@ struct Variant {
   double held = 0;
   // How many requests a replica may be sent at once; zero if no limit is stated.
   double max_concurrent = 0;
+  // Given for the decoders of a split model, whose batches may then grow only as far as this allows.
+  std::optional<Duration> token_gap_target;
   // The names of its ready pods, and the readings of those that can be read.
   Strings pods;
   std::vector<EngineLoad> engines;
@@ -63,6 +65,8 @@ struct Decision {
   // For each variant: what to ask for, and how many the present load could not do without.
   Counts counts;
   Counts needed;
+  // The same for all of them, unrounded, in replicas of speed one. It is zero while that is not known.
+  double need = 0;
   // One word, and the arithmetic. Both are empty if the counts are as they were.
   std::string reason;
   std::string explanation;

@@ -15,6 +15,7 @@ Profile Profile::faster(double factor) const {
 }
 
 void Engine::cancel(std::uint64_t id) {
+  leased_.erase(id);
   std::erase_if(waiting_, [&](const Job& job) { return job.id == id; });
   std::erase_if(running_, [&](const Sequence& sequence) { return sequence.job.id == id; });
 }
@@ -35,6 +36,7 @@ Step Engine::step() {
     sequence.to_prefill -= prefilled;
     if (sequence.to_prefill > 0) continue;
     if (sequence.generated++ == 0) remember(sequence.job.blocks, step);
+    if (sequence.job.part == Part::prefill) leased_[sequence.job.id] = sequence.job.prompt_tokens;
     context += sequence.job.prompt_tokens + sequence.generated;
     step.tokens.push_back(
         {sequence.job.id, sequence.cached, sequence.generated == 1, sequence.generated >= sequence.job.output_tokens});
@@ -56,18 +58,24 @@ double Engine::cache_usage() const {
 std::uint64_t Engine::tokens_held() const {
   std::uint64_t held = 0;
   for (const Sequence& sequence : running_) held += sequence.job.prompt_tokens + sequence.generated;
+  for (const auto& [job, tokens] : leased_) held += tokens;
   return held;
 }
 
 bool Engine::has_room_for(const Job& job) const {
-  return running_.empty() ||
+  return (running_.empty() && leased_.empty()) ||
          (running_.size() < profile_.max_batch && tokens_held() + job.prompt_tokens <= profile_.cache_tokens);
 }
 
-void Engine::admit(Job job) {
+std::uint64_t Engine::cached_tokens(const Job& job) const {
   const auto end = job.blocks.end() - (job.recomputes_last_block ? 1 : 0);
   const auto miss = std::find_if(job.blocks.begin(), end, [&](std::uint64_t block) { return !cache_.contains(block); });
-  const std::uint64_t cached = std::min(job.prompt_tokens, (miss - job.blocks.begin()) * profile_.block_tokens);
+  return std::min(job.prompt_tokens, (miss - job.blocks.begin()) * profile_.block_tokens);
+}
+
+void Engine::admit(Job job) {
+  if (job.part == Part::prefill) job.output_tokens = 1;
+  const std::uint64_t cached = job.part == Part::decode ? job.prompt_tokens - 1 : cached_tokens(job);
   const std::uint64_t to_prefill = job.prompt_tokens - cached;
   counters_.prompt_tokens += job.prompt_tokens;
   counters_.cached_tokens += cached;

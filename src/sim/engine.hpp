@@ -23,9 +23,21 @@ struct Profile {
   std::uint64_t prefill_chunk_tokens = 2048;
   std::uint64_t cache_tokens = 400'000;
   std::uint64_t block_tokens = 64;
+  // How fast a decoder fetches KV cache from a prefill engine, and how long that keeps it for a decoder to come.
+  double transfer_tokens_per_second = 80'000;
+  Duration lease = 30s;
 
   // The same engine on hardware that is `factor` times as fast.
   [[nodiscard]] Profile faster(double factor) const;
+};
+
+// What an engine does of a request.
+enum class Part : std::uint8_t {
+  whole,
+  // It gives one token, and then holds the prompt's KV cache until the job is cancelled.
+  prefill,
+  // It has been sent the prompt's KV cache, and computes only the last token again.
+  decode,
 };
 
 struct Job {
@@ -37,6 +49,7 @@ struct Job {
   std::uint64_t output_tokens = 1;
   // Whether the last of `blocks` is computed even if the cache has it.
   bool recomputes_last_block = false;
+  Part part = Part::whole;
 };
 
 struct Token {
@@ -70,11 +83,14 @@ class Engine {
   void submit(Job job) { waiting_.push_back(std::move(job)); }
   void cancel(std::uint64_t id);
   Step step();
+  // How much of the prompt it has, and so need neither compute nor fetch.
+  [[nodiscard]] std::uint64_t cached_tokens(const Job& job) const;
 
   [[nodiscard]] size_t running() const { return running_.size(); }
   [[nodiscard]] size_t waiting() const { return waiting_.size(); }
-  [[nodiscard]] bool idle() const { return running_.empty() && waiting_.empty(); }
-  // The share of the cache that running jobs hold.
+  // Whether a step would do nothing. Jobs may still wait for the room that finished prefills hold.
+  [[nodiscard]] bool idle() const { return running_.empty() && (waiting_.empty() || !has_room_for(waiting_.front())); }
+  // The share of the cache that running jobs and finished prefills hold.
   [[nodiscard]] double cache_usage() const;
   [[nodiscard]] const Profile& profile() const { return profile_; }
   [[nodiscard]] const Counters& counters() const { return counters_; }
@@ -95,6 +111,8 @@ class Engine {
   Profile profile_;
   std::deque<Job> waiting_;
   std::vector<Sequence> running_;
+  // The tokens of each finished prefill, by job.
+  std::unordered_map<std::uint64_t, std::uint64_t> leased_;
   // Most recently used first.
   std::list<std::uint64_t> cache_order_;
   std::unordered_map<std::uint64_t, std::list<std::uint64_t>::iterator> cache_;

@@ -6,7 +6,7 @@
 namespace davit::controllers::endpoint {
 
 // Begins with `revision_of` the inputs that a pod was made from.
-inline constexpr std::string_view revision_label = "davit.dev/revision";
+using api::revision_label;
 inline constexpr std::string_view disk_resource = "ephemeral-storage";
 
 Json render_pod_template(const Inputs& inputs);
