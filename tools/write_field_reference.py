@@ -17,7 +17,16 @@ Every field of an `InferenceEndpointConfig`'s `spec`. `tools/write_field_referen
 field that its parent requires. One machine grants everything, and otherwise differs only as the last column says.
 """
 # These have Kubernetes' own shape, or that of another field, and take one row.
-WHOLE = {"nodeAffinity", "probes", "tokenSecretRef", "intelligentRoutingSpec.autoScalingSpec"}
+WHOLE = {
+    "nodeAffinity",
+    "probes",
+    "tokenSecretRef",
+    "intelligentRoutingSpec.autoScalingSpec",
+    "prefillSpec.resources",
+    "decodingSpec",
+    "prefillAutoScaling",
+    "decodingAutoScaling",
+}
 ONE_MACHINE = " On one machine "
 
 Schema = dict[str, Any]
@@ -34,7 +43,7 @@ def values_of(schema: Schema) -> str:
 
 
 def is_group(path: str, schema: Schema) -> bool:
-    return "properties" in schema and not WHOLE & {path, path.rpartition(".")[2]}
+    return "properties" in schema and not any(f".{path}".endswith(f".{name}") for name in WHOLE)
 
 
 def rows_of(parent: Schema, name: str, path: str) -> Iterator[str]:

@@ -227,7 +227,7 @@ spec:
                           {description: The volume's name. A kubernetesVolume source takes the one of this name in kubernetes.volumes.,
                            type: string, maxLength: 63}
                         mountPath: {description: "Where it is mounted, which is also MODEL_PATH.", type: string, default: /opt/ml/model}
-                    resources:
+                    resources: &resources
                       description: What each replica needs. It may be empty.
                       type: object
                       properties:
@@ -505,11 +505,42 @@ spec:
                       type: object
                       properties:
                         enabled: {description: Pull the image and keep it. On one machine it needs podman or docker., type: boolean}
-                pdSpec: &reported
+                pdSpec:
+                  description: Runs prefill and decoding on separate replicas. It takes effect when it has both prefillSpec and decodingSpec.
+                  type: object
+                  properties:
+                    prefillSpec: &role
+                      description: The replicas that read prompts and hand their KV cache to a decoder.
+                      type: object
+                      properties:
+                        replicas: {description: "How many to run, unless the role is autoscaled.", <<: *count, minimum: 1, default: 1}
+                        resources: {<<: *resources, description: "What each needs, in place of all of worker.resources."}
+                        args: {description: "They follow worker.args, and replace the flags there that they repeat.", <<: *texts}
+                        nodeSelector:
+                          {description: Labels that the role's nodes must have. On one machine it has no effect.,
+                           type: object, additionalProperties: *text}
+                    decodingSpec: {<<: *role, description: The replicas that write answers. It has the fields of prefillSpec.}
+                    routingThreshold:
+                      description: Prompts of at least this many tokens are split, and with 0 all are. If absent, Davit decides for each request.
+                      <<: *count
+                    topologySpec:
+                      description: Keeps the roles near each other. On one machine it has no effect.
+                      type: object
+                      properties:
+                        sameAZ: {description: Whether all replicas share a zone., type: boolean, default: true}
+                        availabilityZone: {description: The zone to run in., type: string}
+                        placementGroup: {description: The value that nodes must have for the label davit.dev/placement-group., type: string}
+                    autoScalingSpec:
+                      description: Sizes each role by itself.
+                      type: object
+                      properties:
+                        prefillAutoScaling: {<<: *autoScaling, description: An autoScalingSpec for the prefill replicas.}
+                        decodingAutoScaling:
+                          {<<: *autoScaling, description: "An autoScalingSpec for the decoders, in place of the endpoint's own."}
+                dynamoSpec: &reported
                   description: Accepted so that newer HyperPod manifests apply. A condition reports that it has no effect.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                dynamoSpec: *reported
                 inferenceGateway: *reported
                 metricsCollectorResources: *reported
                 metricsSidecarResources: *reported

@@ -2,6 +2,7 @@
 
 #include "api/annotations.hpp"
 #include "api/autoscaling.hpp"
+#include "api/pd_spec.hpp"
 #include "base/pattern.hpp"
 #include "base/quantity.hpp"
 
@@ -137,9 +138,10 @@ std::string outage_of(const Json& object) {
   if (integer_at(object, "status.observedGeneration") != integer_at(object, "metadata.generation")) return {};
   const std::string& reason = text_at(condition_of(object, "Ready"), "reason");
   const Json& autoscaling = condition_of(object, autoscaling_condition);
-  const bool wakes = autoscaling.is_null() ? at(object, "spec.autoScalingSpec").is_object()
-                                           : text_at(autoscaling, "reason") != foreign_autoscaler_reason;
-  const bool may_grow = wakes && integer_at(object, "spec.autoScalingSpec.maxReplicaCount", 1) > 0;
+  const Json& bounds = auto_scaling_of(at(object, "spec"), Role::decode);
+  const bool wakes =
+      autoscaling.is_null() ? bounds.is_object() : text_at(autoscaling, "reason") != foreign_autoscaler_reason;
+  const bool may_grow = wakes && integer_at(bounds, "maxReplicaCount", 1) > 0;
   if (reason == scaled_to_zero_reason) return may_grow ? "" : "it is scaled to zero";
   if (reason == disk_full_reason) return "the disk that holds Davit's data folder is full";
   // A quota has room again once another pod has gone, such as the replica's own predecessor.

@@ -24,6 +24,7 @@ EndpointConfig EndpointConfig::read(Json object) {
                         .worker = WorkerSpec::read(at(spec, "worker")),
                         .kubernetes = KubernetesSpec::read(at(spec, "kubernetes")),
                         .kv_cache = read_optional<KvCacheSpec>(at(spec, "kvCacheSpec")),
+                        .roles = PdSpec::read(spec),
                         .model_cache = {.caches_weights = flag_at(spec, "modelCacheConfig.weightsCache.enabled"),
                                         .host_path = text_at(spec, "modelCacheConfig.weightsCache.hostPath"),
                                         .caches_image = flag_at(spec, "modelCacheConfig.imageCache.enabled")},
@@ -57,6 +58,14 @@ Json EndpointConfig::pod_sections() const {
     set_unless_empty(sections, name, at(at(object, "spec"), name));
   }
   sections["worker"].erase("requestLimits");
+  if (!roles) return sections;
+  // Both roles are in it, since engines exchange KV cache safely only with those that they were deployed with.
+  for (const char* name : {"prefillSpec", "decodingSpec"}) {
+    sections[name] = at(at(object, "spec.pdSpec"), name);
+    sections[name].erase("replicas");
+  }
+  sections["topologySpec"] = {roles->topology.same_zone, roles->topology.zone, roles->topology.placement_group};
+  if (roles->prefill.resources && roles->decode.resources) sections["worker"].erase("resources");
   return sections;
 }
 

@@ -4,6 +4,7 @@
 #include "api/endpoint.hpp"
 #include "api/exposure.hpp"
 #include "api/object_meta.hpp"
+#include "api/pd_spec.hpp"
 #include "api/worker_spec.hpp"
 
 namespace davit::api {
@@ -37,6 +38,7 @@ struct EndpointConfig {
   WorkerSpec worker;
   KubernetesSpec kubernetes;
   std::optional<KvCacheSpec> kv_cache;
+  std::optional<PdSpec> roles;
   ModelCacheConfig model_cache;
   Json node_affinity;
   std::vector<Tag> tags;

@@ -5,6 +5,7 @@
 
 #include "api/endpoint.hpp"
 #include "api/kinds.hpp"
+#include "api/validation.hpp"
 #include "base/files.hpp"
 #include "base/object.hpp"
 #include "base/pattern.hpp"
@@ -25,7 +26,9 @@ class Rules {
     require(!has("spec.dnsConfig") || has("spec.tlsConfig.customCertificateConfig"), "spec.dnsConfig",
             "dnsConfig needs tlsConfig.customCertificateConfig, which names the domain; add it");
     check_source();
-    for (const std::string path : {"spec.autoScalingSpec", "spec.intelligentRoutingSpec.autoScalingSpec"}) {
+    for (const std::string path :
+         {"spec.autoScalingSpec", "spec.intelligentRoutingSpec.autoScalingSpec",
+          "spec.pdSpec.autoScalingSpec.prefillAutoScaling", "spec.pdSpec.autoScalingSpec.decodingAutoScaling"}) {
       const Json& scaling = at(object_, path);
       require(integer_at(scaling, "maxReplicaCount", 5) >= integer_at(scaling, "minReplicaCount", 1), path,
               "maxReplicaCount is below minReplicaCount; raise it");
@@ -47,7 +50,8 @@ class Rules {
     const std::string invocation = "spec.invocationEndpoint";
     require(matches_pattern(text_at(object_, invocation), "^[!-~]*$"), invocation,
             "a path cannot hold spaces or characters beyond ASCII; percent-encode them");
-    check_resources();
+    check_resources("spec.worker.resources");
+    check_roles();
     check_probes();
     check_pod_additions();
     if (const auto settings = read_pod_settings(object_); !settings) {
@@ -84,17 +88,32 @@ class Rules {
                         volume));
   }
 
-  void check_resources() {
-    const Json& resources = at(object_, "spec.worker.resources");
+  void check_roles() {
+    for (const std::string role : {"spec.pdSpec.prefillSpec", "spec.pdSpec.decodingSpec"}) {
+      check_resources(role + ".resources");
+      for (const auto& [label, value] : string_map_at(object_, role + ".nodeSelector")) {
+        require(is_qualified_name(label) && is_label_value(value), member_path(role + ".nodeSelector", label),
+                "no node can have this label; use at most 63 letters, digits, '-', '_' and '.'");
+      }
+    }
+    for (const std::string path :
+         {"spec.pdSpec.topologySpec.availabilityZone", "spec.pdSpec.topologySpec.placementGroup"}) {
+      require(is_label_value(text_at(object_, path)), path,
+              "it is matched with a node's label; use at most 63 letters, digits, '-', '_' and '.'");
+    }
+  }
+
+  void check_resources(const std::string& path) {
+    const Json& resources = at(object_, path);
     for (const auto& [resource, request] : members_at(resources, "requests")) {
       const auto wanted = as_quantity(request);
       const auto limit = as_quantity(member(at(resources, "limits"), resource));
-      require(!wanted || !limit || *wanted <= *limit, "spec.worker.resources.requests." + resource,
+      require(!wanted || !limit || *wanted <= *limit, fmt::format("{}.requests.{}", path, resource),
               "the request is above its limit; lower it or raise the limit");
     }
     for (const std::string_view bound : {"requests", "limits"}) {
       for (const auto& [resource, amount] : members_at(resources, bound)) {
-        require(as_quantity(amount).value_or(0) >= 0, fmt::format("spec.worker.resources.{}.{}", bound, resource),
+        require(as_quantity(amount).value_or(0) >= 0, fmt::format("{}.{}.{}", path, bound, resource),
                 "the amount is negative; give 0 or more");
       }
     }

@@ -4,6 +4,7 @@
 
 #include "api/accelerators.hpp"
 #include "api/endpoint.hpp"
+#include "api/kv_transfer.hpp"
 
 namespace davit::api {
 namespace {
@@ -79,10 +80,11 @@ std::vector<ContainerStatus> read_container_statuses(const Json::array_t& listed
 Pod Pod::read(const Json& object) {
   const Json& spec = at(object, "spec");
   const Json& status = at(object, "status");
+  const Json::array_t& containers = list_at(spec, "containers");
   return {.metadata = ObjectMeta::read(object),
           .spec = {.node_name = text_at(spec, "nodeName"),
                    .init_containers = read_containers(list_at(spec, "initContainers")),
-                   .containers = read_containers(list_at(spec, "containers"))},
+                   .containers = read_containers(containers)},
           .status = {.phase = text_at(status, "phase"),
                      .reason = text_at(status, "reason"),
                      .message = text_at(status, "message"),
@@ -92,7 +94,8 @@ Pod Pod::read(const Json& object) {
                      .conditions = Conditions::read(object),
                      .init_container_statuses = read_container_statuses(list_at(status, "initContainerStatuses")),
                      .container_statuses = read_container_statuses(list_at(status, "containerStatuses"))},
-          .engine = EngineSecurity::read(object)};
+          .engine = EngineSecurity::read(object),
+          .transfer = containers.empty() ? KvTransfer() : read_kv_transfer(containers.front())};
 }
 
 const ContainerStatus* find_container(const std::vector<ContainerStatus>& statuses, std::string_view name) {

@@ -18,7 +18,8 @@ Role role_of(const ObjectMeta& pod) {
 
 std::optional<Split> read_split(const Json& spec) {
   const Json& given = at(spec, "pdSpec");
-  if (!given.is_object()) return std::nullopt;
+  // Earlier versions stored any object here, and one that lacks a role goes on having no effect.
+  if (!at(given, "prefillSpec").is_object() || !at(given, "decodingSpec").is_object()) return std::nullopt;
   if (!given.contains("routingThreshold")) return Split();
   return Split{integer_at(given, "routingThreshold")};
 }

@@ -10,6 +10,9 @@ inline constexpr std::string_view role_label = "llm-d.ai/role";
 // On an endpoint's pods. Both roles have the same, and only replicas that agree in it exchange KV cache.
 inline constexpr std::string_view revision_label = "davit.dev/revision";
 
+// On an endpoint with roles. Its message reads "prefill 1/2 ready, decode 3/3 ready".
+inline constexpr std::string_view roles_condition = "Roles";
+
 enum class Role : std::uint8_t { both, prefill, decode };
 
 // As the label has it.

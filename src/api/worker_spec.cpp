@@ -29,16 +29,20 @@ Volume read_volume(const Json& given) {
 
 }  // namespace
 
+ResourceRequirements ResourceRequirements::read(const Json& resources) {
+  return {.requests = read_resource_list(at(resources, "requests")),
+          .limits = read_resource_list(at(resources, "limits")),
+          .claims = each_text_at(list_at(resources, "claims"), "name"),
+          .verbatim = members_at(resources)};
+}
+
 WorkerSpec WorkerSpec::read(const Json& worker) {
   WorkerSpec spec{.image = text_at(worker, "image"),
                   .command = strings_at(worker, "command"),
                   .args = strings_at(worker, "args"),
                   .working_dir = text_at(worker, "workingDir"),
                   .port_name = text_at_or(worker, "modelInvocationPort.name", "http"),
-                  .resources = {.requests = read_resource_list(at(worker, "resources.requests")),
-                                .limits = read_resource_list(at(worker, "resources.limits")),
-                                .claims = each_text_at(list_at(worker, "resources.claims"), "name"),
-                                .verbatim = members_at(worker, "resources")},
+                  .resources = ResourceRequirements::read(at(worker, "resources")),
                   .probes = members_at(worker, "probes")};
   for (const Json& variable : list_at(worker, "environmentVariables")) {
     spec.env.push_back({text_at(variable, "name"), text_at(variable, "value"), variable});

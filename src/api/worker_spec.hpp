@@ -21,6 +21,8 @@ struct ResourceRequirements {
   ResourceList limits;
   Strings claims;
   Json verbatim;
+
+  static ResourceRequirements read(const Json& resources);
 };
 
 struct WorkerSpec {

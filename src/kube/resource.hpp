@@ -30,6 +30,7 @@ struct Query {
 };
 
 inline const Resource config_maps{"v1", "ConfigMap", "configmaps"};
+inline const Resource daemon_sets{"apps/v1", "DaemonSet", "daemonsets"};
 inline const Resource deployments{"apps/v1", "Deployment", "deployments"};
 inline const Resource disruption_budgets{"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"};
 inline const Resource endpoint_configs{"inference.sagemaker.aws.amazon.com/v1", "InferenceEndpointConfig",

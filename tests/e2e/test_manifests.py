@@ -128,7 +128,7 @@ def test_each_field_without_effect_gets_a_warning_at_its_line(env):
     manifest = endpoint(
         annotations={"davit.dev/gpu-memory": "1Gi"},
         instanceType="ml.g6.xlarge",
-        pdSpec={"enabled": True},
+        pdSpec={"routingThreshold": 1},
         modelSourceConfig={"s3Storage": {"bucketName": "b", "region": "r"}},
         intelligentRoutingSpec={"routingStrategy": "session"},
         kvCacheSpec={"enableL1Cache": True},

@@ -11,8 +11,7 @@ constexpr std::string_view image_cache_label = "davit.dev/image-cache";
 constexpr std::int64_t idle_user = 65532;
 
 const kube::Resource& image_cache_kind(const Options& options) {
-  static const kube::Resource daemon_sets{"apps/v1", "DaemonSet", "daemonsets"};
-  return options.has_nodes ? daemon_sets : kube::pods;
+  return options.has_nodes ? kube::daemon_sets : kube::pods;
 }
 
 ObjectKey image_cache_key(const Inputs& inputs) {

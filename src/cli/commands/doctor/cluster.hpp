@@ -6,8 +6,6 @@
 
 namespace davit::cli::doctor {
 
-inline const kube::Resource daemon_sets{"apps/v1", "DaemonSet", "daemonsets"};
-
 struct Cluster {
   const kube::Client& client;
   // Where Davit is installed, or would be.

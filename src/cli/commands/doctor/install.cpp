@@ -109,7 +109,7 @@ std::string step_for_unready(const Json& workload, const std::string& why) {
 }
 
 Result<Finding> check_workload(const kube::Client& client, const Json& workload) {
-  const bool is_daemon = text_at(workload, "kind") == daemon_sets.kind;
+  const bool is_daemon = text_at(workload, "kind") == kube::daemon_sets.kind;
   const std::int64_t wanted = integer_at(workload, is_daemon ? "status.desiredNumberScheduled" : "spec.replicas");
   const std::int64_t ready = integer_at(workload, is_daemon ? "status.numberReady" : "status.readyReplicas");
   const std::string message = fmt::format("{} has {} of {} ready", name_of(workload), ready, counted(wanted, "pod"));
@@ -133,7 +133,8 @@ Result<Findings> check_install(const Cluster& cluster) {
   const std::string labels = "app.kubernetes.io/name=davit";
   std::vector<Json> workloads = TRY(cluster.client.list(kube::deployments, {cluster.ns, labels}));
   if (const std::string agents = cluster.agent_namespace(); !agents.empty()) {
-    for (Json& each : TRY(cluster.client.list(daemon_sets, {agents, labels}))) workloads.push_back(std::move(each));
+    for (Json& each : TRY(cluster.client.list(kube::daemon_sets, {agents, labels})))
+      workloads.push_back(std::move(each));
   }
   Findings findings;
   for (const Json& workload : workloads) findings.push_back(TRY(check_workload(cluster.client, workload)));

@@ -94,7 +94,7 @@ Result<Findings> recognise_network_plugin(const Cluster& cluster) {
                             "set the chart's networkPolicy.enabled")};
   }
   std::string plugin = cluster.version.contains("+k3s") ? "k3s" : "";
-  TRY(cluster.client.list(daemon_sets, {}, [&](const Json& daemon_set) {
+  TRY(cluster.client.list(kube::daemon_sets, {}, [&](const Json& daemon_set) {
     if (enforces_policies(daemon_set)) plugin = name_of(daemon_set);
   }));
   if (!plugin.empty()) {

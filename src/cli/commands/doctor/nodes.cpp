@@ -93,7 +93,7 @@ Result<std::string> cache_path(const Cluster& cluster) {
   if (!cluster.is_installed()) return "/mnt/models";
   if (cluster.agent_namespace().empty()) return "";
   for (const Json& agents :
-       TRY(cluster.client.list(daemon_sets, {cluster.agent_namespace(), "app.kubernetes.io/name=davit"}))) {
+       TRY(cluster.client.list(kube::daemon_sets, {cluster.agent_namespace(), "app.kubernetes.io/name=davit"}))) {
     return text_at(find_item(list_at(agents, "spec.template.spec.volumes"), "name", "models"), "hostPath.path");
   }
   return "";
