@@ -66,7 +66,7 @@
 - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, watch, create, patch, delete]}
 {{ include "davit.rules.autoscaling" . }}
 - {apiGroups: [""], resources: [services, persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
-- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
 # A pod's Events say whether a node is coming for it.
 - {apiGroups: [""], resources: [events], verbs: [get, list, create, patch]}
 # By name only: its Pod Security level.

@@ -72,6 +72,18 @@ api::Problems check_change(const api::Kind& kind, const Json& live, const Json& 
   return problems;
 }
 
+// As in Kubernetes, what an earlier schema allowed blocks no later write to other fields.
+api::Problems new_problems(const api::Kind& kind, const Json& object, const Json& live) {
+  api::Problems problems = api::validate(kind, object);
+  if (problems.empty() || live.is_null()) return problems;
+  Json stored = live;
+  api::apply_defaults(kind.schema, stored);
+  for (const api::Problem& old : api::validate(kind, stored)) {
+    std::erase_if(problems, [&](const api::Problem& each) { return each.text() == old.text(); });
+  }
+  return problems;
+}
+
 Result<> refuse(const api::Kind& kind, const Json& object, const api::Problems& problems) {
   Strings lines;
   for (const api::Problem& problem : problems) lines.push_back(problem.text());
@@ -97,7 +109,7 @@ Result<> admit(const api::Kind& kind, Json& object, const Json& live, bool stric
   object["apiVersion"] = kind.api_version();
   if (!strict) api::drop_unknown_fields(kind.schema, object);
   api::apply_defaults(kind.schema, object);
-  TRY(refuse(kind, object, api::validate(kind, object)));
+  TRY(refuse(kind, object, new_problems(kind, object, live)));
   apply_kinds_own_rules(kind, object, live);
   set_server_fields(kind, object, live, now);
   if (!live.is_null()) TRY(refuse(kind, object, check_change(kind, live, object)));
