@@ -37,6 +37,13 @@ Result<> read_annotations(const Json& object, InferencePool& pool) {
     return fail(Code::invalid, "{} holds \"{}\"", strategy_annotation, shorten(pool.routing.strategy, 80))
         .next_step("use one of {}", join({strategies.begin(), strategies.end()}, ", "));
   }
+  if (const std::string& text = annotation_of(object, threshold_annotation); !text.empty()) {
+    pool.split.threshold = parse_number<std::uint32_t>(trim(text));
+    if (!pool.split.threshold) {
+      return fail(Code::invalid, "{} holds \"{}\"", threshold_annotation, shorten(text, 80))
+          .next_step("write a number of tokens");
+    }
+  }
   pool.metrics.port = TRY(read_port_annotation(object, metrics_port_annotation, 0));
   if (const std::string& path = annotation_of(object, metrics_path_annotation); !path.empty()) pool.metrics.path = path;
   if (matches_pattern(pool.metrics.path, "^/[!-~]*$")) return {};

@@ -13,6 +13,7 @@ inline constexpr std::string_view old_pool_group = "inference.networking.x-k8s.i
 inline constexpr std::string_view strategy_annotation = "davit.dev/routing-strategy";
 inline constexpr std::string_view metrics_port_annotation = "davit.dev/metrics-port";
 inline constexpr std::string_view metrics_path_annotation = "davit.dev/metrics-path";
+inline constexpr std::string_view threshold_annotation = "davit.dev/routing-threshold";
 
 struct PickerReference {
   std::string group;
@@ -36,6 +37,8 @@ struct InferencePool {
   std::optional<PickerReference> picker;
   bool speaks_h2c = false;
   RoutingSettings routing;
+  // It counts only while its pods have roles.
+  Split split;
   // The port is zero for each replica's own.
   MetricsSettings metrics;
   // Why it cannot serve, whatever its pods do.
