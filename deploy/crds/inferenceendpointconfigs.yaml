@@ -27,6 +27,7 @@ spec:
         - {name: Ready, type: integer, jsonPath: .status.deploymentStatus.status.readyReplicas}
         - {name: Replicas, type: integer, jsonPath: .status.replicas}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Roles, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Roles")].message'}
       schema:
         openAPIV3Schema:
           description: A model, the engine that serves it, and how its traffic is handled.

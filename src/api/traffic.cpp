@@ -10,7 +10,8 @@ void Traffic::add(std::string_view text) {
       for (const auto& [measure, count] : members_at(counts)) {
         const auto amount = static_cast<std::uint64_t>(integer_at(count, ""));
         // Every gateway sees the same replicas.
-        totals[measure] = measure == "replicas" ? std::max(totals[measure], amount) : totals[measure] + amount;
+        const bool is_shared = measure == "replicas" || measure == "prefillReplicas";
+        totals[measure] = is_shared ? std::max(totals[measure], amount) : totals[measure] + amount;
       }
     }
   }
