@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/endpoint.hpp"
+#include "api/pd_spec.hpp"
 
 namespace davit::api {
 namespace {
@@ -16,6 +17,24 @@ ScaleTargetRef read_scale_target(const Json& object) {
 
 std::optional<AutoScaling> read_optional_scaling(const Json& spec) {
   return spec.is_object() ? std::optional(read_auto_scaling(spec)) : std::nullopt;
+}
+
+RoleScaling read_role(const Json& object, Role role) {
+  const Json& spec = at(object, "spec");
+  const Json& own = at(spec, role == Role::prefill ? "pdSpec.prefillSpec" : "pdSpec.decodingSpec");
+  const std::string& selected = text_at(member(at(own, "nodeSelector"), "node.kubernetes.io/instance-type"));
+  const Json& scaling = auto_scaling_of(spec, role);
+  const char* own_field = role == Role::prefill ? "prefillAutoScaling" : "decodingAutoScaling";
+  return {.role = role,
+          .deployment = deployment_of(key_of(object), role),
+          .instance_type = text_at_or(spec, "instanceType", selected),
+          .replicas = read_optional_scaling(scaling),
+          .field = &scaling == &at(spec, "autoScalingSpec") ? "autoScalingSpec" : own_field};
+}
+
+std::vector<RoleScaling> read_roles(const Json& object) {
+  if (!read_split(at(object, "spec"))) return {read_role(object, Role::both)};
+  return {read_role(object, Role::prefill), read_role(object, Role::decode)};
 }
 
 AutoScaling read_variant_scaling(const Json& spec, const ScalingSettings& settings) {
@@ -35,10 +54,13 @@ EndpointScaling EndpointScaling::read(const Json& object) {
           .settings = read_scaling_settings(object),
           .model = text_at(spec, "modelName"),
           .endpoint_name = text_at(spec, "endpointName"),
-          .instance_type = text_at(spec, "instanceType"),
           .has_metrics = flag_at(spec, "metrics.enabled", true),
-          .replicas = read_optional_scaling(at(spec, "autoScalingSpec")),
+          .roles = read_roles(object),
           .gateways = read_optional_scaling(at(spec, "intelligentRoutingSpec.autoScalingSpec"))};
+}
+
+const RoleScaling& EndpointScaling::role_at(const ObjectKey& deployment) const {
+  return roles.front().deployment == deployment ? roles.front() : roles.back();
 }
 
 VariantAutoscaling VariantAutoscaling::read(const Json& object) {

@@ -7,21 +7,34 @@
 
 namespace davit::api {
 
+// One of an endpoint's Deployments.
+struct RoleScaling {
+  Role role = Role::both;
+  ObjectKey deployment;
+  std::string instance_type;
+  // Empty if it is not given.
+  std::optional<AutoScaling> replicas;
+  // The name of the field that gives it.
+  std::string_view field;
+};
+
 // The part of an InferenceEndpointConfig that bears on scaling.
 struct EndpointScaling {
   ObjectMeta metadata;
   Result<ScalingSettings> settings;
   std::string model;
   std::string endpoint_name;
-  std::string instance_type;
   bool has_metrics = true;
-  // For its own replicas, and for the gateways. Each is empty if it is not given.
-  std::optional<AutoScaling> replicas;
+  // One, or with a pdSpec two.
+  std::vector<RoleScaling> roles;
+  // Empty if it is not given.
   std::optional<AutoScaling> gateways;
 
   static EndpointScaling read(const Json& object);
 
   [[nodiscard]] ObjectKey model_key() const { return {metadata.key.ns, model}; }
+  // The Deployment must be one of its own.
+  [[nodiscard]] const RoleScaling& role_at(const ObjectKey& deployment) const;
 };
 
 struct VariantAutoscaling {

@@ -76,6 +76,14 @@ void read_triggers(const Json& spec, const std::string& field, Trigger::Source s
 
 }  // namespace
 
+std::string autoscaling_heading(Role role) { return role == Role::both ? "" : fmt::format("{}: ", name_of_role(role)); }
+
+bool is_autoscaled(const Condition& autoscaling, Role role) {
+  const bool has_prefill = autoscaling.message.starts_with(autoscaling_heading(Role::prefill));
+  if (role == Role::prefill) return has_prefill;
+  return !has_prefill || autoscaling.message.contains('\n' + autoscaling_heading(Role::decode));
+}
+
 AutoScaling read_auto_scaling(const Json& spec) {
   const auto count = [&](std::string_view field, int fallback) {
     return static_cast<int>(std::clamp<std::int64_t>(integer_at(spec, field, fallback), 0, most_replicas));

@@ -1,8 +1,8 @@
 // An autoScalingSpec as typed values, and the annotations that go with it or with a VariantAutoscaling.
 #pragma once
 
+#include "api/roles.hpp"
 #include "api/schema.hpp"
-#include "base/object.hpp"
 
 namespace davit::api {
 
@@ -16,6 +16,12 @@ inline constexpr std::string_view pod_labels_annotation = "davit.dev/pod-labels"
 
 // The condition on an endpoint that says who sets its replica count.
 inline constexpr std::string_view autoscaling_condition = "Autoscaling";
+
+// For a split model that condition has a part for each role that it speaks for, which begins a line with this.
+// Prefill's comes first.
+std::string autoscaling_heading(Role role);
+// Whether it speaks for a role, whose count is then not the spec's to set.
+bool is_autoscaled(const Condition& autoscaling, Role role);
 
 struct Trigger {
   enum class Source : std::uint8_t { prometheus, cloudwatch };

@@ -11,8 +11,8 @@ void Actuator::apply(std::vector<Workload>& workloads, TimePoint now) {
     return workload.replicas && workload.replicas < workload.target->desired();
   });
   ScaleHistories earlier = std::exchange(histories_, {});
-  for (const Workload& workload : workloads) histories_.insert(earlier.extract(workload.owner->uid));
-  for (const Workload& workload : workloads) apply_one(workload, histories_[workload.owner->uid], now);
+  for (const Workload& workload : workloads) histories_.insert(earlier.extract(workload.id()));
+  for (const Workload& workload : workloads) apply_one(workload, histories_[workload.id()], now);
 }
 
 void Actuator::apply_one(const Workload& workload, ScaleHistory& history, TimePoint now) {
@@ -42,7 +42,9 @@ void Actuator::finish_write(const Workload& workload, ScaleHistory& history, Tim
 
 void Actuator::record(const Workload& workload, const ScaleChange& change, const std::string& event,
                       ScaleHistory& history) {
+  const bool shares_owner = !workload.variant && workload.role != api::Role::both;
   history.decision = fmt::format("from {} to {}: {}", change.from, change.to, change.explanation);
+  if (shares_owner) history.decision = fmt::format("{} {}", api::name_of_role(workload.role), history.decision);
   ++history.changes[{change.to > change.from ? "up" : "down", change.reason}];
   log::info("{}: {} {}", workload.owner->key.text(), change.reason, history.decision);
   calls_.record_event(workload.owner, kube::Severity::normal, event, history.decision);

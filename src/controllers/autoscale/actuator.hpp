@@ -26,7 +26,7 @@ struct ScaleHistory {
   // By direction and reason.
   std::map<std::pair<std::string, std::string>, double> changes;
 };
-// By the uid of the workload's owner.
+// By the workload's id.
 using ScaleHistories = std::map<std::string, ScaleHistory>;
 
 class Actuator {

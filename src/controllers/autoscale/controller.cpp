@@ -1,9 +1,11 @@
 #include "controllers/autoscale/controller.hpp"
 
+#include "api/endpoint.hpp"
 #include "base/catching.hpp"
 #include "base/log.hpp"
 #include "controllers/autoscale/gauges.hpp"
 #include "controllers/autoscale/gpu_ceilings.hpp"
+#include "controllers/autoscale/roles.hpp"
 
 namespace davit::controllers::autoscale {
 namespace {
@@ -14,6 +16,14 @@ bool is_asleep(const Workload& workload) {
   if (workload.target->is_resizing()) return false;
   const PodSummary& pods = workload.target->pod_summary();
   return workload.target->desired() + pods.placed + pods.leaving + pods.blocked == 0 && workload.metrics_error.empty();
+}
+
+// The prefill Deployment of an endpoint "chat" has the name that an endpoint "chat-prefill" would give its own.
+Result<ScaleTarget*> resolve_own(ScaleTargets& targets, const Workload& workload, TimePoint now) {
+  ScaleTarget* target = TRY(targets.resolve(workload.reference, now));
+  const std::string& endpoint = text_at(member(target->pod_template().pod_labels, api::endpoint_label));
+  if (workload.variant || endpoint.empty() || endpoint == api::label_value_for(workload.owner->key.name)) return target;
+  return fail(Code::not_found, "the Deployment of that name is another's");
 }
 
 std::map<ObjectKey, Stall> stalled_pods(const GatewayReports& reports) {
@@ -75,6 +85,7 @@ void Controller::run_round(const RoundInputs& round) {
   // Before any result is looked for, so that one which comes just too late starts another round.
   calls_.hurry(subjects_to_hurry(workloads, round.reports));
   resolve_targets(workloads, round.now);
+  assign_roles(workloads, round.reports);
   size(workloads, round);
   if (swap_ceilings_) {
     swap_ceilings_->apply(workloads, round.now);
@@ -99,41 +110,41 @@ void Controller::run_round(const RoundInputs& round) {
 void Controller::resolve_targets(std::vector<Workload>& workloads, TimePoint now) {
   for (Workload& workload : workloads) {
     if (workload.unresolved) continue;
-    const Result<ScaleTarget*> target = targets_.resolve(workload.reference, now);
+    const Result<ScaleTarget*> target = resolve_own(targets_, workload, now);
     workload.target = target.value_or(nullptr);
     if (!target) workload.unresolved = target.error();
   }
 }
 
 void Controller::size(std::vector<Workload>& workloads, const RoundInputs& round) {
-  std::map<ObjectKey, std::vector<Workload*>> models;
+  std::map<PoolKey, std::vector<Workload*>> pools;
   std::set<ObjectKey> unsure;
   for (Workload& workload : workloads) {
     drop_unusable_triggers(workload, options_.grants, by_endpoint_name_);
     if (!workload.scaling.triggers.empty()) {
-      TriggerSizer& sizer = trigger_sizers_.get(workload.owner->uid);
+      TriggerSizer& sizer = trigger_sizers_.get(workload.id());
       if (workload.target != nullptr) sizer.size(workload, round, by_endpoint_name_);
       continue;
     }
-    const ObjectKey model = workload.model_key();
-    std::vector<Workload*>& variants = models[model];
+    std::vector<Workload*>& variants = pools[workload.pool_key()];
     if (workload.target != nullptr) variants.push_back(&workload);
     // The others must not make up for a variant that is only unreadable for the moment.
-    if (workload.unresolved && workload.unresolved->retryable()) unsure.insert(model);
+    if (workload.unresolved && workload.unresolved->retryable()) unsure.insert(workload.model_key());
   }
-  for (const auto& [model, variants] : models) {
-    DemandSizer& sizer = demand_sizers_.get(model, calls_, model);
-    if (sizer.load(round.now) && !variants.empty() && !unsure.contains(model)) sizer.size(variants, round);
+  // Such a variant may be all that its model has for prefill, whose history must outlast the moment.
+  for (const ObjectKey& model : unsure) sizer_of({model, true});
+  for (const auto& [pool, variants] : pools) {
+    DemandSizer& sizer = sizer_of(pool);
+    if (sizer.load(round.now) && !variants.empty() && !unsure.contains(pool.model)) sizer.size(variants, round);
   }
 }
 
 std::set<ObjectKey> Controller::busy_models(const std::vector<Workload>& workloads, const RoundInputs& round) {
   std::set<ObjectKey> busy;
   for (const Workload& workload : workloads) {
-    const ObjectKey model = workload.model_key();
     const bool may_sleep =
-        round.reports.gateways > 0 && is_asleep(workload) && demand_sizers_.get(model, calls_, model).is_saved();
-    if (!may_sleep) busy.insert(model);
+        round.reports.gateways > 0 && is_asleep(workload) && sizer_of(workload.pool_key()).is_saved();
+    if (!may_sleep) busy.insert(workload.model_key());
   }
   return busy;
 }

@@ -26,6 +26,7 @@ class Controller {
   void run_round(const RoundInputs& round);
   void resolve_targets(std::vector<Workload>& workloads, TimePoint now);
   void size(std::vector<Workload>& workloads, const RoundInputs& round);
+  DemandSizer& sizer_of(const PoolKey& pool) { return demand_sizers_.get(pool, calls_, pool); }
   // Those that must stay in the rounds.
   std::set<ObjectKey> busy_models(const std::vector<Workload>& workloads, const RoundInputs& round);
 
@@ -40,7 +41,7 @@ class Controller {
 
   // These belong to the thread. What a round does not use is dropped at its end.
   ScaleTargets targets_;
-  MarkSweepMap<ObjectKey, DemandSizer> demand_sizers_;
+  MarkSweepMap<PoolKey, DemandSizer> demand_sizers_;
   MarkSweepMap<std::string, TriggerSizer> trigger_sizers_;
   scaling::GpuSharing gpu_sharing_;
   std::optional<SwapCeilings> swap_ceilings_;

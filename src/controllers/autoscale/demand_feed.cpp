@@ -12,9 +12,12 @@ constexpr Duration silence_limit = 3s;
 constexpr Duration presumed_dead_after = 1min;
 constexpr size_t max_report_bytes = size_t{64} << 20;
 
-// A pool is known by its namespace and its oldest endpoint.
-ObjectKey identity_of(const scaling::Demand& demand) {
-  return {demand.ns, demand.endpoints.empty() ? "" : demand.endpoints.front().name};
+// A pool is known by its oldest endpoint, and by whether it has that one's prefill replicas.
+using PoolIdentity = std::pair<ObjectKey, bool>;
+using DemandByPool = std::map<PoolIdentity, scaling::Demand>;
+
+PoolIdentity identity_of(const scaling::Demand& demand) {
+  return {{demand.ns, demand.endpoints.empty() ? "" : demand.endpoints.front().name}, demand.is_prefill};
 }
 
 }  // namespace
@@ -27,7 +30,7 @@ class DemandFeed::Stream {
   [[nodiscard]] const Json& secret() const { return *secret_; }
 
   // False if it is silent.
-  bool add_to(std::map<ObjectKey, scaling::Demand>& total, bool consume) {
+  bool add_to(DemandByPool& total, bool consume) {
     const std::scoped_lock lock(mutex_);
     if (Clock::now() - reported_at_ > silence_limit) return false;
     for (auto& [key, demand] : pools_) {
@@ -78,7 +81,8 @@ class DemandFeed::Stream {
       reported_at_ = Clock::now();
       // A pool that is left out has fallen idle, and only its counts remain to be read.
       for (auto& [key, demand] : pools_) {
-        scaling::Demand idle{.ns = demand.ns, .typical = demand.typical, .replicas = demand.replicas};
+        scaling::Demand idle{
+            .ns = demand.ns, .is_prefill = demand.is_prefill, .typical = demand.typical, .replicas = demand.replicas};
         demand.merge_later(std::move(idle));
       }
       for (scaling::Demand& demand : report) {
@@ -94,7 +98,7 @@ class DemandFeed::Stream {
   kube::Object secret_;
   std::mutex mutex_;
   TimePoint reported_at_;
-  std::map<ObjectKey, scaling::Demand> pools_;
+  DemandByPool pools_;
   std::jthread thread_;
 };
 
@@ -122,7 +126,7 @@ GatewayReports DemandFeed::read(bool consume) {
   const bool is_listed = registrations_.is_synced();
   const std::scoped_lock lock(mutex_);
   GatewayReports reports{.gateways = streams_.size(), .silent = is_listed ? 0U : 1U};
-  std::map<ObjectKey, scaling::Demand> total;
+  DemandByPool total;
   for (const auto& [key, stream] : streams_) reports.silent += stream->add_to(total, consume) ? 0 : 1;
   for (auto& [key, demand] : total) reports.pools.push_back(std::move(demand));
   return reports;

@@ -1,12 +1,36 @@
 #include "controllers/autoscale/demand_sizer.hpp"
 
 #include <algorithm>
+#include <numeric>
+
+#include "controllers/autoscale/roles.hpp"
 
 namespace davit::controllers::autoscale {
 namespace {
 
 // The two are read at different moments, so one second's difference means nothing.
 constexpr int seconds_until_bypassed = 3;
+// A role that its model can do without is not needed once it has had no work for this long.
+constexpr Duration spare_after = 1min;
+
+scaling::EndpointDemand part_of(const scaling::Demand& pool, const ScaledEndpoint& endpoint) {
+  const auto found = std::ranges::find(pool.endpoints, endpoint.metadata.key.name, &scaling::EndpointDemand::name);
+  return found == pool.endpoints.end() ? scaling::EndpointDemand() : *found;
+}
+
+bool is_in_use(const scaling::EndpointDemand& endpoint) {
+  return endpoint.held + endpoint.in_flight + endpoint.invocations.count > 0;
+}
+
+// The need of all the variants is divided as their replicas are.
+void take_decision(const scaling::Decision& decision, size_t index, Workload& workload) {
+  const int replicas = std::reduce(decision.counts.begin(), decision.counts.end());
+  workload.replicas = decision.counts[index];
+  workload.reason = decision.reason;
+  workload.explanation = decision.explanation;
+  workload.needed = decision.needed[index];
+  workload.need = decision.need * decision.counts[index] / std::max(replicas, 1);
+}
 
 scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, const RoundInputs& round,
                             bool is_behind_gateway) {
@@ -16,6 +40,7 @@ scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, c
   variant.ready = std::min(static_cast<int>(pods.serving.size()), variant.desired);
   variant.blocked = std::min(pods.blocked, variant.desired - variant.ready);
   variant.max_concurrent = workload.endpoint ? workload.endpoint->max_concurrent_requests : 0;
+  if (workload.role == api::Role::decode) variant.token_gap_target = workload.settings.token_gap_target;
   variant.engines = read_engines(workload, round, !is_behind_gateway);
   for (const api::PodPtr& pod : pods.serving) variant.pods.push_back(pod->metadata.key.name);
   for (const scaling::ReplicaDemand& replica : demand.replicas) {
@@ -28,21 +53,29 @@ scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, c
 
 }  // namespace
 
-// An endpoint's own callers cannot be served by its siblings, so it stays until its own cooldown has passed.
-void DemandSizer::note_own_callers(const Workload& workload, const scaling::Demand& demand, TimePoint now,
-                                   scaling::Variant& variant) {
+// An endpoint's own callers cannot be served by its siblings, so it stays until its own cooldown has passed. Nor can
+// its decoders use a sibling's prefill replicas, which have another revision.
+void DemandSizer::note_own_callers(const Workload& workload, const scaling::Demand& demand,
+                                   const scaling::Demand& other_role, TimePoint now, scaling::Variant& variant) {
   if (!workload.endpoint) return;
-  const auto found =
-      std::ranges::find(demand.endpoints, workload.endpoint->metadata.key.name, &scaling::EndpointDemand::name);
-  const scaling::EndpointDemand own = found == demand.endpoints.end() ? scaling::EndpointDemand() : *found;
-  const auto called = own.held > 0 ? last_called_.try_emplace(variant.name).first : last_called_.find(variant.name);
+  const scaling::EndpointDemand own = part_of(demand, *workload.endpoint);
+  const scaling::EndpointDemand other = part_of(other_role, *workload.endpoint);
+  const bool is_called = own.held > 0 || (workload.is_prefill() ? is_in_use(other) : other.held > 0);
+  const auto called = is_called ? last_called_.try_emplace(variant.name).first : last_called_.find(variant.name);
   if (called == last_called_.end()) return;
-  if (own.held + own.in_flight + own.invocations.count > 0 || variant.ready + variant.blocked == 0) {
-    called->second = now;
-  }
+  if (is_called || is_in_use(own) || variant.ready + variant.blocked == 0) called->second = now;
   variant.held = own.held;
   variant.has_own_callers = now - called->second <= workload.scaling.cooldown;
   if (!variant.has_own_callers) last_called_.erase(called);
+}
+
+// The two roles sleep and wake together. A gateway sends prefill nothing while it has no replica, so only the decoders'
+// requests can tell that one is wanted.
+void DemandSizer::note_activity(bool is_busy, bool is_other_role_busy, TimePoint now) {
+  if (is_busy || !busy_at_) busy_at_ = now;
+  if (!is_busy && !is_other_role_busy) return;
+  scaler_->note_activity(now);
+  has_been_used_ = true;
 }
 
 bool DemandSizer::load(TimePoint now) {
@@ -54,15 +87,17 @@ bool DemandSizer::load(TimePoint now) {
 void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& round) {
   const Workload& first = *workloads.front();
   const std::optional<scaling::Demand> reported = round.demand_for(workloads);
+  const std::optional<scaling::Demand> other_reported = round.other_role_demand(workloads);
   const scaling::Demand demand = reported.value_or(scaling::Demand());
-  const bool is_behind_gateway = reported || (round.reports.gateways > 0 && first.endpoint);
+  const scaling::Demand other_role = other_reported.value_or(scaling::Demand());
+  const bool is_behind_gateway = reported || other_reported || (round.reports.gateways > 0 && first.endpoint);
 
   std::vector<scaling::Variant> variants;
   scaling::EngineLoad engines;
   std::string metrics_error = round.reports_error();
   for (Workload* workload : workloads) {
     variants.push_back(variant_of(*workload, demand, round, is_behind_gateway));
-    note_own_callers(*workload, demand, round.now, variants.back());
+    note_own_callers(*workload, demand, other_role, round.now, variants.back());
     for (const auto& load : variants.back().engines) {
       engines = {engines.running + load.running, engines.waiting + load.waiting};
     }
@@ -70,10 +105,7 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
     if (metrics_error.empty()) metrics_error = workload->metrics_error;
   }
   const double engine_requests = engines.running + engines.waiting;
-  if (demand.is_active() || engine_requests > 0) {
-    scaler_->note_activity(round.now);
-    has_been_used_ = true;
-  }
+  note_activity(demand.is_active() || engine_requests > 0, other_role.is_active(), round.now);
   scaler_->note_queue(demand);
   if (round.is_tick) {
     bypassed_seconds_ = engine_requests > 2 * (demand.running + demand.requests) + 1 ? bypassed_seconds_ + 1 : 0;
@@ -93,11 +125,10 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
                       round.now);
   for (size_t i = 0; i < workloads.size(); ++i) {
     Workload& workload = *workloads[i];
-    workload.replicas = decision.counts[i];
-    workload.reason = decision.reason;
-    workload.explanation = decision.explanation;
-    workload.needed = decision.needed[i];
+    take_decision(decision, i, workload);
     workload.has_waiting_requests = demand.waiting + engines.waiting > 0;
+    follow_other_role(workload, demand, other_role);
+    if (!is_essential(workload) && metrics_error.empty() && round.now - *busy_at_ >= spare_after) workload.needed = 0;
     workload.metrics_error = metrics_error;
     workload.metric_source =
         is_behind_gateway ? "the demand that Davit's gateways report, and the engines' metrics"

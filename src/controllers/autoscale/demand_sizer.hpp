@@ -1,4 +1,4 @@
-// Sizes the workloads of one model on Davit's own signal.
+// Sizes the workloads of one model, or of one of its roles, on Davit's own signal.
 #pragma once
 
 #include "controllers/autoscale/learned_store.hpp"
@@ -8,7 +8,7 @@ namespace davit::controllers::autoscale {
 
 class DemandSizer {
  public:
-  DemandSizer(ApiCalls& calls, const ObjectKey& model) : store_(calls, model) {}
+  DemandSizer(ApiCalls& calls, const PoolKey& pool) : store_(calls, pool) {}
 
   // Reads what was learned before. Nothing can be sized until this is true.
   bool load(TimePoint now);
@@ -18,8 +18,9 @@ class DemandSizer {
   [[nodiscard]] bool is_saved() const { return scaler_ && store_.holds(scaler_->learned()); }
 
  private:
-  void note_own_callers(const Workload& workload, const scaling::Demand& demand, TimePoint now,
-                        scaling::Variant& variant);
+  void note_own_callers(const Workload& workload, const scaling::Demand& demand, const scaling::Demand& other_role,
+                        TimePoint now, scaling::Variant& variant);
+  void note_activity(bool is_busy, bool is_other_role_busy, TimePoint now);
 
   LearnedStore store_;
   // Empty until what was learned before has been loaded.
@@ -27,6 +28,8 @@ class DemandSizer {
   // For how many seconds in a row the engines have had far more requests than the gateways sent.
   int bypassed_seconds_ = 0;
   bool has_been_used_ = false;
+  // When its own replicas last had work, or else when it was first sized.
+  std::optional<TimePoint> busy_at_;
   // For each endpoint that was woken by its own name: when it was last in use.
   std::map<std::string, TimePoint> last_called_;
 };

@@ -1,4 +1,5 @@
-// The metrics that llm-d's autoscaler publishes, by which another autoscaler can follow Davit's decisions.
+// The metrics that llm-d's autoscaler publishes, by which another autoscaler can follow Davit's decisions, and those of
+// endpoints' roles.
 #pragma once
 
 #include "base/metrics.hpp"

@@ -1,4 +1,5 @@
-// Lowers the replica counts of workloads that must give GPUs up to a model with waiting requests.
+// Lowers the replica counts of workloads that must give GPUs up to a model with waiting requests, or to the other role
+// of their own.
 #pragma once
 
 #include "api/grants.hpp"

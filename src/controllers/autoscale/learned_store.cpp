@@ -47,8 +47,11 @@ std::string format_learned(const scaling::LearnedParameters& learned) {
                  2);
 }
 
-LearnedStore::LearnedStore(ApiCalls& calls, const ObjectKey& model)
-    : calls_(calls), model_(model.name), key_{model.ns, "davit-scaling-" + sha256_hex(model.name).substr(0, 12)} {}
+LearnedStore::LearnedStore(ApiCalls& calls, const PoolKey& pool)
+    : calls_(calls),
+      model_(pool.model.name),
+      key_{pool.model.ns,
+           fmt::format("davit-scaling-{}{}", sha256_hex(model_).substr(0, 12), pool.is_prefill ? "-prefill" : "")} {}
 
 std::optional<scaling::LearnedParameters> LearnedStore::load(TimePoint now) {
   const std::optional<Result<Json>> stored = take_result(read_);

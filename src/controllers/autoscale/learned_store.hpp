@@ -1,7 +1,8 @@
-// Keeps what was learned about a model in a ConfigMap of its namespace, which is written rarely.
+// Keeps what was learned about a model, or about its prefill replicas, in a ConfigMap of its namespace, which is
+// written rarely.
 #pragma once
 
-#include "controllers/autoscale/api_calls.hpp"
+#include "controllers/autoscale/workload.hpp"
 #include "scaling/scaler.hpp"
 
 namespace davit::controllers::autoscale {
@@ -12,8 +13,7 @@ std::string format_learned(const scaling::LearnedParameters& learned);
 
 class LearnedStore {
  public:
-  // The key is the namespace and the model's name.
-  LearnedStore(ApiCalls& calls, const ObjectKey& model);
+  LearnedStore(ApiCalls& calls, const PoolKey& pool);
 
   // Empty until it has been read, so it is to be called again.
   std::optional<scaling::LearnedParameters> load(TimePoint now);

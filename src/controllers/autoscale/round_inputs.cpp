@@ -5,6 +5,7 @@
 namespace davit::controllers::autoscale {
 namespace {
 
+// Whatever the role of either.
 bool holds(const scaling::Demand& demand, const Workload& workload) {
   if (demand.ns != workload.reference.key.ns) return false;
   if (workload.endpoint) {
@@ -20,9 +21,11 @@ bool holds(const scaling::Demand& demand, const Workload& workload) {
 
 }  // namespace
 
-std::optional<scaling::Demand> RoundInputs::demand_for(std::span<Workload* const> workloads) const {
+std::optional<scaling::Demand> total_demand(const GatewayReports& reports, std::span<Workload* const> workloads,
+                                            bool is_prefill) {
   std::optional<scaling::Demand> total;
   for (const scaling::Demand& demand : reports.pools) {
+    if (demand.is_prefill != is_prefill) continue;
     if (std::ranges::none_of(workloads, [&](const Workload* workload) { return holds(demand, *workload); })) continue;
     total ? total->add(demand) : void(total = demand);
   }

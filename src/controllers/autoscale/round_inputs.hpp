@@ -9,6 +9,10 @@
 
 namespace davit::controllers::autoscale {
 
+// Of the prefill pools, or else the other pools, that serve the model of any of these; empty if there is none.
+std::optional<scaling::Demand> total_demand(const GatewayReports& reports, std::span<Workload* const> workloads,
+                                            bool is_prefill);
+
 struct RoundInputs {
   TimePoint now;
   // Once a second. Other rounds only answer a held request or a hurried call that has ended, and take no sample.
@@ -16,8 +20,14 @@ struct RoundInputs {
   GatewayReports reports;
   MetricClient& metric_client;
 
-  // All that the gateways report of the pools that hold any of these; empty if there is none.
-  [[nodiscard]] std::optional<scaling::Demand> demand_for(std::span<Workload* const> workloads) const;
+  // All that the gateways report of the pools that hold any of these, which have one role; empty if there is none.
+  [[nodiscard]] std::optional<scaling::Demand> demand_for(std::span<Workload* const> workloads) const {
+    return total_demand(reports, workloads, workloads.front()->is_prefill());
+  }
+  // The same for the pools of their model's other role.
+  [[nodiscard]] std::optional<scaling::Demand> other_role_demand(std::span<Workload* const> workloads) const {
+    return total_demand(reports, workloads, !workloads.front()->is_prefill());
+  }
   // Empty unless a gateway is silent.
   [[nodiscard]] std::string reports_error() const;
 };

@@ -44,7 +44,7 @@ ScaleTarget::~ScaleTarget() { pods_.release(owner_); }
 Result<> ScaleTarget::refresh(TimePoint now) {
   finish_write();
   finish_read(now);
-  const std::optional<api::Pods> pods = pods_.select(owner_, selector_);
+  const std::optional<api::Pods> pods = own_pods();
   const size_t staying =
       pods ? std::ranges::count_if(*pods, [](const api::PodPtr& pod) { return !pod->metadata.is_deleting(); }) : 0;
   if (std::exchange(pod_count_, staying) != staying) read_due_ = now;
@@ -92,12 +92,30 @@ void ScaleTarget::start_read() {
   read_ = outcome_ ? calls_.start(ns, read) : calls_.start_urgent(ns, {.subject = reference_.identity()}, read);
 }
 
+// A selector cannot change, so one from before a model was split takes in the prefill pods too.
+std::optional<api::Pods> ScaleTarget::own_pods() {
+  std::optional<api::Pods> pods = pods_.select(owner_, selector_);
+  if (!pods) return pods;
+  const auto is_prefill = [](const api::PodPtr& pod) { return api::role_of(pod->metadata) == api::Role::prefill; };
+  if (!template_.pod_labels.is_null()) {
+    summary_.is_prefill = api::role_of({.labels = string_map_at(template_.pod_labels)}) == api::Role::prefill;
+  } else if (!pods->empty()) {
+    summary_.is_prefill = std::ranges::all_of(*pods, is_prefill);
+  }
+  if (!summary_.is_prefill) std::erase_if(*pods, is_prefill);
+  return pods;
+}
+
 void ScaleTarget::summarise(const api::Pods& pods) {
-  summary_ = {.gpus = summary_.gpus, .gpu_resource = summary_.gpu_resource};
+  summary_ = {.gpus = summary_.gpus,
+              .gpu_resource = summary_.gpu_resource,
+              .is_prefill = summary_.is_prefill,
+              .transfer = summary_.transfer};
   std::set<std::string> serving;
   for (const api::PodPtr& pod : pods) {
     if (api::has_ended(*pod)) continue;
     count_gpus(*pod, summary_);
+    summary_.transfer = pod->transfer.protocol;
     const std::optional<api::NotReadyReason> not_ready = api::why_not_ready(*pod);
     const bool is_placed = !not_ready || pod->status.conditions.is_true("PodScheduled");
     if (is_placed) ++(pod->metadata.is_deleting() ? summary_.leaving : summary_.placed);

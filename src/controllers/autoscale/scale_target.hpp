@@ -21,6 +21,9 @@ struct PodSummary {
   // For each replica, and the resource that they are asked for by.
   double gpus = 0;
   std::string gpu_resource;
+  // These two outlast the pods that showed them, as the two above do.
+  bool is_prefill = false;
+  api::TransferProtocol transfer = api::TransferProtocol::none;
   // How long each took that has become ready since the last summary.
   std::vector<Duration> starts;
 };
@@ -54,6 +57,7 @@ class ScaleTarget {
   void finish_write();
   void finish_read(TimePoint now);
   void start_read();
+  [[nodiscard]] std::optional<api::Pods> own_pods();
   void summarise(const api::Pods& pods);
 
   ApiCalls& calls_;

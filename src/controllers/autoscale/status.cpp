@@ -1,5 +1,7 @@
 #include "controllers/autoscale/status.hpp"
 
+#include <algorithm>
+
 #include "api/endpoint.hpp"
 
 namespace davit::controllers::autoscale {
@@ -12,6 +14,12 @@ std::string with_warnings(std::string message, const Workload& workload) {
 
 std::string held_because(const Workload& workload) {
   return "it will not shrink while its load is unknown: " + workload.metrics_error;
+}
+
+std::string share_note(const Workload& workload) {
+  if (!workload.yields_to_other_role) return "";
+  return fmt::format("; it is held to {}, since the other role needs its share of the room",
+                     workload.replicas.value_or(0));
 }
 
 std::vector<Condition> variant_conditions(const Workload& workload, const ScaleHistory& history) {
@@ -45,7 +53,7 @@ std::vector<Condition> variant_conditions(const Workload& workload, const ScaleH
   } else if (!history.write_error.empty()) {
     conditions.push_back({"Actuating", false, "ScaleFailed", history.write_error});
   } else {
-    conditions.push_back({"Actuating", true, "Scaling", "Davit sets the target's replicas"});
+    conditions.push_back({"Actuating", true, "Scaling", "Davit sets the target's replicas" + share_note(workload)});
   }
   return conditions;
 }
@@ -75,21 +83,35 @@ Condition foreign_scaler_condition(const std::string& foreign_scaler) {
           foreign_scaler + " sets the replica count"};
 }
 
-Condition endpoint_condition(const Workload& workload, const ScaleHistory& history) {
+Condition role_condition(const Workload& workload, const ScaleHistory& history) {
   if (!workload.foreign_scaler.empty()) return foreign_scaler_condition(workload.foreign_scaler);
   const auto condition = [&](bool holds, std::string reason, std::string message) {
     return Condition{std::string(api::autoscaling_condition), holds, std::move(reason),
                      with_warnings(std::move(message), workload)};
   };
-  // Its readings take a moment after each wake and each change of leader, and that is no news.
-  if (workload.is_unknown() && workload.endpoint->stated_condition) return *workload.endpoint->stated_condition;
   if (!workload.replicas) return condition(false, "Pending", "waiting for the Deployment");
   if (!history.write_error.empty()) return condition(false, "ScaleFailed", history.write_error);
   if (!workload.metrics_error.empty()) return condition(false, "MetricsUnavailable", held_because(workload));
-  const std::string owner = workload.variant ? "the VariantAutoscaling " + workload.owner->key.name : "autoScalingSpec";
+  const std::string owner = workload.variant ? "the VariantAutoscaling " + workload.owner->key.name
+                                             : std::string(workload.endpoint->role_at(workload.reference.key).field);
   return condition(workload.warnings.empty(), workload.warnings.empty() ? "Active" : "SettingsUnused",
-                   fmt::format("{} keeps from {} to {} replicas, by {}", owner, workload.scaling.min_replicas,
-                               workload.scaling.max_replicas, workload.metric_source));
+                   fmt::format("{} keeps from {} to {} replicas, by {}{}", owner, workload.scaling.min_replicas,
+                               workload.scaling.max_replicas, workload.metric_source, share_note(workload)));
+}
+
+// A gateway holds requests for a model that has no decoder only if Davit would start one, which it tells by the reason.
+// So decoders that are left to another give the reason. Otherwise a fault does, and last a prefill role that is.
+Condition endpoint_condition(const std::map<api::Role, Condition>& roles) {
+  const auto weight = [](const auto& entry) {
+    const auto& [role, condition] = entry;
+    if (condition.reason == api::foreign_autoscaler_reason) return role == api::Role::prefill ? 0 : 3;
+    return condition.holds ? 1 : 2;
+  };
+  Condition whole = std::ranges::max_element(roles, {}, weight)->second;
+  Strings parts;
+  for (const auto& [role, condition] : roles) parts.push_back(api::autoscaling_heading(role) + condition.message);
+  whole.message = join(parts, "\n");
+  return whole;
 }
 
 }  // namespace davit::controllers::autoscale

@@ -6,6 +6,10 @@
 namespace davit::controllers::autoscale {
 
 Json render_variant_status(const Workload& workload, const ScaleHistory& history, WallTime now);
-Condition endpoint_condition(const Workload& workload, const ScaleHistory& history);
+// These two speak for one of an endpoint's Deployments.
+Condition role_condition(const Workload& workload, const ScaleHistory& history);
 Condition foreign_scaler_condition(const std::string& foreign_scaler);
+// The one condition that speaks for all of them, of which there is at least one.
+Condition endpoint_condition(const std::map<api::Role, Condition>& roles);
+
 }  // namespace davit::controllers::autoscale

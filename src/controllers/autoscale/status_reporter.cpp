@@ -38,27 +38,42 @@ Result<> write_update(const kube::Resource& resource, const api::VariantAutoscal
 
 void StatusReporter::report(const WorkloadLister::Snapshot& snapshot, const ScaleHistories& histories,
                             const std::set<ObjectKey>& fallen_asleep, metrics::TextEncoder gauges) {
-  std::map<ObjectKey, std::optional<Condition>> conditions;
   for (const Workload& workload : snapshot.workloads) {
-    const ScaleHistory& history = histories.at(workload.owner->uid);
-    const bool is_duplicate = workload.unresolved && workload.unresolved->code == Code::already_exists;
-    if (workload.endpoint && !is_duplicate) {
-      conditions[workload.endpoint->metadata.key] = endpoint_condition(workload, history);
-    }
-    if (workload.variant) update_variant(workload, history, writes_.get(workload.owner->uid));
+    if (workload.variant) update_variant(workload, histories.at(workload.id()), writes_.get(workload.id()));
   }
   writes_.sweep();
-  for (const api::ForeignScalerPtr& scaler : snapshot.foreign_scalers) {
-    // One that scales the endpoint itself does so through spec.replicas.
-    const auto endpoint = scaler->target.kind == "Deployment" ? lister_.by_deployment(scaler->target.key) : nullptr;
-    if (endpoint) conditions.try_emplace(endpoint->metadata.key, foreign_scaler_condition(scaler->describe()));
-  }
+  std::map<ObjectKey, std::optional<Condition>> conditions = endpoint_conditions(snapshot, histories);
   for (const ObjectKey& endpoint : snapshot.awake.endpoints) conditions.try_emplace(endpoint);
   for (const ObjectKey& endpoint : std::exchange(posted_, {})) conditions.try_emplace(endpoint);
   for (const auto& [endpoint, condition] : conditions) {
     if (condition && !fallen_asleep.contains(endpoint)) posted_.insert(endpoint);
   }
   autoscaler_reports_.publish(conditions, std::move(gauges));
+}
+
+std::map<ObjectKey, std::optional<Condition>> StatusReporter::endpoint_conditions(
+    const WorkloadLister::Snapshot& snapshot, const ScaleHistories& histories) const {
+  std::map<ObjectKey, std::optional<Condition>> conditions;
+  std::map<ObjectKey, std::map<api::Role, Condition>> roles;
+  for (const Workload& workload : snapshot.workloads) {
+    const bool is_duplicate = workload.unresolved && workload.unresolved->code == Code::already_exists;
+    if (!workload.endpoint || is_duplicate) continue;
+    const ScaledEndpoint& endpoint = *workload.endpoint;
+    roles[endpoint.metadata.key][workload.role] = role_condition(workload, histories.at(workload.id()));
+    // Its readings take a moment after each wake and each change of leader, and that is no news.
+    if (workload.is_unknown() && workload.foreign_scaler.empty() && endpoint.stated_condition) {
+      conditions[endpoint.metadata.key] = endpoint.stated_condition;
+    }
+  }
+  for (const api::ForeignScalerPtr& scaler : snapshot.foreign_scalers) {
+    // One that scales the endpoint itself does so through spec.replicas.
+    const auto endpoint = scaler->target.kind == "Deployment" ? lister_.by_deployment(scaler->target.key) : nullptr;
+    if (!endpoint) continue;
+    roles[endpoint->metadata.key].try_emplace(endpoint->role_at(scaler->target.key).role,
+                                              foreign_scaler_condition(scaler->describe()));
+  }
+  for (const auto& [endpoint, parts] : roles) conditions.try_emplace(endpoint, endpoint_condition(parts));
+  return conditions;
 }
 
 void StatusReporter::update_variant(const Workload& workload, const ScaleHistory& history,

@@ -18,6 +18,8 @@ class StatusReporter {
               const std::set<ObjectKey>& fallen_asleep, metrics::TextEncoder gauges);
 
  private:
+  [[nodiscard]] std::map<ObjectKey, std::optional<Condition>> endpoint_conditions(
+      const WorkloadLister::Snapshot& snapshot, const ScaleHistories& histories) const;
   void update_variant(const Workload& workload, const ScaleHistory& history, std::future<Result<>>& write);
 
   ApiCalls& calls_;

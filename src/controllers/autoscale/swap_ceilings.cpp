@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/child_names.hpp"
+#include "controllers/autoscale/roles.hpp"
 
 namespace davit::controllers::autoscale {
 namespace {
@@ -11,25 +12,32 @@ namespace {
 constexpr Duration settling_time = 4s;
 
 // A model that was put to sleep stays so until a request waits, however recently it was used. What asks for replicas
-// for another reason gets its pods back, and those wait for room.
+// for another reason, such as that its other role is at work, gets its pods back, and those wait for room.
 bool is_lifted(const scaling::SwapRequest& request, const Workload& workload, TimePoint now) {
   const int replicas = std::max(request.replicas, workload.scaling.min_replicas);
   const ScaleTarget* target = workload.target;
   if (target == nullptr || std::max(target->desired(), target->pod_summary().placed) > replicas) return false;
-  const bool only_requests_wake = replicas == 0 && workload.scaling.triggers.empty() && workload.replicas > 0;
+  const bool only_requests_wake =
+      replicas == 0 && workload.scaling.triggers.empty() && workload.replicas > 0 && !workload.is_other_role_busy;
   return workload.has_waiting_requests || (!only_requests_wake && now >= request.made_at + settling_time);
 }
 
-void lower(Workload& workload, const scaling::SwapRequest& request) {
+void lower(Workload& workload, const scaling::SwapRequest& request, const Workload* other_role) {
   const int replicas = std::max(request.replicas, workload.scaling.min_replicas);
   if (workload.target == nullptr || workload.replicas.value_or(workload.target->desired()) <= replicas) return;
   // Another tenant's names are not this one's business.
   const bool is_neighbour = request.preemptor.ns == workload.owner->key.ns;
+  const char* room = request.lacks_gpus ? "GPU memory" : "RAM";
   workload.replicas = replicas;
   workload.reason = request.lacks_gpus ? "GaveUpGpus" : "GaveUpMemory";
+  workload.yields_to_other_role = other_role != nullptr && other_role->reference.key == request.preemptor;
+  if (workload.yields_to_other_role) {
+    workload.explanation = fmt::format("{} needs its {}", api::name_of_role(other_role->role), room);
+    return;
+  }
   workload.explanation = fmt::format("{} needs its {}; this model has the priority {}",
-                                     is_neighbour ? request.preemptor.text() : "a model in another namespace",
-                                     request.lacks_gpus ? "GPU memory" : "RAM", workload.settings.priority);
+                                     is_neighbour ? request.preemptor.text() : "a model in another namespace", room,
+                                     workload.settings.priority);
 }
 
 }  // namespace
@@ -52,7 +60,7 @@ void SwapCeilings::apply(std::vector<Workload>& workloads, TimePoint now) {
                    .has_waiting_requests = workload.has_waiting_requests};
     const auto request = requests.find(key);
     if (request == requests.end() || is_lifted(request->second, workload, now)) continue;
-    lower(workload, request->second);
+    lower(workload, request->second, find_other_role(workload, workloads));
     in_force_.insert(*request);
   }
   channel_.publish(std::move(claims));

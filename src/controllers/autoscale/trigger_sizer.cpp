@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "controllers/autoscale/roles.hpp"
+
 namespace davit::controllers::autoscale {
 namespace {
 
@@ -13,10 +15,11 @@ ScaledEndpointPtr own_endpoint(const api::Trigger& trigger, const std::string& n
   return is_known && name != trigger.dimensions.end() ? find({ns, name->second}) : nullptr;
 }
 
+// A request that is split is still one invocation, and counts where it is decoded.
 scaling::EndpointDemand demand_on(const ObjectKey& endpoint, const RoundInputs& round) {
   for (const scaling::Demand& pool : round.reports.pools) {
     const auto own = std::ranges::find(pool.endpoints, endpoint.name, &scaling::EndpointDemand::name);
-    if (pool.ns == endpoint.ns && own != pool.endpoints.end()) return *own;
+    if (pool.ns == endpoint.ns && !pool.is_prefill && own != pool.endpoints.end()) return *own;
   }
   return {};
 }
@@ -106,15 +109,20 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
   const PodSummary& pods = workload.target->pod_summary();
   scaling::TriggerRule::State state{.desired = workload.target->desired(),
                                     .ready = static_cast<int>(pods.serving.size())};
+  scaling::Demand demand;
+  scaling::Demand other_role;
   if (workload.endpoint) {
-    const scaling::Demand demand = round.demand_for(std::array{&workload}).value_or(scaling::Demand());
+    demand = round.demand_for(std::array{&workload}).value_or(demand);
+    other_role = round.other_role_demand(std::array{&workload}).value_or(other_role);
     Workload engines = workload;
     engines.metrics_error.clear();
     const bool at_work = std::ranges::any_of(read_engines(engines, round, false),
                                              [](const auto& load) { return load.running + load.waiting > 0; });
     workload.deletion_costs = std::move(engines.deletion_costs);
-    state.replicas_for_held = wake_size_of(workload, demand);
-    state.is_in_use = demand.is_active() || at_work || !engines.metrics_error.empty() || round.reports.silent > 0;
+    state.replicas_for_held =
+        std::max(wake_size_of(workload, demand), other_role.is_active() && state.desired == 0 ? 1 : 0);
+    state.is_in_use = demand.is_active() || other_role.is_active() || at_work || !engines.metrics_error.empty() ||
+                      round.reports.silent > 0;
     state.is_starting = state.ready == 0 && pods.blocked < state.desired;
     workload.has_waiting_requests = demand.waiting > 0;
   }
@@ -130,6 +138,8 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
   workload.needed = rule_.is_idle(round.now) && std::ranges::all_of(readings, &scaling::TriggerReading::is_known)
                         ? 0
                         : proposal.replicas;
+  workload.need = workload.needed;
+  follow_other_role(workload, demand, other_role);
 }
 
 }  // namespace davit::controllers::autoscale

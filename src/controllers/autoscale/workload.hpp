@@ -6,6 +6,14 @@
 
 namespace davit::controllers::autoscale {
 
+// The replicas that share one pool's demand, and so are sized together.
+struct PoolKey {
+  ObjectKey model;
+  bool is_prefill = false;
+
+  auto operator<=>(const PoolKey&) const = default;
+};
+
 struct Workload {
   // Of the endpoint or the VariantAutoscaling that asks.
   std::shared_ptr<const api::ObjectMeta> owner;
@@ -13,6 +21,8 @@ struct Workload {
   api::VariantAutoscalingPtr variant;
   api::ScaleTargetRef reference;
   std::string model;
+  // `both` unless its model is split.
+  api::Role role = api::Role::both;
   // A variant's fields are given in these terms too.
   api::AutoScaling scaling;
   api::ScalingSettings settings;
@@ -36,11 +46,20 @@ struct Workload {
   std::string metrics_error;
   // For sharing GPUs.
   int needed = 0;
+  double need = 0;
   bool has_waiting_requests = false;
+  // Whether the other role of its model has requests.
+  bool is_other_role_busy = false;
+  // Whether it has fewer than it wants, so that the other role gets its share of the GPUs.
+  bool yields_to_other_role = false;
   // By pod. The least is the first to go.
   std::map<std::string, double> deletion_costs;
 
   [[nodiscard]] ObjectKey model_key() const { return {owner->key.ns, model}; }
+  [[nodiscard]] bool is_prefill() const { return role == api::Role::prefill; }
+  [[nodiscard]] PoolKey pool_key() const { return {model_key(), is_prefill()}; }
+  // The same from round to round. An endpoint may ask for two.
+  [[nodiscard]] std::string id() const { return !variant && is_prefill() ? owner->uid + "/prefill" : owner->uid; }
   // Whether nothing can be said of it for now, as while its first readings are on their way.
   [[nodiscard]] bool is_unknown() const { return unresolved ? unresolved->retryable() : !replicas; }
   // The template's, or else that of llm-d's label.

@@ -1,5 +1,7 @@
 #include "controllers/autoscale/workload_lister.hpp"
 
+#include <algorithm>
+
 #include "api/endpoint.hpp"
 
 namespace davit::controllers::autoscale {
@@ -12,9 +14,11 @@ std::string deployment_term(const ObjectKey& deployment) { return "deployment " 
 std::string model_term(const ObjectKey& model) { return "model " + model.text(); }
 
 Strings index_endpoint(const ScaledEndpoint& endpoint) {
-  Strings terms{name_term({endpoint.metadata.key.ns, endpoint.endpoint_name}),
-                deployment_term(api::deployment_of(endpoint.metadata.key))};
-  if (endpoint.replicas) terms.push_back(model_term(endpoint.model_key()));
+  Strings terms{name_term({endpoint.metadata.key.ns, endpoint.endpoint_name})};
+  for (const api::RoleScaling& role : endpoint.roles) terms.push_back(deployment_term(role.deployment));
+  if (std::ranges::any_of(endpoint.roles, [](const api::RoleScaling& role) { return role.replicas.has_value(); })) {
+    terms.push_back(model_term(endpoint.model_key()));
+  }
   if (endpoint.gateways) terms.emplace_back(gateways_term);
   return terms;
 }
@@ -24,17 +28,20 @@ void apply_settings(const Result<api::ScalingSettings>& settings, Workload& work
   if (!settings) workload.warnings.push_back(settings.error().text());
 }
 
-Workload endpoint_workload(const ScaledEndpointPtr& endpoint) {
-  Workload workload{.owner = {endpoint, &endpoint->metadata},
-                    .reference = {.kind = "Deployment", .key = api::deployment_of(endpoint->metadata.key)},
-                    .model = endpoint->model,
-                    .scaling = endpoint->replicas.value_or(api::AutoScaling()),
-                    .endpoint = endpoint};
-  apply_settings(endpoint->settings, workload);
-  return workload;
+void add_workloads(const ScaledEndpointPtr& endpoint, std::vector<Workload>& workloads) {
+  for (const api::RoleScaling& role : endpoint->roles) {
+    if (!role.replicas) continue;
+    workloads.push_back({.owner = {endpoint, &endpoint->metadata},
+                         .reference = {.kind = "Deployment", .key = role.deployment},
+                         .model = endpoint->model,
+                         .role = role.role,
+                         .scaling = *role.replicas,
+                         .endpoint = endpoint});
+    apply_settings(endpoint->settings, workloads.back());
+  }
 }
 
-// Of several for one target, the first has it. A later variant is kept, so that its status can say so.
+// Of several for one target, the first variant has it. A later one is kept, so that its status can say so.
 std::vector<Workload> assign_targets(std::vector<Workload> candidates,
                                      const std::vector<api::ForeignScalerPtr>& scalers) {
   StringMap foreign;
@@ -44,7 +51,9 @@ std::vector<Workload> assign_targets(std::vector<Workload> candidates,
   for (Workload& workload : candidates) {
     const std::string target = workload.reference.identity();
     workload.foreign_scaler = value_of(foreign, target);
-    const auto [owner, is_first] = owners.try_emplace(target, workload.owner->key.name);
+    const auto owner = owners.find(target);
+    const bool is_first = owner == owners.end();
+    if (is_first && workload.variant) owners.emplace(target, workload.owner->key.name);
     if (!is_first) {
       workload.unresolved =
           Error{Code::already_exists, fmt::format("the VariantAutoscaling {} has the same target", owner->second)};
@@ -96,7 +105,7 @@ WorkloadLister::Snapshot WorkloadLister::list(const GatewayReports& reports) {
   }
   snapshot.awake = awake_.take();
   for (const ObjectKey& model : snapshot.awake.models) {
-    for (const auto& each : endpoints_.find(model_term(model))) candidates.push_back(endpoint_workload(each));
+    for (const auto& each : endpoints_.find(model_term(model))) add_workloads(each, candidates);
   }
   snapshot.workloads = assign_targets(std::move(candidates), snapshot.foreign_scalers);
   return snapshot;
@@ -141,6 +150,7 @@ Workload WorkloadLister::workload_of(const api::VariantAutoscalingPtr& variant) 
                     .scaling = variant->spec.scaling,
                     .cost = variant->spec.cost,
                     .endpoint = is_deployment ? by_deployment(target.key) : nullptr};
+  if (workload.endpoint) workload.role = workload.endpoint->role_at(target.key).role;
   apply_settings(variant->settings, workload);
   return workload;
 }
