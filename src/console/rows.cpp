@@ -15,18 +15,23 @@ Json endpoint_row(const Json& object) {
   const api::ServedEndpoint::Description& description = served.description;
   Strings problems;
   for (const api::StatusCondition& condition : description.conditions.items) {
-    if (condition.status == false && !condition.type.starts_with("Deployment") && condition.type != "Ready") {
-      problems.push_back(condition.message);
-    }
+    const bool is_state =
+        condition.type.starts_with("Deployment") || condition.type == "Ready" || condition.type == api::roles_condition;
+    if (condition.status == false && !is_state) problems.push_back(condition.message);
   }
-  return {{"model", served.endpoint.model},           {"state", description.state},
-          {"message", description.message},           {"ready", description.ready_replicas},
-          {"replicas", description.desired_replicas}, {"troubles", problems}};
+  return {{"model", served.endpoint.model},
+          {"state", description.state},
+          {"message", description.message},
+          {"ready", description.ready_replicas},
+          {"replicas", description.desired_replicas},
+          {"troubles", problems},
+          {"roles", description.conditions.get(api::roles_condition).message}};
 }
 
 Json replica_row(const Json& object) {
   const api::Pod pod = api::Pod::read(object);
   return {{"endpoint", api::endpoint_name_of(pod.metadata)},
+          {"role", pod.metadata.label(api::role_label)},
           {"state", api::is_serving(pod) ? "Ready" : api::status_word(pod)},
           {"message", api::why_not_ready(pod).value_or(api::NotReadyReason()).message},
           {"node", pod.spec.node_name.empty() ? pod.status.pod_ip : pod.spec.node_name},

@@ -10,8 +10,8 @@ export interface Stated extends Named {
   message: string;
 }
 export interface Lists {
-  endpoints: Stated & { model: string; ready: number; replicas: number; troubles: string[] };
-  replicas: Stated & { node: string; restarts: number };
+  endpoints: Stated & { model: string; ready: number; replicas: number; roles: string; troubles: string[] };
+  replicas: Stated & { role: string; node: string; restarts: number };
   caches: Named & { source: string; nodes: Record<string, string> };
   nodes: Named & { models: Record<string, { done: number; total: number; message: string }> };
   variants: Named & { model: string; accelerator: string; cost: number; replicas: number; message: string };

@@ -3,18 +3,18 @@ import { keyOf, useList, type Lists } from "./api";
 import { EVENT_COLUMNS } from "./lists";
 import { Plots } from "./plots";
 import { Problem, State, Table, type Columns } from "./table";
-import type { Rates, Traffic } from "./traffic";
+import type { Measure, Rates, RoleRates, Traffic } from "./traffic";
 
 const decisionTimes = (events: Lists["events"][] = []): number[] =>
-  events.filter(({ message }) => /^from \d+ to \d+/.test(message)).map(({ time }) => Date.parse(time) / 1000);
+  events.filter(({ message }) => /^(prefill |decode )?from \d+ to \d+/.test(message)).map(({ time }) => Date.parse(time) / 1000);
 
 export function Endpoints({ traffic }: { traffic: Traffic }) {
-  const latest = (measure: keyof Rates, digits: number) => (row: Lists["endpoints"]) =>
+  const latest = (measure: Measure, digits: number) => (row: Lists["endpoints"]) =>
     traffic.history.get(keyOf(row))?.at(-1)?.[measure]?.toFixed(digits) ?? "–";
   const columns: Columns<Lists["endpoints"]> = [
     ["Endpoint", (row) => <a href={`#/endpoints/${keyOf(row)}`}>{keyOf(row)}</a>],
     ["State", (row) => <State word={row.state} />],
-    ["Ready", (row) => `${row.ready}/${row.replicas}`],
+    ["Ready", (row) => row.roles || `${row.ready}/${row.replicas}`],
     ["Requests/s", latest("requests", 1)],
     ["First token, ms", latest("firstTokenMs", 0)],
     ["Waiting", latest("waiting", 0)],
@@ -41,10 +41,36 @@ const REPLICA_COLUMNS: Columns<Lists["replicas"]> = [
   ["Because", (row) => row.message],
 ];
 
+const ROLE_COLUMN: Columns<Lists["replicas"]>[number] = ["Role", (row) => row.role];
+
+const ROLE_RATE_COLUMNS: Columns<RoleRates & { role: string }> = [
+  ["Role", (row) => row.role],
+  ["Serving", (row) => row.replicas],
+  ["Requests/s", (row) => row.requests.toFixed(1)],
+  ["Running", (row) => row.inFlight],
+  ["Waiting", (row) => row.waiting],
+];
+
+function Roles({ rates }: { rates?: Rates }) {
+  if (!rates?.prefill) return null;
+  const value = [
+    { ...rates.prefill, role: "prefill" },
+    { ...rates, role: "decode" },
+  ];
+  return (
+    <>
+      <h3>Roles</h3>
+      <Table rows={{ value }} columns={ROLE_RATE_COLUMNS} empty="" />
+    </>
+  );
+}
+
 export function Endpoint({ name, traffic }: { name: string; traffic: Traffic }) {
   const endpoints = useList("endpoints", name);
   const events = useList("events", name);
+  const replicas = useList("replicas", name);
   const endpoint = endpoints.value?.[0];
+  const columns = endpoint?.roles ? [ROLE_COLUMN, ...REPLICA_COLUMNS] : REPLICA_COLUMNS;
   return (
     <>
       <h2>
@@ -55,8 +81,9 @@ export function Endpoint({ name, traffic }: { name: string; traffic: Traffic }) 
         <Problem text={text} />
       ))}
       <Plots history={traffic.history.get(name)} marks={decisionTimes(events.value)} />
+      <Roles rates={traffic.history.get(name)?.at(-1)} />
       <h3>Replicas</h3>
-      <Table rows={useList("replicas", name)} columns={REPLICA_COLUMNS} empty="None is running." />
+      <Table rows={replicas} columns={columns} empty="None is running." />
       <h3>Events</h3>
       <Table rows={events} columns={EVENT_COLUMNS} empty="Nothing has happened lately." />
     </>

@@ -2,9 +2,9 @@
 import { useEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
 import "uplot/dist/uPlot.min.css";
-import type { Rates } from "./traffic";
+import type { Measure, Rates } from "./traffic";
 
-type Lines = [label: string, measure: keyof Rates][];
+type Lines = [label: string, measure: Measure][];
 
 const PLOTS: [title: string, lines: Lines][] = [
   [

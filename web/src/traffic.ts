@@ -9,18 +9,25 @@ interface Reading {
   keys: Record<string, Counts>;
 }
 
-export interface Rates {
-  // In seconds since 1970.
-  time: number;
+export interface RoleRates {
   requests: number;
-  errors: number;
-  // Null while nothing was answered.
-  firstTokenMs: number | null;
-  cachedPercent: number | null;
   inFlight: number;
   waiting: number;
   replicas: number;
 }
+
+// For a split model, those of its decoders.
+export interface Rates extends RoleRates {
+  // In seconds since 1970.
+  time: number;
+  errors: number;
+  // Null while nothing was answered.
+  firstTokenMs: number | null;
+  cachedPercent: number | null;
+  prefill?: RoleRates;
+}
+
+export type Measure = Exclude<keyof Rates, "prefill">;
 
 export interface Traffic {
   // By endpoint. The empty name is their sum.
@@ -43,8 +50,15 @@ function ratesOf(now: Counts, before: Counts, time: number, seconds: number): Ra
   const gain = (name: string) => Math.max((now[name] ?? 0) - (before[name] ?? 0), 0);
   const ratio = (part: string, whole: string, scale: number) =>
     gain(whole) ? (scale * gain(part)) / gain(whole) : null;
+  const prefill = {
+    requests: gain("prefillRequests") / seconds,
+    inFlight: now.prefillInFlight ?? 0,
+    waiting: now.prefillWaiting ?? 0,
+    replicas: now.prefillReplicas ?? 0,
+  };
   return {
     time,
+    prefill: "prefillReplicas" in now ? prefill : undefined,
     requests: gain("requests") / seconds,
     errors: gain("errors") / seconds,
     firstTokenMs: ratio("firstTokenMicroseconds", "answers", 1e-3),

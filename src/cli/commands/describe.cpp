@@ -25,7 +25,10 @@ std::string advice_for(const api::ServedEndpoint& endpoint, std::string_view rea
   if (reason == api::scaled_to_zero_reason) {
     return endpoint.outage.empty() ? "a request wakes it" : "raise its replicas with `davit scale`";
   }
-  if (reason == "Unschedulable") return "free or add what it lacks, or ask for less in worker.resources";
+  if (reason == "Unschedulable") {
+    return fmt::format("free or add what it lacks, or ask for less in {}",
+                       endpoint.endpoint.split ? "the role's resources" : "worker.resources");
+  }
   if (reason == "CrashLoopBackOff") return logs + " --previous` shows the whole of its last run";
   if (reason.contains("Image")) return "check worker.image, and the annotation davit.dev/image-pull-secrets";
   return endpoint.description.state == "DeploymentInProgress" ? logs + " -f` shows its progress" : "";
@@ -46,6 +49,7 @@ class Summary {
 
   void add_pod(const api::Pod& pod) {
     add("State:", api::status_word(pod));
+    add("Role:", pod.metadata.label(api::role_label));
     add("Progress:", pod.metadata.annotation(api::progress_annotation));
     add("Address:", pod.status.pod_ip);
     add("Obstacle:", api::why_not_ready(pod).value_or(api::NotReadyReason()).message);
@@ -58,6 +62,7 @@ class Summary {
     add("State:", text_at(object, "status.state"));
     add("Phase:", text_at(object, "status.phase"));
     const auto conditions = api::Conditions::read(object);
+    add("Roles:", conditions.get(api::roles_condition).message);
     const api::StatusCondition& ready = conditions.get("Ready");
     const bool is_waiting = ready.status == false;
     add("Because:", is_waiting ? ready.message : text_at(object, "status.phaseMessage"));
@@ -144,8 +149,10 @@ struct Describe {
       for (const Selected& each : all) {
         const std::vector<Json> pods = TRY(pods_of(client, each));
         const std::string history = TRY(events(client, each.object, pods));
-        descriptions.push_back(summary(each) + content(each) + conditions(each.object) +
-                               section("Pods", rows_of(api::kind_called("Pod"), pods, {.wide = true})) + history);
+        descriptions.push_back(
+            summary(each) + content(each) + conditions(each.object) +
+            section("Pods", rows_of(api::kind_called("Pod"), pods, {.wide = true, .with_roles = have_roles(pods)})) +
+            history);
       }
       print(join(descriptions, "\n\n"));
       return {};

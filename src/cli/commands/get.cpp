@@ -94,8 +94,9 @@ struct Get {
       const api::Kind& kind = *first->kind;
       std::vector<Json> objects;
       for (; first != selected.end() && first->kind == &kind; ++first) objects.push_back(first->object);
-      std::vector<Strings> rows =
-          rows_of(kind, std::move(objects), {.wide = format == "wide", .with_namespace = selection.all_namespaces});
+      const TableStyle style{
+          .wide = format == "wide", .with_namespace = selection.all_namespaces, .with_roles = have_roles(objects)};
+      std::vector<Strings> rows = rows_of(kind, std::move(objects), style);
       if (no_headers) rows.erase(rows.begin());
       tables.push_back(highlight(format_table(rows), !no_headers));
     }

@@ -32,6 +32,7 @@ int log_priority(const api::Pod& pod) {
 
 struct Logs {
   Selection selection;
+  std::string role;
   std::string container;
   bool follow = false;
   bool previous = false;
@@ -63,8 +64,11 @@ struct Logs {
     if (selected.front().kind->name == "Pod") return api::Pod::read(selected.front().object);
     std::vector<api::Pod> pods;
     std::ranges::transform(TRY(pods_of(client, selected.front())), std::back_inserter(pods), api::Pod::read);
+    if (!role.empty()) {
+      std::erase_if(pods, [&](const api::Pod& pod) { return pod.metadata.label(api::role_label) != role; });
+    }
     if (pods.empty()) {
-      return fail(Code::conflict, "{} has no pods", name_of(selected.front().object))
+      return fail(Code::conflict, "{} has no {}pods", name_of(selected.front().object), role.empty() ? "" : role + ' ')
           .next_step("`davit describe` says why");
     }
     return *std::ranges::max_element(pods, {}, log_priority);
@@ -96,6 +100,7 @@ void add_logs(Command& davit) {
       davit.add("logs", "Print the output of a pod, or of one of an endpoint's pods", "davit logs -f chat");
   auto& logs = command.runs<Logs>();
   command.option("WHAT", logs.selection.words, "POD, ENDPOINT or KIND/NAME").shown_as("").required();
+  command.option("--role", logs.role, "Choose among the pods of this role").one_of({"prefill", "decode"});
   command.option("-c,--container", logs.container, "By default, the init container that is running, or else the engine")
       .shown_as("NAME");
   command.flag("-f,--follow", logs.follow, "Wait for the container to start, and go on printing until it ends");

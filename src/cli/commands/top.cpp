@@ -72,24 +72,39 @@ Json compare(const TrafficSnapshot& first, const TrafficSnapshot& second) {
                     {"outputTokensPerSecond", gain("outputTokens") / seconds},
                     {"firstTokenMilliseconds", ratio("firstTokenMicroseconds", "answers", 1e-3)},
                     {"cachedPercent", ratio("cachedTokens", "cacheQueriedTokens", 100)}});
+    if (!counts.contains("prefillReplicas")) continue;
+    rows.back()["prefill"] = {{"replicas", counts["prefillReplicas"]},
+                              {"inFlight", counts["prefillInFlight"]},
+                              {"waiting", counts["prefillWaiting"]},
+                              {"requestsPerSecond", gain("prefillRequests") / seconds}};
   }
   std::ranges::stable_sort(rows, std::greater(),
                            [](const Json& row) { return std::pair(row["requestsPerSecond"], row["inFlight"]); });
   return rows;
 }
 
-std::string to_table(const Json& report, size_t most_rows) {
+Strings traffic_row(std::string name, const Json& measures) {
+  Strings row{std::move(name)};
+  for (const char* column : {"replicas", "inFlight", "waiting", "requestsPerSecond", "errorsPerSecond",
+                             "outputTokensPerSecond", "firstTokenMilliseconds", "cachedPercent"}) {
+    const Json& cell = at(measures, column);
+    row.push_back(cell.is_number_float() ? fmt::format("{:.1f}", cell.get<double>())
+                                         : plain_text(cell.is_null() ? "-" : cell));
+  }
+  return row;
+}
+
+// Every request is decoded, so the line of a split model's decoders has the figures of the whole.
+std::string traffic_table(const Json& report, std::optional<size_t> most_rows = {}) {
   std::vector<Strings> rows{{"ENDPOINT", "REPLICAS", "RUNNING", "WAITING", "REQUESTS/S", "ERRORS/S", "TOKENS/S",
                              "FIRST TOKEN MS", "CACHED %"}};
-  for (size_t i = 0; i < std::min(report.size(), most_rows); ++i) {
-    Strings& row = rows.emplace_back();
-    for (const char* column : {"endpoint", "replicas", "inFlight", "waiting", "requestsPerSecond", "errorsPerSecond",
-                               "outputTokensPerSecond", "firstTokenMilliseconds", "cachedPercent"}) {
-      const Json& cell = report[i][column];
-      row.push_back(cell.is_number_float() ? fmt::format("{:.1f}", cell.get<double>())
-                                           : plain_text(cell.is_null() ? "-" : cell));
-    }
+  for (const Json& endpoint : report) {
+    const std::string& name = text_at(endpoint, "endpoint");
+    const Json& prefill = at(endpoint, "prefill");
+    rows.push_back(traffic_row(prefill.is_null() ? name : name + ":decode", endpoint));
+    if (!prefill.is_null()) rows.push_back(traffic_row(name + ":prefill", prefill));
   }
+  if (most_rows) rows.resize(std::min(rows.size(), *most_rows + 1));
   return highlight(format_table(rows));
 }
 
@@ -107,10 +122,10 @@ struct Top {
         const Json report = compare(std::exchange(before, after), after);
         winsize window{};
         if (!format.empty() || ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0) {
-          print(format.empty() ? to_table(report, report.size()) : format_object(report, format));
+          print(format.empty() ? traffic_table(report) : format_object(report, format));
           break;
         }
-        print("\x1b[H\x1b[J" + to_table(report, std::max(window.ws_row - 2, 1)));
+        print("\x1b[H\x1b[J" + traffic_table(report, std::max(window.ws_row - 2, 1)));
       }
       return {};
     });

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "api/object_meta.hpp"
+#include "api/roles.hpp"
 
 namespace davit::cli {
 namespace {
@@ -11,7 +11,9 @@ std::string describe_state(const Json& object) {
   if (object.is_null()) return "it does not exist";
   const std::string& state = text_at(object, "status.state");
   if (state.empty()) return "`davit describe` shows how it stands";
-  return fmt::format("it is in {}: {}", state, api::Conditions::read(object).get(state).message);
+  const api::Conditions conditions = api::Conditions::read(object);
+  const std::string& roles = conditions.get(api::roles_condition).message;
+  return fmt::format("it is in {}{}: {}", state, roles.empty() ? "" : ", with " + roles, conditions.get(state).message);
 }
 
 }  // namespace

@@ -8,6 +8,11 @@
 namespace davit::cli {
 
 std::string LiveTable::update(const std::vector<Json>& objects, bool are_gone) {
+  // The new column comes last, so the lines that have been printed stay right.
+  if (!style_.with_roles && have_roles(objects)) {
+    style_.with_roles = true;
+    needs_heading_ = has_heading_;
+  }
   std::vector<Strings> rows = rows_of(kind_, {}, style_);
   const Strings heading = rows.front();
   const bool has_heading = std::exchange(needs_heading_, false);
