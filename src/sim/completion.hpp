@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,8 @@ struct Completion {
   bool wants_usage = false;
   // In every chunk.
   bool wants_running_usage = false;
+  // A decoder's usage has what the prefill engine found in its cache.
+  std::optional<std::uint64_t> reported_cached_tokens;
 
   [[nodiscard]] std::string_view finish_reason() const { return reaches_limit ? "length" : "stop"; }
 };

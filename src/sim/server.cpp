@@ -8,7 +8,6 @@
 namespace davit::sim {
 namespace {
 
-constexpr Duration hang_up_check_interval = 50ms;
 constexpr auto prompt_routes = std::to_array<std::string_view>(
     {"/v1/chat/completions", "/v1/completions", "/v1/responses", "/invocations", "/tokenize"});
 
@@ -16,9 +15,19 @@ void send_json(http::Responder& responder, int status, const Json& body) {
   responder.send(status, http::json_type, to_text(body));
 }
 
+Json error_body(int status, std::string_view type, std::string_view message) {
+  return {{"error", {{"message", message}, {"type", type}, {"param", nullptr}, {"code", status}}}};
+}
+
 void refuse(http::Responder& responder, int status, std::string_view type, std::string_view message) {
-  const Json error{{"message", message}, {"type", type}, {"param", nullptr}, {"code", status}};
-  send_json(responder, status, {{"error", error}});
+  send_json(responder, status, error_body(status, type, message));
+}
+
+// A stream has had its status by then, so the error is its last event.
+void report_failed_transfer(http::Responder& responder, const Error& error, bool is_streamed) {
+  const Json body = error_body(500, "InternalServerError", error.message);
+  if (!is_streamed) return send_json(responder, 500, body);
+  responder.write(fmt::format("data: {}\n\ndata: [DONE]\n\n", to_text(body)));
 }
 
 void answer_for_adapter(http::Responder& responder, const Adapters::Answer& answer, bool is_sglang) {
@@ -45,12 +54,20 @@ Api api_of(std::string_view path, const Json& body) {
 
 }  // namespace
 
-Server::Server(http::Listener listener, ServerOptions options)
+void answer_health_checks(const http::ServerRequest& request, http::Responder& responder) {
+  if (request.path == "/health" || request.path == "/health_generate" || request.path == "/ping") {
+    return responder.send(200, "text/plain", "");
+  }
+  send_json(responder, 404, {{"detail", "Not Found"}});
+}
+
+Server::Server(http::Listener listener, ServerOptions options, LiveEngine& engine, Connector* connector)
     : options_(std::move(options)),
       address_(listener.address.text()),
       ready_at_(Clock::now() + options_.load_time),
       adapters_(options_.adapters, options_.model),
-      engine_(options_.profile),
+      engine_(engine),
+      connector_(connector),
       server_(std::move(listener), std::bind_front(&Server::handle, this),
               {.max_body_bytes = size_t{64} << 20, .max_connections = 4096}) {}
 
@@ -58,7 +75,7 @@ void Server::handle(const http::ServerRequest& request, http::Responder& respond
   const std::string& path = request.path;
   if (Clock::now() < ready_at_) return refuse(responder, 503, "ServiceUnavailableError", "the model is loading");
   if (path == "/health" || path == "/ping") return responder.send(200, "text/plain", "");
-  if (path == "/metrics") return responder.send(200, metrics::content_type, engine_.metrics_page(options_.model));
+  if (path == "/metrics") return responder.send(200, metrics::content_type, metrics_page());
   if (path.starts_with("/v1") && !options_.key.empty() && request.header("authorization") != "Bearer " + options_.key) {
     return send_json(responder, 401, {{"error", "Unauthorized"}});
   }
@@ -78,40 +95,62 @@ Result<> Server::handle_prompt(const http::ServerRequest& request, http::Respond
   const bool is_named_in_header = request.path == "/invocations" && !adapters_.is_sglang();
   const std::string_view model =
       is_named_in_header ? request.header("x-amzn-sagemaker-adapter-identifier") : text_at(body, "model");
-  const std::string adapter = TRY(adapters_.find(model));
   const Api api = api_of(request.path, body);
+  const bool may_transfer = connector_ != nullptr && request.path != "/tokenize";
+  const std::unique_ptr<Transfer> transfer = may_transfer ? TRY(connector_->begin(body)) : std::make_unique<Transfer>();
+  const std::string adapter = TRY(adapters_.find(model));
   if (request.path == "/tokenize") {
     const std::vector<std::uint32_t> tokens = TRY(tokenize(api, body));
     send_json(responder, 200,
               {{"count", tokens.size()}, {"max_model_len", options_.lengths.context_tokens}, {"tokens", tokens}});
     return {};
   }
-  const Completion completion = TRY(read_completion(api, body, options_.lengths));
+  Completion completion = TRY(read_completion(api, body, options_.lengths));
   const std::string_view request_id = request.header("x-request-id");
-  complete(completion,
-           {.request_id = request_id.empty() ? random_uuid() : std::string(request_id),
-            .model = adapter.empty() ? options_.model : std::string(model),
-            .fingerprint = adapter.empty() ? address_ : fmt::format("{} {}", address_, adapter)},
-           responder);
+  const Result<> completed =
+      complete(completion, *transfer,
+               {.request_id = request_id.empty() ? random_uuid() : std::string(request_id),
+                .model = adapter.empty() ? options_.model : std::string(model),
+                .fingerprint = adapter.empty() ? address_ : fmt::format("{} {}", address_, adapter)},
+               responder);
+  if (!completed) report_failed_transfer(responder, completed.error(), completion.streamed);
   return {};
 }
 
-void Server::complete(const Completion& completion, ResponseBuilder::Names names, http::Responder& responder) {
-  LiveEngine::Generation generation(engine_, completion.job, completion.finish_reason());
+Result<> Server::complete(Completion& completion, Transfer& transfer, ResponseBuilder::Names names,
+                          http::Responder& responder) {
+  auto generation = std::make_unique<LiveEngine::Generation>(engine_);
   ResponseBuilder answer(completion, std::move(names));
   if (completion.streamed) {
     responder.begin(http::event_stream_type);
     responder.write(answer.begin());
   }
+  TRY(transfer.prepare(completion, responder));
+  generation->start(completion.job, completion.finish_reason());
   while (!answer.is_complete()) {
-    const std::uint64_t ready = generation.await_more_than(answer.tokens(), hang_up_check_interval);
-    if (responder.caller_leaves_within(0s)) return;
+    const std::uint64_t ready = generation->await_more_than(answer.tokens(), hang_up_check_interval);
+    if (responder.caller_leaves_within(0s)) return {};
     std::string events;
     while (answer.tokens() < ready) events += answer.add_token();
-    if (completion.streamed && !responder.write(events)) return;
+    if (completion.streamed && !responder.write(events)) return {};
   }
-  if (!completion.streamed) return send_json(responder, 200, answer.whole(generation.cached_tokens()));
-  responder.write(answer.end(generation.cached_tokens()));
+  const std::uint64_t cached_tokens = completion.reported_cached_tokens.value_or(generation->cached_tokens());
+  Json whole = TRY(transfer.finish(std::move(generation), responder));
+  if (completion.streamed) {
+    responder.write(answer.end(cached_tokens));
+  } else {
+    whole.update(answer.whole(cached_tokens));
+    send_json(responder, 200, whole);
+  }
+  return {};
+}
+
+std::string Server::metrics_page() const {
+  const metrics::Labels labels{{"engine", "0"}, {"model_name", options_.model}};
+  metrics::TextEncoder page;
+  engine_.write_metrics(page, labels);
+  if (connector_ != nullptr) connector_->write_metrics(page, labels);
+  return page.text();
 }
 
 }  // namespace davit::sim
