@@ -43,6 +43,9 @@ need_vllm() {
   metadata=$prefix/lib/python3.12/site-packages/vllm-0.32.0+cpu.dist-info
   mkdir -p "$metadata"
   printf 'Metadata-Version: 2.1\nName: vllm\nVersion: 0.32.0+cpu\n' >"$metadata/METADATA"
+  # NIXL brings a Protobuf of its own, and crashes as it loads if PyTorch has loaded conda-forge's before it.
+  echo 'import os; "VLLM_NIXL_SIDE_CHANNEL_HOST" in os.environ and __import__("nixl_cu12")' \
+    >"${metadata%/*}/nixl-before-torch.pth"
   echo "$stamp" >"$prefix/.vllm"
 }
 
