@@ -73,6 +73,9 @@
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 # A pod is deleted when its engine has stalled.
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+# A replica on several nodes: its leader gets workers, and a condition that says how they do.
+- {apiGroups: [""], resources: [pods], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 # An adapter is fetched into a running pod.
 - {apiGroups: [""], resources: [pods/ephemeralcontainers], verbs: [get, update]}
 # The log of an engine that has exited names the cause.
@@ -92,6 +95,8 @@
 {{- if not .Values.watchNamespace }}
 - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list]}
+# To tell whether enough nodes could hold a replica's pods.
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [nvidia], verbs: [get]}
 {{- end }}
 {{- end }}

@@ -12,6 +12,7 @@
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/cache/controller.hpp"
 #include "controllers/endpoint/controller.hpp"
+#include "controllers/group/controller.hpp"
 #include "controllers/instance/controller.hpp"
 #include "controllers/pool/controller.hpp"
 #include "kube/finalizers.hpp"
@@ -136,6 +137,8 @@ struct Operator {
         controllers::EngineKeys keys(client, lease_key.ns);
         std::optional<controllers::endpoint::Controller> endpoints;
         if (!no_endpoints) endpoints.emplace(client, resolved, exposing, autoscaler_reports, keys, cache_index.get());
+        std::optional<controllers::group::Controller> groups;
+        if (!no_endpoints) groups.emplace(client, resolved);
         std::optional<controllers::pool::Controller> pools;
         if (!no_pools) pools.emplace(client, resolved.ns, keys);
         std::optional<controllers::autoscale::Controller> autoscaler;

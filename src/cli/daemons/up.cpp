@@ -12,6 +12,7 @@
 #include "cli/support/one_machine.hpp"
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/endpoint/controller.hpp"
+#include "controllers/group/controller.hpp"
 #include "controllers/instance/controller.hpp"
 #include "controllers/pool/controller.hpp"
 #include "gateway/discovery/cluster_discovery.hpp"
@@ -102,6 +103,7 @@ struct Up {
     controllers::EngineKeys engine_keys(client, own_ns);
     const controllers::endpoint::Controller endpoints(client, endpoint_options, exposing, autoscaler_reports,
                                                       engine_keys, &caches.cache_index());
+    const controllers::group::Controller groups(client, endpoint_options, standalone::address_for);
     TRY(forget_earlier_gateways(client));
     const gateway::Registration registration(client,
                                              {own_ns, listeners.admin.address, listeners.own_url(), state.token},

@@ -106,8 +106,12 @@ Json PodWorker::status(const api::Conditions& before, WallTime now) const {
     status["containerStatuses"].push_back(write_container_status(container.spec(), own));
     ready = ready && own.ready;
   }
-  for (const Condition& condition :
-       {Condition{"PodScheduled", true}, {"Initialized", initialised}, {"ContainersReady", ready}, {"Ready", ready}}) {
+  const bool passes_gates = std::ranges::all_of(sandbox_.pod.spec.readiness_gates,
+                                                [&](const std::string& gate) { return before.is_true(gate); });
+  for (const Condition& condition : {Condition{"PodScheduled", true},
+                                     {"Initialized", initialised},
+                                     {"ContainersReady", ready},
+                                     {"Ready", ready && passes_gates}}) {
     status["conditions"].push_back(api::write_condition(condition, before, now));
   }
   return status;

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "api/group.hpp"
 #include "base/catching.hpp"
+#include "base/digest.hpp"
 #include "base/encoding.hpp"
 #include "base/log.hpp"
 #include "kube/events.hpp"
@@ -32,7 +34,15 @@ bool is_current(const api::ObjectMeta& pod, const std::optional<api::Deployment>
   return deployment && template_hash(*deployment) == pod.label(template_label);
 }
 
+// 127.0.x.x and 127.255.x.x are left alone.
+std::string loopback_address(std::string_view bytes) {
+  const auto part = [&](size_t i) { return 1 + static_cast<unsigned char>(bytes[i]) % 254; };
+  return fmt::format("127.{}.{}.{}", part(0), part(1), part(2));
+}
+
 }  // namespace
+
+std::string address_for(const std::string& uid) { return loopback_address(hmac_sha256(uid, "address")); }
 
 Runtime::Runtime(const kube::Client& client, Folders folders, std::string container_tool,
                  std::function<bool(const std::string&)> is_in_use, const Scheduler::Options& scheduling)
@@ -86,7 +96,7 @@ Result<> Runtime::reconcile(const ObjectKey& key) {
   }
   queue_.add(whole_machine);
   if (pod && !pod->metadata.is_deleting() && !pod->has_ended) {
-    scheduler_.add_waiter(pod, false, Clock::now());
+    if (!pod->spec.has_scheduling_gates) scheduler_.add_waiter(pod, false, Clock::now());
     return {};
   }
   scheduler_.remove_waiter(key);
@@ -123,7 +133,7 @@ bool Runtime::retire(Worker& worker, const LocalPod* pod) {
   }
   const WallTime now = WallClock::now();
   const Duration left = pod != nullptr ? pod->metadata.deletion_timestamp.value_or(now) - now : 0s;
-  const bool is_in_use = pod != nullptr && is_in_use_(own.uid);
+  const bool is_in_use = pod != nullptr && is_needed(own);
   if (is_in_use && (left > 0s || (is_swapped_out && deployment_of(own)))) {
     queue_.add(own.key, left > 0s ? drain_check_interval : deployment_check_interval);
     return false;
@@ -134,6 +144,13 @@ bool Runtime::retire(Worker& worker, const LocalPod* pod) {
   }
   worker->stop(Clock::now() + std::clamp<Duration>(left, 1s, stop_time));
   return false;
+}
+
+// A group's worker has a part in every request that its leader has.
+bool Runtime::is_needed(const api::ObjectMeta& pod) const {
+  if (!api::is_group_worker(pod)) return is_in_use_(pod.uid);
+  const LocalPodPtr leader = pods_.get({pod.key.ns, pod.controller.name});
+  return leader && leader->conditions.is_true(api::group_condition) && workers_.contains(leader->metadata.key);
 }
 
 // A pod that was deleted for any reason but sleep may be so in order to get a new process.
@@ -206,9 +223,11 @@ void Runtime::follow_warm_engines() {
 }
 
 void Runtime::start(const Scheduler::Orders::Start& order) {
-  PodSandbox sandbox{client_, folders_, *order.pod, choose_address(), order.gpus, container_tool_};
+  const api::ObjectMeta& pod = order.pod->metadata;
+  const std::string address = api::group_size_of(pod) > 1 ? address_for(pod.uid) : choose_address();
+  PodSandbox sandbox{client_, folders_, *order.pod, address, order.gpus, container_tool_};
   const auto on_change = [this](const ObjectKey& key) { queue_.add(key); };
-  workers_.emplace(order.pod->metadata.key, std::make_unique<PodWorker>(std::move(sandbox), on_change));
+  workers_.emplace(pod.key, std::make_unique<PodWorker>(std::move(sandbox), on_change));
 }
 
 void Runtime::wake(const Scheduler::Orders::Start& order) {
@@ -238,18 +257,22 @@ bool Runtime::any_worker(const std::function<bool(const PodWorker&)>& test) cons
   return std::ranges::any_of(workers_, passes) || std::ranges::any_of(warm_engines_, passes);
 }
 
-// At random, so that two data folders can be served on one machine. 127.0.x.x and 127.255.x.x are left alone.
+// At random, so that two data folders can be served on one machine.
 std::string Runtime::choose_address() const {
-  const std::string bytes = random_bytes(3);
-  const auto part = [&](size_t i) { return 1 + static_cast<unsigned char>(bytes[i]) % 254; };
-  std::string address = fmt::format("127.{}.{}.{}", part(0), part(1), part(2));
+  std::string address = loopback_address(random_bytes(3));
   const auto has_it = [&](const PodWorker& worker) { return worker.sandbox().address == address; };
   return any_worker(has_it) ? choose_address() : address;
 }
 
 Result<> Runtime::write_status(const LocalPod& pod, Json status) const {
+  // Others write the conditions of its gates, and so may have changed them since.
+  for (const std::string& gate : pod.spec.readiness_gates) {
+    const Json& condition = find_item(list_at(pod.status, "conditions"), "type", gate);
+    if (!condition.is_null()) status["conditions"].push_back(condition);
+  }
   if (status == pod.status) return {};
   Json updated = kube::pods.stub(pod.metadata.key);
+  if (!pod.spec.readiness_gates.empty()) updated["metadata"]["resourceVersion"] = pod.metadata.resource_version;
   updated["metadata"]["uid"] = pod.metadata.uid;
   updated["status"] = std::move(status);
   return kube::ignore_missing(client_.replace(kube::pods, updated, "status"));
@@ -264,7 +287,7 @@ void Runtime::resume() {
   std::set<std::string> uids;
   for (const LocalPodPtr& pod : pods) {
     uids.insert(pod->metadata.uid);
-    if (pod->metadata.is_deleting() || pod->has_ended) continue;
+    if (pod->metadata.is_deleting() || pod->has_ended || pod->spec.has_scheduling_gates) continue;
     scheduler_.add_waiter(pod, !pod->conditions.is_false("PodScheduled"), Clock::now());
   }
   std::error_code error;

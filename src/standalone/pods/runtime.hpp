@@ -8,6 +8,9 @@
 
 namespace davit::standalone {
 
+// The address of a pod that others must know before it runs, such as a group's leader.
+std::string address_for(const std::string& uid);
+
 class Runtime {
  public:
   // A pod that is leaving is left running for as long as `is_in_use` says so of its uid. That is bounded by its grace
@@ -25,6 +28,7 @@ class Runtime {
   Result<> reconcile(const ObjectKey& key);
   Result<> follow(PodWorker& worker, const LocalPod& pod);
   bool retire(Worker& worker, const LocalPod* pod);
+  [[nodiscard]] bool is_needed(const api::ObjectMeta& pod) const;
   bool put_to_sleep(PodWorker& worker);
   void release(PodWorker& worker, bool is_replaced);
   [[nodiscard]] std::optional<api::Deployment> deployment_of(const api::ObjectMeta& pod) const;

@@ -195,6 +195,7 @@ PodSpec PodSpec::read(const Json& pod) {
   const Json& spec = at(pod, "spec");
   const std::string& restart = text_at(spec, "restartPolicy");
   const auto read_name = [](const Json& reference) { return text_at(reference, "name"); };
+  const auto read_gate = [](const Json& gate) { return text_at(gate, "conditionType"); };
   return {.init_containers = read_containers(list_at(spec, "initContainers"), restart, true),
           .containers = read_containers(list_at(spec, "containers"), restart, false),
           .ephemeral_containers = read_containers(list_at(spec, "ephemeralContainers"), "Never", false),
@@ -202,7 +203,9 @@ PodSpec PodSpec::read(const Json& pod) {
           .image_pull_secrets = read_each(list_at(spec, "imagePullSecrets"), read_name),
           .service_account_name = text_at_or(spec, "serviceAccountName", "default"),
           .termination_grace_period = integer_at(spec, "terminationGracePeriodSeconds") * 1s,
-          .share_process_namespace = flag_at(spec, "shareProcessNamespace")};
+          .share_process_namespace = flag_at(spec, "shareProcessNamespace"),
+          .has_scheduling_gates = !list_at(spec, "schedulingGates").empty(),
+          .readiness_gates = read_each(list_at(spec, "readinessGates"), read_gate)};
 }
 
 LocalPod LocalPod::read(const Json& object) {

@@ -197,6 +197,9 @@ struct PodSpec {
   std::string service_account_name;
   Duration termination_grace_period{};
   bool share_process_namespace = false;
+  bool has_scheduling_gates = false;
+  // The types of the conditions that must hold for the pod to be ready.
+  Strings readiness_gates;
 
   // Takes a pod or a pod template.
   static PodSpec read(const Json& pod);

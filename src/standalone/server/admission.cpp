@@ -44,8 +44,19 @@ Json with_ephemeral_containers(Json pod, const Json& from) {
   return pod;
 }
 
+// Scheduling gates can be removed, and none can be added.
+Json with_removed_gates(Json pod, const Json& live) {
+  const Json::array_t& before = list_at(live, "spec.schedulingGates");
+  const auto was_there = [&](const Json& gate) { return std::ranges::count(before, gate) > 0; };
+  if (!before.empty() && std::ranges::all_of(list_at(pod, "spec.schedulingGates"), was_there)) {
+    pod["spec"]["schedulingGates"] = before;
+  }
+  return pod;
+}
+
 api::Problems check_pod_change(const api::Kind& kind, const Json& live, const Json& pod) {
-  api::Problems problems = api::validate_change(kind, live, with_ephemeral_containers(pod, live));
+  api::Problems problems =
+      api::validate_change(kind, live, with_removed_gates(with_ephemeral_containers(pod, live), live));
   const Json::array_t& before = list_at(live, ephemeral_path);
   if (std::ranges::mismatch(before, list_at(pod, ephemeral_path)).in1 != before.end()) {
     problems.push_back({std::string(ephemeral_path), "one can be added at the end, and none changed or removed"});

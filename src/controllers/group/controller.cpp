@@ -1,0 +1,242 @@
+#include "controllers/group/controller.hpp"
+
+#include <algorithm>
+
+#include "api/endpoint.hpp"
+#include "base/log.hpp"
+#include "controllers/group/last_words.hpp"
+#include "controllers/group/render.hpp"
+#include "kube/events.hpp"
+
+namespace davit::controllers::group {
+namespace {
+
+const ObjectKey all_groups;
+// While any group is on its way in or out.
+constexpr Duration pass_interval = 1s;
+constexpr Duration outlook_interval = 2s;
+// After its last group has gone, as when an endpoint has been scaled to zero.
+constexpr Duration history_life = 1min;
+// For pods that have no request that could still end well.
+constexpr std::int64_t short_grace_seconds = 5;
+
+// Below those that Linux gives out by itself.
+std::uint16_t own_port_for(const std::string& uid) {
+  return static_cast<std::uint16_t>(20000 + std::hash<std::string>()(uid) % 500 * 16);
+}
+
+Result<> create_unless_present(const kube::Client& client, const kube::Resource& resource, const Json& object) {
+  const Result<Json> created = client.create(resource, object);
+  if (!created && created.error().code != Code::already_exists) return fail(created.error());
+  return {};
+}
+
+// On the endpoint, since the pods are about to go.
+void announce(const kube::Client& client, const api::Pod& leader, std::string_view reason, std::string_view message) {
+  const kube::Query query{.ns = leader.metadata.key.ns,
+                          .fields = "metadata.name=" + api::endpoint_name_of(leader.metadata)};
+  for (const Json& endpoint : client.list(kube::endpoint_configs, query).value_or(std::vector<Json>())) {
+    kube::record_event(client, api::ObjectMeta::read(endpoint), kube::Severity::warning, reason, message);
+  }
+}
+
+}  // namespace
+
+Controller::Member Controller::Member::read(const Json& object) {
+  Member member{api::Pod::read(object)};
+  if (!api::is_group_worker(member.metadata)) member.object = object;
+  return member;
+}
+
+Controller::Controller(const kube::Client& client, endpoint::Options options, AddressOf address_of)
+    : client_(client),
+      options_(std::move(options)),
+      address_of_(std::move(address_of)),
+      pods_(client, kube::pods,
+            {.query = {options_.ns, std::string(api::group_size_label)},
+             .on_change = [this](const Member& /*pod*/) { queue_.add(all_groups); }}),
+      loop_(queue_,
+            {.name = "groups",
+             .caches = {&pods_},
+             .reconcile = [this](const ObjectKey& /*key*/, const std::stop_token& /*stop*/) { return reconcile(); }}) {}
+
+const Json& Controller::leader_object(const Group& group) { return static_cast<const Member&>(*group.leader).object; }
+
+Result<> Controller::reconcile() {
+  const WallTime now = WallClock::now();
+  const std::vector<std::shared_ptr<const Member>> members = pods_.all();
+  const std::vector<Group> groups = gather_groups({members.begin(), members.end()});
+  update_memory(groups, now);
+  // A turn that was given on old news might be a second one. The news that is awaited starts another pass.
+  const bool is_behind = !released_.empty() || !dismissed_.empty();
+  const std::vector<Turn> turns = plan_turns(groups, histories_, now);
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const Group& group = groups[i];
+    if (group.is_leaving() || !group.is_formed()) queue_.add(all_groups, pass_interval);
+    const std::string uid = group.leader ? group.leader->metadata.uid : "";
+    if (released_.contains(uid) || dismissed_.contains(uid) || (is_behind && turns[i].is_due)) continue;
+    // One group's trouble must not hold up the others.
+    const Result<> advanced = advance(group, turns[i], now);
+    if (advanced) continue;
+    queue_.add(all_groups, pass_interval);
+    const bool is_routine = failed_with(advanced, Code::conflict) || failed_with(advanced, Code::not_found);
+    log::write(is_routine ? log::Level::debug : log::Level::warning,
+               fmt::format("the group of {}: {}", group.pods().front()->metadata.key.text(), advanced.error().text()));
+  }
+  return {};
+}
+
+void Controller::update_memory(const std::vector<Group>& groups, WallTime now) {
+  if (!room_ && !groups.empty()) room_.emplace(client_, options_);
+  const bool has_more_room = room_ && room_->has_room_been_freed(groups);
+  std::erase_if(histories_, [&](const auto& entry) { return now - entry.second.last_seen > history_life; });
+  std::set<std::string> staying;
+  for (const Group& group : groups) {
+    if (group.is_leaving()) continue;
+    staying.insert(group.leader->metadata.uid);
+    if (group.is_released()) released_.erase(group.leader->metadata.uid);
+    if (dismissed_.contains(group.leader->metadata.uid)) continue;
+    History& history = histories_[group.lineage()];
+    history.note_progress(group, now);
+    if (history.shortage.count == 0 || group.is_released()) continue;
+    if (has_more_room) history.note_freed_room();
+    history.note_nodes(count_fitting_nodes(group).value_or(0), group.size());
+  }
+  const auto has_left = [&](const std::string& uid) { return !staying.contains(uid); };
+  std::erase_if(released_, has_left);
+  std::erase_if(dismissed_, has_left);
+  std::erase_if(outlooks_, [&](const auto& entry) { return has_left(entry.first); });
+}
+
+Result<> Controller::advance(const Group& group, const Turn& turn, WallTime now) {
+  Circumstances circumstances{.turn = turn, .node_wait = options_.node_wait};
+  if (!group.is_leaving()) circumstances.history = histories_[group.lineage()];
+  if (!group.is_leaving() && options_.has_nodes && find_unschedulable(group)) {
+    circumstances.outlook = TRY(outlook_for(group));
+    circumstances.fitting_nodes = count_fitting_nodes(group);
+  }
+  const Step step = plan_step(group, circumstances, now);
+  switch (step.action) {
+    case Step::Action::none:
+      return step.condition.type.empty() ? Result<>() : set_condition(group, step.condition, now);
+    case Step::Action::release: return release(group, now);
+    case Step::Action::give_back: return give_back(group, step.condition, now);
+    case Step::Action::restart: return restart(group, step, now);
+    case Step::Action::drain: return drain(group, step, now);
+    case Step::Action::stop_workers: return stop_workers(group);
+  }
+  std::unreachable();
+}
+
+Result<endpoint::NodeOutlook> Controller::outlook_for(const Group& group) {
+  SeenOutlook& seen = outlooks_[group.leader->metadata.uid];
+  if (Clock::now() < seen.due) return seen.outlook;
+  seen.outlook = TRY(endpoint::NodeOutlook::find(client_, group.pods()));
+  seen.due = Clock::now() + outlook_interval;
+  return seen.outlook;
+}
+
+std::optional<std::int64_t> Controller::count_fitting_nodes(const Group& group) const {
+  return room_ ? room_->count_fitting_nodes(leader_object(group), group.demands()) : std::nullopt;
+}
+
+// The workers come first, and in the same watch, so one that a released leader lacks has been lost.
+Result<> Controller::release(const Group& group, WallTime now) {
+  const std::string& uid = group.leader->metadata.uid;
+  const Json leader =
+      render_released(leader_object(group), own_port_for(uid), histories_[group.lineage()].failure.count);
+  const Result<> made = make_children(leader, group.size());
+  if (!made && !made.error().retryable()) {
+    const std::string& refusal = made.error().message;
+    // In the scheduler's words, since a rollout can make room in a quota too.
+    if (refusal.contains("exceeded quota")) {
+      return give_back(group, {.reason = api::group_reason::no_room, .message = "Insufficient quota: " + refusal}, now);
+    }
+    histories_[group.lineage()].note_refusal(refusal, now);
+    return dismiss(group, short_grace_seconds, "GroupRefused", refusal);
+  }
+  TRY(made);
+  // A patch, since the scheduler writes to the leader's status meanwhile.
+  const Json& metadata = at(leader, "metadata");
+  TRY(client_.merge_patch(
+      kube::pods, group.leader->metadata.key,
+      {{"metadata", {{"uid", uid}, {"labels", at(metadata, "labels")}, {"annotations", at(metadata, "annotations")}}},
+       {"spec", {{"schedulingGates", at(leader, "spec.schedulingGates")}}}}));
+  released_.insert(uid);
+  return {};
+}
+
+Result<> Controller::make_children(const Json& leader, std::int64_t size) const {
+  if (!options_.engine_peers.is_null()) {
+    TRY(create_unless_present(client_, kube::network_policies, render_group_policy(leader)));
+  }
+  if (!address_of_) TRY(create_unless_present(client_, kube::services, render_leader_service(leader)));
+  const std::string host = address_of_ ? address_of_(uid_of(leader)) : leader_host_name(leader);
+  for (std::int64_t rank = 1; rank < size; ++rank) {
+    TRY(create_unless_present(client_, kube::pods, render_worker(leader, rank, host)));
+  }
+  return {};
+}
+
+Result<> Controller::restart(const Group& group, const Step& step, WallTime now) {
+  const std::string message =
+      step.container.empty() ? step.condition.message : last_words(client_, *step.cause, step.container);
+  TRY(dismiss(group, short_grace_seconds, "GroupRestarted", message));
+  // A pod that someone has removed is no fault of the template's.
+  if (step.cause) histories_[group.lineage()].note_failure(group, message, now);
+  return {};
+}
+
+Result<> Controller::give_back(const Group& group, const Condition& shortage, WallTime now) {
+  TRY(dismiss(group, short_grace_seconds, "GroupGaveWay", shortage.message));
+  histories_[group.lineage()].note_shortage(shortage, count_fitting_nodes(group), now);
+  return {};
+}
+
+// The leader has as long as the worker does. It shares the worker's eviction, so that a last replica hands over.
+Result<> Controller::drain(const Group& group, const Step& step, WallTime now) {
+  const api::StatusCondition& disruption = step.cause->status.conditions.get("DisruptionTarget");
+  if (disruption.status == true && !group.leader->status.conditions.is_true(disruption.type)) {
+    TRY(set_condition(group, disruption.condition(), now));
+  }
+  const Duration left = step.cause->metadata.deletion_timestamp.value_or(now) - now;
+  return dismiss(group, group.is_formed() ? std::max<std::int64_t>(left / 1s, 1) : short_grace_seconds, "GroupDrained",
+                 step.condition.message);
+}
+
+Result<> Controller::dismiss(const Group& group, std::int64_t grace_seconds, std::string_view reason,
+                             const std::string& message) {
+  const api::ObjectMeta& leader = group.leader->metadata;
+  TRY(client_.remove(kube::pods, leader.key, {.grace_seconds = grace_seconds, .uid = leader.uid}));
+  dismissed_.insert(leader.uid);
+  announce(client_, *group.leader, reason, message);
+  return {};
+}
+
+// The garbage collector would give them their whole grace period, and only once the leader's object has gone.
+Result<> Controller::stop_workers(const Group& group) const {
+  const WallTime soon = WallClock::now() + short_grace_seconds * 1s;
+  for (const api::PodPtr& worker : group.workers) {
+    const api::ObjectMeta& metadata = worker->metadata;
+    if (metadata.is_deleting() && metadata.deletion_timestamp <= soon) continue;
+    TRY(kube::ignore_missing(
+        client_.remove(kube::pods, metadata.key, {.grace_seconds = short_grace_seconds, .uid = metadata.uid})));
+  }
+  return {};
+}
+
+Result<> Controller::set_condition(const Group& group, const Condition& condition, WallTime now) const {
+  const api::Conditions& before = group.leader->status.conditions;
+  if (before.get(condition.type).condition() == condition) return {};
+  const Json& leader = leader_object(group);
+  Json::array_t conditions = list_at(leader, "status.conditions");
+  std::erase_if(conditions, [&](const Json& each) { return text_at(each, "type") == condition.type; });
+  conditions.push_back(api::write_condition(condition, before, now));
+  // The version keeps this from undoing what the kubelet has written since.
+  TRY(client_.merge_patch(
+      kube::pods, key_of(leader),
+      {{"metadata", {{"resourceVersion", version_of(leader)}}}, {"status", {{"conditions", conditions}}}}, "status"));
+  return {};
+}
+
+}  // namespace davit::controllers::group

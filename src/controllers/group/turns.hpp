@@ -1,0 +1,24 @@
+// A scheduler places pods one by one, so two groups could each get half of what they need and wait for each other for
+// ever. Groups that want the same kind of accelerator therefore go to the scheduler one at a time, the oldest first.
+#pragma once
+
+#include <span>
+
+#include "controllers/group/history.hpp"
+
+namespace davit::controllers::group {
+
+// By lineage.
+using Histories = std::map<std::string, History>;
+
+struct Turn {
+  // Whether it may go to the scheduler now.
+  bool is_due = false;
+  // Whether another group waits for it to be placed.
+  bool is_awaited = false;
+};
+
+// One for each group. They come oldest first.
+std::vector<Turn> plan_turns(std::span<const Group> groups, const Histories& histories, WallTime now);
+
+}  // namespace davit::controllers::group
