@@ -11,7 +11,7 @@ namespace davit::http {
 namespace {
 
 constexpr size_t min_read_size = 4096;
-constexpr size_t max_pieces = 8;
+constexpr size_t max_pieces = 16;
 // Up to here, copying pieces together costs less than having the kernel fetch a list of them.
 constexpr size_t max_joined_bytes = 4096;
 constexpr int send_flags = MSG_NOSIGNAL | MSG_DONTWAIT;

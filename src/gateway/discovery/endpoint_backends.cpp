@@ -3,6 +3,7 @@
 #include "api/handover.hpp"
 #include "api/served_names.hpp"
 #include "api/start_report.hpp"
+#include "gateway/discovery/pod_roles.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -72,7 +73,17 @@ std::vector<const kube::Informer*> EndpointBackends::informers() const {
 }
 
 void EndpointBackends::add_to(RouteTableBuilder& builder) {
-  for (Known* known : oldest_first()) add_endpoint(*known, builder);
+  const std::vector<Known*> all = oldest_first();
+  // The endpoints that share a pool share its prefill pool too, even those that are older than any with roles.
+  auto earlier = std::exchange(prefill_pools_, {});
+  for (Known* known : all) {
+    known->has_roles = needs_roles(*known);
+    if (!known->has_roles) continue;
+    const ObjectKey model{known->member.endpoint->key.ns, known->member.endpoint->model};
+    if (!earlier[model]) earlier[model] = publisher_.make_pool("prefill of model " + model.text());
+    prefill_pools_[model] = earlier[model];
+  }
+  for (Known* known : all) add_endpoint(*known, builder);
   add_domains(builder.table);
   builder.table.find_endpoint = [this](const ObjectKey& key) { return endpoints_.get(key); };
   std::erase_if(pools_, [&](const auto& entry) { return !builder.updates.contains(entry.second.get()); });
@@ -86,16 +97,20 @@ bool EndpointBackends::refresh(const ObjectKey& key) {
   if (!table || !table->by_endpoint_key.contains(key)) return false;
 
   const Backend& backend = table->by_endpoint_key.at(key);
-  std::vector<PoolMember> members = backend.pool->members();
+  RouteTableBuilder::PoolUpdate change{backend, backend.pool->members()};
   bool has_same_names = true;
-  for (PoolMember& member : members) {
+  for (PoolMember& member : change.members) {
     const auto sibling = known_.find(member.endpoint->key);
     if (sibling == known_.end() || sibling->second.member.endpoint != member.endpoint) return false;
-    const PoolMember before = std::exchange(member, with_replicas(sibling->second, backend.pool));
+    Known& known = sibling->second;
+    if (known.has_roles != needs_roles(known)) return false;
+    const PoolMember before = std::exchange(member, with_replicas(known, api::Role::decode, backend.pool));
     has_same_names = has_same_names && adapters_to_claim(before) == adapters_to_claim(member);
+    if (!known.has_roles) continue;
+    change.prefill_members.push_back(with_replicas(known, api::Role::prefill, backend.prefill_pool));
   }
-  const Backend oldest{backend.pool, members.front().endpoint, backend.policy};
-  publisher_.update(oldest, std::move(members));
+  change.backend.endpoint = change.members.front().endpoint;
+  publisher_.update(std::move(change));
   return has_same_names;
 }
 
@@ -133,31 +148,39 @@ bool EndpointBackends::read(const ObjectKey& key) {
   return true;
 }
 
-api::Pods EndpointBackends::pods_to_use(Known& known) const {
+bool EndpointBackends::needs_roles(const Known& known) const {
   const api::Endpoint& endpoint = *known.member.endpoint;
-  api::Pods pods = known.is_deleting ? api::Pods() : pods_.find(endpoint.key.text());
+  return endpoint.split || has_roles(pods_.find(endpoint.key.text()));
+}
+
+api::Pods EndpointBackends::pods_to_use(Known& known, api::Role role, api::Pods pods) const {
+  const api::Endpoint& endpoint = *known.member.endpoint;
+  std::erase_if(pods, [&](const api::PodPtr& pod) { return known.is_deleting || is_follower(*pod); });
   const std::optional<api::Handover> handover = api::find_handover(pods, WallClock::now());
   if (!handover) {
-    known.handover.reset();
+    known.handovers.erase(role);
     std::erase_if(pods, [](const api::PodPtr& pod) { return !api::is_serving(*pod); });
     return pods;
   }
   const http::Address address{handover->evicted->status.pod_ip, serving_port(*handover->evicted, endpoint)};
-  if (!known.handover || known.handover->address() != address) {
-    known.handover = std::make_unique<HeldConnection>(address, handover->until,
-                                                      std::bind_front(options_.on_endpoint_change, endpoint.key));
+  std::unique_ptr<HeldConnection>& held = known.handovers[role];
+  if (!held || held->address() != address) {
+    held = std::make_unique<HeldConnection>(address, handover->until,
+                                            std::bind_front(options_.on_endpoint_change, endpoint.key));
   }
-  return known.handover->has_ended() ? api::Pods() : api::Pods{handover->evicted};
+  return held->has_ended() ? api::Pods() : api::Pods{handover->evicted};
 }
 
 // While it has no replica, an endpoint keeps the models that were last listed.
-PoolMember EndpointBackends::with_replicas(Known& known, const std::shared_ptr<Pool>& pool) {
+PoolMember EndpointBackends::with_replicas(Known& known, api::Role role, const std::shared_ptr<Pool>& pool) {
   PoolMember member = known.member;
   const api::Endpoint& endpoint = *member.endpoint;
-  for (const api::PodPtr& pod : pods_.find(endpoint.key.text())) replicas_.add_hardware(*pod, member);
-  member.start.note_pods(pods_.find(endpoint.key.text()));
+  api::Pods pods = pods_.find(endpoint.key.text());
+  member.start.note_pods(pods);
+  std::erase_if(pods, [&](const api::PodPtr& pod) { return pool_role_of(*pod) != role; });
+  for (const api::PodPtr& pod : pods) replicas_.add_hardware(*pod, member);
   ModelList listed;
-  for (const api::PodPtr& pod : pods_to_use(known)) {
+  for (const api::PodPtr& pod : pods_to_use(known, role, std::move(pods))) {
     const std::uint16_t port = serving_port(*pod, endpoint);
     const size_t earlier = member.replicas.size();
     replicas_.add(*pod, {&port, 1}, {pool, member, listed, std::bind_front(options_.on_endpoint_change, endpoint.key)});
@@ -165,7 +188,7 @@ PoolMember EndpointBackends::with_replicas(Known& known, const std::shared_ptr<P
     Strings failed = failed_adapters_of(*pod, endpoint, known.has_failed);
     pool->under_lock([&] { member.replicas.back()->failed_adapters.swap(failed); });
   }
-  if (!listed.models.empty()) {
+  if (role == api::Role::decode && !listed.models.empty()) {
     member.model_list = known.member.model_list = std::make_shared<ModelList>(std::move(listed));
   }
   return member;
@@ -176,10 +199,12 @@ void EndpointBackends::add_endpoint(Known& known, RouteTableBuilder& builder) {
   std::shared_ptr<Pool>& pool = pools_[{endpoint.key.ns, endpoint.model}];
   if (!pool) pool = publisher_.make_pool(fmt::format("model {}/{}", endpoint.key.ns, endpoint.model));
   const auto oldest = builder.updates.find(pool.get());
+  const auto prefill = prefill_pools_.find({endpoint.key.ns, endpoint.model});
   const Backend backend{pool, known.member.endpoint,
-                        oldest != builder.updates.end() ? oldest->second.backend.policy : known.policy};
+                        oldest != builder.updates.end() ? oldest->second.backend.policy : known.policy,
+                        prefill != prefill_pools_.end() ? prefill->second : nullptr};
 
-  PoolMember member = with_replicas(known, pool);
+  PoolMember member = with_replicas(known, api::Role::decode, pool);
   builder.claim(endpoint.model, backend, endpoint.created);
   for (const std::string& adapter : adapters_to_claim(member)) {
     builder.claim(adapter, backend, endpoint.created, RouteTableBuilder::Precedence::adapter);
@@ -187,6 +212,7 @@ void EndpointBackends::add_endpoint(Known& known, RouteTableBuilder& builder) {
   if (!endpoint.endpoint_name.empty()) builder.table.by_endpoint_name.try_emplace(endpoint.endpoint_name, backend);
   builder.table.by_endpoint_key[endpoint.key] = backend;
   builder.add(backend, std::move(member));
+  if (known.has_roles) builder.add_prefill(backend, with_replicas(known, api::Role::prefill, backend.prefill_pool));
 }
 
 void EndpointBackends::add_domains(RouteTable& table) const {

@@ -44,15 +44,19 @@ class EndpointBackends {
     std::shared_ptr<const RoutingPolicy> policy;
     bool captures = false;
     size_t engine_hash = 0;
-    // Null unless an evicted replica serves until its successor does.
-    std::unique_ptr<HeldConnection> handover;
+    // By its spec, or by pods from an earlier one, as of the last route table.
+    bool has_roles = false;
+    // By role. Null unless an evicted replica serves until its successor does.
+    std::map<api::Role, std::unique_ptr<HeldConnection>> handovers;
   };
 
   std::vector<Known*> oldest_first();
   // True if routes must change with it.
   bool read(const ObjectKey& key);
-  api::Pods pods_to_use(Known& known) const;
-  PoolMember with_replicas(Known& known, const std::shared_ptr<Pool>& pool);
+  [[nodiscard]] bool needs_roles(const Known& known) const;
+  api::Pods pods_to_use(Known& known, api::Role role, api::Pods pods) const;
+  // `role` is as for pool_role_of.
+  PoolMember with_replicas(Known& known, api::Role role, const std::shared_ptr<Pool>& pool);
   void add_endpoint(Known& known, RouteTableBuilder& builder);
   void add_domains(RouteTable& table) const;
 
@@ -61,6 +65,7 @@ class EndpointBackends {
   Options options_;
   // By namespace and model.
   std::map<ObjectKey, std::shared_ptr<Pool>> pools_;
+  std::map<ObjectKey, std::shared_ptr<Pool>> prefill_pools_;
   std::map<ObjectKey, Known> known_;
   kube::Caches<api::ServedEndpoint> endpoints_;
   kube::Caches<api::Pod> pods_;

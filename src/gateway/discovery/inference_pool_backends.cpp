@@ -1,5 +1,7 @@
 #include "gateway/discovery/inference_pool_backends.hpp"
 
+#include "gateway/discovery/pod_roles.hpp"
+
 namespace davit::gateway {
 
 template <class T>
@@ -55,20 +57,29 @@ void InferencePoolBackends::add_pool(const api::InferencePool& spec, const std::
                          .invocation_path = "/invocations",
                          .routing = spec.routing,
                          .metrics = spec.metrics};
-  const bool is_autoscaled = adopt_variants(spec, known, endpoint.first_token_target);
+  const auto [is_autoscaled, has_prefill_variant] = adopt_variants(spec, known, endpoint);
+  const std::optional<api::Pods> pods = pods_.select(key, kube::format_labels(spec.selector));
+  if (!has_prefill_variant && !(pods && has_roles(*pods))) {
+    known.prefill_pool = nullptr;
+  } else if (!known.prefill_pool) {
+    known.prefill_pool = publisher_.make_pool("prefill of pool " + key.text());
+  }
+  if (known.prefill_pool) endpoint.split = spec.split;
   RoutingPolicy policy{strategy_of(endpoint), spec.routing.session_key};
   std::ranges::copy_if(pool_policies, std::back_inserter(policy.pool_policies),
                        [&](const api::PoolPolicy& pool_policy) { return pool_policy.pool_group == spec.group; });
   PoolMember member{.endpoint = std::make_shared<api::Endpoint>(std::move(endpoint))};
-  const Backend backend{known.pool, member.endpoint, std::make_shared<RoutingPolicy>(std::move(policy))};
+  PoolMember prefill = member;
+  const Backend backend{known.pool, member.endpoint, std::make_shared<RoutingPolicy>(std::move(policy)),
+                        known.prefill_pool};
 
-  if (const std::optional<api::Pods> pods = pods_.select(key, kube::format_labels(spec.selector))) {
+  if (pods) {
     ModelList listed;
-    const PodReplicas::Target target{known.pool, member, listed, options_.on_change};
-    for (const api::PodPtr& pod : *pods) {
-      replicas_.add_hardware(*pod, member);
-      if (api::is_serving(*pod) && !replicas_.add(*pod, spec.ports_of(*pod), target)) builder.is_complete = false;
-    }
+    const bool has_decoders =
+        add_pods(spec, *pods, api::Role::decode, {known.pool, member, listed, options_.on_change});
+    const bool has_prefill =
+        add_pods(spec, *pods, api::Role::prefill, {known.prefill_pool, prefill, listed, options_.on_change});
+    if (!has_decoders || !has_prefill) builder.is_complete = false;
     if (!listed.models.empty()) remember_models(known, std::move(listed), *pods);
     if (pods->empty() && !is_autoscaled) {
       member.outage =
@@ -84,6 +95,19 @@ void InferencePoolBackends::add_pool(const api::InferencePool& spec, const std::
   builder.table.by_pool_key[key] = backend;
   if (spec.picker) builder.table.by_picker.emplace(ObjectKey{key.ns, spec.picker->name}, backend);
   builder.add(backend, std::move(member));
+  if (known.prefill_pool) builder.add_prefill(backend, std::move(prefill));
+}
+
+bool InferencePoolBackends::add_pods(const api::InferencePool& spec, const api::Pods& pods, api::Role role,
+                                     const PodReplicas::Target& target) {
+  bool all_answered = true;
+  for (const api::PodPtr& pod : pods) {
+    if (pool_role_of(*pod) != role) continue;
+    replicas_.add_hardware(*pod, target.member);
+    if (!api::is_serving(*pod) || is_follower(*pod)) continue;
+    all_answered = replicas_.add(*pod, spec.ports_of(*pod), target) && all_answered;
+  }
+  return all_answered;
 }
 
 // A name that is first heard of now dates from now, whatever the pool's age. At the gateway's start, the pods' is all
@@ -119,9 +143,9 @@ void InferencePoolBackends::claim_models(const Known& known, const Backend& back
 
 // A pool that is asleep has no engine to list its models, so a gateway that starts then must be told them. The
 // autoscaler notes on each variant the labels of the pods that it would start.
-bool InferencePoolBackends::adopt_variants(const api::InferencePool& spec, Known& known,
-                                           Duration& first_token_target) const {
-  bool has_any = false;
+InferencePoolBackends::Variants InferencePoolBackends::adopt_variants(const api::InferencePool& spec, Known& known,
+                                                                      api::Endpoint& endpoint) const {
+  Variants found;
   for (const auto& variant : variants_.find(spec.metadata.key.ns)) {
     const api::ObjectMeta& metadata = variant->metadata;
     if (spec.selector.empty()) continue;
@@ -130,11 +154,14 @@ bool InferencePoolBackends::adopt_variants(const api::InferencePool& spec, Known
     if (!std::ranges::includes(labels, spec.selector)) continue;
     const WallTime since = std::max(metadata.creation_timestamp, spec.metadata.creation_timestamp);
     if (known.models.empty()) known.models[variant->spec.model] = since;
-    if (!std::exchange(has_any, true)) {
-      first_token_target = variant->settings.value_or(api::ScalingSettings()).first_token_target;
+    found.has_prefill = found.has_prefill || api::role_of({.labels = labels}) == api::Role::prefill;
+    if (!std::exchange(found.has_any, true)) {
+      const api::ScalingSettings settings = variant->settings.value_or(api::ScalingSettings());
+      endpoint.first_token_target = settings.first_token_target;
+      endpoint.token_gap_target = settings.token_gap_target;
     }
   }
-  return has_any;
+  return found;
 }
 
 }  // namespace davit::gateway

@@ -29,6 +29,8 @@ class InferencePoolBackends {
   // What lasts of an InferencePool from one route table to the next.
   struct Known {
     std::shared_ptr<Pool> pool;
+    // Null unless its pods have roles.
+    std::shared_ptr<Pool> prefill_pool;
     // As last listed, so that they stay known while no replica is ready, each with the time that it first was.
     std::map<std::string, WallTime> models;
     std::shared_ptr<const ModelList> listed;
@@ -39,7 +41,15 @@ class InferencePoolBackends {
   [[nodiscard]] std::vector<std::shared_ptr<const api::InferencePool>> pools_in_force() const;
   void add_pool(const api::InferencePool& spec, const std::vector<api::PoolPolicy>& pool_policies,
                 RouteTableBuilder& builder);
-  bool adopt_variants(const api::InferencePool& spec, Known& known, Duration& first_token_target) const;
+  // What the VariantAutoscalings that would start pods for a pool say of it.
+  struct Variants {
+    bool has_any = false;
+    bool has_prefill = false;
+  };
+  Variants adopt_variants(const api::InferencePool& spec, Known& known, api::Endpoint& endpoint) const;
+  // False if some engine has yet to answer.
+  bool add_pods(const api::InferencePool& spec, const api::Pods& pods, api::Role role,
+                const PodReplicas::Target& target);
   void remember_models(Known& known, ModelList listed, const api::Pods& pods) const;
   static void claim_models(const Known& known, const Backend& backend, const PoolMember& member,
                            RouteTableBuilder& builder);

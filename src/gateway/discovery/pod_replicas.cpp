@@ -1,6 +1,7 @@
 #include "gateway/discovery/pod_replicas.hpp"
 
 #include "base/encoding.hpp"
+#include "gateway/discovery/pod_roles.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -10,7 +11,9 @@ ReplicaSpec replica_spec(const api::Pod& pod, std::uint16_t port, size_t rank, c
   const api::MetricsSettings& metrics = endpoint.metrics;
   ReplicaSpec spec{.address = {pod.status.pod_ip, port},
                    .metrics_port = metrics.port == 0 || metrics.port == endpoint.port ? port : metrics.port,
-                   .metrics_path = metrics.enabled ? percent_encode(metrics.path, "/?=&%:") : ""};
+                   .metrics_path = metrics.enabled ? percent_encode(metrics.path, "/?=&%:") : "",
+                   .transfer = pod.transfer,
+                   .revision = revision_of(pod, endpoint.key)};
   if (metrics.enabled && !metrics.path.starts_with('/')) spec.metrics_path.insert(0, "/");
   const auto zmq_address = [&](std::uint16_t first) {
     return first == 0 ? ""

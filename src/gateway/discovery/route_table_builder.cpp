@@ -11,6 +11,11 @@ void RouteTableBuilder::add(const Backend& backend, PoolMember member) {
   update->second.members.push_back(std::move(member));
 }
 
+void RouteTableBuilder::add_prefill(const Backend& backend, PoolMember member) {
+  table.pools_by_id[backend.prefill_pool->id()] = backend.prefill_pool;
+  updates.at(backend.pool.get()).prefill_members.push_back(std::move(member));
+}
+
 void RouteTableBuilder::claim(const std::string& model, const Backend& backend, WallTime since, Precedence precedence) {
   claims_.push_back({model, backend, {precedence, since}});
 }

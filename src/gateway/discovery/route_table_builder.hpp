@@ -18,10 +18,14 @@ class RouteTableBuilder {
   struct PoolUpdate {
     Backend backend;
     std::vector<PoolMember> members;
+    // For its prefill pool.
+    std::vector<PoolMember> prefill_members;
   };
 
   // The first back end of a pool stands for it.
   void add(const Backend& backend, PoolMember member);
+  // For a back end that has been added, and has a prefill pool.
+  void add_prefill(const Backend& backend, PoolMember member);
   void claim(const std::string& model, const Backend& backend, WallTime since,
              Precedence precedence = Precedence::declared);
   // Fills in the table's names, and returns a line for each claim of a pool's that has lost, or has won over

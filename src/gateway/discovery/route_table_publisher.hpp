@@ -28,8 +28,8 @@ class RouteTablePublisher {
   }
   // Replaces the whole table, and closes the pools that are no longer in it.
   void publish(RouteTableBuilder builder);
-  // For a change that touches one pool, and no name.
-  void update(const Backend& backend, std::vector<PoolMember> members);
+  // For a change that touches one back end, and no name.
+  void update(RouteTableBuilder::PoolUpdate change);
 
   // Null until the first has been published.
   [[nodiscard]] std::shared_ptr<const RouteTable> current() const { return output_.routes.get(); }
@@ -37,8 +37,11 @@ class RouteTablePublisher {
   [[nodiscard]] const ReplicaRegistry& replicas() const { return replicas_; }
 
  private:
+  void update(Pool& pool, const Pool::Options& options, std::vector<PoolMember> members);
+
   DiscoveryOutput output_;
-  std::vector<Backend> backends_;
+  // As last published, by id.
+  std::map<std::uint64_t, std::shared_ptr<Pool>> pools_;
   // As last logged.
   std::set<std::string> conflicts_;
   ReplicaRegistry replicas_;

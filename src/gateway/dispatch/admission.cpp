@@ -39,8 +39,10 @@ Amount most_on(const Backend& backend, const RequestContext& context) {
   if (std::isinf(output)) return {INFINITY, INFINITY};
 
   const std::optional<api::TokenPrices>& prices = backend.endpoint->routing.token_prices;
-  return {prompt + output, prices ? (std::max(prices->prompt, prices->cached) * prompt) + (prices->output * output)
-                                  : backend.pool->cost_of(prompt, output)};
+  if (prices) return {prompt + output, (std::max(prices->prompt, prices->cached) * prompt) + (prices->output * output)};
+  // Without a prefill replica, the decoder does that work or none.
+  const double prefill = backend.prefill_pool ? backend.prefill_pool->cost_of(prompt, 1) : 0;
+  return {prompt + output, backend.pool->cost_of(prompt, output) + (std::isinf(prefill) ? 0 : prefill)};
 }
 
 std::optional<Estimate> estimate_use(const RequestContext& context, std::span<const Target> targets) {

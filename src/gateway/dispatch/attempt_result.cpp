@@ -22,6 +22,32 @@ LocalReply explain_server_error(const AttemptFailure& failure) {
 
 }  // namespace
 
+bool was_delivered(AttemptResult result) {
+  using enum AttemptResult;
+  return result != unreachable && result != lost_adapter && result != refused;
+}
+
+// A request that kills engines must not go round the fleet, and one that timed out may still be running.
+bool may_retry(AttemptResult result, int deliveries, Pool& pool) {
+  using enum AttemptResult;
+  if (result == lost_adapter) return true;
+  if (result == quoted_error || result == timed_out || result == out_of_sockets || result == refused) return false;
+  return deliveries <= 1 && (result == unreachable || pool.spend_retry());
+}
+
+AttemptResult note_broken_call(http::Io cause, bool may_be_stale, Slot& slot) {
+  if (cause == http::Io::exhausted) return AttemptResult::out_of_sockets;
+  // An engine is within its rights to close a connection that was idle.
+  if (!may_be_stale || cause != http::Io::closed) slot.note(routing::HealthSignal::unresponsive);
+  return cause == http::Io::timed_out ? AttemptResult::timed_out : AttemptResult::crashed;
+}
+
+SilenceLimit first_byte_limit(const Settings& settings, const api::Endpoint& endpoint, bool streamed) {
+  if (endpoint.idle_timeout) return {*endpoint.idle_timeout, "loadBalancer.idleTimeoutSeconds"};
+  if (streamed) return {settings.first_byte_timeout, "--first-byte-timeout"};
+  return {settings.answer_timeout, "--answer-timeout"};
+}
+
 LocalReply explain(const AttemptFailure& failure) {
   const std::string_view replica = failure.replica;
   switch (failure.result) {

@@ -3,6 +3,9 @@
 
 #include "base/clock.hpp"
 #include "gateway/request/local_reply.hpp"
+#include "gateway/settings.hpp"
+#include "gateway/upstream/slot.hpp"
+#include "http/connection.hpp"
 
 namespace davit::gateway {
 
@@ -21,13 +24,33 @@ enum class AttemptResult : std::uint8_t {
   quoted_error,
   timed_out,
   out_of_sockets,
+  // It could not be made, for a reason that another would meet too.
+  refused,
 };
+
+struct Attempt {
+  AttemptResult result = AttemptResult::finished;
+  // What to tell the caller if it has failed, and is the last.
+  LocalReply reply;
+};
+
+// How often a request that has had no response asks whether its replica has stalled.
+inline constexpr Duration stall_poll = 500ms;
+
+// Whether an engine had the request when the attempt failed.
+bool was_delivered(AttemptResult result);
+// `deliveries` is how many such attempts the request has had. It may spend one of the pool's retries.
+bool may_retry(AttemptResult result, int deliveries, Pool& pool);
+// For a call that has ended short of an answer. `may_be_stale` says that a reused connection has given nothing.
+AttemptResult note_broken_call(http::Io cause, bool may_be_stale, Slot& slot);
 
 // A limit on the engine's silence, with the name by which a user sets it.
 struct SilenceLimit {
   Duration timeout;
   std::string_view setting;
 };
+
+SilenceLimit first_byte_limit(const Settings& settings, const api::Endpoint& endpoint, bool streamed);
 
 struct AttemptFailure {
   AttemptResult result;

@@ -18,6 +18,11 @@ struct Target {
   [[nodiscard]] bool has_replica() const {
     return backend.pool->has_replica_for({.model = fallback_model, .group = group()});
   }
+  // As in Pool, for each role.
+  void wake() const {
+    backend.pool->wake(group());
+    if (backend.prefill_pool) backend.prefill_pool->wake(group());
+  }
 };
 
 // In the order in which they are tried: `own`, and then those of its fallbacks that the caller is granted.

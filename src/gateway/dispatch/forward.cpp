@@ -1,10 +1,9 @@
 #include "gateway/dispatch/forward.hpp"
 
 #include "base/encoding.hpp"
-#include "gateway/dispatch/model_access.hpp"
+#include "gateway/dispatch/exchange.hpp"
 #include "gateway/dispatch/relay.hpp"
 #include "gateway/dispatch/route_match.hpp"
-#include "gateway/dispatch/scheduling.hpp"
 #include "gateway/request/headers.hpp"
 #include "gateway/upstream/adapters.hpp"
 
@@ -27,26 +26,62 @@ std::string routing_salt(const RequestContext& context, const Backend& backend) 
   return salt.empty() ? text_of(context.parsed.cache_salt) : salt;
 }
 
-Waiter waiter_for(const Downstream& downstream, const Settings& settings) {
-  return {.timeouts = {settings.queue_timeout, settings.hold_timeout},
-          .sleep = std::bind_front(&Downstream::sleep, &downstream),
-          .wake = [&loop = downstream.loop, resume = downstream.client.waker()] { loop.post(resume); }};
+// `exchange` is null for a model without roles.
+Task<HttpResult<>> make_attempts(const Forwarding& forwarding, routing::Request& request, Exchange* exchange) {
+  const auto& [target, has_next, dispatch, context, downstream] = forwarding;
+  RequestRecord& record = context.record;
+  Pool& pool = *target.backend.pool;
+  int& deliveries = record.failed_deliveries;
+  for (int attempts = 1;; ++attempts) {
+    Slot::Timeouts timeouts{dispatch.settings.queue_timeout, dispatch.settings.hold_timeout};
+    if (exchange != nullptr) exchange->prepare(request, timeouts);
+    Slot slot(pool, request);
+    if (slot.was_queued()) {
+      const Waiter waiter = forwarding.waiter(timeouts);
+      const HttpResult<> waited = co_await await_slot(slot, waiter, record);
+      if (!waited) co_return waited;
+    }
+    if (const HttpResult<> usable = forwarding.check(slot, pool, request.model); !usable) {
+      if (exchange != nullptr && exchange->goes_on_alone(request, usable.error())) continue;
+      co_return usable;
+    }
+    if (slot.replica().get() == request.avoid) co_await downstream.client.pause(retry_pause * (attempts - 1));
+
+    record_attempt(slot, record);
+    const bool has_fallback = has_next || (deliveries == 0 && slot.had_alternatives());
+    Task<Attempt> running = exchange != nullptr ? exchange->attempt(slot, has_fallback)
+                                                : relay_once(dispatch, context, downstream, slot, has_fallback);
+    const Attempt attempt = co_await running;
+    if (attempt.result == AttemptResult::finished) {
+      record_release(slot, record);
+      co_return HttpResult<>();
+    }
+    if (record.span) record.span->add_event("davit.attempt_failed", {{"error.type", attempt.reply.code}});
+    if (attempt.result == AttemptResult::lost_adapter) forget_adapter(pool, *slot.replica(), request.model);
+    deliveries += was_delivered(attempt.result) ? 1 : 0;
+    const bool is_last = attempts >= max_attempts || (has_next && !slot.had_alternatives());
+    if (is_last || !may_retry(attempt.result, deliveries, pool)) co_return std::unexpected(attempt.reply);
+    request.avoid = record.replica.get();
+  }
 }
 
-// A request that kills engines must not go round the fleet, and one that timed out may still be running.
-bool may_retry(AttemptResult result, int deliveries, Pool& pool) {
-  using enum AttemptResult;
-  if (result == lost_adapter) return true;
-  if (result == quoted_error || result == timed_out || result == out_of_sockets || deliveries > 1) return false;
-  return result == unreachable || pool.spend_retry();
+Task<HttpResult<>> forward_with_roles(const Forwarding& forwarding, const RoutingInput& input,
+                                      routing::Request& request) {
+  // A decoder's sidecar would have the prompt read a second time.
+  for (const std::string_view header : {prefiller_header, prefiller_url_header}) {
+    forwarding.context.request.set_field(header, "");
+  }
+  Exchange exchange(forwarding, input, request);
+  HttpResult<> result = co_await exchange.begin();
+  if (result) result = co_await make_attempts(forwarding, request, &exchange);
+  co_await exchange.end();
+  co_return result;
 }
 
-// With `has_next`, another model will be tried, which is better than the same replica again.
+// `has_next` is as in Forwarding.
 Task<HttpResult<>> forward_to(const Target& target, bool has_next, const DispatchContext& dispatch,
                               const RequestContext& context, const Downstream& downstream) {
   const Backend& backend = target.backend;
-  RequestRecord& record = context.record;
-  Pool& pool = *backend.pool;
   const std::string salt = routing_salt(context, backend);
   RoutingInput input{.parsed = context.parsed,
                      .body = context.body,
@@ -60,37 +95,9 @@ Task<HttpResult<>> forward_to(const Target& target, bool has_next, const Dispatc
   HttpResult<routing::Request> request = co_await describe_request(input, backend, dispatch.connections);
   if (!request) co_return std::unexpected(request.error());
 
-  int& deliveries = record.failed_deliveries;
-  for (int attempts = 1;; ++attempts) {
-    Slot slot(pool, *request);
-    if (slot.was_queued()) {
-      const Waiter waiter = waiter_for(downstream, dispatch.settings);
-      const HttpResult<> waited = co_await await_slot(slot, waiter, record);
-      if (!waited) co_return waited;
-    }
-    if (!slot.result()) co_return slot.result();
-    // It left the list while this waited, and SGLang would answer with the base model.
-    if (target.is_adapter && !slot.is_for_adapter()) {
-      co_return refuse(404, "model_not_found", "the adapter {} has been removed", request->model);
-    }
-    if (const HttpResult<> granted = check_grant(context, request->model, pool, slot); !granted) co_return granted;
-    if (slot.replica().get() == request->avoid) co_await downstream.client.pause(retry_pause * (attempts - 1));
-
-    record_attempt(slot, record);
-    Relay relay(dispatch, context, downstream, slot, has_next || (deliveries == 0 && slot.had_alternatives()));
-    const AttemptResult result = co_await relay.run();
-    if (result == AttemptResult::finished) {
-      record_release(slot, record);
-      co_return HttpResult<>();
-    }
-    if (record.span) record.span->add_event("davit.attempt_failed", {{"error.type", relay.reply_for(result).code}});
-    if (result == AttemptResult::lost_adapter) forget_adapter(pool, *slot.replica(), request->model);
-    deliveries += result == AttemptResult::unreachable || result == AttemptResult::lost_adapter ? 0 : 1;
-    if (attempts == max_attempts || (has_next && !slot.had_alternatives()) || !may_retry(result, deliveries, pool)) {
-      co_return std::unexpected(relay.reply_for(result));
-    }
-    request->avoid = record.replica.get();
-  }
+  const Forwarding forwarding{target, has_next, dispatch, context, downstream};
+  if (backend.prefill_pool) co_return co_await forward_with_roles(forwarding, input, *request);
+  co_return co_await make_attempts(forwarding, *request, nullptr);
 }
 
 void name_model(std::string_view model, Request& request) {
@@ -107,6 +114,7 @@ RequestContext turn_to(const Target& fallback, const api::Endpoint& own, std::st
   record.is_model_listed = true;
   record.endpoint = fallback.backend.endpoint;
   record.replica = nullptr;
+  record.split = {};
   if (record.span) record.span->add_event("davit.fallback", {{"davit.model", record.model}, {"error.type", reason}});
   RequestContext turned = context;
   if (context.path == own.invocation_path && !is_inference_path(context.path)) {
@@ -130,7 +138,7 @@ Task<HttpResult<>> forward_in_turn(const DispatchContext& dispatch, const Reques
     const bool has_next = std::ranges::any_of(rest, &Target::has_replica);
     // A start is waited for only if no model can answer sooner, be that with a failure.
     if (!target.has_replica() && (has_next || has_had_replica)) {
-      if (is_own || !has_next) target.backend.pool->wake(target.group());
+      if (is_own || !has_next) target.wake();
       if (is_own) reason = "no_replica";
       continue;
     }

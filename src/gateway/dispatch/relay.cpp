@@ -10,8 +10,6 @@ using http::Task;
 using routing::HealthSignal;
 using Framing = ResponseWriter::Framing;
 
-// How often a request that has had no response asks whether its replica has stalled.
-constexpr Duration stall_poll = 500ms;
 // The opening events of Responses repeat the request's instructions and tools.
 constexpr size_t max_opening_bytes = size_t{256} << 10;
 constexpr size_t max_quoted_bytes = 4080;
@@ -28,7 +26,8 @@ Relay::Relay(const DispatchContext& dispatch, const RequestContext& context, con
       // A retry is not risked on a connection that the engine may be closing.
       upstream_(dispatch.connections, slot.replica(),
                 context.record.attempts == 1 ? UpstreamCall::Connection::pooled : UpstreamCall::Connection::fresh,
-                context.request.began + context.record.reading + context.record.queued),
+                context.request.began + context.record.reading + context.record.queued +
+                    context.record.split.prefill_time.value_or(0s)),
       response_(context, slot, dispatch.telemetry.metrics),
       writer_(context.request) {
   downstream_.client.close_together_with(&upstream_.channel());
@@ -37,7 +36,7 @@ Relay::Relay(const DispatchContext& dispatch, const RequestContext& context, con
 Relay::~Relay() { downstream_.client.close_together_with(nullptr); }
 
 Task<AttemptResult> Relay::run() {
-  if (!downstream_.client.is_open()) co_return fail_attempt(Io::closed);
+  if (!downstream_.client.is_open() || is_abandoned_) co_return fail_attempt(Io::closed);
   if (!upstream_.is_reused()) {
     const Io connected = co_await upstream_.connect(dispatch_.settings.connect_timeout);
     if (connected != Io::ok) {
@@ -51,10 +50,17 @@ Task<AttemptResult> Relay::run() {
   co_return co_await relay_response();
 }
 
+void Relay::abandon() {
+  if (state_ == State::delivering) return;
+  is_abandoned_ = true;
+  upstream_.channel().close();
+}
+
 Task<Io> Relay::send_request() {
   Edits edits = plan_edits(context_, slot_);
   edits_ = std::move(edits.response);
   co_await downstream_.loop.after_other_events();
+  has_sent_ = upstream_.channel().is_open();
   co_return co_await upstream_.send(edits.request, dispatch_.settings.silence_timeout);
 }
 
@@ -206,16 +212,17 @@ Task<> Relay::report_break(Io cause) {
 
 AttemptResult Relay::fail_attempt(Io cause) {
   if (!downstream_.client.is_open()) return finish("caller_left");
-  if (cause == Io::exhausted) return AttemptResult::out_of_sockets;
-  // An engine is within its rights to close a connection that was idle.
-  const bool was_stale = upstream_.is_reused() && cause == Io::closed && state_ == State::awaiting_head;
-  if (!was_stale) slot_.note(HealthSignal::unresponsive);
-  return cause == Io::timed_out ? AttemptResult::timed_out : AttemptResult::crashed;
+  if (is_abandoned_) return AttemptResult::crashed;
+  return note_broken_call(cause, upstream_.is_reused() && state_ == State::awaiting_head, slot_);
 }
 
 AttemptResult Relay::finish(std::string_view error) {
   response_.on_end(error, editor_ ? editor_->response_id() : std::string_view());
   return AttemptResult::finished;
+}
+
+Attempt Relay::conclude(AttemptResult result) const {
+  return {result, result == AttemptResult::finished ? LocalReply() : reply_for(result)};
 }
 
 LocalReply Relay::reply_for(AttemptResult result) const {
@@ -232,10 +239,9 @@ LocalReply Relay::reply_for(AttemptResult result) const {
 
 SilenceLimit Relay::silence_limit() const {
   const Settings& settings = dispatch_.settings;
-  if (const auto& timeout = slot_.endpoint()->idle_timeout) return {*timeout, "loadBalancer.idleTimeoutSeconds"};
-  if (state_ == State::delivering) return {settings.silence_timeout, "--silence-timeout"};
-  if (context_.parsed.streamed) return {settings.first_byte_timeout, "--first-byte-timeout"};
-  return {settings.answer_timeout, "--answer-timeout"};
+  const api::Endpoint& endpoint = *slot_.endpoint();
+  if (state_ == State::delivering && !endpoint.idle_timeout) return {settings.silence_timeout, "--silence-timeout"};
+  return first_byte_limit(settings, endpoint, context_.parsed.streamed);
 }
 
 // Once the engine has answered, only the gaps between a stream's events can take a heartbeat.
@@ -267,11 +273,18 @@ bool Relay::is_deliverable() const {
 
 // A stream without a length looks the same whether it ended or its engine died, but for its closing event.
 bool Relay::is_whole_at_close() const {
-  if (!upstream_.ends_at_close() || !downstream_.client.is_open()) return false;
+  if (!upstream_.ends_at_close() || !downstream_.client.is_open() || is_abandoned_) return false;
   if (!response_.is_event_stream()) return true;
   const EventStream& events = response_.events();
   return state_ == State::delivering && events.is_at_boundary() &&
          (events.is_closed() || !generates_text(context_.path));
+}
+
+Task<Attempt> relay_once(const DispatchContext& dispatch, const RequestContext& context, const Downstream& downstream,
+                         Slot& slot, bool has_fallback) {
+  Relay relay(dispatch, context, downstream, slot, has_fallback);
+  const AttemptResult result = co_await relay.run();
+  co_return relay.conclude(result);
 }
 
 }  // namespace davit::gateway

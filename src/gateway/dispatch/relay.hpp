@@ -23,8 +23,11 @@ class Relay {
   ~Relay();
 
   http::Task<AttemptResult> run();
-  // What to tell the caller if this attempt was the last.
-  [[nodiscard]] LocalReply reply_for(AttemptResult result) const;
+  // Makes `run` fail with no blame on the replica, unless the caller has been sent part of the response.
+  void abandon();
+  // These two are for when `run` has ended.
+  [[nodiscard]] Attempt conclude(AttemptResult result) const;
+  [[nodiscard]] bool has_sent() const { return has_sent_; }
 
  private:
   enum class State : std::uint8_t {
@@ -54,6 +57,7 @@ class Relay {
   AttemptResult fail_attempt(http::Io cause);
   AttemptResult finish(std::string_view error);
 
+  [[nodiscard]] LocalReply reply_for(AttemptResult result) const;
   [[nodiscard]] SilenceLimit silence_limit() const;
   [[nodiscard]] Duration time_to_heartbeat() const;
   [[nodiscard]] bool can_insert_event() const;
@@ -67,6 +71,8 @@ class Relay {
   Slot& slot_;
   const bool has_fallback_;
   bool has_lost_adapter_ = false;
+  bool has_sent_ = false;
+  bool is_abandoned_ = false;
 
   State state_ = State::awaiting_head;
   UpstreamCall upstream_;
@@ -78,5 +84,9 @@ class Relay {
   std::unique_ptr<ResponseEditor> editor_;
   std::unique_ptr<capture::CaptureBuffer> capture_;
 };
+
+// For a relay that runs by itself.
+http::Task<Attempt> relay_once(const DispatchContext& dispatch, const RequestContext& context,
+                               const Downstream& downstream, Slot& slot, bool has_fallback);
 
 }  // namespace davit::gateway

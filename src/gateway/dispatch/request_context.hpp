@@ -3,6 +3,7 @@
 
 #include "gateway/auth/key_ring.hpp"
 #include "gateway/dispatch/response_id.hpp"
+#include "gateway/protocols/kv_transfer.hpp"
 #include "gateway/request/body.hpp"
 #include "gateway/settings.hpp"
 #include "gateway/telemetry/telemetry.hpp"
@@ -29,6 +30,8 @@ struct RequestContext {
   const Caller* caller = nullptr;
   // The stored response that it asks about or continues; null if there is none.
   const StoredResponse* stored = nullptr;
+  // Null unless this attempt is one half of a split request.
+  const Handoff* handoff = nullptr;
 
   [[nodiscard]] const ApiKey* key() const { return caller != nullptr ? &caller->key : nullptr; }
 };

@@ -51,6 +51,30 @@ void name_adapter(const RequestContext& context, const Slot& slot, Edits& edits)
   edits.response.callers_model = fmt::format(R"("model":{})", to_text(api::adapter_name_in(id)));
 }
 
+// What decides which KV cache a prompt has, and so must be the same on both halves of a split request.
+Edits address_to(const Slot& slot, const RequestContext& context) {
+  const ParsedBody& parsed = context.parsed;
+  const EngineKind engine = slot.replica()->engine;
+  const std::string_view adapter = overriding_adapter(context, *slot.replica());
+  Edits edits{{.method = context.request.method,
+               .path = context.path,
+               .query = context.request.query(),
+               .forwarded_fields = context.request.fields,
+               .id = context.request.id,
+               .body = EditedBody(context.body, parsed, adapter.empty() ? slot.model() : parsed.model)}};
+  if (!adapter.empty()) edits.request.body.set("model", parsed.model_bytes, to_text(adapter));
+  if (context.path == "/invocations" && slot.is_for_adapter() && context.request.field(adapter_header).empty()) {
+    edits.request.fields = fmt::format("{}: {}\r\n", adapter_header, slot.model());
+  }
+  if (adapter.empty() && is_for_loaded_adapter(slot)) name_adapter(context, slot, edits);
+  if (takes_cache_salt(engine) && needs_model(context.path)) {
+    const std::string salt = team_salt(context, *slot.endpoint());
+    if (!salt.empty()) edits.request.body.set("cache_salt", parsed.cache_salt, concatenate({"\"", salt, "\""}));
+  }
+  if (context.handoff != nullptr) context.handoff->add_to(edits.request.body);
+  return edits;
+}
+
 }  // namespace
 
 std::string team_salt(const RequestContext& context, const api::Endpoint& endpoint) {
@@ -68,26 +92,18 @@ std::string_view overriding_adapter(const RequestContext& context, const Replica
   return overrides ? context.request.field(adapter_header) : std::string_view();
 }
 
+UpstreamRequest plan_prefill(const RequestContext& context, const Slot& slot, const TransferFields& fields) {
+  UpstreamRequest request = address_to(slot, context).request;
+  edit_for_prefill(slot.replica()->spec.transfer.protocol, context.path, context.parsed, fields, request.body);
+  return request;
+}
+
 Edits plan_edits(const RequestContext& context, const Slot& slot) {
   const ParsedBody& parsed = context.parsed;
   const EngineKind engine = slot.replica()->engine;
-  const std::string_view adapter = overriding_adapter(context, *slot.replica());
-  Edits edits{{.method = context.request.method,
-               .path = context.path,
-               .query = context.request.query(),
-               .forwarded_fields = context.request.fields,
-               .id = context.request.id,
-               .body = EditedBody(context.body, parsed, adapter.empty() ? slot.model() : parsed.model)}};
-  if (!adapter.empty()) edits.request.body.set("model", parsed.model_bytes, to_text(adapter));
-  if (context.path == "/invocations" && slot.is_for_adapter() && context.request.field(adapter_header).empty()) {
-    edits.request.fields = fmt::format("{}: {}\r\n", adapter_header, slot.model());
-  }
-  if (adapter.empty() && is_for_loaded_adapter(slot)) name_adapter(context, slot, edits);
+  Edits edits = address_to(slot, context);
   if (must_ask_for_usage(context, engine)) ask_for_usage(context, engine, edits);
-  if (takes_cache_salt(engine) && needs_model(context.path)) {
-    const std::string salt = team_salt(context, *slot.endpoint());
-    if (!salt.empty()) edits.request.body.set("cache_salt", parsed.cache_salt, concatenate({"\"", salt, "\""}));
-  }
+  if (context.handoff != nullptr) edits.response.cached_tokens = context.handoff->cached_tokens;
   if (context.stored != nullptr && !parsed.previous_response_id.empty()) {
     edits.request.body.set("previous_response_id", parsed.previous_response_id, to_text(context.stored->engine_id));
   }

@@ -24,5 +24,7 @@ struct Edits {
 
 // For an attempt on the slot's replica.
 Edits plan_edits(const RequestContext& context, const Slot& slot);
+// The same for a prefill replica.
+UpstreamRequest plan_prefill(const RequestContext& context, const Slot& slot, const TransferFields& fields);
 
 }  // namespace davit::gateway

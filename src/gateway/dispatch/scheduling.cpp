@@ -55,6 +55,15 @@ void record_attempt(const Slot& slot, RequestRecord& record) {
                                            {"davit.queue_seconds", to_seconds(record.queued)}});
 }
 
+void record_prefill_attempt(const Slot& slot, RequestRecord& record) {
+  ++record.split.attempts;
+  record.split.replica = slot.replica();
+  if (!record.span) return;
+  record.span->add_event("davit.prefill_attempt", {{"davit.replica", slot.replica()->name},
+                                                   {"davit.reason", slot.reason()},
+                                                   {"davit.queue_seconds", to_seconds(record.queued)}});
+}
+
 void record_release(Slot& slot, RequestRecord& record) {
   ReplicaTime time = slot.leave();
   if (record.was_taken()) record.replica_time = std::move(time);

@@ -30,6 +30,7 @@ struct Waiter {
 http::Task<HttpResult<>> await_slot(Slot& slot, const Waiter& waiter, RequestRecord& record);
 
 void record_attempt(const Slot& slot, RequestRecord& record);
+void record_prefill_attempt(const Slot& slot, RequestRecord& record);
 // Frees the slot of the attempt that has answered. Time that gave the caller nothing is left to count as idle.
 void record_release(Slot& slot, RequestRecord& record);
 

@@ -19,22 +19,15 @@ class DemandReporter {
     std::vector<scaling::Demand> pools;
     for (const Backend& backend : table.backends) {
       const Pool* pool = backend.pool.get();
-      if (!is_first_ && !called.contains(pool) && !table.autoscaled.contains(pool) && pool->is_asleep()) continue;
-      scaling::Demand demand = pool->demand(traffic_[backend.pool]);
-      demand.ns = backend.endpoint->key.ns;
-      bool has_ended_any = false;
-      for (scaling::EndpointDemand& endpoint : demand.endpoints) {
-        const auto total = totals.find({demand.ns, endpoint.name});
-        if (total != totals.end()) endpoint.invocations = total->second.since(invocations_[total->first]);
-        has_ended_any = has_ended_any || endpoint.invocations.count > 0;
+      const bool is_wanted = is_first_ || table.autoscaled.contains(pool);
+      if (is_wanted || called.contains(pool) || !pool->is_asleep()) {
+        scaling::Demand demand = demand_on(backend.pool, backend);
+        const bool has_ended_any = add_invocations(totals, demand);
+        add(std::move(demand), has_ended_any, backend, table, pools);
       }
-      if (is_first_) demand.clear_counts();
-      const bool has_news = demand.is_active() || has_ended_any || demand.has_stalled_replica();
-      if (!has_news && !table.autoscaled.contains(pool)) continue;
-      if (const auto names = table.models_of.find(pool); names != table.models_of.end()) {
-        demand.models = names->second;
+      if (backend.prefill_pool && (is_wanted || !backend.prefill_pool->is_asleep())) {
+        add(demand_on(backend.prefill_pool, backend), false, backend, table, pools);
       }
-      pools.push_back(std::move(demand));
     }
     std::erase_if(traffic_, [](const auto& entry) { return entry.first.expired(); });
     invocations_ = totals;
@@ -43,6 +36,36 @@ class DemandReporter {
   }
 
  private:
+  scaling::Demand demand_on(const std::shared_ptr<Pool>& pool, const Backend& backend) {
+    scaling::Demand demand = pool->demand(traffic_[pool]);
+    demand.ns = backend.endpoint->key.ns;
+    demand.is_prefill = pool == backend.prefill_pool;
+    return demand;
+  }
+
+  // True if any request has ended.
+  bool add_invocations(const std::map<ObjectKey, scaling::Invocations>& totals, scaling::Demand& demand) {
+    bool has_ended_any = false;
+    for (scaling::EndpointDemand& endpoint : demand.endpoints) {
+      const auto total = totals.find({demand.ns, endpoint.name});
+      if (total != totals.end()) endpoint.invocations = total->second.since(invocations_[total->first]);
+      has_ended_any = has_ended_any || endpoint.invocations.count > 0;
+    }
+    return has_ended_any;
+  }
+
+  // Leaves out one that has nothing to tell.
+  void add(scaling::Demand demand, bool has_ended_any, const Backend& backend, const RouteTable& table,
+           std::vector<scaling::Demand>& pools) const {
+    if (is_first_) demand.clear_counts();
+    const bool has_news = demand.is_active() || has_ended_any || demand.has_stalled_replica();
+    if (!has_news && !table.autoscaled.contains(backend.pool.get())) return;
+    if (const auto names = table.models_of.find(backend.pool.get()); names != table.models_of.end()) {
+      demand.models = names->second;
+    }
+    pools.push_back(std::move(demand));
+  }
+
   // Those for which a request has ended since the last report, even one that was refused.
   std::set<const Pool*> pools_called(const std::map<ObjectKey, scaling::Invocations>& totals, const RouteTable& table) {
     std::set<const Pool*> pools;

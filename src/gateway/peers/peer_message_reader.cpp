@@ -36,6 +36,11 @@ Result<routing::Fingerprint> read_prompt(const peer_wire::Update& wire) {
   return routing::Fingerprint({wire.blocks().begin(), wire.blocks().end()}, wire.prompt_bytes());
 }
 
+routing::Prefill read_prefill(const peer_wire::Update& wire) {
+  if (wire.prefill() == peer_wire::Update::DONE) return routing::Prefill::done;
+  return wire.prefill() == peer_wire::Update::PENDING ? routing::Prefill::pending : routing::Prefill::here;
+}
+
 Result<routing::Queued> read_queued(const peer_wire::Update& wire) {
   if (!std::ranges::is_sorted(wire.subset())) return fail(Code::invalid, "a subset is out of order");
   // The queue negates priorities.
@@ -44,11 +49,13 @@ Result<routing::Queued> read_queued(const peer_wire::Update& wire) {
   return routing::Queued{.prompt = std::move(prompt),
                          .tokens = static_cast<double>(wire.tokens()),
                          .streamed = wire.streamed(),
+                         .prefill = read_prefill(wire),
                          .model = wire.model(),
                          .session = wire.session(),
                          .priority = wire.priority(),
                          .team = wire.team(),
                          .group = wire.group(),
+                         .revision = wire.revision(),
                          .subset = {wire.subset().begin(), wire.subset().end()},
                          .delay = duration_of(wire.delay_microseconds()),
                          .cost = static_cast<double>(wire.cost()),
@@ -60,6 +67,7 @@ Result<routing::Dispatched> read_dispatched(const peer_wire::Update& wire) {
   return routing::Dispatched{.prompt = std::move(prompt),
                              .tokens = static_cast<double>(wire.tokens()),
                              .streamed = wire.streamed(),
+                             .prefill = read_prefill(wire),
                              .replica = wire.replica(),
                              .uncached_tokens = static_cast<double>(wire.uncached_tokens()),
                              .saved_tokens = static_cast<double>(wire.saved_tokens())};
@@ -79,10 +87,13 @@ Result<routing::Estimate> read_estimate(const peer_wire::Estimate& wire) {
 }
 
 Result<routing::LearnedPool> read_learned(const peer_wire::LearnedPool& wire) {
+  routing::Estimate transfer = routing::LatencyModel::PoolCosts().transfer;
+  if (wire.has_transfer()) transfer = TRY(read_estimate(wire.transfer()));
   return routing::LearnedPool{.costs = {.each = {TRY(read_estimate(wire.prefill())), TRY(read_estimate(wire.step())),
                                                  TRY(read_estimate(wire.context()))},
                                         .scatter = TRY(in_range(wire.scatter(), 0, 1e6)),
-                                        .observations = wire.observations()},
+                                        .observations = wire.observations(),
+                                        .transfer = transfer},
                               .traffic = {.dispatches = wire.dispatches(),
                                           .answers = wire.answers(),
                                           .mean_prompt_tokens = static_cast<double>(wire.mean_prompt_tokens()),

@@ -23,6 +23,8 @@ void write_prompt(const auto& change, peer_wire::Update& wire) {
   wire.set_prompt_bytes(change.prompt.bytes());
   wire.set_tokens(whole(change.tokens));
   wire.set_streamed(change.streamed);
+  if (change.prefill == routing::Prefill::done) wire.set_prefill(peer_wire::Update::DONE);
+  if (change.prefill == routing::Prefill::pending) wire.set_prefill(peer_wire::Update::PENDING);
 }
 
 void write_to(peer_wire::Update& wire, const routing::Queued& queued) {
@@ -33,6 +35,7 @@ void write_to(peer_wire::Update& wire, const routing::Queued& queued) {
   wire.set_priority(queued.priority);
   wire.set_team(queued.team);
   wire.set_group(queued.group);
+  wire.set_revision(queued.revision);
   if (queued.subset.size() <= max_subset) wire.mutable_subset()->Add(queued.subset.begin(), queued.subset.end());
   wire.set_delay_microseconds(microseconds_in(queued.delay));
   wire.set_cost(whole(queued.cost));
@@ -69,6 +72,7 @@ void write_to(peer_wire::LearnedPool& wire, const routing::LearnedPool& learned)
   write_to(*wire.mutable_prefill(), prefill);
   write_to(*wire.mutable_step(), step);
   write_to(*wire.mutable_context(), context);
+  write_to(*wire.mutable_transfer(), learned.costs.transfer);
   wire.set_scatter(learned.costs.scatter);
   wire.set_observations(learned.costs.observations);
   wire.set_dispatches(whole(static_cast<double>(learned.traffic.dispatches)));

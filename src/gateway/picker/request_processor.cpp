@@ -3,6 +3,7 @@
 #include "gateway/dispatch/scheduling.hpp"
 #include "gateway/picker/pool_choice.hpp"
 #include "gateway/request/edited_body.hpp"
+#include "gateway/request/headers.hpp"
 
 namespace davit::gateway::picker {
 namespace {
@@ -143,8 +144,41 @@ Task<HttpResult<>> RequestProcessor::acquire_slot() {
   if (!described) co_return std::unexpected(described.error());
   routing_ = std::move(*described);
   if (!pool.has_replica_for(routing_)) co_return no_endpoint(subset_.has_value());
+  if (backend_.prefill_pool) co_return co_await acquire_slots_by_role(input);
+  co_return co_await await(slot_.emplace(pool, routing_));
+}
 
-  Slot& slot = slot_.emplace(pool, routing_);
+Task<HttpResult<>> RequestProcessor::acquire_slots_by_role(const RoutingInput& input) {
+  const SplitPlan plan = plan_split(backend_, input, routing_);
+  SplitRecord& split = record_.split;
+  split = {.is_split = plan.decision.is_split, .reason = plan.decision.reason};
+  if (split.is_split) {
+    routing_.prefill = routing::Prefill::pending;
+    routing_.revision = plan.revision;
+  }
+  HttpResult<> result = co_await await(slot_.emplace(*backend_.pool, routing_));
+  if (!result) co_return result;
+
+  const Replica& decoder = *slot_->replica();
+  const bool is_required = plan.is_generation && decoder.spec.transfer.protocol == api::TransferProtocol::sglang;
+  if (is_required) {
+    split = {.is_split = true, .reason = "required"};
+    result = check_sglang_can_split(parsed_);
+  }
+  if (!result || !split.is_split) co_return result;
+  prefill_ = std::make_unique<PrefillBooking>(stream_.loop(), *backend_.prefill_pool, routing_, decoder, record_);
+  result = co_await await(prefill_->slot());
+  if (result) {
+    prefill_->begin(plan.prefill_time);
+  } else if (!is_required && result.error().status != caller_left_status) {
+    prefill_.reset();
+    split = {.reason = "prefill_busy"};
+    result = {};
+  }
+  co_return result;
+}
+
+Task<HttpResult<>> RequestProcessor::await(Slot& slot) {
   if (slot.was_queued()) {
     const Waiter waiter{
         {settings_.queue_timeout, 0s}, std::bind_front(sleep_while_open, std::ref(stream_)), stream_.waker()};
@@ -152,6 +186,16 @@ Task<HttpResult<>> RequestProcessor::acquire_slot() {
     if (!waited) co_return waited;
   }
   co_return slot.result();
+}
+
+// Where the pool trusts its callers, one may have named a replica of its own.
+void RequestProcessor::name_prefill_replica(ext_proc::HeaderMutation& mutation) const {
+  mutation.add_remove_headers(std::string(prefiller_url_header));
+  if (prefill_) {
+    set_header(mutation, prefiller_header, record_.split.replica->host);
+  } else {
+    mutation.add_remove_headers(std::string(prefiller_header));
+  }
 }
 
 Task<> RequestProcessor::send_destination() {
@@ -166,6 +210,7 @@ Task<> RequestProcessor::send_destination() {
   const bool is_held = is_buffered(request_mode_);
   ext_proc::Reply& reply = is_held ? *response.mutable_request_body() : *response.mutable_request_headers();
   set_destination(response, reply, addresses);
+  if (backend_.prefill_pool) name_prefill_replica(*reply.mutable_response()->mutable_header_mutation());
   if (!trace_parent_.empty()) {
     set_header(*reply.mutable_response()->mutable_header_mutation(), "traceparent", trace_parent_);
   }
@@ -211,6 +256,7 @@ Task<> RequestProcessor::follow_response() {
   const bool is_unseen = response.status() != 0 && response_mode_ == Modes::NONE;
   const bool is_whole = last_reply || response.events().is_closed() || is_unseen;
   response.on_end(is_whole ? "" : "cut_short");
+  if (prefill_) prefill_->on_response(0);
   if (slot_) record_release(*slot_, record_);
   slot_.reset();
   if (last_reply) co_await send(*last_reply);
@@ -227,6 +273,7 @@ ProcessingResponse RequestProcessor::take(const ProcessingRequest& message, Resp
     const ext_proc::Headers& headers = message.response_headers();
     const Visibility visibility = headers.end_of_stream() ? Visibility::none : visibility_in(response_mode_);
     record_.status = parse_number<int>(header_of(headers, ":status")).value_or(0);
+    if (prefill_) prefill_->on_response(record_.status);
     response.on_head(record_.status, header_of(headers, "content-type"), visibility);
     if (visibility == Visibility::none || !response.is_success()) response.on_delivery();
   }

@@ -3,6 +3,7 @@
 
 #include "gateway/dispatch/response_observer.hpp"
 #include "gateway/picker/context.hpp"
+#include "gateway/picker/prefill_booking.hpp"
 #include "gateway/picker/stream.hpp"
 
 namespace davit::gateway::picker {
@@ -27,6 +28,9 @@ class RequestProcessor {
   HttpResult<> add_to_body(std::string_view bytes);
   HttpResult<> find_backend(const RouteTable& table);
   http::Task<HttpResult<>> acquire_slot();
+  http::Task<HttpResult<>> acquire_slots_by_role(const RoutingInput& input);
+  http::Task<HttpResult<>> await(Slot& slot);
+  void name_prefill_replica(ext_proc::HeaderMutation& mutation) const;
   http::Task<> send_destination();
   http::Task<> follow_response();
   ProcessingResponse take(const ProcessingRequest& message, ResponseObserver& response);
@@ -61,6 +65,8 @@ class RequestProcessor {
   routing::Request routing_;
   // Empty once the response is known to come from a replica on which none is held.
   std::optional<Slot> slot_;
+  // Null unless the request is split.
+  std::unique_ptr<PrefillBooking> prefill_;
 };
 
 }  // namespace davit::gateway::picker

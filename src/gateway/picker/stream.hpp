@@ -23,6 +23,7 @@ class Stream final : public grpc::ServerGenericBidiReactor {
   [[nodiscard]] std::function<void()> waker() const { return timer_.waker(); }
   void finish();
 
+  [[nodiscard]] http::EventLoop& loop() const { return loop_; }
   [[nodiscard]] bool is_open() const { return !cancelled_ && status_.ok(); }
   // The gRPC call's own, not the request's. Empty if it is absent.
   [[nodiscard]] std::string metadata(const std::string& name) const;

@@ -15,22 +15,30 @@ std::string_view type_of(int status) {
   }
 }
 
+std::string error_body(const LocalReply& reply, std::string_view request_id) {
+  const Json error{{"message", reply.message},
+                   {"type", reply.code == insufficient_quota_code ? reply.code : type_of(reply.status)},
+                   {"param", nullptr},
+                   {"code", reply.code}};
+  return to_text({{"type", "error"}, {"error", error}, {"request_id", request_id}});
+}
+
 }  // namespace
 
 FormattedReply OpenAiProtocol::format_error(const LocalReply& reply, std::string_view request_id) const {
-  const bool is_spent = reply.code == insufficient_quota_code;
-  const Json error{{"message", reply.message},
-                   {"type", is_spent ? reply.code : type_of(reply.status)},
-                   {"param", nullptr},
-                   {"code", reply.code}};
+  // A prefill replica's refusal reaches the caller as a decoder's would.
+  if (reply.code == model_error_code && parse_json(reply.message).value_or(Json()).is_object()) {
+    return {.status = reply.status, .body = reply.message};
+  }
   // Both makers' clients try again after any 429, unless they are told not to.
+  const bool is_spent = reply.code == insufficient_quota_code;
   return {.status = reply.status,
           .headers = is_spent ? http::Headers{{"X-Should-Retry", "false"}} : http::Headers(),
-          .body = to_text({{"type", "error"}, {"error", error}, {"request_id", request_id}})};
+          .body = error_body(reply, request_id)};
 }
 
 std::string OpenAiProtocol::format_stream_error(const LocalReply& reply, std::string_view request_id) const {
-  return fmt::format("event: error\ndata: {}\n\n", format_error(reply, request_id).body);
+  return fmt::format("event: error\ndata: {}\n\n", error_body(reply, request_id));
 }
 
 void OpenAiProtocol::add_local_headers(const Request& /*request*/, http::Headers& headers) const {

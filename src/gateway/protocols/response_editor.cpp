@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "gateway/protocols/kv_transfer.hpp"
 #include "gateway/protocols/usage_reader.hpp"
 #include "gateway/request/body.hpp"
 #include "gateway/request/json_scanner.hpp"
@@ -60,7 +61,7 @@ std::string_view ResponseEditor::add(std::string_view piece) {
   has_given_up_ = held_.size() > max_held_bytes;
   if (has_given_up_) ready_ += held_.view();
   if (has_given_up_ || held_.empty()) held_.clear();
-  return with_callers_model();
+  return restated();
 }
 
 std::string_view ResponseEditor::finish() {
@@ -68,16 +69,17 @@ std::string_view ResponseEditor::finish() {
   const std::string_view rest = held_.view();
   ready_ += is_event_stream_ || rest.empty() || !edits_.id_suffix ? rest : extend_ids(rest, rest, false);
   held_.clear();
-  return with_callers_model();
+  return restated();
 }
 
 // Inside a string its quotes would be escaped, so no answer's text is taken for it.
-std::string_view ResponseEditor::with_callers_model() {
+std::string_view ResponseEditor::restated() {
   const std::string& from = edits_.engine_model;
   for (size_t at = 0; !from.empty() && (at = ready_.find(from, at)) != std::string::npos;) {
     ready_.replace(at, from.size(), edits_.callers_model);
     at += edits_.callers_model.size();
   }
+  if (edits_.cached_tokens) hide_transfer(ready_, *edits_.cached_tokens);
   return ready_;
 }
 

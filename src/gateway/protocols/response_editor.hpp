@@ -1,8 +1,10 @@
-// Makes the few changes that an answer needs as it passes: it takes out usage that only the gateway asked for, and
-// gives stored responses and adapters the names by which callers know them. Everything else passes byte for byte.
+// Makes the few changes that an answer needs as it passes: it takes out usage that only the gateway asked for,
+// gives stored responses and adapters the names by which callers know them, and hides that a request was split.
+// Everything else passes byte for byte.
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "http/buffer.hpp"
@@ -18,9 +20,11 @@ struct ResponseEdits {
   // The member "model" as the engine writes it, and what takes its place. Both are empty to leave it.
   std::string engine_model;
   std::string callers_model;
+  // As in Handoff.
+  std::optional<std::uint64_t> cached_tokens;
 
   [[nodiscard]] bool apply_to(bool is_event_stream) const {
-    return id_suffix || !engine_model.empty() || (is_event_stream && hides_running_usage);
+    return id_suffix || !engine_model.empty() || cached_tokens || (is_event_stream && hides_running_usage);
   }
 };
 
@@ -38,7 +42,7 @@ class ResponseEditor {
   [[nodiscard]] const std::string& response_id() const { return response_id_; }
 
  private:
-  std::string_view with_callers_model();
+  std::string_view restated();
   void take_line(std::string_view line);
   // False if the event is to be dropped.
   bool hide_usage(std::string_view text, std::string_view object);

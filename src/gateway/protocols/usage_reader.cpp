@@ -59,6 +59,17 @@ std::string_view without_padding(std::string_view report) {
   return report.substr(0, report.size() - http::Buffer::padding);
 }
 
+void read_timings(std::string_view timings, Tokens& tokens) {
+  const auto [cache_n, prompt_n, predicted_n] = values_of(timings, "cache_n", "prompt_n", "predicted_n");
+  const auto cached = count_in({cache_n});
+  const auto computed = count_in({prompt_n});
+  if (!tokens.cached) tokens.cached = cached;
+  if (!tokens.prompt && computed) tokens.prompt = *computed + cached.value_or(0);
+  if (!tokens.output) tokens.output = count_in({predicted_n});
+}
+
+}  // namespace
+
 void read_usage(std::string_view usage, Tokens& tokens) {
   const auto [prompt_tokens, completion_tokens, input_tokens, output_tokens, total_tokens, prompt_details,
               input_details, cache_read, cache_creation] =
@@ -76,17 +87,6 @@ void read_usage(std::string_view usage, Tokens& tokens) {
   tokens.prompt = *prompt + (prompt_tokens.empty() ? apart : 0);
   tokens.cached = count_in({cached_in(prompt_details), cached_in(input_details), cache_read});
 }
-
-void read_timings(std::string_view timings, Tokens& tokens) {
-  const auto [cache_n, prompt_n, predicted_n] = values_of(timings, "cache_n", "prompt_n", "predicted_n");
-  const auto cached = count_in({cache_n});
-  const auto computed = count_in({prompt_n});
-  if (!tokens.cached) tokens.cached = cached;
-  if (!tokens.prompt && computed) tokens.prompt = *computed + cached.value_or(0);
-  if (!tokens.output) tokens.output = count_in({predicted_n});
-}
-
-}  // namespace
 
 // These quotes cannot be inside a string, where they would be escaped. With no other brace after the usage's own, the
 // last two close it and the object that it is a member of.

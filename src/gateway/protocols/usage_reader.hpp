@@ -21,6 +21,9 @@ struct Tokens {
   [[nodiscard]] std::uint64_t total() const { return prompt.value_or(0) + output.value_or(0); }
 };
 
+// Adds what a "usage" object says. It must be followed by http::Buffer::padding readable bytes.
+void read_usage(std::string_view usage, Tokens& tokens);
+
 // The last member of the JSON object in a line, with the comma before it, if that is a usage with no object inside it.
 // Otherwise it is empty. vLLM and SGLang put running usage there, so that most events need no more reading than this.
 std::string_view trailing_usage(std::string_view line);

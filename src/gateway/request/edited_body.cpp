@@ -32,7 +32,7 @@ EditedBody::Pieces EditedBody::after(std::string_view head) const {
   size_t count = 1;
   const char* from = body_.begin();
   for (const Edit& edit : edits_) {
-    pieces.at(count++) = {from, edit.replaced.begin()};
+    if (from != edit.replaced.begin()) pieces.at(count++) = {from, edit.replaced.begin()};
     pieces.at(count++) = edit.text;
     from = edit.replaced.end();
   }

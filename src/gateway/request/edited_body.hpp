@@ -9,7 +9,7 @@ namespace davit::gateway {
 
 class EditedBody {
  public:
-  static constexpr size_t max_edits = 5;
+  static constexpr size_t max_edits = 10;
   // A head, and what comes before, in place of and after each edit.
   using Pieces = std::array<std::string_view, 2 * max_edits + 2>;
 

@@ -12,6 +12,11 @@ namespace davit::gateway {
 // At /invocations, vLLM takes the model from this header alone. Its older releases take it from the body alone.
 constexpr std::string_view adapter_header = "x-amzn-sagemaker-adapter-identifier";
 
+// Tells llm-d's sidecar on a decoder which replica is to read the prompt.
+constexpr std::string_view prefiller_header = "x-prefiller-host-port";
+// The older name, which the sidecar still reads.
+constexpr std::string_view prefiller_url_header = "x-prefiller-url";
+
 // Names the model that served, where another might have.
 constexpr std::string_view served_model_header = "X-Davit-Model";
 

@@ -6,6 +6,20 @@
 #include "gateway/peers/spool_handover.hpp"
 
 namespace davit::gateway {
+namespace {
+
+void count_replicas(const Pool& pool, const std::string& replicas, const std::string& in_flight,
+                    api::Traffic& traffic) {
+  for (const PoolMember& member : pool.members()) {
+    api::Traffic::Counts& counts = traffic.endpoints[member.endpoint->key.text()];
+    counts[replicas] = member.replicas.size();
+    pool.under_lock([&] {
+      for (const auto& replica : member.replicas) counts[in_flight] += replica->in_flight;
+    });
+  }
+}
+
+}  // namespace
 
 void AdminHandler::operator()(const http::ServerRequest& request, http::Responder& responder) const {
   if (request.path == "/healthz") return responder.send(200, "text/plain", "ok\n");
@@ -56,13 +70,17 @@ api::Traffic AdminHandler::traffic() const {
   if (!table || !keys) return traffic;
   for (const Backend& backend : table->backends) {
     traffic.endpoints[backend.endpoint->key.text()]["waiting"] = backend.pool->waiting();
-    for (const PoolMember& member : backend.pool->members()) {
-      api::Traffic::Counts& counts = traffic.endpoints[member.endpoint->key.text()];
-      counts["replicas"] = member.replicas.size();
-      backend.pool->under_lock([&] {
-        for (const auto& replica : member.replicas) counts["inFlight"] += replica->in_flight;
-      });
-    }
+    count_replicas(*backend.pool, "replicas", "inFlight", traffic);
+    if (!backend.prefill_pool) continue;
+    const Pool& prefill = *backend.prefill_pool;
+    count_replicas(prefill, "prefillReplicas", "prefillInFlight", traffic);
+    // The oldest of several endpoints may have no roles.
+    const std::vector<PoolMember> members = prefill.members();
+    if (members.empty()) continue;
+    traffic.endpoints[members.front().endpoint->key.text()].insert(
+        {{"prefillInFlight", 0},
+         {"prefillWaiting", prefill.waiting()},
+         {"prefillRequests", static_cast<std::uint64_t>(prefill.stats().requests)}});
   }
   state_.telemetry.metrics.add_to(traffic.endpoints);
   for (const auto& [id, caller] : keys->callers()) {

@@ -33,7 +33,17 @@ std::string format_line(const Request& request, const RequestRecord& record) {
   if (record.endpoint) add("endpoint", record.endpoint->key.name);
   if (record.replica) add("replica", record.replica->name);
   add("reason", record.why_chosen);
-  for (const auto& [name, time] : {std::pair("first_byte", record.first_byte), {"first_token", record.first_token}}) {
+  const SplitRecord& split = record.split;
+  if (!split.reason.empty()) {
+    fmt::format_to(std::back_inserter(line), R"(,"split":{},"split_reason":"{}")", split.is_split, split.reason);
+  }
+  if (split.replica) {
+    add("prefill_replica", split.replica->name);
+    fmt::format_to(std::back_inserter(line), R"(,"prefill_attempts":{})", split.attempts);
+  }
+  for (const auto& [name, time] : {std::pair("prefill", split.prefill_time),
+                                   {"first_byte", record.first_byte},
+                                   {"first_token", record.first_token}}) {
     if (time) fmt::format_to(std::back_inserter(line), R"(,"{}_ms":{:.3f})", name, milliseconds(*time));
   }
   fmt::format_to(std::back_inserter(line), R"(,"read_ms":{:.3f},"queue_ms":{:.3f},"total_ms":{:.3f},"attempts":{})",

@@ -26,6 +26,14 @@ struct MemberState {
   double ejected = 0;
 };
 
+struct RoleState {
+  Labels labels;
+  double waiting = 0;
+  double in_flight = 0;
+  double ready = 0;
+  double ejected = 0;
+};
+
 // Without its labels, since this runs under the lock that requests take.
 ReplicaState state_of(const std::shared_ptr<Replica>& replica) {
   return {.replica = replica,
@@ -36,6 +44,53 @@ ReplicaState state_of(const std::shared_ptr<Replica>& replica) {
           .cache_tokens = replica->prefixes.capacity(),
           .held_tokens = static_cast<double>(replica->kv_blocks.size() * replica->block_size),
           .is_exact = replica->kv_blocks.is_complete() ? 1.0 : 0.0};
+}
+
+// Adds their replicas to `replicas`.
+std::vector<MemberState> read_members(const Pool& pool, const Labels& pool_labels,
+                                      std::vector<ReplicaState>& replicas) {
+  std::vector<MemberState> members;
+  for (const PoolMember& member : pool.members()) {
+    MemberState& state = members.emplace_back(member.endpoint);
+    const size_t earlier = replicas.size();
+    pool.under_lock([&] {
+      for (const auto& replica : member.replicas) {
+        ++state.ready;
+        state.ejected += replica->health.is_ejected() ? 1 : 0;
+        state.in_flight += replica->in_flight;
+        replicas.push_back(state_of(replica));
+      }
+    });
+    const ObjectKey& key = member.endpoint->key;
+    for (ReplicaState& added : std::span(replicas).subspan(earlier)) {
+      added.labels = {{"namespace", key.ns}, {"endpoint", key.name}, {"replica", added.replica->name}};
+      if (pool_labels.size() > 2) added.labels.push_back(pool_labels.back());
+    }
+  }
+  return members;
+}
+
+RoleState state_of(api::Role role, const Pool& pool, const Labels& pool_labels,
+                   const std::vector<MemberState>& members) {
+  RoleState state{.labels = pool_labels, .waiting = static_cast<double>(pool.waiting())};
+  state.labels.emplace_back("role", api::name_of_role(role));
+  for (const MemberState& member : members) {
+    state.in_flight += member.in_flight;
+    state.ready += member.ready;
+    state.ejected += member.ejected;
+  }
+  return state;
+}
+
+void write_roles(const std::vector<RoleState>& roles, metrics::TextEncoder& page) {
+  const auto each = [&](std::string_view name, std::string_view help, double RoleState::* value) {
+    page.gauge(name, help);
+    for (const RoleState& state : roles) page.sample(state.labels, state.*value);
+  };
+  each("davit_role_replicas", "Replicas of a role that take requests.", &RoleState::ready);
+  each("davit_role_replicas_ejected", "Those of them that are avoided after failures.", &RoleState::ejected);
+  each("davit_role_requests_in_flight", "Requests that replicas of a role are working on.", &RoleState::in_flight);
+  each("davit_role_requests_waiting", "Requests that wait for a replica of a role.", &RoleState::waiting);
 }
 
 void write_replicas(const std::vector<ReplicaState>& replicas, metrics::TextEncoder& page) {
@@ -77,30 +132,21 @@ Labels hyperpod_labels(const api::Endpoint& endpoint) {
 void write_pools(const RouteTable& table, metrics::TextEncoder& page) {
   std::vector<MemberState> members;
   std::vector<ReplicaState> replicas;
+  std::vector<RoleState> roles;
   page.gauge("davit_requests_waiting", "Requests that wait for a replica to free or to start.");
   for (const Backend& backend : table.backends) {
     const api::Endpoint& first = *backend.endpoint;
     Labels labels{{"namespace", first.key.ns}, {"model", first.model}};
     if (first.model.empty() && !table.static_backend) labels.emplace_back("pool", first.key.name);
     page.sample(labels, static_cast<double>(backend.pool->waiting()));
-    for (const PoolMember& member : backend.pool->members()) {
-      MemberState& state = members.emplace_back(member.endpoint);
-      const size_t earlier = replicas.size();
-      backend.pool->under_lock([&] {
-        for (const auto& replica : member.replicas) {
-          ++state.ready;
-          state.ejected += replica->health.is_ejected() ? 1 : 0;
-          state.in_flight += replica->in_flight;
-          replicas.push_back(state_of(replica));
-        }
-      });
-      const ObjectKey& key = member.endpoint->key;
-      for (ReplicaState& added : std::span(replicas).subspan(earlier)) {
-        added.labels = {{"namespace", key.ns}, {"endpoint", key.name}, {"replica", added.replica->name}};
-        if (labels.size() > 2) added.labels.push_back(labels.back());
-      }
-    }
+    const std::vector<MemberState> own = read_members(*backend.pool, labels, replicas);
+    members.insert(members.end(), own.begin(), own.end());
+    if (!backend.prefill_pool) continue;
+    roles.push_back(state_of(api::Role::decode, *backend.pool, labels, own));
+    roles.push_back(state_of(api::Role::prefill, *backend.prefill_pool, labels,
+                             read_members(*backend.prefill_pool, labels, replicas)));
   }
+  write_roles(roles, page);
   const auto each = [&](std::string_view name, std::string_view help, double MemberState::* value) {
     page.gauge(name, help);
     for (const MemberState& member : members) {

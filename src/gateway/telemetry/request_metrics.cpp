@@ -75,6 +75,7 @@ void RequestMetrics::on_finished(const Request& /*request*/, const RequestRecord
   totals.invocations.client_errors += was_refused ? 1 : 0;
   totals.invocations.seconds += to_seconds(record.total);
   counts.retries += std::max(record.attempts - 1, 0);
+  if (!record.split.reason.empty()) ++totals.splits[{record.split.is_split, record.split.reason}];
   add_tokens(record.tokens, counts);
   add_tokens(record.tokens, totals);
   series.duration.observe(record.total);
@@ -169,8 +170,19 @@ void RequestMetrics::write(const RouteTable& table, metrics::TextEncoder& page) 
   const std::vector<Snapshot> snapshots = take_snapshots();
   write_requests(snapshots, page);
   write_hyperpod(snapshots, table, page);
+  const auto all_totals = copy_totals();
+  page.counter("davit_split_decisions_total", "Requests for a model with roles, by whether they were split and why.");
+  for (const auto& [key, totals] : all_totals) {
+    for (const auto& [decision, count] : totals.splits) {
+      page.sample({{"namespace", key.ns},
+                   {"endpoint", key.name},
+                   {"split", decision.first ? "true" : "false"},
+                   {"reason", std::string(decision.second)}},
+                  static_cast<double>(count));
+    }
+  }
   page.counter("davit_fallbacks_total", "Requests for an endpoint that were tried on another model.");
-  for (const auto& [key, totals] : copy_totals()) {
+  for (const auto& [key, totals] : all_totals) {
     for (const auto& [to, count] : totals.fallbacks) {
       page.sample(
           {{"namespace", key.ns}, {"endpoint", key.name}, {"fallback", to.first}, {"reason", std::string(to.second)}},

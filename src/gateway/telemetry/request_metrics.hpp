@@ -33,6 +33,8 @@ class RequestMetrics final : public RequestSink {
     std::uint64_t output_tokens = 0;
     // By the model that was turned to, and the reason.
     std::map<std::pair<std::string, std::string_view>, std::uint64_t> fallbacks;
+    // By whether the request was split, and the reason.
+    std::map<std::pair<bool, std::string_view>, std::uint64_t> splits;
   };
   // The part of a series that the lock guards.
   struct Counts {

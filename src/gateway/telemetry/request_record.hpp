@@ -8,6 +8,20 @@
 
 namespace davit::gateway {
 
+// For a request to a model with roles.
+struct SplitRecord {
+  // Whether the answer came, or was to come, from a prefill replica's KV cache.
+  bool is_split = false;
+  // Why or why not. It is empty for a model without roles.
+  std::string_view reason;
+  // On prefill replicas, and the last of those.
+  int attempts = 0;
+  std::shared_ptr<Replica> replica;
+  // From calling that one until its answer; empty if none was seen.
+  std::optional<Duration> prefill_time;
+  ReplicaTime replica_time;
+};
+
 struct RequestRecord {
   int status = 0;
   // In SageMaker's protocol, the caller is told another.
@@ -27,6 +41,7 @@ struct RequestRecord {
   std::shared_ptr<Replica> replica;
   std::string_view why_chosen;
   int attempts = 0;
+  SplitRecord split;
   // Those in which an engine had the request and failed, over all of its models.
   int failed_deliveries = 0;
   // From the request's first byte until its last, in the queue, and until the answer's first byte and last.

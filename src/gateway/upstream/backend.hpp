@@ -13,6 +13,8 @@ struct Backend {
   // For a model's name, the oldest of the endpoints that serve it.
   EndpointPtr endpoint;
   std::shared_ptr<const RoutingPolicy> policy;
+  // The replicas that only read prompts, for those of `pool` to decode. Null for a model without roles.
+  std::shared_ptr<Pool> prefill_pool;
 };
 
 }  // namespace davit::gateway

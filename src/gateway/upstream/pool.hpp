@@ -67,6 +67,15 @@ class Pool {
   void update_share();
   [[nodiscard]] std::uint64_t id() const { return id_; }
 
+  struct Offer {
+    routing::Quote quote;
+    // A healthy one of the quote's revision, and its endpoint.
+    std::shared_ptr<Replica> replica;
+    EndpointPtr endpoint;
+  };
+  // Empty if no healthy replica may serve the request.
+  [[nodiscard]] std::optional<Offer> quote(const routing::Request& request);
+
   // Retries are earned by requests, so that a failing pool is not sent a multiple of its traffic.
   bool spend_retry();
   [[nodiscard]] bool has_replica_for(const routing::Request& request) const;
@@ -100,6 +109,7 @@ class Pool {
   [[nodiscard]] std::vector<PoolMember> members() const;
   // This gateway's.
   [[nodiscard]] size_t waiting() const;
+  [[nodiscard]] routing::RouterStats stats() const;
   [[nodiscard]] scaling::Activity activity() const;
   struct PeersLoad {
     size_t in_flight = 0;

@@ -43,6 +43,7 @@ Result<std::shared_ptr<Replica>> make_replica(std::string name, const ReplicaSpe
     if (!context) return fail(context.error()).within(api::engine_ca_annotation);
     replica->tls = {*context, spec.server_name};
   }
+  replica->revision = spec.revision;
   replica->id = replica_id(spec.address);
   return replica;
 }

@@ -48,6 +48,9 @@ struct ReplicaSpec {
   api::EngineAccess access;
   // The name or address that a back end was given by, which its certificate must have. Empty for a pod, which has none.
   std::string server_name;
+  api::KvTransfer transfer;
+  // As in routing::Replica.
+  std::uint64_t revision = 0;
 
   [[nodiscard]] bool is_pod() const { return server_name.empty(); }
 

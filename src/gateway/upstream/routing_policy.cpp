@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "gateway/protocols/event_stream.hpp"
+#include "gateway/request/headers.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -90,7 +91,7 @@ HttpResult<> check_kv_transfer(const RoutingInput& input, const api::Endpoint& e
   std::string_view field = input.parsed.transfer_field;
   // llm-d's sidecar reads these.
   for (const std::string_view header :
-       {"x-prefiller-host-port", "x-prefiller-url", "x-encoder-hosts-ports", "x-data-parallel-host-port"}) {
+       {prefiller_header, prefiller_url_header, {"x-encoder-hosts-ports"}, {"x-data-parallel-host-port"}}) {
     if (!input.header(header).empty()) field = header;
   }
   if (field.empty()) return {};

@@ -7,6 +7,8 @@ namespace {
 
 // An ejected replica's back-off ends, and a held request becomes a queued one, with nothing to announce it.
 constexpr Duration recheck_interval = 1s;
+// A replica that has just been found stalled may yet answer the monitor's probe.
+constexpr Duration probe_allowance = 1500ms;
 
 }  // namespace
 
@@ -89,6 +91,13 @@ Strings Slot::fallbacks(size_t count) const {
 bool Slot::should_move() const {
   const std::scoped_lock lock(pool_.mutex_);
   return pool_.router_.should_move(*this, Clock::now());
+}
+
+bool Slot::has_stalled() const {
+  const std::scoped_lock lock(pool_.mutex_);
+  const routing::StallDetector& stall = replica_->stall;
+  return replica_->has_reported() && stall.overdue() >= probe_allowance &&
+         Clock::now() - booking.sent_at >= stall.allowance();
 }
 
 std::uint64_t Slot::estimate_output() const {

@@ -38,6 +38,8 @@ class Slot : private routing::ActiveRequest {
   [[nodiscard]] Strings fallbacks(size_t count) const;
   // Whether its replica has stalled, and a healthy one could take it.
   [[nodiscard]] bool should_move() const;
+  // The same, whether or not there is another.
+  [[nodiscard]] bool has_stalled() const;
   // How many tokens its replica has probably generated for it by now.
   [[nodiscard]] std::uint64_t estimate_output() const;
   // For each piece that the model has worked for.

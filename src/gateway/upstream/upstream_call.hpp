@@ -53,6 +53,8 @@ class UpstreamCall {
   Result<bool> parse_head();
   // The next piece of the body, which is valid until `receive`; empty when all that was received has been given.
   Result<std::string_view> next_piece();
+  // In place of those two, for a response that is used only once it is whole. True when it is.
+  Result<bool> collect(UpstreamResponse& response);
   // Gives the connection to the pool if it can carry another call. Nothing may follow this.
   void release(TimePoint now);
 
@@ -66,9 +68,6 @@ class UpstreamCall {
   [[nodiscard]] bool ends_at_close() const { return connection_->parser.ends_at_close(); }
 
  private:
-  // True once the response is whole.
-  Result<bool> collect(UpstreamResponse& response);
-
   ConnectionPool& pool_;
   std::shared_ptr<Replica> replica_;
   Connection kind_;

@@ -60,6 +60,10 @@ Json attributes_of(const Request& request, const RequestRecord& record) {
                   {"server.address", record.replica->spec.address.host},
                   {"server.port", record.replica->spec.address.port}});
   }
+  const SplitRecord& split = record.split;
+  if (!split.reason.empty()) found.update({{"davit.split", split.is_split}, {"davit.split_reason", split.reason}});
+  if (split.replica) found["davit.prefill_replica"] = split.replica->name;
+  if (split.prefill_time) found["davit.prefill_seconds"] = to_seconds(*split.prefill_time);
   if (record.first_token) found["gen_ai.response.time_to_first_chunk"] = to_seconds(*record.first_token);
   if (record.tokens.total() == 0) return found;
   const usage::Counts used = usage_of(record);

@@ -43,6 +43,7 @@ usage::Counts usage_of(const RequestRecord& record) {
   usage::Counts counts = record.endpoint ? usage_of(record.tokens, *record.endpoint) : usage::Counts();
   const bool has_failed = (record.status >= 400 && record.status != caller_left_status) || record.is_broken();
   counts += {.requests = 1, .errors = has_failed ? 1 : 0};
+  if (record.was_taken()) counts += record.split.replica_time.counts;
   return counts += record.replica_time.counts;
 }
 
@@ -54,6 +55,7 @@ void UsageCounter::on_finished(const Request& /*request*/, const RequestRecord& 
   const std::scoped_lock lock(mutex_);
   add(find_labels(record), counts);
   take_off_idle(record.replica_time);
+  if (record.was_taken()) take_off_idle(record.split.replica_time);
 }
 
 void UsageCounter::take_off_idle(const ReplicaTime& time) {
@@ -116,7 +118,12 @@ void UsageCounter::note_running(const RouteTable& table) {
   const std::scoped_lock noting(noting_mutex_);
   usage::Rows running;
   const auto take_from = [&](const Backend& backend) {
-    const auto [hardware, time] = backend.pool->take_running_time();
+    auto [hardware, time] = backend.pool->take_running_time();
+    if (backend.prefill_pool) {
+      const auto [prefill_hardware, prefill_time] = backend.prefill_pool->take_running_time();
+      hardware += prefill_hardware;
+      time += prefill_time;
+    }
     if (time != usage::Counts()) running[owned(idle_labels(*backend.endpoint))] += time;
     return hardware;
   };
