@@ -6,7 +6,9 @@ import { Problem, State, Table, type Columns } from "./table";
 import type { Measure, Rates, RoleRates, Traffic } from "./traffic";
 
 const decisionTimes = (events: Lists["events"][] = []): number[] =>
-  events.filter(({ message }) => /^(prefill |decode )?from \d+ to \d+/.test(message)).map(({ time }) => Date.parse(time) / 1000);
+  events
+    .filter(({ message }) => /^(prefill |decode )?from \d+ to \d+/.test(message))
+    .map(({ time }) => Date.parse(time) / 1000);
 
 export function Endpoints({ traffic }: { traffic: Traffic }) {
   const latest = (measure: Measure, digits: number) => (row: Lists["endpoints"]) =>
