@@ -1,7 +1,6 @@
 #include "controllers/autoscale/demand_sizer.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "controllers/autoscale/roles.hpp"
 
@@ -22,14 +21,11 @@ bool is_in_use(const scaling::EndpointDemand& endpoint) {
   return endpoint.held + endpoint.in_flight + endpoint.invocations.count > 0;
 }
 
-// The need of all the variants is divided as their replicas are.
 void take_decision(const scaling::Decision& decision, size_t index, Workload& workload) {
-  const int replicas = std::reduce(decision.counts.begin(), decision.counts.end());
   workload.replicas = decision.counts[index];
   workload.reason = decision.reason;
   workload.explanation = decision.explanation;
   workload.needed = decision.needed[index];
-  workload.need = decision.need * decision.counts[index] / std::max(replicas, 1);
 }
 
 scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, const RoundInputs& round,

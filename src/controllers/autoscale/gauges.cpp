@@ -24,9 +24,9 @@ void write_roles(const std::vector<Workload>& workloads, metrics::TextEncoder& p
   }
   page.gauge("davit_role_desired_replicas", "The replicas that an autoscaled role of an endpoint should have.");
   for (const Workload* role : roles) page.sample(role_labels(*role), role->replicas.value_or(0));
-  page.gauge("davit_role_needed_replicas", "What its load needs, before rounding, bounds and the sharing of GPUs.");
+  page.gauge("davit_role_needed_replicas", "Those that its present load cannot do without, within its bounds.");
   for (const Workload* role : roles) {
-    if (role->metrics_error.empty()) page.sample(role_labels(*role), role->need);
+    if (role->metrics_error.empty()) page.sample(role_labels(*role), role->needed);
   }
 }
 

@@ -28,16 +28,16 @@ scaling::GpuUser gpu_user_of(const Workload& workload, const Workload* other_rol
           .leaving = pods.leaving,
           .has_waiting_requests = workload.has_waiting_requests,
           .resource = pods.gpu_resource,
-          .other_role = other_role == nullptr ? "" : other_role->reference.identity(),
-          .need = workload.need};
+          .other_role = other_role == nullptr ? "" : other_role->reference.identity()};
 }
 
 void yield_to_other_role(Workload& workload, const Workload& other) {
   workload.yields_to_other_role = true;
   workload.reason = "SharedGpus";
-  workload.explanation = fmt::format(
-      "there are too few GPUs for both roles, so each gets its share; {} needs {:.2f} replicas, and {} {:.2f}",
-      api::name_of_role(workload.role), workload.need, api::name_of_role(other.role), other.need);
+  workload.explanation =
+      fmt::format("there are too few GPUs for both roles; {} has {} of the {} replicas that it needs, and {} needs {}",
+                  api::name_of_role(other.role), other.target->pod_summary().placed, other.needed,
+                  api::name_of_role(workload.role), workload.needed);
 }
 
 }  // namespace

@@ -138,7 +138,6 @@ void TriggerSizer::size(Workload& workload, const RoundInputs& round, const Find
   workload.needed = rule_.is_idle(round.now) && std::ranges::all_of(readings, &scaling::TriggerReading::is_known)
                         ? 0
                         : proposal.replicas;
-  workload.need = workload.needed;
   follow_other_role(workload, demand, other_role);
 }
 

@@ -46,7 +46,6 @@ struct Workload {
   std::string metrics_error;
   // For sharing GPUs.
   int needed = 0;
-  double need = 0;
   bool has_waiting_requests = false;
   // Whether the other role of its model has requests.
   bool is_other_role_busy = false;
