@@ -1,3 +1,4 @@
+#include "api/group.hpp"
 #include "api/model_cache.hpp"
 #include "api/pod.hpp"
 #include "api/served_endpoint.hpp"
@@ -138,6 +139,19 @@ Result<std::string> events(const kube::Client& client, const Json& object, std::
   return section("Events", rows);
 }
 
+// Each leader is followed by its workers.
+Result<std::vector<Json>> all_pods_of(const kube::Client& client, const Selected& selected) {
+  if (selected.kind->name == "Pod") return workers_of(client, api::ObjectMeta::read(selected.object));
+  std::vector<Json> pods;
+  for (const Json& pod : TRY(pods_of(client, selected))) {
+    const api::ObjectMeta metadata = api::ObjectMeta::read(pod);
+    if (api::is_group_worker(metadata)) continue;
+    pods.push_back(pod);
+    std::ranges::copy(TRY(workers_of(client, metadata)), std::back_inserter(pods));
+  }
+  return pods;
+}
+
 struct Describe {
   Selection selection;
 
@@ -147,7 +161,7 @@ struct Describe {
       const std::vector<Selected> all = TRY(selection.fetch(client));
       if (all.empty()) fmt::print(stderr, "No resources found.\n");
       for (const Selected& each : all) {
-        const std::vector<Json> pods = TRY(pods_of(client, each));
+        const std::vector<Json> pods = TRY(all_pods_of(client, each));
         const std::string history = TRY(events(client, each.object, pods));
         descriptions.push_back(
             summary(each) + content(each) + conditions(each.object) +

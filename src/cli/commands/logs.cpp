@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/pod.hpp"
+#include "api/group.hpp"
 #include "base/encoding.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/support/output.hpp"
@@ -30,9 +30,26 @@ int log_priority(const api::Pod& pod) {
   return not_ready && not_ready->kind == api::NotReadyReason::Kind::failing ? 3 : 2;
 }
 
+// Code::conflict means that it does not exist yet.
+Result<api::Pod> pod_of_rank(const kube::Client& client, const api::Pod& leader, std::int64_t rank) {
+  const std::string& name = leader.metadata.key.name;
+  if (rank == 0) return leader;
+  if (api::is_group_worker(leader.metadata))
+    return fail(Code::misuse, "{} is a worker", name).next_step("leave out --rank");
+  if (const std::int64_t size = api::group_size_of(leader.metadata); rank >= size) {
+    return fail(Code::misuse, "the highest rank in the replica {} is {}", name, size - 1);
+  }
+  for (const Json& worker : TRY(workers_of(client, leader.metadata))) {
+    if (label_of(worker, api::group_rank_label) == std::to_string(rank)) return api::Pod::read(worker);
+  }
+  return fail(Code::conflict, "the replica {} has no pod of rank {} yet", name, rank)
+      .next_step("`davit describe` says why");
+}
+
 struct Logs {
   Selection selection;
   std::string role;
+  std::int64_t rank = 0;
   std::string container;
   bool follow = false;
   bool previous = false;
@@ -75,7 +92,7 @@ struct Logs {
   }
 
   [[nodiscard]] Result<> show(const kube::Client& client) const {
-    const api::Pod pod = TRY(find_pod(client));
+    const api::Pod pod = TRY(pod_of_rank(client, TRY(find_pod(client)), rank));
     std::string parameters = fmt::format("container={}&follow={}&previous={}&timestamps={}",
                                          percent_encode(container.empty() ? busiest_container(pod) : container), follow,
                                          previous, timestamps);
@@ -101,6 +118,8 @@ void add_logs(Command& davit) {
   auto& logs = command.runs<Logs>();
   command.option("WHAT", logs.selection.words, "POD, ENDPOINT or KIND/NAME").shown_as("").required();
   command.option("--role", logs.role, "Choose among the pods of this role").one_of({"prefill", "decode"});
+  command.number("--rank", logs.rank, 0, api::max_group_size - 1,
+                 "Of a replica on several nodes, which pod; 0 is its leader");
   command.option("-c,--container", logs.container, "By default, the init container that is running, or else the engine")
       .shown_as("NAME");
   command.flag("-f,--follow", logs.follow, "Wait for the container to start, and go on printing until it ends");

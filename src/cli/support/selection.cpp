@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/deployment.hpp"
+#include "api/group.hpp"
 #include "api/pool.hpp"
 #include "cli/support/manifests.hpp"
 #include "kube/selector.hpp"
@@ -122,6 +123,15 @@ Result<std::vector<Json>> pods_of(const kube::Client& client, const Selected& ow
   std::vector<Json> pods = TRY(client.list(kube::pods, {.ns = namespace_of(owner.object), .labels = labels}));
   std::ranges::sort(pods, api::is_older, api::ObjectMeta::read);
   return pods;
+}
+
+Result<std::vector<Json>> workers_of(const kube::Client& client, const api::ObjectMeta& leader) {
+  if (api::group_size_of(leader) == 1 || api::is_group_worker(leader)) return {};
+  const std::string labels = fmt::format("{}={},{}!=0", api::group_label, leader.uid, api::group_rank_label);
+  std::vector<Json> workers = TRY(client.list(kube::pods, {.ns = leader.key.ns, .labels = labels}));
+  std::ranges::sort(workers, {},
+                    [](const Json& pod) { return parse_number<int>(label_of(pod, api::group_rank_label)); });
+  return workers;
 }
 
 }  // namespace davit::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/manifest.hpp"
+#include "api/object_meta.hpp"
 #include "cli/support/api_options.hpp"
 
 namespace davit::cli {
@@ -37,5 +38,7 @@ struct Selection {
 Result<ObjectKey> key_for(const api::Manifest& manifest, const std::string& given, const std::string& fallback);
 // The pods of an endpoint or a Deployment, oldest first. Any other kind has none.
 Result<std::vector<Json>> pods_of(const kube::Client& client, const Selected& owner);
+// The other pods of the replica that `leader` leads, by rank; none if it is on one node.
+Result<std::vector<Json>> workers_of(const kube::Client& client, const api::ObjectMeta& leader);
 
 }  // namespace davit::cli

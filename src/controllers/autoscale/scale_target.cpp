@@ -4,7 +4,7 @@
 
 #include "api/accelerators.hpp"
 #include "api/endpoint.hpp"
-#include "api/pod.hpp"
+#include "api/group.hpp"
 
 namespace davit::controllers::autoscale {
 namespace {
@@ -24,6 +24,7 @@ void count_gpus(const api::Pod& pod, PodSummary& summary) {
       summary.gpu_resource = resource;
     }
   }
+  summary.gpus *= static_cast<double>(api::group_size_of(pod.metadata));
 }
 
 void keep_scaling_fields(api::Pod& pod) {
@@ -117,7 +118,8 @@ void ScaleTarget::summarise(const api::Pods& pods) {
     count_gpus(*pod, summary_);
     summary_.transfer = pod->transfer.protocol;
     const std::optional<api::NotReadyReason> not_ready = api::why_not_ready(*pod);
-    const bool is_placed = !not_ready || pod->status.conditions.is_true("PodScheduled");
+    const bool is_placed =
+        !not_ready || (pod->status.conditions.is_true("PodScheduled") && !api::group_lacks_room(*pod));
     if (is_placed) ++(pod->metadata.is_deleting() ? summary_.leaving : summary_.placed);
     if (pod->metadata.is_deleting()) continue;
     if (not_ready) {
