@@ -1,6 +1,7 @@
 #include "api/ignored_fields.hpp"
 
 #include "api/exposure.hpp"
+#include "api/pd_spec.hpp"
 
 namespace davit::api {
 namespace {
@@ -91,6 +92,18 @@ std::vector<IgnoredField> overruled_fields_of(const Json& endpoint) {
   add(!flag_at(spec, "kvCacheSpec.enableL2Cache"), "kvCacheSpec.l2CacheSpec", "enableL2Cache is not true");
   add(!flag_at(spec, "modelCacheConfig.weightsCache.enabled"), "modelCacheConfig.weightsCache.hostPath",
       "weightsCache.enabled is not true");
+
+  const std::optional<PdSpec> roles = PdSpec::read(spec);
+  add(!roles, "pdSpec", "it needs both prefillSpec and decodingSpec");
+  if (roles) {
+    const std::int64_t replicas = integer_at(spec, "replicas", 1);
+    const char* reason = "each role of pdSpec has its own";
+    add(replicas != 1 && replicas != roles->decode.replicas, "replicas", reason);
+    add(true, "InitialReplicaCount", reason);
+    add(roles->prefill.resources && roles->decode.resources, "worker.resources", reason);
+    add(at(spec, "pdSpec.autoScalingSpec.decodingAutoScaling").is_object(), "autoScalingSpec",
+        "pdSpec.autoScalingSpec.decodingAutoScaling takes its place");
+  }
 
   add(!read_exposure(endpoint).secret.empty(), "tlsConfig.customCertificateConfig.acmArn",
       fmt::format("{} takes its place", tls_secret_annotation));

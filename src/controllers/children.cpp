@@ -59,8 +59,11 @@ Result<kube::Object> Children::find(const ObjectKey& key, const api::ObjectMeta&
   if (text_at(controller, "kind") == owner.kind && text_at(controller, "name") == owner.key.name) {
     return fail(Code::conflict, "the {} of an earlier object of this name is still being removed", resource_.kind);
   }
-  return fail(Code::already_exists, "metadata.name: a {} called {} exists already, and is not Davit's", resource_.kind,
-              key.name)
+  const std::string whose = text_at(controller, "kind") == owner.kind
+                                ? fmt::format("belongs to the {} {}", owner.kind, text_at(controller, "name"))
+                                : "is not Davit's";
+  return fail(Code::already_exists, "metadata.name: a {} called {} exists already, and {}", resource_.kind, key.name,
+              whose)
       .next_step("remove it, or choose another name");
 }
 

@@ -7,6 +7,22 @@
 #include "base/pattern.hpp"
 
 namespace davit::engines {
+namespace {
+
+bool is_flag(std::string_view word) { return matches_pattern(word, "^--?[A-Za-z]"); }
+
+// The same for every way to write a flag.
+std::string name_of_flag(std::string_view word) {
+  static const StringMap long_names{{"-tp", "--tensor-parallel-size"},         {"--tp", "--tensor-parallel-size"},
+                                    {"--tp-size", "--tensor-parallel-size"},   {"-pp", "--pipeline-parallel-size"},
+                                    {"--pp-size", "--pipeline-parallel-size"}, {"-dp", "--data-parallel-size"},
+                                    {"--dp", "--data-parallel-size"},          {"--dp-size", "--data-parallel-size"}};
+  std::string name = replace_pattern(std::string(cut(word, '=').first), "^--no[-_]", "--");
+  std::ranges::replace(name, '_', '-');
+  return long_names.contains(name) ? long_names.at(name) : name;
+}
+
+}  // namespace
 
 std::string engine_of(const Strings& command_line) {
   const bool is_module = command_line.size() > 2 && command_line[1] == "-m";
@@ -31,6 +47,36 @@ std::optional<std::string> value_of_flag(const Strings& command_line, std::strin
     found = command_line[i].contains('=') || i + 1 == command_line.size() ? value : command_line[i + 1];
   }
   return found;
+}
+
+Strings override_flags(const Strings& arguments, const Strings& overrides) {
+  std::map<std::string, bool> takes_value;
+  for (auto word = overrides.begin(); word != overrides.end(); ++word) {
+    if (!is_flag(*word)) continue;
+    takes_value[name_of_flag(*word)] = word->contains('=') || (word + 1 != overrides.end() && !is_flag(word[1]));
+  }
+  Strings merged;
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    const auto repeated = is_flag(*word) ? takes_value.find(name_of_flag(*word)) : takes_value.end();
+    const bool has_values = repeated != takes_value.end() && repeated->second && !word->contains('=');
+    const auto values = has_values ? std::find_if(word + 1, arguments.end(), is_flag) - word - 1 : 0;
+    // The last of several values may be the model instead. Such a flag stays, and the engine takes the later one.
+    if (repeated == takes_value.end() || values > 1) {
+      merged.push_back(*word);
+    } else {
+      word += values;
+    }
+  }
+  merged.insert(merged.end(), overrides.begin(), overrides.end());
+  return merged;
+}
+
+std::optional<size_t> find_script(const Strings& command_line) {
+  if (command_line.empty() || !matches_pattern(command_line.front(), "(^|/)(ba|da|a|z)?sh$")) return std::nullopt;
+  for (size_t i = 1; i + 1 < command_line.size(); ++i) {
+    if (matches_pattern(command_line[i], "^-[a-z]*c[a-z]*$")) return i + 1;
+  }
+  return std::nullopt;
 }
 
 std::string_view missing_memory_flag(const Strings& command_line) {

@@ -14,6 +14,10 @@ std::string engine_of(const Strings& command_line);
 bool mentions(const Strings& command_line, std::string_view flag);
 // From "--flag=VALUE" or "--flag VALUE", the last of which holds. Empty if the flag is not given.
 std::optional<std::string> value_of_flag(const Strings& command_line, std::string_view flag);
+// `arguments` without the flags that `overrides` repeats, and then those.
+Strings override_flags(const Strings& arguments, const Strings& overrides);
+// Which word is the script of "sh -c SCRIPT"; empty if it is not a shell's command line.
+std::optional<size_t> find_script(const Strings& command_line);
 
 // The flag that limits an engine to a fraction of its GPU's memory, where it would otherwise take nearly all. Empty if
 // the engine is not known, is started through a shell, or has been given the flag already.

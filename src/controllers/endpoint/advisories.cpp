@@ -1,18 +1,20 @@
 #include "controllers/endpoint/advisories.hpp"
 
 #include "api/pod.hpp"
+#include "base/pattern.hpp"
 #include "controllers/endpoint/caching.hpp"
 #include "controllers/endpoint/compile_cache.hpp"
 #include "controllers/endpoint/kv_cache.hpp"
 #include "controllers/endpoint/placement.hpp"
 #include "controllers/endpoint/pod_template.hpp"
+#include "controllers/endpoint/transfer.hpp"
 #include "controllers/endpoint/weights_plan.hpp"
 #include "engines/flags.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
 
-const Options::Inapplicable beyond_this_version{{"spec.pdSpec", "spec.dynamoSpec", "spec.inferenceGateway"},
+const Options::Inapplicable beyond_this_version{{"spec.dynamoSpec", "spec.inferenceGateway"},
                                                 "this version of Davit does not act on it"};
 const Options::Inapplicable for_sidecars{
     {"spec.metricsCollectorResources", "spec.metricsSidecarResources", "spec.s3UploaderResources"},
@@ -77,6 +79,15 @@ void add_idle_engine_fields(const Inputs& inputs, IgnoredFields& idle) {
   }
 }
 
+void add_idle_role_arguments(const Inputs& inputs, IgnoredFields& idle) {
+  const Strings words = command_line_of(inputs.worker);
+  const std::optional<size_t> script = engines::find_script(words);
+  if (!inputs.roles || !script || matches_pattern(words[*script], R"(\$\{?[@*\d])")) return;
+  const char* reason = "the worker is a script that does not pass \"$@\" on";
+  if (!inputs.roles->prefill.args.empty()) idle.push_back({"spec.pdSpec.prefillSpec.args", reason});
+  if (!inputs.roles->decode.args.empty()) idle.push_back({"spec.pdSpec.decodingSpec.args", reason});
+}
+
 IgnoredFields find_ignored_fields(const Json& object, const Options& options, const Result<Inputs>& inputs) {
   IgnoredFields idle;
   if (inputs) add_idle_source_fields(*inputs, idle);
@@ -100,6 +111,7 @@ IgnoredFields find_ignored_fields(const Json& object, const Options& options, co
   }
   if (inputs) add_idle_cache_fields(*inputs, idle);
   if (inputs) add_idle_engine_fields(*inputs, idle);
+  if (inputs) add_idle_role_arguments(*inputs, idle);
   std::ranges::move(api::overruled_fields_of(object), std::back_inserter(idle));
   return idle;
 }
@@ -174,13 +186,30 @@ std::optional<Condition> disk_requested(const RolloutState& rollout) {
                                rollout.size_error, disk_resource)};
 }
 
+bool matches_no_node(const api::Pod& pod) {
+  const auto not_ready = api::why_not_ready(pod);
+  return not_ready && not_ready->message.contains("node affinity") && !not_ready->message.contains("Insufficient");
+}
+
+std::optional<Condition> roles_placed(const std::optional<api::PdSpec>& roles, const Observed& observed) {
+  for (const api::PodPtr& pod : observed.pods) {
+    if (!roles || !matches_no_node(*pod)) continue;
+    const api::Role role = api::role_of(pod->metadata);
+    Strings labels;
+    for (const auto& [label, value] : labels_required_by(*roles, role))
+      labels.push_back(concatenate({label, "=", value}));
+    if (!roles->topology.zone.empty()) labels.push_back(concatenate({zone_label, "=", roles->topology.zone}));
+    if (labels.empty()) continue;
+    return Condition{"RolesPlaced", false, "NoMatchingNode",
+                     fmt::format("no free node that suits the {} role has {}; label one, or change the pdSpec",
+                                 api::name_of_role(role), join(labels, " and "))};
+  }
+  return std::nullopt;
+}
+
 std::optional<Condition> instance_type_available(const Strings& types, const Observed& observed) {
   for (const api::PodPtr& pod : observed.pods) {
-    const auto not_ready = api::why_not_ready(*pod);
-    if (types.empty() || !not_ready || !not_ready->message.contains("node affinity") ||
-        not_ready->message.contains("Insufficient")) {
-      continue;
-    }
+    if (types.empty() || !matches_no_node(*pod)) continue;
     return Condition{
         "InstanceTypeAvailable", false, "NoMatchingNode",
         fmt::format("no free node has {} set to {}; add one, or have an administrator map the type to node "
@@ -195,7 +224,8 @@ std::optional<Condition> instance_type_available(const Strings& types, const Obs
 std::vector<api::IgnoredField> ignored_fields_of(const Json& object, const Options& options) {
   const Result<Inputs> inputs = read_inputs(object, options);
   IgnoredFields idle = find_ignored_fields(object, options, inputs);
-  // On a server, this has a condition of its own.
+  // On a server, these have conditions of their own.
+  if (inputs && inputs->transfer_obstacle) idle.push_back({"spec.pdSpec", inputs->transfer_obstacle->message});
   if (const auto tiers = inputs ? plan_kv_cache(*inputs).condition : std::nullopt; tiers && !tiers->holds) {
     idle.push_back({"spec.kvCacheSpec", tiers->message});
   }
@@ -211,6 +241,7 @@ std::vector<Condition> collect_advisories(const api::EndpointConfig& config, con
   for (const auto& advisory :
        {model_pinned(config.endpoint.source, result.rollout), model_cached(result.rollout),
         disk_requested(result.rollout), instance_type_available(config.endpoint.instance_types, observed),
+        roles_placed(config.roles, observed), inputs ? transfer_configured(*inputs) : std::nullopt,
         inputs ? plan_kv_cache(*inputs).condition : std::nullopt,
         inputs ? compile_cached(*inputs, result.rollout) : std::nullopt}) {
     if (advisory) advisories.push_back(*advisory);

@@ -17,14 +17,24 @@ std::string_view why_uncacheable(const Inputs& inputs) {
 std::optional<cache::Match> find_cache(const cache::ModelCacheIndex& cache_index, const Inputs& inputs,
                                        const RolloutState& rollout, bool needs_copy) {
   if (!why_uncacheable(inputs).empty()) return std::nullopt;
-  std::optional<cache::Match> match =
-      cache_index.match({.user = inputs.metadata,
-                         .uri = source_uri(inputs.endpoint.source),
-                         .current = cache::CurrentMount::of_template(inputs.metadata.key.ns, rollout.wanted),
-                         .needs_copy = needs_copy,
-                         .node_selector = at(render_placement(inputs), cache::required_nodes),
-                         .weight_filter = filter_for(inputs),
-                         .own_cache = inputs.own_cache});
+  const auto match_for = [&](const Inputs& role) {
+    return cache_index.match({.user = inputs.metadata,
+                              .uri = source_uri(inputs.endpoint.source),
+                              .current = cache::CurrentMount::of_template(inputs.metadata.key.ns, rollout.wanted),
+                              .needs_copy = needs_copy,
+                              .node_selector = at(render_placement(role), cache::required_nodes),
+                              .weight_filter = filter_for(role),
+                              .own_cache = inputs.own_cache});
+  };
+  std::optional<cache::Match> match = match_for(inputs);
+  // Both roles mount it, which confines them to its group's nodes. Pods that have it already are not moved.
+  if (match && inputs.is_split()) {
+    Inputs prefill = with_role(inputs, api::Role::prefill);
+    prefill.cache = match;
+    const std::optional<cache::Match> other =
+        rollout.wanted_revision() == revision_of(prefill) ? match : match_for(prefill);
+    if (!other || other->cache.key != match->cache.key || other->group != match->group) return std::nullopt;
+  }
   // An archive among other files is cached as it is, where the endpoint would unpack it.
   return match && !weights::is_archive_name(match->rest) && stays_inside(match->rest) ? match : std::nullopt;
 }

@@ -14,4 +14,12 @@ Result<ClusterTraits> ClusterTraits::read(const kube::Client& client, const std:
   return traits;
 }
 
+Result<bool> labels_every_zone(const kube::Client& client) {
+  bool has_found = false;
+  const Result<std::string> listed = client.list(kube::nodes, {.labels = fmt::format("!{}", zone_label)},
+                                                 [&](const Json& /*node*/) { has_found = true; });
+  if (!listed && listed.error().retryable()) return fail(listed.error());
+  return listed && !has_found;
+}
+
 }  // namespace davit::controllers::endpoint

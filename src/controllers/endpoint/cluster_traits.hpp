@@ -16,6 +16,8 @@ struct ClusterTraits {
   // Where NVIDIA's runtime is not the default, as on k3s and Talos, a pod sees its GPUs only through this class.
   bool has_nvidia_runtime_class = false;
   std::string namespace_uid;
+  // Whether every node names its zone. It is read only for an endpoint that is split.
+  bool labels_zones = false;
   // Not read, but learned from pods that were refused or failed.
   bool refuses_compile_cache = false;
 
@@ -23,6 +25,9 @@ struct ClusterTraits {
   static Result<ClusterTraits> read(const kube::Client& client, const std::string& ns);
 };
 
+Result<bool> labels_every_zone(const kube::Client& client);
+
+inline constexpr std::string_view zone_label = "topology.kubernetes.io/zone";
 inline constexpr std::string_view nvidia_runtime_class = "nvidia";
 inline constexpr std::string_view pod_security_label = "pod-security.kubernetes.io/enforce";
 

@@ -38,7 +38,7 @@ Json selector_for_nodes(const Strings& nodes) {
 
 // It meets every Pod Security level, and holds no accelerator.
 Json idle_pod(const Inputs& inputs, const std::optional<Strings>& nodes) {
-  const api::NodeDemands demands = node_demands_of(inputs);
+  const api::NodeDemands demands = node_demands_of_any_role(inputs);
   Json spec = pod_in_image(inputs, "trap exit TERM; while sleep 86400 & wait $!; do :; done");
   spec.update({{"nodeSelector", {{"kubernetes.io/os", "linux"}}},
                {"automountServiceAccountToken", false},
@@ -117,7 +117,7 @@ Result<std::optional<Condition>> ImageCaches::ensure(const Inputs& inputs) {
 }
 
 std::optional<Strings> ImageCaches::nodes_for(const Inputs& inputs) const {
-  const api::NodeDemands demands = node_demands_of(inputs);
+  const api::NodeDemands demands = node_demands_of_any_role(inputs);
   if (cache_index_ == nullptr || demands.resources.empty() || !demands.selector.is_null()) return std::nullopt;
   Strings names;
   for (const api::NodePtr& node : cache_index_->nodes()) {

@@ -4,6 +4,9 @@
 #include "api/endpoint_rules.hpp"
 #include "aws/partition.hpp"
 #include "base/digest.hpp"
+#include "controllers/endpoint/pod_template.hpp"
+#include "controllers/endpoint/transfer.hpp"
+#include "engines/flags.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
@@ -71,7 +74,28 @@ Result<Inputs> read_inputs(const Json& object, const Options& options) {
   TRY(check_source(config.endpoint, options));
   const bool wants_all_files = TRY(api::wants_all_files(object));
   api::PodSettings settings = TRY(api::read_pod_settings(object));
-  return Inputs{std::move(config), std::move(settings), wants_all_files, options};
+  Inputs inputs = with_role({std::move(config), std::move(settings), wants_all_files, options}, api::Role::decode);
+  inputs.transfer_obstacle = find_transfer_obstacle(inputs);
+  return inputs;
+}
+
+Inputs with_role(Inputs inputs, api::Role role) {
+  if (!inputs.roles) return inputs;
+  const api::RoleSpec& spec = inputs.roles->of(role);
+  inputs.role = role;
+  inputs.endpoint.replicas = inputs.endpoint.initial_replicas = spec.replicas;
+  inputs.has_auto_scaling_spec = spec.is_autoscaled;
+
+  api::WorkerSpec& worker = inputs.worker = api::WorkerSpec::read(inputs.worker_json());
+  if (spec.resources) worker.resources = *spec.resources;
+  if (worker.command.empty() && worker.args.empty() && !spec.args.empty()) worker.args = default_arguments(inputs);
+  // A shell takes the word after its script for its own name, and leaves that out of "$@".
+  const Strings words = command_line_of(worker);
+  if (const auto script = engines::find_script(words); script && *script + 1 == words.size()) {
+    worker.args.emplace_back("sh");
+  }
+  worker.args = engines::override_flags(worker.args, spec.args);
+  return inputs;
 }
 
 std::string revision_of(const Inputs& inputs) {
@@ -87,6 +111,7 @@ std::string revision_of(const Inputs& inputs) {
   }
   if (inputs.wants_all_files) parts["allFiles"] = true;
   if (inputs.endpoint.adapters.is_enabled) parts["adapters"] = true;
+  if (inputs.roles) parts["roles"] = {inputs.is_split(), inputs.endpoint.routing.strategy == "kvaware"};
   add("store", inputs.options.store_path);
   if (inputs.cache) {
     add("cache", {inputs.cache->cache.key.text(), inputs.cache->cache.copy_name(), inputs.cache->group});

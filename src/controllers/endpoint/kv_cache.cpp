@@ -6,11 +6,13 @@
 #include "base/pattern.hpp"
 #include "controllers/endpoint/pod_template.hpp"
 #include "engines/flags.hpp"
+#include "engines/transfer.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
 
-constexpr std::string_view connector_flag = "--kv-transfer-config";
+using engines::connector_flag;
+
 // The rest is for the engine itself, and for weights on their way to the GPU.
 constexpr double share_of_memory = 0.25;
 constexpr double gibibyte = 1 << 30;
@@ -65,10 +67,12 @@ class KvCachePlanner {
   }
 
   void plan_vllm(bool is_direct) {
-    const std::string flag =
-        fmt::format(R"({}={{"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}})", connector_flag);
+    const Json connector{{"kv_connector", "LMCacheConnectorV1"}, {"kv_role", "kv_both"}};
+    const std::string flag = fmt::format("{}={}", connector_flag, to_text(connector));
     if (engines::mentions(command_line_, connector_flag)) {
       configured_.push_back(fmt::format("the worker's own {} holds", connector_flag));
+    } else if (inputs_.is_split()) {
+      plan_.connector = connector;
     } else if (is_direct) {
       plan_.arguments.push_back(flag);
     } else {

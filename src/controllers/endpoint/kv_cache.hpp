@@ -7,6 +7,8 @@ namespace davit::controllers::endpoint {
 
 struct KvCachePlan {
   Strings arguments;
+  // In place of an argument where the endpoint is split, since vLLM takes all its connectors in one flag.
+  Json connector;
   Json::array_t environment;
   Json::array_t mounts;
   Json::array_t volumes;

@@ -36,6 +36,48 @@ Json affinity_for_types(const Inputs& inputs) {
   return affinity;
 }
 
+// Terms are alternatives, so a node must meet one of `terms` and one of `further`.
+Json::array_t narrowed(const Json::array_t& terms, const Json::array_t& further) {
+  if (terms.empty()) return further;
+  Json::array_t both;
+  for (const Json& term : terms) {
+    for (const Json& other : further) {
+      Json& joined = both.emplace_back(term);
+      for (const Json& requirement : list_at(other, "matchExpressions"))
+        joined["matchExpressions"].push_back(requirement);
+    }
+  }
+  return both;
+}
+
+Json term_of(const Json& requirement) { return {{"matchExpressions", Json::array({requirement})}}; }
+
+// The role's nodeSelector goes here too, where caches look for the nodes that a pod can have.
+void require_roles_nodes(const Inputs& inputs, Json& affinity) {
+  constexpr std::string_view path = "requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
+  const api::TopologySpec& topology = inputs.roles->topology;
+  Json::array_t terms = list_at(affinity, path);
+  for (const auto& [label, value] : labels_required_by(*inputs.roles, inputs.role)) {
+    terms = narrowed(terms, {term_of(one_of(label, {value}))});
+  }
+  if (!topology.zone.empty()) {
+    // A manifest from a cloud should still run on a cluster that has no zones.
+    terms = narrowed(terms, {term_of(one_of(zone_label, {topology.zone})),
+                             term_of({{"key", zone_label}, {"operator", "DoesNotExist"}})});
+  }
+  if (!terms.empty()) place_at(affinity, path) = terms;
+}
+
+// Each revision finds a zone anew. A node without the label meets no requirement on zones, hence the preference.
+Json affinity_for_one_zone(const Inputs& inputs) {
+  Json labels = inputs.selector();
+  labels[api::revision_label] = revision_of(inputs);
+  const Json term{{"topologyKey", zone_label}, {"labelSelector", {{"matchLabels", labels}}}};
+  if (inputs.traits.labels_zones) return {{"requiredDuringSchedulingIgnoredDuringExecution", Json::array({term})}};
+  return {
+      {"preferredDuringSchedulingIgnoredDuringExecution", Json::array({{{"weight", 100}, {"podAffinityTerm", term}}})}};
+}
+
 Json tolerations(const Inputs& inputs) {
   std::set<std::string> keys;
   if (!inputs.worker.resources.claims.empty()) keys.emplace(api::gpu_resource);
@@ -56,17 +98,27 @@ std::string runtime_class(const Inputs& inputs) {
 
 }  // namespace
 
+StringMap labels_required_by(const api::PdSpec& roles, api::Role role) {
+  StringMap labels = roles.of(role).node_selector;
+  if (!roles.topology.placement_group.empty()) labels.emplace(placement_group_label, roles.topology.placement_group);
+  return labels;
+}
+
 Json render_placement(const Inputs& inputs) {
   Json fields = Json::object();
   if (!inputs.options.has_nodes) return fields;
   Json affinity = inputs.endpoint.instance_types.empty() ? inputs.node_affinity : affinity_for_types(inputs);
+  if (inputs.roles) require_roles_nodes(inputs, affinity);
   if (inputs.cache) {
     // A label, and not a list of nodes, so that the template stays the same as copies come and go.
     const std::string label = fmt::format("{}{}", api::holder_label_prefix, inputs.cache->cache.copy_name());
-    const Json term{{"matchExpressions", Json::array({one_of(label, {"true"})})}};
+    const Json term = term_of(one_of(label, {"true"}));
     affinity["preferredDuringSchedulingIgnoredDuringExecution"].push_back({{"weight", 100}, {"preference", term}});
   }
   if (!affinity.empty()) fields["affinity"]["nodeAffinity"] = affinity;
+  if (inputs.is_split() && inputs.roles->topology.same_zone && inputs.roles->topology.zone.empty()) {
+    fields["affinity"]["podAffinity"] = affinity_for_one_zone(inputs);
+  }
   set_unless_empty(fields, "tolerations", tolerations(inputs));
   set_unless_empty(fields, "runtimeClassName", runtime_class(inputs));
   fields["nodeSelector"] = {{"kubernetes.io/os", "linux"}};
@@ -85,6 +137,25 @@ api::NodeDemands node_demands_of(const Inputs& inputs) {
                            .tolerations = list_at(placement, "tolerations")};
   for (const auto& [resource, count] : inputs.accelerators()) demands.resources.push_back(resource);
   return demands;
+}
+
+api::NodeDemands node_demands_of_any_role(const Inputs& inputs) {
+  api::NodeDemands either = node_demands_of(inputs);
+  if (!inputs.is_split()) return either;
+  const api::NodeDemands prefill = node_demands_of(with_role(inputs, api::Role::prefill));
+  if (prefill.selector.is_null()) either.selector = nullptr;
+  const auto add_missing = [](Json::array_t& items, const Json::array_t& more) {
+    for (const Json& item : more) {
+      if (std::ranges::count(items, item) == 0) items.push_back(item);
+    }
+  };
+  if (!either.selector.is_null()) {
+    add_missing(either.selector["nodeSelectorTerms"].get_ref<Json::array_t&>(),
+                list_at(prefill.selector, "nodeSelectorTerms"));
+  }
+  add_missing(either.tolerations, prefill.tolerations);
+  std::erase_if(either.resources, [&](const auto& name) { return std::ranges::count(prefill.resources, name) == 0; });
+  return either;
 }
 
 }  // namespace davit::controllers::endpoint

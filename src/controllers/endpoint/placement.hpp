@@ -7,9 +7,16 @@
 namespace davit::controllers::endpoint {
 
 inline constexpr std::string_view instance_type_label = "node.kubernetes.io/instance-type";
+// Kubernetes has no label for this, so an administrator sets it.
+inline constexpr std::string_view placement_group_label = "davit.dev/placement-group";
+
+// By the role's nodeSelector and the placement group.
+StringMap labels_required_by(const api::PdSpec& roles, api::Role role);
 
 // Fields of a pod's spec: affinity, tolerations, spreading and the runtime.
 Json render_placement(const Inputs& inputs);
 api::NodeDemands node_demands_of(const Inputs& inputs);
+// For what both roles need on their nodes.
+api::NodeDemands node_demands_of_any_role(const Inputs& inputs);
 
 }  // namespace davit::controllers::endpoint

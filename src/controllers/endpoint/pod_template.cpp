@@ -10,6 +10,7 @@
 #include "controllers/endpoint/kv_cache.hpp"
 #include "controllers/endpoint/placement.hpp"
 #include "controllers/endpoint/pod_security.hpp"
+#include "controllers/endpoint/transfer.hpp"
 #include "controllers/endpoint/warm_nodes.hpp"
 #include "controllers/endpoint/weights_plan.hpp"
 #include "controllers/helper_container.hpp"
@@ -23,12 +24,14 @@ constexpr std::string_view shm_path = "/dev/shm";
 void extend(Json::array_t& list, const Json::array_t& more) { list.insert(list.end(), more.begin(), more.end()); }
 
 // Davit's come first, so that the user's can refer to them. A name that the user sets is the user's.
-Json environment(const Inputs& inputs, const WeightsPlan& weights_plan, const KvCachePlan& kv_cache) {
+Json environment(const Inputs& inputs, const WeightsPlan& weights_plan, const KvCachePlan& kv_cache,
+                 const TransferPlan& transfer) {
   Json::array_t all = weights_plan.environment;
   all.push_back({{"name", "POD_IP"}, {"valueFrom", {{"fieldRef", {{"fieldPath", "status.podIP"}}}}}});
   all.push_back({{"name", "MODEL_PATH"}, {"value", inputs.endpoint.mount_path}});
   if (inputs.worker.args.empty()) all.push_back({{"name", "MODEL_ID"}, {"value", inputs.endpoint.mount_path}});
   extend(all, kv_cache.environment);
+  extend(all, transfer.environment);
   std::erase_if(all, [&](const Json& variable) {
     return api::find_named(inputs.worker.env, text_at(variable, "name")) != nullptr;
   });
@@ -106,9 +109,10 @@ void ask_for_cache_events(const Inputs& inputs, Json& container) {
   }
 }
 
-// A change of strategy replaces the pods only where it changes the engine's flags.
+// A change of strategy replaces the pods only where it changes the engine's flags. Roles may differ in that, and
+// so have the strategy in their revision.
 std::string revision_label_for(const Inputs& inputs) {
-  return revision_of(inputs) + (events_flag(inputs).empty() ? "" : "-events");
+  return revision_of(inputs) + (inputs.roles || events_flag(inputs).empty() ? "" : "-events");
 }
 
 // On one machine a stored template runs the present `davit pull`, which takes only what its flags ask for.
@@ -127,6 +131,7 @@ void pass_gpu_share(Json& container) {
 
 Json worker(const Inputs& inputs, const WeightsPlan& weights_plan, const KvCachePlan& kv_cache) {
   const api::Endpoint& endpoint = inputs.endpoint;
+  const TransferPlan transfer = plan_transfer(inputs, kv_cache.connector);
   Json::array_t mounts(1, weights_plan.mount);
   for (const api::VolumeMount& mount : inputs.settings.mounts) mounts.push_back(mount.json());
   if (find_item(mounts, "mountPath", shm_path).is_null()) {
@@ -138,17 +143,16 @@ Json worker(const Inputs& inputs, const WeightsPlan& weights_plan, const KvCache
 
   Json container{{"name", inputs.container_name()},
                  {"image", inputs.worker.image},
-                 {"env", environment(inputs, weights_plan, kv_cache)},
+                 {"env", environment(inputs, weights_plan, kv_cache, transfer)},
                  {"ports", Json::array({port})},
                  {"volumeMounts", mounts},
                  {"terminationMessagePolicy", "FallbackToLogsOnError"}};
   set_unless_empty(container, "command", inputs.worker.command);
   set_unless_empty(container, "args", inputs.worker.args);
   set_unless_empty(container, "workingDir", inputs.worker.working_dir);
-  if (inputs.worker.command.empty() && inputs.worker.args.empty()) {
-    container["args"] = Json::array({"--model", endpoint.mount_path});
-  }
+  if (inputs.worker.command.empty() && inputs.worker.args.empty()) container["args"] = default_arguments(inputs);
   for (const std::string& argument : kv_cache.arguments) container["args"].push_back(argument);
+  for (const std::string& argument : transfer.arguments) container["args"].push_back(argument);
   if (!inputs.settings.gpu_memory.empty() && !inputs.options.has_nodes) pass_gpu_share(container);
   ask_for_cache_events(inputs, container);
   set_unless_empty(container, "resources", resources(inputs));
@@ -201,6 +205,8 @@ Json annotations(const Inputs& inputs) {
 
 }  // namespace
 
+Strings default_arguments(const Inputs& inputs) { return {"--model", inputs.endpoint.mount_path}; }
+
 Strings command_line_of(const api::WorkerSpec& worker) {
   return engines::command_line_of(worker.image, worker.command, worker.args);
 }
@@ -246,6 +252,7 @@ Json render_pod_template(const Inputs& inputs) {
 
   Json metadata{{"labels", inputs.labels()}};
   metadata["labels"][revision_label] = revision_label_for(inputs);
+  if (inputs.roles) metadata["labels"][api::role_label] = api::name_of_role(inputs.role);
   set_unless_empty(metadata, "annotations", annotations(inputs));
   if (inputs.cache) metadata.update(inputs.cache->mount_metadata(inputs.cache->endpoint_claim()), true);
   Json pod_template{{"metadata", metadata}, {"spec", spec}};

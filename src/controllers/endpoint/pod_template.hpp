@@ -12,6 +12,8 @@ inline constexpr std::string_view disk_resource = "ephemeral-storage";
 Json render_pod_template(const Inputs& inputs);
 // Whether a stored template still serves for the inputs, though another version of Davit may have rendered it.
 bool is_made_from(const Json& pod_template, const Inputs& inputs);
+// For a worker that has neither a command nor arguments.
+Strings default_arguments(const Inputs& inputs);
 Strings command_line_of(const api::WorkerSpec& worker);
 // Of a container that has been rendered.
 Strings command_line_of(const Json& container);

@@ -11,8 +11,10 @@ inline constexpr std::string_view owner_label = "davit.dev/owner";
 
 // It has no replica count. That is given once, at creation.
 Json render_deployment(const Inputs& inputs, const RolloutState& rollout);
-// All but the Deployment.
-std::vector<Json> render_supporting_objects(const Inputs& inputs);
+// Whether there are any, or will be. They outlast a pdSpec for a while.
+bool has_prefill_pods(const Inputs& inputs, const api::Pods& pods);
+// All but the Deployments. `pods` are those of every role.
+std::vector<Json> render_supporting_objects(const Inputs& inputs, const api::Pods& pods);
 // Everything, as at creation.
 std::vector<Json> render(const Inputs& inputs);
 

@@ -3,6 +3,7 @@
 #include "base/pattern.hpp"
 #include "base/quantity.hpp"
 #include "controllers/endpoint/compile_cache.hpp"
+#include "controllers/endpoint/pairing.hpp"
 #include "controllers/endpoint/pod_template.hpp"
 #include "controllers/endpoint/weights_plan.hpp"
 
@@ -13,52 +14,6 @@ constexpr std::string_view rollout_annotation = "davit.dev/rollout";
 // If a new replica does not fit where an old one was, it never will.
 constexpr Duration starvation_limit = 20s;
 constexpr Duration quota_retry_interval = 2s;
-
-// The pods, as they stand to one revision.
-struct PodCounts {
-  std::int64_t serving = 0;
-  std::int64_t scheduled = 0;
-  std::int64_t older = 0;
-  std::int64_t older_serving = 0;
-  std::int64_t leaving = 0;
-  // Whether one has been evicted, and no other has its weights yet.
-  bool is_evicted = false;
-  std::string no_room;
-  std::string failure;
-  std::string refusal;
-};
-
-PodCounts count_pods(const Observed& observed, const std::string& revision) {
-  PodCounts pods{.refusal = observed.refusal_for(revision)};
-  if (is_quota_refusal(pods.refusal)) pods.no_room = pods.refusal;
-  const auto was_evicted = [&](const api::PodPtr& pod) {
-    return pod->status.reason == "Evicted" && pod->metadata.label(revision_label) == revision;
-  };
-  const auto has_weights = [](const api::PodPtr& pod) { return pod->status.phase == "Running"; };
-  pods.is_evicted = std::ranges::any_of(observed.pods, was_evicted) && std::ranges::none_of(observed.pods, has_weights);
-  for (const api::PodPtr& pod : observed.pods) {
-    if (api::has_ended(*pod)) continue;
-    if (pod->metadata.is_deleting()) {
-      ++pods.leaving;
-    } else if (pod->metadata.label(revision_label) != revision) {
-      ++pods.older;
-      pods.older_serving += api::is_serving(*pod) ? 1 : 0;
-    } else if (const auto not_ready = api::why_not_ready(*pod);
-               not_ready && not_ready->kind == api::NotReadyReason::Kind::unscheduled) {
-      if (not_ready->message.contains("Insufficient") || not_ready->message.contains("cannot allocate all claims")) {
-        pods.no_room = not_ready->message;
-      }
-    } else {
-      ++pods.scheduled;
-      pods.serving += not_ready ? 0 : 1;
-      // An edit is not to blame for a node's folder.
-      if (not_ready && not_ready->kind == api::NotReadyReason::Kind::failing && !is_compile_cache_failure(*not_ready)) {
-        pods.failure = not_ready->message;
-      }
-    }
-  }
-  return pods;
-}
 
 bool requests_disk(const Json& pod_template) {
   const Json::array_t& containers = list_at(pod_template, "spec.containers");
@@ -113,14 +68,83 @@ NodeOutlook outlook_for(const PodCounts& pods, const Observed& observed, bool in
   return is_pointless ? NodeOutlook{NodeOutlook::Kind::refused} : observed.outlook;
 }
 
-RolloutState begin_rollout(RolloutState rollout, const Inputs& inputs, const PodCounts& pods) {
+RolloutState begin_rollout(RolloutState rollout, const Inputs& inputs, bool is_proven) {
   // Undoing an edit must bring back the very pods that ran before it, even if Davit was upgraded in between.
   Json next = is_made_from(rollout.fallback, inputs) ? rollout.fallback : render_pod_template(inputs);
-  if (pods.serving > 0 && rollout.rejection.empty()) rollout.fallback = std::move(rollout.wanted);
+  if (is_proven && rollout.rejection.empty()) rollout.fallback = std::move(rollout.wanted);
   rollout.wanted = std::move(next);
   rollout.in_place = false;
   rollout.rejection = rollout.starved_since = "";
   return rollout;
+}
+
+void render_again_if_worthwhile(RolloutState& rollout, const Inputs& inputs, const Observed& observed,
+                                const PodCounts& pods) {
+  if (!is_worth_rendering_again(rollout, inputs, observed)) return;
+  const Json earlier = std::exchange(rollout.wanted, render_pod_template(inputs));
+  const bool has_changed = earlier != rollout.wanted;
+  // The pods of the earlier template keep its revision and serve nothing, so they must not wait for spare room.
+  if (has_changed && pods.serving + pods.older == 0 && rollout.fallback.is_null()) rollout.in_place = true;
+}
+
+// All that the next step of a rollout depends on.
+struct Progress {
+  const Inputs& inputs;
+  const Observed& observed;
+  const PodCounts& pods;
+  const Pairing& pairing;
+  const Partner* partner;
+};
+
+// Whether a new replica has no room, with no old one about to free any.
+bool is_starved(const RolloutState& rollout, const PodCounts& pods, const Pairing& pairing) {
+  if (pods.leaving > 0) return false;
+  if (!rollout.in_place && !pairing.partner_lacks_room.empty()) return true;
+  if (pods.no_room.empty()) return false;
+  if (!rollout.in_place) return pods.older > 0 && can_make_way(rollout, pods.no_room);
+  return may_roll_back(rollout, pods) && pods.scheduled == 0 && pods.older < pods.desired && !pairing.may_get_room;
+}
+
+// Why the wanted template must be given up; empty while it may yet work.
+std::string find_rejection(const RolloutState& rollout, const Progress& progress, bool never_fits) {
+  const auto& [inputs, observed, pods, pairing, partner] = progress;
+  if (rollout.fallback.is_null()) return {};
+  const bool follows_partner = partner != nullptr && partner->rollout.wanted_revision() == rollout.wanted_revision();
+  if (follows_partner && !partner->rollout.rejection.empty()) return partner->rollout.rejection;
+  if (!rollout.in_place) return {};
+  if (pods.serving > 0) return pairing.partner_failure;
+  if (!pods.failure.empty()) return pods.failure;
+  if (observed.is_past_deadline()) return std::string(past_deadline_rejection);
+  return never_fits ? pods.no_room : pairing.partner_failure;
+}
+
+void continue_rollout(RolloutState& rollout, const Progress& progress, WallTime now) {
+  const auto& [inputs, observed, pods, pairing, partner] = progress;
+  if (pods.older == 0 && pairing.is_proven && pairing.is_partner_done) {
+    rollout.in_place = false;
+    rollout.fallback = nullptr;
+  }
+  const NodeOutlook outlook = outlook_for(pods, observed, rollout.in_place);
+  // The old replicas that are left need not make way for pods that will have a node of their own.
+  if (outlook.kind == NodeOutlook::Kind::coming && pods.older_serving > 0) rollout.in_place = false;
+
+  const bool starved = is_starved(rollout, pods, pairing);
+  if (starved == rollout.starved_since.empty()) rollout.starved_since = starved ? format_time(now) : "";
+  const Duration starved_for = now - parse_time(rollout.starved_since).value_or(now);
+  if (starved && rollout.in_place && is_quota_refusal(pods.no_room)) {
+    rollout.quota_retries = starved_for / quota_retry_interval;
+  }
+
+  // A partner that is in place has waited for a node already.
+  const bool has_waited = !pairing.partner_lacks_room.empty() && partner->rollout.in_place;
+  const bool no_node_comes = outlook.rules_out_node(starved_for, has_waited ? 0s : inputs.options.node_wait);
+  const bool never_fits = starved_for >= starvation_limit && outlook.rules_out_node(starved_for, 0s);
+  rollout.rejection = find_rejection(rollout, progress, never_fits);
+  const bool may_make_way = pairing.may_make_way || !pairing.partner_lacks_room.empty();
+  if (rollout.rejection.empty() && !rollout.in_place && starved && no_node_comes && may_make_way) {
+    rollout.in_place = true;
+    rollout.starved_since.clear();
+  }
 }
 
 }  // namespace
@@ -173,6 +197,8 @@ void RolloutState::write(Json& deployment) const {
   deployment["metadata"]["annotations"][rollout_annotation] = to_text(stored);
 }
 
+RolloutState Observed::rollout() const { return deployment ? RolloutState::read(*deployment) : RolloutState(); }
+
 bool Observed::is_settled() const {
   return deployment && deployment->status.observed_generation >= deployment->metadata.generation;
 }
@@ -196,43 +222,18 @@ bool needs_template(const RolloutState& rollout, const Inputs& inputs, const Obs
   return !is_made_from(rollout.wanted, inputs) || is_worth_rendering_again(rollout, inputs, observed);
 }
 
-RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const Observed& observed, WallTime now) {
+RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const Observed& observed, WallTime now,
+                             const Partner* partner) {
   rollout.replicas = inputs.endpoint.replicas;
   const PodCounts pods = count_pods(observed, rollout.wanted_revision());
-  if (!is_made_from(rollout.wanted, inputs)) return begin_rollout(std::move(rollout), inputs, pods);
-  if (!rollout.rejection.empty()) return rollout;
-  if (is_worth_rendering_again(rollout, inputs, observed)) {
-    const Json earlier = std::exchange(rollout.wanted, render_pod_template(inputs));
-    const bool has_changed = earlier != rollout.wanted;
-    // The pods of the earlier template keep its revision and serve nothing, so they must not wait for spare room.
-    if (has_changed && pods.serving + pods.older == 0 && rollout.fallback.is_null()) rollout.in_place = true;
+  const Pairing pairing = find_pairing(rollout, pods, partner);
+  if (!is_made_from(rollout.wanted, inputs)) {
+    rollout = begin_rollout(std::move(rollout), inputs, pairing.is_proven);
+  } else if (rollout.rejection.empty()) {
+    render_again_if_worthwhile(rollout, inputs, observed, pods);
+    continue_rollout(rollout, {inputs, observed, pods, pairing, partner}, now);
   }
-  if (pods.older == 0 && pods.serving > 0) {
-    rollout.in_place = false;
-    rollout.fallback = nullptr;
-  }
-  const NodeOutlook outlook = outlook_for(pods, observed, rollout.in_place);
-  // The old replicas that are left need not make way for pods that will have a node of their own.
-  if (outlook.kind == NodeOutlook::Kind::coming && pods.older_serving > 0) rollout.in_place = false;
-
-  const bool has_made_way =
-      may_roll_back(rollout, pods) && pods.scheduled == 0 && pods.older < observed.desired_replicas();
-  const bool starved = !pods.no_room.empty() && pods.leaving == 0 &&
-                       (rollout.in_place ? has_made_way : pods.older > 0 && can_make_way(rollout, pods.no_room));
-  if (starved == rollout.starved_since.empty()) rollout.starved_since = starved ? format_time(now) : "";
-  const Duration starved_for = now - parse_time(rollout.starved_since).value_or(now);
-  if (starved && rollout.in_place && is_quota_refusal(pods.no_room)) {
-    rollout.quota_retries = starved_for / quota_retry_interval;
-  }
-
-  if (!rollout.in_place && starved && outlook.rules_out_node(starved_for, inputs.options.node_wait)) {
-    rollout.in_place = true;
-    rollout.starved_since.clear();
-  } else if (may_roll_back(rollout, pods)) {
-    if (starved_for >= starvation_limit && outlook.rules_out_node(starved_for, 0s)) rollout.rejection = pods.no_room;
-    if (observed.is_past_deadline()) rollout.rejection = "no replica was ready within maxDeployTimeInSeconds";
-    if (!pods.failure.empty()) rollout.rejection = pods.failure;
-  }
+  rollout.hold = find_pairing(rollout, count_pods(observed, rollout.wanted_revision()), partner).hold;
   return rollout;
 }
 

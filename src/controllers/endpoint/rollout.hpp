@@ -48,6 +48,14 @@ struct RolloutState {
   // The source's origin, and what was looked up about it.
   std::string origin;
   SourceLookup looked_up;
+  // Keeps the old replicas until the other role has a new one too. It is found anew at each step, and not stored.
+  enum class Hold : std::uint8_t {
+    none,
+    // No new replica of this role is ready either.
+    starting,
+    waiting,
+  };
+  Hold hold = Hold::none;
 
   [[nodiscard]] const Json& active() const { return rejection.empty() ? wanted : fallback; }
   [[nodiscard]] std::string wanted_revision() const;
@@ -57,6 +65,7 @@ struct RolloutState {
   void write(Json& deployment) const;
 };
 
+// One Deployment and its pods.
 struct Observed {
   // Null if there is none.
   std::shared_ptr<const api::Deployment> deployment;
@@ -65,6 +74,7 @@ struct Observed {
   NodeOutlook outlook;
 
   [[nodiscard]] std::int64_t desired_replicas() const { return deployment ? deployment->spec.replicas : 0; }
+  [[nodiscard]] RolloutState rollout() const;
   // Whether the Deployment's status speaks of its present spec.
   [[nodiscard]] bool is_settled() const;
   [[nodiscard]] bool is_past_deadline() const;
@@ -72,11 +82,20 @@ struct Observed {
   [[nodiscard]] std::string refusal_for(const std::string& revision) const;
 };
 
+// The other role of a split endpoint.
+struct Partner {
+  const RolloutState& rollout;
+  const Observed& observed;
+};
+
+inline constexpr std::string_view past_deadline_rejection = "no replica was ready within maxDeployTimeInSeconds";
+
 inline bool is_quota_refusal(std::string_view refusal) { return refusal.contains("exceeded quota"); }
 bool is_host_path_refusal(std::string_view refusal);
 
 // Whether `advance_rollout` will render a template, for which the inputs must then be complete.
 bool needs_template(const RolloutState& rollout, const Inputs& inputs, const Observed& observed);
-RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const Observed& observed, WallTime now);
+RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const Observed& observed, WallTime now,
+                             const Partner* partner = nullptr);
 
 }  // namespace davit::controllers::endpoint

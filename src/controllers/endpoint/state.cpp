@@ -113,20 +113,45 @@ State state_of_replicas(const api::Endpoint& endpoint, const RolloutState& rollo
   return {nothing_runs ? "DeploymentPending" : "DeploymentInProgress", not_ready.reason, message};
 }
 
-}  // namespace
-
-State deployment_state(const api::Endpoint& endpoint, const ReconcileResult& result, const Observed& observed) {
-  if (result.error) return {"DeploymentFailed", std::string(reason_for(*result.error)), result.error->text()};
-  if (!result.waiting_for.empty() || !observed.deployment) {
-    return {"DeploymentPending", "Waiting", "waiting for " + result.waiting_for};
-  }
-  const ReplicaCounts replicas = count_replicas(observed, result.rollout.active_revision());
-  if (result.rollout.rejection.empty()) return state_of_replicas(endpoint, result.rollout, replicas, observed);
+State state_of_role(const api::Endpoint& endpoint, const RolloutState& rollout, const Observed& observed) {
+  const ReplicaCounts replicas = count_replicas(observed, rollout.active_revision());
+  if (rollout.rejection.empty()) return state_of_replicas(endpoint, rollout, replicas, observed);
   const bool fails_too = replicas.not_ready && replicas.not_ready->kind == NotReadyReason::Kind::failing;
   return {"DeploymentFailed", fails_too ? replicas.not_ready->reason : std::string(api::restoring_reason),
           fmt::format(
               "the edit was rolled back, and is tried again at the next change to the worker or to modelVersion: {}",
-              result.rollout.rejection)};
+              rollout.rejection)};
+}
+
+// A role that only waits for the other has the least to tell.
+int gravity_of(const State& state, const RolloutState& rollout) {
+  if (state.name == "DeploymentComplete") return 0;
+  if (state.name == "DeploymentFailed") return 4;
+  if (rollout.hold == RolloutState::Hold::waiting) return 1;
+  return state.name == "DeploymentPending" ? 3 : 2;
+}
+
+}  // namespace
+
+State deployment_state(const api::EndpointConfig& config, const ReconcileResult& result,
+                       const ObservedRoles& observed) {
+  if (result.error) return {"DeploymentFailed", std::string(reason_for(*result.error)), result.error->text()};
+  if (!result.waiting_for.empty() || !observed.decode.deployment) {
+    return {"DeploymentPending", "Waiting", "waiting for " + result.waiting_for};
+  }
+  State decode = state_of_role(config.endpoint, result.rollout, observed.decode);
+  if (!config.roles || !observed.prefill.deployment || observed.prefill.deployment->metadata.is_deleting())
+    return decode;
+
+  const State prefill = state_of_role(config.endpoint, result.prefill_rollout, observed.prefill);
+  const bool is_prefill = gravity_of(prefill, result.prefill_rollout) > gravity_of(decode, result.rollout);
+  State state = is_prefill ? prefill : decode;
+  if (state.name == "DeploymentComplete") {
+    state.message = describe_roles(*config.roles, observed).message;
+  } else if (result.rollout.rejection.empty()) {
+    state.message.insert(0, is_prefill ? "prefill: " : "decode: ");
+  }
+  return state;
 }
 
 State deletion_state(const ReconcileResult& result, const Observed& observed, WallTime now) {

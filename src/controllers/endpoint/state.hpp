@@ -1,7 +1,7 @@
 // Which of its eight states an endpoint is in, and why.
 #pragma once
 
-#include "controllers/endpoint/rollout.hpp"
+#include "controllers/endpoint/roles.hpp"
 
 namespace davit::controllers::endpoint {
 
@@ -16,6 +16,7 @@ struct State {
 // What became of the controller's attempt to bring the children up to date.
 struct ReconcileResult {
   RolloutState rollout;
+  RolloutState prefill_rollout;
   // What it waits for; empty if nothing.
   std::string waiting_for;
   // Why it cannot go on.
@@ -24,7 +25,8 @@ struct ReconcileResult {
   std::vector<Condition> cache_conditions;
 };
 
-State deployment_state(const api::Endpoint& endpoint, const ReconcileResult& result, const Observed& observed);
+// With roles, it is the graver of theirs.
+State deployment_state(const api::EndpointConfig& config, const ReconcileResult& result, const ObservedRoles& observed);
 State deletion_state(const ReconcileResult& result, const Observed& observed, WallTime now);
 
 std::int64_t count_serving(const Observed& observed);

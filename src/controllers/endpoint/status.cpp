@@ -2,24 +2,31 @@
 
 #include <algorithm>
 
-#include "api/handover.hpp"
 #include "controllers/endpoint/advisories.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
 
-Json conditions(const api::EndpointConfig& config, const StatusInputs& inputs, const Observed& observed, WallTime now) {
+Condition ready(const api::EndpointConfig& config, const State& state, const ObservedRoles& roles, WallTime now) {
+  const std::int64_t answering = config.metadata.is_deleting() ? 0 : count_answering(roles, now);
+  if (answering > 0)
+    return {"Ready", true, "Serving", counted(answering, config.roles ? "decoder" : "replica") + " serving"};
+  if (state.reason == "Success" && state.name == "DeploymentComplete" && count_serving(roles.decode) > 0) {
+    return {"Ready", false, "NoPrefill", "SGLang's decoders cannot work alone, and prefill has no replica"};
+  }
+  return {"Ready", false, state.reason, std::string(cut(state.message, '\n').first)};
+}
+
+Json conditions(const api::EndpointConfig& config, const StatusInputs& inputs, const ObservedRoles& roles,
+                WallTime now) {
   const State& state = inputs.state;
-  const std::int64_t serving = count_serving(observed) + (api::find_handover(observed.pods, now) ? 1 : 0);
-  std::vector<Condition> all{
-      serving > 0 && !config.metadata.is_deleting()
-          ? Condition{"Ready", true, "Serving", counted(serving, "replica") + " serving"}
-          : Condition{"Ready", false, state.reason, std::string(cut(state.message, '\n').first)}};
+  std::vector<Condition> all{ready(config, state, roles, now)};
   // Upstream has a condition for each state, and leaves earlier ones true. Here only the present one is.
   for (const std::string name : {"DeploymentInProgress", "DeploymentComplete", "DeploymentFailed"}) {
     if (name != state.name) all.push_back({name, false, state.name, ""});
   }
   all.insert(all.begin() + 1, {state.name, true, state.reason, state.message});
+  if (config.roles) all.push_back(describe_roles(*config.roles, roles));
   all.insert(all.end(), inputs.advisories.begin(), inputs.advisories.end());
   all.insert(all.end(), inputs.exposure_report.conditions.begin(), inputs.exposure_report.conditions.end());
 
@@ -82,19 +89,20 @@ Json sagemaker_status(const api::EndpointConfig& config, const StatusInputs& inp
 
 }  // namespace
 
-Json render_status(const api::EndpointConfig& config, const StatusInputs& inputs, const Observed& observed,
+Json render_status(const api::EndpointConfig& config, const StatusInputs& inputs, const ObservedRoles& roles,
                    WallTime now) {
+  const Observed observed = roles.together();
   const api::Endpoint& endpoint = config.endpoint;
   Json status{{"state", inputs.state.name},
               {"observedGeneration", config.metadata.generation},
               {"replicas", observed.deployment ? observed.deployment->status.replicas : 0},
               {"selector", fmt::format("{}={},{}", api::endpoint_label, api::label_value_for(endpoint.key.name),
                                        api::endpoint_children_selector)},
-              {"conditions", conditions(config, inputs, observed, now)},
+              {"conditions", conditions(config, inputs, roles, now)},
               {"deploymentStatus", deployment_status(config, inputs.state, observed, now)},
               {"metricsStatus", metrics_status(endpoint.metrics, inputs.metrics_error)}};
   if (!endpoint.endpoint_name.empty()) {
-    status["endpoints"]["sagemaker"] = sagemaker_status(config, inputs, observed);
+    status["endpoints"]["sagemaker"] = sagemaker_status(config, inputs, roles.decode);
   }
   if (inputs.exposure_report.certificate) status["tlsCertificate"] = inputs.exposure_report.certificate->json();
   if (inputs.exposure_report.dns) status["dnsStatus"] = inputs.exposure_report.dns->json();

@@ -16,7 +16,7 @@ struct StatusInputs {
 };
 
 // Equal to the config's present status when nothing has changed.
-Json render_status(const api::EndpointConfig& config, const StatusInputs& inputs, const Observed& observed,
+Json render_status(const api::EndpointConfig& config, const StatusInputs& inputs, const ObservedRoles& roles,
                    WallTime now);
 
 }  // namespace davit::controllers::endpoint

@@ -22,8 +22,12 @@ SupportingObjects::SupportingObjects(const kube::Client& client, const Options& 
   }
 }
 
-Result<> SupportingObjects::ensure(const Inputs& inputs) {
-  for (const Json& child : render_supporting_objects(inputs)) {
+Result<> SupportingObjects::ensure(const Inputs& inputs, const api::Pods& pods) {
+  if (options_.has_nodes && !has_prefill_pods(inputs, pods)) {
+    const ObjectKey budget = api::deployment_of(inputs.endpoint.key, api::Role::prefill);
+    TRY(children_.at(kube::disruption_budgets.kind).remove(budget, inputs.metadata));
+  }
+  for (const Json& child : render_supporting_objects(inputs, pods)) {
     const auto children = children_.find(text_at(child, "kind"));
     if (children == children_.end()) {
       return fail(Code::invalid,

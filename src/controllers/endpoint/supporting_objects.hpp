@@ -1,6 +1,7 @@
-// An endpoint's children other than its Deployment: its Service, disruption budget, NetworkPolicy and FSx volume.
+// An endpoint's children other than its Deployments: its Service, disruption budgets, NetworkPolicy and FSx volume.
 #pragma once
 
+#include "api/pod.hpp"
 #include "controllers/children.hpp"
 #include "controllers/endpoint/inputs.hpp"
 
@@ -14,7 +15,7 @@ class SupportingObjects {
   SupportingObjects(const kube::Client& client, const Options& options, const kube::Query& query,
                     const std::function<void(const api::ObjectMeta&)>& on_change);
 
-  Result<> ensure(const Inputs& inputs);
+  Result<> ensure(const Inputs& inputs, const api::Pods& pods);
   // Those that the garbage collector would leave. `config` is null once the endpoint is gone.
   [[nodiscard]] Result<> remove_unwanted(const ObjectKey& key, const api::EndpointConfig* config) const;
 

@@ -87,7 +87,7 @@ std::string weights_cache_name(const Inputs& inputs) {
 }
 
 Json render_weights_cache(const Inputs& inputs) {
-  const Json annotations{{api::node_demands_annotation, to_text(node_demands_of(inputs).json())},
+  const Json annotations{{api::node_demands_annotation, to_text(node_demands_of_any_role(inputs).json())},
                          {api::all_files_annotation, inputs.wants_all_files ? "true" : "false"}};
   return child_of(inputs.metadata, namespace_caches(), {inputs.endpoint.key.ns, weights_cache_name(inputs)},
                   {{"metadata", {{"annotations", annotations}}}, {"spec", cache_spec_for(inputs)}});

@@ -2,8 +2,8 @@
 #include "api/autoscaling.hpp"
 #include "api/exposure.hpp"
 #include "api/kinds.hpp"
+#include "base/pattern.hpp"
 #include "controllers/endpoint/advisories.hpp"
-#include "controllers/endpoint/pod_template.hpp"
 #include "controllers/endpoint/render.hpp"
 #include "support.hpp"
 
@@ -27,11 +27,19 @@ cloudWatchTrigger: {metricName: m, namespace: n, targetValue: 1}
 prometheusTrigger: {serverAddress: "http://a", query: q, targetValue: 1})");
   Json lists;
   for (const auto& [name, trigger] : members_at(triggers)) lists[name + "List"] = Json::array({trigger});
+  const auto roles_scaled_by = [](const Json& scaling) {
+    return Json{{"prefillSpec", Json::object()},
+                {"decodingSpec", Json::object()},
+                {"autoScalingSpec", {{"prefillAutoScaling", scaling}, {"decodingAutoScaling", scaling}}}};
+  };
   std::vector<Json> all;
   for (const Json& more : {
            Json{{"autoScalingSpec", triggers},
+                {"pdSpec", roles_scaled_by(triggers)},
                 {"intelligentRoutingSpec", {{"enabled", true}, {"autoScalingSpec", triggers}}}},
-           Json{{"autoScalingSpec", lists}, {"intelligentRoutingSpec", {{"autoScalingSpec", lists}}}},
+           Json{{"autoScalingSpec", lists},
+                {"pdSpec", roles_scaled_by(lists)},
+                {"intelligentRoutingSpec", {{"autoScalingSpec", lists}}}},
            from_yaml("modelSourceConfig: {modelSourceType: s3, s3Storage: {bucketName: b, region: r}}"),
            from_yaml(
                "modelSourceConfig: {modelSourceType: fsx, fsxStorage: {fileSystemId: f, dnsName: d, mountName: m}}"),
@@ -49,10 +57,12 @@ auto effects_of(const Json& spec) {
   const Result<Inputs> inputs = read_inputs(object, options);
   Json children = inputs ? Json(render(*inputs)) : Json();
   // The revision is a hash of whole sections, and would change with a field that nothing reads.
-  if (inputs) place_at(children[0], "spec.template.metadata.labels").erase(revision_label);
+  if (inputs) children = replace_pattern(to_text(children), revision_of(*inputs), "");
   const std::tuple effects(children, api::read_endpoint(object), api::read_exposure(object),
                            api::read_auto_scaling(at(spec, "autoScalingSpec")),
                            api::read_auto_scaling(at(spec, "intelligentRoutingSpec.autoScalingSpec")),
+                           api::read_auto_scaling(api::auto_scaling_of(spec, api::Role::prefill)),
+                           api::read_auto_scaling(api::auto_scaling_of(spec, api::Role::decode)),
                            collect_advisories(api::EndpointConfig::read(object), options, {}, {}, {}));
   return inputs ? std::optional(effects) : std::nullopt;
 }
