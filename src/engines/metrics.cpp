@@ -54,6 +54,7 @@ constexpr auto block_size = std::to_array<MetricSelector>(
 constexpr auto queries =
     std::to_array<MetricSelector>({{vllm::cache_queries}, {"vllm:gpu_prefix_cache_queries_total"}});
 constexpr auto hits = std::to_array<MetricSelector>({{vllm::cache_hits}, {"vllm:gpu_prefix_cache_hits_total"}});
+constexpr auto external_hits = std::to_array<MetricSelector>({{vllm::external_cache_hits}});
 constexpr auto steps = std::to_array<MetricSelector>({{vllm::generated_tokens},
                                                       {"sglang:realtime_tokens_total"},
                                                       {"sglang_realtime_tokens_total"},
@@ -66,7 +67,7 @@ bool is_wanted(std::string_view name) {
     std::set<std::string_view> all;
     for (const Aliases aliases :
          std::initializer_list<Aliases>{running, waiting, cache_usage, cache_configs, cache_tokens, block_count,
-                                        block_size, queries, hits, steps, prompt_tokens, adapters}) {
+                                        block_size, queries, hits, external_hits, steps, prompt_tokens, adapters}) {
       for (const MetricSelector& source : aliases) all.insert(source.name);
     }
     return all;
@@ -152,7 +153,7 @@ Result<EngineMetrics> read_metrics(std::string_view page) {
                         .ranks = std::max<size_t>(series_of(metrics, running).size(), 1)};
   if (reading.progress) *reading.progress += total_of(metrics, prompt_tokens).value_or(0);
   if (const auto asked = total_of(metrics, queries), found = total_of(metrics, hits); asked && found) {
-    reading.computed_tokens = std::max(*asked - *found, 0.0);
+    reading.computed_tokens = std::max(*asked - *found - total_of(metrics, external_hits).value_or(0), 0.0);
   }
   read_adapters(metrics, reading);
   return reading;

@@ -19,6 +19,7 @@ inline constexpr std::string_view prompt_tokens = "vllm:prompt_tokens_total";
 inline constexpr std::string_view generated_tokens = "vllm:generation_tokens_total";
 inline constexpr std::string_view cache_queries = "vllm:prefix_cache_queries_total";
 inline constexpr std::string_view cache_hits = "vllm:prefix_cache_hits_total";
+inline constexpr std::string_view external_cache_hits = "vllm:external_prefix_cache_hits_total";
 inline constexpr std::string_view successes = "vllm:request_success_total";
 inline constexpr std::string_view time_to_first_token = "vllm:time_to_first_token_seconds";
 }  // namespace vllm
@@ -30,7 +31,7 @@ struct EngineMetrics {
   // The share of the cache that running requests hold, and its size.
   std::optional<double> cache_usage;
   std::optional<double> cache_tokens;
-  // Prompt tokens that missed the cache, counted as the engine turns to them.
+  // Prompt tokens that missed the cache and were not fetched from elsewhere, counted as the engine turns to them.
   std::optional<double> computed_tokens;
   // Counts something that rises with every step the engine takes. Some engines count tokens only when a request
   // ends, which would make a long answer look like a stall, so they have none.

@@ -34,6 +34,13 @@ TEST(Metrics, EveryEngineGivesTheSameReading) {
   EXPECT_EQ(read("llamacpp:requests_processing 1\nllamacpp:requests_deferred 4").waiting, 4);
 }
 
+TEST(Metrics, TokensThatADecoderFetchedWereNotComputed) {
+  const EngineMetrics reading = read(
+      "vllm:prefix_cache_queries_total 1000\nvllm:prefix_cache_hits_total 100\n"
+      "vllm:external_prefix_cache_hits_total 850\n");
+  EXPECT_EQ(reading.computed_tokens, 50);
+}
+
 TEST(Metrics, CountsAddUpOverRanksAndSharesDoNot) {
   const EngineMetrics reading = read(
       "vllm:num_requests_running{a=\"} 9\"} 2\nvllm:num_requests_running{a=\"b\"} 3 170\n"
