@@ -6,13 +6,13 @@ import threading
 
 import pytest
 
-from support import until
+from support import ROOT, until
 from support.engines import load_page
 from support.ext_proc import Exchange, open_channel
 from support.manifests import core, pool
 from support.ports import free_port
 from support.programs import Daemon, Gateway, metric, run, usage_rows
-from support.servers import Server
+from support.servers import Server, using
 
 PARAMS = {"do_remote_prefill": True, "remote_block_ids": [[4, 5]], "remote_host": "127.0.2.1", "tp_size": 8}
 LONG = "word " * 400
@@ -79,7 +79,12 @@ class Fleet:
     def add_pod(self, name, arguments, labels=None):
         host = self.hosts[name] = f"127.0.2.{len(self.hosts) + 1}"
         labels = {"app": "chat", "llm-d.ai/role": name.split("-")[0], **(labels or {})}
-        container = {"name": "engine", "image": "none", "args": arguments, "resources": {"limits": {"nvidia.com/gpu": 1}}}
+        container = {
+            "name": "engine",
+            "image": "none",
+            "args": arguments,
+            "resources": {"limits": {"nvidia.com/gpu": 1}},
+        }
         pod = core("Pod", name, metadata={"labels": labels}, spec={"nodeName": "node", "containers": [container]})
         self.home.api.post(self.home.path("pods"), json=pod).raise_for_status()
         return host
@@ -215,29 +220,30 @@ def test_a_refusal_by_prefill_is_the_callers_and_a_failure_is_not(fleet):
     answer = front.chat(content=LONG)
     assert (answer.status_code, answer.json(), decode.calls) == (400, refusal, [])
 
-    first.behaviour = fails
-    assert front.chat(content=LONG).json()["usage"] == usage(0, 2)
+    for behaviour in (using(500, 1), fails):
+        first.behaviour = behaviour
+        assert front.chat(content=LONG).json()["usage"] == usage(0, 2)
     fleet.add("prefill-b")
     fleet.await_role("replicas", prefill=2)
     first.behaviour = lambda call: call.hang_up()
     for _ in range(2):
         assert front.chat(content=LONG).json()["usage"] == usage(128, 2)
-    assert sorted(line["prefill_attempts"] for line in fleet.logged(4)[2:]) == [1, 2]
+    assert sorted(line["prefill_attempts"] for line in fleet.logged(5)[3:]) == [1, 2]
 
     for name in ("prefill-a", "prefill-b"):
         fleet.set_ready(name, False)
     fleet.await_role("replicas", prefill=0)
     assert front.chat(content=LONG).status_code == 200
-    assert fleet.reasons(5)[1:] == ["prefill_failed", "threshold", "threshold", "no_prefill"]
+    assert fleet.reasons(6)[1:] == ["no_transfer", "prefill_failed", "threshold", "threshold", "no_prefill"]
 
 
 def test_a_stalled_prefill_is_left_while_heartbeats_keep_the_caller(fleet):
     prefill = fleet.add("prefill", hangs)
     prefill.metrics = load_page()
     fleet.add("decode")
-    front = fleet.start("--heartbeat-interval", "50ms")
+    front = fleet.start("--heartbeat-interval", "50ms", threshold=0)
     until(lambda: prefill.scrapes > 1)
-    answer = front.chat(content=LONG, stream=True, headers={"X-Forwarded-For": "127.0.0.1"})
+    answer = front.chat(stream=True, headers={"X-Forwarded-For": "127.0.0.1"})
     assert answer.text.startswith(":\n\n:\n\n") and answer.text.endswith("[DONE]\n\n")
     assert fleet.reasons(1) == ["prefill_failed"]
     until(lambda: prefill.hang_ups)
@@ -290,7 +296,7 @@ def test_a_finished_prefill_does_not_wait_past_its_lease(fleet):
     fleet.fill(decode)
     assert front.chat(content=LONG).status_code == 200
     (line,) = fleet.logged(1)
-    assert 1000 < line["queue_ms"] < 30_000
+    assert 500 < line["queue_ms"] < 30_000
     # On a slow machine the lease may have run out by the time that the gateway woke.
     assert bodies(decode)[0].get("kv_transfer_params") == (PARAMS if line["split"] else None)
 
@@ -450,3 +456,11 @@ def test_simulated_engines_hand_over_their_cache(fleet, keep, engine):
     assert front.chat(content=LONG, max_tokens=3, stream=True).text.endswith("[DONE]\n\n")
     assert [line["split"] for line in fleet.logged(3)] == [True] * 3
     assert metric(f"http://{fleet.hosts['decode']}:{fleet.port}", "vllm:nixl_xfer_time_seconds_count") == 3
+
+
+def test_the_example_is_split_on_one_machine(up):
+    machine = up("-f", ROOT / "examples/pool-roles.yaml")
+    until(lambda: machine.metric("davit_role_replicas") == 2)
+    for content in ("short", LONG):
+        assert machine.chat("sim", content, max_tokens=2).json()["usage"]["completion_tokens"] == 2
+    until(lambda: [machine.metric("davit_split_decisions_total", split=each) for each in ("true", "false")] == [1, 1])

@@ -15,6 +15,7 @@ void requests(std::string_view input);
 void forms(std::string_view input);
 void http_messages(std::string_view input);
 void event_streams(std::string_view input);
+void prefill_answers(std::string_view input);
 void metrics_pages(std::string_view input);
 void cache_events(std::string_view input);
 void peer_messages(std::string_view input);

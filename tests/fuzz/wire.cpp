@@ -3,6 +3,7 @@
 #include "base/json.hpp"
 #include "engines/cache_events.hpp"
 #include "engines/metrics.hpp"
+#include "gateway/protocols/kv_transfer.hpp"
 #include "gateway/protocols/response_editor.hpp"
 #include "gateway/protocols/token_counter.hpp"
 #include "gateway/request/edited_body.hpp"
@@ -112,6 +113,18 @@ void event_streams(std::string_view input) {
        {gateway::ResponseEdits{true, true}, {.id_suffix = [](std::string_view /*id*/) { return "_x"; }}}) {
     require(edited(7, edits) == edited(input.size(), edits));
   }
+}
+
+// What a prefill replica gives must reach the decoder whole, and bring no other member into the caller's request.
+void prefill_answers(std::string_view input) {
+  std::string for_caller(input);
+  gateway::hide_transfer(for_caller, 16);
+  const std::optional<gateway::PrefillAnswer> answer = gateway::PrefillAnswer::read(std::string(input));
+  if (!answer || answer->parameters.empty()) return;
+  require(input.contains(answer->parameters));
+  const Json request = parse_json(gateway::rejected_completion(answer->parameters)).value_or(Json());
+  if (!request.is_object() || input.contains('\0')) return;
+  require(request.size() == 5 && request["kv_transfer_params"] == parse_json(answer->parameters).value());
 }
 
 // One infinite or negative number would spoil every later choice and size.

@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
+#include "api/group.hpp"
 #include "routing/fingerprint.hpp"
 
 namespace davit::gateway {
 namespace {
 
-constexpr std::string_view lws_index_label = "leaderworkerset.sigs.k8s.io/worker-index";
 // A DisaggregatedSet gives it to the pods of all its roles. A LeaderWorkerSet's own hash differs between them.
 constexpr std::string_view set_revision_label = "disaggregatedset.x-k8s.io/revision";
 
 }  // namespace
 
 bool is_follower(const api::Pod& pod) {
-  const std::string& index = pod.metadata.label(lws_index_label);
+  const std::string& index = pod.metadata.label(api::group_rank_label);
   return !index.empty() && index != "0";
 }
 

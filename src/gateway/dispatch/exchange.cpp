@@ -34,7 +34,7 @@ Task<HttpResult<>> Exchange::begin() {
     const HttpResult<> ready = co_await await_prefill_slot(slot, 0s);
     if (!ready && ready.error().status == caller_left_status) co_return ready;
     if (!ready) {
-      give_up(slot.result() || !prefill_pool_.has_replica_for(prefill_request_) ? "no_prefill" : "prefill_busy");
+      give_up(slot.result() || !prefill_pool_.has_replica_for(prefill_request_) ? "no_prefill" : "prefill_full");
       co_return HttpResult<>();
     }
 
@@ -81,13 +81,15 @@ bool Exchange::note_failure(const PrefillCall& call, Slot& slot) {
   return slot.had_alternatives();
 }
 
+// A decoder that comes late is not refused. It reads whatever the blocks hold by then, so a wide margin is kept.
 void Exchange::take_lease(const PrefillAnswer& answer, const Slot& slot) {
+  if (answer.parameters.empty()) return give_up("no_transfer");
   const TimePoint now = Clock::now();
   const Duration lease = slot.replica()->spec.transfer.lease;
   lease_ = {.answer = answer,
             .adapter = std::string(slot.is_for_adapter() ? slot.model() : ""),
-            .waits_until = now + (lease * 3 / 4),
-            .usable_until = now + (lease * 9 / 10)};
+            .waits_until = now + (lease / 2),
+            .usable_until = now + (lease * 3 / 4)};
 }
 
 // The time that prefill took has then given the caller nothing, and is left to count as idle.
@@ -198,7 +200,7 @@ Task<> Exchange::end() {
     const Tokens& read = lease_->answer.tokens;
     context_.record.tokens = {read.prompt.value_or(context_.parsed.estimated_tokens), read.cached, 0, !read.prompt};
   }
-  if (lease_->answer.parameters.empty() || Clock::now() > lease_->usable_until) co_return;
+  if (Clock::now() > lease_->usable_until) co_return;
   Pool& decoders = *forwarding_.target.backend.pool;
   const std::optional<Pool::Offer> decoder = decoders.quote({.model = request_.model, .revision = plan_.revision});
   if (!decoder) co_return;

@@ -74,8 +74,6 @@ Tokens ResponseObserver::count_tokens(std::string_view response_id) {
   if (tokens.cached && context_.handoff != nullptr && context_.handoff->cached_tokens) {
     tokens.cached = context_.handoff->cached_tokens;
   }
-  // What prefill had cached says nothing of the decoder's cache.
-  if (record.split.is_split) usage.cached_tokens.reset();
   if (slot_ == nullptr || is_fallback_) return tokens;
   if (parsed.is_background && tokens.is_estimated) {
     record.unfinished_response = response_id;

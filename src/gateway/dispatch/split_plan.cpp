@@ -40,7 +40,7 @@ SplitPlan plan_split(const Backend& backend, const RoutingInput& input, const ro
     const routing::Quote& quote = prefill->quote;
     plan.prefill_time = from_seconds(quote.wait_seconds + (quote.uncached_tokens * quote.seconds_per_prefill_token) +
                                      quote.step_seconds);
-  } else if (!prefill_pool.has_replica_for({.group = request.group})) {
+  } else if ((!decode || plan.revision != 0) && !prefill_pool.has_replica_for({.group = request.group})) {
     prefill_pool.wake(request.group);
   }
   const routing::SplitPolicy policy = split_policy_of(decode ? *decode->endpoint : *backend.endpoint, plan.protocol);

@@ -172,7 +172,7 @@ Task<HttpResult<>> RequestProcessor::acquire_slots_by_role(const RoutingInput& i
     prefill_->begin(plan.prefill_time);
   } else if (!is_required && result.error().status != caller_left_status) {
     prefill_.reset();
-    split = {.reason = "prefill_busy"};
+    split = {.reason = "prefill_full"};
     result = {};
   }
   co_return result;

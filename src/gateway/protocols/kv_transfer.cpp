@@ -166,11 +166,8 @@ std::optional<PrefillAnswer> PrefillAnswer::read(std::string body) {
 
 // Unless it is a recent one, the decoder reports all that it has fetched as cached.
 Handoff vllm_handoff(const TransferFields& fields, const PrefillAnswer& answer) {
-  Handoff handoff{.cached_tokens = answer.tokens.cached.value_or(0)};
-  if (!answer.parameters.empty()) {
-    handoff.members.emplace_back("kv_transfer_params", fields.kv_transfer_params, answer.parameters);
-  }
-  return handoff;
+  return {.members = {{"kv_transfer_params", fields.kv_transfer_params, answer.parameters}},
+          .cached_tokens = answer.tokens.cached.value_or(0)};
 }
 
 // SGLang numbers the rooms of a batch on from this one, so it leaves a bit to spare. Its decoder reports what prefill

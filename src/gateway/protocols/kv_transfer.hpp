@@ -54,7 +54,7 @@ void edit_for_prefill(api::TransferProtocol protocol, std::string_view path, con
                       const TransferFields& fields, EditedBody& body);
 
 struct PrefillAnswer {
-  // vLLM's kv_transfer_params, as written. It is empty with a connector whose decoders find the cache for themselves.
+  // vLLM's kv_transfer_params, as written; empty if it has kept no blocks.
   std::string parameters;
   Tokens tokens;
 

@@ -43,6 +43,20 @@ TEST(PeerMessage, AWaitingRequestArrivesWithItsAgeAndItsHashesButNoText) {
             std::tie(queued.priority, queued.team, queued.subset, queued.delay));
 }
 
+TEST(PeerMessage, CarriesWhereAPromptIsReadAndWhatATransferCosts) {
+  PeerMessage message;
+  routing::LearnedPool learned;
+  learned.costs.transfer = {1e-4, 3};
+  message.pools.push_back({.updates = {{1, sent_at, routing::Queued{.prefill = routing::Prefill::done, .revision = 9}},
+                                       {2, sent_at, routing::Dispatched{.prefill = routing::Prefill::pending}}},
+                           .learned = learned});
+  const PeerMessage::Pool pool = read_all(PeerMessageWriter().write(message, sent_at), 99).value().at(0).pools.at(0);
+  const auto& queued = std::get<routing::Queued>(pool.updates.at(0).change);
+  EXPECT_EQ(std::pair(queued.prefill, queued.revision), std::pair(routing::Prefill::done, 9UL));
+  EXPECT_EQ(std::get<routing::Dispatched>(pool.updates.at(1).change).prefill, routing::Prefill::pending);
+  EXPECT_EQ(pool.learned.value().costs.transfer.value, 1e-4);
+}
+
 TEST(PeerMessage, ALargeBatchIsSplitAndOnlyItsLastPartEndsTheHistory) {
   const routing::Dispatched longest{.prompt = routing::prompt("", 600'000).prompt};
   const auto messages = read_all(written({2000, {1, sent_at, longest}}), 16'384).value();
