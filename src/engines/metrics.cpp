@@ -54,6 +54,9 @@ constexpr auto block_size = std::to_array<MetricSelector>(
 constexpr auto queries =
     std::to_array<MetricSelector>({{vllm::cache_queries}, {"vllm:gpu_prefix_cache_queries_total"}});
 constexpr auto hits = std::to_array<MetricSelector>({{vllm::cache_hits}, {"vllm:gpu_prefix_cache_hits_total"}});
+// Requests that an SGLang decoder has no cache room for, which its ordinary queue leaves out.
+constexpr auto awaiting_room = std::to_array<MetricSelector>(
+    {{"sglang:num_decode_prealloc_queue_reqs"}, {"sglang_num_decode_prealloc_queue_reqs"}});
 constexpr auto external_hits = std::to_array<MetricSelector>({{vllm::external_cache_hits}});
 constexpr auto steps = std::to_array<MetricSelector>({{vllm::generated_tokens},
                                                       {"sglang:realtime_tokens_total"},
@@ -65,9 +68,9 @@ constexpr auto adapters = std::to_array<MetricSelector>({{vllm::adapters}});
 bool is_wanted(std::string_view name) {
   static const std::set<std::string_view> names = [] {
     std::set<std::string_view> all;
-    for (const Aliases aliases :
-         std::initializer_list<Aliases>{running, waiting, cache_usage, cache_configs, cache_tokens, block_count,
-                                        block_size, queries, hits, external_hits, steps, prompt_tokens, adapters}) {
+    for (const Aliases aliases : std::initializer_list<Aliases>{
+             running, waiting, awaiting_room, cache_usage, cache_configs, cache_tokens, block_count, block_size,
+             queries, hits, external_hits, steps, prompt_tokens, adapters}) {
       for (const MetricSelector& source : aliases) all.insert(source.name);
     }
     return all;
@@ -151,6 +154,7 @@ Result<EngineMetrics> read_metrics(std::string_view page) {
                         .cache_tokens = read_cache_tokens(metrics),
                         .progress = total_of(metrics, steps),
                         .ranks = std::max<size_t>(series_of(metrics, running).size(), 1)};
+  if (reading.waiting) *reading.waiting += total_of(metrics, awaiting_room).value_or(0);
   if (reading.progress) *reading.progress += total_of(metrics, prompt_tokens).value_or(0);
   if (const auto asked = total_of(metrics, queries), found = total_of(metrics, hits); asked && found) {
     reading.computed_tokens = std::max(*asked - *found - total_of(metrics, external_hits).value_or(0), 0.0);

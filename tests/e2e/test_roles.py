@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from support import ROOT, until
+from support import DAVIT, ROOT, until
 from support.gpus import add_gpus
 from support.load import SteadyStreams
 from support.manifests import SIM, endpoint, merged
@@ -114,7 +114,7 @@ def test_only_sglang_is_not_ready_without_prefill(machine):
 
 def test_an_engine_of_unknown_protocol_serves_whole_requests_and_says_so(machine):
     manifest = with_roles(prefill={"replicas": 3})
-    manifest["spec"]["worker"]["command"] = ["sh", "-c", "exec davit sim-engine --host $POD_IP --port 8000"]
+    manifest["spec"]["worker"]["command"] = ["sh", "-c", f"exec '{DAVIT}' sim-engine --host $POD_IP --port 8000"]
     machine.serve(manifest)
     condition = machine.await_condition("KvTransferConfigured", status="False", saying="runs 0 of its 3 replicas")
     assert condition["reason"] == "UnknownProtocol"

@@ -41,6 +41,10 @@ TEST(Metrics, TokensThatADecoderFetchedWereNotComputed) {
   EXPECT_EQ(reading.computed_tokens, 50);
 }
 
+TEST(Metrics, RequestsThatAnSglangDecoderHasNoRoomForAreWaiting) {
+  EXPECT_EQ(read("sglang:num_queue_reqs 1\nsglang:num_decode_prealloc_queue_reqs 4\n").waiting, 5);
+}
+
 TEST(Metrics, CountsAddUpOverRanksAndSharesDoNot) {
   const EngineMetrics reading = read(
       "vllm:num_requests_running{a=\"} 9\"} 2\nvllm:num_requests_running{a=\"b\"} 3 170\n"
