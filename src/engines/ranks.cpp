@@ -5,6 +5,7 @@
 
 #include "base/pattern.hpp"
 #include "engines/flags.hpp"
+#include "engines/transfer.hpp"
 
 namespace davit::engines {
 namespace {
@@ -20,10 +21,9 @@ constexpr std::array<std::string_view, 2> nodes_flags{"--nnodes", "-n"};
 constexpr std::array<std::string_view, 2> rank_flags{"--node-rank", "-r"};
 constexpr std::array<std::string_view, 3> leader_flags{"--master-addr", "--dist-init-addr", "--nccl-init-addr"};
 
-// `davit sim-engine` takes the flags of the engine that it stands for.
+// Neither a script's own flags nor those of an image's entry point can be read, so none can be added to them.
 std::string ranked_engine_of(const Strings& command_line) {
-  if (command_line.size() < 2 || command_line[1] != "sim-engine") return engine_of(command_line);
-  return value_of_flag(command_line, "--imitate").value_or("vllm");
+  return find_script(command_line) ? "" : recipient_of_arguments("", command_line);
 }
 
 std::optional<std::string> value_of_any(const Strings& command_line, Spellings flags) {
@@ -184,7 +184,7 @@ std::string_view host_variable_of(const Strings& command_line) {
   const auto runs = [&](std::string_view name) {
     return engine.empty() ? mentions(command_line, name) : engine == name;
   };
-  if (runs("sglang")) return "SGLANG_HOST_IP";
+  if (runs("sglang")) return sglang_host_variable;
   return runs("vllm") ? "VLLM_HOST_IP" : "";
 }
 

@@ -141,9 +141,9 @@ void prepare_leader(const endpoint::Inputs& inputs, Json& pod_template) {
   }
 }
 
-void close_rank_ports(const endpoint::Inputs& inputs, Json& policy) {
+void close_rank_ports(const endpoint::Inputs& inputs, Json& ingress_rules) {
   if (inputs.settings.nodes == 1) return;
-  for (Json& rule : policy["spec"]["ingress"]) {
+  for (Json& rule : ingress_rules) {
     if (at(rule, "from") == inputs.options.engine_peers) {
       rule["ports"] = serving_ports(inputs);
       continue;

@@ -15,7 +15,7 @@ Result<> check_group(const endpoint::Inputs& inputs);
 // Makes a finished template that of a leader. `check_group` has passed.
 void prepare_leader(const endpoint::Inputs& inputs, Json& pod_template);
 // NetworkPolicies only add up, so one that selects leaders must leave out their ranks' ports itself.
-void close_rank_ports(const endpoint::Inputs& inputs, Json& policy);
+void close_rank_ports(const endpoint::Inputs& inputs, Json& ingress_rules);
 
 // For a NetworkPolicy's rule. Engines transfer KV cache on ports that they pick at random.
 Json ports_beside_rendezvous(std::uint16_t rendezvous_port);
