@@ -73,12 +73,10 @@ std::optional<ParallelSizes> read_parallel_sizes(const Strings& command_line) {
   return ParallelSizes{*tensor, *pipeline, adds_ranks ? *data : 1, std::max<std::int64_t>(*context, 1)};
 }
 
-// Each engine's manual has its own habit: vLLM puts a stage of a pipeline on each node, and SGLang shares every layer
-// among all the GPUs.
-ParallelSizes complete_sizes(ParallelSizes sizes, bool is_vllm, std::int64_t nodes, std::int64_t gpus) {
+ParallelSizes complete_sizes(ParallelSizes sizes, bool prefers_stages, std::int64_t nodes, std::int64_t gpus) {
   if (gpus % sizes.ranks() != 0) return sizes;
   const std::int64_t rest = gpus / sizes.ranks();
-  if (is_vllm && sizes.tensor == 0 && sizes.pipeline == 0 && sizes.data == 1 && rest % nodes == 0) {
+  if (prefers_stages && sizes.tensor == 0 && sizes.pipeline == 0 && sizes.data == 1 && rest % nodes == 0) {
     sizes.pipeline = nodes;
     sizes.tensor = rest / nodes;
   } else if (sizes.tensor == 0) {
@@ -93,8 +91,12 @@ Result<Strings> missing_size_flags(const Strings& command_line, bool is_vllm, co
   const std::optional<ParallelSizes> given = read_parallel_sizes(command_line);
   if (!given) return Strings();
   const std::int64_t gpus = layout.gpus_per_node.value_or(0) * layout.nodes;
+  // Each engine's manual has its own habit: vLLM puts a stage of a pipeline on each node, and SGLang shares every layer
+  // among all the GPUs. So must vLLM where it transfers KV cache, since NIXL reads only from a pipeline's first stage.
+  const bool uses_nixl = is_vllm && (layout.sends_cache || layout.receives_cache);
   const ParallelSizes sizes =
-      layout.gpus_per_node ? complete_sizes(*given, is_vllm, layout.nodes, std::max(gpus, layout.nodes)) : *given;
+      layout.gpus_per_node ? complete_sizes(*given, is_vllm && !uses_nixl, layout.nodes, std::max(gpus, layout.nodes))
+                           : *given;
   if (gpus > 0 && sizes.ranks() != gpus) {
     return fail(Code::invalid, "{}, but {} with {} each have {}", sizes.text(), counted(layout.nodes, "node"),
                 counted(gpus / layout.nodes, "GPU"), gpus)
@@ -103,6 +105,10 @@ Result<Strings> missing_size_flags(const Strings& command_line, bool is_vllm, co
   if (sizes.ranks() % layout.nodes != 0) {
     return fail(Code::invalid, "{}, which {} cannot share evenly", sizes.text(), counted(layout.nodes, "node"))
         .next_step("make them multiply to the number of devices on all the nodes");
+  }
+  if (uses_nixl && sizes.pipeline > 1 && (layout.receives_cache || !mentions(command_line, "NixlPushConnector"))) {
+    return fail(Code::invalid, "{}, but vLLM cannot transfer the KV cache of a pipeline", sizes.text())
+        .next_step("set the tensor-parallel size to {}, or leave the sizes out", sizes.tensor * sizes.pipeline);
   }
   Strings flags;
   if (sizes.tensor != given->tensor) flags.push_back(fmt::format("{}={}", tensor_flags[0], sizes.tensor));

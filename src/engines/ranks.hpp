@@ -18,6 +18,9 @@ struct RankLayout {
   std::string leader_host;
   std::string leader_port;
   bool is_ipv6 = false;
+  // Whether it sends KV cache to the other role of a split model, or receives it.
+  bool sends_cache = false;
+  bool receives_cache = false;
 };
 
 // Whether the command line starts vLLM or SGLang itself, and not a script.

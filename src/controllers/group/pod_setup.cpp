@@ -39,7 +39,9 @@ Result<Strings> rank_flags_for(const endpoint::Inputs& inputs) {
                                       .rank = fmt::format("$({})", rank_variable),
                                       .leader_host = fmt::format("$({})", leader_address_variable),
                                       .leader_port = fmt::format("$({})", port_variable),
-                                      .is_ipv6 = inputs.options.is_ipv6});
+                                      .is_ipv6 = inputs.options.is_ipv6,
+                                      .sends_cache = inputs.is_split() && inputs.role == api::Role::prefill,
+                                      .receives_cache = inputs.is_split() && inputs.role == api::Role::decode});
 }
 
 bool uses_group_variables(const api::WorkerSpec& worker) {
