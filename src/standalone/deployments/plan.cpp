@@ -34,7 +34,7 @@ class RolloutPlanner {
     const auto worth = [this](const api::PodPtr& pod) {
       const int cost =
           parse_number<int>(pod->metadata.annotation("controller.kubernetes.io/pod-deletion-cost")).value_or(0);
-      return std::tuple(is_available(pod), pod->status.conditions.is_true("PodScheduled"), cost,
+      return std::tuple(is_available(pod), api::is_serving(*pod), pod->status.conditions.is_true("PodScheduled"), cost,
                         now_ - pod->metadata.creation_timestamp);
     };
     std::ranges::sort(current_, {}, worth);
