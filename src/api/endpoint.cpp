@@ -2,6 +2,7 @@
 
 #include "api/annotations.hpp"
 #include "api/autoscaling.hpp"
+#include "api/group.hpp"
 #include "api/pd_spec.hpp"
 #include "base/pattern.hpp"
 #include "base/quantity.hpp"
@@ -166,6 +167,7 @@ Result<PodSettings> read_pod_settings(const Json& object) {
     settings.keeps_compile_cache = TRY(read_bool_annotation(object, compile_cache_annotation, true));
   }
   settings.grace_seconds = TRY(read_duration_annotation(object, grace_annotation, settings.grace_seconds * 1s)) / 1s;
+  settings.nodes = TRY(read_group_size(object));
   settings.stall_timeout = TRY(read_duration_annotation(object, stall_annotation, settings.stall_timeout));
   TRY(read_duration_annotation(object, warm_sleep_annotation, 0s));
   if (!settings.gpu_memory.empty() && parse_quantity(settings.gpu_memory).value_or(0) <= 0) {

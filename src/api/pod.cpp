@@ -4,6 +4,7 @@
 
 #include "api/accelerators.hpp"
 #include "api/endpoint.hpp"
+#include "api/group.hpp"
 #include "api/kv_transfer.hpp"
 
 namespace davit::api {
@@ -141,6 +142,7 @@ std::string status_word(const Pod& pod) {
 
 std::optional<NotReadyReason> why_not_ready(const Pod& pod) {
   if (is_serving(pod)) return std::nullopt;
+  if (auto of_group = why_group_not_ready(pod)) return of_group;
   if (const StatusCondition& scheduled = pod.status.conditions.get("PodScheduled"); scheduled.status == false) {
     return NotReadyReason{NotReadyReason::Kind::unscheduled, "Unschedulable", scheduled.message};
   }

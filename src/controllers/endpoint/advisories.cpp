@@ -9,6 +9,7 @@
 #include "controllers/endpoint/pod_template.hpp"
 #include "controllers/endpoint/transfer.hpp"
 #include "controllers/endpoint/weights_plan.hpp"
+#include "controllers/group/status.hpp"
 #include "engines/flags.hpp"
 
 namespace davit::controllers::endpoint {
@@ -240,9 +241,9 @@ std::vector<Condition> collect_advisories(const api::EndpointConfig& config, con
                          names_claimed(config, name_sharers)};
   for (const auto& advisory :
        {model_pinned(config.endpoint.source, result.rollout), model_cached(result.rollout),
-        disk_requested(result.rollout), instance_type_available(config.endpoint.instance_types, observed),
-        roles_placed(config.roles, observed), inputs ? transfer_configured(*inputs) : std::nullopt,
-        inputs ? plan_kv_cache(*inputs).condition : std::nullopt,
+        disk_requested(result.rollout), group::groups_placed(observed.pods),
+        instance_type_available(config.endpoint.instance_types, observed), roles_placed(config.roles, observed),
+        inputs ? transfer_configured(*inputs) : std::nullopt, inputs ? plan_kv_cache(*inputs).condition : std::nullopt,
         inputs ? compile_cached(*inputs, result.rollout) : std::nullopt}) {
     if (advisory) advisories.push_back(*advisory);
   }

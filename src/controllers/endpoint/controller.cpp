@@ -8,6 +8,7 @@
 #include "controllers/endpoint/status.hpp"
 #include "controllers/endpoint/warm_nodes.hpp"
 #include "controllers/endpoint/weights_plan.hpp"
+#include "controllers/group/status.hpp"
 #include "kube/events.hpp"
 
 namespace davit::controllers::endpoint {
@@ -176,7 +177,7 @@ Result<ObservedRoles> Controller::observe(const api::EndpointConfig& config) {
     // A role that has room itself may be asked to make some for the other.
     const bool has_room = std::ranges::none_of(
         role->pods, [](const api::PodPtr& pod) { return pod->status.conditions.is_false("PodScheduled"); });
-    if (is_at_stake(*role)) role->outlook = TRY(NodeOutlook::find(client_, has_room ? pods : role->pods));
+    if (is_at_stake(*role)) role->outlook = TRY(group::find_outlook(client_, has_room ? pods : role->pods));
   }
   return observed;
 }

@@ -6,6 +6,7 @@
 #include "base/digest.hpp"
 #include "controllers/endpoint/pod_template.hpp"
 #include "controllers/endpoint/transfer.hpp"
+#include "controllers/group/pod_setup.hpp"
 #include "engines/flags.hpp"
 
 namespace davit::controllers::endpoint {
@@ -76,6 +77,8 @@ Result<Inputs> read_inputs(const Json& object, const Options& options) {
   api::PodSettings settings = TRY(api::read_pod_settings(object));
   Inputs inputs = with_role({std::move(config), std::move(settings), wants_all_files, options}, api::Role::decode);
   inputs.transfer_obstacle = find_transfer_obstacle(inputs);
+  TRY(group::check_group(inputs));
+  if (inputs.is_split()) TRY(group::check_group(with_role(inputs, api::Role::prefill)));
   return inputs;
 }
 

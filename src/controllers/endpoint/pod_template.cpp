@@ -13,6 +13,7 @@
 #include "controllers/endpoint/transfer.hpp"
 #include "controllers/endpoint/warm_nodes.hpp"
 #include "controllers/endpoint/weights_plan.hpp"
+#include "controllers/group/pod_setup.hpp"
 #include "controllers/helper_container.hpp"
 #include "engines/flags.hpp"
 
@@ -258,6 +259,7 @@ Json render_pod_template(const Inputs& inputs) {
   Json pod_template{{"metadata", metadata}, {"spec", spec}};
   adapters::prepare_for_adapters(inputs, pod_template);
   prefer_warm_nodes(inputs, pod_template);
+  group::prepare_leader(inputs, pod_template);
   return pod_template;
 }
 

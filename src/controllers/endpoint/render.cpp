@@ -2,6 +2,7 @@
 
 #include "controllers/endpoint/image_cache.hpp"
 #include "controllers/endpoint/weights_plan.hpp"
+#include "controllers/group/pod_setup.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
@@ -69,6 +70,7 @@ Json network_policy(const Inputs& inputs, bool has_roles) {
   Json ingress = Json::array({{{"from", inputs.options.engine_peers}}});
   // Transfers use whichever ports UCX or Mooncake choose, in both directions.
   if (has_roles) ingress.push_back({{"from", Json::array({{{"podSelector", own}}})}});
+  group::close_rank_ports(inputs, ingress);
   return child(kube::network_policies, inputs, inputs.endpoint.key.name,
                {{"podSelector", own}, {"policyTypes", {"Ingress"}}, {"ingress", ingress}});
 }
