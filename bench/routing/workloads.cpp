@@ -57,6 +57,8 @@ sim::Trace agents(Random& random) {
   return trace;
 }
 
+}  // namespace
+
 Result<sim::Trace> read_half(const fs::path& path, Half half, double speed) {
   sim::Trace trace = TRY(sim::read_trace(path));
   const Duration middle = trace.arrivals.back().at / 2;
@@ -65,8 +67,6 @@ Result<sim::Trace> read_half(const fs::path& path, Half half, double speed) {
   trace.speed_up(speed);
   return trace;
 }
-
-}  // namespace
 
 Result<std::vector<Workload>> make_workloads(const fs::path& traces, Half half, std::uint64_t seed) {
   Random random((2 * seed) + (half == Half::tuning ? 0 : 1));

@@ -74,7 +74,7 @@ sim::Autoscaler davit(sim::Gateways& gateways, Duration target) {
 sim::ReplayResult run(const Workload& workload, const std::function<sim::Autoscaler(sim::Gateways&)>& make) {
   sim::Gateways gateways({.first_token_target = workload.target});
   const sim::VariantSpec hardware{"gpu", sim::large_engine, 1, 1, most_replicas, workload.initial, start_time};
-  return sim::replay(workload.trace, {hardware}, gateways, make(gateways));
+  return sim::replay(workload.trace, {hardware}, gateways, {make(gateways)});
 }
 
 void compare(const Workload& workload) {

@@ -106,7 +106,10 @@ double foreign_requests_of(const Replica& replica, const PoolMeans& pool) {
   return replica.report ? replica.foreign_requests : std::max(replica.foreign_requests, pool.foreign_requests);
 }
 
-double added_delay(const Replica& replica, double uncached, const PoolMeans& pool, const RoutingContext& context) {
+double added_delay(const Replica& replica, const Request& request, double lacking, const PoolMeans& pool,
+                   const RoutingContext& context) {
+  const double uncached = request.computed(lacking);
+  const double transfer = (lacking - uncached) * replica.latency.seconds_per_transferred_token();
   const double foreign = foreign_requests_of(replica, pool);
   const double requests = replica.load() + foreign;
   const double unseen_prompts = replica.report ? std::min(foreign, replica.report->waiting) : 0;
@@ -125,7 +128,7 @@ double added_delay(const Replica& replica, double uncached, const PoolMeans& poo
   const double steps = context.mean_output_tokens == 0
                            ? most_counted_steps
                            : std::clamp(context.mean_output_tokens, fewest_counted_steps, most_counted_steps);
-  return wait + stalls + waste + steps * step + crowding;
+  return wait + transfer + stalls + waste + steps * step + crowding;
 }
 
 // A prefix that most prompts share, such as a system prompt, would keep them all from a replica that has never had one,
@@ -188,8 +191,8 @@ Choice least_added_delay(std::span<Replica* const> candidates, const Request& re
     if (candidate.replica == home && !candidate.is_certain) {
       uncached -= home_share(context) * (request.tokens - most_cached);
     }
-    candidate.delay =
-        added_delay(*candidate.replica, uncached, pool, context) + adapter_delay(*candidate.replica, request.model);
+    candidate.delay = added_delay(*candidate.replica, request, uncached, pool, context) +
+                      adapter_delay(*candidate.replica, request.model);
     least = std::min(least, candidate.delay);
   }
   std::erase_if(scored, [&](const Candidate& candidate) { return candidate.delay > least + tie_seconds; });

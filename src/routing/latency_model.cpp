@@ -101,6 +101,13 @@ void LatencyModel::observe(const Work& work, Duration took) {
   settle_factors();
 }
 
+// A short transfer is lost in the wait for a step, and so counts for little.
+void LatencyModel::observe_transfer(double tokens, const Work& other, Duration took) {
+  const double predicted = tokens * costs_->transfer.value;
+  const double in_all = predicted + seconds_for(other.prefill_tokens, other.steps, other.context_tokens);
+  if (took > 0s) costs_->transfer.correct(to_seconds(took) / in_all, predicted / in_all);
+}
+
 std::optional<LatencyModel::Slowness> LatencyModel::slowness() const {
   return is_warm_ ? std::optional(Slowness{prefill_slowness_, decode_slowness_}) : std::nullopt;
 }

@@ -63,6 +63,8 @@ class LatencyModel {
 
   void share_costs_with(const LatencyModel& other) { costs_ = other.costs_; }
   void observe(const Work& work, Duration took);
+  // `other` is the rest of what the replica did in that time.
+  void observe_transfer(double tokens, const Work& other, Duration took);
   // For a replica that is given no work, and so could never show that it has become faster.
   void decay();
   // Moves what a pool's measured replicas have in common into its costs. Otherwise they could all come out faster than

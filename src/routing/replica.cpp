@@ -22,6 +22,7 @@ constexpr double silence_margin = 3;
 constexpr double longest_step_tokens = 8192;
 // Until prefill has been measured, it is feared to be only this many times as fast as decoding.
 constexpr double least_tokens_per_step = 4;
+constexpr double full_cache_usage = 0.9;
 // Any engine is taken to run this many requests at once.
 constexpr double presumed_load = 4;
 
@@ -33,11 +34,13 @@ double tokens_in(size_t blocks, const Request& request) {
 
 }  // namespace
 
-Booking Replica::book(const Request& request, double uncached, std::uint64_t turn, bool is_peers, TimePoint now) {
+Booking Replica::book(const Request& request, double lacking, std::uint64_t turn, bool is_peers, TimePoint now) {
+  const double uncached = request.computed(lacking);
   sent_tokens_ += uncached;
   Booking booking{.turn = turn,
                   .sent_at = now,
                   .uncached = uncached,
+                  .transferred = lacking - uncached,
                   .ahead = prefill_left(now),
                   .sent_tokens = sent_tokens_,
                   .is_peers = is_peers,
@@ -53,7 +56,9 @@ Booking Replica::book(const Request& request, double uncached, std::uint64_t tur
   }
   prefixes.insert(blocks);
 
-  if (request.streamed) {
+  if (request.prefill != Prefill::here) {
+    ++transfers_;
+  } else if (request.streamed) {
     backlog.add_watched(turn, uncached, now);
   } else {
     backlog.add_unwatched(uncached, latency.seconds_per_prefill_token(), now);
@@ -68,17 +73,22 @@ Booking Replica::book(const Request& request, double uncached, std::uint64_t tur
   last_turn = turn;
   reserved_since.reset();
   if (is_peers) return booking;
+  health.note_dispatch(now);
+  if (request.prefill == Prefill::pending) return booking;
   ++own_unanswered_;
   own_unanswered_streams_ += request.streamed ? 1 : 0;
-  health.note_dispatch(now);
   return booking;
 }
 
 void Replica::end_prefill(const Request& request, const Booking& booking, bool finished, TimePoint now) {
   --unanswered_;
-  if (!booking.is_peers) {
+  if (!booking.is_peers && request.prefill != Prefill::pending) {
     --own_unanswered_;
     own_unanswered_streams_ -= request.streamed ? 1 : 0;
+  }
+  if (request.prefill != Prefill::here) {
+    --transfers_;
+    return;
   }
   if (request.streamed) return backlog.remove_watched(booking.turn, finished, now);
   unwatched_tokens_ = unanswered_ == 0 ? 0 : std::max(0.0, unwatched_tokens_ - booking.uncached);
@@ -91,7 +101,9 @@ void Replica::note_first_byte(const Request& request, Booking& booking, bool is_
   end_prefill(request, booking, is_answer, now);
   if (booking.is_peers && is_answer) note_progress();
   if (!request.streamed || !is_answer) return;
-  latency.observe({booking.ahead + booking.uncached, steps_to_first_token, context_tokens}, now - booking.sent_at);
+  const Work work{booking.ahead + booking.uncached, steps_to_first_token, context_tokens};
+  if (request.prefill == Prefill::here) latency.observe(work, now - booking.sent_at);
+  if (request.prefill == Prefill::done) latency.observe_transfer(booking.transferred, work, now - booking.sent_at);
 }
 
 double Replica::release(const Request& request, const Booking& booking, const std::optional<Usage>& usage,
@@ -103,12 +115,18 @@ double Replica::release(const Request& request, const Booking& booking, const st
               context_tokens};
     if (!request.streamed) work.prefill_tokens += booking.ahead + booking.uncached;
     const TimePoint began = request.streamed ? *booking.first_byte_at : booking.sent_at;
-    if (!request.streamed || usage->output_tokens > 4) latency.observe(work, now - began);
+    const Duration transfer =
+        from_seconds(request.streamed ? 0 : booking.transferred * latency.seconds_per_transferred_token());
+    const bool is_telling = request.streamed ? usage->output_tokens > 4
+                                             : request.prefill != Prefill::pending && transfer < (now - began) / 4;
+    if (is_telling) latency.observe(work, now - began - transfer);
   }
   if (usage && usage->prompt_tokens > 0 && request.tokens >= significant_tokens) {
     const double scale = std::clamp(*usage->prompt_tokens / request.tokens, 0.1, 10.0);
     token_scale_ += (scale - token_scale_) / 8;
-    if (usage->cached_tokens) learn_capacity(booking, *usage->cached_tokens / scale);
+    // The usage of a split request has the cache hits of its prefill replica.
+    if (usage->cached_tokens && request.prefill == Prefill::here)
+      learn_capacity(booking, *usage->cached_tokens / scale);
   }
   if (usage && !report) proven_load_ = std::max<double>(proven_load_, load());
   --queue_growth_;
@@ -116,7 +134,7 @@ double Replica::release(const Request& request, const Booking& booking, const st
   context_tokens = load() == 0 ? 0 : context_tokens - request.tokens;
 
   std::optional<double> prefill;
-  if (usage && usage->prompt_tokens && usage->cached_tokens) {
+  if (usage && usage->prompt_tokens && usage->cached_tokens && request.prefill == Prefill::here) {
     const double computed = std::max(0.0, *usage->prompt_tokens - *usage->cached_tokens);
     prefill = computed / token_scale_ * latency.seconds_per_prefill_token();
   }
@@ -148,6 +166,8 @@ void Replica::observe(std::optional<LoadReport> reading, TimePoint now) {
   signs_of_work_ = signs;
   counts_progress_ = reading->progress.has_value();
   foreign_requests = std::max(0.0, reading->running + reading->waiting - peak_in_flight_);
+  // An engine counts a request whose KV cache is on its way as waiting, though there may be room for it.
+  if (reading->cache_usage < full_cache_usage) reading->waiting = std::max(0.0, reading->waiting - transfers_);
   if (reading->cache_tokens) prefixes.set_capacity(*reading->cache_tokens / token_scale_);
   capacity_is_reported_ = reading->cache_tokens.has_value();
 
@@ -224,7 +244,8 @@ Duration Replica::longest_silence() const {
   const double per_token =
       std::max(latency.seconds_per_prefill_token(), latency.has_measured_prefill() ? 0 : step / least_tokens_per_step);
   const double tokens = counts_progress_ ? std::min(context_tokens, longest_step_tokens) : context_tokens;
-  return least_silence + from_seconds(silence_margin * (tokens * per_token + step));
+  const double transfer = transfers_ > 0 ? context_tokens * latency.seconds_per_transferred_token() : 0;
+  return least_silence + from_seconds(silence_margin * (tokens * per_token + transfer + step));
 }
 
 double Replica::unseen_queue() const { return report && !queue_persists_ ? std::max(0.0, load() - proven_load_) : 0; }

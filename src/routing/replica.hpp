@@ -46,7 +46,7 @@ struct Usage {
 struct Booking {
   std::uint64_t turn = 0;
   TimePoint sent_at;
-  // The tokens that the replica lacks, and must either compute or fetch.
+  // The tokens that the replica lacks, and must compute or else fetch.
   double uncached = 0;
   double transferred = 0;
   // The backlog that it found, and the replica's count of tokens sent once it had joined.
@@ -128,7 +128,7 @@ struct Replica {
   // Whether its stall is being tested with requests of the gateway's own, so that no caller's need be risked.
   bool is_probed = false;
 
-  Booking book(const Request& request, double uncached, std::uint64_t turn, bool is_peers, TimePoint now);
+  Booking book(const Request& request, double lacking, std::uint64_t turn, bool is_peers, TimePoint now);
   // `is_answer` is false for an error, which says nothing of the replica's speed.
   void note_first_byte(const Request& request, Booking& booking, bool is_answer, TimePoint now);
   // `usage` is given for an answer that ran to its end. Returns the request's share of the replica's time, in seconds.
@@ -176,6 +176,8 @@ struct Replica {
   // Sent, and not yet seen in the engine's count of computed tokens.
   double uncounted_tokens_ = 0;
   std::uint32_t unanswered_ = 0;
+  // Those among them whose prompts are read elsewhere.
+  std::uint32_t transfers_ = 0;
   // The uncached tokens of those among them that are not streamed.
   double unwatched_tokens_ = 0;
   // Those among them that are this gateway's, and of those the streams. It sees no others' tokens, so only these can

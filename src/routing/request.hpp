@@ -47,6 +47,9 @@ struct Request {
   std::span<const std::uint64_t> subset;
   // The replica that has just failed it. That one is chosen only if there is no other.
   const Replica* avoid = nullptr;
+
+  // How many of the tokens that a replica lacks it must compute. It fetches the rest.
+  [[nodiscard]] double computed(double uncached) const { return prefill == Prefill::here ? uncached : 0; }
 };
 
 }  // namespace davit::routing

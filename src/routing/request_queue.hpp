@@ -50,6 +50,8 @@ class RequestQueue {
 
   // The queue must not be empty.
   [[nodiscard]] std::int64_t lowest_priority() const { return bands_.rbegin()->first; }
+  // Of all that wait.
+  [[nodiscard]] double cost() const { return cost_; }
   [[nodiscard]] size_t size() const { return by_arrival_.size(); }
   [[nodiscard]] bool empty() const { return by_arrival_.empty(); }
 
@@ -79,6 +81,7 @@ class RequestQueue {
 
   std::map<std::uint64_t, Entry> by_arrival_;
   std::map<std::int64_t, PriorityBand, std::greater<>> bands_;
+  double cost_ = 0;
   size_t turns_since_overdue_ = 0;
 };
 

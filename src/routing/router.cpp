@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "routing/eligibility.hpp"
+
 namespace davit::routing {
 namespace {
 
@@ -23,32 +25,10 @@ constexpr Duration longest_reservation_among_equals = 25ms;
 // About this many of the latest requests make up a mean.
 constexpr std::uint64_t prompts_in_mean = 128;
 constexpr std::uint64_t answers_in_mean = 256;
+constexpr std::uint64_t gaps_in_mean = 32;
 
 void add_to_mean(double& mean, double value, std::uint64_t count) {
   mean += (value - mean) / static_cast<double>(count);
-}
-
-bool lacks_adapter(const Replica& replica, std::string_view model) {
-  return std::ranges::binary_search(replica.declared_adapters, model, std::less<>()) &&
-         std::ranges::find(replica.adapters, model) == replica.adapters.end();
-}
-
-bool is_allowed(const Replica& replica, const Request& request) {
-  return (request.group == 0 || replica.group == request.group) &&
-         (request.revision == 0 || replica.revision == request.revision) && !lacks_adapter(replica, request.model) &&
-         (request.subset.empty() || std::ranges::binary_search(request.subset, replica.id));
-}
-
-bool lists(const Replica& replica, std::string_view model) {
-  return replica.models.empty() || std::ranges::find(replica.models, model) != replica.models.end();
-}
-
-// Lower is better. Only the best rank that the pool has is used, so a request waits for a busy healthy replica in
-// preference to taking an ejected one, and yet a pool that is all ejected is still tried.
-int rank_of(const Replica& replica, const Request& request, TimePoint now) {
-  const int unlisted_penalty = lists(replica, request.model) ? 0 : 3;
-  if (&replica == request.avoid) return unlisted_penalty + 2;
-  return unlisted_penalty + (replica.health.may_take_request(now) && !replica.is_probed ? 0 : 1);
 }
 
 }  // namespace
@@ -69,29 +49,6 @@ void Router::configure(Options options, std::vector<Replica*> replicas) {
   centre_latency_models();
 }
 
-std::optional<Quote> Router::quote(const Request& request, TimePoint now) {
-  const auto is_fit = [&](const Replica* replica) {
-    return is_allowed(*replica, request) && rank_of(*replica, request, now) == 0;
-  };
-  candidates_.clear();
-  std::ranges::copy_if(replicas_, std::back_inserter(candidates_), is_fit);
-  if (candidates_.empty()) return std::nullopt;
-  context_.now = now;
-  const Choice choice = choose(options_.strategy, candidates_, request, context_);
-  const Replica& replica = *choice.replica;
-  const double queued =
-      static_cast<double>(queue_.size()) * context_.mean_uncached_tokens / static_cast<double>(candidates_.size());
-  const double per_token = replica.latency.seconds_per_prefill_token();
-  return Quote{.revision = replica.revision,
-               .uncached_tokens = choice.uncached_tokens,
-               .wait_seconds = (replica.prefill_left(now) + queued) * per_token,
-               .seconds_per_prefill_token = per_token,
-               .seconds_per_transferred_token = replica.latency.seconds_per_transferred_token(),
-               .streams = replica.load() + replica.foreign_requests,
-               .step_seconds = replica.latency.seconds_per_step(replica.context_tokens),
-               .output_tokens = context_.mean_output_tokens};
-}
-
 void Router::enter(ActiveRequest& active, TimePoint now) {
   const Request& request = *active.request;
   active.arrived = now;
@@ -105,11 +62,11 @@ void Router::enter(ActiveRequest& active, TimePoint now) {
   }
   const bool is_first = queue_.empty();
   const Choice choice = choose_for(active, is_first ? DispatchMode::when_ready : DispatchMode::at_once, now);
-  const double work = choice.replica != nullptr ? choice.uncached_tokens : request.tokens;
+  const double work = request.computed(choice.replica != nullptr ? choice.uncached_tokens : request.tokens);
   const double seconds = work * typical_latency_.seconds_per_prefill_token();
   const bool awaits_exchange =
       active.alternatives > 1 && collisions_.is_worth_waiting(seconds, options_.share.heard - 1);
-  if (is_first && !awaits_exchange && choice.replica != nullptr && is_ready(*choice.replica, work, now)) {
+  if (is_first && !awaits_exchange && choice.replica != nullptr && is_ready_for(request, choice, now)) {
     return dispatch(active, choice, now);
   }
   if (awaits_exchange) active.not_before = now + Collisions::window;
@@ -149,6 +106,7 @@ void Router::leave(ActiveRequest& active, HealthSignal health_signal, const std:
   own_requests_.pop_back();
   if (has_listeners()) link_->publish({active.id, now, Ended{usage}});
   Replica* replica = active.choice.replica;
+  if (replica != nullptr && usage) count_token_gaps(active, usage->output_tokens, now);
   release(active, usage, now);
   if (replica == nullptr) return;
   const bool went_well = health_signal == HealthSignal::unknown && active.is_answered && !replica->stall.is_stalled();
@@ -207,14 +165,14 @@ bool Router::serve_queue(TimePoint now) {
     if (!any_ready || skips_left == 0 || waiting_ == 0) return stop;
     const Choice choice = choose_for(active, DispatchMode::when_ready, now);
     if (choice.replica == nullptr) return passed_over;
-    if (is_ready(*choice.replica, choice.uncached_tokens, now)) {
+    if (is_ready_for(*active.request, choice, now)) {
       const RequestQueue::Outcome outcome = give_turn(active, choice, now);
       if (outcome != passed_over) any_ready = any_is_ready();
       return outcome;
     }
     // Those behind it must see the queue that has formed for this replica, or a popular prefix would never spread.
     ++choice.replica->promised_requests;
-    choice.replica->promised_tokens += choice.uncached_tokens;
+    choice.replica->promised_tokens += active.request->computed(choice.uncached_tokens);
     --skips_left;
     return passed_over;
   });
@@ -238,7 +196,8 @@ RequestQueue::Outcome Router::give_turn(ActiveRequest& active, const Choice& cho
     return RequestQueue::Outcome::served;
   }
   ++replica.reserved_requests;
-  (active.request->streamed ? replica.reserved_tokens : replica.promised_tokens) += choice.uncached_tokens;
+  (active.request->streamed ? replica.reserved_tokens : replica.promised_tokens) +=
+      active.request->computed(choice.uncached_tokens);
   return RequestQueue::Outcome::reserved;
 }
 
@@ -339,7 +298,7 @@ size_t Router::find_candidates(const Request& request, DispatchMode mode, TimePo
 
 Choice Router::choose_for(ActiveRequest& active, DispatchMode mode, TimePoint now) {
   active.alternatives = find_candidates(*active.request, mode, now);
-  const auto is_free = [&](const Replica* replica) { return is_ready(*replica, 0, now); };
+  const auto is_free = [&](Replica* replica) { return is_ready_for(*active.request, {replica}, now); };
   // One that waits for replicas that are all busy must not use up the pass of those that wait for others.
   const bool are_all_busy =
       mode == DispatchMode::when_ready && active.place && std::ranges::none_of(candidates_, is_free);
@@ -352,7 +311,7 @@ void Router::dispatch(ActiveRequest& active, const Choice& choice, TimePoint now
   book(active, choice, now);
   if (!active.request->streamed) {
     const double seconds =
-        (active.booking.ahead + choice.uncached_tokens) * choice.replica->latency.seconds_per_prefill_token();
+        (active.booking.ahead + active.booking.uncached) * choice.replica->latency.seconds_per_prefill_token();
     count_start(active, now + from_seconds(seconds));
   }
   if (has_listeners()) link_->publish(active.as_dispatched());
@@ -363,7 +322,7 @@ void Router::book(ActiveRequest& active, const Choice& choice, TimePoint now) {
   const std::uint64_t dispatches = ++context_.dispatches;
   const std::uint64_t count = std::min(dispatches, prompts_in_mean);
   add_to_mean(context_.mean_prompt_tokens, active.request->tokens, count);
-  add_to_mean(context_.mean_uncached_tokens, choice.uncached_tokens, count);
+  add_to_mean(context_.mean_uncached_tokens, active.request->computed(choice.uncached_tokens), count);
   add_to_mean(context_.mean_saved_tokens, choice.saved_tokens, count);
   active.choice = choice;
   active.booking = choice.replica->book(*active.request, choice.uncached_tokens, ++turns_, active.is_peers, now);
@@ -380,7 +339,23 @@ void Router::count_start(const ActiveRequest& active, TimePoint first_token) {
       from_seconds(active.booking.uncached * active.choice.replica->latency.seconds_per_prefill_token());
   const Duration took = first_token - active.arrived;
   ++stats_.started;
+  if (active.request->prefill == Prefill::pending) return;
   if (took > options_.first_token_target && took - own > options_.first_token_target / 2) ++stats_.late;
+}
+
+// The gaps of a plain answer are not seen, so its whole time is shared among its tokens, less what its prompt took.
+void Router::count_token_gaps(const ActiveRequest& active, double output_tokens, TimePoint now) {
+  const Booking& booking = active.booking;
+  const bool is_streamed = active.request->streamed;
+  if (!options_.token_gap_target || !booking.first_byte_at || output_tokens < 2) return;
+  if (!is_streamed && active.request->prefill == Prefill::pending) return;
+  const LatencyModel& latency = active.choice.replica->latency;
+  const Duration prompt = from_seconds(latency.seconds_for(booking.ahead + booking.uncached, 0, 0) +
+                                       booking.transferred * latency.seconds_per_transferred_token());
+  const Duration generating = now - (is_streamed ? *booking.first_byte_at : booking.sent_at + prompt);
+  const double gap = to_seconds(generating) / (output_tokens - 1);
+  add_to_mean(mean_token_gap_, gap, gaps_in_mean);
+  if (gap > to_seconds(*options_.token_gap_target)) ++stats_.late;
 }
 
 void Router::centre_latency_models() {
@@ -396,8 +371,18 @@ void Router::measure_tolerated_queue() {
   }
 }
 
+bool Router::has_room(const Replica& replica) const {
+  return !replica.is_at_limit() && !replica.is_full(context_.tolerated_queue);
+}
+
+// A request whose prompt is read elsewhere need not wait for others' prompts.
+bool Router::is_ready_for(const Request& request, const Choice& choice, TimePoint now) const {
+  return request.prefill == Prefill::here ? is_ready(*choice.replica, choice.uncached_tokens, now)
+                                          : has_room(*choice.replica);
+}
+
 bool Router::is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const {
-  if (replica.is_at_limit() || replica.is_full(context_.tolerated_queue)) return false;
+  if (!has_room(replica)) return false;
   const double queued_per_replica = static_cast<double>(queue_.size()) / static_cast<double>(replicas_.size());
   return !uses_caches(options_.strategy) || replica.can_begin(uncached_tokens, queued_per_replica, now);
 }

@@ -35,7 +35,7 @@ class Router {
     // After this long, a request gets turns whatever its priority.
     Duration overdue_after = 30s;
     Duration first_token_target = 2s;
-    // Given for decoders that have prefill replicas. It then decides which requests count as late.
+    // Given for decoders that have prefill replicas. An answer whose mean gap is longer then counts as late too.
     std::optional<Duration> token_gap_target;
   };
   // Told of each request as it is given a replica.
@@ -75,6 +75,7 @@ class Router {
 
   [[nodiscard]] const RouterStats& stats() const { return stats_; }
   [[nodiscard]] const RoutingContext& context() const { return context_; }
+  [[nodiscard]] double mean_token_gap() const { return mean_token_gap_; }
   [[nodiscard]] const std::vector<Replica*>& replicas() const { return replicas_; }
   // It holds peers' requests too, which `waiting` does not count.
   [[nodiscard]] const RequestQueue& queue() const { return queue_; }
@@ -109,9 +110,12 @@ class Router {
   RequestQueue::Outcome give_turn(ActiveRequest& active, const Choice& choice, TimePoint now);
   void dispatch(ActiveRequest& active, const Choice& choice, TimePoint now);
   void measure_tolerated_queue();
+  [[nodiscard]] bool has_room(const Replica& replica) const;
+  [[nodiscard]] bool is_ready_for(const Request& request, const Choice& choice, TimePoint now) const;
   [[nodiscard]] bool is_ready(const Replica& replica, double uncached_tokens, TimePoint now) const;
 
   void count_start(const ActiveRequest& active, TimePoint first_token);
+  void count_token_gaps(const ActiveRequest& active, double output_tokens, TimePoint now);
   void centre_latency_models();
 
   OnDispatch on_dispatch_;
@@ -127,6 +131,8 @@ class Router {
   LatencyModel typical_latency_;
   RoutingContext context_;
   RouterStats stats_;
+  // Of its own recent answers, in seconds. It is measured only where there is a target for it.
+  double mean_token_gap_ = 0;
   // These number requests as they come, and as they are dispatched.
   std::uint64_t arrivals_ = 0;
   std::uint64_t turns_ = 0;

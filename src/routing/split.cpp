@@ -1,8 +1,44 @@
 #include "routing/split.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace davit::routing {
+namespace {
+
+// Until an answer has been counted.
+constexpr double presumed_output_tokens = 200;
+
+// What a delay costs one caller. It rises slowly while the target is far off and steeply as that nears, so whichever of
+// the two targets has the less room decides.
+double cost_of(double seconds, Duration target) {
+  const double share = seconds / to_seconds(target);
+  return share / 10 + std::pow(share, 4);
+}
+
+// Splitting may delay the request's own first token, and spares the decoder's other answers a stall.
+SplitDecision weigh(const SplitPolicy& policy, double prompt_tokens, const Quote& decode, const Quote& prefill) {
+  // Decoders that have had only split requests have never shown how fast they read.
+  const double work =
+      decode.uncached_tokens * (decode.has_measured_prefill ? decode : prefill).seconds_per_prefill_token;
+  const double transfer = decode.uncached_tokens * decode.seconds_per_transferred_token;
+  const double prefill_leg =
+      prefill.wait_seconds + prefill.uncached_tokens * prefill.seconds_per_prefill_token + prefill.step_seconds;
+  const double delay = cost_of(prefill_leg + transfer + decode.step_seconds, policy.first_token_target) -
+                       cost_of(decode.wait_seconds + work + decode.step_seconds, policy.first_token_target);
+
+  const double gap = std::max(decode.token_gap_seconds, decode.step_seconds);
+  const double stalled_gap = gap + work / (decode.output_tokens > 0 ? decode.output_tokens : presumed_output_tokens);
+  const double stall =
+      decode.streams * (cost_of(stalled_gap, policy.token_gap_target) - cost_of(gap, policy.token_gap_target));
+
+  if (delay < stall) return {true, delay < 0 ? "sooner" : "avoids_stall"};
+  if (decode.uncached_tokens < prompt_tokens / 2) return {false, "cached"};
+  if (std::max(prefill.wait_seconds, transfer) < work) return {false, "no_gain"};
+  return {false, prefill.wait_seconds > transfer ? "prefill_busy" : "slow_transfer"};
+}
+
+}  // namespace
 
 SplitDecision decide_split(const SplitPolicy& policy, double prompt_tokens, const std::optional<Quote>& decode,
                            const std::optional<Quote>& prefill) {
@@ -11,15 +47,7 @@ SplitDecision decide_split(const SplitPolicy& policy, double prompt_tokens, cons
   if (policy.threshold && prompt_tokens < *policy.threshold) return {false, "under_threshold"};
   if (!prefill) return {false, "no_prefill"};
   if (policy.threshold) return {true, "threshold"};
-
-  const double work = decode->uncached_tokens * decode->seconds_per_prefill_token;
-  const double alone = decode->wait_seconds + work;
-  const double split = prefill->wait_seconds + prefill->uncached_tokens * prefill->seconds_per_prefill_token +
-                       decode->uncached_tokens * decode->seconds_per_transferred_token + prefill->step_seconds;
-  const double stall = decode->streams * work / std::max(decode->output_tokens, 1.0);
-  const bool pays =
-      (split - alone) / to_seconds(policy.first_token_target) < stall / to_seconds(policy.token_gap_target);
-  return {pays, pays ? "stall" : "no_gain"};
+  return weigh(policy, prompt_tokens, *decode, *prefill);
 }
 
 }  // namespace davit::routing

@@ -16,11 +16,14 @@ struct Quote {
   // Until that replica would turn to it, with the gateways' queue.
   double wait_seconds = 0;
   double seconds_per_prefill_token = 0;
+  bool has_measured_prefill = false;
   double seconds_per_transferred_token = 0;
   // How many answers it is generating, what a step of theirs takes, and how many steps the mean answer has.
   double streams = 0;
   double step_seconds = 0;
   double output_tokens = 0;
+  // Between the tokens of the pool's recent answers, stalls included.
+  double token_gap_seconds = 0;
 };
 
 struct SplitPolicy {

@@ -92,9 +92,8 @@ Decision Scaler::decide(std::span<const Variant> variants, const Policy& policy,
   const bool saves = is_complete_ && lean != grown &&
                      price_of(supply.options, lean) <= worthwhile_saving * price_of(supply.options, grown);
 
-  Decision decision{.counts = saves ? supply.step_towards(lean, grown) : grown,
-                    .needed = indispensable(need, supply),
-                    .need = is_complete_ ? need.for_load : 0};
+  Decision decision{.counts = saves ? supply.step_towards(lean, grown) : grown, .needed = indispensable(need, supply)};
+  if (is_complete_) decision.load = role_load_;
   if (!is_complete_) decision.counts = supply.without_removals(decision.counts);
   if (decision.counts == supply.desired) return decision;
 

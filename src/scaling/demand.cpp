@@ -5,6 +5,9 @@
 namespace davit::scaling {
 namespace {
 
+// A target that an idle replica can barely meet would otherwise ask for replicas without end.
+constexpr double least_usable_share = 0.25;
+
 template <class Item>
 Item& named(std::vector<Item>& items, const Item& like) {
   const auto found = std::ranges::find(items, like.name, &Item::name);
@@ -34,10 +37,13 @@ void add_counts(const Demand& from, Demand& to) {
 }  // namespace
 
 // Its prefill and the reading of its context are its own. The fixed part of each step is shared with a full batch.
-double ReplicaDemand::seconds_for(const RequestShape& shape) const {
+double ReplicaDemand::seconds_for(const RequestShape& shape, std::optional<Duration> token_gap) const {
   const double context = shape.prompt + shape.output / 2;
   const double batch = std::max(1.0, std::min(max_running, cache_tokens / std::max(context, 1.0)));
-  return shape.uncached * per_prefill_token + shape.output * (context * per_context_token + per_step / batch);
+  const double own = shape.uncached * per_prefill_token + shape.output * context * per_context_token;
+  // A gap is the fixed part of a step, stretched by the share of the time that requests' own work takes.
+  const double usable = token_gap ? std::max(1 - per_step / to_seconds(*token_gap), least_usable_share) : 1;
+  return std::max(own + shape.output * per_step / batch, own / usable);
 }
 
 Invocations Invocations::since(const Invocations& before) const {
@@ -91,7 +97,8 @@ Demand demand_on(const routing::Router& router, routing::RouterStats& reported,
                 .prompt_tokens = traffic.prompt_tokens - reported.prompt_tokens,
                 .started = traffic.started - reported.started,
                 .late = traffic.late - reported.late,
-                .typical = {recent.mean_prompt_tokens, recent.mean_uncached_tokens, recent.mean_output_tokens},
+                .typical = {recent.mean_prompt_tokens, recent.mean_uncached_tokens, recent.mean_output_tokens,
+                            router.mean_token_gap()},
                 .waiting = static_cast<double>(router.waiting())};
   reported = traffic;
   double reuse = 0;

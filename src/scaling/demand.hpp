@@ -10,11 +10,13 @@ namespace davit::scaling {
 // For an engine that has shown no limit on its batch. It is vLLM's default.
 inline constexpr double default_max_running = 256;
 
-// The mean request of some traffic, in tokens.
+// The mean request of some traffic. Lengths are in tokens.
 struct RequestShape {
   double prompt = 0;
   double uncached = 0;
   double output = 0;
+  // In seconds. It is measured only where there is a target for it.
+  double token_gap = 0;
 };
 
 struct ReplicaDemand {
@@ -36,8 +38,9 @@ struct ReplicaDemand {
   // How long the first request that it answered waited for its first token; zero until then.
   double first_answer_seconds = 0;
 
-  // The share of a second that one such request takes up, when the replica is as full as it can be.
-  [[nodiscard]] double seconds_for(const RequestShape& shape) const;
+  // The share of a second that one such request takes up, when the replica is as full as its cache allows, and the gap
+  // between tokens if there is a target for that.
+  [[nodiscard]] double seconds_for(const RequestShape& shape, std::optional<Duration> token_gap = {}) const;
 };
 
 // As SageMaker counts them.

@@ -7,7 +7,7 @@ namespace {
 
 constexpr auto keys_of(const RequestShape& /*part*/) {
   return std::tuple{std::pair{"prompt", &RequestShape::prompt}, std::pair{"uncached", &RequestShape::uncached},
-                    std::pair{"output", &RequestShape::output}};
+                    std::pair{"output", &RequestShape::output}, std::pair{"token_gap", &RequestShape::token_gap}};
 }
 
 constexpr auto keys_of(const ReplicaDemand& /*part*/) {
@@ -37,12 +37,18 @@ constexpr auto keys_of(const EndpointDemand& /*part*/) {
 }
 
 constexpr auto keys_of(const Demand& /*part*/) {
-  return std::tuple{std::pair{"space", &Demand::ns},           std::pair{"models", &Demand::models},
-                    std::pair{"requests", &Demand::requests},  std::pair{"prompt_tokens", &Demand::prompt_tokens},
-                    std::pair{"started", &Demand::started},    std::pair{"late", &Demand::late},
-                    std::pair{"typical", &Demand::typical},    std::pair{"running", &Demand::running},
-                    std::pair{"waiting", &Demand::waiting},    std::pair{"replicas", &Demand::replicas},
-                    std::pair{"endpoints", &Demand::endpoints}};
+  return std::tuple{std::pair{"space", &Demand::ns},
+                    std::pair{"models", &Demand::models},
+                    std::pair{"requests", &Demand::requests},
+                    std::pair{"prompt_tokens", &Demand::prompt_tokens},
+                    std::pair{"started", &Demand::started},
+                    std::pair{"late", &Demand::late},
+                    std::pair{"typical", &Demand::typical},
+                    std::pair{"running", &Demand::running},
+                    std::pair{"waiting", &Demand::waiting},
+                    std::pair{"replicas", &Demand::replicas},
+                    std::pair{"endpoints", &Demand::endpoints},
+                    std::pair{"is_prefill", &Demand::is_prefill}};
 }
 
 template <class T>

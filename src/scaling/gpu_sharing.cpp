@@ -14,9 +14,8 @@ constexpr int max_futile_attempts = 3;
 constexpr Duration retry_delay = 5min;
 
 bool competes(const GpuUser& preemptor, const GpuUser& other) {
-  const bool same_kind =
-      preemptor.accelerator.empty() || other.accelerator.empty() || preemptor.accelerator == other.accelerator;
-  return other.model != preemptor.model && other.gpus > 0 && same_kind && other.resource == preemptor.resource;
+  return other.model != preemptor.model && other.gpus > 0 && has_same_gpus(preemptor, other) &&
+         other.name != preemptor.other_role;
 }
 
 bool outranks(const GpuUser& preemptor, const GpuUser& other) {
@@ -28,6 +27,11 @@ bool outranks(const GpuUser& preemptor, const GpuUser& other) {
 int placed_under(const std::map<std::string, Ceiling>& ceilings, const GpuUser& user) {
   const auto ceiling = ceilings.find(user.name);
   return ceiling == ceilings.end() ? user.placed : std::min(user.placed, ceiling->second.replicas);
+}
+
+void lower(std::map<std::string, Ceiling>& ceilings, const GpuUser& user, const Ceiling& to) {
+  Ceiling& ceiling = ceilings.try_emplace(user.name, to).first->second;
+  if (to.replicas < ceiling.replicas) ceiling = to;
 }
 
 }  // namespace
@@ -76,10 +80,7 @@ std::map<std::string, Ceiling> GpuSharing::share(std::span<const GpuUser> users,
     const auto known = preemptions_.find(preemptor->name);
     Preemption& preemption = preemptions[preemptor->name] =
         known != preemptions_.end() ? known->second : Preemption{.settles_at = now + 1s};
-    const auto limit = [&](const GpuUser& user, int replicas) {
-      Ceiling& ceiling = ceilings.try_emplace(user.name, replicas, preemptor->name).first->second;
-      if (replicas < ceiling.replicas) ceiling = {replicas, preemptor->name};
-    };
+    const auto limit = [&](const GpuUser& user, int replicas) { lower(ceilings, user, {replicas, preemptor->name}); };
     const bool is_room_coming = std::ranges::any_of(
         users, [&](const GpuUser& user) { return user.leaving > 0 && preemption.ceilings.contains(user.name); });
     if (is_room_coming) preemption.settles_at = now + scheduling_time;
@@ -106,7 +107,22 @@ std::map<std::string, Ceiling> GpuSharing::share(std::span<const GpuUser> users,
     }
   }
   preemptions_ = std::move(preemptions);
+  balance_roles(users, ceilings, now);
   return ceilings;
+}
+
+void GpuSharing::balance_roles(std::span<const GpuUser> users, std::map<std::string, Ceiling>& ceilings,
+                               TimePoint now) {
+  std::map<std::string, RoleBalance> balances;
+  for (const GpuUser& giver : users) {
+    if (giver.other_role.empty()) continue;
+    const auto taker = std::ranges::find(users, giver.other_role, &GpuUser::name);
+    if (taker == users.end()) continue;
+    RoleBalance& balance = balances[giver.name] = balances_[giver.name];
+    if (const std::optional<int> most = balance.ceiling(giver, *taker, now))
+      lower(ceilings, giver, {*most, taker->name});
+  }
+  balances_ = std::move(balances);
 }
 
 }  // namespace davit::scaling

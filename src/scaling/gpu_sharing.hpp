@@ -6,38 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.hpp"
+#include "scaling/role_balance.hpp"
 
 namespace davit::scaling {
-
-// One scaled target.
-struct GpuUser {
-  std::string name;
-  // Variants of one model take nothing from each other.
-  std::string model;
-  std::string ns;
-  // Empty if any will do.
-  std::string accelerator;
-  // For each replica; zero if it has none.
-  double gpus = 0;
-  // Within its namespace, and towards others.
-  int priority = 0;
-  int cross_namespace_priority = 0;
-
-  int min_replicas = 0;
-  // What its load cannot do without.
-  int needed = 0;
-  // Its replicas that have their GPUs, that wait for them, and that are giving theirs up.
-  int placed = 0;
-  int unplaced = 0;
-  int leaving = 0;
-  bool has_waiting_requests = false;
-  // What its pods ask for. Giving up a whole card frees no MIG partition, nor the reverse.
-  std::string resource;
-  // For one role of a split model: the name of the other, and its own Decision::need.
-  std::string other_role;
-  double need = 0;
-};
 
 struct Ceiling {
   int replicas = 0;
@@ -63,6 +34,10 @@ class GpuSharing {
   static void preempt(const GpuUser& preemptor, std::span<const GpuUser> users,
                       const std::map<std::string, Ceiling>& earlier, Preemption& preemption);
 
+  void balance_roles(std::span<const GpuUser> users, std::map<std::string, Ceiling>& ceilings, TimePoint now);
+
+  // By the names of roles.
+  std::map<std::string, RoleBalance> balances_;
   // By the names of those that lack GPUs.
   std::map<std::string, Preemption> preemptions_;
 };

@@ -8,6 +8,9 @@ namespace {
 constexpr int seconds_until_known = 4;
 // A queue counts for no more than this many batches, since it only shows how long an engine has been too small.
 constexpr double most_queued_batches = 2;
+// About this many seconds make up the load by which GPUs move between roles.
+constexpr double role_load_seconds = 45;
+
 }  // namespace
 
 void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bool is_complete, TimePoint now) {
@@ -23,7 +26,7 @@ void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bo
       example = &replica;
       // A replica reports the default until it has been full, which says nothing against what is known.
       if (replica.max_running < default_max_running) max_running = std::max(max_running, replica.max_running);
-      rate += 1 / std::max(replica.seconds_for(demand.typical), 1e-9);
+      rate += 1 / std::max(replica.seconds_for(demand.typical, variant.token_gap_target), 1e-9);
     }
     if (demand.running > 0 && variant.max_concurrent == 0) learn_max_running(variant, max_running);
     costs.push_back(rate > 0 ? std::optional(static_cast<double>(variant.pods.size()) / rate) : std::nullopt);
@@ -33,6 +36,10 @@ void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bo
   }
   if (demand.is_active()) {
     other_replicas_ = static_cast<double>(demand.replicas.size() - std::min(own_replicas, demand.replicas.size()));
+  }
+
+  if (example != nullptr && demand.typical.output > 0) {
+    note_role_load(demand, *example, variants.front().token_gap_target);
   }
 
   // This second's prompts may be longer or shorter than the typical one.
@@ -84,6 +91,7 @@ void Scaler::observe_engines(std::span<const Variant> variants, bool is_complete
   if (total.running + total.waiting > 0) note_activity(now);
   inputs_ = fmt::format("engines have {:.0f} running and {:.0f} waiting requests, and caches up to {:.0f}% full",
                         total.running, total.waiting, 100 * total.cache_usage);
+  role_load_.reset();
   record({.load = load}, variants, is_complete, now);
 }
 
@@ -134,6 +142,17 @@ std::optional<double> Scaler::learn_speeds(std::span<const Variant> variants,
     }
   }
   return common;
+}
+
+void Scaler::note_role_load(const Demand& demand, const ReplicaDemand& example, std::optional<Duration> token_gap) {
+  const RequestShape& shape = demand.typical;
+  RoleLoad& load = role_load_ ? *role_load_ : role_load_.emplace();
+  load.seconds = std::min(load.seconds + 1, role_load_seconds);
+  const auto follow = [&](double& mean, double value) { mean += (value - mean) / load.seconds; };
+  follow(load.prefill_tokens, demand.prompt_tokens * shape.uncached / std::max(shape.prompt, 1.0));
+  follow(load.decode, demand.requests * example.seconds_for({shape.prompt, 0, shape.output}, token_gap));
+  if (token_gap) follow(load.token_gap, shape.token_gap / to_seconds(*token_gap));
+  load.prefill_tokens_per_replica = 1 / std::max(example.per_prefill_token, 1e-13);
 }
 
 void Scaler::record(LoadSample sample, std::span<const Variant> variants, bool is_complete, TimePoint now) {

@@ -6,6 +6,7 @@
 
 #include "scaling/burst_history.hpp"
 #include "scaling/demand.hpp"
+#include "scaling/gpu_user.hpp"
 #include "scaling/load.hpp"
 #include "scaling/mix.hpp"
 #include "scaling/sliding_window.hpp"
@@ -65,8 +66,8 @@ struct Decision {
   // For each variant: what to ask for, and how many the present load could not do without.
   Counts counts;
   Counts needed;
-  // The same for all of them, unrounded, in replicas of speed one. It is zero while that is not known.
-  double need = 0;
+  // Empty while it is not known.
+  std::optional<RoleLoad> load;
   // One word, and the arithmetic. Both are empty if the counts are as they were.
   std::string reason;
   std::string explanation;
@@ -101,6 +102,7 @@ class Scaler {
   // Takes each variant's cost for the same work, where it is known, and returns that of a replica of speed one.
   std::optional<double> learn_speeds(std::span<const Variant> variants,
                                      const std::vector<std::optional<double>>& costs);
+  void note_role_load(const Demand& demand, const ReplicaDemand& example, std::optional<Duration> token_gap);
   void record(LoadSample sample, std::span<const Variant> variants, bool is_complete, TimePoint now);
 
   // The steps of `decide`, in order.
@@ -121,6 +123,7 @@ class Scaler {
   LearnedParameters learned_;
   bool has_seen_start_ = false;
   LoadHistory history_;
+  std::optional<RoleLoad> role_load_;
   BurstHistory bursts_;
   // The last second, until a decision has added it to the bursts.
   std::optional<LoadSample> new_sample_;

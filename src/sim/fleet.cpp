@@ -4,7 +4,8 @@
 
 namespace davit::sim {
 
-Fleet::Fleet(std::vector<VariantSpec> hardware, TimePoint now) : hardware_(std::move(hardware)), billed_until_(now) {
+Fleet::Fleet(std::vector<VariantSpec> hardware, int room, TimePoint now)
+    : hardware_(std::move(hardware)), room_(room), billed_until_(now) {
   for (size_t variant = 0; variant < hardware_.size(); ++variant) {
     for (int i = 0; i < hardware_[variant].initial; ++i) {
       members_.push_back({.variant = variant, .engine = Engine(hardware_[variant].profile), .phase = Phase::ready});
@@ -14,18 +15,29 @@ Fleet::Fleet(std::vector<VariantSpec> hardware, TimePoint now) : hardware_(std::
 
 void Fleet::resize(const scaling::Counts& counts, TimePoint now) {
   for (Member& member : members_) {
-    if (member.phase != Phase::off) cost_ += hardware_[member.variant].price * to_seconds(now - billed_until_) / 3600;
+    if (member.is_placed()) cost_ += hardware_[member.variant].price * to_seconds(now - billed_until_) / 3600;
     if (member.phase == Phase::starting && now >= member.ready_at) member.phase = Phase::ready;
-    if (member.phase == Phase::draining && !member.step) member.phase = Phase::off;
+    if (member.phase == Phase::draining && !member.is_busy()) member.phase = Phase::off;
   }
   billed_until_ = now;
-  for (size_t variant = 0; variant < counts.size(); ++variant) resize_variant(variant, counts[variant], now);
+  for (size_t variant = 0; variant < counts.size(); ++variant) resize_variant(variant, counts[variant]);
+  place_pending(now);
 }
 
-void Fleet::resize_variant(size_t variant, int count, TimePoint now) {
+void Fleet::place_pending(TimePoint now) {
+  auto placed = std::ranges::count_if(members_, &Member::is_placed);
+  for (Member& member : members_) {
+    if (member.phase != Phase::pending || placed >= room_) continue;
+    ++placed;
+    member.phase = Phase::starting;
+    member.ready_at = now + hardware_[member.variant].start_time;
+  }
+}
+
+void Fleet::resize_variant(size_t variant, int count) {
   std::vector<Member*> live;
   for (Member& member : members_) {
-    if (member.variant == variant && (member.phase == Phase::starting || member.phase == Phase::ready)) {
+    if (member.variant == variant && member.is_wanted()) {
       live.push_back(&member);
     }
   }
@@ -33,21 +45,19 @@ void Fleet::resize_variant(size_t variant, int count, TimePoint now) {
     return std::tuple(member->phase, member->engine.running() + member->engine.waiting(),
                       -member->ready_at.time_since_epoch());
   });
-  for (size_t i = count; i < live.size(); ++i) live[i]->phase = live[i]->step ? Phase::draining : Phase::off;
+  for (size_t i = count; i < live.size(); ++i) live[i]->phase = live[i]->is_busy() ? Phase::draining : Phase::off;
 
   const VariantSpec& kind = hardware_[variant];
   for (auto have = std::ssize(live); have < count; ++have) {
-    members_.push_back({.variant = variant,
-                        .engine = Engine(kind.profile),
-                        .phase = Phase::starting,
-                        .ready_at = now + kind.start_time});
+    members_.push_back({.variant = variant, .engine = Engine(kind.profile), .phase = Phase::pending});
   }
 }
 
-std::vector<size_t> Fleet::ready() const {
+std::vector<size_t> Fleet::ready(bool is_prefill) const {
   std::vector<size_t> positions;
   for (size_t i = 0; i < members_.size(); ++i) {
-    if (members_[i].phase == Phase::ready) positions.push_back(i);
+    if (members_[i].phase == Phase::ready && hardware_[members_[i].variant].is_prefill == is_prefill)
+      positions.push_back(i);
   }
   return positions;
 }
@@ -60,7 +70,8 @@ std::vector<scaling::Variant> Fleet::variants() const {
   for (size_t i = 0; i < members_.size(); ++i) {
     const Member& member = members_[i];
     scaling::Variant& variant = variants[member.variant];
-    if (member.phase == Phase::starting || member.phase == Phase::ready) ++variant.desired;
+    if (member.is_wanted()) ++variant.desired;
+    if (member.phase == Phase::pending) ++variant.blocked;
     if (member.phase != Phase::ready) continue;
     ++variant.ready;
     variant.pods.push_back(std::to_string(i));

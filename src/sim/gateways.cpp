@@ -12,7 +12,8 @@ constexpr Duration transit_time = 1ms;
 
 Gateways::Gateways(Options options) : options_(options) {
   const auto on_dispatch = [this](routing::ActiveRequest& active) {
-    send(static_cast<InFlight&>(active).id, static_cast<Replica*>(active.choice.replica)->engine);
+    const auto& in_flight = static_cast<InFlight&>(active);
+    send(in_flight.id, static_cast<Replica*>(active.choice.replica)->engine, in_flight.part);
   };
   const bool has_peers = options.count > 1 && options.hear_each_other;
   while (gateways_.size() < options.count) gateways_.emplace_back(on_dispatch, has_peers);
@@ -42,28 +43,49 @@ void Gateways::on_fleet(std::span<const size_t> ready, TimePoint now) {
     std::vector<routing::Replica*> replicas;
     for (const size_t engine : ready) replicas.push_back(&gateway.replicas[engine]);
     const routing::Share share{options_.hear_each_other ? options_.count : 1, options_.count};
-    gateway.peers.update_router(
-        {.strategy = options_.strategy, .share = share, .first_token_target = options_.first_token_target},
-        std::move(replicas), now);
+    gateway.peers.update_router({.strategy = options_.strategy,
+                                 .share = share,
+                                 .first_token_target = options_.first_token_target,
+                                 .token_gap_target = options_.token_gap_target},
+                                std::move(replicas), now);
   }
 }
 
-void Gateways::on_arrival(const ReplayRequest& call, TimePoint now) {
+Gateways::Gateway& Gateways::gateway_of(const ReplayRequest& call) {
+  return gateways_[routing::combine(call.job.id, options_.seed) % gateways_.size()];
+}
+
+void Gateways::on_arrival(const ReplayRequest& call, TimePoint now) { enter(call, describe(call), Part::whole, now); }
+
+std::optional<routing::Quote> Gateways::quote(const ReplayRequest& call, const routing::Request& request,
+                                              TimePoint now) {
+  return gateway_of(call).router.quote(request, now);
+}
+
+void Gateways::dispatch_if_waiting(std::uint64_t request, TimePoint now) {
+  now_ = now;
+  const auto found = in_flight_.find(request);
+  if (found != in_flight_.end() && found->second.place) found->second.gateway->router.dispatch_now(found->second, now);
+}
+
+void Gateways::enter(const ReplayRequest& call, routing::Request request, Part part, TimePoint now) {
   now_ = now;
   InFlight& in_flight = in_flight_[call.job.id];
   in_flight.id = call.job.id;
   in_flight.request = &in_flight.input;
-  in_flight.gateway = &gateways_[routing::combine(call.job.id, options_.seed) % gateways_.size()];
-  describe(call, in_flight.input);
+  in_flight.gateway = &gateway_of(call);
+  in_flight.input = std::move(request);
+  in_flight.part = part;
   in_flight.gateway->router.enter(in_flight, now);
 }
 
-void Gateways::describe(const ReplayRequest& call, routing::Request& request) {
+routing::Request Gateways::describe(const ReplayRequest& call) {
+  routing::Request request;
   const Job& job = call.job;
   request.tokens = static_cast<double>(job.prompt_tokens);
   request.streamed = options_.streamed;
   request.session = call.session;
-  if (!routing::uses_caches(options_.strategy)) return;
+  if (!routing::uses_caches(options_.strategy)) return request;
 
   // Text that is the same wherever the trace says that the prompts were.
   constexpr size_t words_per_block = trace_block_tokens * routing::bytes_per_token / sizeof(std::uint64_t);
@@ -73,15 +95,24 @@ void Gateways::describe(const ReplayRequest& call, routing::Request& request) {
   request.prompt.set_prompt(
       {reinterpret_cast<const char*>(text_.data()), job.prompt_tokens * routing::bytes_per_token});
 
-  if (options_.strategy != routing::Strategy::kv_aware) return;
+  if (options_.strategy != routing::Strategy::kv_aware) return request;
   routing::TokenBlocks& exact = request.token_blocks;
   exact.hashes = job.blocks;
   exact.block_size = trace_block_tokens;
   exact.token_count = job.prompt_tokens;
   routing::KvBlockIndex::chain_in_place(exact.hashes);
+  return request;
 }
 
 void Gateways::on_token(const ReplayRequest& call, size_t /*engine*/, const Token& token, TimePoint now) {
+  note_tokens(token, call.job.output_tokens, now);
+}
+
+void Gateways::on_prefilled(const ReplayRequest& call, TimePoint now) {
+  note_tokens({.job = call.job.id, .is_first = true, .is_last = true}, 1, now);
+}
+
+void Gateways::note_tokens(const Token& token, std::uint64_t output_tokens, TimePoint now) {
   now_ = now;
   InFlight& in_flight = in_flight_.at(token.job);
   routing::Router& router = in_flight.gateway->router;
@@ -89,9 +120,9 @@ void Gateways::on_token(const ReplayRequest& call, size_t /*engine*/, const Toke
     router.note_first_byte(in_flight, routing::HealthSignal::success, now);
   }
   if (!token.is_last) return;
-  const routing::Usage usage{.output_tokens = static_cast<double>(call.job.output_tokens)};
+  const routing::Usage usage{.output_tokens = static_cast<double>(output_tokens)};
   router.leave(in_flight, routing::HealthSignal::unknown, usage, now);
-  in_flight_.erase(call.job.id);
+  in_flight_.erase(token.job);
 }
 
 void Gateways::on_metrics(size_t engine, const Engine& state, TimePoint now) {

@@ -21,6 +21,8 @@ class Gateways final : public Balancer {
     // Which of them a request goes to depends on this.
     std::uint64_t seed = 0;
     bool hear_each_other = true;
+    // As in routing::Router::Options.
+    std::optional<Duration> token_gap_target;
   };
 
   explicit Gateways(Options options);
@@ -28,8 +30,15 @@ class Gateways final : public Balancer {
   // What they would report to the scaler now.
   scaling::Demand take_demand();
 
+  // The steps of `on_arrival`, for a caller that has another pool to weigh.
+  routing::Request describe(const ReplayRequest& call);
+  std::optional<routing::Quote> quote(const ReplayRequest& call, const routing::Request& request, TimePoint now);
+  void enter(const ReplayRequest& call, routing::Request request, Part part, TimePoint now);
+  void dispatch_if_waiting(std::uint64_t request, TimePoint now);
+
   void on_fleet(std::span<const size_t> ready, TimePoint now) override;
   void on_arrival(const ReplayRequest& call, TimePoint now) override;
+  void on_prefilled(const ReplayRequest& call, TimePoint now) override;
   void on_token(const ReplayRequest& call, size_t engine, const Token& token, TimePoint now) override;
   void on_metrics(size_t engine, const Engine& state, TimePoint now) override;
   void on_cache_events(size_t engine, std::span<const std::uint64_t> stored_prompt,
@@ -68,10 +77,12 @@ class Gateways final : public Balancer {
   struct InFlight : routing::ActiveRequest {
     std::uint64_t id = 0;
     routing::Request input;
+    Part part = Part::whole;
     Gateway* gateway = nullptr;
   };
 
-  void describe(const ReplayRequest& call, routing::Request& request);
+  Gateway& gateway_of(const ReplayRequest& call);
+  void note_tokens(const Token& token, std::uint64_t output_tokens, TimePoint now);
   [[nodiscard]] TimePoint next_batch_of(const Gateway& gateway) const;
 
   Options options_;

@@ -1,6 +1,7 @@
 // Plays a trace against a fleet of engine models in virtual time.
 #pragma once
 
+#include <cmath>
 #include <span>
 
 #include "sim/fleet.hpp"
@@ -27,6 +28,7 @@ struct ReplayRequest {
 struct Dispatch {
   std::uint64_t request = 0;
   size_t engine = 0;
+  Part part = Part::whole;
 };
 
 // What stands between the callers and the engines. It is told only what a real one could know.
@@ -39,7 +41,10 @@ class Balancer {
 
   // The engines that take requests from now on. An engine's number is never used again.
   virtual void on_fleet(std::span<const size_t> /*ready*/, TimePoint /*now*/) {}
+  virtual void on_prefill_fleet(std::span<const size_t> /*ready*/, TimePoint /*now*/) {}
   virtual void on_arrival(const ReplayRequest& call, TimePoint now) = 0;
+  // For a request that was sent as Part::prefill. It must then be sent on as Part::decode.
+  virtual void on_prefilled(const ReplayRequest& /*call*/, TimePoint /*now*/) {}
   // For an answer's first token and its last.
   virtual void on_token(const ReplayRequest& call, size_t engine, const Token& token, TimePoint now) = 0;
   virtual void on_metrics(size_t engine, const Engine& state, TimePoint now) = 0;
@@ -50,10 +55,12 @@ class Balancer {
   [[nodiscard]] virtual TimePoint next_timer() const { return TimePoint::max(); }
   virtual void on_timer(TimePoint /*now*/) {}
 
-  std::vector<Dispatch> take_dispatches() { return std::exchange(dispatches_, {}); }
+  virtual std::vector<Dispatch> take_dispatches() { return std::exchange(dispatches_, {}); }
 
  protected:
-  void send(std::uint64_t request, size_t engine) { dispatches_.push_back({request, engine}); }
+  void send(std::uint64_t request, size_t engine, Part part = Part::whole) {
+    dispatches_.push_back({request, engine, part});
+  }
 
  private:
   std::vector<Dispatch> dispatches_;
@@ -74,19 +81,40 @@ struct ReplayResult {
   LatencySummary total;
   // For each request, in seconds and in order of size.
   std::vector<double> first_tokens;
+  // For each request of the trace in turn, in seconds: its first token, and the mean gap between its tokens.
+  struct Answer {
+    double first_token = INFINITY;
+    double token_gap = 0;
+  };
+  std::vector<Answer> answers;
+  LatencySummary token_gap;
+  // How many requests were split, and how many of those were computed again because their lease had run out.
+  size_t splits = 0;
+  size_t lapsed_leases = 0;
   // Until the last request came.
   double cost = 0;
   // The replicas that were asked for, in all, at each second.
   std::vector<int> sizes;
 
   [[nodiscard]] double share_within(Duration target) const;
+  // Of the requests from `first` on.
+  [[nodiscard]] double share_within(Duration first_token_target, Duration token_gap_target, size_t first = 0) const;
 };
 
 // Asked each second for the count of each variant.
 using Autoscaler = std::function<scaling::Counts(std::span<const scaling::Variant>, TimePoint)>;
 
-// Each profile's blocks must be the trace's. Without an autoscaler, the fleet stays as it begins.
-ReplayResult replay(const Trace& trace, std::vector<VariantSpec> fleet, Balancer& balancer, Autoscaler autoscaler = {});
+struct ReplayOptions {
+  // Without one, the fleet stays as it begins.
+  Autoscaler autoscaler;
+  // As in Fleet.
+  int room = Fleet::unlimited;
+  // The replay ends once more requests than this wait for a first token, and those that are left count as late.
+  size_t most_waiting = std::numeric_limits<size_t>::max();
+};
+
+// Each profile's blocks must be the trace's.
+ReplayResult replay(const Trace& trace, std::vector<VariantSpec> fleet, Balancer& balancer, ReplayOptions options = {});
 ReplayResult replay(const Trace& trace, std::span<const Profile> fleet, Balancer& balancer);
 
 }  // namespace davit::sim

@@ -1,15 +1,67 @@
 #include "sim/scaling.hpp"
 
-namespace davit::sim {
+#include "scaling/gpu_sharing.hpp"
 
-Autoscaler make_autoscaler(Gateways& gateways, scaling::Policy policy, Duration start_time) {
-  return [&gateways, policy, start_time, scaler = scaling::Scaler(), ready_before = std::optional<int>()](
-             std::span<const scaling::Variant> variants, TimePoint now) mutable {
+namespace davit::sim {
+namespace {
+
+class PoolScaler {
+ public:
+  PoolScaler(Gateways& gateways, scaling::Policy policy, Duration start_time)
+      : gateways_(&gateways), policy_(policy), start_time_(start_time) {}
+
+  scaling::Decision decide(std::span<const scaling::Variant> variants, TimePoint now) {
     int ready = 0;
     for (const scaling::Variant& variant : variants) ready += variant.ready;
-    if (ready > std::exchange(ready_before, ready).value_or(ready)) scaler.note_start(start_time, now);
-    scaler.observe(gateways.take_demand(), variants, true, now);
-    return scaler.decide(variants, policy, now).counts;
+    if (ready > std::exchange(ready_before_, ready).value_or(ready)) scaler_.note_start(start_time_, now);
+    scaler_.observe(gateways_->take_demand(), variants, true, now);
+    return scaler_.decide(variants, policy_, now);
+  }
+
+ private:
+  Gateways* gateways_;
+  scaling::Policy policy_;
+  Duration start_time_;
+  scaling::Scaler scaler_;
+  std::optional<int> ready_before_;
+};
+
+}  // namespace
+
+Autoscaler make_autoscaler(Gateways& gateways, scaling::Policy policy, Duration start_time) {
+  return [scaler = PoolScaler(gateways, policy, start_time)](std::span<const scaling::Variant> variants,
+                                                             TimePoint now) mutable {
+    return scaler.decide(variants, now).counts;
+  };
+}
+
+Autoscaler make_autoscaler(SplitGateways& gateways, scaling::Policy policy, Duration start_time) {
+  std::array scalers{PoolScaler(gateways.prefill(), policy, start_time),
+                     PoolScaler(gateways.decode(), policy, start_time)};
+  return [scalers, split = gateways.policy(), sharing = scaling::GpuSharing()](std::span<const scaling::Variant> roles,
+                                                                               TimePoint now) mutable {
+    scaling::Counts counts;
+    std::vector<scaling::GpuUser> users;
+    for (size_t i = 0; i < scalers.size(); ++i) {
+      scaling::Variant role = roles[i];
+      if (i == 1) role.token_gap_target = split.token_gap_target;
+      const scaling::Decision decision = scalers[i].decide({&role, 1}, now);
+      counts.push_back(decision.counts.front());
+      users.push_back({.name = role.name,
+                       .gpus = 1,
+                       .min_replicas = role.min_replicas,
+                       .placed = role.desired - role.blocked,
+                       .unplaced = role.blocked,
+                       .other_role = roles[1 - i].name,
+                       .is_prefill = i == 0,
+                       .is_weighed = !split.threshold && !split.is_required,
+                       .load = decision.load});
+    }
+    for (const auto& [name, ceiling] : sharing.share(users, now)) {
+      int& count = counts[name == roles[0].name ? 0 : 1];
+      count = std::min(count, ceiling.replicas);
+    }
+    return counts;
   };
 }
 

@@ -78,11 +78,12 @@ Result<Json> ScalingTrial::run(const sim::Trace& trace, const sim::Profile& engi
   sim::Gateways scaled(options);
   const sim::Autoscaler scaler = sim::make_autoscaler(scaled, policy, start_time);
   scaling::Counts peak(fleet.size());
-  add("autoscaled", sim::replay(trace, fleet, scaled, [&](std::span<const scaling::Variant> state, TimePoint now) {
-        scaling::Counts counts = scaler(state, now);
-        if (std::reduce(counts.begin(), counts.end()) > std::reduce(peak.begin(), peak.end())) peak = counts;
-        return counts;
-      }));
+  const auto noting_peak = [&](std::span<const scaling::Variant> state, TimePoint now) {
+    scaling::Counts counts = scaler(state, now);
+    if (std::reduce(counts.begin(), counts.end()) > std::reduce(peak.begin(), peak.end())) peak = counts;
+    return counts;
+  };
+  add("autoscaled", sim::replay(trace, fleet, scaled, {noting_peak}));
 
   Strings parts;
   for (size_t i = 0; i < fleet.size(); ++i) {
