@@ -1,6 +1,7 @@
-// bench_goodput TRACES (tuning | held-out) SEED (long | short | changing) CONTENDER...: finds the goodput of each
-// contender on the same GPUs, and prints a JSON line for it. They are "whole", "fixed", and "davit" with an optional
-// transfer rate in tokens a second, as in "davit=20000".
+// bench_goodput TRACES (tuning | held-out) SEED TRAFFIC CONTENDER...: finds the goodput of each contender on the same
+// GPUs, and prints a JSON line for it. The traffic is as for Traffic::read, or "short-loose" for short prompts with a
+// token-gap target that is always met. Contenders are "whole", "fixed", and "davit" with an optional transfer rate in
+// tokens a second, as in "davit=20000".
 #include <algorithm>
 #include <cmath>
 
@@ -52,15 +53,10 @@ struct Trial {
                                  .first_token_target = first_token_target,
                                  .token_gap_target = token_gap_target},
                                 contender.engine.lease);
-    const auto role = [&](std::string name, int initial) {
-      const bool is_prefill = name == "prefill";
-      return sim::VariantSpec{std::move(name), contender.engine, 1, 1, replicas, initial, start_time, is_prefill};
-    };
     const sim::Autoscaler autoscaler =
         contender.threshold ? sim::Autoscaler() : sim::make_autoscaler(gateways, {first_token_target}, start_time);
-    return sim::replay(
-        trace, {role("prefill", contender.prefill_replicas), role("decode", replicas - contender.prefill_replicas)},
-        gateways, {autoscaler, replicas, most_waiting});
+    return sim::replay(trace, sim::roles_of(contender.engine, contender.prefill_replicas, replicas, start_time),
+                       gateways, {autoscaler, replicas, most_waiting});
   }
 
   // Empty if too few requests meet the targets at this load.
@@ -104,7 +100,7 @@ struct Trial {
 
 Result<> run_all(const Strings& words) {
   const std::optional<std::uint64_t> seed = words.size() < 5 ? std::nullopt : parse_number<std::uint64_t>(words[2]);
-  if (!seed) return fail(Code::misuse, "give TRACES (tuning | held-out) SEED (long | short | changing) CONTENDER...");
+  if (!seed) return fail(Code::misuse, "give TRACES (tuning | held-out) SEED TRAFFIC CONTENDER...");
   const Traffic traffic =
       TRY(Traffic::read(words[0], words[3], words[1] == "tuning" ? Half::tuning : Half::held_out, *seed));
   // The longest of the long prompts take eight seconds on an idle replica.

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "base/clock.hpp"
 #include "base/object.hpp"
@@ -18,6 +19,8 @@ struct ReplicaClaim {
   int needed = 0;
   int priority = 0;
   bool has_waiting_requests = false;
+  // For decoders: the Deployment of their prefill replicas, which are of no use without them.
+  std::optional<ObjectKey> prefill;
 
   bool operator==(const ReplicaClaim&) const = default;
 };

@@ -6,7 +6,7 @@
 #include <queue>
 
 #include "routing/fingerprint.hpp"
-#include "sim/transfers.hpp"
+#include "sim/links.hpp"
 
 namespace davit::sim {
 namespace {
@@ -56,15 +56,15 @@ class Replay {
       // An idle fleet is read once, just before it next has work.
       if (calls_.empty()) reading_due_ = std::max(reading_due_, arrival - balancer_.metrics_interval());
       const TimePoint now =
-          std::min({arrival, step_end, reading_due_, sizing_due_, transfers_.next_end(), balancer_.next_timer()});
+          std::min({arrival, step_end, reading_due_, sizing_due_, links_.next_end(), balancer_.next_timer()});
       if (now == sizing_due_) {
         resize(now, next < trace_.arrivals.size());
       } else if (now == reading_due_) {
         read_metrics(now);
       } else if (now == step_end) {
         end_step(now);
-      } else if (now == transfers_.next_end()) {
-        end_transfer(transfers_.take_next(), now);
+      } else if (now == links_.next_end()) {
+        end_transfer(links_.take_next(), now);
       } else if (now == arrival) {
         arrive(next++, now);
       } else {
@@ -118,12 +118,12 @@ class Replay {
     }
     const Engine& decoder = engines_[dispatch.engine].engine;
     const auto tokens = static_cast<double>(call.job.prompt_tokens - decoder.cached_tokens(call.job));
-    transfers_.begin({call.job.id, *call.prefill_engine, dispatch.engine},
-                     from_seconds(tokens / decoder.profile().transfer_tokens_per_second), now);
+    links_.begin({call.job.id, *call.prefill_engine, dispatch.engine},
+                 from_seconds(tokens / decoder.profile().transfer_tokens_per_second), now);
     ++engines_[dispatch.engine].transfers;
   }
 
-  void end_transfer(const Transfer& transfer, TimePoint now) {
+  void end_transfer(const Links::Transfer& transfer, TimePoint now) {
     const Call& call = calls_.at(transfer.job);
     if (call.job.part == Part::decode) --engines_[transfer.to].transfers;
     --engines_[transfer.from].transfers;
@@ -218,7 +218,7 @@ class Replay {
   std::vector<Fleet::Member>& engines_;
   std::vector<size_t> ready_;
   std::vector<size_t> ready_prefill_;
-  Transfers transfers_;
+  Links links_;
   TimePoint sizing_due_ = start + 1s;
   std::priority_queue<StepEnd, std::vector<StepEnd>, std::greater<>> steps_;
   TimePoint reading_due_;

@@ -35,6 +35,11 @@ Autoscaler make_autoscaler(Gateways& gateways, scaling::Policy policy, Duration 
   };
 }
 
+std::vector<VariantSpec> roles_of(const Profile& engine, int prefill_replicas, int replicas, Duration start_time) {
+  return {{"prefill", engine, 1, 1, replicas, prefill_replicas, start_time, true},
+          {"decode", engine, 1, 1, replicas, replicas - prefill_replicas, start_time}};
+}
+
 Autoscaler make_autoscaler(SplitGateways& gateways, scaling::Policy policy, Duration start_time) {
   std::array scalers{PoolScaler(gateways.prefill(), policy, start_time),
                      PoolScaler(gateways.decode(), policy, start_time)};

@@ -76,3 +76,15 @@ def test_autoscaling_is_priced_beside_a_fixed_fleet(simulate):
     assert scaled["cost"] < fixed["cost"] * 0.7
     assert 0.5 < scaled["within_target"] < fixed["within_target"]
     assert "--variant" in simulate(trace, "--variant", "a,price=free", code=2)
+
+
+def test_splitting_is_compared_with_not_splitting_on_the_same_replicas(simulate):
+    rows = [(f"2023-11-16 18:{second // 60:02}:{second % 60:02}", 16_000, 100) for second in range(120)] * 2
+    flags = ["--replicas", "4", "--prefill-replicas", "3", "--ttft-target", "5s", "--token-gap-target", "20ms"]
+    whole, split, _ = json.loads(simulate(csv(rows), *flags, "-o", "json"))["fleets"]
+    assert whole["split_share"] == 0 and split["split_share"] > 0.9
+    assert split["within_targets"] > 0.95 > whole["within_targets"]
+    unsplit = json.loads(simulate(csv(rows), *flags, "--routing-threshold", "16001", "-o", "json"))["fleets"][1]
+    assert unsplit["reasons"] == {"under_threshold": 240}
+    assert "3 prefill, 1 decode" in simulate(csv(rows), *flags)
+    assert "leaves no decoder among 3 replicas" in simulate(csv(), "--replicas", "3", "--prefill-replicas", "3", code=2)

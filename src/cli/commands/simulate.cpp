@@ -1,5 +1,5 @@
 #include "cli/commands/commands.hpp"
-#include "cli/commands/simulate/scaling_trial.hpp"
+#include "cli/commands/simulate/split_trial.hpp"
 #include "cli/support/engine_options.hpp"
 #include "cli/support/output.hpp"
 
@@ -57,6 +57,7 @@ struct Simulate {
   std::uint32_t gateways = 1;
   bool no_stream = false;
   ScalingTrial trial;
+  SplitTrial split_trial;
   std::string format = "table";
 
   Result<> run() {
@@ -72,9 +73,14 @@ struct Simulate {
                 {"skipped_rows", trace.skipped},
                 {"duration_seconds", to_seconds(trace.arrivals.back().at)},
                 {"replicas", fleet.size()}};
+    const routing::Strategy strategy =
+        TRY(routing::parse_strategy(strategies.empty() ? "prefixaware" : strategies.front()));
+    if (split_trial.prefill_replicas > 0) {
+      report["fleets"] = TRY(split_trial.run(trace, fleet, {strategy, gateways, !no_stream}, trial));
+      print(format == "json" ? format_object(report, format) : SplitTrial::to_table(report["fleets"]));
+      return {};
+    }
     if (!trial.variants.empty()) {
-      const routing::Strategy strategy =
-          TRY(routing::parse_strategy(strategies.empty() ? "prefixaware" : strategies.front()));
       report.erase("replicas");
       report["fleets"] = TRY(trial.run(trace, engine, {strategy, gateways, !no_stream}));
       print(format == "json" ? format_object(report, format) : trial.to_table(report["fleets"]));
@@ -118,6 +124,7 @@ void add_simulate(Command& davit) {
       .shown_as("FLEET");
   add_engine_options(command, simulate.engine);
   simulate.trial.add_options(command);
+  simulate.split_trial.add_options(command, simulate.engine);
 }
 
 }  // namespace davit::cli

@@ -26,6 +26,7 @@ void take_decision(const scaling::Decision& decision, size_t index, Workload& wo
   workload.reason = decision.reason;
   workload.explanation = decision.explanation;
   workload.needed = decision.needed[index];
+  workload.load = decision.load;
 }
 
 scaling::Variant variant_of(Workload& workload, const scaling::Demand& demand, const RoundInputs& round,

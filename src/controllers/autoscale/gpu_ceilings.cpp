@@ -28,7 +28,11 @@ scaling::GpuUser gpu_user_of(const Workload& workload, const Workload* other_rol
           .leaving = pods.leaving,
           .has_waiting_requests = workload.has_waiting_requests,
           .resource = pods.gpu_resource,
-          .other_role = other_role == nullptr ? "" : other_role->reference.identity()};
+          .other_role = other_role == nullptr ? "" : other_role->reference.identity(),
+          .is_prefill = workload.is_prefill(),
+          .is_weighed = pods.transfer == api::TransferProtocol::vllm && workload.endpoint &&
+                        !workload.endpoint->has_routing_threshold,
+          .load = workload.load};
 }
 
 void yield_to_other_role(Workload& workload, const Workload& other) {

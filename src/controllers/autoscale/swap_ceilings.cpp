@@ -40,6 +40,12 @@ void lower(Workload& workload, const scaling::SwapRequest& request, const Worklo
                                      workload.settings.priority);
 }
 
+std::optional<ObjectKey> prefill_of(const Workload& workload, const Workload* other_role) {
+  if (workload.role != api::Role::decode) return std::nullopt;
+  if (workload.endpoint) return api::deployment_of(workload.endpoint->metadata.key, api::Role::prefill);
+  return other_role == nullptr ? std::nullopt : std::optional(other_role->reference.key);
+}
+
 }  // namespace
 
 SwapCeilings::SwapCeilings(scaling::SwapChannel& channel, std::function<void()> on_request) : channel_(channel) {
@@ -52,15 +58,17 @@ void SwapCeilings::apply(std::vector<Workload>& workloads, TimePoint now) {
   scaling::ReplicaClaims claims;
   for (Workload& workload : workloads) {
     if (!workload.foreign_scaler.empty()) continue;
+    const Workload* other_role = find_other_role(workload, workloads);
     const bool is_deployment = workload.reference.kind == "Deployment";
     const ObjectKey key = is_deployment ? workload.reference.key : api::deployment_of(workload.reference.key);
     claims[key] = {.min_replicas = workload.scaling.min_replicas,
                    .needed = workload.replicas ? workload.needed : workload.scaling.max_replicas,
                    .priority = workload.settings.priority,
-                   .has_waiting_requests = workload.has_waiting_requests};
+                   .has_waiting_requests = workload.has_waiting_requests,
+                   .prefill = prefill_of(workload, other_role)};
     const auto request = requests.find(key);
     if (request == requests.end() || is_lifted(request->second, workload, now)) continue;
-    lower(workload, request->second, find_other_role(workload, workloads));
+    lower(workload, request->second, other_role);
     in_force_.insert(*request);
   }
   channel_.publish(std::move(claims));

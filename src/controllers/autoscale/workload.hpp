@@ -3,6 +3,7 @@
 
 #include "controllers/autoscale/scale_target.hpp"
 #include "controllers/autoscale/scaled_endpoint.hpp"
+#include "scaling/gpu_user.hpp"
 
 namespace davit::controllers::autoscale {
 
@@ -46,6 +47,7 @@ struct Workload {
   std::string metrics_error;
   // For sharing GPUs.
   int needed = 0;
+  std::optional<scaling::RoleLoad> load;
   bool has_waiting_requests = false;
   // Whether the other role of its model has requests.
   bool is_other_role_busy = false;

@@ -100,6 +100,7 @@ std::vector<Victim> rank_victims(const Waiter& waiter, std::span<const Occupant*
     if (!may_preempt || !occupant->is_replica() || !claim || key == waiter.model.key) continue;
     const int rest = --replicas[key];
     if (rest < claim->min_replicas || occupant->phase == Phase::pending) continue;
+    if (rest == 0 && claim->prefill == waiter.model.key) continue;
     const bool is_surplus = rest >= std::max(claim->needed, 1) && (gets_turn || waiter.model.has_waiting_requests());
     const std::optional<Tier> tier = is_surplus || is_idle(*occupant, waiter, now)
                                          ? Tier::unneeded

@@ -86,6 +86,14 @@ TEST_F(Placement, TakesTheCheapestToBringBackAndAmongEqualsTheLongestUnused) {
   EXPECT_THAT(placed(), IsEmpty());
 }
 
+TEST_F(Placement, PrefillNeverTakesTheRoomOfItsLastDecoder) {
+  idle("chat", 9).model.claim->prefill = ObjectKey{"ns", "chat-prefill"};
+  waiting("chat-prefill", 5);
+  EXPECT_THAT(evicted(), IsEmpty());
+  waiting("other", 5);
+  EXPECT_THAT(evicted(), ElementsAre("chat"));
+}
+
 TEST_F(Placement, SparesWhatWouldNotHelp) {
   idle("small", 1);
   idle("large", 9).model.return_time = 60s;

@@ -51,11 +51,16 @@ void ScalingTrial::add_options(Command& command) {
   command.option("--scale-down-delay", policy.down_delay, "How long a need is remembered");
 }
 
-Result<Json> ScalingTrial::run(const sim::Trace& trace, const sim::Profile& engine,
-                               sim::Gateways::Options options) const {
+Result<> ScalingTrial::check() const {
   if (policy.first_token_target < 1ms || start_time > 24h) {
     return fail(Code::misuse, "--ttft-target must be at least 1ms, and --start-time at most 24h");
   }
+  return {};
+}
+
+Result<Json> ScalingTrial::run(const sim::Trace& trace, const sim::Profile& engine,
+                               sim::Gateways::Options options) const {
+  TRY(check());
   std::vector<sim::VariantSpec> fleet;
   for (const std::string& variant : variants) {
     sim::VariantSpec hardware = TRY(read_variant(variant, engine, start_time));

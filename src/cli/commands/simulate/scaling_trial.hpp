@@ -12,6 +12,7 @@ struct ScalingTrial {
   scaling::Policy policy;
 
   void add_options(Command& command);
+  Result<> check() const;
   // A list with an entry for each fleet.
   [[nodiscard]] Result<Json> run(const sim::Trace& trace, const sim::Profile& engine,
                                  sim::Gateways::Options options) const;

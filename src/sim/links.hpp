@@ -8,14 +8,14 @@
 
 namespace davit::sim {
 
-struct Transfer {
-  std::uint64_t job = 0;
-  size_t from = 0;
-  size_t to = 0;
-};
-
-class Transfers {
+class Links {
  public:
+  struct Transfer {
+    std::uint64_t job = 0;
+    size_t from = 0;
+    size_t to = 0;
+  };
+
   // The two ends queue apart, since a real link interleaves its transfers and so never idles for the other's sake.
   void begin(const Transfer& transfer, Duration length, TimePoint now) {
     for (const size_t engine : {transfer.from, transfer.to})

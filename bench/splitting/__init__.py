@@ -1,0 +1,1 @@
+"""What splitting prefill from decoding gains."""

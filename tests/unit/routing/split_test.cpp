@@ -1,0 +1,114 @@
+#include "routing/fleet.hpp"
+
+namespace davit::routing {
+namespace {
+
+// Each would read the 8,000 tokens in half a second.
+struct Splitting : testing::Test {
+  SplitPolicy policy;
+  std::optional<Quote> prefill =
+      Quote{.uncached_tokens = 8000, .seconds_per_prefill_token = 6e-5, .step_seconds = 0.01};
+  std::optional<Quote> decode = Quote{.uncached_tokens = 8000,
+                                      .seconds_per_prefill_token = 6e-5,
+                                      .has_measured_prefill = true,
+                                      .seconds_per_transferred_token = 1e-5,
+                                      .streams = 30,
+                                      .step_seconds = 0.02,
+                                      .output_tokens = 300};
+
+  [[nodiscard]] std::string decision(double tokens = 8000) const {
+    const SplitDecision decided = decide_split(policy, tokens, decode, prefill);
+    return fmt::format("{} {}", decided.is_split ? "split" : "whole", decided.reason);
+  }
+};
+
+TEST_F(Splitting, SparesOtherAnswersAStall) { EXPECT_EQ(decision(), "split avoids_stall"); }
+
+TEST_F(Splitting, GainsNothingOnAnIdleDecoder) {
+  decode->streams = 0;
+  EXPECT_EQ(decision(), "whole no_gain");
+  decode->wait_seconds = 1;
+  EXPECT_EQ(decision(), "split sooner");
+}
+
+TEST_F(Splitting, LeavesAPromptWithTheDecoderThatHasIt) {
+  decode->uncached_tokens = 100;
+  EXPECT_EQ(decision(), "whole cached");
+}
+
+TEST_F(Splitting, WaitsLongerForPrefillAsTheTokenGapsNearTheirTarget) {
+  prefill->wait_seconds = 1.5;
+  EXPECT_EQ(decision(), "whole prefill_busy");
+  decode->token_gap_seconds = 0.045;
+  EXPECT_EQ(decision(), "split avoids_stall");
+}
+
+TEST_F(Splitting, StopsOverASlowLink) {
+  decode->seconds_per_transferred_token = 3e-4;
+  EXPECT_EQ(decision(), "whole slow_transfer");
+}
+
+TEST_F(Splitting, ObeysAThresholdWhateverItCosts) {
+  policy.threshold = 8000;
+  prefill->wait_seconds = 100;
+  EXPECT_EQ(decision(8000), "split threshold");
+  EXPECT_EQ(decision(7999), "whole under_threshold");
+  prefill.reset();
+  EXPECT_EQ(decision(8000), "whole no_prefill");
+  policy.is_required = true;
+  EXPECT_EQ(decision(1), "split required");
+}
+
+Request prefilled(const std::string& name, Prefill prefill = Prefill::done) {
+  Request request = prompt(name, 8000);
+  request.prefill = prefill;
+  return request;
+}
+
+TEST(Decoders, LearnTheTransferRateAndNotAPrefillRateFromSplitRequests) {
+  Fleet fleet({.strategy = Strategy::prefix_aware}, 1);
+  const Quote before = *fleet.router.quote(prompt("new"), fleet.now);
+  for (int i = 0; i < 30; ++i) {
+    Fleet::Sent& sent = fleet.send(prefilled(std::to_string(i)));
+    EXPECT_EQ(fleet.router.quote(prompt("new"), fleet.now)->wait_seconds, 0);
+    fleet.now += 2s;
+    fleet.finish(sent);
+  }
+  const Quote after = *fleet.router.quote(prompt("new"), fleet.now);
+  EXPECT_NEAR(after.seconds_per_transferred_token, 2.0 / 8000, 0.2 / 8000);
+  EXPECT_EQ(after.seconds_per_prefill_token, before.seconds_per_prefill_token);
+}
+
+TEST(Decoders, AreNotThoughtStalledWhileTheyWaitForPrefill) {
+  for (const Prefill prefill : {Prefill::pending, Prefill::done}) {
+    Fleet fleet({}, 1);
+    fleet.send(prefilled("a", prefill));
+    for (int i = 0; i < 600; ++i) fleet.router.check_progress(fleet.replicas[0], false, fleet.now += 500ms);
+    EXPECT_EQ(fleet.replicas[0].stall.is_stalled(), prefill == Prefill::done);
+  }
+}
+
+TEST(Decoders, OfAnotherRevisionAreNeitherQuotedNorChosen) {
+  Fleet fleet({}, 2);
+  fleet.replicas[0].revision = 1;
+  fleet.replicas[1].revision = 2;
+  Request request = prefilled("a");
+  request.revision = 2;
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(fleet.place_of(fleet.send(request)), 1);
+  request.revision = 3;
+  EXPECT_FALSE(fleet.router.quote(request, fleet.now));
+  EXPECT_EQ(fleet.place_of(fleet.send(request)), -1);
+}
+
+TEST(Decoders, CountAnAnswerWithLongGapsAsLate) {
+  Fleet fleet({.token_gap_target = 50ms}, 1);
+  for (const Duration gap : {40ms, 60ms}) {
+    Fleet::Sent& sent = fleet.send(prefilled("a"));
+    fleet.router.note_first_byte(sent, HealthSignal::success, fleet.now);
+    fleet.router.leave(sent, HealthSignal::unknown, Usage{.output_tokens = 101}, fleet.now += 100 * gap);
+    EXPECT_EQ(fleet.router.stats().late, gap > 50ms ? 1 : 0);
+  }
+}
+
+}  // namespace
+}  // namespace davit::routing
