@@ -15,6 +15,8 @@ Result<std::int64_t> read_group_size(const Json& endpoint) {
 }
 
 std::int64_t group_size_of(const ObjectMeta& pod) {
+  // An endpoint's labels reach its pods, and one may be there in place of the annotation.
+  if (pod.label(group_rank_label).empty()) return 1;
   return std::clamp<std::int64_t>(parse_number<std::int64_t>(pod.label(group_size_label)).value_or(1), 1,
                                   max_group_size);
 }
