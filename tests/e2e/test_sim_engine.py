@@ -1,4 +1,4 @@
-"""The simulated engine's roles and ranks. tests/vllm/test_transfer_contract.py compares its transfer with vLLM's."""
+"""The simulated engine's roles and ranks. tests/vllm/test_transfer.py compares its transfer with vLLM's."""
 
 import signal
 import time

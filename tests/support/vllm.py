@@ -139,15 +139,16 @@ class VllmMachine(Machine):
         self.access_log = Path(env["HOME"], "access.log")
         super().__init__("--access-log", self.access_log, *arguments, env=env)
 
-    def ready_addresses(self, name="chat"):
+    def ready_addresses(self, name="chat", role=None):
         def is_ready(pod):
             conditions = {each["type"]: each["status"] for each in pod.get("status", {}).get("conditions", [])}
             return conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"]
 
-        return sorted(pod["status"]["podIP"] for pod in self.pods(name) if is_ready(pod))
+        pods = [pod for pod in self.pods(name) if role in (None, pod["metadata"]["labels"].get("llm-d.ai/role"))]
+        return sorted(pod["status"]["podIP"] for pod in pods if is_ready(pod))
 
-    def engine_urls(self, name="chat"):
-        return [f"http://{address}:8000" for address in self.ready_addresses(name)]
+    def engine_urls(self, name="chat", role=None):
+        return [f"http://{address}:8000" for address in self.ready_addresses(name, role)]
 
     def await_engines(self, count, name="chat"):
         """Until the endpoint has just that many replicas, and the gateway sends requests to them all."""
