@@ -118,7 +118,7 @@ void LiveEngine::write_metrics(metrics::TextEncoder& page, const metrics::Labels
   count(vllm::generated_tokens, "Tokens generated.", counters.generated_tokens);
   count(vllm::cache_queries, "Prompt tokens looked up in the cache.", counters.prompt_tokens);
   count(vllm::cache_hits, "Prompt tokens found in the cache.", counters.cached_tokens - remote_hits_);
-  count("vllm:external_prefix_cache_hits_total", "Prompt tokens that another engine had.", fetched_tokens_);
+  count(vllm::external_cache_hits, "Prompt tokens that another engine had.", fetched_tokens_);
   page.counter("vllm:prompt_tokens_by_source_total", "Prompt tokens, by where their KV cache came from.");
   for (const auto& [source, tokens] : {std::pair{"local_compute", prompt_tokens_ - cached_tokens_ - fetched_tokens_},
                                        {"local_cache_hit", cached_tokens_},

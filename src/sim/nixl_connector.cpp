@@ -6,7 +6,7 @@
 
 namespace davit::sim {
 
-Result<NixlOptions> read_nixl_options(std::string_view config, const StringMap& environment) {
+Result<NixlOptions> read_nixl_options(std::string_view config, const RankOptions& ranks, const StringMap& environment) {
   const Json settings = TRY(parse_json(config));
   if (text_at(settings, "kv_connector") != "NixlConnector") {
     return fail(Code::misuse, "kv_connector must be NixlConnector, the only one that is simulated");
@@ -15,11 +15,16 @@ Result<NixlOptions> read_nixl_options(std::string_view config, const StringMap& 
   if (role != "kv_producer" && role != "kv_consumer" && role != "kv_both") {
     return fail(Code::misuse, "kv_role must be kv_producer, kv_consumer or kv_both");
   }
+  if (role == "kv_consumer" && ranks.pipeline_parallel_size > 1) {
+    return fail(Code::misuse, "a kv_consumer cannot have a --pipeline-parallel-size above 1");
+  }
   const std::string policy = text_at_or(settings, "kv_load_failure_policy", "fail");
   if (policy != "fail" && policy != "recompute") {
     return fail(Code::misuse, "kv_load_failure_policy must be fail or recompute");
   }
-  NixlOptions options{.recomputes = policy == "recompute"};
+  NixlOptions options{.recomputes = policy == "recompute",
+                      .tensor_parallel_size = ranks.tensor_parallel_size,
+                      .pipeline_parallel_size = ranks.pipeline_parallel_size};
   if (const Json& lease = at(settings, "kv_connector_extra_config.kv_lease_duration"); !lease.is_null()) {
     if (!lease.is_number() || lease <= 0 || lease > 1e6) {
       return fail(Code::misuse, "kv_lease_duration must be a number of seconds, above 0 and up to a million");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sim/connector.hpp"
+#include "sim/ranks.hpp"
 
 namespace davit::sim {
 
@@ -17,7 +18,7 @@ struct NixlOptions {
 };
 
 // From the text of --kv-transfer-config, and from vLLM's variables in `environment`.
-Result<NixlOptions> read_nixl_options(std::string_view config, const StringMap& environment);
+Result<NixlOptions> read_nixl_options(std::string_view config, const RankOptions& ranks, const StringMap& environment);
 
 class NixlConnector final : public Connector {
  public:

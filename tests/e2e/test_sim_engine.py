@@ -158,6 +158,7 @@ def test_ranks_serve_once_all_have_joined_and_end_together(start, imitated, lost
     [
         (["--kv-transfer-config", '{"kv_connector": "NixlConnector"}'], "kv_role must be"),
         (nixl_config("kv_both", kv_lease_duration="long"), "kv_lease_duration must be"),
+        ([*nixl_config("kv_consumer"), "--pp", 2], "cannot have a --pipeline-parallel-size"),
         (["--disaggregation-mode", "decode"], "need --imitate sglang"),
         (["--nnodes", 2, "--tp", 3], "multiply to 3, which 2 nodes"),
         (["--nnodes", 2, "--tp", 2, "--node-rank", 1], "needs --headless"),

@@ -44,10 +44,8 @@ struct SimEngine {
   // Null for an engine without a role.
   Result<std::unique_ptr<sim::Connector>> make_connector(sim::LiveEngine& engine) const {
     if (!kv_transfer_config.empty()) {
-      Result<sim::NixlOptions> nixl = sim::read_nixl_options(kv_transfer_config, current_environment());
+      const Result<sim::NixlOptions> nixl = sim::read_nixl_options(kv_transfer_config, ranks, current_environment());
       if (!nixl) return fail(nixl.error()).within("--kv-transfer-config");
-      nixl->tensor_parallel_size = ranks.tensor_parallel_size;
-      nixl->pipeline_parallel_size = ranks.pipeline_parallel_size;
       http::Listener side_channel = TRY(listen_for("VLLM_NIXL_SIDE_CHANNEL_PORT", nixl->side_channel));
       return std::make_unique<sim::NixlConnector>(engine, std::move(side_channel), *nixl);
     }
@@ -113,7 +111,7 @@ void add_rank_options(Command& command, SimEngine& engine) {
   command.number("--node-rank", ranks.rank, 0, most, "Which of them this is");
   command.number("--tensor-parallel-size,--tp-size,--tp", ranks.tensor_parallel_size, 1, most,
                  "GPUs that share each layer");
-  command.number("--pipeline-parallel-size,--pp-size", ranks.pipeline_parallel_size, 1, most,
+  command.number("--pipeline-parallel-size,--pp-size,--pp", ranks.pipeline_parallel_size, 1, most,
                  "Stages that the layers are cut into");
   command.option("--master-addr", ranks.master.host, "The host of vLLM's rank 0").shown_as("HOST");
   command.number("--master-port", ranks.master.port, 1, UINT16_MAX, "Where it listens for the others");
