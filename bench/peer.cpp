@@ -8,7 +8,8 @@
 // bodies wherever they hold "########".
 //
 // The engine calls itself vLLM, and like vLLM reports a stream's usage if it is asked to. That gives Davit all the work
-// that a key brings: a salt for each request, and usage to read and remove in each event.
+// that a key brings: a salt for each request, and usage to read and remove in each event. Asked for a prefill, it
+// names a block for each 16 tokens.
 #include <unistd.h>
 
 #include <latch>
@@ -109,6 +110,15 @@ std::string head_for(std::string_view json) {
                            {{"Content-Type", "application/json"}, {"Content-Length", std::to_string(json.size())}});
 }
 
+std::string prefill_answer(size_t body_bytes) {
+  std::string blocks;
+  for (size_t block = 0; block <= body_bytes / 64; ++block) blocks += fmt::format(",{}", 10'000 + block);
+  return fmt::format(R"({},"kv_transfer_params":{{"do_remote_prefill":true,"do_remote_decode":false,)"
+                     R"("remote_block_ids":[[{}]],"remote_engine_id":"e","remote_request_id":"r",)"
+                     R"("remote_host":"127.0.0.1","remote_port":5600,"tp_size":8}}}})",
+                     whole_answer.substr(0, whole_answer.size() - 1), blocks.substr(1));
+}
+
 http::Detached serve(http::EventLoop& loop, Descriptor socket) {
   static const std::string head = head_for(whole_answer);
   static const std::string list_head = head_for(model_list);
@@ -119,7 +129,11 @@ http::Detached serve(http::EventLoop& loop, Descriptor socket) {
   for (bool open = true; open;) {
     open = co_await receive(caller, parser, input, received);
     if (!open) break;
-    if (const std::optional<int> tokens = tokens_asked(received.opening)) {
+    if (received.ending.contains(R"("do_remote_decode":true)")) {
+      const std::string answer = prefill_answer(received.bytes);
+      const std::string own_head = head_for(answer);
+      open = co_await send(caller, own_head, answer);
+    } else if (const std::optional<int> tokens = tokens_asked(received.opening)) {
       open = co_await stream(caller, *tokens, received.ending);
     } else if (received.asks_for_models) {
       open = co_await send(caller, list_head, model_list);
