@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, until
 from support.engines import load_page
 from support.ext_proc import Exchange, open_channel
-from support.manifests import core, pool
+from support.manifests import core, endpoint, pool
 from support.ports import free_port
 from support.programs import Daemon, Gateway, metric, run, usage_rows
 from support.servers import Server, using
@@ -73,6 +73,7 @@ class Fleet:
     def __init__(self, home, keep, log_path):
         self.home, self.keep, self.log_path = home, keep, log_path
         self.port = free_port()
+        self.scope = ["-n", home.namespace, "--watch-namespace", home.namespace]
         self.hosts = {}
         self.front = None
 
@@ -93,11 +94,11 @@ class Fleet:
         conditions = [{"type": "Ready", "status": str(ready)}]
         self.home.set_status({"metadata": {"name": name}}, podIP=self.hosts[name], conditions=conditions)
 
-    def add(self, name, behaviour=None, engine=vllm, labels=None, ready=True, **settings):
+    def add(self, name, behaviour=None, engine=vllm, labels=None, ready=True, model="chat", **settings):
         """A pod whose name begins with its role, and the scripted server that answers for it."""
         role = name.split("-")[0]
         host = self.add_pod(name, engine(role, **settings), labels)
-        listing = [{"id": "chat", "owned_by": engine.__name__}, {"id": "sql", "parent": "chat"}]
+        listing = [{"id": model, "owned_by": engine.__name__}, {"id": "sql", "parent": model}]
         server = self.keep(Server(behaviour or (prefills if role == "prefill" else decodes), host, self.port, listing))
         self.set_ready(name, ready)
         return server
@@ -106,8 +107,7 @@ class Fleet:
         named = {f"davit.dev/{name.replace('_', '-')}": value for name, value in annotations.items()}
         named["davit.dev/routing-threshold"] = None if threshold is None else str(threshold)
         self.home.apply(pool(ports=[self.port], annotations=named))
-        scope = ["-n", self.home.namespace, "--watch-namespace", self.home.namespace]
-        self.front = self.keep(Gateway("gateway", *scope, "--access-log", self.log_path, *flags, env=self.home.env))
+        self.front = self.keep(Gateway("gateway", *self.scope, "--access-log", self.log_path, *flags, env=self.home.env))
         self.front.until(lambda: self.front.http.get("/v1/models/chat").is_success)
         return self.front
 
@@ -357,6 +357,8 @@ def test_sglang_gets_one_room_on_both_sides_at_once(fleet):
     caller = fleet.open_request()
     prefill.await_calls(3)
     decode.await_calls(3)
+    peer = fleet.keep(Gateway("gateway", *fleet.scope, env=fleet.home.env))
+    until(lambda: peer.metric("davit_peer_requests_in_flight") == 2)
     caller.close()
     until(lambda: prefill.hang_ups and decode.hang_ups)
     fleet.await_role("requests_in_flight", prefill=0, decode=0)
@@ -402,6 +404,21 @@ def test_sglang_uses_only_a_revision_with_both_roles_and_otherwise_waits(fleet, 
     fleet.set_ready("prefill-new")
     assert held.result().status_code == 200
     assert bodies(prefill)[0]["bootstrap_room"] == bodies(decode)[0]["bootstrap_room"]
+
+
+def test_a_fallback_answers_for_sglang_without_prefill_but_not_for_a_failed_transfer(fleet):
+    spare = fleet.add("decode-spare", labels={"app": "spare"}, model="spare", behaviour=using(1, 1))
+    fleet.home.apply(pool(name="spare", labels={"app": "spare"}, ports=[fleet.port]))
+    fleet.add("decode-sglang", engine=sglang)
+    front = fleet.start(fallback_models="spare")
+    until(lambda: front.http.get("/v1/models/spare").is_success)
+    assert front.chat().headers["x-davit-model"] == "spare"
+
+    fleet.add("prefill")
+    fleet.add("decode", lambda call: (fails if b"remote_host" in call.body else decodes)(call))
+    fleet.await_role("replicas", prefill=1, decode=1)
+    assert front.chat(content=LONG).headers["x-davit-model"] == "chat"
+    assert (fleet.logged(2)[1]["split_reason"], len(spare.calls)) == ("decode_failed", 1)
 
 
 def test_the_picker_names_the_prefill_replica_and_no_caller_can(fleet, keep):
@@ -464,3 +481,16 @@ def test_the_example_is_split_on_one_machine(up):
     for content in ("short", LONG):
         assert machine.chat("sim", content, max_tokens=2).json()["usage"]["completion_tokens"] == 2
     until(lambda: [machine.metric("davit_split_decisions_total", split=each) for each in ("true", "false")] == [1, 1])
+
+
+def test_sagemakers_routes_are_split_on_an_endpoint(machine):
+    roles = {"prefillSpec": {}, "decodingSpec": {}, "routingThreshold": 0}
+    machine.serve(endpoint(endpointName="chat", pdSpec=roles))
+    until(lambda: machine.metric("davit_role_replicas") == 2)
+    body = {"messages": [{"role": "user", "content": LONG}], "max_tokens": 2}
+    assert machine.http.post("/endpoints/chat/invocations", json=body).json()["usage"]["completion_tokens"] == 2
+    streamed = machine.http.post("/endpoints/chat/invocations-response-stream", json=body | {"stream": True})
+    assert b"[DONE]" in streamed.content
+    refused = machine.http.post("/endpoints/chat/invocations", json={"messages": "none"})
+    assert (refused.status_code, refused.json()["OriginalStatusCode"]) == (424, 400)
+    until(lambda: machine.metric("davit_split_decisions_total", split="true") == 3)

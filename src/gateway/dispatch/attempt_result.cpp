@@ -30,7 +30,7 @@ bool was_delivered(AttemptResult result) {
 // A request that kills engines must not go round the fleet, and one that timed out may still be running.
 bool may_retry(AttemptResult result, int deliveries, Pool& pool) {
   using enum AttemptResult;
-  if (result == lost_adapter) return true;
+  if (result == lost_adapter || result == lost_transfer) return true;
   if (result == quoted_error || result == timed_out || result == out_of_sockets || result == refused) return false;
   return deliveries <= 1 && (result == unreachable || pool.spend_retry());
 }

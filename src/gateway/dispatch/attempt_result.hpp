@@ -20,6 +20,8 @@ enum class AttemptResult : std::uint8_t {
   stalled,
   // The engine no longer has an adapter that Davit loaded, as after a restart.
   lost_adapter,
+  // A server error from a decoder that was to fetch the prompt's KV cache, and may yet read the prompt itself.
+  lost_transfer,
   // With an error that the caller's protocol has its own form for, or that comes after a heartbeat's status.
   quoted_error,
   timed_out,

@@ -137,12 +137,13 @@ Task<Attempt> Exchange::attempt_after_prefill(Slot& decoder) {
   const Handoff handoff = vllm_handoff(plan_.fields, lease_->answer);
   RequestContext context = context_;
   context.handoff = &handoff;
-  // If the transfer fails, even the same decoder can still read the prompt itself.
   Relay relay(forwarding_.dispatch, context, forwarding_.downstream, decoder, true);
   const AttemptResult result = co_await relay.run();
   lease_->is_claimed = relay.has_sent();
   if (result == AttemptResult::unreachable && !decoder.had_alternatives()) give_up("decoder_left");
-  co_return relay.conclude(result);
+  Attempt attempt = relay.conclude(result);
+  if (result == AttemptResult::server_error) attempt.result = AttemptResult::lost_transfer;
+  co_return attempt;
 }
 
 Task<Attempt> Exchange::attempt_beside_prefill(Slot& decoder, bool has_fallback) {

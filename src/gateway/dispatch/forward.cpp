@@ -59,7 +59,8 @@ Task<HttpResult<>> make_attempts(const Forwarding& forwarding, routing::Request&
     if (record.span) record.span->add_event("davit.attempt_failed", {{"error.type", attempt.reply.code}});
     if (attempt.result == AttemptResult::lost_adapter) forget_adapter(pool, *slot.replica(), request.model);
     deliveries += was_delivered(attempt.result) ? 1 : 0;
-    const bool is_last = attempts >= max_attempts || (has_next && !slot.had_alternatives());
+    const bool has_other_way = slot.had_alternatives() || attempt.result == AttemptResult::lost_transfer;
+    const bool is_last = attempts >= max_attempts || (has_next && !has_other_way);
     if (is_last || !may_retry(attempt.result, deliveries, pool)) co_return std::unexpected(attempt.reply);
     request.avoid = record.replica.get();
   }
