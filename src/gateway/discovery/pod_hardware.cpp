@@ -1,6 +1,7 @@
 #include "gateway/discovery/pod_hardware.hpp"
 
 #include "api/accelerators.hpp"
+#include "api/group.hpp"
 #include "base/quantity.hpp"
 
 namespace davit::gateway {
@@ -43,7 +44,7 @@ PodHardware::PodHardware(const kube::Client& client, const kube::Caches<api::Var
 
 Hardware PodHardware::of(const api::Pod& pod, const api::Endpoint& endpoint) {
   const bool is_placed = !pod.spec.node_name.empty() || pod.status.conditions.is_true("PodScheduled");
-  if (!is_placed || api::has_ended(pod)) return {};
+  if (!is_placed || api::has_ended(pod) || api::is_group_worker(pod.metadata)) return {};
   Hardware hardware;
   double processors = 0;
   for (const api::Container& container : pod.spec.containers) {
@@ -56,12 +57,16 @@ Hardware PodHardware::of(const api::Pod& pod, const api::Endpoint& endpoint) {
     hardware.gpus = mebibytes > 0 ? std::min(1.0, shared_bytes / (*mebibytes * (1 << 20))) : 1;
   }
 
+  // A group's workers are like its leader, and have no route of their own to be counted by.
+  const auto pods = static_cast<double>(api::group_size_of(pod.metadata));
+  const double own_gpus = std::exchange(hardware.gpus, hardware.gpus * pods);
+
   if (endpoint.routing.token_prices) return hardware;
   if (const std::optional<double> cost = variant_cost(pod, endpoint)) {
     hardware.price = *cost;
   } else if (!options_.prices.empty()) {
     const api::NodePtr node = node_of(pod);
-    hardware.price = instance_price(node.get(), endpoint) * share_of_node(hardware.gpus, processors, node.get());
+    hardware.price = instance_price(node.get(), endpoint) * share_of_node(own_gpus, processors, node.get()) * pods;
   }
   return hardware;
 }

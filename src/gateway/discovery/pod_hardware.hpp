@@ -24,7 +24,7 @@ class PodHardware {
   // `variants` must outlive it.
   PodHardware(const kube::Client& client, const kube::Caches<api::VariantAutoscaling>& variants, Options options);
 
-  // Nothing for a pod that has no node yet, or has ended.
+  // Nothing for a pod that has no node yet, or has ended. The leader of a group has its workers' too.
   Hardware of(const api::Pod& pod, const api::Endpoint& endpoint);
 
  private:
