@@ -107,7 +107,9 @@ class Fleet:
         named = {f"davit.dev/{name.replace('_', '-')}": value for name, value in annotations.items()}
         named["davit.dev/routing-threshold"] = None if threshold is None else str(threshold)
         self.home.apply(pool(ports=[self.port], annotations=named))
-        self.front = self.keep(Gateway("gateway", *self.scope, "--access-log", self.log_path, *flags, env=self.home.env))
+        self.front = self.keep(
+            Gateway("gateway", *self.scope, "--access-log", self.log_path, *flags, env=self.home.env)
+        )
         self.front.until(lambda: self.front.http.get("/v1/models/chat").is_success)
         return self.front
 
