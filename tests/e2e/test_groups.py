@@ -88,7 +88,8 @@ def test_a_group_gives_back_the_gpus_that_it_cannot_use_and_starts_once_there_ar
     machine.apply(spread("second", worker=GPU))
     machine.await_condition("GroupsPlaced", "second", "False", "there is room for 1 of a replica's 2 pods")
     until(lambda: machine.events("GroupGaveWay") and groups_of(machine, "second") == [])
-    assert machine.await_condition("GroupsPlaced", "second", "False")["reason"] == "NoRoom"
+    # Its new leader is at first only queued.
+    until(lambda: machine.await_condition("GroupsPlaced", "second", "False")["reason"] == "NoRoom")
     machine.davit("delete", "iec", "first")
     # Well within the minute for which it would otherwise wait.
     await_groups(machine, 1, "second", timeout=45)

@@ -17,6 +17,8 @@ constexpr Duration pass_interval = 1s;
 constexpr Duration outlook_interval = 2s;
 // After its last group has gone, as when an endpoint has been scaled to zero.
 constexpr Duration history_life = 1min;
+// A group that the API keeps failing to release must not keep the turn.
+constexpr Duration release_timeout = 30s;
 // For pods that have no request that could still end well.
 constexpr std::int64_t short_grace_seconds = 5;
 
@@ -48,6 +50,13 @@ Controller::Member Controller::Member::read(const Json& object) {
   return member;
 }
 
+bool Controller::Member::is_genuine() const {
+  if (api::is_group_worker(metadata)) return true;
+  const bool is_gated = !find_item(list_at(object, "spec.schedulingGates"), "name", api::group_gate).is_null();
+  return !find_item(list_at(object, "spec.readinessGates"), "conditionType", api::group_condition).is_null() &&
+         (is_gated || metadata.label(api::group_label) == metadata.uid);
+}
+
 Controller::Controller(const kube::Client& client, endpoint::Options options, AddressOf address_of)
     : client_(client),
       options_(std::move(options)),
@@ -64,12 +73,14 @@ const Json& Controller::leader_object(const Group& group) { return static_cast<c
 
 Result<> Controller::reconcile() {
   const WallTime now = WallClock::now();
-  const std::vector<std::shared_ptr<const Member>> members = pods_.all();
+  std::vector<std::shared_ptr<const Member>> members = pods_.all();
+  std::erase_if(members, [](const auto& pod) { return !pod->is_genuine(); });
   const std::vector<Group> groups = gather_groups({members.begin(), members.end()});
   update_memory(groups, now);
   // A turn that was given on old news might be a second one. The news that is awaited starts another pass.
   const bool is_behind = !released_.empty() || !dismissed_.empty();
-  const std::vector<Turn> turns = plan_turns(groups, histories_, now);
+  const std::vector<Turn> turns =
+      plan_turns(groups, histories_, std::bind_front(&Controller::may_share_nodes, this), now);
   for (size_t i = 0; i < groups.size(); ++i) {
     const Group& group = groups[i];
     if (group.is_leaving() || !group.is_formed()) queue_.add(all_groups, pass_interval);
@@ -105,6 +116,7 @@ void Controller::update_memory(const std::vector<Group>& groups, WallTime now) {
   const auto has_left = [&](const std::string& uid) { return !staying.contains(uid); };
   std::erase_if(released_, has_left);
   std::erase_if(dismissed_, has_left);
+  std::erase_if(first_tries_, [&](const auto& entry) { return has_left(entry.first); });
   std::erase_if(outlooks_, [&](const auto& entry) { return has_left(entry.first); });
 }
 
@@ -136,37 +148,47 @@ Result<endpoint::NodeOutlook> Controller::outlook_for(const Group& group) {
   return seen.outlook;
 }
 
+std::optional<std::set<std::string>> Controller::fitting_nodes(const Group& group) const {
+  return room_ && group.leader ? room_->fitting_nodes(leader_object(group), group.demands()) : std::nullopt;
+}
+
+// Two that no node fits yet may both be waiting for the same new ones.
+bool Controller::may_share_nodes(const Group& one, const Group& other) const {
+  const auto ours = fitting_nodes(one);
+  const auto theirs = fitting_nodes(other);
+  return !ours || !theirs || ours == theirs ||
+         std::ranges::any_of(*ours, [&](const std::string& node) { return theirs->contains(node); });
+}
+
 std::optional<std::int64_t> Controller::count_fitting_nodes(const Group& group) const {
-  return room_ ? room_->count_fitting_nodes(leader_object(group), group.demands()) : std::nullopt;
+  const auto nodes = fitting_nodes(group);
+  return nodes ? std::optional<std::int64_t>(std::ssize(*nodes)) : std::nullopt;
+}
+
+Result<> Controller::release(const Group& group, WallTime now) {
+  const std::string& uid = group.leader->metadata.uid;
+  History& history = histories_[group.lineage()];
+  const Result<> written =
+      write_release(render_released(leader_object(group), own_port_for(uid), history.failure.count), group.size());
+  if (written) {
+    released_.insert(uid);
+    return {};
+  }
+  const bool may_pass = written.error().retryable() || written.error().code == Code::not_found;
+  if (may_pass && now - first_tries_.try_emplace(uid, now).first->second < release_timeout) return written;
+  const std::string& refusal = written.error().message;
+  // In the scheduler's words, since a rollout can make room in a quota too.
+  if (refusal.contains("exceeded quota")) {
+    const std::string message =
+        "Insufficient quota, of which each waiting replica's first pod takes a share: " + refusal;
+    return give_back(group, {.reason = api::group_reason::no_room, .message = message}, now);
+  }
+  history.note_refusal(refusal, now);
+  return dismiss(group, short_grace_seconds, "GroupRefused", refusal);
 }
 
 // The workers come first, and in the same watch, so one that a released leader lacks has been lost.
-Result<> Controller::release(const Group& group, WallTime now) {
-  const std::string& uid = group.leader->metadata.uid;
-  const Json leader =
-      render_released(leader_object(group), own_port_for(uid), histories_[group.lineage()].failure.count);
-  const Result<> made = make_children(leader, group.size());
-  if (!made && !made.error().retryable()) {
-    const std::string& refusal = made.error().message;
-    // In the scheduler's words, since a rollout can make room in a quota too.
-    if (refusal.contains("exceeded quota")) {
-      return give_back(group, {.reason = api::group_reason::no_room, .message = "Insufficient quota: " + refusal}, now);
-    }
-    histories_[group.lineage()].note_refusal(refusal, now);
-    return dismiss(group, short_grace_seconds, "GroupRefused", refusal);
-  }
-  TRY(made);
-  // A patch, since the scheduler writes to the leader's status meanwhile.
-  const Json& metadata = at(leader, "metadata");
-  TRY(client_.merge_patch(
-      kube::pods, group.leader->metadata.key,
-      {{"metadata", {{"uid", uid}, {"labels", at(metadata, "labels")}, {"annotations", at(metadata, "annotations")}}},
-       {"spec", {{"schedulingGates", at(leader, "spec.schedulingGates")}}}}));
-  released_.insert(uid);
-  return {};
-}
-
-Result<> Controller::make_children(const Json& leader, std::int64_t size) const {
+Result<> Controller::write_release(const Json& leader, std::int64_t size) const {
   if (!options_.engine_peers.is_null()) {
     TRY(create_unless_present(client_, kube::network_policies, render_group_policy(leader)));
   }
@@ -175,6 +197,11 @@ Result<> Controller::make_children(const Json& leader, std::int64_t size) const 
   for (std::int64_t rank = 1; rank < size; ++rank) {
     TRY(create_unless_present(client_, kube::pods, render_worker(leader, rank, host)));
   }
+  // A patch, since the scheduler writes to the leader's status meanwhile.
+  Json patch{{"spec", {{"schedulingGates", at(leader, "spec.schedulingGates")}}}};
+  for (const char* field : {"uid", "labels", "annotations"})
+    patch["metadata"][field] = member(at(leader, "metadata"), field);
+  TRY(client_.merge_patch(kube::pods, key_of(leader), patch));
   return {};
 }
 

@@ -22,6 +22,8 @@ class Controller {
     Json object;
 
     static Member read(const Json& object);
+    // Anyone who may edit a pod can label it, but no gate can be added to one that exists.
+    [[nodiscard]] bool is_genuine() const;
   };
 
   struct SeenOutlook {
@@ -33,10 +35,12 @@ class Controller {
   void update_memory(const std::vector<Group>& groups, WallTime now);
   Result<> advance(const Group& group, const Turn& turn, WallTime now);
   Result<endpoint::NodeOutlook> outlook_for(const Group& group);
+  [[nodiscard]] std::optional<std::set<std::string>> fitting_nodes(const Group& group) const;
+  [[nodiscard]] bool may_share_nodes(const Group& one, const Group& other) const;
   [[nodiscard]] std::optional<std::int64_t> count_fitting_nodes(const Group& group) const;
 
   Result<> release(const Group& group, WallTime now);
-  [[nodiscard]] Result<> make_children(const Json& leader, std::int64_t size) const;
+  [[nodiscard]] Result<> write_release(const Json& leader, std::int64_t size) const;
   Result<> restart(const Group& group, const Step& step, WallTime now);
   Result<> give_back(const Group& group, const Condition& shortage, WallTime now);
   Result<> drain(const Group& group, const Step& step, WallTime now);
@@ -53,6 +57,7 @@ class Controller {
   Histories histories_;
   // By the leader's uid.
   std::map<std::string, SeenOutlook> outlooks_;
+  std::map<std::string, WallTime> first_tries_;
   // The uids of leaders that have been released or deleted, though the cache does not show it yet.
   std::set<std::string> released_;
   std::set<std::string> dismissed_;

@@ -20,7 +20,7 @@ struct Group {
   // The rest need a leader.
   [[nodiscard]] std::int64_t size() const { return api::group_size_of(leader->metadata); }
   // Whether the leader is past its scheduling gate. Its workers are made before that.
-  [[nodiscard]] bool is_released() const { return !leader->metadata.label(api::group_label).empty(); }
+  [[nodiscard]] bool is_released() const { return leader->metadata.label(api::group_label) == leader->metadata.uid; }
   [[nodiscard]] std::int64_t count_placed() const;
   // Whether all its pods have been ready together.
   [[nodiscard]] bool is_formed() const { return leader->status.conditions.is_true(api::group_condition); }

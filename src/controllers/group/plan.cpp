@@ -13,6 +13,8 @@ namespace reason = api::group_reason;
 
 // Even a group that has been promised a node makes way for others after this.
 constexpr Duration longest_turn = 20min;
+// For a scheduler to say anything, which one with a misspelt name never does.
+constexpr Duration longest_silence = 1min;
 
 Condition unready(std::string why, std::string message) {
   return {std::string(api::group_condition), false, std::move(why), std::move(message)};
@@ -29,21 +31,29 @@ bool are_workers_up(const Group& group) {
   return std::ssize(group.workers) + 1 == group.size() && std::ranges::all_of(group.workers, is_up);
 }
 
+// Of a node that has fallen silent, Kubernetes changes only its pods' Ready conditions.
+bool has_leader_fallen_silent(const Group& group) {
+  const api::Conditions& conditions = group.leader->status.conditions;
+  return group.is_formed() && conditions.is_true("ContainersReady") && conditions.is_false("Ready") &&
+         conditions.get("Ready").last_transition_time > conditions.get(api::group_condition).last_transition_time;
+}
+
 // The leader's requests need every rank, so the workers stay for as long as it may have any.
 Step plan_leaving(const Group& group, WallTime now) {
   const bool may_serve =
       group.leader && group.is_formed() && !api::has_ended(*group.leader) &&
       now < group.leader->metadata.deletion_timestamp &&
       std::ranges::any_of(group.leader->status.container_statuses, &api::ContainerStatus::is_running);
-  if (!may_serve) return {.action = Action::stop_workers};
+  if (!may_serve || has_leader_fallen_silent(group)) return {.action = Action::stop_workers};
   return are_workers_up(group) ? Step() : say(reason::waiting_for_worker, "a worker has stopped");
 }
 
-Step plan_waiting(const Circumstances& circumstances) {
+Step plan_waiting(const Circumstances& circumstances, WallTime now) {
   if (circumstances.turn.is_due) return {.action = Action::release};
-  for (const Setback* setback : {&circumstances.history.shortage, &circumstances.history.failure}) {
-    if (setback->count > 0) return say(setback->reason, setback->message);
-  }
+  const History& history = circumstances.history;
+  // Once it may try again there may be room, and a rollout must not give up on the strength of old news.
+  if (now < history.shortage.retry_at) return say(history.shortage.reason, history.shortage.message);
+  if (history.failure.count > 0) return say(history.failure.reason, history.failure.message);
   return say(reason::queued, "waiting for another group of pods to be placed");
 }
 
@@ -91,6 +101,9 @@ std::optional<Step> find_breakdown(const Group& group) {
     }
   }
   if (std::optional<Step> exit = find_first_exit(group)) return exit;
+  if (has_leader_fallen_silent(group)) {
+    return ending(Action::restart, group.leader, "the node of " + pod_name(group.leader) + " has fallen silent");
+  }
   // A worker has no probes, so this is its node falling silent.
   const auto lost = std::ranges::find_if_not(group.workers, is_up);
   if (!group.is_formed() || lost == group.workers.end()) return std::nullopt;
@@ -133,7 +146,8 @@ std::optional<Step> plan_placing(const Group& group, const Circumstances& circum
   const bool is_overdue = circumstances.turn.is_awaited && now - released >= longest_turn;
   const api::PodPtr pending = find_unschedulable(group);
   if (!pending) {
-    if (!is_overdue) return std::nullopt;
+    const bool is_ignored = group.count_placed() < group.size() && now - progressed >= longest_silence;
+    if (!is_ignored || !circumstances.turn.is_awaited) return std::nullopt;
     return Step{Action::give_back, unready(reason::no_room, "no scheduler has placed its pods")};
   }
   const bool is_in_the_way = group.count_placed() > 0 || circumstances.turn.is_awaited;
@@ -179,7 +193,7 @@ api::PodPtr find_unschedulable(const Group& group) {
 
 Step plan_step(const Group& group, const Circumstances& circumstances, WallTime now) {
   if (group.is_leaving()) return plan_leaving(group, now);
-  if (!group.is_released()) return plan_waiting(circumstances);
+  if (!group.is_released()) return plan_waiting(circumstances, now);
   if (std::optional<Step> step = find_breakdown(group)) return *step;
   if (std::optional<Step> step = plan_placing(group, circumstances, now)) return *step;
   return plan_starting(group, circumstances.history);

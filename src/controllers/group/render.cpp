@@ -117,7 +117,8 @@ Json render_group_policy(const Json& leader) {
 
 Json render_worker(const Json& leader, std::int64_t rank, const std::string& leader_host) {
   Json spec = at(leader, "spec");
-  remove_item(spec, "readinessGates", "conditionType", api::group_condition);
+  // Whoever sets a gate's condition, such as a load balancer, knows only the leader.
+  spec.erase("readinessGates");
   spec.erase("ephemeralContainers");
   make_engine_a_worker(spec["containers"][0], leader_port(leader));
   for (const char* list : {"initContainers", "containers"}) {

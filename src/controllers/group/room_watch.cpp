@@ -32,19 +32,24 @@ RoomWatch::RoomWatch(const kube::Client& client, const endpoint::Options& option
   }
 }
 
-std::optional<std::int64_t> RoomWatch::count_fitting_nodes(const Json& leader, const api::ResourceList& demands) const {
+std::optional<std::set<std::string>> RoomWatch::fitting_nodes(const Json& leader,
+                                                              const api::ResourceList& demands) const {
   if (!nodes_ || !nodes_->is_synced()) return std::nullopt;
   const api::NodeDemands placement{
       .selector = at(leader, "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"),
       .tolerations = list_at(leader, "spec.tolerations")};
   const StringMap labels = string_map_at(leader, "spec.nodeSelector");
-  return std::ranges::count_if(nodes_->all(), [&](const api::NodePtr& node) {
+  std::set<std::string> names;
+  for (const api::NodePtr& node : nodes_->all()) {
     const auto is_offered = [&](const auto& demand) {
       return api::amount_of(node->status.allocatable, demand.first) >= demand.second;
     };
-    return placement.are_met_by(*node) && std::ranges::includes(node->metadata.labels, labels) &&
-           std::ranges::all_of(demands, is_offered);
-  });
+    if (placement.are_met_by(*node) && std::ranges::includes(node->metadata.labels, labels) &&
+        std::ranges::all_of(demands, is_offered)) {
+      names.insert(node->metadata.key.name);
+    }
+  }
+  return names;
 }
 
 bool RoomWatch::has_room_been_freed(const std::vector<Group>& groups) {

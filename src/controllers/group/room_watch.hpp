@@ -14,9 +14,9 @@ class RoomWatch {
  public:
   RoomWatch(const kube::Client& client, const endpoint::Options& options);
 
-  // How many nodes could hold a pod like `leader` if they were empty. Empty where nodes cannot be seen.
-  [[nodiscard]] std::optional<std::int64_t> count_fitting_nodes(const Json& leader,
-                                                                const api::ResourceList& demands) const;
+  // The names of the nodes that could hold a pod like `leader` if they were empty. No set where nodes cannot be seen.
+  [[nodiscard]] std::optional<std::set<std::string>> fitting_nodes(const Json& leader,
+                                                                   const api::ResourceList& demands) const;
   // Whether, since the last call, a pod has gone that was a replica by itself or part of a whole group. What other
   // groups give back does not count, or two that cannot fit would wake each other without end.
   bool has_room_been_freed(const std::vector<Group>& groups);

@@ -39,24 +39,28 @@ bool is_waiting(const Group& group, const Histories& histories, WallTime now) {
 
 }  // namespace
 
-std::vector<Turn> plan_turns(std::span<const Group> groups, const Histories& histories, WallTime now) {
-  Strings resources;
-  std::set<std::string> taken;
-  for (const Group& group : groups) {
-    resources.push_back(contested_resource(*group.pods().front()));
-    if (is_being_placed(group) || is_vacating(group, now)) taken.insert(resources.back());
-  }
+std::vector<Turn> plan_turns(std::span<const Group> groups, const Histories& histories,
+                             const MayShareNodes& may_share_nodes, WallTime now) {
   std::vector<Turn> turns(groups.size());
-  std::set<std::string> awaited;
+  // Those that others must wait for.
+  std::vector<size_t> ahead;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    if (is_being_placed(groups[i]) || is_vacating(groups[i], now)) ahead.push_back(i);
+    // It was interrupted while its workers were being made.
+    turns[i].is_due = is_being_placed(groups[i]) && !groups[i].is_released();
+  }
   for (size_t i = 0; i < groups.size(); ++i) {
     if (!is_waiting(groups[i], histories, now)) continue;
-    turns[i].is_due = taken.insert(resources[i]).second;
-    if (!turns[i].is_due) awaited.insert(resources[i]);
-  }
-  for (size_t i = 0; i < groups.size(); ++i) {
-    if (!is_being_placed(groups[i])) continue;
-    // One that is not released yet was interrupted while its workers were being made.
-    turns[i] = {.is_due = !groups[i].is_released(), .is_awaited = awaited.contains(resources[i])};
+    const auto rival = std::ranges::find_if(ahead, [&](size_t other) {
+      return contested_resource(*groups[other].pods().front()) == contested_resource(*groups[i].leader) &&
+             may_share_nodes(groups[other], groups[i]);
+    });
+    if (rival != ahead.end()) {
+      turns[*rival].is_awaited = true;
+    } else {
+      turns[i].is_due = true;
+      ahead.push_back(i);
+    }
   }
   return turns;
 }

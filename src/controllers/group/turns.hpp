@@ -1,7 +1,8 @@
 // A scheduler places pods one by one, so two groups could each get half of what they need and wait for each other for
-// ever. Groups that want the same kind of accelerator therefore go to the scheduler one at a time, the oldest first.
+// ever. Groups that want the same accelerators therefore go to the scheduler one at a time, the oldest first.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "controllers/group/history.hpp"
@@ -18,7 +19,11 @@ struct Turn {
   bool is_awaited = false;
 };
 
+// False only if it is known that no node could take a pod of both.
+using MayShareNodes = std::function<bool(const Group&, const Group&)>;
+
 // One for each group. They come oldest first.
-std::vector<Turn> plan_turns(std::span<const Group> groups, const Histories& histories, WallTime now);
+std::vector<Turn> plan_turns(std::span<const Group> groups, const Histories& histories,
+                             const MayShareNodes& may_share_nodes, WallTime now);
 
 }  // namespace davit::controllers::group

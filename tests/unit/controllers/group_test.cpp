@@ -23,7 +23,8 @@ status:
 api::Pod group_pod(const std::string& name, std::string_view rank, std::string_view state) {
   Json pod = from_yaml("spec: {containers: [{name: engine, resources: {limits: {nvidia.com/gpu: 8}}}]}");
   pod["metadata"] = {{"name", name}, {"uid", name}, {"creationTimestamp", format_time(born)}};
-  pod["metadata"]["labels"] = {{api::group_size_label, "2"}, {api::group_rank_label, rank}, {api::group_label, "g"}};
+  pod["metadata"]["labels"] = {
+      {api::group_size_label, "2"}, {api::group_rank_label, rank}, {api::group_label, "leader"}};
   pod.merge_patch(from_yaml(state));
   return api::Pod::read(pod);
 }
@@ -65,9 +66,10 @@ api::PodPtr exited(const api::PodPtr& pod, std::int64_t code, Duration after) {
   });
 }
 
-std::vector<bool> due_of(const std::vector<Group>& groups, const Histories& histories = {}) {
+std::vector<bool> due_of(const std::vector<Group>& groups, const Histories& histories = {}, bool share_nodes = true) {
+  const auto may_share = [&](const Group& /*one*/, const Group& /*other*/) { return share_nodes; };
   std::vector<bool> due;
-  for (const Turn& turn : plan_turns(groups, histories, born)) due.push_back(turn.is_due);
+  for (const Turn& turn : plan_turns(groups, histories, may_share, born)) due.push_back(turn.is_due);
   return due;
 }
 
@@ -75,6 +77,7 @@ TEST(GroupTurns, OnlyOneGroupIsBeingPlacedAtATime) {
   EXPECT_THAT(due_of({formed(), gated(), gated()}), ElementsAre(false, true, false));
   EXPECT_THAT(due_of({gated(), pair_of(placed, pending)}), ElementsAre(false, false));
   EXPECT_THAT(due_of({gated(), pair_of(placed, placed)}), ElementsAre(true, false));
+  EXPECT_THAT(due_of({gated(), pair_of(placed, pending)}, {}, false), ElementsAre(true, false));
 }
 
 TEST(GroupTurns, RoomThatIsGivenBackIsFreeBeforeTheNextTurnButADrainHoldsUpNobody) {
@@ -130,6 +133,29 @@ TEST(GroupPlan, TooFewNodesAreNamedUnlessAnAutoscalerMayAddSome) {
             "a replica needs 2 nodes with 8 nvidia.com/gpu each, and the cluster has 1 that its pods could run on");
   EXPECT_EQ(plan_step(half, {.outlook = {Outlook::undecided}, .fitting_nodes = 1}, born).condition.reason,
             api::group_reason::unschedulable);
+}
+
+TEST(GroupPlan, AShortageIsNoLongerReportedOnceItMayBeOver) {
+  History history;
+  history.note_shortage({.reason = api::group_reason::no_room}, 2, born);
+  EXPECT_EQ(plan_step(gated(), {.history = history}, born).condition.reason, api::group_reason::no_room);
+  history.note_freed_room();
+  EXPECT_EQ(plan_step(gated(), {.history = history}, born).condition.reason, api::group_reason::queued);
+}
+
+TEST(GroupPlan, OneThatNoSchedulerAnswersMakesWay) {
+  EXPECT_EQ(plan_step(pair_of(pending, pending), {}, born + 2min).action, Action::none);
+  EXPECT_EQ(plan_step(pair_of(pending, pending), {.turn = {.is_awaited = true}}, born + 2min).action,
+            Action::give_back);
+}
+
+TEST(GroupPlan, ALeaderWhoseNodeFallsSilentKeepsNoWorkers) {
+  Group group = formed();
+  group.leader = edited(*group.leader, [](api::Pod& pod) {
+    pod.status.conditions.items.front() = {.type = "Ready", .status = false, .last_transition_time = born + 1min};
+  });
+  EXPECT_EQ(plan_step(group, {}, born + 1min).action, Action::restart);
+  EXPECT_EQ(plan_step({deleted(group.leader, 5min), group.workers}, {}, born + 1min).action, Action::stop_workers);
 }
 
 TEST(GroupPlan, TheLeaderIsReadyOnlyWithItsWorkers) {
