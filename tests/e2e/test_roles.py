@@ -122,6 +122,11 @@ def test_an_engine_of_unknown_protocol_serves_whole_requests_and_says_so(machine
     assert machine.chat().status_code == 200
 
 
+def test_an_endpoint_that_is_only_labelled_with_a_role_has_none(machine):
+    machine.serve(endpoint(labels={"llm-d.ai/role": "prefill"}))
+    machine.await_condition("Ready", saying="1 replica serving")
+
+
 def test_a_role_takes_no_other_endpoints_deployment(machine):
     machine.serve(endpoint("chat-prefill", replicas=0))
     machine.apply(with_roles())

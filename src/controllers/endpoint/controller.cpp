@@ -28,6 +28,18 @@ void trim_pod(api::Pod& pod) {
   api::keep_endpoint_name(pod.metadata);
 }
 
+// An endpoint's labels reach its pods, so it can play one role in an InferencePool. It has no roles of its own for
+// that.
+api::Pods without_borrowed_role(const api::EndpointConfig& config, api::Pods pods) {
+  if (config.roles || api::role_of(config.metadata) == api::Role::both) return pods;
+  for (api::PodPtr& pod : pods) {
+    api::Pod plain = *pod;
+    plain.metadata.labels.erase(std::string(api::role_label));
+    pod = std::make_shared<const api::Pod>(std::move(plain));
+  }
+  return pods;
+}
+
 // Without agents, nothing can keep weights on a node.
 Options with_cache_fields(Options options, bool has_caches) {
   if (!has_caches) {
@@ -162,8 +174,9 @@ Result<> Controller::reconcile(const ObjectKey& key) {
 
 Result<ObservedRoles> Controller::observe(const api::EndpointConfig& config) {
   const WallTime now = WallClock::now();
+  api::Pods pods = without_borrowed_role(config, pods_.find(config.metadata.key.text()));
   // The pods of a Deployment that is not this endpoint's are left out before any is reported on.
-  api::Pods pods = converger_.observe(config.metadata, pods_.find(config.metadata.key.text())).together().pods;
+  pods = converger_.observe(config.metadata, pods).together().pods;
   // The watch may not have told of them yet.
   for (const api::PodPtr& pod : pods) starts_.observe(*pod);
   crash_reports_.explain(config.metadata, pods);
