@@ -496,3 +496,13 @@ def test_sagemakers_routes_are_split_on_an_endpoint(machine):
     refused = machine.http.post("/endpoints/chat/invocations", json={"messages": "none"})
     assert (refused.status_code, refused.json()["OriginalStatusCode"]) == (424, 400)
     until(lambda: machine.metric("davit_split_decisions_total", split="true") == 3)
+
+
+def test_without_a_threshold_a_short_prompt_stays_on_an_idle_decoder(fleet):
+    prefill, _ = fleet.add("prefill"), fleet.add("decode")
+    assert fleet.start(threshold=None).chat().status_code == 200
+    (line,) = fleet.logged(1)
+    assert (line["split"], line["split_reason"], prefill.calls) == (False, "no_gain", [])
+    assert "davit.dev/routing-threshold" in fleet.home.apply(
+        pool(annotations={"davit.dev/routing-threshold": "x"}), code=1
+    )
