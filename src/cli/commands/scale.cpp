@@ -59,6 +59,10 @@ struct Scale {
     }
     const bool is_stopped = roles->decode.replicas == 0;
     if (role_name.empty()) {
+      if (roles->prefill.is_autoscaled || roles->decode.is_autoscaled) {
+        return fail(Code::invalid, "{} has a role that is autoscaled", name)
+            .next_step("change that role's bounds, or scale the other with --role");
+      }
       if (replicas == 0 || is_stopped) return {};
       return fail(Code::misuse, "{} has a count for each role", name).next_step("add --role prefill or --role decode");
     }

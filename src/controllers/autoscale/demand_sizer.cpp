@@ -66,11 +66,11 @@ void DemandSizer::note_own_callers(const Workload& workload, const scaling::Dema
   if (!variant.has_own_callers) last_called_.erase(called);
 }
 
-// The two roles sleep and wake together. A gateway sends prefill nothing while it has no replica, so only the decoders'
-// requests can tell that one is wanted.
-void DemandSizer::note_activity(bool is_busy, bool is_other_role_busy, TimePoint now) {
-  if (is_busy || !busy_at_) busy_at_ = now;
-  if (!is_busy && !is_other_role_busy) return;
+// The two roles sleep and wake together, so one prefill replica stays while no prompt is worth splitting.
+void DemandSizer::note_activity(const scaling::Demand& demand, const scaling::Demand& other_role, bool are_engines_busy,
+                                TimePoint now) {
+  if (has_requests(demand) || are_engines_busy || !busy_at_) busy_at_ = now;
+  if (!demand.is_active() && !other_role.is_active() && !are_engines_busy) return;
   scaler_->note_activity(now);
   has_been_used_ = true;
 }
@@ -102,7 +102,7 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
     if (metrics_error.empty()) metrics_error = workload->metrics_error;
   }
   const double engine_requests = engines.running + engines.waiting;
-  note_activity(demand.is_active() || engine_requests > 0, other_role.is_active(), round.now);
+  note_activity(demand, other_role, engine_requests > 0, round.now);
   scaler_->note_queue(demand);
   if (round.is_tick) {
     bypassed_seconds_ = engine_requests > 2 * (demand.running + demand.requests) + 1 ? bypassed_seconds_ + 1 : 0;
@@ -120,12 +120,13 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
                       {first.settings.first_token_target, first.scaling.up_delay, first.scaling.down_delay,
                        may_sleep ? std::optional(first.scaling.cooldown) : std::nullopt},
                       round.now);
+  const bool is_spare = metrics_error.empty() && round.now - *busy_at_ >= spare_after;
   for (size_t i = 0; i < workloads.size(); ++i) {
     Workload& workload = *workloads[i];
     take_decision(decision, i, workload);
     workload.has_waiting_requests = demand.waiting + engines.waiting > 0;
     follow_other_role(workload, demand, other_role);
-    if (!is_essential(workload) && metrics_error.empty() && round.now - *busy_at_ >= spare_after) workload.needed = 0;
+    if (is_spare && !is_essential(workload)) workload.needed = 0;
     workload.metrics_error = metrics_error;
     workload.metric_source =
         is_behind_gateway ? "the demand that Davit's gateways report, and the engines' metrics"

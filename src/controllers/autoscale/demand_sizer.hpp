@@ -20,7 +20,8 @@ class DemandSizer {
  private:
   void note_own_callers(const Workload& workload, const scaling::Demand& demand, const scaling::Demand& other_role,
                         TimePoint now, scaling::Variant& variant);
-  void note_activity(bool is_busy, bool is_other_role_busy, TimePoint now);
+  void note_activity(const scaling::Demand& demand, const scaling::Demand& other_role, bool are_engines_busy,
+                     TimePoint now);
 
   LearnedStore store_;
   // Empty until what was learned before has been loaded.

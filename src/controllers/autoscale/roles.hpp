@@ -16,6 +16,9 @@ const Workload* find_other_role(const Workload& workload, std::span<const Worklo
 // Whether no request can be answered without its role. It has a target.
 bool is_essential(const Workload& workload);
 
+// Whether requests really come to a pool. A gateway also reports one as waiting when it has had to do without prefill.
+inline bool has_requests(const scaling::Demand& pool) { return pool.requests + pool.running > 0; }
+
 // Adds what the other role's demand means for a workload that has just been sized.
 void follow_other_role(Workload& workload, const scaling::Demand& own, const scaling::Demand& other);
 

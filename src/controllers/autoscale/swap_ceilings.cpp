@@ -40,6 +40,11 @@ void lower(Workload& workload, const scaling::SwapRequest& request, const Worklo
                                      workload.settings.priority);
 }
 
+// Decoders that can do without prefill answer at once while it has no replica.
+bool keeps_callers_waiting(const Workload& workload) {
+  return workload.has_waiting_requests && (is_essential(workload) || !workload.target->pod_summary().serving.empty());
+}
+
 std::optional<ObjectKey> prefill_of(const Workload& workload, const Workload* other_role) {
   if (workload.role != api::Role::decode) return std::nullopt;
   if (workload.endpoint) return api::deployment_of(workload.endpoint->metadata.key, api::Role::prefill);
@@ -64,7 +69,7 @@ void SwapCeilings::apply(std::vector<Workload>& workloads, TimePoint now) {
     claims[key] = {.min_replicas = workload.scaling.min_replicas,
                    .needed = workload.replicas ? workload.needed : workload.scaling.max_replicas,
                    .priority = workload.settings.priority,
-                   .has_waiting_requests = workload.has_waiting_requests,
+                   .has_waiting_requests = keeps_callers_waiting(workload),
                    .prefill = prefill_of(workload, other_role)};
     const auto request = requests.find(key);
     if (request == requests.end() || is_lifted(request->second, workload, now)) continue;

@@ -136,7 +136,8 @@ std::vector<ScaledEndpointPtr> WorkloadLister::endpoints_scaling_gateways() cons
 }
 
 void WorkloadLister::wake_endpoint(const ObjectKey& deployment) {
-  if (const ScaledEndpointPtr found = by_deployment(deployment)) awake_.wake(found->model_key());
+  // Two may lay claim to one name, if it ends in "-prefill".
+  for (const ScaledEndpointPtr& found : endpoints_.find(deployment_term(deployment))) awake_.wake(found->model_key());
 }
 
 Workload WorkloadLister::workload_of(const api::VariantAutoscalingPtr& variant) const {
