@@ -81,6 +81,19 @@ def test_it_shows_live_traffic_replicas_weights_variants_keys_and_events(up, hub
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+def test_it_shows_each_role_of_a_split_model(machine, page):
+    machine.serve(endpoint(pdSpec={"prefillSpec": {"replicas": 2}, "decodingSpec": {}, "routingThreshold": 0}))
+    page.goto(link_to(machine))
+    expect(row(page, "default/chat")).to_contain_text("prefill 2/2 ready, decode 1/1 ready")
+    page.get_by_role("link", name="default/chat").click()
+    for pod in machine.pods():
+        role = row(page, pod["metadata"]["name"]).first.get_by_role("cell").first
+        expect(role).to_have_text(pod["metadata"]["labels"]["llm-d.ai/role"])
+    with SteadyStreams(machine.url, tokens=5):
+        prefill = page.get_by_role("table").filter(has_text="Serving").get_by_role("row").nth(1).get_by_role("cell")
+        expect(prefill).to_have_text(["prefill", "2", re.compile("[1-9]"), re.compile("."), re.compile(".")])
+
+
 def test_the_playground_names_the_replica_and_all_text_stays_text(machine, keep, page):
     def echo(call):
         call.begin_stream()

@@ -65,7 +65,9 @@ class SteadyStreams:
     """Streams from the simulated engine, without retries, for as long as the block lasts. Each answer must be its
     caller's own, and whole. Only one begun by an engine in `may_fail` may break, with the gateway's error."""
 
-    def __init__(self, url, key="none", model="chat", clients=4, tokens=40, make_client=official_client):
+    def __init__(self, url, key="none", model="chat", clients=4, tokens=40, make_client=official_client, words=0):
+        """With `words`, each prompt is that long, and shares no prefix with another."""
+        self.words = words
         self.answered = 0
         # The output that each client has had.
         self.tokens = [0] * clients
@@ -90,8 +92,10 @@ class SteadyStreams:
 
     def ask(self, client, model, tokens):
         request_id, chunks = str(uuid.uuid4()), []
+        prompt = request_id + " word" * self.words if self.words else "hello"
+        headers = {"X-Request-Id": request_id}
         try:
-            chunks.extend(open_stream(client, model, max_tokens=tokens, extra_headers={"X-Request-Id": request_id}))
+            chunks.extend(open_stream(client, model, prompt, max_tokens=tokens, extra_headers=headers))
         except openai.APIError as error:
             engine = chunks[0].system_fingerprint.partition(":")[0] if chunks else None
             if engine not in self.may_fail or error.code != "engine_failed":

@@ -1,0 +1,104 @@
+"""A split model on real nodes, under load, while its pods are killed and replaced."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from support import until
+from support.load import SteadyStreams
+from support.manifests import endpoint
+from support.processes import family_of
+
+
+def split(engine, version):
+    roles = {"prefillSpec": {"replicas": 2}, "decodingSpec": {"replicas": 2}, "routingThreshold": 0}
+    return endpoint(
+        modelVersion=version, worker={"args": ["--imitate", engine, "--prefill-rate", "4000"]}, pdSpec=roles
+    )
+
+
+def pods_of(home, role):
+    return home.list("pods", labelSelector=f"app=chat,llm-d.ai/role={role}")
+
+
+def revisions_of(home):
+    return {pod["metadata"]["name"]: pod["metadata"]["labels"]["davit.dev/revision"] for pod in home.pods()}
+
+
+def kill_engine(nodes, home, pod):
+    """Returns once it has started again."""
+    words = ["sim-engine", "--host", pod["status"]["podIP"]]
+    (pid,) = (pid for root in nodes.init_pids() for pid, each in family_of(root).items() if each[1:4] == words)
+    os.kill(pid, signal.SIGKILL)
+
+    def is_back():
+        (status,) = home.get("pods", pod["metadata"]["name"])["status"]["containerStatuses"]
+        return status["restartCount"] > 0 and status["ready"]
+
+    until(is_back)
+
+
+def access_log(release, home):
+    lines = [
+        line
+        for pod in release.pods("gateway")
+        for line in release.home.kubectl("logs", pod["metadata"]["name"]).splitlines()
+    ]
+    return [json.loads(line) for line in lines if line.startswith("{") and home.namespace in line]
+
+
+@pytest.fixture
+def _four_gpus(nodes):
+    def set_gpus(count):
+        status = {"capacity": {"nvidia.com/gpu": count}, "allocatable": {"nvidia.com/gpu": count}}
+        for node in ("node1", "node2"):
+            nodes.patch(f"/api/v1/nodes/{node}/status", {"status": status}).raise_for_status()
+
+    set_gpus("2")
+    yield
+    set_gpus(None)
+
+
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_kills_and_a_rollout_cost_only_the_answers_that_a_killed_decoder_had_begun(nodes, tenant, release, engine):
+    tenant.serve(split(engine, "1"))
+    revisions = revisions_of(tenant)
+    with SteadyStreams(release.url, release.token, clients=6, tokens=20, words=400) as load:
+        kill_engine(nodes, tenant, pods_of(tenant, "prefill")[0])
+        load.await_more()
+        assert load.broken == 0
+
+        decoder = pods_of(tenant, "decode")[0]
+        load.may_fail = {decoder["status"]["podIP"]}
+        kill_engine(nodes, tenant, decoder)
+        load.await_more()
+        load.may_fail = set()
+
+        tenant.serve(split(engine, "2"))
+        until(lambda: not revisions.keys() & revisions_of(tenant).keys(), timeout=120)
+        revisions |= revisions_of(tenant)
+        load.await_more(2)
+
+    pairs = {
+        (entry["prefill_replica"], entry["replica"])
+        for entry in access_log(release, tenant)
+        if entry.get("prefill_replica")
+    }
+    assert {(revisions[prefill], revisions[decode]) for prefill, decode in pairs} == {
+        (each, each) for each in revisions.values()
+    }
+    assert len(set(revisions.values())) == 2
+
+
+@pytest.mark.usefixtures("_four_gpus")
+def test_when_gpus_run_out_they_move_to_the_role_that_the_traffic_needs(tenant, release):
+    scaling = {"prefillAutoScaling": {}, "decodingAutoScaling": {}}
+    roles = {"prefillSpec": {}, "decodingSpec": {"replicas": 3}, "routingThreshold": 0, "autoScalingSpec": scaling}
+    worker = {"args": ["--prefill-rate", "2000"], "resources": {"limits": {"nvidia.com/gpu": 1}}}
+    tenant.serve(endpoint(worker=worker, pdSpec=roles))
+    with SteadyStreams(release.url, release.token, clients=6, tokens=2, words=1000):
+        tenant.await_condition("Roles", status="False", saying="prefill 3/")
+        assert tenant.replicas() == 1
+    assert tenant.events("SharedGpus")[0].startswith("decode from 3 to ")
