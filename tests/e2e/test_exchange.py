@@ -322,6 +322,20 @@ def test_a_request_goes_on_alone_when_its_decoders_revision_leaves(fleet, thread
     assert [each.get("kv_transfer_params") for each in bodies(successor)] == [None, None]
 
 
+def test_a_revision_with_both_roles_takes_the_prompts_that_must_be_split(fleet):
+    old, new = ({"davit.dev/revision": name} for name in ("old", "new"))
+    for name, labels in (("prefill", old), ("decode-old", old), ("decode-new", new)):
+        fleet.add(name, labels=labels)
+    front = fleet.start(routing_strategy="roundrobin")
+    assert [front.chat(content=LONG).status_code for _ in range(3)] == [200] * 3
+    assert {(line["split"], line["replica"]) for line in fleet.logged(3)} == {(True, "decode-old")}
+
+
+def test_an_endpoint_that_only_lends_its_pods_a_role_still_serves(machine):
+    machine.serve(endpoint(labels={"llm-d.ai/role": "prefill"}))
+    assert machine.chat(max_tokens=1).status_code == 200
+
+
 def test_both_halves_gpu_time_is_charged(fleet):
     fleet.add("prefill", lambda call: threading.Event().wait(0.5) or prefills(call))
     fleet.add("decode")

@@ -137,6 +137,7 @@ bool EndpointBackends::read(const ObjectKey& key) {
   known.is_deleting = object->metadata.is_deleting();
   known.has_failed = object->description.state == "DeploymentFailed";
   api::Endpoint endpoint = object->endpoint;
+  known.lends_role = !endpoint.split && api::role_of(object->metadata) != api::Role::both;
   known.captures = endpoint.capture.has_value();
   if (known.captures) options_.recorder.add_endpoint(endpoint);
   known.member.outage = explain_outage(key, object->outage);
@@ -150,7 +151,7 @@ bool EndpointBackends::read(const ObjectKey& key) {
 
 bool EndpointBackends::needs_roles(const Known& known) const {
   const api::Endpoint& endpoint = *known.member.endpoint;
-  return endpoint.split || has_roles(pods_.find(endpoint.key.text()));
+  return endpoint.split || (!known.lends_role && has_roles(pods_.find(endpoint.key.text())));
 }
 
 api::Pods EndpointBackends::pods_to_use(Known& known, api::Role role, api::Pods pods) const {
@@ -177,7 +178,7 @@ PoolMember EndpointBackends::with_replicas(Known& known, api::Role role, const s
   const api::Endpoint& endpoint = *member.endpoint;
   api::Pods pods = pods_.find(endpoint.key.text());
   member.start.note_pods(pods);
-  std::erase_if(pods, [&](const api::PodPtr& pod) { return pool_role_of(*pod) != role; });
+  std::erase_if(pods, [&](const api::PodPtr& pod) { return known.has_roles && pool_role_of(*pod) != role; });
   for (const api::PodPtr& pod : pods) replicas_.add_hardware(*pod, member);
   ModelList listed;
   for (const api::PodPtr& pod : pods_to_use(known, role, std::move(pods))) {

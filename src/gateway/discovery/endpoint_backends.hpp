@@ -46,6 +46,8 @@ class EndpointBackends {
     size_t engine_hash = 0;
     // By its spec, or by pods from an earlier one, as of the last route table.
     bool has_roles = false;
+    // Whether its pods only inherit a role's label from it, which is then meant for an InferencePool.
+    bool lends_role = false;
     // By role. Null unless an evicted replica serves until its successor does.
     std::map<api::Role, std::unique_ptr<HeldConnection>> handovers;
   };

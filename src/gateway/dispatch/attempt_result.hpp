@@ -34,6 +34,8 @@ struct Attempt {
   AttemptResult result = AttemptResult::finished;
   // What to tell the caller if it has failed, and is the last.
   LocalReply reply;
+  // Whether the next could go differently even on the same decoder.
+  bool has_other_way = false;
 };
 
 // How often a request that has had no response asks whether its replica has stalled.

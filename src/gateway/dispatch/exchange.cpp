@@ -143,6 +143,7 @@ Task<Attempt> Exchange::attempt_after_prefill(Slot& decoder) {
   if (result == AttemptResult::unreachable && !decoder.had_alternatives()) give_up("decoder_left");
   Attempt attempt = relay.conclude(result);
   if (result == AttemptResult::server_error) attempt.result = AttemptResult::lost_transfer;
+  attempt.has_other_way = result == AttemptResult::server_error;
   co_return attempt;
 }
 
@@ -188,15 +189,15 @@ Task<Attempt> Exchange::attempt_beside_prefill(Slot& decoder, bool has_fallback)
     if (result == AttemptResult::finished || call.result() == AttemptResult::finished) co_return decoded;
   }
   if (call.result() == AttemptResult::finished) co_return Attempt{AttemptResult::refused, caller_left().error()};
-  note_failure(call, slot);
   Attempt failure = call.failure();
+  failure.has_other_way = note_failure(call, slot);
   // The decoder has not lost it, and must not be thought to have.
   if (failure.result == AttemptResult::lost_adapter) failure.result = AttemptResult::unreachable;
   co_return failure;
 }
 
-Task<> Exchange::end() {
-  if (!lease_ || lease_->is_claimed) co_return;
+Task<> Exchange::release() {
+  if (!lease_ || std::exchange(lease_->is_claimed, true)) co_return;
   if (context_.record.status == 0 && !forwarding_.downstream.client.is_open()) {
     const Tokens& read = lease_->answer.tokens;
     context_.record.tokens = {read.prompt.value_or(context_.parsed.estimated_tokens), read.cached, 0, !read.prompt};

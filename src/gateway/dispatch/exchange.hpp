@@ -22,7 +22,7 @@ class Exchange {
   // `has_fallback` is as for Relay.
   http::Task<Attempt> attempt(Slot& decoder, bool has_fallback);
   // Frees the blocks of a finished prefill that no decoder was told of.
-  http::Task<> end();
+  http::Task<> release();
 
  private:
   // A prompt that vLLM has read, and keeps for a decoder.

@@ -42,8 +42,9 @@ Task<HttpResult<>> make_attempts(const Forwarding& forwarding, routing::Request&
       if (!waited) co_return waited;
     }
     if (const HttpResult<> usable = forwarding.check(slot, pool, request.model); !usable) {
-      if (exchange != nullptr && exchange->goes_on_alone(request, usable.error())) continue;
-      co_return usable;
+      if (exchange == nullptr || !exchange->goes_on_alone(request, usable.error())) co_return usable;
+      co_await exchange->release();
+      continue;
     }
     if (slot.replica().get() == request.avoid) co_await downstream.client.pause(retry_pause * (attempts - 1));
 
@@ -59,7 +60,7 @@ Task<HttpResult<>> make_attempts(const Forwarding& forwarding, routing::Request&
     if (record.span) record.span->add_event("davit.attempt_failed", {{"error.type", attempt.reply.code}});
     if (attempt.result == AttemptResult::lost_adapter) forget_adapter(pool, *slot.replica(), request.model);
     deliveries += was_delivered(attempt.result) ? 1 : 0;
-    const bool has_other_way = slot.had_alternatives() || attempt.result == AttemptResult::lost_transfer;
+    const bool has_other_way = slot.had_alternatives() || attempt.has_other_way;
     const bool is_last = attempts >= max_attempts || (has_next && !has_other_way);
     if (is_last || !may_retry(attempt.result, deliveries, pool)) co_return std::unexpected(attempt.reply);
     request.avoid = record.replica.get();
@@ -75,7 +76,7 @@ Task<HttpResult<>> forward_with_roles(const Forwarding& forwarding, const Routin
   Exchange exchange(forwarding, input, request);
   HttpResult<> result = co_await exchange.begin();
   if (result) result = co_await make_attempts(forwarding, request, &exchange);
-  co_await exchange.end();
+  co_await exchange.release();
   co_return result;
 }
 

@@ -15,6 +15,27 @@ std::optional<routing::Quote> quote_in(const std::optional<Pool::Offer>& offer) 
   return offer ? std::optional(offer->quote) : std::nullopt;
 }
 
+struct Offers {
+  std::optional<Pool::Offer> decode;
+  std::optional<Pool::Offer> prefill;
+};
+
+// In a rollout the best decoder may have no prefill replica yet, while another revision still has both.
+Offers quote_pair(const Backend& backend, const routing::Request& request) {
+  Offers best{.decode = backend.pool->quote(request)};
+  if (!best.decode) return best;
+  const std::uint64_t revision = best.decode->quote.revision;
+  if (revision != 0) best.prefill = backend.prefill_pool->quote(as_prefill(request, revision));
+  if (best.prefill) return best;
+
+  Offers other{.prefill = backend.prefill_pool->quote(as_prefill(request, 0))};
+  if (!other.prefill || other.prefill->quote.revision == 0) return best;
+  routing::Request pinned = request;
+  pinned.revision = other.prefill->quote.revision;
+  other.decode = backend.pool->quote(pinned);
+  return other.decode ? other : best;
+}
+
 }  // namespace
 
 SplitPlan plan_split(const Backend& backend, const RoutingInput& input, const routing::Request& request) {
@@ -23,7 +44,7 @@ SplitPlan plan_split(const Backend& backend, const RoutingInput& input, const ro
   if (!input.parsed.transfer_field.empty()) return {.decision = {false, "callers_transfer"}};
 
   SplitPlan plan{.is_generation = true, .fields = TransferFields::find(input.body)};
-  const std::optional<Pool::Offer> decode = backend.pool->quote(request);
+  const auto [decode, prefill] = quote_pair(backend, request);
   if (decode) {
     plan.protocol = decode->replica->spec.transfer.protocol;
     plan.revision = decode->quote.revision;
@@ -34,8 +55,6 @@ SplitPlan plan_split(const Backend& backend, const RoutingInput& input, const ro
   }
 
   Pool& prefill_pool = *backend.prefill_pool;
-  std::optional<Pool::Offer> prefill;
-  if (plan.revision != 0) prefill = prefill_pool.quote(as_prefill(request, plan.revision));
   if (prefill) {
     const routing::Quote& quote = prefill->quote;
     plan.prefill_time = from_seconds(quote.wait_seconds + (quote.uncached_tokens * quote.seconds_per_prefill_token) +

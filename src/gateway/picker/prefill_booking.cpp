@@ -31,9 +31,9 @@ void PrefillBooking::on_response(int status) {
   if (status / 100 == 2 && request_.streamed) {
     slot_.note_output();
     slot_.note_first_byte(routing::HealthSignal::success);
-    slot_.note(routing::Usage{.output_tokens = 1});
     record_.split.prefill_time = Clock::now() - *began_;
   }
+  if (status < 400) slot_.note(routing::Usage{.output_tokens = 1});
   began_.reset();
   record_.split.replica_time = slot_.leave();
 }

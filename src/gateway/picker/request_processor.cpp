@@ -152,10 +152,7 @@ Task<HttpResult<>> RequestProcessor::acquire_slots_by_role(const RoutingInput& i
   const SplitPlan plan = plan_split(backend_, input, routing_);
   SplitRecord& split = record_.split;
   split = {.is_split = plan.decision.is_split, .reason = plan.decision.reason};
-  if (split.is_split) {
-    routing_.prefill = routing::Prefill::pending;
-    routing_.revision = plan.revision;
-  }
+  if (split.is_split) routing_.prefill = routing::Prefill::pending;
   HttpResult<> result = co_await await(slot_.emplace(*backend_.pool, routing_));
   if (!result) co_return result;
 
@@ -166,16 +163,25 @@ Task<HttpResult<>> RequestProcessor::acquire_slots_by_role(const RoutingInput& i
     result = check_sglang_can_split(parsed_);
   }
   if (!result || !split.is_split) co_return result;
-  prefill_ = std::make_unique<PrefillBooking>(stream_.loop(), *backend_.prefill_pool, routing_, decoder, record_);
-  result = co_await await(prefill_->slot());
-  if (result) {
-    prefill_->begin(plan.prefill_time);
-  } else if (!is_required && result.error().status != caller_left_status) {
-    prefill_.reset();
-    split = {.reason = "prefill_full"};
-    result = {};
+  // The decoder may be of another revision than was planned for.
+  const bool has_prefill =
+      decoder.revision != 0 && backend_.prefill_pool->has_replica_for({.revision = decoder.revision});
+  if (has_prefill || is_required) {
+    prefill_ = std::make_unique<PrefillBooking>(stream_.loop(), *backend_.prefill_pool, routing_, decoder, record_);
+    result = co_await await(prefill_->slot());
+    if (result) {
+      prefill_->begin(plan.prefill_time);
+      // For the decoders that the proxy may fall back to.
+      routing_.revision = decoder.revision;
+    }
+    if (result || is_required || result.error().status == caller_left_status) co_return result;
   }
-  co_return result;
+  // The decoder must be booked anew, as one that reads the prompt.
+  prefill_.reset();
+  slot_.reset();
+  split = {.reason = has_prefill ? "prefill_full" : "no_prefill"};
+  routing_.prefill = routing::Prefill::here;
+  co_return co_await await(slot_.emplace(*backend_.pool, routing_));
 }
 
 Task<HttpResult<>> RequestProcessor::await(Slot& slot) {
