@@ -15,6 +15,9 @@ inline constexpr std::string_view sglang_host_variable = "SGLANG_HOST_IP";
 std::string nixl_flag(bool is_prefill, const Json& other);
 std::string sglang_mode_flag(bool is_prefill);
 
+// A parallel size, such as "--tensor-parallel-size", under any of its names. One if it is not given as a number.
+std::int64_t size_given_by(const Strings& command_line, std::string_view flag);
+
 // "vllm" or "sglang" if that engine, or `davit sim-engine` in its place, gets whatever is added to a container's
 // command line. Empty otherwise.
 std::string recipient_of_arguments(std::string_view image, const Strings& command_line);

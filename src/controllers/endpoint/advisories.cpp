@@ -113,6 +113,9 @@ IgnoredFields find_ignored_fields(const Json& object, const Options& options, co
   if (inputs) add_idle_cache_fields(*inputs, idle);
   if (inputs) add_idle_engine_fields(*inputs, idle);
   if (inputs) add_idle_role_arguments(*inputs, idle);
+  if (inputs && inputs->is_split() && inputs->endpoint.split->threshold > 0 && splits_every_request(*inputs)) {
+    idle.push_back({"spec.pdSpec.routingThreshold", "SGLang splits every request"});
+  }
   std::ranges::move(api::overruled_fields_of(object), std::back_inserter(idle));
   return idle;
 }

@@ -8,6 +8,7 @@
 #include "controllers/endpoint/transfer.hpp"
 #include "controllers/group/pod_setup.hpp"
 #include "engines/flags.hpp"
+#include "engines/transfer.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
@@ -31,6 +32,18 @@ Result<> check_source(const api::Endpoint& endpoint, const Options& options) {
       options.grants.check(endpoint.key.ns, "fileSystems", names_another ? source.dns_name : source.origin);
   if (!granted) return fail(granted.error()).within("spec.modelSourceConfig.fsxStorage");
   return {};
+}
+
+// A role easily gets GPUs of its own and the worker's sizes. A replica on several nodes is checked with its group.
+Result<> check_role_size(const Inputs& inputs) {
+  const Strings words = command_line_of(inputs.worker);
+  const std::int64_t ranks = engines::size_given_by(words, "--tensor-parallel-size") *
+                             engines::size_given_by(words, "--pipeline-parallel-size");
+  const auto gpus = static_cast<std::int64_t>(api::amount_of(inputs.accelerators(), api::gpu_resource));
+  if (!inputs.roles || inputs.settings.nodes > 1 || gpus == 0 || ranks <= gpus) return {};
+  return fail(Code::invalid, "spec.pdSpec: the {} role's parallel sizes make {} ranks, and it has {}",
+              api::name_of_role(inputs.role), ranks, counted(gpus, "GPU"))
+      .next_step("give it more in its resources, or smaller sizes in its args");
 }
 
 }  // namespace
@@ -77,6 +90,8 @@ Result<Inputs> read_inputs(const Json& object, const Options& options) {
   api::PodSettings settings = TRY(api::read_pod_settings(object));
   Inputs inputs = with_role({std::move(config), std::move(settings), wants_all_files, options}, api::Role::decode);
   inputs.transfer_obstacle = find_transfer_obstacle(inputs);
+  TRY(check_role_size(inputs));
+  if (inputs.is_split()) TRY(check_role_size(with_role(inputs, api::Role::prefill)));
   TRY(group::check_group(inputs));
   if (inputs.is_split()) TRY(group::check_group(with_role(inputs, api::Role::prefill)));
   return inputs;

@@ -18,6 +18,7 @@ Pairing find_pairing(const RolloutState& rollout, const PodCounts& own, const Pa
   if (partner == nullptr || label_of(rollout.wanted, api::role_label).empty()) return {.is_proven = own.serving > 0};
   const PodCounts other = count_pods(partner->observed, rollout.wanted_revision());
   Pairing pairing{.is_proven = is_up(own) && is_up(other) && own.serving + other.serving > 0,
+                  .partner_serves = other.serving > 0,
                   .is_partner_done = other.older == 0,
                   .may_make_way = may_make_way(own, other, partner->rollout.in_place),
                   .may_get_room = other.has_surged() && other.scheduled > 0};

@@ -10,6 +10,8 @@ namespace davit::controllers::endpoint {
 struct Pairing {
   // Whether the revision serves, in each role that has replicas.
   bool is_proven = false;
+  // Whether it serves in the other role, at least.
+  bool partner_serves = false;
   // Whether the other role has no older pods, and so needs no way back.
   bool is_partner_done = true;
   // Whether an old replica may stop before its successor starts.

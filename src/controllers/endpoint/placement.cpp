@@ -1,6 +1,7 @@
 #include "controllers/endpoint/placement.hpp"
 
 #include "api/accelerators.hpp"
+#include "base/digest.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
@@ -68,10 +69,10 @@ void require_roles_nodes(const Inputs& inputs, Json& affinity) {
   if (!terms.empty()) place_at(affinity, path) = terms;
 }
 
-// Each revision finds a zone anew. A node without the label meets no requirement on zones, hence the preference.
+// A node without the label meets no requirement on zones, hence the preference.
 Json affinity_for_one_zone(const Inputs& inputs) {
   Json labels = inputs.selector();
-  labels[api::revision_label] = revision_of(inputs);
+  labels[zone_group_label] = zone_group_of(inputs);
   const Json term{{"topologyKey", zone_label}, {"labelSelector", {{"matchLabels", labels}}}};
   if (inputs.traits.labels_zones) return {{"requiredDuringSchedulingIgnoredDuringExecution", Json::array({term})}};
   return {
@@ -104,6 +105,16 @@ StringMap labels_required_by(const api::PdSpec& roles, api::Role role) {
   return labels;
 }
 
+std::string zone_group_of(const Inputs& inputs) {
+  if (!inputs.options.has_nodes || !inputs.is_split()) return {};
+  const api::PdSpec& roles = *inputs.roles;
+  if (!roles.topology.same_zone || !roles.topology.zone.empty()) return {};
+  const Json placement =
+      Json::array({inputs.endpoint.instance_types, inputs.node_affinity, labels_required_by(roles, api::Role::prefill),
+                   labels_required_by(roles, api::Role::decode)});
+  return sha256_hex(to_text(placement)).substr(0, 10);
+}
+
 Json render_placement(const Inputs& inputs) {
   Json fields = Json::object();
   if (!inputs.options.has_nodes) return fields;
@@ -116,7 +127,7 @@ Json render_placement(const Inputs& inputs) {
     affinity["preferredDuringSchedulingIgnoredDuringExecution"].push_back({{"weight", 100}, {"preference", term}});
   }
   if (!affinity.empty()) fields["affinity"]["nodeAffinity"] = affinity;
-  if (inputs.is_split() && inputs.roles->topology.same_zone && inputs.roles->topology.zone.empty()) {
+  if (!zone_group_of(inputs).empty()) {
     fields["affinity"]["podAffinity"] = affinity_for_one_zone(inputs);
   }
   set_unless_empty(fields, "tolerations", tolerations(inputs));

@@ -30,7 +30,9 @@ Json environment(const Inputs& inputs, const WeightsPlan& weights_plan, const Kv
   Json::array_t all = weights_plan.environment;
   all.push_back({{"name", "POD_IP"}, {"valueFrom", {{"fieldRef", {{"fieldPath", "status.podIP"}}}}}});
   all.push_back({{"name", "MODEL_PATH"}, {"value", inputs.endpoint.mount_path}});
-  if (inputs.worker.args.empty()) all.push_back({{"name", "MODEL_ID"}, {"value", inputs.endpoint.mount_path}});
+  if (list_at(inputs.worker_json(), "args").empty()) {
+    all.push_back({{"name", "MODEL_ID"}, {"value", inputs.endpoint.mount_path}});
+  }
   extend(all, kv_cache.environment);
   extend(all, transfer.environment);
   std::erase_if(all, [&](const Json& variable) {
@@ -254,6 +256,7 @@ Json render_pod_template(const Inputs& inputs) {
   Json metadata{{"labels", inputs.labels()}};
   metadata["labels"][revision_label] = revision_label_for(inputs);
   if (inputs.roles) metadata["labels"][api::role_label] = api::name_of_role(inputs.role);
+  set_unless_empty(metadata["labels"], std::string(zone_group_label), zone_group_of(inputs));
   set_unless_empty(metadata, "annotations", annotations(inputs));
   if (inputs.cache) metadata.update(inputs.cache->mount_metadata(inputs.cache->endpoint_claim()), true);
   Json pod_template{{"metadata", metadata}, {"spec", spec}};

@@ -68,10 +68,10 @@ NodeOutlook outlook_for(const PodCounts& pods, const Observed& observed, bool in
   return is_pointless ? NodeOutlook{NodeOutlook::Kind::refused} : observed.outlook;
 }
 
-RolloutState begin_rollout(RolloutState rollout, const Inputs& inputs, bool is_proven) {
+RolloutState begin_rollout(RolloutState rollout, const Inputs& inputs, bool keeps_present) {
   // Undoing an edit must bring back the very pods that ran before it, even if Davit was upgraded in between.
   Json next = is_made_from(rollout.fallback, inputs) ? rollout.fallback : render_pod_template(inputs);
-  if (is_proven && rollout.rejection.empty()) rollout.fallback = std::move(rollout.wanted);
+  if (keeps_present && rollout.rejection.empty()) rollout.fallback = std::move(rollout.wanted);
   rollout.wanted = std::move(next);
   rollout.in_place = false;
   rollout.rejection = rollout.starved_since = "";
@@ -228,7 +228,9 @@ RolloutState advance_rollout(RolloutState rollout, const Inputs& inputs, const O
   const PodCounts pods = count_pods(observed, rollout.wanted_revision());
   const Pairing pairing = find_pairing(rollout, pods, partner);
   if (!is_made_from(rollout.wanted, inputs)) {
-    rollout = begin_rollout(std::move(rollout), inputs, pairing.is_proven);
+    // A revision that serves in only one role is still better to return to than none.
+    const bool is_best = rollout.fallback.is_null() && (pods.serving > 0 || pairing.partner_serves);
+    rollout = begin_rollout(std::move(rollout), inputs, pairing.is_proven || is_best);
   } else if (rollout.rejection.empty()) {
     render_again_if_worthwhile(rollout, inputs, observed, pods);
     continue_rollout(rollout, {inputs, observed, pods, pairing, partner}, now);

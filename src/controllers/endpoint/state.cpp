@@ -144,7 +144,12 @@ State deployment_state(const api::EndpointConfig& config, const ReconcileResult&
     return decode;
 
   const State prefill = state_of_role(config.endpoint, result.prefill_rollout, observed.prefill);
-  const bool is_prefill = gravity_of(prefill, result.prefill_rollout) > gravity_of(decode, result.rollout);
+  // Gateways hold no request for an endpoint that has failed, though decoders that wake or start could answer it alone.
+  const bool may_answer_alone =
+      count_serving(observed.decode) == 0 && !decoders_need_prefill(result.rollout, observed.decode);
+  const bool is_excused = prefill.name == "DeploymentFailed" && may_answer_alone;
+  const bool is_prefill =
+      !is_excused && gravity_of(prefill, result.prefill_rollout) > gravity_of(decode, result.rollout);
   State state = is_prefill ? prefill : decode;
   if (state.name == "DeploymentComplete") {
     state.message = describe_roles(*config.roles, observed).message;

@@ -37,6 +37,11 @@ std::string why_role_cannot_transfer(const Inputs& inputs) {
   if (mode && *mode != role && !mode->contains('$')) {
     return fmt::format("the {} role is given {} {}; remove that flag", role, engines::mode_flag, shorten(*mode, 40));
   }
+  const std::int64_t stages = engines::size_given_by(words, "--pipeline-parallel-size");
+  if (inputs.role == api::Role::decode && stages > 1 && protocol_of(inputs.worker) == TransferProtocol::vllm) {
+    return fmt::format(
+        "vLLM's decoders take no KV cache with a pipeline, and these have {} stages; use tensor parallelism", stages);
+  }
   if (protocol_of(inputs.worker) != TransferProtocol::none) return {};
   if (engines::mentions(words, engines::connector_flag)) {
     return fmt::format(
@@ -93,6 +98,8 @@ std::optional<Condition> find_transfer_obstacle(const Inputs& inputs) {
   }
   return std::nullopt;
 }
+
+bool splits_every_request(const Inputs& inputs) { return protocol_of(inputs.worker) == TransferProtocol::sglang; }
 
 std::optional<Condition> transfer_configured(const Inputs& inputs) {
   if (!inputs.is_split()) return inputs.transfer_obstacle;

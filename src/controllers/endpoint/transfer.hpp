@@ -17,6 +17,7 @@ TransferPlan plan_transfer(const Inputs& inputs, const Json& cache_connector);
 
 // Empty if the roles' engines can work together. Otherwise no prefill replica is started.
 std::optional<Condition> find_transfer_obstacle(const Inputs& inputs);
+bool splits_every_request(const Inputs& inputs);
 // Empty without roles.
 std::optional<Condition> transfer_configured(const Inputs& inputs);
 

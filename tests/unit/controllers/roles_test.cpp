@@ -114,11 +114,19 @@ TEST(Transfer, ThatCannotWorkLeavesDecodersToServeAlone) {
   }
 }
 
+TEST(Roles, AreRefusedWithMoreRanksThanGpus) {
+  Json object = split_inputs("pdSpec: {prefillSpec: {resources: {limits: {nvidia.com/gpu: 2}}}}").object;
+  object["spec"]["worker"]["args"] = Strings{"-tp", "4"};
+  const Result<Inputs> inputs = read_inputs(object, guarded_cluster);
+  ASSERT_FALSE(inputs);
+  EXPECT_THAT(inputs.error().text(), HasSubstr("the prefill role's parallel sizes make 4 ranks, and it has 2 GPUs"));
+}
+
 TEST(RolePlacement, RequiresOneZoneOnlyWhereEveryNodeNamesIts) {
   Inputs inputs = split_inputs();
   const auto rules = [&] { return to_text(at(render_placement(inputs), "affinity.podAffinity")); };
-  EXPECT_THAT(rules(),
-              testing::AllOf(HasSubstr("preferred"), HasSubstr(revision_of(inputs)), Not(HasSubstr("required"))));
+  EXPECT_THAT(rules(), testing::AllOf(HasSubstr("preferred"), HasSubstr(zone_group_of(split_inputs("modelVersion: b"))),
+                                      Not(HasSubstr("required"))));
   inputs.traits.labels_zones = true;
   EXPECT_THAT(rules(), HasSubstr("required"));
   inputs.roles->topology.same_zone = false;
