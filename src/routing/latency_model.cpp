@@ -19,6 +19,7 @@ constexpr int fitting_rounds = 200;
 constexpr double guess_weight = 0.02;
 // An observation that is missed by a greater logarithm counts for less.
 constexpr double outlier_miss = 0.3;
+constexpr double greatest_transfer_miss = 4;
 
 double sum(std::span<const double> terms) { return std::reduce(terms.begin(), terms.end()); }
 
@@ -101,11 +102,20 @@ void LatencyModel::observe(const Work& work, Duration took) {
   settle_factors();
 }
 
-// A short transfer is lost in the wait for a step, and so counts for little.
+// A short transfer is lost in the wait for a step, and so counts for little. A very long one is more likely a first
+// handshake, or a wait for room in the decoder.
 void LatencyModel::observe_transfer(double tokens, const Work& other, Duration took) {
   const double predicted = tokens * costs_->transfer.value;
   const double in_all = predicted + seconds_for(other.prefill_tokens, other.steps, other.context_tokens);
-  if (took > 0s) costs_->transfer.correct(to_seconds(took) / in_all, predicted / in_all);
+  if (took > 0s)
+    costs_->transfer.correct(std::min(to_seconds(took) / in_all, greatest_transfer_miss), predicted / in_all);
+}
+
+void LatencyModel::decay_transfer() {
+  Estimate& transfer = costs_->transfer;
+  if (transfer.value <= first_guess_of_transfer) return;
+  scale(transfer, std::pow(first_guess_of_transfer / transfer.value, 0.002));
+  transfer.evidence *= 0.99;
 }
 
 std::optional<LatencyModel::Slowness> LatencyModel::slowness() const {

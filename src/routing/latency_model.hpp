@@ -49,7 +49,7 @@ class LatencyModel {
     // It stops counting once the first ones have been fitted.
     size_t observations = 0;
     // For each token of KV cache that is fetched from a prefill replica.
-    Estimate transfer{first_guess_of_transfer};
+    Estimate transfer{first_guess_of_transfer, 1};
   };
   struct Slowness {
     Estimate prefill;
@@ -65,6 +65,8 @@ class LatencyModel {
   void observe(const Work& work, Duration took);
   // `other` is the rest of what the replica did in that time.
   void observe_transfer(double tokens, const Work& other, Duration took);
+  // For each request that is not split. A link that was once slow would otherwise never be tried again.
+  void decay_transfer();
   // For a replica that is given no work, and so could never show that it has become faster.
   void decay();
   // Moves what a pool's measured replicas have in common into its costs. Otherwise they could all come out faster than

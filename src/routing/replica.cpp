@@ -109,18 +109,7 @@ void Replica::note_first_byte(const Request& request, Booking& booking, bool is_
 double Replica::release(const Request& request, const Booking& booking, const std::optional<Usage>& usage,
                         TimePoint now) {
   if (!booking.first_byte_at) end_prefill(request, booking, false, now);
-  if (usage && booking.first_byte_at) {
-    // Prompts that arrived meanwhile stalled it.
-    Work work{std::max(0.0, sent_tokens_ - booking.sent_tokens - prefill_left(now)), usage->output_tokens,
-              context_tokens};
-    if (!request.streamed) work.prefill_tokens += booking.ahead + booking.uncached;
-    const TimePoint began = request.streamed ? *booking.first_byte_at : booking.sent_at;
-    const Duration transfer =
-        from_seconds(request.streamed ? 0 : booking.transferred * latency.seconds_per_transferred_token());
-    const bool is_telling = request.streamed ? usage->output_tokens > 4
-                                             : request.prefill != Prefill::pending && transfer < (now - began) / 4;
-    if (is_telling) latency.observe(work, now - began - transfer);
-  }
+  if (usage && booking.first_byte_at) learn_from_answer(request, booking, usage->output_tokens, now);
   if (usage && usage->prompt_tokens > 0 && request.tokens >= significant_tokens) {
     const double scale = std::clamp(*usage->prompt_tokens / request.tokens, 0.1, 10.0);
     token_scale_ += (scale - token_scale_) / 8;
@@ -139,6 +128,21 @@ double Replica::release(const Request& request, const Booking& booking, const st
     prefill = computed / token_scale_ * latency.seconds_per_prefill_token();
   }
   return meter_.end(booking.metered, prefill, now);
+}
+
+void Replica::learn_from_answer(const Request& request, const Booking& booking, double output_tokens, TimePoint now) {
+  // Prompts that arrived meanwhile stalled it.
+  Work work{std::max(0.0, sent_tokens_ - booking.sent_tokens - prefill_left(now)), output_tokens, context_tokens};
+  if (request.streamed) {
+    if (output_tokens > 4) latency.observe(work, now - *booking.first_byte_at);
+    return;
+  }
+  if (request.prefill == Prefill::pending) return;
+  work.prefill_tokens += booking.ahead + booking.uncached;
+  const Duration took = now - booking.sent_at;
+  const Duration transfer = from_seconds(booking.transferred * latency.seconds_per_transferred_token());
+  if (request.prefill == Prefill::done) latency.observe_transfer(booking.transferred, work, took);
+  if (transfer <= took / 4) latency.observe(work, took - transfer);
 }
 
 // A miss shows that the cache is smaller than the prefix was old, and a hit that it is larger.

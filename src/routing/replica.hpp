@@ -164,6 +164,7 @@ struct Replica {
 
  private:
   void end_prefill(const Request& request, const Booking& booking, bool finished, TimePoint now);
+  void learn_from_answer(const Request& request, const Booking& booking, double output_tokens, TimePoint now);
   void learn_capacity(const Booking& booking, double cached);
   void note_progress();
   [[nodiscard]] bool is_progress_due() const;

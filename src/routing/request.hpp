@@ -47,7 +47,10 @@ struct Request {
   std::span<const std::uint64_t> subset;
   // The replica that has just failed it. That one is chosen only if there is no other.
   const Replica* avoid = nullptr;
+  // Whether it has been in this pool before, though no replica may have failed it.
+  bool is_retry = false;
 
+  [[nodiscard]] bool is_first_entry() const { return avoid == nullptr && !is_retry; }
   // How many of the tokens that a replica lacks it must compute. It fetches the rest.
   [[nodiscard]] double computed(double uncached) const { return prefill == Prefill::here ? uncached : 0; }
 };

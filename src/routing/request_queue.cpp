@@ -17,6 +17,7 @@ constexpr size_t overdue_tries = 8;
 
 void RequestQueue::add(ActiveRequest& active, const Place& place) {
   cost_ += place.cost;
+  prefilled_ += place.is_prefilled ? 1 : 0;
   Entry& entry = by_arrival_[place.number] = {&active, place};
   PriorityBand& band = bands_[place.priority];
   Team& team = band.teams[place.team];
@@ -26,6 +27,7 @@ void RequestQueue::add(ActiveRequest& active, const Place& place) {
 
 void RequestQueue::remove(const Place& place) {
   cost_ = size() == 1 ? 0 : cost_ - place.cost;
+  prefilled_ -= place.is_prefilled ? 1 : 0;
   const auto band = bands_.find(place.priority);
   auto& teams = band->second.teams;
   teams.at(place.team).waiting.erase({place.due, place.number});

@@ -26,6 +26,8 @@ class RequestQueue {
     std::uint64_t number = 0;
     // What serving it counts against its team, in tokens.
     double cost = 0;
+    // Whether its prompt is read elsewhere.
+    bool is_prefilled = false;
   };
   enum class Outcome : std::uint8_t {
     served,
@@ -52,6 +54,7 @@ class RequestQueue {
   [[nodiscard]] std::int64_t lowest_priority() const { return bands_.rbegin()->first; }
   // Of all that wait.
   [[nodiscard]] double cost() const { return cost_; }
+  [[nodiscard]] bool has_prefilled() const { return prefilled_ > 0; }
   [[nodiscard]] size_t size() const { return by_arrival_.size(); }
   [[nodiscard]] bool empty() const { return by_arrival_.empty(); }
 
@@ -82,6 +85,7 @@ class RequestQueue {
   std::map<std::uint64_t, Entry> by_arrival_;
   std::map<std::int64_t, PriorityBand, std::greater<>> bands_;
   double cost_ = 0;
+  size_t prefilled_ = 0;
   size_t turns_since_overdue_ = 0;
 };
 

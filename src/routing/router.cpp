@@ -56,7 +56,7 @@ void Router::enter(ActiveRequest& active, TimePoint now) {
   active.position = own_requests_.size();
   own_requests_.push_back(&active);
   collisions_.note_own_arrival(now);
-  if (request.avoid == nullptr) {
+  if (request.is_first_entry()) {
     ++stats_.requests;
     stats_.prompt_tokens += request.tokens;
   }
@@ -78,8 +78,13 @@ void Router::enter(ActiveRequest& active, TimePoint now) {
 
 void Router::enqueue(ActiveRequest& active, Duration delay, double cost) {
   const Request& request = *active.request;
-  active.place = {
-      request.priority, std::string(request.team), active.arrived, active.arrived + delay, ++arrivals_, cost};
+  active.place = {request.priority,
+                  std::string(request.team),
+                  active.arrived,
+                  active.arrived + delay,
+                  ++arrivals_,
+                  cost,
+                  request.prefill != Prefill::here};
   queue_.add(active, *active.place);
   waiting_ += active.is_peers ? 0 : 1;
 }
@@ -156,7 +161,9 @@ bool Router::serve_queue(TimePoint now) {
   using enum RequestQueue::Outcome;
   const auto any_is_ready = [&] {
     measure_tolerated_queue();
-    return std::ranges::any_of(replicas_, [&](const Replica* replica) { return is_ready(*replica, 0, now); });
+    return std::ranges::any_of(replicas_, [&](const Replica* replica) {
+      return queue_.has_prefilled() ? has_room(*replica) : is_ready(*replica, 0, now);
+    });
   };
   if (!any_is_ready()) return false;
   bool any_ready = true;
@@ -326,6 +333,7 @@ void Router::book(ActiveRequest& active, const Choice& choice, TimePoint now) {
   add_to_mean(context_.mean_saved_tokens, choice.saved_tokens, count);
   active.choice = choice;
   active.booking = choice.replica->book(*active.request, choice.uncached_tokens, ++turns_, active.is_peers, now);
+  if (active.request->prefill == Prefill::here) typical_latency_.decay_transfer();
   choice.replica->reused_tokens += choice.saved_tokens;
   Replica& other = *replicas_[dispatches % replicas_.size()];
   if (turns_ - other.last_turn > neglected_rounds * replicas_.size()) other.latency.decay();

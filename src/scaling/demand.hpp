@@ -68,6 +68,8 @@ struct Demand {
   Strings models;
   // Whether it is the pool of their prefill replicas. Each request is then one prompt that was split.
   bool is_prefill = false;
+  // Whether a threshold decides which prompts are.
+  bool has_threshold = false;
 
   // Since the last report.
   double requests = 0;

@@ -48,7 +48,8 @@ constexpr auto keys_of(const Demand& /*part*/) {
                     std::pair{"waiting", &Demand::waiting},
                     std::pair{"replicas", &Demand::replicas},
                     std::pair{"endpoints", &Demand::endpoints},
-                    std::pair{"is_prefill", &Demand::is_prefill}};
+                    std::pair{"is_prefill", &Demand::is_prefill},
+                    std::pair{"has_threshold", &Demand::has_threshold}};
 }
 
 template <class T>

@@ -47,6 +47,8 @@ struct GpuUser {
   // For one role of a split model: the name of the other, and the Decision::load of its own pool.
   std::string other_role;
   bool is_prefill = false;
+  // False for prefill replicas whose decoders can work alone.
+  bool is_essential = true;
   // Whether each request is weighed, so that decoders read the prompts that prefill has no time for.
   bool is_weighed = false;
   std::optional<RoleLoad> load;

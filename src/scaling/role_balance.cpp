@@ -73,7 +73,8 @@ std::pair<int, int> divide(const GpuUser& giver, const GpuUser& taker) {
 // A role with no replica has no load to show, and the model may not work without it.
 std::pair<int, int> make_first_room(const GpuUser& giver, const GpuUser& taker) {
   const int kept = giver.placed - static_cast<int>(std::ceil(taker.gpus / giver.gpus));
-  return kept >= std::max(giver.min_replicas, 1) ? std::pair(kept, 1) : std::pair(giver.placed, 0);
+  return kept >= std::max(giver.min_replicas, giver.is_essential ? 1 : 0) ? std::pair(kept, 1)
+                                                                          : std::pair(giver.placed, 0);
 }
 
 std::pair<int, int> counts_for(const GpuUser& giver, const GpuUser& taker) {

@@ -68,7 +68,7 @@ Request prefilled(const std::string& name, Prefill prefill = Prefill::done) {
 TEST(Decoders, LearnTheTransferRateAndNotAPrefillRateFromSplitRequests) {
   Fleet fleet({.strategy = Strategy::prefix_aware}, 1);
   const Quote before = *fleet.router.quote(prompt("new"), fleet.now);
-  for (int i = 0; i < 30; ++i) {
+  for (int i = 0; i < 100; ++i) {
     Fleet::Sent& sent = fleet.send(prefilled(std::to_string(i)));
     EXPECT_EQ(fleet.router.quote(prompt("new"), fleet.now)->wait_seconds, 0);
     fleet.now += 2s;
@@ -77,6 +77,25 @@ TEST(Decoders, LearnTheTransferRateAndNotAPrefillRateFromSplitRequests) {
   const Quote after = *fleet.router.quote(prompt("new"), fleet.now);
   EXPECT_NEAR(after.seconds_per_transferred_token, 2.0 / 8000, 0.2 / 8000);
   EXPECT_EQ(after.seconds_per_prefill_token, before.seconds_per_prefill_token);
+}
+
+TEST(Decoders, ComeToDoubtASlowLinkWhileNothingIsSplit) {
+  Fleet fleet({}, 1);
+  const auto per_token = [&] { return fleet.router.quote(prompt("new"), fleet.now)->seconds_per_transferred_token; };
+  Fleet::Sent& slow = fleet.send(prefilled("a"));
+  fleet.now += 20s;
+  fleet.finish(slow);
+  EXPECT_NEAR(per_token() / first_guess_of_transfer, 2, 0.3);
+  for (int i = 0; i < 1000; ++i) fleet.ask(prompt("b", 10));
+  EXPECT_NEAR(per_token() / first_guess_of_transfer, 1, 0.15);
+}
+
+TEST(Decoders, TakeAFinishedPrefillWhileOtherPromptsWait) {
+  Fleet fleet({.strategy = Strategy::prefix_aware}, 1);
+  fleet.router.observe(fleet.replicas[0], LoadReport(), fleet.now);
+  fleet.send(prompt("a", 50'000));
+  EXPECT_EQ(fleet.place_of(fleet.send(prompt("b", 50'000))), -1);
+  EXPECT_EQ(fleet.place_of(fleet.send(prefilled("c"))), 0);
 }
 
 TEST(Decoders, AreNotThoughtStalledWhileTheyWaitForPrefill) {

@@ -66,6 +66,14 @@ TEST_F(ScarceGpus, AreFreedForARoleThatHasNone) {
   EXPECT_EQ(ratio().second, 2);
 }
 
+TEST_F(ScarceGpus, GoFromALastPrefillReplicaToADecoderThatCanWorkAlone) {
+  prefill = {.gpus = 1, .placed = 1, .is_prefill = true};
+  decode = {.gpus = 1, .unplaced = 1};
+  EXPECT_EQ(ratio().first, 1);
+  prefill.is_essential = false;
+  EXPECT_EQ(ratio().first, 0);
+}
+
 TEST_F(ScarceGpus, OfAnotherKindDoNotMove) {
   set_load(1.5, 0, 5, 0.9);
   prefill.accelerator = "H100";
