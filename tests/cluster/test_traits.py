@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support import until
+from support.groups import await_groups, spread
 from support.load import SteadyStreams, official_client, open_stream, text_of
 from support.manifests import core, endpoint, from_hub
 from support.programs import run
@@ -66,6 +67,12 @@ def test_the_status_quotes_each_refusal(restricted):
     set_quota(restricted, **{"limits.memory": "1Mi"})
     restricted.apply(endpoint("large", worker={"resources": BOUNDED}))
     restricted.await_condition("DeploymentFailed", "large", saying="exceeded quota: quota, requested: limits.memory")
+
+
+def test_a_quota_fills_with_whole_groups_and_not_with_their_leaders(tenant):
+    set_quota(tenant, pods="4")
+    tenant.apply(spread(replicas=5))
+    await_groups(tenant, 2)
 
 
 def test_a_quota_with_no_room_for_an_extra_replica_holds_up_no_rollout(tenant, release):

@@ -19,6 +19,8 @@ constexpr Duration outlook_interval = 2s;
 constexpr Duration history_life = 1min;
 // A group that the API keeps failing to release must not keep the turn.
 constexpr Duration release_timeout = 30s;
+constexpr Duration quota_update_time = 1s;
+constexpr Duration quota_retry_interval = 5ms;
 // For pods that have no request that could still end well.
 constexpr std::int64_t short_grace_seconds = 5;
 
@@ -87,7 +89,7 @@ Result<> Controller::reconcile() {
     const std::string uid = group.leader ? group.leader->metadata.uid : "";
     if (released_.contains(uid) || dismissed_.contains(uid) || (is_behind && turns[i].is_due)) continue;
     // One group's trouble must not hold up the others.
-    const Result<> advanced = advance(group, turns[i], now);
+    const Result<> advanced = advance(group, turns[i], groups, now);
     if (advanced) continue;
     queue_.add(all_groups, pass_interval);
     const bool is_routine = failed_with(advanced, Code::conflict) || failed_with(advanced, Code::not_found);
@@ -120,7 +122,7 @@ void Controller::update_memory(const std::vector<Group>& groups, WallTime now) {
   std::erase_if(outlooks_, [&](const auto& entry) { return has_left(entry.first); });
 }
 
-Result<> Controller::advance(const Group& group, const Turn& turn, WallTime now) {
+Result<> Controller::advance(const Group& group, const Turn& turn, std::span<const Group> groups, WallTime now) {
   Circumstances circumstances{.turn = turn, .node_wait = options_.node_wait};
   if (!group.is_leaving()) circumstances.history = histories_[group.lineage()];
   if (!group.is_leaving() && options_.has_nodes && find_unschedulable(group)) {
@@ -131,7 +133,7 @@ Result<> Controller::advance(const Group& group, const Turn& turn, WallTime now)
   switch (step.action) {
     case Step::Action::none:
       return step.condition.type.empty() ? Result<>() : set_condition(group, step.condition, now);
-    case Step::Action::release: return release(group, now);
+    case Step::Action::release: return release(group, groups, now);
     case Step::Action::give_back: return give_back(group, step.condition, now);
     case Step::Action::restart: return restart(group, step, now);
     case Step::Action::drain: return drain(group, step, now);
@@ -165,7 +167,7 @@ std::optional<std::int64_t> Controller::count_fitting_nodes(const Group& group) 
   return nodes ? std::optional<std::int64_t>(std::ssize(*nodes)) : std::nullopt;
 }
 
-Result<> Controller::release(const Group& group, WallTime now) {
+Result<> Controller::release(const Group& group, std::span<const Group> groups, WallTime now) {
   const std::string& uid = group.leader->metadata.uid;
   History& history = histories_[group.lineage()];
   const Result<> written =
@@ -175,16 +177,30 @@ Result<> Controller::release(const Group& group, WallTime now) {
     return {};
   }
   const bool may_pass = written.error().retryable() || written.error().code == Code::not_found;
-  if (may_pass && now - first_tries_.try_emplace(uid, now).first->second < release_timeout) return written;
+  const bool has_time = now - first_tries_.try_emplace(uid, now).first->second < release_timeout;
+  if (may_pass && has_time) return written;
   const std::string& refusal = written.error().message;
   // In the scheduler's words, since a rollout can make room in a quota too.
   if (refusal.contains("exceeded quota")) {
-    const std::string message =
-        "Insufficient quota, of which each waiting replica's first pod takes a share: " + refusal;
-    return give_back(group, {.reason = api::group_reason::no_room, .message = message}, now);
+    if (has_time && TRY(free_quota(group, groups, now))) return {};
+    return give_back(group, {.reason = api::group_reason::no_room, .message = "Insufficient quota: " + refusal}, now);
   }
   history.note_refusal(refusal, now);
   return dismiss(group, short_grace_seconds, "GroupRefused", refusal);
+}
+
+// False if there is none to free. A ReplicaSet replaces the leader that goes, but is refused until the quota shows
+// that, and then backs off. So a worker that tries often is likely to come first, and if it does not, the next leader
+// goes.
+Result<bool> Controller::free_quota(const Group& group, std::span<const Group> groups, WallTime now) {
+  if (now - quota_freed_at_ >= quota_update_time) {
+    const api::PodPtr holder = find_quota_holder(groups, group);
+    if (!holder) return false;
+    TRY(client_.remove(kube::pods, holder->metadata.key, {.grace_seconds = 0, .uid = holder->metadata.uid}));
+    quota_freed_at_ = now;
+  }
+  queue_.add(all_groups, quota_retry_interval);
+  return true;
 }
 
 // The workers come first, and in the same watch, so one that a released leader lacks has been lost.

@@ -33,13 +33,14 @@ class Controller {
 
   Result<> reconcile();
   void update_memory(const std::vector<Group>& groups, WallTime now);
-  Result<> advance(const Group& group, const Turn& turn, WallTime now);
+  Result<> advance(const Group& group, const Turn& turn, std::span<const Group> groups, WallTime now);
   Result<endpoint::NodeOutlook> outlook_for(const Group& group);
   [[nodiscard]] std::optional<std::set<std::string>> fitting_nodes(const Group& group) const;
   [[nodiscard]] bool may_share_nodes(const Group& one, const Group& other) const;
   [[nodiscard]] std::optional<std::int64_t> count_fitting_nodes(const Group& group) const;
 
-  Result<> release(const Group& group, WallTime now);
+  Result<> release(const Group& group, std::span<const Group> groups, WallTime now);
+  Result<bool> free_quota(const Group& group, std::span<const Group> groups, WallTime now);
   [[nodiscard]] Result<> write_release(const Json& leader, std::int64_t size) const;
   Result<> restart(const Group& group, const Step& step, WallTime now);
   Result<> give_back(const Group& group, const Condition& shortage, WallTime now);
@@ -58,6 +59,7 @@ class Controller {
   // By the leader's uid.
   std::map<std::string, SeenOutlook> outlooks_;
   std::map<std::string, WallTime> first_tries_;
+  WallTime quota_freed_at_;
   // The uids of leaders that have been released or deleted, though the cache does not show it yet.
   std::set<std::string> released_;
   std::set<std::string> dismissed_;
