@@ -22,7 +22,8 @@ constexpr double silence_margin = 3;
 constexpr double longest_step_tokens = 8192;
 // Until prefill has been measured, it is feared to be only this many times as fast as decoding.
 constexpr double least_tokens_per_step = 4;
-constexpr double full_cache_usage = 0.9;
+// For each token. It is not learned, since a wait for room would be learned with it.
+constexpr double slow_transfer_seconds = 4 * first_guess_of_transfer;
 // Any engine is taken to run this many requests at once.
 constexpr double presumed_load = 4;
 
@@ -58,6 +59,8 @@ Booking Replica::book(const Request& request, double lacking, std::uint64_t turn
 
   if (request.prefill != Prefill::here) {
     ++transfers_;
+    std::erase_if(transfers_due_, [&](TimePoint due) { return due < now; });
+    if (request.prefill == Prefill::done) transfers_due_.push_back(now + from_seconds(lacking * slow_transfer_seconds));
   } else if (request.streamed) {
     backlog.add_watched(turn, uncached, now);
   } else {
@@ -103,7 +106,8 @@ void Replica::note_first_byte(const Request& request, Booking& booking, bool is_
   if (!request.streamed || !is_answer) return;
   const Work work{booking.ahead + booking.uncached, steps_to_first_token, context_tokens};
   if (request.prefill == Prefill::here) latency.observe(work, now - booking.sent_at);
-  if (request.prefill == Prefill::done) latency.observe_transfer(booking.transferred, work, now - booking.sent_at);
+  if (request.prefill == Prefill::done && !queue_persists_)
+    latency.observe_transfer(booking.transferred, work, now - booking.sent_at);
 }
 
 double Replica::release(const Request& request, const Booking& booking, const std::optional<Usage>& usage,
@@ -141,7 +145,7 @@ void Replica::learn_from_answer(const Request& request, const Booking& booking, 
   work.prefill_tokens += booking.ahead + booking.uncached;
   const Duration took = now - booking.sent_at;
   const Duration transfer = from_seconds(booking.transferred * latency.seconds_per_transferred_token());
-  if (request.prefill == Prefill::done) latency.observe_transfer(booking.transferred, work, took);
+  if (request.prefill == Prefill::done && !queue_persists_) latency.observe_transfer(booking.transferred, work, took);
   if (transfer <= took / 4) latency.observe(work, took - transfer);
 }
 
@@ -158,6 +162,13 @@ void Replica::learn_capacity(const Booking& booking, double cached) {
   prefixes.set_capacity(std::clamp(std::sqrt(shown * prefixes.capacity()), least_capacity, greatest_capacity));
 }
 
+// vLLM counts a request whose KV cache is on its way as waiting, though there may be room for it.
+void Replica::discount_transfers(LoadReport& reading, TimePoint now) {
+  std::erase_if(transfers_due_, [&](TimePoint due) { return due < now; });
+  const size_t under_way = std::min<size_t>(transfers_, transfers_due_.size());
+  reading.waiting = std::max(0.0, reading.waiting - static_cast<double>(under_way));
+}
+
 void Replica::observe(std::optional<LoadReport> reading, TimePoint now) {
   if (!reading) {
     // What was last seen fades, and never drops to nothing at once.
@@ -170,8 +181,7 @@ void Replica::observe(std::optional<LoadReport> reading, TimePoint now) {
   signs_of_work_ = signs;
   counts_progress_ = reading->progress.has_value();
   foreign_requests = std::max(0.0, reading->running + reading->waiting - peak_in_flight_);
-  // An engine counts a request whose KV cache is on its way as waiting, though there may be room for it.
-  if (reading->cache_usage < full_cache_usage) reading->waiting = std::max(0.0, reading->waiting - transfers_);
+  discount_transfers(*reading, now);
   if (reading->cache_tokens) prefixes.set_capacity(*reading->cache_tokens / token_scale_);
   capacity_is_reported_ = reading->cache_tokens.has_value();
 

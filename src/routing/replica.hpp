@@ -164,6 +164,7 @@ struct Replica {
 
  private:
   void end_prefill(const Request& request, const Booking& booking, bool finished, TimePoint now);
+  void discount_transfers(LoadReport& reading, TimePoint now);
   void learn_from_answer(const Request& request, const Booking& booking, double output_tokens, TimePoint now);
   void learn_capacity(const Booking& booking, double cached);
   void note_progress();
@@ -179,6 +180,8 @@ struct Replica {
   std::uint32_t unanswered_ = 0;
   // Those among them whose prompts are read elsewhere.
   std::uint32_t transfers_ = 0;
+  // When those that were lately sent a finished prefill should have fetched it.
+  std::vector<TimePoint> transfers_due_;
   // The uncached tokens of those among them that are not streamed.
   double unwatched_tokens_ = 0;
   // Those among them that are this gateway's, and of those the streams. It sees no others' tokens, so only these can

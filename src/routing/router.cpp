@@ -363,7 +363,8 @@ void Router::count_token_gaps(const ActiveRequest& active, double output_tokens,
   const Duration generating = now - (is_streamed ? *booking.first_byte_at : booking.sent_at + prompt);
   const double gap = to_seconds(generating) / (output_tokens - 1);
   add_to_mean(mean_token_gap_, gap, gaps_in_mean);
-  if (gap > to_seconds(*options_.token_gap_target)) ++stats_.late;
+  // A target that an idle replica would miss says nothing of how many there should be.
+  if (gap > std::max(to_seconds(*options_.token_gap_target), 1.5 * latency.seconds_per_step(0))) ++stats_.late;
 }
 
 void Router::centre_latency_models() {

@@ -59,6 +59,7 @@ bool Demand::has_stalled_replica() const {
 void Demand::add(const Demand& other) {
   if (other.requests + other.running >= requests + running) typical = other.typical;
   add_counts(other, *this);
+  has_threshold = has_threshold || other.has_threshold;
   running += other.running;
   waiting += other.waiting;
   for (const ReplicaDemand& replica : other.replicas) {

@@ -8,6 +8,8 @@ namespace {
 constexpr int seconds_until_known = 4;
 // A queue counts for no more than this many batches, since it only shows how long an engine has been too small.
 constexpr double most_queued_batches = 2;
+// Fewer requests than this on a replica hardly slow each other.
+constexpr double least_batch = 2;
 // About this many seconds make up the load by which GPUs move between roles.
 constexpr double role_load_seconds = 45;
 
@@ -54,7 +56,13 @@ void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bo
   note_queue(demand);
   inputs_ = fmt::format("{:.0f} new, {:.0f} running and {:.0f} waiting requests, each {:.3f} s of a replica",
                         demand.requests, demand.running, demand.waiting, learned_.seconds_per_request);
-  record({.load = demand.requests * weight * learned_.seconds_per_request,
+  double load = demand.requests * weight * learned_.seconds_per_request;
+  if (const std::optional<Duration> target = variants.front().token_gap_target) {
+    load = std::max(load, load_by_token_gaps(demand, *target));
+    inputs_ += fmt::format(", with {:.0f} ms between tokens for a target of {:g} s", 1000 * demand.typical.token_gap,
+                           to_seconds(*target));
+  }
+  record({.load = load,
           .backlog = demand.waiting * learned_.seconds_per_request,
           .requests = demand.requests,
           .started = demand.started,
@@ -142,6 +150,18 @@ std::optional<double> Scaler::learn_speeds(std::span<const Variant> variants,
     }
   }
   return common;
+}
+
+// The least that the measured gaps call for, whatever the learned costs say: a gap falls no faster than its batch. A
+// target that a replica misses with hardly a batch gives way to one that it can meet.
+double Scaler::load_by_token_gaps(const Demand& demand, Duration target) {
+  const auto replicas = static_cast<double>(demand.replicas.size());
+  const double gap = demand.typical.token_gap;
+  if (demand.running > least_batch * replicas) {
+    return learned_.utilisation * replicas * gap / std::max(to_seconds(target), 1.5 * unloaded_token_gap_);
+  }
+  if (demand.running > 0) unloaded_token_gap_ = gap;
+  return 0;
 }
 
 void Scaler::note_role_load(const Demand& demand, const ReplicaDemand& example, std::optional<Duration> token_gap) {

@@ -102,6 +102,7 @@ class Scaler {
   // Takes each variant's cost for the same work, where it is known, and returns that of a replica of speed one.
   std::optional<double> learn_speeds(std::span<const Variant> variants,
                                      const std::vector<std::optional<double>>& costs);
+  [[nodiscard]] double load_by_token_gaps(const Demand& demand, Duration target);
   void note_role_load(const Demand& demand, const ReplicaDemand& example, std::optional<Duration> token_gap);
   void record(LoadSample sample, std::span<const Variant> variants, bool is_complete, TimePoint now);
 
@@ -124,6 +125,8 @@ class Scaler {
   bool has_seen_start_ = false;
   LoadHistory history_;
   std::optional<RoleLoad> role_load_;
+  // In seconds, when the replicas last had hardly a batch.
+  double unloaded_token_gap_ = 0;
   BurstHistory bursts_;
   // The last second, until a decision has added it to the bursts.
   std::optional<LoadSample> new_sample_;

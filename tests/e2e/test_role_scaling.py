@@ -44,12 +44,13 @@ def test_long_prompts_grow_prefill_and_not_decode(machine):
     assert any("at the 66% that" in each for each in events)
 
 
-def test_long_answers_that_fill_the_cache_grow_decode_and_not_prefill(machine):
-    machine.serve(split({}, None, ["--cache-tokens", "256"], autoScalingSpec=UP_TO_THREE))
+@pytest.mark.parametrize("limit", ["--cache-tokens=256", "--max-batch=1", "--time-per-sequence=20ms"])
+def test_answers_that_lack_room_or_come_slowly_grow_decode_and_not_prefill(machine, limit):
+    machine.serve(split({}, None, [limit], autoScalingSpec=UP_TO_THREE))
     lines = machine.await_condition("Autoscaling", saying="decode: ")["message"].splitlines()
     assert lines[0].startswith("prefill: prefillAutoScaling keeps from 1 to 5")
     assert lines[1].startswith("decode: autoScalingSpec keeps from 1 to 3")
-    with SteadyStreams(machine.url, clients=8, tokens=200):
+    with SteadyStreams(machine.url, clients=8, tokens=200 if "cache" in limit else 20):
         machine.await_replicas(3)
         until(lambda: need_of(machine, "prefill") == 1 < need_of(machine, "decode"))
         assert counts(machine) == (1, 3)

@@ -81,8 +81,11 @@ class DemandFeed::Stream {
       reported_at_ = Clock::now();
       // A pool that is left out has fallen idle, and only its counts remain to be read.
       for (auto& [key, demand] : pools_) {
-        scaling::Demand idle{
-            .ns = demand.ns, .is_prefill = demand.is_prefill, .typical = demand.typical, .replicas = demand.replicas};
+        scaling::Demand idle{.ns = demand.ns,
+                             .is_prefill = demand.is_prefill,
+                             .has_threshold = demand.has_threshold,
+                             .typical = demand.typical,
+                             .replicas = demand.replicas};
         demand.merge_later(std::move(idle));
       }
       for (scaling::Demand& demand : report) {

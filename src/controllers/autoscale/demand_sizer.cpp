@@ -124,6 +124,7 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
   for (size_t i = 0; i < workloads.size(); ++i) {
     Workload& workload = *workloads[i];
     take_decision(decision, i, workload);
+    workload.has_threshold = demand.has_threshold;
     workload.has_waiting_requests = demand.waiting + engines.waiting > 0;
     follow_other_role(workload, demand, other_role);
     if (is_spare && !is_essential(workload)) workload.needed = 0;

@@ -30,8 +30,8 @@ scaling::GpuUser gpu_user_of(const Workload& workload, const Workload* other_rol
           .resource = pods.gpu_resource,
           .other_role = other_role == nullptr ? "" : other_role->reference.identity(),
           .is_prefill = workload.is_prefill(),
-          .is_weighed = pods.transfer == api::TransferProtocol::vllm && workload.endpoint &&
-                        !workload.endpoint->has_routing_threshold,
+          .is_essential = is_essential(workload),
+          .is_weighed = pods.transfer == api::TransferProtocol::vllm && !workload.has_threshold,
           .load = workload.load};
 }
 

@@ -8,7 +8,6 @@ namespace davit::controllers::autoscale {
 struct ScaledEndpoint : api::EndpointScaling {
   // For each replica; zero if there is no limit.
   double max_concurrent_requests = 0;
-  bool has_routing_threshold = false;
   // The Autoscaling condition in its status.
   std::optional<Condition> stated_condition;
 
@@ -17,7 +16,6 @@ struct ScaledEndpoint : api::EndpointScaling {
     ScaledEndpoint endpoint{api::EndpointScaling::read(object)};
     endpoint.max_concurrent_requests =
         static_cast<double>(integer_at(object, "spec.worker.requestLimits.maxConcurrentRequests"));
-    endpoint.has_routing_threshold = api::read_split(at(object, "spec")).value_or(api::Split()).threshold.has_value();
     if (conditions.has(api::autoscaling_condition)) {
       endpoint.stated_condition = conditions.get(api::autoscaling_condition).condition();
     }

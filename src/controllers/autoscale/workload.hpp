@@ -48,6 +48,7 @@ struct Workload {
   // For sharing GPUs.
   int needed = 0;
   std::optional<scaling::RoleLoad> load;
+  bool has_threshold = false;
   bool has_waiting_requests = false;
   // Whether the other role of its model has requests.
   bool is_other_role_busy = false;

@@ -40,6 +40,7 @@ class DemandReporter {
     scaling::Demand demand = pool->demand(traffic_[pool]);
     demand.ns = backend.endpoint->key.ns;
     demand.is_prefill = pool == backend.prefill_pool;
+    demand.has_threshold = backend.endpoint->split && backend.endpoint->split->threshold;
     return demand;
   }
 

@@ -251,7 +251,7 @@ void Pool::enter(Slot& slot) {
   const routing::Request& request = *slot.request;
   slot.queued_since_ = last_entry_ = Clock::now();
   activity_.begin_request(last_entry_);
-  if (request.avoid == nullptr) retry_credit_ = std::min(max_retry_credit, retry_credit_ + retry_credit_per_request);
+  if (request.is_first_entry()) retry_credit_ = std::min(max_retry_credit, retry_credit_ + retry_credit_per_request);
   router_.enter(slot, last_entry_);
   if (!slot.place) return;
   if (const HttpResult<> available = check_availability(request); !available) return reject(slot, available.error());
