@@ -155,6 +155,7 @@ Task<Attempt> Exchange::attempt_beside_prefill(Slot& decoder, bool has_fallback)
   const Replica& decoding = *decoder.replica();
   prefill_request_ = as_prefill(request_, decoding.revision);
   prefill_request_.prefill = routing::Prefill::here;
+  prefill_request_.is_retry = record_.attempts > 0;
   prefill_request_.avoid = failed_.get();
   // An adapter that is still being loaded is waited for. A revision that has gone is not, since its decoders go too.
   const auto has_revision = [&] { return prefill_pool_.has_replica_for({.revision = decoding.revision}); };

@@ -44,6 +44,7 @@ Task<HttpResult<>> make_attempts(const Forwarding& forwarding, routing::Request&
     if (const HttpResult<> usable = forwarding.check(slot, pool, request.model); !usable) {
       if (exchange == nullptr || !exchange->goes_on_alone(request, usable.error())) co_return usable;
       co_await exchange->release();
+      request.is_retry = true;
       continue;
     }
     if (slot.replica().get() == request.avoid) co_await downstream.client.pause(retry_pause * (attempts - 1));

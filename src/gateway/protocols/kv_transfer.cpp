@@ -44,11 +44,22 @@ std::string_view digits_after(std::string_view key, std::string_view text) {
   return text.substr(0, text.find_first_not_of("0123456789"));
 }
 
-// Calls `edit` with each object that directly follows `key`, and puts what it gives in the object's place.
+bool ends_inside_array(std::string_view json) {
+  int depth = 0;
+  bool is_quoted = false;
+  for (size_t i = 0; i < json.size(); i += json[i] == '\\' ? 2 : 1) {
+    if (json[i] == '"') is_quoted = !is_quoted;
+    if (!is_quoted) depth += (json[i] == '[' ? 1 : 0) - (json[i] == ']' ? 1 : 0);
+  }
+  return depth > 0;
+}
+
+// Calls `edit` with each object that directly follows `key`, and puts what it gives in the object's place. Those in an
+// array are the model's own, as in a tool call's input.
 void edit_objects(std::string& text, std::string_view key, const auto& edit) {
   for (size_t at = 0; (at = text.find(key, at)) != std::string::npos;) {
     at = std::min(text.find_first_not_of(' ', at + key.size()), text.size());
-    if (at == text.size() || text[at] != '{') continue;
+    if (at == text.size() || text[at] != '{' || ends_inside_array(std::string_view(text).substr(0, at))) continue;
     size_t end = at + 1;
     int depth = 1;
     for (; depth > 0 && end < text.size(); ++end) depth += (text[end] == '{' ? 1 : 0) - (text[end] == '}' ? 1 : 0);

@@ -54,6 +54,11 @@ TEST(KvTransfer, VllmsPrefillIsAskedForOneTokenAndAllElseStaysAsWritten) {
   EXPECT_TRUE(edited.ends_with(R"(}, "seed":1.50,"max_completion_tokens":1,"min_tokens":1})"));
 }
 
+TEST(KvTransfer, AToolCallsInputIsLeftAsTheModelWroteIt) {
+  const std::string content = R"({"content":[{"text":"]\"]"},{"input":{"usage":{"cached_tokens":9}}}],)";
+  EXPECT_EQ(hidden(content + R"("usage":{"cached_tokens":9}})", 2), content + R"("usage":{"cached_tokens":2}})");
+}
+
 TEST(KvTransfer, AResponsesPrefillHasItsOwnLimitAndIsNotStored) {
   const SplitBody body("\xEF\xBB\xBF{\"input\":\"a\",\"store\":true}");
   const Json edited = parse_json(body.for_prefill(TransferProtocol::vllm, "/v1/responses")).value();
