@@ -41,7 +41,11 @@ def compare(half: str) -> None:
             ["Traffic", "Against", *heading],
             ["long prompts", "no split", *cells(long, "davit", "whole")],
             ["short prompts", "no split", *cells(run_trials(half, "short", "whole", "davit"), "davit", "whole")],
-            ["the same, any gap", "no split", *cells(run_trials(half, "short-loose", "whole", "davit"), "davit", "whole")],
+            [
+                "the same, any gap",
+                "no split",
+                *cells(run_trials(half, "short-loose", "whole", "davit"), "davit", "whole"),
+            ],
             ["a changing mix", "the best fixed split", *cells(changing, "davit", "fixed")],
             ["a changing mix", "no split", *cells(changing, "davit", "whole")],
         ]

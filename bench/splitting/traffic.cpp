@@ -33,8 +33,9 @@ Result<Traffic> Traffic::read(const fs::path& traces, std::string_view name, Hal
   Traffic traffic;
   traffic.seed_ = seed;
   traffic.length_ = warm_up + (name == "changing" ? swing_period : 10min);
-  if (!name.starts_with("short"))
+  if (!name.starts_with("short")) {
     traffic.sources_.push_back(TRY(read_half(traces / "mooncake_conversation.jsonl", half)));
+  }
   if (name != "long") traffic.sources_.push_back(TRY(read_half(traces / "azure_2023_conv.csv", half)));
   if (name != "changing") return traffic;
   for (sim::Arrival& arrival : traffic.sources_.back().arrivals) arrival.output_tokens *= reasoning_factor;

@@ -107,8 +107,9 @@ void LatencyModel::observe(const Work& work, Duration took) {
 void LatencyModel::observe_transfer(double tokens, const Work& other, Duration took) {
   const double predicted = tokens * costs_->transfer.value;
   const double in_all = predicted + seconds_for(other.prefill_tokens, other.steps, other.context_tokens);
-  if (took > 0s)
+  if (took > 0s) {
     costs_->transfer.correct(std::min(to_seconds(took) / in_all, greatest_transfer_miss), predicted / in_all);
+  }
 }
 
 void LatencyModel::decay_transfer() {

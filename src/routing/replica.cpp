@@ -106,8 +106,9 @@ void Replica::note_first_byte(const Request& request, Booking& booking, bool is_
   if (!request.streamed || !is_answer) return;
   const Work work{booking.ahead + booking.uncached, steps_to_first_token, context_tokens};
   if (request.prefill == Prefill::here) latency.observe(work, now - booking.sent_at);
-  if (request.prefill == Prefill::done && !queue_persists_)
+  if (request.prefill == Prefill::done && !queue_persists_) {
     latency.observe_transfer(booking.transferred, work, now - booking.sent_at);
+  }
 }
 
 double Replica::release(const Request& request, const Booking& booking, const std::optional<Usage>& usage,
@@ -118,8 +119,9 @@ double Replica::release(const Request& request, const Booking& booking, const st
     const double scale = std::clamp(*usage->prompt_tokens / request.tokens, 0.1, 10.0);
     token_scale_ += (scale - token_scale_) / 8;
     // The usage of a split request has the cache hits of its prefill replica.
-    if (usage->cached_tokens && request.prefill == Prefill::here)
+    if (usage->cached_tokens && request.prefill == Prefill::here) {
       learn_capacity(booking, *usage->cached_tokens / scale);
+    }
   }
   if (usage && !report) proven_load_ = std::max<double>(proven_load_, load());
   --queue_growth_;

@@ -119,8 +119,9 @@ void GpuSharing::balance_roles(std::span<const GpuUser> users, std::map<std::str
     const auto taker = std::ranges::find(users, giver.other_role, &GpuUser::name);
     if (taker == users.end()) continue;
     RoleBalance& balance = balances[giver.name] = balances_[giver.name];
-    if (const std::optional<int> most = balance.ceiling(giver, *taker, now))
+    if (const std::optional<int> most = balance.ceiling(giver, *taker, now)) {
       lower(ceilings, giver, {*most, taker->name});
+    }
   }
   balances_ = std::move(balances);
 }

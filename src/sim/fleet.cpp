@@ -56,8 +56,9 @@ void Fleet::resize_variant(size_t variant, int count) {
 std::vector<size_t> Fleet::ready(bool is_prefill) const {
   std::vector<size_t> positions;
   for (size_t i = 0; i < members_.size(); ++i) {
-    if (members_[i].phase == Phase::ready && hardware_[members_[i].variant].is_prefill == is_prefill)
+    if (members_[i].phase == Phase::ready && hardware_[members_[i].variant].is_prefill == is_prefill) {
       positions.push_back(i);
+    }
   }
   return positions;
 }

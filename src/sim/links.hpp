@@ -18,8 +18,9 @@ class Links {
 
   // The two ends queue apart, since a real link interleaves its transfers and so never idles for the other's sake.
   void begin(const Transfer& transfer, Duration length, TimePoint now) {
-    for (const size_t engine : {transfer.from, transfer.to})
+    for (const size_t engine : {transfer.from, transfer.to}) {
       free_at_[engine] = std::max(free_at_[engine], now) + length;
+    }
     by_end_.emplace(std::max(free_at_[transfer.from], free_at_[transfer.to]), transfer);
   }
   [[nodiscard]] TimePoint next_end() const { return by_end_.empty() ? TimePoint::max() : by_end_.begin()->first; }

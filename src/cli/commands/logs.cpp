@@ -34,8 +34,9 @@ int log_priority(const api::Pod& pod) {
 Result<api::Pod> pod_of_rank(const kube::Client& client, const api::Pod& leader, std::int64_t rank) {
   const std::string& name = leader.metadata.key.name;
   if (rank == 0) return leader;
-  if (api::is_group_worker(leader.metadata))
+  if (api::is_group_worker(leader.metadata)) {
     return fail(Code::misuse, "{} is a worker", name).next_step("leave out --rank");
+  }
   if (const std::int64_t size = api::group_size_of(leader.metadata); rank >= size) {
     return fail(Code::misuse, "the highest rank in the replica {} is {}", name, size - 1);
   }

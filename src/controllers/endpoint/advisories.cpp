@@ -200,8 +200,9 @@ std::optional<Condition> roles_placed(const std::optional<api::PdSpec>& roles, c
     if (!roles || !matches_no_node(*pod)) continue;
     const api::Role role = api::role_of(pod->metadata);
     Strings labels;
-    for (const auto& [label, value] : labels_required_by(*roles, role))
+    for (const auto& [label, value] : labels_required_by(*roles, role)) {
       labels.push_back(concatenate({label, "=", value}));
+    }
     if (!roles->topology.zone.empty()) labels.push_back(concatenate({zone_label, "=", roles->topology.zone}));
     if (labels.empty()) continue;
     return Condition{"RolesPlaced", false, "NoMatchingNode",

@@ -44,8 +44,9 @@ Json::array_t narrowed(const Json::array_t& terms, const Json::array_t& further)
   for (const Json& term : terms) {
     for (const Json& other : further) {
       Json& joined = both.emplace_back(term);
-      for (const Json& requirement : list_at(other, "matchExpressions"))
+      for (const Json& requirement : list_at(other, "matchExpressions")) {
         joined["matchExpressions"].push_back(requirement);
+      }
     }
   }
   return both;

@@ -140,8 +140,9 @@ State deployment_state(const api::EndpointConfig& config, const ReconcileResult&
     return {"DeploymentPending", "Waiting", "waiting for " + result.waiting_for};
   }
   State decode = state_of_role(config.endpoint, result.rollout, observed.decode);
-  if (!config.roles || !observed.prefill.deployment || observed.prefill.deployment->metadata.is_deleting())
+  if (!config.roles || !observed.prefill.deployment || observed.prefill.deployment->metadata.is_deleting()) {
     return decode;
+  }
 
   const State prefill = state_of_role(config.endpoint, result.prefill_rollout, observed.prefill);
   // Gateways hold no request for an endpoint that has failed, though decoders that wake or start could answer it alone.

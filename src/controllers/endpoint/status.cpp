@@ -9,8 +9,9 @@ namespace {
 
 Condition ready(const api::EndpointConfig& config, const State& state, const ObservedRoles& roles, WallTime now) {
   const std::int64_t answering = config.metadata.is_deleting() ? 0 : count_answering(roles, now);
-  if (answering > 0)
+  if (answering > 0) {
     return {"Ready", true, "Serving", counted(answering, config.roles ? "decoder" : "replica") + " serving"};
+  }
   if (state.reason == "Success" && state.name == "DeploymentComplete" && count_serving(roles.decode) > 0) {
     return {"Ready", false, "NoPrefill", "SGLang's decoders cannot work alone, and prefill has no replica"};
   }

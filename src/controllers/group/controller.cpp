@@ -215,8 +215,9 @@ Result<> Controller::write_release(const Json& leader, std::int64_t size) const 
   }
   // A patch, since the scheduler writes to the leader's status meanwhile.
   Json patch{{"spec", {{"schedulingGates", at(leader, "spec.schedulingGates")}}}};
-  for (const char* field : {"uid", "labels", "annotations"})
+  for (const char* field : {"uid", "labels", "annotations"}) {
     patch["metadata"][field] = member(at(leader, "metadata"), field);
+  }
   TRY(client_.merge_patch(kube::pods, key_of(leader), patch));
   return {};
 }

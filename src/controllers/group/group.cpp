@@ -44,8 +44,9 @@ std::vector<Group> gather_groups(const api::Pods& pods) {
   for (const api::PodPtr& pod : pods) {
     const api::ObjectMeta& metadata = pod->metadata;
     if (api::is_group_worker(metadata)) {
-      if (metadata.controller.kind == "Pod")
+      if (metadata.controller.kind == "Pod") {
         by_leader[{metadata.key.ns, metadata.controller.uid}].workers.push_back(pod);
+      }
     } else if (api::group_size_of(metadata) > 1) {
       by_leader[{metadata.key.ns, metadata.uid}].leader = pod;
     }

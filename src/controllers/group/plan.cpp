@@ -164,8 +164,9 @@ Step plan_starting(const Group& group, const History& history) {
     return {.condition = {std::string(api::group_condition), true, "Formed",
                           fmt::format("all {} pods are ready", group.size())}};
   }
-  if (group.earlier_failures() > 1 && history.failure.count > 1)
+  if (group.earlier_failures() > 1 && history.failure.count > 1) {
     return say(reason::crash_loop, history.failure.message);
+  }
   Step step = say(reason::starting, "its pods are starting");
   // Until the leader's engine runs, the leader is no further than its workers.
   const bool is_ahead = std::ranges::any_of(group.leader->status.container_statuses, &api::ContainerStatus::is_running);
@@ -176,8 +177,9 @@ Step plan_starting(const Group& group, const History& history) {
       // The message begins with the container's name, by which a rollout tells whose fault it is.
       return say(reason::worker_failing, fmt::format("{} (in {})", not_ready->message, pod_name(worker)));
     }
-    if (is_ahead)
+    if (is_ahead) {
       step = say(reason::waiting_for_worker, fmt::format("{} is {}", pod_name(worker), api::status_word(*worker)));
+    }
   }
   return step;
 }

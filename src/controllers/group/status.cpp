@@ -8,8 +8,9 @@ namespace {
 using endpoint::NodeOutlook;
 
 NodeOutlook outlook_of(const api::StatusCondition& group) {
-  if (group.reason == api::group_reason::node_coming)
+  if (group.reason == api::group_reason::node_coming) {
     return {NodeOutlook::Kind::coming, "it is for a pod of the group"};
+  }
   const bool is_refused = group.reason == api::group_reason::no_room || group.reason == api::group_reason::too_large;
   return {is_refused ? NodeOutlook::Kind::refused : NodeOutlook::Kind::undecided};
 }

@@ -133,8 +133,9 @@ Result<Findings> check_install(const Cluster& cluster) {
   const std::string labels = "app.kubernetes.io/name=davit";
   std::vector<Json> workloads = TRY(cluster.client.list(kube::deployments, {cluster.ns, labels}));
   if (const std::string agents = cluster.agent_namespace(); !agents.empty()) {
-    for (Json& each : TRY(cluster.client.list(kube::daemon_sets, {agents, labels})))
+    for (Json& each : TRY(cluster.client.list(kube::daemon_sets, {agents, labels}))) {
       workloads.push_back(std::move(each));
+    }
   }
   Findings findings;
   for (const Json& workload : workloads) findings.push_back(TRY(check_workload(cluster.client, workload)));
