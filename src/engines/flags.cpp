@@ -12,15 +12,19 @@ namespace {
 bool is_flag(std::string_view word) { return matches_pattern(word, "^--?[A-Za-z]"); }
 
 // The same for every way to write a flag.
-std::string name_of_flag(std::string_view word) {
-  static const StringMap long_names{{"-tp", "--tensor-parallel-size"},         {"--tp", "--tensor-parallel-size"},
-                                    {"--tp-size", "--tensor-parallel-size"},   {"-pp", "--pipeline-parallel-size"},
-                                    {"--pp-size", "--pipeline-parallel-size"}, {"-dp", "--data-parallel-size"},
-                                    {"--dp", "--data-parallel-size"},          {"--dp-size", "--data-parallel-size"}};
-  std::string name = replace_pattern(std::string(cut(word, '=').first), "^--no[-_]", "--");
+std::string long_name_of(std::string_view word) {
+  static const StringMap long_names{{"-tp", "--tensor-parallel-size"},       {"--tp", "--tensor-parallel-size"},
+                                    {"--tp-size", "--tensor-parallel-size"}, {"-pp", "--pipeline-parallel-size"},
+                                    {"--pp", "--pipeline-parallel-size"},    {"--pp-size", "--pipeline-parallel-size"},
+                                    {"-dp", "--data-parallel-size"},         {"--dp", "--data-parallel-size"},
+                                    {"--dp-size", "--data-parallel-size"}};
+  std::string name(cut(word, '=').first);
   std::ranges::replace(name, '_', '-');
   return long_names.contains(name) ? long_names.at(name) : name;
 }
+
+// The same for a switch and its negation too.
+std::string name_of_flag(std::string_view word) { return replace_pattern(long_name_of(word), "^--no-", "--"); }
 
 }  // namespace
 
@@ -40,10 +44,8 @@ bool mentions(const Strings& command_line, std::string_view flag) {
 std::optional<std::string> value_of_flag(const Strings& command_line, std::string_view flag) {
   std::optional<std::string> found;
   for (size_t i = 0; i < command_line.size(); ++i) {
-    const auto [given, value] = cut(command_line[i], '=');
-    std::string name(given);
-    std::ranges::replace(name, '_', '-');
-    if (name != flag) continue;
+    if (long_name_of(command_line[i]) != long_name_of(flag)) continue;
+    const std::string_view value = cut(command_line[i], '=').second;
     found = command_line[i].contains('=') || i + 1 == command_line.size() ? value : command_line[i + 1];
   }
   return found;

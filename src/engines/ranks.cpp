@@ -13,9 +13,9 @@ namespace {
 using Spellings = std::span<const std::string_view>;
 
 // vLLM's and SGLang's together. The first is the one that both take, where there is one.
-constexpr std::array<std::string_view, 4> tensor_flags{"--tensor-parallel-size", "-tp", "--tp-size", "--tp"};
-constexpr std::array<std::string_view, 4> pipeline_flags{"--pipeline-parallel-size", "-pp", "--pp-size", "--pp"};
-constexpr std::array<std::string_view, 4> data_flags{"--data-parallel-size", "-dp", "--dp-size", "--dp"};
+constexpr std::array<std::string_view, 1> tensor_flags{"--tensor-parallel-size"};
+constexpr std::array<std::string_view, 1> pipeline_flags{"--pipeline-parallel-size"};
+constexpr std::array<std::string_view, 1> data_flags{"--data-parallel-size"};
 constexpr std::array<std::string_view, 2> context_flags{"--prefill-context-parallel-size", "-pcp"};
 constexpr std::array<std::string_view, 2> nodes_flags{"--nnodes", "-n"};
 constexpr std::array<std::string_view, 2> rank_flags{"--node-rank", "-r"};

@@ -23,12 +23,7 @@ std::string sglang_mode_flag(bool is_prefill) {
 }
 
 std::int64_t size_given_by(const Strings& command_line, std::string_view flag) {
-  const std::string_view initials = flag.contains("tensor") ? "tp" : "pp";
-  for (const std::string& name : {std::string(flag), fmt::format("-{}", initials), fmt::format("--{}", initials),
-                                  fmt::format("--{}-size", initials)}) {
-    if (const auto value = value_of_flag(command_line, name)) return parse_number<std::int32_t>(*value).value_or(1);
-  }
-  return 1;
+  return parse_number<std::int32_t>(value_of_flag(command_line, flag).value_or("")).value_or(1);
 }
 
 std::string recipient_of_arguments(std::string_view image, const Strings& command_line) {

@@ -125,11 +125,10 @@ VllmBudget budget_vllm(const VllmLoad& load) {
 }
 
 std::int64_t vllm_gpu_count(const Strings& flags) {
-  const auto size = [&](std::string_view flag, std::string_view abbreviation) {
-    return static_cast<std::int64_t>(
-        std::clamp(std::max(amount_of(flags, flag), amount_of(flags, abbreviation)), 1.0, 1024.0));
+  const auto size = [&](std::string_view flag) {
+    return static_cast<std::int64_t>(std::clamp(amount_of(flags, flag), 1.0, 1024.0));
   };
-  return size("--tensor-parallel-size", "-tp") * size("--pipeline-parallel-size", "-pp");
+  return size("--tensor-parallel-size") * size("--pipeline-parallel-size");
 }
 
 }  // namespace davit::engines

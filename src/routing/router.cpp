@@ -362,7 +362,7 @@ void Router::count_token_gaps(const ActiveRequest& active, double output_tokens,
                                        booking.transferred * latency.seconds_per_transferred_token());
   const Duration generating = now - (is_streamed ? *booking.first_byte_at : booking.sent_at + prompt);
   const double gap = to_seconds(generating) / (output_tokens - 1);
-  add_to_mean(mean_token_gap_, gap, gaps_in_mean);
+  add_to_mean(mean_token_gap_, gap, mean_token_gap_ == 0 ? 1 : gaps_in_mean);
   // A target that an idle replica would miss says nothing of how many there should be.
   if (gap > std::max(to_seconds(*options_.token_gap_target), 1.5 * latency.seconds_per_step(0))) ++stats_.late;
 }

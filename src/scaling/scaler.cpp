@@ -10,6 +10,8 @@ constexpr int seconds_until_known = 4;
 constexpr double most_queued_batches = 2;
 // Fewer requests than this on a replica hardly slow each other.
 constexpr double least_batch = 2;
+// Until then the mean gap still tells of the load before.
+constexpr int seconds_until_unloaded = 60;
 // About this many seconds make up the load by which GPUs move between roles.
 constexpr double role_load_seconds = 45;
 
@@ -157,10 +159,13 @@ std::optional<double> Scaler::learn_speeds(std::span<const Variant> variants,
 double Scaler::load_by_token_gaps(const Demand& demand, Duration target) {
   const auto replicas = static_cast<double>(demand.replicas.size());
   const double gap = demand.typical.token_gap;
+  double& before = replicas_behind_gaps_.emplace(std::min(replicas_behind_gaps_.value_or(replicas), replicas));
+  before += (replicas - before) / std::max(2 * demand.typical.output * gap, 1.0);
   if (demand.running > least_batch * replicas) {
-    return learned_.utilisation * replicas * gap / std::max(to_seconds(target), 1.5 * unloaded_token_gap_);
+    unloaded_seconds_ = 0;
+    return learned_.utilisation * before * gap / std::max(to_seconds(target), 1.5 * unloaded_token_gap_);
   }
-  if (demand.running > 0) unloaded_token_gap_ = gap;
+  if (demand.running > 0 && ++unloaded_seconds_ >= seconds_until_unloaded) unloaded_token_gap_ = gap;
   return 0;
 }
 

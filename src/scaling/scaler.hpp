@@ -29,6 +29,8 @@ struct Variant {
   int desired = 0;
   int ready = 0;
   int blocked = 0;
+  // Beyond those asked for. They finish their requests, and hold their GPUs meanwhile.
+  int leaving = 0;
   // It has callers that no other variant may serve, and so many of their requests wait for its first replica.
   bool has_own_callers = false;
   double held = 0;
@@ -125,8 +127,11 @@ class Scaler {
   bool has_seen_start_ = false;
   LoadHistory history_;
   std::optional<RoleLoad> role_load_;
-  // In seconds, when the replicas last had hardly a batch.
+  // In seconds, when the replicas last had hardly a batch, and for how many seconds they have had none larger.
   double unloaded_token_gap_ = 0;
+  int unloaded_seconds_ = 0;
+  // How many replicas there were while the answers that now end were running.
+  std::optional<double> replicas_behind_gaps_;
   BurstHistory bursts_;
   // The last second, until a decision has added it to the bursts.
   std::optional<LoadSample> new_sample_;

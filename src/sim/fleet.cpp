@@ -73,6 +73,7 @@ std::vector<scaling::Variant> Fleet::variants() const {
     scaling::Variant& variant = variants[member.variant];
     if (member.is_wanted()) ++variant.desired;
     if (member.phase == Phase::pending) ++variant.blocked;
+    if (member.phase == Phase::draining) ++variant.leaving;
     if (member.phase != Phase::ready) continue;
     ++variant.ready;
     variant.pods.push_back(std::to_string(i));

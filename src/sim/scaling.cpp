@@ -57,6 +57,7 @@ Autoscaler make_autoscaler(SplitGateways& gateways, scaling::Policy policy, Dura
                        .min_replicas = role.min_replicas,
                        .placed = role.desired - role.blocked,
                        .unplaced = role.blocked,
+                       .leaving = role.leaving,
                        .other_role = roles[1 - i].name,
                        .is_prefill = i == 0,
                        .is_weighed = !split.threshold && !split.is_required,

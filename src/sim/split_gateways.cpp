@@ -41,7 +41,7 @@ void SplitGateways::on_prefilled(const ReplayRequest& call, TimePoint now) {
   routing::Request request = decode_.describe(call);
   request.prefill = routing::Prefill::done;
   decode_.enter(call, std::move(request), Part::decode, now);
-  deadlines_.emplace_back(now + lease_ * 3 / 4, call.job.id);
+  deadlines_.emplace_back(now + lease_ / 2, call.job.id);
 }
 
 void SplitGateways::on_token(const ReplayRequest& call, size_t engine, const Token& token, TimePoint now) {

@@ -2,16 +2,12 @@
 
 from support import until
 from support.caches import await_copies, cache, node_group, remove
-from support.groups import await_groups, groups_of, kill_engine, spread, uids_of
+from support.groups import await_groups, groups_of, kill_engine, name_of, spread, uids_of
 from support.load import SteadyStreams
 from support.manifests import from_hub, merged
 
 # Of a kind that no other test gives the nodes.
 CARD = {"resources": {"limits": {"amd.com/gpu": 1}}}
-
-
-def name_of(pod):
-    return pod["metadata"]["name"]
 
 
 def offer_gpus(nodes, **counts):

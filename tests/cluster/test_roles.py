@@ -1,15 +1,14 @@
 """A split model on real nodes, under load, while its pods are killed and replaced."""
 
 import json
-import os
-import signal
 
 import pytest
 
 from support import until
+from support.groups import kill_engine
 from support.load import SteadyStreams
 from support.manifests import endpoint
-from support.processes import family_of
+from support.transfer import pods_of
 
 
 def split(engine, version):
@@ -19,19 +18,13 @@ def split(engine, version):
     )
 
 
-def pods_of(home, role):
-    return home.list("pods", labelSelector=f"app=chat,llm-d.ai/role={role}")
-
-
 def revisions_of(home):
     return {pod["metadata"]["name"]: pod["metadata"]["labels"]["davit.dev/revision"] for pod in home.pods()}
 
 
-def kill_engine(nodes, home, pod):
+def restart_engine(nodes, home, pod):
     """Returns once it has started again."""
-    words = ["sim-engine", "--host", pod["status"]["podIP"]]
-    (pid,) = (pid for root in nodes.init_pids() for pid, each in family_of(root).items() if each[1:4] == words)
-    os.kill(pid, signal.SIGKILL)
+    kill_engine(pod, *nodes.init_pids())
 
     def is_back():
         (status,) = home.get("pods", pod["metadata"]["name"])["status"]["containerStatuses"]
@@ -66,13 +59,13 @@ def test_kills_and_a_rollout_cost_only_the_answers_that_a_killed_decoder_had_beg
     tenant.serve(split(engine, "1"))
     revisions = revisions_of(tenant)
     with SteadyStreams(release.url, release.token, clients=6, tokens=20, words=400) as load:
-        kill_engine(nodes, tenant, pods_of(tenant, "prefill")[0])
+        restart_engine(nodes, tenant, pods_of(tenant, "prefill")[0])
         load.await_more()
         assert load.broken == 0
 
         decoder = pods_of(tenant, "decode")[0]
         load.may_fail = {decoder["status"]["podIP"]}
-        kill_engine(nodes, tenant, decoder)
+        restart_engine(nodes, tenant, decoder)
         load.await_more()
         load.may_fail = set()
 

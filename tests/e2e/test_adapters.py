@@ -85,7 +85,7 @@ def hold_downloads(hub):
 
 @pytest.mark.parametrize("owner", ["vllm", "sglang"])
 def test_an_adapter_is_a_model_to_callers_keys_and_usage(machine, publish, owner):
-    flags = ["--enable-lora", "--owner", owner]
+    flags = ["--enable-lora", "--imitate", owner]
     machine.serve(with_adapters({"sql": publish(), "law": publish(mark="law")}, flags=flags, endpointName="chat"))
     await_loaded(machine, "sql, law")
     assert [mark_of(machine.chat(name)) for name in ("chat", "sql", "law")] == [None, "first", "law"]
@@ -193,7 +193,7 @@ def test_a_request_for_an_adapter_wakes_its_own_endpoint(machine, publish):
 
 @pytest.mark.parametrize("owner", ["vllm", "sglang"])
 def test_an_engine_that_forgets_is_given_its_adapters_again(machine, hub, publish, owner):
-    machine.serve(with_adapters({"sql": publish()}, flags=["--enable-lora", "--owner", owner]))
+    machine.serve(with_adapters({"sql": publish()}, flags=["--enable-lora", "--imitate", owner]))
     assert until(lambda: machine.chat("sql").is_success)
     (pod,) = machine.pods()
     route = "/v1/unload_lora_adapter" if owner == "vllm" else "/unload_lora_adapter"

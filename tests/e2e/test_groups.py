@@ -6,15 +6,11 @@ import pytest
 
 from support import DAVIT, until
 from support.gpus import add_gpus
-from support.groups import GPU, RANK, await_groups, condition_of, groups_of, kill_engine, spread, uids_of
+from support.groups import GPU, RANK, await_groups, condition_of, groups_of, kill_engine, name_of, spread, uids_of
 from support.load import SteadyStreams, counting_to, official_client, open_stream, text_of
 from support.manifests import SIM, core, variables
 
 NO_GPU = "0/2 nodes are available: 2 Insufficient nvidia.com/gpu."
-
-
-def name_of(pod):
-    return pod["metadata"]["name"]
 
 
 def test_a_group_is_replaced_whole_whichever_pod_dies_while_the_other_replica_serves(machine):

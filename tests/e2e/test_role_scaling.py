@@ -13,6 +13,7 @@ from support.programs import run
 from support.transfer import nixl_config
 
 SLEEPY = {"minReplicaCount": 0, "cooldownPeriod": 3, "initialCooldownPeriod": 0, "scaleDownStabilizationTime": 2}
+ANY_GAP = {"davit.dev/token-gap-target": "10s"}
 UP_TO_THREE = {"maxReplicaCount": 3}
 
 
@@ -34,7 +35,7 @@ def need_of(machine, role):
 def test_long_prompts_grow_prefill_and_not_decode(machine):
     name = f"davit-scaling-{hashlib.sha256(b'chat').hexdigest()[:12]}"
     machine.apply(core("ConfigMap", f"{name}-prefill", data={"learned": '{"utilisation": 0.66}'}))
-    machine.serve(split(UP_TO_THREE, UP_TO_THREE, ["--prefill-rate", "2000"]))
+    machine.serve(split(UP_TO_THREE, UP_TO_THREE, ["--prefill-rate", "2000"], annotations=ANY_GAP))
     with SteadyStreams(machine.url, clients=8, tokens=2, words=1000):
         machine.await_replicas(3, "chat-prefill")
         until(lambda: need_of(machine, "decode") == 1 < need_of(machine, "prefill"))
@@ -118,14 +119,17 @@ def test_the_prefill_and_decode_variants_of_a_pool_are_sized_apart(machine):
         pod["spec"]["containers"][0]["env"] += variables(VLLM_NIXL_SIDE_CHANNEL_HOST="$(POD_IP)")
         return made
 
-    variants = [variant("prefill", variantCost="40", maxReplicas=2), variant("decode", maxReplicas=3)]
+    variants = [
+        variant("prefill", variantCost="40", maxReplicas=2),
+        merged(variant("decode", maxReplicas=3), {"metadata": {"annotations": ANY_GAP}}),
+    ]
     chat = pool(labels={"pool": "chat"}, annotations={"davit.dev/routing-threshold": "0"})
     machine.apply(chat, role("prefill", "kv_producer"), role("decode", "kv_consumer"), *variants)
     until(lambda: machine.http.get("/v1/models").json()["data"])
-    with SteadyStreams(machine.url, clients=4, tokens=30, words=1000):
+    with SteadyStreams(machine.url, clients=4, tokens=2, words=1000):
         machine.await_replicas(2, "prefill")
     until(lambda: machine.metric("wva_desired_replicas", variant_name="prefill", role="prefill") == 2)
-    assert machine.metric("wva_desired_replicas", variant_name="decode", role="decode") >= 1
+    assert machine.metric("wva_desired_replicas", variant_name="decode", role="decode") == 1
 
 
 def test_each_role_has_an_owner_of_its_own(cluster):

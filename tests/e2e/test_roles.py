@@ -10,6 +10,7 @@ from support.gpus import add_gpus
 from support.load import SteadyStreams
 from support.manifests import SIM, endpoint, merged
 from support.programs import run
+from support.transfer import pods_of
 
 GPU = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
 READY = [{"type": "Ready", "status": "True"}]
@@ -19,11 +20,6 @@ ENGINES = {"vllm": SIM, "sglang": [*SIM, "--imitate", "sglang"]}
 def with_roles(engine="vllm", prefill=None, decode=None, pd=None, **spec):
     roles = {"prefillSpec": prefill or {}, "decodingSpec": decode or {}, "routingThreshold": 0} | (pd or {})
     return merged(endpoint(**spec), {"spec": {"pdSpec": roles, "worker": {"command": ENGINES[engine]}}})
-
-
-def pods_of(home, role):
-    pods = home.list("pods", labelSelector=f"app=chat,llm-d.ai/role={role}")
-    return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
 
 def revisions_of(pods):

@@ -15,6 +15,10 @@ def spread(name="chat", nodes=2, annotations=None, **spec):
     return endpoint(name, {"davit.dev/nodes-per-replica": str(nodes)} | (annotations or {}), **spec)
 
 
+def name_of(pod):
+    return pod["metadata"]["name"]
+
+
 def condition_of(pod, kind):
     return next((each for each in pod.get("status", {}).get("conditions", []) if each["type"] == kind), {})
 

@@ -56,3 +56,8 @@ def holds_blocks(url):
 
 def expired_leases(url):
     return metric(url, "vllm:nixl_num_kv_expired_reqs_total")
+
+
+def pods_of(home, role):
+    pods = home.list("pods", labelSelector=f"app=chat,llm-d.ai/role={role}")
+    return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]

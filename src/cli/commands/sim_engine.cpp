@@ -137,7 +137,7 @@ void add_sim_engine(Command& davit) {
   sim::AdapterOptions& adapters = engine.options.adapters;
   command.flag("--enable-lora", adapters.is_enabled, "Take LoRA adapters");
   command.number("--max-lora-rank", adapters.max_rank, 1, 512, "The highest rank that an adapter may have");
-  command.option("--imitate,--owner", adapters.owner, "The engine whose name, adapters, roles and ranks it takes on")
+  command.option("--imitate", adapters.owner, "The engine whose name, adapters, roles and ranks it takes on")
       .one_of({"vllm", "sglang"});
   add_engine_options(command, engine.profile);
   add_role_options(command, engine);

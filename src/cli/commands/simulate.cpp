@@ -80,6 +80,7 @@ struct Simulate {
       print(format == "json" ? format_object(report, format) : SplitTrial::to_table(report["fleets"]));
       return {};
     }
+    if (split_trial.threshold >= 0) return fail(Code::misuse, "--routing-threshold needs --prefill-replicas");
     if (!trial.variants.empty()) {
       report.erase("replicas");
       report["fleets"] = TRY(trial.run(trace, engine, {strategy, gateways, !no_stream}));

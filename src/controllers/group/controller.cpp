@@ -4,6 +4,7 @@
 
 #include "api/endpoint.hpp"
 #include "base/log.hpp"
+#include "controllers/endpoint/rollout.hpp"
 #include "controllers/group/last_words.hpp"
 #include "controllers/group/render.hpp"
 #include "kube/events.hpp"
@@ -181,7 +182,7 @@ Result<> Controller::release(const Group& group, std::span<const Group> groups, 
   if (may_pass && has_time) return written;
   const std::string& refusal = written.error().message;
   // In the scheduler's words, since a rollout can make room in a quota too.
-  if (refusal.contains("exceeded quota")) {
+  if (endpoint::is_quota_refusal(refusal)) {
     if (has_time && TRY(free_quota(group, groups, now))) return {};
     return give_back(group, {.reason = api::group_reason::no_room, .message = "Insufficient quota: " + refusal}, now);
   }

@@ -68,16 +68,15 @@ Task<> PrefillCall::read_answer(bool is_alone) {
     if (read == Io::ok) is_whole = upstream_.collect(response_);
     if (read == Io::closed) is_whole = response_.status != 0 && upstream_.ends_at_close();
 
+    const bool is_silent = read != Io::ok;
     is_reading_ = false;
     if (is_whole.value_or(false)) {
       take_response();
     } else if (!is_whole || read == Io::closed) {
       fail(Io::closed);
-    } else if (read == Io::ok) {
-      is_reading_ = true;
-    } else if (!is_wanted_ || Clock::now() >= deadline) {
+    } else if (is_silent && (!is_wanted_ || Clock::now() >= deadline)) {
       fail(Io::timed_out);
-    } else if (is_alone ? slot_.has_stalled() : slot_.should_move()) {
+    } else if (is_silent && (is_alone ? slot_.has_stalled() : slot_.should_move())) {
       // A request that is alone has its decoder to turn to, if there is no other prefill replica.
       result_ = AttemptResult::stalled;
     } else {

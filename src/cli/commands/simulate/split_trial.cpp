@@ -7,7 +7,7 @@ namespace davit::cli {
 
 void SplitTrial::add_options(Command& command, sim::Profile& engine) {
   constexpr std::int64_t many = 1'000'000'000;
-  command.heading("Splitting prefill from decoding");
+  command.heading("Splitting prefill from decoding, with --prefill-replicas");
   command.number("--prefill-replicas", prefill_replicas, 1, many, "How many of --replicas begin as prefill replicas");
   command.number("--routing-threshold", threshold, 0, many, "Split prompts of this many tokens (default: weigh each)");
   command.option("--token-gap-target", token_gap_target, "The longest mean time between an answer's tokens");
