@@ -10,6 +10,8 @@ from support.load import SteadyStreams
 from support.manifests import endpoint
 from support.transfer import pods_of
 
+ZONE = "topology.kubernetes.io/zone"
+
 
 def split(engine, version):
     roles = {"prefillSpec": {"replicas": 2}, "decodingSpec": {"replicas": 2}, "routingThreshold": 0}
@@ -94,4 +96,33 @@ def test_when_gpus_run_out_they_move_to_the_role_that_the_traffic_needs(tenant, 
     with SteadyStreams(release.url, release.token, clients=6, tokens=2, words=1000):
         tenant.await_condition("Roles", status="False", saying="prefill 3/")
         assert tenant.replicas() == 1
-    assert tenant.events("SharedGpus")[0].startswith("decode from 3 to ")
+    assert max(tenant.events("SharedGpus")).startswith("decode from 3 to ")
+
+
+@pytest.fixture
+def _a_zone_for_each_node(nodes):
+    for node in ("node1", "node2"):
+        nodes.kubectl("label", "node", node, f"{ZONE}=zone-of-{node}")
+    yield
+    nodes.kubectl("label", "nodes", "--all", f"{ZONE}-")
+
+
+def placed(**topology):
+    return endpoint(pdSpec={"prefillSpec": {}, "decodingSpec": {"replicas": 2}, "topologySpec": topology})
+
+
+@pytest.mark.usefixtures("_a_zone_for_each_node")
+def test_roles_share_a_zone_and_move_to_another_together(tenant):
+    def nodes_in_use():
+        return {pod["spec"]["nodeName"] for pod in tenant.pods() if "deletionTimestamp" not in pod["metadata"]}
+
+    tenant.serve(placed())
+    assert "requiredDuringSchedulingIgnoredDuringExecution" in tenant.pod_spec()["affinity"]["podAffinity"]
+    (other,) = {"node1", "node2"} - nodes_in_use()
+
+    tenant.apply(placed(placementGroup="near"))
+    tenant.await_condition("RolesPlaced", status="False", saying="davit.dev/placement-group=near")
+    tenant.await_condition("Roles", saying="prefill 1/1 ready, decode 2/2 ready")
+
+    tenant.serve(placed(availabilityZone=f"zone-of-{other}"))
+    assert nodes_in_use() == {other}

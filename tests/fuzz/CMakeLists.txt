@@ -1,8 +1,8 @@
 # The parsers are named one by one, so that the rest of their folders need not be built.
 set(parsers gateway/peers/peer_message_reader.cpp gateway/peers/peer_message_writer.cpp
-            gateway/protocols/event_stream.cpp gateway/protocols/response_editor.cpp gateway/protocols/token_counter.cpp
-            gateway/protocols/usage_reader.cpp gateway/request/body.cpp gateway/request/edited_body.cpp
-            gateway/request/json_scanner.cpp http/buffer.cpp http/parser.cpp
+            gateway/protocols/event_stream.cpp gateway/protocols/kv_transfer.cpp gateway/protocols/response_editor.cpp
+            gateway/protocols/token_counter.cpp gateway/protocols/usage_reader.cpp gateway/request/body.cpp
+            gateway/request/edited_body.cpp gateway/request/json_scanner.cpp http/buffer.cpp http/parser.cpp
             kube/selector.cpp sim/captured.cpp sim/trace.cpp standalone/server/protobuf.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 

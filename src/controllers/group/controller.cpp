@@ -139,6 +139,7 @@ Result<> Controller::advance(const Group& group, const Turn& turn, std::span<con
     case Step::Action::restart: return restart(group, step, now);
     case Step::Action::drain: return drain(group, step, now);
     case Step::Action::stop_workers: return stop_workers(group);
+    case Step::Action::wait: queue_.add(all_groups, pass_interval); return {};
   }
   std::unreachable();
 }

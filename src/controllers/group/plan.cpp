@@ -15,6 +15,8 @@ namespace reason = api::group_reason;
 constexpr Duration longest_turn = 20min;
 // For a scheduler to say anything, which one with a misspelt name never does.
 constexpr Duration longest_silence = 1min;
+// For a kubelet to tell of an exit.
+constexpr Duration report_time = 3s;
 
 Condition unready(std::string why, std::string message) {
   return {std::string(api::group_condition), false, std::move(why), std::move(message)};
@@ -71,8 +73,9 @@ std::vector<const api::ContainerStatus*> exited_containers(const api::Pod& pod) 
   return exited;
 }
 
-// The other ranks soon follow the first. Of two in the same second, one that was killed is the likelier cause.
-std::optional<Step> find_first_exit(const Group& group) {
+// The other ranks soon follow the first. Of two in the same second, one that was killed is the likelier cause. Kubelets
+// report in any order, so one that may only have followed is not blamed at once.
+std::optional<Step> find_first_exit(const Group& group, WallTime now) {
   std::optional<Step> step;
   std::pair<WallTime, bool> first;
   for (const api::PodPtr& pod : group.pods()) {
@@ -86,10 +89,13 @@ std::optional<Step> find_first_exit(const Group& group) {
               container->name};
     }
   }
+  const bool may_have_followed = first.second && std::chrono::abs(now - first.first) < report_time;
+  const auto is_silent = [](const api::PodPtr& pod) { return exited_containers(*pod).empty(); };
+  if (step && may_have_followed && std::ranges::any_of(group.pods(), is_silent)) return Step{Action::wait};
   return step;
 }
 
-std::optional<Step> find_breakdown(const Group& group) {
+std::optional<Step> find_breakdown(const Group& group, WallTime now) {
   const auto ending = [](Action action, const api::PodPtr& cause, std::string message) {
     return Step{action, unready(reason::restarting, std::move(message)), cause};
   };
@@ -100,7 +106,7 @@ std::optional<Step> find_breakdown(const Group& group) {
       return ending(Action::restart, worker, eviction);
     }
   }
-  if (std::optional<Step> exit = find_first_exit(group)) return exit;
+  if (std::optional<Step> exit = find_first_exit(group, now)) return exit;
   if (has_leader_fallen_silent(group)) {
     return ending(Action::restart, group.leader, "the node of " + pod_name(group.leader) + " has fallen silent");
   }
@@ -196,7 +202,7 @@ api::PodPtr find_unschedulable(const Group& group) {
 Step plan_step(const Group& group, const Circumstances& circumstances, WallTime now) {
   if (group.is_leaving()) return plan_leaving(group, now);
   if (!group.is_released()) return plan_waiting(circumstances, now);
-  if (std::optional<Step> step = find_breakdown(group)) return *step;
+  if (std::optional<Step> step = find_breakdown(group, now)) return *step;
   if (std::optional<Step> step = plan_placing(group, circumstances, now)) return *step;
   return plan_starting(group, circumstances.history);
 }

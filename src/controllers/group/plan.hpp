@@ -26,6 +26,8 @@ struct Step {
     restart,
     drain,
     stop_workers,
+    // Look again soon, though nothing may have changed.
+    wait,
   };
 
   Action action = Action::none;

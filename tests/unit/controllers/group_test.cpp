@@ -184,6 +184,16 @@ TEST(GroupPlan, TheFirstExitIsBlamed) {
   EXPECT_EQ(blamed(137, 2s), "leader exited with code 1");
 }
 
+TEST(GroupPlan, AnExitThatMayHaveFollowedAnotherIsNotBlamedAtOnce) {
+  const Group group = formed();
+  const auto action = [&](std::int64_t code, Duration later) {
+    return plan_step({group.leader, {exited(group.workers[0], code, 0s)}}, {}, born + later).action;
+  };
+  EXPECT_EQ(action(1, 1s), Action::wait);
+  EXPECT_EQ(action(1, 3s), Action::restart);
+  EXPECT_EQ(action(137, 1s), Action::restart);
+}
+
 TEST(GroupPlan, AWorkerThatIsLostRestartsTheGroupAndOneThatIsEvictedDrainsIt) {
   const Group group = formed();
   EXPECT_EQ(plan_step({group.leader}, {}, born).action, Action::restart);
