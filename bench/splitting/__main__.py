@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,7 +10,7 @@ from measuring import BUILD, TRACES, print_table, spread
 from routing.offline import json_lines
 
 SEEDS = range(1, 4)
-TRANSFER_RATES = [40_000, 20_000, 10_000, 5_000, 2_500, 1_250]
+TRANSFER_RATES = [80_000, 40_000, 20_000, 10_000, 5_000]
 # The runs with one seed, by contender.
 Trial = dict[str, Any]
 
@@ -23,18 +24,21 @@ def run_trials(half: str, traffic: str, *contenders: str) -> list[Trial]:
         return list(threads.map(run_trial, SEEDS))
 
 
+def ratio(trials: list[Trial], own: str, other: str) -> str:
+    return spread(trial[own]["goodput"] / trial[other]["goodput"] for trial in trials)
+
+
 def cells(trials: list[Trial], own: str, other: str) -> list[str]:
     return [
         *(spread((trial[name]["goodput"] for trial in trials), ".1f") for name in (other, own)),
-        spread(trial[own]["goodput"] / trial[other]["goodput"] for trial in trials),
+        ratio(trials, own, other),
         spread((trial[own]["split_share"] for trial in trials), ".0%"),
     ]
 
 
 def compare(half: str) -> None:
     heading = ["Its goodput", "Davit's", "Ratio", "Split"]
-    slower = [f"davit={rate}" for rate in TRANSFER_RATES]
-    long = run_trials(half, "long", "whole", "davit", *slower)
+    long = run_trials(half, "long", "whole", "davit")
     changing = run_trials(half, "changing", "whole", "davit", "fixed")
     print_table(
         [
@@ -52,14 +56,27 @@ def compare(half: str) -> None:
     )
     best = (f"{trial['fixed']['prefill_replicas']} at {trial['fixed']['threshold']:.0f}" for trial in changing)
     print(f"The best fixed prefill replicas and thresholds were {', '.join(best)}.\n")
-    rows = [[f"{rate:,}", *cells(long, name, "whole")] for rate, name in zip(TRANSFER_RATES, slower, strict=True)]
-    print_table([["Tokens transferred a second", *heading], *rows])
+
+
+def compare_transfer_rates(half: str) -> None:
+    kinds = {"ratio": "the best fixed ratio", "davit": "autoscaled"}
+    trials = run_trials(half, "long", "whole", *(f"{kind}={rate}" for kind in kinds for rate in TRANSFER_RATES))
+    rows = [["Tokens transferred a second", *(f"{rate:,}" for rate in TRANSFER_RATES)]]
+    for kind, name in kinds.items():
+        rows.append([name, *(ratio(trials, f"{kind}={rate}", "whole") for rate in TRANSFER_RATES)])
+    print_table(rows)
 
 
 # A change is tried with "tuning", so that the half which is published stays unseen.
-if sys.argv[1:] not in ([], ["tuning"]):
-    sys.exit("give nothing, or tuning")
-if TRACES.exists():
-    compare("tuning" if sys.argv[1:] else "held-out")
-else:
-    print(f"skipped: it needs the Mooncake and Azure traces in {TRACES}\n")
+PARTS: dict[str, Callable[[], None]] = {
+    "goodput": lambda: compare("held-out"),
+    "transfer": lambda: compare_transfer_rates("held-out"),
+    "tuning": lambda: compare("tuning"),
+}
+for part in sys.argv[1:] or ["goodput", "transfer"]:
+    if part not in PARTS:
+        sys.exit(f"choose among {', '.join(PARTS)}")
+    if TRACES.exists():
+        PARTS[part]()
+    else:
+        print(f"skipped {part}: it needs the Mooncake and Azure traces in {TRACES}\n")

@@ -1,7 +1,7 @@
 // bench_goodput TRACES (tuning | held-out) SEED TRAFFIC CONTENDER...: finds the goodput of each contender on the same
 // GPUs, and prints a JSON line for it. The traffic is as for Traffic::read, or "short-loose" for short prompts with a
-// token-gap target that is always met. Contenders are "whole", "fixed", and "davit" with an optional transfer rate in
-// tokens a second, as in "davit=20000".
+// token-gap target that is always met. Contenders are "whole", "davit", "fixed" for the best threshold and ratio, and
+// "ratio" for the best ratio with each request weighed. Each may have a transfer rate, as in "davit=20000".
 #include <algorithm>
 #include <cmath>
 
@@ -17,14 +17,14 @@ constexpr Duration start_time = 60s;
 constexpr double aim = 0.95;
 // The search for a load ends when it is known this closely.
 constexpr double precision = 1.01;
-constexpr std::array fixed_thresholds{0.0, 1024.0, 2048.0, 4096.0, 8192.0, 16384.0, 32768.0};
+using Thresholds = std::vector<std::optional<double>>;
 
 struct Contender {
   // Zero for a fleet that does not split.
   int prefill_replicas = 0;
-  // With one, the ratio is fixed too.
   std::optional<double> threshold;
   sim::Profile engine = sim::large_engine;
+  bool is_autoscaled = false;
 };
 
 struct Goodput {
@@ -54,7 +54,7 @@ struct Trial {
                                  .token_gap_target = token_gap_target},
                                 contender.engine.lease);
     const sim::Autoscaler autoscaler =
-        contender.threshold ? sim::Autoscaler() : sim::make_autoscaler(gateways, {first_token_target}, start_time);
+        contender.is_autoscaled ? sim::make_autoscaler(gateways, {first_token_target}, start_time) : sim::Autoscaler();
     return sim::replay(trace, sim::roles_of(contender.engine, contender.prefill_replicas, replicas, start_time),
                        gateways, {autoscaler, replicas, most_waiting});
   }
@@ -84,11 +84,12 @@ struct Trial {
   }
 
   // Each pair is first tried just above the best so far.
-  [[nodiscard]] std::pair<Contender, Goodput> best_fixed() const {
+  [[nodiscard]] std::pair<Contender, Goodput> best_fixed(const sim::Profile& engine,
+                                                         const Thresholds& thresholds) const {
     std::pair<Contender, Goodput> best{{}, {.load = replicas / 8.0}};
     for (const int prefill_replicas : {3, 4, 2, 5, 6, 1, 7}) {
-      for (const double threshold : fixed_thresholds) {
-        const Contender contender{prefill_replicas, threshold};
+      for (const std::optional<double> threshold : thresholds) {
+        const Contender contender{prefill_replicas, threshold, engine};
         if (const auto better = attempt(contender, best.second.load * precision)) {
           best = {contender, search(contender, *better)};
         }
@@ -107,10 +108,13 @@ Result<> run_all(const Strings& words) {
   const Trial trial{traffic, words[3].starts_with("short") ? 2s : 10s, words[3] == "short-loose" ? 500ms : 50ms, *seed};
   for (const std::string& word : std::span(words).subspan(4)) {
     const auto [name, rate] = cut(word, '=');
-    Contender contender{.prefill_replicas = name == "davit" ? replicas / 2 : 0};
+    Contender contender{.prefill_replicas = name == "davit" ? replicas / 2 : 0, .is_autoscaled = name == "davit"};
     double& transfer_rate = contender.engine.transfer_tokens_per_second;
     transfer_rate = parse_number<double>(rate).value_or(transfer_rate);
-    const auto [best, goodput] = name == "fixed" ? trial.best_fixed() : std::pair(contender, trial.search(contender));
+    const Thresholds thresholds =
+        name == "fixed" ? Thresholds{0, 1024, 2048, 4096, 8192, 16384, 32768} : Thresholds{std::nullopt};
+    const auto [best, goodput] = name == "fixed" || name == "ratio" ? trial.best_fixed(contender.engine, thresholds)
+                                                                    : std::pair(contender, trial.search(contender));
     fmt::print("{}\n", to_text({{"contender", word},
                                 {"goodput", goodput.requests_per_second},
                                 {"split_share", goodput.split_share},
