@@ -76,11 +76,8 @@ def test_kills_and_a_rollout_cost_only_the_answers_that_a_killed_decoder_had_beg
         revisions |= revisions_of(tenant)
         load.await_more(2)
 
-    pairs = {
-        (entry["prefill_replica"], entry["replica"])
-        for entry in access_log(release, tenant)
-        if entry.get("prefill_replica")
-    }
+    # A request whose revision's last decoder leaves during prefill is not split, though its line names both replicas.
+    pairs = {(entry["prefill_replica"], entry["replica"]) for entry in access_log(release, tenant) if entry.get("split")}
     assert {(revisions[prefill], revisions[decode]) for prefill, decode in pairs} == {
         (each, each) for each in revisions.values()
     }

@@ -319,6 +319,8 @@ def test_a_request_goes_on_alone_when_its_decoders_revision_leaves(fleet, thread
     may_answer.set()
     assert answer.result().status_code == front.chat(content=LONG).status_code == 200
     assert fleet.reasons(2) == ["decoder_left", "no_prefill"]
+    line = fleet.logged(2)[0]
+    assert (line["split"], line["prefill_replica"], line["replica"]) == (False, "prefill", "decode-new")
     assert [each.get("kv_transfer_params") for each in bodies(successor)] == [None, None]
 
 
