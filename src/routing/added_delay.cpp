@@ -109,7 +109,8 @@ double foreign_requests_of(const Replica& replica, const PoolMeans& pool) {
 double added_delay(const Replica& replica, const Request& request, double lacking, const PoolMeans& pool,
                    const RoutingContext& context) {
   const double uncached = request.computed(lacking);
-  const double transfer = (lacking - uncached) * replica.latency.seconds_per_transferred_token();
+  const double fetched = request.prefill == Prefill::here ? 0 : replica.transfers_left(context.now) + lacking;
+  const double transfer = fetched * replica.latency.seconds_per_transferred_token();
   const double foreign = foreign_requests_of(replica, pool);
   const double requests = replica.load() + foreign;
   const double unseen_prompts = replica.report ? std::min(foreign, replica.report->waiting) : 0;

@@ -20,6 +20,7 @@ constexpr double guess_weight = 0.02;
 // An observation that is missed by a greater logarithm counts for less.
 constexpr double outlier_miss = 0.3;
 constexpr double greatest_transfer_miss = 4;
+constexpr double measured_transfer_evidence = 4;
 
 double sum(std::span<const double> terms) { return std::reduce(terms.begin(), terms.end()); }
 
@@ -110,6 +111,7 @@ void LatencyModel::observe_transfer(double tokens, const Work& other, Duration t
   if (took > 0s) {
     costs_->transfer.correct(std::min(to_seconds(took) / in_all, greatest_transfer_miss), predicted / in_all);
   }
+  if (costs_->transfer.evidence >= measured_transfer_evidence) costs_->has_measured_transfer = true;
 }
 
 void LatencyModel::decay_transfer() {

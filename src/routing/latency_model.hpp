@@ -83,6 +83,8 @@ class LatencyModel {
   }
   // False while no prompt has been long enough to show what prefill costs.
   [[nodiscard]] bool has_measured_prefill() const { return costs_->each[prefill].evidence >= 0.5; }
+  // False while the transfer rate is still mostly the first guess.
+  [[nodiscard]] bool has_measured_transfer() const { return costs_->has_measured_transfer; }
 
  private:
   enum Cost : std::uint8_t { prefill, step, context };
@@ -100,6 +102,7 @@ class LatencyModel {
     Costs() : PoolCosts{{{{first_guess[prefill]}, {first_guess[step]}, {first_guess[context]}}}} {}
 
     std::vector<Sample> first_samples;
+    bool has_measured_transfer = false;
 
     // The seconds that each cost adds.
     [[nodiscard]] Terms predict(const Terms& amounts, double prefill_factor = 1, double decode_factor = 1) const;

@@ -20,6 +20,7 @@ std::optional<Quote> Router::quote(const Request& request, TimePoint now) {
                .wait_seconds = (replica.prefill_left(now) + queued) * per_token,
                .seconds_per_prefill_token = per_token,
                .has_measured_prefill = replica.latency.has_measured_prefill(),
+               .transfers_ahead = replica.transfers_left(now),
                .seconds_per_transferred_token = replica.latency.seconds_per_transferred_token(),
                .streams = replica.load() + replica.foreign_requests,
                .step_seconds = replica.latency.seconds_per_step(replica.context_tokens),

@@ -43,6 +43,7 @@ Booking Replica::book(const Request& request, double lacking, std::uint64_t turn
                   .uncached = uncached,
                   .transferred = lacking - uncached,
                   .ahead = prefill_left(now),
+                  .transfers_ahead = transfers_left(now),
                   .sent_tokens = sent_tokens_,
                   .is_peers = is_peers,
                   .metered = meter_.begin(uncached * latency.seconds_per_prefill_token(), now)};
@@ -58,9 +59,7 @@ Booking Replica::book(const Request& request, double lacking, std::uint64_t turn
   prefixes.insert(blocks);
 
   if (request.prefill != Prefill::here) {
-    ++transfers_;
-    std::erase_if(transfers_due_, [&](TimePoint due) { return due < now; });
-    if (request.prefill == Prefill::done) transfers_due_.push_back(now + from_seconds(lacking * slow_transfer_seconds));
+    begin_transfer(request, booking, now);
   } else if (request.streamed) {
     backlog.add_watched(turn, uncached, now);
   } else {
@@ -83,16 +82,28 @@ Booking Replica::book(const Request& request, double lacking, std::uint64_t turn
   return booking;
 }
 
+void Replica::begin_transfer(const Request& request, const Booking& booking, TimePoint now) {
+  ++transfers_;
+  if (request.prefill == Prefill::pending) return;
+  std::erase_if(transfers_due_, [&](TimePoint due) { return due < now; });
+  transfers_due_.push_back(now + from_seconds(booking.transferred * slow_transfer_seconds));
+  if (request.streamed) return transfer_backlog_.add_watched(booking.turn, booking.transferred, now);
+  transfer_backlog_.add_unwatched(booking.transferred, latency.seconds_per_transferred_token(), now);
+}
+
+void Replica::end_transfer(const Request& request, const Booking& booking, bool finished, TimePoint now) {
+  if (request.prefill == Prefill::done && request.streamed)
+    transfer_backlog_.remove_watched(booking.turn, finished, now);
+  if (--transfers_ == 0) transfer_backlog_ = {};
+}
+
 void Replica::end_prefill(const Request& request, const Booking& booking, bool finished, TimePoint now) {
   --unanswered_;
   if (!booking.is_peers && request.prefill != Prefill::pending) {
     --own_unanswered_;
     own_unanswered_streams_ -= request.streamed ? 1 : 0;
   }
-  if (request.prefill != Prefill::here) {
-    --transfers_;
-    return;
-  }
+  if (request.prefill != Prefill::here) return end_transfer(request, booking, finished, now);
   if (request.streamed) return backlog.remove_watched(booking.turn, finished, now);
   unwatched_tokens_ = unanswered_ == 0 ? 0 : std::max(0.0, unwatched_tokens_ - booking.uncached);
   // The backlog also holds what others have sent, whose answers are never seen.
@@ -107,7 +118,7 @@ void Replica::note_first_byte(const Request& request, Booking& booking, bool is_
   const Work work{booking.ahead + booking.uncached, steps_to_first_token, context_tokens};
   if (request.prefill == Prefill::here) latency.observe(work, now - booking.sent_at);
   if (request.prefill == Prefill::done && !queue_persists_) {
-    latency.observe_transfer(booking.transferred, work, now - booking.sent_at);
+    latency.observe_transfer(booking.awaited_transfers(), work, now - booking.sent_at);
   }
 }
 
@@ -146,8 +157,9 @@ void Replica::learn_from_answer(const Request& request, const Booking& booking, 
   if (request.prefill == Prefill::pending) return;
   work.prefill_tokens += booking.ahead + booking.uncached;
   const Duration took = now - booking.sent_at;
-  const Duration transfer = from_seconds(booking.transferred * latency.seconds_per_transferred_token());
-  if (request.prefill == Prefill::done && !queue_persists_) latency.observe_transfer(booking.transferred, work, took);
+  const Duration transfer = from_seconds(booking.awaited_transfers() * latency.seconds_per_transferred_token());
+  if (request.prefill == Prefill::done && !queue_persists_)
+    latency.observe_transfer(booking.awaited_transfers(), work, took);
   if (transfer <= took / 4) latency.observe(work, took - transfer);
 }
 

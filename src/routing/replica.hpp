@@ -5,10 +5,10 @@
 #include <tuple>
 
 #include "base/text.hpp"
+#include "routing/backlog.hpp"
 #include "routing/kv_block_index.hpp"
 #include "routing/latency_model.hpp"
 #include "routing/outlier_detector.hpp"
-#include "routing/prefill_backlog.hpp"
 #include "routing/prefix_index.hpp"
 #include "routing/request.hpp"
 #include "routing/share.hpp"
@@ -49,8 +49,9 @@ struct Booking {
   // The tokens that the replica lacks, and must compute or else fetch.
   double uncached = 0;
   double transferred = 0;
-  // The backlog that it found, and the replica's count of tokens sent once it had joined.
+  // What it found yet to be computed and yet to be fetched, and the replica's count of tokens sent once it had joined.
   double ahead = 0;
+  double transfers_ahead = 0;
   double sent_tokens = 0;
   // How much of the prompt the index remembered at any age, and that age. The answer shows whether it was still held.
   double indexed = 0;
@@ -62,6 +63,9 @@ struct Booking {
   // Whether another gateway sent it.
   bool is_peers = false;
   TimeMeter::Entry metered;
+
+  // The tokens that the replica must fetch before it can begin the answer.
+  [[nodiscard]] double awaited_transfers() const { return transferred > 0 ? transfers_ahead + transferred : 0; }
 };
 
 // What a gateway has learned of a replica, for one that is starting. The fields are those of Replica.
@@ -93,7 +97,7 @@ struct Replica {
   OutlierDetector health;
   StallDetector stall;
   LatencyModel latency;
-  PrefillBacklog backlog;
+  Backlog backlog;
   PrefixIndex prefixes;
   KvBlockIndex kv_blocks;
   // The size of the blocks in `kv_blocks`; zero until the engine has stored one.
@@ -148,6 +152,9 @@ struct Replica {
   [[nodiscard]] double prefill_left(TimePoint now) const {
     return backlog.left(latency.seconds_per_prefill_token(), now);
   }
+  [[nodiscard]] double transfers_left(TimePoint now) const {
+    return transfer_backlog_.left(latency.seconds_per_transferred_token(), now);
+  }
   [[nodiscard]] std::uint32_t load() const { return in_flight + peers_in_flight + reserved_requests; }
   [[nodiscard]] bool is_at_limit() const { return limit > 0 && load() >= share.of(limit); }
   // How many of its requests may be queueing in an engine that has shown no queue so far.
@@ -163,6 +170,8 @@ struct Replica {
   [[nodiscard]] bool can_begin(double tokens, double queued_per_replica, TimePoint now) const;
 
  private:
+  void begin_transfer(const Request& request, const Booking& booking, TimePoint now);
+  void end_transfer(const Request& request, const Booking& booking, bool finished, TimePoint now);
   void end_prefill(const Request& request, const Booking& booking, bool finished, TimePoint now);
   void discount_transfers(LoadReport& reading, TimePoint now);
   void learn_from_answer(const Request& request, const Booking& booking, double output_tokens, TimePoint now);
@@ -172,6 +181,8 @@ struct Replica {
   [[nodiscard]] Duration longest_silence() const;
 
   TimeMeter meter_;
+  // Of the finished prefills that it has been sent.
+  Backlog transfer_backlog_;
   double token_scale_ = 1;
   bool capacity_is_reported_ = false;
   double sent_tokens_ = 0;

@@ -257,6 +257,12 @@ void Router::adopt(const LearnedReplica& learned) {
   if ((*replica)->last_turn == 0) (*replica)->last_turn = ++turns_;
 }
 
+TransferTimes Router::transfer_times() const {
+  const double per_token =
+      typical_latency_.has_measured_transfer() ? typical_latency_.seconds_per_transferred_token() : 0;
+  return {mean_transferred_ * per_token, mean_transferred_if_split_ * per_token};
+}
+
 bool Router::has_replica_for(const Request& request) const {
   return std::ranges::any_of(replicas_, [&](const Replica* replica) { return is_allowed(*replica, request); });
 }
@@ -333,7 +339,12 @@ void Router::book(ActiveRequest& active, const Choice& choice, TimePoint now) {
   add_to_mean(context_.mean_saved_tokens, choice.saved_tokens, count);
   active.choice = choice;
   active.booking = choice.replica->book(*active.request, choice.uncached_tokens, ++turns_, active.is_peers, now);
-  if (active.request->prefill == Prefill::here) typical_latency_.decay_transfer();
+  add_to_mean(mean_transferred_, active.booking.transferred, count);
+  if (active.request->prefill == Prefill::here) {
+    typical_latency_.decay_transfer();
+  } else {
+    add_to_mean(mean_transferred_if_split_, active.booking.transferred, std::min(++splits_, prompts_in_mean));
+  }
   choice.replica->reused_tokens += choice.saved_tokens;
   Replica& other = *replicas_[dispatches % replicas_.size()];
   if (turns_ - other.last_turn > neglected_rounds * replicas_.size()) other.latency.decay();
@@ -359,7 +370,7 @@ void Router::count_token_gaps(const ActiveRequest& active, double output_tokens,
   if (!is_streamed && active.request->prefill == Prefill::pending) return;
   const LatencyModel& latency = active.choice.replica->latency;
   const Duration prompt = from_seconds(latency.seconds_for(booking.ahead + booking.uncached, 0, 0) +
-                                       booking.transferred * latency.seconds_per_transferred_token());
+                                       booking.awaited_transfers() * latency.seconds_per_transferred_token());
   const Duration generating = now - (is_streamed ? *booking.first_byte_at : booking.sent_at + prompt);
   const double gap = to_seconds(generating) / (output_tokens - 1);
   add_to_mean(mean_token_gap_, gap, mean_token_gap_ == 0 ? 1 : gaps_in_mean);

@@ -21,6 +21,12 @@ struct RouterStats {
   double late = 0;
 };
 
+// How many seconds of a link the KV cache of a decoder's mean request takes up. Both are zero until that is measured.
+struct TransferTimes {
+  double of_any = 0;
+  double of_split = 0;
+};
+
 // What a router has learned of its pool as a whole, for one that is starting.
 struct LearnedPool {
   LatencyModel::PoolCosts costs;
@@ -76,6 +82,7 @@ class Router {
   [[nodiscard]] const RouterStats& stats() const { return stats_; }
   [[nodiscard]] const RoutingContext& context() const { return context_; }
   [[nodiscard]] double mean_token_gap() const { return mean_token_gap_; }
+  [[nodiscard]] TransferTimes transfer_times() const;
   [[nodiscard]] const std::vector<Replica*>& replicas() const { return replicas_; }
   // It holds peers' requests too, which `waiting` does not count.
   [[nodiscard]] const RequestQueue& queue() const { return queue_; }
@@ -133,6 +140,10 @@ class Router {
   RouterStats stats_;
   // Of its own recent answers, in seconds. It is measured only where there is a target for it.
   double mean_token_gap_ = 0;
+  // The tokens that recent requests had transferred: of them all, and of those that were split.
+  double mean_transferred_ = 0;
+  double mean_transferred_if_split_ = 0;
+  std::uint64_t splits_ = 0;
   // These number requests as they come, and as they are dispatched.
   std::uint64_t arrivals_ = 0;
   std::uint64_t turns_ = 0;

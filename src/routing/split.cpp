@@ -21,11 +21,10 @@ SplitDecision weigh(const SplitPolicy& policy, double prompt_tokens, const Quote
   // Decoders that have had only split requests have never shown how fast they read.
   const double work =
       decode.uncached_tokens * (decode.has_measured_prefill ? decode : prefill).seconds_per_prefill_token;
-  const double transfer = decode.uncached_tokens * decode.seconds_per_transferred_token;
-  const double prefill_leg =
-      prefill.wait_seconds + prefill.uncached_tokens * prefill.seconds_per_prefill_token + prefill.step_seconds;
-  const double delay = cost_of(prefill_leg + transfer + decode.step_seconds, policy.first_token_target) -
-                       cost_of(decode.wait_seconds + work + decode.step_seconds, policy.first_token_target);
+  const double transfer = (decode.transfers_ahead + decode.uncached_tokens) * decode.seconds_per_transferred_token;
+  const double delay =
+      cost_of(prefill.first_token_seconds() + transfer + decode.step_seconds, policy.first_token_target) -
+      cost_of(decode.wait_seconds + work + decode.step_seconds, policy.first_token_target);
 
   const double gap = std::max(decode.token_gap_seconds, decode.step_seconds);
   const double stalled_gap = gap + work / (decode.output_tokens > 0 ? decode.output_tokens : presumed_output_tokens);

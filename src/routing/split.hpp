@@ -17,6 +17,8 @@ struct Quote {
   double wait_seconds = 0;
   double seconds_per_prefill_token = 0;
   bool has_measured_prefill = false;
+  // The tokens of others' KV cache that it has yet to fetch.
+  double transfers_ahead = 0;
   double seconds_per_transferred_token = 0;
   // How many answers it is generating, what a step of theirs takes, and how many steps the mean answer has.
   double streams = 0;
@@ -24,6 +26,11 @@ struct Quote {
   double output_tokens = 0;
   // Between the tokens of the pool's recent answers, stalls included.
   double token_gap_seconds = 0;
+
+  // If that replica reads the prompt.
+  [[nodiscard]] double first_token_seconds() const {
+    return wait_seconds + uncached_tokens * seconds_per_prefill_token + step_seconds;
+  }
 };
 
 struct SplitPolicy {

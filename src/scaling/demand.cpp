@@ -43,7 +43,7 @@ double ReplicaDemand::seconds_for(const RequestShape& shape, std::optional<Durat
   const double own = shape.uncached * per_prefill_token + shape.output * context * per_context_token;
   // A gap is the fixed part of a step, stretched by the share of the time that requests' own work takes.
   const double usable = token_gap ? std::max(1 - per_step / to_seconds(*token_gap), least_usable_share) : 1;
-  return std::max(own + shape.output * per_step / batch, own / usable);
+  return std::max({own + shape.output * per_step / batch, own / usable, shape.transfer});
 }
 
 Invocations Invocations::since(const Invocations& before) const {
@@ -57,7 +57,10 @@ bool Demand::has_stalled_replica() const {
 }
 
 void Demand::add(const Demand& other) {
-  if (other.requests + other.running >= requests + running) typical = other.typical;
+  if (other.requests + other.running >= requests + running) {
+    typical = other.typical;
+    transfer_if_split = other.transfer_if_split;
+  }
   add_counts(other, *this);
   has_threshold = has_threshold || other.has_threshold;
   running += other.running;
@@ -94,12 +97,14 @@ Demand demand_on(const routing::Router& router, routing::RouterStats& reported,
                  const std::function<std::string(const routing::Replica&)>& name_of) {
   const routing::RouterStats& traffic = router.stats();
   const routing::RoutingContext& recent = router.context();
+  const routing::TransferTimes transfers = router.transfer_times();
   Demand demand{.requests = traffic.requests - reported.requests,
                 .prompt_tokens = traffic.prompt_tokens - reported.prompt_tokens,
                 .started = traffic.started - reported.started,
                 .late = traffic.late - reported.late,
                 .typical = {recent.mean_prompt_tokens, recent.mean_uncached_tokens, recent.mean_output_tokens,
-                            router.mean_token_gap()},
+                            router.mean_token_gap(), transfers.of_any},
+                .transfer_if_split = transfers.of_split,
                 .waiting = static_cast<double>(router.waiting())};
   reported = traffic;
   double reuse = 0;

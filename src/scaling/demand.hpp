@@ -17,6 +17,8 @@ struct RequestShape {
   double output = 0;
   // In seconds. It is measured only where there is a target for it.
   double token_gap = 0;
+  // For how many seconds its KV cache takes up a replica's link.
+  double transfer = 0;
 };
 
 struct ReplicaDemand {
@@ -39,7 +41,7 @@ struct ReplicaDemand {
   double first_answer_seconds = 0;
 
   // The share of a second that one such request takes up, when the replica is as full as its cache allows, and the gap
-  // between tokens if there is a target for that.
+  // between tokens if there is a target for that. It is the share of the replica's link, if that is greater.
   [[nodiscard]] double seconds_for(const RequestShape& shape, std::optional<Duration> token_gap = {}) const;
 };
 
@@ -78,6 +80,8 @@ struct Demand {
   double late = 0;
 
   RequestShape typical;
+  // Of decoders: what `typical.transfer` is among the requests that were split.
+  double transfer_if_split = 0;
   double running = 0;
   double waiting = 0;
   std::vector<ReplicaDemand> replicas;
@@ -90,6 +94,8 @@ struct Demand {
   // Takes in a later report from the same gateway.
   void merge_later(Demand later);
   void clear_counts();
+  // For prefill replicas. A transfer takes up the links at both of its ends, but only decoders show how long it lasts.
+  void take_transfer_time(const Demand& decoders) { typical.transfer = decoders.transfer_if_split; }
 };
 
 // `reported` is the router's traffic as of the last report, and is brought up to date.

@@ -7,7 +7,8 @@ namespace {
 
 constexpr auto keys_of(const RequestShape& /*part*/) {
   return std::tuple{std::pair{"prompt", &RequestShape::prompt}, std::pair{"uncached", &RequestShape::uncached},
-                    std::pair{"output", &RequestShape::output}, std::pair{"token_gap", &RequestShape::token_gap}};
+                    std::pair{"output", &RequestShape::output}, std::pair{"token_gap", &RequestShape::token_gap},
+                    std::pair{"transfer", &RequestShape::transfer}};
 }
 
 constexpr auto keys_of(const ReplicaDemand& /*part*/) {
@@ -49,7 +50,8 @@ constexpr auto keys_of(const Demand& /*part*/) {
                     std::pair{"replicas", &Demand::replicas},
                     std::pair{"endpoints", &Demand::endpoints},
                     std::pair{"is_prefill", &Demand::is_prefill},
-                    std::pair{"has_threshold", &Demand::has_threshold}};
+                    std::pair{"has_threshold", &Demand::has_threshold},
+                    std::pair{"transfer_if_split", &Demand::transfer_if_split}};
 }
 
 template <class T>

@@ -17,6 +17,8 @@ struct RoleLoad {
   double prefill_tokens_per_replica = 0;
   // How many replicas its answers would fill, were their prompts read elsewhere.
   double decode = 0;
+  // How many replicas' links its transfers of KV cache would fill.
+  double links = 0;
   // The mean gap between their tokens, as a share of its target.
   double token_gap = 0;
 };

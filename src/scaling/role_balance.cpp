@@ -24,7 +24,7 @@ struct Ratio {
   int decode = 0;
 };
 
-// In replicas.
+// In replicas. Where a role's links are busier than its engines, they count instead.
 struct Work {
   double prefill = 0;
   double prefill_on_decoders = 0;
@@ -52,8 +52,9 @@ double heavier_load(const Work& work, Ratio ratio) {
 std::pair<int, int> divide(const GpuUser& giver, const GpuUser& taker) {
   const RoleLoad& prefill = *(giver.is_prefill ? giver : taker).load;
   const RoleLoad& decode = *(giver.is_prefill ? taker : giver).load;
-  const Work work{prefill.prefill_tokens / prefill.prefill_tokens_per_replica,
-                  decode.prefill_tokens / prefill.prefill_tokens_per_replica, decode.decode, decode.token_gap};
+  const Work work{std::max(prefill.prefill_tokens / prefill.prefill_tokens_per_replica, prefill.links),
+                  decode.prefill_tokens / prefill.prefill_tokens_per_replica, std::max(decode.decode, decode.links),
+                  decode.token_gap};
   const auto ratio_of = [&](std::pair<int, int> counts) {
     return giver.is_prefill ? Ratio{counts.first, counts.second} : Ratio{counts.second, counts.first};
   };

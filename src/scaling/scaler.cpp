@@ -50,14 +50,15 @@ void Scaler::observe(const Demand& demand, std::span<const Variant> variants, bo
   double weight = 1;
   if (example != nullptr && demand.requests > 0 && demand.typical.prompt > 0) {
     const double length = demand.prompt_tokens / demand.requests / demand.typical.prompt;
-    weight = example->seconds_for(
-                 {length * demand.typical.prompt, length * demand.typical.uncached, demand.typical.output}) /
-             std::max(example->seconds_for(demand.typical), 1e-9);
+    RequestShape shape = demand.typical;
+    for (double* amount : {&shape.prompt, &shape.uncached, &shape.transfer}) *amount *= length;
+    weight = example->seconds_for(shape) / std::max(example->seconds_for(demand.typical), 1e-9);
   }
   if (demand.is_active()) note_activity(now);
   note_queue(demand);
   inputs_ = fmt::format("{:.0f} new, {:.0f} running and {:.0f} waiting requests, each {:.3f} s of a replica",
                         demand.requests, demand.running, demand.waiting, learned_.seconds_per_request);
+  if (demand.typical.transfer > 0) inputs_ += fmt::format(" and {:.3f} s of its link", demand.typical.transfer);
   double load = demand.requests * weight * learned_.seconds_per_request;
   if (const std::optional<Duration> target = variants.front().token_gap_target) {
     load = std::max(load, load_by_token_gaps(demand, *target));
@@ -176,6 +177,7 @@ void Scaler::note_role_load(const Demand& demand, const ReplicaDemand& example, 
   const auto follow = [&](double& mean, double value) { mean += (value - mean) / load.seconds; };
   follow(load.prefill_tokens, demand.prompt_tokens * shape.uncached / std::max(shape.prompt, 1.0));
   follow(load.decode, demand.requests * example.seconds_for({shape.prompt, 0, shape.output}, token_gap));
+  follow(load.links, demand.prompt_tokens / std::max(shape.prompt, 1.0) * shape.transfer);
   if (token_gap) follow(load.token_gap, shape.token_gap / to_seconds(*token_gap));
   load.prefill_tokens_per_replica = 1 / std::max(example.per_prefill_token, 1e-13);
 }

@@ -7,19 +7,17 @@ namespace {
 
 class PoolScaler {
  public:
-  PoolScaler(Gateways& gateways, scaling::Policy policy, Duration start_time)
-      : gateways_(&gateways), policy_(policy), start_time_(start_time) {}
+  PoolScaler(scaling::Policy policy, Duration start_time) : policy_(policy), start_time_(start_time) {}
 
-  scaling::Decision decide(std::span<const scaling::Variant> variants, TimePoint now) {
+  scaling::Decision decide(const scaling::Demand& demand, std::span<const scaling::Variant> variants, TimePoint now) {
     int ready = 0;
     for (const scaling::Variant& variant : variants) ready += variant.ready;
     if (ready > std::exchange(ready_before_, ready).value_or(ready)) scaler_.note_start(start_time_, now);
-    scaler_.observe(gateways_->take_demand(), variants, true, now);
+    scaler_.observe(demand, variants, true, now);
     return scaler_.decide(variants, policy_, now);
   }
 
  private:
-  Gateways* gateways_;
   scaling::Policy policy_;
   Duration start_time_;
   scaling::Scaler scaler_;
@@ -29,9 +27,9 @@ class PoolScaler {
 }  // namespace
 
 Autoscaler make_autoscaler(Gateways& gateways, scaling::Policy policy, Duration start_time) {
-  return [scaler = PoolScaler(gateways, policy, start_time)](std::span<const scaling::Variant> variants,
-                                                             TimePoint now) mutable {
-    return scaler.decide(variants, now).counts;
+  return [&gateways, scaler = PoolScaler(policy, start_time)](std::span<const scaling::Variant> variants,
+                                                              TimePoint now) mutable {
+    return scaler.decide(gateways.take_demand(), variants, now).counts;
   };
 }
 
@@ -41,16 +39,17 @@ std::vector<VariantSpec> roles_of(const Profile& engine, int prefill_replicas, i
 }
 
 Autoscaler make_autoscaler(SplitGateways& gateways, scaling::Policy policy, Duration start_time) {
-  std::array scalers{PoolScaler(gateways.prefill(), policy, start_time),
-                     PoolScaler(gateways.decode(), policy, start_time)};
-  return [scalers, split = gateways.policy(), sharing = scaling::GpuSharing()](std::span<const scaling::Variant> roles,
-                                                                               TimePoint now) mutable {
+  std::array scalers{PoolScaler(policy, start_time), PoolScaler(policy, start_time)};
+  return [&gateways, scalers, split = gateways.policy(), sharing = scaling::GpuSharing()](
+             std::span<const scaling::Variant> roles, TimePoint now) mutable {
+    std::array demands{gateways.prefill().take_demand(), gateways.decode().take_demand()};
+    demands[0].take_transfer_time(demands[1]);
     scaling::Counts counts;
     std::vector<scaling::GpuUser> users;
     for (size_t i = 0; i < scalers.size(); ++i) {
       scaling::Variant role = roles[i];
       if (i == 1) role.token_gap_target = split.token_gap_target;
-      const scaling::Decision decision = scalers[i].decide({&role, 1}, now);
+      const scaling::Decision decision = scalers[i].decide(demands[i], {&role, 1}, now);
       counts.push_back(decision.counts.front());
       users.push_back({.name = role.name,
                        .gpus = 1,

@@ -85,8 +85,9 @@ void DemandSizer::size(std::span<Workload* const> workloads, const RoundInputs& 
   const Workload& first = *workloads.front();
   const std::optional<scaling::Demand> reported = round.demand_for(workloads);
   const std::optional<scaling::Demand> other_reported = round.other_role_demand(workloads);
-  const scaling::Demand demand = reported.value_or(scaling::Demand());
+  scaling::Demand demand = reported.value_or(scaling::Demand());
   const scaling::Demand other_role = other_reported.value_or(scaling::Demand());
+  if (first.is_prefill()) demand.take_transfer_time(other_role);
   const bool is_behind_gateway = reported || other_reported || (round.reports.gateways > 0 && first.endpoint);
 
   std::vector<scaling::Variant> variants;

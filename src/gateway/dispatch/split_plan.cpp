@@ -56,9 +56,7 @@ SplitPlan plan_split(const Backend& backend, const RoutingInput& input, const ro
 
   Pool& prefill_pool = *backend.prefill_pool;
   if (prefill) {
-    const routing::Quote& quote = prefill->quote;
-    plan.prefill_time = from_seconds(quote.wait_seconds + (quote.uncached_tokens * quote.seconds_per_prefill_token) +
-                                     quote.step_seconds);
+    plan.prefill_time = from_seconds(prefill->quote.first_token_seconds());
   } else if ((!decode || plan.revision != 0) && !prefill_pool.has_replica_for({.group = request.group})) {
     prefill_pool.wake(request.group);
   }

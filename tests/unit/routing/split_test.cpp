@@ -48,6 +48,11 @@ TEST_F(Splitting, StopsOverASlowLink) {
   EXPECT_EQ(decision(), "whole slow_transfer");
 }
 
+TEST_F(Splitting, StopsWhileOtherTransfersFillTheLink) {
+  decode->transfers_ahead = 240'000;
+  EXPECT_EQ(decision(), "whole slow_transfer");
+}
+
 TEST_F(Splitting, ObeysAThresholdWhateverItCosts) {
   policy.threshold = 8000;
   prefill->wait_seconds = 100;
@@ -77,6 +82,37 @@ TEST(Decoders, LearnTheTransferRateAndNotAPrefillRateFromSplitRequests) {
   const Quote after = *fleet.router.quote(prompt("new"), fleet.now);
   EXPECT_NEAR(after.seconds_per_transferred_token, 2.0 / 8000, 0.2 / 8000);
   EXPECT_EQ(after.seconds_per_prefill_token, before.seconds_per_prefill_token);
+}
+
+TEST(Decoders, DoNotMistakeAQueueOfTransfersForASlowLink) {
+  Fleet fleet({}, 1);
+  for (int burst = 0; burst < 30; ++burst) {
+    std::vector<Fleet::Sent*> sent;
+    for (int i = 0; i < 5; ++i) sent.push_back(&fleet.send(prefilled(fmt::format("{} {}", burst, i))));
+    EXPECT_EQ(fleet.router.quote(prompt("new"), fleet.now)->transfers_ahead, 5 * 8000);
+    for (Fleet::Sent* each : sent) {
+      fleet.now += 1s;
+      fleet.finish(*each);
+    }
+  }
+  const Quote quote = *fleet.router.quote(prompt("new"), fleet.now);
+  EXPECT_EQ(quote.transfers_ahead, 0);
+  EXPECT_NEAR(quote.seconds_per_transferred_token, 1.0 / 8000, 0.1 / 8000);
+}
+
+TEST(Decoders, TellTheTimeOfTransfersOnlyOnceItIsMeasured) {
+  Fleet fleet({}, 1);
+  const auto split_one_of_two = [&] {
+    fleet.ask(prompt("whole", 10));
+    Fleet::Sent& sent = fleet.send(prefilled(std::to_string(fleet.router.stats().requests)));
+    fleet.now += 2s;
+    fleet.finish(sent);
+  };
+  split_one_of_two();
+  EXPECT_EQ(fleet.router.transfer_times().of_split, 0);
+  for (int i = 0; i < 100; ++i) split_one_of_two();
+  EXPECT_NEAR(fleet.router.transfer_times().of_split, 2, 0.25);
+  EXPECT_NEAR(fleet.router.transfer_times().of_any, 1, 0.15);
 }
 
 TEST(Decoders, ComeToDoubtASlowLinkWhileNothingIsSplit) {

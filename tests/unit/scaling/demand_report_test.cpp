@@ -10,8 +10,8 @@ namespace {
 TEST(DemandReport, KeepsTheKeysThatEarlierGatewaysAndOperatorsUse) {
   constexpr std::string_view line = R"({"pools": [{
     "space": "team", "models": ["chat"], "requests": 1, "prompt_tokens": 2, "started": 3, "late": 4, "running": 5,
-    "waiting": 6, "typical": {"prompt": 7, "uncached": 8, "output": 9, "token_gap": 24}, "is_prefill": true,
-    "has_threshold": true,
+    "waiting": 6, "typical": {"prompt": 7, "uncached": 8, "output": 9, "token_gap": 24, "transfer": 25},
+    "is_prefill": true, "has_threshold": true, "transfer_if_split": 26,
     "replicas": [{"name": "chat-a", "per_prefill_token": 10, "per_step": 11, "per_context_token": 12, "seats": 13,
                   "cache_tokens": 14, "in_flight": 15, "reuse_share": 0.5, "stalled_seconds": 16, "has_answered": true,
                   "first_answer_seconds": 23}],

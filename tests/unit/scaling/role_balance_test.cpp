@@ -53,6 +53,15 @@ TEST_F(ScarceGpus, GoToDecodersWhenPrefillIsIdleOrTheGapsDoNotNeedIt) {
   EXPECT_EQ(ratio(), std::pair(3, 4));
 }
 
+TEST_F(ScarceGpus, StayWithARoleWhoseLinksAreFull) {
+  set_load(1.5, 0, 5, 0.9);
+  prefill.load->links = 3.5;
+  EXPECT_EQ(ratio(), std::pair(4, 4));
+  set_load(3.8, 1.5, 1.4, 0.8);
+  decode.load->links = 3.5;
+  EXPECT_EQ(ratio(), std::pair(4, 4));
+}
+
 TEST_F(ScarceGpus, FollowEachRolesOwnLoadWhereDecodersTakeNoOverflow) {
   prefill.is_weighed = decode.is_weighed = false;
   set_load(4.5, 0, 1, 0.1);

@@ -37,13 +37,14 @@ TEST(SplitReplay, APromptIsReadAgainIfNoDecoderComesWithinTheLease) {
 }
 
 // The counts after ten minutes of one kind of request, from two of each.
-scaling::Counts settled_roles(std::uint64_t prompt_tokens, std::uint64_t output_tokens, Duration gap) {
+scaling::Counts settled_roles(std::uint64_t prompt_tokens, std::uint64_t output_tokens, Duration gap,
+                              const Profile& engine = large_engine, routing::SplitPolicy policy = {}) {
   Trace trace;
   for (Duration at{}; at < 10min; at += gap) trace.arrivals.push_back({at, prompt_tokens, output_tokens});
-  SplitGateways gateways({}, {}, large_engine.lease);
+  SplitGateways gateways({}, policy, engine.lease);
   const Autoscaler scaler = make_autoscaler(gateways, {.down_delay = 1min}, 10s);
   scaling::Counts counts;
-  std::vector<VariantSpec> roles = roles_of(large_engine, 2, 4, 10s);
+  std::vector<VariantSpec> roles = roles_of(engine, 2, 4, 10s);
   for (VariantSpec& role : roles) role.max_replicas = 10;
   replay(trace, roles, gateways, {[&](std::span<const scaling::Variant> state, TimePoint now) {
            const scaling::Counts asked = scaler(state, now);
@@ -56,6 +57,14 @@ scaling::Counts settled_roles(std::uint64_t prompt_tokens, std::uint64_t output_
 TEST(SplitReplay, TheRatioFollowsTheTraffic) {
   EXPECT_THAT(settled_roles(8000, 150, 200ms), ElementsAre(testing::Ge(3), 1));
   EXPECT_THAT(settled_roles(4000, 3000, 400ms), ElementsAre(1, testing::Ge(3)));
+}
+
+// Each second brings 30,000 tokens, which fill under two prefill replicas and three links at each end.
+TEST(SplitReplay, BothRolesGrowUntilSlowLinksCarryTheTransfers) {
+  Profile engine = large_engine;
+  EXPECT_THAT(settled_roles(6000, 20, 200ms, engine, {.threshold = 0}), ElementsAre(3, 1));
+  engine.transfer_tokens_per_second = 10'000;
+  EXPECT_THAT(settled_roles(6000, 20, 200ms, engine, {.threshold = 0}), ElementsAre(4, 4));
 }
 
 }  // namespace

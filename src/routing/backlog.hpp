@@ -1,4 +1,5 @@
-// The prefill that one replica has yet to do, in tokens. Each call takes the replica's seconds per token.
+// The tokens that one replica has yet to compute, or to fetch, in the order that they were sent. Each call takes the
+// seconds that a token costs.
 #pragma once
 
 #include <deque>
@@ -7,7 +8,7 @@
 
 namespace davit::routing {
 
-class PrefillBacklog {
+class Backlog {
  public:
   // Work whose end will be seen, as a stream's first byte. `id` must be greater than any before it.
   void add_watched(std::uint64_t id, double tokens, TimePoint now);
