@@ -106,6 +106,8 @@ const ContainerStatus* find_container(const std::vector<ContainerStatus>& status
 
 bool is_serving(const Pod& pod) { return !pod.metadata.is_deleting() && pod.status.conditions.is_true("Ready"); }
 
+bool is_placed(const Pod& pod) { return !pod.spec.node_name.empty() || pod.status.conditions.is_true("PodScheduled"); }
+
 bool has_ended(const Pod& pod) { return pod.status.phase == "Succeeded" || pod.status.phase == "Failed"; }
 
 std::string describe_eviction(const Pod& pod) {

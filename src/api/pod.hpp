@@ -80,6 +80,8 @@ const ContainerStatus* find_container(const std::vector<ContainerStatus>& status
 
 // Whether the pod may be given new work.
 bool is_serving(const Pod& pod);
+// Whether it has been given a node.
+bool is_placed(const Pod& pod);
 // Whether all its containers have ended for good.
 bool has_ended(const Pod& pod);
 // Empty unless its kubelet has evicted it, or refused to start it.

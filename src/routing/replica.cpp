@@ -18,6 +18,8 @@ constexpr double steps_to_first_token = 1.5;
 // A replica may give no sign of work for this long, and for this many times what its work should take.
 constexpr Duration least_silence = 2s;
 constexpr double silence_margin = 3;
+// A replica that has just been found stalled has this long to answer a probe before its requests leave it.
+constexpr Duration stall_grace = 1500ms;
 // An engine that counts its progress shows it after at most this much prefill.
 constexpr double longest_step_tokens = 8192;
 // Until prefill has been measured, it is feared to be only this many times as fast as decoding.
@@ -252,6 +254,11 @@ void Replica::check_progress(bool has_output, TimePoint now) {
   if (has_output) note_progress();
   stall.note_silence(is_progress_due(), longest_silence(), now);
   if (stall.is_stalled()) health.observe(HealthSignal::unresponsive, now);
+}
+
+// Of a server of unknown kind, silence may only mean that it is slow to begin.
+bool Replica::has_stalled_on(const Booking& booking, TimePoint now) const {
+  return has_reported() && stall.overdue() >= stall_grace && now - booking.sent_at >= stall.allowance();
 }
 
 void Replica::note_progress() {

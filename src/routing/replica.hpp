@@ -140,6 +140,8 @@ struct Replica {
   void observe(std::optional<LoadReport> reading, TimePoint now);
   // `has_output` is whether any request has had a token from it since the last call.
   void check_progress(bool has_output, TimePoint now);
+  // Whether a request that has had no answer should expect none.
+  [[nodiscard]] bool has_stalled_on(const Booking& booking, TimePoint now) const;
 
   // Empty if it has never had a request.
   [[nodiscard]] std::optional<LearnedReplica> learned() const;

@@ -16,8 +16,6 @@ constexpr size_t evaluations_per_pass = 2048;
 constexpr size_t neglected_rounds = 10;
 // What a request costs its team beyond its prompt, in tokens.
 constexpr double cost_of_answer = 256;
-// A replica that has just been found stalled has this long to answer a probe before its requests leave it.
-constexpr Duration stall_grace = 1500ms;
 // A replica is kept this long for a peer's request whose turn it is, in case the peer sees things otherwise. Among
 // equal priorities the order matters less than an idle replica.
 constexpr Duration longest_reservation = 500ms;
@@ -267,11 +265,9 @@ bool Router::has_replica_for(const Request& request) const {
   return std::ranges::any_of(replicas_, [&](const Replica* replica) { return is_allowed(*replica, request); });
 }
 
-// Of a server of unknown kind, silence may only mean that it is slow to begin.
 bool Router::should_move(const ActiveRequest& active, TimePoint now) const {
   const Replica& own = *active.choice.replica;
-  if (!own.has_reported() || own.stall.overdue() < stall_grace) return false;
-  if (now - active.booking.sent_at < own.stall.allowance()) return false;
+  if (!own.has_stalled_on(active.booking, now)) return false;
   return std::ranges::any_of(replicas_, [&](const Replica* other) {
     return other != &own && is_allowed(*other, *active.request) && lists(*other, active.request->model) &&
            !other->health.is_ejected();

@@ -73,7 +73,7 @@ class Replay {
       for (const Dispatch& dispatch : balancer_.take_dispatches()) send(dispatch, now);
     }
     outcome_.hit_ratio = cached_tokens_ / prompt_tokens_;
-    outcome_.first_token = summarise(outcome_.first_tokens);
+    outcome_.first_token = summarise(first_tokens_);
     outcome_.total = summarise(totals_);
     std::vector<double> gaps;
     for (const ReplayResult::Answer& answer : outcome_.answers) gaps.push_back(answer.token_gap);
@@ -194,7 +194,7 @@ class Replay {
     const double gaps = std::max(static_cast<double>(call.job.output_tokens) - 1, 1.0);
     outcome_.answers[token.job] = {to_seconds(call.first_token_at - arrived),
                                    to_seconds(now - call.first_token_at) / gaps};
-    outcome_.first_tokens.push_back(outcome_.answers[token.job].first_token);
+    first_tokens_.push_back(outcome_.answers[token.job].first_token);
     totals_.push_back(to_seconds(now - arrived));
     prompt_tokens_ += static_cast<double>(call.job.prompt_tokens);
     cached_tokens_ += static_cast<double>(call.cached_tokens);
@@ -226,17 +226,14 @@ class Replay {
   // Those that have arrived and not ended.
   std::unordered_map<std::uint64_t, Call> calls_;
   ReplayResult outcome_;
+  // Of the requests that have ended, in seconds.
+  std::vector<double> first_tokens_;
   std::vector<double> totals_;
   double prompt_tokens_ = 0;
   double cached_tokens_ = 0;
 };
 
 }  // namespace
-
-double ReplayResult::share_within(Duration target) const {
-  const auto within = std::ranges::upper_bound(first_tokens, to_seconds(target)) - first_tokens.begin();
-  return static_cast<double>(within) / static_cast<double>(first_tokens.size());
-}
 
 double ReplayResult::share_within(Duration first_token_target, Duration token_gap_target, size_t first) const {
   const auto within = std::ranges::count_if(std::span(answers).subspan(first), [&](const Answer& answer) {

@@ -79,8 +79,6 @@ struct ReplayResult {
   double hit_ratio = 0;
   LatencySummary first_token;
   LatencySummary total;
-  // For each request, in seconds and in order of size.
-  std::vector<double> first_tokens;
   // For each request of the trace in turn, in seconds: its first token, and the mean gap between its tokens.
   struct Answer {
     double first_token = INFINITY;
@@ -96,9 +94,9 @@ struct ReplayResult {
   // The replicas that were asked for, in all, at each second.
   std::vector<int> sizes;
 
-  [[nodiscard]] double share_within(Duration target) const;
   // Of the requests from `first` on.
-  [[nodiscard]] double share_within(Duration first_token_target, Duration token_gap_target, size_t first = 0) const;
+  [[nodiscard]] double share_within(Duration first_token_target, Duration token_gap_target = Duration::max(),
+                                    size_t first = 0) const;
 };
 
 // Asked each second for the count of each variant.

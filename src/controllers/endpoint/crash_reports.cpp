@@ -1,14 +1,11 @@
 #include "controllers/endpoint/crash_reports.hpp"
 
 #include "api/child_names.hpp"
-#include "base/log.hpp"
-#include "engines/output.hpp"
+#include "controllers/engine_log.hpp"
 #include "kube/events.hpp"
 
 namespace davit::controllers::endpoint {
 namespace {
-
-constexpr size_t max_log_bytes = size_t{8} << 20;
 
 api::PodPtr with_exit_message(api::Pod pod, const std::string& container, const std::string& message) {
   for (api::ContainerStatus& status : pod.status.container_statuses) {
@@ -51,14 +48,8 @@ CrashReports::Report CrashReports::find_cause(const api::ObjectMeta& endpoint, c
   // The kernel gives a process no time to say anything.
   if (exit.reason == "OOMKilled") return report;
 
-  const Result<std::string> output = client_.read(fmt::format("{}?container={}&previous={}&tailLines={}&limitBytes={}",
-                                                              kube::pods.path(pod.metadata.key, "log"), container.name,
-                                                              has_restarted, engines::useful_log_lines, max_log_bytes));
-  if (!output) log::debug("cannot read the log of {}: {}", pod.metadata.key.text(), output.error().text());
-  const std::string cause = engines::root_cause(output.value_or(exit.message));
-  if (cause.empty()) return report;
-  // The API replaces bytes that are not UTF-8, and a status must compare equal to its copy.
-  exit.message = text_at(parse_json(to_text(cause)).value_or(Json()));
+  exit.message = read_root_cause(client_, pod, container.name, has_restarted, exit.message);
+  if (exit.message.empty()) return report;
   kube::record_event(client_, endpoint, kube::Severity::warning, "EngineFailed",
                      fmt::format("{} {}", pod.metadata.key.name, api::describe_exit(exit)));
   return {report.exit, exit.message, true};

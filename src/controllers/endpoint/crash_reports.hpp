@@ -1,5 +1,4 @@
-// Why an endpoint's engines have exited. A pod's status has only the last lines of the log, which are the end of a
-// stack trace, so the log itself is read, once for each exit.
+// Why an endpoint's engines have exited. The log is read once for each exit.
 #pragma once
 
 #include <mutex>

@@ -13,7 +13,7 @@ api::Pods Group::pods() const {
 bool Group::is_leaving() const { return !leader || leader->metadata.is_deleting() || api::has_ended(*leader); }
 
 std::int64_t Group::count_placed() const {
-  return std::ranges::count_if(pods(), [](const api::PodPtr& pod) { return is_placed(*pod); });
+  return std::ranges::count_if(pods(), [](const api::PodPtr& pod) { return api::is_placed(*pod); });
 }
 
 std::string Group::lineage() const {
@@ -32,10 +32,6 @@ api::ResourceList Group::demands() const {
     for (const auto& [name, amount] : amounts) sum[name] += amount;
   }
   return sum;
-}
-
-bool is_placed(const api::Pod& pod) {
-  return !pod.spec.node_name.empty() || pod.status.conditions.is_true("PodScheduled");
 }
 
 std::vector<Group> gather_groups(const api::Pods& pods) {

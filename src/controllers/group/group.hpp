@@ -31,8 +31,6 @@ struct Group {
   [[nodiscard]] api::ResourceList demands() const;
 };
 
-bool is_placed(const api::Pod& pod);
-
 // Oldest first. `pods` are leaders and workers.
 std::vector<Group> gather_groups(const api::Pods& pods);
 

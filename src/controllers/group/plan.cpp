@@ -145,7 +145,7 @@ std::optional<Step> plan_placing(const Group& group, const Circumstances& circum
   const WallTime released = group.workers.front()->metadata.creation_timestamp;
   WallTime progressed = released;
   for (const api::PodPtr& pod : group.pods()) {
-    if (!is_placed(*pod)) continue;
+    if (!api::is_placed(*pod)) continue;
     progressed =
         std::max(progressed, pod->status.conditions.get("PodScheduled").last_transition_time.value_or(released));
   }
@@ -194,7 +194,7 @@ Step plan_starting(const Group& group, const History& history) {
 
 api::PodPtr find_unschedulable(const Group& group) {
   for (const api::PodPtr& pod : group.pods()) {
-    if (!is_placed(*pod) && pod->status.conditions.get("PodScheduled").reason == "Unschedulable") return pod;
+    if (!api::is_placed(*pod) && pod->status.conditions.get("PodScheduled").reason == "Unschedulable") return pod;
   }
   return nullptr;
 }

@@ -74,7 +74,7 @@ void place_beside_group(const Json& leader, Json& spec) {
   place_at(spec, "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution")
       .push_back(term("kubernetes.io/hostname"));
   place_at(spec, "affinity.podAffinity.preferredDuringSchedulingIgnoredDuringExecution")
-      .push_back({{"weight", 100}, {"podAffinityTerm", term("topology.kubernetes.io/zone")}});
+      .push_back({{"weight", 100}, {"podAffinityTerm", term(endpoint::zone_label)}});
 }
 
 }  // namespace

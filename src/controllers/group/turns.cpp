@@ -28,7 +28,7 @@ bool is_being_placed(const Group& group) {
 bool is_vacating(const Group& group, WallTime now) {
   return std::ranges::any_of(group.pods(), [&](const api::PodPtr& pod) {
     const std::optional<WallTime>& due = pod->metadata.deletion_timestamp;
-    return due && is_placed(*pod) && std::chrono::abs(*due - now) < vacating_time;
+    return due && api::is_placed(*pod) && std::chrono::abs(*due - now) < vacating_time;
   });
 }
 

@@ -43,8 +43,7 @@ PodHardware::PodHardware(const kube::Client& client, const kube::Caches<api::Var
           {.on_synced = options_.on_change, .trim = keep_priced_fields}) {}
 
 Hardware PodHardware::of(const api::Pod& pod, const api::Endpoint& endpoint) {
-  const bool is_placed = !pod.spec.node_name.empty() || pod.status.conditions.is_true("PodScheduled");
-  if (!is_placed || api::has_ended(pod) || api::is_group_worker(pod.metadata)) return {};
+  if (!api::is_placed(pod) || api::has_ended(pod) || api::is_group_worker(pod.metadata)) return {};
   Hardware hardware;
   double processors = 0;
   for (const api::Container& container : pod.spec.containers) {

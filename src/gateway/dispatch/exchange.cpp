@@ -62,8 +62,8 @@ Task<HttpResult<>> Exchange::begin() {
 
 Task<HttpResult<>> Exchange::await_prefill_slot(Slot& slot, Duration hold_timeout) {
   if (slot.was_queued()) {
-    const Waiter waiter = forwarding_.waiter({forwarding_.dispatch.settings.queue_timeout, hold_timeout});
-    const HttpResult<> waited = co_await await_slot(slot, waiter, context_.record);
+    const Slot::Timeouts timeouts{forwarding_.dispatch.settings.queue_timeout, hold_timeout};
+    const HttpResult<> waited = co_await forwarding_.wait(slot, timeouts);
     if (!waited) co_return waited;
   }
   co_return forwarding_.check(slot, prefill_pool_, prefill_request_.model);

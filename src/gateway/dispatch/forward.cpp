@@ -37,8 +37,7 @@ Task<HttpResult<>> make_attempts(const Forwarding& forwarding, routing::Request&
     if (exchange != nullptr) exchange->prepare(request, timeouts);
     Slot slot(pool, request);
     if (slot.was_queued()) {
-      const Waiter waiter = forwarding.waiter(timeouts);
-      const HttpResult<> waited = co_await await_slot(slot, waiter, record);
+      const HttpResult<> waited = co_await forwarding.wait(slot, timeouts);
       if (!waited) co_return waited;
     }
     if (const HttpResult<> usable = forwarding.check(slot, pool, request.model); !usable) {

@@ -4,10 +4,11 @@
 
 namespace davit::gateway {
 
-Waiter Forwarding::waiter(Slot::Timeouts timeouts) const {
-  return {.timeouts = timeouts,
-          .sleep = std::bind_front(&Downstream::sleep, &downstream),
-          .wake = [&loop = downstream.loop, resume = downstream.client.waker()] { loop.post(resume); }};
+http::Task<HttpResult<>> Forwarding::wait(Slot& slot, Slot::Timeouts timeouts) const {
+  const Waiter waiter{.timeouts = timeouts,
+                      .sleep = std::bind_front(&Downstream::sleep, &downstream),
+                      .wake = [&loop = downstream.loop, resume = downstream.client.waker()] { loop.post(resume); }};
+  co_return co_await await_slot(slot, waiter, context.record);
 }
 
 HttpResult<> Forwarding::check(const Slot& slot, const Pool& pool, std::string_view model) const {

@@ -15,7 +15,8 @@ struct Forwarding {
   const RequestContext& context;
   const Downstream& downstream;
 
-  [[nodiscard]] Waiter waiter(Slot::Timeouts timeouts) const;
+  // For a slot that was queued.
+  http::Task<HttpResult<>> wait(Slot& slot, Slot::Timeouts timeouts) const;
   // For a slot in `pool` that no longer waits: whether it has a replica that may be sent this request for `model`.
   [[nodiscard]] HttpResult<> check(const Slot& slot, const Pool& pool, std::string_view model) const;
 };

@@ -7,8 +7,6 @@ namespace {
 
 // An ejected replica's back-off ends, and a held request becomes a queued one, with nothing to announce it.
 constexpr Duration recheck_interval = 1s;
-// A replica that has just been found stalled may yet answer the monitor's probe.
-constexpr Duration probe_allowance = 1500ms;
 
 }  // namespace
 
@@ -95,9 +93,7 @@ bool Slot::should_move() const {
 
 bool Slot::has_stalled() const {
   const std::scoped_lock lock(pool_.mutex_);
-  const routing::StallDetector& stall = replica_->stall;
-  return replica_->has_reported() && stall.overdue() >= probe_allowance &&
-         Clock::now() - booking.sent_at >= stall.allowance();
+  return replica_->has_stalled_on(booking, Clock::now());
 }
 
 std::uint64_t Slot::estimate_output() const {
