@@ -77,7 +77,9 @@ def test_kills_and_a_rollout_cost_only_the_answers_that_a_killed_decoder_had_beg
         load.await_more(2)
 
     # A request whose revision's last decoder leaves during prefill is not split, though its line names both replicas.
-    pairs = {(entry["prefill_replica"], entry["replica"]) for entry in access_log(release, tenant) if entry.get("split")}
+    pairs = {
+        (entry["prefill_replica"], entry["replica"]) for entry in access_log(release, tenant) if entry.get("split")
+    }
     assert {(revisions[prefill], revisions[decode]) for prefill, decode in pairs} == {
         (each, each) for each in revisions.values()
     }

@@ -10,6 +10,7 @@ from support.peers import TOKEN, address_of, await_fleet
 from support.programs import Daemon, Gateway, run
 from support.seaweed import seaweed_server
 from support.servers import Hub, Server
+from support.split_pool import SplitPool
 
 # Tests that use one of these run in one worker, so that its API server starts once.
 SHARED_PLANES = ["plane_with_operator", "shared_plane"]
@@ -204,3 +205,8 @@ def home(request):
     """Each home in turn."""
     found = request.getfixturevalue(request.param)
     return found.in_new_namespace() if request.param == "machine" else found
+
+
+@pytest.fixture
+def split_pool(tenant, keep, tmp_path):
+    return SplitPool(tenant, keep, tmp_path / "access.log")
