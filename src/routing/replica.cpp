@@ -94,9 +94,10 @@ void Replica::begin_transfer(const Request& request, const Booking& booking, Tim
 }
 
 void Replica::end_transfer(const Request& request, const Booking& booking, bool finished, TimePoint now) {
-  if (request.prefill == Prefill::done && request.streamed)
-    transfer_backlog_.remove_watched(booking.turn, finished, now);
-  if (--transfers_ == 0) transfer_backlog_ = {};
+  --transfers_;
+  if (request.prefill == Prefill::pending) return;
+  if (request.streamed) return transfer_backlog_.remove_watched(booking.turn, finished, now);
+  transfer_backlog_.limit_unwatched(transfers_ > 0 ? context_tokens : 0, latency.seconds_per_transferred_token(), now);
 }
 
 void Replica::end_prefill(const Request& request, const Booking& booking, bool finished, TimePoint now) {
@@ -160,8 +161,9 @@ void Replica::learn_from_answer(const Request& request, const Booking& booking, 
   work.prefill_tokens += booking.ahead + booking.uncached;
   const Duration took = now - booking.sent_at;
   const Duration transfer = from_seconds(booking.awaited_transfers() * latency.seconds_per_transferred_token());
-  if (request.prefill == Prefill::done && !queue_persists_)
+  if (request.prefill == Prefill::done && !queue_persists_) {
     latency.observe_transfer(booking.awaited_transfers(), work, took);
+  }
   if (transfer <= took / 4) latency.observe(work, took - transfer);
 }
 
