@@ -14,10 +14,12 @@ std::optional<Quote> Router::quote(const Request& request, TimePoint now) {
   const Choice choice = choose(options_.strategy, candidates_, request, context_);
   const Replica& replica = *choice.replica;
   const double per_token = replica.latency.seconds_per_prefill_token();
-  const double queued = queue_.cost() / static_cast<double>(candidates_.size());
+  const auto replicas = static_cast<double>(candidates_.size());
+  const TimePoint due = now + delay_for(choice.uncached_tokens * per_token);
   return Quote{.revision = replica.revision,
                .uncached_tokens = choice.uncached_tokens,
-               .wait_seconds = (replica.prefill_left(now) + queued) * per_token,
+               .wait_seconds = (replica.prefill_left(now) + queue_.cost() / replicas) * per_token,
+               .passed_seconds = queue_.cost_behind(request.priority, due) / replicas * per_token,
                .seconds_per_prefill_token = per_token,
                .has_measured_prefill = replica.latency.has_measured_prefill(),
                .transfers_ahead = replica.transfers_left(now),

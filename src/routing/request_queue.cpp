@@ -46,6 +46,15 @@ void RequestQueue::remove_served(const Place& place, TimePoint overdue) {
   remove(place);
 }
 
+double RequestQueue::cost_behind(std::int64_t priority, TimePoint due) const {
+  double cost = 0;
+  for (const Entry& entry : by_arrival_ | std::views::values) {
+    const Place& other = entry.place;
+    if (other.priority == priority ? other.due > due : other.priority < priority) cost += other.cost;
+  }
+  return cost;
+}
+
 // Every gateway counts alike, whichever of them served it and for what reason.
 void RequestQueue::count_turn(const Place& place, TimePoint overdue) {
   const bool was_longest_wait = place.number == by_arrival_.begin()->first && place.arrived < overdue;

@@ -54,6 +54,8 @@ class RequestQueue {
   [[nodiscard]] std::int64_t lowest_priority() const { return bands_.rbegin()->first; }
   // Of all that wait.
   [[nodiscard]] double cost() const { return cost_; }
+  // Of those that a new request with this priority and due time would go ahead of, were they all of its team.
+  [[nodiscard]] double cost_behind(std::int64_t priority, TimePoint due) const;
   [[nodiscard]] bool has_prefilled() const { return prefilled_ > 0; }
   [[nodiscard]] size_t size() const { return by_arrival_.size(); }
   [[nodiscard]] bool empty() const { return by_arrival_.empty(); }

@@ -68,10 +68,13 @@ void Router::enter(ActiveRequest& active, TimePoint now) {
     return dispatch(active, choice, now);
   }
   if (awaits_exchange) active.not_before = now + Collisions::window;
-  enqueue(active, from_seconds(std::min(delay_per_work * seconds, to_seconds(options_.overdue_after))),
-          work + cost_of_answer);
+  enqueue(active, delay_for(seconds), work + cost_of_answer);
   if (has_listeners()) link_->publish(active.as_queued());
   if (!is_first || awaits_exchange) advance(now);
+}
+
+Duration Router::delay_for(double prefill_seconds) const {
+  return from_seconds(std::min(delay_per_work * prefill_seconds, to_seconds(options_.overdue_after)));
 }
 
 void Router::enqueue(ActiveRequest& active, Duration delay, double cost) {

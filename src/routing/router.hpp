@@ -105,6 +105,8 @@ class Router {
   void book(ActiveRequest& active, const Choice& choice, TimePoint now);
   void release(ActiveRequest& active, const std::optional<Usage>& usage, TimePoint now);
 
+  // For how long a waiting request lets shorter ones pass.
+  [[nodiscard]] Duration delay_for(double prefill_seconds) const;
   // For a peer's request that the peer has dispatched.
   void count_turn(ActiveRequest& active, TimePoint now);
   [[nodiscard]] bool has_listeners() const { return link_ != nullptr && link_->has_listeners(); }

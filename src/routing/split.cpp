@@ -22,9 +22,12 @@ SplitDecision weigh(const SplitPolicy& policy, double prompt_tokens, const Quote
   const double work =
       decode.uncached_tokens * (decode.has_measured_prefill ? decode : prefill).seconds_per_prefill_token;
   const double transfer = (decode.transfers_ahead + decode.uncached_tokens) * decode.seconds_per_transferred_token;
+  // The whole of prefill's queue counts, since those that it passed there would be late instead. On a decoder it passes
+  // only the prompts that prefill had no time for.
+  const double unsplit = decode.wait_seconds - decode.passed_seconds + work + decode.step_seconds;
   const double delay =
       cost_of(prefill.first_token_seconds() + transfer + decode.step_seconds, policy.first_token_target) -
-      cost_of(decode.wait_seconds + work + decode.step_seconds, policy.first_token_target);
+      cost_of(unsplit, policy.first_token_target);
 
   const double gap = std::max(decode.token_gap_seconds, decode.step_seconds);
   const double stalled_gap = gap + work / (decode.output_tokens > 0 ? decode.output_tokens : presumed_output_tokens);

@@ -13,8 +13,9 @@ struct Quote {
   // Of the replica that would take it.
   std::uint64_t revision = 0;
   double uncached_tokens = 0;
-  // Until that replica would turn to it, with the gateways' queue.
+  // The work that is before it, on that replica and in the gateways' queue, and the part of that which it would pass.
   double wait_seconds = 0;
+  double passed_seconds = 0;
   double seconds_per_prefill_token = 0;
   bool has_measured_prefill = false;
   // The tokens of others' KV cache that it has yet to fetch.
@@ -27,7 +28,7 @@ struct Quote {
   // Between the tokens of the pool's recent answers, stalls included.
   double token_gap_seconds = 0;
 
-  // If that replica reads the prompt.
+  // If that replica reads the prompt, and it passes no other.
   [[nodiscard]] double first_token_seconds() const {
     return wait_seconds + uncached_tokens * seconds_per_prefill_token + step_seconds;
   }

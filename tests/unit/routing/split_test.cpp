@@ -29,6 +29,8 @@ TEST_F(Splitting, GainsNothingOnAnIdleDecoder) {
   EXPECT_EQ(decision(), "whole no_gain");
   decode->wait_seconds = 1;
   EXPECT_EQ(decision(), "split sooner");
+  decode->passed_seconds = 1;
+  EXPECT_EQ(decision(), "whole no_gain");
 }
 
 TEST_F(Splitting, LeavesAPromptWithTheDecoderThatHasIt) {
@@ -124,6 +126,18 @@ TEST(Decoders, ComeToDoubtASlowLinkWhileNothingIsSplit) {
   EXPECT_NEAR(per_token() / first_guess_of_transfer, 2, 0.3);
   for (int i = 0; i < 1000; ++i) fleet.ask(prompt("b", 10));
   EXPECT_NEAR(per_token() / first_guess_of_transfer, 1, 0.15);
+}
+
+TEST(Decoders, QuoteHowMuchOfTheirQueueARequestWouldPass) {
+  Fleet fleet({.strategy = Strategy::prefix_aware}, 1);
+  fleet.router.observe(fleet.replicas[0], LoadReport(), fleet.now);
+  for (const std::string name : {"a", "b"}) fleet.send(prompt(name, 10'000));
+  const auto passed = [&](const Request& request) { return fleet.router.quote(request, fleet.now)->passed_seconds; };
+  EXPECT_NEAR(passed(prompt("short", 100)), 1, 0.05);
+  Request longer = prompt("longer", 20'000);
+  EXPECT_EQ(passed(longer), 0);
+  longer.priority = 1;
+  EXPECT_NEAR(passed(longer), 1, 0.05);
 }
 
 TEST(Decoders, TakeAFinishedPrefillWhileOtherPromptsWait) {
