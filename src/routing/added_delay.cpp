@@ -24,8 +24,7 @@ constexpr double batch_mate_share = 0.01;
 constexpr double queueing_share = 0.25;
 // Delays that differ by less are not told apart.
 constexpr double tie_seconds = 0.002;
-// As running requests fill the rest of a cache, the wait for room in it rises to this.
-constexpr double roomy_cache_usage = 0.8;
+// As running requests fill a cache past its roomy usage, the wait for room in it rises to this.
 constexpr double full_cache_seconds = 1;
 // Loading an adapter into a free slot, and waiting for one to free.
 constexpr double adapter_load_seconds = 0.5;

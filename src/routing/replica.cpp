@@ -88,7 +88,7 @@ void Replica::begin_transfer(const Request& request, const Booking& booking, Tim
   ++transfers_;
   if (request.prefill == Prefill::pending) return;
   std::erase_if(transfers_due_, [&](TimePoint due) { return due < now; });
-  transfers_due_.push_back(now + from_seconds(booking.transferred * slow_transfer_seconds));
+  transfers_due_.push_back(now + from_seconds(booking.awaited_transfers() * slow_transfer_seconds));
   if (request.streamed) return transfer_backlog_.add_watched(booking.turn, booking.transferred, now);
   transfer_backlog_.add_unwatched(booking.transferred, latency.seconds_per_transferred_token(), now);
 }
@@ -183,7 +183,10 @@ void Replica::learn_capacity(const Booking& booking, double cached) {
 // vLLM counts a request whose KV cache is on its way as waiting, though there may be room for it.
 void Replica::discount_transfers(LoadReport& reading, TimePoint now) {
   std::erase_if(transfers_due_, [&](TimePoint due) { return due < now; });
-  const size_t under_way = std::min<size_t>(transfers_, transfers_due_.size());
+  // In an engine that plainly has room, a transfer that is overdue is only slow.
+  const bool has_room = reading.running < most_running_ && reading.cache_usage < roomy_cache_usage;
+  const size_t under_way =
+      std::max(std::min<size_t>(transfers_, transfers_due_.size()), has_room ? transfer_backlog_.watched_count() : 0);
   reading.waiting = std::max(0.0, reading.waiting - static_cast<double>(under_way));
 }
 

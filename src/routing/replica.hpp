@@ -17,6 +17,9 @@
 
 namespace davit::routing {
 
+// A request seldom waits for room in a cache of which running requests hold less than this share.
+inline constexpr double roomy_cache_usage = 0.8;
+
 // One reading of an engine's metrics. Tokens are the engine's own.
 struct LoadReport {
   double running = 0;

@@ -81,13 +81,16 @@ class Engine {
   Engine(Engine&&) noexcept = default;
 
   void submit(Job job) { waiting_.push_back(std::move(job)); }
+  // As in vLLM, a job counts as waiting while its KV cache is fetched. It is submitted afterwards.
+  void begin_fetch() { ++fetching_; }
+  void end_fetch() { --fetching_; }
   void cancel(std::uint64_t id);
   Step step();
   // How much of the prompt it has, and so need neither compute nor fetch.
   [[nodiscard]] std::uint64_t cached_tokens(const Job& job) const;
 
   [[nodiscard]] size_t running() const { return running_.size(); }
-  [[nodiscard]] size_t waiting() const { return waiting_.size(); }
+  [[nodiscard]] size_t waiting() const { return waiting_.size() + fetching_; }
   // Whether a step would do nothing. Jobs may still wait for the room that finished prefills hold.
   [[nodiscard]] bool idle() const { return running_.empty() && (waiting_.empty() || !has_room_for(waiting_.front())); }
   // The share of the cache that running jobs and finished prefills hold.
@@ -110,6 +113,7 @@ class Engine {
 
   Profile profile_;
   std::deque<Job> waiting_;
+  size_t fetching_ = 0;
   std::vector<Sequence> running_;
   // The tokens of each finished prefill, by job.
   std::unordered_map<std::uint64_t, std::uint64_t> leased_;

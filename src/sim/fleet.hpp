@@ -33,10 +33,10 @@ class Fleet {
     std::optional<Step> step;
     Phase phase = Phase::off;
     TimePoint ready_at;
-    // Those that it is either end of, or keeps KV cache for.
+    // Those for which it keeps KV cache.
     size_t transfers = 0;
 
-    [[nodiscard]] bool is_busy() const { return step || transfers > 0; }
+    [[nodiscard]] bool is_busy() const { return step || transfers > 0 || engine.waiting() > 0; }
     [[nodiscard]] bool is_wanted() const { return phase != Phase::off && phase != Phase::draining; }
     [[nodiscard]] bool is_placed() const { return phase >= Phase::starting; }
   };

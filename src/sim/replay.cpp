@@ -116,16 +116,16 @@ class Replay {
       call.job.part = Part::whole;
       return end_transfer({call.job.id, *call.prefill_engine, dispatch.engine}, now);
     }
-    const Engine& decoder = engines_[dispatch.engine].engine;
+    Engine& decoder = engines_[dispatch.engine].engine;
     const auto tokens = static_cast<double>(call.job.prompt_tokens - decoder.cached_tokens(call.job));
     links_.begin({call.job.id, *call.prefill_engine, dispatch.engine},
                  from_seconds(tokens / decoder.profile().transfer_tokens_per_second), now);
-    ++engines_[dispatch.engine].transfers;
+    decoder.begin_fetch();
   }
 
   void end_transfer(const Links::Transfer& transfer, TimePoint now) {
     const Call& call = calls_.at(transfer.job);
-    if (call.job.part == Part::decode) --engines_[transfer.to].transfers;
+    if (call.job.part == Part::decode) engines_[transfer.to].engine.end_fetch();
     --engines_[transfer.from].transfers;
     engines_[transfer.from].engine.cancel(transfer.job);
     step_if_able(transfer.from, now);

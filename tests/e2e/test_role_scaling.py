@@ -45,6 +45,14 @@ def test_long_prompts_grow_prefill_and_not_decode(machine):
     assert any("at the 66% that" in each for each in events)
 
 
+def test_a_slow_link_grows_both_roles_though_their_engines_are_idle(machine):
+    two = {"maxReplicaCount": 2}
+    machine.serve(split(two, two, ["--transfer-rate", "15000", "--prefill-rate", "1000000"], annotations=ANY_GAP))
+    with SteadyStreams(machine.url, clients=4, tokens=2, words=5000):
+        until(lambda: counts(machine) == (2, 2))
+    until(lambda: any(each.startswith("prefill from") and "of its link" in each for each in machine.events("ScaledUp")))
+
+
 @pytest.mark.parametrize("limit", ["--cache-tokens=256", "--max-batch=1", "--time-per-sequence=20ms"])
 def test_answers_that_lack_room_or_come_slowly_grow_decode_and_not_prefill(machine, limit):
     machine.serve(split({}, None, [limit], autoScalingSpec=UP_TO_THREE))

@@ -102,6 +102,20 @@ TEST(Decoders, DoNotMistakeAQueueOfTransfersForASlowLink) {
   EXPECT_NEAR(quote.seconds_per_transferred_token, 1.0 / 8000, 0.1 / 8000);
 }
 
+TEST(Decoders, TakeAnOverdueTransferForAWaitOnlyIfTheEngineMayLackRoom) {
+  Fleet fleet({}, 1);
+  const auto waiting = [&](double running, double cache_usage) {
+    fleet.router.observe(fleet.replicas[0], LoadReport{running, 1, cache_usage}, fleet.now);
+    return fleet.replicas[0].report->waiting;
+  };
+  fleet.send(prefilled("a"));
+  EXPECT_EQ(waiting(8, 0.95), 0);
+  fleet.now += 5s;
+  EXPECT_EQ(waiting(8, 0.1), 1);
+  EXPECT_EQ(waiting(4, 0.95), 1);
+  EXPECT_EQ(waiting(4, 0.1), 0);
+}
+
 TEST(Decoders, TellTheTimeOfTransfersOnlyOnceItIsMeasured) {
   Fleet fleet({}, 1);
   const auto split_one_of_two = [&] {
