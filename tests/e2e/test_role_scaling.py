@@ -48,7 +48,7 @@ def test_long_prompts_grow_prefill_and_not_decode(machine):
 def test_a_slow_link_grows_both_roles_though_their_engines_are_idle(machine):
     two = {"maxReplicaCount": 2}
     machine.serve(split(two, two, ["--transfer-rate", "15000", "--prefill-rate", "1000000"], annotations=ANY_GAP))
-    with SteadyStreams(machine.url, clients=4, tokens=2, words=5000):
+    with SteadyStreams(machine.url, clients=6, tokens=2, words=8000):
         until(lambda: counts(machine) == (2, 2))
     until(lambda: any(each.startswith("prefill from") and "of its link" in each for each in machine.events("ScaledUp")))
 
