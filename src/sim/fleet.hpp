@@ -33,10 +33,10 @@ class Fleet {
     std::optional<Step> step;
     Phase phase = Phase::off;
     TimePoint ready_at;
-    // Those for which it keeps KV cache.
-    size_t transfers = 0;
+    // Finished prefills whose KV cache it keeps for a decoder.
+    size_t leases = 0;
 
-    [[nodiscard]] bool is_busy() const { return step || transfers > 0 || engine.waiting() > 0; }
+    [[nodiscard]] bool is_busy() const { return step || leases > 0 || engine.waiting() > 0; }
     [[nodiscard]] bool is_wanted() const { return phase != Phase::off && phase != Phase::draining; }
     [[nodiscard]] bool is_placed() const { return phase >= Phase::starting; }
   };

@@ -126,7 +126,7 @@ class Replay {
   void end_transfer(const Links::Transfer& transfer, TimePoint now) {
     const Call& call = calls_.at(transfer.job);
     if (call.job.part == Part::decode) engines_[transfer.to].engine.end_fetch();
-    --engines_[transfer.from].transfers;
+    --engines_[transfer.from].leases;
     engines_[transfer.from].engine.cancel(transfer.job);
     step_if_able(transfer.from, now);
     submit(call, transfer.to, now);
@@ -203,7 +203,7 @@ class Replay {
 
   void end_prefill(Call& call, size_t engine, TimePoint now) {
     ++outcome_.splits;
-    ++engines_[engine].transfers;
+    ++engines_[engine].leases;
     call.prefill_engine = engine;
     call.lease_ends = now + engines_[engine].engine.profile().lease;
     balancer_.on_prefilled(call, now);
