@@ -95,6 +95,19 @@ def test_two_busy_models_take_turns_of_many_requests(up):
     assert min(a.answered, b.answered) > 2 * swaps()
 
 
+@pytest.mark.parametrize("second", ["a", "b"], ids=["one busy model", "two that take turns"])
+def test_a_new_model_gets_room_though_requests_always_wait_for_others(up, second):
+    machine = up("--memory", "100Mi")
+    declare(machine, model("a"), model("b"))
+    # While a long answer is finished, a short one's caller has asked again.
+    with (
+        SteadyStreams(machine.url, model="a", clients=1, tokens=300),
+        SteadyStreams(machine.url, model=second, clients=1, tokens=4),
+    ):
+        machine.apply(merged(model("new"), {"spec": {"replicas": 1}}))
+        until(lambda: any(message.startswith("new-") for message in machine.events("ReplicaStarted")))
+
+
 def test_ten_models_in_room_for_three_fail_no_request_and_share_no_gpu(up, env):
     add_gpus(env, 3)
     # As with a real GPU, an engine dies if the last one there has not quite gone.

@@ -54,6 +54,10 @@ struct Waiter {
   bool has_made_room = false;
   // The occupant that it would wake; empty if there is none.
   std::string warm_engine;
+  // It ranks with those whose requests wait, which would otherwise take its room for ever.
+  bool is_promoted = false;
+
+  [[nodiscard]] bool is_urgent() const { return is_promoted || model.has_waiting_requests(); }
 };
 
 struct MachineState {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 #include <ranges>
+#include <utility>
 
 #include "base/quantity.hpp"
 #include "standalone/scheduler/victims.hpp"
@@ -62,10 +63,19 @@ class Planner {
     std::vector<const Waiter*> waiters;
     for (const Waiter& waiter : state_.waiters) waiters.push_back(&waiter);
     std::ranges::stable_sort(waiters, {}, [](const Waiter* waiter) {
-      return std::tuple(!waiter->is_successor, !waiter->model.has_waiting_requests(), -waiter->model.priority(),
-                        waiter->since);
+      return std::tuple(!waiter->is_successor, !waiter->is_urgent(), -waiter->model.priority(), waiter->since);
     });
-    for (const Waiter* waiter : waiters) plan_.placements.push_back(place(*waiter));
+    // One that no request waits for keeps the room that is made for it. The first that is overtaken goes next.
+    bool has_overtaken = false;
+    for (const Waiter* waiter : waiters) {
+      const bool may_be_promoted = !waiter->is_urgent() && is_owed_turn(*waiter, settled_);
+      PlacementPlan::Placement& placement = plan_.placements.emplace_back(place(*waiter));
+      if (placement.footprint) {
+        has_overtaken |= !waiter->is_successor && waiter->model.has_waiting_requests();
+      } else if (may_be_promoted) {
+        placement.promotes = placement.is_room_coming || std::exchange(has_overtaken, false);
+      }
+    }
     for (const Victim& victim : rank_warm_engines(settled_)) {
       if (ram_of(settled_, once_settled) > state_.ram) evict({victim.occupant});
     }

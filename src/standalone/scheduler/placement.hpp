@@ -14,6 +14,8 @@ struct PlacementPlan {
     Result<Footprint> footprint;
     // Whether that is being freed for it.
     bool is_room_coming = false;
+    // Whether the waiter is to be promoted in the plans that follow.
+    bool promotes = false;
   };
   struct Eviction {
     const Occupant* occupant = nullptr;

@@ -51,10 +51,10 @@ Scheduler::Orders Scheduler::schedule(TimePoint now) {
   for (const PlacementPlan::Placement& placement : plan.placements) place(placement, orders, now);
   summarise(state);
 
-  const auto is_urgent = [](const auto& entry) { return entry.second.model.has_waiting_requests(); };
+  const auto has_requests = [](const auto& entry) { return entry.second.model.has_waiting_requests(); };
   const auto has_deadline = [&](const auto& entry) { return entry.second.deadline > now; };
   if (!waiters_.empty() || std::ranges::any_of(records_, has_deadline)) {
-    orders.recheck = std::ranges::any_of(waiters_, is_urgent) ? urgent_recheck : slow_recheck;
+    orders.recheck = std::ranges::any_of(waiters_, has_requests) ? urgent_recheck : slow_recheck;
   }
   return orders;
 }
@@ -233,6 +233,7 @@ void Scheduler::place(const PlacementPlan::Placement& placement, Orders& orders,
   const Waiter& waiter = *placement.waiter;
   const LocalPod& pod = *waiter.pod;
   if (!placement.footprint) {
+    if (placement.promotes) waiters_.at(pod.metadata.key).is_promoted = true;
     if (placement.is_room_coming && now - waiter.since < quiet_wait) return;
     const Error& lack = placement.footprint.error();
     orders.waits.push_back({waiter.pod, (asks_for_devices(pod) ? options_.capacity.explain(lack) : lack).text()});

@@ -51,8 +51,7 @@ std::vector<Victim> in_order(std::vector<Candidate> candidates) {
 bool is_idle(const Occupant& occupant, const Waiter& waiter, TimePoint now) {
   if (occupant.phase == Phase::failing) return true;
   if (occupant.phase != Phase::serving || !occupant.activity) return false;
-  const bool is_new = !occupant.activity->idle_since() && now - occupant.phase_since < first_request_time;
-  if (is_new && !waiter.model.has_waiting_requests()) return false;
+  if (!occupant.activity->idle_since() && now - occupant.phase_since < first_request_time) return false;
   // A pause in which the waiter could have been swapped in and used may be just that.
   return occupant.activity->is_idle(std::min(waiter.model.return_time / 2, longest_short_pause), now);
 }
@@ -82,22 +81,36 @@ std::vector<Candidate> warm_candidates(std::span<const Occupant* const> staying)
   return candidates;
 }
 
+bool is_below_minimum(const Model& model, int replicas) { return model.claim && replicas < model.claim->min_replicas; }
+
+// Otherwise two models that no one asks for could swap for ever.
+bool may_preempt(const Waiter& waiter, int replicas) {
+  return !waiter.has_made_room || !waiter.model.claim || is_below_minimum(waiter.model, replicas);
+}
+
+std::map<ObjectKey, int> replicas_among(std::span<const Occupant* const> staying) {
+  std::map<ObjectKey, int> replicas;
+  for (const Occupant* occupant : staying) replicas[occupant->model.key] += occupant->is_replica() ? 1 : 0;
+  return replicas;
+}
+
 }  // namespace
+
+bool is_owed_turn(const Waiter& waiter, std::span<const Occupant* const> staying) {
+  const int replicas = replicas_among(staying)[waiter.model.key];
+  return may_preempt(waiter, replicas) && (replicas == 0 || is_below_minimum(waiter.model, replicas));
+}
 
 std::vector<Victim> rank_victims(const Waiter& waiter, std::span<const Occupant* const> staying, TimePoint now) {
   std::vector<Candidate> candidates = warm_candidates(staying);
   std::erase_if(candidates, [&](const Candidate& each) { return each.occupant->id == waiter.warm_engine; });
-  std::map<ObjectKey, int> replicas;
-  for (const Occupant* occupant : staying) replicas[occupant->model.key] += occupant->is_replica() ? 1 : 0;
-  const std::optional<scaling::ReplicaClaim>& own = waiter.model.claim;
-  const bool is_below_minimum = own && replicas[waiter.model.key] < own->min_replicas;
-  const bool gets_turn = is_below_minimum || replicas[waiter.model.key] == 0;
-  // Otherwise two models that no one asks for could swap for ever.
-  const bool may_preempt = !waiter.has_made_room || !own || is_below_minimum;
+  std::map<ObjectKey, int> replicas = replicas_among(staying);
+  if (!may_preempt(waiter, replicas[waiter.model.key])) return in_order(std::move(candidates));
+  const bool gets_turn = is_owed_turn(waiter, staying);
 
   for (const Occupant* occupant : staying) {
     const auto& [key, claim, return_time, start_time] = occupant->model;
-    if (!may_preempt || !occupant->is_replica() || !claim || key == waiter.model.key) continue;
+    if (!occupant->is_replica() || !claim || key == waiter.model.key) continue;
     const int rest = --replicas[key];
     if (rest < claim->min_replicas || occupant->phase == Phase::pending) continue;
     if (rest == 0 && claim->prefill == waiter.model.key) continue;

@@ -13,6 +13,9 @@ struct Victim {
   bool is_due = false;
 };
 
+// Whether a busy model must in time make room for it.
+bool is_owed_turn(const Waiter& waiter, std::span<const Occupant* const> staying);
+
 // Engines in warm sleep, then replicas that are idle or surplus, then those of a lower priority, then those that have
 // had their turn, and last those that are not due. `staying` has none that is leaving.
 std::vector<Victim> rank_victims(const Waiter& waiter, std::span<const Occupant* const> staying, TimePoint now);

@@ -65,8 +65,16 @@ class Placement : public testing::Test {
   // With their GPUs.
   [[nodiscard]] Strings placed(Duration later = 0s) const {
     Strings names;
-    for (const auto& [waiter, footprint, is_coming] : plan_placement(state_, now_ + later).placements) {
-      if (footprint) names.push_back(waiter->model.key.name + join(footprint->gpus.indexes, ""));
+    for (const auto& each : plan_placement(state_, now_ + later).placements) {
+      if (each.footprint) names.push_back(each.waiter->model.key.name + join(each.footprint->gpus.indexes, ""));
+    }
+    return names;
+  }
+
+  [[nodiscard]] Strings promoted(Duration later = 0s) const {
+    Strings names;
+    for (const auto& each : plan_placement(state_, now_ + later).placements) {
+      if (each.promotes) names.push_back(each.waiter->model.key.name);
     }
     return names;
   }
@@ -169,6 +177,35 @@ TEST_F(Placement, GivesATurnToANewModelAndToOneWithAFixedCount) {
   EXPECT_THAT(evicted(4s), ElementsAre("busy"));
   waiter.model.claim.reset();
   EXPECT_THAT(evicted(4s), ElementsAre("busy"));
+}
+
+TEST_F(Placement, KeepsTheRoomThatWasMadeForAModelWithNoRequests) {
+  Occupant& occupant = busy("busy", 10);
+  Waiter& waiter = waiting("new", 10);
+  waiter.model.claim->has_waiting_requests = false;
+  EXPECT_THAT(promoted(), IsEmpty());
+  EXPECT_THAT(promoted(4s), ElementsAre("new"));
+  waiter.is_promoted = true;
+  occupant.holds = {};
+  waiting("busy", 10).since += 4s;
+  EXPECT_THAT(placed(5s), ElementsAre("new"));
+}
+
+TEST_F(Placement, PromotesTheFirstThatIsOvertakenAndOwedATurn) {
+  for (const char* name : {"made-room", "first", "second"}) waiting(name, 10).model.claim->has_waiting_requests = false;
+  state_.waiters.front().has_made_room = true;
+  waiting("asked-for", 10).since += 1s;
+  EXPECT_THAT(placed(1s), ElementsAre("asked-for"));
+  EXPECT_THAT(promoted(1s), ElementsAre("first"));
+}
+
+TEST_F(Placement, WaitsForTheFirstRequestOfAModelThatHasJustStarted) {
+  Occupant& occupant = idle("started", 10);
+  occupant.activity.emplace();
+  occupant.phase_since = now_;
+  waiting("asked-for", 10);
+  EXPECT_THAT(evicted(1900ms), IsEmpty());
+  EXPECT_THAT(evicted(2s), ElementsAre("started"));
 }
 
 TEST_F(Placement, WaitsForAStartButNotForEver) {
