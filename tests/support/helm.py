@@ -29,6 +29,9 @@ class Release:
 
     def install(self, *flags, chart=CHART):
         self.helm("upgrade", "--install", "davit", chart, "--wait", *flags, "-f", "-", stdin=json.dumps(self.values))
+        # The operator sets the number of gateways, so Helm may have waited for the first alone.
+        wanted = json.loads(self.helm("get", "values", "davit", "--all", "-o", "json"))["gateway"]["replicas"]
+        until(lambda: self.home.get("deployments", "davit-gateway")["status"].get("readyReplicas", 0) >= wanted)
         self.connect()
 
     def connect(self):
