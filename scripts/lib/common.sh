@@ -75,7 +75,8 @@ need_build_tools() {
   need_packages g++ cmake ninja-build ccache mold pkg-config ca-certificates curl "$boost" libcli11-dev \
     libcurl4-openssl-dev libfmt-dev libre2-dev libspdlog-dev libsqlite3-dev libssl-dev \
     libxxhash-dev libyaml-dev nlohmann-json3-dev libpugixml-dev libarchive-dev \
-    libgrpc++-dev libprotobuf-dev protobuf-compiler libzmq3-dev cppzmq-dev zlib1g-dev libcjose-dev libjansson-dev
+    libgrpc++-dev libprotobuf-dev protobuf-compiler libzmq3-dev cppzmq-dev zlib1g-dev libcjose-dev libjansson-dev \
+    libnghttp2-dev
   have npm || need_packages npm
 }
 
@@ -95,6 +96,30 @@ need_kubernetes() {
   need_packages openssl
   need_conda kubernetes kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm etcd coredns
   export PATH=$cache/kubernetes/bin:$PATH
+}
+
+# The system's Go, if it is new enough for the conformance suites, and otherwise conda-forge's.
+need_go() {
+  GOTOOLCHAIN=local go -C tests/conformance/gateway-api list -m &>/dev/null && return
+  need_conda go go-nocgo=1.26
+  export PATH=$cache/go/bin:$PATH
+}
+
+# go_module_folder FOLDER MODULE: downloads the version that FOLDER/go.mod requires, and prints where it is.
+go_module_folder() { go -C "$1" mod download "$2" && go -C "$1" list -m -f '{{.Dir}}' "$2"; }
+
+# Exports GATEWAY_API_CRDS, a folder with the Gateway API's standard channel for `kubectl apply --server-side -f`.
+need_gateway_api() {
+  local prefix=$cache/gateway-api module=sigs.k8s.io/gateway-api suite=tests/conformance/gateway-api version source
+  export GATEWAY_API_CRDS=$prefix/crds
+  version=$(awk -v module=$module '$1 == module { print $2 }' $suite/go.mod)
+  [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$version" ]] && return
+  need_go
+  say "fetching the CRDs of Gateway API $version"
+  source=$(go_module_folder $suite $module) || die "cannot download the Go module $module"
+  rm -rf "$prefix"
+  install -D --mode=644 --target-directory="$GATEWAY_API_CRDS" "$source"/config/crd/standard/*.yaml
+  echo "$version" >"$prefix/.installed"
 }
 
 need_ssh_packages() { need_packages dropbear-bin openssh-sftp-server libnss-wrapper busybox-static; }

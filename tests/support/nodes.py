@@ -36,6 +36,13 @@ class Cluster(Home):
         call(ROOT / "scripts/image-root", rootfs, *programs)
         manage(self.folder, "import-image", f"localhost/{name}:test", rootfs, image_user=user)
 
+    def add_static_image(self, name, program):
+        """An image whose only file and entry point is a static program. `name` has a host and a tag."""
+        rootfs = self.folder / "static" / program.name
+        rootfs.mkdir(parents=True, exist_ok=True)
+        shutil.copy(program, rootfs)
+        manage(self.folder, "import-image", name, rootfs, f"/{program.name}")
+
     def init_pids(self):
         """Every process on a node descends from one of these."""
         return [int(path.read_text().split()[0]) for path in self.folder.glob("state/sandboxes/node*/init")]
