@@ -3,16 +3,17 @@ davit_library(api)
 davit_library(routing LINKS PkgConfig::xxhash)
 davit_library(scaling USES routing)
 davit_library(engines LINKS PkgConfig::re2)
-davit_library(http LINKS Boost::headers CURL::libcurl OpenSSL::SSL resolv)
+davit_library(http LINKS Boost::headers CURL::libcurl OpenSSL::SSL PkgConfig::nghttp2 resolv)
 davit_library(kube USES api http)
+davit_library(gateway_api USES api kube LAYERS objects translation watch LINKS PkgConfig::re2)
 davit_library(aws USES http LINKS pugixml::pugixml)
 davit_library(weights USES aws LINKS LibArchive::LibArchive PkgConfig::xxhash)
 davit_library(usage USES kube LINKS davit_usage_wire)
 davit_library(sim USES scaling engines http)
-davit_library(gateway USES api aws kube scaling engines usage
+davit_library(gateway USES api aws gateway_api kube scaling engines usage
               LAYERS request auth protocols upstream monitor telemetry discovery dispatch peers picker server
               LINKS davit_ext_proc davit_otlp davit_peer_message PkgConfig::cjose PkgConfig::grpc PkgConfig::zmq ZLIB::ZLIB)
-davit_library(controllers USES api kube scaling engines weights)
+davit_library(controllers USES api gateway_api kube scaling engines weights)
 davit_library(agent USES api kube weights)
 davit_library(console USES api kube)
 davit_library(standalone USES api engines kube scaling LINKS SQLite::SQLite3)
@@ -23,7 +24,7 @@ target_link_libraries(davit_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json sp
 target_precompile_headers(davit_base PRIVATE <algorithm> <chrono> <condition_variable> <expected> <filesystem>
                           <functional> <mutex> <set> <thread> <fmt/core.h> <nlohmann/json.hpp>)
 
-davit_protocol(davit_ext_proc ${CMAKE_CURRENT_SOURCE_DIR}/gateway/picker/ext_proc.proto)
+davit_protocol(davit_ext_proc ${CMAKE_CURRENT_SOURCE_DIR}/gateway/protocols/ext_proc.proto)
 davit_protocol(davit_peer_message ${CMAKE_CURRENT_SOURCE_DIR}/gateway/peers/peer_message.proto)
 davit_protocol(davit_otlp ${CMAKE_CURRENT_SOURCE_DIR}/gateway/telemetry/tracing/otlp.proto)
 davit_protocol(davit_usage_wire ${CMAKE_CURRENT_SOURCE_DIR}/usage/usage.proto)

@@ -17,6 +17,15 @@ apis:
   # With InstanceType, ModelArtifact and the other GPUStack kinds. It is off with watchNamespace. Turn it off beside
   # GPUStack's own operator.
   instance: true
+  # GatewayClass, Gateway, HTTPRoute and ReferenceGrant, once the cluster has their CRDs. It is off with watchNamespace.
+  gatewayApi: true
+
+gatewayApi:
+  # Each Gateway has a Service of its own, in Davit's namespace.
+  service:
+    type: ClusterIP
+    annotations: {}
+    loadBalancerClass: ""
 
 # Lets the operator install each CRD that the cluster lacks, and upgrade Davit's own. Turn it off if you apply
 # deploy/crds yourself.

@@ -72,4 +72,17 @@ Json write_condition(const Condition& condition, const Conditions& before, WallT
           {"lastTransitionTime", format_time(since)}};
 }
 
+void merge_conditions(const std::vector<Condition>& conditions, std::int64_t generation, Json& holder, WallTime now) {
+  Json::array_t merged = list_at(holder, "conditions");
+  const auto before = Conditions::read({{"status", {{"conditions", merged}}}});
+  for (const Condition& condition : conditions) {
+    Json entry = write_condition(condition, before, now);
+    entry["observedGeneration"] = generation;
+    const auto own =
+        std::ranges::find(merged, condition.type, [](const Json& other) { return text_at(other, "type"); });
+    (own == merged.end() ? merged.emplace_back() : *own) = std::move(entry);
+  }
+  holder["conditions"] = std::move(merged);
+}
+
 }  // namespace davit::api

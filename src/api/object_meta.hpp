@@ -82,5 +82,7 @@ struct Conditions {
 
 // The entry for a status. Its transition time is kept while the condition's truth stays the same as `before`.
 Json write_condition(const Condition& condition, const Conditions& before, WallTime now);
+// Replaces the conditions of these types in `holder`, and keeps the rest.
+void merge_conditions(const std::vector<Condition>& conditions, std::int64_t generation, Json& holder, WallTime now);
 
 }  // namespace davit::api

@@ -26,7 +26,7 @@ std::optional<PickerReference> read_picker(const Json& spec) {
   const std::int64_t port = integer_at(reference, "port.number",
                                        integer_at(reference, "portNumber", integer_at(reference, "targetPortNumber")));
   return PickerReference{text_at(reference, "group"), text_at_or(reference, "kind", "Service"),
-                         text_at(reference, "name"), port};
+                         text_at(reference, "name"), port, text_at(reference, "failureMode") == "FailOpen"};
 }
 
 Result<> read_annotations(const Json& object, InferencePool& pool) {

@@ -14,6 +14,8 @@ inline constexpr std::string_view strategy_annotation = "davit.dev/routing-strat
 inline constexpr std::string_view metrics_port_annotation = "davit.dev/metrics-port";
 inline constexpr std::string_view metrics_path_annotation = "davit.dev/metrics-path";
 inline constexpr std::string_view threshold_annotation = "davit.dev/routing-threshold";
+// On the Service that a pool of the first form stands for.
+inline constexpr std::string_view pool_service_label = "davit.dev/pool-service";
 
 struct PickerReference {
   std::string group;
@@ -21,6 +23,9 @@ struct PickerReference {
   std::string name;
   // Zero if it is not given.
   std::int64_t port = 0;
+  bool fails_open = false;
+
+  [[nodiscard]] bool is_service() const { return group.empty() && kind == "Service"; }
 };
 
 struct InferencePool {

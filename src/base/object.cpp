@@ -39,10 +39,15 @@ const Json& controller_of(const Json& object) {
   return none;
 }
 
+bool is_own_parent(const Json& entry) {
+  return text_at(entry, "controllerName") == own_controller_name ||
+         text_at(entry, "parentRef.group") == own_parent_group;
+}
+
 const Json::array_t& conditions_of(const Json& object) {
   for (const std::string_view path : {"status.parents", "status.parent"}) {
     for (const Json& parent : list_at(object, path)) {
-      if (text_at(parent, "parentRef.group") == own_parent_group) return list_at(parent, "conditions");
+      if (is_own_parent(parent)) return list_at(parent, "conditions");
     }
   }
   return list_at(object, "status.conditions");

@@ -50,9 +50,12 @@ struct Condition {
   bool operator==(const Condition&) const = default;
 };
 
-// Those of status.conditions. A kind that has an entry for each gateway instead gives those of Davit's entry.
+// Those of status.conditions. A kind that has an entry for each gateway instead gives those of Davit's first entry.
 const Json::array_t& conditions_of(const Json& object);
 inline constexpr std::string_view own_parent_group = "davit.dev";
+inline constexpr std::string_view own_controller_name = "davit.dev/gateway";
+// Whether Davit wrote this entry of a list of parents.
+bool is_own_parent(const Json& entry);
 // One of them; null if there is none of that type.
 const Json& condition_of(const Json& object, std::string_view type);
 bool condition_holds(const Json& object, std::string_view type);

@@ -42,6 +42,13 @@ void Buffer::append(std::string_view bytes) {
   commit(bytes.size());
 }
 
+void Buffer::swap(Buffer& other) noexcept {
+  block_.swap(other.block_);
+  std::swap(capacity_, other.capacity_);
+  std::swap(begin_, other.begin_);
+  std::swap(end_, other.end_);
+}
+
 void Buffer::clear() {
   if (capacity_ == pooled_capacity && pool.size() < max_pooled_blocks) pool.push_back(std::move(block_));
   block_.reset();

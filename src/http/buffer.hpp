@@ -30,6 +30,7 @@ class Buffer {
   void drop_front(size_t count) { begin_ += count; }
   // Empties the buffer and gives its memory back to this thread's pool.
   void clear();
+  void swap(Buffer& other) noexcept;
   void free_if_empty() {
     if (empty()) clear();
   }

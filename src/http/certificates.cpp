@@ -5,6 +5,7 @@
 
 #include "base/digest.hpp"
 #include "base/log.hpp"
+#include "http/host_names.hpp"
 
 namespace davit::http {
 namespace {
@@ -44,17 +45,18 @@ void Certificates::set_named(const std::map<std::string, Identity>& identities) 
       log::warning("{} is not served: {}", name, context.error().text());
       continue;
     }
-    if (!is_same) listen_for_names(*context);
+    if (!is_same) prepare(*context);
     named.certificate_and_context[name] = {identity.certificate, *context};
   }
   if (!identities.empty() && !is_required()) {
     named.first = earlier->first;
-    if (!named.first) listen_for_names(named.first = make_bare_context());
+    if (!named.first) prepare(named.first = make_bare_context());
   }
   named_.set(std::move(named));
 }
 
-void Certificates::listen_for_names(const TlsContext& context) {
+void Certificates::prepare(const TlsContext& context) {
+  prefer_http2(context);
   SSL_CTX_set_tlsext_servername_callback(context.get(), choose);
   SSL_CTX_set_tlsext_servername_arg(context.get(), this);
 }
@@ -77,7 +79,7 @@ Result<> Certificates::reload() {
           .within(pair.certificate.native())
           .next_step("give a PEM chain, and its own key without a password");
     }
-    listen_for_names(*context);
+    prepare(*context);
     contexts.push_back(*context);
   }
   if (!contexts_.get()->empty()) log::info("serving new certificates");
@@ -89,13 +91,12 @@ int Certificates::choose(ssl_st* session, int* /*alert*/, void* self) {
   const char* name = SSL_get_servername(session, TLSEXT_NAMETYPE_host_name);
   const auto& certificates = *static_cast<const Certificates*>(self);
   const int without_match = certificates.is_required() ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
-  if (name == nullptr) return without_match;
   const auto named = certificates.named_.get();
-  if (const auto found = named->certificate_and_context.find(lowercase(name));
-      found != named->certificate_and_context.end()) {
-    SSL_set_SSL_CTX(session, found->second.second.get());
+  if (const auto* found = find_covering(named->certificate_and_context, lowercase(name == nullptr ? "" : name))) {
+    SSL_set_SSL_CTX(session, found->second.get());
     return SSL_TLSEXT_ERR_OK;
   }
+  if (name == nullptr) return without_match;
   const auto contexts = certificates.contexts_.get();
   // A certificate for the very name is preferred to a wildcard.
   for (const unsigned flags : {X509_CHECK_FLAG_NO_WILDCARDS, 0}) {

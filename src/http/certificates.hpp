@@ -29,17 +29,17 @@ class Certificates {
   [[nodiscard]] DownstreamTls for_connection() const;
   [[nodiscard]] bool is_required() const { return !files_.empty(); }
 
-  // Certificates for whole names in lower case, which come before those from files. For one thread.
+  // Certificates for the patterns of host_names.hpp, in lower case, which come before those from files. For one thread.
   void set_named(const std::map<std::string, Identity>& identities);
 
  private:
   struct Named {
     // Null if files come first.
     TlsContext first;
-    std::map<std::string, std::pair<std::string, TlsContext>> certificate_and_context;
+    std::map<std::string, std::pair<std::string, TlsContext>, std::less<>> certificate_and_context;
   };
 
-  void listen_for_names(const TlsContext& context);
+  void prepare(const TlsContext& context);
   Result<> reload();
   static int choose(ssl_st* session, int* alert, void* self);
 

@@ -43,10 +43,17 @@ BIO* bio_over(Buffer& buffer) {
 
 }  // namespace
 
-Channel::Channel(EventLoop& loop) : Connection(loop), session_(nullptr, SSL_free) {}
+void Channel::FreeSession::operator()(ssl_st* session) const { SSL_free(session); }
 
-Channel::Channel(EventLoop& loop, Descriptor accepted, DownstreamTls tls)
-    : Connection(loop, std::move(accepted)), session_(nullptr, SSL_free) {
+Channel::Channel(EventLoop& loop) : Connection(loop) {}
+
+Channel::Channel(EventLoop& loop, std::shared_ptr<Http2Stream> accepted, const Channel& outer)
+    : Connection(loop), peer_(outer.peer()) {
+  Connection::connect(std::move(accepted));
+  if (outer.session_ && SSL_up_ref(outer.session_.get()) == 1) outer_session_.reset(outer.session_.get());
+}
+
+Channel::Channel(EventLoop& loop, Descriptor accepted, DownstreamTls tls) : Connection(loop, std::move(accepted)) {
   if (tls.is_required) {
     begin_tls(tls.context);
   } else {
@@ -98,16 +105,22 @@ void Channel::begin_tls(const TlsContext& context) {
 
 // The closing alert is a courtesy, so it is sent only if that takes no waiting.
 Channel::~Channel() {
-  if (!session_ || !outgoing_.empty() || SSL_is_init_finished(session_.get()) == 0) return;
+  if (!session_ || is_writing_ || SSL_is_init_finished(session_.get()) == 0) return;
   SSL_shutdown(session_.get());
   ERR_clear_error();
   send_if_possible(outgoing_.view());
 }
 
 Channel::Security Channel::security() const {
-  if (!session_) return {};
-  const char* name = SSL_get_servername(session_.get(), TLSEXT_NAMETYPE_host_name);
-  return {SSL_get_version(session_.get()), SSL_get_cipher_name(session_.get()), name == nullptr ? "" : name};
+  if (!is_tls()) return {};
+  const SSL* session = session_ ? session_.get() : outer_session_.get();
+  const char* name = SSL_get_servername(session, TLSEXT_NAMETYPE_host_name);
+  return {SSL_get_version(session), SSL_get_cipher_name(session), name == nullptr ? "" : name};
+}
+
+const Address& Channel::peer() const {
+  if (!peer_) peer_ = Connection::peer();
+  return *peer_;
 }
 
 Task<Io> Channel::read_first(Buffer& into, Duration timeout) {
@@ -122,17 +135,20 @@ Task<Io> Channel::read_first(Buffer& into, Duration timeout) {
   co_return co_await decrypt(into, timeout);
 }
 
+// After the handshake another coroutine may be writing, so what reading has to say goes with the next write.
 Task<Io> Channel::decrypt(Buffer& into, Duration timeout) {
   const TimePoint deadline = Clock::now() + timeout;
   const size_t before = into.size();
   while (true) {
+    const bool is_handshake = SSL_is_init_finished(session_.get()) == 0 && !is_writing_;
     size_t count = 0;
     while (SSL_read_ex(session_.get(), into.prepare(record_size).data(), record_size, &count) == 1) into.commit(count);
     const bool wants_more = SSL_get_error(session_.get(), 0) == SSL_ERROR_WANT_READ;
     ERR_clear_error();
     into.free_if_empty();
-    Io outcome = co_await flush(timeout);
-    if (!wants_more) close();
+    Io outcome = Io::ok;
+    if (is_handshake) outcome = co_await flush(timeout);
+    if (!wants_more || outgoing_.size() > record_size) close();
     if (into.size() > before) co_return Io::ok;
     is_reading_ = true;
     if (outcome == Io::ok) outcome = co_await Connection::read(incoming_, deadline - Clock::now());
@@ -156,8 +172,7 @@ Task<Io> Channel::encrypt(std::span<std::string_view> pieces, Duration timeout) 
 
 // Some clients hang up with TLS's closing alert, and leave the socket open until they get the server's.
 void Channel::check_for_close_notify() {
-  // A write in progress points into `outgoing_`, which OpenSSL may add to. A read that is letting others have a turn
-  // would never learn of the bytes taken here.
+  // A read that is letting others have a turn would never learn of the bytes taken here.
   if (is_reading_ || !incoming_.empty() || !outgoing_.empty() || SSL_is_init_finished(session_.get()) == 0) return;
   read_if_possible(incoming_);
   char next = 0;
@@ -167,9 +182,12 @@ void Channel::check_for_close_notify() {
 }
 
 Task<Io> Channel::flush(Duration timeout) {
-  std::array pieces{outgoing_.view()};
+  Buffer records;
+  records.swap(outgoing_);
+  std::array pieces{records.view()};
+  is_writing_ = true;
   const Io outcome = co_await Connection::write(pieces, timeout);
-  if (outcome == Io::ok) outgoing_.clear();
+  is_writing_ = outcome != Io::ok;
   co_return outcome;
 }
 

@@ -21,11 +21,14 @@ class Channel : private Connection {
   explicit Channel(EventLoop& loop);
   // The handshake happens within the first read, and its timeout.
   Channel(EventLoop& loop, Descriptor accepted, DownstreamTls tls);
+  // For a stream that a client has opened on `outer`, whose peer and security it has. It may outlive that.
+  Channel(EventLoop& loop, std::shared_ptr<Http2Stream> accepted, const Channel& outer);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
   Task<Io> connect(const SocketAddress& address, const UpstreamTls& tls, Duration timeout, int max_descriptor);
+  void connect(std::shared_ptr<Http2Stream> stream) { Connection::connect(std::move(stream)); }
   // Why the server's TLS was not accepted; empty if that is not what failed.
   [[nodiscard]] std::string_view handshake_error() const { return handshake_error_; }
 
@@ -37,20 +40,29 @@ class Channel : private Connection {
     return session_ ? encrypt(pieces, timeout) : Connection::write(pieces, timeout);
   }
 
+  [[nodiscard]] bool is_tls() const { return session_ || outer_session_; }
   [[nodiscard]] Security security() const;
+  [[nodiscard]] const Address& peer() const;
 
   void close_together_with(Channel* other) { Connection::close_together_with(other); }
 
   using Connection::abort;
   using Connection::close;
+  using Connection::expire_at;
+  using Connection::expiry;
   using Connection::finish_writing;
+  using Connection::has_expired;
   using Connection::is_open;
   using Connection::is_quiet;
   using Connection::pause;
-  using Connection::peer;
   using Connection::waker;
 
  private:
+  struct FreeSession {
+    void operator()(ssl_st* session) const;
+  };
+  using Session = std::unique_ptr<ssl_st, FreeSession>;
+
   void make_session(const TlsContext& context);
   void begin_tls(const TlsContext& context);
   Task<Io> handshake(Duration timeout);
@@ -62,11 +74,16 @@ class Channel : private Connection {
 
   // Set until the first byte tells whether the client speaks TLS.
   TlsContext optional_tls_;
-  std::unique_ptr<ssl_st, void (*)(ssl_st*)> session_;
+  Session session_;
+  Session outer_session_;
+  // Asked for when it is first needed.
+  mutable std::optional<Address> peer_;
   // Records that OpenSSL has yet to read, and those it has written.
   Buffer incoming_;
   Buffer outgoing_;
   bool is_reading_ = false;
+  // It stays set after a write that did not finish.
+  bool is_writing_ = false;
   std::string_view handshake_error_;
 };
 

@@ -7,6 +7,8 @@
 
 #include <array>
 
+#include "http/http2_stream.hpp"
+
 namespace davit::http {
 namespace {
 
@@ -75,13 +77,26 @@ bool has_vanished(int socket) {
 
 }  // namespace
 
-class Connection::State final : EventLoop::Watcher {
+class Connection::State final : EventLoop::Watcher, public std::enable_shared_from_this<State> {
+  struct Wait {
+    std::coroutine_handle<> coroutine;
+    TimePoint deadline = TimePoint::max();
+    Event event = Event::none;
+    Io outcome = Io::ok;
+  };
+
  public:
   using Watcher::Watcher;
 
   bool adopt(Descriptor socket) {
     if (socket && watch(socket.get())) socket_ = std::move(socket);
     return is_open();
+  }
+
+  void adopt(std::shared_ptr<Http2Stream> stream) {
+    stream_ = std::move(stream);
+    stream_->attach([this] { wake_by(woke_at()); });
+    readable_ = stream_->has_input();
   }
 
   void watch_pulse() {
@@ -93,37 +108,44 @@ class Connection::State final : EventLoop::Watcher {
   }
 
   [[nodiscard]] int handle() const { return socket_.get(); }
-  [[nodiscard]] bool is_open() const { return socket_ && !peer_left_; }
+  [[nodiscard]] bool is_open() const { return (socket_ || stream_) && !peer_left_ && !has_expired_; }
   [[nodiscard]] bool is_quiet() const { return is_open() && !readable_; }
+  [[nodiscard]] bool has_expired() const { return has_expired_; }
+  [[nodiscard]] TimePoint expiry() const { return expiry_; }
   void set_dependent(State* other) { dependent_ = other; }
   void on_unexpected_input(std::function<void()> notify) { on_unexpected_input_ = std::move(notify); }
   bool must_yield() { return ++reads_in_a_row_ > max_reads_in_a_row; }
 
-  // Suspends until `event`, a close or the deadline.
+  void expire_at(TimePoint time) {
+    expiry_ = time;
+    has_expired_ = false;
+    wake_by(time);
+  }
+
+  // Suspends until `event`, a close or the deadline. The coroutine may be destroyed meanwhile.
   auto until(Event event, Duration timeout) {
     struct Awaiter {
       State& state;
+      Wait& wait;
+      ~Awaiter() { wait = {}; }
       [[nodiscard]] bool await_ready() const { return !state.is_open(); }
-      void await_suspend(std::coroutine_handle<> coroutine) { state.waiter_ = coroutine; }
-      Io await_resume() {
-        state.awaited_ = Event::none;
-        return state.outcome_;
-      }
+      void await_suspend(std::coroutine_handle<> coroutine) { wait.coroutine = coroutine; }
+      [[nodiscard]] Io await_resume() const { return wait.outcome; }
     };
-    outcome_ = Io::closed;
-    awaited_ = event;
+    Wait& wait = event == Event::writable ? writing_ : reading_;
+    wait = {.deadline = woke_at() + timeout, .event = event, .outcome = Io::closed};
     reads_in_a_row_ = 0;
-    deadline_ = woke_at() + timeout;
-    set_timer();
-    return Awaiter{*this};
+    wake_by(watches_pulse_ ? std::min(wait.deadline, woke_at() + pulse_interval) : wait.deadline);
+    return Awaiter{*this, wait};
   }
 
-  void signal(Event event) {
-    if (awaited_ == event) resume(Io::ok);
+  void wake() {
+    if (reading_.event == Event::woken) resume(Io::ok, {});
   }
 
   // False if nothing has arrived.
   bool receive(Buffer& into, size_t expected) {
+    if (stream_) return stream_->receive(into);
     if (!readable_ || !socket_) return false;
     // Without a byte to spare, the read that ends a body would not be short, and another would follow to find nothing.
     const std::span<char> room = into.prepare(expected > 0 ? expected + 1 : min_read_size);
@@ -135,53 +157,89 @@ class Connection::State final : EventLoop::Watcher {
     return count > 0;
   }
 
+  // Gives how many bytes there was room for; empty if the connection has failed.
+  std::optional<size_t> send(std::span<const std::string_view> pieces) {
+    if (stream_) return stream_->is_closed() ? std::nullopt : std::optional(stream_->send(pieces));
+    const ssize_t sent = send_some(handle(), pieces);
+    return sent >= 0 || errno == EAGAIN ? std::optional<size_t>(std::max<ssize_t>(sent, 0)) : std::nullopt;
+  }
+
+  void finish_writing() {
+    if (stream_) return stream_->finish_writing();
+    ::shutdown(handle(), SHUT_WR);
+  }
+
   void close() {
-    if (!socket_) return;
+    if (!socket_ && !stream_) return;
     unwatch();
     socket_ = {};
-    if (waiter_) wake_by(Clock::now());
+    if (stream_) std::exchange(stream_, nullptr)->detach();
+    if (reading_.coroutine || writing_.coroutine) wake_by(Clock::now());
     if (dependent_ != nullptr) dependent_->close();
   }
 
  private:
-  // The coroutine may destroy the connection, so nothing may follow a call to this.
-  void resume(Io outcome) {
-    outcome_ = outcome;
-    if (waiter_) std::exchange(waiter_, nullptr).resume();
+  // Ends the waits that are given an outcome. A coroutine may destroy the connection, so nothing may follow this.
+  void resume(std::optional<Io> read, std::optional<Io> written) {
+    const auto end = [](Wait& wait, Io outcome) {
+      wait.outcome = outcome;
+      if (wait.coroutine) std::exchange(wait.coroutine, nullptr).resume();
+    };
+    if (!written || !writing_.coroutine) return read ? end(reading_, *read) : void();
+    const std::shared_ptr<State> kept = shared_from_this();
+    const bool ends_reading = read && reading_.coroutine;
+    end(writing_, *written);
+    if (ends_reading) end(reading_, *read);
+  }
+
+  [[nodiscard]] std::optional<Io> outcome_of(const Wait& wait, bool is_ready) const {
+    if (is_ready) return Io::ok;
+    if (!is_open()) return Io::closed;
+    return woke_at() >= wait.deadline ? std::optional(Io::timed_out) : std::nullopt;
+  }
+
+  void settle(bool is_writable) {
+    if ((peer_left_ || has_expired_) && dependent_ != nullptr) dependent_->close();
+    resume(outcome_of(reading_, reading_.event == Event::readable && readable_), outcome_of(writing_, is_writable));
   }
 
   void on_events(std::uint32_t events) override {
     readable_ = readable_ || (events & EPOLLIN) != 0;
     peer_left_ = peer_left_ || (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
-    if (readable_ && awaited_ != Event::readable && on_unexpected_input_) on_unexpected_input_();
-    if (peer_left_ && dependent_ != nullptr) dependent_->close();
-    if ((awaited_ == Event::readable && readable_) || (awaited_ == Event::writable && (events & EPOLLOUT) != 0)) {
-      resume(Io::ok);
-    } else if (peer_left_) {
-      resume(Io::closed);
-    }
+    if (readable_ && reading_.event != Event::readable && on_unexpected_input_) on_unexpected_input_();
+    settle((events & EPOLLOUT) != 0);
   }
 
   // A timer is only ever moved earlier, which spares most waits any work. One that fires early goes back to sleep.
   void on_time() override {
     if (watches_pulse_ && is_open()) peer_left_ = has_vanished(handle());
-    if (!is_open()) return resume(Io::closed);
-    if (woke_at() >= deadline_) return resume(Io::timed_out);
-    if (waiter_) set_timer();
+    if (stream_) peer_left_ = stream_->is_closed();
+    if (!socket_) readable_ = stream_ && stream_->has_input();
+    has_expired_ = woke_at() >= expiry_;
+    if (is_open()) set_next_timer();
+    settle(stream_ && is_open() && stream_->has_room());
   }
 
-  void set_timer() { wake_by(watches_pulse_ ? std::min(deadline_, woke_at() + pulse_interval) : deadline_); }
+  void set_next_timer() {
+    const auto if_ahead = [this](TimePoint time) { return time > woke_at() ? time : TimePoint::max(); };
+    const bool is_waiting = reading_.event != Event::none || writing_.event != Event::none;
+    wake_by(std::min({if_ahead(reading_.deadline), if_ahead(writing_.deadline), expiry_,
+                      watches_pulse_ && is_waiting ? woke_at() + pulse_interval : TimePoint::max()}));
+  }
 
+  // It has one of these two, or neither.
   Descriptor socket_;
-  TimePoint deadline_;
-  std::coroutine_handle<> waiter_;
+  std::shared_ptr<Http2Stream> stream_;
+  // The first is also for a pause.
+  Wait reading_;
+  Wait writing_;
+  TimePoint expiry_ = TimePoint::max();
   State* dependent_ = nullptr;
   std::function<void()> on_unexpected_input_;
   int reads_in_a_row_ = 0;
-  Event awaited_ = Event::none;
-  Io outcome_ = Io::ok;
   bool readable_ = false;
   bool peer_left_ = false;
+  bool has_expired_ = false;
   bool watches_pulse_ = false;
 };
 
@@ -190,6 +248,8 @@ Connection::Connection(EventLoop& loop) : state_(std::make_shared<State>(loop)) 
 Connection::Connection(EventLoop& loop, Descriptor accepted) : Connection(loop) { state_->adopt(std::move(accepted)); }
 
 Connection::~Connection() { close(); }
+
+void Connection::connect(std::shared_ptr<Http2Stream> stream) { state_->adopt(std::move(stream)); }
 
 Task<Io> Connection::connect(const SocketAddress& address, Duration timeout, int max_descriptor) {
   Descriptor socket(::socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -223,12 +283,10 @@ void Connection::on_unexpected_input(std::function<void()> notify) { state_->on_
 
 Task<Io> Connection::write(std::span<std::string_view> pieces, Duration timeout) {
   for (consume(pieces, 0); !pieces.empty();) {
-    const ssize_t sent = send_some(state_->handle(), pieces);
-    if (sent >= 0) {
-      consume(pieces, sent);
-      continue;
-    }
-    if (errno != EAGAIN) co_return Io::closed;
+    const std::optional<size_t> sent = state_->send(pieces);
+    if (!sent) co_return Io::closed;
+    consume(pieces, *sent);
+    if (*sent > 0) continue;
     const Io waited = co_await state_->until(Event::writable, timeout);
     if (waited != Io::ok) co_return waited;
   }
@@ -243,7 +301,7 @@ Task<Io> Connection::pause(Duration timeout) { co_return co_await state_->until(
 
 std::function<void()> Connection::waker() const {
   return [weak = std::weak_ptr(state_)] {
-    if (const auto state = weak.lock()) state->signal(Event::woken);
+    if (const auto state = weak.lock()) state->wake();
   };
 }
 
@@ -257,7 +315,13 @@ bool Connection::is_open() const { return state_->is_open(); }
 
 Address Connection::peer() const { return peer_of(state_->handle()); }
 
-void Connection::finish_writing() { ::shutdown(state_->handle(), SHUT_WR); }
+void Connection::expire_at(TimePoint time) { state_->expire_at(time); }
+
+TimePoint Connection::expiry() const { return state_->expiry(); }
+
+bool Connection::has_expired() const { return state_->has_expired(); }
+
+void Connection::finish_writing() { state_->finish_writing(); }
 
 void Connection::close() { state_->close(); }
 

@@ -1,5 +1,5 @@
-// A TCP connection on an event loop, for one coroutine at a time. It learns at once that the peer has left, whatever
-// its owner is waiting for.
+// A TCP connection on an event loop, or an HTTP/2 stream that stands for one. One coroutine may read or pause while
+// another writes. It learns at once that the peer has left, whatever its owner is waiting for.
 #pragma once
 
 #include <coroutine>
@@ -24,6 +24,8 @@ enum class Io : std::uint8_t {
   exhausted,
 };
 
+class Http2Stream;
+
 class Connection {
  public:
   // Not yet connected.
@@ -35,6 +37,7 @@ class Connection {
 
   // It is Io::exhausted if every descriptor up to `max_descriptor` is in use.
   Task<Io> connect(const SocketAddress& address, Duration timeout, int max_descriptor);
+  void connect(std::shared_ptr<Http2Stream> stream);
   // Appends at least one byte. `expected` is how many more the caller knows to be coming.
   Task<Io> read(Buffer& into, Duration timeout, size_t expected = 0);
   // Appends what has arrived, if anything has.
@@ -52,6 +55,11 @@ class Connection {
 
   // While one is set, `other` is closed as soon as this connection is.
   void close_together_with(Connection* other);
+  // From `time` on it acts as if the peer had left, which cancels whatever is being done for it. A later time undoes
+  // that, so that the peer can be told.
+  void expire_at(TimePoint time);
+  [[nodiscard]] TimePoint expiry() const;
+  [[nodiscard]] bool has_expired() const;
   // Whether the connection is open and the peer has sent nothing that was not read.
   [[nodiscard]] bool is_quiet() const;
   [[nodiscard]] bool is_open() const;

@@ -2,6 +2,8 @@
 
 #include <sys/eventfd.h>
 
+#include <future>
+
 namespace davit::http {
 namespace {
 
@@ -54,6 +56,13 @@ void EventLoop::post(std::move_only_function<void()> work) {
   const std::scoped_lock lock(mutex_);
   if (posted_.empty()) ::eventfd_write(wakeup_.get(), 1);
   posted_.push_back(std::move(work));
+}
+
+void EventLoop::call(const std::function<void()>& work) {
+  std::packaged_task<void()> task(work);
+  const std::future<void> done = task.get_future();
+  post(std::move(task));
+  done.wait();
 }
 
 void EventLoop::run() {

@@ -57,6 +57,9 @@ class EventLoop {
   // Runs `work` on the loop's thread. Any thread may call this.
   void post(std::move_only_function<void()> work);
 
+  // The same from another thread, which waits until it is done.
+  void call(const std::function<void()>& work);
+
   // Awaiting it lets the other events of this round be handled first. Writes that wait so go out back to back, which
   // keeps the kernel's code in the caches and wakes their readers less often. The coroutine must outlive the wait.
   auto after_other_events() {

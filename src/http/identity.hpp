@@ -10,6 +10,8 @@ namespace davit::http {
 struct Identity {
   std::string certificate;
   std::string key;
+
+  bool operator==(const Identity&) const = default;
 };
 
 // A certificate for `hosts` (names or IP addresses) that is its own authority.

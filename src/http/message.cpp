@@ -2,6 +2,7 @@
 
 #include <boost/beast/http/status.hpp>
 
+#include "base/encoding.hpp"
 #include "base/result.hpp"
 #include "base/text.hpp"
 
@@ -12,6 +13,13 @@ std::string_view header_value(const Headers& headers, std::string_view name) {
     if (equal_ignoring_case(key, name)) return value;
   }
   return {};
+}
+
+std::optional<std::string> find_parameter(std::string_view target, std::string_view name) {
+  for (const std::string_view pair : split(cut(target, '?').second, '&')) {
+    if (const auto [key, value] = cut(pair, '='); percent_decode(key) == name) return percent_decode(value);
+  }
+  return std::nullopt;
 }
 
 std::string_view reason_phrase(int status) {

@@ -1,6 +1,7 @@
 // The parts of an HTTP message that clients and servers share.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +18,8 @@ using Headers = std::vector<std::pair<std::string, std::string>>;
 
 // The first value of the header `name`, in any case; empty if it is absent.
 std::string_view header_value(const Headers& headers, std::string_view name);
+// The first value of a parameter in the query of `target`, decoded; empty if it is absent.
+std::optional<std::string> find_parameter(std::string_view target, std::string_view name);
 std::string_view reason_phrase(int status);
 // A status line and headers, with the blank line that ends them.
 std::string format_head(int status, const Headers& headers);

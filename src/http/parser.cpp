@@ -78,12 +78,12 @@ class Parser::Implementation {
   std::string_view data;
   std::variant<HeadCollector<true>, HeadCollector<false>> collector{std::in_place_index<0>, head, data};
 
-  void restart() {
+  void restart(bool answers_head) {
     head.fields.clear();
     if (kind == Kind::request) {
       collector.emplace<0>(head, data);
     } else {
-      collector.emplace<1>(head, data);
+      collector.emplace<1>(head, data).skip(answers_head);
     }
   }
 
@@ -112,7 +112,7 @@ Parser::Parser(Kind kind, size_t max_head_bytes) : implementation_(std::make_uni
 
 Parser::~Parser() = default;
 
-Result<size_t> Parser::parse_head(std::string_view input) {
+Result<size_t> Parser::parse_head(std::string_view input, bool answers_head) {
   if (input.empty()) return 0;
   const size_t max_head_bytes = implementation_->max_head_bytes;
   // Beast consumes a head line by line. Given it whole, its views all point into one buffer.
@@ -120,7 +120,7 @@ Result<size_t> Parser::parse_head(std::string_view input) {
     if (input.size() < max_head_bytes) return 0;
     return fail(Code::too_large, "the headers are over the limit of {}", format_bytes(max_head_bytes));
   }
-  implementation_->restart();
+  implementation_->restart(answers_head);
   const size_t used = TRY(implementation_->put(input));
   Head& head = implementation_->head;
   const bool complete = std::visit(

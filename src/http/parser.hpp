@@ -41,8 +41,8 @@ class Parser {
   ~Parser();
 
   // Starts a new message. Returns the bytes used, or 0 while the head is incomplete. Framing that two servers
-  // could read differently is refused.
-  Result<size_t> parse_head(std::string_view input);
+  // could read differently is refused. A response to HEAD has no body, whatever its head says.
+  Result<size_t> parse_head(std::string_view input, bool answers_head = false);
   [[nodiscard]] const Head& head() const;
 
   struct Piece {

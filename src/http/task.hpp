@@ -32,7 +32,8 @@ struct ReturnValue<void> {
   void take() {}
 };
 
-// Starts when it is called, and must be awaited at once.
+// Starts when it is called. It must be awaited at once, unless it waits only for connections: such a task may run
+// beside its caller, and is cancelled when it is destroyed.
 template <class T = void>
 class [[nodiscard]] Task {
  public:
@@ -56,7 +57,9 @@ class [[nodiscard]] Task {
     if (coroutine_) coroutine_.destroy();
   }
 
-  [[nodiscard]] bool await_ready() const noexcept { return coroutine_.done(); }
+  [[nodiscard]] bool is_done() const noexcept { return coroutine_.done(); }
+
+  [[nodiscard]] bool await_ready() const noexcept { return is_done(); }
   void await_suspend(std::coroutine_handle<> caller) noexcept { coroutine_.promise().caller = caller; }
   T await_resume() { return coroutine_.promise().take(); }
 

@@ -2,6 +2,8 @@
 
 #include <openssl/ssl.h>
 
+#include <array>
+
 #include "http/openssl.hpp"
 
 namespace davit::http {
@@ -21,6 +23,19 @@ Result<TlsContext> make_client_context(const std::string& authority, bool verifi
   ERR_clear_error();
   if (!trusts_any) return fail(Code::invalid, "it holds no certificate in PEM");
   return context;
+}
+
+void prefer_http2(const TlsContext& context) {
+  // Each name follows its length.
+  static constexpr std::array<unsigned char, 12> protocols{2, 'h', '2', 8, 'h', 't', 't', 'p', '/', '1', '.', '1'};
+  const auto choose = [](SSL* /*session*/, const unsigned char** chosen, unsigned char* size,
+                         const unsigned char* offered, unsigned offered_size, void* /*argument*/) {
+    const int outcome = SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, protocols.data(),
+                                              protocols.size(), offered, offered_size);
+    return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+  };
+  SSL_CTX_set_alpn_protos(context.get(), protocols.data(), 1 + protocols.front());
+  SSL_CTX_set_alpn_select_cb(context.get(), choose, nullptr);
 }
 
 TlsContext make_bare_context() {

@@ -30,6 +30,9 @@ struct UpstreamTls {
 // `authority` is in PEM. Without one, the system's are trusted if the server is to be verified at all.
 Result<TlsContext> make_client_context(const std::string& authority, bool verifies);
 
+// Has a client ask for HTTP/2 alone, and a server choose that where it may.
+void prefer_http2(const TlsContext& context);
+
 // Both speak TLS 1.2 and later. The first has no certificate, so it must pass each connection on to another.
 TlsContext make_bare_context();
 Result<TlsContext> make_server_context(const Identity& identity);

@@ -35,6 +35,7 @@ inline const Resource deployments{"apps/v1", "Deployment", "deployments"};
 inline const Resource disruption_budgets{"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"};
 inline const Resource endpoint_configs{"inference.sagemaker.aws.amazon.com/v1", "InferenceEndpointConfig",
                                        "inferenceendpointconfigs"};
+inline const Resource endpoint_slices{"discovery.k8s.io/v1", "EndpointSlice", "endpointslices"};
 inline const Resource events{"v1", "Event", "events"};
 inline const Resource leases{"coordination.k8s.io/v1", "Lease", "leases"};
 inline const Resource local_model_nodes{"serving.kserve.io/v1alpha1", "LocalModelNode", "localmodelnodes", false};

@@ -11,6 +11,11 @@
 {{ if and .Values.apis.instance (not .Values.watchNamespace) }}true{{ end }}
 {{- end }}
 
+{{/* An upgrade with --reuse-values lacks the value, and gets its default. */}}
+{{- define "davit.hasGatewayApi" -}}
+{{ if and (ne (toString .Values.apis.gatewayApi) "false") (not .Values.watchNamespace) }}true{{ end }}
+{{- end }}
+
 {{/* Not empty if the operator sets the gateways' count, which its autoscaler does. */}}
 {{- define "davit.sizesGateways" -}}
 {{ if or .Values.apis.inferenceEndpointConfig .Values.apis.variantAutoscaling }}true{{ end }}

@@ -71,6 +71,9 @@ spec:
             {{- if not .Values.apis.variantAutoscaling }}
             - --no-variants
             {{- end }}
+            {{- if not (include "davit.hasGatewayApi" .) }}
+            - --no-gateway-api
+            {{- end }}
             {{- if .Values.picker.enabled }}
             - --picker-listen=:9002
             {{- if .Values.picker.tls }}

@@ -45,6 +45,18 @@ spec:
             - --gateways={{ include "davit.name" (list . "gateway") }}
             - --min-gateways={{ .Values.gateway.replicas }}
             - --max-gateways={{ .Values.gateway.maxReplicas }}
+            {{- if not (include "davit.hasGatewayApi" .) }}
+            - --no-gateway-api
+            {{- end }}
+            {{- with (.Values.gatewayApi).service }}
+            - --gateway-service-type={{ .type | default "ClusterIP" }}
+            {{- with .loadBalancerClass }}
+            - {{ print "--gateway-load-balancer-class=" . | quote }}
+            {{- end }}
+            {{- range $name, $value := .annotations }}
+            - {{ print "--gateway-service-annotation=" $name "=" $value | quote }}
+            {{- end }}
+            {{- end }}
             {{- with .Values.operator.nodeWaitSeconds }}
             - --node-wait={{ . }}s
             {{- end }}

@@ -18,6 +18,10 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: inference}, {port: admin}]
+    {{- if include "davit.hasGatewayApi" . }}
+    # Those that Gateways' Services lead to.
+    - ports: [{port: 20000, endPort: 29999}]
+    {{- end }}
     - ports: [{port: picker}]
       {{- if not .Values.picker.peers }}{{ fail "picker.peers must name the proxies that may reach the picker" }}{{ end }}
       from: {{ toJson .Values.picker.peers }}

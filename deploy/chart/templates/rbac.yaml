@@ -146,6 +146,30 @@
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get]}
 {{- end }}
 
+{{- define "davit.rules.gateway-api" -}}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses, gateways, httproutes, referencegrants], verbs: [list, watch]}
+- {apiGroups: [""], resources: [services, namespaces], verbs: [list, watch]}
+{{- end }}
+
+{{- define "davit.rules.gateway.routes" -}}
+{{ include "davit.rules.gateway-api" . }}
+# An address in an EndpointSlice is used only if a pod of that namespace has it.
+- {apiGroups: ["", discovery.k8s.io], resources: [pods, endpointslices], verbs: [list, watch]}
+{{- end }}
+
+{{- define "davit.rules.operator.routes" -}}
+{{ include "davit.rules.gateway-api" . }}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [create]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses/status, gateways/status, httproutes/status], verbs: [patch]}
+# By name only: a listener's certificate.
+- {apiGroups: [""], resources: [secrets], verbs: [get]}
+{{- end }}
+
+{{- define "davit.rules.operator.addresses" -}}
+# Each Gateway has a Service.
+- {apiGroups: [""], resources: [services], verbs: [get, create, patch, delete]}
+{{- end }}
+
 {{- define "davit.rules.operator.caches" -}}
 - {apiGroups: [serving.kserve.io], resources: [localmodelcaches, localmodelnamespacecaches, localmodelnodegroups], verbs: [list, watch, patch]}
 # For endpoints' weightsCache.
@@ -228,6 +252,13 @@ metadata:
 {{- if include "davit.hasInstances" . }}
 {{ include "davit.role" (list . "operator" "instances" "" (include "davit.rules.operator.instances" .)) }}
 {{ include "davit.role" (list . "operator" "host-access" .Release.Namespace (include "davit.rules.operator.host-access" .)) }}
+{{- end }}
+
+{{- if include "davit.hasGatewayApi" . }}
+{{- range list (list "gateway" "routes" "") (list "operator" "routes" "") (list "operator" "addresses" .Release.Namespace) }}
+{{- $rules := include (printf "davit.rules.%s.%s" (index . 0) (index . 1)) $ }}
+{{ include "davit.role" (append (prepend . $) $rules) }}
+{{- end }}
 {{- end }}
 
 {{- if and .Values.installCRDs (not .Values.watchNamespace) }}

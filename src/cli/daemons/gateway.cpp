@@ -37,6 +37,7 @@ struct Gateway {
   bool no_endpoints = false;
   bool no_pools = false;
   bool no_variants = false;
+  bool no_gateway_api = false;
 
   [[nodiscard]] Result<> run() const {
     const StopSignals signals = become_daemon();
@@ -129,6 +130,7 @@ struct Gateway {
                                                .serves_endpoints = !no_endpoints,
                                                .serves_pools = !no_pools,
                                                .serves_variants = !no_variants,
+                                               .serves_gateway_api = !no_gateway_api && watched_namespace.empty(),
                                                .prices = prices});
     const gateway::Registration registration(client,
                                              {home_ns, listeners.admin.address, listeners.own_url(), state.token},
@@ -189,6 +191,7 @@ void add_gateway(Command& davit) {
   command.flag("--no-endpoints", gateway.no_endpoints, "Serve no InferenceEndpointConfigs");
   command.flag("--no-pools", gateway.no_pools, "Serve no InferencePools");
   command.flag("--no-variants", gateway.no_variants, "Hold no requests for VariantAutoscalings");
+  command.flag("--no-gateway-api", gateway.no_gateway_api, "Serve no Gateways or HTTPRoutes");
   command
       .option("--peers", gateway.peer_labels, "The labels of all gateways' pods; one that is not heard keeps its share")
       .shown_as("SELECTOR");

@@ -12,6 +12,7 @@
 #include "controllers/autoscale/controller.hpp"
 #include "controllers/cache/controller.hpp"
 #include "controllers/endpoint/controller.hpp"
+#include "controllers/gateway/controller.hpp"
 #include "controllers/group/controller.hpp"
 #include "controllers/instance/controller.hpp"
 #include "controllers/pool/controller.hpp"
@@ -61,11 +62,26 @@ struct Operator {
   bool no_variants = false;
   bool no_caches = false;
   bool no_instances = false;
+  bool no_gateway_api = false;
   bool only_removes_finalizers = false;
   bool only_prepares = false;
   Installation installation;
   controllers::autoscale::Options autoscaling;
   controllers::cache::Options caching;
+  controllers::gateway::Options gateway_api;
+  Strings gateway_annotations;
+
+  // Empty if the Gateway API is not to be served.
+  [[nodiscard]] Result<std::optional<controllers::gateway::Options>> gateway_api_in(const std::string& own_ns) const {
+    if (no_gateway_api || autoscaling.gateways.empty() || !options.given.ns.empty()) return std::nullopt;
+    controllers::gateway::Options resolved = gateway_api;
+    resolved.own_service = {own_ns, autoscaling.gateways};
+    resolved.has_pools = !no_pools;
+    for (const std::string& annotation : gateway_annotations) {
+      resolved.service_annotations.insert(TRY(split_pair(annotation, "--gateway-service-annotation")));
+    }
+    return resolved;
+  }
 
   [[nodiscard]] Installation installation_in(const std::string& own_ns) const {
     Installation resolved = installation;
@@ -116,6 +132,7 @@ struct Operator {
         .helper_image = resolved.helper_image};
     controllers::exposure::Options exposing = TRY(exposure.resolve(resolved.ns, lease_key.ns, resolved.grants));
     exposing.gateway_service = autoscaling.gateways;
+    const std::optional<controllers::gateway::Options> routing = TRY(gateway_api_in(lease_key.ns));
     controllers::AutoscalerReports autoscaler_reports;
     kube::Lease lease(elector, lease_key, fmt::format("{}_{}", environment("HOSTNAME"), to_hex(random_bytes(4))));
     const kube::Client client(config, [&lease] { return lease.may_write(); });
@@ -140,7 +157,12 @@ struct Operator {
         std::optional<controllers::group::Controller> groups;
         if (!no_endpoints) groups.emplace(client, resolved);
         std::optional<controllers::pool::Controller> pools;
-        if (!no_pools) pools.emplace(client, resolved.ns, keys);
+        if (!no_pools) pools.emplace(client, resolved.ns, keys, routing.has_value());
+        std::optional<controllers::gateway::Controller> gateways;
+        const auto tell_pools = [&](controllers::PoolParents parents) {
+          if (pools) pools->set_parents(std::move(parents));
+        };
+        if (routing) gateways.emplace(client, *routing, tell_pools);
         std::optional<controllers::autoscale::Controller> autoscaler;
         if (!no_endpoints || !no_variants) autoscaler.emplace(client, sizing, autoscaler_reports, keys);
         std::optional<controllers::instance::Controller> instances;
@@ -195,6 +217,14 @@ void add_operator(Command& davit) {
   command.number("--min-gateways", arguments.autoscaling.least_gateways, 0, 1000, "The fewest that there are");
   command.number("--max-gateways", arguments.autoscaling.most_gateways, 1, 1000,
                  "The most that any endpoint may ask for");
+  command.heading("The Gateway API, which needs --gateways");
+  command.flag("--no-gateway-api", arguments.no_gateway_api, "Leave Gateways and HTTPRoutes alone");
+  command.option("--gateway-service-type", arguments.gateway_api.service_type, "The type of each Gateway's Service")
+      .one_of({"ClusterIP", "NodePort", "LoadBalancer"});
+  command.option("--gateway-load-balancer-class", arguments.gateway_api.load_balancer_class, "Its loadBalancerClass")
+      .shown_as("NAME");
+  command.option("--gateway-service-annotation", arguments.gateway_annotations, "An annotation for it; may be repeated")
+      .shown_as("NAME=VALUE");
   arguments.exposure.add_options(command);
   options.add_pod_options(command);
 }

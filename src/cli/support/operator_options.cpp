@@ -5,12 +5,6 @@
 namespace davit::cli {
 namespace {
 
-Result<std::pair<std::string, std::string>> split_pair(std::string_view text, std::string_view flag) {
-  const auto [name, value] = cut(text, '=');
-  if (name.empty() || !text.contains('=')) return fail(Code::misuse, "{}: \"{}\" is not NAME=VALUE", flag, text);
-  return std::pair(std::string(name), std::string(value));
-}
-
 Result<Json> engine_peers_from(const std::string& extra, const std::string& own_namespace) {
   Json peers = extra.empty() ? Json::array() : parse_json(extra).value_or(Json());
   if (!peers.is_array()) return fail(Code::misuse, "--engine-peers takes a JSON list of NetworkPolicy peers");
@@ -20,6 +14,12 @@ Result<Json> engine_peers_from(const std::string& extra, const std::string& own_
 }
 
 }  // namespace
+
+Result<std::pair<std::string, std::string>> split_pair(std::string_view text, std::string_view flag) {
+  const auto [name, value] = cut(text, '=');
+  if (name.empty() || !text.contains('=')) return fail(Code::misuse, "{}: \"{}\" is not NAME=VALUE", flag, text);
+  return std::pair(std::string(name), std::string(value));
+}
 
 void OperatorOptions::add_pod_options(Command& command) {
   given.helper_image = fmt::format("davit:{}", version());

@@ -6,6 +6,9 @@
 
 namespace davit::cli {
 
+// For the value of `flag`, written as NAME=VALUE.
+Result<std::pair<std::string, std::string>> split_pair(std::string_view text, std::string_view flag);
+
 struct OperatorOptions {
   controllers::endpoint::Options given;
   Strings helper_variables;

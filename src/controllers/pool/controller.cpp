@@ -42,19 +42,26 @@ kube::CacheOptions<View> Controller::by_namespace(const std::string& ns) {
           .index = [](const View& view) { return Strings{view.metadata.key.ns}; }};
 }
 
-Controller::Controller(const kube::Client& client, const std::string& ns, EngineKeys& keys)
+Controller::Controller(const kube::Client& client, const std::string& ns, EngineKeys& keys, bool awaits_parents)
     : client_(client),
       keys_(keys),
+      awaits_parents_(awaits_parents),
       pools_(client, kube::pool_kinds, by_namespace<api::InferencePool>(ns)),
       policies_(client, kube::pool_policy_kinds, by_namespace<api::PoolPolicy>(ns)),
       selections_(client, api::keep_serving_fields, [this](const ObjectKey& owner) { queue_.add({.name = owner.ns}); }),
-      services_(client, kube::services, {ns, std::string(service_label)},
+      services_(client, kube::services, {ns, std::string(api::pool_service_label)},
                 [this](const api::ObjectMeta& service) { queue_.add({.name = service.key.ns}); }),
       loop_(queue_, {.name = "the pools of",
                      .caches = pools_.informers(),
                      .reconcile = [this](const ObjectKey& key, const std::stop_token& /*stop*/) {
                        return reconcile(key.name);
                      }}) {}
+
+void Controller::set_parents(PoolParents parents) {
+  if (const auto earlier = parents_.get(); earlier && *earlier == parents) return;
+  parents_.set(std::move(parents));
+  for (const auto& pool : pools_.all()) queue_.add({.name = pool->metadata.key.ns});
+}
 
 Result<> Controller::reconcile(const std::string& ns) {
   const auto pools = pools_.find(ns);
@@ -103,6 +110,13 @@ Result<> Controller::converge(const api::InferencePool& pool, Observed observed)
   }
   observed.picker_fault = TRY(find_picker_fault(pool));
   if (pool.picker || !observed.service_fault.empty()) queue_.add({.name = pool.metadata.key.ns}, recheck_interval);
+  if (const auto parents = parents_.get()) {
+    observed.has_gateways = parents->has_gateways;
+    const auto own = parents->by_pool.find({pool.group, pool.metadata.kind, pool.metadata.key});
+    if (own != parents->by_pool.end()) observed.gateways = own->second;
+  } else if (awaits_parents_) {
+    return {};
+  }
   return write_status(pools_.resource_of(pool.metadata), pool.object, render_status(pool, observed, WallClock::now()));
 }
 
@@ -117,7 +131,7 @@ Result<> Controller::ensure_service(const api::InferencePool& pool, const Observ
 Result<std::string> Controller::find_picker_fault(const api::InferencePool& pool) const {
   if (!pool.picker) return {};
   const api::PickerReference& picker = *pool.picker;
-  if (!picker.group.empty() || picker.kind != "Service") {
+  if (!picker.is_service()) {
     return fmt::format("the picker is a {}, and not a Service", picker.kind);
   }
   const Result<Json> service = client_.get(kube::services, {pool.metadata.key.ns, picker.name});

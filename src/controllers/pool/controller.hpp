@@ -4,9 +4,11 @@
 
 #include <set>
 
+#include "base/atomic_value.hpp"
 #include "controllers/children.hpp"
 #include "controllers/engine_keys.hpp"
 #include "controllers/pool/status.hpp"
+#include "controllers/pool_parents.hpp"
 #include "kube/caches.hpp"
 #include "kube/control_loop.hpp"
 #include "kube/pods_by_selector.hpp"
@@ -16,8 +18,11 @@ namespace davit::controllers::pool {
 // Works from construction on. Pools of a namespace can claim each other's pods, so a namespace is reconciled whole.
 class Controller {
  public:
-  // `ns` is empty for all namespaces.
-  Controller(const kube::Client& client, const std::string& ns, EngineKeys& keys);
+  // `ns` is empty for all namespaces. With `awaits_parents`, no pool's status is written before `set_parents`.
+  Controller(const kube::Client& client, const std::string& ns, EngineKeys& keys, bool awaits_parents = false);
+
+  // For one other thread.
+  void set_parents(PoolParents parents);
 
  private:
   template <class View>
@@ -32,6 +37,8 @@ class Controller {
   EngineKeys& keys_;
   // The owners of pod selections, by namespace. Only the loop's one thread uses it.
   std::map<std::string, std::set<ObjectKey>> selecting_;
+  AtomicValue<PoolParents> parents_;
+  const bool awaits_parents_;
   kube::WorkQueue queue_;
   kube::Caches<api::InferencePool> pools_;
   kube::Caches<api::PoolPolicy> policies_;

@@ -19,7 +19,7 @@ std::optional<Json> render_service(const api::InferencePool& pool, const api::Po
   if (pool.form != api::InferencePool::Form::server_pool || pool.fault) return std::nullopt;
   const std::uint16_t port = pool.ports_of(pod).front();
   Json service = kube::services.stub({pool.metadata.key.ns, service_name(pool.metadata.key.name)});
-  service["metadata"]["labels"] = {{service_label, "true"}};
+  service["metadata"]["labels"] = {{api::pool_service_label, "true"}};
   if (!pool.metadata.uid.empty()) {
     service["metadata"]["ownerReferences"] = Json::array({api::reference_to(pool.metadata)});
   }

@@ -5,8 +5,6 @@
 
 namespace davit::controllers::pool {
 
-inline constexpr std::string_view service_label = "davit.dev/pool-service";
-
 // The pool's own name, where that can be a Service's.
 std::string service_name(const std::string& pool_name);
 // Empty if the pool has none. `pod` is one that it selects, or an empty one, and gives the port where the pool does

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "gateway_api/objects/reference.hpp"
+
 namespace davit::controllers::pool {
 namespace {
 
@@ -10,21 +12,16 @@ constexpr size_t max_named_pods = 3;
 
 Condition accepted(const api::InferencePool& pool) {
   if (pool.fault) return {"Accepted", false, pool.fault->reason, pool.fault->message};
-  if (pool.speaks_h2c) {
-    return {"Accepted", true, "Accepted",
-            "spec.appProtocol takes effect only in a proxy that uses Davit as its picker; Davit's own gateway speaks "
-            "HTTP/1.1 to these pods"};
-  }
   return {"Accepted", true, "Accepted", fmt::format("Davit routes by {}", pool.routing.strategy)};
 }
 
 Condition resolved_refs(const api::InferencePool& pool, const Observed& observed) {
   if (!observed.picker_fault.empty()) {
     return {"ResolvedRefs", false, "InvalidExtensionRef",
-            observed.picker_fault + "; Davit's own gateway does not need it"};
+            observed.picker_fault + "; only requests that come through an HTTPRoute need it"};
   }
   return {"ResolvedRefs", true, "ResolvedRefs",
-          pool.picker ? "the picker and its failureMode are for other gateways; Davit's own picks for itself"
+          pool.picker ? "the picker chooses for requests that come through an HTTPRoute"
                       : "Davit's gateway picks for itself"};
 }
 
@@ -55,34 +52,46 @@ Condition service_ready(const Observed& observed) {
   return {"ServiceReady", true, "Created", "a Service has the pool's selector and port"};
 }
 
-// Replaces the conditions of these types in `holder`, and keeps the rest.
-void merge(const std::vector<Condition>& conditions, std::int64_t generation, Json& holder, WallTime now) {
-  Json::array_t merged = list_at(holder, "conditions");
-  const auto before = api::Conditions::read({{"status", {{"conditions", merged}}}});
-  for (const Condition& condition : conditions) {
-    Json entry = api::write_condition(condition, before, now);
-    entry["observedGeneration"] = generation;
-    const auto own =
-        std::ranges::find(merged, condition.type, [](const Json& other) { return text_at(other, "type"); });
-    (own == merged.end() ? merged.emplace_back() : *own) = std::move(entry);
-  }
-  holder["conditions"] = std::move(merged);
+// The older schemas have no controllerName, but only Davit writes this condition.
+bool is_own_entry(const Json& entry) {
+  return is_own_parent(entry) || !find_item(list_at(entry, "conditions"), "type", "PodsExclusive").is_null();
 }
 
-void merge_parent(const std::vector<Condition>& conditions, std::int64_t generation, Json& list, bool is_v1,
-                  WallTime now) {
-  Json::array_t parents = list_at(list);
-  // The schema of v1alpha2 puts this in until a controller has written.
-  std::erase_if(parents, [](const Json& parent) { return text_at(parent, "parentRef.kind") == "Status"; });
-  auto own = std::ranges::find(parents, own_parent_group,
-                               [](const Json& parent) { return text_at(parent, "parentRef.group"); });
-  if (own == parents.end()) {
-    if (parents.size() >= max_parents) return;
-    own =
-        parents.insert(own, Json{{"parentRef", {{"group", own_parent_group}, {"kind", "Gateway"}, {"name", "davit"}}}});
-    if (is_v1) (*own)["controllerName"] = "davit.dev/gateway";
+// Beside Gateways, the entries of a pool that is made for them must be theirs alone, as the API requires.
+std::vector<Json> parent_references(const api::InferencePool& pool, const Observed& observed) {
+  std::vector<Json> references;
+  if (!observed.has_gateways || !pool.picker || pool.form != api::InferencePool::Form::v1) {
+    references.push_back({{"group", own_parent_group}, {"kind", "Gateway"}, {"name", "davit"}});
   }
-  merge(conditions, generation, *own, now);
+  for (const auto& [ns, name] : observed.gateways) {
+    references.push_back({{"group", gateway_api::api_group}, {"kind", "Gateway"}, {"namespace", ns}, {"name", name}});
+  }
+  return references;
+}
+
+void merge_parents(const std::vector<Condition>& conditions, const api::InferencePool& pool, const Observed& observed,
+                   Json& list, WallTime now) {
+  const std::vector<Json> references = parent_references(pool, observed);
+  const auto is_for = [](const Json& entry, const Json& reference) {
+    return is_own_entry(entry) && std::ranges::all_of(std::array{"group", "namespace", "name"}, [&](const char* field) {
+             return text_at(at(entry, "parentRef"), field) == text_at(reference, field);
+           });
+  };
+  Json::array_t parents = list_at(list);
+  std::erase_if(parents, [&](const Json& entry) {
+    // The schema of v1alpha2 puts this in until a controller has written.
+    if (text_at(entry, "parentRef.kind") == "Status") return true;
+    return is_own_entry(entry) && std::ranges::none_of(references, std::bind_front(is_for, std::cref(entry)));
+  });
+  for (const Json& reference : references) {
+    auto entry = std::ranges::find_if(parents, [&](const Json& each) { return is_for(each, reference); });
+    if (entry == parents.end() && parents.size() >= max_parents) continue;
+    if (entry == parents.end()) {
+      entry = parents.insert(entry, Json{{"parentRef", reference}});
+      if (pool.form == api::InferencePool::Form::v1) (*entry)["controllerName"] = own_controller_name;
+    }
+    api::merge_conditions(conditions, pool.metadata.generation, *entry, now);
+  }
   list = std::move(parents);
 }
 
@@ -101,22 +110,23 @@ Json render_status(const api::InferencePool& pool, const Observed& observed, Wal
   }
   // Where one CRD serves both alpha versions, there is no telling in which an object was written.
   if (pool.form == Form::server_pool || (pool.form == Form::alpha && serves("v1alpha1"))) {
-    merge(conditions, generation, status, now);
+    api::merge_conditions(conditions, generation, status, now);
   }
   conditions.insert(conditions.begin(), {accepted(pool), resolved_refs(pool, observed)});
   if (pool.form == Form::alpha && serves("v1alpha2")) {
-    merge_parent(conditions, generation, status["parent"], false, now);
+    merge_parents(conditions, pool, observed, status["parent"], now);
   }
-  if (pool.form == Form::v1) merge_parent(conditions, generation, status["parents"], true, now);
+  if (pool.form == Form::v1) merge_parents(conditions, pool, observed, status["parents"], now);
   return status;
 }
 
 Json render_status(const api::PoolPolicy& policy, bool has_pool, WallTime now) {
   const std::string pool = fmt::format("InferencePool {} of {}", policy.pool_name, policy.pool_group);
   Json status = members_at(policy.object, "status");
-  merge({has_pool ? Condition{"Accepted", true, "Accepted", "it applies to the " + pool}
-                  : Condition{"Accepted", false, "Pending", fmt::format("there is no {}; check spec.poolRef", pool)}},
-        policy.metadata.generation, status, now);
+  api::merge_conditions(
+      {has_pool ? Condition{"Accepted", true, "Accepted", "it applies to the " + pool}
+                : Condition{"Accepted", false, "Pending", fmt::format("there is no {}; check spec.poolRef", pool)}},
+      policy.metadata.generation, status, now);
   return status;
 }
 

@@ -1,6 +1,8 @@
 // A pool's status in the shape that its version has, with other controllers' entries left as they are.
 #pragma once
 
+#include <set>
+
 #include "api/pool.hpp"
 #include "api/pool_policy.hpp"
 
@@ -15,6 +17,9 @@ struct Observed {
   std::string service_fault;
   // Those that the server has of the pool's kind.
   Strings versions;
+  // Whether Davit has any Gateway, and those of them whose routes lead to the pool.
+  bool has_gateways = false;
+  std::set<ObjectKey> gateways;
 };
 
 Json render_status(const api::InferencePool& pool, const Observed& observed, WallTime now);

@@ -34,6 +34,11 @@ ClusterDiscovery::ClusterDiscovery(const kube::Client& client, DiscoveryOutput o
              {.query = options.peers,
               .on_change = [this](const api::Pod& /*peer*/) { request_rebuild(); },
               .trim = api::keep_serving_fields}),
+      gateways_(options.serves_gateway_api
+                    ? std::make_unique<GatewayDiscovery>(
+                          client, gateway_api::Watches::Options{options.home_ns, options.serves_pools,
+                                                                [this] { request_rebuild(); }})
+                    : nullptr),
       loop_(queue_, {.name = "discovering",
                      .caches = kube::concatenate(
                          {variants_.informers(), replicas_.informers(), endpoints_.informers(), pools_.informers()}),
@@ -60,6 +65,11 @@ void ClusterDiscovery::rebuild() {
   builder.table.gateway_pods = std::max(static_cast<std::uint32_t>(serving), 1U);
   endpoints_.add_to(builder);
   pools_.add_to(builder);
+  if (gateways_) {
+    std::set<ObjectKey> gateway_pods;
+    for (const api::PodPtr& pod : peers_.all()) gateway_pods.insert(pod->metadata.key);
+    gateways_->add_to(builder, gateway_pods);
+  }
   publisher_.publish(std::move(builder));
 }
 

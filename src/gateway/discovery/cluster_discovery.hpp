@@ -1,7 +1,9 @@
-// Keeps the route table in step with the API's endpoints, pools and their pods. While the API is away, nothing changes.
+// Keeps the route table in step with the API's endpoints, pools, Gateways and their pods. While the API is away,
+// nothing changes.
 #pragma once
 
 #include "gateway/discovery/endpoint_backends.hpp"
+#include "gateway/discovery/gateway_discovery.hpp"
 #include "gateway/discovery/inference_pool_backends.hpp"
 #include "kube/control_loop.hpp"
 
@@ -19,6 +21,7 @@ class ClusterDiscovery {
     bool serves_endpoints = true;
     bool serves_pools = true;
     bool serves_variants = true;
+    bool serves_gateway_api = false;
     // These two are as for PodHardware.
     api::InstancePrices prices;
     std::function<Json()> describe_machine;
@@ -44,6 +47,8 @@ class ClusterDiscovery {
   EndpointBackends endpoints_;
   InferencePoolBackends pools_;
   kube::Caches<api::Pod> peers_;
+  // Null if the Gateway API is not served.
+  std::unique_ptr<GatewayDiscovery> gateways_;
   kube::ControlLoop loop_;
 };
 

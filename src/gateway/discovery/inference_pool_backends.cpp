@@ -27,7 +27,11 @@ std::vector<const kube::Informer*> InferencePoolBackends::informers() const {
 void InferencePoolBackends::add_to(RouteTableBuilder& builder) {
   std::map<ObjectKey, std::vector<api::PoolPolicy>> pool_policies;
   for (const auto& policy : policies_.all()) pool_policies[policy->pool].push_back(*policy);
-  for (const auto& pool : pools_in_force()) add_pool(*pool, pool_policies[pool->metadata.key], builder);
+  for (const auto& pool : pools_in_force()) {
+    const ObjectKey& key = pool->metadata.key;
+    add_pool(*pool, pool_policies[key], builder);
+    builder.pools[key] = {pool, known_[key].is_ordinary};
+  }
   std::erase_if(known_, [&](const auto& entry) {
     const bool is_gone = !builder.table.by_pool_key.contains(entry.first);
     if (is_gone) pods_.release(entry.first);
@@ -80,6 +84,7 @@ void InferencePoolBackends::add_pool(const api::InferencePool& spec, const std::
     const bool has_prefill =
         add_pods(spec, *pods, api::Role::prefill, {known.prefill_pool, prefill, listed, options_.on_change});
     if (!has_decoders || !has_prefill) builder.is_complete = false;
+    note_kind_of_pods(known, member, *pods, builder);
     if (!listed.models.empty()) remember_models(known, std::move(listed), *pods);
     if (pods->empty() && !is_autoscaled) {
       member.outage =
@@ -105,9 +110,18 @@ bool InferencePoolBackends::add_pods(const api::InferencePool& spec, const api::
     if (pool_role_of(*pod) != role) continue;
     replicas_.add_hardware(*pod, target.member);
     if (!api::is_serving(*pod) || is_follower(*pod)) continue;
-    all_answered = replicas_.add(*pod, spec.ports_of(*pod), target) && all_answered;
+    all_answered = replicas_.add(*pod, spec.ports_of(*pod), target, spec.speaks_h2c) && all_answered;
   }
   return all_answered;
+}
+
+void InferencePoolBackends::note_kind_of_pods(Known& known, const PoolMember& member, const api::Pods& pods,
+                                              RouteTableBuilder& builder) {
+  if (!member.replicas.empty()) {
+    known.is_ordinary = std::ranges::all_of(member.replicas, [](const auto& each) { return each->is_ordinary.load(); });
+  }
+  if (known.is_ordinary) return;
+  for (const api::PodPtr& pod : pods) builder.pool_of_model_server.try_emplace(pod->metadata.key, member.endpoint->key);
 }
 
 // A name that is first heard of now dates from now, whatever the pool's age. At the gateway's start, the pods' is all

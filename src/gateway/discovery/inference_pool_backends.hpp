@@ -34,6 +34,8 @@ class InferencePoolBackends {
     // As last listed, so that they stay known while no replica is ready, each with the time that it first was.
     std::map<std::string, WallTime> models;
     std::shared_ptr<const ModelList> listed;
+    // As its replicas last showed.
+    bool is_ordinary = false;
   };
 
   template <class T>
@@ -50,6 +52,8 @@ class InferencePoolBackends {
   // False if some engine has yet to answer.
   bool add_pods(const api::InferencePool& spec, const api::Pods& pods, api::Role role,
                 const PodReplicas::Target& target);
+  static void note_kind_of_pods(Known& known, const PoolMember& member, const api::Pods& pods,
+                                RouteTableBuilder& builder);
   void remember_models(Known& known, ModelList listed, const api::Pods& pods) const;
   static void claim_models(const Known& known, const Backend& backend, const PoolMember& member,
                            RouteTableBuilder& builder);

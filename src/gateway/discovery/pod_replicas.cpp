@@ -13,7 +13,8 @@ ReplicaSpec replica_spec(const api::Pod& pod, std::uint16_t port, size_t rank, c
                    .metrics_port = metrics.port == 0 || metrics.port == endpoint.port ? port : metrics.port,
                    .metrics_path = metrics.enabled ? percent_encode(metrics.path, "/?=&%:") : "",
                    .transfer = pod.transfer,
-                   .revision = revision_of(pod, endpoint.key)};
+                   .revision = revision_of(pod, endpoint.key),
+                   .is_known_engine = pod.metadata.label(api::service_label) == api::service_label_value};
   if (metrics.enabled && !metrics.path.starts_with('/')) spec.metrics_path.insert(0, "/");
   const auto zmq_address = [&](std::uint16_t first) {
     return first == 0 ? ""
@@ -48,7 +49,8 @@ void PodReplicas::add_hardware(const api::Pod& pod, PoolMember& member) {
   member.running += hardware;
 }
 
-bool PodReplicas::add(const api::Pod& pod, std::span<const std::uint16_t> ports, const Target& target) {
+bool PodReplicas::add(const api::Pod& pod, std::span<const std::uint16_t> ports, const Target& target,
+                      bool speaks_h2c) {
   const bool may_have_copy = !pod.engine.key_sources.empty();
   const auto copies = may_have_copy ? keys_.find(api::engine_key_name(pod.metadata.key)) : std::vector<kube::Object>();
   const std::optional<api::EngineAccess> access = api::read_access(pod, copies.empty() ? Json() : *copies.front());
@@ -60,6 +62,7 @@ bool PodReplicas::add(const api::Pod& pod, std::span<const std::uint16_t> ports,
         pod.metadata.uid, ports.size() == 1 ? name : fmt::format("{}:{}", name, ports[rank]),
         replica_spec(pod, ports[rank], rank, *target.member.endpoint), target.on_change};
     candidate.spec.access = *access;
+    candidate.spec.speaks_http2 = speaks_h2c;
     all_answered = registry_.add_replica(target.pool, candidate, target.member, target.listed) && all_answered;
   }
   const std::pair<EndpointPtr, Hardware>& whole = owners_[pod.metadata.uid];

@@ -25,7 +25,7 @@ class PodReplicas {
     std::function<void()> on_change;
   };
   // For a pod that is ready, though it may be leaving. False if some engine has yet to answer.
-  bool add(const api::Pod& pod, std::span<const std::uint16_t> ports, const Target& target);
+  bool add(const api::Pod& pod, std::span<const std::uint16_t> ports, const Target& target, bool speaks_h2c = false);
 
   // For any pod of the member's, ready or not, and before `add`. Until `forget_owners`, a pod's hardware is that of the
   // first member that has it.

@@ -1,6 +1,7 @@
 // A route table in the making, and the rule that settles whose a model's name is.
 #pragma once
 
+#include "api/pool.hpp"
 #include "gateway/upstream/route_table.hpp"
 
 namespace davit::gateway {
@@ -34,6 +35,14 @@ class RouteTableBuilder {
 
   RouteTable table;
   std::map<const Pool*, PoolUpdate> updates;
+  // What HTTPRoutes need to know of InferencePools.
+  struct PoolFacts {
+    std::shared_ptr<const api::InferencePool> spec;
+    // Whether its pods are known to be no model servers.
+    bool is_ordinary = false;
+  };
+  std::map<ObjectKey, PoolFacts> pools;
+  std::map<ObjectKey, ObjectKey> pool_of_model_server;
   // False while some pod has yet to be listed, or some engine to be asked for its models.
   bool is_complete = true;
 

@@ -34,7 +34,9 @@ void RouteTablePublisher::publish(RouteTableBuilder builder) {
     if (const auto kept = pools_.find(id); kept == pools_.end() || kept->second != earlier) update(*earlier, {}, {});
   }
   // A gateway that is starting must not deny a model only because it has yet to hear of it.
-  if (builder.is_complete || current()) output_.routes.set(std::move(builder.table));
+  if (!builder.is_complete && !current()) return;
+  output_.routes.set(std::move(builder.table));
+  output_.new_routes.notify();
 }
 
 void RouteTablePublisher::update(RouteTableBuilder::PoolUpdate change) {

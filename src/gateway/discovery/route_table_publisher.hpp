@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/atomic_value.hpp"
+#include "base/notifier.hpp"
 #include "gateway/discovery/replica_registry.hpp"
 #include "gateway/discovery/route_table_builder.hpp"
 #include "gateway/settings.hpp"
@@ -12,6 +13,7 @@ namespace davit::gateway {
 struct DiscoveryOutput {
   const Settings& settings;
   AtomicValue<RouteTable>& routes;
+  Notifier& new_routes;
   // These are given to every pool.
   PeerOutbox& outbox;
   std::function<void()> on_held;

@@ -13,7 +13,14 @@ struct Target {
   bool is_pinned = false;
   // Whether the request is for an adapter that the endpoint declares.
   bool is_adapter = false;
+  // As in routing::Request. The second, unless it is empty, takes over once an attempt has failed.
+  std::vector<std::uint64_t> subset;
+  std::vector<std::uint64_t> retry_subset;
 
+  void prepare_retry(routing::Request& request, const Replica& failed) const {
+    request.avoid = &failed;
+    if (!retry_subset.empty()) request.subset = retry_subset;
+  }
   [[nodiscard]] std::uint64_t group() const { return is_pinned ? group_of(backend.endpoint->key) : 0; }
   [[nodiscard]] bool has_replica() const {
     return backend.pool->has_replica_for({.model = fallback_model, .group = group()});

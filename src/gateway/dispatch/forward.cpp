@@ -2,6 +2,7 @@
 
 #include "base/encoding.hpp"
 #include "gateway/dispatch/exchange.hpp"
+#include "gateway/dispatch/picker_call.hpp"
 #include "gateway/dispatch/relay.hpp"
 #include "gateway/dispatch/route_match.hpp"
 #include "gateway/request/headers.hpp"
@@ -33,7 +34,7 @@ Task<HttpResult<>> make_attempts(const Forwarding& forwarding, routing::Request&
   Pool& pool = *target.backend.pool;
   int& deliveries = record.failed_deliveries;
   for (int attempts = 1;; ++attempts) {
-    Slot::Timeouts timeouts{dispatch.settings.queue_timeout, dispatch.settings.hold_timeout};
+    Slot::Timeouts timeouts = forwarding.timeouts();
     if (exchange != nullptr) exchange->prepare(request, timeouts);
     Slot slot(pool, request);
     if (slot.was_queued()) {
@@ -49,7 +50,8 @@ Task<HttpResult<>> make_attempts(const Forwarding& forwarding, routing::Request&
     if (slot.replica().get() == request.avoid) co_await downstream.client.pause(retry_pause * (attempts - 1));
 
     record_attempt(slot, record);
-    const bool has_fallback = has_next || (deliveries == 0 && slot.had_alternatives());
+    const bool has_alternatives = slot.had_alternatives() || (attempts == 1 && target.retry_subset.size() > 1);
+    const bool has_fallback = has_next || (deliveries == 0 && has_alternatives);
     Task<Attempt> running = exchange != nullptr ? exchange->attempt(slot, has_fallback)
                                                 : relay_once(dispatch, context, downstream, slot, has_fallback);
     const Attempt attempt = co_await running;
@@ -60,10 +62,10 @@ Task<HttpResult<>> make_attempts(const Forwarding& forwarding, routing::Request&
     if (record.span) record.span->add_event("davit.attempt_failed", {{"error.type", attempt.reply.code}});
     if (attempt.result == AttemptResult::lost_adapter) forget_adapter(pool, *slot.replica(), request.model);
     deliveries += was_delivered(attempt.result) ? 1 : 0;
-    const bool has_other_way = slot.had_alternatives() || attempt.has_other_way;
+    const bool has_other_way = has_alternatives || attempt.has_other_way;
     const bool is_last = attempts >= max_attempts || (has_next && !has_other_way);
     if (is_last || !may_retry(attempt.result, deliveries, pool)) co_return std::unexpected(attempt.reply);
-    request.avoid = record.replica.get();
+    target.prepare_retry(request, *record.replica);
   }
 }
 
@@ -85,19 +87,12 @@ Task<HttpResult<>> forward_to(const Target& target, bool has_next, const Dispatc
                               const RequestContext& context, const Downstream& downstream) {
   const Backend& backend = target.backend;
   const std::string salt = routing_salt(context, backend);
-  RoutingInput input{.parsed = context.parsed,
-                     .body = context.body,
-                     .path = context.path,
-                     .header = [&context](std::string_view name) { return context.request.field(name); },
-                     .salt = salt,
-                     .key = context.key()};
-  if (context.stored != nullptr) input.subset = {&context.stored->replica_id, 1};
-  input.group = target.group();
-  input.model_override = target.fallback_model;
+  const Forwarding forwarding{target, has_next, dispatch, context, downstream};
+  RoutingInput input = forwarding.routing_input();
+  input.salt = salt;
   HttpResult<routing::Request> request = co_await describe_request(input, backend, dispatch.connections);
   if (!request) co_return std::unexpected(request.error());
-
-  const Forwarding forwarding{target, has_next, dispatch, context, downstream};
+  if (context.picker != nullptr && target.fallback_model.empty()) context.picker->edit(context.request);
   if (backend.prefill_pool) co_return co_await forward_with_roles(forwarding, input, *request);
   co_return co_await make_attempts(forwarding, *request, nullptr);
 }

@@ -4,6 +4,17 @@
 
 namespace davit::gateway {
 
+RoutingInput Forwarding::routing_input() const {
+  return {.parsed = context.parsed,
+          .body = context.body,
+          .path = context.path,
+          .header = [&request = context.request](std::string_view name) { return request.field(name); },
+          .key = context.key(),
+          .model_override = target.fallback_model,
+          .group = target.group(),
+          .subset = context.stored != nullptr ? std::span(&context.stored->replica_id, 1) : std::span(target.subset)};
+}
+
 http::Task<HttpResult<>> Forwarding::wait(Slot& slot, Slot::Timeouts timeouts) const {
   const Waiter waiter{.timeouts = timeouts,
                       .sleep = std::bind_front(&Downstream::sleep, &downstream),

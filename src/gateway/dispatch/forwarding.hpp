@@ -15,6 +15,11 @@ struct Forwarding {
   const RequestContext& context;
   const Downstream& downstream;
 
+  // It points into the target and the context.
+  [[nodiscard]] RoutingInput routing_input() const;
+  [[nodiscard]] Slot::Timeouts timeouts() const {
+    return {dispatch.settings.queue_timeout, dispatch.settings.hold_timeout};
+  }
   // For a slot that was queued.
   http::Task<HttpResult<>> wait(Slot& slot, Slot::Timeouts timeouts) const;
   // For a slot in `pool` that no longer waits: whether it has a replica that may be sent this request for `model`.

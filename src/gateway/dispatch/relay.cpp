@@ -1,6 +1,7 @@
 #include "gateway/dispatch/relay.hpp"
 
 #include "engines/adapters.hpp"
+#include "gateway/dispatch/picker_call.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -31,6 +32,8 @@ Relay::Relay(const DispatchContext& dispatch, const RequestContext& context, con
       response_(context, slot, dispatch.telemetry.metrics),
       writer_(context.request) {
   downstream_.client.close_together_with(&upstream_.channel());
+  context.start_attempt(downstream.client);
+  if (context.picker != nullptr) context.picker->forget_response();
 }
 
 Relay::~Relay() { downstream_.client.close_together_with(nullptr); }
@@ -86,6 +89,9 @@ Task<AttemptResult> Relay::relay_response() {
       co_return AttemptResult::server_error;
     }
 
+    if (state_ == State::holding && context_.picker != nullptr) {
+      co_await context_.picker->report(*slot_.replica(), response_.status(), writer_.head());
+    }
     if (state_ != State::delivering) commit();
     response_.on_delivery();
     if (state_ == State::quoting) co_return AttemptResult::quoted_error;
@@ -165,6 +171,7 @@ Result<> Relay::take_body() {
 
 void Relay::add_output(std::string_view bytes) {
   if (capture_) capture_->add_output(bytes);
+  if (context_.picker != nullptr) context_.picker->observe(bytes);
   if (state_ != State::quoting) return writer_.add(bytes);
   quoted_ += bytes.substr(0, max_quoted_bytes - quoted_.size());
 }
@@ -172,6 +179,7 @@ void Relay::add_output(std::string_view bytes) {
 // From here on the response is the caller's, and there is no other attempt.
 void Relay::commit() {
   if (state_ == State::holding) state_ = State::delivering;
+  if (context_.route != nullptr) context_.route->edit_response(writer_.head());
   if (downstream_.heartbeat.has_sent_head()) writer_.drop_head();
   if (capture_) capture_->keep();
   downstream_.reader.release_body();

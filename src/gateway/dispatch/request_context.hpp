@@ -3,13 +3,16 @@
 
 #include "gateway/auth/key_ring.hpp"
 #include "gateway/dispatch/response_id.hpp"
+#include "gateway/dispatch/route_choice.hpp"
 #include "gateway/protocols/kv_transfer.hpp"
 #include "gateway/request/body.hpp"
 #include "gateway/settings.hpp"
 #include "gateway/telemetry/telemetry.hpp"
-#include "gateway/upstream/connection_pool.hpp"
+#include "gateway/upstream/upstream_call.hpp"
 
 namespace davit::gateway {
+
+class PickerCall;
 
 // What the requests of one event loop work with.
 struct DispatchContext {
@@ -32,8 +35,25 @@ struct RequestContext {
   const StoredResponse* stored = nullptr;
   // Null unless this attempt is one half of a split request.
   const Handoff* handoff = nullptr;
+  // Null unless it came through an HTTPRoute, and unless that leads to a pool with a picker of its own.
+  const RouteChoice* route = nullptr;
+  PickerCall* picker = nullptr;
 
   [[nodiscard]] const ApiKey* key() const { return caller != nullptr ? &caller->key : nullptr; }
+  [[nodiscard]] UpstreamRequest to_upstream(EditedBody edited) const {
+    return {.method = request.method,
+            .path = path,
+            .query = request.query(),
+            .host = route != nullptr ? route->host : std::string_view(),
+            .forwarded_fields = request.fields,
+            .id = request.id,
+            .body = std::move(edited)};
+  }
+  // Starts the route's timeout for a call to a back end, which ends the request as if its caller had left.
+  void start_attempt(http::Channel& client) const {
+    if (route == nullptr || route->rule->timeouts.backend_request == 0s || client.has_expired()) return;
+    client.expire_at(route->deadline(request.began, Clock::now()));
+  }
 };
 
 }  // namespace davit::gateway

@@ -56,12 +56,7 @@ Edits address_to(const Slot& slot, const RequestContext& context) {
   const ParsedBody& parsed = context.parsed;
   const EngineKind engine = slot.replica()->engine;
   const std::string_view adapter = overriding_adapter(context, *slot.replica());
-  Edits edits{{.method = context.request.method,
-               .path = context.path,
-               .query = context.request.query(),
-               .forwarded_fields = context.request.fields,
-               .id = context.request.id,
-               .body = EditedBody(context.body, parsed, adapter.empty() ? slot.model() : parsed.model)}};
+  Edits edits{context.to_upstream(EditedBody(context.body, parsed, adapter.empty() ? slot.model() : parsed.model))};
   if (!adapter.empty()) edits.request.body.set("model", parsed.model_bytes, to_text(adapter));
   if (context.path == "/invocations" && slot.is_for_adapter() && context.request.field(adapter_header).empty()) {
     edits.request.fields = fmt::format("{}: {}\r\n", adapter_header, slot.model());

@@ -18,6 +18,8 @@ class ResponseWriter {
 
   // `extra_fields` are header lines.
   void begin(const http::Head& head, Framing framing, bool is_event_stream, std::string_view extra_fields);
+  // Whole, until it has been sent.
+  [[nodiscard]] std::string& head() { return head_; }
   // For a response whose head a heartbeat has stood in for.
   void drop_head() { head_.clear(); }
   // With Framing::length the piece is not copied, and must last until it has been sent.

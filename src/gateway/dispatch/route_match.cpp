@@ -10,6 +10,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view models_path = "/v1/models";
+constexpr std::string_view realtime_path = "/v1/realtime";
 constexpr std::string_view usage_path = "/v1/usage";
 constexpr std::array inference_paths{"/v1/chat/completions"sv,
                                      "/v1/completions"sv,
@@ -80,6 +81,31 @@ HttpResult<RouteMatch> find_endpoint(const Request& request, const RouteTable& t
   return RouteMatch{.backend = backend, .path = {parts[4].end(), path.end()}};
 }
 
+HttpResult<RouteMatch> match_path(const Request& request, RouteMatch match, const RouteTable& table) {
+  if (match.path == realtime_path) {
+    match.action = RouteMatch::Action::realtime;
+    if (request.wants_websocket) return match;
+    return refuse(426, "upgrade_required", "{} takes a WebSocket, over HTTP/1.1", realtime_path);
+  }
+  if (match.path.starts_with("/v1/responses/")) return find_response_call(request, match);
+  const Backend* known = table.static_backend ? &*table.static_backend : match.backend;
+  const bool is_inference =
+      is_inference_path(match.path) || (known != nullptr && match.path == known->endpoint->invocation_path);
+  const bool names_a_model = match.path.starts_with("/v1/models/");
+  if (!is_inference && match.path != models_path && match.path != usage_path && !names_a_model) {
+    return refuse(404, "unknown_route", "{} is not an inference route; try /v1/chat/completions",
+                  shorten(request.path(), 200));
+  }
+  if (const std::string_view method = is_inference ? "POST" : "GET"; request.method != method) {
+    return refuse(405, "method_not_allowed", "{} takes {}", shorten(request.path(), 200), method);
+  }
+  if (is_inference) return match;
+  if (match.path == usage_path) return RouteMatch{.action = RouteMatch::Action::describe_usage};
+  match.action = names_a_model ? RouteMatch::Action::describe_model : RouteMatch::Action::list_models;
+  if (names_a_model) match.path.remove_prefix(models_path.size() + 1);
+  return match;
+}
+
 }  // namespace
 
 bool is_inference_path(std::string_view path) {
@@ -119,24 +145,14 @@ std::unexpected<LocalReply> unknown_model(std::string_view model, const RouteTab
 
 HttpResult<RouteMatch> match_route(const Request& request, const RouteTable& table, const ApiKey* key) {
   if (request.dialect == Dialect::sagemaker_control) return RouteMatch{.action = RouteMatch::Action::control};
-  RouteMatch match = TRY(find_endpoint(request, table, key));
-  if (match.path.starts_with("/v1/responses/")) return find_response_call(request, match);
-  const Backend* known = table.static_backend ? &*table.static_backend : match.backend;
-  const bool is_inference =
-      is_inference_path(match.path) || (known != nullptr && match.path == known->endpoint->invocation_path);
-  const bool names_a_model = match.path.starts_with("/v1/models/");
-  if (!is_inference && match.path != models_path && match.path != usage_path && !names_a_model) {
-    return refuse(404, "unknown_route", "{} is not an inference route; try /v1/chat/completions",
-                  shorten(request.path(), 200));
-  }
-  if (const std::string_view method = is_inference ? "POST" : "GET"; request.method != method) {
-    return refuse(405, "method_not_allowed", "{} takes {}", shorten(request.path(), 200), method);
-  }
-  if (is_inference) return match;
-  if (match.path == usage_path) return RouteMatch{.action = RouteMatch::Action::describe_usage};
-  match.action = names_a_model ? RouteMatch::Action::describe_model : RouteMatch::Action::list_models;
-  if (names_a_model) match.path.remove_prefix(models_path.size() + 1);
-  return match;
+  return match_path(request, TRY(find_endpoint(request, table, key)), table);
+}
+
+HttpResult<RouteMatch> match_route(const Request& request, std::string_view path, const Backend& backend,
+                                   const RouteTable& table, const ApiKey* key) {
+  if (may_address(key, backend, table)) return match_path(request, {.backend = &backend, .path = path}, table);
+  return refuse(404, "endpoint_not_found", "there is no endpoint or pool for this key at {}",
+                shorten(request.path(), 200));
 }
 
 HttpResult<const Backend*> find_backend(const RouteMatch& match, const ParsedBody& body, const RouteTable& table,

@@ -9,7 +9,7 @@ namespace davit::gateway {
 
 // What a request's path asks for.
 struct RouteMatch {
-  enum class Action : std::uint8_t { forward, list_models, describe_model, describe_usage, control };
+  enum class Action : std::uint8_t { forward, realtime, list_models, describe_model, describe_usage, control };
 
   Action action = Action::forward;
   // Null when the body's model decides.
@@ -18,10 +18,15 @@ struct RouteMatch {
   std::string_view path;
   // The part of that path that is a stored response's id; empty if it has none.
   std::string_view response_id;
+
+  [[nodiscard]] bool is_for_engine() const { return action == Action::forward || action == Action::realtime; }
 };
 
 // `key` is null for a caller without one. What a key is not granted looks as if it did not exist.
 HttpResult<RouteMatch> match_route(const Request& request, const RouteTable& table, const ApiKey* key);
+// For a request that an HTTPRoute has led to `backend`, and given `path`.
+HttpResult<RouteMatch> match_route(const Request& request, std::string_view path, const Backend& backend,
+                                   const RouteTable& table, const ApiKey* key);
 HttpResult<const Backend*> find_backend(const RouteMatch& match, const ParsedBody& body, const RouteTable& table,
                                         const ApiKey* key);
 // Whether it is one that any engine may be sent.

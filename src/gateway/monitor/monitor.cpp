@@ -53,6 +53,14 @@ Result<routing::LoadReport> read_report(const Result<UpstreamResponse>& page) {
                              .max_adapters = reading.max_adapters};
 }
 
+ModelList read_models(const UpstreamResponse& answer) {
+  const Json listing = parse_json(answer.body).value_or(Json());
+  ModelList listed = ModelList::read(listing);
+  const bool lists_none = answer.status / 100 == 2 && !at(listing, "data").is_array();
+  listed.is_ordinary = lists_none || answer.status == 404 || answer.status == 405;
+  return listed;
+}
+
 bool is_temporary_failure(const Result<UpstreamResponse>& answer) {
   return !answer || answer->status == 429 || (answer->status >= 502 && answer->status <= 504);
 }
@@ -178,7 +186,8 @@ class Monitor::Watch {
       co_return;
     }
     const bool has_answered = answer && answer->status < 500 && answer->status != 429;
-    const ModelList listed = has_answered ? ModelList::read(parse_json(answer->body).value_or(Json())) : ModelList();
+    ModelList listed = has_answered ? read_models(*answer) : ModelList();
+    listed.is_ordinary = listed.is_ordinary && !replica_.spec.is_known_engine;
     // An engine that has listed models does not come to serve any by failing to.
     const bool may_have_none = !model_list_ || model_list_->models.empty();
     const bool is_answer = !listed.models.empty() || (may_have_none && has_answered);
@@ -188,6 +197,7 @@ class Monitor::Watch {
     const bool was_stale = is_answer && replica_.has_stale_list.exchange(false);
     if (model_list_ && (!is_answer || (listed == *model_list_ && !was_stale))) co_return;
     model_list_ = listed;
+    replica_.is_ordinary = listed.is_ordinary;
     // No request may find an adapter in the replica's lists without the name to send for it.
     target_.pool->under_lock([&] {
       replica_.loaded_adapters = listed.loaded;

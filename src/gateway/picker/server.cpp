@@ -75,7 +75,7 @@ class Server::State final : grpc::CallbackGenericService {
 
  private:
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* call) override {
-    if (call->method() != fmt::format("/{}/Process", service_name)) return CallbackGenericService::CreateReactor(call);
+    if (call->method() != process_method) return CallbackGenericService::CreateReactor(call);
     Stream* stream = std::make_unique<Stream>(loop_, *call).release();
     loop_.post([this, stream] { process(*stream); });
     return stream;

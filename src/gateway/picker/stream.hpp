@@ -3,7 +3,7 @@
 
 #include <grpcpp/generic/async_generic_service.h>
 
-#include "gateway/picker/messages.hpp"
+#include "gateway/protocols/ext_proc.hpp"
 #include "http/task.hpp"
 #include "http/wakeable_timer.hpp"
 

@@ -54,6 +54,10 @@ void copy_fields(const http::Head& head, std::span<const std::string_view> left_
 
 void copy_request_fields(const http::Head& head, std::string& into) { copy_fields(head, not_for_engines, into); }
 
+void copy_end_to_end_fields(const http::Head& head, std::string& into) {
+  copy_fields(head, std::array{"expect"sv, "host"sv}, into);
+}
+
 void copy_response_fields(const http::Head& head, std::string& into) { copy_fields(head, not_for_callers, into); }
 
 }  // namespace davit::gateway

@@ -24,6 +24,8 @@ constexpr std::string_view served_model_header = "X-Davit-Model";
 // loses the caller's credentials.
 void copy_request_fields(const http::Head& head, std::string& into);
 void copy_response_fields(const http::Head& head, std::string& into);
+// For a message of ordinary HTTP, which loses only the first kind, its Host and its Expect.
+void copy_end_to_end_fields(const http::Head& head, std::string& into);
 
 // A number as text, with no allocation.
 class Digits {

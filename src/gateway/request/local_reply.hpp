@@ -15,6 +15,9 @@ inline constexpr int caller_left_status = 499;
 // OpenAI's word for a budget that is spent.
 inline constexpr std::string_view insufficient_quota_code = "insufficient_quota";
 
+// For what a pool's picker has answered in place of a replica. The message is its body.
+inline constexpr std::string_view picker_answer_code = "picker_answered";
+
 struct LocalReply {
   int status = 500;
   // One word for programs, such as "model_not_found".

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "gateway/request/headers.hpp"
 #include "http/address.hpp"
+#include "http/header_edits.hpp"
 
 namespace davit::gateway {
 namespace {
@@ -54,7 +55,7 @@ void Request::start(TimePoint now) {
   signed_headers.clear();
   response_headers.clear();
   dialect = Dialect::openai;
-  keep_alive = expects_continue = false;
+  keep_alive = expects_continue = wants_websocket = false;
 }
 
 std::string_view Request::field(std::string_view name) const {
@@ -67,14 +68,7 @@ std::string_view Request::field(std::string_view name) const {
 }
 
 void Request::set_field(std::string_view name, std::string_view value) {
-  for (size_t start = 0; start < fields.size();) {
-    const size_t length = fields.find('\n', start) + 1 - start;
-    if (equal_ignoring_case(cut(std::string_view(fields).substr(start, length), ':').first, name)) {
-      fields.erase(start, length);
-    } else {
-      start += length;
-    }
-  }
+  http::remove_header(name, fields);
   if (!value.empty()) append(fields, {name, ": ", value, "\r\n"});
 }
 
@@ -103,6 +97,7 @@ HttpResult<> Request::read_head(const http::Head& head) {
     if (is("x-forwarded-for") || is("x-forwarded-proto") || is("x-real-ip") || is("forwarded") || is("via")) {
       is_proxied = true;
     }
+    if (is("upgrade")) wants_websocket = method == "GET" && equal_ignoring_case(value, "websocket");
     if (is("expect")) expects_continue = is_http_1_1;
     if (is("x-request-id") && is_usable_id(value)) id = value;
     if (is("traceparent")) trace_id = cut(cut(value, '-').second, '-').first;

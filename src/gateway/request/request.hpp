@@ -39,6 +39,7 @@ struct Request {
   bool keep_alive = false;
   bool is_http_1_1 = true;
   bool expects_continue = false;
+  bool wants_websocket = false;
   // Whether a browser sent it on behalf of a page that is not on this machine.
   bool from_foreign_page = false;
   // Whether it shows signs of having come through a reverse proxy.

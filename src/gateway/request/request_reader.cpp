@@ -51,10 +51,7 @@ Task<HttpResult<>> RequestReader::read_body(const Request& request, bool is_auth
   const bool chunked = parser_.head().chunked;
   const size_t length = parser_.head().content_length.value_or(0);
   HttpResult<> result = reservation_.check_length(length);
-  if (result && request.expects_continue && input_.empty() && !parser_.done()) {
-    std::array pieces{http::continue_line};
-    co_await client_.write(pieces, settings_.client_timeout);
-  }
+  if (result && request.expects_continue) co_await ask_for_body(request);
   while (result) {
     result = chunked ? decode_chunks() : HttpResult<>();
     const size_t held = chunked ? decoded_.size() : std::min(input_.size(), length);
@@ -73,6 +70,25 @@ Task<HttpResult<>> RequestReader::read_body(const Request& request, bool is_auth
   expected_bytes_ = is_authenticated ? std::min((request.head_bytes + length) * 9 / 8, max_read_ahead) : 0;
   is_between_requests_ = true;
   co_return result;
+}
+
+Task<> RequestReader::ask_for_body(const Request& request) {
+  std::array pieces{http::continue_line};
+  const bool is_awaited = request.expects_continue && input_.empty() && !parser_.done();
+  if (is_awaited) co_await client_.write(pieces, settings_.client_timeout);
+}
+
+Task<HttpResult<std::string_view>> RequestReader::read_piece() {
+  while (true) {
+    const Result<http::Parser::Piece> piece = parser_.parse_body(input_.view());
+    if (!piece) co_return refuse(400, "malformed_request", "{}", piece.error().message);
+    input_.drop_front(piece->used);
+    is_between_requests_ = parser_.done();
+    if (is_between_requests_ || !piece->data.empty()) co_return piece->data;
+    if (piece->used > 0) continue;
+    const Io outcome = co_await client_.read(input_, settings_.client_timeout);
+    if (outcome != Io::ok) co_return std::unexpected(explain(outcome).error());
+  }
 }
 
 HttpResult<> RequestReader::mark_authenticated() {

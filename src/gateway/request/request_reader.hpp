@@ -18,6 +18,15 @@ class RequestReader {
   http::Task<HttpResult<>> read_body(const Request& request, bool is_authenticated);
   HttpResult<> mark_authenticated();
 
+  // These two are in place of `read_body`, for a body that is passed on as it comes. A piece is valid until the next,
+  // and only the last can be empty.
+  http::Task<> ask_for_body(const Request& request);
+  http::Task<HttpResult<std::string_view>> read_piece();
+  // What has arrived and not been read, for a connection that turns to another protocol.
+  [[nodiscard]] http::Buffer& input() { return input_; }
+
+  // Its views are valid until the body is read.
+  [[nodiscard]] const http::Head& head() const { return parser_.head(); }
   // Valid until `release_body`, and followed by http::Buffer::padding readable bytes.
   [[nodiscard]] std::string_view body() const { return body_; }
   void release_body();

@@ -5,7 +5,7 @@
 
 namespace davit::gateway {
 
-// Call it on the worker's thread.
-void serve_connection(Worker& worker, Descriptor socket);
+// Call it on the worker's thread. `port` is null for the gateway's own.
+void serve_connection(Worker& worker, Descriptor socket, GatewayPortPtr port);
 
 }  // namespace davit::gateway

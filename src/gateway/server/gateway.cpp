@@ -1,7 +1,5 @@
 #include "gateway/server/gateway.hpp"
 
-#include <future>
-
 #include "base/log.hpp"
 #include "gateway/server/admin_handler.hpp"
 #include "gateway/server/client_connection.hpp"
@@ -20,13 +18,6 @@ std::vector<std::unique_ptr<Worker>> make_workers(GatewayState& state) {
   return workers;
 }
 
-void run_on(Worker& worker, const std::function<void()>& work) {
-  std::packaged_task<void()> task(work);
-  std::future<void> done = task.get_future();
-  worker.loop.post(std::move(task));
-  done.wait();
-}
-
 void sweep(Worker& worker) {
   worker.connections.sweep(Clock::now());
   worker.close_excess_connections();
@@ -42,6 +33,8 @@ std::string Listeners::own_url() const {
 Gateway::Gateway(GatewayState& state, Listeners listeners)
     : state_(state),
       workers_(make_workers(state)),
+      gateway_listeners_(state, workers_.front()->loop, listeners.inference.address.host,
+                         std::bind_front(&Gateway::accept, this)),
       picker_(std::move(listeners.picker)),
       sweeper_([this](const std::stop_token& stop) {
         GrantCheck grants;
@@ -60,8 +53,9 @@ Gateway::Gateway(GatewayState& state, Listeners listeners)
                  state, [this] { return is_ready(); }, std::move(listeners.console)),
              {.max_body_bytes = max_admin_body_bytes, .max_connections = 64 + max_peers}) {
   Worker& first = *workers_.front();
-  run_on(first, [&] {
-    acceptor_.emplace(first.loop, std::move(listeners.inference), std::bind_front(&Gateway::accept, this));
+  first.loop.call([&] {
+    acceptor_.emplace(first.loop, std::move(listeners.inference),
+                      [this](Descriptor socket) { accept(std::move(socket), nullptr); });
   });
 }
 
@@ -69,18 +63,19 @@ Gateway::~Gateway() {
   state_.cold_start.close();
   stop_accepting();
   for (const auto& worker : workers_) {
-    run_on(*worker, [&] {
+    worker->loop.call([&] {
       for (const Worker::Client& client : worker->reading) client.channel->close();
       for (const Worker::Client& client : worker->busy) client.channel->close();
     });
   }
   while (state_.connections + state_.background_responses > 0) sleep_for(1ms, {});
-  for (const auto& worker : workers_) run_on(*worker, [&] { worker->connections.clear(); });
+  for (const auto& worker : workers_) worker->loop.call([&] { worker->connections.clear(); });
   state_.peers.leave();
 }
 
 bool Gateway::is_ready() const {
-  return state_.peers.has_caught_up() && !state_.is_draining && (!picker_ || picker_->is_ready());
+  return state_.peers.has_caught_up() && gateway_listeners_.is_ready() && !state_.is_draining &&
+         (!picker_ || picker_->is_ready());
 }
 
 void Gateway::drain(const std::function<bool()>& is_interrupted) {
@@ -103,21 +98,23 @@ void Gateway::drain(const std::function<bool()>& is_interrupted) {
 
 size_t Gateway::open_connections() const { return state_.connections + (picker_ ? picker_->open_streams() : 0); }
 
-void Gateway::accept(Descriptor socket) {
+void Gateway::accept(Descriptor socket, const GatewayPortPtr& port) {
   Worker& worker = *workers_[next_worker_++ % workers_.size()];
-  if (&worker == workers_.front().get()) return serve_connection(worker, std::move(socket));
+  if (&worker == workers_.front().get()) return serve_connection(worker, std::move(socket), port);
   worker.loop.post(
-      [&worker, accepted = std::move(socket)]() mutable { serve_connection(worker, std::move(accepted)); });
+      [&worker, port, accepted = std::move(socket)]() mutable { serve_connection(worker, std::move(accepted), port); });
 }
 
 void Gateway::stop_accepting() {
   // The first worker is the one that accepts, so once it has stopped, the others have all they will get.
-  run_on(*workers_.front(), [this] { acceptor_.reset(); });
+  workers_.front()->loop.call([this] { acceptor_.reset(); });
+  gateway_listeners_.stop();
   for (const auto& worker : workers_) {
-    run_on(*worker, [&] {
+    worker->loop.call([&] {
       worker->closing = true;
       for (const Worker::Client& client : worker->reading) {
-        if (!client.has_begun) client.channel->close();
+        if (client.session != nullptr) client.session->shut_down();
+        if (client.session == nullptr && !client.has_begun) client.channel->close();
       }
     });
   }

@@ -1,11 +1,10 @@
-// The inference listener with its threads, and the admin routes that report on it.
+// The inference listeners with their threads, and the admin routes that report on them.
 #pragma once
 
 #include <thread>
 
 #include "gateway/picker/server.hpp"
-#include "gateway/server/gateway_state.hpp"
-#include "http/acceptor.hpp"
+#include "gateway/server/gateway_listeners.hpp"
 #include "http/server.hpp"
 
 namespace davit::gateway {
@@ -38,7 +37,7 @@ class Gateway {
   void drain(const std::function<bool()>& is_interrupted);
 
  private:
-  void accept(Descriptor socket);
+  void accept(Descriptor socket, const GatewayPortPtr& port);
   [[nodiscard]] size_t open_connections() const;
   void stop_accepting();
 
@@ -47,6 +46,7 @@ class Gateway {
   // These two belong to the first worker's thread.
   std::optional<http::Acceptor> acceptor_;
   size_t next_worker_ = 0;
+  GatewayListeners gateway_listeners_;
   std::unique_ptr<picker::Server> picker_;
   std::jthread sweeper_;
   http::Server admin_;

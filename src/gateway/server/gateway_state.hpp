@@ -29,6 +29,7 @@ struct GatewayState {
   std::unique_ptr<http::Certificates> certificates;
   // For when a request has no replica to wait for.
   Notifier cold_start;
+  Notifier new_routes;
 
   // What the operator, the console and other gateways show on the admin port.
   const std::string token = to_hex(random_bytes(24));
@@ -46,7 +47,7 @@ struct GatewayState {
   PeerSet peers{routes, keys, accounts, outbox};
 
   [[nodiscard]] DiscoveryOutput for_discovery() {
-    return {settings, routes, outbox, [this] { cold_start.notify(); }};
+    return {settings, routes, new_routes, outbox, [this] { cold_start.notify(); }};
   }
   [[nodiscard]] picker::Context for_picker() {
     return {settings, routes, body_budget, telemetry, is_draining, [this] { return peers.has_caught_up(); }};

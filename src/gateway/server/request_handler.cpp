@@ -2,10 +2,12 @@
 
 #include "gateway/dispatch/admission.hpp"
 #include "gateway/dispatch/forward.hpp"
+#include "gateway/dispatch/pass_through.hpp"
 #include "gateway/dispatch/scheduling.hpp"
 #include "gateway/request/cors.hpp"
 #include "gateway/request/headers.hpp"
 #include "gateway/server/background_response.hpp"
+#include "gateway/server/local_response.hpp"
 #include "gateway/server/models_api.hpp"
 #include "gateway/server/sagemaker_api.hpp"
 #include "gateway/server/usage_api.hpp"
@@ -19,9 +21,14 @@ constexpr Duration longest_wait_for_issuer = 3s;
 
 http::Task<HttpResult<>> RequestHandler::read() {
   HttpResult<> result = co_await reader_.read_head(request_);
-  apply_cors(state_.settings.cors_origins, request_);
+  if (result && port_) result = follow_route();
+  const bool is_for_model = !route_ || route_->is_for_model();
+  if (is_for_model) apply_cors(state_.settings.cors_origins, request_);
+  if (!is_for_model && route_->destination && route_->destination->picker) {
+    result = co_await reader_.read_body(request_, false);
+  }
   // A browser's preflight carries no key.
-  if (result && !is_preflight(request_)) {
+  if (result && is_for_model && !is_preflight(request_)) {
     begin_trace();
     result = admit_head();
     if (!result && result.error().code == fetching_keys_code) result = co_await admit_once_keys_are_fetched();
@@ -33,6 +40,14 @@ http::Task<HttpResult<>> RequestHandler::read() {
   co_return result;
 }
 
+HttpResult<> RequestHandler::follow_route() {
+  table_ = TRY(admit(state_.busy_connections, state_.settings, state_.routes));
+  route_ = TRY(choose_route(table_->gateways, port_, reader_.head(), request_));
+  record_.route = route_->rule->route;
+  client_.expire_at(route_->deadline(request_.began));
+  return {};
+}
+
 void RequestHandler::begin_trace() {
   const auto& tracer = state_.telemetry.tracer;
   if (!tracer || request_.method != "POST") return;
@@ -42,7 +57,7 @@ void RequestHandler::begin_trace() {
 
 // Decided on the head alone, so that a caller without a key is refused before its body takes any memory.
 HttpResult<> RequestHandler::admit_head() {
-  table_ = TRY(admit(state_.busy_connections, state_.settings, state_.routes));
+  if (!route_) table_ = TRY(admit(state_.busy_connections, state_.settings, state_.routes));
   const std::shared_ptr<const KeyRing> keys = state_.keys.get();
   if (!keys) return still_starting();
   credential_ = TRY(authenticate(request_, state_.settings, keys, state_.sign_in.get()));
@@ -71,15 +86,19 @@ HttpResult<> RequestHandler::match() {
     record_.team = key->team;
     record_.key_id = key->id;
   }
-  match_ = TRY(match_route(request_, *table_, credential_.key()));
-  record_.is_inference = match_.action == RouteMatch::Action::forward && match_.response_id.empty();
+  match_ = TRY(route_ ? match_route(request_, route_->path, *route_->destination->backend, *table_, credential_.key())
+                      : match_route(request_, *table_, credential_.key()));
+  record_.is_inference = match_.is_for_engine() && match_.response_id.empty();
   return {};
 }
 
 http::Task<> RequestHandler::respond(HttpResult<> result) {
   // Set if the gateway has an answer of its own to send.
   std::optional<FormattedReply> own;
-  if (result && !is_preflight(request_) && match_.action == RouteMatch::Action::forward) {
+  const bool is_for_model = !route_ || route_->is_for_model();
+  if (result && !is_for_model && route_->destination) {
+    result = co_await pass_ordinary_request();
+  } else if (result && is_for_model && !is_preflight(request_) && match_.is_for_engine()) {
     result = co_await forward_request();
   } else if (result) {
     HttpResult<FormattedReply> answer = answer_locally();
@@ -91,6 +110,8 @@ http::Task<> RequestHandler::respond(HttpResult<> result) {
     }
   }
   reader_.release_body();
+  picker_.reset();
+  if (route_) end_route_timeout(result);
 
   if (!result) {
     record_.status = result.error().status;
@@ -102,7 +123,7 @@ http::Task<> RequestHandler::respond(HttpResult<> result) {
     if (heartbeat_.has_sent_head()) {
       co_await heartbeat_.report(result.error());
     } else {
-      own = format_refusal(result.error());
+      own = format_refusal(result.error(), request_);
     }
   }
   const std::string head = own ? format_head(*own) : "";
@@ -113,27 +134,82 @@ http::Task<> RequestHandler::respond(HttpResult<> result) {
 http::Task<HttpResult<>> RequestHandler::forward_request() {
   const HttpResult<const Backend*> found = choose_backend();
   if (!found) co_return std::unexpected(found.error());
-  const RequestContext context{.request = request_,
-                               .record = record_,
-                               .body = reader_.body(),
-                               .parsed = parsed_,
-                               .path = own_path_.empty() ? match_.path : own_path_,
-                               .caller = credential_.caller.get(),
-                               .stored = stored_ ? &*stored_ : nullptr};
+  RequestContext context = make_context(own_path_.empty() ? match_.path : own_path_);
   targets_ = find_targets(context, {.backend = **found, .is_pinned = match_.backend != nullptr}, *table_);
+  if (route_) targets_.front().subset = route_->destination->subset;
   // A long response must not keep an old table in memory.
   table_.reset();
 
-  const Downstream downstream{worker_.loop, client_, reader_, heartbeat_, state_.is_draining};
+  const Downstream downstream = this->downstream();
   heartbeat_.start(context.path, parsed_.streamed);
   if (context.caller != nullptr) {
     HttpResult<Permits> permits = co_await acquire_permits(context, targets_, downstream, state_.settings);
     if (!permits) co_return std::unexpected(std::move(permits.error()));
     permits_.emplace(std::move(*permits));
   }
-  HttpResult<> result = co_await forward(worker_.dispatch, context, downstream, targets_);
+  HttpResult<> result;
+  if (route_ && route_->destination->picker) result = co_await ask_picker(context);
+  if (!result) co_return result;
+  http::Task<HttpResult<>> forwarding = match_.action == RouteMatch::Action::realtime
+                                            ? pass_to_pool(worker_.dispatch, context, downstream, targets_.front())
+                                            : forward(worker_.dispatch, context, downstream, targets_);
+  result = co_await forwarding;
   if (!record_.unfinished_response.empty()) follow_in_background();
   co_return result;
+}
+
+http::Task<HttpResult<>> RequestHandler::pass_ordinary_request() {
+  table_.reset();
+  const Destination& destination = *route_->destination;
+  const Downstream downstream = this->downstream();
+  RequestContext context = make_context(route_->path);
+  if (!destination.backend) co_return co_await pass_to_service(worker_.dispatch, context, downstream, destination);
+  record_.endpoint = destination.backend->endpoint;
+  targets_.push_back({.backend = *destination.backend, .subset = destination.subset});
+  HttpResult<> picked;
+  if (destination.picker) picked = co_await ask_picker(context);
+  if (!picked) co_return picked;
+  co_return co_await pass_to_pool(worker_.dispatch, context, downstream, targets_.front());
+}
+
+RequestContext RequestHandler::make_context(std::string_view path) {
+  return {.request = request_,
+          .record = record_,
+          .body = reader_.body(),
+          .parsed = parsed_,
+          .path = path,
+          .caller = credential_.caller.get(),
+          .stored = stored_ ? &*stored_ : nullptr,
+          .route = route_ ? &*route_ : nullptr};
+}
+
+// There is nothing to pick for a stored response, or while a fallback stands in for the pool.
+http::Task<HttpResult<>> RequestHandler::ask_picker(RequestContext& context) {
+  const bool falls_back = !targets_.front().has_replica() && std::ranges::any_of(targets_, &Target::has_replica);
+  if (stored_ || falls_back) co_return HttpResult<>();
+  picker_ = std::make_unique<PickerCall>(worker_.dispatch, *route_->destination->picker);
+  const Downstream downstream = this->downstream();
+  const HttpResult<> chosen = co_await picker_->choose(context, downstream, targets_.front());
+  context.picker = picker_.get();
+  if (!chosen || !picker_->new_body()) co_return chosen;
+  context.body = *picker_->new_body();
+  if (!route_->is_for_model()) co_return chosen;
+  HttpResult<ParsedBody> parsed = scan_body(context.body, request_.content_type, state_.settings.max_json_depth);
+  if (!parsed) co_return std::unexpected(parsed.error());
+  record_.is_model_listed = record_.is_model_listed && parsed->model == parsed_.model;
+  parsed_ = std::move(*parsed);
+  record_.model = parsed_.model;
+  co_return chosen;
+}
+
+// To all that worked for the request, its timeout has looked like a caller that left.
+void RequestHandler::end_route_timeout(HttpResult<>& result) {
+  const bool has_timed_out = client_.has_expired() && (!result || !record_.error.empty());
+  client_.expire_at(TimePoint::max());
+  if (!has_timed_out) return;
+  const auto timeout = refuse(504, "route_timeout", "a timeout of the HTTPRoute {} has passed", route_->rule->route);
+  record_.error = timeout.error().code;
+  if (!result || !record_.first_byte) result = timeout;
 }
 
 void RequestHandler::follow_in_background() {
@@ -152,7 +228,9 @@ void RequestHandler::follow_in_background() {
 }
 
 HttpResult<const Backend*> RequestHandler::choose_backend() {
-  const Backend* found = TRY(match_.response_id.empty() ? backend_by_body() : backend_by_response());
+  const auto by_content = match_.action == RouteMatch::Action::realtime ? &RequestHandler::backend_by_query
+                                                                        : &RequestHandler::backend_by_body;
+  const Backend* found = TRY(match_.response_id.empty() ? (this->*by_content)() : backend_by_response());
   record_backend(*found, *table_, record_);
   if (const std::string_view previous = parsed_.previous_response_id; !previous.empty() && previous != "null") {
     stored_ = TRY(find_response(text_of(previous), {found, 1}, team_secret_of(credential_.caller.get())));
@@ -183,7 +261,19 @@ HttpResult<const Backend*> RequestHandler::backend_by_response() {
   return stored_->backend;
 }
 
+HttpResult<const Backend*> RequestHandler::backend_by_query() {
+  parsed_.model = http::find_parameter(request_.target, "model").value_or("");
+  record_.model = parsed_.model;
+  if (parsed_.model.empty() && match_.backend == nullptr && !table_->static_backend) {
+    return refuse(400, "missing_model", "the query has no model; GET /v1/models lists the names");
+  }
+  return find_backend(match_, parsed_, *table_, credential_.key());
+}
+
 HttpResult<FormattedReply> RequestHandler::answer_locally() const {
+  if (route_ && !route_->destination) {
+    return FormattedReply{.status = route_->filters->redirect->status, .headers = {{"Location", route_->path}}};
+  }
   if (is_preflight(request_)) return FormattedReply{.status = 200, .headers = TRY(answer_preflight(request_))};
   FormattedReply reply{.status = 200};
   switch (match_.action) {
@@ -196,29 +286,16 @@ HttpResult<FormattedReply> RequestHandler::answer_locally() const {
       reply.body =
           TRY(answer_sagemaker_call(request_.field("x-amz-target"), reader_.body(), *table_, credential_.key()));
       break;
-    case RouteMatch::Action::forward: std::unreachable();
+    case RouteMatch::Action::forward:
+    case RouteMatch::Action::realtime: std::unreachable();
   }
   return reply;
 }
 
-FormattedReply RequestHandler::format_refusal(const LocalReply& reply) const {
-  FormattedReply formatted = protocol_of(request_.dialect).format_error(reply, request_.id);
-  if (reply.retry_after_seconds > 0) {
-    formatted.headers.emplace_back("Retry-After", std::to_string(reply.retry_after_seconds));
-  }
-  if (formatted.status == 401) formatted.headers.emplace_back("WWW-Authenticate", "Bearer");
-  return formatted;
-}
-
 std::string RequestHandler::format_head(const FormattedReply& reply) {
   request_.keep_alive = request_.keep_alive && reader_.is_between_requests() && !state_.is_draining;
-  http::Headers headers = reply.headers;
-  headers.insert(headers.end(), request_.response_headers.begin(), request_.response_headers.end());
-  protocol_of(request_.dialect).add_local_headers(request_, headers);
-  headers.emplace_back("Content-Length", std::to_string(reply.body.size()));
-  headers.emplace_back("X-Request-Id", request_.id);
-  if (!request_.keep_alive) headers.emplace_back("Connection", "close");
-  std::string head = http::format_head(reply.status, headers);
+  std::string head = format_local_head(reply, request_);
+  if (route_) route_->edit_response(head);
   record_.sent_status = reply.status;
   record_.sent_bytes = head.size() + reply.body.size();
   return head;

@@ -15,6 +15,10 @@ struct Worker {
     http::Channel* channel = nullptr;
     // Whether any of its next request has arrived.
     bool has_begun = false;
+    // Set for a connection that speaks HTTP/2. Each of its streams is a client too.
+    http::Http2Session* session = nullptr;
+
+    [[nodiscard]] bool carries_streams() const { return session != nullptr && !session->is_idle(); }
   };
   using Clients = std::list<Client>;
 

@@ -25,6 +25,7 @@ std::string format_line(const Request& request, const RequestRecord& record) {
   };
   add("error", record.error);
   add("trace_id", request.trace_id);
+  add("route", record.route);
   add("team", record.team);
   add("key_id", record.key_id);
   add("model", record.model);

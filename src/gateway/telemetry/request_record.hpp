@@ -30,6 +30,8 @@ struct RequestRecord {
   std::string_view error;
   // Whether its caller was admitted, and asked for a model's work. Only such requests count as usage.
   bool is_inference = false;
+  // The HTTPRoute that it matched; empty on the gateway's own port.
+  std::string_view route;
   std::string_view model;
   // Why another model than the caller's was tried; empty if none was.
   std::string_view fallback_reason;

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "gateway/upstream/replica.hpp"
-#include "http/channel.hpp"
-#include "http/parser.hpp"
+#include "http/http2_session.hpp"
 
 namespace davit::gateway {
 
@@ -17,6 +16,16 @@ struct UpstreamConnection {
   http::Channel channel;
   http::Parser parser{http::Parser::Kind::response};
   TimePoint idle_since;
+};
+
+struct Http2Connection {
+  explicit Http2Connection(http::EventLoop& loop);
+
+  http::Channel channel;
+  http::Http2Session session;
+  http::Buffer input;
+  // The session's, once the channel is connected.
+  std::optional<http::Task<>> running;
 };
 
 class ConnectionPool {
@@ -31,9 +40,13 @@ class ConnectionPool {
   // Null if there is none.
   std::unique_ptr<UpstreamConnection> take(const std::shared_ptr<Replica>& replica, TimePoint now);
   void keep(const std::shared_ptr<Replica>& replica, std::unique_ptr<UpstreamConnection> upstream, TimePoint now);
+  // For a replica that speaks HTTP/2. The first is null if no connection to it has room for another stream. The second
+  // makes a connection, and gives `channel` its first stream.
+  std::shared_ptr<http::Http2Stream> open_stream(const Replica& replica);
+  http::Task<http::Io> connect_stream(std::shared_ptr<Replica> replica, http::Channel& channel, Duration timeout);
   // Closes those that are old, or whose replica is leaving.
   void sweep(TimePoint now);
-  void clear() { idle_.clear(); }
+  void clear();
 
  private:
   struct IdleList {
@@ -42,10 +55,16 @@ class ConnectionPool {
     // Oldest first.
     std::vector<std::unique_ptr<UpstreamConnection>> upstreams;
   };
+  struct Http2List {
+    std::weak_ptr<Replica> replica;
+    std::vector<std::unique_ptr<Http2Connection>> connections;
+  };
 
   http::EventLoop& loop_;
   int max_descriptor_;
   std::unordered_map<const Replica*, IdleList> idle_;
+  // Each closes itself when it has been idle.
+  std::unordered_map<const Replica*, Http2List> multiplexed_;
 };
 
 }  // namespace davit::gateway

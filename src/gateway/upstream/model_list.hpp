@@ -37,6 +37,8 @@ struct ModelList {
   // By model: the engine's own fields, such as max_model_len.
   Json::object_t details;
   EngineKind engine = EngineKind::unknown;
+  // Whether the answer was that of a server that has no models to list.
+  bool is_ordinary = false;
 
   static ModelList read(const Json& listing);
   // Takes in another replica's. Where their limits differ, the lower holds, since a request may go to either.

@@ -35,12 +35,13 @@ Result<std::shared_ptr<Replica>> make_replica(std::string name, const ReplicaSpe
   replica->host = spec.address.text();
   const api::EngineAccess& access = spec.access;
   const http::Address named{spec.is_pod() ? spec.address.host : spec.server_name, spec.address.port};
-  replica->header_lines = fmt::format("Host: {}\r\n", named.text());
-  if (!access.key.empty()) replica->header_lines += fmt::format("Authorization: Bearer {}\r\n", access.key);
+  replica->authority = named.text();
+  if (!access.key.empty()) replica->key_line = fmt::format("Authorization: Bearer {}\r\n", access.key);
   if (access.is_tls) {
     const bool verifies = !access.authority.empty() || !spec.is_pod();
     const Result<http::TlsContext> context = http::make_client_context(access.authority, verifies);
     if (!context) return fail(context.error()).within(api::engine_ca_annotation);
+    if (spec.speaks_http2) http::prefer_http2(*context);
     replica->tls = {*context, spec.server_name};
   }
   replica->revision = spec.revision;

@@ -51,6 +51,10 @@ struct ReplicaSpec {
   api::KvTransfer transfer;
   // As in routing::Replica.
   std::uint64_t revision = 0;
+  // With TLS or without, as `access` says.
+  bool speaks_http2 = false;
+  // An endpoint's pod is one, whatever it answers.
+  bool is_known_engine = false;
 
   [[nodiscard]] bool is_pod() const { return server_name.empty(); }
 
@@ -67,8 +71,9 @@ struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
   http::UpstreamTls tls;
   // IP:PORT.
   std::string host;
-  // The header lines that every call to it has: the host, and its key.
-  std::string header_lines;
+  // The Host that it is sent, unless a call has its own, and the header line with its key, which may be empty.
+  std::string authority;
+  std::string key_line;
 
   // These are guarded likewise.
   EndpointPtr endpoint;
@@ -87,6 +92,8 @@ struct Replica : routing::Replica, std::enable_shared_from_this<Replica> {
 
   std::atomic<EngineKind> engine = EngineKind::unknown;
 
+  // Set while its answer to the question for its models shows that it is no model server.
+  std::atomic<bool> is_ordinary = false;
   // Set once the replica takes no new requests, so that idle connections to it are closed.
   std::atomic<bool> retired = false;
   // Set when a request gets a token from it, and cleared when the monitor has seen that.

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "api/served_endpoint.hpp"
-#include "gateway/upstream/backend.hpp"
+#include "gateway/upstream/gateway_routes.hpp"
 
 namespace davit::gateway {
 
@@ -20,6 +20,7 @@ struct RouteTable {
   // InferencePools, by their own names and by those of the Services that they name as their pickers.
   std::map<ObjectKey, Backend> by_pool_key;
   std::multimap<ObjectKey, Backend> by_picker;
+  GatewayRoutes gateways;
   // With --backend, the one pool that takes any model's name.
   std::optional<Backend> static_backend;
   // One for each pool.

@@ -19,10 +19,16 @@ UpstreamCall::UpstreamCall(ConnectionPool& pool, std::shared_ptr<Replica> replic
       kind_(kind),
       connection_(kind == Connection::pooled ? pool.take(replica_, now) : nullptr),
       is_reused_(connection_ != nullptr) {
-  if (!is_reused_) connection_ = pool.make();
+  if (is_reused_) return;
+  connection_ = pool.make();
+  if (auto stream = uses_http2() && kind == Connection::pooled ? pool.open_stream(*replica_) : nullptr) {
+    channel().connect(std::move(stream));
+    is_reused_ = true;
+  }
 }
 
 Task<Io> UpstreamCall::connect(Duration timeout) {
+  if (uses_http2()) return pool_.connect_stream(replica_, channel(), timeout);
   const http::SocketAddress& address = kind_ == Connection::metrics_port ? replica_->metrics_socket : replica_->socket;
   return channel().connect(address, replica_->tls, timeout, pool_.max_descriptor());
 }
@@ -30,10 +36,12 @@ Task<Io> UpstreamCall::connect(Duration timeout) {
 Task<Io> UpstreamCall::send(const UpstreamRequest& request, Duration timeout) {
   std::string head;
   head.reserve(request.forwarded_fields.size() + 256);
-  append(head, {request.method, " ", request.path, request.query, " HTTP/1.1\r\n", replica_->header_lines,
-                request.forwarded_fields, request.fields});
+  append(head, {request.method, " ", request.path, request.query,
+                " HTTP/1.1\r\nHost: ", request.host.empty() ? replica_->authority : request.host, "\r\n",
+                replica_->key_line, request.forwarded_fields, request.fields});
   if (!request.id.empty()) append(head, {"X-Request-Id: ", request.id, "\r\n"});
-  if (request.body.size() > 0 || request.method != "GET") {
+  is_for_head_method_ = request.method == "HEAD";
+  if (!request.is_body_streamed && (request.body.size() > 0 || (request.method != "GET" && !is_for_head_method_))) {
     append(head, {"Content-Length: ", Digits(request.body.size()).view(), "\r\n"});
   }
   head += "\r\n";
@@ -43,10 +51,10 @@ Task<Io> UpstreamCall::send(const UpstreamRequest& request, Duration timeout) {
 
 Result<bool> UpstreamCall::parse_head() {
   do {
-    const size_t used = TRY(connection_->parser.parse_head(input_.view()));
+    const size_t used = TRY(connection_->parser.parse_head(input_.view(), is_for_head_method_));
     if (used == 0) return false;
     input_.drop_front(used);
-  } while (head().status / 100 == 1);
+  } while (head().status / 100 == 1 && (head().status != 101 || kind_ != Connection::upgradable));
   return true;
 }
 
@@ -60,7 +68,7 @@ Result<std::string_view> UpstreamCall::next_piece() {
 }
 
 void UpstreamCall::release(TimePoint now) {
-  const bool is_reusable = is_complete() && head().keep_alive && input_.empty() && kind_ != Connection::metrics_port;
+  const bool is_reusable = is_complete() && head().keep_alive && input_.empty() && is_shareable();
   if (is_reusable) pool_.keep(replica_, std::move(connection_), now);
 }
 

@@ -13,12 +13,16 @@ struct UpstreamRequest {
   std::string_view path;
   // With its question mark, or empty.
   std::string_view query;
+  // Empty for the replica's own.
+  std::string_view host;
   // Header lines: those that came with a caller's request, and those that the gateway adds.
   std::string_view forwarded_fields;
   std::string fields;
   // For X-Request-Id; may be empty.
   std::string_view id;
   EditedBody body;
+  // If so, `fields` frame the body, and whoever made the call writes that to its channel.
+  bool is_body_streamed = false;
 };
 
 inline constexpr const char* json_content_field = "Content-Type: application/json\r\n";
@@ -36,6 +40,8 @@ class UpstreamCall {
     fresh,
     // A fresh one to the port that has the replica's metrics, which is not kept.
     metrics_port,
+    // A fresh one of HTTP/1.1, whatever the replica speaks otherwise. The answer may be 101.
+    upgradable,
   };
 
   // `now` may be a little old.
@@ -61,6 +67,8 @@ class UpstreamCall {
   // Whether an earlier call has used the connection, which then needs no `connect`.
   [[nodiscard]] bool is_reused() const { return is_reused_; }
   [[nodiscard]] http::Channel& channel() const { return connection_->channel; }
+  // What has been received and not parsed.
+  [[nodiscard]] http::Buffer& input() { return input_; }
   // Its views are valid until `receive`.
   [[nodiscard]] const http::Head& head() const { return connection_->parser.head(); }
   [[nodiscard]] bool is_complete() const { return connection_->parser.done(); }
@@ -68,11 +76,15 @@ class UpstreamCall {
   [[nodiscard]] bool ends_at_close() const { return connection_->parser.ends_at_close(); }
 
  private:
+  [[nodiscard]] bool is_shareable() const { return kind_ == Connection::pooled || kind_ == Connection::fresh; }
+  [[nodiscard]] bool uses_http2() const { return replica_->spec.speaks_http2 && is_shareable(); }
+
   ConnectionPool& pool_;
   std::shared_ptr<Replica> replica_;
   Connection kind_;
   std::unique_ptr<UpstreamConnection> connection_;
   bool is_reused_;
+  bool is_for_head_method_ = false;
   http::Buffer input_;
 };
 

@@ -1,4 +1,4 @@
-#include "gateway/picker/messages.hpp"
+#include "gateway/protocols/ext_proc.hpp"
 
 #include "gateway/protocols/protocol.hpp"
 #include "http/message.hpp"
@@ -8,6 +8,11 @@ namespace {
 
 constexpr const char* balancer_metadata = "envoy.lb";
 constexpr const char* destination_key = "x-gateway-destination-endpoint";
+constexpr const char* served_key = "x-gateway-destination-endpoint-served";
+
+const std::string& text_in(const ext_proc::Header& header) {
+  return header.raw_value().empty() ? header.value() : header.raw_value();
+}
 
 // Null if there is none.
 const ext_proc::Value* find_metadata(const ProcessingRequest& message, const std::string& ns, const std::string& key) {
@@ -22,9 +27,7 @@ const ext_proc::Value* find_metadata(const ProcessingRequest& message, const std
 
 std::string_view header_of(const ext_proc::Headers& headers, std::string_view name) {
   for (const ext_proc::Header& header : headers.headers().headers()) {
-    if (equal_ignoring_case(header.key(), name)) {
-      return header.raw_value().empty() ? header.value() : header.raw_value();
-    }
+    if (equal_ignoring_case(header.key(), name)) return text_in(header);
   }
   return {};
 }
@@ -46,7 +49,7 @@ std::optional<Strings> subset_hint(const ProcessingRequest& message) {
 }
 
 std::string_view served_by(const ProcessingRequest& message) {
-  const ext_proc::Value* served = find_metadata(message, balancer_metadata, "x-gateway-destination-endpoint-served");
+  const ext_proc::Value* served = find_metadata(message, balancer_metadata, served_key);
   return served == nullptr ? std::string_view() : served->string_value();
 }
 
@@ -76,6 +79,43 @@ ProcessingResponse immediate_response(const LocalReply& reply, std::string_view 
     set_header(*answer.mutable_headers(), "retry-after", std::to_string(reply.retry_after_seconds));
   }
   return response;
+}
+
+void add_headers(ext_proc::Headers& headers, const std::vector<http::Field>& fields) {
+  for (const auto& [name, value] : fields) {
+    ext_proc::Header& header = *headers.mutable_headers()->add_headers();
+    header.set_key(lowercase(name));
+    header.set_raw_value(std::string(value));
+  }
+}
+
+void set_served_by(ProcessingRequest& message, const std::string& address) {
+  ext_proc::Struct& balancer = (*message.mutable_metadata_context()->mutable_filter_metadata())[balancer_metadata];
+  (*balancer.mutable_fields())[served_key].set_string_value(address);
+}
+
+// Envoy takes the default action, which is to append, as the order to overwrite, and pickers rely on that.
+http::HeaderEdits edits_of(const ext_proc::HeaderMutation& mutation) {
+  using enum http::HeaderEdit::Action;
+  http::HeaderEdits edits;
+  for (const std::string& name : mutation.remove_headers()) edits.push_back({remove, name});
+  for (const ext_proc::HeaderMutation::Setting& setting : mutation.set_headers()) {
+    edits.push_back({set, setting.header().key(), text_in(setting.header())});
+  }
+  std::erase_if(edits, std::not_fn(&http::HeaderEdit::is_safe));
+  return edits;
+}
+
+std::string_view destination_of(const ProcessingResponse& response, const http::HeaderEdits& edits) {
+  const auto& namespaces = response.dynamic_metadata().fields();
+  if (const auto balancer = namespaces.find(balancer_metadata); balancer != namespaces.end()) {
+    const auto& values = balancer->second.struct_value().fields();
+    if (const auto named = values.find(destination_key); named != values.end()) return named->second.string_value();
+  }
+  const auto header = std::ranges::find_if(edits, [](const http::HeaderEdit& edit) {
+    return edit.action == http::HeaderEdit::Action::set && equal_ignoring_case(edit.name, destination_key);
+  });
+  return header == edits.end() ? std::string_view() : header->value;
 }
 
 }  // namespace davit::gateway::picker
