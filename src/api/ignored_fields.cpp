@@ -18,14 +18,6 @@ class IgnoredFieldFinder {
     }
   }
 
-  void add_pool() {
-    add("spec", {"endpointPickerRef.failureMode", "extensionRef.failureMode"},
-        "only another gateway acts on it, since Davit's own asks no picker");
-    if (text_at_or(object_, "spec.appProtocol", "http") != "http") {
-      add("spec", {"appProtocol"}, "only another gateway acts on it, since Davit's own speaks HTTP/1.1");
-    }
-  }
-
   void add_storage_container() {
     if (text_at(object_, "spec.workloadType") != "localModelDownloadJob") {
       return add("spec", {"container", "supportedUriFormats"}, "only the workloadType localModelDownloadJob is used");
@@ -59,12 +51,15 @@ class IgnoredFieldFinder {
 
 std::vector<IgnoredField> ignored_fields_of(const Kind& kind, const Json& object, bool has_nodes) {
   IgnoredFieldFinder finder(object);
-  if (kind.name == "InferencePool") finder.add_pool();
   if (kind.name == "ClusterStorageContainer") finder.add_storage_container();
   if (kind.name == "InstanceType" && text_at(object, "spec.generalGroup") != "generic") {
     finder.add("spec", {"generalGroup"}, "Davit does not tell CPUs apart");
   }
   if (has_nodes) return std::move(finder).take();
+  if (kind.name == "InferencePool") {
+    finder.add("spec", {"endpointPickerRef.failureMode", "extensionRef.failureMode"},
+               "only an HTTPRoute asks the picker, and that needs a cluster");
+  }
   if (kind.name == "Pod") finder.add_pod_on_one_machine("spec");
   if (kind.name == "Deployment") finder.add_pod_on_one_machine("spec.template.spec");
   if (kind.name == "LocalModelNodeGroup") {

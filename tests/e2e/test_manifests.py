@@ -150,9 +150,9 @@ def test_each_field_without_effect_gets_a_warning_at_its_line(env):
         "spec.modelSourceConfig.s3Storage",
         "spec.intelligentRoutingSpec.routingStrategy",
         "spec.kvCacheSpec",
-        "spec.endpointPickerRef.failureMode",
     }
-    cluster, machine = {"davit.dev/gpu-memory"}, {"spec.instanceType", "spec.template.spec.nodeSelector"}
+    cluster = {"davit.dev/gpu-memory"}
+    machine = {"spec.instanceType", "spec.template.spec.nodeSelector", "spec.endpointPickerRef.failureMode"}
     assert warned("validate") == (
         dict.fromkeys(anywhere, "") | dict.fromkeys(cluster, "on a cluster") | dict.fromkeys(machine, "on one machine")
     )

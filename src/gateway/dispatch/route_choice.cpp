@@ -55,7 +55,7 @@ TimePoint RouteChoice::deadline(TimePoint began, std::optional<TimePoint> attemp
 }
 
 HttpResult<RouteChoice> choose_route(const GatewayRoutes& routes, const GatewayPortPtr& port, const http::Head& head,
-                                     Request& request) {
+                                     Request& request, RequestRecord& record) {
   request.dialect = Dialect::openai;
   const auto served = routes.ports.find(port);
   if (served == routes.ports.end()) {
@@ -65,6 +65,7 @@ HttpResult<RouteChoice> choose_route(const GatewayRoutes& routes, const GatewayP
   const bool is_tls = served->second->is_tls;
   const std::string host = lowercase(http::without_port(request.host));
   const RouteIndex::Entry& entry = *TRY(find_entry(*served->second, host, head, request));
+  record.route = entry.rule->route;
   const gateway_api::Action& action = entry.rule->choose(draw_number());
   if (!action.fault.empty()) {
     return refuse(500, "invalid_route", "the HTTPRoute {} cannot serve this request; see its status",

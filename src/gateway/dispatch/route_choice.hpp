@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gateway/request/request.hpp"
+#include "gateway/telemetry/request_record.hpp"
 #include "gateway/upstream/gateway_routes.hpp"
 
 namespace davit::gateway {
@@ -24,8 +25,8 @@ struct RouteChoice {
   [[nodiscard]] TimePoint deadline(TimePoint began, std::optional<TimePoint> attempt = {}) const;
 };
 
-// `head` is the request's, whose body has yet to be read.
+// `head` is the request's, whose body has yet to be read. The record points into the rule, even if that refuses it.
 HttpResult<RouteChoice> choose_route(const GatewayRoutes& routes, const GatewayPortPtr& port, const http::Head& head,
-                                     Request& request);
+                                     Request& request, RequestRecord& record);
 
 }  // namespace davit::gateway

@@ -1,12 +1,7 @@
 #include "gateway/server/request_handler.hpp"
 
-#include "gateway/dispatch/admission.hpp"
-#include "gateway/dispatch/forward.hpp"
-#include "gateway/dispatch/pass_through.hpp"
 #include "gateway/dispatch/scheduling.hpp"
 #include "gateway/request/cors.hpp"
-#include "gateway/request/headers.hpp"
-#include "gateway/server/background_response.hpp"
 #include "gateway/server/local_response.hpp"
 #include "gateway/server/models_api.hpp"
 #include "gateway/server/sagemaker_api.hpp"
@@ -22,9 +17,9 @@ constexpr Duration longest_wait_for_issuer = 3s;
 http::Task<HttpResult<>> RequestHandler::read() {
   HttpResult<> result = co_await reader_.read_head(request_);
   if (result && port_) result = follow_route();
-  const bool is_for_model = !route_ || route_->is_for_model();
+  const bool is_for_model = admitted_.is_for_model();
   if (is_for_model) apply_cors(state_.settings.cors_origins, request_);
-  if (!is_for_model && route_->destination && route_->destination->picker) {
+  if (!is_for_model && admitted_.route->destination && admitted_.route->destination->picker) {
     result = co_await reader_.read_body(request_, false);
   }
   // A browser's preflight carries no key.
@@ -32,8 +27,8 @@ http::Task<HttpResult<>> RequestHandler::read() {
     begin_trace();
     result = admit_head();
     if (!result && result.error().code == fetching_keys_code) result = co_await admit_once_keys_are_fetched();
-    if (result) result = co_await reader_.read_body(request_, !credential_.unverified_signature);
-    if (result && credential_.unverified_signature) result = admit_signed_body();
+    if (result) result = co_await reader_.read_body(request_, !admitted_.credential.unverified_signature);
+    if (result && admitted_.credential.unverified_signature) result = admit_signed_body();
   }
   record_.received_bytes = request_.head_bytes + reader_.body().size();
   record_.reading = Clock::now() - request_.began;
@@ -41,10 +36,9 @@ http::Task<HttpResult<>> RequestHandler::read() {
 }
 
 HttpResult<> RequestHandler::follow_route() {
-  table_ = TRY(admit(state_.busy_connections, state_.settings, state_.routes));
-  route_ = TRY(choose_route(table_->gateways, port_, reader_.head(), request_));
-  record_.route = route_->rule->route;
-  client_.expire_at(route_->deadline(request_.began));
+  admitted_.table = TRY(admit(state_.busy_connections, state_.settings, state_.routes));
+  admitted_.route = TRY(choose_route(admitted_.table->gateways, port_, reader_.head(), request_, record_));
+  client_.expire_at(admitted_.route->deadline(request_.began));
   return {};
 }
 
@@ -57,11 +51,11 @@ void RequestHandler::begin_trace() {
 
 // Decided on the head alone, so that a caller without a key is refused before its body takes any memory.
 HttpResult<> RequestHandler::admit_head() {
-  if (!route_) table_ = TRY(admit(state_.busy_connections, state_.settings, state_.routes));
+  if (!admitted_.route) admitted_.table = TRY(admit(state_.busy_connections, state_.settings, state_.routes));
   const std::shared_ptr<const KeyRing> keys = state_.keys.get();
   if (!keys) return still_starting();
-  credential_ = TRY(authenticate(request_, state_.settings, keys, state_.sign_in.get()));
-  return credential_.unverified_signature ? HttpResult<>() : match();
+  admitted_.credential = TRY(authenticate(request_, state_.settings, keys, state_.sign_in.get()));
+  return admitted_.credential.unverified_signature ? HttpResult<>() : match();
 }
 
 http::Task<HttpResult<>> RequestHandler::admit_once_keys_are_fetched() {
@@ -76,30 +70,32 @@ http::Task<HttpResult<>> RequestHandler::admit_once_keys_are_fetched() {
 
 // A signature covers the body, so until now the caller has been told nothing of what its key reaches.
 HttpResult<> RequestHandler::admit_signed_body() {
-  TRY(check_signature(credential_, request_, reader_.body()));
+  TRY(check_signature(admitted_.credential, request_, reader_.body()));
   TRY(reader_.mark_authenticated());
   return match();
 }
 
 HttpResult<> RequestHandler::match() {
-  if (const ApiKey* key = credential_.key()) {
+  if (const ApiKey* key = admitted_.credential.key()) {
     record_.team = key->team;
     record_.key_id = key->id;
   }
-  match_ = TRY(route_ ? match_route(request_, route_->path, *route_->destination->backend, *table_, credential_.key())
-                      : match_route(request_, *table_, credential_.key()));
-  record_.is_inference = match_.is_for_engine() && match_.response_id.empty();
+  admitted_.match =
+      TRY(admitted_.route ? match_route(request_, admitted_.route->path, *admitted_.route->destination->backend,
+                                        *admitted_.table, admitted_.credential.key())
+                          : match_route(request_, *admitted_.table, admitted_.credential.key()));
+  record_.is_inference = admitted_.match.is_for_engine() && admitted_.match.response_id.empty();
   return {};
 }
 
 http::Task<> RequestHandler::respond(HttpResult<> result) {
   // Set if the gateway has an answer of its own to send.
   std::optional<FormattedReply> own;
-  const bool is_for_model = !route_ || route_->is_for_model();
-  if (result && !is_for_model && route_->destination) {
-    result = co_await pass_ordinary_request();
-  } else if (result && is_for_model && !is_preflight(request_) && match_.is_for_engine()) {
-    result = co_await forward_request();
+  const bool is_for_model = admitted_.is_for_model();
+  if (result && !is_for_model && admitted_.route->destination) {
+    result = co_await forwarder_.to_ordinary_server();
+  } else if (result && is_for_model && !is_preflight(request_) && admitted_.match.is_for_engine()) {
+    result = co_await forwarder_.to_model();
   } else if (result) {
     HttpResult<FormattedReply> answer = answer_locally();
     if (answer) {
@@ -110,15 +106,13 @@ http::Task<> RequestHandler::respond(HttpResult<> result) {
     }
   }
   reader_.release_body();
-  picker_.reset();
-  if (route_) end_route_timeout(result);
+  if (admitted_.route) end_route_timeout(result);
 
   if (!result) {
     record_.status = result.error().status;
     record_.error = result.error().code;
   }
-  if (credential_.caller && record_.is_inference) credential_.caller->charge(usage_of(record_), permits_);
-  permits_.reset();
+  forwarder_.finish();
   if (!result && record_.status != caller_left_status) {
     if (heartbeat_.has_sent_head()) {
       co_await heartbeat_.report(result.error());
@@ -131,160 +125,33 @@ http::Task<> RequestHandler::respond(HttpResult<> result) {
   if (own) co_await send(head, own->body);
 }
 
-http::Task<HttpResult<>> RequestHandler::forward_request() {
-  const HttpResult<const Backend*> found = choose_backend();
-  if (!found) co_return std::unexpected(found.error());
-  RequestContext context = make_context(own_path_.empty() ? match_.path : own_path_);
-  targets_ = find_targets(context, {.backend = **found, .is_pinned = match_.backend != nullptr}, *table_);
-  if (route_) targets_.front().subset = route_->destination->subset;
-  // A long response must not keep an old table in memory.
-  table_.reset();
-
-  const Downstream downstream = this->downstream();
-  heartbeat_.start(context.path, parsed_.streamed);
-  if (context.caller != nullptr) {
-    HttpResult<Permits> permits = co_await acquire_permits(context, targets_, downstream, state_.settings);
-    if (!permits) co_return std::unexpected(std::move(permits.error()));
-    permits_.emplace(std::move(*permits));
-  }
-  HttpResult<> result;
-  if (route_ && route_->destination->picker) result = co_await ask_picker(context);
-  if (!result) co_return result;
-  http::Task<HttpResult<>> forwarding = match_.action == RouteMatch::Action::realtime
-                                            ? pass_to_pool(worker_.dispatch, context, downstream, targets_.front())
-                                            : forward(worker_.dispatch, context, downstream, targets_);
-  result = co_await forwarding;
-  if (!record_.unfinished_response.empty()) follow_in_background();
-  co_return result;
-}
-
-http::Task<HttpResult<>> RequestHandler::pass_ordinary_request() {
-  table_.reset();
-  const Destination& destination = *route_->destination;
-  const Downstream downstream = this->downstream();
-  RequestContext context = make_context(route_->path);
-  if (!destination.backend) co_return co_await pass_to_service(worker_.dispatch, context, downstream, destination);
-  record_.endpoint = destination.backend->endpoint;
-  targets_.push_back({.backend = *destination.backend, .subset = destination.subset});
-  HttpResult<> picked;
-  if (destination.picker) picked = co_await ask_picker(context);
-  if (!picked) co_return picked;
-  co_return co_await pass_to_pool(worker_.dispatch, context, downstream, targets_.front());
-}
-
-RequestContext RequestHandler::make_context(std::string_view path) {
-  return {.request = request_,
-          .record = record_,
-          .body = reader_.body(),
-          .parsed = parsed_,
-          .path = path,
-          .caller = credential_.caller.get(),
-          .stored = stored_ ? &*stored_ : nullptr,
-          .route = route_ ? &*route_ : nullptr};
-}
-
-// There is nothing to pick for a stored response, or while a fallback stands in for the pool.
-http::Task<HttpResult<>> RequestHandler::ask_picker(RequestContext& context) {
-  const bool falls_back = !targets_.front().has_replica() && std::ranges::any_of(targets_, &Target::has_replica);
-  if (stored_ || falls_back) co_return HttpResult<>();
-  picker_ = std::make_unique<PickerCall>(worker_.dispatch, *route_->destination->picker);
-  const Downstream downstream = this->downstream();
-  const HttpResult<> chosen = co_await picker_->choose(context, downstream, targets_.front());
-  context.picker = picker_.get();
-  if (!chosen || !picker_->new_body()) co_return chosen;
-  context.body = *picker_->new_body();
-  if (!route_->is_for_model()) co_return chosen;
-  HttpResult<ParsedBody> parsed = scan_body(context.body, request_.content_type, state_.settings.max_json_depth);
-  if (!parsed) co_return std::unexpected(parsed.error());
-  record_.is_model_listed = record_.is_model_listed && parsed->model == parsed_.model;
-  parsed_ = std::move(*parsed);
-  record_.model = parsed_.model;
-  co_return chosen;
-}
-
 // To all that worked for the request, its timeout has looked like a caller that left.
 void RequestHandler::end_route_timeout(HttpResult<>& result) {
   const bool has_timed_out = client_.has_expired() && (!result || !record_.error.empty());
   client_.expire_at(TimePoint::max());
   if (!has_timed_out) return;
-  const auto timeout = refuse(504, "route_timeout", "a timeout of the HTTPRoute {} has passed", route_->rule->route);
+  const auto timeout =
+      refuse(504, "route_timeout", "a timeout of the HTTPRoute {} has passed", admitted_.route->rule->route);
   record_.error = timeout.error().code;
   if (!result || !record_.first_byte) result = timeout;
 }
 
-void RequestHandler::follow_in_background() {
-  Telemetry& telemetry = state_.telemetry;
-  const auto fallback = std::ranges::find(targets_, record_.model, &Target::fallback_model);
-  follow_response(worker_, {.engine_id = record_.unfinished_response,
-                            .pool = (fallback == targets_.end() ? targets_.front() : *fallback).backend.pool,
-                            .replica = record_.replica,
-                            .endpoint = record_.endpoint,
-                            .caller = credential_.caller,
-                            .permits = std::move(permits_),
-                            .labels = telemetry.usage ? telemetry.usage->counter().labels_of(record_)
-                                                      : usage::Labels<std::string>(),
-                            .series = telemetry.metrics.series_for(record_),
-                            .estimate = std::exchange(record_.tokens, {})});
-}
-
-HttpResult<const Backend*> RequestHandler::choose_backend() {
-  const auto by_content = match_.action == RouteMatch::Action::realtime ? &RequestHandler::backend_by_query
-                                                                        : &RequestHandler::backend_by_body;
-  const Backend* found = TRY(match_.response_id.empty() ? (this->*by_content)() : backend_by_response());
-  record_backend(*found, *table_, record_);
-  if (const std::string_view previous = parsed_.previous_response_id; !previous.empty() && previous != "null") {
-    stored_ = TRY(find_response(text_of(previous), {found, 1}, team_secret_of(credential_.caller.get())));
-  }
-  return found;
-}
-
-HttpResult<const Backend*> RequestHandler::backend_by_body() {
-  parsed_ = TRY(scan_body(reader_.body(), request_.content_type, state_.settings.max_json_depth));
-  // From here on, a declared adapter in SageMaker's header is treated as one in the body, whose name must be replaced.
-  const std::string_view in_header = request_.field(adapter_header);
-  if (match_.backend != nullptr && match_.path == "/invocations" &&
-      match_.backend->endpoint->adapters.find(in_header) != nullptr) {
-    parsed_.model = in_header;
-    request_.set_field(adapter_header, "");
-  }
-  record_.model = parsed_.model;
-  if (record_.span) record_.span->on_request(match_.path, reader_.body(), parsed_.model, parsed_.max_output_tokens);
-  return find_backend(match_, parsed_, *table_, credential_.key());
-}
-
-HttpResult<const Backend*> RequestHandler::backend_by_response() {
-  const std::string_view id = match_.response_id;
-  const std::span backends = match_.backend != nullptr ? std::span(match_.backend, 1) : std::span(table_->backends);
-  stored_ = TRY(find_response(id, backends, team_secret_of(credential_.caller.get())));
-  if (!may_address(credential_.key(), *stored_->backend, *table_)) TRY(find_response(id, {}, {}));
-  own_path_ = fmt::format("{}/{}{}", responses_path, stored_->engine_id, std::string_view(id.end(), match_.path.end()));
-  return stored_->backend;
-}
-
-HttpResult<const Backend*> RequestHandler::backend_by_query() {
-  parsed_.model = http::find_parameter(request_.target, "model").value_or("");
-  record_.model = parsed_.model;
-  if (parsed_.model.empty() && match_.backend == nullptr && !table_->static_backend) {
-    return refuse(400, "missing_model", "the query has no model; GET /v1/models lists the names");
-  }
-  return find_backend(match_, parsed_, *table_, credential_.key());
-}
-
 HttpResult<FormattedReply> RequestHandler::answer_locally() const {
-  if (route_ && !route_->destination) {
-    return FormattedReply{.status = route_->filters->redirect->status, .headers = {{"Location", route_->path}}};
+  if (admitted_.route && !admitted_.route->destination) {
+    return FormattedReply{.status = admitted_.route->filters->redirect->status,
+                          .headers = {{"Location", admitted_.route->path}}};
   }
   if (is_preflight(request_)) return FormattedReply{.status = 200, .headers = TRY(answer_preflight(request_))};
   FormattedReply reply{.status = 200};
-  switch (match_.action) {
+  switch (admitted_.match.action) {
     case RouteMatch::Action::list_models:
     case RouteMatch::Action::describe_model:
-      reply.body = TRY(describe_models(match_, *table_, credential_.key()));
+      reply.body = TRY(describe_models(admitted_.match, *admitted_.table, admitted_.credential.key()));
       break;
-    case RouteMatch::Action::describe_usage: reply.body = TRY(describe_usage(credential_.caller.get())); break;
+    case RouteMatch::Action::describe_usage: reply.body = TRY(describe_usage(admitted_.credential.caller.get())); break;
     case RouteMatch::Action::control:
-      reply.body =
-          TRY(answer_sagemaker_call(request_.field("x-amz-target"), reader_.body(), *table_, credential_.key()));
+      reply.body = TRY(answer_sagemaker_call(request_.field("x-amz-target"), reader_.body(), *admitted_.table,
+                                             admitted_.credential.key()));
       break;
     case RouteMatch::Action::forward:
     case RouteMatch::Action::realtime: std::unreachable();
@@ -295,7 +162,7 @@ HttpResult<FormattedReply> RequestHandler::answer_locally() const {
 std::string RequestHandler::format_head(const FormattedReply& reply) {
   request_.keep_alive = request_.keep_alive && reader_.is_between_requests() && !state_.is_draining;
   std::string head = format_local_head(reply, request_);
-  if (route_) route_->edit_response(head);
+  if (admitted_.route) admitted_.route->edit_response(head);
   record_.sent_status = reply.status;
   record_.sent_bytes = head.size() + reply.body.size();
   return head;

@@ -46,7 +46,7 @@ Watches::Referents::Referents(const Watches& owner)
 
 std::optional<Objects> Watches::snapshot() {
   awaits_lists_ = true;
-  if (!are_synced({&classes_, &gateways_, &routes_, &grants_, &own_services_, &certificate_copies_})) {
+  if (!are_synced({&classes_, &gateways_, &routes_, &grants_})) {
     return std::nullopt;
   }
   Objects objects{classes_.all(), oldest_first(gateways_), oldest_first(routes_), grants_.all()};
@@ -57,7 +57,8 @@ std::optional<Objects> Watches::snapshot() {
   }
   if (!referents_) referents_ = std::make_unique<Referents>(*this);
   const auto& [services, namespaces, pools] = *referents_;
-  if (!are_synced({&services, &namespaces}) || !are_synced(pools.informers())) return std::nullopt;
+  if (!are_synced({&services, &namespaces, &own_services_, &certificate_copies_}) || !are_synced(pools.informers()))
+    return std::nullopt;
   awaits_lists_ = false;
 
   for (const auto& service : services.all()) objects.services.emplace(service->metadata.key, service);
