@@ -29,7 +29,7 @@ bool HeaderEdit::is_safe() const {
                                 "keep-alive", "proxy-connection",  "te",          "trailer",
                                 "upgrade",    "transfer-encoding", "x-request-id"};
   const auto is_token = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("!#$%&'*+-.^_`|~").contains(c);
+    return std::isalnum(c) != 0 || std::string_view("!#$%&'*+-.^_`|~").contains(static_cast<char>(c));
   };
   return !name.empty() && std::ranges::all_of(name, is_token) &&
          std::ranges::none_of(value, [](unsigned char c) { return (c < ' ' && c != '\t') || c == 0x7f; }) &&

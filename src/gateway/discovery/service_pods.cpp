@@ -56,8 +56,9 @@ std::vector<ServicePods::Member> ServicePods::find(const ObjectKey& service, con
 bool ServicePods::leads_to(const ObjectKey& service, const std::set<ObjectKey>& pods) {
   for (const auto& slice : ask(slices_, service.text())) {
     for (const auto& [address, is_ready] : slice->endpoints) {
-      if (std::ranges::any_of(ask(pods_, address), [&](const auto& pod) { return pods.contains(pod->key); }))
+      if (std::ranges::any_of(ask(pods_, address), [&](const auto& pod) { return pods.contains(pod->key); })) {
         return true;
+      }
     }
   }
   return false;

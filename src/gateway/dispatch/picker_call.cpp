@@ -95,8 +95,9 @@ http::Task<Result<PickerCall::Answer>> PickerCall::ask(const RequestContext& con
   while (answer.refusal && !(answer.has_headers && answer.has_body)) {
     const Result<std::string_view> message = co_await call_->receive(deadline, dispatch_.settings.max_body_bytes);
     if (!message) co_return std::unexpected(message.error());
-    if (const Result<> taken = take(*message, context.request, answer); !taken)
+    if (const Result<> taken = take(*message, context.request, answer); !taken) {
       co_return std::unexpected(taken.error());
+    }
   }
   co_return answer;
 }

@@ -125,8 +125,9 @@ void serve_connection(Worker& worker, Descriptor socket, GatewayPortPtr port) {
   // None of the port's listeners has a certificate.
   if (tls.is_required && !tls.context) return;
   socket = worker.move_below_fd_limit(std::move(socket));
-  if (socket.get() > worker.state.settings.max_descriptor)
+  if (socket.get() > worker.state.settings.max_descriptor) {
     return reject_connection(socket, tls.is_required, worker.state);
+  }
   run_connection(worker, std::move(socket), std::move(tls), std::move(port));
 }
 

@@ -18,8 +18,9 @@ std::string format_local_head(const FormattedReply& reply, const Request& reques
   // Some clients parse whatever is said to be JSON, so only a body that is sent has a type. A picker's has its own.
   const bool is_redirect = !http::header_value(reply.headers, "location").empty();
   const bool has_type = !http::header_value(request.response_headers, "content-type").empty();
-  if (request.method != "HEAD" && !is_redirect && !has_type)
+  if (request.method != "HEAD" && !is_redirect && !has_type) {
     protocol_of(request.dialect).add_local_headers(request, headers);
+  }
   headers.emplace_back("Content-Length", std::to_string(reply.body.size()));
   headers.emplace_back("X-Request-Id", request.id);
   if (!request.keep_alive) headers.emplace_back("Connection", "close");

@@ -113,8 +113,9 @@ HttpResult<const Backend*> RequestForwarder::backend_by_body() {
     request_.set_field(adapter_header, "");
   }
   record_.model = parsed_.model;
-  if (record_.span)
+  if (record_.span) {
     record_.span->on_request(admitted_.match.path, downstream_.reader.body(), parsed_.model, parsed_.max_output_tokens);
+  }
   return find_backend(admitted_.match, parsed_, *admitted_.table, admitted_.credential.key());
 }
 

@@ -42,8 +42,9 @@ EndpointSlice EndpointSlice::read(const Json& object) {
   }
   for (const Json& endpoint : list_at(object, "endpoints")) {
     const Strings addresses = strings_at(endpoint, "addresses");
-    if (!addresses.empty())
+    if (!addresses.empty()) {
       slice.endpoints.emplace_back(addresses.front(), flag_at(endpoint, "conditions.ready", true));
+    }
   }
   return slice;
 }

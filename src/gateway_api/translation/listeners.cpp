@@ -40,8 +40,9 @@ std::expected<ObjectKey, Condition> permitted_secret(const ListenerSpec& listene
     if (!objects.permits("Gateway", gateway.metadata.key.ns, secret)) {
       return refuse("RefNotPermitted", fmt::format("no ReferenceGrant lets this Gateway use {}", secret.text()));
     }
-    if (!secret.is_core("Secret"))
+    if (!secret.is_core("Secret")) {
       return refuse("InvalidCertificateRef", secret.text() + " is not a Secret of Kubernetes");
+    }
   }
   return listener.certificates.front().key;
 }

@@ -39,8 +39,9 @@ Condition attach(const HttpRoute& route, const ParentReference& parent, Translat
     if (!parent.section.empty() && parent.section != listener.name) continue;
     if (parent.port != 0 && parent.port != listener.port) continue;
     names_any = true;
-    if (!translated.listeners[i].admits_http_routes || !admits(listener, gateway, route.metadata.key.ns, objects))
+    if (!translated.listeners[i].admits_http_routes || !admits(listener, gateway, route.metadata.key.ns, objects)) {
       continue;
+    }
     is_admitted = true;
     if (shared_hostnames(listener, route).empty()) continue;
     is_attached = true;
@@ -51,8 +52,9 @@ Condition attach(const HttpRoute& route, const ParentReference& parent, Translat
     return {"Accepted", false, "NotAllowedByListeners",
             "no listener's allowedRoutes admits HTTPRoutes of this namespace"};
   }
-  if (!is_attached)
+  if (!is_attached) {
     return {"Accepted", false, "NoMatchingListenerHostname", "no listener has any of the route's host names"};
+  }
   return {"Accepted", true, "Accepted", "Davit serves this route"};
 }
 

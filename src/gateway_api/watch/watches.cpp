@@ -19,8 +19,8 @@ bool are_synced(const std::vector<const kube::Informer*>& informers) {
 }  // namespace
 
 template <class T>
-kube::CacheOptions<T> Watches::watching(kube::Query query) const {
-  return {.query = std::move(query),
+kube::CacheOptions<T> Watches::watching(const kube::Query& query) const {
+  return {.query = query,
           .on_change = [this](const T& /*object*/) { options_.on_change(); },
           .on_synced =
               [this] {
@@ -57,8 +57,9 @@ std::optional<Objects> Watches::snapshot() {
   }
   if (!referents_) referents_ = std::make_unique<Referents>(*this);
   const auto& [services, namespaces, pools] = *referents_;
-  if (!are_synced({&services, &namespaces, &own_services_, &certificate_copies_}) || !are_synced(pools.informers()))
+  if (!are_synced({&services, &namespaces, &own_services_, &certificate_copies_}) || !are_synced(pools.informers())) {
     return std::nullopt;
+  }
   awaits_lists_ = false;
 
   for (const auto& service : services.all()) objects.services.emplace(service->metadata.key, service);

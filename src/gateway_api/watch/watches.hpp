@@ -45,7 +45,7 @@ class Watches {
   };
 
   template <class T>
-  [[nodiscard]] kube::CacheOptions<T> watching(kube::Query query = {}) const;
+  [[nodiscard]] kube::CacheOptions<T> watching(const kube::Query& query = {}) const;
 
   const kube::Client& client_;
   Options options_;

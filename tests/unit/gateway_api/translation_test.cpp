@@ -12,8 +12,9 @@ class Translating : public testing::Test {
   Translating() {
     add(objects_.classes, "", "davit", "{controllerName: davit.dev/gateway}");
     add(objects_.classes, "", "other", "{controllerName: example.com/gateway}");
-    for (const ObjectKey& key : {ObjectKey{"a", "one"}, {"a", "two"}, {"b", "one"}})
+    for (const ObjectKey& key : {ObjectKey{"a", "one"}, {"a", "two"}, {"b", "one"}}) {
       add_service(key, "{ports: [{port: 80}]}");
+    }
   }
 
   template <class T>
