@@ -9,6 +9,8 @@ constexpr std::uint32_t max_streams = 100;
 constexpr std::uint32_t stream_window = 256U << 10;
 constexpr std::uint64_t resets_at_once = 1000;
 constexpr std::uint64_t resets_per_second = 33;
+// Such as refusals, which a peer that does not read could otherwise pile up.
+constexpr size_t max_unsent_frames = 1000;
 constexpr size_t max_write_bytes = size_t{64} << 10;
 // How long a peer has to read the last frames and hang up.
 constexpr Duration closing_time = 1s;
@@ -61,7 +63,9 @@ struct Http2Session::Callbacks {
   // Each stream's own window bounds what it holds, so one that is not read holds up no other.
   static int data(nghttp2_session* session, std::uint8_t /*flags*/, std::int32_t id, const std::uint8_t* bytes,
                   size_t size, void* /*self*/) {
-    if (Http2Stream* stream = find(session, id)) stream->on_data(text_of(bytes, size));
+    Http2Stream* stream = find(session, id);
+    if (stream == nullptr || stream->is_detached_) return nghttp2_session_consume(session, id, size);
+    stream->on_data(text_of(bytes, size));
     return nghttp2_session_consume_connection(session, size);
   }
 
@@ -159,6 +163,7 @@ Task<> Http2Session::run(Buffer& input) {
 }
 
 bool Http2Session::take_input(Buffer& input) {
+  if (nghttp2_session_get_outbound_queue_size(session_.get()) > max_unsent_frames) return false;
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(input.view().data());
   const bool is_sound = input.empty() || nghttp2_session_mem_recv(session_.get(), bytes, input.size()) >= 0;
   input.clear();

@@ -101,6 +101,7 @@ size_t Http2Stream::take_output(std::span<char> room) {
 
 void Http2Stream::detach() {
   on_change_ = nullptr;
+  is_detached_ = true;
   if (is_closed()) return;
   session_->note_detached();
   const bool may_finish = has_sent_head_ && parser_.done() && (is_server_ || lets_peer_finish_);

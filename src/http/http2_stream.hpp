@@ -55,6 +55,8 @@ class Http2Stream {
   std::function<void()> on_change_;
   bool is_for_head_method_ = false;
   bool lets_peer_finish_ = false;
+  // What arrives after that is dropped.
+  bool is_detached_ = false;
 
   // The incoming head, as it is collected.
   std::string method_;

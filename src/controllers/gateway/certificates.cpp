@@ -46,12 +46,10 @@ Result<> CertificateCopier::refresh(const ObjectKey& source, const api::ObjectMe
   if (earlier != readings_.end() && Clock::now() < earlier->second.at + certificate_interval) return {};
   const TimePoint now = Clock::now();
   const Result<Json> secret = client_.get(kube::secrets, source);
-  if (!secret && secret.error().code != Code::not_found && secret.error().code != Code::denied) {
-    return fail(secret.error());
-  }
-  const Result<http::Identity> identity = identity_in(secret);
   const ObjectKey key{owner.key.ns, gateway_api::own_name_for("listener", source)};
   const auto copy = watches_.certificate_copies().get(key);
+  if (copy && !secret && secret.error().code != Code::not_found) return fail(secret.error());
+  const Result<http::Identity> identity = identity_in(secret);
   if (identity && !(copy && copy->identity == *identity)) {
     TRY(client_.apply(kube::secrets, child_of(owner, kube::secrets, key, render_copy(source, *identity)),
                       field_manager));

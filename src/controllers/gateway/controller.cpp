@@ -32,7 +32,13 @@ Result<> Controller::reconcile() {
   queue_.add(all_gateways, certificate_interval);
   std::optional<gateway_api::Objects> objects = watches_.snapshot();
   if (!objects) return {};
-  Result<> outcome = ensure_class(*objects);
+  Result<> outcome;
+  if (lacks_class(*objects)) {
+    const Result<> created = create_class();
+    // Until the watch shows it, its Gateways would seem to be nobody's, and lose their addresses.
+    if (created || created.error().retryable()) return created;
+    note_failure(created, outcome);
+  }
   const bool has_gateways = std::ranges::any_of(
       objects->gateways, [&](const auto& gateway) { return objects->own_class_of(*gateway) != nullptr; });
   const Json owner = has_gateways ? TRY(client_.get(kube::services, options_.own_service)) : Json();
@@ -44,14 +50,18 @@ Result<> Controller::reconcile() {
   return outcome;
 }
 
-Result<> Controller::ensure_class(const gateway_api::Objects& objects) const {
-  const kube::Resource resource = watches_.class_resource();
+bool Controller::lacks_class(const gateway_api::Objects& objects) const {
   const auto is_named = [](const auto& each) { return each->metadata.key.name == own_class_name; };
-  if (resource.plural.empty() || std::ranges::any_of(objects.classes, is_named)) return {};
+  return !watches_.class_resource().plural.empty() && std::ranges::none_of(objects.classes, is_named);
+}
+
+Result<> Controller::create_class() const {
+  const kube::Resource resource = watches_.class_resource();
   Json wanted = resource.stub({.name = std::string(own_class_name)});
   wanted["spec"] = {{"controllerName", own_controller_name}};
   const Result<Json> made = client_.create(resource, wanted);
-  return failed_with(made, Code::already_exists) ? Result<>() : kube::ignore_missing(made);
+  if (!made && made.error().code != Code::already_exists) return fail(made.error());
+  return {};
 }
 
 Result<> Controller::report(const gateway_api::Objects& objects, const gateway_api::Translation& translation,
@@ -68,16 +78,16 @@ Result<> Controller::report(const gateway_api::Objects& objects, const gateway_a
   for (const auto& [key, gateway] : translation.gateways) {
     const auto ensured = services.find(key);
     const auto service = ensured != services.end() ? watches_.find_service(*gateway.object) : nullptr;
-    Result<Strings> addresses = service ? service->addresses : Strings();
+    ObservedService observed{.addresses = service ? service->addresses : Strings()};
     if (ensured != services.end() && !ensured->second) {
       const Error& error = ensured->second.error();
       if (error.retryable()) {
         outcome = ensured->second;
         continue;
       }
-      addresses = fail(error).within("its Service cannot be written");
+      observed.fault = "its Service cannot be written: " + error.text();
     }
-    write(watches_.gateway_resource(), *gateway.object, render_status(gateway, addresses, now));
+    write(watches_.gateway_resource(), *gateway.object, render_status(gateway, observed, now));
   }
   const kube::Resource routes = watches_.route_resource();
   for (const auto& route : translation.routes) write(routes, *route.object, render_status(route, now));

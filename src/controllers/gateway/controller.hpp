@@ -17,7 +17,8 @@ class Controller {
 
  private:
   Result<> reconcile();
-  Result<> ensure_class(const gateway_api::Objects& objects) const;
+  [[nodiscard]] bool lacks_class(const gateway_api::Objects& objects) const;
+  Result<> create_class() const;
   Result<> report(const gateway_api::Objects& objects, const gateway_api::Translation& translation,
                   const std::map<ObjectKey, Result<>>& services);
   Result<> write_status(const kube::Resource& resource, const api::ObjectMeta& metadata, const Json& before,

@@ -1,5 +1,7 @@
 #include "controllers/gateway/services.hpp"
 
+#include <random>
+
 #include "api/child_names.hpp"
 #include "base/log.hpp"
 
@@ -27,12 +29,18 @@ Json render_metadata(const gateway_api::Gateway& gateway, const Options& options
           {"annotations", with_tenants(annotations, gateway.annotations)}};
 }
 
+std::uint16_t any_target_port() {
+  std::random_device source;
+  return std::uniform_int_distribution(first_target_port, last_target_port)(source);
+}
+
 }  // namespace
 
 Services::Services(const kube::Client& client, const Options& options, const gateway_api::Watches& watches)
     : client_(client),
       options_(options),
       watches_(watches),
+      last_given_(any_target_port()),
       children_(client, kube::services, {options.own_service.ns, std::string(gateway_api::gateway_service_label)},
                 [](const api::ObjectMeta& /*service*/) {}) {}
 
@@ -42,12 +50,10 @@ std::map<ObjectKey, Result<>> Services::converge(const gateway_api::Translation&
     for (const auto& [number, port] : gateway.ports) wanted.emplace(service_name_for(*gateway.object), number);
   }
   std::erase_if(target_ports_, [&](const auto& entry) { return !wanted.contains(entry.first); });
-  const bool is_first = last_given_ == 0;
   for (const auto& service : watches_.own_services().all()) {
     const ObjectKey& key = service->metadata.key;
     for (const gateway_api::ServicePort& port : service->ports) {
       target_ports_.try_emplace({key.name, port.port}, port.target_port);
-      if (is_first) last_given_ = std::max(last_given_, port.target_port);
     }
     if (const auto next = wanted.lower_bound({key.name, 0}); next != wanted.end() && next->first == key.name) continue;
     const Result<> removed = kube::ignore_missing(client_.remove(kube::services, key, {.uid = service->metadata.uid}));
@@ -84,11 +90,10 @@ Result<std::uint16_t> Services::target_port_for(const Exposure& exposure) {
   std::set<std::uint16_t> taken;
   for (const auto& [other, target] : target_ports_) taken.insert(target);
   for (int tried = first_target_port; tried <= last_target_port; ++tried) {
-    const bool has_next = last_given_ >= first_target_port && last_given_ < last_target_port;
-    last_given_ = has_next ? last_given_ + 1 : first_target_port;
+    last_given_ = last_given_ < last_target_port ? last_given_ + 1 : first_target_port;
     if (!taken.contains(last_given_)) return target_ports_[exposure] = last_given_;
   }
-  return fail(Code::no_space, "all Gateways together can have {} ports", last_target_port - first_target_port + 1);
+  return fail(Code::too_large, "all Gateways together can have {} ports", last_target_port - first_target_port + 1);
 }
 
 }  // namespace davit::controllers::gateway

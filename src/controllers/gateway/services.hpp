@@ -28,8 +28,9 @@ class Services {
   const gateway_api::Watches& watches_;
   // Ahead of the cache, which may not show a new Service yet.
   std::map<Exposure, std::uint16_t> target_ports_;
-  // Ports are given in turn, so that one is reused only long after nodes have forgotten its last Service.
-  std::uint16_t last_given_ = 0;
+  // Ports are given in turn, so that one is reused only long after nodes have forgotten its last Service. A new
+  // leader cannot know which were given last, and begins anywhere.
+  std::uint16_t last_given_;
   Children children_;
 };
 

@@ -34,10 +34,10 @@ constexpr std::array supported_features{
     "ReferenceGrant",
 };
 
-Condition programmed(const gateway_api::TranslatedGateway& gateway, const Result<Strings>& addresses) {
+Condition programmed(const gateway_api::TranslatedGateway& gateway, const ObservedService& service) {
   if (!gateway.accepted.holds) return {"Programmed", false, "Invalid", gateway.accepted.message};
-  if (!addresses) return {"Programmed", false, "NoResources", addresses.error().text()};
-  if (addresses->empty()) return {"Programmed", false, "AddressNotAssigned", "its Service has no address yet"};
+  if (!service.fault.empty()) return {"Programmed", false, "NoResources", service.fault};
+  if (service.addresses.empty()) return {"Programmed", false, "AddressNotAssigned", "its Service has no address yet"};
   return {"Programmed", true, "Programmed", "Davit's gateways serve it"};
 }
 
@@ -65,12 +65,12 @@ Json render_status(const gateway_api::GatewayClass& gateway_class, WallTime now)
   return status;
 }
 
-Json render_status(const gateway_api::TranslatedGateway& gateway, const Result<Strings>& addresses, WallTime now) {
+Json render_status(const gateway_api::TranslatedGateway& gateway, const ObservedService& service, WallTime now) {
   const gateway_api::Gateway& object = *gateway.object;
-  const Condition is_programmed = programmed(gateway, addresses);
+  const Condition is_programmed = programmed(gateway, service);
   Json status = members_at(object.status);
   api::merge_conditions({gateway.accepted, is_programmed}, object.metadata.generation, status, now);
-  status["addresses"] = render_addresses(addresses.value_or(Strings()));
+  status["addresses"] = render_addresses(service.addresses);
   Json& listeners = status["listeners"] = Json::array();
   for (size_t i = 0; i < object.listeners.size(); ++i) {
     const gateway_api::ListenerStatus& listener = gateway.listeners[i];

@@ -5,9 +5,14 @@
 
 namespace davit::controllers::gateway {
 
+struct ObservedService {
+  Strings addresses;
+  // Why it cannot be brought up to date; empty if it can.
+  std::string fault;
+};
+
 Json render_status(const gateway_api::GatewayClass& gateway_class, WallTime now);
-// `addresses` are those of its Service, or say why it has none.
-Json render_status(const gateway_api::TranslatedGateway& gateway, const Result<Strings>& addresses, WallTime now);
+Json render_status(const gateway_api::TranslatedGateway& gateway, const ObservedService& service, WallTime now);
 Json render_status(const gateway_api::TranslatedRoute& route, WallTime now);
 
 }  // namespace davit::controllers::gateway

@@ -57,10 +57,18 @@ bool is_own_entry(const Json& entry) {
   return is_own_parent(entry) || !find_item(list_at(entry, "conditions"), "type", "PodsExclusive").is_null();
 }
 
-// Beside Gateways, the entries of a pool that is made for them must be theirs alone, as the API requires.
+// The API requires a pool whose last route has gone to have no parents. So one that is made for Gateways loses this
+// entry with its first route, and does not get it back.
+bool has_entry_for_own_port(const api::InferencePool& pool, const Observed& observed) {
+  if (!observed.has_gateways || !pool.picker || pool.form != api::InferencePool::Form::v1) return true;
+  const Json& parents = at(pool.object, "status.parents");
+  const auto is_for_own_port = [](const Json& entry) { return text_at(entry, "parentRef.group") == own_parent_group; };
+  return observed.gateways.empty() && (parents.is_null() || std::ranges::any_of(parents, is_for_own_port));
+}
+
 std::vector<Json> parent_references(const api::InferencePool& pool, const Observed& observed) {
   std::vector<Json> references;
-  if (!observed.has_gateways || !pool.picker || pool.form != api::InferencePool::Form::v1) {
+  if (has_entry_for_own_port(pool, observed)) {
     references.push_back({{"group", own_parent_group}, {"kind", "Gateway"}, {"name", "davit"}});
   }
   for (const auto& [ns, name] : observed.gateways) {

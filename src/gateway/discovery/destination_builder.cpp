@@ -22,22 +22,50 @@ void set_endpoint(const ObjectKey& endpoint, const RouteTableBuilder& builder, D
   destination.is_ordinary = !destination.backend;
 }
 
-// False if none of the members is a model server. Otherwise the rest are left out.
-bool lead_to_model_servers(std::span<const ServicePods::Member> members, const RouteTableBuilder& builder,
-                           Destination& destination) {
-  for (const auto& [pod, address] : members) {
-    const auto pool = builder.pool_of_model_server.find(pod->key);
-    if (pod->endpoint.empty() && pool == builder.pool_of_model_server.end()) continue;
-    destination.subset.push_back(replica_id({pod->addresses.front(), address.port}));
-    if (destination.backend) continue;
-    if (pod->endpoint.empty()) {
-      set_pool(pool->second, builder, destination);
-    } else {
-      set_endpoint({pod->key.ns, pod->endpoint}, builder, destination);
-    }
+// What a pod behind a Service is. Its own labels tell, since a pool's list of its pods may be behind.
+struct PodKind {
+  // Of the endpoint or the pool whose model server it is; at most one is set.
+  std::string endpoint;
+  std::string pool;
+  // Whether it is new to a pool of ordinary servers, and may yet turn out to be an engine.
+  bool is_unproven = false;
+
+  auto operator<=>(const PodKind&) const = default;
+};
+
+PodKind kind_of(const gateway_api::PodAddresses& pod, const RouteTableBuilder& builder) {
+  if (!pod.endpoint.empty()) return {.endpoint = pod.endpoint};
+  PodKind kind;
+  const auto& pools = builder.pools;
+  for (auto pool = pools.lower_bound({pod.key.ns}); pool != pools.end() && pool->first.ns == pod.key.ns; ++pool) {
+    const RouteTableBuilder::PoolFacts& facts = pool->second;
+    if (facts.spec->selector.empty() || !std::ranges::includes(pod.labels, facts.spec->selector)) continue;
+    if (!facts.is_ordinary) return {.pool = pool->first.name};
+    kind.is_unproven = kind.is_unproven || !facts.ordinary_pods.contains(pod.key.name);
   }
-  std::ranges::sort(destination.subset);
-  return !destination.subset.empty();
+  return kind;
+}
+
+// Gives `service` a part for each model server among the members, and returns those that are ordinary servers.
+std::vector<ServicePods::Member> separate_model_servers(std::span<const ServicePods::Member> members,
+                                                        const RouteTableBuilder& builder, Destination& service) {
+  std::vector<ServicePods::Member> ordinary;
+  std::map<PodKind, std::shared_ptr<Destination>> parts;
+  for (const auto& [pod, address] : members) {
+    const PodKind kind = kind_of(*pod, builder);
+    if (kind == PodKind()) ordinary.push_back({pod, address});
+    if (kind.endpoint.empty() && kind.pool.empty()) continue;
+    std::shared_ptr<Destination>& part = parts[kind];
+    if (!part) {
+      part = std::make_shared<Destination>(service.title);
+      const auto set_owner = kind.pool.empty() ? set_endpoint : set_pool;
+      set_owner({pod->key.ns, kind.endpoint + kind.pool}, builder, *part);
+    }
+    const std::uint64_t id = replica_id({pod->addresses.front(), address.port});
+    part->subset.insert(std::ranges::upper_bound(part->subset, id), id);
+    service.parts.push_back(part);
+  }
+  return ordinary;
 }
 
 }  // namespace
@@ -78,9 +106,9 @@ void DestinationBuilder::lead_to_service(const gateway_api::BackendKey& key, con
   }
   if (destination.backend) return;
   const gateway_api::ServicePort& port = *service.find_port(key.port);
-  const std::vector<ServicePods::Member> members = pods_.find(key.target.key, port.name);
-  if (lead_to_model_servers(members, sources.builder, destination)) return;
-  destination.servers = servers_for(members, port.speaks_h2c(), false);
+  const std::vector<ServicePods::Member> ordinary =
+      separate_model_servers(pods_.find(key.target.key, port.name), sources.builder, destination);
+  if (destination.parts.empty()) destination.servers = servers_for(ordinary, port.speaks_h2c(), false);
 }
 
 std::optional<ForeignPicker> DestinationBuilder::find_picker(const api::InferencePool& pool, const Sources& sources) {

@@ -30,7 +30,7 @@ void InferencePoolBackends::add_to(RouteTableBuilder& builder) {
   for (const auto& pool : pools_in_force()) {
     const ObjectKey& key = pool->metadata.key;
     add_pool(*pool, pool_policies[key], builder);
-    builder.pools[key] = {pool, known_[key].is_ordinary};
+    builder.pools[key].spec = pool;
   }
   std::erase_if(known_, [&](const auto& entry) {
     const bool is_gone = !builder.table.by_pool_key.contains(entry.first);
@@ -84,7 +84,6 @@ void InferencePoolBackends::add_pool(const api::InferencePool& spec, const std::
     const bool has_prefill =
         add_pods(spec, *pods, api::Role::prefill, {known.prefill_pool, prefill, listed, options_.on_change});
     if (!has_decoders || !has_prefill) builder.is_complete = false;
-    note_kind_of_pods(known, member, *pods, builder);
     if (!listed.models.empty()) remember_models(known, std::move(listed), *pods);
     if (pods->empty() && !is_autoscaled) {
       member.outage =
@@ -94,6 +93,7 @@ void InferencePoolBackends::add_pool(const api::InferencePool& spec, const std::
     builder.is_complete = false;
   }
   member.model_list = known.listed;
+  note_kind_of_pods(known, member, builder.pools[key]);
 
   claim_models(known, backend, member, builder);
   if (is_autoscaled) builder.table.autoscaled.insert(known.pool.get());
@@ -115,13 +115,14 @@ bool InferencePoolBackends::add_pods(const api::InferencePool& spec, const api::
   return all_answered;
 }
 
-void InferencePoolBackends::note_kind_of_pods(Known& known, const PoolMember& member, const api::Pods& pods,
-                                              RouteTableBuilder& builder) {
+void InferencePoolBackends::note_kind_of_pods(Known& known, const PoolMember& member,
+                                              RouteTableBuilder::PoolFacts& facts) {
   if (!member.replicas.empty()) {
     known.is_ordinary = std::ranges::all_of(member.replicas, [](const auto& each) { return each->is_ordinary.load(); });
   }
-  if (known.is_ordinary) return;
-  for (const api::PodPtr& pod : pods) builder.pool_of_model_server.try_emplace(pod->metadata.key, member.endpoint->key);
+  facts.is_ordinary = known.is_ordinary;
+  if (!known.is_ordinary) return;
+  for (const auto& replica : member.replicas) facts.ordinary_pods.emplace(cut(replica->name, ':').first);
 }
 
 // A name that is first heard of now dates from now, whatever the pool's age. At the gateway's start, the pods' is all

@@ -52,8 +52,7 @@ class InferencePoolBackends {
   // False if some engine has yet to answer.
   bool add_pods(const api::InferencePool& spec, const api::Pods& pods, api::Role role,
                 const PodReplicas::Target& target);
-  static void note_kind_of_pods(Known& known, const PoolMember& member, const api::Pods& pods,
-                                RouteTableBuilder& builder);
+  static void note_kind_of_pods(Known& known, const PoolMember& member, RouteTableBuilder::PoolFacts& facts);
   void remember_models(Known& known, ModelList listed, const api::Pods& pods) const;
   static void claim_models(const Known& known, const Backend& backend, const PoolMember& member,
                            RouteTableBuilder& builder);

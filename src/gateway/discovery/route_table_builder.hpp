@@ -40,9 +40,10 @@ class RouteTableBuilder {
     std::shared_ptr<const api::InferencePool> spec;
     // Whether its pods are known to be no model servers.
     bool is_ordinary = false;
+    // If so, the names of those that have shown it.
+    std::set<std::string> ordinary_pods;
   };
   std::map<ObjectKey, PoolFacts> pools;
-  std::map<ObjectKey, ObjectKey> pool_of_model_server;
   // False while some pod has yet to be listed, or some engine to be asked for its models.
   bool is_complete = true;
 

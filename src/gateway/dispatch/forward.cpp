@@ -59,6 +59,7 @@ Task<HttpResult<>> make_attempts(const Forwarding& forwarding, routing::Request&
       record_release(slot, record);
       co_return HttpResult<>();
     }
+    context.end_attempt(downstream.client);
     if (record.span) record.span->add_event("davit.attempt_failed", {{"error.type", attempt.reply.code}});
     if (attempt.result == AttemptResult::lost_adapter) forget_adapter(pool, *slot.replica(), request.model);
     deliveries += was_delivered(attempt.result) ? 1 : 0;

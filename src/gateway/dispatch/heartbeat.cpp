@@ -7,12 +7,13 @@
 
 namespace davit::gateway {
 
-void Heartbeat::start(std::string_view path, bool streamed) {
+void Heartbeat::start(std::string_view path, bool streamed, std::span<const http::HeaderEdit> edits) {
   if (!request_.is_proxied || request_.dialect != Dialect::openai || settings_.heartbeat_interval == 0s) return;
   // Audio comes in many forms, and an endpoint's own path may give any.
   constexpr std::string_view gives_json = "^/v1/(embeddings|images/.*|moderations)$|/(rerank|score|classify)$";
   is_on_ = generates_text(path) || (!streamed && matches_pattern(path, gives_json));
   streamed_ = streamed;
+  edits_ = edits;
   note_sent(request_.began + record_.reading);
 }
 
@@ -31,6 +32,7 @@ http::Task<http::Io> Heartbeat::beat() {
     request_.keep_alive = false;
     record_.sent_status = 200;
     head = http::format_head(200, headers);
+    http::edit_head(edits_, head);
   }
   note_sent(Clock::now());
   return send(std::move(head), streamed_ ? ":\n\n" : " ", false);

@@ -7,6 +7,7 @@
 #include "gateway/settings.hpp"
 #include "gateway/telemetry/request_record.hpp"
 #include "http/channel.hpp"
+#include "http/header_edits.hpp"
 
 namespace davit::gateway {
 
@@ -16,7 +17,8 @@ class Heartbeat {
       : client_(client), request_(request), record_(record), settings_(settings) {}
 
   // Does nothing unless the request came through a proxy, and the form of the answer to this path is known.
-  void start(std::string_view path, bool streamed);
+  // `edits` are the route's, and must outlive this.
+  void start(std::string_view path, bool streamed, std::span<const http::HeaderEdit> edits);
   // Until the next is due; Duration::max() if none will be.
   [[nodiscard]] Duration time_left() const { return is_on_ ? due_ - Clock::now() : Duration::max(); }
   void note_sent(TimePoint now) { due_ = now + settings_.heartbeat_interval; }
@@ -35,6 +37,7 @@ class Heartbeat {
   Request& request_;
   RequestRecord& record_;
   const Settings& settings_;
+  std::span<const http::HeaderEdit> edits_;
   bool is_on_ = false;
   bool streamed_ = false;
   bool has_sent_head_ = false;

@@ -56,6 +56,7 @@ http::Task<HttpResult<>> pass_to_pool(const DispatchContext& dispatch, const Req
       if (*outcome) record_release(slot, record);
       co_return std::move(*outcome);
     }
+    context.end_attempt(downstream.client);
     target.prepare_retry(request, *record.replica);
   }
 }

@@ -54,6 +54,10 @@ struct RequestContext {
     if (route == nullptr || route->rule->timeouts.backend_request == 0s || client.has_expired()) return;
     client.expire_at(route->deadline(request.began, Clock::now()));
   }
+  // Stops it after a failure, since the next attempt may have to wait in a queue.
+  void end_attempt(http::Channel& client) const {
+    if (route != nullptr && !client.has_expired()) client.expire_at(route->deadline(request.began));
+  }
 };
 
 }  // namespace davit::gateway

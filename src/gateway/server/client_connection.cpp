@@ -12,14 +12,14 @@ http::Detached run_stream(Worker& worker, std::shared_ptr<http::Http2Stream> str
 // Or one stream of such a connection.
 class ClientConnection {
  public:
-  ClientConnection(Worker& worker, http::Channel& client, GatewayPortPtr port)
+  ClientConnection(Worker& worker, http::Channel& client, GatewayPortPtr port, bool is_stream)
       : worker_(worker),
         state_(worker.state),
         client_(client),
         port_(std::move(port)),
         reader_(client_, state_.settings, state_.body_budget),
         request_{.connection = &client_},
-        entry_(worker.reading.insert(worker.reading.end(), {&client_})) {
+        entry_(worker.reading.insert(worker.reading.end(), {&client_, is_stream})) {
     ++state_.connections;
     worker_.close_excess_connections(&client_);
   }
@@ -31,9 +31,9 @@ class ClientConnection {
     --state_.connections;
   }
 
-  http::Task<> run(bool may_speak_http2) {
+  http::Task<> run() {
     bool began = co_await reader_.await_request(state_.settings.client_timeout);
-    if (began && may_speak_http2 && http::begins_http2(reader_.input().view())) co_return co_await serve_streams();
+    if (began && !entry_->is_stream && http::begins_http2(reader_.input().view())) co_return co_await serve_streams();
     while (began) {
       co_await serve_request();
       if (!reader_.is_between_requests()) co_return co_await reader_.discard_input();
@@ -102,14 +102,14 @@ void reject_connection(const Descriptor& socket, bool needs_tls, GatewayState& s
 http::Detached run_stream(Worker& worker, std::shared_ptr<http::Http2Stream> stream, const http::Channel& outer,
                           GatewayPortPtr port) {
   http::Channel client(worker.loop, std::move(stream), outer);
-  ClientConnection connection(worker, client, std::move(port));
-  co_await connection.run(false);
+  ClientConnection connection(worker, client, std::move(port), true);
+  co_await connection.run();
 }
 
 http::Detached run_connection(Worker& worker, Descriptor socket, http::DownstreamTls tls, GatewayPortPtr port) {
   http::Channel client(worker.loop, std::move(socket), std::move(tls));
-  ClientConnection connection(worker, client, std::move(port));
-  co_await connection.run(true);
+  ClientConnection connection(worker, client, std::move(port), false);
+  co_await connection.run();
 }
 
 http::DownstreamTls tls_for(const GatewayPortPtr& port, const GatewayState& state) {

@@ -42,6 +42,8 @@ struct GatewayState {
   std::atomic<size_t> connections = 0;
   // Those whose request has arrived whole, and is being served.
   std::atomic<size_t> busy_connections = 0;
+  // Those among them that a route leads to a server that is no engine.
+  std::atomic<size_t> ordinary_requests = 0;
   std::atomic<size_t> background_responses = 0;
   std::atomic<bool> is_draining = false;
   PeerSet peers{routes, keys, accounts, outbox};

@@ -18,7 +18,9 @@ http::Task<HttpResult<>> RequestForwarder::to_model() {
   if (admitted_.route) targets_.front().subset = admitted_.route->destination->subset;
   admitted_.table.reset();
 
-  downstream_.heartbeat.start(context.path, parsed_.streamed);
+  std::span<const http::HeaderEdit> response_edits;
+  if (admitted_.route) response_edits = admitted_.route->filters->response_headers;
+  downstream_.heartbeat.start(context.path, parsed_.streamed, response_edits);
   if (context.caller != nullptr) {
     HttpResult<Permits> permits = co_await acquire_permits(context, targets_, downstream_, worker_.state.settings);
     if (!permits) co_return std::unexpected(std::move(permits.error()));
@@ -35,8 +37,22 @@ http::Task<HttpResult<>> RequestForwarder::to_model() {
   co_return result;
 }
 
+// Such a request needs no key and may last for long, so they must not take all connections from the models.
 http::Task<HttpResult<>> RequestForwarder::to_ordinary_server() {
   admitted_.table.reset();
+  const size_t limit = worker_.state.settings.max_connections / 2;
+  HttpResult<> result;
+  if (++worker_.state.ordinary_requests <= limit) {
+    result = co_await pass_through();
+  } else {
+    result =
+        refuse(503, "too_many_connections", "ordinary HTTP has its {} connections, half of --max-connections", limit);
+  }
+  --worker_.state.ordinary_requests;
+  co_return result;
+}
+
+http::Task<HttpResult<>> RequestForwarder::pass_through() {
   const Destination& destination = *admitted_.route->destination;
   RequestContext context = make_context(admitted_.route->path);
   if (!destination.backend) co_return co_await pass_to_service(worker_.dispatch, context, downstream_, destination);

@@ -35,6 +35,7 @@ class RequestForwarder {
   void finish();
 
  private:
+  http::Task<HttpResult<>> pass_through();
   [[nodiscard]] RequestContext make_context(std::string_view path);
   http::Task<HttpResult<>> ask_picker(RequestContext& context);
   void follow_in_background();

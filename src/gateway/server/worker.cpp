@@ -17,8 +17,9 @@ void Worker::close_excess_connections(const http::Channel* spared) {
 // The kernel always gives the lowest descriptor that is free.
 Descriptor Worker::move_below_fd_limit(Descriptor socket) {
   if (socket.get() <= state.settings.max_descriptor) return socket;
-  const auto idle = std::ranges::find_if(
-      reading, [](const Client& client) { return client.channel->is_open() && !client.carries_streams(); });
+  const auto idle = std::ranges::find_if(reading, [](const Client& client) {
+    return client.channel->is_open() && !client.is_stream && !client.carries_streams();
+  });
   if (idle != reading.end()) idle->channel->close();
   Descriptor lower(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
   return lower && lower.get() <= state.settings.max_descriptor ? std::move(lower) : std::move(socket);

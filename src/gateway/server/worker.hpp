@@ -13,6 +13,7 @@ namespace davit::gateway {
 struct Worker {
   struct Client {
     http::Channel* channel = nullptr;
+    bool is_stream = false;
     // Whether any of its next request has arrived.
     bool has_begun = false;
     // Set for a connection that speaks HTTP/2. Each of its streams is a client too.

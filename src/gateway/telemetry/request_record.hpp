@@ -64,8 +64,8 @@ struct RequestRecord {
   std::uint64_t received_bytes = 0;
   std::uint64_t sent_bytes = 0;
 
-  // A prompt is paid for once an engine has taken it, even if the caller then leaves.
-  [[nodiscard]] bool was_taken() const { return status / 100 == 2 || status == caller_left_status; }
+  // A prompt is paid for once an engine has taken it, even if the caller then leaves. A WebSocket has status 101.
+  [[nodiscard]] bool was_taken() const { return status / 100 == 2 || status == 101 || status == caller_left_status; }
   // Whether the engine failed an answer that had begun as a success.
   [[nodiscard]] bool is_broken() const {
     return status / 100 == 2 && (error == "engine_failed" || error == "engine_timeout");

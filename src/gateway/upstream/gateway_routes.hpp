@@ -25,9 +25,11 @@ struct ForeignPicker {
 struct Destination {
   // For messages.
   std::string title;
-  // It has a pool, or else servers.
+  // It has a pool, or servers, or else parts.
   std::optional<Backend> backend;
   Servers servers;
+  // For a Service that leads to model servers: for each of them, its pool or endpoint as far as the Service reaches it.
+  std::vector<std::shared_ptr<const Destination>> parts;
   // If not, its requests are for models, and get all that they would on the gateway's own port.
   bool is_ordinary = true;
   // As in routing::Request, for a Service that leads to some of a pool.

@@ -50,7 +50,7 @@ EndpointSlice EndpointSlice::read(const Json& object) {
 }
 
 PodAddresses PodAddresses::read(const Json& object) {
-  PodAddresses pod{.key = key_of(object)};
+  PodAddresses pod{.key = key_of(object), .labels = string_map_at(object, "metadata.labels")};
   if (label_of(object, api::service_label) == api::service_label_value) {
     pod.endpoint = api::endpoint_name_of(api::ObjectMeta::read(object));
   }

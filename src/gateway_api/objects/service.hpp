@@ -42,6 +42,7 @@ struct EndpointSlice {
 
 struct PodAddresses {
   ObjectKey key;
+  StringMap labels;
   // None once it has ended, since they may then be another pod's.
   Strings addresses;
   // The InferenceEndpointConfig that it is part of; empty if there is none.

@@ -115,9 +115,7 @@ TranslatedGateway translate_gateway(const std::shared_ptr<const Gateway>& gatewa
     port.listeners[listener.hostname].certificate = certificate.value_or(http::Identity());
   }
   translated.accepted = accept_gateway(translated, *objects.own_class_of(*gateway));
-  if (translated.accepted.holds) return translated;
-  translated.ports.clear();
-  for (ListenerStatus& status : translated.listeners) status.can_serve = false;
+  if (!translated.accepted.holds) translated.refuse(translated.accepted);
   return translated;
 }
 

@@ -28,15 +28,16 @@ class RouteIndex {
   struct TextHash : std::hash<std::string_view> {
     using is_transparent = void;
   };
+  // Its keys are in the matches that its entries keep.
   template <class T>
-  using TextMap = std::unordered_map<std::string, T, TextHash, std::equal_to<>>;
+  using TextMap = std::unordered_map<std::string_view, T>;
   // In order of precedence.
   using Entries = std::vector<Entry>;
 
   // The entries of one path.
   struct Bucket {
     // By the name and the value of a header that they match exactly, and those that have none.
-    std::map<std::string, TextMap<Entries>> by_header;
+    std::map<std::string_view, TextMap<Entries>> by_header;
     Entries others;
 
     Entries& list_for(const Match& match);
@@ -52,7 +53,7 @@ class RouteIndex {
     [[nodiscard]] const Entry* find(const http::Head& head) const;
   };
 
-  TextMap<Host> hosts_;
+  std::unordered_map<std::string, Host, TextHash, std::equal_to<>> hosts_;
   size_t size_ = 0;
 };
 

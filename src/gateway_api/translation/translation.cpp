@@ -7,6 +7,27 @@
 namespace davit::gateway_api {
 namespace {
 
+// All tenants share the gateways' ports and memory. A namespace's oldest objects have its part.
+constexpr size_t max_ports_of_namespace = 256;
+constexpr size_t max_matches_of_namespace = 50'000;
+
+// How much of such a limit each namespace has used.
+class Quota {
+ public:
+  explicit Quota(size_t limit) : limit_(limit) {}
+
+  bool take(const std::string& ns, size_t count) {
+    size_t& used = used_[ns];
+    const bool fits = used + count <= limit_;
+    if (fits) used += count;
+    return fits;
+  }
+
+ private:
+  size_t limit_;
+  std::map<std::string, size_t> used_;
+};
+
 // A Gateway, and the place of one of its listeners.
 using Attachment = std::pair<TranslatedGateway*, size_t>;
 
@@ -66,6 +87,17 @@ Strings describe_faults(const HttpRoute& route) {
   return faults;
 }
 
+// Each counts once for every listener and host name that it is served on.
+size_t count_matches(const HttpRoute& route, const std::set<Attachment>& attachments) {
+  size_t hostnames = 0;
+  for (const auto& [gateway, place] : attachments) {
+    hostnames += shared_hostnames(gateway->object->listeners[place], route).size();
+  }
+  size_t matches = 0;
+  for (const RuleSpec& rule : route.rules) matches += rule.matches.size();
+  return hostnames * matches;
+}
+
 void add_rules(const std::shared_ptr<const HttpRoute>& route, const ResolvedRules& resolved,
                const ListenerSpec& listener, RouteIndex& index) {
   for (const std::string& hostname : shared_hostnames(listener, *route)) {
@@ -76,7 +108,7 @@ void add_rules(const std::shared_ptr<const HttpRoute>& route, const ResolvedRule
 }
 
 TranslatedRoute translate_route(const std::shared_ptr<const HttpRoute>& route, const Objects& objects,
-                                BackendNumbers& numbers, Translation& translation) {
+                                BackendNumbers& numbers, Quota& matches, Translation& translation) {
   TranslatedRoute translated{route};
   std::set<Attachment> attachments;
   for (const ParentReference& parent : route->parents) {
@@ -90,8 +122,15 @@ TranslatedRoute translate_route(const std::shared_ptr<const HttpRoute>& route, c
   const ResolvedRules resolved = resolve_rules(*route, objects, numbers);
   const Strings faults = describe_faults(*route);
   const bool is_usable = faults.empty() || faults.size() < route->rules.size();
+  const bool fits = matches.take(route->metadata.key.ns, count_matches(*route, attachments));
+  if (!fits) attachments.clear();
   for (ParentStatus& status : translated.parents) {
     Condition& accepted = status.conditions.front();
+    if (accepted.holds && !fits) {
+      accepted = {"Accepted", false, "TooManyMatches",
+                  fmt::format("a namespace's routes may have {} matches, each counted for every listener and host name",
+                              max_matches_of_namespace)};
+    }
     if (accepted.holds && !is_usable) accepted = {"Accepted", false, "UnsupportedValue", join(faults, "; ")};
     if (accepted.holds && !faults.empty()) {
       status.conditions.push_back({"PartiallyInvalid", true, "UnsupportedValue", "Dropped Rule " + join(faults, "; ")});
@@ -113,13 +152,18 @@ TranslatedRoute translate_route(const std::shared_ptr<const HttpRoute>& route, c
 
 Translation translate(const Objects& objects) {
   Translation translation;
+  Quota ports(max_ports_of_namespace);
   for (const auto& gateway : objects.gateways) {
     if (objects.own_class_of(*gateway) == nullptr) continue;
-    translation.gateways.emplace(gateway->metadata.key, translate_gateway(gateway, objects));
+    TranslatedGateway& translated = translation.gateways[gateway->metadata.key] = translate_gateway(gateway, objects);
+    if (ports.take(gateway->metadata.key.ns, translated.ports.size())) continue;
+    translated.refuse({"Accepted", false, "TooManyPorts",
+                       fmt::format("a namespace's Gateways may have {} ports together", max_ports_of_namespace)});
   }
   BackendNumbers numbers;
+  Quota matches(max_matches_of_namespace);
   for (const auto& route : objects.routes) {
-    translation.routes.push_back(translate_route(route, objects, numbers, translation));
+    translation.routes.push_back(translate_route(route, objects, numbers, matches, translation));
   }
   translation.backends.resize(numbers.size());
   for (const auto& [key, number] : numbers) translation.backends[number] = key;

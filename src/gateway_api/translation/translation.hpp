@@ -36,6 +36,12 @@ struct TranslatedGateway {
   std::vector<ListenerStatus> listeners;
   // Those of the listeners that are accepted.
   std::map<std::uint16_t, Port> ports;
+
+  void refuse(Condition reason) {
+    accepted = std::move(reason);
+    ports.clear();
+    for (ListenerStatus& listener : listeners) listener.can_serve = false;
+  }
 };
 
 struct ParentStatus {
