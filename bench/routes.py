@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import os
 import re
-import socket
 import statistics
 import subprocess
 import tempfile
@@ -33,7 +32,6 @@ CASE = CASES[0]
 ROUTES = 1000
 GROUP = "gateway.networking.k8s.io"
 ENGINE_HOSTS = ("127.0.2.1", "127.0.2.2")
-FIRST_GATEWAY_PORT = 20000
 # What `bench_peer load` sends. Routes match on a header that it has, so that the gateway must look its value up.
 HOST, PATH, HEADER = "localhost", "/v1/chat/completions", "User-Agent"
 # The response header in which a route shows its name or its version.
@@ -114,10 +112,8 @@ def create_gateway(home: Any, system: Any) -> int:
 def installation(folder: Path) -> Iterator[Installation]:
     """One gateway process with one Gateway, whose one route leads to a pool of two engines."""
     with contextlib.ExitStack() as stack:
-        # Held so that no other server is given it.
-        with socket.create_server(("127.0.0.1", FIRST_GATEWAY_PORT)):
-            home = stack.enter_context(control_plane(folder, controllers=None))
-            own_port, admin_port, engine_port = free_port(), free_port(), free_port()
+        home = stack.enter_context(control_plane(folder, controllers=None))
+        own_port, admin_port, engine_port = free_port(), free_port(), free_port()
         install_crds(home, os.environ["GATEWAY_API_CRDS"])
         home.kubectl("wait", "--for", "condition=Established", "crd", "--all")
         system = home.in_new_namespace()

@@ -71,7 +71,8 @@ def test_sglang_uses_only_a_revision_with_both_roles_and_otherwise_waits(split_p
     split_pool.add("prefill-old", engine=sglang, labels=old)
     split_pool.add("decode-old", engine=sglang, labels=old)
     prefill = split_pool.add("prefill-new", engine=sglang, labels=new, ready=False)
-    decode = split_pool.add("decode-new", engine=sglang, labels=new)
+    # SGLang's decoder cannot answer before the prefill replica has its half.
+    decode = split_pool.add("decode-new", lambda call: (prefill.await_calls(1), decodes(call)), sglang, new)
     front = split_pool.start(routing_strategy="roundrobin")
     assert [front.chat().status_code for _ in range(3)] == [200] * 3
     assert decode.calls == []

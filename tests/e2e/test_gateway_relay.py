@@ -7,6 +7,7 @@ import pytest
 
 from support import until
 from support.load import connect, official_client, open_stream, post, read_until
+from support.servers import Flood
 
 FORM = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\n\x00\xff\r\n--b--\r\n'
 
@@ -162,21 +163,9 @@ def test_idle_connections_give_way_and_busy_ones_do_not(engine, gateway, keep):
 
 
 def test_a_slow_reader_holds_the_engine_back(engine, gateway):
-    written = []
-
-    def flood(call):
-        call.begin_stream()
-        call.connection.settimeout(1)
-        try:
-            for _ in range(1024):
-                call.chunk(b"x" * (1 << 20))
-                written.append(1)
-        finally:
-            written.append("stopped")
-
+    flood = Flood()
     with connect(gateway([engine(flood)]).url, post()):
-        until(lambda: written[-1:] == ["stopped"])
-    assert len(written) < 64
+        assert flood.await_stall() < 64
 
 
 @pytest.mark.parametrize(("strategy", "asked"), [("round_robin", [3, 2]), ("least_outstanding_requests", [1, 4])])

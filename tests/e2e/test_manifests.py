@@ -162,8 +162,10 @@ def test_each_field_without_effect_gets_a_warning_at_its_line(env):
 
 
 def test_the_examples_are_valid(env):
-    objects = sum(path.read_text().count("\nkind: ") for path in ROOT.glob("examples/*.yaml"))
-    assert run("validate", "-f", ROOT / "examples", env=env).count("is valid") == objects
+    # Only a cluster has the Gateway API's schemas, and the cluster's tests apply that example.
+    kinds = [kind for path in ROOT.glob("examples/*.yaml") for kind in re.findall(r"\nkind: (\w+)", path.read_text())]
+    own = [kind for kind in kinds if kind not in ("Gateway", "HTTPRoute")]
+    assert run("validate", "-f", ROOT / "examples", env=env).count("is valid") == len(own)
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,29 @@ def using(prompt, output, cached=0):
     return lambda call: call.answer({"usage": usage})
 
 
+class Flood:
+    """The behaviour of an engine that streams a gigabyte, and stops when nothing has been taken for a second."""
+
+    def __init__(self):
+        self.megabytes = 0
+        self.has_stopped = False
+
+    def __call__(self, call):
+        call.begin_stream()
+        call.connection.settimeout(1)
+        try:
+            while self.megabytes < 1024:
+                call.chunk(b"x" * (1 << 20))
+                self.megabytes += 1
+        finally:
+            self.has_stopped = True
+
+    def await_stall(self):
+        """The megabytes that it got out."""
+        until(lambda: self.has_stopped)
+        return self.megabytes
+
+
 class RecordedRequest:
     def __init__(self, call):
         self.method, self.path, self.headers, self.body = call.command, call.path, call.headers, call.body

@@ -189,6 +189,39 @@ TEST_F(Translating, ServesNeitherOfTwoProtocolsOnOnePort) {
   EXPECT_EQ(translated.accepted.reason, "ListenersNotValid");
 }
 
+TEST_F(Translating, RefusesTheGatewaysThatTakeANamespacePastItsPorts) {
+  Strings listeners;
+  for (int port = 1; port <= 64; ++port) listeners.push_back(fmt::format("{{protocol: HTTP, port: {}}}", port));
+  const std::string spec = fmt::format("{{gatewayClassName: davit, listeners: [{}]}}", join(listeners, ", "));
+  for (const char* name : {"1", "2", "3", "4", "5"}) add(objects_.gateways, "b", name, spec);
+  add_gateway();
+  EXPECT_TRUE(gateway().accepted.holds);
+  EXPECT_EQ(translation_.gateways.at({"b", "4"}).ports.size(), 64);
+  EXPECT_EQ(translation_.gateways.at({"b", "5"}).accepted.reason, "TooManyPorts");
+  EXPECT_THAT(translation_.gateways.at({"b", "5"}).ports, testing::IsEmpty());
+}
+
+TEST_F(Translating, RefusesTheRoutesThatTakeANamespacePastItsMatches) {
+  add_gateway("[{name: web, protocol: HTTP, port: 80, allowedRoutes: {namespaces: {from: All}}}]");
+  Strings hostnames;
+  for (int i = 0; i < 10; ++i) hostnames.push_back(fmt::format("{}.test", i));
+  const std::string fields =
+      fmt::format("hostnames: [{}], rules: [{{matches: [{}]}}]", join(hostnames, ", "), join(Strings(100, "{}"), ", "));
+  for (int i = 0; i < 50; ++i) add_route(std::to_string(i), fields, "b");
+  EXPECT_THAT(reasons(), ElementsAre("Accepted", "ResolvedRefs"));
+  add_route("excess", "rules: [{}]", "b");
+  EXPECT_THAT(reasons(), ElementsAre("Accepted: TooManyMatches", "ResolvedRefs"));
+  add_route("other", "rules: [{}]");
+  EXPECT_EQ(route_on("example.com"), "a/other");
+}
+
+TEST_F(Translating, KeepsAGatewaysAddressWhileItsServiceCannotBeUpdated) {
+  add_gateway();
+  const Json status = controllers::gateway::render_status(gateway(), {{"10.0.0.1"}, "refused"}, WallClock::now());
+  EXPECT_EQ(status["addresses"][0]["value"], "10.0.0.1");
+  EXPECT_EQ(find_item(list_at(status, "conditions"), "type", "Programmed")["reason"], "NoResources");
+}
+
 TEST_F(Translating, WantsNoCertificateThatIsNotGrantedOrIsAnotherControllers) {
   add_gateway(R"([{name: a, protocol: HTTPS, port: 1, tls: {certificateRefs: [{name: own}]}},
                   {name: b, protocol: HTTPS, port: 2, tls: {certificateRefs: [{name: theirs, namespace: b}]}}])");
