@@ -157,13 +157,23 @@ def test_the_stream_after_the_hundredth_is_refused(engine, gateway, caller):
 
 def test_streams_count_against_the_limit_on_connections(gated, gateway, caller):
     connection = caller(gateway([gated], "--max-connections", 4))
-    streams = [connection.post(b"hold") for _ in range(6)]
-    connection.until(lambda: all(stream.body or stream.has_ended() for stream in streams))
-    admitted = [stream for stream in streams if stream.status != 503]
-    assert 3 <= len(admitted) == len(gated.calls) <= 4
+    # One at a time, since a stream that is still being read would be reset to make room for the next.
+    admitted = [hold(connection) for _ in range(4)]
+    assert connection.finish(connection.post()).status == 503
+    assert len(gated.calls) == 4
     gated.gate.set()
     assert all(is_answered(connection, stream) for stream in admitted)
     until(lambda: is_answered(connection, connection.post()))
+
+
+def test_a_stream_that_sends_no_body_makes_room_for_a_new_one(gated, gateway, caller):
+    connection = caller(gateway([gated], "--max-connections", 4))
+    held = [hold(connection) for _ in range(2)]
+    silent = connection.open()
+    assert is_answered(connection, connection.post())
+    assert connection.finish(silent).reset is not None
+    gated.gate.set()
+    assert all(is_answered(connection, stream) for stream in held)
 
 
 def test_large_headers_and_bodies_fail_only_their_own_stream(engine, gateway, caller):

@@ -84,8 +84,9 @@ HttpResult<RouteChoice> choose_route(const GatewayRoutes& routes, const GatewayP
     return choice;
   }
   choice.destination = routes.destinations[action.backend];
-  if (const auto& parts = choice.destination->parts; !parts.empty())
+  if (const auto& parts = choice.destination->parts; !parts.empty()) {
     choice.destination = parts[draw_number() % parts.size()];
+  }
   if (choice.destination->is_ordinary) {
     prepare_ordinary(head, is_tls, request);
     if (choice.host.empty()) choice.host = request.host;
