@@ -12,7 +12,7 @@ import openai
 import pytest
 import yaml
 
-from support import ROOT, unavailable, until
+from support import ROOT, http_client, unavailable, until
 from support.certificates import ask
 from support.load import SteadyStreams, official_client, open_stream, text_of
 from support.manifests import core, endpoint, from_hub
@@ -36,7 +36,7 @@ def test_the_readmes_example_answers_through_the_service(tenant, release, hub, r
     tenant.serve(manifest)
     assert nodes_of(tenant.pods()) == ["node1", "node2"]
 
-    assert httpx.get(f"{release.url}/v1/models", trust_env=False).status_code == 401
+    assert http_client.get(f"{release.url}/v1/models").status_code == 401
     client = official_client(release.url, release.token)
     assert "Paris" in text_of(
         open_stream(client, content="What is the capital of France?", max_tokens=12, temperature=0)
@@ -142,7 +142,7 @@ def test_top_and_the_console_see_both_gateways_with_the_charts_permissions(tenan
         until(lambda: json.loads(run("top", "-o", "json", env=tenant.env))[0]["requestsPerSecond"] > 0)
     headers = {"Authorization": f"Bearer {run('console', env=tenant.env).strip().partition('=')[2]}"}
     url = f"http://{release.pods('gateway')[0]['status']['podIP']}:8081/console/api/"
-    with httpx.Client(base_url=url, headers=headers, trust_env=False) as console:
+    with httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as console:
         until(lambda: console.get("traffic").json().get("gateways", "").count(",") == 1)
         for name in ("endpoints", "replicas", "caches", "nodes", "variants", "instances", "events", "models"):
             assert console.get(name).raise_for_status().text.count("seen") or name not in {
@@ -178,22 +178,19 @@ def test_the_manuals_scrape_job_reads_every_pod_and_nothing_does_without_the_tok
     prometheus.await_log("ready to receive")
 
     def healthy_targets():
-        targets = httpx.get(f"http://{address}/api/v1/targets", trust_env=False).json()["data"]["activeTargets"]
+        targets = http_client.get(f"http://{address}/api/v1/targets").json()["data"]["activeTargets"]
         urls = [each["scrapeUrl"] for each in targets if each["health"] == "up"]
         assert len(urls) == 3, targets
         return urls
 
-    assert {httpx.get(url, trust_env=False).status_code for url in prometheus.until(healthy_targets)} == {401}
+    assert {http_client.get(url).status_code for url in prometheus.until(healthy_targets)} == {401}
 
 
 def test_an_engines_key_reaches_the_gateways_with_the_charts_permissions(tenant, release):
     variable = {"name": "VLLM_API_KEY", "valueFrom": {"secretKeyRef": {"name": "engine", "key": "key"}}}
     tenant.apply(core("Secret", "engine", stringData={"key": "right"}))
     tenant.serve(endpoint("keyed", worker={"environmentVariables": [variable]}))
-    assert (
-        httpx.get(f"http://{tenant.pods('keyed')[0]['status']['podIP']}:8000/v1/models", trust_env=False).status_code
-        == 401
-    )
+    assert http_client.get(f"http://{tenant.pods('keyed')[0]['status']['podIP']}:8000/v1/models").status_code == 401
     assert text_of(open_stream(official_client(release.url, release.token), "keyed", max_tokens=2)) == "1 2"
 
 
@@ -206,7 +203,7 @@ def test_the_two_gateways_keep_one_limit_of_which_either_can_use_all(tenant, rel
     }
 
     def get(host, port, path, headers):
-        return httpx.get(f"http://{host}:{port}{path}", headers=headers, trust_env=False).text
+        return http_client.get(f"http://{host}:{port}{path}", headers=headers).text
 
     for host in hosts:
         until(lambda at=host: '"shared"' in get(at, 8080, "/v1/models", {"X-Api-Key": token}))
@@ -226,7 +223,7 @@ def test_a_service_account_signs_in_and_pays_the_price_of_its_replicas_node(tena
         token = tenant.kubectl("create", "token", "default", "--audience=davit").strip()
         client = official_client(release.url, token)
         path = f"{release.url}/v1/models"
-        until(lambda: httpx.get(path, headers={"X-Api-Key": token}, trust_env=False).json()["data"])
+        until(lambda: http_client.get(path, headers={"X-Api-Key": token}).json()["data"])
         assert text_of(open_stream(client, max_tokens=50))
         (row,) = until(lambda: [row for row in usage_rows(tenant.env) if row["team"] == tenant.namespace])
     finally:

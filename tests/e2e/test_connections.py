@@ -32,7 +32,7 @@ def first_byte(call):
 
 
 def test_the_stand_in_signs_links_as_the_hub_does(hub):
-    with httpx.Client(trust_env=False) as client:
+    with httpx.Client(timeout=60, trust_env=False) as client:
         url, first, second = f"{hub.url}/acme/tiny/resolve/{hub.head}/model.bin", "bytes=0-9", "bytes=10-19"
         bound = client.get(url, headers={"Range": first}).headers["Location"]
         free = client.get(url).headers["Location"]

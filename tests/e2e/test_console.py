@@ -8,7 +8,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from support import ROOT, until
+from support import ROOT, http_client, until
 from support.browser import chromium
 from support.caches import cache, node_group
 from support.instances import instance
@@ -158,8 +158,7 @@ def test_it_needs_an_admin_token_changes_nothing_and_says_when_the_server_has_go
     page.goto(link)
     expect(page.get_by_text("There is no endpoint yet")).to_be_visible()
     files = [
-        httpx.get(f"{machine.admin_url}/console/{name}", trust_env=False).content
-        for name in ("", "console.js", "console.css")
+        http_client.get(f"{machine.admin_url}/console/{name}").content for name in ("", "console.js", "console.css")
     ]
     assert 10_000 < sum(len(gzip.compress(each)) for each in files) < 150_000
     machine.stop()
@@ -178,7 +177,7 @@ def test_on_a_cluster_it_adds_up_the_gateways_and_copes_with_a_thousand_endpoint
     headers = {"Authorization": f"Bearer {link.partition('=')[2]}"}
 
     def errors():
-        traffic = httpx.get(f"{gateways[0].admin_url}/console/api/traffic", headers=headers, trust_env=False).json()
+        traffic = http_client.get(f"{gateways[0].admin_url}/console/api/traffic", headers=headers).json()
         return traffic.get("endpoints", {}).get(f"{tenant.namespace}/model-7", {}).get("errors")
 
     until(lambda: errors() == 2)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from support import until
+from support import http_client, until
 from support.control_plane import make_certificate
 from support.load import connect, post, read_until
 from support.manifests import endpoint
@@ -241,7 +241,7 @@ def test_a_real_prometheus_reads_the_metrics(machine, env, keep, tmp_path):
 
     def output_tokens():
         query = {"query": "sum by (model) (davit_output_tokens_total)"}
-        return httpx.get(f"http://{address}/api/v1/query", params=query, trust_env=False).json()["data"]["result"]
+        return http_client.get(f"http://{address}/api/v1/query", params=query).json()["data"]["result"]
 
     (series,) = until(output_tokens)
     assert (series["metric"], series["value"][1]) == ({"model": 'chat"\\'}, "16")

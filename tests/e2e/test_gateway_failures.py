@@ -7,7 +7,7 @@ import httpx
 import openai
 import pytest
 
-from support import until
+from support import http_client, until
 from support.load import connect, official_client, open_stream, post, read_until
 from support.ports import free_port
 from support.servers import Call
@@ -189,7 +189,7 @@ def test_sigterm_drains(engine, gateway):
     with connect(front.url, post(b"hold")) as client:
         mock.await_calls(1)
         front.process.terminate()
-        until(lambda: httpx.get(f"{front.admin_url}/readyz", trust_env=False).status_code == 503)
+        until(lambda: http_client.get(f"{front.admin_url}/readyz").status_code == 503)
         assert front.chat().headers["Connection"] == "close"
         front.await_log("waiting up to")
         gate.put("finished")

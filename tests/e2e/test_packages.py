@@ -8,7 +8,7 @@ import tarfile
 import httpx
 import pytest
 
-from support import ROOT
+from support import ROOT, http_client
 from support.programs import Daemon, run
 from support.real_model import fetch_gguf
 
@@ -43,7 +43,7 @@ def serves(keep, env, gguf, tmp_path):
             "messages": [{"role": "user", "content": "What is the capital of France?"}],
         }
         assert "Paris" in httpx.post(f"{url}/v1/chat/completions", json=question, trust_env=False, timeout=120).text
-        assert "Playground" in httpx.get(f"{admin}/console/console.js", trust_env=False).text
+        assert "Playground" in http_client.get(f"{admin}/console/console.js").text
 
     return check
 

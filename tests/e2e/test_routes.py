@@ -67,7 +67,7 @@ def test_the_admin_port_is_open_only_where_the_manual_says(guarded):
     paths = paths_in(*sources) - {"/console/"}
     paths -= paths_in("gateway/dispatch/route_match.cpp")
     paths |= {f"/console/api/{name}" for name in [*lists, "traffic", "chat", "models"]}
-    with httpx.Client(base_url=machine.admin_url, trust_env=False) as admin:
+    with httpx.Client(base_url=machine.admin_url, timeout=60, trust_env=False) as admin:
         assert admitted(admin, paths, [{}, *held.values()]) == OPEN
 
 

@@ -3,14 +3,13 @@
 import datetime
 import json
 
-import httpx
 import pytest
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from botocore.exceptions import ClientError, EventStreamError
 
-from support import until
+from support import http_client, until
 from support.manifests import endpoint
 from support.programs import run
 from support.scripted import serve_scripted
@@ -97,7 +96,7 @@ def test_only_a_fresh_signature_of_a_granted_key_gets_through(machine, keep):
     long_ago = f"{datetime.datetime.now(datetime.UTC) - datetime.timedelta(minutes=16):%Y%m%dT%H%M%SZ}"
     assert "clock" in machine.http.post(url, headers=headers | {"X-Amz-Date": long_ago}, content=b"signed").text
     assert len(engine.calls) == served
-    assert httpx.post(url, headers=headers, content=b"signed", trust_env=False).content == b"signed"
+    assert http_client.post(url, headers=headers, content=b"signed").content == b"signed"
     assert not {"authorization", "x-amz-security-token"} & {name.lower() for name in engine.calls[-1].headers}
     assert machine.metric("davit_requests_total", team="search", code="403") == 0
 

@@ -156,7 +156,7 @@ def test_metrics_and_traffic_need_a_credential_from_another_address(up, operator
     machine = up(*guard)
     leader = operator("--admin-listen", "127.0.0.1:0", *guard).await_log(r"admin routes on (\S+)")[1]
     admin = run("console", env=machine.env).strip().partition("#pass=")[2]
-    with httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.6"), trust_env=False) as remote:
+    with httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.6"), timeout=60, trust_env=False) as remote:
 
         def statuses(url, *tokens):
             return [remote.get(url, headers={"Authorization": f"Bearer {each}".strip()}).status_code for each in tokens]

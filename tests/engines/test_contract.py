@@ -1,9 +1,8 @@
 """What Davit and its callers count on in any engine. Where the simulator differs from the real ones, it is wrong."""
 
-import httpx
 import pytest
 
-from support import until
+from support import http_client, until
 from support.load import official_client
 from support.real_requests import FRANCE, ask, cached_tokens, data_of, fresh_text, fresh_tokens, hold, send
 from support.vllm import CONTEXT_TOKENS, MAX_BATCH
@@ -12,7 +11,7 @@ SHORT = {"max_tokens": 3, "temperature": 0}
 
 
 def test_it_lists_its_model_which_is_no_adapter(engine):
-    (model,) = httpx.get(f"{engine.url}/v1/models", trust_env=False).json()["data"]
+    (model,) = http_client.get(f"{engine.url}/v1/models").json()["data"]
     assert (model["id"], model["object"], model.get("parent")) == ("chat", "model", None)
 
 

@@ -5,7 +5,7 @@ import re
 import httpx
 import pytest
 
-from support import until
+from support import http_client, until
 from support.load import read_until
 from support.programs import metrics_page
 from support.real_requests import FRANCE, ask, cached_tokens, fresh_text, hold, send
@@ -59,7 +59,9 @@ def test_a_limit_that_fits_the_context_only_without_the_prompt_is_accepted(engin
 
 
 def test_a_wrong_route_or_method_or_a_body_that_is_no_json_is_refused(engine):
-    with httpx.Client(base_url=engine.url, headers={"Content-Type": "application/json"}, trust_env=False) as client:
+    with httpx.Client(
+        base_url=engine.url, headers={"Content-Type": "application/json"}, timeout=60, trust_env=False
+    ) as client:
         assert client.get("/v1/nothing").json() == {"detail": "Not Found"}
         assert client.get("/v1/completions").status_code == 405
         assert client.post("/v1/completions", content="{").status_code == 400
@@ -67,7 +69,7 @@ def test_a_wrong_route_or_method_or_a_body_that_is_no_json_is_refused(engine):
 
 
 def test_sagemakers_route_takes_either_form_and_an_answer_is_named_after_its_request(engine):
-    assert httpx.get(f"{engine.url}/ping", trust_env=False).status_code == 200
+    assert http_client.get(f"{engine.url}/ping").status_code == 200
     for prefix, fields in (("chatcmpl", {"messages": FRANCE}), ("cmpl", {"prompt": "a"})):
         answer = send(engine.url, "/invocations", {"X-Request-Id": "mine"}, model=None, max_tokens=1, **fields)
         assert answer.json()["id"] == f"{prefix}-mine"

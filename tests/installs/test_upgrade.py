@@ -3,10 +3,9 @@
 import os
 from pathlib import Path
 
-import httpx
 import pytest
 
-from support import unavailable, until
+from support import http_client, unavailable, until
 from support.caches import await_copies, cache, node_group
 from support.helm import Release
 from support.load import SteadyStreams
@@ -79,7 +78,7 @@ def test_an_upgrade_under_load_loses_no_request_key_or_file(nodes, released, kee
 
     assert len(release.pods("gateway")) == 2
     assert (secrets_of(nodes), files_on(nodes, path), engine_pods(tenant)) == (secrets, files, engines)
-    assert httpx.get(f"{release.url}/v1/models", headers={"X-Api-Key": revoked}, trust_env=False).status_code == 401
+    assert http_client.get(f"{release.url}/v1/models", headers={"X-Api-Key": revoked}).status_code == 401
     await_copies(nodes, cache(), available=2, total=2)
     assert len(hub.storage.calls) == fetches
     installers = nodes.kubectl(

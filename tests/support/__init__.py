@@ -14,7 +14,13 @@ IS_SANITIZED = Path(DAVIT).parent.name in {"address", "thread"}
 INHERITED = ["PATH", "GOGC", "GOMAXPROCS", "ETCD_UNSAFE_NO_FSYNC"]
 
 # A new connection for each request, like httpx.get, which also loads every CA certificate each time.
-http_client = httpx.Client(trust_env=False, limits=httpx.Limits(max_connections=None, max_keepalive_connections=0))
+# It waits as long as `until`. With httpx's five seconds, a test would time what it calls: llama.cpp, for one, answers
+# for its metrics only between steps.
+http_client = httpx.Client(
+    timeout=httpx.Timeout(60, connect=5),
+    limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+    trust_env=False,
+)
 
 
 def until(condition, timeout=60):
