@@ -42,7 +42,9 @@ void follow_other_role(Workload& workload, const scaling::Demand& own, const sca
   if (other.waiting > 0 && workload.target->pod_summary().serving.empty() && is_essential(workload)) {
     workload.has_waiting_requests = true;
   }
-  if (workload.reason == "Woken" && has_requests(other) && !has_requests(own)) {
+  // A gateway may report that a request did without prefill before it counts that request for the decoders.
+  const bool did_without = own.waiting > 0 && !is_essential(workload);
+  if (workload.reason == "Woken" && (has_requests(other) || did_without) && !has_requests(own)) {
     workload.explanation =
         fmt::format("the model has requests for its {}", workload.is_prefill() ? "decoders" : "prefill replicas");
   }
