@@ -73,6 +73,15 @@ def test_a_quota_fills_with_whole_groups_and_not_with_their_leaders(tenant):
     set_quota(tenant, pods="4")
     tenant.apply(spread(replicas=5))
     await_groups(tenant, 2)
+    assert not tenant.events("GroupGaveWay")
+
+
+def test_a_quota_is_charged_once_for_each_part_of_a_group_that_takes_several_tries(tenant):
+    set_quota(tenant, pods="3", services="2")
+    tenant.apply(spread(nodes=3, replicas=2))
+    # Only a group that has all its workers goes to the scheduler, and the cluster has two nodes.
+    reasons = until(lambda: tenant.events("GroupGaveWay"), timeout=120)
+    assert any("a replica needs 3 nodes" in reason for reason in reasons), reasons
 
 
 def test_a_quota_with_no_room_for_an_extra_replica_holds_up_no_rollout(tenant, release):

@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "controllers/endpoint/rollout.hpp"
 #include "controllers/group/last_words.hpp"
+#include "controllers/group/quota.hpp"
 #include "controllers/group/render.hpp"
 #include "kube/events.hpp"
 
@@ -20,8 +21,11 @@ constexpr Duration outlook_interval = 2s;
 constexpr Duration history_life = 1min;
 // A group that the API keeps failing to release must not keep the turn.
 constexpr Duration release_timeout = 30s;
-constexpr Duration quota_update_time = 1s;
-constexpr Duration quota_retry_interval = 5ms;
+// For a ReplicaSet to back off from a quota's refusals. Its wait begins at 5 ms, and doubles.
+constexpr Duration replica_set_back_off_time = 2s;
+// For a quota to show that a pod has gone, and for the cache to show the pods that it counts.
+constexpr Duration quota_update_time = 4s;
+constexpr Duration quota_retry_interval = 20ms;
 // For pods that have no request that could still end well.
 constexpr std::int64_t short_grace_seconds = 5;
 
@@ -30,7 +34,9 @@ std::uint16_t own_port_for(const std::string& uid) {
   return static_cast<std::uint16_t>(20000 + std::hash<std::string>()(uid) % 500 * 16);
 }
 
+// It looks first, since a quota refuses, or charges for, even the creation of what exists.
 Result<> create_unless_present(const kube::Client& client, const kube::Resource& resource, const Json& object) {
+  if (client.get(resource, key_of(object))) return {};
   const Result<Json> created = client.create(resource, object);
   if (!created && created.error().code != Code::already_exists) return fail(created.error());
   return {};
@@ -78,7 +84,13 @@ Result<> Controller::reconcile() {
   const WallTime now = WallClock::now();
   std::vector<std::shared_ptr<const Member>> members = pods_.all();
   std::erase_if(members, [](const auto& pod) { return !pod->is_genuine(); });
-  const std::vector<Group> groups = gather_groups({members.begin(), members.end()});
+  const auto displaced = std::ranges::partition(members, [](const auto& pod) { return !is_displaced(*pod); });
+  const Result<> removed = remove_displaced({displaced.begin(), displaced.end()}, now);
+  members.erase(displaced.begin(), displaced.end());
+  std::vector<Group> groups = gather_groups({members.begin(), members.end()});
+  // One that is trying keeps its turn, though a leader that has appeared since may count as older: ages are in seconds.
+  std::ranges::stable_partition(
+      groups, [&](const Group& group) { return group.leader && first_tries_.contains(group.leader->metadata.uid); });
   update_memory(groups, now);
   // A turn that was given on old news might be a second one. The news that is awaited starts another pass.
   const bool is_behind = !released_.empty() || !dismissed_.empty();
@@ -97,7 +109,7 @@ Result<> Controller::reconcile() {
     log::write(is_routine ? log::Level::debug : log::Level::warning,
                fmt::format("the group of {}: {}", group.pods().front()->metadata.key.text(), advanced.error().text()));
   }
-  return {};
+  return removed;
 }
 
 void Controller::update_memory(const std::vector<Group>& groups, WallTime now) {
@@ -120,6 +132,7 @@ void Controller::update_memory(const std::vector<Group>& groups, WallTime now) {
   std::erase_if(released_, has_left);
   std::erase_if(dismissed_, has_left);
   std::erase_if(first_tries_, [&](const auto& entry) { return has_left(entry.first); });
+  std::erase_if(displaced_due_, [&](const auto& entry) { return has_left(entry.first); });
   std::erase_if(outlooks_, [&](const auto& entry) { return has_left(entry.first); });
 }
 
@@ -191,18 +204,31 @@ Result<> Controller::release(const Group& group, std::span<const Group> groups, 
   return dismiss(group, short_grace_seconds, "GroupRefused", refusal);
 }
 
-// False if there is none to free. A ReplicaSet replaces the leader that goes, but is refused until the quota shows
-// that, and then backs off. So a worker that tries often is likely to come first, and if it does not, the next leader
-// goes.
+// False if there is none to free. If a ReplicaSet still comes first, its new leader is displaced in the next round.
 Result<bool> Controller::free_quota(const Group& group, std::span<const Group> groups, WallTime now) {
-  if (now - quota_freed_at_ >= quota_update_time) {
-    const api::PodPtr holder = find_quota_holder(groups, group);
-    if (!holder) return false;
-    TRY(client_.remove(kube::pods, holder->metadata.key, {.grace_seconds = 0, .uid = holder->metadata.uid}));
-    quota_freed_at_ = now;
+  const std::string& uid = group.leader->metadata.uid;
+  WallTime& due = displaced_due_[uid];
+  const api::Pods holders = now < due + quota_update_time ? api::Pods() : find_quota_holders(groups, group);
+  for (const api::PodPtr& holder : holders) {
+    TRY(client_.merge_patch(kube::pods, holder->metadata.key, render_displacement(*holder, *group.leader)));
+    dismissed_.insert(holder->metadata.uid);
+    due = now + replica_set_back_off_time;
   }
-  queue_.add(all_groups, quota_retry_interval);
+  if (now >= std::max(due, first_tries_[uid]) + quota_update_time) return false;
+  queue_.add(all_groups, std::max<Duration>(due - now, quota_retry_interval));
   return true;
+}
+
+Result<> Controller::remove_displaced(const api::Pods& leaders, WallTime now) {
+  for (const api::PodPtr& leader : leaders) {
+    const api::ObjectMeta& metadata = leader->metadata;
+    if (const WallTime due = displaced_due_[metadata.controller.uid]; now < due) {
+      queue_.add(all_groups, due - now);
+    } else if (!metadata.is_deleting()) {
+      TRY(kube::ignore_missing(client_.remove(kube::pods, metadata.key, {.uid = metadata.uid})));
+    }
+  }
+  return {};
 }
 
 // The workers come first, and in the same watch, so one that a released leader lacks has been lost.

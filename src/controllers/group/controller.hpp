@@ -41,6 +41,7 @@ class Controller {
 
   Result<> release(const Group& group, std::span<const Group> groups, WallTime now);
   Result<bool> free_quota(const Group& group, std::span<const Group> groups, WallTime now);
+  Result<> remove_displaced(const api::Pods& leaders, WallTime now);
   [[nodiscard]] Result<> write_release(const Json& leader, std::int64_t size) const;
   Result<> restart(const Group& group, const Step& step, WallTime now);
   Result<> give_back(const Group& group, const Condition& shortage, WallTime now);
@@ -59,8 +60,9 @@ class Controller {
   // By the leader's uid.
   std::map<std::string, SeenOutlook> outlooks_;
   std::map<std::string, WallTime> first_tries_;
-  WallTime quota_freed_at_;
-  // The uids of leaders that have been released or deleted, though the cache does not show it yet.
+  // When the leaders that its group last displaced are to be deleted.
+  std::map<std::string, WallTime> displaced_due_;
+  // The uids of leaders that have been released, or deleted or displaced, though the cache does not show it yet.
   std::set<std::string> released_;
   std::set<std::string> dismissed_;
   // Empty while there is no group, so that an operator without any watches nothing more.

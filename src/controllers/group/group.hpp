@@ -16,6 +16,8 @@ struct Group {
   // The leader comes first.
   [[nodiscard]] api::Pods pods() const;
   [[nodiscard]] bool is_leaving() const;
+  // Whether it is only a leader behind its scheduling gate.
+  [[nodiscard]] bool is_alone() const { return !is_leaving() && !is_released() && workers.empty(); }
 
   // The rest need a leader.
   [[nodiscard]] std::int64_t size() const { return api::group_size_of(leader->metadata); }

@@ -1,7 +1,6 @@
 #include "controllers/group/turns.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "api/accelerators.hpp"
 
@@ -32,10 +31,8 @@ bool is_vacating(const Group& group, WallTime now) {
   });
 }
 
-bool is_alone(const Group& group) { return !group.is_leaving() && !group.is_released() && group.workers.empty(); }
-
 bool is_waiting(const Group& group, const Histories& histories, WallTime now) {
-  if (!is_alone(group)) return false;
+  if (!group.is_alone()) return false;
   const auto history = histories.find(group.lineage());
   return history == histories.end() || now >= history->second.retry_at();
 }
@@ -66,14 +63,6 @@ std::vector<Turn> plan_turns(std::span<const Group> groups, const Histories& his
     }
   }
   return turns;
-}
-
-api::PodPtr find_quota_holder(std::span<const Group> groups, const Group& group) {
-  for (const Group& other : groups | std::views::reverse) {
-    if (&other == &group) break;
-    if (is_alone(other) && other.leader->metadata.key.ns == group.leader->metadata.key.ns) return other.leader;
-  }
-  return nullptr;
 }
 
 }  // namespace davit::controllers::group

@@ -26,8 +26,4 @@ using MayShareNodes = std::function<bool(const Group&, const Group&)>;
 std::vector<Turn> plan_turns(std::span<const Group> groups, const Histories& histories,
                              const MayShareNodes& may_share_nodes, WallTime now);
 
-// A leader that waits holds nothing but its share of a ResourceQuota, yet enough of them leave no group room for its
-// workers. This is the youngest that could give its share to `group`; null if there is none.
-api::PodPtr find_quota_holder(std::span<const Group> groups, const Group& group);
-
 }  // namespace davit::controllers::group

@@ -1,4 +1,5 @@
 #include "controllers/group/plan.hpp"
+#include "controllers/group/quota.hpp"
 #include "controllers/group/render.hpp"
 #include "support.hpp"
 
@@ -103,6 +104,35 @@ TEST(GroupTurns, OneThatIsTooLargeWaitsForNodesAlone) {
   EXPECT_GT(history.retry_at(), born);
   history.note_nodes(3, 3);
   EXPECT_LT(history.retry_at(), born);
+}
+
+TEST(GroupQuota, TheYoungestLeadersOfTheNamespaceMakeWayOneForEachWorker) {
+  const auto waiting = [](std::string_view ns, std::string_view size) {
+    return Group{edited(*gated().leader, [&](api::Pod& pod) {
+      pod.metadata.key.ns = ns;
+      pod.metadata.labels[std::string(api::group_size_label)] = size;
+    })};
+  };
+  const std::vector groups{waiting("", "3"), waiting("", "2"), waiting("", "4"),
+                           formed(),         waiting("", "2"), waiting("other", "2")};
+  EXPECT_THAT(find_quota_holders(groups, groups[0]), ElementsAre(groups[4].leader, groups[2].leader));
+  EXPECT_THAT(find_quota_holders(groups, groups[1]), ElementsAre(groups[4].leader));
+  EXPECT_THAT(find_quota_holders(groups, groups[2]), ElementsAre(groups[4].leader));
+  EXPECT_TRUE(find_quota_holders(groups, groups[4]).empty());
+}
+
+TEST(GroupQuota, ADisplacedLeaderIsNoLongerAReplicaOfItsReplicaSet) {
+  Json pod = from_yaml(R"(
+metadata:
+  labels: {deploying-service: hyperpod-inference}
+  ownerReferences: [{kind: ReplicaSet, uid: set, controller: true}])");
+  EXPECT_FALSE(is_displaced(api::Pod::read(pod)));
+  const api::PodPtr leader = edited(*gated().leader, [](api::Pod& copy) { copy.metadata.kind = "Pod"; });
+  pod.merge_patch(render_displacement(api::Pod::read(pod), *leader));
+  const api::Pod displaced = api::Pod::read(pod);
+  EXPECT_TRUE(is_displaced(displaced));
+  EXPECT_EQ(displaced.metadata.controller.uid, leader->metadata.uid);
+  EXPECT_TRUE(displaced.metadata.labels.empty());
 }
 
 TEST(GroupPlan, AHalfPlacedGroupGivesBackOnceNoNodeIsComing) {
