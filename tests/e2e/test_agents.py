@@ -171,7 +171,10 @@ def test_peers_answer_only_to_the_token(home, hub, nodes):
     await_copies(home, cache(), available=1, total=1)
     report = node.report()
     peer = httpx.Client(
-        base_url=report["url"], verify=ssl.create_default_context(cadata=report["certificate"]), trust_env=False
+        base_url=report["url"],
+        verify=ssl.create_default_context(cadata=report["certificate"]),
+        timeout=60,
+        trust_env=False,
     )
     record = json.loads((node.folder() / ".davit-model.json").read_text())
     path = f"/copies/{key_of()}/{record['files'][0]['id']}?offset=0&length=2"

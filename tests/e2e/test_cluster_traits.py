@@ -4,10 +4,9 @@ node autoscaler, as their documentation and source describe them."""
 import json
 from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
 
-from support import until
+from support import http_client, until
 from support.caches import await_copies, cache, node_group, remove
 from support.manifests import core, deployment, endpoint, from_hub
 from support.programs import Daemon, Gateway, run
@@ -202,9 +201,7 @@ def test_every_interface_means_both_families(env, keep):
         Gateway("gateway", "--listen", ":0", "--no-auth", "--backend", backend, "--access-log", "-", env=env)
     )
     for host in ("127.0.0.1", "[::1]"):
-        answer = httpx.post(
-            f"http://{host}:{gateway.port}/v1/completions", json={"model": "sim", "prompt": "a"}, trust_env=False
-        )
+        answer = http_client.post(f"http://{host}:{gateway.port}/v1/completions", json={"model": "sim", "prompt": "a"})
         assert answer.is_success
 
 

@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -127,9 +126,7 @@ def test_it_needs_an_admin_token_changes_nothing_and_says_when_the_server_has_go
 
     def status(method, name, credential):
         headers = {"Authorization": f"Bearer {credential}"}
-        return httpx.request(
-            method, f"{machine.admin_url}/console/api/{name}", headers=headers, trust_env=False
-        ).status_code
+        return http_client.request(method, f"{machine.admin_url}/console/api/{name}", headers=headers).status_code
 
     until(lambda: status("GET", "endpoints", good) == 200)
     prolonged = good.replace("dvp-", "dvp-1")

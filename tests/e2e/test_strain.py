@@ -6,10 +6,9 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
 import pytest
 
-from support import DAVIT, unavailable, until
+from support import DAVIT, http_client, unavailable, until
 from support.load import connect, post, read_until
 from support.manifests import SIM, deployment, endpoint, pool
 from support.mounts import PrivateMount
@@ -49,7 +48,7 @@ def test_callers_cannot_take_the_descriptors_that_the_rest_needs(up, keep):
             with contextlib.suppress(ConnectionError):
                 statuses.append(read_until(streams.enter_context(connect(machine.url, post())), b"\r\n")[9:12])
         assert statuses.count(b"200") > 200 and set(statuses) == {b"200", b"503"}
-        assert httpx.get(f"{machine.admin_url}/healthz", trust_env=False).status_code == 200
+        assert http_client.get(f"{machine.admin_url}/healthz").status_code == 200
         machine.serve(endpoint("another"))
     until(lambda: machine.chat("another", max_tokens=1).status_code == 200)
 
@@ -104,7 +103,7 @@ def test_a_full_disk_is_named_and_can_be_dealt_with(up, env, keep):
     kept, leaked = machine.new_key(), machine.new_key()
     fill(filler)
 
-    ready = httpx.get(f"{machine.admin_url}/readyz", trust_env=False)
+    ready = http_client.get(f"{machine.admin_url}/readyz")
     assert (ready.status_code, f"the disk that holds {data} is full" in ready.text) == (503, True)
     assert "disk" in machine.chat("asleep", headers=kept).json()["error"]["message"]
     machine.await_condition("DeploymentFailed", "asleep", saying=f"{data} is full")
@@ -122,7 +121,7 @@ def test_a_full_disk_is_named_and_can_be_dealt_with(up, env, keep):
     machine.davit("delete", "iec", "chat")
 
     filler.unlink()
-    assert httpx.get(f"{machine.admin_url}/readyz", trust_env=False).status_code == 200
+    assert http_client.get(f"{machine.admin_url}/readyz").status_code == 200
     until(lambda: machine.chat("asleep", headers=kept, max_tokens=1).status_code == 200)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import httpx
 
-from support import until
+from support import http_client, until
 from support.manifests import core, merged
 from support.ports import free_port
 from support.programs import Daemon, run
@@ -102,7 +102,7 @@ def use_workspace(me, stranger, folder):
 
         def page():
             try:
-                return httpx.get(f"http://127.0.0.1:{port}", trust_env=False).text
+                return http_client.get(f"http://127.0.0.1:{port}").text
             except httpx.TransportError:
                 return None
 
