@@ -8,9 +8,10 @@
 namespace davit::controllers::group {
 
 api::Pods find_quota_holders(std::span<const Group> groups, const Group& group) {
+  const std::int64_t missing = group.size() - 1 - std::ssize(group.workers);
   api::Pods holders;
   for (const Group& other : groups | std::views::reverse) {
-    if (&other == &group || std::ssize(group.pods()) + std::ssize(holders) >= group.size()) break;
+    if (&other == &group || std::ssize(holders) >= missing) break;
     if (other.is_alone() && other.leader->metadata.key.ns == group.leader->metadata.key.ns) {
       holders.push_back(other.leader);
     }

@@ -22,7 +22,7 @@ struct Turn {
 // False only if it is known that no node could take a pod of both.
 using MayShareNodes = std::function<bool(const Group&, const Group&)>;
 
-// One for each group. They come oldest first.
+// One for each group. Of those that wait, the earlier in `groups` has its turn first.
 std::vector<Turn> plan_turns(std::span<const Group> groups, const Histories& histories,
                              const MayShareNodes& may_share_nodes, WallTime now);
 
